@@ -1,0 +1,65 @@
+# "make help" lists the targets.
+VERSION := $(shell sed -n 's/^.define PSAMPLE_VERSION "\(.*\)"/\1/p' src/lib/api.h)
+
+ifeq ($(origin CC),default)
+CC = $(if $(CROSS_COMPILE),$(CROSS_COMPILE)gcc,cc)
+endif
+CFLAGS ?= -O2 -g
+
+LIB_SOURCES := $(sort $(wildcard src/lib/*/*.c))
+LIB_HEADERS := src/lib/api.h $(wildcard src/lib/*/*.h)
+MINI_SOURCES := cli.c $(LIB_SOURCES) src/cli/message.c src/cli/options.c \
+	$(sort $(wildcard src/cli/measure/*.c src/cli/record/*.c))
+DESK_SOURCES := cli.c $(LIB_SOURCES) \
+	$(sort $(wildcard src/cli/*.c src/cli/*/*.c))
+DESK_ONLY := src/cli/diff.c src/cli/serial/% src/cli/names/% \
+	src/cli/read/console_log.c
+BOARD_SOURCES := $(filter-out $(DESK_ONLY),$(DESK_SOURCES))
+
+BASE_FLAGS := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Isrc -Wall -Wextra
+DESK_FLAGS := $(BASE_FLAGS) -DBUILD_DESK -DPSAMPLE_ALL_ARCHITECTURES
+
+# SANITIZE=1 builds and tests beside the plain build, under ASan and UBSan.
+ifdef SANITIZE
+OUT := build/sanitize
+PROGRAM := $(OUT)/psample
+override CFLAGS += -fsanitize=address,undefined -fno-sanitize-recover=all
+else
+OUT := build/desk
+PROGRAM := psample
+endif
+OBJECTS := $(DESK_SOURCES:%.c=$(OUT)/%.o)
+
+.PHONY: all demo deps clean help
+.DELETE_ON_ERROR:
+
+all: $(PROGRAM) psample.h ## build ./psample, and psample.h from src/lib
+
+$(PROGRAM): $(OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
+
+$(OUT)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(DESK_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+psample.h: $(LIB_SOURCES) $(LIB_HEADERS) src/lib/parts src/lib/amalgamate
+	src/lib/amalgamate >$@
+
+demo: psample ## profile a small program and print its report
+	@mkdir -p build
+	$(CC) -O1 -o build/primes examples/primes.c
+	./psample record -g -o build/demo.data build/primes
+	./psample report build/demo.data
+
+deps: ## install Debian's packages for every test, linter and board
+	tests/packages/install
+
+clean: ## remove what was built
+	rm -rf build psample
+
+help: ## list these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
+
+include tests/tests.mk
+-include boards/boards.mk boards/release.mk
+-include $(OBJECTS:.o=.d)

@@ -1,0 +1,119 @@
+/* main(), and the table of commands from which the help comes too. */
+#include <stdio.h>
+
+#include "cli/cli.h"
+#include "lib/api.h"
+#include "lib/base/format.h"
+
+/* A command that this build lacks is NULL, so that none of it is linked. */
+#if defined(BUILD_DESK)
+#define DESK(command) (&(command))
+#define BOARD(command) (&(command))
+#elif defined(BUILD_BOARD)
+#define DESK(command) NULL
+#define BOARD(command) (&(command))
+#else
+#define DESK(command) NULL
+#define BOARD(command) NULL
+#endif
+
+static const struct entry {
+	const char *name;
+	const struct command *command;
+	bool desk_only;
+	const char *summary;
+} entries[] = {
+	{ "record", NULL, false, "sample a program and write a capture" },
+	{ "report", NULL, false, "show or convert captures" },
+	{ "top", NULL, false, "show the hottest functions, live" },
+	{ "stat", NULL, false, "count events" },
+	{ "diff", NULL, true, "compare two captures" },
+	{ "serial", NULL, true, "profile a board through its console" },
+	{ "doctor", NULL, false,
+	  "say what works here, and mend what does not" },
+	{ "list", NULL, false, "list the events" },
+};
+
+static const struct entry *const entries_end = entries + PSAMPLE_COUNT(entries);
+
+static void print_flags(const struct flag *flag)
+{
+	for (; flag && flag->id; flag++) {
+		char letter[5] = "    ", spelling[48];
+
+		if (!flag->help)
+			continue;
+		if (flag->id < FLAG_LONG)
+			psample_format(letter, sizeof(letter),
+				       flag->name ? "-%c, " : "-%c", flag->id);
+		psample_format(spelling, sizeof(spelling), "%s%s%s %s", letter,
+			       flag->name ? "--" : "",
+			       flag->name ? flag->name : "",
+			       flag->value ? flag->value : "");
+		printf("  %-26s %s\n", spelling, flag->help);
+	}
+}
+
+void print_help(const struct command *command)
+{
+	for (const struct entry *entry = entries; entry < entries_end; entry++)
+		if (entry->command == command)
+			printf("psample %s: %s\n\nusage: psample %s %s\n\n",
+			       entry->name, entry->summary, entry->name,
+			       command->usage);
+	print_flags(command->shared);
+	print_flags(command->flags);
+}
+
+static void print_commands(FILE *out)
+{
+	fprintf(out, "psample: a sampling profiler for small Linux boards\n\n"
+		     "usage: psample COMMAND [ARGUMENTS]\n\n");
+	for (const struct entry *entry = entries; entry < entries_end; entry++)
+		if (entry->command)
+			fprintf(out, "  %-8s %s\n", entry->name,
+				entry->summary);
+	fprintf(out, "\n'psample help COMMAND' lists a command's flags.\n");
+}
+
+static const struct command *find_command(const char *name)
+{
+	for (const struct entry *entry = entries; entry < entries_end;
+	     entry++) {
+		if (strcmp(entry->name, name))
+			continue;
+		if (entry->command)
+			return entry->command;
+		die(STATUS_USAGE, "this build has no '%s'; %s", name,
+		    entry->desk_only ?
+			    "the desk build has it (plain make, or DESK=1)" :
+			    "the board build (make BOARD=NAME) and the desk build have it");
+	}
+	die(STATUS_USAGE, "there is no command '%s'; 'psample help' lists them",
+	    name);
+}
+
+int main(int argc, char **argv)
+{
+	const char *name = argv[argc > 0];
+	int status = 0;
+
+	if (!name) {
+		print_commands(stderr);
+		return STATUS_USAGE;
+	}
+	if (!strcmp(name, "--version") || !strcmp(name, "version") ||
+	    !strcmp(name, "-v"))
+		printf("psample %s\n", PSAMPLE_VERSION);
+	else if (strcmp(name, "help") && strcmp(name, "--help") &&
+		 strcmp(name, "-h"))
+		status = find_command(name)->run(argv + 2);
+	else if (argv[2] && strcmp(argv[2], "help"))
+		print_help(find_command(argv[2]));
+	else
+		print_commands(stdout);
+	if ((fflush(stdout) || ferror(stdout)) && !status)
+		die(STATUS_FAILURE, "cannot write to standard output: %s",
+		    strerror(errno));
+	return status;
+}

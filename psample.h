@@ -1,0 +1,1968 @@
+/* Generated from src/lib by "make": edit there, not here. */
+/* SPDX-License-Identifier: MIT. Copyright (c) 2026 the psample authors */
+/*
+ * psample: a sampling profiler for small Linux boards, in one header.
+ *
+ *	#define PSAMPLE_IMPLEMENTATION		// in one C or C++ file
+ *	#include "psample.h"
+ *
+ *	struct psample *ps;
+ *
+ *	if (psample_open(&ps, NULL) == 0) {	// this process, 997 Hz
+ *		psample_start(ps);
+ *		while (work())
+ *			psample_poll(ps, 0);	// at least once a second
+ *		psample_stop(ps);
+ *		psample_print(ps, stdout, 10);
+ *		psample_close(ps);
+ *	}
+ *
+ * With an event loop, wait on psample_fd(); with no loop, give psample_run() a
+ * thread. Set .stacks for call stacks, .write for a capture that "psample
+ * report" reads, and .log to learn the cause and remedy of whatever fails or
+ * degrades. Functions return 0 or a negative errno value.
+ *
+ * The library uses no signal, starts no thread, changes no limit, has no
+ * mutable global, never exits or prints unasked, and opens everything
+ * close-on-exec. Handles are independent. Any thread may use a handle, but not
+ * from a signal handler or from one of its callbacks, and psample_close() must
+ * come last. After fork() the child may only call psample_close().
+ *
+ * Define these to leave parts out; asking for one then gives -EOPNOTSUPP.
+ *
+ *	PSAMPLE_NO_DWARF	stacks through .eh_frame and .debug_frame
+ *	PSAMPLE_NO_EXIDX	stacks through .ARM.exidx
+ *	PSAMPLE_NO_DECODE	stacks by reading instructions
+ *	PSAMPLE_NO_UNWIND	those three; the kernel's own walk remains
+ *	PSAMPLE_NO_SYMBOLS	function names; a host can add them later
+ *	PSAMPLE_NO_OFF_CPU	.off_cpu
+ *	PSAMPLE_NO_CONSOLE	.console
+ *	PSAMPLE_NO_CAPTURE	.write, .last_ms and .console
+ *	PSAMPLE_NO_PROFILE	all of the above, and the profile itself;
+ *counts, counters and .on_sample remain
+ */
+#ifndef PSAMPLE_H
+#define PSAMPLE_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PSAMPLE_VERSION "0.1.0"
+
+struct psample;
+
+/* Values of psample_config.stacks. */
+enum psample_stacks {
+	PSAMPLE_STACKS_NONE,
+	PSAMPLE_STACKS_UNWIND, /* copy the stack and walk it; for any program */
+	PSAMPLE_STACKS_FP      /* the kernel's walk; needs frame pointers */
+};
+
+enum psample_state {
+	PSAMPLE_USER,
+	PSAMPLE_KERNEL,
+	PSAMPLE_IDLE, /* the idle task, which also serves interrupts */
+	PSAMPLE_BLOCKED,
+	PSAMPLE_PREEMPTED
+};
+
+struct psample_frame {
+	const char *module; /* a path, "[kernel]", "[incomplete]"... or NULL */
+	const char *function; /* NULL if unknown, and always in .on_sample */
+	uint64_t address;     /* in the module; without one, at run time */
+};
+
+/* It and all that it points to last until the callback returns. */
+struct psample_sample {
+	uint64_t time;	/* nanoseconds; 0 in psample_walk() */
+	uint64_t ip;	/* run-time address; 0 in psample_walk() */
+	uint64_t count; /* samples, or sampling periods spent waiting */
+	int pid, tid, cpu;
+	enum psample_state state;
+	const char *comm;
+	const struct psample_frame *frames; /* innermost first */
+	unsigned depth;
+};
+
+typedef void psample_sample_fn(void *context,
+			       const struct psample_sample *sample);
+
+/* Returns the bytes that it took, 0 if it would block, or a negative errno. */
+typedef long psample_write_fn(void *context, const void *data, size_t size);
+
+/*
+ * Zero is every field's default, and new fields are added at the end. Strings
+ * and arrays need only last until psample_open() returns.
+ */
+struct psample_config {
+	const char *event;    /* as perf names it; default "cpu-clock" */
+	unsigned frequency;   /* samples a second; default 997 */
+	int stacks;	      /* an enum psample_stacks */
+	uint64_t period;      /* events a sample, in place of a frequency */
+	unsigned stack_bytes; /* copied with each sample, up to 65528 */
+	int off_cpu;	/* also charge waiting time to the stack that waited */
+	int count_only; /* no samples; see psample_read_counter() */
+	int strict;	/* fail in psample_open() rather than degrade */
+
+	/* The target; default: every thread of this process, and no child. */
+	const int *pids;  /* processes and their new children; ends with 0 */
+	const int *tids;  /* these threads alone; ends with 0 */
+	int all_cpus;	  /* everything that runs */
+	const char *cpus; /* only CPUs such as "0,2-3"; alone, all on them */
+	int on_exec;	  /* the target is sampled from its next exec */
+
+	size_t memory;	     /* ceiling in bytes, with rings; default 16 MiB */
+	unsigned ring_pages; /* in each CPU's ring; default: to suit the rate */
+	void *block;	     /* .memory bytes to use, and never allocate */
+	void *(*allocate)(void *context, size_t size); /* default malloc() */
+	void (*release)(void *context, void *pointer); /* default free() */
+
+	psample_write_fn *write; /* takes the capture as the run goes on */
+	unsigned last_ms;    /* instead, keep this long for psample_save() */
+	int console;	     /* write printable, self-repairing lines */
+	int timeline;	     /* keep each sample's time */
+	const char *command; /* the capture's title */
+
+	psample_sample_fn *on_sample; /* each sample, in time order */
+	/* One line: a warning if @error is 0, else why that errno is returned.
+	 */
+	void (*log)(void *context, int error, const char *message);
+	void *context; /* passed to each callback above */
+};
+
+/* Exact, and counted since psample_open(). */
+struct psample_counts {
+	uint64_t samples;
+	uint64_t lost;	    /* records that found the ring full */
+	uint64_t throttled; /* times that the kernel paused sampling */
+	uint64_t waiting;   /* time off the CPU, in sampling periods */
+	uint64_t whole_stacks, incomplete_stacks; /* of user space */
+};
+
+/* If events shared the hardware, scale: value * enabled_ns / running_ns. */
+struct psample_counter {
+	uint64_t value, enabled_ns, running_ns;
+};
+
+/* Attaches, stopped. @config may be NULL. On failure *@ps is NULL. */
+int psample_open(struct psample **ps, const struct psample_config *config);
+
+/* Starts, or goes on after psample_stop(). */
+int psample_start(struct psample *ps);
+
+/* Waits up to @timeout_ms (-1: no limit) for work, then drains the rings. */
+int psample_poll(struct psample *ps, int timeout_ms);
+
+/* Readable when psample_poll() is due. The handle owns it. */
+int psample_fd(const struct psample *ps);
+
+/*
+ * Starts a handle that was never started or stopped, and polls until another
+ * thread calls psample_stop(). Returns at once if that has happened already.
+ */
+int psample_run(struct psample *ps);
+
+/* Stops, then drains what is left. */
+int psample_stop(struct psample *ps);
+
+/*
+ * Stops for good and ends the capture. Returns -EAGAIN while .write would
+ * block: call it again. psample_close() tries this once if you did not.
+ */
+int psample_finish(struct psample *ps);
+
+/*
+ * Writes the last .last_ms as one capture, while sampling goes on. If @write
+ * would block it returns -EAGAIN: call it again for the rest of that capture.
+ */
+int psample_save(struct psample *ps, psample_write_fn *write, void *context);
+
+void psample_get_counts(const struct psample *ps,
+			struct psample_counts *counts);
+
+/* The event's total over the whole target; it needs no polling. */
+int psample_read_counter(struct psample *ps, struct psample_counter *counter);
+
+/*
+ * The profile holds what was drained since psample_open() or psample_reset().
+ * A handle that writes a capture also empties it about once a minute.
+ * psample_print() prints its @rows hottest functions (0: all); psample_walk()
+ * visits each distinct thread, CPU, state and stack.
+ */
+int psample_print(struct psample *ps, FILE *out, unsigned rows);
+int psample_walk(struct psample *ps, psample_sample_fn *visit, void *context);
+int psample_reset(struct psample *ps);
+
+/* Takes NULL too. */
+void psample_close(struct psample *ps);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
+
+#if defined(PSAMPLE_IMPLEMENTATION) && !defined(PSAMPLE_IMPLEMENTED)
+#define PSAMPLE_IMPLEMENTED
+#define PSAMPLE_INTERNAL static __attribute__((unused))
+
+/* ---- src/lib/base/checksum.c ---- */
+/* CRC-32, four bits at a time, so that the table takes 64 bytes. */
+
+/* ---- src/lib/base/base.h ---- */
+/* What every part of the library shares. */
+#ifndef PSAMPLE_BASE_H
+#define PSAMPLE_BASE_H
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Shared between parts; psample.h makes these static. */
+#ifndef PSAMPLE_INTERNAL
+#define PSAMPLE_INTERNAL
+#endif
+
+#define PSAMPLE_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define PSAMPLE_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define PSAMPLE_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define PSAMPLE_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
+
+/*
+ * The switches, as constants for a plain "if": every part is always compiled,
+ * and the compiler drops what is no longer called.
+ */
+enum {
+#ifdef PSAMPLE_NO_PROFILE
+	PSAMPLE_WITH_PROFILE = 0,
+#else
+	PSAMPLE_WITH_PROFILE = 1,
+#endif
+#ifdef PSAMPLE_NO_UNWIND
+	PSAMPLE_WITH_UNWIND = 0,
+#else
+	PSAMPLE_WITH_UNWIND = PSAMPLE_WITH_PROFILE,
+#endif
+#ifdef PSAMPLE_NO_DWARF
+	PSAMPLE_WITH_DWARF = 0,
+#else
+	PSAMPLE_WITH_DWARF = PSAMPLE_WITH_UNWIND,
+#endif
+#ifdef PSAMPLE_NO_EXIDX
+	PSAMPLE_WITH_EXIDX = 0,
+#else
+	PSAMPLE_WITH_EXIDX = PSAMPLE_WITH_UNWIND,
+#endif
+#ifdef PSAMPLE_NO_DECODE
+	PSAMPLE_WITH_DECODE = 0,
+#else
+	PSAMPLE_WITH_DECODE = PSAMPLE_WITH_UNWIND,
+#endif
+#ifdef PSAMPLE_NO_SYMBOLS
+	PSAMPLE_WITH_SYMBOLS = 0,
+#else
+	PSAMPLE_WITH_SYMBOLS = PSAMPLE_WITH_PROFILE,
+#endif
+#ifdef PSAMPLE_NO_OFF_CPU
+	PSAMPLE_WITH_OFF_CPU = 0,
+#else
+	PSAMPLE_WITH_OFF_CPU = PSAMPLE_WITH_PROFILE,
+#endif
+#ifdef PSAMPLE_NO_CAPTURE
+	PSAMPLE_WITH_CAPTURE = 0,
+#else
+	PSAMPLE_WITH_CAPTURE = PSAMPLE_WITH_PROFILE,
+#endif
+#ifdef PSAMPLE_NO_CONSOLE
+	PSAMPLE_WITH_CONSOLE = 0
+#else
+	PSAMPLE_WITH_CONSOLE = PSAMPLE_WITH_CAPTURE
+#endif
+};
+
+/* Architectures go by their ELF machine numbers. */
+enum psample_machine {
+	PSAMPLE_X86 = 3,
+	PSAMPLE_MIPS = 8,
+	PSAMPLE_ARM = 40,
+	PSAMPLE_X86_64 = 62,
+	PSAMPLE_AARCH64 = 183,
+	PSAMPLE_RISCV = 243
+};
+
+/* The one that we run on, and its 32-bit sibling if the kernel runs both. */
+#if defined(__x86_64__)
+#define PSAMPLE_NATIVE PSAMPLE_X86_64
+#define PSAMPLE_COMPAT PSAMPLE_X86
+#elif defined(__aarch64__)
+#define PSAMPLE_NATIVE PSAMPLE_AARCH64
+#define PSAMPLE_COMPAT PSAMPLE_ARM
+#elif defined(__i386__)
+#define PSAMPLE_NATIVE PSAMPLE_X86
+#elif defined(__arm__)
+#define PSAMPLE_NATIVE PSAMPLE_ARM
+#elif defined(__mips__)
+#define PSAMPLE_NATIVE PSAMPLE_MIPS
+#elif defined(__riscv)
+#define PSAMPLE_NATIVE PSAMPLE_RISCV
+#else
+#define PSAMPLE_NATIVE 0
+#endif
+#ifndef PSAMPLE_COMPAT
+#define PSAMPLE_COMPAT PSAMPLE_NATIVE
+#endif
+
+/* Whether this build carries the code for the constant @machine. */
+#ifdef PSAMPLE_ALL_ARCHITECTURES
+#define PSAMPLE_CARRIES(machine) 1
+#else
+#define PSAMPLE_CARRIES(machine)                                               \
+	((machine) == PSAMPLE_NATIVE ? 1 : (machine) == PSAMPLE_COMPAT)
+#endif
+
+#define PSAMPLE_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
+
+enum {
+	PSAMPLE_MAX_BUILD_ID = 32,
+	PSAMPLE_MAX_DEPTH = 1024
+};
+
+/* What an address in a module means; the capture format fixes the numbers. */
+enum psample_module_kind {
+	PSAMPLE_KIND_ELF,
+	PSAMPLE_KIND_UNREAD,
+	PSAMPLE_KIND_KERNEL,
+	PSAMPLE_KIND_KERNEL_MODULE,
+	PSAMPLE_KIND_ANONYMOUS,
+	PSAMPLE_KIND_LABEL
+};
+
+/* Why the walk of a user stack ended; likewise fixed. */
+enum psample_outcome {
+	PSAMPLE_WHOLE,
+	PSAMPLE_COPY_TOO_SMALL,
+	PSAMPLE_NO_RULE,
+	PSAMPLE_BAD_RETURN,
+	PSAMPLE_UNREADABLE_CODE,
+	PSAMPLE_TOO_DEEP,
+	PSAMPLE_NO_REGISTERS,
+	PSAMPLE_BROKEN_CHAIN,
+	PSAMPLE_NR_OUTCOMES
+};
+
+/* The cause and the remedy, to follow "12% of stacks stop short: ". */
+PSAMPLE_INTERNAL const char *psample_outcome_text(enum psample_outcome outcome);
+
+/* As in gzip; start with a @crc of 0. */
+PSAMPLE_INTERNAL uint32_t psample_crc32(uint32_t crc, const void *data,
+					size_t size);
+
+/* As qsort(), which may allocate. */
+PSAMPLE_INTERNAL void psample_sort(void *items, size_t count, size_t size,
+				   int (*compare)(const void *, const void *));
+
+#endif
+
+PSAMPLE_INTERNAL uint32_t psample_crc32(uint32_t crc, const void *data,
+					size_t size)
+{
+	static const uint32_t nibble[16] = { 0x00000000, 0x1db71064, 0x3b6e20c8,
+					     0x26d930ac, 0x76dc4190, 0x6b6b51f4,
+					     0x4db26158, 0x5005713c, 0xedb88320,
+					     0xf00f9344, 0xd6d6a3e8, 0xcb61b38c,
+					     0x9b64c2b0, 0x86d3d2d4, 0xa00ae278,
+					     0xbdbdf21c };
+	const uint8_t *byte = (const uint8_t *)data;
+
+	for (crc = ~crc; size; size--) {
+		crc ^= *byte++;
+		crc = crc >> 4 ^ nibble[crc & 15];
+		crc = crc >> 4 ^ nibble[crc & 15];
+	}
+	return ~crc;
+}
+
+/* ---- src/lib/base/sort.c ---- */
+/* Heapsort: small, in place, and never quadratic. */
+
+static void psample_swap(uint8_t *a, uint8_t *b, size_t size)
+{
+	uint32_t word;
+	uint8_t byte;
+
+	for (; size >= 4; size -= 4, a += 4, b += 4) {
+		memcpy(&word, a, 4);
+		memcpy(a, b, 4);
+		memcpy(b, &word, 4);
+	}
+	while (size--) {
+		byte = a[size];
+		a[size] = b[size];
+		b[size] = byte;
+	}
+}
+
+PSAMPLE_INTERNAL void psample_sort(void *items, size_t count, size_t size,
+				   int (*compare)(const void *, const void *))
+{
+	uint8_t *heap = (uint8_t *)items;
+	size_t unbuilt = count / 2, root, child;
+
+	while (count > 1) {
+		if (unbuilt)
+			unbuilt--;
+		else
+			psample_swap(heap, heap + --count * size, size);
+		for (root = unbuilt; 2 * root + 1 < count; root = child) {
+			child = 2 * root + 1;
+			if (child + 1 < count &&
+			    compare(heap + child * size,
+				    heap + (child + 1) * size) < 0)
+				child++;
+			if (compare(heap + root * size, heap + child * size) >=
+			    0)
+				break;
+			psample_swap(heap + root * size, heap + child * size,
+				     size);
+		}
+	}
+}
+
+/* ---- src/lib/base/format.c ---- */
+
+/* ---- src/lib/base/format.h ---- */
+/* Text and integers. libc's printf would bring floating point with it. */
+#ifndef PSAMPLE_BASE_FORMAT_H
+#define PSAMPLE_BASE_FORMAT_H
+
+
+typedef void psample_put_fn(void *context, const char *text, size_t size);
+
+/*
+ * printf's %c %d %o %s %u %x and %%, with the flags - + and 0, a width, a
+ * precision for strings, and the sizes l, ll and z. Returns the length.
+ */
+PSAMPLE_INTERNAL size_t psample_vformat(psample_put_fn *put, void *context,
+					const char *format, va_list args);
+
+/* Into @text, cut to fit @size > 0. Returns the length that was stored. */
+PSAMPLE_INTERNAL size_t psample_vsformat(char *text, size_t size,
+					 const char *format, va_list args);
+PSAMPLE_INTERNAL size_t psample_format(char *text, size_t size,
+				       const char *format, ...)
+	PSAMPLE_PRINTF(3);
+
+/* Skips blanks, then reads digits in @base and moves *@text past them. */
+PSAMPLE_INTERNAL uint64_t psample_parse(const char **text, unsigned base);
+
+#endif
+
+/* One conversion, as it is laid out. */
+struct psample_field {
+	const char *text;
+	size_t size, width;
+	char sign, pad;
+	int left;
+};
+
+struct psample_text {
+	char *at;
+	size_t room;
+};
+
+PSAMPLE_INTERNAL uint64_t psample_parse(const char **text, unsigned base)
+{
+	const char *at = *text;
+	uint64_t value = 0;
+
+	while (*at == ' ' || *at == '\t')
+		at++;
+	for (;; at++) {
+		unsigned digit = (unsigned)(*at - '0');
+
+		if (digit > 9)
+			digit = (*at | 32) < 'a' ?
+					base :
+					(unsigned)(*at | 32) - 'a' + 10;
+		if (digit >= base)
+			break;
+		value = value * base + digit;
+	}
+	*text = at;
+	return value;
+}
+
+static size_t psample_put_field(psample_put_fn *put, void *context,
+				const struct psample_field *field)
+{
+	size_t used = field->size + !!field->sign;
+
+	if (field->sign && field->pad == '0')
+		put(context, &field->sign, 1);
+	for (; !field->left && used < field->width; used++)
+		put(context, &field->pad, 1);
+	if (field->sign && field->pad != '0')
+		put(context, &field->sign, 1);
+	put(context, field->text, field->size);
+	for (; used < field->width; used++)
+		put(context, " ", 1);
+	return used;
+}
+
+static void psample_field_digits(struct psample_field *field, char *end,
+				 uint64_t value, unsigned base)
+{
+	char *at = end;
+
+	do
+		*--at = "0123456789abcdef"[value % base];
+	while (value /= base);
+	field->text = at;
+	field->size = (size_t)(end - at);
+}
+
+/* Reads the flags, width and precision; returns what follows them. */
+static const char *psample_field_layout(struct psample_field *field,
+					const char *format, va_list *args)
+{
+	int number;
+
+	for (;; format++) {
+		if (*format == '-')
+			field->left = 1;
+		else if (*format == '+')
+			field->sign = '+';
+		else if (*format == '0')
+			field->pad = '0';
+		else
+			break;
+	}
+	number = *format == '*' ? (format++, va_arg(*args, int)) :
+				  (int)psample_parse(&format, 10);
+	field->left |= number < 0;
+	field->width = (size_t)(number < 0 ? -number : number);
+	if (*format == '.')
+		field->size = *++format == '*' ?
+				      (format++, (size_t)va_arg(*args, int)) :
+				      (size_t)psample_parse(&format, 10);
+	return format;
+}
+
+/* Reads the size and the conversion; returns what follows them. */
+static const char *psample_field_value(struct psample_field *field, char *end,
+				       const char *format, va_list *args)
+{
+	unsigned longs = 0;
+	size_t size = 0;
+
+	for (; *format == 'l' || *format == 'z'; format++)
+		longs++;
+	if (*format == 's') {
+		field->text = va_arg(*args, const char *);
+		while (size < field->size && field->text[size])
+			size++;
+		field->size = size;
+	} else if (*format == 'd') {
+		int64_t value = longs > 1 ? va_arg(*args, long long) :
+				longs	  ? va_arg(*args, long) :
+					    va_arg(*args, int);
+
+		if (value < 0)
+			field->sign = '-';
+		psample_field_digits(
+			field, end,
+			value < 0 ? -(uint64_t)value : (uint64_t)value, 10);
+	} else if (*format == 'u' || *format == 'x' || *format == 'o') {
+		psample_field_digits(field, end,
+				     longs > 1 ?
+					     va_arg(*args, unsigned long long) :
+				     longs ? va_arg(*args, unsigned long) :
+					     va_arg(*args, unsigned),
+				     *format == 'u' ? 10 :
+				     *format == 'x' ? 16 :
+						      8);
+	} else {
+		end[-1] = (char)(*format == 'c' ? va_arg(*args, int) : '%');
+		field->text = end - 1;
+		field->size = 1;
+	}
+	return format + !!*format;
+}
+
+PSAMPLE_INTERNAL size_t psample_vformat(psample_put_fn *put, void *context,
+					const char *format, va_list args)
+{
+	size_t length = 0;
+	char digits[24];
+	va_list rest;
+
+	va_copy(rest, args);
+	while (*format) {
+		struct psample_field field = { format, SIZE_MAX, 0, 0, ' ', 0 };
+
+		if (*format == '%') {
+			format =
+				psample_field_layout(&field, format + 1, &rest);
+			format = psample_field_value(
+				&field, digits + sizeof(digits), format, &rest);
+		} else {
+			while (*format && *format != '%')
+				format++;
+			field.size = (size_t)(format - field.text);
+		}
+		length += psample_put_field(put, context, &field);
+	}
+	va_end(rest);
+	return length;
+}
+
+static void psample_put_text(void *context, const char *text, size_t size)
+{
+	struct psample_text *out = (struct psample_text *)context;
+
+	size = PSAMPLE_MIN(size, out->room);
+	memcpy(out->at, text, size);
+	out->at += size;
+	out->room -= size;
+}
+
+PSAMPLE_INTERNAL size_t psample_vsformat(char *text, size_t size,
+					 const char *format, va_list args)
+{
+	struct psample_text out = { text, size - 1 };
+
+	psample_vformat(psample_put_text, &out, format, args);
+	*out.at = '\0';
+	return (size_t)(out.at - text);
+}
+
+PSAMPLE_INTERNAL size_t psample_format(char *text, size_t size,
+				       const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	size = psample_vsformat(text, size, format, args);
+	va_end(args);
+	return size;
+}
+
+/* ---- src/lib/base/memory.c ---- */
+
+/* ---- src/lib/base/memory.h ---- */
+/* The memory budget, through which the library takes every byte. */
+#ifndef PSAMPLE_BASE_MEMORY_H
+#define PSAMPLE_BASE_MEMORY_H
+
+
+/* All zero: malloc(), with no limit. */
+struct psample_memory {
+	size_t limit, used;
+	void *(*allocate)(void *context, size_t size);
+	void (*release)(void *context, void *pointer);
+	void *context;
+	struct psample_piece *block, *block_end;
+	struct psample_piece *first_free; /* no free piece lies before it */
+};
+
+/* From now on, carves everything out of these bytes. */
+PSAMPLE_INTERNAL void psample_memory_use_block(struct psample_memory *memory,
+					       void *block, size_t size);
+
+/* Zeroed; NULL past the limit. */
+PSAMPLE_INTERNAL void *psample_alloc(struct psample_memory *memory,
+				     size_t size);
+PSAMPLE_INTERNAL void psample_free(struct psample_memory *memory,
+				   void *pointer);
+
+/* All zero: empty. Items move when it grows. */
+struct psample_array {
+	void *items;
+	uint32_t count, capacity;
+};
+
+/* Appends @count zeroed items of @size bytes; returns the first, or NULL. */
+PSAMPLE_INTERNAL void *psample_array_add(struct psample_memory *memory,
+					 struct psample_array *array,
+					 size_t size, uint32_t count);
+PSAMPLE_INTERNAL void psample_array_free(struct psample_memory *memory,
+					 struct psample_array *array);
+
+#endif
+
+/* Heads each allocation, and is the unit in which they are measured. */
+struct psample_piece {
+	size_t units; /* this header included */
+	size_t taken;
+};
+
+PSAMPLE_INTERNAL void psample_memory_use_block(struct psample_memory *memory,
+					       void *block, size_t size)
+{
+	size_t unit = sizeof(struct psample_piece);
+	size_t skip = -(uintptr_t)block % unit;
+	size_t units = size > skip ? (size - skip) / unit : 0;
+
+	memory->block = (struct psample_piece *)(void *)((char *)block + skip);
+	memory->first_free = memory->block;
+	memory->block_end = memory->block + units;
+	if (units) {
+		memory->block->units = units;
+		memory->block->taken = 0;
+	}
+}
+
+/* First fit, joining free neighbours on the way. */
+static struct psample_piece *psample_carve(struct psample_memory *memory,
+					   size_t units)
+{
+	struct psample_piece *end = memory->block_end, *piece, *next;
+
+	for (piece = memory->first_free; piece < end; piece += piece->units) {
+		if (piece->taken) {
+			if (piece == memory->first_free)
+				memory->first_free += piece->units;
+			continue;
+		}
+		while ((next = piece + piece->units) < end && !next->taken)
+			piece->units += next->units;
+		if (piece->units > units) {
+			piece[units].units = piece->units - units;
+			piece[units].taken = 0;
+		}
+		if (piece->units >= units)
+			return piece;
+	}
+	return NULL;
+}
+
+PSAMPLE_INTERNAL void *psample_alloc(struct psample_memory *memory, size_t size)
+{
+	struct psample_piece *piece;
+	size_t units = size / sizeof(*piece) + 2;
+
+	if (size > SIZE_MAX / 2)
+		return NULL;
+	size = units * sizeof(*piece);
+	if (memory->limit && memory->used + size > memory->limit)
+		return NULL;
+	if (memory->block)
+		piece = psample_carve(memory, units);
+	else if (memory->allocate)
+		piece = (struct psample_piece *)memory->allocate(
+			memory->context, size);
+	else
+		piece = (struct psample_piece *)calloc(1, size);
+	if (!piece)
+		return NULL;
+	/* calloc() leaves fresh pages untouched, and so not yet resident. */
+	if (memory->block || memory->allocate)
+		memset(piece, 0, size);
+	piece->units = units;
+	piece->taken = 1;
+	memory->used += size;
+	return piece + 1;
+}
+
+PSAMPLE_INTERNAL void psample_free(struct psample_memory *memory, void *pointer)
+{
+	struct psample_piece *piece = (struct psample_piece *)pointer;
+
+	if (!piece)
+		return;
+	piece--;
+	memory->used -= piece->units * sizeof(*piece);
+	piece->taken = 0;
+	if (memory->block)
+		memory->first_free = PSAMPLE_MIN(memory->first_free, piece);
+	else if (!memory->allocate)
+		free(piece);
+	else if (memory->release)
+		memory->release(memory->context, piece);
+}
+
+PSAMPLE_INTERNAL void *psample_array_add(struct psample_memory *memory,
+					 struct psample_array *array,
+					 size_t size, uint32_t count)
+{
+	uint64_t needed = (uint64_t)array->count + count;
+	size_t used = array->count * size;
+	char *items = (char *)array->items;
+
+	if (needed > array->capacity || !items) {
+		uint64_t capacity = needed + needed / 2 + 4;
+
+		if (capacity > UINT32_MAX || capacity * size > SIZE_MAX / 2)
+			return NULL;
+		items = (char *)psample_alloc(memory, (size_t)capacity * size);
+		if (!items)
+			return NULL;
+		if (array->items)
+			memcpy(items, array->items, used);
+		psample_free(memory, array->items);
+		array->items = items;
+		array->capacity = (uint32_t)capacity;
+	}
+	array->count = (uint32_t)needed;
+	return memset(items + used, 0, count * size);
+}
+
+PSAMPLE_INTERNAL void psample_array_free(struct psample_memory *memory,
+					 struct psample_array *array)
+{
+	psample_free(memory, array->items);
+	memset(array, 0, sizeof(*array));
+}
+
+/* ---- src/lib/base/table.c ---- */
+
+/* ---- src/lib/base/table.h ---- */
+/* A hash table that numbers its items 1, 2, 3... as they are added. */
+#ifndef PSAMPLE_BASE_TABLE_H
+#define PSAMPLE_BASE_TABLE_H
+
+
+/* An item starts with its key: a multiple of 4 bytes, with no padding. */
+struct psample_table {
+	struct psample_memory *memory;
+	struct psample_array array;
+	uint32_t *slots, nr_slots;
+	uint16_t item_size, key_size;
+};
+
+PSAMPLE_INTERNAL void psample_table_init(struct psample_table *table,
+					 struct psample_memory *memory,
+					 size_t item_size, size_t key_size);
+
+/* The ID of the item with @key, or 0. */
+PSAMPLE_INTERNAL uint32_t psample_table_find(const struct psample_table *table,
+					     const void *key);
+
+/* The same, but adds a missing item, zeroed past its key; 0 means no room. */
+PSAMPLE_INTERNAL uint32_t psample_table_add(struct psample_table *table,
+					    const void *key);
+
+/* NULL for ID 0. The pointer lasts until the table changes. */
+static inline void *psample_table_at(const struct psample_table *table,
+				     uint32_t id)
+{
+	return id ? (char *)table->array.items +
+			       (size_t)(id - 1) * table->item_size :
+		    NULL;
+}
+
+/* The last item takes over @id. */
+PSAMPLE_INTERNAL void psample_table_remove(struct psample_table *table,
+					   uint32_t id);
+
+/* Both leave it empty and usable; the first keeps its memory. */
+PSAMPLE_INTERNAL void psample_table_clear(struct psample_table *table);
+PSAMPLE_INTERNAL void psample_table_free(struct psample_table *table);
+
+#endif
+
+PSAMPLE_INTERNAL void psample_table_init(struct psample_table *table,
+					 struct psample_memory *memory,
+					 size_t item_size, size_t key_size)
+{
+	memset(table, 0, sizeof(*table));
+	table->memory = memory;
+	table->item_size = (uint16_t)item_size;
+	table->key_size = (uint16_t)key_size;
+}
+
+static uint32_t psample_key_word(const void *key, unsigned offset)
+{
+	uint32_t word;
+
+	memcpy(&word, (const char *)key + offset, 4);
+	return word;
+}
+
+/* The slot that holds @key, or the empty one where it belongs. */
+static uint32_t *psample_table_slot(const struct psample_table *table,
+				    const void *key)
+{
+	uint32_t hash = 0, *slot;
+	unsigned i;
+
+	for (i = 0; i < table->key_size; i += 4) {
+		hash = (hash ^ psample_key_word(key, i)) * 0x9e3779b1;
+		hash ^= hash >> 15;
+	}
+	for (;; hash++) {
+		const void *item;
+
+		slot = &table->slots[hash & (table->nr_slots - 1)];
+		item = psample_table_at(table, *slot);
+		if (!item)
+			return slot;
+		for (i = 0;
+		     psample_key_word(item, i) == psample_key_word(key, i);)
+			if ((i += 4) == table->key_size)
+				return slot;
+	}
+}
+
+static void psample_table_place(struct psample_table *table, uint32_t id)
+{
+	*psample_table_slot(table, psample_table_at(table, id)) = id;
+}
+
+PSAMPLE_INTERNAL uint32_t psample_table_find(const struct psample_table *table,
+					     const void *key)
+{
+	return table->slots ? *psample_table_slot(table, key) : 0;
+}
+
+PSAMPLE_INTERNAL uint32_t psample_table_add(struct psample_table *table,
+					    const void *key)
+{
+	uint32_t id = psample_table_find(table, key);
+	void *item;
+
+	if (id)
+		return id;
+	if (table->array.count >= table->nr_slots / 2) {
+		uint32_t count = table->nr_slots ? 2 * table->nr_slots : 16;
+		void *slots = count >> 29 ? NULL :
+					    psample_alloc(table->memory,
+							  (size_t)count * 4);
+
+		if (!slots)
+			return 0;
+		psample_free(table->memory, table->slots);
+		table->slots = (uint32_t *)slots;
+		table->nr_slots = count;
+		for (id = 1; id <= table->array.count; id++)
+			psample_table_place(table, id);
+	}
+	item = psample_array_add(table->memory, &table->array, table->item_size,
+				 1);
+	if (!item)
+		return 0;
+	memcpy(item, key, table->key_size);
+	psample_table_place(table, table->array.count);
+	return table->array.count;
+}
+
+PSAMPLE_INTERNAL void psample_table_remove(struct psample_table *table,
+					   uint32_t id)
+{
+	void *item = psample_table_at(table, id);
+	void *last = psample_table_at(table, table->array.count);
+	uint32_t *slot = psample_table_slot(table, item), moved;
+
+	/* Whatever was probed past the hole has to be placed again. */
+	for (*slot = 0;;) {
+		if (++slot == table->slots + table->nr_slots)
+			slot = table->slots;
+		moved = *slot;
+		if (!moved)
+			break;
+		*slot = 0;
+		psample_table_place(table, moved);
+	}
+	if (item != last) {
+		*psample_table_slot(table, last) = id;
+		memcpy(item, last, table->item_size);
+	}
+	table->array.count--;
+}
+
+PSAMPLE_INTERNAL void psample_table_clear(struct psample_table *table)
+{
+	if (table->array.count)
+		memset(table->slots, 0, (size_t)table->nr_slots * 4);
+	table->array.count = 0;
+}
+
+PSAMPLE_INTERNAL void psample_table_free(struct psample_table *table)
+{
+	psample_array_free(table->memory, &table->array);
+	psample_free(table->memory, table->slots);
+	table->slots = NULL;
+	table->nr_slots = 0;
+}
+
+/* ---- src/lib/base/system.c ---- */
+
+/* ---- src/lib/base/system.h ---- */
+/* The system calls that libc hides under -std=c99, and small text files. */
+#ifndef PSAMPLE_BASE_SYSTEM_H
+#define PSAMPLE_BASE_SYSTEM_H
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+
+/* libc's syscall(), under a name that cannot clash with its declaration. */
+extern long psample_syscall(long number, ...) __asm__("syscall");
+
+#ifdef O_CLOEXEC
+#define PSAMPLE_CLOEXEC O_CLOEXEC
+#else
+#define PSAMPLE_CLOEXEC 02000000
+#endif
+
+enum psample_clock {
+	PSAMPLE_REALTIME,
+	PSAMPLE_MONOTONIC
+};
+
+#define PSAMPLE_SECOND UINT64_C(1000000000)
+
+/* Nanoseconds. */
+PSAMPLE_INTERNAL uint64_t psample_now(enum psample_clock clock);
+
+/*
+ * Opens a regular file to read, and never a FIFO or a device. Returns the
+ * descriptor or a negative errno; @status may be NULL.
+ */
+PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status);
+
+/* Reads up to @size - 1 bytes and adds a NUL. Returns their number or -errno.
+ */
+PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
+				       size_t size);
+
+/* The decimal number that a file starts with, or @otherwise. */
+PSAMPLE_INTERNAL long psample_read_number(const char *path, long otherwise);
+
+/* Streams a file of any size, a line at a time. */
+struct psample_lines {
+	int fd, skipping;
+	unsigned start, end;
+	char text[4352]; /* a line of /proc/PID/maps, with the longest path */
+};
+
+/* Takes over @fd, which may be a negative errno; returns 0 or that. */
+PSAMPLE_INTERNAL int psample_lines_open(struct psample_lines *lines, int fd);
+
+/* The next line without its newline, cut if it is too long; NULL at the end. */
+PSAMPLE_INTERNAL char *psample_next_line(struct psample_lines *lines);
+PSAMPLE_INTERNAL void psample_lines_close(struct psample_lines *lines);
+
+#endif
+
+PSAMPLE_INTERNAL uint64_t psample_now(enum psample_clock clock)
+{
+	unsigned long time[2] = { 0, 0 };
+
+#ifdef SYS_clock_gettime32
+	psample_syscall(SYS_clock_gettime32, (long)clock, time);
+#else
+	psample_syscall(SYS_clock_gettime, (long)clock, time);
+#endif
+	return time[0] * PSAMPLE_SECOND + time[1];
+}
+
+PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status)
+{
+	struct stat own;
+	int fd;
+
+	if (!status)
+		status = &own;
+	/* Look first: merely opening a device can have effects. */
+	if (stat(path, status))
+		return -errno;
+	if (!S_ISREG(status->st_mode))
+		return -ENOEXEC;
+	fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | PSAMPLE_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	if (!fstat(fd, status) && S_ISREG(status->st_mode))
+		return fd;
+	close(fd);
+	return -ENOEXEC;
+}
+
+PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
+				       size_t size)
+{
+	int fd = psample_open_file(path, NULL), length;
+
+	text[0] = '\0';
+	if (fd < 0)
+		return fd;
+	length = (int)read(fd, text, size - 1);
+	if (length < 0)
+		length = -errno;
+	else
+		text[length] = '\0';
+	close(fd);
+	return length;
+}
+
+PSAMPLE_INTERNAL long psample_read_number(const char *path, long otherwise)
+{
+	char text[24];
+	const char *at = text;
+
+	if (psample_read_file(path, text, sizeof(text)) <= 0)
+		return otherwise;
+	if (*at != '-')
+		return (long)psample_parse(&at, 10);
+	at++;
+	return -(long)psample_parse(&at, 10);
+}
+
+PSAMPLE_INTERNAL int psample_lines_open(struct psample_lines *lines, int fd)
+{
+	lines->fd = fd;
+	lines->skipping = 0;
+	lines->start = lines->end = 0;
+	return fd < 0 ? fd : 0;
+}
+
+PSAMPLE_INTERNAL char *psample_next_line(struct psample_lines *lines)
+{
+	for (;;) {
+		char *line = lines->text + lines->start;
+		unsigned size = lines->end - lines->start;
+		char *newline = (char *)memchr(line, '\n', size);
+		int skip = lines->skipping;
+		ssize_t got;
+
+		if (newline) {
+			*newline = '\0';
+			lines->start += (unsigned)(newline - line) + 1;
+			lines->skipping = 0;
+			if (skip)
+				continue;
+			return line;
+		}
+		if (skip)
+			size = 0;
+		memmove(lines->text, line, size);
+		lines->start = lines->end = 0;
+		got = read(lines->fd, lines->text + size,
+			   sizeof(lines->text) - 1 - size);
+		if (got <= 0) {
+			/* The last line, or one that fills the buffer. */
+			lines->text[size] = '\0';
+			lines->skipping = 1;
+			return size ? lines->text : NULL;
+		}
+		lines->end = size + (unsigned)got;
+	}
+}
+
+PSAMPLE_INTERNAL void psample_lines_close(struct psample_lines *lines)
+{
+	if (lines->fd >= 0)
+		close(lines->fd);
+}
+
+/* ---- src/lib/base/file.c ---- */
+
+/* ---- src/lib/base/file.h ---- */
+/*
+ * Files, read through a fixed cache and a bounded number of descriptors.
+ * Mapping them would raise SIGBUS when one is truncated.
+ */
+#ifndef PSAMPLE_BASE_FILE_H
+#define PSAMPLE_BASE_FILE_H
+
+
+enum {
+	PSAMPLE_BLOCK_SIZE = 4096,
+	PSAMPLE_NR_BLOCKS = 64,
+	PSAMPLE_MAX_OPEN_FILES = 64
+};
+
+/* It may not move while it is open. */
+struct psample_file {
+	struct psample_cache *cache; /* NULL for an image */
+	const uint8_t *image;
+	const char *path;
+	uint64_t size, inode, modified;
+	uint32_t id; /* never reused within its cache, and never 0 */
+	uint32_t last_used;
+	int fd;
+	int pinned; /* @path no longer leads here, so keep @fd if possible */
+};
+
+struct psample_cache {
+	uint8_t *bytes;
+	struct {
+		uint32_t file, number, size;
+	} blocks[PSAMPLE_NR_BLOCKS];
+	struct psample_file *open[PSAMPLE_MAX_OPEN_FILES];
+	uint32_t nr_blocks, last_id, clock;
+};
+
+/* Returns 0 or -ENOMEM. */
+PSAMPLE_INTERNAL int psample_cache_init(struct psample_cache *cache,
+					struct psample_memory *memory);
+PSAMPLE_INTERNAL void psample_cache_free(struct psample_cache *cache,
+					 struct psample_memory *memory);
+
+/*
+ * Opens the regular file at @path, which must outlive it: the descriptor may be
+ * closed and opened again, unless the file has changed. Returns 0 or -errno.
+ */
+PSAMPLE_INTERNAL int psample_file_open(struct psample_file *file,
+				       struct psample_cache *cache,
+				       const char *path);
+
+/* Presents bytes in memory as a file. @cache only gives it its ID. */
+PSAMPLE_INTERNAL void psample_file_wrap(struct psample_file *file,
+					struct psample_cache *cache,
+					const void *image, size_t size);
+PSAMPLE_INTERNAL void psample_file_close(struct psample_file *file);
+
+/*
+ * The bytes at @offset, with the number that follow there in *@size; or NULL.
+ * They last until the next read of any file in the cache.
+ */
+PSAMPLE_INTERNAL const uint8_t *
+psample_file_peek(struct psample_file *file, uint64_t offset, size_t *size);
+
+#endif
+
+PSAMPLE_INTERNAL int psample_cache_init(struct psample_cache *cache,
+					struct psample_memory *memory)
+{
+	memset(cache, 0, sizeof(*cache));
+	/* A small budget spares an eighth of itself. */
+	cache->nr_blocks = PSAMPLE_NR_BLOCKS;
+	while (memory->limit && cache->nr_blocks > 4 &&
+	       cache->nr_blocks > memory->limit / 8 / PSAMPLE_BLOCK_SIZE)
+		cache->nr_blocks /= 2;
+	cache->bytes = (uint8_t *)psample_alloc(
+		memory, (size_t)cache->nr_blocks * PSAMPLE_BLOCK_SIZE);
+	return cache->bytes ? 0 : -ENOMEM;
+}
+
+PSAMPLE_INTERNAL void psample_cache_free(struct psample_cache *cache,
+					 struct psample_memory *memory)
+{
+	psample_free(memory, cache->bytes);
+	cache->bytes = NULL;
+}
+
+PSAMPLE_INTERNAL void psample_file_close(struct psample_file *file)
+{
+	unsigned i;
+
+	for (i = 0; file->cache && i < PSAMPLE_MAX_OPEN_FILES; i++) {
+		if (file->cache->open[i] == file) {
+			file->cache->open[i] = NULL;
+			close(file->fd);
+		}
+	}
+	file->fd = -1;
+}
+
+/* Gives @file the descriptor @fd, at the cost of the one least missed. */
+static void psample_file_hold(struct psample_file *file, int fd)
+{
+	struct psample_file **open = file->cache->open, **spare = open;
+	unsigned i;
+
+	for (i = 1; i < PSAMPLE_MAX_OPEN_FILES && *spare; i++) {
+		if (!open[i] || open[i]->pinned < (*spare)->pinned ||
+		    (open[i]->pinned == (*spare)->pinned &&
+		     open[i]->last_used < (*spare)->last_used))
+			spare = &open[i];
+	}
+	if (*spare)
+		psample_file_close(*spare);
+	*spare = file;
+	file->fd = fd;
+	file->last_used = ++file->cache->clock;
+}
+
+PSAMPLE_INTERNAL void psample_file_wrap(struct psample_file *file,
+					struct psample_cache *cache,
+					const void *image, size_t size)
+{
+	memset(file, 0, sizeof(*file));
+	file->image = (const uint8_t *)image;
+	file->size = size;
+	file->id = ++cache->last_id;
+	file->fd = -1;
+}
+
+PSAMPLE_INTERNAL int psample_file_open(struct psample_file *file,
+				       struct psample_cache *cache,
+				       const char *path)
+{
+	struct stat status;
+	int fd = psample_open_file(path, &status);
+
+	psample_file_wrap(file, cache, NULL, 0);
+	if (fd < 0)
+		return fd;
+	file->cache = cache;
+	file->path = path;
+	file->size = (uint64_t)status.st_size;
+	file->inode = status.st_ino;
+	file->modified = (uint64_t)status.st_mtime;
+	psample_file_hold(file, fd);
+	return 0;
+}
+
+static int psample_file_reopen(struct psample_file *file)
+{
+	struct stat status;
+	int fd = psample_open_file(file->path, &status);
+
+	if (fd < 0)
+		return fd;
+	if (file->inode != status.st_ino ||
+	    file->size != (uint64_t)status.st_size ||
+	    file->modified != (uint64_t)status.st_mtime) {
+		close(fd);
+		return -ESTALE;
+	}
+	psample_file_hold(file, fd);
+	return 0;
+}
+
+/* Returns the number of bytes read. */
+static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
+				  uint8_t *bytes)
+{
+	off_t offset = (off_t)((uint64_t)number * PSAMPLE_BLOCK_SIZE);
+	ssize_t size;
+
+	if (file->fd < 0 && psample_file_reopen(file))
+		return 0;
+	file->last_used = ++file->cache->clock;
+	if (lseek(file->fd, offset, SEEK_SET) != offset)
+		return 0;
+	size = read(file->fd, bytes, PSAMPLE_BLOCK_SIZE);
+	return size < 0 ? 0 : (uint32_t)size;
+}
+
+PSAMPLE_INTERNAL const uint8_t *psample_file_peek(struct psample_file *file,
+						  uint64_t offset, size_t *size)
+{
+	struct psample_cache *cache = file->cache;
+	uint32_t number = (uint32_t)(offset / PSAMPLE_BLOCK_SIZE);
+	uint32_t within = (uint32_t)(offset % PSAMPLE_BLOCK_SIZE), slot;
+	uint8_t *bytes;
+
+	if (offset >= file->size)
+		return NULL;
+	if (!cache) {
+		*size = (size_t)(file->size - offset);
+		return file->image + offset;
+	}
+	slot = (number + file->id * 23) & (cache->nr_blocks - 1);
+	bytes = cache->bytes + (size_t)slot * PSAMPLE_BLOCK_SIZE;
+	if (cache->blocks[slot].file != file->id ||
+	    cache->blocks[slot].number != number) {
+		cache->blocks[slot].file = file->id;
+		cache->blocks[slot].number = number;
+		cache->blocks[slot].size =
+			psample_file_fill(file, number, bytes);
+	}
+	if (within >= cache->blocks[slot].size)
+		return NULL;
+	*size = cache->blocks[slot].size - within;
+	return bytes + within;
+}
+
+/* ---- src/lib/base/cursor.c ---- */
+
+/* ---- src/lib/base/cursor.h ---- */
+/*
+ * The bounded cursor, through which all outside bytes are parsed. Failure
+ * sticks and reads then give zero: check .failed once a record, and in loops.
+ */
+#ifndef PSAMPLE_BASE_CURSOR_H
+#define PSAMPLE_BASE_CURSOR_H
+
+
+/* Copy it to keep a place; set .at to seek. */
+struct psample_cursor {
+	const uint8_t *data;	   /* memory, or else */
+	struct psample_file *file; /* a file */
+	uint64_t at, end;	   /* offsets in either */
+	int big_endian, failed;
+};
+
+/* Over memory; little-endian until told otherwise. */
+PSAMPLE_INTERNAL struct psample_cursor psample_cursor_over(const void *data,
+							   size_t size);
+
+/* An unsigned or signed integer of 1 to 8 bytes. */
+PSAMPLE_INTERNAL uint64_t psample_get(struct psample_cursor *cur,
+				      unsigned size);
+PSAMPLE_INTERNAL int64_t psample_get_signed(struct psample_cursor *cur,
+					    unsigned size);
+PSAMPLE_INTERNAL uint64_t psample_get_uleb(struct psample_cursor *cur);
+PSAMPLE_INTERNAL int64_t psample_get_sleb(struct psample_cursor *cur);
+PSAMPLE_INTERNAL void psample_get_bytes(struct psample_cursor *cur, void *bytes,
+					size_t size);
+
+/* Reads past a NUL, or until @size - 1 bytes are stored. Returns the length. */
+PSAMPLE_INTERNAL size_t psample_get_string(struct psample_cursor *cur,
+					   char *text, size_t size);
+
+/* Passes @size bytes. Over memory, returns them; otherwise NULL. */
+PSAMPLE_INTERNAL const uint8_t *psample_skip(struct psample_cursor *cur,
+					     uint64_t size);
+
+/* Whether there is more to read. */
+static inline int psample_more(const struct psample_cursor *cur)
+{
+	return !cur->failed && cur->at < cur->end;
+}
+
+#endif
+
+PSAMPLE_INTERNAL struct psample_cursor psample_cursor_over(const void *data,
+							   size_t size)
+{
+	struct psample_cursor cur = {
+		(const uint8_t *)data, NULL, 0, size, 0, 0
+	};
+
+	return cur;
+}
+
+PSAMPLE_INTERNAL const uint8_t *psample_skip(struct psample_cursor *cur,
+					     uint64_t size)
+{
+	if (cur->failed || cur->at > cur->end || size > cur->end - cur->at) {
+		cur->failed = 1;
+		return NULL;
+	}
+	cur->at += size;
+	return cur->data ? cur->data + (cur->at - size) : NULL;
+}
+
+PSAMPLE_INTERNAL void psample_get_bytes(struct psample_cursor *cur, void *bytes,
+					size_t size)
+{
+	uint64_t offset = cur->at;
+	const uint8_t *from = psample_skip(cur, size);
+	size_t done, run = size;
+
+	for (done = 0; done < size; done += run) {
+		if (PSAMPLE_WITH_PROFILE && cur->file && !cur->failed)
+			from = psample_file_peek(cur->file, offset + done,
+						 &run);
+		if (!from) {
+			cur->failed = 1;
+			memset(bytes, 0, size);
+			return;
+		}
+		run = PSAMPLE_MIN(run, size - done);
+		memcpy((uint8_t *)bytes + done, from, run);
+	}
+}
+
+PSAMPLE_INTERNAL uint64_t psample_get(struct psample_cursor *cur, unsigned size)
+{
+	const uint8_t *from = NULL;
+	uint64_t value = 0;
+	uint8_t bytes[8];
+	size_t run = 0;
+	unsigned i;
+
+	/* Copy only what straddles two blocks. */
+	if (PSAMPLE_WITH_PROFILE && cur->file)
+		from = psample_file_peek(cur->file, cur->at, &run);
+	if (!cur->file) {
+		from = psample_skip(cur, size);
+	} else if (from && run >= size) {
+		psample_skip(cur, size);
+	} else {
+		psample_get_bytes(cur, bytes, size);
+		from = bytes;
+	}
+	if (cur->failed || !from)
+		return 0;
+	if (cur->big_endian)
+		for (i = 0; i < size; i++)
+			value = value << 8 | from[i];
+	else
+		while (size--)
+			value = value << 8 | from[size];
+	return value;
+}
+
+PSAMPLE_INTERNAL int64_t psample_get_signed(struct psample_cursor *cur,
+					    unsigned size)
+{
+	uint64_t sign = (uint64_t)1 << (8 * size - 1);
+
+	return (int64_t)((psample_get(cur, size) ^ sign) - sign);
+}
+
+static uint64_t psample_get_leb(struct psample_cursor *cur, int is_signed)
+{
+	uint64_t value = 0, byte;
+	unsigned shift = 0;
+
+	do {
+		byte = psample_get(cur, 1);
+		if (shift > 63)
+			cur->failed = 1;
+		if (cur->failed)
+			return 0;
+		value |= (byte & 127) << shift;
+		shift += 7;
+	} while (byte & 128);
+	if (is_signed && byte & 64 && shift < 64)
+		value |= UINT64_MAX << shift;
+	return value;
+}
+
+PSAMPLE_INTERNAL uint64_t psample_get_uleb(struct psample_cursor *cur)
+{
+	return psample_get_leb(cur, 0);
+}
+
+PSAMPLE_INTERNAL int64_t psample_get_sleb(struct psample_cursor *cur)
+{
+	return (int64_t)psample_get_leb(cur, 1);
+}
+
+PSAMPLE_INTERNAL size_t psample_get_string(struct psample_cursor *cur,
+					   char *text, size_t size)
+{
+	size_t length = 0;
+
+	while (length + 1 < size &&
+	       (text[length] = (char)psample_get(cur, 1)) != '\0')
+		length++;
+	text[length] = '\0';
+	return length;
+}
+
+/* ---- src/lib/base/outcome.c ---- */
+/* The words for a stack that stopped short, the same on board and desk. */
+
+PSAMPLE_INTERNAL const char *psample_outcome_text(enum psample_outcome outcome)
+{
+	switch (outcome) {
+	case PSAMPLE_COPY_TOO_SMALL:
+		return "the stack is larger than its copy; try --call-graph dwarf,65528";
+	case PSAMPLE_NO_RULE:
+		return "no way was found through some code; build it with -funwind-tables";
+	case PSAMPLE_BAD_RETURN:
+		return "a return address did not follow a call; build with -funwind-tables";
+	case PSAMPLE_UNREADABLE_CODE:
+		return "the code has no file that can be read; run as root, or give JIT code frame pointers";
+	case PSAMPLE_TOO_DEEP:
+		return "the stack has more frames than the limit; its innermost ones are kept";
+	case PSAMPLE_NO_REGISTERS:
+		return "the kernel gave no usable registers; use a psample built for that program's architecture";
+	case PSAMPLE_BROKEN_CHAIN:
+		return "the frame-pointer chain broke; use plain -g, or build with -fno-omit-frame-pointer";
+	default:
+		return "";
+	}
+}
+
+/* ---- src/lib/code/elf.c ---- */
+
+/* ---- src/lib/code/elf.h ---- */
+/* The outline of an ELF file of any class, byte order and machine. */
+#ifndef PSAMPLE_CODE_ELF_H
+#define PSAMPLE_CODE_ELF_H
+
+
+/* A part of the file and its virtual address. A size of 0 means absent. */
+struct psample_span {
+	uint64_t offset, address, size;
+};
+
+struct psample_section {
+	struct psample_span span;
+	uint64_t flags, align, entry_size;
+	uint32_t type, link, info;
+	char name[32];
+};
+
+enum {
+	PSAMPLE_MAX_LOADS = 8
+};
+
+struct psample_elf {
+	struct psample_file file;
+	uint8_t word; /* bytes in an address: 4 or 8 */
+	uint8_t big_endian;
+	uint8_t nr_loads;
+	uint8_t executable; /* a bit for each of .loads */
+	uint16_t type, machine;
+	uint32_t flags;
+	uint64_t entry;
+	struct psample_span loads[PSAMPLE_MAX_LOADS];
+	struct psample_span dynamic, eh_frame_hdr, exidx;
+	struct psample_span eh_frame, debug_frame; /* from section headers */
+	uint64_t sections, section_names;	   /* file offsets */
+	uint32_t nr_sections;
+	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
+};
+
+/* Fills in the rest from .file, which is open. Returns 0 or -ENOEXEC. */
+PSAMPLE_INTERNAL int psample_elf_read(struct psample_elf *elf);
+
+/* Over those bytes of the file, in its byte order; .at is a file offset. */
+PSAMPLE_INTERNAL struct psample_cursor
+psample_elf_cursor(struct psample_elf *elf, uint64_t offset, uint64_t size);
+
+/* From a virtual address to its segment's end; failed if it is in none. */
+PSAMPLE_INTERNAL struct psample_cursor psample_elf_at(struct psample_elf *elf,
+						      uint64_t address);
+
+/* The executable segment that holds the virtual @address, or NULL. */
+PSAMPLE_INTERNAL const struct psample_span *
+psample_elf_code(const struct psample_elf *elf, uint64_t address);
+
+/* The first executable segment, or NULL. */
+PSAMPLE_INTERNAL const struct psample_span *
+psample_elf_text(const struct psample_elf *elf);
+
+/* The virtual address of the code at a file @offset. */
+PSAMPLE_INTERNAL uint64_t psample_elf_address(const struct psample_elf *elf,
+					      uint64_t offset);
+
+/* Each returns 0, or -ENOENT. */
+PSAMPLE_INTERNAL int psample_elf_section(struct psample_elf *elf,
+					 uint32_t index,
+					 struct psample_section *section);
+PSAMPLE_INTERNAL int psample_elf_find_section(struct psample_elf *elf,
+					      const char *name,
+					      struct psample_section *section);
+
+/* The value of the first dynamic entry with @tag, or 0. */
+PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
+					      uint64_t tag);
+
+/* Tells builds apart where there is no build ID; stripping does not alter it.
+ */
+PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf);
+
+/* Looks through notes for a build ID. Returns its size, or 0. */
+PSAMPLE_INTERNAL uint8_t psample_find_build_id(
+	struct psample_cursor *notes, uint8_t id[PSAMPLE_MAX_BUILD_ID]);
+
+#endif
+
+enum {
+	PSAMPLE_PT_LOAD = 1,
+	PSAMPLE_PT_DYNAMIC = 2,
+	PSAMPLE_PT_NOTE = 4,
+	PSAMPLE_PT_EH_FRAME = 0x6474e550,
+	PSAMPLE_PT_ARM_EXIDX = 0x70000001,
+	PSAMPLE_PF_EXECUTE = 1,
+	PSAMPLE_SHT_NOTE = 7,
+	PSAMPLE_SHT_NOBITS = 8,
+	PSAMPLE_SHF_COMPRESSED = 0x800,
+	PSAMPLE_NT_BUILD_ID = 3,
+	PSAMPLE_MAX_NOTES = 256,
+	PSAMPLE_MAX_DYNAMIC = 4096,
+	PSAMPLE_CHECKSUM_BYTES = 65536
+};
+
+PSAMPLE_INTERNAL struct psample_cursor
+psample_elf_cursor(struct psample_elf *elf, uint64_t offset, uint64_t size)
+{
+	struct psample_cursor cur = psample_cursor_over(NULL, 0);
+
+	cur.file = &elf->file;
+	cur.big_endian = elf->big_endian;
+	cur.failed = offset > elf->file.size;
+	if (!cur.failed) {
+		cur.at = offset;
+		cur.end = offset + PSAMPLE_MIN(size, elf->file.size - offset);
+	}
+	return cur;
+}
+
+PSAMPLE_INTERNAL struct psample_cursor psample_elf_at(struct psample_elf *elf,
+						      uint64_t address)
+{
+	const struct psample_span *load;
+
+	for (load = elf->loads; load < elf->loads + elf->nr_loads; load++) {
+		uint64_t within = address - load->address;
+
+		if (within < load->size)
+			return psample_elf_cursor(elf, load->offset + within,
+						  load->size - within);
+	}
+	return psample_elf_cursor(elf, UINT64_MAX, 0);
+}
+
+PSAMPLE_INTERNAL const struct psample_span *
+psample_elf_code(const struct psample_elf *elf, uint64_t address)
+{
+	unsigned i;
+
+	for (i = 0; i < elf->nr_loads; i++)
+		if (elf->executable >> i & 1 &&
+		    address - elf->loads[i].address < elf->loads[i].size)
+			return &elf->loads[i];
+	return NULL;
+}
+
+PSAMPLE_INTERNAL const struct psample_span *
+psample_elf_text(const struct psample_elf *elf)
+{
+	unsigned i;
+
+	for (i = 0; i < elf->nr_loads; i++)
+		if (elf->executable >> i & 1)
+			return &elf->loads[i];
+	return NULL;
+}
+
+PSAMPLE_INTERNAL uint64_t psample_elf_address(const struct psample_elf *elf,
+					      uint64_t offset)
+{
+	const struct psample_span *load, *found = psample_elf_text(elf);
+
+	/* Segments can share a page, so the mapping alone cannot choose one. */
+	for (load = elf->loads; load < elf->loads + elf->nr_loads; load++)
+		if (offset - load->offset < load->size)
+			found = load;
+	return found ? offset - found->offset + found->address : offset;
+}
+
+PSAMPLE_INTERNAL int psample_elf_section(struct psample_elf *elf,
+					 uint32_t index,
+					 struct psample_section *section)
+{
+	unsigned word = elf->word, size = 16 + 6 * word;
+	struct psample_cursor cur = psample_elf_cursor(
+		elf, elf->sections + (uint64_t)index * size, size);
+	uint64_t name = psample_get(&cur, 4);
+
+	section->type = (uint32_t)psample_get(&cur, 4);
+	section->flags = psample_get(&cur, word);
+	section->span.address = psample_get(&cur, word);
+	section->span.offset = psample_get(&cur, word);
+	section->span.size = psample_get(&cur, word);
+	section->link = (uint32_t)psample_get(&cur, 4);
+	section->info = (uint32_t)psample_get(&cur, 4);
+	section->align = psample_get(&cur, word);
+	section->entry_size = psample_get(&cur, word);
+	if (cur.failed || index >= elf->nr_sections)
+		return -ENOENT;
+	cur = psample_elf_cursor(elf, elf->section_names + name, UINT64_MAX);
+	psample_get_string(&cur, section->name, sizeof(section->name));
+	return 0;
+}
+
+PSAMPLE_INTERNAL int psample_elf_find_section(struct psample_elf *elf,
+					      const char *name,
+					      struct psample_section *section)
+{
+	uint32_t i;
+
+	for (i = 1; !psample_elf_section(elf, i, section); i++)
+		if (!strcmp(section->name, name))
+			return 0;
+	return -ENOENT;
+}
+
+PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
+					      uint64_t tag)
+{
+	struct psample_cursor cur =
+		psample_elf_cursor(elf, elf->dynamic.offset, elf->dynamic.size);
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_MAX_DYNAMIC; i++) {
+		uint64_t found = psample_get(&cur, elf->word);
+		uint64_t value = psample_get(&cur, elf->word);
+
+		if (!found)
+			break;
+		if (found == tag)
+			return value;
+	}
+	return 0;
+}
+
+PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf)
+{
+	const struct psample_span *text = psample_elf_text(elf);
+	uint64_t at, end;
+	uint32_t crc = 0;
+	size_t run;
+
+	if (!text)
+		return 0;
+	end = text->offset + text->size;
+	at = end - PSAMPLE_MIN(text->size, (uint64_t)PSAMPLE_CHECKSUM_BYTES);
+	for (at = PSAMPLE_MAX(at, 40u + 3u * elf->word); at < end; at += run) {
+		const uint8_t *bytes = psample_file_peek(&elf->file, at, &run);
+
+		if (!bytes)
+			return 0;
+		run = (size_t)PSAMPLE_MIN(run, end - at);
+		crc = psample_crc32(crc, bytes, run);
+	}
+	return crc;
+}
+
+PSAMPLE_INTERNAL uint8_t psample_find_build_id(struct psample_cursor *notes,
+					       uint8_t id[PSAMPLE_MAX_BUILD_ID])
+{
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_MAX_NOTES && psample_more(notes); i++) {
+		uint64_t name_size = psample_get(notes, 4);
+		uint64_t size = psample_get(notes, 4);
+		uint64_t type = psample_get(notes, 4);
+		struct psample_cursor note = *notes;
+		char name[4];
+
+		psample_skip(notes,
+			     (name_size + 3) / 4 * 4 + (size + 3) / 4 * 4);
+		if (type != PSAMPLE_NT_BUILD_ID || name_size != 4)
+			continue;
+		size = PSAMPLE_MIN(size, (uint64_t)PSAMPLE_MAX_BUILD_ID);
+		psample_get_bytes(&note, name, 4);
+		psample_get_bytes(&note, id, (size_t)size);
+		if (!note.failed && !memcmp(name, "GNU", 4))
+			return (uint8_t)size;
+	}
+	return 0;
+}
+
+static void psample_elf_read_notes(struct psample_elf *elf,
+				   const struct psample_span *span)
+{
+	struct psample_cursor notes =
+		psample_elf_cursor(elf, span->offset, span->size);
+
+	if (!elf->build_id_size)
+		elf->build_id_size =
+			psample_find_build_id(&notes, elf->build_id);
+}
+
+static void psample_elf_read_segment(struct psample_elf *elf,
+				     struct psample_cursor *cur)
+{
+	uint64_t type = psample_get(cur, 4);
+	uint64_t flags = elf->word == 8 ? psample_get(cur, 4) : 0;
+	struct psample_span span;
+
+	span.offset = psample_get(cur, elf->word);
+	span.address = psample_get(cur, elf->word);
+	psample_skip(cur, elf->word);
+	span.size = psample_get(cur, elf->word);
+	psample_skip(cur, elf->word);
+	if (elf->word == 4)
+		flags = psample_get(cur, 4);
+	psample_skip(cur, elf->word);
+	if (cur->failed)
+		return;
+	if (type == PSAMPLE_PT_LOAD && elf->nr_loads < PSAMPLE_MAX_LOADS) {
+		if (flags & PSAMPLE_PF_EXECUTE)
+			elf->executable |= (uint8_t)(1 << elf->nr_loads);
+		elf->loads[elf->nr_loads++] = span;
+	} else if (type == PSAMPLE_PT_DYNAMIC) {
+		elf->dynamic = span;
+	} else if (type == PSAMPLE_PT_NOTE) {
+		psample_elf_read_notes(elf, &span);
+	} else if (type == PSAMPLE_PT_EH_FRAME) {
+		elf->eh_frame_hdr = span;
+	} else if (type == PSAMPLE_PT_ARM_EXIDX &&
+		   elf->machine == PSAMPLE_ARM) {
+		elf->exidx = span;
+	}
+}
+
+static void psample_elf_read_sections(struct psample_elf *elf, uint32_t names)
+{
+	struct psample_section section;
+	uint32_t i;
+
+	if (psample_elf_section(elf, names, &section)) {
+		elf->nr_sections = 0;
+		return;
+	}
+	elf->section_names = section.span.offset;
+	for (i = 1; !psample_elf_section(elf, i, &section); i++) {
+		if (section.type == PSAMPLE_SHT_NOBITS ||
+		    section.flags & PSAMPLE_SHF_COMPRESSED)
+			continue;
+		if (section.type == PSAMPLE_SHT_NOTE)
+			psample_elf_read_notes(elf, &section.span);
+		else if (!strcmp(section.name, ".eh_frame"))
+			elf->eh_frame = section.span;
+		else if (!strcmp(section.name, ".debug_frame"))
+			elf->debug_frame = section.span;
+	}
+}
+
+PSAMPLE_INTERNAL int psample_elf_read(struct psample_elf *elf)
+{
+	struct psample_cursor cur;
+	uint64_t segments, nr_segments;
+	uint32_t names;
+	uint8_t ident[16];
+
+	memset(&elf->word, 0,
+	       sizeof(*elf) - offsetof(struct psample_elf, word));
+	cur = psample_elf_cursor(elf, 0, UINT64_MAX);
+	psample_get_bytes(&cur, ident, sizeof(ident));
+	if (memcmp(ident, "\177ELF", 4) || ident[4] < 1 || ident[4] > 2)
+		return -ENOEXEC;
+	elf->word = (uint8_t)(4 * ident[4]);
+	cur.big_endian = elf->big_endian = ident[5] == 2;
+	elf->type = (uint16_t)psample_get(&cur, 2);
+	elf->machine = (uint16_t)psample_get(&cur, 2);
+	psample_skip(&cur, 4);
+	elf->entry = psample_get(&cur, elf->word);
+	segments = psample_get(&cur, elf->word);
+	elf->sections = psample_get(&cur, elf->word);
+	elf->flags = (uint32_t)psample_get(&cur, 4);
+	psample_skip(&cur, 4);
+	nr_segments = psample_get(&cur, 2);
+	psample_skip(&cur, 2);
+	elf->nr_sections = (uint32_t)psample_get(&cur, 2);
+	names = (uint32_t)psample_get(&cur, 2);
+	if (cur.failed)
+		return -ENOEXEC;
+
+	cur.at = segments;
+	while (nr_segments-- && !cur.failed)
+		psample_elf_read_segment(elf, &cur);
+	psample_elf_read_sections(elf, names);
+	return 0;
+}
+
+#undef PSAMPLE_BASE_H
+#undef PSAMPLE_INTERNAL
+#undef PSAMPLE_COUNT
+#undef PSAMPLE_MIN
+#undef PSAMPLE_MAX
+#undef PSAMPLE_PRINTF
+#undef PSAMPLE_NATIVE
+#undef PSAMPLE_COMPAT
+#undef PSAMPLE_CARRIES
+#undef PSAMPLE_BIG_ENDIAN
+#undef PSAMPLE_BASE_FORMAT_H
+#undef PSAMPLE_BASE_MEMORY_H
+#undef PSAMPLE_BASE_TABLE_H
+#undef PSAMPLE_BASE_SYSTEM_H
+#undef PSAMPLE_CLOEXEC
+#undef PSAMPLE_SECOND
+#undef PSAMPLE_BASE_FILE_H
+#undef PSAMPLE_BASE_CURSOR_H
+#undef PSAMPLE_CODE_ELF_H
+#endif

@@ -1,0 +1,73 @@
+/* What the commands share: their entry points, messages and option parsing. */
+#ifndef CLI_H
+#define CLI_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/base/base.h"
+
+enum {
+	STATUS_FAILURE = 1,
+	STATUS_USAGE = 2
+};
+
+struct flag {
+	int id;		   /* its letter, or from FLAG_LONG up if it has none */
+	const char *name;  /* the long spelling, or NULL */
+	const char *value; /* what it takes, such as "FILE"; or NULL */
+	const char *help;  /* NULL keeps it out of the help */
+};
+
+enum {
+	FLAG_LONG = 256
+};
+
+struct command {
+	const char *usage;	      /* what follows its name */
+	const struct flag *flags;     /* ends with an ID of 0 */
+	const struct flag *shared;    /* more of them, or NULL */
+	int (*run)(char **arguments); /* those after its name; ends with NULL */
+};
+
+extern const struct command record_command, top_command, stat_command,
+	report_command, diff_command, serial_command, doctor_command,
+	list_command;
+
+/* Walks a command's arguments; set the first two members. */
+struct parser {
+	const struct command *command;
+	char **rest;	     /* what has not been taken yet */
+	const char *value;   /* of the flag just returned */
+	const char *letters; /* left in a group such as -ag */
+	char flag[32];	     /* the flag just returned, as it was spelled */
+	bool ended;	     /* "--" was seen */
+};
+
+/*
+ * The next flag's ID, in any of perf's spellings (-F 99, -F99, --freq=99, -ag).
+ * Returns 0 at an operand, which is then *rest, or at the end; to go on past an
+ * operand, advance .rest. It answers -h and --help, and exits on wrong usage.
+ */
+int next_flag(struct parser *parser);
+
+/* The flag's value, or an exit with a message that says what it takes. */
+uint64_t flag_number(const struct parser *parser, uint64_t min, uint64_t max);
+uint64_t flag_size(const struct parser *parser);	 /* 512K, 4M, 1G */
+uint64_t flag_milliseconds(const struct parser *parser); /* 2, 0.5, 10s, 50ms */
+
+/* Reads a decimal such as 2.5 as thousandths, and moves *text past it. */
+bool parse_thousandths(const char **text, uint64_t *value);
+
+void print_help(const struct command *command);
+
+/* "psample: ", the text with control characters escaped, and a newline. */
+void say(const char *format, ...) PSAMPLE_PRINTF(1);
+
+/* Says it, and exits with @status. */
+_Noreturn void die(int status, const char *format, ...) PSAMPLE_PRINTF(2);
+
+/* The size of the terminal at @fd; 80x24 if it has none or is not one. */
+void terminal_size(int fd, unsigned *columns, unsigned *rows);
+
+#endif

@@ -1,0 +1,155 @@
+/* What every part of the library shares. */
+#ifndef PSAMPLE_BASE_H
+#define PSAMPLE_BASE_H
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Shared between parts; psample.h makes these static. */
+#ifndef PSAMPLE_INTERNAL
+#define PSAMPLE_INTERNAL
+#endif
+
+#define PSAMPLE_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define PSAMPLE_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define PSAMPLE_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define PSAMPLE_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
+
+/*
+ * The switches, as constants for a plain "if": every part is always compiled,
+ * and the compiler drops what is no longer called.
+ */
+enum {
+#ifdef PSAMPLE_NO_PROFILE
+	PSAMPLE_WITH_PROFILE = 0,
+#else
+	PSAMPLE_WITH_PROFILE = 1,
+#endif
+#ifdef PSAMPLE_NO_UNWIND
+	PSAMPLE_WITH_UNWIND = 0,
+#else
+	PSAMPLE_WITH_UNWIND = PSAMPLE_WITH_PROFILE,
+#endif
+#ifdef PSAMPLE_NO_DWARF
+	PSAMPLE_WITH_DWARF = 0,
+#else
+	PSAMPLE_WITH_DWARF = PSAMPLE_WITH_UNWIND,
+#endif
+#ifdef PSAMPLE_NO_EXIDX
+	PSAMPLE_WITH_EXIDX = 0,
+#else
+	PSAMPLE_WITH_EXIDX = PSAMPLE_WITH_UNWIND,
+#endif
+#ifdef PSAMPLE_NO_DECODE
+	PSAMPLE_WITH_DECODE = 0,
+#else
+	PSAMPLE_WITH_DECODE = PSAMPLE_WITH_UNWIND,
+#endif
+#ifdef PSAMPLE_NO_SYMBOLS
+	PSAMPLE_WITH_SYMBOLS = 0,
+#else
+	PSAMPLE_WITH_SYMBOLS = PSAMPLE_WITH_PROFILE,
+#endif
+#ifdef PSAMPLE_NO_OFF_CPU
+	PSAMPLE_WITH_OFF_CPU = 0,
+#else
+	PSAMPLE_WITH_OFF_CPU = PSAMPLE_WITH_PROFILE,
+#endif
+#ifdef PSAMPLE_NO_CAPTURE
+	PSAMPLE_WITH_CAPTURE = 0,
+#else
+	PSAMPLE_WITH_CAPTURE = PSAMPLE_WITH_PROFILE,
+#endif
+#ifdef PSAMPLE_NO_CONSOLE
+	PSAMPLE_WITH_CONSOLE = 0
+#else
+	PSAMPLE_WITH_CONSOLE = PSAMPLE_WITH_CAPTURE
+#endif
+};
+
+/* Architectures go by their ELF machine numbers. */
+enum psample_machine {
+	PSAMPLE_X86 = 3,
+	PSAMPLE_MIPS = 8,
+	PSAMPLE_ARM = 40,
+	PSAMPLE_X86_64 = 62,
+	PSAMPLE_AARCH64 = 183,
+	PSAMPLE_RISCV = 243
+};
+
+/* The one that we run on, and its 32-bit sibling if the kernel runs both. */
+#if defined(__x86_64__)
+#define PSAMPLE_NATIVE PSAMPLE_X86_64
+#define PSAMPLE_COMPAT PSAMPLE_X86
+#elif defined(__aarch64__)
+#define PSAMPLE_NATIVE PSAMPLE_AARCH64
+#define PSAMPLE_COMPAT PSAMPLE_ARM
+#elif defined(__i386__)
+#define PSAMPLE_NATIVE PSAMPLE_X86
+#elif defined(__arm__)
+#define PSAMPLE_NATIVE PSAMPLE_ARM
+#elif defined(__mips__)
+#define PSAMPLE_NATIVE PSAMPLE_MIPS
+#elif defined(__riscv)
+#define PSAMPLE_NATIVE PSAMPLE_RISCV
+#else
+#define PSAMPLE_NATIVE 0
+#endif
+#ifndef PSAMPLE_COMPAT
+#define PSAMPLE_COMPAT PSAMPLE_NATIVE
+#endif
+
+/* Whether this build carries the code for the constant @machine. */
+#ifdef PSAMPLE_ALL_ARCHITECTURES
+#define PSAMPLE_CARRIES(machine) 1
+#else
+#define PSAMPLE_CARRIES(machine)                                               \
+	((machine) == PSAMPLE_NATIVE ? 1 : (machine) == PSAMPLE_COMPAT)
+#endif
+
+#define PSAMPLE_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
+
+enum {
+	PSAMPLE_MAX_BUILD_ID = 32,
+	PSAMPLE_MAX_DEPTH = 1024
+};
+
+/* What an address in a module means; the capture format fixes the numbers. */
+enum psample_module_kind {
+	PSAMPLE_KIND_ELF,
+	PSAMPLE_KIND_UNREAD,
+	PSAMPLE_KIND_KERNEL,
+	PSAMPLE_KIND_KERNEL_MODULE,
+	PSAMPLE_KIND_ANONYMOUS,
+	PSAMPLE_KIND_LABEL
+};
+
+/* Why the walk of a user stack ended; likewise fixed. */
+enum psample_outcome {
+	PSAMPLE_WHOLE,
+	PSAMPLE_COPY_TOO_SMALL,
+	PSAMPLE_NO_RULE,
+	PSAMPLE_BAD_RETURN,
+	PSAMPLE_UNREADABLE_CODE,
+	PSAMPLE_TOO_DEEP,
+	PSAMPLE_NO_REGISTERS,
+	PSAMPLE_BROKEN_CHAIN,
+	PSAMPLE_NR_OUTCOMES
+};
+
+/* The cause and the remedy, to follow "12% of stacks stop short: ". */
+PSAMPLE_INTERNAL const char *psample_outcome_text(enum psample_outcome outcome);
+
+/* As in gzip; start with a @crc of 0. */
+PSAMPLE_INTERNAL uint32_t psample_crc32(uint32_t crc, const void *data,
+					size_t size);
+
+/* As qsort(), which may allocate. */
+PSAMPLE_INTERNAL void psample_sort(void *items, size_t count, size_t size,
+				   int (*compare)(const void *, const void *));
+
+#endif

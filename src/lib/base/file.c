@@ -1,0 +1,147 @@
+#include "file.h"
+#include "system.h"
+
+PSAMPLE_INTERNAL int psample_cache_init(struct psample_cache *cache,
+					struct psample_memory *memory)
+{
+	memset(cache, 0, sizeof(*cache));
+	/* A small budget spares an eighth of itself. */
+	cache->nr_blocks = PSAMPLE_NR_BLOCKS;
+	while (memory->limit && cache->nr_blocks > 4 &&
+	       cache->nr_blocks > memory->limit / 8 / PSAMPLE_BLOCK_SIZE)
+		cache->nr_blocks /= 2;
+	cache->bytes = (uint8_t *)psample_alloc(
+		memory, (size_t)cache->nr_blocks * PSAMPLE_BLOCK_SIZE);
+	return cache->bytes ? 0 : -ENOMEM;
+}
+
+PSAMPLE_INTERNAL void psample_cache_free(struct psample_cache *cache,
+					 struct psample_memory *memory)
+{
+	psample_free(memory, cache->bytes);
+	cache->bytes = NULL;
+}
+
+PSAMPLE_INTERNAL void psample_file_close(struct psample_file *file)
+{
+	unsigned i;
+
+	for (i = 0; file->cache && i < PSAMPLE_MAX_OPEN_FILES; i++) {
+		if (file->cache->open[i] == file) {
+			file->cache->open[i] = NULL;
+			close(file->fd);
+		}
+	}
+	file->fd = -1;
+}
+
+/* Gives @file the descriptor @fd, at the cost of the one least missed. */
+static void psample_file_hold(struct psample_file *file, int fd)
+{
+	struct psample_file **open = file->cache->open, **spare = open;
+	unsigned i;
+
+	for (i = 1; i < PSAMPLE_MAX_OPEN_FILES && *spare; i++) {
+		if (!open[i] || open[i]->pinned < (*spare)->pinned ||
+		    (open[i]->pinned == (*spare)->pinned &&
+		     open[i]->last_used < (*spare)->last_used))
+			spare = &open[i];
+	}
+	if (*spare)
+		psample_file_close(*spare);
+	*spare = file;
+	file->fd = fd;
+	file->last_used = ++file->cache->clock;
+}
+
+PSAMPLE_INTERNAL void psample_file_wrap(struct psample_file *file,
+					struct psample_cache *cache,
+					const void *image, size_t size)
+{
+	memset(file, 0, sizeof(*file));
+	file->image = (const uint8_t *)image;
+	file->size = size;
+	file->id = ++cache->last_id;
+	file->fd = -1;
+}
+
+PSAMPLE_INTERNAL int psample_file_open(struct psample_file *file,
+				       struct psample_cache *cache,
+				       const char *path)
+{
+	struct stat status;
+	int fd = psample_open_file(path, &status);
+
+	psample_file_wrap(file, cache, NULL, 0);
+	if (fd < 0)
+		return fd;
+	file->cache = cache;
+	file->path = path;
+	file->size = (uint64_t)status.st_size;
+	file->inode = status.st_ino;
+	file->modified = (uint64_t)status.st_mtime;
+	psample_file_hold(file, fd);
+	return 0;
+}
+
+static int psample_file_reopen(struct psample_file *file)
+{
+	struct stat status;
+	int fd = psample_open_file(file->path, &status);
+
+	if (fd < 0)
+		return fd;
+	if (file->inode != status.st_ino ||
+	    file->size != (uint64_t)status.st_size ||
+	    file->modified != (uint64_t)status.st_mtime) {
+		close(fd);
+		return -ESTALE;
+	}
+	psample_file_hold(file, fd);
+	return 0;
+}
+
+/* Returns the number of bytes read. */
+static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
+				  uint8_t *bytes)
+{
+	off_t offset = (off_t)((uint64_t)number * PSAMPLE_BLOCK_SIZE);
+	ssize_t size;
+
+	if (file->fd < 0 && psample_file_reopen(file))
+		return 0;
+	file->last_used = ++file->cache->clock;
+	if (lseek(file->fd, offset, SEEK_SET) != offset)
+		return 0;
+	size = read(file->fd, bytes, PSAMPLE_BLOCK_SIZE);
+	return size < 0 ? 0 : (uint32_t)size;
+}
+
+PSAMPLE_INTERNAL const uint8_t *psample_file_peek(struct psample_file *file,
+						  uint64_t offset, size_t *size)
+{
+	struct psample_cache *cache = file->cache;
+	uint32_t number = (uint32_t)(offset / PSAMPLE_BLOCK_SIZE);
+	uint32_t within = (uint32_t)(offset % PSAMPLE_BLOCK_SIZE), slot;
+	uint8_t *bytes;
+
+	if (offset >= file->size)
+		return NULL;
+	if (!cache) {
+		*size = (size_t)(file->size - offset);
+		return file->image + offset;
+	}
+	slot = (number + file->id * 23) & (cache->nr_blocks - 1);
+	bytes = cache->bytes + (size_t)slot * PSAMPLE_BLOCK_SIZE;
+	if (cache->blocks[slot].file != file->id ||
+	    cache->blocks[slot].number != number) {
+		cache->blocks[slot].file = file->id;
+		cache->blocks[slot].number = number;
+		cache->blocks[slot].size =
+			psample_file_fill(file, number, bytes);
+	}
+	if (within >= cache->blocks[slot].size)
+		return NULL;
+	*size = cache->blocks[slot].size - within;
+	return bytes + within;
+}

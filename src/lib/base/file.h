@@ -1,0 +1,64 @@
+/*
+ * Files, read through a fixed cache and a bounded number of descriptors.
+ * Mapping them would raise SIGBUS when one is truncated.
+ */
+#ifndef PSAMPLE_BASE_FILE_H
+#define PSAMPLE_BASE_FILE_H
+
+#include "memory.h"
+
+enum {
+	PSAMPLE_BLOCK_SIZE = 4096,
+	PSAMPLE_NR_BLOCKS = 64,
+	PSAMPLE_MAX_OPEN_FILES = 64
+};
+
+/* It may not move while it is open. */
+struct psample_file {
+	struct psample_cache *cache; /* NULL for an image */
+	const uint8_t *image;
+	const char *path;
+	uint64_t size, inode, modified;
+	uint32_t id; /* never reused within its cache, and never 0 */
+	uint32_t last_used;
+	int fd;
+	int pinned; /* @path no longer leads here, so keep @fd if possible */
+};
+
+struct psample_cache {
+	uint8_t *bytes;
+	struct {
+		uint32_t file, number, size;
+	} blocks[PSAMPLE_NR_BLOCKS];
+	struct psample_file *open[PSAMPLE_MAX_OPEN_FILES];
+	uint32_t nr_blocks, last_id, clock;
+};
+
+/* Returns 0 or -ENOMEM. */
+PSAMPLE_INTERNAL int psample_cache_init(struct psample_cache *cache,
+					struct psample_memory *memory);
+PSAMPLE_INTERNAL void psample_cache_free(struct psample_cache *cache,
+					 struct psample_memory *memory);
+
+/*
+ * Opens the regular file at @path, which must outlive it: the descriptor may be
+ * closed and opened again, unless the file has changed. Returns 0 or -errno.
+ */
+PSAMPLE_INTERNAL int psample_file_open(struct psample_file *file,
+				       struct psample_cache *cache,
+				       const char *path);
+
+/* Presents bytes in memory as a file. @cache only gives it its ID. */
+PSAMPLE_INTERNAL void psample_file_wrap(struct psample_file *file,
+					struct psample_cache *cache,
+					const void *image, size_t size);
+PSAMPLE_INTERNAL void psample_file_close(struct psample_file *file);
+
+/*
+ * The bytes at @offset, with the number that follow there in *@size; or NULL.
+ * They last until the next read of any file in the cache.
+ */
+PSAMPLE_INTERNAL const uint8_t *
+psample_file_peek(struct psample_file *file, uint64_t offset, size_t *size);
+
+#endif

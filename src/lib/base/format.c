@@ -1,0 +1,191 @@
+#include "format.h"
+
+/* One conversion, as it is laid out. */
+struct psample_field {
+	const char *text;
+	size_t size, width;
+	char sign, pad;
+	int left;
+};
+
+struct psample_text {
+	char *at;
+	size_t room;
+};
+
+PSAMPLE_INTERNAL uint64_t psample_parse(const char **text, unsigned base)
+{
+	const char *at = *text;
+	uint64_t value = 0;
+
+	while (*at == ' ' || *at == '\t')
+		at++;
+	for (;; at++) {
+		unsigned digit = (unsigned)(*at - '0');
+
+		if (digit > 9)
+			digit = (*at | 32) < 'a' ?
+					base :
+					(unsigned)(*at | 32) - 'a' + 10;
+		if (digit >= base)
+			break;
+		value = value * base + digit;
+	}
+	*text = at;
+	return value;
+}
+
+static size_t psample_put_field(psample_put_fn *put, void *context,
+				const struct psample_field *field)
+{
+	size_t used = field->size + !!field->sign;
+
+	if (field->sign && field->pad == '0')
+		put(context, &field->sign, 1);
+	for (; !field->left && used < field->width; used++)
+		put(context, &field->pad, 1);
+	if (field->sign && field->pad != '0')
+		put(context, &field->sign, 1);
+	put(context, field->text, field->size);
+	for (; used < field->width; used++)
+		put(context, " ", 1);
+	return used;
+}
+
+static void psample_field_digits(struct psample_field *field, char *end,
+				 uint64_t value, unsigned base)
+{
+	char *at = end;
+
+	do
+		*--at = "0123456789abcdef"[value % base];
+	while (value /= base);
+	field->text = at;
+	field->size = (size_t)(end - at);
+}
+
+/* Reads the flags, width and precision; returns what follows them. */
+static const char *psample_field_layout(struct psample_field *field,
+					const char *format, va_list *args)
+{
+	int number;
+
+	for (;; format++) {
+		if (*format == '-')
+			field->left = 1;
+		else if (*format == '+')
+			field->sign = '+';
+		else if (*format == '0')
+			field->pad = '0';
+		else
+			break;
+	}
+	number = *format == '*' ? (format++, va_arg(*args, int)) :
+				  (int)psample_parse(&format, 10);
+	field->left |= number < 0;
+	field->width = (size_t)(number < 0 ? -number : number);
+	if (*format == '.')
+		field->size = *++format == '*' ?
+				      (format++, (size_t)va_arg(*args, int)) :
+				      (size_t)psample_parse(&format, 10);
+	return format;
+}
+
+/* Reads the size and the conversion; returns what follows them. */
+static const char *psample_field_value(struct psample_field *field, char *end,
+				       const char *format, va_list *args)
+{
+	unsigned longs = 0;
+	size_t size = 0;
+
+	for (; *format == 'l' || *format == 'z'; format++)
+		longs++;
+	if (*format == 's') {
+		field->text = va_arg(*args, const char *);
+		while (size < field->size && field->text[size])
+			size++;
+		field->size = size;
+	} else if (*format == 'd') {
+		int64_t value = longs > 1 ? va_arg(*args, long long) :
+				longs	  ? va_arg(*args, long) :
+					    va_arg(*args, int);
+
+		if (value < 0)
+			field->sign = '-';
+		psample_field_digits(
+			field, end,
+			value < 0 ? -(uint64_t)value : (uint64_t)value, 10);
+	} else if (*format == 'u' || *format == 'x' || *format == 'o') {
+		psample_field_digits(field, end,
+				     longs > 1 ?
+					     va_arg(*args, unsigned long long) :
+				     longs ? va_arg(*args, unsigned long) :
+					     va_arg(*args, unsigned),
+				     *format == 'u' ? 10 :
+				     *format == 'x' ? 16 :
+						      8);
+	} else {
+		end[-1] = (char)(*format == 'c' ? va_arg(*args, int) : '%');
+		field->text = end - 1;
+		field->size = 1;
+	}
+	return format + !!*format;
+}
+
+PSAMPLE_INTERNAL size_t psample_vformat(psample_put_fn *put, void *context,
+					const char *format, va_list args)
+{
+	size_t length = 0;
+	char digits[24];
+	va_list rest;
+
+	va_copy(rest, args);
+	while (*format) {
+		struct psample_field field = { format, SIZE_MAX, 0, 0, ' ', 0 };
+
+		if (*format == '%') {
+			format =
+				psample_field_layout(&field, format + 1, &rest);
+			format = psample_field_value(
+				&field, digits + sizeof(digits), format, &rest);
+		} else {
+			while (*format && *format != '%')
+				format++;
+			field.size = (size_t)(format - field.text);
+		}
+		length += psample_put_field(put, context, &field);
+	}
+	va_end(rest);
+	return length;
+}
+
+static void psample_put_text(void *context, const char *text, size_t size)
+{
+	struct psample_text *out = (struct psample_text *)context;
+
+	size = PSAMPLE_MIN(size, out->room);
+	memcpy(out->at, text, size);
+	out->at += size;
+	out->room -= size;
+}
+
+PSAMPLE_INTERNAL size_t psample_vsformat(char *text, size_t size,
+					 const char *format, va_list args)
+{
+	struct psample_text out = { text, size - 1 };
+
+	psample_vformat(psample_put_text, &out, format, args);
+	*out.at = '\0';
+	return (size_t)(out.at - text);
+}
+
+PSAMPLE_INTERNAL size_t psample_format(char *text, size_t size,
+				       const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	size = psample_vsformat(text, size, format, args);
+	va_end(args);
+	return size;
+}

@@ -1,0 +1,125 @@
+#include "memory.h"
+
+/* Heads each allocation, and is the unit in which they are measured. */
+struct psample_piece {
+	size_t units; /* this header included */
+	size_t taken;
+};
+
+PSAMPLE_INTERNAL void psample_memory_use_block(struct psample_memory *memory,
+					       void *block, size_t size)
+{
+	size_t unit = sizeof(struct psample_piece);
+	size_t skip = -(uintptr_t)block % unit;
+	size_t units = size > skip ? (size - skip) / unit : 0;
+
+	memory->block = (struct psample_piece *)(void *)((char *)block + skip);
+	memory->first_free = memory->block;
+	memory->block_end = memory->block + units;
+	if (units) {
+		memory->block->units = units;
+		memory->block->taken = 0;
+	}
+}
+
+/* First fit, joining free neighbours on the way. */
+static struct psample_piece *psample_carve(struct psample_memory *memory,
+					   size_t units)
+{
+	struct psample_piece *end = memory->block_end, *piece, *next;
+
+	for (piece = memory->first_free; piece < end; piece += piece->units) {
+		if (piece->taken) {
+			if (piece == memory->first_free)
+				memory->first_free += piece->units;
+			continue;
+		}
+		while ((next = piece + piece->units) < end && !next->taken)
+			piece->units += next->units;
+		if (piece->units > units) {
+			piece[units].units = piece->units - units;
+			piece[units].taken = 0;
+		}
+		if (piece->units >= units)
+			return piece;
+	}
+	return NULL;
+}
+
+PSAMPLE_INTERNAL void *psample_alloc(struct psample_memory *memory, size_t size)
+{
+	struct psample_piece *piece;
+	size_t units = size / sizeof(*piece) + 2;
+
+	if (size > SIZE_MAX / 2)
+		return NULL;
+	size = units * sizeof(*piece);
+	if (memory->limit && memory->used + size > memory->limit)
+		return NULL;
+	if (memory->block)
+		piece = psample_carve(memory, units);
+	else if (memory->allocate)
+		piece = (struct psample_piece *)memory->allocate(
+			memory->context, size);
+	else
+		piece = (struct psample_piece *)calloc(1, size);
+	if (!piece)
+		return NULL;
+	/* calloc() leaves fresh pages untouched, and so not yet resident. */
+	if (memory->block || memory->allocate)
+		memset(piece, 0, size);
+	piece->units = units;
+	piece->taken = 1;
+	memory->used += size;
+	return piece + 1;
+}
+
+PSAMPLE_INTERNAL void psample_free(struct psample_memory *memory, void *pointer)
+{
+	struct psample_piece *piece = (struct psample_piece *)pointer;
+
+	if (!piece)
+		return;
+	piece--;
+	memory->used -= piece->units * sizeof(*piece);
+	piece->taken = 0;
+	if (memory->block)
+		memory->first_free = PSAMPLE_MIN(memory->first_free, piece);
+	else if (!memory->allocate)
+		free(piece);
+	else if (memory->release)
+		memory->release(memory->context, piece);
+}
+
+PSAMPLE_INTERNAL void *psample_array_add(struct psample_memory *memory,
+					 struct psample_array *array,
+					 size_t size, uint32_t count)
+{
+	uint64_t needed = (uint64_t)array->count + count;
+	size_t used = array->count * size;
+	char *items = (char *)array->items;
+
+	if (needed > array->capacity || !items) {
+		uint64_t capacity = needed + needed / 2 + 4;
+
+		if (capacity > UINT32_MAX || capacity * size > SIZE_MAX / 2)
+			return NULL;
+		items = (char *)psample_alloc(memory, (size_t)capacity * size);
+		if (!items)
+			return NULL;
+		if (array->items)
+			memcpy(items, array->items, used);
+		psample_free(memory, array->items);
+		array->items = items;
+		array->capacity = (uint32_t)capacity;
+	}
+	array->count = (uint32_t)needed;
+	return memset(items + used, 0, count * size);
+}
+
+PSAMPLE_INTERNAL void psample_array_free(struct psample_memory *memory,
+					 struct psample_array *array)
+{
+	psample_free(memory, array->items);
+	memset(array, 0, sizeof(*array));
+}

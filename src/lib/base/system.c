@@ -1,0 +1,112 @@
+#include "system.h"
+#include "format.h"
+
+PSAMPLE_INTERNAL uint64_t psample_now(enum psample_clock clock)
+{
+	unsigned long time[2] = { 0, 0 };
+
+#ifdef SYS_clock_gettime32
+	psample_syscall(SYS_clock_gettime32, (long)clock, time);
+#else
+	psample_syscall(SYS_clock_gettime, (long)clock, time);
+#endif
+	return time[0] * PSAMPLE_SECOND + time[1];
+}
+
+PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status)
+{
+	struct stat own;
+	int fd;
+
+	if (!status)
+		status = &own;
+	/* Look first: merely opening a device can have effects. */
+	if (stat(path, status))
+		return -errno;
+	if (!S_ISREG(status->st_mode))
+		return -ENOEXEC;
+	fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | PSAMPLE_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	if (!fstat(fd, status) && S_ISREG(status->st_mode))
+		return fd;
+	close(fd);
+	return -ENOEXEC;
+}
+
+PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
+				       size_t size)
+{
+	int fd = psample_open_file(path, NULL), length;
+
+	text[0] = '\0';
+	if (fd < 0)
+		return fd;
+	length = (int)read(fd, text, size - 1);
+	if (length < 0)
+		length = -errno;
+	else
+		text[length] = '\0';
+	close(fd);
+	return length;
+}
+
+PSAMPLE_INTERNAL long psample_read_number(const char *path, long otherwise)
+{
+	char text[24];
+	const char *at = text;
+
+	if (psample_read_file(path, text, sizeof(text)) <= 0)
+		return otherwise;
+	if (*at != '-')
+		return (long)psample_parse(&at, 10);
+	at++;
+	return -(long)psample_parse(&at, 10);
+}
+
+PSAMPLE_INTERNAL int psample_lines_open(struct psample_lines *lines, int fd)
+{
+	lines->fd = fd;
+	lines->skipping = 0;
+	lines->start = lines->end = 0;
+	return fd < 0 ? fd : 0;
+}
+
+PSAMPLE_INTERNAL char *psample_next_line(struct psample_lines *lines)
+{
+	for (;;) {
+		char *line = lines->text + lines->start;
+		unsigned size = lines->end - lines->start;
+		char *newline = (char *)memchr(line, '\n', size);
+		int skip = lines->skipping;
+		ssize_t got;
+
+		if (newline) {
+			*newline = '\0';
+			lines->start += (unsigned)(newline - line) + 1;
+			lines->skipping = 0;
+			if (skip)
+				continue;
+			return line;
+		}
+		if (skip)
+			size = 0;
+		memmove(lines->text, line, size);
+		lines->start = lines->end = 0;
+		got = read(lines->fd, lines->text + size,
+			   sizeof(lines->text) - 1 - size);
+		if (got <= 0) {
+			/* The last line, or one that fills the buffer. */
+			lines->text[size] = '\0';
+			lines->skipping = 1;
+			return size ? lines->text : NULL;
+		}
+		lines->end = size + (unsigned)got;
+	}
+}
+
+PSAMPLE_INTERNAL void psample_lines_close(struct psample_lines *lines)
+{
+	if (lines->fd >= 0)
+		close(lines->fd);
+}

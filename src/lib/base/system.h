@@ -1,0 +1,59 @@
+/* The system calls that libc hides under -std=c99, and small text files. */
+#ifndef PSAMPLE_BASE_SYSTEM_H
+#define PSAMPLE_BASE_SYSTEM_H
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base.h"
+
+/* libc's syscall(), under a name that cannot clash with its declaration. */
+extern long psample_syscall(long number, ...) __asm__("syscall");
+
+#ifdef O_CLOEXEC
+#define PSAMPLE_CLOEXEC O_CLOEXEC
+#else
+#define PSAMPLE_CLOEXEC 02000000
+#endif
+
+enum psample_clock {
+	PSAMPLE_REALTIME,
+	PSAMPLE_MONOTONIC
+};
+
+#define PSAMPLE_SECOND UINT64_C(1000000000)
+
+/* Nanoseconds. */
+PSAMPLE_INTERNAL uint64_t psample_now(enum psample_clock clock);
+
+/*
+ * Opens a regular file to read, and never a FIFO or a device. Returns the
+ * descriptor or a negative errno; @status may be NULL.
+ */
+PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status);
+
+/* Reads up to @size - 1 bytes and adds a NUL. Returns their number or -errno.
+ */
+PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
+				       size_t size);
+
+/* The decimal number that a file starts with, or @otherwise. */
+PSAMPLE_INTERNAL long psample_read_number(const char *path, long otherwise);
+
+/* Streams a file of any size, a line at a time. */
+struct psample_lines {
+	int fd, skipping;
+	unsigned start, end;
+	char text[4352]; /* a line of /proc/PID/maps, with the longest path */
+};
+
+/* Takes over @fd, which may be a negative errno; returns 0 or that. */
+PSAMPLE_INTERNAL int psample_lines_open(struct psample_lines *lines, int fd);
+
+/* The next line without its newline, cut if it is too long; NULL at the end. */
+PSAMPLE_INTERNAL char *psample_next_line(struct psample_lines *lines);
+PSAMPLE_INTERNAL void psample_lines_close(struct psample_lines *lines);
+
+#endif

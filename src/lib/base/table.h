@@ -1,0 +1,44 @@
+/* A hash table that numbers its items 1, 2, 3... as they are added. */
+#ifndef PSAMPLE_BASE_TABLE_H
+#define PSAMPLE_BASE_TABLE_H
+
+#include "memory.h"
+
+/* An item starts with its key: a multiple of 4 bytes, with no padding. */
+struct psample_table {
+	struct psample_memory *memory;
+	struct psample_array array;
+	uint32_t *slots, nr_slots;
+	uint16_t item_size, key_size;
+};
+
+PSAMPLE_INTERNAL void psample_table_init(struct psample_table *table,
+					 struct psample_memory *memory,
+					 size_t item_size, size_t key_size);
+
+/* The ID of the item with @key, or 0. */
+PSAMPLE_INTERNAL uint32_t psample_table_find(const struct psample_table *table,
+					     const void *key);
+
+/* The same, but adds a missing item, zeroed past its key; 0 means no room. */
+PSAMPLE_INTERNAL uint32_t psample_table_add(struct psample_table *table,
+					    const void *key);
+
+/* NULL for ID 0. The pointer lasts until the table changes. */
+static inline void *psample_table_at(const struct psample_table *table,
+				     uint32_t id)
+{
+	return id ? (char *)table->array.items +
+			       (size_t)(id - 1) * table->item_size :
+		    NULL;
+}
+
+/* The last item takes over @id. */
+PSAMPLE_INTERNAL void psample_table_remove(struct psample_table *table,
+					   uint32_t id);
+
+/* Both leave it empty and usable; the first keeps its memory. */
+PSAMPLE_INTERNAL void psample_table_clear(struct psample_table *table);
+PSAMPLE_INTERNAL void psample_table_free(struct psample_table *table);
+
+#endif

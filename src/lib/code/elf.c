@@ -1,0 +1,289 @@
+#include "elf.h"
+
+enum {
+	PSAMPLE_PT_LOAD = 1,
+	PSAMPLE_PT_DYNAMIC = 2,
+	PSAMPLE_PT_NOTE = 4,
+	PSAMPLE_PT_EH_FRAME = 0x6474e550,
+	PSAMPLE_PT_ARM_EXIDX = 0x70000001,
+	PSAMPLE_PF_EXECUTE = 1,
+	PSAMPLE_SHT_NOTE = 7,
+	PSAMPLE_SHT_NOBITS = 8,
+	PSAMPLE_SHF_COMPRESSED = 0x800,
+	PSAMPLE_NT_BUILD_ID = 3,
+	PSAMPLE_MAX_NOTES = 256,
+	PSAMPLE_MAX_DYNAMIC = 4096,
+	PSAMPLE_CHECKSUM_BYTES = 65536
+};
+
+PSAMPLE_INTERNAL struct psample_cursor
+psample_elf_cursor(struct psample_elf *elf, uint64_t offset, uint64_t size)
+{
+	struct psample_cursor cur = psample_cursor_over(NULL, 0);
+
+	cur.file = &elf->file;
+	cur.big_endian = elf->big_endian;
+	cur.failed = offset > elf->file.size;
+	if (!cur.failed) {
+		cur.at = offset;
+		cur.end = offset + PSAMPLE_MIN(size, elf->file.size - offset);
+	}
+	return cur;
+}
+
+PSAMPLE_INTERNAL struct psample_cursor psample_elf_at(struct psample_elf *elf,
+						      uint64_t address)
+{
+	const struct psample_span *load;
+
+	for (load = elf->loads; load < elf->loads + elf->nr_loads; load++) {
+		uint64_t within = address - load->address;
+
+		if (within < load->size)
+			return psample_elf_cursor(elf, load->offset + within,
+						  load->size - within);
+	}
+	return psample_elf_cursor(elf, UINT64_MAX, 0);
+}
+
+PSAMPLE_INTERNAL const struct psample_span *
+psample_elf_code(const struct psample_elf *elf, uint64_t address)
+{
+	unsigned i;
+
+	for (i = 0; i < elf->nr_loads; i++)
+		if (elf->executable >> i & 1 &&
+		    address - elf->loads[i].address < elf->loads[i].size)
+			return &elf->loads[i];
+	return NULL;
+}
+
+PSAMPLE_INTERNAL const struct psample_span *
+psample_elf_text(const struct psample_elf *elf)
+{
+	unsigned i;
+
+	for (i = 0; i < elf->nr_loads; i++)
+		if (elf->executable >> i & 1)
+			return &elf->loads[i];
+	return NULL;
+}
+
+PSAMPLE_INTERNAL uint64_t psample_elf_address(const struct psample_elf *elf,
+					      uint64_t offset)
+{
+	const struct psample_span *load, *found = psample_elf_text(elf);
+
+	/* Segments can share a page, so the mapping alone cannot choose one. */
+	for (load = elf->loads; load < elf->loads + elf->nr_loads; load++)
+		if (offset - load->offset < load->size)
+			found = load;
+	return found ? offset - found->offset + found->address : offset;
+}
+
+PSAMPLE_INTERNAL int psample_elf_section(struct psample_elf *elf,
+					 uint32_t index,
+					 struct psample_section *section)
+{
+	unsigned word = elf->word, size = 16 + 6 * word;
+	struct psample_cursor cur = psample_elf_cursor(
+		elf, elf->sections + (uint64_t)index * size, size);
+	uint64_t name = psample_get(&cur, 4);
+
+	section->type = (uint32_t)psample_get(&cur, 4);
+	section->flags = psample_get(&cur, word);
+	section->span.address = psample_get(&cur, word);
+	section->span.offset = psample_get(&cur, word);
+	section->span.size = psample_get(&cur, word);
+	section->link = (uint32_t)psample_get(&cur, 4);
+	section->info = (uint32_t)psample_get(&cur, 4);
+	section->align = psample_get(&cur, word);
+	section->entry_size = psample_get(&cur, word);
+	if (cur.failed || index >= elf->nr_sections)
+		return -ENOENT;
+	cur = psample_elf_cursor(elf, elf->section_names + name, UINT64_MAX);
+	psample_get_string(&cur, section->name, sizeof(section->name));
+	return 0;
+}
+
+PSAMPLE_INTERNAL int psample_elf_find_section(struct psample_elf *elf,
+					      const char *name,
+					      struct psample_section *section)
+{
+	uint32_t i;
+
+	for (i = 1; !psample_elf_section(elf, i, section); i++)
+		if (!strcmp(section->name, name))
+			return 0;
+	return -ENOENT;
+}
+
+PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
+					      uint64_t tag)
+{
+	struct psample_cursor cur =
+		psample_elf_cursor(elf, elf->dynamic.offset, elf->dynamic.size);
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_MAX_DYNAMIC; i++) {
+		uint64_t found = psample_get(&cur, elf->word);
+		uint64_t value = psample_get(&cur, elf->word);
+
+		if (!found)
+			break;
+		if (found == tag)
+			return value;
+	}
+	return 0;
+}
+
+PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf)
+{
+	const struct psample_span *text = psample_elf_text(elf);
+	uint64_t at, end;
+	uint32_t crc = 0;
+	size_t run;
+
+	if (!text)
+		return 0;
+	end = text->offset + text->size;
+	at = end - PSAMPLE_MIN(text->size, (uint64_t)PSAMPLE_CHECKSUM_BYTES);
+	for (at = PSAMPLE_MAX(at, 40u + 3u * elf->word); at < end; at += run) {
+		const uint8_t *bytes = psample_file_peek(&elf->file, at, &run);
+
+		if (!bytes)
+			return 0;
+		run = (size_t)PSAMPLE_MIN(run, end - at);
+		crc = psample_crc32(crc, bytes, run);
+	}
+	return crc;
+}
+
+PSAMPLE_INTERNAL uint8_t psample_find_build_id(struct psample_cursor *notes,
+					       uint8_t id[PSAMPLE_MAX_BUILD_ID])
+{
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_MAX_NOTES && psample_more(notes); i++) {
+		uint64_t name_size = psample_get(notes, 4);
+		uint64_t size = psample_get(notes, 4);
+		uint64_t type = psample_get(notes, 4);
+		struct psample_cursor note = *notes;
+		char name[4];
+
+		psample_skip(notes,
+			     (name_size + 3) / 4 * 4 + (size + 3) / 4 * 4);
+		if (type != PSAMPLE_NT_BUILD_ID || name_size != 4)
+			continue;
+		size = PSAMPLE_MIN(size, (uint64_t)PSAMPLE_MAX_BUILD_ID);
+		psample_get_bytes(&note, name, 4);
+		psample_get_bytes(&note, id, (size_t)size);
+		if (!note.failed && !memcmp(name, "GNU", 4))
+			return (uint8_t)size;
+	}
+	return 0;
+}
+
+static void psample_elf_read_notes(struct psample_elf *elf,
+				   const struct psample_span *span)
+{
+	struct psample_cursor notes =
+		psample_elf_cursor(elf, span->offset, span->size);
+
+	if (!elf->build_id_size)
+		elf->build_id_size =
+			psample_find_build_id(&notes, elf->build_id);
+}
+
+static void psample_elf_read_segment(struct psample_elf *elf,
+				     struct psample_cursor *cur)
+{
+	uint64_t type = psample_get(cur, 4);
+	uint64_t flags = elf->word == 8 ? psample_get(cur, 4) : 0;
+	struct psample_span span;
+
+	span.offset = psample_get(cur, elf->word);
+	span.address = psample_get(cur, elf->word);
+	psample_skip(cur, elf->word);
+	span.size = psample_get(cur, elf->word);
+	psample_skip(cur, elf->word);
+	if (elf->word == 4)
+		flags = psample_get(cur, 4);
+	psample_skip(cur, elf->word);
+	if (cur->failed)
+		return;
+	if (type == PSAMPLE_PT_LOAD && elf->nr_loads < PSAMPLE_MAX_LOADS) {
+		if (flags & PSAMPLE_PF_EXECUTE)
+			elf->executable |= (uint8_t)(1 << elf->nr_loads);
+		elf->loads[elf->nr_loads++] = span;
+	} else if (type == PSAMPLE_PT_DYNAMIC) {
+		elf->dynamic = span;
+	} else if (type == PSAMPLE_PT_NOTE) {
+		psample_elf_read_notes(elf, &span);
+	} else if (type == PSAMPLE_PT_EH_FRAME) {
+		elf->eh_frame_hdr = span;
+	} else if (type == PSAMPLE_PT_ARM_EXIDX &&
+		   elf->machine == PSAMPLE_ARM) {
+		elf->exidx = span;
+	}
+}
+
+static void psample_elf_read_sections(struct psample_elf *elf, uint32_t names)
+{
+	struct psample_section section;
+	uint32_t i;
+
+	if (psample_elf_section(elf, names, &section)) {
+		elf->nr_sections = 0;
+		return;
+	}
+	elf->section_names = section.span.offset;
+	for (i = 1; !psample_elf_section(elf, i, &section); i++) {
+		if (section.type == PSAMPLE_SHT_NOBITS ||
+		    section.flags & PSAMPLE_SHF_COMPRESSED)
+			continue;
+		if (section.type == PSAMPLE_SHT_NOTE)
+			psample_elf_read_notes(elf, &section.span);
+		else if (!strcmp(section.name, ".eh_frame"))
+			elf->eh_frame = section.span;
+		else if (!strcmp(section.name, ".debug_frame"))
+			elf->debug_frame = section.span;
+	}
+}
+
+PSAMPLE_INTERNAL int psample_elf_read(struct psample_elf *elf)
+{
+	struct psample_cursor cur;
+	uint64_t segments, nr_segments;
+	uint32_t names;
+	uint8_t ident[16];
+
+	memset(&elf->word, 0,
+	       sizeof(*elf) - offsetof(struct psample_elf, word));
+	cur = psample_elf_cursor(elf, 0, UINT64_MAX);
+	psample_get_bytes(&cur, ident, sizeof(ident));
+	if (memcmp(ident, "\177ELF", 4) || ident[4] < 1 || ident[4] > 2)
+		return -ENOEXEC;
+	elf->word = (uint8_t)(4 * ident[4]);
+	cur.big_endian = elf->big_endian = ident[5] == 2;
+	elf->type = (uint16_t)psample_get(&cur, 2);
+	elf->machine = (uint16_t)psample_get(&cur, 2);
+	psample_skip(&cur, 4);
+	elf->entry = psample_get(&cur, elf->word);
+	segments = psample_get(&cur, elf->word);
+	elf->sections = psample_get(&cur, elf->word);
+	elf->flags = (uint32_t)psample_get(&cur, 4);
+	psample_skip(&cur, 4);
+	nr_segments = psample_get(&cur, 2);
+	psample_skip(&cur, 2);
+	elf->nr_sections = (uint32_t)psample_get(&cur, 2);
+	names = (uint32_t)psample_get(&cur, 2);
+	if (cur.failed)
+		return -ENOEXEC;
+
+	cur.at = segments;
+	while (nr_segments-- && !cur.failed)
+		psample_elf_read_segment(elf, &cur);
+	psample_elf_read_sections(elf, names);
+	return 0;
+}

@@ -1,0 +1,83 @@
+/* The outline of an ELF file of any class, byte order and machine. */
+#ifndef PSAMPLE_CODE_ELF_H
+#define PSAMPLE_CODE_ELF_H
+
+#include "../base/cursor.h"
+
+/* A part of the file and its virtual address. A size of 0 means absent. */
+struct psample_span {
+	uint64_t offset, address, size;
+};
+
+struct psample_section {
+	struct psample_span span;
+	uint64_t flags, align, entry_size;
+	uint32_t type, link, info;
+	char name[32];
+};
+
+enum {
+	PSAMPLE_MAX_LOADS = 8
+};
+
+struct psample_elf {
+	struct psample_file file;
+	uint8_t word; /* bytes in an address: 4 or 8 */
+	uint8_t big_endian;
+	uint8_t nr_loads;
+	uint8_t executable; /* a bit for each of .loads */
+	uint16_t type, machine;
+	uint32_t flags;
+	uint64_t entry;
+	struct psample_span loads[PSAMPLE_MAX_LOADS];
+	struct psample_span dynamic, eh_frame_hdr, exidx;
+	struct psample_span eh_frame, debug_frame; /* from section headers */
+	uint64_t sections, section_names;	   /* file offsets */
+	uint32_t nr_sections;
+	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
+};
+
+/* Fills in the rest from .file, which is open. Returns 0 or -ENOEXEC. */
+PSAMPLE_INTERNAL int psample_elf_read(struct psample_elf *elf);
+
+/* Over those bytes of the file, in its byte order; .at is a file offset. */
+PSAMPLE_INTERNAL struct psample_cursor
+psample_elf_cursor(struct psample_elf *elf, uint64_t offset, uint64_t size);
+
+/* From a virtual address to its segment's end; failed if it is in none. */
+PSAMPLE_INTERNAL struct psample_cursor psample_elf_at(struct psample_elf *elf,
+						      uint64_t address);
+
+/* The executable segment that holds the virtual @address, or NULL. */
+PSAMPLE_INTERNAL const struct psample_span *
+psample_elf_code(const struct psample_elf *elf, uint64_t address);
+
+/* The first executable segment, or NULL. */
+PSAMPLE_INTERNAL const struct psample_span *
+psample_elf_text(const struct psample_elf *elf);
+
+/* The virtual address of the code at a file @offset. */
+PSAMPLE_INTERNAL uint64_t psample_elf_address(const struct psample_elf *elf,
+					      uint64_t offset);
+
+/* Each returns 0, or -ENOENT. */
+PSAMPLE_INTERNAL int psample_elf_section(struct psample_elf *elf,
+					 uint32_t index,
+					 struct psample_section *section);
+PSAMPLE_INTERNAL int psample_elf_find_section(struct psample_elf *elf,
+					      const char *name,
+					      struct psample_section *section);
+
+/* The value of the first dynamic entry with @tag, or 0. */
+PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
+					      uint64_t tag);
+
+/* Tells builds apart where there is no build ID; stripping does not alter it.
+ */
+PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf);
+
+/* Looks through notes for a build ID. Returns its size, or 0. */
+PSAMPLE_INTERNAL uint8_t psample_find_build_id(
+	struct psample_cursor *notes, uint8_t id[PSAMPLE_MAX_BUILD_ID]);
+
+#endif

@@ -1,0 +1,80 @@
+/* The walk of a user stack, from registers and a copy of its top. */
+#ifndef PSAMPLE_UNWIND_WALK_H
+#define PSAMPLE_UNWIND_WALK_H
+
+#include "../code/elf.h"
+
+/* Where a run-time address lies. */
+struct psample_place {
+	struct psample_module
+		*module;	 /* opaque to the walk; NULL if unmapped */
+	struct psample_elf *elf; /* NULL if there is none to be read */
+	const char *path;	 /* also "[vdso]", "[sigpage]", "[anon]" */
+	uint64_t pc;		 /* at run time */
+	uint64_t address;	 /* in the module */
+};
+
+/* A task's executable mappings. */
+struct psample_locator {
+	/* Fills in all of @place, and returns whether @pc is in one. */
+	int (*locate)(void *context, uint64_t pc, struct psample_place *place);
+	void *context;
+};
+
+enum {
+	PSAMPLE_MAX_REGS = 33
+};
+
+/* A thread at one instant. */
+struct psample_snapshot {
+	uint16_t machine; /* an enum psample_machine: the task's own */
+	uint8_t word, big_endian;
+	uint64_t known;			 /* a bit for each of .regs */
+	uint64_t regs[PSAMPLE_MAX_REGS]; /* numbered as perf events do */
+	const uint8_t *stack;		 /* from the stack pointer up */
+	uint32_t stack_size;
+	int cut; /* the copy took all its room, so the stack may go on */
+};
+
+/*
+ * Frames, innermost first. A caller's place is its return address minus one,
+ * after the Thumb or MIPS16 bit was cleared.
+ */
+struct psample_trace {
+	struct psample_place *places;
+	unsigned depth, capacity;
+};
+
+struct psample_unwinder;
+
+/* Takes all the memory that it will need; NULL if there is too little. */
+PSAMPLE_INTERNAL struct psample_unwinder *
+psample_unwinder_new(struct psample_memory *memory);
+PSAMPLE_INTERNAL void psample_unwinder_free(struct psample_unwinder *unwinder,
+					    struct psample_memory *memory);
+
+/* Appends the frames of @snapshot to @trace, its own pc first if known. */
+PSAMPLE_INTERNAL enum psample_outcome
+psample_unwind(struct psample_unwinder *unwinder,
+	       const struct psample_snapshot *snapshot,
+	       const struct psample_locator *locator,
+	       struct psample_trace *trace);
+
+/*
+ * The same from the kernel's frame-pointer @chain, whose first entry is the pc.
+ * It keeps the frames that pass the checks. @snapshot has no stack, but may
+ * know the registers that give a leaf's caller.
+ */
+PSAMPLE_INTERNAL enum psample_outcome
+psample_unwind_chain(struct psample_unwinder *unwinder,
+		     const struct psample_snapshot *snapshot,
+		     const uint64_t *chain, unsigned length,
+		     const struct psample_locator *locator,
+		     struct psample_trace *trace);
+
+/* The start of the function around @address, with no symbols; or 0. */
+PSAMPLE_INTERNAL uint64_t
+psample_function_start(struct psample_unwinder *unwinder,
+		       struct psample_elf *elf, uint64_t address);
+
+#endif

@@ -1,0 +1,176 @@
+"""Runs the test_* functions of one file, and holds what those tests share.
+
+Each test starts in an empty folder of its own, and whatever it started with
+start() is ended after it.
+"""
+
+import functools
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PSAMPLE = os.environ.get("PSAMPLE", str(ROOT / "psample"))
+SANITIZED = bool(os.environ.get("SANITIZE"))
+PYTHON = sys.executable
+
+started = []
+
+
+class Skip(Exception):
+    pass
+
+
+def skip(why):
+    raise Skip(why)
+
+
+def plain_only(test):
+    """Marks a test that the sanitized pass has no reason to repeat."""
+    test.plain_only = True
+    return test
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            skip(f"needs {program}; run 'make deps'")
+
+
+def need_root():
+    if os.geteuid() != 0:
+        skip("needs root")
+
+
+@functools.cache
+def perf_refusal():
+    result = run(PSAMPLE, "stat", "-e", "cpu-clock", "true", status=None)
+    return result.stderr.strip() if result.returncode else None
+
+
+def need_perf_events():
+    if perf_refusal():
+        skip(perf_refusal())
+
+
+def run(*command, status=0, timeout=120, **options):
+    """Runs a command to its end; status=None accepts any exit status."""
+    options.setdefault("stdout", subprocess.PIPE)
+    options.setdefault("stderr", subprocess.PIPE)
+    if options.setdefault("text", True):
+        options.setdefault("errors", "replace")
+    result = subprocess.run([str(word) for word in command], timeout=timeout, **options)
+    assert status in (None, result.returncode), (
+        f"{result.args} exited with {result.returncode}, not {status}:\n{result.stderr}")
+    assert "Sanitizer" not in str(result.stderr), result.stderr
+    return result
+
+
+def start(*command, **options):
+    """Starts a command in the background."""
+    options.setdefault("text", True)
+    process = subprocess.Popen([str(word) for word in command], **options)
+    started.append(process)
+    return process
+
+
+def psample(*arguments, **options):
+    return run(PSAMPLE, *arguments, **options)
+
+
+def record(*arguments, **options):
+    need_perf_events()
+    return psample("record", *arguments, **options)
+
+
+def report(*arguments):
+    """The report as parsed JSON."""
+    return json.loads(psample("report", "--format", "json", *arguments).stdout)
+
+
+def folded(*arguments):
+    """The report as {(comm, outermost, ..., innermost): count}."""
+    stacks = {}
+    for line in psample("report", "--format", "folded", *arguments).stdout.splitlines():
+        stack, count = line.rsplit(" ", 1)
+        frames = tuple(stack.split(";"))
+        stacks[frames] = stacks.get(frames, 0) + int(count)
+    return stacks
+
+
+@functools.cache
+def scratch():
+    """A folder that lasts for the whole file, and that any user can read."""
+    folder = tempfile.TemporaryDirectory(prefix="psample-built-")
+    os.chmod(folder.name, 0o755)
+    return folder
+
+
+@functools.cache
+def workload(name, *flags, compiler="cc"):
+    """Builds tests/workloads/NAME.c, once for each set of flags; returns its path."""
+    need(compiler)
+    folder = Path(tempfile.mkdtemp(dir=scratch().name))
+    folder.chmod(0o755)
+    run(compiler, "-O1", "-g", "-D_GNU_SOURCE", "-pthread", f"-I{ROOT}", "-o", folder / name,
+        ROOT / "tests/workloads" / f"{name}.c", *flags)
+    return folder / name
+
+
+def wait_until(condition, what, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def assert_near(got, want, share, what=""):
+    assert abs(got - want) <= share * want, f"{what} {got} is not within {share:.0%} of {want}"
+
+
+def run_test(label, test):
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="psample-test-") as folder:
+        os.chdir(folder)
+        try:
+            test()
+            print(f"ok {label} ({time.monotonic() - began:.1f} s)")
+        except Skip as why:
+            print(f"SKIP {label}: {why}")
+        except Exception:
+            print(f"FAIL {label}")
+            print("    " + traceback.format_exc().strip().replace("\n", "\n    "))
+        while started:
+            process = started.pop()
+            process.kill()
+            process.wait()
+        os.chdir(ROOT)
+    sys.stdout.flush()
+
+
+def main(path, only=""):
+    sys.path.insert(0, str(Path(path).resolve().parent))
+    sys.path.append(str(ROOT / "tests/board"))
+    for name in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS", "SANITIZE", "T"):
+        os.environ.pop(name, None)
+    spec = importlib.util.spec_from_file_location(Path(path).stem, Path(path).resolve())
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    for name, test in list(vars(module).items()):
+        if name.startswith("test_") and only in name:
+            if not (SANITIZED and hasattr(test, "plain_only")):
+                run_test(f"{path}: {name}", test)
+
+
+if __name__ == "__main__":
+    # The tests import this file by name; share one copy with them.
+    import harness
+    harness.main(*sys.argv[1:])

@@ -1,0 +1,45 @@
+# Tests, linters, strict builds and fuzzers.
+.PHONY: test lint format strict fuzz
+
+UNIT_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard tests/unit/*.c))
+
+$(OUT)/parts.a: $(filter-out $(OUT)/cli.o,$(OBJECTS))
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+# cli.c comes last, with main() renamed, for the tests that need its help.
+$(OUT)/table.o: cli.c
+	$(CC) $(DESK_FLAGS) $(CFLAGS) -Dmain=cli_main -MMD -MP -c -o $@ $<
+
+$(UNIT_TESTS): %: %.o $(OUT)/table.o $(OUT)/parts.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
+
+test: all $(UNIT_TESTS) ## run every test that this machine can (T=PATTERN: some)
+	@PSAMPLE=$(abspath $(PROGRAM)) UNIT_DIR=$(OUT)/tests/unit \
+		SANITIZE=$(SANITIZE) tests/run '$(T)'
+
+FILES = $(shell find cli.c src tests examples boards .ci -type f ! -name '*.pyc')
+C_FILES = $(filter %.c %.h %.cc,$(FILES))
+SCRIPTS = $(shell grep -lE '^.!/.*(/| )(ba)?sh$$' $(FILES))
+
+format: ## lay out the C files (FILES=...: some)
+	clang-format -i $(C_FILES)
+
+lint: ## run clang-format, clang-tidy, shellcheck and flake8 (FILES=...: some)
+	$(if $(C_FILES),clang-format --dry-run -Werror $(C_FILES))
+	$(if $(SCRIPTS),shellcheck -x $(SCRIPTS))
+	$(if $(filter %.py,$(FILES)),flake8 --max-line-length 100 $(filter %.py,$(FILES)))
+	echo $(filter %.c,$(FILES)) | xargs -r -n 4 -P "$$(nproc)" sh -c \
+		'clang-tidy --quiet "$$@" -- $(DESK_FLAGS) -I. -w \
+		-fno-caret-diagnostics' tidy
+
+STRICT_FLAGS := -Werror -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
+	-Wmissing-prototypes -Wwrite-strings -Wundef -Wvla -fsyntax-only
+
+strict: ## check the source with gcc and clang, strict warnings as errors
+	gcc $(DESK_FLAGS) $(STRICT_FLAGS) $(DESK_SOURCES)
+	clang $(DESK_FLAGS) $(STRICT_FLAGS) $(DESK_SOURCES)
+	clang $(BASE_FLAGS) -DBUILD_BOARD $(STRICT_FLAGS) $(BOARD_SOURCES)
+	clang $(BASE_FLAGS) -DBUILD_MINI $(STRICT_FLAGS) $(MINI_SOURCES)
+
+-include $(UNIT_TESTS:=.d) $(OUT)/table.d
