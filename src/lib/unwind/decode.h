@@ -1,0 +1,40 @@
+/*
+ * Unwinding by reading the instructions. Addresses are the module's virtual
+ * ones; in a return address, bit 0 marks Thumb or MIPS16e code.
+ */
+#ifndef PSAMPLE_UNWIND_DECODE_H
+#define PSAMPLE_UNWIND_DECODE_H
+
+#include "../code/elf.h"
+#include "rule.h"
+
+/* Scratch space; it needs no setting up. */
+struct psample_decoder {
+	struct psample_elf *elf;
+};
+
+/*
+ * The rule at @address: a return address with its mode bit if @returned, or
+ * else an interrupted instruction, whose mode is worked out unless bit 0 is
+ * set. Only then can the rule name a register other than the stack pointer and
+ * the two frame registers. Returns whether there is a rule.
+ */
+PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
+					 struct psample_elf *elf,
+					 uint64_t address, int returned,
+					 struct psample_rule *rule);
+
+/* Whether the return @address follows a call, on any architecture. */
+PSAMPLE_INTERNAL int psample_follows_call(struct psample_decoder *decoder,
+					  struct psample_elf *elf,
+					  uint64_t address);
+
+/*
+ * The start of the function around @address, without a mode bit; or 0.
+ * @address has no mode bit either, and may lie inside an instruction.
+ */
+PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
+					       struct psample_elf *elf,
+					       uint64_t address);
+
+#endif

@@ -1,0 +1,42 @@
+/* What every method of unwinding yields: how to get from a frame to its caller.
+ */
+#ifndef PSAMPLE_UNWIND_RULE_H
+#define PSAMPLE_UNWIND_RULE_H
+
+#include "../base/base.h"
+
+/* The caller's registers that a rule recovers, besides its stack pointer. */
+enum psample_role {
+	PSAMPLE_RETURN, /* the return address */
+	PSAMPLE_FRAME,	/* r11, s8, x29, s0 on RISC-V, rbp or ebp */
+	PSAMPLE_FRAME2, /* r7 for Thumb, s1 for MIPS16e; free elsewhere */
+	PSAMPLE_NR_ROLES
+};
+
+enum psample_where {
+	PSAMPLE_LOST,	     /* nobody knows */
+	PSAMPLE_IN_REGISTER, /* in .reg, which is itself if it was left alone */
+	PSAMPLE_AT_CFA,	     /* in memory at the CFA plus .offset */
+	PSAMPLE_AT_REGISTER  /* in memory at .reg plus .offset */
+};
+
+/* Registers go by their DWARF numbers, and mean their values in this frame. */
+struct psample_saved {
+	int32_t offset;
+	uint8_t where, reg;
+};
+
+enum {
+	PSAMPLE_RULE_OUTERMOST = 1, /* there is no caller */
+	PSAMPLE_RULE_SIGNAL = 2,  /* the caller was interrupted, not calling */
+	PSAMPLE_RULE_INDIRECT = 4 /* the CFA is in memory at .base + .offset */
+};
+
+/* The CFA, which is the caller's stack pointer, is .base plus .offset. */
+struct psample_rule {
+	int32_t offset;
+	uint8_t base, flags;
+	struct psample_saved saved[PSAMPLE_NR_ROLES];
+};
+
+#endif
