@@ -1946,6 +1946,248 @@ PSAMPLE_INTERNAL int psample_elf_read(struct psample_elf *elf)
 	return 0;
 }
 
+/* ---- src/lib/profile/armor.c ---- */
+
+/* ---- src/lib/profile/armor.h ---- */
+/*
+ * Console armor: turns a capture's bytes into short printable lines that
+ * survive a noisy serial console. docs/console-format.md specifies them.
+ */
+#ifndef PSAMPLE_PROFILE_ARMOR_H
+#define PSAMPLE_PROFILE_ARMOR_H
+
+
+enum {
+	PSAMPLE_ARMOR_LINE = 80,	  /* the longest, with its newline */
+	PSAMPLE_ARMOR_PAYLOAD = 48,	  /* capture bytes in a line */
+	PSAMPLE_ARMOR_GROUP = 128,	  /* most data lines in a group */
+	PSAMPLE_ARMOR_REPAIRS = 12,	  /* most repair lines after it */
+	PSAMPLE_ARMOR_NUMBERS = 10000000, /* where line numbers wrap */
+
+	PSAMPLE_ARMOR_MARK = '#',
+	PSAMPLE_ARMOR_DATA = ':',
+	PSAMPLE_ARMOR_REPAIR = 'a', /* and the letters after it */
+	PSAMPLE_ARMOR_END = '.'
+};
+
+/* Base 85, without the characters that mail, HTML and editors rewrite. */
+#define PSAMPLE_ARMOR_DIGITS                                                   \
+	"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"       \
+	"!$%()*+,-./:;?@[]^_{|}~"
+
+/* GF(256), in which repair lines are weighted sums of data lines. */
+struct psample_field {
+	uint8_t log[256];
+	uint8_t exp[2 * 255];
+};
+
+struct psample_armor {
+	struct psample_field field;
+	uint8_t payload[PSAMPLE_ARMOR_PAYLOAD];
+	uint8_t repairs[PSAMPLE_ARMOR_REPAIRS][PSAMPLE_ARMOR_PAYLOAD];
+	uint64_t total; /* bytes taken */
+	uint32_t id;
+	uint32_t number;      /* of the last data line */
+	uint32_t filled;      /* bytes in @payload */
+	uint32_t group_bytes; /* those included */
+	uint32_t next_repair;
+	uint32_t ends_due;
+	int closing; /* the group takes no more */
+};
+
+PSAMPLE_INTERNAL void psample_field_init(struct psample_field *field);
+
+/* Adds @size bytes, times @factor and divided by @divisor (not 0), to @sum. */
+PSAMPLE_INTERNAL void psample_field_add(const struct psample_field *field,
+					uint8_t *sum, const uint8_t *bytes,
+					size_t size, uint8_t factor,
+					uint8_t divisor);
+
+/*
+ * What a group's data line is divided by in a repair line, both counted from
+ * 0. These make a Cauchy matrix, so any N repair lines restore any N others.
+ */
+PSAMPLE_INTERNAL uint8_t psample_armor_divisor(uint32_t repair, uint32_t line);
+
+/* @capture_id tells captures in one log apart: take it from a fine clock. */
+PSAMPLE_INTERNAL void psample_armor_init(struct psample_armor *armor,
+					 uint32_t capture_id);
+
+/* Returns how many bytes it took, which is 0 while lines are due. */
+PSAMPLE_INTERNAL size_t psample_armor_put(struct psample_armor *armor,
+					  const uint8_t *data, size_t size);
+
+/*
+ * Makes the partial line and the repair lines due. That costs four lines or
+ * more, unless nothing was put since the last call. @last ends the capture.
+ */
+PSAMPLE_INTERNAL void psample_armor_flush(struct psample_armor *armor,
+					  int last);
+
+/* Returns the length of the next due line, newline included, or 0. */
+PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
+					   char line[PSAMPLE_ARMOR_LINE]);
+
+#endif
+
+/* One more than the longest burst that is promised to do no harm. */
+enum {
+	PSAMPLE_ARMOR_SPARES = 4
+};
+
+PSAMPLE_INTERNAL void psample_field_init(struct psample_field *field)
+{
+	unsigned power = 1;
+
+	field->log[0] = 0;
+	for (unsigned i = 0; i < 255; i++) {
+		field->log[power] = (uint8_t)i;
+		field->exp[i] = field->exp[i + 255] = (uint8_t)power;
+		power = power << 1 ^ (power & 0x80 ? 0x11d : 0);
+	}
+}
+
+PSAMPLE_INTERNAL void psample_field_add(const struct psample_field *field,
+					uint8_t *sum, const uint8_t *bytes,
+					size_t size, uint8_t factor,
+					uint8_t divisor)
+{
+	unsigned scale =
+		(field->log[factor] + 255u - field->log[divisor]) % 255;
+
+	for (size_t i = 0; factor && i < size; i++)
+		if (bytes[i])
+			sum[i] ^= field->exp[field->log[bytes[i]] + scale];
+}
+
+PSAMPLE_INTERNAL uint8_t psample_armor_divisor(uint32_t repair, uint32_t line)
+{
+	return (uint8_t)((PSAMPLE_ARMOR_GROUP + repair) ^ line);
+}
+
+PSAMPLE_INTERNAL void psample_armor_init(struct psample_armor *armor,
+					 uint32_t capture_id)
+{
+	memset(armor, 0, sizeof(*armor));
+	psample_field_init(&armor->field);
+	armor->id = (capture_id ^ capture_id >> 16) & 0xffff;
+}
+
+PSAMPLE_INTERNAL size_t psample_armor_put(struct psample_armor *armor,
+					  const uint8_t *data, size_t size)
+{
+	size_t room = PSAMPLE_ARMOR_PAYLOAD - armor->filled;
+
+	if (armor->closing)
+		return 0;
+	if (size > room)
+		size = room;
+	memcpy(armor->payload + armor->filled, data, size);
+	armor->filled += (uint32_t)size;
+	armor->group_bytes += (uint32_t)size;
+	armor->total += size;
+	armor->closing = armor->group_bytes ==
+			 PSAMPLE_ARMOR_GROUP * PSAMPLE_ARMOR_PAYLOAD;
+	return size;
+}
+
+PSAMPLE_INTERNAL void psample_armor_flush(struct psample_armor *armor, int last)
+{
+	armor->closing = armor->group_bytes > 0;
+	if (last)
+		armor->ends_due = PSAMPLE_ARMOR_SPARES;
+}
+
+static char *psample_armor_word(char *text, uint32_t word)
+{
+	for (int i = 4; i >= 0; i--, word /= 85)
+		text[i] = PSAMPLE_ARMOR_DIGITS[word % 85];
+	return text + 5;
+}
+
+static size_t psample_armor_format(const struct psample_armor *armor,
+				   char *line, uint32_t kind,
+				   const uint8_t *payload)
+{
+	char *text = line;
+	uint32_t scale = 1;
+
+	*text++ = PSAMPLE_ARMOR_MARK;
+	while (scale * 10 <= armor->number)
+		scale *= 10;
+	for (; scale; scale /= 10)
+		*text++ = (char)('0' + armor->number / scale % 10);
+	*text++ = (char)kind;
+	text = psample_armor_word(text, armor->id | armor->group_bytes << 16);
+	for (int i = 0; i < PSAMPLE_ARMOR_PAYLOAD; i += 4) {
+		uint32_t word = 0;
+
+		for (int byte = 3; byte >= 0; byte--)
+			word = word << 8 | payload[i + byte];
+		text = psample_armor_word(text, word);
+	}
+	text = psample_armor_word(text, psample_crc32(0, line,
+						      (size_t)(text - line)));
+	*text++ = '\n';
+	return (size_t)(text - line);
+}
+
+static size_t psample_armor_data(struct psample_armor *armor, char *line)
+{
+	uint32_t index = (armor->group_bytes - 1) / PSAMPLE_ARMOR_PAYLOAD;
+
+	memset(armor->payload + armor->filled, 0,
+	       PSAMPLE_ARMOR_PAYLOAD - armor->filled);
+	for (uint32_t i = 0; i < PSAMPLE_ARMOR_REPAIRS; i++)
+		psample_field_add(&armor->field, armor->repairs[i],
+				  armor->payload, PSAMPLE_ARMOR_PAYLOAD, 1,
+				  psample_armor_divisor(i, index));
+	armor->filled = 0;
+	armor->number = (armor->number + 1) % PSAMPLE_ARMOR_NUMBERS;
+	return psample_armor_format(armor, line, PSAMPLE_ARMOR_DATA,
+				    armor->payload);
+}
+
+static size_t psample_armor_repair(struct psample_armor *armor, char *line)
+{
+	uint32_t lines = (armor->group_bytes - 1) / PSAMPLE_ARMOR_PAYLOAD + 1;
+	/* Enough for a group of any size to outlast 2% of random loss. */
+	uint32_t count = PSAMPLE_ARMOR_SPARES + (lines + 11) / 16;
+	uint32_t index = armor->next_repair++;
+	size_t length = psample_armor_format(armor, line,
+					     PSAMPLE_ARMOR_REPAIR + index,
+					     armor->repairs[index]);
+
+	if (armor->next_repair == count) {
+		memset(armor->repairs, 0, sizeof(armor->repairs));
+		armor->next_repair = armor->group_bytes = 0;
+		armor->closing = 0;
+	}
+	return length;
+}
+
+static size_t psample_armor_end(struct psample_armor *armor, char *line)
+{
+	uint64_t total = armor->total;
+
+	for (int i = 0; i < PSAMPLE_ARMOR_PAYLOAD; i++, total >>= 8)
+		armor->payload[i] = (uint8_t)total;
+	armor->ends_due--;
+	return psample_armor_format(armor, line, PSAMPLE_ARMOR_END,
+				    armor->payload);
+}
+
+PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
+					   char line[PSAMPLE_ARMOR_LINE])
+{
+	if (armor->filled == PSAMPLE_ARMOR_PAYLOAD ||
+	    (armor->filled && armor->closing))
+		return psample_armor_data(armor, line);
+	if (armor->closing)
+		return psample_armor_repair(armor, line);
+	return armor->ends_due ? psample_armor_end(armor, line) : 0;
+}
+
 #undef PSAMPLE_BASE_H
 #undef PSAMPLE_INTERNAL
 #undef PSAMPLE_COUNT
@@ -1965,4 +2207,6 @@ PSAMPLE_INTERNAL int psample_elf_read(struct psample_elf *elf)
 #undef PSAMPLE_BASE_FILE_H
 #undef PSAMPLE_BASE_CURSOR_H
 #undef PSAMPLE_CODE_ELF_H
+#undef PSAMPLE_PROFILE_ARMOR_H
+#undef PSAMPLE_ARMOR_DIGITS
 #endif
