@@ -1593,6 +1593,8 @@ struct psample_section {
 };
 
 enum {
+	PSAMPLE_SHF_ALLOC = 2,
+	PSAMPLE_SHF_EXECUTE = 4,
 	PSAMPLE_MAX_LOADS = 8
 };
 
@@ -1611,6 +1613,8 @@ struct psample_elf {
 	uint64_t sections, section_names;	   /* file offsets */
 	uint32_t nr_sections;
 	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
+	/* A relocatable file's user may give each section's address here. */
+	const uint64_t *placement;
 };
 
 /* Fills in the rest from .file, which is open. Returns 0 or -ENOEXEC. */
@@ -1648,8 +1652,7 @@ PSAMPLE_INTERNAL int psample_elf_find_section(struct psample_elf *elf,
 PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
 					      uint64_t tag);
 
-/* Tells builds apart where there is no build ID; stripping does not alter it.
- */
+/* Tells builds apart where there is no build ID, and survives stripping. */
 PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf);
 
 /* Looks through notes for a build ID. Returns its size, or 0. */
@@ -1759,6 +1762,8 @@ PSAMPLE_INTERNAL int psample_elf_section(struct psample_elf *elf,
 	section->entry_size = psample_get(&cur, word);
 	if (cur.failed || index >= elf->nr_sections)
 		return -ENOENT;
+	if (elf->placement)
+		section->span.address = elf->placement[index];
 	cur = psample_elf_cursor(elf, elf->section_names + name, UINT64_MAX);
 	psample_get_string(&cur, section->name, sizeof(section->name));
 	return 0;
@@ -1943,6 +1948,1172 @@ PSAMPLE_INTERNAL int psample_elf_read(struct psample_elf *elf)
 	while (nr_segments-- && !cur.failed)
 		psample_elf_read_segment(elf, &cur);
 	psample_elf_read_sections(elf, names);
+	return 0;
+}
+
+/* ---- src/lib/code/lookup.c ---- */
+
+/* ---- src/lib/code/lookup.h ---- */
+/* What the readers of symbols share. */
+#ifndef PSAMPLE_CODE_LOOKUP_H
+#define PSAMPLE_CODE_LOOKUP_H
+
+
+/* ---- src/lib/code/symbols.h ---- */
+/*
+ * Names for addresses. Symbol tables can be larger than the memory budget, so
+ * each is streamed once past a sorted batch of addresses.
+ */
+#ifndef PSAMPLE_CODE_SYMBOLS_H
+#define PSAMPLE_CODE_SYMBOLS_H
+
+
+struct psample_lookup {
+	const uint64_t *addresses; /* ascending */
+	uint32_t count;
+	struct psample_memory *memory; /* for scratch, freed before returning */
+	/*
+	 * Says that addresses[@index] lies in that function. The last call for
+	 * an address holds; one that no symbol covers gets none.
+	 */
+	void (*found)(void *context, uint32_t index, uint64_t start,
+		      uint64_t size, const char *name);
+	void *context;
+};
+
+/*
+ * The kernel itself, or one of its modules. A module's size includes data that
+ * may lie elsewhere, so where parts overlap, the one that starts last is meant.
+ */
+struct psample_kernel_part {
+	const char *name;    /* NULL for the kernel itself */
+	uint64_t base, size; /* the kernel's: _stext, and 0 */
+};
+
+/* Each returns 0 or a negative errno. */
+
+/* ELF virtual addresses, from .symtab, .dynsym and the PLT. */
+PSAMPLE_INTERNAL int psample_symbols_find(struct psample_elf *elf,
+					  const struct psample_lookup *lookup);
+
+/* Run-time addresses, from /proc/kallsyms. */
+PSAMPLE_INTERNAL int psample_kallsyms_find(const struct psample_lookup *lookup);
+
+/* Run-time addresses, from /tmp/perf-@pid.map if root or @uid owns it. */
+PSAMPLE_INTERNAL int psample_jit_find(uint32_t pid, uint32_t uid,
+				      const struct psample_lookup *lookup);
+
+/*
+ * Lists the kernel and then its modules, cheaply. Returns -EPERM if addresses
+ * are hidden; without kallsyms it lists a base of 0, and returns -ENOENT.
+ */
+PSAMPLE_INTERNAL int psample_kernel_parts(
+	void (*found)(void *context, const struct psample_kernel_part *part),
+	void *context);
+
+/* The build ID of the module @name, or else the kernel's; returns its size. */
+PSAMPLE_INTERNAL uint8_t
+psample_kernel_build_id(const char *name, uint8_t id[PSAMPLE_MAX_BUILD_ID]);
+
+#endif
+
+enum {
+	PSAMPLE_MAX_NAME = 2048, /* with its NUL; longer names are cut */
+	/*
+	 * Real functions hardly overlap. Past this many for each address, the
+	 * rest of a table is ignored, or it could take quadratic time.
+	 */
+	PSAMPLE_MAX_OVERLAP = 4096
+};
+
+enum psample_binding {
+	PSAMPLE_LOCAL,
+	PSAMPLE_GLOBAL,
+	PSAMPLE_WEAK
+};
+
+/* The index of the first address from @address up; the count if none. */
+PSAMPLE_INTERNAL uint32_t
+psample_lookup_index(const struct psample_lookup *lookup, uint64_t address);
+
+/*
+ * Of several names for one function, the highest rank is the one that people
+ * know. Mapping symbols and the assembler's own labels are no names: 0.
+ */
+PSAMPLE_INTERNAL uint32_t psample_name_rank(const char *name,
+					    enum psample_binding binding);
+
+#endif
+
+PSAMPLE_INTERNAL uint32_t
+psample_lookup_index(const struct psample_lookup *lookup, uint64_t address)
+{
+	uint32_t low = 0, high = lookup->count;
+
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (lookup->addresses[middle] < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/*
+ * In order: what stripping leaves, so that board and desk agree; read before
+ * __read; strchr before the weak index; open before open64. The sum of the
+ * letters settles the rest, since tables differ in their order.
+ */
+PSAMPLE_INTERNAL uint32_t psample_name_rank(const char *name,
+					    enum psample_binding binding)
+{
+	uint32_t underscores = 0, length, sum = 0;
+
+	if (!name[0] || (name[0] == '.' && name[1] == 'L') ||
+	    (name[0] == '$' && strchr("adtx", name[1])))
+		return 0;
+	while (underscores < 3 && name[underscores] == '_')
+		underscores++;
+	for (length = 0; name[length] && length < 255; length++)
+		sum += (uint8_t)name[length];
+	return ~((uint32_t)(binding == PSAMPLE_LOCAL) << 27 |
+		 underscores << 25 | (uint32_t)(binding == PSAMPLE_WEAK) << 24 |
+		 length << 16 | sum);
+}
+
+/* ---- src/lib/code/plt.c ---- */
+/*
+ * Linkers differ in the size, order and section of their stubs, so none of that
+ * is assumed. A stub's instructions tell which GOT slot it jumps through, and
+ * that slot's relocation tells where to.
+ */
+
+/* ---- src/lib/code/plt.h ---- */
+/* The stubs through which code calls other modules, and ifuncs. */
+#ifndef PSAMPLE_CODE_PLT_H
+#define PSAMPLE_CODE_PLT_H
+
+
+struct psample_stub {
+	uint64_t start, size;
+	uint32_t symbol;   /* its target's index in .dynsym; if that is 0, */
+	uint64_t resolver; /* the address of the ifunc that picks a target */
+};
+
+/* The addresses that hold every stub; all of them without section headers. */
+PSAMPLE_INTERNAL struct psample_span psample_plt_span(struct psample_elf *elf);
+
+/* Returns whether @address lies in a stub. */
+PSAMPLE_INTERNAL int psample_plt_find(struct psample_elf *elf, uint64_t address,
+				      struct psample_stub *stub);
+
+#endif
+
+enum {
+	PSAMPLE_SHT_RELA = 4,
+	PSAMPLE_SHT_REL = 9,
+	PSAMPLE_DT_PLTRELSZ = 2,
+	PSAMPLE_DT_PLTGOT = 3,
+	PSAMPLE_DT_RELA = 7,
+	PSAMPLE_DT_PLTREL = 20,
+	PSAMPLE_DT_JMPREL = 23,
+	PSAMPLE_LONGEST_STUB = 24
+};
+
+static uint32_t psample_stub_word(struct psample_cursor *code)
+{
+	return (uint32_t)psample_get(code, 4);
+}
+
+static uint64_t psample_stub_extend(uint64_t value, unsigned bits)
+{
+	uint64_t sign = (uint64_t)1 << (bits - 1);
+
+	return ((value & (2 * sign - 1)) ^ sign) - sign;
+}
+
+/*
+ * Each of these reads a stub that starts at @pc, leaves @code at its end, and
+ * returns its slot; or returns 0.
+ */
+
+static uint64_t psample_stub_x86(struct psample_elf *elf,
+				 struct psample_cursor *code, uint64_t pc)
+{
+	uint64_t start = code->at, slot, opcode, mode;
+	int wide = (psample_stub_word(code) | 0x01000000) == 0xfb1e0ff3;
+
+	if (!wide) /* no endbr */
+		code->at = start;
+	opcode = psample_get(code, 1);
+	if (opcode == 0x41 && psample_get(code, 1) == 0xbb) { /* mov $n,%r11d */
+		psample_skip(code, 4);
+		opcode = psample_get(code, 1);
+	}
+	if (opcode == 0xf2) /* bnd */
+		opcode = psample_get(code, 1);
+	mode = psample_get(code, 1);
+	slot = (uint64_t)psample_get_signed(code, 4);
+	if (opcode != 0xff || (mode != 0x25 && mode != 0xa3) || pc % 8)
+		return 0;
+	if (mode == 0xa3) /* jmp *n(%ebx) */
+		slot += psample_elf_dynamic(elf, PSAMPLE_DT_PLTGOT);
+	else if (elf->machine == PSAMPLE_X86_64) /* jmp *n(%rip) */
+		slot += pc + code->at - start;
+	opcode = psample_get(code, 1);
+	code->at =
+		start + (wide || (opcode != 0x66 && opcode != 0x90) ? 16 : 8);
+	return slot;
+}
+
+static uint64_t psample_stub_arm(struct psample_cursor *code, uint64_t pc)
+{
+	uint32_t word = psample_stub_word(code), slot = (uint32_t)pc + 8;
+	unsigned i;
+
+	if ((word & 0xffff) == 0x4778) { /* bx pc, for callers in Thumb */
+		word = psample_stub_word(code);
+		slot += 4;
+	}
+	if (word == 0xe59fc004) { /* ldr ip, 1f; add ip, ip, pc; ldr pc, [ip] */
+		if (psample_get(code, 8) != UINT64_C(0xe59cf000e08cc00f))
+			return 0;
+		return slot + 4 + psample_stub_word(code);
+	}
+	/* add ip, pc, #n; up to two of add ip, ip, #n; ldr pc, [ip, #n]! */
+	for (i = 0; i < 3 && word >> 12 == (i ? 0xe28cc : 0xe28fc); i++) {
+		uint32_t byte = word & 255, turn = word >> 7 & 30;
+
+		slot += byte >> turn | byte << (-turn & 31);
+		word = psample_stub_word(code);
+	}
+	return i && word >> 12 == 0xe5bcf ? slot + (word & 0xfff) : 0;
+}
+
+static uint64_t psample_stub_aarch64(struct psample_cursor *code, uint64_t pc)
+{
+	uint32_t page = psample_stub_word(code), load, jump;
+
+	if (page == 0xd503245f) { /* bti c */
+		page = psample_stub_word(code);
+		pc += 4;
+	}
+	load = psample_stub_word(code);
+	psample_skip(code, 4);
+	jump = psample_stub_word(code);
+	if ((jump | 0x40) == 0xd50321df) /* autia1716 or autib1716 */
+		jump = psample_stub_word(code);
+	/* adrp x16, n; ldr x17, [x16, #n]; add x16, x16, #n; br x17 */
+	if ((page & 0x9f00001f) != 0x90000010 ||
+	    (load & 0xffc003ff) != 0xf9400211 || jump != 0xd61f0220)
+		return 0;
+	page = (page >> 3 & 0x1ffffc) | (page >> 29 & 3);
+	return (((pc >> 12) + psample_stub_extend(page, 21)) << 12) +
+	       (load >> 10 & 0xfff) * 8;
+}
+
+static uint64_t psample_stub_riscv(struct psample_cursor *code, uint64_t pc)
+{
+	uint32_t high = psample_stub_word(code), load = psample_stub_word(code);
+
+	psample_skip(code, 8);
+	/* auipc t3, n; lw or ld t3, n(t3); jalr t1, t3; nop */
+	if ((high & 0xfff) != 0xe17 || (load & 0xfefff) != 0xe2e03)
+		return 0;
+	return pc + psample_stub_extend(high & 0xfffff000, 32) +
+	       psample_stub_extend(load >> 20, 12);
+}
+
+static uint64_t psample_stub_mips(struct psample_cursor *code)
+{
+	uint32_t high = psample_stub_word(code), load = psample_stub_word(code);
+	uint32_t last;
+
+	psample_skip(code, 4);
+	last = psample_stub_word(code);
+	/* MIPS16: lw v0, 1f; lw v1, (v0); four more; 1: the slot */
+	if (high == (code->big_endian ? 0xb2039a60 : 0x9a60b203))
+		return last;
+	/* lui t7, n; lw t9, n(t7); a jump and its delay slot */
+	if (high >> 16 != 0x3c0f || load >> 16 != 0x8df9)
+		return 0;
+	return (high << 16) + psample_stub_extend(load, 16);
+}
+
+static uint64_t psample_stub_slot(struct psample_elf *elf,
+				  struct psample_cursor *code, uint64_t pc)
+{
+	unsigned machine = elf->machine;
+
+	if (PSAMPLE_CARRIES(PSAMPLE_X86) &&
+	    (machine == PSAMPLE_X86 || machine == PSAMPLE_X86_64))
+		return psample_stub_x86(elf, code, pc);
+	if (PSAMPLE_CARRIES(PSAMPLE_ARM) && machine == PSAMPLE_ARM)
+		return psample_stub_arm(code, pc);
+	if (PSAMPLE_CARRIES(PSAMPLE_AARCH64) && machine == PSAMPLE_AARCH64)
+		return psample_stub_aarch64(code, pc);
+	if (PSAMPLE_CARRIES(PSAMPLE_RISCV) && machine == PSAMPLE_RISCV)
+		return psample_stub_riscv(code, pc);
+	if (PSAMPLE_CARRIES(PSAMPLE_MIPS) && machine == PSAMPLE_MIPS)
+		return psample_stub_mips(code);
+	return 0;
+}
+
+/* From the end, since the many relative relocations come first. */
+static int psample_stub_search(struct psample_elf *elf,
+			       struct psample_cursor table, int addends,
+			       uint64_t slot, struct psample_stub *stub)
+{
+	unsigned word = elf->word, size = (addends ? 3 : 2) * word;
+	uint64_t first = table.at, next = table.end;
+
+	while (next - first >= size && !table.failed) {
+		table.at = next -= size;
+		if (psample_get(&table, word) != slot)
+			continue;
+		stub->symbol = (uint32_t)(psample_get(&table, word) >>
+					  (word == 8 ? 32 : 8));
+		if (!addends)
+			table = psample_elf_at(elf, slot);
+		stub->resolver = psample_get(&table, word);
+		return 1;
+	}
+	return 0;
+}
+
+static int psample_stub_target(struct psample_elf *elf, uint64_t slot,
+			       struct psample_stub *stub)
+{
+	struct psample_section section;
+	struct psample_cursor table;
+	uint32_t i = elf->nr_sections;
+
+	if (!i) {
+		table = psample_elf_at(
+			elf, psample_elf_dynamic(elf, PSAMPLE_DT_JMPREL));
+		table = psample_elf_cursor(
+			elf, table.at,
+			psample_elf_dynamic(elf, PSAMPLE_DT_PLTRELSZ));
+		return psample_stub_search(
+			elf, table,
+			psample_elf_dynamic(elf, PSAMPLE_DT_PLTREL) ==
+				PSAMPLE_DT_RELA,
+			slot, stub);
+	}
+	while (!psample_elf_section(elf, --i, &section)) {
+		if (!(section.flags & PSAMPLE_SHF_ALLOC) ||
+		    (section.type != PSAMPLE_SHT_RELA &&
+		     section.type != PSAMPLE_SHT_REL))
+			continue;
+		table = psample_elf_cursor(elf, section.span.offset,
+					   section.span.size);
+		if (psample_stub_search(elf, table,
+					section.type == PSAMPLE_SHT_RELA, slot,
+					stub))
+			return 1;
+	}
+	return 0;
+}
+
+PSAMPLE_INTERNAL struct psample_span psample_plt_span(struct psample_elf *elf)
+{
+	struct psample_span all = { 0, 0, elf->nr_sections ? 0 : UINT64_MAX };
+	struct psample_section section;
+	uint32_t i;
+
+	for (i = 1; !psample_elf_section(elf, i, &section); i++) {
+		if (strncmp(section.name, ".plt", 4) &&
+		    strcmp(section.name, ".iplt"))
+			continue;
+		if (!all.size)
+			all.address = section.span.address;
+		all.size =
+			section.span.address + section.span.size - all.address;
+	}
+	return all;
+}
+
+PSAMPLE_INTERNAL int psample_plt_find(struct psample_elf *elf, uint64_t address,
+				      struct psample_stub *stub)
+{
+	unsigned back;
+
+	/* The farthest start first, so that optional prefixes count. */
+	for (back = PSAMPLE_LONGEST_STUB; back; back -= 4) {
+		uint64_t pc = (address & ~(uint64_t)3) + 4 - back, slot;
+		struct psample_cursor code = psample_elf_at(elf, pc);
+		uint64_t offset = code.at;
+
+		/* Only MIPS stores its instructions as it does its data. */
+		code.big_endian &= elf->machine == PSAMPLE_MIPS;
+		slot = psample_stub_slot(elf, &code, pc);
+		stub->start = pc;
+		stub->size = code.at - offset;
+		if (slot && !code.failed && address - pc < stub->size)
+			return psample_stub_target(
+				elf, elf->word == 4 ? (uint32_t)slot : slot,
+				stub);
+	}
+	return 0;
+}
+
+/* ---- src/lib/code/symbols.c ---- */
+/* Names from an ELF file's symbol tables. */
+
+enum {
+	PSAMPLE_SHT_SYMTAB = 2,
+	PSAMPLE_SHT_DYNSYM = 11,
+	PSAMPLE_DT_HASH = 4,
+	PSAMPLE_DT_STRTAB = 5,
+	PSAMPLE_DT_SYMTAB = 6,
+	PSAMPLE_DT_GNU_HASH = 0x6ffffef5,
+	PSAMPLE_STT_NOTYPE = 0,
+	PSAMPLE_STT_OBJECT = 1,
+	PSAMPLE_STT_FUNC = 2,
+	PSAMPLE_STT_IFUNC = 10
+};
+
+struct psample_symtab {
+	struct psample_cursor entries;
+	uint64_t strings; /* a file offset */
+};
+
+struct psample_symbol {
+	uint64_t start, name; /* the latter a file offset */
+	uint32_t size;
+	uint32_t rank; /* 0 if it names nothing */
+	uint16_t section;
+	uint8_t type, binding;
+};
+
+/* What is known of an address, and of the gap between it and the one below. */
+struct psample_match {
+	struct psample_symbol around; /* the innermost whose size covers it */
+	struct psample_symbol last;   /* the highest in the gap */
+	uint64_t first;		      /* the lowest start in the gap, or 0 */
+};
+
+struct psample_search {
+	struct psample_elf *elf;
+	const struct psample_lookup *lookup;
+	struct psample_match *matches; /* one more than there are addresses */
+	struct psample_symtab dynsym;
+	uint64_t overlaps_left;
+	int has_locals; /* so no function is missing from the tables */
+	char *name;	/* of PSAMPLE_MAX_NAME bytes */
+};
+
+static unsigned psample_symbol_size(const struct psample_elf *elf)
+{
+	return 8 + 2u * elf->word;
+}
+
+/* Leaves off the version that .symtab may append, and room for "@plt". */
+static char *psample_symbol_name(struct psample_search *search, uint64_t offset)
+{
+	struct psample_cursor cur =
+		psample_elf_cursor(search->elf, offset, UINT64_MAX);
+	char *version;
+
+	psample_get_string(&cur, search->name, PSAMPLE_MAX_NAME - 4);
+	version = strchr(search->name, '@');
+	if (version)
+		*version = '\0';
+	return search->name;
+}
+
+static uint32_t psample_symbol_rank(struct psample_search *search,
+				    const struct psample_symbol *symbol)
+{
+	return psample_name_rank(psample_symbol_name(search, symbol->name),
+				 symbol->binding > PSAMPLE_WEAK ?
+					 PSAMPLE_GLOBAL :
+					 (enum psample_binding)symbol->binding);
+}
+
+/* Returns whether it is code or data that this file defines. */
+static int psample_symbol_read(struct psample_elf *elf,
+			       struct psample_symtab *table,
+			       struct psample_symbol *symbol)
+{
+	struct psample_cursor *cur = &table->entries;
+	unsigned info;
+
+	symbol->name = table->strings + psample_get(cur, 4);
+	if (elf->word == 4) {
+		symbol->start = psample_get(cur, 4);
+		symbol->size = (uint32_t)psample_get(cur, 4);
+	}
+	info = (unsigned)psample_get(cur, 4);
+	if (elf->word == 8) {
+		symbol->start = psample_get(cur, 8);
+		symbol->size = (uint32_t)psample_get(cur, 8);
+	}
+	symbol->section = (uint16_t)(elf->big_endian ? info : info >> 16);
+	info = (uint8_t)(elf->big_endian ? info >> 24 : info);
+	symbol->binding = (uint8_t)(info >> 4);
+	symbol->type = info & 15;
+	symbol->rank = 0;
+	if (symbol->type == PSAMPLE_STT_IFUNC)
+		symbol->type = PSAMPLE_STT_FUNC;
+	if (elf->machine == PSAMPLE_ARM || elf->machine == PSAMPLE_MIPS)
+		symbol->start &= ~(uint64_t)1;
+	if (elf->placement && symbol->section < elf->nr_sections)
+		symbol->start += elf->placement[symbol->section];
+	return !cur->failed && symbol->section && symbol->section < 0xff00 &&
+	       symbol->type <= PSAMPLE_STT_FUNC;
+}
+
+/* Offers a symbol to the addresses that it covers, from the @index-th up. */
+static void psample_search_cover(struct psample_search *search,
+				 struct psample_symbol *symbol, uint32_t index)
+{
+	const struct psample_lookup *lookup = search->lookup;
+
+	for (; index < lookup->count && search->overlaps_left &&
+	       lookup->addresses[index] - symbol->start < symbol->size;
+	     index++) {
+		struct psample_symbol *best = &search->matches[index].around;
+
+		search->overlaps_left--;
+		if (!symbol->rank)
+			symbol->rank = psample_symbol_rank(search, symbol);
+		if (symbol->rank && (symbol->start == best->start ?
+					     symbol->rank > best->rank :
+					     symbol->start > best->start))
+			*best = *symbol;
+	}
+}
+
+/* Notes a symbol in its gap, where it bounds those that have no size. */
+static void psample_search_bound(struct psample_search *search,
+				 struct psample_symbol *symbol,
+				 struct psample_match *match)
+{
+	int lowest = !match->first || symbol->start < match->first;
+	struct psample_symbol *last = &match->last;
+
+	if (!lowest && symbol->start < last->start)
+		return;
+	if (!symbol->size && symbol->type != PSAMPLE_STT_OBJECT) {
+		symbol->rank = psample_symbol_rank(search, symbol);
+		if (!symbol->rank)
+			return;
+		/* A mere label, such as _ftext, yields to a function. */
+		symbol->rank >>= symbol->type != PSAMPLE_STT_FUNC;
+	}
+	if (lowest)
+		match->first = symbol->start;
+	if (symbol->start > last->start ||
+	    (symbol->start == last->start && !last->size &&
+	     (symbol->size || symbol->rank > last->rank)))
+		*last = *symbol;
+}
+
+static void psample_search_table(struct psample_search *search,
+				 struct psample_symtab table)
+{
+	struct psample_symbol symbol;
+
+	while (psample_more(&table.entries)) {
+		uint32_t index;
+
+		if (!psample_symbol_read(search->elf, &table, &symbol))
+			continue;
+		search->has_locals |= symbol.type == PSAMPLE_STT_FUNC &&
+				      symbol.binding == PSAMPLE_LOCAL;
+		index = psample_lookup_index(search->lookup, symbol.start);
+		if (symbol.type != PSAMPLE_STT_OBJECT)
+			psample_search_cover(search, &symbol, index);
+		psample_search_bound(search, &symbol, &search->matches[index]);
+	}
+}
+
+static struct psample_cursor psample_dynamic_at(struct psample_elf *elf,
+						uint64_t tag)
+{
+	uint64_t address = psample_elf_dynamic(elf, tag);
+
+	return psample_elf_at(elf, address ? address : UINT64_MAX);
+}
+
+/* Without section headers, only a hash table tells how many there are. */
+static uint64_t psample_dynsym_count(struct psample_elf *elf)
+{
+	struct psample_cursor hash = psample_dynamic_at(elf, PSAMPLE_DT_HASH);
+	uint64_t buckets, unhashed, last = 0;
+
+	if (psample_get(&hash, 4))
+		return psample_get(&hash, 4);
+	hash = psample_dynamic_at(elf, PSAMPLE_DT_GNU_HASH);
+	buckets = psample_get(&hash, 4);
+	unhashed = psample_get(&hash, 4);
+	psample_skip(&hash, psample_get(&hash, 4) * elf->word + 4);
+	while (buckets-- && !hash.failed) {
+		uint64_t chain = psample_get(&hash, 4);
+
+		last = PSAMPLE_MAX(last, chain);
+	}
+	if (last < unhashed)
+		return unhashed;
+	psample_skip(&hash, (last - unhashed) * 4);
+	while (!hash.failed && !(psample_get(&hash, 4) & 1))
+		last++;
+	return last + 1;
+}
+
+/* The first table of that type; empty if there is none. */
+static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
+						 uint32_t type)
+{
+	struct psample_section section, strings;
+	uint64_t offset = 0, size = 0;
+	struct psample_symtab table;
+	uint32_t i;
+
+	table.strings = 0;
+	for (i = 1; !size && !psample_elf_section(elf, i, &section); i++) {
+		if (section.type != type ||
+		    psample_elf_section(elf, section.link, &strings))
+			continue;
+		offset = section.span.offset;
+		size = section.span.size;
+		table.strings = strings.span.offset;
+	}
+	if (!elf->nr_sections && type == PSAMPLE_SHT_DYNSYM) {
+		offset = psample_dynamic_at(elf, PSAMPLE_DT_SYMTAB).at;
+		size = psample_dynsym_count(elf) * psample_symbol_size(elf);
+		table.strings = psample_dynamic_at(elf, PSAMPLE_DT_STRTAB).at;
+	}
+	table.entries = psample_elf_cursor(elf, offset, size);
+	return table;
+}
+
+/* Fills in @matches, which are zero, for the addresses of @lookup. */
+static void psample_search_run(struct psample_search *search,
+			       const struct psample_lookup *lookup,
+			       struct psample_match *matches)
+{
+	search->lookup = lookup;
+	search->matches = matches;
+	search->overlaps_left = (uint64_t)lookup->count * PSAMPLE_MAX_OVERLAP;
+	psample_search_table(search, psample_symtab_find(search->elf,
+							 PSAMPLE_SHT_SYMTAB));
+	psample_search_table(search, search->dynsym);
+}
+
+/* Where the name of a stub's target lies in the file, or 0. */
+static uint64_t psample_stub_name(struct psample_search search,
+				  struct psample_stub *stub)
+{
+	struct psample_lookup lookup = *search.lookup;
+	struct psample_match matches[2];
+
+	if (stub->symbol) {
+		struct psample_cursor *entry = &search.dynsym.entries;
+		uint64_t name;
+
+		/* Imports may lie past those that the hash table counts. */
+		entry->end = entry->at ? search.elf->file.size : 0;
+		psample_skip(entry, (uint64_t)stub->symbol *
+					    psample_symbol_size(search.elf));
+		name = psample_get(entry, 4);
+		return name ? search.dynsym.strings + name : 0;
+	}
+	lookup.addresses = &stub->resolver;
+	lookup.count = 1;
+	memset(matches, 0, sizeof(matches));
+	psample_search_run(&search, &lookup, matches);
+	return matches[0].around.name;
+}
+
+/*
+ * A symbol with no size reaches to the next one, or to its section's end. Where
+ * local symbols were stripped, that could take in any number of functions.
+ */
+static int psample_symbol_stretch(struct psample_search *search,
+				  struct psample_symbol *symbol, uint32_t index)
+{
+	const struct psample_lookup *lookup = search->lookup;
+	uint64_t address = lookup->addresses[index], end;
+	struct psample_section section;
+
+	if (symbol->size || !symbol->rank || !search->has_locals ||
+	    psample_elf_section(search->elf, symbol->section, &section) ||
+	    !(section.flags & PSAMPLE_SHF_EXECUTE))
+		return 0;
+	end = section.span.address + section.span.size;
+	while (index++ < lookup->count) {
+		if (search->matches[index].first) {
+			end = PSAMPLE_MIN(end, search->matches[index].first);
+			break;
+		}
+	}
+	symbol->size = (uint32_t)(end - symbol->start);
+	return address < end && address - symbol->start < symbol->size;
+}
+
+static void psample_search_report(struct psample_search *search)
+{
+	const struct psample_lookup *lookup = search->lookup;
+	struct psample_span stubs = psample_plt_span(search->elf);
+	struct psample_symbol below, symbol;
+	struct psample_stub stub;
+	uint32_t i;
+
+	memset(&below, 0, sizeof(below));
+	for (i = 0; i < lookup->count; i++) {
+		const struct psample_match *match = &search->matches[i];
+		uint64_t address = lookup->addresses[i], target;
+
+		if (match->last.section)
+			below = match->last;
+		symbol = match->around;
+		if (!symbol.rank && address - stubs.address < stubs.size &&
+		    psample_plt_find(search->elf, address, &stub)) {
+			target = psample_stub_name(*search, &stub);
+			if (!target)
+				continue;
+			memcpy(strchr(psample_symbol_name(search, target), 0),
+			       "@plt", 5);
+			lookup->found(lookup->context, i, stub.start, stub.size,
+				      search->name);
+			continue;
+		}
+		if (!symbol.rank) {
+			symbol = below;
+			if (!psample_symbol_stretch(search, &symbol, i))
+				continue;
+		}
+		lookup->found(lookup->context, i, symbol.start, symbol.size,
+			      psample_symbol_name(search, symbol.name));
+	}
+}
+
+PSAMPLE_INTERNAL int psample_symbols_find(struct psample_elf *elf,
+					  const struct psample_lookup *lookup)
+{
+	size_t size =
+		((size_t)lookup->count + 1) * sizeof(struct psample_match);
+	struct psample_search search;
+	struct psample_match *matches = (struct psample_match *)psample_alloc(
+		lookup->memory, size + PSAMPLE_MAX_NAME);
+
+	if (!matches)
+		return -ENOMEM;
+	search.elf = elf;
+	search.name = (char *)matches + size;
+	search.has_locals = 0;
+	search.dynsym = psample_symtab_find(elf, PSAMPLE_SHT_DYNSYM);
+	psample_search_run(&search, lookup, matches);
+	psample_search_report(&search);
+	psample_free(lookup->memory, matches);
+	return 0;
+}
+
+/* ---- src/lib/code/kallsyms.c ---- */
+/*
+ * The kernel's names. /proc/kallsyms lists the kernel's own symbols in order,
+ * then each module's in no order, and gives no sizes.
+ */
+
+enum {
+	/* Nothing marks the end of a module's last function. */
+	PSAMPLE_LONGEST_MODULE_FUNCTION = 32768
+};
+
+struct psample_kallsym {
+	uint64_t start;
+	char *name;
+	uint32_t rank; /* 0 if it only ends the function before it */
+	int in_module;
+};
+
+/* The symbols above one address, and up to the next. */
+struct psample_kallsyms_gap {
+	struct psample_kallsym last;
+	uint64_t first;
+};
+
+struct psample_kallsyms {
+	const struct psample_lookup *lookup;
+	struct psample_kallsyms_gap *gaps; /* one more than the addresses */
+	struct psample_kallsyms_gap *open; /* its last name is still in .name */
+	int error;
+	char name[512];
+};
+
+/* Reads "ADDRESS TYPE NAME", and perhaps a tab and "[MODULE]". */
+static int psample_kallsym_parse(char *line, struct psample_kallsym *symbol)
+{
+	const char *at = line;
+	char *tab;
+
+	symbol->start = psample_parse(&at, 16);
+	if (at[0] != ' ' || !at[1] || at[2] != ' ')
+		return 0;
+	symbol->name = line + (at - line) + 3;
+	symbol->rank = (at[1] | 32) == 't' || (at[1] | 32) == 'w';
+	tab = strchr(symbol->name, '\t');
+	symbol->in_module = tab != NULL;
+	if (tab)
+		*tab = '\0';
+	return 1;
+}
+
+/* The linker's marks, such as __sched_text_start, share functions' addresses.
+ */
+static uint32_t psample_kallsym_rank(const char *name)
+{
+	const char *text = name[0] == '_' ? strstr(name, "text") : NULL;
+	int mark = text && (text - name <= 2 || text[-1] == '_') &&
+		   (!text[4] || !strcmp(text + 4, "_start") ||
+		    !strcmp(text + 4, "_end"));
+
+	return psample_name_rank(name, mark ? PSAMPLE_LOCAL : PSAMPLE_GLOBAL);
+}
+
+/* Most names are soon outdone, so one is copied only when its gap is left. */
+static void psample_kallsyms_settle(struct psample_kallsyms *search)
+{
+	struct psample_kallsym *last;
+	size_t size;
+
+	if (!search->open)
+		return;
+	last = &search->open->last;
+	size = strlen(search->name) + 1;
+	search->open = NULL;
+	psample_free(search->lookup->memory, last->name);
+	last->name = (char *)psample_alloc(search->lookup->memory, size);
+	if (last->name)
+		memcpy(last->name, search->name, size);
+	else
+		search->error = -ENOMEM;
+}
+
+static void psample_kallsyms_offer(struct psample_kallsyms *search,
+				   const struct psample_kallsym *symbol)
+{
+	struct psample_kallsyms_gap *gap = &search->gaps[psample_lookup_index(
+		search->lookup, symbol->start)];
+	size_t length = strlen(symbol->name);
+
+	if (!gap->first || symbol->start < gap->first)
+		gap->first = symbol->start;
+	if (symbol->start < gap->last.start ||
+	    (symbol->start == gap->last.start &&
+	     symbol->rank <= gap->last.rank))
+		return;
+	if (gap != search->open)
+		psample_kallsyms_settle(search);
+	search->open = gap;
+	gap->last.start = symbol->start;
+	gap->last.rank = symbol->rank;
+	gap->last.in_module = symbol->in_module;
+	length = PSAMPLE_MIN(length, sizeof(search->name) - 1);
+	memcpy(search->name, symbol->name, length);
+	search->name[length] = '\0';
+}
+
+/* Returns whether it stopped early, with every address in the kernel's text. */
+static int psample_kallsyms_scan(struct psample_kallsyms *search,
+				 const char *path)
+{
+	const struct psample_lookup *lookup = search->lookup;
+	int in_text = 0, done = 0;
+	struct psample_kallsym symbol;
+	struct psample_lines lines;
+	char *line;
+
+	search->error =
+		psample_lines_open(&lines, psample_open_file(path, NULL));
+	while (!search->error && !done && (line = psample_next_line(&lines))) {
+		if (!psample_kallsym_parse(line, &symbol))
+			continue;
+		if (!strcmp(symbol.name, "_stext")) {
+			search->error = symbol.start ? 0 : -EPERM;
+			in_text = lookup->addresses[0] >= symbol.start;
+		}
+		done = in_text &&
+		       symbol.start > lookup->addresses[lookup->count - 1];
+		if (!strcmp(symbol.name, "_etext") ||
+		    !strcmp(symbol.name, "_einittext")) {
+			in_text = 0;
+			symbol.rank = 0;
+		} else if (symbol.rank) {
+			symbol.rank = psample_kallsym_rank(symbol.name);
+			if (!symbol.rank)
+				continue;
+		}
+		psample_kallsyms_offer(search, &symbol);
+	}
+	psample_lines_close(&lines);
+	return done;
+}
+
+/* Reads "NAME SIZE USERS DEPENDENTS STATE 0xADDRESS". */
+static void psample_modules_list(
+	const char *path,
+	void (*found)(void *context, const struct psample_kernel_part *part),
+	void *context)
+{
+	struct psample_kernel_part part;
+	struct psample_lines lines;
+	char *line;
+
+	if (psample_lines_open(&lines, psample_open_file(path, NULL)))
+		return;
+	while ((line = psample_next_line(&lines))) {
+		const char *base = strstr(line, " 0x"), *size;
+		char *blank = strchr(line, ' ');
+
+		if (!base)
+			continue;
+		size = blank;
+		base += 3;
+		part.name = line;
+		part.size = psample_parse(&size, 10);
+		part.base = psample_parse(&base, 16);
+		*blank = '\0';
+		if (part.base)
+			found(context, &part);
+	}
+	psample_lines_close(&lines);
+}
+
+/* A module's first functions may be unlisted; they are not the last one's. */
+static void psample_kallsyms_fence(void *search,
+				   const struct psample_kernel_part *part)
+{
+	char nothing[] = "";
+	struct psample_kallsym fence = { part->base, nothing, 0, 1 };
+
+	psample_kallsyms_offer((struct psample_kallsyms *)search, &fence);
+}
+
+static void psample_kallsyms_report(const struct psample_kallsyms *search)
+{
+	const struct psample_lookup *lookup = search->lookup;
+	const struct psample_kallsym *below = &search->gaps[0].last;
+	uint32_t i, above = 0;
+
+	for (i = 0; i < lookup->count; i++) {
+		uint64_t size;
+
+		if (search->gaps[i].first)
+			below = &search->gaps[i].last;
+		while (above <= i ||
+		       (above < lookup->count && !search->gaps[above].first))
+			above++;
+		size = search->gaps[above].first - below->start;
+		if (below->in_module || !search->gaps[above].first)
+			size = PSAMPLE_MIN(
+				size,
+				(uint64_t)PSAMPLE_LONGEST_MODULE_FUNCTION);
+		if (below->rank && lookup->addresses[i] - below->start < size)
+			lookup->found(lookup->context, i, below->start, size,
+				      below->name);
+	}
+}
+
+static int psample_kallsyms_search(const char *kallsyms, const char *modules,
+				   const struct psample_lookup *lookup)
+{
+	struct psample_kallsyms search;
+	uint32_t i;
+
+	if (!lookup->count)
+		return 0;
+	search.lookup = lookup;
+	search.open = NULL;
+	search.gaps = (struct psample_kallsyms_gap *)psample_alloc(
+		lookup->memory,
+		((size_t)lookup->count + 1) * sizeof(*search.gaps));
+	if (!search.gaps)
+		return -ENOMEM;
+	if (!psample_kallsyms_scan(&search, kallsyms))
+		psample_modules_list(modules, psample_kallsyms_fence, &search);
+	psample_kallsyms_settle(&search);
+	if (!search.error)
+		psample_kallsyms_report(&search);
+	for (i = 0; i <= lookup->count; i++)
+		psample_free(lookup->memory, search.gaps[i].last.name);
+	psample_free(lookup->memory, search.gaps);
+	return search.error;
+}
+
+PSAMPLE_INTERNAL int psample_kallsyms_find(const struct psample_lookup *lookup)
+{
+	return psample_kallsyms_search("/proc/kallsyms", "/proc/modules",
+				       lookup);
+}
+
+static int psample_kernel_base(const char *path, uint64_t *base)
+{
+	struct psample_kallsym symbol;
+	struct psample_lines lines;
+	int error = -ENOENT;
+	char *line;
+
+	if (psample_lines_open(&lines, psample_open_file(path, NULL)))
+		return error;
+	while (error == -ENOENT && (line = psample_next_line(&lines))) {
+		if (psample_kallsym_parse(line, &symbol) &&
+		    !strcmp(symbol.name, "_stext")) {
+			*base = symbol.start;
+			error = symbol.start ? 0 : -EPERM;
+		}
+	}
+	psample_lines_close(&lines);
+	return error;
+}
+
+PSAMPLE_INTERNAL int psample_kernel_parts(
+	void (*found)(void *context, const struct psample_kernel_part *part),
+	void *context)
+{
+	struct psample_kernel_part kernel = { NULL, 0, 0 };
+	int error = psample_kernel_base("/proc/kallsyms", &kernel.base);
+
+	if (error == -EPERM)
+		return error;
+	found(context, &kernel);
+	psample_modules_list("/proc/modules", found, context);
+	return error;
+}
+
+PSAMPLE_INTERNAL uint8_t
+psample_kernel_build_id(const char *name, uint8_t id[PSAMPLE_MAX_BUILD_ID])
+{
+	struct psample_cursor cur;
+	char path[128], notes[1024];
+	int size;
+
+	if (name)
+		psample_format(path, sizeof(path),
+			       "/sys/module/%s/notes/.note.gnu.build-id", name);
+	size = psample_read_file(name ? path : "/sys/kernel/notes", notes,
+				 sizeof(notes));
+	cur = psample_cursor_over(notes, size < 0 ? 0 : (size_t)size);
+	cur.big_endian = PSAMPLE_BIG_ENDIAN;
+	return psample_find_build_id(&cur, id);
+}
+
+/* ---- src/lib/code/jit.c ---- */
+/* The names that a JIT compiler lists in /tmp, where anybody can write. */
+
+enum {
+	PSAMPLE_AT_FDCWD = -100,
+	PSAMPLE_MAX_JIT_MAP = 256 << 20
+};
+
+/* The number that @pid goes by in its own container. */
+static uint32_t psample_inner_pid(uint32_t pid, struct psample_lines *lines)
+{
+	const char *line;
+	char path[32];
+
+	psample_format(path, sizeof(path), "/proc/%u/status", pid);
+	if (psample_lines_open(lines, psample_open_file(path, NULL)))
+		return pid;
+	while ((line = psample_next_line(lines))) {
+		if (strncmp(line, "NSpid:\t", 7))
+			continue;
+		line = strrchr(line, '\t');
+		pid = (uint32_t)psample_parse(&line, 10);
+	}
+	psample_lines_close(lines);
+	return pid;
+}
+
+/* Whether @fd was reached through no symbolic link in @path's last part. */
+static int psample_opened_directly(int fd, const char *path)
+{
+	const char *name = strrchr(path, '/');
+	long length = (long)strlen(name), size;
+	char link[32], real[1024];
+
+	psample_format(link, sizeof(link), "/proc/self/fd/%d", fd);
+	size = psample_syscall(SYS_readlinkat, (long)PSAMPLE_AT_FDCWD, link,
+			       real, sizeof(real));
+	return size >= length &&
+	       !memcmp(real + size - length, name, (size_t)length);
+}
+
+static int psample_jit_open(const char *path, uint32_t uid)
+{
+	struct stat status;
+	int fd = psample_open_file(path, &status), error;
+
+	if (fd < 0)
+		return fd;
+	if ((status.st_uid && status.st_uid != uid) || status.st_nlink != 1 ||
+	    !psample_opened_directly(fd, path))
+		error = -EPERM;
+	else if (status.st_size > PSAMPLE_MAX_JIT_MAP)
+		error = -EFBIG;
+	else
+		return fd;
+	close(fd);
+	return error;
+}
+
+static uint64_t psample_jit_number(const char **text)
+{
+	uint64_t number = psample_parse(text, 16);
+
+	if (number || **text != 'x')
+		return number;
+	++*text;
+	return psample_parse(text, 16);
+}
+
+/* Reads "START SIZE NAME". Memory is reused, so later lines hold. */
+static void psample_jit_scan(struct psample_lines *lines,
+			     const struct psample_lookup *lookup)
+{
+	uint64_t overlaps_left = (uint64_t)lookup->count * PSAMPLE_MAX_OVERLAP;
+	const char *line;
+
+	while ((line = psample_next_line(lines))) {
+		uint64_t start = psample_jit_number(&line);
+		uint64_t size = psample_jit_number(&line);
+		uint32_t i = psample_lookup_index(lookup, start);
+
+		if (line[0] != ' ' || !line[1])
+			continue;
+		for (; i < lookup->count && lookup->addresses[i] - start < size;
+		     i++) {
+			if (!overlaps_left--)
+				return;
+			lookup->found(lookup->context, i, start, size,
+				      line + 1);
+		}
+	}
+}
+
+PSAMPLE_INTERNAL int psample_jit_find(uint32_t pid, uint32_t uid,
+				      const struct psample_lookup *lookup)
+{
+	struct psample_lines lines;
+	char path[64];
+	int fd;
+
+	psample_format(path, sizeof(path), "/proc/%u/root/tmp/perf-%u.map", pid,
+		       psample_inner_pid(pid, &lines));
+	fd = psample_jit_open(path, uid);
+	if (fd < 0) {
+		/* The process may be gone, and its view of /tmp with it. */
+		psample_format(path, sizeof(path), "/tmp/perf-%u.map", pid);
+		fd = psample_jit_open(path, uid);
+	}
+	if (psample_lines_open(&lines, fd))
+		return fd;
+	psample_jit_scan(&lines, lookup);
+	psample_lines_close(&lines);
 	return 0;
 }
 
@@ -2207,6 +3378,9 @@ PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
 #undef PSAMPLE_BASE_FILE_H
 #undef PSAMPLE_BASE_CURSOR_H
 #undef PSAMPLE_CODE_ELF_H
+#undef PSAMPLE_CODE_LOOKUP_H
+#undef PSAMPLE_CODE_SYMBOLS_H
+#undef PSAMPLE_CODE_PLT_H
 #undef PSAMPLE_PROFILE_ARMOR_H
 #undef PSAMPLE_ARMOR_DIGITS
 #endif

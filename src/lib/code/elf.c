@@ -101,6 +101,8 @@ PSAMPLE_INTERNAL int psample_elf_section(struct psample_elf *elf,
 	section->entry_size = psample_get(&cur, word);
 	if (cur.failed || index >= elf->nr_sections)
 		return -ENOENT;
+	if (elf->placement)
+		section->span.address = elf->placement[index];
 	cur = psample_elf_cursor(elf, elf->section_names + name, UINT64_MAX);
 	psample_get_string(&cur, section->name, sizeof(section->name));
 	return 0;

@@ -17,6 +17,8 @@ struct psample_section {
 };
 
 enum {
+	PSAMPLE_SHF_ALLOC = 2,
+	PSAMPLE_SHF_EXECUTE = 4,
 	PSAMPLE_MAX_LOADS = 8
 };
 
@@ -35,6 +37,8 @@ struct psample_elf {
 	uint64_t sections, section_names;	   /* file offsets */
 	uint32_t nr_sections;
 	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
+	/* A relocatable file's user may give each section's address here. */
+	const uint64_t *placement;
 };
 
 /* Fills in the rest from .file, which is open. Returns 0 or -ENOEXEC. */
@@ -72,8 +76,7 @@ PSAMPLE_INTERNAL int psample_elf_find_section(struct psample_elf *elf,
 PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
 					      uint64_t tag);
 
-/* Tells builds apart where there is no build ID; stripping does not alter it.
- */
+/* Tells builds apart where there is no build ID, and survives stripping. */
 PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf);
 
 /* Looks through notes for a build ID. Returns its size, or 0. */

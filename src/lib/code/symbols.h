@@ -20,7 +20,10 @@ struct psample_lookup {
 	void *context;
 };
 
-/* The kernel itself, or one of its modules. */
+/*
+ * The kernel itself, or one of its modules. A module's size includes data that
+ * may lie elsewhere, so where parts overlap, the one that starts last is meant.
+ */
 struct psample_kernel_part {
 	const char *name;    /* NULL for the kernel itself */
 	uint64_t base, size; /* the kernel's: _stext, and 0 */
@@ -47,8 +50,7 @@ PSAMPLE_INTERNAL int psample_kernel_parts(
 	void (*found)(void *context, const struct psample_kernel_part *part),
 	void *context);
 
-/* The build ID of the module @name, or with NULL the kernel's. Returns its
- * size. */
+/* The build ID of the module @name, or else the kernel's; returns its size. */
 PSAMPLE_INTERNAL uint8_t
 psample_kernel_build_id(const char *name, uint8_t id[PSAMPLE_MAX_BUILD_ID]);
 

@@ -1,0 +1,116 @@
+/* The names that a JIT compiler lists in /tmp, where anybody can write. */
+#include "../base/format.h"
+#include "../base/system.h"
+#include "lookup.h"
+
+enum {
+	PSAMPLE_AT_FDCWD = -100,
+	PSAMPLE_MAX_JIT_MAP = 256 << 20
+};
+
+/* The number that @pid goes by in its own container. */
+static uint32_t psample_inner_pid(uint32_t pid, struct psample_lines *lines)
+{
+	const char *line;
+	char path[32];
+
+	psample_format(path, sizeof(path), "/proc/%u/status", pid);
+	if (psample_lines_open(lines, psample_open_file(path, NULL)))
+		return pid;
+	while ((line = psample_next_line(lines))) {
+		if (strncmp(line, "NSpid:\t", 7))
+			continue;
+		line = strrchr(line, '\t');
+		pid = (uint32_t)psample_parse(&line, 10);
+	}
+	psample_lines_close(lines);
+	return pid;
+}
+
+/* Whether @fd was reached through no symbolic link in @path's last part. */
+static int psample_opened_directly(int fd, const char *path)
+{
+	const char *name = strrchr(path, '/');
+	long length = (long)strlen(name), size;
+	char link[32], real[1024];
+
+	psample_format(link, sizeof(link), "/proc/self/fd/%d", fd);
+	size = psample_syscall(SYS_readlinkat, (long)PSAMPLE_AT_FDCWD, link,
+			       real, sizeof(real));
+	return size >= length &&
+	       !memcmp(real + size - length, name, (size_t)length);
+}
+
+static int psample_jit_open(const char *path, uint32_t uid)
+{
+	struct stat status;
+	int fd = psample_open_file(path, &status), error;
+
+	if (fd < 0)
+		return fd;
+	if ((status.st_uid && status.st_uid != uid) || status.st_nlink != 1 ||
+	    !psample_opened_directly(fd, path))
+		error = -EPERM;
+	else if (status.st_size > PSAMPLE_MAX_JIT_MAP)
+		error = -EFBIG;
+	else
+		return fd;
+	close(fd);
+	return error;
+}
+
+static uint64_t psample_jit_number(const char **text)
+{
+	uint64_t number = psample_parse(text, 16);
+
+	if (number || **text != 'x')
+		return number;
+	++*text;
+	return psample_parse(text, 16);
+}
+
+/* Reads "START SIZE NAME". Memory is reused, so later lines hold. */
+static void psample_jit_scan(struct psample_lines *lines,
+			     const struct psample_lookup *lookup)
+{
+	uint64_t overlaps_left = (uint64_t)lookup->count * PSAMPLE_MAX_OVERLAP;
+	const char *line;
+
+	while ((line = psample_next_line(lines))) {
+		uint64_t start = psample_jit_number(&line);
+		uint64_t size = psample_jit_number(&line);
+		uint32_t i = psample_lookup_index(lookup, start);
+
+		if (line[0] != ' ' || !line[1])
+			continue;
+		for (; i < lookup->count && lookup->addresses[i] - start < size;
+		     i++) {
+			if (!overlaps_left--)
+				return;
+			lookup->found(lookup->context, i, start, size,
+				      line + 1);
+		}
+	}
+}
+
+PSAMPLE_INTERNAL int psample_jit_find(uint32_t pid, uint32_t uid,
+				      const struct psample_lookup *lookup)
+{
+	struct psample_lines lines;
+	char path[64];
+	int fd;
+
+	psample_format(path, sizeof(path), "/proc/%u/root/tmp/perf-%u.map", pid,
+		       psample_inner_pid(pid, &lines));
+	fd = psample_jit_open(path, uid);
+	if (fd < 0) {
+		/* The process may be gone, and its view of /tmp with it. */
+		psample_format(path, sizeof(path), "/tmp/perf-%u.map", pid);
+		fd = psample_jit_open(path, uid);
+	}
+	if (psample_lines_open(&lines, fd))
+		return fd;
+	psample_jit_scan(&lines, lookup);
+	psample_lines_close(&lines);
+	return 0;
+}

@@ -1,0 +1,290 @@
+/*
+ * The kernel's names. /proc/kallsyms lists the kernel's own symbols in order,
+ * then each module's in no order, and gives no sizes.
+ */
+#include "../base/format.h"
+#include "../base/system.h"
+#include "lookup.h"
+
+enum {
+	/* Nothing marks the end of a module's last function. */
+	PSAMPLE_LONGEST_MODULE_FUNCTION = 32768
+};
+
+struct psample_kallsym {
+	uint64_t start;
+	char *name;
+	uint32_t rank; /* 0 if it only ends the function before it */
+	int in_module;
+};
+
+/* The symbols above one address, and up to the next. */
+struct psample_kallsyms_gap {
+	struct psample_kallsym last;
+	uint64_t first;
+};
+
+struct psample_kallsyms {
+	const struct psample_lookup *lookup;
+	struct psample_kallsyms_gap *gaps; /* one more than the addresses */
+	struct psample_kallsyms_gap *open; /* its last name is still in .name */
+	int error;
+	char name[512];
+};
+
+/* Reads "ADDRESS TYPE NAME", and perhaps a tab and "[MODULE]". */
+static int psample_kallsym_parse(char *line, struct psample_kallsym *symbol)
+{
+	const char *at = line;
+	char *tab;
+
+	symbol->start = psample_parse(&at, 16);
+	if (at[0] != ' ' || !at[1] || at[2] != ' ')
+		return 0;
+	symbol->name = line + (at - line) + 3;
+	symbol->rank = (at[1] | 32) == 't' || (at[1] | 32) == 'w';
+	tab = strchr(symbol->name, '\t');
+	symbol->in_module = tab != NULL;
+	if (tab)
+		*tab = '\0';
+	return 1;
+}
+
+/* The linker's marks, such as __sched_text_start, share functions' addresses.
+ */
+static uint32_t psample_kallsym_rank(const char *name)
+{
+	const char *text = name[0] == '_' ? strstr(name, "text") : NULL;
+	int mark = text && (text - name <= 2 || text[-1] == '_') &&
+		   (!text[4] || !strcmp(text + 4, "_start") ||
+		    !strcmp(text + 4, "_end"));
+
+	return psample_name_rank(name, mark ? PSAMPLE_LOCAL : PSAMPLE_GLOBAL);
+}
+
+/* Most names are soon outdone, so one is copied only when its gap is left. */
+static void psample_kallsyms_settle(struct psample_kallsyms *search)
+{
+	struct psample_kallsym *last;
+	size_t size;
+
+	if (!search->open)
+		return;
+	last = &search->open->last;
+	size = strlen(search->name) + 1;
+	search->open = NULL;
+	psample_free(search->lookup->memory, last->name);
+	last->name = (char *)psample_alloc(search->lookup->memory, size);
+	if (last->name)
+		memcpy(last->name, search->name, size);
+	else
+		search->error = -ENOMEM;
+}
+
+static void psample_kallsyms_offer(struct psample_kallsyms *search,
+				   const struct psample_kallsym *symbol)
+{
+	struct psample_kallsyms_gap *gap = &search->gaps[psample_lookup_index(
+		search->lookup, symbol->start)];
+	size_t length = strlen(symbol->name);
+
+	if (!gap->first || symbol->start < gap->first)
+		gap->first = symbol->start;
+	if (symbol->start < gap->last.start ||
+	    (symbol->start == gap->last.start &&
+	     symbol->rank <= gap->last.rank))
+		return;
+	if (gap != search->open)
+		psample_kallsyms_settle(search);
+	search->open = gap;
+	gap->last.start = symbol->start;
+	gap->last.rank = symbol->rank;
+	gap->last.in_module = symbol->in_module;
+	length = PSAMPLE_MIN(length, sizeof(search->name) - 1);
+	memcpy(search->name, symbol->name, length);
+	search->name[length] = '\0';
+}
+
+/* Returns whether it stopped early, with every address in the kernel's text. */
+static int psample_kallsyms_scan(struct psample_kallsyms *search,
+				 const char *path)
+{
+	const struct psample_lookup *lookup = search->lookup;
+	int in_text = 0, done = 0;
+	struct psample_kallsym symbol;
+	struct psample_lines lines;
+	char *line;
+
+	search->error =
+		psample_lines_open(&lines, psample_open_file(path, NULL));
+	while (!search->error && !done && (line = psample_next_line(&lines))) {
+		if (!psample_kallsym_parse(line, &symbol))
+			continue;
+		if (!strcmp(symbol.name, "_stext")) {
+			search->error = symbol.start ? 0 : -EPERM;
+			in_text = lookup->addresses[0] >= symbol.start;
+		}
+		done = in_text &&
+		       symbol.start > lookup->addresses[lookup->count - 1];
+		if (!strcmp(symbol.name, "_etext") ||
+		    !strcmp(symbol.name, "_einittext")) {
+			in_text = 0;
+			symbol.rank = 0;
+		} else if (symbol.rank) {
+			symbol.rank = psample_kallsym_rank(symbol.name);
+			if (!symbol.rank)
+				continue;
+		}
+		psample_kallsyms_offer(search, &symbol);
+	}
+	psample_lines_close(&lines);
+	return done;
+}
+
+/* Reads "NAME SIZE USERS DEPENDENTS STATE 0xADDRESS". */
+static void psample_modules_list(
+	const char *path,
+	void (*found)(void *context, const struct psample_kernel_part *part),
+	void *context)
+{
+	struct psample_kernel_part part;
+	struct psample_lines lines;
+	char *line;
+
+	if (psample_lines_open(&lines, psample_open_file(path, NULL)))
+		return;
+	while ((line = psample_next_line(&lines))) {
+		const char *base = strstr(line, " 0x"), *size;
+		char *blank = strchr(line, ' ');
+
+		if (!base)
+			continue;
+		size = blank;
+		base += 3;
+		part.name = line;
+		part.size = psample_parse(&size, 10);
+		part.base = psample_parse(&base, 16);
+		*blank = '\0';
+		if (part.base)
+			found(context, &part);
+	}
+	psample_lines_close(&lines);
+}
+
+/* A module's first functions may be unlisted; they are not the last one's. */
+static void psample_kallsyms_fence(void *search,
+				   const struct psample_kernel_part *part)
+{
+	char nothing[] = "";
+	struct psample_kallsym fence = { part->base, nothing, 0, 1 };
+
+	psample_kallsyms_offer((struct psample_kallsyms *)search, &fence);
+}
+
+static void psample_kallsyms_report(const struct psample_kallsyms *search)
+{
+	const struct psample_lookup *lookup = search->lookup;
+	const struct psample_kallsym *below = &search->gaps[0].last;
+	uint32_t i, above = 0;
+
+	for (i = 0; i < lookup->count; i++) {
+		uint64_t size;
+
+		if (search->gaps[i].first)
+			below = &search->gaps[i].last;
+		while (above <= i ||
+		       (above < lookup->count && !search->gaps[above].first))
+			above++;
+		size = search->gaps[above].first - below->start;
+		if (below->in_module || !search->gaps[above].first)
+			size = PSAMPLE_MIN(
+				size,
+				(uint64_t)PSAMPLE_LONGEST_MODULE_FUNCTION);
+		if (below->rank && lookup->addresses[i] - below->start < size)
+			lookup->found(lookup->context, i, below->start, size,
+				      below->name);
+	}
+}
+
+static int psample_kallsyms_search(const char *kallsyms, const char *modules,
+				   const struct psample_lookup *lookup)
+{
+	struct psample_kallsyms search;
+	uint32_t i;
+
+	if (!lookup->count)
+		return 0;
+	search.lookup = lookup;
+	search.open = NULL;
+	search.gaps = (struct psample_kallsyms_gap *)psample_alloc(
+		lookup->memory,
+		((size_t)lookup->count + 1) * sizeof(*search.gaps));
+	if (!search.gaps)
+		return -ENOMEM;
+	if (!psample_kallsyms_scan(&search, kallsyms))
+		psample_modules_list(modules, psample_kallsyms_fence, &search);
+	psample_kallsyms_settle(&search);
+	if (!search.error)
+		psample_kallsyms_report(&search);
+	for (i = 0; i <= lookup->count; i++)
+		psample_free(lookup->memory, search.gaps[i].last.name);
+	psample_free(lookup->memory, search.gaps);
+	return search.error;
+}
+
+PSAMPLE_INTERNAL int psample_kallsyms_find(const struct psample_lookup *lookup)
+{
+	return psample_kallsyms_search("/proc/kallsyms", "/proc/modules",
+				       lookup);
+}
+
+static int psample_kernel_base(const char *path, uint64_t *base)
+{
+	struct psample_kallsym symbol;
+	struct psample_lines lines;
+	int error = -ENOENT;
+	char *line;
+
+	if (psample_lines_open(&lines, psample_open_file(path, NULL)))
+		return error;
+	while (error == -ENOENT && (line = psample_next_line(&lines))) {
+		if (psample_kallsym_parse(line, &symbol) &&
+		    !strcmp(symbol.name, "_stext")) {
+			*base = symbol.start;
+			error = symbol.start ? 0 : -EPERM;
+		}
+	}
+	psample_lines_close(&lines);
+	return error;
+}
+
+PSAMPLE_INTERNAL int psample_kernel_parts(
+	void (*found)(void *context, const struct psample_kernel_part *part),
+	void *context)
+{
+	struct psample_kernel_part kernel = { NULL, 0, 0 };
+	int error = psample_kernel_base("/proc/kallsyms", &kernel.base);
+
+	if (error == -EPERM)
+		return error;
+	found(context, &kernel);
+	psample_modules_list("/proc/modules", found, context);
+	return error;
+}
+
+PSAMPLE_INTERNAL uint8_t
+psample_kernel_build_id(const char *name, uint8_t id[PSAMPLE_MAX_BUILD_ID])
+{
+	struct psample_cursor cur;
+	char path[128], notes[1024];
+	int size;
+
+	if (name)
+		psample_format(path, sizeof(path),
+			       "/sys/module/%s/notes/.note.gnu.build-id", name);
+	size = psample_read_file(name ? path : "/sys/kernel/notes", notes,
+				 sizeof(notes));
+	cur = psample_cursor_over(notes, size < 0 ? 0 : (size_t)size);
+	cur.big_endian = PSAMPLE_BIG_ENDIAN;
+	return psample_find_build_id(&cur, id);
+}

@@ -1,0 +1,39 @@
+#include "lookup.h"
+
+PSAMPLE_INTERNAL uint32_t
+psample_lookup_index(const struct psample_lookup *lookup, uint64_t address)
+{
+	uint32_t low = 0, high = lookup->count;
+
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (lookup->addresses[middle] < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/*
+ * In order: what stripping leaves, so that board and desk agree; read before
+ * __read; strchr before the weak index; open before open64. The sum of the
+ * letters settles the rest, since tables differ in their order.
+ */
+PSAMPLE_INTERNAL uint32_t psample_name_rank(const char *name,
+					    enum psample_binding binding)
+{
+	uint32_t underscores = 0, length, sum = 0;
+
+	if (!name[0] || (name[0] == '.' && name[1] == 'L') ||
+	    (name[0] == '$' && strchr("adtx", name[1])))
+		return 0;
+	while (underscores < 3 && name[underscores] == '_')
+		underscores++;
+	for (length = 0; name[length] && length < 255; length++)
+		sum += (uint8_t)name[length];
+	return ~((uint32_t)(binding == PSAMPLE_LOCAL) << 27 |
+		 underscores << 25 | (uint32_t)(binding == PSAMPLE_WEAK) << 24 |
+		 length << 16 | sum);
+}
