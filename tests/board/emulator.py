@@ -5,6 +5,8 @@
         capture = board.read("psample.data")
 """
 import base64
+import contextlib
+import fcntl
 import functools
 import os
 import re
@@ -20,6 +22,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BOARDS = ROOT / "boards"
+HOST_BUILD_SETTINGS = ("MAKEFLAGS", "CC", "CROSS_COMPILE", "CFLAGS", "LDFLAGS")
 
 READY = b"@@ready"
 SETUP = """#!/bin/busybox sh
@@ -61,25 +64,40 @@ def missing_tool(board):
     return next((tool for tool in tools if not shutil.which(tool)), None)
 
 
+@contextlib.contextmanager
+def build_folder(board):
+    """build/BOARD, locked against the test files that run beside this one."""
+    folder = ROOT / "build" / board
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield folder
+
+
 @functools.cache
 def psample(board, mini=False):
     """Builds psample for the board and returns its path."""
     environment = {key: value for key, value in os.environ.items()
-                   if key not in ("MAKEFLAGS", "CC", "CFLAGS", "LDFLAGS")}
-    subprocess.run(["make", "-s", "-C", ROOT, f"BOARD={board}",
-                    "MINI=1" if mini else "MINI="], env=environment,
-                   stdout=subprocess.DEVNULL, check=True)
-    return ROOT / "build" / board / ("psample-mini" if mini else "psample")
+                   if key not in HOST_BUILD_SETTINGS}
+    with build_folder(board) as folder:
+        subprocess.run(["make", "-s", "-C", ROOT, f"BOARD={board}",
+                        f"MINI={mini:d}"], env=environment,
+                       stdout=subprocess.DEVNULL, check=True)
+    return folder / ("psample-mini" if mini else "psample")
 
 
 def compile_for(board, source, *flags, name=None, glibc=False):
     """Builds a program: static with musl, or linked to the package libc6."""
-    output = ROOT / "build" / board / "tests" / (name or Path(source).stem)
-    output.parent.mkdir(parents=True, exist_ok=True)
     compiler = ([settings(board)["triple"] + "-gcc"] if glibc
                 else [BOARDS / "cc", board])
-    subprocess.run([*compiler, "-O2", f"-I{ROOT}", "-o", output, ROOT / source,
-                    *flags], check=True)
+    parent = ROOT / "build" / board / "tests"
+    parent.mkdir(parents=True, exist_ok=True)
+    output = parent / (name or Path(source).stem)
+    # Another test file may be reading the last build of the same program.
+    unfinished = f"{output}.{os.getpid()}"
+    subprocess.run([*compiler, "-O2", f"-I{ROOT}", "-o", unfinished,
+                    "-D_GNU_SOURCE=", ROOT / source, *flags], check=True)
+    os.replace(unfinished, output)
     return output
 
 

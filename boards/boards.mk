@@ -1,0 +1,74 @@
+# make BOARD=NAME [MINI=1 | DESK=1]; docs/boards.md is the manual.
+.PHONY: board boards FORCE
+
+BOARDS := $(sort $(basename $(notdir $(wildcard boards/*.board))))
+
+boards: $(BOARDS:%=check-%) ## build for every board, and check the sizes
+	@cat $(BOARDS:%=build/%/sizes)
+
+check-%: FORCE
+	@$(MAKE) -s BOARD=$* MINI= DESK=
+	@$(MAKE) -s BOARD=$* MINI=1
+	@boards/check $* build/$*/psample build/$*/psample-mini >build/$*/sizes
+
+# Build systems export a BOARD of their own, so only the command line counts.
+ifeq ($(origin BOARD),command line)
+.DEFAULT_GOAL := board
+
+ifeq ($(MINI),1)
+BINARY := build/$(BOARD)/psample-mini
+BINARY_SOURCES := $(MINI_SOURCES)
+BINARY_FLAGS := $(BASE_FLAGS) -DBUILD_MINI
+else ifeq ($(DESK),1)
+BINARY := build/$(BOARD)/psample-desk
+BINARY_SOURCES := $(DESK_SOURCES)
+BINARY_FLAGS := $(DESK_FLAGS)
+else
+BINARY := build/$(BOARD)/psample
+BINARY_SOURCES := $(BOARD_SOURCES)
+BINARY_FLAGS := $(BASE_FLAGS) -DBUILD_BOARD
+endif
+
+# The flags of the user's choice come last, and so win.
+USER_CFLAGS := $(if $(filter-out file,$(origin CFLAGS)),$(CFLAGS))
+STATIC ?= -static
+STRIP_FLAG ?= -s
+BINARY_FLAGS += -Os -ffunction-sections -fdata-sections \
+	-fno-asynchronous-unwind-tables -fno-unwind-tables $(STATIC) \
+	$(STRIP_FLAG) -Wl,--gc-sections,-z,max-page-size=65536
+
+TRIPLE := $(shell sed -n 's/^triple = //p' boards/$(BOARD).board 2>/dev/null)
+ifneq ($(CROSS_COMPILE)$(filter-out file,$(origin CC)),)
+BINARY_CC := $(CC)
+# A stray CC in the environment must not put the host's code in a board's file.
+CC_TARGET := $(shell $(CC) $(USER_CFLAGS) -dumpmachine)
+ifeq ($(filter $(shell echo $(TRIPLE) | cut -c-3)%,$(CC_TARGET)),)
+$(error $(CC) does not build for $(BOARD): correct CC or CROSS_COMPILE, or \
+	unset them to use Debian's compiler)
+endif
+else ifdef TRIPLE
+BINARY_CC := boards/cc $(BOARD)
+BINARY_SOURCES += boards/vfprintf.c
+# RELRO and a separate code segment would each cost up to 64 KiB of padding.
+BINARY_FLAGS += -Wl,-z,norelro,-z,noseparate-code -flto -flto-partition=one
+else
+$(error no board is called '$(BOARD)': choose from $(BOARDS), or set \
+	CROSS_COMPILE to your own toolchain)
+endif
+
+BINARY_COMMAND := $(BINARY_CC) $(BINARY_FLAGS) $(CPPFLAGS) $(USER_CFLAGS) \
+	$(LDFLAGS) -o $(BINARY) $(BINARY_SOURCES)
+
+board: $(BINARY) ## with BOARD=NAME [MINI=1 | DESK=1]: build for that board
+	@echo "$(BINARY): $$(wc -c <$(BINARY)) bytes"
+
+$(BINARY): $(BINARY_SOURCES) $(LIB_HEADERS) $(BINARY).command \
+		$(wildcard src/cli/*.h src/cli/*/*.h boards/$(BOARD).board)
+	@$(BINARY_COMMAND)
+
+# Changes when the command does, so that another toolchain means a new build.
+$(BINARY).command: export COMMAND = $(BINARY_COMMAND)
+$(BINARY).command: FORCE
+	@mkdir -p $(@D)
+	@echo "$$COMMAND" | cmp -s - $@ || echo "$$COMMAND" >$@
+endif
