@@ -96,7 +96,7 @@ def compile_for(board, source, *flags, name=None, glibc=False):
     # Another test file may be reading the last build of the same program.
     unfinished = f"{output}.{os.getpid()}"
     subprocess.run([*compiler, "-O2", f"-I{ROOT}", "-o", unfinished,
-                    "-D_GNU_SOURCE=", ROOT / source, *flags], check=True)
+                    "-D_GNU_SOURCE", ROOT / source, *flags], check=True)
     os.replace(unfinished, output)
     return output
 
