@@ -3147,13 +3147,13 @@ enum {
 	"!$%()*+,-./:;?@[]^_{|}~"
 
 /* GF(256), in which repair lines are weighted sums of data lines. */
-struct psample_field {
+struct psample_galois {
 	uint8_t log[256];
 	uint8_t exp[2 * 255];
 };
 
 struct psample_armor {
-	struct psample_field field;
+	struct psample_galois field;
 	uint8_t payload[PSAMPLE_ARMOR_PAYLOAD];
 	uint8_t repairs[PSAMPLE_ARMOR_REPAIRS][PSAMPLE_ARMOR_PAYLOAD];
 	uint64_t total; /* bytes taken */
@@ -3166,13 +3166,13 @@ struct psample_armor {
 	int closing; /* the group takes no more */
 };
 
-PSAMPLE_INTERNAL void psample_field_init(struct psample_field *field);
+PSAMPLE_INTERNAL void psample_galois_init(struct psample_galois *field);
 
 /* Adds @size bytes, times @factor and divided by @divisor (not 0), to @sum. */
-PSAMPLE_INTERNAL void psample_field_add(const struct psample_field *field,
-					uint8_t *sum, const uint8_t *bytes,
-					size_t size, uint8_t factor,
-					uint8_t divisor);
+PSAMPLE_INTERNAL void psample_galois_add(const struct psample_galois *field,
+					 uint8_t *sum, const uint8_t *bytes,
+					 size_t size, uint8_t factor,
+					 uint8_t divisor);
 
 /*
  * What a group's data line is divided by in a repair line, both counted from
@@ -3206,7 +3206,7 @@ enum {
 	PSAMPLE_ARMOR_SPARES = 4
 };
 
-PSAMPLE_INTERNAL void psample_field_init(struct psample_field *field)
+PSAMPLE_INTERNAL void psample_galois_init(struct psample_galois *field)
 {
 	unsigned power = 1;
 
@@ -3218,10 +3218,10 @@ PSAMPLE_INTERNAL void psample_field_init(struct psample_field *field)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_field_add(const struct psample_field *field,
-					uint8_t *sum, const uint8_t *bytes,
-					size_t size, uint8_t factor,
-					uint8_t divisor)
+PSAMPLE_INTERNAL void psample_galois_add(const struct psample_galois *field,
+					 uint8_t *sum, const uint8_t *bytes,
+					 size_t size, uint8_t factor,
+					 uint8_t divisor)
 {
 	unsigned scale =
 		(field->log[factor] + 255u - field->log[divisor]) % 255;
@@ -3240,7 +3240,7 @@ PSAMPLE_INTERNAL void psample_armor_init(struct psample_armor *armor,
 					 uint32_t capture_id)
 {
 	memset(armor, 0, sizeof(*armor));
-	psample_field_init(&armor->field);
+	psample_galois_init(&armor->field);
 	armor->id = (capture_id ^ capture_id >> 16) & 0xffff;
 }
 
@@ -3310,9 +3310,9 @@ static size_t psample_armor_data(struct psample_armor *armor, char *line)
 	memset(armor->payload + armor->filled, 0,
 	       PSAMPLE_ARMOR_PAYLOAD - armor->filled);
 	for (uint32_t i = 0; i < PSAMPLE_ARMOR_REPAIRS; i++)
-		psample_field_add(&armor->field, armor->repairs[i],
-				  armor->payload, PSAMPLE_ARMOR_PAYLOAD, 1,
-				  psample_armor_divisor(i, index));
+		psample_galois_add(&armor->field, armor->repairs[i],
+				   armor->payload, PSAMPLE_ARMOR_PAYLOAD, 1,
+				   psample_armor_divisor(i, index));
 	armor->filled = 0;
 	armor->number = (armor->number + 1) % PSAMPLE_ARMOR_NUMBERS;
 	return psample_armor_format(armor, line, PSAMPLE_ARMOR_DATA,

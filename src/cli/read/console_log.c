@@ -31,7 +31,7 @@ struct group {
 /* The capture being put together, and the account of what it lacks. */
 struct assembly {
 	struct console_capture *out;
-	struct psample_field field;
+	struct psample_galois field;
 	uint64_t last; /* the latest line accounted for */
 	uint64_t repaired, missing;
 	char gaps[320];
@@ -190,7 +190,7 @@ static const struct console_line *gather(struct group *group,
  * Each repair line, less the data lines that arrived, is an equation in those
  * that did not: a row of weights, followed by their weighted sum.
  */
-static void write_equation(const struct psample_field *field,
+static void write_equation(const struct psample_galois *field,
 			   const struct group *group,
 			   const struct console_line *repair, uint8_t *row)
 {
@@ -203,16 +203,16 @@ static void write_equation(const struct psample_field *field,
 			psample_armor_divisor((uint32_t)rank(repair) - 1, i);
 
 		if (group->present[i])
-			psample_field_add(field, row + REPAIRS, group->data[i],
-					  PAYLOAD, 1, divisor);
+			psample_galois_add(field, row + REPAIRS, group->data[i],
+					   PAYLOAD, 1, divisor);
 		else
-			psample_field_add(field, row + unknowns++, &one, 1, 1,
-					  divisor);
+			psample_galois_add(field, row + unknowns++, &one, 1, 1,
+					   divisor);
 	}
 }
 
 /* Restores all the lost lines or none, and returns how many. */
-static unsigned repair_group(const struct psample_field *field,
+static unsigned repair_group(const struct psample_galois *field,
 			     struct group *group)
 {
 	uint8_t rows[REPAIRS][REPAIRS + PAYLOAD] = { { 0 } };
@@ -229,12 +229,13 @@ static unsigned repair_group(const struct psample_field *field,
 	for (unsigned pivot = 0; pivot < count; pivot++)
 		for (unsigned i = 0; i < count; i++)
 			if (i != pivot)
-				psample_field_add(field, rows[i], rows[pivot],
-						  sizeof(*rows), rows[i][pivot],
-						  rows[pivot][pivot]);
+				psample_galois_add(field, rows[i], rows[pivot],
+						   sizeof(*rows),
+						   rows[i][pivot],
+						   rows[pivot][pivot]);
 	for (unsigned i = 0; i < count; i++) {
-		psample_field_add(field, group->data[lost[i]],
-				  rows[i] + REPAIRS, PAYLOAD, 1, rows[i][i]);
+		psample_galois_add(field, group->data[lost[i]],
+				   rows[i] + REPAIRS, PAYLOAD, 1, rows[i][i]);
 		group->present[lost[i]] = true;
 	}
 	return count;
@@ -344,7 +345,7 @@ static int assemble(const struct console_lines *capture,
 		return -ENOMEM;
 	if (end[-1].kind == PSAMPLE_ARMOR_END)
 		end_line = --end;
-	psample_field_init(&assembly.field);
+	psample_galois_init(&assembly.field);
 	while (line < end) {
 		line = gather(&group, line, end);
 		assembly.repaired += repair_group(&assembly.field, &group);

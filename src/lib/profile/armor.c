@@ -5,7 +5,7 @@ enum {
 	PSAMPLE_ARMOR_SPARES = 4
 };
 
-PSAMPLE_INTERNAL void psample_field_init(struct psample_field *field)
+PSAMPLE_INTERNAL void psample_galois_init(struct psample_galois *field)
 {
 	unsigned power = 1;
 
@@ -17,10 +17,10 @@ PSAMPLE_INTERNAL void psample_field_init(struct psample_field *field)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_field_add(const struct psample_field *field,
-					uint8_t *sum, const uint8_t *bytes,
-					size_t size, uint8_t factor,
-					uint8_t divisor)
+PSAMPLE_INTERNAL void psample_galois_add(const struct psample_galois *field,
+					 uint8_t *sum, const uint8_t *bytes,
+					 size_t size, uint8_t factor,
+					 uint8_t divisor)
 {
 	unsigned scale =
 		(field->log[factor] + 255u - field->log[divisor]) % 255;
@@ -39,7 +39,7 @@ PSAMPLE_INTERNAL void psample_armor_init(struct psample_armor *armor,
 					 uint32_t capture_id)
 {
 	memset(armor, 0, sizeof(*armor));
-	psample_field_init(&armor->field);
+	psample_galois_init(&armor->field);
 	armor->id = (capture_id ^ capture_id >> 16) & 0xffff;
 }
 
@@ -109,9 +109,9 @@ static size_t psample_armor_data(struct psample_armor *armor, char *line)
 	memset(armor->payload + armor->filled, 0,
 	       PSAMPLE_ARMOR_PAYLOAD - armor->filled);
 	for (uint32_t i = 0; i < PSAMPLE_ARMOR_REPAIRS; i++)
-		psample_field_add(&armor->field, armor->repairs[i],
-				  armor->payload, PSAMPLE_ARMOR_PAYLOAD, 1,
-				  psample_armor_divisor(i, index));
+		psample_galois_add(&armor->field, armor->repairs[i],
+				   armor->payload, PSAMPLE_ARMOR_PAYLOAD, 1,
+				   psample_armor_divisor(i, index));
 	armor->filled = 0;
 	armor->number = (armor->number + 1) % PSAMPLE_ARMOR_NUMBERS;
 	return psample_armor_format(armor, line, PSAMPLE_ARMOR_DATA,

@@ -26,13 +26,13 @@ enum {
 	"!$%()*+,-./:;?@[]^_{|}~"
 
 /* GF(256), in which repair lines are weighted sums of data lines. */
-struct psample_field {
+struct psample_galois {
 	uint8_t log[256];
 	uint8_t exp[2 * 255];
 };
 
 struct psample_armor {
-	struct psample_field field;
+	struct psample_galois field;
 	uint8_t payload[PSAMPLE_ARMOR_PAYLOAD];
 	uint8_t repairs[PSAMPLE_ARMOR_REPAIRS][PSAMPLE_ARMOR_PAYLOAD];
 	uint64_t total; /* bytes taken */
@@ -45,13 +45,13 @@ struct psample_armor {
 	int closing; /* the group takes no more */
 };
 
-PSAMPLE_INTERNAL void psample_field_init(struct psample_field *field);
+PSAMPLE_INTERNAL void psample_galois_init(struct psample_galois *field);
 
 /* Adds @size bytes, times @factor and divided by @divisor (not 0), to @sum. */
-PSAMPLE_INTERNAL void psample_field_add(const struct psample_field *field,
-					uint8_t *sum, const uint8_t *bytes,
-					size_t size, uint8_t factor,
-					uint8_t divisor);
+PSAMPLE_INTERNAL void psample_galois_add(const struct psample_galois *field,
+					 uint8_t *sum, const uint8_t *bytes,
+					 size_t size, uint8_t factor,
+					 uint8_t divisor);
 
 /*
  * What a group's data line is divided by in a repair line, both counted from
