@@ -3117,6 +3117,1863 @@ PSAMPLE_INTERNAL int psample_jit_find(uint32_t pid, uint32_t uid,
 	return 0;
 }
 
+/* ---- src/lib/unwind/abi.c ---- */
+
+/* ---- src/lib/unwind/abi.h ---- */
+/* What the walk needs to know of each architecture and its kernel. */
+#ifndef PSAMPLE_UNWIND_ABI_H
+#define PSAMPLE_UNWIND_ABI_H
+
+
+/* ---- src/lib/unwind/rule.h ---- */
+/* What every method of unwinding yields: how to get from a frame to its caller.
+ */
+#ifndef PSAMPLE_UNWIND_RULE_H
+#define PSAMPLE_UNWIND_RULE_H
+
+
+/* The caller's registers that a rule recovers, besides its stack pointer. */
+enum psample_role {
+	PSAMPLE_RETURN, /* the return address */
+	PSAMPLE_FRAME,	/* r11, s8, x29, s0 on RISC-V, rbp or ebp */
+	PSAMPLE_FRAME2, /* r7 for Thumb, s1 for MIPS16e, rbx or ebx */
+	PSAMPLE_NR_ROLES
+};
+
+enum psample_where {
+	PSAMPLE_LOST,	     /* nobody knows */
+	PSAMPLE_IN_REGISTER, /* in .reg, which is itself if it was left alone */
+	PSAMPLE_AT_CFA,	     /* in memory at the CFA plus .offset */
+	PSAMPLE_AT_REGISTER  /* in memory at .reg plus .offset */
+};
+
+/* Registers go by their DWARF numbers, and mean their values in this frame. */
+struct psample_saved {
+	int32_t offset;
+	uint8_t where, reg;
+};
+
+enum {
+	PSAMPLE_RULE_OUTERMOST = 1, /* there is no caller */
+	PSAMPLE_RULE_SIGNAL = 2,    /* all registers lie at sp plus .offset */
+	PSAMPLE_RULE_INDIRECT = 4   /* load from there, then add .addend */
+};
+
+/* The CFA, which is the caller's stack pointer, is .base plus .offset. */
+struct psample_rule {
+	int32_t offset;
+	uint8_t base, flags;
+	int16_t addend;
+	struct psample_saved saved[PSAMPLE_NR_ROLES];
+};
+
+#endif
+
+/* Wide enough for an address on every machine that this build carries. */
+#ifdef PSAMPLE_ALL_ARCHITECTURES
+typedef uint64_t psample_word;
+#else
+typedef uintptr_t psample_word;
+#endif
+
+/* Constantly false for a machine that this build does not carry. */
+#define PSAMPLE_IS(machine, which)                                             \
+	(PSAMPLE_CARRIES(which) && (machine) == (which))
+
+/* Registers go by their DWARF numbers. */
+struct psample_abi {
+	uint16_t machine;
+	uint8_t sp, pc;
+	uint8_t roles[PSAMPLE_NR_ROLES]; /* as they are on entry to a function
+					  */
+	uint8_t mode_bit;		 /* 1 if it marks Thumb or MIPS16e */
+};
+
+/* NULL if this build does not carry @machine. */
+PSAMPLE_INTERNAL const struct psample_abi *psample_abi_of(unsigned machine);
+
+static inline int psample_is_x86(unsigned machine)
+{
+	return PSAMPLE_IS(machine, PSAMPLE_X86_64) ||
+	       PSAMPLE_IS(machine, PSAMPLE_X86);
+}
+
+/* The number that perf events give to @reg, which is at most .pc or 31. */
+PSAMPLE_INTERNAL unsigned psample_perf_number(const struct psample_abi *abi,
+					      unsigned reg);
+
+/* The rule of a function that has touched nothing yet, x86's calls apart. */
+PSAMPLE_INTERNAL void psample_leaf_rule(const struct psample_abi *abi,
+					struct psample_rule *rule);
+
+/* The rule of a function with a frame record. Returns whether there is one. */
+PSAMPLE_INTERNAL int psample_record_rule(const struct psample_abi *abi,
+					 unsigned word,
+					 struct psample_rule *rule);
+
+#endif
+
+PSAMPLE_INTERNAL const struct psample_abi *psample_abi_of(unsigned machine)
+{
+	/* Where one frame register is enough, it stands for both. */
+	static const struct psample_abi
+		x86 = { PSAMPLE_X86, 4, 8, { 8, 5, 3 }, 0 },
+		x86_64 = { PSAMPLE_X86_64, 7, 16, { 16, 6, 3 }, 0 },
+		arm = { PSAMPLE_ARM, 13, 15, { 14, 11, 7 }, 1 },
+		aarch64 = { PSAMPLE_AARCH64, 31, 32, { 30, 29, 29 }, 0 },
+		mips32 = { PSAMPLE_MIPS, 29, 0, { 31, 30, 17 }, 1 },
+		riscv = { PSAMPLE_RISCV, 2, 0, { 1, 8, 8 }, 0 };
+
+	if (PSAMPLE_IS(machine, PSAMPLE_X86))
+		return &x86;
+	if (PSAMPLE_IS(machine, PSAMPLE_X86_64))
+		return &x86_64;
+	if (PSAMPLE_IS(machine, PSAMPLE_ARM))
+		return &arm;
+	if (PSAMPLE_IS(machine, PSAMPLE_AARCH64))
+		return &aarch64;
+	if (PSAMPLE_IS(machine, PSAMPLE_MIPS))
+		return &mips32;
+	return PSAMPLE_IS(machine, PSAMPLE_RISCV) ? &riscv : NULL;
+}
+
+PSAMPLE_INTERNAL unsigned psample_perf_number(const struct psample_abi *abi,
+					      unsigned reg)
+{
+	static const uint8_t x86[] = { 0, 2, 3, 1, 7, 6, 4, 5, 8 };
+	static const uint8_t x86_64[] = { 0,  3,  2,  1,  4,  5,  6,  7, 16,
+					  17, 18, 19, 20, 21, 22, 23, 8 };
+
+	if (PSAMPLE_IS(abi->machine, PSAMPLE_X86))
+		return x86[reg];
+	return PSAMPLE_IS(abi->machine, PSAMPLE_X86_64) ? x86_64[reg] : reg;
+}
+
+PSAMPLE_INTERNAL void psample_leaf_rule(const struct psample_abi *abi,
+					struct psample_rule *rule)
+{
+	unsigned role;
+
+	memset(rule, 0, sizeof(*rule));
+	rule->base = abi->sp;
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+		rule->saved[role].where = PSAMPLE_IN_REGISTER;
+		rule->saved[role].reg = abi->roles[role];
+	}
+}
+
+PSAMPLE_INTERNAL int psample_record_rule(const struct psample_abi *abi,
+					 unsigned word,
+					 struct psample_rule *rule)
+{
+	int32_t size = (int32_t)word;
+
+	memset(rule, 0, sizeof(*rule));
+	rule->base = abi->roles[PSAMPLE_FRAME];
+	/* RISC-V points just past the record, and the others at it. */
+	rule->offset = PSAMPLE_IS(abi->machine, PSAMPLE_RISCV) ? 0 : 2 * size;
+	rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
+	rule->saved[PSAMPLE_RETURN].offset = -size;
+	rule->saved[PSAMPLE_FRAME].where = PSAMPLE_AT_CFA;
+	rule->saved[PSAMPLE_FRAME].offset = -2 * size;
+	return !PSAMPLE_IS(abi->machine, PSAMPLE_MIPS);
+}
+
+/* ---- src/lib/unwind/sigframe.c ---- */
+/*
+ * Tables describe few trampolines, and none on ARM or MIPS, so all are known by
+ * their instructions: load the number of sigreturn, and call the kernel.
+ */
+
+/* ---- src/lib/unwind/sigframe.h ---- */
+/* Signal frames, known by the code that a handler returns to. */
+#ifndef PSAMPLE_UNWIND_SIGFRAME_H
+#define PSAMPLE_UNWIND_SIGFRAME_H
+
+
+/* ARM's two frames; the first word of the plain one is the mark. */
+enum {
+	PSAMPLE_ARM_PLAIN_CONTEXT = 32,
+	PSAMPLE_ARM_RT_CONTEXT = 160,
+	PSAMPLE_ARM_PLAIN_MARK = 0x5ac3c35a
+};
+
+/*
+ * Whether a signal trampoline starts at @address, or unless @returned is under
+ * way there. If so, *@context is how far above sp the saved registers lie.
+ */
+PSAMPLE_INTERNAL int psample_is_trampoline(struct psample_elf *elf,
+					   psample_word address, int returned,
+					   int32_t *context);
+
+/* Where @reg lies among the saved registers. */
+PSAMPLE_INTERNAL unsigned psample_context_offset(const struct psample_abi *abi,
+						 unsigned word, int big_endian,
+						 unsigned reg);
+
+#endif
+
+/* A list ends with a .size of 0. Instructions are little-endian here. */
+struct psample_trampoline {
+	uint16_t context;
+	uint8_t size;
+	char code[11];
+};
+
+static const struct psample_trampoline *psample_trampolines(unsigned machine)
+{
+	static const struct psample_trampoline x86[] = {
+		{ 0, 7, "\xb8\x77\0\0\0\xcd\x80" },	/* after the pop */
+		{ 4, 8, "\x58\xb8\x77\0\0\0\xcd\x80" }, /* sigreturn */
+		{ 160, 7, "\xb8\xad\0\0\0\xcd\x80" },	/* rt_sigreturn */
+		{ 0, 0, "" }
+	};
+	static const struct psample_trampoline x86_64[] = {
+		{ 40, 9, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05" },
+		{ 40, 7, "\xb8\x0f\0\0\0\x0f\x05" },
+		{ 0, 0, "" }
+	};
+	/* Each as ARM, Thumb and Thumb-2 code. */
+	static const struct psample_trampoline arm[] = {
+		{ PSAMPLE_ARM_PLAIN_CONTEXT, 8, "\x77\x70\xa0\xe3\0\0\0\xef" },
+		{ PSAMPLE_ARM_PLAIN_CONTEXT, 4, "\x77\x27\0\xdf" },
+		{ PSAMPLE_ARM_PLAIN_CONTEXT, 6, "\x4f\xf0\x77\x07\0\xdf" },
+		{ PSAMPLE_ARM_RT_CONTEXT, 8, "\xad\x70\xa0\xe3\0\0\0\xef" },
+		{ PSAMPLE_ARM_RT_CONTEXT, 4, "\xad\x27\0\xdf" },
+		{ PSAMPLE_ARM_RT_CONTEXT, 6, "\x4f\xf0\xad\x07\0\xdf" },
+		{ 0, 0, "" }
+	};
+	static const struct psample_trampoline aarch64[] = {
+		{ 312, 8, "\x68\x11\x80\xd2\x01\0\0\xd4" }, { 0, 0, "" }
+	};
+	static const struct psample_trampoline mips32[] = {
+		{ 32, 8, "\x17\x10\x02\x24\x0c\0\0\0" },  /* sigreturn */
+		{ 184, 8, "\x61\x10\x02\x24\x0c\0\0\0" }, /* rt_sigreturn */
+		{ 0, 0, "" }
+	};
+	static const struct psample_trampoline riscv[] = {
+		{ 304, 8, "\x93\x08\xb0\x08\x73\0\0\0" }, { 0, 0, "" }
+	};
+
+	if (PSAMPLE_IS(machine, PSAMPLE_X86))
+		return x86;
+	if (PSAMPLE_IS(machine, PSAMPLE_X86_64))
+		return x86_64;
+	if (PSAMPLE_IS(machine, PSAMPLE_ARM))
+		return arm;
+	if (PSAMPLE_IS(machine, PSAMPLE_AARCH64))
+		return aarch64;
+	if (PSAMPLE_IS(machine, PSAMPLE_MIPS))
+		return mips32;
+	return PSAMPLE_IS(machine, PSAMPLE_RISCV) ? riscv : NULL;
+}
+
+PSAMPLE_INTERNAL int psample_is_trampoline(struct psample_elf *elf,
+					   psample_word address, int returned,
+					   int32_t *context)
+{
+	const struct psample_trampoline *known =
+		psample_trampolines(elf->machine);
+	unsigned swap =
+		PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) && elf->big_endian ? 3 :
+									    0;
+	char code[24] = { 0 };
+	const char *here = code + sizeof(code) / 2;
+	struct psample_cursor cur =
+		psample_elf_at(elf, address - sizeof(code) / 2);
+	unsigned back, i;
+
+	psample_get_bytes(&cur, code,
+			  (size_t)PSAMPLE_MIN(sizeof(code), cur.end - cur.at));
+	for (; known && known->size; known++) {
+		/* During the system call, the pc is already past it. */
+		for (back = 0; back <= (returned ? 0u : known->size); back++) {
+			for (i = 0; i < known->size; i++)
+				if ((here - back)[i] != known->code[i ^ swap])
+					break;
+			if (i == known->size) {
+				*context = known->context;
+				return 1;
+			}
+		}
+	}
+	return 0;
+}
+
+PSAMPLE_INTERNAL unsigned psample_context_offset(const struct psample_abi *abi,
+						 unsigned word, int big_endian,
+						 unsigned reg)
+{
+	static const uint8_t x86[] = { 11, 10, 9, 8, 7, 6, 5, 4, 14 };
+	static const uint8_t x86_64[] = { 13, 12, 14, 11, 9, 8, 10, 15, 0,
+					  1,  2,  3,  4,  5, 6, 7,  16 };
+
+	if (PSAMPLE_IS(abi->machine, PSAMPLE_X86))
+		return x86[reg] * word;
+	if (PSAMPLE_IS(abi->machine, PSAMPLE_X86_64))
+		return x86_64[reg] * word;
+	/* The pc and then every register, each in 64 bits. */
+	if (PSAMPLE_IS(abi->machine, PSAMPLE_MIPS))
+		return (reg ? reg + 1 : 0) * 8 + (big_endian ? 8 - word : 0);
+	return reg * word;
+}
+
+/* ---- src/lib/unwind/fde.c ---- */
+
+/* ---- src/lib/unwind/fde.h ---- */
+/* Finding the entry of .eh_frame or .debug_frame that describes an address. */
+#ifndef PSAMPLE_UNWIND_FDE_H
+#define PSAMPLE_UNWIND_FDE_H
+
+
+/* A frame description entry, with what its common entry (CIE) adds. */
+struct psample_fde {
+	psample_word start, size;
+	struct psample_cursor common, own; /* their instructions */
+	uint32_t code_align, return_column;
+	int32_t data_align;
+};
+
+enum {
+	PSAMPLE_NR_STRIPES = 256,
+	PSAMPLE_NR_FDE_INDEXES = 8
+};
+
+/*
+ * Stands in for a missing .eh_frame_hdr, in a fixed size: the code is cut into
+ * stripes, each of which knows the stretch of the table that describes it.
+ */
+struct psample_fde_index {
+	uint32_t file, is_debug, last_used;
+	struct {
+		uint32_t from, to;
+	} stripes[PSAMPLE_NR_STRIPES];
+};
+
+/* All zero: empty. */
+struct psample_fde_indexes {
+	struct psample_fde_index of[PSAMPLE_NR_FDE_INDEXES];
+	uint32_t clock;
+};
+
+/* Returns whether there is one. */
+PSAMPLE_INTERNAL int psample_find_fde(struct psample_fde_indexes *indexes,
+				      struct psample_elf *elf,
+				      psample_word address,
+				      struct psample_fde *fde);
+
+#endif
+
+/* How pointers are encoded: a format in the low half, a base in the high. */
+enum {
+	PSAMPLE_PE_LEB = 0x01,
+	PSAMPLE_PE_SIGNED = 0x08,
+	PSAMPLE_PE_FORMAT = 0x0f,
+	PSAMPLE_PE_PC_RELATIVE = 0x10,
+	PSAMPLE_PE_BASE = 0x70,
+	PSAMPLE_PE_SEARCH_TABLE = 0x3b /* 4 signed bytes from the header */
+};
+
+struct psample_frame_table {
+	struct psample_elf *elf;
+	struct psample_cursor all;
+	psample_word bias; /* from a file offset to an address */
+	uint32_t is_debug;
+	/* The CIE that was read last, since most entries share one. */
+	uint64_t cie;
+	uint8_t encoding, augmented;
+};
+
+static psample_word psample_get_encoded(const struct psample_frame_table *table,
+					struct psample_cursor *cur,
+					unsigned encoding)
+{
+	psample_word base = 0;
+	unsigned size = encoding & 7;
+
+	if ((encoding & PSAMPLE_PE_BASE) == PSAMPLE_PE_PC_RELATIVE)
+		base = (psample_word)cur->at + table->bias;
+	if (size > 4)
+		cur->failed = 1;
+	if (size == PSAMPLE_PE_LEB || size > 4)
+		return base + (encoding & PSAMPLE_PE_SIGNED ?
+				       (psample_word)psample_get_sleb(cur) :
+				       (psample_word)psample_get_uleb(cur));
+	size = size ? 1u << (size - 1) : table->elf->word;
+	return base + (encoding & PSAMPLE_PE_SIGNED ?
+			       (psample_word)psample_get_signed(cur, size) :
+			       (psample_word)psample_get(cur, size));
+}
+
+/* Passes one entry, and returns a cursor over what follows its length. */
+static struct psample_cursor psample_get_entry(struct psample_cursor *cur)
+{
+	uint32_t size = (uint32_t)psample_get(cur, 4);
+	struct psample_cursor entry = *cur;
+
+	psample_skip(cur, size);
+	cur->failed |= !size;
+	entry.end = cur->at;
+	return entry;
+}
+
+static int psample_read_cie(struct psample_frame_table *table, uint64_t offset,
+			    struct psample_fde *fde)
+{
+	struct psample_cursor *cur = &fde->common, data = table->all;
+	char augmentation[8];
+	const char *letter;
+	unsigned version;
+
+	data.at = offset;
+	*cur = psample_get_entry(&data);
+	psample_skip(cur, 4);
+	version = (unsigned)psample_get(cur, 1);
+	psample_get_string(cur, augmentation, sizeof(augmentation));
+	if (version >= 4)
+		psample_skip(cur, 2); /* the sizes of addresses and segments */
+	fde->code_align = (uint32_t)psample_get_uleb(cur);
+	fde->data_align = (int32_t)psample_get_sleb(cur);
+	fde->return_column = (uint32_t)psample_get(cur, 1);
+	table->encoding = 0;
+	table->augmented = augmentation[0] == 'z';
+	if (table->augmented) {
+		uint64_t size = psample_get_uleb(cur);
+
+		data = *cur;
+		psample_skip(cur, size);
+	} else if (augmentation[0]) {
+		cur->failed = 1;
+	}
+	for (letter = augmentation; *letter; letter++) {
+		if (*letter == 'R')
+			table->encoding = (uint8_t)psample_get(&data, 1);
+		else if (*letter == 'L')
+			psample_skip(&data, 1);
+		else if (*letter == 'P')
+			psample_get_encoded(table, &data,
+					    (unsigned)psample_get(&data, 1));
+	}
+	table->cie = cur->failed ? UINT64_MAX : offset;
+	return !cur->failed;
+}
+
+/* Passes one entry. Returns whether it was a sound FDE. */
+static int psample_read_fde(struct psample_frame_table *table,
+			    struct psample_cursor *cur, struct psample_fde *fde)
+{
+	struct psample_cursor *own = &fde->own;
+	uint32_t link;
+	uint64_t cie;
+
+	*own = psample_get_entry(cur);
+	link = (uint32_t)psample_get(own, 4);
+	if (own->failed || link == (table->is_debug ? UINT32_MAX : 0))
+		return 0;
+	cie = table->is_debug ? table->all.at + link : own->at - 4 - link;
+	if ((cie != table->cie || cie == UINT64_MAX) &&
+	    !psample_read_cie(table, cie, fde))
+		return 0;
+	fde->start = psample_get_encoded(table, own, table->encoding);
+	fde->size = psample_get_encoded(table, own,
+					table->encoding & PSAMPLE_PE_FORMAT);
+	if (table->augmented)
+		psample_skip(own, psample_get_uleb(own));
+	/* Linkers leave the entries of discarded functions at address 0. */
+	return !own->failed && fde->start && fde->size;
+}
+
+static void psample_open_frame_table(struct psample_frame_table *table,
+				     const struct psample_span *span)
+{
+	table->all = psample_elf_cursor(table->elf, span->offset, span->size);
+	table->bias = (psample_word)(span->address - span->offset);
+	table->cie = UINT64_MAX;
+}
+
+/* What lies outside the first executable segment joins the last stripe. */
+static unsigned psample_stripe_of(const struct psample_span *text,
+				  psample_word address)
+{
+	psample_word within = address - (psample_word)text->address;
+	psample_word size = (psample_word)text->size;
+
+	for (; size >= PSAMPLE_NR_STRIPES; size >>= 1)
+		within >>= 1;
+	return (unsigned)PSAMPLE_MIN(within, PSAMPLE_NR_STRIPES - 1);
+}
+
+static void psample_build_fde_index(struct psample_fde_index *index,
+				    struct psample_frame_table *table,
+				    const struct psample_span *text,
+				    struct psample_fde *fde)
+{
+	struct psample_cursor cur = table->all;
+
+	memset(index, 0, sizeof(*index));
+	index->file = table->elf->file.id;
+	index->is_debug = table->is_debug;
+	while (psample_more(&cur)) {
+		uint32_t from = (uint32_t)(cur.at - table->all.at);
+		unsigned i, last;
+
+		if (!psample_read_fde(table, &cur, fde))
+			continue;
+		last = psample_stripe_of(text, fde->start + fde->size - 1);
+		for (i = psample_stripe_of(text, fde->start); i <= last; i++) {
+			if (!index->stripes[i].to)
+				index->stripes[i].from = from;
+			index->stripes[i].to =
+				(uint32_t)(cur.at - table->all.at);
+		}
+	}
+}
+
+/* Searches a table that has no index of its own. */
+static int psample_scan_fdes(struct psample_fde_indexes *indexes,
+			     struct psample_frame_table *table,
+			     psample_word address, struct psample_fde *fde)
+{
+	const struct psample_span *text = psample_elf_text(table->elf);
+	struct psample_fde_index *index, *oldest = indexes->of;
+	struct psample_cursor cur = table->all;
+	unsigned stripe;
+
+	if (!text || cur.end - cur.at <= 4)
+		return 0;
+	for (index = indexes->of;; index++) {
+		if (index == indexes->of + PSAMPLE_NR_FDE_INDEXES) {
+			index = oldest;
+			psample_build_fde_index(index, table, text, fde);
+		}
+		if (index->file == table->elf->file.id &&
+		    index->is_debug == table->is_debug)
+			break;
+		if (index->last_used < oldest->last_used)
+			oldest = index;
+	}
+	index->last_used = ++indexes->clock;
+	stripe = psample_stripe_of(text, address);
+	cur.end = cur.at + index->stripes[stripe].to;
+	cur.at += index->stripes[stripe].from;
+	while (psample_more(&cur))
+		if (psample_read_fde(table, &cur, fde) &&
+		    address - fde->start < fde->size)
+			return 1;
+	return 0;
+}
+
+/* Searches .eh_frame, through .eh_frame_hdr if that has a table. */
+static int psample_search_eh_frame(struct psample_fde_indexes *indexes,
+				   struct psample_frame_table *table,
+				   psample_word address,
+				   struct psample_fde *fde)
+{
+	struct psample_elf *elf = table->elf;
+	psample_word header = (psample_word)elf->eh_frame_hdr.address;
+	struct psample_span span = elf->eh_frame;
+	struct psample_cursor cur, frames;
+	uint32_t low = 0, count = 0;
+	uint8_t form[4]; /* version; encodings of pointer, count and table */
+	uint64_t pairs;
+
+	psample_open_frame_table(table, &elf->eh_frame_hdr);
+	cur = table->all;
+	psample_get_bytes(&cur, form, sizeof(form));
+	if (form[0] == 1) {
+		span.address = psample_get_encoded(table, &cur, form[1]);
+		frames = psample_elf_at(elf, span.address);
+		span.offset = frames.at;
+		span.size = frames.end - frames.at;
+		if (form[3] == PSAMPLE_PE_SEARCH_TABLE)
+			count = (uint32_t)psample_get_encoded(table, &cur,
+							      form[2]);
+	}
+	psample_open_frame_table(table, &span);
+	if (!count)
+		return psample_scan_fdes(indexes, table, address, fde);
+
+	/* Sorted pairs: a function's address, and its entry's. */
+	for (pairs = cur.at; count > 1; count -= count / 2) {
+		cur.at = pairs + (uint64_t)(low + count / 2) * 8;
+		if (header + (psample_word)psample_get_signed(&cur, 4) <=
+		    address)
+			low += count / 2;
+	}
+	cur.at = pairs + (uint64_t)low * 8 + 4;
+	frames = table->all;
+	frames.at = header + (psample_word)psample_get_signed(&cur, 4) -
+		    table->bias;
+	return psample_read_fde(table, &frames, fde) &&
+	       address - fde->start < fde->size;
+}
+
+PSAMPLE_INTERNAL int psample_find_fde(struct psample_fde_indexes *indexes,
+				      struct psample_elf *elf,
+				      psample_word address,
+				      struct psample_fde *fde)
+{
+	struct psample_frame_table table;
+
+	table.elf = elf;
+	table.is_debug = 0;
+	if (psample_search_eh_frame(indexes, &table, address, fde))
+		return 1;
+	table.is_debug = 1;
+	psample_open_frame_table(&table, &elf->debug_frame);
+	return psample_scan_fdes(indexes, &table, address, fde);
+}
+
+/* ---- src/lib/unwind/cfi.c ---- */
+
+/* ---- src/lib/unwind/cfi.h ---- */
+/* DWARF's call frame instructions. */
+#ifndef PSAMPLE_UNWIND_CFI_H
+#define PSAMPLE_UNWIND_CFI_H
+
+
+/* Runs @fde up to @address. Returns whether a rule can express the result. */
+PSAMPLE_INTERNAL int psample_cfi_rule(const struct psample_abi *abi,
+				      struct psample_fde *fde,
+				      psample_word address,
+				      struct psample_rule *rule);
+
+#endif
+
+enum {
+	PSAMPLE_CFA_NOP = 0x00,
+	PSAMPLE_CFA_ADVANCE_1 = 0x02,
+	PSAMPLE_CFA_ADVANCE_2,
+	PSAMPLE_CFA_ADVANCE_4,
+	PSAMPLE_CFA_OFFSET_EXTENDED,
+	PSAMPLE_CFA_RESTORE_EXTENDED,
+	PSAMPLE_CFA_UNDEFINED,
+	PSAMPLE_CFA_SAME_VALUE,
+	PSAMPLE_CFA_REGISTER,
+	PSAMPLE_CFA_REMEMBER_STATE,
+	PSAMPLE_CFA_RESTORE_STATE,
+	PSAMPLE_CFA_DEF,
+	PSAMPLE_CFA_DEF_REGISTER,
+	PSAMPLE_CFA_DEF_OFFSET,
+	PSAMPLE_CFA_DEF_EXPRESSION,
+	PSAMPLE_CFA_EXPRESSION,
+	PSAMPLE_CFA_OFFSET_SIGNED,
+	PSAMPLE_CFA_DEF_SIGNED,
+	PSAMPLE_CFA_DEF_OFFSET_SIGNED,
+	PSAMPLE_CFA_VALUE_OFFSET,
+	PSAMPLE_CFA_VALUE_OFFSET_SIGNED,
+	PSAMPLE_CFA_VALUE_EXPRESSION,
+	PSAMPLE_CFA_NEGATE_RA_STATE = 0x2d,
+	PSAMPLE_CFA_ARGS_SIZE,
+	/* These hold an operand in their low six bits. */
+	PSAMPLE_CFA_ADVANCE = 0x40,
+	PSAMPLE_CFA_OFFSET = 0x80,
+	PSAMPLE_CFA_RESTORE = 0xc0
+};
+
+enum {
+	PSAMPLE_DW_DEREF = 0x06,
+	PSAMPLE_DW_AND = 0x1a,
+	PSAMPLE_DW_PLUS = 0x22,
+	PSAMPLE_DW_PLUS_CONSTANT,
+	PSAMPLE_DW_SHIFT_LEFT,
+	PSAMPLE_DW_AT_LEAST = 0x2a,
+	PSAMPLE_DW_LITERAL = 0x30,
+	PSAMPLE_DW_REGISTER = 0x70
+};
+
+enum {
+	PSAMPLE_NO_REGISTER = 255,
+	PSAMPLE_MAX_REMEMBERED = 4,
+	PSAMPLE_MAX_OPERANDS = 4
+};
+
+struct psample_cfi {
+	const struct psample_abi *abi;
+	const struct psample_fde *fde;
+	psample_word location, target;
+	struct psample_rule rule, initial, remembered[PSAMPLE_MAX_REMEMBERED];
+	unsigned nr_remembered;
+};
+
+static uint32_t psample_get_operand(struct psample_cursor *cur)
+{
+	return (uint32_t)psample_get_uleb(cur);
+}
+
+static uint8_t psample_get_column(struct psample_cursor *cur)
+{
+	uint32_t column = psample_get_operand(cur);
+
+	return (uint8_t)PSAMPLE_MIN(column, PSAMPLE_NO_REGISTER);
+}
+
+static int32_t psample_get_factored(const struct psample_cfi *cfi,
+				    struct psample_cursor *cur, int is_signed)
+{
+	uint32_t factor = is_signed ? (uint32_t)psample_get_sleb(cur) :
+				      psample_get_operand(cur);
+
+	return (int32_t)(factor * (uint32_t)cfi->fde->data_align);
+}
+
+/*
+ * Reduces an expression to the .base, .offset, .flags and .addend of @result,
+ * so that it can be cached like any rule. Those in real code start with a
+ * register, add a constant or some function of the pc (PLT stubs), and load at
+ * most once (realigned stacks). Any other gives PSAMPLE_NO_REGISTER.
+ */
+static void psample_reduce_expression(const struct psample_cfi *cfi,
+				      struct psample_cursor *outer,
+				      struct psample_rule *result)
+{
+	uint32_t size = psample_get_operand(outer);
+	uint32_t stack[PSAMPLE_MAX_OPERANDS], *top = stack;
+	struct psample_cursor cur = *outer;
+	unsigned base;
+
+	psample_skip(outer, size);
+	cur.end = outer->at;
+	base = (unsigned)psample_get(&cur, 1) - PSAMPLE_DW_REGISTER;
+	*top = (uint32_t)psample_get_sleb(&cur);
+	result->flags = 0;
+	while (psample_more(&cur)) {
+		unsigned op = (unsigned)psample_get(&cur, 1);
+		int room = top < stack + PSAMPLE_MAX_OPERANDS - 1;
+
+		if (op == PSAMPLE_DW_PLUS_CONSTANT) {
+			*top += psample_get_operand(&cur);
+		} else if (op == PSAMPLE_DW_DEREF && top == stack &&
+			   !result->flags) {
+			result->flags = PSAMPLE_RULE_INDIRECT;
+			result->offset = (int32_t)*top;
+			*top = 0;
+		} else if (op - PSAMPLE_DW_LITERAL < 32 && room) {
+			*++top = op - PSAMPLE_DW_LITERAL;
+		} else if (op - PSAMPLE_DW_REGISTER == cfi->abi->pc && room) {
+			*++top = (uint32_t)cfi->target +
+				 (uint32_t)psample_get_sleb(&cur);
+		} else if (op == PSAMPLE_DW_PLUS && top > stack) {
+			top--;
+			*top += top[1];
+		} else if (op == PSAMPLE_DW_AND && top > stack + 1) {
+			top--;
+			*top &= top[1];
+		} else if (op == PSAMPLE_DW_AT_LEAST && top > stack + 1) {
+			top--;
+			*top = *top >= top[1];
+		} else if (op == PSAMPLE_DW_SHIFT_LEFT && top > stack + 1) {
+			top--;
+			*top <<= top[1] & 31;
+		} else {
+			cur.failed = 1;
+		}
+	}
+	if (result->flags)
+		result->addend = (int16_t)*top;
+	else
+		result->offset = (int32_t)*top;
+	if (cur.failed || base > 31 || top != stack ||
+	    (result->flags && result->addend != (int32_t)*top))
+		base = PSAMPLE_NO_REGISTER;
+	result->base = (uint8_t)base;
+}
+
+/* Runs an instruction about one register; fails @cur if @op is not one. */
+static void psample_cfi_save(struct psample_cfi *cfi,
+			     struct psample_cursor *cur, unsigned op,
+			     uint8_t column)
+{
+	struct psample_saved saved = { 0, PSAMPLE_LOST, column };
+	struct psample_rule place;
+	unsigned role;
+
+	switch (op) {
+	case PSAMPLE_CFA_OFFSET_EXTENDED:
+	case PSAMPLE_CFA_OFFSET_SIGNED:
+		saved.where = PSAMPLE_AT_CFA;
+		saved.offset = psample_get_factored(
+			cfi, cur, op == PSAMPLE_CFA_OFFSET_SIGNED);
+		break;
+	case PSAMPLE_CFA_REGISTER:
+		saved.reg = psample_get_column(cur);
+		/* fall through */
+	case PSAMPLE_CFA_SAME_VALUE:
+		saved.where = PSAMPLE_IN_REGISTER;
+		break;
+	case PSAMPLE_CFA_EXPRESSION:
+	case PSAMPLE_CFA_VALUE_EXPRESSION:
+		psample_reduce_expression(cfi, cur, &place);
+		if (op == PSAMPLE_CFA_EXPRESSION && !place.flags) {
+			saved.where = PSAMPLE_AT_REGISTER;
+			saved.reg = place.base;
+			saved.offset = place.offset;
+		}
+		break;
+	case PSAMPLE_CFA_VALUE_OFFSET:
+	case PSAMPLE_CFA_VALUE_OFFSET_SIGNED:
+		psample_get_operand(cur);
+		break;
+	case PSAMPLE_CFA_UNDEFINED:
+		saved.reg = PSAMPLE_NO_REGISTER;
+		break;
+	case PSAMPLE_CFA_RESTORE_EXTENDED:
+		break;
+	default:
+		cur->failed = 1;
+	}
+	/* A saved sp means a switch of stacks, unless in ARM's APCS frames. */
+	if (column == cfi->abi->sp && saved.where != PSAMPLE_LOST &&
+	    op != PSAMPLE_CFA_SAME_VALUE &&
+	    !PSAMPLE_IS(cfi->abi->machine, PSAMPLE_ARM))
+		cfi->rule.base = PSAMPLE_NO_REGISTER;
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
+		if (column == (role == PSAMPLE_RETURN ?
+				       cfi->fde->return_column :
+				       cfi->abi->roles[role]))
+			cfi->rule.saved[role] =
+				op == PSAMPLE_CFA_RESTORE_EXTENDED ?
+					cfi->initial.saved[role] :
+					saved;
+}
+
+static void psample_cfi_step(struct psample_cfi *cfi,
+			     struct psample_cursor *cur)
+{
+	unsigned op = (unsigned)psample_get(cur, 1);
+	struct psample_rule *rule = &cfi->rule;
+	uint8_t low = op & 63;
+
+	switch (op < PSAMPLE_CFA_ADVANCE ? op : op - low) {
+	case PSAMPLE_CFA_ADVANCE:
+		cfi->location += (psample_word)low * cfi->fde->code_align;
+		break;
+	case PSAMPLE_CFA_ADVANCE_1:
+	case PSAMPLE_CFA_ADVANCE_2:
+	case PSAMPLE_CFA_ADVANCE_4:
+		cfi->location +=
+			(psample_word)psample_get(
+				cur, 1u << (op - PSAMPLE_CFA_ADVANCE_1)) *
+			cfi->fde->code_align;
+		break;
+	case PSAMPLE_CFA_OFFSET:
+		psample_cfi_save(cfi, cur, PSAMPLE_CFA_OFFSET_EXTENDED, low);
+		break;
+	case PSAMPLE_CFA_RESTORE:
+		psample_cfi_save(cfi, cur, PSAMPLE_CFA_RESTORE_EXTENDED, low);
+		break;
+	case PSAMPLE_CFA_REMEMBER_STATE:
+		if (cfi->nr_remembered < PSAMPLE_MAX_REMEMBERED)
+			cfi->remembered[cfi->nr_remembered++] = *rule;
+		else
+			cur->failed = 1;
+		break;
+	case PSAMPLE_CFA_RESTORE_STATE:
+		if (cfi->nr_remembered)
+			*rule = cfi->remembered[--cfi->nr_remembered];
+		else
+			cur->failed = 1;
+		break;
+	case PSAMPLE_CFA_DEF:
+	case PSAMPLE_CFA_DEF_SIGNED:
+	case PSAMPLE_CFA_DEF_REGISTER:
+		rule->base = psample_get_column(cur);
+		rule->flags = 0;
+		if (op == PSAMPLE_CFA_DEF_REGISTER)
+			break;
+		/* fall through */
+	case PSAMPLE_CFA_DEF_OFFSET:
+	case PSAMPLE_CFA_DEF_OFFSET_SIGNED:
+		rule->offset = op < PSAMPLE_CFA_DEF_SIGNED ?
+				       (int32_t)psample_get_operand(cur) :
+				       psample_get_factored(cfi, cur, 1);
+		break;
+	case PSAMPLE_CFA_DEF_EXPRESSION:
+		psample_reduce_expression(cfi, cur, rule);
+		break;
+	case PSAMPLE_CFA_ARGS_SIZE:
+		psample_get_operand(cur);
+		break;
+	case PSAMPLE_CFA_NOP:
+	case PSAMPLE_CFA_NEGATE_RA_STATE: /* signatures are always stripped */
+		break;
+	default:
+		psample_cfi_save(cfi, cur, op, psample_get_column(cur));
+	}
+}
+
+static int psample_cfi_run(struct psample_cfi *cfi, struct psample_cursor *cur)
+{
+	cfi->initial = cfi->rule;
+	while (psample_more(cur) && cfi->location <= cfi->target)
+		psample_cfi_step(cfi, cur);
+	return !cur->failed;
+}
+
+PSAMPLE_INTERNAL int psample_cfi_rule(const struct psample_abi *abi,
+				      struct psample_fde *fde,
+				      psample_word address,
+				      struct psample_rule *rule)
+{
+	struct psample_cfi cfi;
+	struct psample_saved *link = &cfi.rule.saved[PSAMPLE_RETURN];
+
+	cfi.abi = abi;
+	cfi.fde = fde;
+	cfi.location = fde->start;
+	cfi.target = address;
+	cfi.nr_remembered = 0;
+	psample_leaf_rule(abi, &cfi.rule);
+	link->reg = (uint8_t)fde->return_column;
+	if (!psample_cfi_run(&cfi, &fde->common) ||
+	    !psample_cfi_run(&cfi, &fde->own))
+		return 0;
+	*rule = cfi.rule;
+	if (link->where == PSAMPLE_LOST && link->reg == PSAMPLE_NO_REGISTER)
+		rule->flags = PSAMPLE_RULE_OUTERMOST;
+	else if (link->where == PSAMPLE_LOST)
+		return 0;
+	return rule->base != PSAMPLE_NO_REGISTER;
+}
+
+/* ---- src/lib/unwind/exidx.c ---- */
+
+/* ---- src/lib/unwind/exidx.h ---- */
+/* ARM's exception tables, .ARM.exidx and .ARM.extab. */
+#ifndef PSAMPLE_UNWIND_EXIDX_H
+#define PSAMPLE_UNWIND_EXIDX_H
+
+
+/*
+ * The rule for the body of the function around @address, which is wrong in its
+ * prologue and epilogues. Returns whether there is one.
+ */
+PSAMPLE_INTERNAL int psample_exidx_rule(const struct psample_abi *abi,
+					struct psample_elf *elf,
+					uint32_t address,
+					struct psample_rule *rule);
+
+#endif
+
+enum {
+	PSAMPLE_EXIDX_CANNOT_UNWIND = 1,
+	PSAMPLE_EXIDX_FINISH = 0xb0
+};
+
+/* Opcodes are packed into words, the first in the top byte. */
+struct psample_opcodes {
+	struct psample_cursor cur;
+	uint32_t word;
+	unsigned left; /* bytes, in .word and after it */
+};
+
+static unsigned psample_next_opcode(struct psample_opcodes *ops)
+{
+	if (!ops->left)
+		return PSAMPLE_EXIDX_FINISH;
+	if (ops->left-- % 4 == 0)
+		ops->word = (uint32_t)psample_get(&ops->cur, 4);
+	return ops->word >> ops->left % 4 * 8 & 255;
+}
+
+/* The address that the 31-bit offset in @word, found at @address, leads to. */
+static uint32_t psample_prel31(uint32_t address, uint32_t word)
+{
+	return address + ((word & 0x7fffffff) ^ 0x40000000) - 0x40000000;
+}
+
+static int psample_find_opcodes(struct psample_elf *elf, uint32_t address,
+				struct psample_opcodes *ops)
+{
+	uint32_t entry = (uint32_t)elf->exidx.address, found = 0;
+	uint32_t count = (uint32_t)elf->exidx.size / 8, word;
+
+	/* Sorted pairs: a function, and its opcodes or the way to them. */
+	while (count) {
+		uint32_t middle = entry + count / 2 * 8;
+
+		ops->cur = psample_elf_at(elf, middle);
+		word = (uint32_t)psample_get(&ops->cur, 4);
+		if ((psample_prel31(middle, word) & ~1u) <= address) {
+			found = middle + 4;
+			entry = middle + 8;
+			count--;
+		}
+		count /= 2;
+	}
+	ops->cur = psample_elf_at(elf, found);
+	word = (uint32_t)psample_get(&ops->cur, 4);
+	if (!found || ops->cur.failed || word == PSAMPLE_EXIDX_CANNOT_UNWIND)
+		return 0;
+	if (!(word >> 31)) {
+		ops->cur = psample_elf_at(elf, psample_prel31(found, word));
+		word = (uint32_t)psample_get(&ops->cur, 4);
+	}
+	if (!(word >> 31)) {
+		/* A personality routine; GCC's and LLVM's share this form. */
+		word = (uint32_t)psample_get(&ops->cur, 4);
+		ops->left = 3 + (word >> 24) * 4;
+	} else if (word >> 24 == 0x80) {
+		ops->left = 3;
+	} else {
+		ops->left = 2 + (word >> 16 & 255) * 4;
+	}
+	ops->word = word;
+	return 1;
+}
+
+/* Pops the registers in @mask from .base plus @offset; returns their size. */
+static uint32_t psample_exidx_pop(const struct psample_abi *abi, unsigned mask,
+				  uint32_t offset, struct psample_rule *rule)
+{
+	uint32_t size = 0;
+	unsigned reg, role;
+
+	for (reg = 0; mask >> reg; reg++) {
+		if (!(mask >> reg & 1))
+			continue;
+		for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+			if (reg != abi->roles[role])
+				continue;
+			rule->saved[role].where = PSAMPLE_AT_REGISTER;
+			rule->saved[role].reg = rule->base;
+			rule->saved[role].offset = (int32_t)(offset + size);
+		}
+		size += 4;
+	}
+	return size;
+}
+
+PSAMPLE_INTERNAL int psample_exidx_rule(const struct psample_abi *abi,
+					struct psample_elf *elf,
+					uint32_t address,
+					struct psample_rule *rule)
+{
+	unsigned op, shift, popped = 0;
+	struct psample_opcodes ops;
+	uint32_t offset = 0;
+
+	if (!psample_find_opcodes(elf, address, &ops))
+		return 0;
+	psample_leaf_rule(abi, rule);
+	while ((op = psample_next_opcode(&ops)) != PSAMPLE_EXIDX_FINISH) {
+		unsigned mask = 0;
+
+		if (op < 0x40) { /* add to sp */
+			offset += op * 4 + 4;
+		} else if (op < 0x80) { /* subtract from sp */
+			offset -= (op & 63) * 4 + 4;
+		} else if (op < 0x90) { /* pop any of r4 to r15 */
+			mask = (op & 15) << 12 | psample_next_opcode(&ops) << 4;
+			if (!mask || mask >> abi->sp & 1 || mask >> abi->pc)
+				return 0;
+		} else if (op < 0xa0) { /* take sp from a register */
+			if (popped >> (op & 15) & 1)
+				return 0;
+			rule->base = op & 15;
+			offset = 0;
+		} else if (op < 0xb0) { /* pop r4 and up, and perhaps lr */
+			mask = ((2u << (op & 7)) - 1) << 4 | (op & 8) << 11;
+		} else if (op == 0xb1) { /* pop any of r0 to r3 */
+			mask = psample_next_opcode(&ops) & 15;
+		} else if (op == 0xb2) { /* add much to sp */
+			offset += 0x204;
+			for (shift = 2; op & 128 && shift < 30; shift += 7) {
+				op = psample_next_opcode(&ops);
+				offset += (op & 127) << shift;
+			}
+		} else if (op == 0xb3 || op == 0xc8 || op == 0xc9) {
+			/* Pop doubles; the older form has a spare word. */
+			offset += (psample_next_opcode(&ops) & 15) * 8 +
+				  (op == 0xb3 ? 12 : 8);
+		} else if (op >> 3 == 0xb8 >> 3 || op >> 3 == 0xd0 >> 3) {
+			/* Likewise, from d8 up. */
+			offset += (op & 7) * 8 + (op < 0xd0 ? 12 : 8);
+		} else {
+			return 0;
+		}
+		offset += psample_exidx_pop(abi, mask, offset, rule);
+		popped |= mask;
+	}
+	rule->offset = (int32_t)offset;
+	return !ops.cur.failed;
+}
+
+/* ---- src/lib/unwind/sites.c ---- */
+
+/* ---- src/lib/unwind/sites.h ---- */
+/* What is known of each address in code: found by the best method, and cached.
+ */
+#ifndef PSAMPLE_UNWIND_SITES_H
+#define PSAMPLE_UNWIND_SITES_H
+
+
+/* ---- src/lib/unwind/decode.h ---- */
+/*
+ * Unwinding by reading the instructions. Addresses are the module's virtual
+ * ones; in a return address, bit 0 marks Thumb or MIPS16e code.
+ */
+#ifndef PSAMPLE_UNWIND_DECODE_H
+#define PSAMPLE_UNWIND_DECODE_H
+
+
+/* Scratch space; it needs no setting up. */
+struct psample_decoder {
+	struct psample_elf *elf;
+};
+
+/*
+ * The rule at @address: a return address with its mode bit if @returned, or
+ * else an interrupted instruction, whose mode is worked out unless bit 0 is
+ * set. Only then can the rule name a register other than the stack pointer and
+ * the two frame registers. Returns whether there is a rule.
+ */
+PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
+					 struct psample_elf *elf,
+					 uint64_t address, int returned,
+					 struct psample_rule *rule);
+
+/* Whether the return @address follows a call, on any architecture. */
+PSAMPLE_INTERNAL int psample_follows_call(struct psample_decoder *decoder,
+					  struct psample_elf *elf,
+					  uint64_t address);
+
+/*
+ * The start of the function around @address, without a mode bit; or 0.
+ * @address has no mode bit either, and may lie inside an instruction.
+ */
+PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
+					       struct psample_elf *elf,
+					       uint64_t address);
+
+#endif
+
+enum psample_finding {
+	PSAMPLE_SITE_RULE,    /* .rule holds */
+	PSAMPLE_SITE_UNKNOWN, /* no method knows this code */
+	PSAMPLE_SITE_NO_CALL, /* not a return address after all */
+	PSAMPLE_SITE_PLANTED  /* nor this, but the start of a function */
+};
+
+struct psample_site {
+	psample_word address;
+	uint32_t file;
+	uint8_t returned, finding;
+	struct psample_rule rule;
+};
+
+struct psample_unwinder {
+	struct psample_site *sites; /* in pairs, the newer first */
+	uint32_t nr_pairs;
+	struct psample_fde_indexes *indexes;
+	struct psample_decoder *decoder;
+};
+
+/*
+ * @address is a return address if @returned, and else an instruction that was
+ * interrupted; either keeps its mode bit. The result lasts until the next call.
+ */
+PSAMPLE_INTERNAL const struct psample_site *
+psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
+		psample_word address, int returned);
+
+#endif
+
+/* ---- src/lib/unwind/walk.h ---- */
+/* The walk of a user stack, from registers and a copy of its top. */
+#ifndef PSAMPLE_UNWIND_WALK_H
+#define PSAMPLE_UNWIND_WALK_H
+
+
+/* Where a run-time address lies. */
+struct psample_place {
+	struct psample_module
+		*module;	 /* opaque to the walk; NULL if unmapped */
+	struct psample_elf *elf; /* NULL if there is none to be read */
+	const char *path;	 /* also "[vdso]", "[sigpage]", "[anon]" */
+	uint64_t pc;		 /* at run time */
+	uint64_t address;	 /* in the module */
+};
+
+/* A task's executable mappings. */
+struct psample_locator {
+	/* Fills in all of @place, and returns whether @pc is in one. */
+	int (*locate)(void *context, uint64_t pc, struct psample_place *place);
+	void *context;
+};
+
+enum {
+	PSAMPLE_MAX_REGS = 33
+};
+
+/* A thread at one instant. */
+struct psample_snapshot {
+	uint16_t machine; /* an enum psample_machine: the task's own */
+	uint8_t word, big_endian;
+	uint64_t known;			 /* a bit for each of .regs */
+	uint64_t regs[PSAMPLE_MAX_REGS]; /* numbered as perf events do */
+	const uint8_t *stack;		 /* from the stack pointer up */
+	uint32_t stack_size;
+	int cut; /* the copy took all its room, so the stack may go on */
+};
+
+/*
+ * Frames, innermost first. A caller's place is its return address minus one,
+ * after the Thumb or MIPS16 bit was cleared.
+ */
+struct psample_trace {
+	struct psample_place *places;
+	unsigned depth, capacity;
+};
+
+struct psample_unwinder;
+
+/* Takes all the memory that it will need; NULL if there is too little. */
+PSAMPLE_INTERNAL struct psample_unwinder *
+psample_unwinder_new(struct psample_memory *memory);
+PSAMPLE_INTERNAL void psample_unwinder_free(struct psample_unwinder *unwinder,
+					    struct psample_memory *memory);
+
+/* Appends the frames of @snapshot to @trace, its own pc first if known. */
+PSAMPLE_INTERNAL enum psample_outcome
+psample_unwind(struct psample_unwinder *unwinder,
+	       const struct psample_snapshot *snapshot,
+	       const struct psample_locator *locator,
+	       struct psample_trace *trace);
+
+/*
+ * The same from the kernel's frame-pointer @chain, whose first entry is the pc.
+ * It keeps the frames that pass the checks. Whatever registers and stack
+ * @snapshot has give the callers of innermost functions without a frame.
+ */
+PSAMPLE_INTERNAL enum psample_outcome
+psample_unwind_chain(struct psample_unwinder *unwinder,
+		     const struct psample_snapshot *snapshot,
+		     const uint64_t *chain, unsigned length,
+		     const struct psample_locator *locator,
+		     struct psample_trace *trace);
+
+/* The start of the function around @address, with no symbols; or 0. */
+PSAMPLE_INTERNAL uint64_t
+psample_function_start(struct psample_unwinder *unwinder,
+		       struct psample_elf *elf, uint64_t address);
+
+enum {
+	PSAMPLE_BY_EH_FRAME = 1,
+	PSAMPLE_BY_DEBUG_FRAME = 2,
+	PSAMPLE_BY_EXIDX = 4,
+	PSAMPLE_BY_INSTRUCTIONS = 8
+};
+
+/* The methods that this build has for @elf, besides frame pointers. */
+PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf);
+
+#endif
+
+enum {
+	PSAMPLE_MAX_SITE_PAIRS = 4096,
+	PSAMPLE_ENTRY_CODE_SIZE = 128,
+	PSAMPLE_TAG_NEEDED = 1,
+	PSAMPLE_TAG_SONAME = 14
+};
+
+PSAMPLE_INTERNAL struct psample_unwinder *
+psample_unwinder_new(struct psample_memory *memory)
+{
+	size_t indexes =
+		PSAMPLE_WITH_DWARF ? sizeof(struct psample_fde_indexes) : 0;
+	size_t pair = 2 * sizeof(struct psample_site);
+	uint32_t nr_pairs = PSAMPLE_MAX_SITE_PAIRS;
+	struct psample_unwinder *unwinder;
+
+	/* A small budget spares an eighth of itself. */
+	while (memory->limit && nr_pairs > 32 &&
+	       nr_pairs * pair > memory->limit / 8)
+		nr_pairs /= 2;
+	unwinder = (struct psample_unwinder *)psample_alloc(memory,
+							    sizeof(*unwinder));
+	if (!unwinder)
+		return NULL;
+	unwinder->nr_pairs = nr_pairs;
+	unwinder->sites =
+		(struct psample_site *)psample_alloc(memory, nr_pairs * pair);
+	unwinder->indexes =
+		(struct psample_fde_indexes *)psample_alloc(memory, indexes);
+	unwinder->decoder = (struct psample_decoder *)psample_alloc(
+		memory, sizeof(*unwinder->decoder));
+	if (unwinder->sites && unwinder->indexes && unwinder->decoder)
+		return unwinder;
+	psample_unwinder_free(unwinder, memory);
+	return NULL;
+}
+
+PSAMPLE_INTERNAL void psample_unwinder_free(struct psample_unwinder *unwinder,
+					    struct psample_memory *memory)
+{
+	if (!unwinder)
+		return;
+	psample_free(memory, unwinder->decoder);
+	psample_free(memory, unwinder->indexes);
+	psample_free(memory, unwinder->sites);
+	psample_free(memory, unwinder);
+}
+
+/* Whether the kernel starts a process in the @size bytes up to @address. */
+static int psample_follows_entry(struct psample_elf *elf, psample_word address,
+				 psample_word size)
+{
+	/* Old linkers give libraries an entry point too: whatever comes first.
+	 */
+	return elf->entry &&
+	       address - ((psample_word)elf->entry & ~1u) < size &&
+	       !(psample_elf_dynamic(elf, PSAMPLE_TAG_SONAME) &&
+		 psample_elf_dynamic(elf, PSAMPLE_TAG_NEEDED));
+}
+
+/* The rule from whichever table describes the instruction at @address. */
+static int psample_table_rule(struct psample_unwinder *unwinder,
+			      const struct psample_abi *abi,
+			      struct psample_elf *elf, psample_word address,
+			      int returned, struct psample_rule *rule)
+{
+	struct psample_fde fde;
+	int found = 0;
+
+	if (PSAMPLE_WITH_DWARF &&
+	    psample_find_fde(unwinder->indexes, elf, address, &fde)) {
+		if (psample_follows_entry(elf, fde.start, 2)) {
+			rule->flags = PSAMPLE_RULE_OUTERMOST;
+			return 1;
+		}
+		found = psample_cfi_rule(abi, &fde, address, rule);
+	}
+	if (!found && PSAMPLE_WITH_EXIDX &&
+	    PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
+		found = psample_exidx_rule(abi, elf, (uint32_t)address, rule);
+	/* A call overwrites the link register, whatever a table says. */
+	return found &&
+	       !(returned &&
+		 rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER &&
+		 rule->saved[PSAMPLE_RETURN].reg == abi->roles[PSAMPLE_RETURN]);
+}
+
+static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
+					    struct psample_elf *elf,
+					    psample_word address, int returned,
+					    struct psample_rule *rule)
+{
+	const struct psample_abi *abi = psample_abi_of(elf->machine);
+	struct psample_decoder *decoder = unwinder->decoder;
+	psample_word plain = address & ~(psample_word)abi->mode_bit;
+	psample_word inside = plain - (psample_word)returned;
+	/*
+	 * Outside x86, many tables are right only at calls: .ARM.exidx always,
+	 * and DWARF from compilers that leave epilogues undescribed.
+	 */
+	int code_first = !returned && !psample_is_x86(abi->machine);
+
+	if (psample_is_trampoline(elf, plain, returned, &rule->offset)) {
+		rule->flags = PSAMPLE_RULE_SIGNAL;
+		return PSAMPLE_SITE_RULE;
+	}
+	if (returned && !psample_follows_call(decoder, elf, address))
+		return psample_function_start(unwinder, elf, plain) == plain ?
+			       PSAMPLE_SITE_PLANTED :
+			       PSAMPLE_SITE_NO_CALL;
+	if (!code_first &&
+	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
+		return PSAMPLE_SITE_RULE;
+	if (PSAMPLE_WITH_DECODE &&
+	    psample_decode_rule(decoder, elf, address, returned, rule))
+		return PSAMPLE_SITE_RULE;
+	if (code_first &&
+	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
+		return PSAMPLE_SITE_RULE;
+	rule->flags = PSAMPLE_RULE_OUTERMOST;
+	return psample_follows_entry(elf, inside, PSAMPLE_ENTRY_CODE_SIZE) ?
+		       PSAMPLE_SITE_RULE :
+		       PSAMPLE_SITE_UNKNOWN;
+}
+
+PSAMPLE_INTERNAL const struct psample_site *
+psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
+		psample_word address, int returned)
+{
+	uint32_t file = elf->file.id;
+	uint32_t hash = ((uint32_t)address + (file << 20)) * 0x9e3779b1u >> 16;
+	struct psample_site *pair =
+		unwinder->sites + (size_t)(hash & (unwinder->nr_pairs - 1)) * 2;
+	struct psample_site *site;
+
+	for (site = pair; site < pair + 2; site++)
+		if (site->address == address && site->file == file &&
+		    site->returned == returned)
+			return site;
+	pair[1] = pair[0];
+	memset(pair, 0, sizeof(*pair));
+	pair->address = address;
+	pair->file = file;
+	pair->returned = (uint8_t)returned;
+	pair->finding = (uint8_t)psample_examine(unwinder, elf, address,
+						 returned, &pair->rule);
+	return pair;
+}
+
+PSAMPLE_INTERNAL uint64_t
+psample_function_start(struct psample_unwinder *unwinder,
+		       struct psample_elf *elf, uint64_t address)
+{
+	const struct psample_abi *abi = psample_abi_of(elf->machine);
+	struct psample_fde fde;
+
+	if (!abi)
+		return 0;
+	if (PSAMPLE_WITH_DWARF && psample_find_fde(unwinder->indexes, elf,
+						   (psample_word)address, &fde))
+		return fde.start & ~(psample_word)abi->mode_bit;
+	/* Not from .ARM.exidx, where neighbours with one rule share an entry.
+	 */
+	return PSAMPLE_WITH_DECODE ?
+		       psample_decode_start(unwinder->decoder, elf, address) :
+		       0;
+}
+
+PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf)
+{
+	unsigned methods = 0;
+
+	if (!psample_abi_of(elf->machine))
+		return 0;
+	/* An empty .eh_frame still has its terminator. */
+	if (PSAMPLE_WITH_DWARF &&
+	    (elf->eh_frame_hdr.size > 12 || elf->eh_frame.size > 4))
+		methods |= PSAMPLE_BY_EH_FRAME;
+	if (PSAMPLE_WITH_DWARF && elf->debug_frame.size)
+		methods |= PSAMPLE_BY_DEBUG_FRAME;
+	if (PSAMPLE_WITH_EXIDX && elf->exidx.size > 8)
+		methods |= PSAMPLE_BY_EXIDX;
+	if (PSAMPLE_WITH_DECODE && !psample_is_x86(elf->machine) &&
+	    elf->machine != PSAMPLE_RISCV)
+		methods |= PSAMPLE_BY_INSTRUCTIONS;
+	return methods;
+}
+
+/* ---- src/lib/unwind/walk.c ---- */
+
+/* A frame pointer further from sp than this is taken for something else. */
+enum {
+	PSAMPLE_MAX_RECORD_DISTANCE = 1 << 20
+};
+
+/* A walk, standing in one frame. */
+struct psample_walk {
+	struct psample_unwinder *unwinder;
+	const struct psample_snapshot *snapshot;
+	const struct psample_locator *locator;
+	const struct psample_abi *abi;
+	struct psample_trace *trace;
+	psample_word mask;   /* of the task's word */
+	psample_word bottom; /* the address of the stack copy */
+
+	psample_word sp, values[PSAMPLE_NR_ROLES]; /* the pc is the first */
+	unsigned known;				   /* a bit for each */
+	int returned;	      /* it made a call, so other registers are gone */
+	psample_word context; /* or else they lie here; if 0, in the snapshot */
+	int by_record;	      /* a frame pointer led here, unconfirmed */
+
+	/* The way out of the frame. */
+	const struct psample_rule *rule; /* NULL if there is none */
+	struct psample_rule made;	 /* for code that is not in a file */
+	int readable;
+
+	enum psample_outcome outcome;
+};
+
+/* Ends the walk; like every step that cannot go on, it returns 0. */
+static int psample_walk_end(struct psample_walk *walk,
+			    enum psample_outcome outcome)
+{
+	walk->outcome = outcome;
+	return 0;
+}
+
+static int psample_walk_load(struct psample_walk *walk, psample_word address,
+			     psample_word *value)
+{
+	const struct psample_snapshot *snapshot = walk->snapshot;
+	psample_word offset = (address - walk->bottom) & walk->mask;
+	int swap = snapshot->big_endian != PSAMPLE_BIG_ENDIAN;
+	uint32_t narrow;
+	uint64_t wide;
+
+	if (offset >= snapshot->stack_size ||
+	    snapshot->stack_size - offset < snapshot->word)
+		return psample_walk_end(
+			walk, snapshot->cut && address >= walk->bottom ?
+				      PSAMPLE_COPY_TOO_SMALL :
+				      PSAMPLE_BAD_RETURN);
+	/* Every frame comes this way, and a cursor would double its cost. */
+	if (sizeof(*value) == 8 && snapshot->word == 8) {
+		memcpy(&wide, snapshot->stack + offset, 8);
+		*value = (psample_word)(swap ? __builtin_bswap64(wide) : wide);
+	} else {
+		memcpy(&narrow, snapshot->stack + offset, 4);
+		*value = swap ? __builtin_bswap32(narrow) : narrow;
+	}
+	return 1;
+}
+
+/* Any register of an interrupted frame. */
+static int psample_walk_interrupted(struct psample_walk *walk, unsigned reg,
+				    psample_word *value)
+{
+	const struct psample_snapshot *snapshot = walk->snapshot;
+	const struct psample_abi *abi = walk->abi;
+
+	if (reg > (abi->pc ? abi->pc : 31u))
+		return psample_walk_end(walk, PSAMPLE_NO_RULE);
+	if (walk->context)
+		return psample_walk_load(
+			walk,
+			walk->context + psample_context_offset(
+						abi, snapshot->word,
+						snapshot->big_endian, reg),
+			value);
+	reg = psample_perf_number(abi, reg);
+	*value = (psample_word)snapshot->regs[reg] & walk->mask;
+	return snapshot->known >> reg & 1 ||
+	       psample_walk_end(walk, PSAMPLE_NO_REGISTERS);
+}
+
+static int psample_walk_register(struct psample_walk *walk, unsigned reg,
+				 psample_word *value)
+{
+	unsigned role;
+
+	*value = walk->sp;
+	if (reg == walk->abi->sp)
+		return 1;
+	if (!walk->returned)
+		return psample_walk_interrupted(walk, reg, value);
+	for (role = PSAMPLE_FRAME; role < PSAMPLE_NR_ROLES; role++) {
+		*value = walk->values[role];
+		if (reg == walk->abi->roles[role] && walk->known >> role & 1)
+			return 1;
+	}
+	return psample_walk_end(walk, PSAMPLE_NO_RULE);
+}
+
+/* Moves to the frame that the sample, or a signal with @context, interrupted.
+ */
+static int psample_walk_resume(struct psample_walk *walk, psample_word context)
+{
+	walk->context = context;
+	walk->returned = walk->by_record = 0;
+	return psample_walk_interrupted(walk, walk->abi->pc, walk->values) &&
+	       psample_walk_interrupted(walk, walk->abi->sp, &walk->sp);
+}
+
+/* Finds the caller's value of the register that plays @role. */
+static int psample_walk_recover(struct psample_walk *walk, unsigned role,
+				psample_word cfa, psample_word *value)
+{
+	const struct psample_saved *saved = &walk->rule->saved[role];
+	psample_word slot = cfa;
+
+	if (saved->where == PSAMPLE_LOST)
+		return psample_walk_end(walk, PSAMPLE_NO_RULE);
+	if (saved->where == PSAMPLE_IN_REGISTER)
+		return psample_walk_register(walk, saved->reg, value);
+	if (saved->where == PSAMPLE_AT_REGISTER &&
+	    !psample_walk_register(walk, saved->reg, &slot))
+		return 0;
+	slot += (psample_word)saved->offset;
+	/* Tables do not bother to say that an epilogue has popped it. */
+	if (slot < walk->sp && !walk->returned && role != PSAMPLE_RETURN)
+		return psample_walk_register(walk, walk->abi->roles[role],
+					     value);
+	return psample_walk_load(walk, slot, value);
+}
+
+static int psample_walk_cfa(struct psample_walk *walk, psample_word *cfa)
+{
+	const struct psample_rule *rule = walk->rule;
+	const struct psample_saved *frame = &rule->saved[PSAMPLE_FRAME];
+
+	/*
+	 * On ARM a record may lie anywhere in its frame, so the last one did
+	 * not tell sp. This frame's own record is the way back in.
+	 */
+	if (walk->by_record && rule->base == walk->abi->sp &&
+	    frame->where == PSAMPLE_AT_CFA &&
+	    PSAMPLE_IS(walk->abi->machine, PSAMPLE_AARCH64)) {
+		*cfa = walk->values[PSAMPLE_FRAME] -
+		       (psample_word)frame->offset;
+		return 1;
+	}
+	if (!psample_walk_register(walk, rule->base, cfa))
+		return 0;
+	*cfa = (*cfa + (psample_word)rule->offset) & walk->mask;
+	if (rule->flags & PSAMPLE_RULE_INDIRECT) {
+		if (!psample_walk_load(walk, *cfa, cfa))
+			return 0;
+		*cfa = *cfa + (psample_word)rule->addend;
+	}
+	return 1;
+}
+
+static int psample_walk_apply(struct psample_walk *walk)
+{
+	psample_word cfa, values[PSAMPLE_NR_ROLES] = { 0 };
+	unsigned role, known = 0;
+
+	if (walk->rule->flags & PSAMPLE_RULE_SIGNAL)
+		return psample_walk_resume(
+			walk, walk->sp + (psample_word)walk->rule->offset);
+	if (!psample_walk_cfa(walk, &cfa))
+		return 0;
+	/* Only a leaf can do without stack, so no walk goes round in circles.
+	 */
+	if (cfa < walk->sp + (psample_word)walk->returned)
+		return psample_walk_end(walk, PSAMPLE_BAD_RETURN);
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+		if (psample_walk_recover(walk, role, cfa, &values[role]))
+			known |= 1u << role;
+		else if (role == PSAMPLE_RETURN)
+			return 0;
+	}
+	memcpy(walk->values, values, sizeof(values));
+	walk->known = known;
+	walk->sp = cfa;
+	walk->returned = 1;
+	walk->by_record = 0;
+	return 1;
+}
+
+/* Why a frame without a rule could not be left. */
+static int psample_walk_stuck(struct psample_walk *walk)
+{
+	return psample_walk_end(walk, walk->readable ? PSAMPLE_NO_RULE :
+						       PSAMPLE_UNREADABLE_CODE);
+}
+
+/* Whether a chain of frame pointers has come to its end, a null. */
+static int psample_walk_chain_ended(const struct psample_walk *walk)
+{
+	return walk->by_record && !walk->values[PSAMPLE_FRAME];
+}
+
+/* Moves to the caller: by the rule, or else by the frame pointer. */
+static int psample_walk_leave(struct psample_walk *walk)
+{
+	const struct psample_abi *abi = walk->abi;
+	psample_word record;
+
+	if (walk->rule)
+		return psample_walk_apply(walk);
+	if (psample_walk_chain_ended(walk))
+		return psample_walk_end(walk, PSAMPLE_WHOLE);
+	/* ARM's compilers each have their own record; its JITs agree. */
+	if ((PSAMPLE_IS(abi->machine, PSAMPLE_ARM) && walk->readable) ||
+	    !psample_record_rule(abi, walk->snapshot->word, &walk->made) ||
+	    !psample_walk_register(walk, walk->made.base, &record) ||
+	    record - walk->sp > PSAMPLE_MAX_RECORD_DISTANCE || record & 3)
+		return psample_walk_stuck(walk);
+	walk->rule = &walk->made;
+	if (!psample_walk_apply(walk))
+		return walk->outcome == PSAMPLE_COPY_TOO_SMALL ?
+			       0 :
+			       psample_walk_stuck(walk);
+	walk->by_record = 1;
+	return 1;
+}
+
+static int psample_walk_locate(struct psample_walk *walk,
+			       struct psample_place *place)
+{
+	/* A signature fills what the kernel's size of addresses leaves free. */
+	static const uint8_t address_bits[] = { 48, 47, 42, 39 };
+	const struct psample_locator *locator = walk->locator;
+	uint64_t pc = walk->values[0] & ~(psample_word)walk->abi->mode_bit;
+	unsigned i;
+
+	if (!PSAMPLE_IS(walk->abi->machine, PSAMPLE_AARCH64) || !walk->returned)
+		return locator->locate(locator->context, pc, place);
+	for (i = 0; i < sizeof(address_bits); i++) {
+		pc &= ((uint64_t)1 << address_bits[i]) - 1;
+		walk->values[0] = (psample_word)pc;
+		if (locator->locate(locator->context, pc, place))
+			return 1;
+	}
+	return 0;
+}
+
+/* The rule in ARM's two pages of kernel helpers, which are not ELF files. */
+static void psample_walk_helper_page(struct psample_walk *walk,
+				     const char *path)
+{
+	psample_word first;
+
+	psample_leaf_rule(walk->abi, &walk->made);
+	if (!strcmp(path, "[vectors]")) {
+		walk->rule = &walk->made;
+	} else if (!strcmp(path, "[sigpage]") &&
+		   psample_walk_load(walk, walk->sp, &first)) {
+		walk->rule = &walk->made;
+		walk->made.flags = PSAMPLE_RULE_SIGNAL;
+		walk->made.offset = first == PSAMPLE_ARM_PLAIN_MARK ?
+					    PSAMPLE_ARM_PLAIN_CONTEXT :
+					    PSAMPLE_ARM_RT_CONTEXT;
+	}
+}
+
+/* The walk has come to something that is not a return address. */
+static int psample_walk_reject(struct psample_walk *walk, int ends_thread)
+{
+	if (ends_thread)
+		return psample_walk_end(walk, PSAMPLE_WHOLE);
+	return walk->by_record ? psample_walk_stuck(walk) :
+				 psample_walk_end(walk, PSAMPLE_BAD_RETURN);
+}
+
+/* Checks the frame, adds it to the trace, and finds the way out of it. */
+static int psample_walk_enter(struct psample_walk *walk)
+{
+	struct psample_trace *trace = walk->trace;
+	struct psample_place *place = &trace->places[trace->depth];
+	const struct psample_abi *abi = walk->abi;
+	const struct psample_site *site;
+
+	if (trace->depth >= trace->capacity)
+		return psample_walk_end(walk, PSAMPLE_TOO_DEEP);
+	if (!psample_walk_locate(walk, place)) {
+		/* Start-up code that jumps onwards leaves a null behind. */
+		if (walk->returned)
+			return psample_walk_reject(
+				walk, !walk->values[0] && !walk->by_record);
+		trace->depth += !walk->context;
+		return psample_walk_end(walk, PSAMPLE_UNREADABLE_CODE);
+	}
+	walk->rule = NULL;
+	if (place->elf && place->elf->machine == abi->machine) {
+		site = psample_site_at(walk->unwinder, place->elf,
+				       (psample_word)place->address |
+					       (walk->values[0] &
+						abi->mode_bit),
+				       walk->returned);
+		/* A coroutine's first function returns to where it was told. */
+		if (site->finding >= PSAMPLE_SITE_NO_CALL)
+			return psample_walk_reject(
+				walk,
+				walk->by_record ?
+					psample_walk_chain_ended(walk) :
+					site->finding == PSAMPLE_SITE_PLANTED);
+		if (site->finding == PSAMPLE_SITE_RULE)
+			walk->rule = &site->rule;
+		walk->readable = 1;
+	} else {
+		if (PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
+			psample_walk_helper_page(walk, place->path);
+		walk->readable = 0;
+	}
+	trace->depth++;
+	if (walk->returned &&
+	    !(walk->rule && walk->rule->flags & PSAMPLE_RULE_SIGNAL)) {
+		place->pc--;
+		place->address--;
+	}
+	if (walk->rule && walk->rule->flags & PSAMPLE_RULE_OUTERMOST)
+		return psample_walk_end(walk, PSAMPLE_WHOLE);
+	return 1;
+}
+
+/* Returns whether the snapshot has the registers to start from. */
+static int psample_walk_begin(struct psample_walk *walk,
+			      struct psample_unwinder *unwinder,
+			      const struct psample_snapshot *snapshot,
+			      const struct psample_locator *locator,
+			      struct psample_trace *trace)
+{
+	memset(walk, 0, sizeof(*walk));
+	walk->unwinder = unwinder;
+	walk->snapshot = snapshot;
+	walk->locator = locator;
+	walk->trace = trace;
+	walk->abi = psample_abi_of(snapshot->machine);
+	walk->mask =
+		(psample_word)(snapshot->word == 8 ? UINT64_MAX : UINT32_MAX);
+	if (!walk->abi || !psample_walk_resume(walk, 0))
+		return 0;
+	walk->bottom = walk->sp;
+	return 1;
+}
+
+PSAMPLE_INTERNAL enum psample_outcome
+psample_unwind(struct psample_unwinder *unwinder,
+	       const struct psample_snapshot *snapshot,
+	       const struct psample_locator *locator,
+	       struct psample_trace *trace)
+{
+	struct psample_walk walk;
+
+	if (!psample_walk_begin(&walk, unwinder, snapshot, locator, trace))
+		return PSAMPLE_NO_REGISTERS;
+	while (psample_walk_enter(&walk) && psample_walk_leave(&walk))
+		;
+	return walk.outcome;
+}
+
+/* Whether the frame may have a record; if not, a chain skips its caller. */
+static int psample_walk_has_record(const struct psample_walk *walk)
+{
+	const struct psample_rule *rule = walk->rule;
+
+	if (!rule)
+		return 1;
+	if (psample_is_x86(walk->abi->machine))
+		return rule->base == walk->abi->roles[PSAMPLE_FRAME];
+	return rule->saved[PSAMPLE_FRAME].where >= PSAMPLE_AT_CFA;
+}
+
+/* Leaves a frame that has not touched the frame pointer, by its rule. */
+static int psample_walk_leave_frameless(struct psample_walk *walk)
+{
+	unsigned reg = walk->abi->roles[PSAMPLE_FRAME];
+	psample_word before, after;
+
+	return walk->rule && psample_walk_register(walk, reg, &before) &&
+	       psample_walk_apply(walk) &&
+	       psample_walk_register(walk, reg, &after) && before == after;
+}
+
+PSAMPLE_INTERNAL enum psample_outcome
+psample_unwind_chain(struct psample_unwinder *unwinder,
+		     const struct psample_snapshot *snapshot,
+		     const uint64_t *chain, unsigned length,
+		     const struct psample_locator *locator,
+		     struct psample_trace *trace)
+{
+	struct psample_walk walk;
+	int by_rule =
+		psample_walk_begin(&walk, unwinder, snapshot, locator, trace);
+	unsigned next = 1;
+
+	if (!walk.abi || !length)
+		return PSAMPLE_NO_REGISTERS;
+	walk.values[0] = (psample_word)chain[0] & walk.mask;
+	while (psample_walk_enter(&walk)) {
+		by_rule = by_rule && psample_walk_leave_frameless(&walk);
+		if (by_rule)
+			continue;
+		if (next == length || !psample_walk_has_record(&walk))
+			return PSAMPLE_BROKEN_CHAIN;
+		walk.values[0] = (psample_word)chain[next++] & walk.mask;
+		walk.returned = 1;
+	}
+	return walk.outcome == PSAMPLE_BAD_RETURN ? PSAMPLE_BROKEN_CHAIN :
+						    walk.outcome;
+}
+
 /* ---- src/lib/profile/armor.c ---- */
 
 /* ---- src/lib/profile/armor.h ---- */
@@ -3381,6 +5238,16 @@ PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
 #undef PSAMPLE_CODE_LOOKUP_H
 #undef PSAMPLE_CODE_SYMBOLS_H
 #undef PSAMPLE_CODE_PLT_H
+#undef PSAMPLE_UNWIND_ABI_H
+#undef PSAMPLE_UNWIND_RULE_H
+#undef PSAMPLE_IS
+#undef PSAMPLE_UNWIND_SIGFRAME_H
+#undef PSAMPLE_UNWIND_FDE_H
+#undef PSAMPLE_UNWIND_CFI_H
+#undef PSAMPLE_UNWIND_EXIDX_H
+#undef PSAMPLE_UNWIND_SITES_H
+#undef PSAMPLE_UNWIND_DECODE_H
+#undef PSAMPLE_UNWIND_WALK_H
 #undef PSAMPLE_PROFILE_ARMOR_H
 #undef PSAMPLE_ARMOR_DIGITS
 #endif

@@ -9,7 +9,7 @@
 enum psample_role {
 	PSAMPLE_RETURN, /* the return address */
 	PSAMPLE_FRAME,	/* r11, s8, x29, s0 on RISC-V, rbp or ebp */
-	PSAMPLE_FRAME2, /* r7 for Thumb, s1 for MIPS16e; free elsewhere */
+	PSAMPLE_FRAME2, /* r7 for Thumb, s1 for MIPS16e, rbx or ebx */
 	PSAMPLE_NR_ROLES
 };
 
@@ -28,14 +28,15 @@ struct psample_saved {
 
 enum {
 	PSAMPLE_RULE_OUTERMOST = 1, /* there is no caller */
-	PSAMPLE_RULE_SIGNAL = 2,  /* the caller was interrupted, not calling */
-	PSAMPLE_RULE_INDIRECT = 4 /* the CFA is in memory at .base + .offset */
+	PSAMPLE_RULE_SIGNAL = 2,    /* all registers lie at sp plus .offset */
+	PSAMPLE_RULE_INDIRECT = 4   /* load from there, then add .addend */
 };
 
 /* The CFA, which is the caller's stack pointer, is .base plus .offset. */
 struct psample_rule {
 	int32_t offset;
 	uint8_t base, flags;
+	int16_t addend;
 	struct psample_saved saved[PSAMPLE_NR_ROLES];
 };
 

@@ -62,8 +62,8 @@ psample_unwind(struct psample_unwinder *unwinder,
 
 /*
  * The same from the kernel's frame-pointer @chain, whose first entry is the pc.
- * It keeps the frames that pass the checks. @snapshot has no stack, but may
- * know the registers that give a leaf's caller.
+ * It keeps the frames that pass the checks. Whatever registers and stack
+ * @snapshot has give the callers of innermost functions without a frame.
  */
 PSAMPLE_INTERNAL enum psample_outcome
 psample_unwind_chain(struct psample_unwinder *unwinder,
@@ -76,5 +76,15 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 PSAMPLE_INTERNAL uint64_t
 psample_function_start(struct psample_unwinder *unwinder,
 		       struct psample_elf *elf, uint64_t address);
+
+enum {
+	PSAMPLE_BY_EH_FRAME = 1,
+	PSAMPLE_BY_DEBUG_FRAME = 2,
+	PSAMPLE_BY_EXIDX = 4,
+	PSAMPLE_BY_INSTRUCTIONS = 8
+};
+
+/* The methods that this build has for @elf, besides frame pointers. */
+PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf);
 
 #endif

@@ -1,0 +1,297 @@
+#include "cfi.h"
+
+enum {
+	PSAMPLE_CFA_NOP = 0x00,
+	PSAMPLE_CFA_ADVANCE_1 = 0x02,
+	PSAMPLE_CFA_ADVANCE_2,
+	PSAMPLE_CFA_ADVANCE_4,
+	PSAMPLE_CFA_OFFSET_EXTENDED,
+	PSAMPLE_CFA_RESTORE_EXTENDED,
+	PSAMPLE_CFA_UNDEFINED,
+	PSAMPLE_CFA_SAME_VALUE,
+	PSAMPLE_CFA_REGISTER,
+	PSAMPLE_CFA_REMEMBER_STATE,
+	PSAMPLE_CFA_RESTORE_STATE,
+	PSAMPLE_CFA_DEF,
+	PSAMPLE_CFA_DEF_REGISTER,
+	PSAMPLE_CFA_DEF_OFFSET,
+	PSAMPLE_CFA_DEF_EXPRESSION,
+	PSAMPLE_CFA_EXPRESSION,
+	PSAMPLE_CFA_OFFSET_SIGNED,
+	PSAMPLE_CFA_DEF_SIGNED,
+	PSAMPLE_CFA_DEF_OFFSET_SIGNED,
+	PSAMPLE_CFA_VALUE_OFFSET,
+	PSAMPLE_CFA_VALUE_OFFSET_SIGNED,
+	PSAMPLE_CFA_VALUE_EXPRESSION,
+	PSAMPLE_CFA_NEGATE_RA_STATE = 0x2d,
+	PSAMPLE_CFA_ARGS_SIZE,
+	/* These hold an operand in their low six bits. */
+	PSAMPLE_CFA_ADVANCE = 0x40,
+	PSAMPLE_CFA_OFFSET = 0x80,
+	PSAMPLE_CFA_RESTORE = 0xc0
+};
+
+enum {
+	PSAMPLE_DW_DEREF = 0x06,
+	PSAMPLE_DW_AND = 0x1a,
+	PSAMPLE_DW_PLUS = 0x22,
+	PSAMPLE_DW_PLUS_CONSTANT,
+	PSAMPLE_DW_SHIFT_LEFT,
+	PSAMPLE_DW_AT_LEAST = 0x2a,
+	PSAMPLE_DW_LITERAL = 0x30,
+	PSAMPLE_DW_REGISTER = 0x70
+};
+
+enum {
+	PSAMPLE_NO_REGISTER = 255,
+	PSAMPLE_MAX_REMEMBERED = 4,
+	PSAMPLE_MAX_OPERANDS = 4
+};
+
+struct psample_cfi {
+	const struct psample_abi *abi;
+	const struct psample_fde *fde;
+	psample_word location, target;
+	struct psample_rule rule, initial, remembered[PSAMPLE_MAX_REMEMBERED];
+	unsigned nr_remembered;
+};
+
+static uint32_t psample_get_operand(struct psample_cursor *cur)
+{
+	return (uint32_t)psample_get_uleb(cur);
+}
+
+static uint8_t psample_get_column(struct psample_cursor *cur)
+{
+	uint32_t column = psample_get_operand(cur);
+
+	return (uint8_t)PSAMPLE_MIN(column, PSAMPLE_NO_REGISTER);
+}
+
+static int32_t psample_get_factored(const struct psample_cfi *cfi,
+				    struct psample_cursor *cur, int is_signed)
+{
+	uint32_t factor = is_signed ? (uint32_t)psample_get_sleb(cur) :
+				      psample_get_operand(cur);
+
+	return (int32_t)(factor * (uint32_t)cfi->fde->data_align);
+}
+
+/*
+ * Reduces an expression to the .base, .offset, .flags and .addend of @result,
+ * so that it can be cached like any rule. Those in real code start with a
+ * register, add a constant or some function of the pc (PLT stubs), and load at
+ * most once (realigned stacks). Any other gives PSAMPLE_NO_REGISTER.
+ */
+static void psample_reduce_expression(const struct psample_cfi *cfi,
+				      struct psample_cursor *outer,
+				      struct psample_rule *result)
+{
+	uint32_t size = psample_get_operand(outer);
+	uint32_t stack[PSAMPLE_MAX_OPERANDS], *top = stack;
+	struct psample_cursor cur = *outer;
+	unsigned base;
+
+	psample_skip(outer, size);
+	cur.end = outer->at;
+	base = (unsigned)psample_get(&cur, 1) - PSAMPLE_DW_REGISTER;
+	*top = (uint32_t)psample_get_sleb(&cur);
+	result->flags = 0;
+	while (psample_more(&cur)) {
+		unsigned op = (unsigned)psample_get(&cur, 1);
+		int room = top < stack + PSAMPLE_MAX_OPERANDS - 1;
+
+		if (op == PSAMPLE_DW_PLUS_CONSTANT) {
+			*top += psample_get_operand(&cur);
+		} else if (op == PSAMPLE_DW_DEREF && top == stack &&
+			   !result->flags) {
+			result->flags = PSAMPLE_RULE_INDIRECT;
+			result->offset = (int32_t)*top;
+			*top = 0;
+		} else if (op - PSAMPLE_DW_LITERAL < 32 && room) {
+			*++top = op - PSAMPLE_DW_LITERAL;
+		} else if (op - PSAMPLE_DW_REGISTER == cfi->abi->pc && room) {
+			*++top = (uint32_t)cfi->target +
+				 (uint32_t)psample_get_sleb(&cur);
+		} else if (op == PSAMPLE_DW_PLUS && top > stack) {
+			top--;
+			*top += top[1];
+		} else if (op == PSAMPLE_DW_AND && top > stack + 1) {
+			top--;
+			*top &= top[1];
+		} else if (op == PSAMPLE_DW_AT_LEAST && top > stack + 1) {
+			top--;
+			*top = *top >= top[1];
+		} else if (op == PSAMPLE_DW_SHIFT_LEFT && top > stack + 1) {
+			top--;
+			*top <<= top[1] & 31;
+		} else {
+			cur.failed = 1;
+		}
+	}
+	if (result->flags)
+		result->addend = (int16_t)*top;
+	else
+		result->offset = (int32_t)*top;
+	if (cur.failed || base > 31 || top != stack ||
+	    (result->flags && result->addend != (int32_t)*top))
+		base = PSAMPLE_NO_REGISTER;
+	result->base = (uint8_t)base;
+}
+
+/* Runs an instruction about one register; fails @cur if @op is not one. */
+static void psample_cfi_save(struct psample_cfi *cfi,
+			     struct psample_cursor *cur, unsigned op,
+			     uint8_t column)
+{
+	struct psample_saved saved = { 0, PSAMPLE_LOST, column };
+	struct psample_rule place;
+	unsigned role;
+
+	switch (op) {
+	case PSAMPLE_CFA_OFFSET_EXTENDED:
+	case PSAMPLE_CFA_OFFSET_SIGNED:
+		saved.where = PSAMPLE_AT_CFA;
+		saved.offset = psample_get_factored(
+			cfi, cur, op == PSAMPLE_CFA_OFFSET_SIGNED);
+		break;
+	case PSAMPLE_CFA_REGISTER:
+		saved.reg = psample_get_column(cur);
+		/* fall through */
+	case PSAMPLE_CFA_SAME_VALUE:
+		saved.where = PSAMPLE_IN_REGISTER;
+		break;
+	case PSAMPLE_CFA_EXPRESSION:
+	case PSAMPLE_CFA_VALUE_EXPRESSION:
+		psample_reduce_expression(cfi, cur, &place);
+		if (op == PSAMPLE_CFA_EXPRESSION && !place.flags) {
+			saved.where = PSAMPLE_AT_REGISTER;
+			saved.reg = place.base;
+			saved.offset = place.offset;
+		}
+		break;
+	case PSAMPLE_CFA_VALUE_OFFSET:
+	case PSAMPLE_CFA_VALUE_OFFSET_SIGNED:
+		psample_get_operand(cur);
+		break;
+	case PSAMPLE_CFA_UNDEFINED:
+		saved.reg = PSAMPLE_NO_REGISTER;
+		break;
+	case PSAMPLE_CFA_RESTORE_EXTENDED:
+		break;
+	default:
+		cur->failed = 1;
+	}
+	/* A saved sp means a switch of stacks, unless in ARM's APCS frames. */
+	if (column == cfi->abi->sp && saved.where != PSAMPLE_LOST &&
+	    op != PSAMPLE_CFA_SAME_VALUE &&
+	    !PSAMPLE_IS(cfi->abi->machine, PSAMPLE_ARM))
+		cfi->rule.base = PSAMPLE_NO_REGISTER;
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
+		if (column == (role == PSAMPLE_RETURN ?
+				       cfi->fde->return_column :
+				       cfi->abi->roles[role]))
+			cfi->rule.saved[role] =
+				op == PSAMPLE_CFA_RESTORE_EXTENDED ?
+					cfi->initial.saved[role] :
+					saved;
+}
+
+static void psample_cfi_step(struct psample_cfi *cfi,
+			     struct psample_cursor *cur)
+{
+	unsigned op = (unsigned)psample_get(cur, 1);
+	struct psample_rule *rule = &cfi->rule;
+	uint8_t low = op & 63;
+
+	switch (op < PSAMPLE_CFA_ADVANCE ? op : op - low) {
+	case PSAMPLE_CFA_ADVANCE:
+		cfi->location += (psample_word)low * cfi->fde->code_align;
+		break;
+	case PSAMPLE_CFA_ADVANCE_1:
+	case PSAMPLE_CFA_ADVANCE_2:
+	case PSAMPLE_CFA_ADVANCE_4:
+		cfi->location +=
+			(psample_word)psample_get(
+				cur, 1u << (op - PSAMPLE_CFA_ADVANCE_1)) *
+			cfi->fde->code_align;
+		break;
+	case PSAMPLE_CFA_OFFSET:
+		psample_cfi_save(cfi, cur, PSAMPLE_CFA_OFFSET_EXTENDED, low);
+		break;
+	case PSAMPLE_CFA_RESTORE:
+		psample_cfi_save(cfi, cur, PSAMPLE_CFA_RESTORE_EXTENDED, low);
+		break;
+	case PSAMPLE_CFA_REMEMBER_STATE:
+		if (cfi->nr_remembered < PSAMPLE_MAX_REMEMBERED)
+			cfi->remembered[cfi->nr_remembered++] = *rule;
+		else
+			cur->failed = 1;
+		break;
+	case PSAMPLE_CFA_RESTORE_STATE:
+		if (cfi->nr_remembered)
+			*rule = cfi->remembered[--cfi->nr_remembered];
+		else
+			cur->failed = 1;
+		break;
+	case PSAMPLE_CFA_DEF:
+	case PSAMPLE_CFA_DEF_SIGNED:
+	case PSAMPLE_CFA_DEF_REGISTER:
+		rule->base = psample_get_column(cur);
+		rule->flags = 0;
+		if (op == PSAMPLE_CFA_DEF_REGISTER)
+			break;
+		/* fall through */
+	case PSAMPLE_CFA_DEF_OFFSET:
+	case PSAMPLE_CFA_DEF_OFFSET_SIGNED:
+		rule->offset = op < PSAMPLE_CFA_DEF_SIGNED ?
+				       (int32_t)psample_get_operand(cur) :
+				       psample_get_factored(cfi, cur, 1);
+		break;
+	case PSAMPLE_CFA_DEF_EXPRESSION:
+		psample_reduce_expression(cfi, cur, rule);
+		break;
+	case PSAMPLE_CFA_ARGS_SIZE:
+		psample_get_operand(cur);
+		break;
+	case PSAMPLE_CFA_NOP:
+	case PSAMPLE_CFA_NEGATE_RA_STATE: /* signatures are always stripped */
+		break;
+	default:
+		psample_cfi_save(cfi, cur, op, psample_get_column(cur));
+	}
+}
+
+static int psample_cfi_run(struct psample_cfi *cfi, struct psample_cursor *cur)
+{
+	cfi->initial = cfi->rule;
+	while (psample_more(cur) && cfi->location <= cfi->target)
+		psample_cfi_step(cfi, cur);
+	return !cur->failed;
+}
+
+PSAMPLE_INTERNAL int psample_cfi_rule(const struct psample_abi *abi,
+				      struct psample_fde *fde,
+				      psample_word address,
+				      struct psample_rule *rule)
+{
+	struct psample_cfi cfi;
+	struct psample_saved *link = &cfi.rule.saved[PSAMPLE_RETURN];
+
+	cfi.abi = abi;
+	cfi.fde = fde;
+	cfi.location = fde->start;
+	cfi.target = address;
+	cfi.nr_remembered = 0;
+	psample_leaf_rule(abi, &cfi.rule);
+	link->reg = (uint8_t)fde->return_column;
+	if (!psample_cfi_run(&cfi, &fde->common) ||
+	    !psample_cfi_run(&cfi, &fde->own))
+		return 0;
+	*rule = cfi.rule;
+	if (link->where == PSAMPLE_LOST && link->reg == PSAMPLE_NO_REGISTER)
+		rule->flags = PSAMPLE_RULE_OUTERMOST;
+	else if (link->where == PSAMPLE_LOST)
+		return 0;
+	return rule->base != PSAMPLE_NO_REGISTER;
+}

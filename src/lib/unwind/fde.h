@@ -1,0 +1,43 @@
+/* Finding the entry of .eh_frame or .debug_frame that describes an address. */
+#ifndef PSAMPLE_UNWIND_FDE_H
+#define PSAMPLE_UNWIND_FDE_H
+
+#include "abi.h"
+
+/* A frame description entry, with what its common entry (CIE) adds. */
+struct psample_fde {
+	psample_word start, size;
+	struct psample_cursor common, own; /* their instructions */
+	uint32_t code_align, return_column;
+	int32_t data_align;
+};
+
+enum {
+	PSAMPLE_NR_STRIPES = 256,
+	PSAMPLE_NR_FDE_INDEXES = 8
+};
+
+/*
+ * Stands in for a missing .eh_frame_hdr, in a fixed size: the code is cut into
+ * stripes, each of which knows the stretch of the table that describes it.
+ */
+struct psample_fde_index {
+	uint32_t file, is_debug, last_used;
+	struct {
+		uint32_t from, to;
+	} stripes[PSAMPLE_NR_STRIPES];
+};
+
+/* All zero: empty. */
+struct psample_fde_indexes {
+	struct psample_fde_index of[PSAMPLE_NR_FDE_INDEXES];
+	uint32_t clock;
+};
+
+/* Returns whether there is one. */
+PSAMPLE_INTERNAL int psample_find_fde(struct psample_fde_indexes *indexes,
+				      struct psample_elf *elf,
+				      psample_word address,
+				      struct psample_fde *fde);
+
+#endif

@@ -1,0 +1,193 @@
+#include "sites.h"
+#include "cfi.h"
+#include "exidx.h"
+#include "sigframe.h"
+#include "walk.h"
+
+enum {
+	PSAMPLE_MAX_SITE_PAIRS = 4096,
+	PSAMPLE_ENTRY_CODE_SIZE = 128,
+	PSAMPLE_TAG_NEEDED = 1,
+	PSAMPLE_TAG_SONAME = 14
+};
+
+PSAMPLE_INTERNAL struct psample_unwinder *
+psample_unwinder_new(struct psample_memory *memory)
+{
+	size_t indexes =
+		PSAMPLE_WITH_DWARF ? sizeof(struct psample_fde_indexes) : 0;
+	size_t pair = 2 * sizeof(struct psample_site);
+	uint32_t nr_pairs = PSAMPLE_MAX_SITE_PAIRS;
+	struct psample_unwinder *unwinder;
+
+	/* A small budget spares an eighth of itself. */
+	while (memory->limit && nr_pairs > 32 &&
+	       nr_pairs * pair > memory->limit / 8)
+		nr_pairs /= 2;
+	unwinder = (struct psample_unwinder *)psample_alloc(memory,
+							    sizeof(*unwinder));
+	if (!unwinder)
+		return NULL;
+	unwinder->nr_pairs = nr_pairs;
+	unwinder->sites =
+		(struct psample_site *)psample_alloc(memory, nr_pairs * pair);
+	unwinder->indexes =
+		(struct psample_fde_indexes *)psample_alloc(memory, indexes);
+	unwinder->decoder = (struct psample_decoder *)psample_alloc(
+		memory, sizeof(*unwinder->decoder));
+	if (unwinder->sites && unwinder->indexes && unwinder->decoder)
+		return unwinder;
+	psample_unwinder_free(unwinder, memory);
+	return NULL;
+}
+
+PSAMPLE_INTERNAL void psample_unwinder_free(struct psample_unwinder *unwinder,
+					    struct psample_memory *memory)
+{
+	if (!unwinder)
+		return;
+	psample_free(memory, unwinder->decoder);
+	psample_free(memory, unwinder->indexes);
+	psample_free(memory, unwinder->sites);
+	psample_free(memory, unwinder);
+}
+
+/* Whether the kernel starts a process in the @size bytes up to @address. */
+static int psample_follows_entry(struct psample_elf *elf, psample_word address,
+				 psample_word size)
+{
+	/* Old linkers give libraries an entry point too: whatever comes first.
+	 */
+	return elf->entry &&
+	       address - ((psample_word)elf->entry & ~1u) < size &&
+	       !(psample_elf_dynamic(elf, PSAMPLE_TAG_SONAME) &&
+		 psample_elf_dynamic(elf, PSAMPLE_TAG_NEEDED));
+}
+
+/* The rule from whichever table describes the instruction at @address. */
+static int psample_table_rule(struct psample_unwinder *unwinder,
+			      const struct psample_abi *abi,
+			      struct psample_elf *elf, psample_word address,
+			      int returned, struct psample_rule *rule)
+{
+	struct psample_fde fde;
+	int found = 0;
+
+	if (PSAMPLE_WITH_DWARF &&
+	    psample_find_fde(unwinder->indexes, elf, address, &fde)) {
+		if (psample_follows_entry(elf, fde.start, 2)) {
+			rule->flags = PSAMPLE_RULE_OUTERMOST;
+			return 1;
+		}
+		found = psample_cfi_rule(abi, &fde, address, rule);
+	}
+	if (!found && PSAMPLE_WITH_EXIDX &&
+	    PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
+		found = psample_exidx_rule(abi, elf, (uint32_t)address, rule);
+	/* A call overwrites the link register, whatever a table says. */
+	return found &&
+	       !(returned &&
+		 rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER &&
+		 rule->saved[PSAMPLE_RETURN].reg == abi->roles[PSAMPLE_RETURN]);
+}
+
+static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
+					    struct psample_elf *elf,
+					    psample_word address, int returned,
+					    struct psample_rule *rule)
+{
+	const struct psample_abi *abi = psample_abi_of(elf->machine);
+	struct psample_decoder *decoder = unwinder->decoder;
+	psample_word plain = address & ~(psample_word)abi->mode_bit;
+	psample_word inside = plain - (psample_word)returned;
+	/*
+	 * Outside x86, many tables are right only at calls: .ARM.exidx always,
+	 * and DWARF from compilers that leave epilogues undescribed.
+	 */
+	int code_first = !returned && !psample_is_x86(abi->machine);
+
+	if (psample_is_trampoline(elf, plain, returned, &rule->offset)) {
+		rule->flags = PSAMPLE_RULE_SIGNAL;
+		return PSAMPLE_SITE_RULE;
+	}
+	if (returned && !psample_follows_call(decoder, elf, address))
+		return psample_function_start(unwinder, elf, plain) == plain ?
+			       PSAMPLE_SITE_PLANTED :
+			       PSAMPLE_SITE_NO_CALL;
+	if (!code_first &&
+	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
+		return PSAMPLE_SITE_RULE;
+	if (PSAMPLE_WITH_DECODE &&
+	    psample_decode_rule(decoder, elf, address, returned, rule))
+		return PSAMPLE_SITE_RULE;
+	if (code_first &&
+	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
+		return PSAMPLE_SITE_RULE;
+	rule->flags = PSAMPLE_RULE_OUTERMOST;
+	return psample_follows_entry(elf, inside, PSAMPLE_ENTRY_CODE_SIZE) ?
+		       PSAMPLE_SITE_RULE :
+		       PSAMPLE_SITE_UNKNOWN;
+}
+
+PSAMPLE_INTERNAL const struct psample_site *
+psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
+		psample_word address, int returned)
+{
+	uint32_t file = elf->file.id;
+	uint32_t hash = ((uint32_t)address + (file << 20)) * 0x9e3779b1u >> 16;
+	struct psample_site *pair =
+		unwinder->sites + (size_t)(hash & (unwinder->nr_pairs - 1)) * 2;
+	struct psample_site *site;
+
+	for (site = pair; site < pair + 2; site++)
+		if (site->address == address && site->file == file &&
+		    site->returned == returned)
+			return site;
+	pair[1] = pair[0];
+	memset(pair, 0, sizeof(*pair));
+	pair->address = address;
+	pair->file = file;
+	pair->returned = (uint8_t)returned;
+	pair->finding = (uint8_t)psample_examine(unwinder, elf, address,
+						 returned, &pair->rule);
+	return pair;
+}
+
+PSAMPLE_INTERNAL uint64_t
+psample_function_start(struct psample_unwinder *unwinder,
+		       struct psample_elf *elf, uint64_t address)
+{
+	const struct psample_abi *abi = psample_abi_of(elf->machine);
+	struct psample_fde fde;
+
+	if (!abi)
+		return 0;
+	if (PSAMPLE_WITH_DWARF && psample_find_fde(unwinder->indexes, elf,
+						   (psample_word)address, &fde))
+		return fde.start & ~(psample_word)abi->mode_bit;
+	/* Not from .ARM.exidx, where neighbours with one rule share an entry.
+	 */
+	return PSAMPLE_WITH_DECODE ?
+		       psample_decode_start(unwinder->decoder, elf, address) :
+		       0;
+}
+
+PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf)
+{
+	unsigned methods = 0;
+
+	if (!psample_abi_of(elf->machine))
+		return 0;
+	/* An empty .eh_frame still has its terminator. */
+	if (PSAMPLE_WITH_DWARF &&
+	    (elf->eh_frame_hdr.size > 12 || elf->eh_frame.size > 4))
+		methods |= PSAMPLE_BY_EH_FRAME;
+	if (PSAMPLE_WITH_DWARF && elf->debug_frame.size)
+		methods |= PSAMPLE_BY_DEBUG_FRAME;
+	if (PSAMPLE_WITH_EXIDX && elf->exidx.size > 8)
+		methods |= PSAMPLE_BY_EXIDX;
+	if (PSAMPLE_WITH_DECODE && !psample_is_x86(elf->machine) &&
+	    elf->machine != PSAMPLE_RISCV)
+		methods |= PSAMPLE_BY_INSTRUCTIONS;
+	return methods;
+}

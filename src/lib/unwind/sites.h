@@ -1,0 +1,38 @@
+/* What is known of each address in code: found by the best method, and cached.
+ */
+#ifndef PSAMPLE_UNWIND_SITES_H
+#define PSAMPLE_UNWIND_SITES_H
+
+#include "decode.h"
+#include "fde.h"
+
+enum psample_finding {
+	PSAMPLE_SITE_RULE,    /* .rule holds */
+	PSAMPLE_SITE_UNKNOWN, /* no method knows this code */
+	PSAMPLE_SITE_NO_CALL, /* not a return address after all */
+	PSAMPLE_SITE_PLANTED  /* nor this, but the start of a function */
+};
+
+struct psample_site {
+	psample_word address;
+	uint32_t file;
+	uint8_t returned, finding;
+	struct psample_rule rule;
+};
+
+struct psample_unwinder {
+	struct psample_site *sites; /* in pairs, the newer first */
+	uint32_t nr_pairs;
+	struct psample_fde_indexes *indexes;
+	struct psample_decoder *decoder;
+};
+
+/*
+ * @address is a return address if @returned, and else an instruction that was
+ * interrupted; either keeps its mode bit. The result lasts until the next call.
+ */
+PSAMPLE_INTERNAL const struct psample_site *
+psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
+		psample_word address, int returned);
+
+#endif

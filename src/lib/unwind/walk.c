@@ -1,0 +1,417 @@
+#include "walk.h"
+#include "sigframe.h"
+#include "sites.h"
+
+/* A frame pointer further from sp than this is taken for something else. */
+enum {
+	PSAMPLE_MAX_RECORD_DISTANCE = 1 << 20
+};
+
+/* A walk, standing in one frame. */
+struct psample_walk {
+	struct psample_unwinder *unwinder;
+	const struct psample_snapshot *snapshot;
+	const struct psample_locator *locator;
+	const struct psample_abi *abi;
+	struct psample_trace *trace;
+	psample_word mask;   /* of the task's word */
+	psample_word bottom; /* the address of the stack copy */
+
+	psample_word sp, values[PSAMPLE_NR_ROLES]; /* the pc is the first */
+	unsigned known;				   /* a bit for each */
+	int returned;	      /* it made a call, so other registers are gone */
+	psample_word context; /* or else they lie here; if 0, in the snapshot */
+	int by_record;	      /* a frame pointer led here, unconfirmed */
+
+	/* The way out of the frame. */
+	const struct psample_rule *rule; /* NULL if there is none */
+	struct psample_rule made;	 /* for code that is not in a file */
+	int readable;
+
+	enum psample_outcome outcome;
+};
+
+/* Ends the walk; like every step that cannot go on, it returns 0. */
+static int psample_walk_end(struct psample_walk *walk,
+			    enum psample_outcome outcome)
+{
+	walk->outcome = outcome;
+	return 0;
+}
+
+static int psample_walk_load(struct psample_walk *walk, psample_word address,
+			     psample_word *value)
+{
+	const struct psample_snapshot *snapshot = walk->snapshot;
+	psample_word offset = (address - walk->bottom) & walk->mask;
+	int swap = snapshot->big_endian != PSAMPLE_BIG_ENDIAN;
+	uint32_t narrow;
+	uint64_t wide;
+
+	if (offset >= snapshot->stack_size ||
+	    snapshot->stack_size - offset < snapshot->word)
+		return psample_walk_end(
+			walk, snapshot->cut && address >= walk->bottom ?
+				      PSAMPLE_COPY_TOO_SMALL :
+				      PSAMPLE_BAD_RETURN);
+	/* Every frame comes this way, and a cursor would double its cost. */
+	if (sizeof(*value) == 8 && snapshot->word == 8) {
+		memcpy(&wide, snapshot->stack + offset, 8);
+		*value = (psample_word)(swap ? __builtin_bswap64(wide) : wide);
+	} else {
+		memcpy(&narrow, snapshot->stack + offset, 4);
+		*value = swap ? __builtin_bswap32(narrow) : narrow;
+	}
+	return 1;
+}
+
+/* Any register of an interrupted frame. */
+static int psample_walk_interrupted(struct psample_walk *walk, unsigned reg,
+				    psample_word *value)
+{
+	const struct psample_snapshot *snapshot = walk->snapshot;
+	const struct psample_abi *abi = walk->abi;
+
+	if (reg > (abi->pc ? abi->pc : 31u))
+		return psample_walk_end(walk, PSAMPLE_NO_RULE);
+	if (walk->context)
+		return psample_walk_load(
+			walk,
+			walk->context + psample_context_offset(
+						abi, snapshot->word,
+						snapshot->big_endian, reg),
+			value);
+	reg = psample_perf_number(abi, reg);
+	*value = (psample_word)snapshot->regs[reg] & walk->mask;
+	return snapshot->known >> reg & 1 ||
+	       psample_walk_end(walk, PSAMPLE_NO_REGISTERS);
+}
+
+static int psample_walk_register(struct psample_walk *walk, unsigned reg,
+				 psample_word *value)
+{
+	unsigned role;
+
+	*value = walk->sp;
+	if (reg == walk->abi->sp)
+		return 1;
+	if (!walk->returned)
+		return psample_walk_interrupted(walk, reg, value);
+	for (role = PSAMPLE_FRAME; role < PSAMPLE_NR_ROLES; role++) {
+		*value = walk->values[role];
+		if (reg == walk->abi->roles[role] && walk->known >> role & 1)
+			return 1;
+	}
+	return psample_walk_end(walk, PSAMPLE_NO_RULE);
+}
+
+/* Moves to the frame that the sample, or a signal with @context, interrupted.
+ */
+static int psample_walk_resume(struct psample_walk *walk, psample_word context)
+{
+	walk->context = context;
+	walk->returned = walk->by_record = 0;
+	return psample_walk_interrupted(walk, walk->abi->pc, walk->values) &&
+	       psample_walk_interrupted(walk, walk->abi->sp, &walk->sp);
+}
+
+/* Finds the caller's value of the register that plays @role. */
+static int psample_walk_recover(struct psample_walk *walk, unsigned role,
+				psample_word cfa, psample_word *value)
+{
+	const struct psample_saved *saved = &walk->rule->saved[role];
+	psample_word slot = cfa;
+
+	if (saved->where == PSAMPLE_LOST)
+		return psample_walk_end(walk, PSAMPLE_NO_RULE);
+	if (saved->where == PSAMPLE_IN_REGISTER)
+		return psample_walk_register(walk, saved->reg, value);
+	if (saved->where == PSAMPLE_AT_REGISTER &&
+	    !psample_walk_register(walk, saved->reg, &slot))
+		return 0;
+	slot += (psample_word)saved->offset;
+	/* Tables do not bother to say that an epilogue has popped it. */
+	if (slot < walk->sp && !walk->returned && role != PSAMPLE_RETURN)
+		return psample_walk_register(walk, walk->abi->roles[role],
+					     value);
+	return psample_walk_load(walk, slot, value);
+}
+
+static int psample_walk_cfa(struct psample_walk *walk, psample_word *cfa)
+{
+	const struct psample_rule *rule = walk->rule;
+	const struct psample_saved *frame = &rule->saved[PSAMPLE_FRAME];
+
+	/*
+	 * On ARM a record may lie anywhere in its frame, so the last one did
+	 * not tell sp. This frame's own record is the way back in.
+	 */
+	if (walk->by_record && rule->base == walk->abi->sp &&
+	    frame->where == PSAMPLE_AT_CFA &&
+	    PSAMPLE_IS(walk->abi->machine, PSAMPLE_AARCH64)) {
+		*cfa = walk->values[PSAMPLE_FRAME] -
+		       (psample_word)frame->offset;
+		return 1;
+	}
+	if (!psample_walk_register(walk, rule->base, cfa))
+		return 0;
+	*cfa = (*cfa + (psample_word)rule->offset) & walk->mask;
+	if (rule->flags & PSAMPLE_RULE_INDIRECT) {
+		if (!psample_walk_load(walk, *cfa, cfa))
+			return 0;
+		*cfa = *cfa + (psample_word)rule->addend;
+	}
+	return 1;
+}
+
+static int psample_walk_apply(struct psample_walk *walk)
+{
+	psample_word cfa, values[PSAMPLE_NR_ROLES] = { 0 };
+	unsigned role, known = 0;
+
+	if (walk->rule->flags & PSAMPLE_RULE_SIGNAL)
+		return psample_walk_resume(
+			walk, walk->sp + (psample_word)walk->rule->offset);
+	if (!psample_walk_cfa(walk, &cfa))
+		return 0;
+	/* Only a leaf can do without stack, so no walk goes round in circles.
+	 */
+	if (cfa < walk->sp + (psample_word)walk->returned)
+		return psample_walk_end(walk, PSAMPLE_BAD_RETURN);
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+		if (psample_walk_recover(walk, role, cfa, &values[role]))
+			known |= 1u << role;
+		else if (role == PSAMPLE_RETURN)
+			return 0;
+	}
+	memcpy(walk->values, values, sizeof(values));
+	walk->known = known;
+	walk->sp = cfa;
+	walk->returned = 1;
+	walk->by_record = 0;
+	return 1;
+}
+
+/* Why a frame without a rule could not be left. */
+static int psample_walk_stuck(struct psample_walk *walk)
+{
+	return psample_walk_end(walk, walk->readable ? PSAMPLE_NO_RULE :
+						       PSAMPLE_UNREADABLE_CODE);
+}
+
+/* Whether a chain of frame pointers has come to its end, a null. */
+static int psample_walk_chain_ended(const struct psample_walk *walk)
+{
+	return walk->by_record && !walk->values[PSAMPLE_FRAME];
+}
+
+/* Moves to the caller: by the rule, or else by the frame pointer. */
+static int psample_walk_leave(struct psample_walk *walk)
+{
+	const struct psample_abi *abi = walk->abi;
+	psample_word record;
+
+	if (walk->rule)
+		return psample_walk_apply(walk);
+	if (psample_walk_chain_ended(walk))
+		return psample_walk_end(walk, PSAMPLE_WHOLE);
+	/* ARM's compilers each have their own record; its JITs agree. */
+	if ((PSAMPLE_IS(abi->machine, PSAMPLE_ARM) && walk->readable) ||
+	    !psample_record_rule(abi, walk->snapshot->word, &walk->made) ||
+	    !psample_walk_register(walk, walk->made.base, &record) ||
+	    record - walk->sp > PSAMPLE_MAX_RECORD_DISTANCE || record & 3)
+		return psample_walk_stuck(walk);
+	walk->rule = &walk->made;
+	if (!psample_walk_apply(walk))
+		return walk->outcome == PSAMPLE_COPY_TOO_SMALL ?
+			       0 :
+			       psample_walk_stuck(walk);
+	walk->by_record = 1;
+	return 1;
+}
+
+static int psample_walk_locate(struct psample_walk *walk,
+			       struct psample_place *place)
+{
+	/* A signature fills what the kernel's size of addresses leaves free. */
+	static const uint8_t address_bits[] = { 48, 47, 42, 39 };
+	const struct psample_locator *locator = walk->locator;
+	uint64_t pc = walk->values[0] & ~(psample_word)walk->abi->mode_bit;
+	unsigned i;
+
+	if (!PSAMPLE_IS(walk->abi->machine, PSAMPLE_AARCH64) || !walk->returned)
+		return locator->locate(locator->context, pc, place);
+	for (i = 0; i < sizeof(address_bits); i++) {
+		pc &= ((uint64_t)1 << address_bits[i]) - 1;
+		walk->values[0] = (psample_word)pc;
+		if (locator->locate(locator->context, pc, place))
+			return 1;
+	}
+	return 0;
+}
+
+/* The rule in ARM's two pages of kernel helpers, which are not ELF files. */
+static void psample_walk_helper_page(struct psample_walk *walk,
+				     const char *path)
+{
+	psample_word first;
+
+	psample_leaf_rule(walk->abi, &walk->made);
+	if (!strcmp(path, "[vectors]")) {
+		walk->rule = &walk->made;
+	} else if (!strcmp(path, "[sigpage]") &&
+		   psample_walk_load(walk, walk->sp, &first)) {
+		walk->rule = &walk->made;
+		walk->made.flags = PSAMPLE_RULE_SIGNAL;
+		walk->made.offset = first == PSAMPLE_ARM_PLAIN_MARK ?
+					    PSAMPLE_ARM_PLAIN_CONTEXT :
+					    PSAMPLE_ARM_RT_CONTEXT;
+	}
+}
+
+/* The walk has come to something that is not a return address. */
+static int psample_walk_reject(struct psample_walk *walk, int ends_thread)
+{
+	if (ends_thread)
+		return psample_walk_end(walk, PSAMPLE_WHOLE);
+	return walk->by_record ? psample_walk_stuck(walk) :
+				 psample_walk_end(walk, PSAMPLE_BAD_RETURN);
+}
+
+/* Checks the frame, adds it to the trace, and finds the way out of it. */
+static int psample_walk_enter(struct psample_walk *walk)
+{
+	struct psample_trace *trace = walk->trace;
+	struct psample_place *place = &trace->places[trace->depth];
+	const struct psample_abi *abi = walk->abi;
+	const struct psample_site *site;
+
+	if (trace->depth >= trace->capacity)
+		return psample_walk_end(walk, PSAMPLE_TOO_DEEP);
+	if (!psample_walk_locate(walk, place)) {
+		/* Start-up code that jumps onwards leaves a null behind. */
+		if (walk->returned)
+			return psample_walk_reject(
+				walk, !walk->values[0] && !walk->by_record);
+		trace->depth += !walk->context;
+		return psample_walk_end(walk, PSAMPLE_UNREADABLE_CODE);
+	}
+	walk->rule = NULL;
+	if (place->elf && place->elf->machine == abi->machine) {
+		site = psample_site_at(walk->unwinder, place->elf,
+				       (psample_word)place->address |
+					       (walk->values[0] &
+						abi->mode_bit),
+				       walk->returned);
+		/* A coroutine's first function returns to where it was told. */
+		if (site->finding >= PSAMPLE_SITE_NO_CALL)
+			return psample_walk_reject(
+				walk,
+				walk->by_record ?
+					psample_walk_chain_ended(walk) :
+					site->finding == PSAMPLE_SITE_PLANTED);
+		if (site->finding == PSAMPLE_SITE_RULE)
+			walk->rule = &site->rule;
+		walk->readable = 1;
+	} else {
+		if (PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
+			psample_walk_helper_page(walk, place->path);
+		walk->readable = 0;
+	}
+	trace->depth++;
+	if (walk->returned &&
+	    !(walk->rule && walk->rule->flags & PSAMPLE_RULE_SIGNAL)) {
+		place->pc--;
+		place->address--;
+	}
+	if (walk->rule && walk->rule->flags & PSAMPLE_RULE_OUTERMOST)
+		return psample_walk_end(walk, PSAMPLE_WHOLE);
+	return 1;
+}
+
+/* Returns whether the snapshot has the registers to start from. */
+static int psample_walk_begin(struct psample_walk *walk,
+			      struct psample_unwinder *unwinder,
+			      const struct psample_snapshot *snapshot,
+			      const struct psample_locator *locator,
+			      struct psample_trace *trace)
+{
+	memset(walk, 0, sizeof(*walk));
+	walk->unwinder = unwinder;
+	walk->snapshot = snapshot;
+	walk->locator = locator;
+	walk->trace = trace;
+	walk->abi = psample_abi_of(snapshot->machine);
+	walk->mask =
+		(psample_word)(snapshot->word == 8 ? UINT64_MAX : UINT32_MAX);
+	if (!walk->abi || !psample_walk_resume(walk, 0))
+		return 0;
+	walk->bottom = walk->sp;
+	return 1;
+}
+
+PSAMPLE_INTERNAL enum psample_outcome
+psample_unwind(struct psample_unwinder *unwinder,
+	       const struct psample_snapshot *snapshot,
+	       const struct psample_locator *locator,
+	       struct psample_trace *trace)
+{
+	struct psample_walk walk;
+
+	if (!psample_walk_begin(&walk, unwinder, snapshot, locator, trace))
+		return PSAMPLE_NO_REGISTERS;
+	while (psample_walk_enter(&walk) && psample_walk_leave(&walk))
+		;
+	return walk.outcome;
+}
+
+/* Whether the frame may have a record; if not, a chain skips its caller. */
+static int psample_walk_has_record(const struct psample_walk *walk)
+{
+	const struct psample_rule *rule = walk->rule;
+
+	if (!rule)
+		return 1;
+	if (psample_is_x86(walk->abi->machine))
+		return rule->base == walk->abi->roles[PSAMPLE_FRAME];
+	return rule->saved[PSAMPLE_FRAME].where >= PSAMPLE_AT_CFA;
+}
+
+/* Leaves a frame that has not touched the frame pointer, by its rule. */
+static int psample_walk_leave_frameless(struct psample_walk *walk)
+{
+	unsigned reg = walk->abi->roles[PSAMPLE_FRAME];
+	psample_word before, after;
+
+	return walk->rule && psample_walk_register(walk, reg, &before) &&
+	       psample_walk_apply(walk) &&
+	       psample_walk_register(walk, reg, &after) && before == after;
+}
+
+PSAMPLE_INTERNAL enum psample_outcome
+psample_unwind_chain(struct psample_unwinder *unwinder,
+		     const struct psample_snapshot *snapshot,
+		     const uint64_t *chain, unsigned length,
+		     const struct psample_locator *locator,
+		     struct psample_trace *trace)
+{
+	struct psample_walk walk;
+	int by_rule =
+		psample_walk_begin(&walk, unwinder, snapshot, locator, trace);
+	unsigned next = 1;
+
+	if (!walk.abi || !length)
+		return PSAMPLE_NO_REGISTERS;
+	walk.values[0] = (psample_word)chain[0] & walk.mask;
+	while (psample_walk_enter(&walk)) {
+		by_rule = by_rule && psample_walk_leave_frameless(&walk);
+		if (by_rule)
+			continue;
+		if (next == length || !psample_walk_has_record(&walk))
+			return PSAMPLE_BROKEN_CHAIN;
+		walk.values[0] = (psample_word)chain[next++] & walk.mask;
+		walk.returned = 1;
+	}
+	return walk.outcome == PSAMPLE_BAD_RETURN ? PSAMPLE_BROKEN_CHAIN :
+						    walk.outcome;
+}
