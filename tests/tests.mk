@@ -1,5 +1,5 @@
 # Tests, linters, strict builds and fuzzers.
-.PHONY: test lint format strict fuzz
+.PHONY: test lint format strict
 
 UNIT_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard tests/unit/*.c))
 
@@ -42,4 +42,5 @@ strict: ## check the source with gcc and clang, strict warnings as errors
 	clang $(BASE_FLAGS) -DBUILD_BOARD $(STRICT_FLAGS) $(BOARD_SOURCES)
 	clang $(BASE_FLAGS) -DBUILD_MINI $(STRICT_FLAGS) $(MINI_SOURCES)
 
+include tests/fuzz/fuzz.mk
 -include $(UNIT_TESTS:=.d) $(OUT)/table.d

@@ -1,6 +1,8 @@
 /*
  * Terminal logs. The input is read as it is, and then as the fields of lines
  * with good checksums, which mutation alone would never reach.
+ *
+ * Seeds: make test T=unit/console
  */
 #include "cli/read/console_log.h"
 

@@ -1,4 +1,5 @@
 /* Console armor, and the reader that undoes it. */
+#include "../fuzz/seed.h"
 #include "check.h"
 #include "cli/read/console_log.h"
 
@@ -69,6 +70,8 @@ static void print_except(size_t from, size_t count)
 
 static int read_log(unsigned choice)
 {
+	if (text_size < 2000)
+		keep_seed(text, text_size);
 	free(capture.data);
 	return console_log_read(text, text_size, choice, &capture);
 }
