@@ -7,8 +7,8 @@ boards: $(BOARDS:%=check-%) ## build for every board, and check the sizes
 	@cat $(BOARDS:%=build/%/sizes)
 
 check-%: FORCE
-	@$(MAKE) -s BOARD=$* MINI= DESK=
-	@$(MAKE) -s BOARD=$* MINI=1
+	@$(MAKE) -s BOARD=$* MINI= DESK= build/$*/psample
+	@$(MAKE) -s BOARD=$* MINI=1 build/$*/psample-mini
 	@boards/check $* build/$*/psample build/$*/psample-mini >build/$*/sizes
 
 # Build systems export a BOARD of their own, so only the command line counts.

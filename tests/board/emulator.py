@@ -22,7 +22,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BOARDS = ROOT / "boards"
-HOST_BUILD_SETTINGS = ("MAKEFLAGS", "CC", "CROSS_COMPILE", "CFLAGS", "LDFLAGS")
+HOST_BUILD_SETTINGS = ("MAKEFLAGS", "CC", "CROSS_COMPILE", "CPPFLAGS", "CFLAGS",
+                       "LDFLAGS", "DESTDIR", "PREFIX")
+# The board's clock follows its instructions, 125 million a second, and so a
+# busy host can make none of its timers late.
+STEADY_CLOCK = ("-icount", "shift=3")
 
 READY = b"@@ready"
 SETUP = """#!/bin/busybox sh
@@ -74,14 +78,18 @@ def build_folder(board):
         yield folder
 
 
+def clean_environment(**more):
+    """Ours, without what was chosen for the host's build."""
+    return {key: value for key, value in os.environ.items()
+            if key not in HOST_BUILD_SETTINGS} | more
+
+
 @functools.cache
 def psample(board, mini=False):
     """Builds psample for the board and returns its path."""
-    environment = {key: value for key, value in os.environ.items()
-                   if key not in HOST_BUILD_SETTINGS}
     with build_folder(board) as folder:
         subprocess.run(["make", "-s", "-C", ROOT, f"BOARD={board}",
-                        f"MINI={mini:d}"], env=environment,
+                        f"MINI={mini:d}"], env=clean_environment(),
                        stdout=subprocess.DEVNULL, check=True)
     return folder / ("psample-mini" if mini else "psample")
 
@@ -128,10 +136,12 @@ def with_libraries(board, names):
     return [package(board, name) for name in names]
 
 
-def kernel_package(board, suite=None):
+def kernel_package(board, suite=None, flavour=None):
     archive, metapackage = settings(board)["kernel"].split()
     if suite:
         archive = suite + archive[archive.index("/"):]
+    if flavour:
+        metapackage = f"linux-image-{flavour}"
     return next(fetch(archive, name)
                 for name in dependencies(fetch(archive, metapackage))
                 if name.startswith("linux-image"))
@@ -209,14 +219,16 @@ class Machine:
     memory    MiB
     append    more of the kernel's command line
     suite     the release of Debian whose kernel boots, such as "bullseye"
-    qemu      more arguments for QEMU
+    flavour   another of that release's kernels, such as "arm64-16k"
+    image     a kernel's file, to boot in place of Debian's
+    qemu      more arguments for QEMU, such as STEADY_CLOCK
     """
 
     def __init__(self, name, init, files=(), packages=(), modules=(),
                  system=None, memory=256, cpus=None, append="", suite=None,
-                 qemu=()):
+                 flavour=None, image=None, qemu=()):
         keys = settings(name)
-        kernel = kernel_package(name, suite)
+        kernel = kernel_package(name, suite, flavour)
         root = Initramfs()
         for folder in with_libraries(system or name,
                                      ["busybox-static", *packages]):
@@ -238,7 +250,7 @@ class Machine:
             "-display", "none", "-monitor", "none",
             "-chardev", "stdio,id=console,signal=off",
             "-serial", "chardev:console",
-            "-kernel", str(next(kernel.glob("boot/vmlinu*"))),
+            "-kernel", str(image or next(kernel.glob("boot/vmlinu*"))),
             "-initrd", self.initramfs.name, "-append",
             f"console={keys['console']} loglevel=1 panic=-1 "
             f"cryptomgr.notests {append}", *qemu]
