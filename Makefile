@@ -13,7 +13,7 @@ MINI_SOURCES := cli.c $(LIB_SOURCES) src/cli/message.c src/cli/options.c \
 DESK_SOURCES := cli.c $(LIB_SOURCES) \
 	$(sort $(wildcard src/cli/*.c src/cli/*/*.c))
 DESK_ONLY := src/cli/diff.c src/cli/serial/% src/cli/names/% \
-	src/cli/read/console_%
+	src/cli/read/console_% src/cli/export/%
 BOARD_SOURCES := $(filter-out $(DESK_ONLY),$(DESK_SOURCES))
 
 BASE_FLAGS := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Isrc -Wall -Wextra

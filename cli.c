@@ -24,7 +24,7 @@ static const struct entry {
 	const char *summary;
 } entries[] = {
 	{ "record", NULL, false, "sample a program and write a capture" },
-	{ "report", NULL, false, "show or convert captures" },
+	{ "report", BOARD(report_command), false, "show or convert captures" },
 	{ "top", NULL, false, "show the hottest functions, live" },
 	{ "stat", NULL, false, "count events" },
 	{ "diff", NULL, true, "compare two captures" },

@@ -135,6 +135,58 @@ void profile_warn(struct profile *profile, const char *format, ...)
 	profile->warnings[profile->nr_warnings++] = text;
 }
 
+uint32_t profile_thread(struct profile *profile, struct thread thread)
+{
+	if (profile->nr_captures > MAX_CAPTURES_BY_THREAD &&
+	    !profile->keep_threads)
+		thread.pid = thread.tid = 0;
+	return table_add(&profile->threads, &thread);
+}
+
+void add_count(struct psample_table *counts, const struct count *count)
+{
+	((struct count *)table_item(counts, count))->count += count->count;
+}
+
+uint64_t period_ns(const struct run *run)
+{
+	if (!(run->flags & PSAMPLE_FLAG_CLOCK))
+		return 0;
+	return run->period || !run->frequency ? run->period :
+						1000000000 / run->frequency;
+}
+
+/* Without modifiers such as ":upp"; a tracepoint keeps the name after its
+ * colon. */
+static size_t event_length(const char *event)
+{
+	const char *colon = strrchr(event, ':');
+
+	if (colon && !colon[1 + strspn(colon + 1, "ukhpP")])
+		return (size_t)(colon - event);
+	return strlen(event);
+}
+
+bool same_unit(const struct run *a, const struct run *b)
+{
+	size_t length = event_length(a->event);
+
+	return a->flags & b->flags & PSAMPLE_FLAG_CLOCK ||
+	       (length == event_length(b->event) &&
+		!memcmp(a->event, b->event, length));
+}
+
+const char *build_id_text(struct profile *profile, const struct module *module)
+{
+	char text[2 * PSAMPLE_MAX_BUILD_ID + 1];
+	size_t size = 0;
+
+	for (uint32_t i = 0; i < module->build_id_size; i++)
+		size += psample_format(text + size, 3, "%02x",
+				       module->build_id[i]);
+	return profile_string(profile, text, size);
+}
+
 const char *base_name(const char *path)
 {
 	const char *slash = strrchr(path, '/');

@@ -16,6 +16,14 @@
 #include "lib/api.h"
 #include "lib/base/table.h"
 #include "lib/profile/format.h"
+#include "numbers.h"
+
+/* For a plain "if"; the compiler drops what board builds do not call. */
+#ifdef BUILD_DESK
+#define ON_DESK true
+#else
+#define ON_DESK false
+#endif
 
 /* docs/reports.md states these. */
 #define MAX_COUNT (UINT64_C(1) << 40)
@@ -24,6 +32,10 @@ enum {
 	MAX_CPUS = 8192,
 	MAX_WARNINGS = 100,
 	MAX_CAPTURES_BY_THREAD = 16
+};
+
+enum {
+	NR_STATES = PSAMPLE_PREEMPTED + 1
 };
 
 #define NO_START UINT64_MAX
@@ -81,6 +93,7 @@ struct function {
 	/* The key ends here. */
 	uint32_t module; /* the first with that path */
 	bool kernel, unnamed;
+	bool wanted; /* the filters on modules and functions let it by */
 };
 
 /* Its shares of time come from before any filter but --time. */
@@ -107,10 +120,14 @@ struct profile {
 	struct run run; /* the first capture's, with the flags of all */
 	uint32_t nr_captures;
 	bool damaged;
+	bool mixed;		       /* their events or rates differ */
 	uint64_t first, last, elapsed; /* microseconds that were read */
 	uint64_t stats[PSAMPLE_NR_STATS];
 	uint64_t recorded; /* counts read, at any time and before any filter */
-	uint64_t selected[PSAMPLE_PREEMPTED + 1]; /* counts, by state */
+	/* By state: the counts in the window, and those that passed the
+	 * filters. */
+	uint64_t unfiltered[NR_STATES], selected[NR_STATES];
+	uint64_t doubtful_idle; /* idle samples with no name to judge them by */
 	const char *warnings[MAX_WARNINGS];
 	uint32_t nr_warnings;
 
@@ -163,6 +180,23 @@ static inline bool is_kernel(const struct module *module)
 	       module->kind == PSAMPLE_KIND_KERNEL_MODULE;
 }
 
+/* Of counts by state. */
+static inline uint64_t samples_in(const uint64_t *counts)
+{
+	return counts[PSAMPLE_USER] + counts[PSAMPLE_KERNEL] +
+	       counts[PSAMPLE_IDLE];
+}
+
+static inline uint64_t waiting_in(const uint64_t *counts)
+{
+	return counts[PSAMPLE_BLOCKED] + counts[PSAMPLE_PREEMPTED];
+}
+
+static inline uint64_t all_in(const uint64_t *counts)
+{
+	return samples_in(counts) + waiting_in(counts);
+}
+
 /* It may not move afterwards. */
 void profile_init(struct profile *profile);
 void profile_free(struct profile *profile);
@@ -183,6 +217,20 @@ const char *profile_format(struct profile *profile, const char *format, ...)
 /* Adds a line to those that head the report, unless it is there already. */
 void profile_warn(struct profile *profile, const char *format, ...)
 	PSAMPLE_PRINTF(2);
+
+/* Its ID. In a fleet's many captures, threads of one command become one. */
+uint32_t profile_thread(struct profile *profile, struct thread thread);
+
+void add_count(struct psample_table *counts, const struct count *count);
+
+/* The time that a sample stands for; 0 if the event is no clock. */
+uint64_t period_ns(const struct run *run);
+
+/* Whether both are clocks, or count one event, whatever its modifiers. */
+bool same_unit(const struct run *a, const struct run *b);
+
+/* In hexadecimal; empty if it has none. */
+const char *build_id_text(struct profile *profile, const struct module *module);
 
 /* What follows the last slash. */
 const char *base_name(const char *path);

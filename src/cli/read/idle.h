@@ -1,0 +1,9 @@
+#ifndef READ_IDLE_H
+#define READ_IDLE_H
+
+#include "profile.h"
+
+/* Moves the idle task's work from PSAMPLE_IDLE to PSAMPLE_KERNEL. */
+void find_interrupt_work(struct profile *profile);
+
+#endif

@@ -1,0 +1,26 @@
+/* Shares, times and lists of numbers, in integers alone. */
+#ifndef READ_NUMBERS_H
+#define READ_NUMBERS_H
+
+#include <stdint.h>
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* For "%llu". */
+#define ULL(number) ((unsigned long long)(number))
+
+/* Returned by value: its text lasts for the expression that asked for it. */
+struct figure {
+	char text[28];
+};
+
+/* Such as "12.34%". */
+struct figure share(uint64_t part, uint64_t whole);
+
+/* Such as "1.250". */
+struct figure seconds(uint64_t microseconds);
+
+/* 1 if a list such as "0,2-3" has @number, 0 if not, -1 if it is malformed. */
+int in_numbers(const char *list, uint64_t number);
+
+#endif

@@ -1,0 +1,268 @@
+#include "calls.h"
+
+#include "cli/read/select.h"
+
+const char *const state_names[NR_STATES] = { "user", "kernel", "idle",
+					     "blocked", "preempted" };
+
+/* Remembers each stack's node for the group that last asked. */
+struct descent {
+	struct tree *tree;
+	const bool *focus; /* by function, or NULL */
+	uint32_t top;	   /* the group's node */
+	struct {
+		uint32_t top, node;
+	} * known;
+};
+
+/* A stack's counts, on their way up through its callers. */
+struct climber {
+	uint32_t stack, node;
+	struct weight weight;
+};
+
+void add_weight(struct weight *to, const struct weight *weight)
+{
+	for (int i = 0; i < NR_ACTIVITIES; i++)
+		to->of[i] += weight->of[i];
+}
+
+static void charge(struct weight *weight, const struct count *count)
+{
+	weight->of[count->state > PSAMPLE_IDLE ? count->state - PSAMPLE_IDLE :
+						 RUNNING] += count->count;
+}
+
+static void tree_init(struct tree *tree, struct profile *profile)
+{
+	*tree = (struct tree){ .profile = profile };
+	TABLE_INIT(&tree->groups, profile, struct group, state);
+	TABLE_INIT(&tree->nodes, profile, struct node, group);
+}
+
+void tree_free(struct tree *tree)
+{
+	psample_table_free(&tree->groups);
+	psample_table_free(&tree->nodes);
+}
+
+static uint32_t add_node(struct tree *tree, uint32_t parent, uint32_t function,
+			 uint32_t group)
+{
+	const uint32_t key[] = { parent, function, group };
+	uint32_t known = tree->nodes.array.count;
+	uint32_t id = table_add(&tree->nodes, key);
+
+	if (id > known) {
+		node_at(tree, id)->sibling = node_at(tree, parent)->child;
+		node_at(tree, parent)->child = id;
+	}
+	return id;
+}
+
+/* Such as "httpd-81/83 cpu1". */
+static const char *group_label(struct profile *profile,
+			       const struct group *group, unsigned keys)
+{
+	const char *label = group->comm ? group->comm : "all";
+
+	if (keys & 1 << BY_PID)
+		label = profile_format(profile, "%s-%u", label, group->pid);
+	if (keys & 1 << BY_TID)
+		label = profile_format(profile, "%s%c%u", label,
+				       keys & 1 << BY_PID ? '/' : '-',
+				       group->tid);
+	if (keys & 1 << BY_CPU)
+		label = profile_format(profile, "%s [cpu%u]", label,
+				       group->cpu);
+	if (keys & 1 << BY_STATE)
+		label = profile_format(profile, "%s [%s]", label,
+				       state_names[group->state]);
+	return label;
+}
+
+static uint32_t group_node(struct tree *tree, const struct count *count,
+			   unsigned keys)
+{
+	const struct thread *thread = thread_at(tree->profile, count->thread);
+	const struct group key = {
+		.comm = keys & 1 << BY_COMM ? thread->comm : NULL,
+		.pid = keys & 1 << BY_PID ? thread->pid : 0,
+		.tid = keys & 1 << BY_TID ? thread->tid : 0,
+		.cpu = keys & 1 << BY_CPU ? count->cpu : 0,
+		.state = keys & 1 << BY_STATE ? count->state : 0,
+	};
+	uint32_t id = table_add(&tree->groups, &key);
+	struct group *group = psample_table_at(&tree->groups, id);
+
+	if (!group->label)
+		group->label = group_label(tree->profile, group, keys);
+	return add_node(tree, 0, 0, id);
+}
+
+static bool *find_focus(struct profile *profile, const char *list)
+{
+	uint32_t count = profile->functions.array.count;
+	bool *focus = list ? profile_alloc(profile, count + 1, 1) : NULL;
+
+	for (uint32_t id = 1; focus && id <= count; id++)
+		focus[id] = lists_function(list, function_at(profile, id));
+	return focus;
+}
+
+/* The stack's node; 0 while it has not yet come to the focus. */
+static uint32_t descend(struct descent *descent, uint32_t id)
+{
+	const struct stack *stack;
+	uint32_t node;
+
+	if (!id)
+		return descent->focus ? 0 : descent->top;
+	if (descent->known[id].top == descent->top)
+		return descent->known[id].node;
+	stack = stack_at(descent->tree->profile, id);
+	node = descend(descent, stack->caller);
+	if (node || (descent->focus && descent->focus[stack->function]))
+		node = add_node(descent->tree, node, stack->function, 0);
+	descent->known[id].top = descent->top;
+	return descent->known[id].node = node;
+}
+
+void tree_top_down(struct tree *tree, struct profile *profile, unsigned keys,
+		   const char *focus)
+{
+	bool *in_focus = find_focus(profile, focus);
+	struct descent descent = { tree, in_focus, UINT32_MAX, NULL };
+
+	tree_init(tree, profile);
+	descent.known = profile_alloc(profile, profile->stacks.array.count + 1,
+				      sizeof(*descent.known));
+	FOR_EACH(const struct count, count, &profile->counts) {
+		uint32_t node;
+
+		if (!focus)
+			descent.top = group_node(tree, count, keys);
+		node = descend(&descent, keys >> BY_MODULE ? count->stack : 0);
+		if (node)
+			charge(&node_at(tree, node)->self, count);
+	}
+	for (uint32_t id = tree->nodes.array.count; id; id--) {
+		struct node *node = node_at(tree, id);
+
+		add_weight(&node->total, &node->self);
+		add_weight(&node_at(tree, node->parent)->total, &node->total);
+	}
+	psample_free(&profile->memory, descent.known);
+	psample_free(&profile->memory, in_focus);
+}
+
+/* Takes each climber one caller further; returns how many go on. */
+static uint32_t climb(struct tree *tree, struct climber *climbers,
+		      uint32_t count, uint64_t least)
+{
+	uint32_t nr_kept = 0;
+
+	for (struct climber *at = climbers; at < climbers + count; at++) {
+		const struct stack *stack = stack_at(tree->profile, at->stack);
+
+		at->node = add_node(tree, at->node, stack->function, 0);
+		at->stack = stack->caller;
+		add_weight(&node_at(tree, at->node)->total, &at->weight);
+	}
+	for (struct climber *at = climbers; at < climbers + count; at++)
+		if (at->stack && sum(&node_at(tree, at->node)->total) >= least)
+			climbers[nr_kept++] = *at;
+	return nr_kept;
+}
+
+void tree_bottom_up(struct tree *tree, struct profile *profile,
+		    const char *focus, uint64_t least)
+{
+	uint32_t nr_stacks = profile->stacks.array.count, count = 0;
+	struct climber *climbers =
+		profile_alloc(profile, nr_stacks + 1, sizeof(*climbers));
+	bool *in_focus = find_focus(profile, focus);
+
+	tree_init(tree, profile);
+	FOR_EACH(const struct count, item, &profile->counts)
+		charge(&climbers[item->stack].weight, item);
+	/* Counts below the focus start from its innermost call. */
+	for (uint32_t id = nr_stacks; id; id--) {
+		const struct stack *stack = stack_at(profile, id);
+
+		if (in_focus && !in_focus[stack->function])
+			add_weight(&climbers[stack->caller].weight,
+				   &climbers[id].weight);
+		else if (sum(&climbers[id].weight))
+			climbers[id].stack = id;
+	}
+	for (uint32_t id = 1; id <= nr_stacks; id++)
+		if (climbers[id].stack)
+			climbers[count++] = climbers[id];
+	while (count)
+		count = climb(tree, climbers, count, least);
+	psample_free(&profile->memory, climbers);
+	psample_free(&profile->memory, in_focus);
+}
+
+const char *node_name(const struct tree *tree, const struct node *node)
+{
+	const struct group *group =
+		psample_table_at(&tree->groups, node->group);
+
+	if (node->function)
+		return function_at(tree->profile, node->function)->name;
+	return group ? group->label : "all";
+}
+
+bool in_kernel(const struct tree *tree, const struct node *node)
+{
+	return node->function &&
+	       function_at(tree->profile, node->function)->kernel;
+}
+
+static bool comes_before(struct tree *tree, const struct node *a,
+			 const struct node *b, bool by_name)
+{
+	if (!by_name && sum(&a->total) != sum(&b->total))
+		return sum(&a->total) > sum(&b->total);
+	return strcmp(node_name(tree, a), node_name(tree, b)) < 0;
+}
+
+/* Takes @count nodes off *@list, and returns them as a sorted list. */
+static uint32_t merge_sort(struct tree *tree, uint32_t *list, uint32_t count,
+			   bool by_name)
+{
+	uint32_t first = *list, *link = &first, a, b;
+
+	if (count == 1) {
+		*list = node_at(tree, first)->sibling;
+		node_at(tree, first)->sibling = 0;
+		return first;
+	}
+	a = merge_sort(tree, list, count / 2, by_name);
+	b = merge_sort(tree, list, count - count / 2, by_name);
+	while (a && b) {
+		uint32_t *next = comes_before(tree, node_at(tree, a),
+					      node_at(tree, b), by_name) ?
+					 &a :
+					 &b;
+
+		*link = *next;
+		link = &node_at(tree, *next)->sibling;
+		*next = *link;
+	}
+	*link = a | b;
+	return first;
+}
+
+uint32_t sorted_children(struct tree *tree, struct node *node, bool by_name)
+{
+	uint32_t list = node->child, count = 0;
+
+	for (uint32_t id = list; id; id = node_at(tree, id)->sibling)
+		count++;
+	if (count > 1)
+		node->child = merge_sort(tree, &list, count, by_name);
+	return node->child;
+}

@@ -1,0 +1,60 @@
+/* Where a report goes, and the way that any name stays text there. */
+#ifndef VIEWS_PRINT_H
+#define VIEWS_PRINT_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "lib/base/base.h"
+
+struct output {
+	FILE *file;
+	unsigned columns, rows; /* of a terminal; otherwise 0 */
+	bool colour;
+};
+
+enum syntax {
+	AS_TEXT,
+	AS_FOLDED,
+	AS_JSON,
+	AS_XML
+};
+
+#define BOLD "1"
+#define RED "31"
+#define GREEN "32"
+#define YELLOW "33"
+#define CYAN "36"
+
+/* Exits with a message if it fails. A @path of NULL or "-" is stdout. */
+void open_output(struct output *out, const char *path);
+void close_output(struct output *out, const char *path);
+
+/* For our own words and numbers only; names go through those below. */
+void print(struct output *out, const char *format, ...) PSAMPLE_PRINTF(2);
+
+/* Takes one of the colours above, or "" for none. */
+void print_colour(struct output *out, const char *colour);
+
+void print_escaped(struct output *out, const char *text, enum syntax syntax);
+
+/* The columns that it takes on a terminal. */
+unsigned text_width(const char *text);
+
+/* In at most @width columns, ending in ".." if cut. Returns those it took. */
+unsigned print_cut(struct output *out, const char *text, unsigned width,
+		   enum syntax syntax);
+
+/* Ends a line, of which @used columns are taken, without passing the edge. */
+void print_last(struct output *out, const char *text, unsigned used);
+
+/* A line of escaped text, which a terminal gets broken between words. */
+void print_line(struct output *out, const char *format, ...) PSAMPLE_PRINTF(2);
+
+/* A JSON member, after @before. */
+void json_text(struct output *out, const char *before, const char *key,
+	       const char *text);
+void json_number(struct output *out, const char *before, const char *key,
+		 uint64_t number);
+
+#endif

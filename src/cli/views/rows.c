@@ -1,0 +1,92 @@
+#include "rows.h"
+
+struct tally {
+	struct tree tree;
+	struct psample_table *rows;
+	unsigned keys;
+};
+
+static uint32_t find_row(struct tally *tally, const struct node *node,
+			 uint32_t group)
+{
+	const struct function *function = psample_table_at(
+		&tally->tree.profile->functions, node->function);
+	struct row *row;
+	struct {
+		const char *path, *name;
+		uint32_t group;
+	} key = { .group = group };
+	uint32_t id;
+
+	if (function) {
+		key.path = function->path;
+		if (tally->keys & 1 << BY_FUNCTION)
+			key.name = function->name;
+	}
+	id = table_add(tally->rows, &key);
+	row = psample_table_at(tally->rows, id);
+	row->group =
+		*(struct group *)psample_table_at(&tally->tree.groups, group);
+	row->function = function;
+	if (function && function->unnamed)
+		row->unnamed += sum(&node->self);
+	return id;
+}
+
+static void tally_nodes(struct tally *tally, uint32_t first, uint32_t group)
+{
+	for (const struct node *node; first; first = node->sibling) {
+		struct row *row;
+		uint32_t id;
+
+		node = node_at(&tally->tree, first);
+		if (node->group && node->child) {
+			tally_nodes(tally, node->child, node->group);
+			continue;
+		}
+		id = find_row(tally, node, group | node->group);
+		row = psample_table_at(tally->rows, id);
+		add_weight(&row->self, &node->self);
+		if (!row->nr_open++)
+			add_weight(&row->total, &node->total);
+		tally_nodes(tally, node->child, group);
+		row = psample_table_at(tally->rows, id);
+		row->nr_open--;
+	}
+}
+
+static int compare_text(const char *a, const char *b)
+{
+	return a == b ? 0 : strcmp(a, b);
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct row *a = left, *b = right;
+	int order = COMPARE(b->rank, a->rank);
+
+	if (!order)
+		order = COMPARE(sum(&b->total), sum(&a->total));
+	if (!order)
+		order = COMPARE(sum(&b->self), sum(&a->self));
+	if (!order)
+		order = compare_text(a->name, b->name);
+	if (!order)
+		order = compare_text(a->path, b->path);
+	return order ? order : compare_text(a->group.label, b->group.label);
+}
+
+void make_rows(struct psample_table *rows, struct profile *profile,
+	       unsigned keys, bool by_total)
+{
+	struct tally tally = { .rows = rows, .keys = keys };
+
+	TABLE_INIT(rows, profile, struct row, group_id);
+	tree_top_down(&tally.tree, profile, keys, NULL);
+	tally_nodes(&tally, tally.tree.root.child, 0);
+	tree_free(&tally.tree);
+	FOR_EACH(struct row, row, rows)
+		row->rank = sum(by_total ? &row->total : &row->self);
+	psample_sort(rows->array.items, rows->array.count, sizeof(struct row),
+		     compare_rows);
+}
