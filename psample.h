@@ -1607,6 +1607,7 @@ struct psample_elf {
 	uint16_t type, machine;
 	uint32_t flags;
 	uint64_t entry;
+	uint64_t headers_end; /* the file offset past the program headers */
 	struct psample_span loads[PSAMPLE_MAX_LOADS];
 	struct psample_span dynamic, eh_frame_hdr, exidx;
 	struct psample_span eh_frame, debug_frame; /* from section headers */
@@ -1811,7 +1812,10 @@ PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf)
 		return 0;
 	end = text->offset + text->size;
 	at = end - PSAMPLE_MIN(text->size, (uint64_t)PSAMPLE_CHECKSUM_BYTES);
-	for (at = PSAMPLE_MAX(at, 40u + 3u * elf->word); at < end; at += run) {
+	/* strip rewrites the file's header, and sstrip those of the segments. */
+	if (elf->headers_end < end)
+		at = PSAMPLE_MAX(at, elf->headers_end);
+	for (; at < end; at += run) {
 		const uint8_t *bytes = psample_file_peek(&elf->file, at, &run);
 
 		if (!bytes)
@@ -1858,6 +1862,25 @@ static void psample_elf_read_notes(struct psample_elf *elf,
 			psample_find_build_id(&notes, elf->build_id);
 }
 
+static void psample_elf_add_load(struct psample_elf *elf,
+				 const struct psample_span *span,
+				 unsigned executable)
+{
+	unsigned i = elf->nr_loads;
+
+	if (i < PSAMPLE_MAX_LOADS) {
+		elf->nr_loads++;
+	} else {
+		/* With no room left, code takes the place of the last data. */
+		while (i && elf->executable >> --i & 1)
+			;
+		if (!executable || !i)
+			return;
+	}
+	elf->executable |= (uint8_t)(executable << i);
+	elf->loads[i] = *span;
+}
+
 static void psample_elf_read_segment(struct psample_elf *elf,
 				     struct psample_cursor *cur)
 {
@@ -1875,10 +1898,8 @@ static void psample_elf_read_segment(struct psample_elf *elf,
 	psample_skip(cur, elf->word);
 	if (cur->failed)
 		return;
-	if (type == PSAMPLE_PT_LOAD && elf->nr_loads < PSAMPLE_MAX_LOADS) {
-		if (flags & PSAMPLE_PF_EXECUTE)
-			elf->executable |= (uint8_t)(1 << elf->nr_loads);
-		elf->loads[elf->nr_loads++] = span;
+	if (type == PSAMPLE_PT_LOAD) {
+		psample_elf_add_load(elf, &span, flags & PSAMPLE_PF_EXECUTE);
 	} else if (type == PSAMPLE_PT_DYNAMIC) {
 		elf->dynamic = span;
 	} else if (type == PSAMPLE_PT_NOTE) {
@@ -1947,6 +1968,7 @@ PSAMPLE_INTERNAL int psample_elf_read(struct psample_elf *elf)
 	cur.at = segments;
 	while (nr_segments-- && !cur.failed)
 		psample_elf_read_segment(elf, &cur);
+	elf->headers_end = cur.at;
 	psample_elf_read_sections(elf, names);
 	return 0;
 }
@@ -2100,12 +2122,14 @@ struct psample_stub {
 	uint64_t start, size;
 	uint32_t symbol;   /* its target's index in .dynsym; if that is 0, */
 	uint64_t resolver; /* the address of the ifunc that picks a target */
+	/* Of tables that may still be read, lest time grow quadratically. */
+	int64_t bytes_left;
 };
 
 /* The addresses that hold every stub; all of them without section headers. */
 PSAMPLE_INTERNAL struct psample_span psample_plt_span(struct psample_elf *elf);
 
-/* Returns whether @address lies in a stub. */
+/* Returns whether @address lies in a stub. Set .bytes_left before the first. */
 PSAMPLE_INTERNAL int psample_plt_find(struct psample_elf *elf, uint64_t address,
 				      struct psample_stub *stub);
 
@@ -2269,7 +2293,8 @@ static int psample_stub_search(struct psample_elf *elf,
 	unsigned word = elf->word, size = (addends ? 3 : 2) * word;
 	uint64_t first = table.at, next = table.end;
 
-	while (next - first >= size && !table.failed) {
+	while (next - first >= size && !table.failed &&
+	       (stub->bytes_left -= size) >= 0) {
 		table.at = next -= size;
 		if (psample_get(&table, word) != slot)
 			continue;
@@ -2302,7 +2327,8 @@ static int psample_stub_target(struct psample_elf *elf, uint64_t slot,
 				PSAMPLE_DT_RELA,
 			slot, stub);
 	}
-	while (!psample_elf_section(elf, --i, &section)) {
+	while ((stub->bytes_left -= (int64_t)sizeof(section)) >= 0 &&
+	       !psample_elf_section(elf, --i, &section)) {
 		if (!(section.flags & PSAMPLE_SHF_ALLOC) ||
 		    (section.type != PSAMPLE_SHT_RELA &&
 		     section.type != PSAMPLE_SHT_REL))
@@ -2372,7 +2398,8 @@ enum {
 	PSAMPLE_STT_NOTYPE = 0,
 	PSAMPLE_STT_OBJECT = 1,
 	PSAMPLE_STT_FUNC = 2,
-	PSAMPLE_STT_IFUNC = 10
+	PSAMPLE_STT_IFUNC = 10,
+	PSAMPLE_MAX_STUB_SEARCH = 512 << 20
 };
 
 struct psample_symtab {
@@ -2399,7 +2426,7 @@ struct psample_search {
 	struct psample_elf *elf;
 	const struct psample_lookup *lookup;
 	struct psample_match *matches; /* one more than there are addresses */
-	struct psample_symtab dynsym;
+	struct psample_symtab symtab, dynsym;
 	uint64_t overlaps_left;
 	int has_locals; /* so no function is missing from the tables */
 	char *name;	/* of PSAMPLE_MAX_NAME bytes */
@@ -2522,8 +2549,10 @@ static void psample_search_table(struct psample_search *search,
 
 		if (!psample_symbol_read(search->elf, &table, &symbol))
 			continue;
-		search->has_locals |= symbol.type == PSAMPLE_STT_FUNC &&
-				      symbol.binding == PSAMPLE_LOCAL;
+		if (!search->has_locals && symbol.binding == PSAMPLE_LOCAL &&
+		    symbol.type != PSAMPLE_STT_OBJECT)
+			search->has_locals =
+				psample_symbol_rank(search, &symbol) != 0;
 		index = psample_lookup_index(search->lookup, symbol.start);
 		if (symbol.type != PSAMPLE_STT_OBJECT)
 			psample_search_cover(search, &symbol, index);
@@ -2599,8 +2628,7 @@ static void psample_search_run(struct psample_search *search,
 	search->lookup = lookup;
 	search->matches = matches;
 	search->overlaps_left = (uint64_t)lookup->count * PSAMPLE_MAX_OVERLAP;
-	psample_search_table(search, psample_symtab_find(search->elf,
-							 PSAMPLE_SHT_SYMTAB));
+	psample_search_table(search, search->symtab);
 	psample_search_table(search, search->dynsym);
 }
 
@@ -2622,6 +2650,9 @@ static uint64_t psample_stub_name(struct psample_search search,
 		name = psample_get(entry, 4);
 		return name ? search.dynsym.strings + name : 0;
 	}
+	stub->bytes_left -=
+		(int64_t)(search.symtab.entries.end - search.symtab.entries.at +
+			  search.dynsym.entries.end - search.dynsym.entries.at);
 	lookup.addresses = &stub->resolver;
 	lookup.count = 1;
 	memset(matches, 0, sizeof(matches));
@@ -2664,6 +2695,7 @@ static void psample_search_report(struct psample_search *search)
 	uint32_t i;
 
 	memset(&below, 0, sizeof(below));
+	stub.bytes_left = PSAMPLE_MAX_STUB_SEARCH;
 	for (i = 0; i < lookup->count; i++) {
 		const struct psample_match *match = &search->matches[i];
 		uint64_t address = lookup->addresses[i], target;
@@ -2706,6 +2738,7 @@ PSAMPLE_INTERNAL int psample_symbols_find(struct psample_elf *elf,
 	search.elf = elf;
 	search.name = (char *)matches + size;
 	search.has_locals = 0;
+	search.symtab = psample_symtab_find(elf, PSAMPLE_SHT_SYMTAB);
 	search.dynsym = psample_symtab_find(elf, PSAMPLE_SHT_DYNSYM);
 	psample_search_run(&search, lookup, matches);
 	psample_search_report(&search);
@@ -3105,7 +3138,7 @@ PSAMPLE_INTERNAL int psample_jit_find(uint32_t pid, uint32_t uid,
 	psample_format(path, sizeof(path), "/proc/%u/root/tmp/perf-%u.map", pid,
 		       psample_inner_pid(pid, &lines));
 	fd = psample_jit_open(path, uid);
-	if (fd < 0) {
+	if (fd < 0 && fd != -EPERM) {
 		/* The process may be gone, and its view of /tmp with it. */
 		psample_format(path, sizeof(path), "/tmp/perf-%u.map", pid);
 		fd = psample_jit_open(path, uid);

@@ -150,7 +150,10 @@ PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf)
 		return 0;
 	end = text->offset + text->size;
 	at = end - PSAMPLE_MIN(text->size, (uint64_t)PSAMPLE_CHECKSUM_BYTES);
-	for (at = PSAMPLE_MAX(at, 40u + 3u * elf->word); at < end; at += run) {
+	/* strip rewrites the file's header, and sstrip those of the segments. */
+	if (elf->headers_end < end)
+		at = PSAMPLE_MAX(at, elf->headers_end);
+	for (; at < end; at += run) {
 		const uint8_t *bytes = psample_file_peek(&elf->file, at, &run);
 
 		if (!bytes)
@@ -197,6 +200,25 @@ static void psample_elf_read_notes(struct psample_elf *elf,
 			psample_find_build_id(&notes, elf->build_id);
 }
 
+static void psample_elf_add_load(struct psample_elf *elf,
+				 const struct psample_span *span,
+				 unsigned executable)
+{
+	unsigned i = elf->nr_loads;
+
+	if (i < PSAMPLE_MAX_LOADS) {
+		elf->nr_loads++;
+	} else {
+		/* With no room left, code takes the place of the last data. */
+		while (i && elf->executable >> --i & 1)
+			;
+		if (!executable || !i)
+			return;
+	}
+	elf->executable |= (uint8_t)(executable << i);
+	elf->loads[i] = *span;
+}
+
 static void psample_elf_read_segment(struct psample_elf *elf,
 				     struct psample_cursor *cur)
 {
@@ -214,10 +236,8 @@ static void psample_elf_read_segment(struct psample_elf *elf,
 	psample_skip(cur, elf->word);
 	if (cur->failed)
 		return;
-	if (type == PSAMPLE_PT_LOAD && elf->nr_loads < PSAMPLE_MAX_LOADS) {
-		if (flags & PSAMPLE_PF_EXECUTE)
-			elf->executable |= (uint8_t)(1 << elf->nr_loads);
-		elf->loads[elf->nr_loads++] = span;
+	if (type == PSAMPLE_PT_LOAD) {
+		psample_elf_add_load(elf, &span, flags & PSAMPLE_PF_EXECUTE);
 	} else if (type == PSAMPLE_PT_DYNAMIC) {
 		elf->dynamic = span;
 	} else if (type == PSAMPLE_PT_NOTE) {
@@ -286,6 +306,7 @@ PSAMPLE_INTERNAL int psample_elf_read(struct psample_elf *elf)
 	cur.at = segments;
 	while (nr_segments-- && !cur.failed)
 		psample_elf_read_segment(elf, &cur);
+	elf->headers_end = cur.at;
 	psample_elf_read_sections(elf, names);
 	return 0;
 }

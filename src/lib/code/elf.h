@@ -31,6 +31,7 @@ struct psample_elf {
 	uint16_t type, machine;
 	uint32_t flags;
 	uint64_t entry;
+	uint64_t headers_end; /* the file offset past the program headers */
 	struct psample_span loads[PSAMPLE_MAX_LOADS];
 	struct psample_span dynamic, eh_frame_hdr, exidx;
 	struct psample_span eh_frame, debug_frame; /* from section headers */

@@ -103,7 +103,7 @@ PSAMPLE_INTERNAL int psample_jit_find(uint32_t pid, uint32_t uid,
 	psample_format(path, sizeof(path), "/proc/%u/root/tmp/perf-%u.map", pid,
 		       psample_inner_pid(pid, &lines));
 	fd = psample_jit_open(path, uid);
-	if (fd < 0) {
+	if (fd < 0 && fd != -EPERM) {
 		/* The process may be gone, and its view of /tmp with it. */
 		psample_format(path, sizeof(path), "/tmp/perf-%u.map", pid);
 		fd = psample_jit_open(path, uid);

@@ -163,7 +163,8 @@ static int psample_stub_search(struct psample_elf *elf,
 	unsigned word = elf->word, size = (addends ? 3 : 2) * word;
 	uint64_t first = table.at, next = table.end;
 
-	while (next - first >= size && !table.failed) {
+	while (next - first >= size && !table.failed &&
+	       (stub->bytes_left -= size) >= 0) {
 		table.at = next -= size;
 		if (psample_get(&table, word) != slot)
 			continue;
@@ -196,7 +197,8 @@ static int psample_stub_target(struct psample_elf *elf, uint64_t slot,
 				PSAMPLE_DT_RELA,
 			slot, stub);
 	}
-	while (!psample_elf_section(elf, --i, &section)) {
+	while ((stub->bytes_left -= (int64_t)sizeof(section)) >= 0 &&
+	       !psample_elf_section(elf, --i, &section)) {
 		if (!(section.flags & PSAMPLE_SHF_ALLOC) ||
 		    (section.type != PSAMPLE_SHT_RELA &&
 		     section.type != PSAMPLE_SHT_REL))

@@ -8,12 +8,14 @@ struct psample_stub {
 	uint64_t start, size;
 	uint32_t symbol;   /* its target's index in .dynsym; if that is 0, */
 	uint64_t resolver; /* the address of the ifunc that picks a target */
+	/* Of tables that may still be read, lest time grow quadratically. */
+	int64_t bytes_left;
 };
 
 /* The addresses that hold every stub; all of them without section headers. */
 PSAMPLE_INTERNAL struct psample_span psample_plt_span(struct psample_elf *elf);
 
-/* Returns whether @address lies in a stub. */
+/* Returns whether @address lies in a stub. Set .bytes_left before the first. */
 PSAMPLE_INTERNAL int psample_plt_find(struct psample_elf *elf, uint64_t address,
 				      struct psample_stub *stub);
 

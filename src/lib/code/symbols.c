@@ -12,7 +12,8 @@ enum {
 	PSAMPLE_STT_NOTYPE = 0,
 	PSAMPLE_STT_OBJECT = 1,
 	PSAMPLE_STT_FUNC = 2,
-	PSAMPLE_STT_IFUNC = 10
+	PSAMPLE_STT_IFUNC = 10,
+	PSAMPLE_MAX_STUB_SEARCH = 512 << 20
 };
 
 struct psample_symtab {
@@ -39,7 +40,7 @@ struct psample_search {
 	struct psample_elf *elf;
 	const struct psample_lookup *lookup;
 	struct psample_match *matches; /* one more than there are addresses */
-	struct psample_symtab dynsym;
+	struct psample_symtab symtab, dynsym;
 	uint64_t overlaps_left;
 	int has_locals; /* so no function is missing from the tables */
 	char *name;	/* of PSAMPLE_MAX_NAME bytes */
@@ -162,8 +163,10 @@ static void psample_search_table(struct psample_search *search,
 
 		if (!psample_symbol_read(search->elf, &table, &symbol))
 			continue;
-		search->has_locals |= symbol.type == PSAMPLE_STT_FUNC &&
-				      symbol.binding == PSAMPLE_LOCAL;
+		if (!search->has_locals && symbol.binding == PSAMPLE_LOCAL &&
+		    symbol.type != PSAMPLE_STT_OBJECT)
+			search->has_locals =
+				psample_symbol_rank(search, &symbol) != 0;
 		index = psample_lookup_index(search->lookup, symbol.start);
 		if (symbol.type != PSAMPLE_STT_OBJECT)
 			psample_search_cover(search, &symbol, index);
@@ -239,8 +242,7 @@ static void psample_search_run(struct psample_search *search,
 	search->lookup = lookup;
 	search->matches = matches;
 	search->overlaps_left = (uint64_t)lookup->count * PSAMPLE_MAX_OVERLAP;
-	psample_search_table(search, psample_symtab_find(search->elf,
-							 PSAMPLE_SHT_SYMTAB));
+	psample_search_table(search, search->symtab);
 	psample_search_table(search, search->dynsym);
 }
 
@@ -262,6 +264,9 @@ static uint64_t psample_stub_name(struct psample_search search,
 		name = psample_get(entry, 4);
 		return name ? search.dynsym.strings + name : 0;
 	}
+	stub->bytes_left -=
+		(int64_t)(search.symtab.entries.end - search.symtab.entries.at +
+			  search.dynsym.entries.end - search.dynsym.entries.at);
 	lookup.addresses = &stub->resolver;
 	lookup.count = 1;
 	memset(matches, 0, sizeof(matches));
@@ -304,6 +309,7 @@ static void psample_search_report(struct psample_search *search)
 	uint32_t i;
 
 	memset(&below, 0, sizeof(below));
+	stub.bytes_left = PSAMPLE_MAX_STUB_SEARCH;
 	for (i = 0; i < lookup->count; i++) {
 		const struct psample_match *match = &search->matches[i];
 		uint64_t address = lookup->addresses[i], target;
@@ -346,6 +352,7 @@ PSAMPLE_INTERNAL int psample_symbols_find(struct psample_elf *elf,
 	search.elf = elf;
 	search.name = (char *)matches + size;
 	search.has_locals = 0;
+	search.symtab = psample_symtab_find(elf, PSAMPLE_SHT_SYMTAB);
 	search.dynsym = psample_symtab_find(elf, PSAMPLE_SHT_DYNSYM);
 	psample_search_run(&search, lookup, matches);
 	psample_search_report(&search);
