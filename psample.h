@@ -3312,16 +3312,16 @@ PSAMPLE_INTERNAL int psample_record_rule(const struct psample_abi *abi,
 	return !PSAMPLE_IS(abi->machine, PSAMPLE_MIPS);
 }
 
-/* ---- src/lib/unwind/sigframe.c ---- */
+/* ---- src/lib/unwind/stubs.c ---- */
 /*
- * Tables describe few trampolines, and none on ARM or MIPS, so all are known by
- * their instructions: load the number of sigreturn, and call the kernel.
+ * Tables describe few of these stubs, and none on ARM or in musl, so all are
+ * known by their instructions: load a system call's number, and make the call.
  */
 
-/* ---- src/lib/unwind/sigframe.h ---- */
-/* Signal frames, known by the code that a handler returns to. */
-#ifndef PSAMPLE_UNWIND_SIGFRAME_H
-#define PSAMPLE_UNWIND_SIGFRAME_H
+/* ---- src/lib/unwind/stubs.h ---- */
+/* The stubs that signal handlers and threads return to, and signal frames. */
+#ifndef PSAMPLE_UNWIND_STUBS_H
+#define PSAMPLE_UNWIND_STUBS_H
 
 
 /* ARM's two frames; the first word of the plain one is the mark. */
@@ -3332,12 +3332,12 @@ enum {
 };
 
 /*
- * Whether a signal trampoline starts at @address, or unless @returned is under
- * way there. If so, *@context is how far above sp the saved registers lie.
+ * Whether @address is in such a stub. If so, @rule is a signal frame's, or that
+ * of a thread's outermost frame.
  */
-PSAMPLE_INTERNAL int psample_is_trampoline(struct psample_elf *elf,
-					   psample_word address, int returned,
-					   int32_t *context);
+PSAMPLE_INTERNAL int psample_stub_rule(struct psample_elf *elf,
+				       psample_word address, int returned,
+				       struct psample_rule *rule);
 
 /* Where @reg lies among the saved registers. */
 PSAMPLE_INTERNAL unsigned psample_context_offset(const struct psample_abi *abi,
@@ -3346,46 +3346,61 @@ PSAMPLE_INTERNAL unsigned psample_context_offset(const struct psample_abi *abi,
 
 #endif
 
+enum {
+	PSAMPLE_EXITS = 0xffff, /* in place of a signal frame's context */
+	PSAMPLE_STUB_REACH = 16 /* bytes to either side of an address */
+};
+
 /* A list ends with a .size of 0. Instructions are little-endian here. */
-struct psample_trampoline {
+struct psample_known_stub {
 	uint16_t context;
 	uint8_t size;
 	char code[11];
 };
 
-static const struct psample_trampoline *psample_trampolines(unsigned machine)
+static const struct psample_known_stub *psample_known_stubs(unsigned machine)
 {
-	static const struct psample_trampoline x86[] = {
+	static const struct psample_known_stub x86[] = {
 		{ 0, 7, "\xb8\x77\0\0\0\xcd\x80" },	/* after the pop */
 		{ 4, 8, "\x58\xb8\x77\0\0\0\xcd\x80" }, /* sigreturn */
 		{ 160, 7, "\xb8\xad\0\0\0\xcd\x80" },	/* rt_sigreturn */
+		{ PSAMPLE_EXITS, 5, "\x31\xc0\x40\xcd\x80" },
 		{ 0, 0, "" }
 	};
-	static const struct psample_trampoline x86_64[] = {
+	static const struct psample_known_stub x86_64[] = {
 		{ 40, 9, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05" },
 		{ 40, 7, "\xb8\x0f\0\0\0\x0f\x05" },
+		{ PSAMPLE_EXITS, 4, "\xb0\x3c\x0f\x05" },
 		{ 0, 0, "" }
 	};
 	/* Each as ARM, Thumb and Thumb-2 code. */
-	static const struct psample_trampoline arm[] = {
+	static const struct psample_known_stub arm[] = {
 		{ PSAMPLE_ARM_PLAIN_CONTEXT, 8, "\x77\x70\xa0\xe3\0\0\0\xef" },
 		{ PSAMPLE_ARM_PLAIN_CONTEXT, 4, "\x77\x27\0\xdf" },
 		{ PSAMPLE_ARM_PLAIN_CONTEXT, 6, "\x4f\xf0\x77\x07\0\xdf" },
 		{ PSAMPLE_ARM_RT_CONTEXT, 8, "\xad\x70\xa0\xe3\0\0\0\xef" },
 		{ PSAMPLE_ARM_RT_CONTEXT, 4, "\xad\x27\0\xdf" },
 		{ PSAMPLE_ARM_RT_CONTEXT, 6, "\x4f\xf0\xad\x07\0\xdf" },
+		{ PSAMPLE_EXITS, 8, "\x01\x70\xa0\xe3\0\0\0\xef" },
+		{ PSAMPLE_EXITS, 4, "\x01\x27\0\xdf" },
+		{ PSAMPLE_EXITS, 6, "\x4f\xf0\x01\x07\0\xdf" },
 		{ 0, 0, "" }
 	};
-	static const struct psample_trampoline aarch64[] = {
-		{ 312, 8, "\x68\x11\x80\xd2\x01\0\0\xd4" }, { 0, 0, "" }
+	static const struct psample_known_stub aarch64[] = {
+		{ 312, 8, "\x68\x11\x80\xd2\x01\0\0\xd4" },
+		{ PSAMPLE_EXITS, 8, "\xa8\x0b\x80\xd2\x01\0\0\xd4" },
+		{ 0, 0, "" }
 	};
-	static const struct psample_trampoline mips32[] = {
+	static const struct psample_known_stub mips32[] = {
 		{ 32, 8, "\x17\x10\x02\x24\x0c\0\0\0" },  /* sigreturn */
 		{ 184, 8, "\x61\x10\x02\x24\x0c\0\0\0" }, /* rt_sigreturn */
+		{ PSAMPLE_EXITS, 8, "\xa1\x0f\x02\x24\x0c\0\0\0" },
 		{ 0, 0, "" }
 	};
-	static const struct psample_trampoline riscv[] = {
-		{ 304, 8, "\x93\x08\xb0\x08\x73\0\0\0" }, { 0, 0, "" }
+	static const struct psample_known_stub riscv[] = {
+		{ 304, 8, "\x93\x08\xb0\x08\x73\0\0\0" },
+		{ PSAMPLE_EXITS, 8, "\x93\x08\xd0\x05\x73\0\0\0" },
+		{ 0, 0, "" }
 	};
 
 	if (PSAMPLE_IS(machine, PSAMPLE_X86))
@@ -3401,34 +3416,49 @@ static const struct psample_trampoline *psample_trampolines(unsigned machine)
 	return PSAMPLE_IS(machine, PSAMPLE_RISCV) ? riscv : NULL;
 }
 
-PSAMPLE_INTERNAL int psample_is_trampoline(struct psample_elf *elf,
-					   psample_word address, int returned,
-					   int32_t *context)
+static int psample_stub_matches(const struct psample_elf *elf,
+				const struct psample_known_stub *stub,
+				const char *code)
 {
-	const struct psample_trampoline *known =
-		psample_trampolines(elf->machine);
-	unsigned swap =
-		PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) && elf->big_endian ? 3 :
-									    0;
-	char code[24] = { 0 };
-	const char *here = code + sizeof(code) / 2;
-	struct psample_cursor cur =
-		psample_elf_at(elf, address - sizeof(code) / 2);
-	unsigned back, i;
+	unsigned swap = 0, i = 0;
 
-	psample_get_bytes(&cur, code,
-			  (size_t)PSAMPLE_MIN(sizeof(code), cur.end - cur.at));
-	for (; known && known->size; known++) {
+	if (PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) && elf->big_endian)
+		swap = 3;
+	while (i < stub->size && code[i] == stub->code[i ^ swap])
+		i++;
+	return i == stub->size;
+}
+
+PSAMPLE_INTERNAL int psample_stub_rule(struct psample_elf *elf,
+				       psample_word address, int returned,
+				       struct psample_rule *rule)
+{
+	const struct psample_known_stub *stub =
+		psample_known_stubs(elf->machine);
+	char code[2 * PSAMPLE_STUB_REACH] = { 0 };
+	char *here = code + PSAMPLE_STUB_REACH;
+	struct psample_cursor cur = psample_elf_at(elf, address);
+	size_t before = (size_t)PSAMPLE_MIN(cur.at, PSAMPLE_STUB_REACH);
+	size_t after =
+		(size_t)PSAMPLE_MIN(cur.end - cur.at, PSAMPLE_STUB_REACH);
+
+	cur.at -= before;
+	psample_get_bytes(&cur, here - before, before + after);
+	for (; stub && stub->size; stub++) {
+		int exits = stub->context == PSAMPLE_EXITS;
 		/* During the system call, the pc is already past it. */
-		for (back = 0; back <= (returned ? 0u : known->size); back++) {
-			for (i = 0; i < known->size; i++)
-				if ((here - back)[i] != known->code[i ^ swap])
-					break;
-			if (i == known->size) {
-				*context = known->context;
-				return 1;
-			}
-		}
+		const char *at = here - (returned ? 0 : stub->size);
+		/* A thread's result may be moved into place first. */
+		const char *last = exits ? here + 8 : here;
+
+		while (at <= last && !psample_stub_matches(elf, stub, at))
+			at++;
+		if (at > last || (exits && !returned))
+			continue;
+		rule->flags = exits ? PSAMPLE_RULE_OUTERMOST :
+				      PSAMPLE_RULE_SIGNAL;
+		rule->offset = stub->context;
+		return 1;
 	}
 	return 0;
 }
@@ -4505,10 +4535,8 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	 */
 	int code_first = !returned && !psample_is_x86(abi->machine);
 
-	if (psample_is_trampoline(elf, plain, returned, &rule->offset)) {
-		rule->flags = PSAMPLE_RULE_SIGNAL;
+	if (psample_stub_rule(elf, plain, returned, rule))
 		return PSAMPLE_SITE_RULE;
-	}
 	if (returned && !psample_follows_call(decoder, elf, address))
 		return psample_function_start(unwinder, elf, plain) == plain ?
 			       PSAMPLE_SITE_PLANTED :
@@ -4523,7 +4551,8 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
 		return PSAMPLE_SITE_RULE;
 	rule->flags = PSAMPLE_RULE_OUTERMOST;
-	return psample_follows_entry(elf, inside, PSAMPLE_ENTRY_CODE_SIZE) ?
+	return psample_follows_entry(elf, inside,
+				     returned ? PSAMPLE_ENTRY_CODE_SIZE : 4) ?
 		       PSAMPLE_SITE_RULE :
 		       PSAMPLE_SITE_UNKNOWN;
 }
@@ -4542,14 +4571,16 @@ psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
 		if (site->address == address && site->file == file &&
 		    site->returned == returned)
 			return site;
+	/* Return addresses recur far more, so others do not push them out. */
+	site = pair + (pair->returned > returned);
 	pair[1] = pair[0];
-	memset(pair, 0, sizeof(*pair));
-	pair->address = address;
-	pair->file = file;
-	pair->returned = (uint8_t)returned;
-	pair->finding = (uint8_t)psample_examine(unwinder, elf, address,
-						 returned, &pair->rule);
-	return pair;
+	memset(site, 0, sizeof(*site));
+	site->address = address;
+	site->file = file;
+	site->returned = (uint8_t)returned;
+	site->finding = (uint8_t)psample_examine(unwinder, elf, address,
+						 returned, &site->rule);
+	return site;
 }
 
 PSAMPLE_INTERNAL uint64_t
@@ -4860,6 +4891,13 @@ static void psample_walk_helper_page(struct psample_walk *walk,
 	}
 }
 
+/* Start-up code that jumps onwards leaves a null for both link and frame. */
+static int psample_walk_at_start(const struct psample_walk *walk)
+{
+	return !walk->by_record && walk->known >> PSAMPLE_FRAME & 1 &&
+	       !walk->values[PSAMPLE_RETURN] && !walk->values[PSAMPLE_FRAME];
+}
+
 /* The walk has come to something that is not a return address. */
 static int psample_walk_reject(struct psample_walk *walk, int ends_thread)
 {
@@ -4880,10 +4918,9 @@ static int psample_walk_enter(struct psample_walk *walk)
 	if (trace->depth >= trace->capacity)
 		return psample_walk_end(walk, PSAMPLE_TOO_DEEP);
 	if (!psample_walk_locate(walk, place)) {
-		/* Start-up code that jumps onwards leaves a null behind. */
 		if (walk->returned)
-			return psample_walk_reject(
-				walk, !walk->values[0] && !walk->by_record);
+			return psample_walk_reject(walk,
+						   psample_walk_at_start(walk));
 		trace->depth += !walk->context;
 		return psample_walk_end(walk, PSAMPLE_UNREADABLE_CODE);
 	}
@@ -5274,7 +5311,7 @@ PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
 #undef PSAMPLE_UNWIND_ABI_H
 #undef PSAMPLE_UNWIND_RULE_H
 #undef PSAMPLE_IS
-#undef PSAMPLE_UNWIND_SIGFRAME_H
+#undef PSAMPLE_UNWIND_STUBS_H
 #undef PSAMPLE_UNWIND_FDE_H
 #undef PSAMPLE_UNWIND_CFI_H
 #undef PSAMPLE_UNWIND_EXIDX_H

@@ -1,7 +1,7 @@
 #include "sites.h"
 #include "cfi.h"
 #include "exidx.h"
-#include "sigframe.h"
+#include "stubs.h"
 #include "walk.h"
 
 enum {
@@ -106,10 +106,8 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	 */
 	int code_first = !returned && !psample_is_x86(abi->machine);
 
-	if (psample_is_trampoline(elf, plain, returned, &rule->offset)) {
-		rule->flags = PSAMPLE_RULE_SIGNAL;
+	if (psample_stub_rule(elf, plain, returned, rule))
 		return PSAMPLE_SITE_RULE;
-	}
 	if (returned && !psample_follows_call(decoder, elf, address))
 		return psample_function_start(unwinder, elf, plain) == plain ?
 			       PSAMPLE_SITE_PLANTED :
@@ -124,7 +122,8 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
 		return PSAMPLE_SITE_RULE;
 	rule->flags = PSAMPLE_RULE_OUTERMOST;
-	return psample_follows_entry(elf, inside, PSAMPLE_ENTRY_CODE_SIZE) ?
+	return psample_follows_entry(elf, inside,
+				     returned ? PSAMPLE_ENTRY_CODE_SIZE : 4) ?
 		       PSAMPLE_SITE_RULE :
 		       PSAMPLE_SITE_UNKNOWN;
 }
@@ -143,14 +142,16 @@ psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
 		if (site->address == address && site->file == file &&
 		    site->returned == returned)
 			return site;
+	/* Return addresses recur far more, so others do not push them out. */
+	site = pair + (pair->returned > returned);
 	pair[1] = pair[0];
-	memset(pair, 0, sizeof(*pair));
-	pair->address = address;
-	pair->file = file;
-	pair->returned = (uint8_t)returned;
-	pair->finding = (uint8_t)psample_examine(unwinder, elf, address,
-						 returned, &pair->rule);
-	return pair;
+	memset(site, 0, sizeof(*site));
+	site->address = address;
+	site->file = file;
+	site->returned = (uint8_t)returned;
+	site->finding = (uint8_t)psample_examine(unwinder, elf, address,
+						 returned, &site->rule);
+	return site;
 }
 
 PSAMPLE_INTERNAL uint64_t

@@ -1,5 +1,5 @@
 #include "walk.h"
-#include "sigframe.h"
+#include "stubs.h"
 #include "sites.h"
 
 /* A frame pointer further from sp than this is taken for something else. */
@@ -269,6 +269,13 @@ static void psample_walk_helper_page(struct psample_walk *walk,
 	}
 }
 
+/* Start-up code that jumps onwards leaves a null for both link and frame. */
+static int psample_walk_at_start(const struct psample_walk *walk)
+{
+	return !walk->by_record && walk->known >> PSAMPLE_FRAME & 1 &&
+	       !walk->values[PSAMPLE_RETURN] && !walk->values[PSAMPLE_FRAME];
+}
+
 /* The walk has come to something that is not a return address. */
 static int psample_walk_reject(struct psample_walk *walk, int ends_thread)
 {
@@ -289,10 +296,9 @@ static int psample_walk_enter(struct psample_walk *walk)
 	if (trace->depth >= trace->capacity)
 		return psample_walk_end(walk, PSAMPLE_TOO_DEEP);
 	if (!psample_walk_locate(walk, place)) {
-		/* Start-up code that jumps onwards leaves a null behind. */
 		if (walk->returned)
-			return psample_walk_reject(
-				walk, !walk->values[0] && !walk->by_record);
+			return psample_walk_reject(walk,
+						   psample_walk_at_start(walk));
 		trace->depth += !walk->context;
 		return psample_walk_end(walk, PSAMPLE_UNREADABLE_CODE);
 	}

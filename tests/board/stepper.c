@@ -1,0 +1,392 @@
+/*
+ * Usage: stepper STEPS QEMU [QEMU'S OPTIONS] PROGRAM [ARGUMENTS]
+ *
+ * Single-steps a program of any architecture under qemu-user. It learns the
+ * true call stack from the calls and returns that it sees, and walks the stack
+ * at every instruction. It prints a line for each place where walks went wrong
+ * or stopped short (kind, count, file, address), and then the totals.
+ */
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include "lib/base/system.h"
+#include "lib/unwind/abi.h"
+#include "lib/unwind/walk.h"
+
+enum {
+	MAX_MAPPINGS = 256,
+	MAX_FAULTS = 4096,
+	NR_CALL_SLOTS = 1 << 20,
+	PAGE = 4096
+};
+
+/* Where qemu is told to put address 0 of a 32-bit guest. */
+#define LOW_GUEST_BASE 0x100000000
+
+struct mapping {
+	uint64_t start, end, offset;
+	struct psample_elf elf;
+	char path[256];
+	uint8_t page[PAGE];
+};
+
+struct call {
+	uint64_t back, sp;
+	int interrupted;
+};
+
+struct fault {
+	const char *kind, *path;
+	uint64_t address;
+	unsigned count;
+};
+
+static struct psample_memory memory;
+static struct psample_cache cache;
+static struct psample_snapshot now;
+static const struct psample_abi *abi;
+static struct mapping mappings[MAX_MAPPINGS];
+static struct call calls[PSAMPLE_MAX_DEPTH];
+static struct fault faults[MAX_FAULTS];
+static unsigned nr_mappings, nr_calls, nr_faults, nr_whole, nr_short, nr_wrong;
+static uint64_t guest_base;
+static pid_t qemu;
+static int stub, guest_memory;
+
+static void die(const char *what)
+{
+	fprintf(stderr, "stepper: %s: %s\n", what, strerror(errno));
+	if (qemu > 0)
+		kill(qemu, SIGKILL);
+	exit(1);
+}
+
+/* One exchange in GDB's remote protocol. The answer is "" once qemu is gone. */
+static const char *ask(const char *request)
+{
+	static char text[8192];
+	unsigned sum = 0;
+	ssize_t size, got;
+
+	for (const char *c = request; *c; c++)
+		sum += (uint8_t)*c;
+	size = snprintf(text, sizeof(text), "$%s#%02x", request, sum & 255);
+	send(stub, text, (size_t)size, MSG_NOSIGNAL);
+	for (size = 0; size < 4 || text[size - 3] != '#'; size += got) {
+		got = read(stub, text + size, sizeof(text) - (size_t)size);
+		if (got <= 0)
+			return "";
+	}
+	send(stub, "+", 1, MSG_NOSIGNAL);
+	text[size - 3] = '\0';
+	return strchr(text, '$') + 1;
+}
+
+static uint64_t word_at(const void *bytes)
+{
+	struct psample_cursor cur = psample_cursor_over(bytes, now.word);
+
+	cur.big_endian = now.big_endian;
+	return psample_get(&cur, now.word);
+}
+
+static uint64_t get_register(unsigned dwarf_number)
+{
+	return now.regs[psample_perf_number(abi, dwarf_number)];
+}
+
+/* The place in GDB's list of the register that perf events number @reg. */
+static unsigned gdb_number(unsigned reg)
+{
+	static const uint8_t x86[] = { 0, 3, 1, 2, 6, 7, 5, 4, 8 };
+
+	if (now.machine == PSAMPLE_X86)
+		return x86[PSAMPLE_MIN(reg, 8)];
+	if (now.machine == PSAMPLE_X86_64)
+		return reg < 8 ? reg : reg < 16 ? 16 : PSAMPLE_MIN(reg - 8, 16);
+	if (now.machine == PSAMPLE_ARM)
+		return PSAMPLE_MIN(reg, 15);
+	if (now.machine == PSAMPLE_AARCH64 || reg)
+		return reg;
+	return now.machine == PSAMPLE_MIPS ? 37 : 32;
+}
+
+static void take_snapshot(void)
+{
+	static uint8_t stack[1 << 17];
+	static uint64_t top;
+	const char *hex = ask("g");
+	uint64_t sp;
+	ssize_t size;
+
+	for (unsigned reg = 0; reg < PSAMPLE_MAX_REGS; reg++) {
+		const char *digits =
+			hex + (size_t)gdb_number(reg) * 2 * now.word;
+		uint8_t bytes[8];
+
+		for (unsigned i = 0; i < now.word; i++, digits += 2)
+			bytes[i] = (uint8_t)strtoul(
+				(char[]){ digits[0], digits[1], 0 }, NULL, 16);
+		now.regs[reg] = word_at(bytes);
+	}
+	sp = get_register(abi->sp);
+	if (!top)
+		top = sp + 256;
+	size = pread(guest_memory, stack, PSAMPLE_MIN(top - sp, sizeof(stack)),
+		     (off_t)(guest_base + sp));
+	now.known = UINT64_MAX;
+	now.stack = stack;
+	now.stack_size = (uint32_t)PSAMPLE_MAX(size, 0);
+}
+
+/* qemu keeps its signal trampolines in a bare page, which plays the vDSO. */
+static void present_page(struct mapping *map, uint64_t pc)
+{
+	struct psample_elf *elf = &map->elf;
+
+	map->start = pc - pc % PAGE;
+	map->end = map->start + PAGE;
+	map->offset = 0;
+	if (pread(guest_memory, map->page, PAGE,
+		  (off_t)(guest_base + map->start)) != PAGE)
+		return;
+	strcpy(map->path, "[vdso]");
+	psample_file_wrap(&elf->file, &cache, map->page, PAGE);
+	elf->word = now.word;
+	elf->big_endian = now.big_endian;
+	elf->machine = now.machine;
+	elf->nr_loads = elf->executable = 1;
+	elf->loads[0].size = PAGE;
+}
+
+/* The guest's files are mapped in qemu too. Only true addresses come here. */
+static void learn_mapping(uint64_t pc)
+{
+	struct mapping *map;
+	char text[512];
+	FILE *maps;
+
+	for (map = mappings; map < mappings + nr_mappings; map++)
+		if (pc >= map->start && pc < map->end)
+			return;
+	snprintf(text, sizeof(text), "/proc/%d/maps", qemu);
+	maps = fopen(text, "r");
+	if (!maps || ++nr_mappings > MAX_MAPPINGS)
+		die(text);
+	while (fgets(text, sizeof(text), maps)) {
+		char *at;
+
+		map->start = strtoull(text, &at, 16) - guest_base;
+		map->end = strtoull(at + 1, &at, 16) - guest_base;
+		map->offset = strtoull(at + 6, &at, 16);
+		if (pc >= map->start && pc < map->end)
+			break;
+	}
+	fclose(maps);
+	if (sscanf(text, "%*[^/]%255[^\n]", map->path) != 1)
+		present_page(map, pc);
+	else if (psample_file_open(&map->elf.file, &cache, map->path) ||
+		 psample_elf_read(&map->elf))
+		die(map->path);
+}
+
+static int locate(void *context, uint64_t pc, struct psample_place *place)
+{
+	(void)context;
+	*place = (struct psample_place){ .path = "?", .pc = pc };
+	for (struct mapping *map = mappings; map < mappings + nr_mappings;
+	     map++) {
+		if (pc < map->start || pc >= map->end)
+			continue;
+		place->elf = &map->elf;
+		place->path = map->path;
+		place->address = psample_elf_address(
+			place->elf, pc - map->start + map->offset);
+		return 1;
+	}
+	return 0;
+}
+
+static uint64_t current_pc(void)
+{
+	return get_register(abi->pc) & ~(uint64_t)abi->mode_bit;
+}
+
+/* Where the function that was just entered will return to. */
+static uint64_t current_link(void)
+{
+	uint64_t link = psample_is_x86(now.machine) ?
+				word_at(now.stack) :
+				get_register(abi->roles[PSAMPLE_RETURN]);
+
+	return link & ~(uint64_t)abi->mode_bit;
+}
+
+static void push_call(uint64_t back, uint64_t sp, int interrupted)
+{
+	if (nr_calls == PSAMPLE_MAX_DEPTH)
+		die("calls nest too deep");
+	learn_mapping(back);
+	calls[nr_calls++] = (struct call){ back, sp, interrupted };
+}
+
+/* Brings the true stack up to date after the instruction at @pc. */
+static void follow(uint64_t pc, uint64_t sp, uint64_t old_link)
+{
+	/* A loop calls again with the link unchanged, so remember who calls. */
+	static uint64_t callers[NR_CALL_SLOTS];
+	uint64_t link = current_link(), new_sp = get_register(abi->sp);
+	int links = psample_is_x86(now.machine) ? new_sp == sp - now.word :
+						  link != old_link;
+
+	if (link - pc - 1 < 8 && current_pc() - pc > link - pc &&
+	    (links || callers[pc % NR_CALL_SLOTS] == pc)) {
+		callers[pc % NR_CALL_SLOTS] = pc;
+		push_call(link, sp, 0);
+		return;
+	}
+	/* A return; or longjmp(), or an exception, past several frames. */
+	while (nr_calls && (new_sp > calls[nr_calls - 1].sp ||
+			    (new_sp == calls[nr_calls - 1].sp &&
+			     current_pc() == calls[nr_calls - 1].back)))
+		nr_calls--;
+}
+
+static void blame(const char *kind, const struct psample_place *place)
+{
+	struct fault *fault = faults;
+
+	while (fault < faults + nr_faults &&
+	       (fault->kind != kind || fault->path != place->path ||
+		fault->address != place->address))
+		fault++;
+	if (fault == faults + MAX_FAULTS)
+		return;
+	nr_faults += fault == faults + nr_faults;
+	*fault = (struct fault){ kind, place->path, place->address,
+				 fault->count + 1 };
+}
+
+static void check_walk(struct psample_unwinder *unwinder)
+{
+	static struct psample_place places[PSAMPLE_MAX_DEPTH];
+	struct psample_trace trace = { places, 0, PSAMPLE_MAX_DEPTH };
+	struct psample_locator locator = { locate, NULL };
+	enum psample_outcome outcome;
+	unsigned right = 1;
+
+	learn_mapping(current_pc());
+	outcome = psample_unwind(unwinder, &now, &locator, &trace);
+	while (right < trace.depth && right <= nr_calls &&
+	       calls[nr_calls - right].back - places[right].pc <= 1)
+		right++;
+	if (right < trace.depth ||
+	    (outcome == PSAMPLE_WHOLE && right <= nr_calls)) {
+		nr_wrong++;
+		blame(right < trace.depth ? "wrong" : "false-end",
+		      &places[right - 1]);
+	} else if (outcome != PSAMPLE_WHOLE) {
+		nr_short++;
+		blame(outcome == PSAMPLE_NO_RULE ? "no-rule" : "bad-rule",
+		      &places[right - 1]);
+	} else {
+		nr_whole++;
+	}
+}
+
+/* Runs one instruction, or enters a signal handler. Returns 0 at the end. */
+static int step(void)
+{
+	uint64_t pc = current_pc(), sp = get_register(abi->sp);
+	uint64_t link = current_link();
+	const char *answer = ask("s");
+	char deliver[4] = "S";
+
+	if (answer[0] != 'T')
+		return 0;
+	memcpy(deliver + 1, answer + 1, 2);
+	take_snapshot();
+	follow(pc, sp, link);
+	if (!strcmp(deliver, "S05")) /* the step's own SIGTRAP */
+		return 1;
+	push_call(current_pc(), get_register(abi->sp), 1);
+	if (ask(deliver)[0] != 'T')
+		return 0;
+	take_snapshot();
+	return 1;
+}
+
+static void read_machine(const char *program)
+{
+	struct psample_elf elf;
+
+	if (psample_file_open(&elf.file, &cache, program) ||
+	    psample_elf_read(&elf))
+		die(program);
+	now.machine = elf.machine;
+	now.word = elf.word;
+	now.big_endian = elf.big_endian;
+	abi = psample_abi_of(elf.machine);
+	guest_base = elf.word == 4 ? LOW_GUEST_BASE : 0;
+	psample_file_close(&elf.file);
+}
+
+static void start_qemu(char **command)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	char **program = command + 1, text[32];
+
+	while (**program == '-')
+		program += 2;
+	read_machine(*program);
+	snprintf(address.sun_path, sizeof(address.sun_path), "stepper-%d",
+		 getpid());
+	/* A C library spends thousands of steps on each variable. */
+	clearenv();
+	setenv("QEMU_GDB", address.sun_path, 1);
+	snprintf(text, sizeof(text), "%#llx", (unsigned long long)guest_base);
+	if (guest_base)
+		setenv("QEMU_GUEST_BASE", text, 1);
+	qemu = fork();
+	if (!qemu) {
+		dup2(2, 1);
+		execvp(command[0], command);
+		die(command[0]);
+	}
+	stub = socket(AF_UNIX, SOCK_STREAM, 0);
+	while (connect(stub, (struct sockaddr *)&address, sizeof(address))) {
+		if (waitpid(qemu, NULL, WNOHANG))
+			die("qemu has gone");
+		usleep(1000);
+	}
+	unlink(address.sun_path);
+	snprintf(text, sizeof(text), "/proc/%d/mem", qemu);
+	guest_memory = open(text, O_RDONLY);
+	if (guest_memory < 0)
+		die(text);
+}
+
+int main(int argc, char **argv)
+{
+	struct psample_unwinder *unwinder = psample_unwinder_new(&memory);
+	unsigned long steps = argc > 3 ? strtoul(argv[1], NULL, 10) : 0;
+
+	if (!steps || !unwinder || psample_cache_init(&cache, &memory))
+		die("see tests/board/stepper.c for its usage");
+	start_qemu(argv + 2);
+	take_snapshot();
+	do
+		check_walk(unwinder);
+	while (--steps && step());
+	kill(qemu, SIGKILL);
+	waitpid(qemu, NULL, 0);
+	for (struct fault *fault = faults; fault < faults + nr_faults; fault++)
+		printf("%s %u %s %#llx\n", fault->kind, fault->count,
+		       fault->path, (unsigned long long)fault->address);
+	printf("whole %u short %u wrong %u\n", nr_whole, nr_short, nr_wrong);
+	return 0;
+}

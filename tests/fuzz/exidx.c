@@ -1,0 +1,24 @@
+/*
+ * .ARM.exidx and .ARM.extab.
+ *
+ * Seeds: make test T=unit/unwind_tables
+ */
+#include "lib/unwind/exidx.h"
+#include "../unit/scene.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	const struct scene *scene = scene_from(data, size);
+	struct psample_rule rule;
+	struct psample_elf elf;
+
+	if (!scene)
+		return 0;
+	elf = scene_elf(scene);
+	for (unsigned address = TEXT; address < INDEX; address += 64)
+		psample_exidx_rule(psample_abi_of(PSAMPLE_ARM), &elf, address,
+				   &rule);
+	return 0;
+}
