@@ -4262,14 +4262,1761 @@ PSAMPLE_INTERNAL int psample_exidx_rule(const struct psample_abi *abi,
 	return !ops.cur.failed;
 }
 
-/* ---- src/lib/unwind/sites.c ---- */
+/* ---- src/lib/unwind/step.c ---- */
 
-/* ---- src/lib/unwind/sites.h ---- */
-/* What is known of each address in code: found by the best method, and cached.
+/* ---- src/lib/unwind/step.h ---- */
+/*
+ * One instruction of any set, reduced to what matters for unwinding. Addresses
+ * are the low 32 bits of virtual ones, with bit 0 set in Thumb and MIPS16e.
  */
-#ifndef PSAMPLE_UNWIND_SITES_H
-#define PSAMPLE_UNWIND_SITES_H
+#ifndef PSAMPLE_UNWIND_STEP_H
+#define PSAMPLE_UNWIND_STEP_H
 
+
+/* Registers go by their DWARF numbers, and these two. */
+enum {
+	PSAMPLE_ZERO = 32,
+	PSAMPLE_UNTRACKED,
+	PSAMPLE_NR_TRACKED
+};
+
+enum psample_flow {
+	PSAMPLE_NEXT,
+	PSAMPLE_PADDING, /* a no-op, as may lie between functions */
+	PSAMPLE_CALL,
+	PSAMPLE_JUMP,	  /* to .target */
+	PSAMPLE_SWITCH,	  /* within the function; one case is at any .target */
+	PSAMPLE_INDIRECT, /* to .via: a return, a tail call or a switch */
+	PSAMPLE_LEAVE,	  /* to .via, and by convention not a switch */
+	PSAMPLE_TRAP
+};
+
+/* Below these are ARM's conditions, in which bit 0 gives the opposite. */
+enum {
+	PSAMPLE_ALWAYS = 14,
+	PSAMPLE_SOMETIMES
+};
+
+enum psample_delay {
+	PSAMPLE_NO_DELAY,
+	PSAMPLE_DELAYED,
+	PSAMPLE_DELAYED_IF_TAKEN
+};
+
+/* The effects happen in this order. */
+struct psample_step {
+	uint8_t size, condition;
+	uint8_t it; /* Thumb's IT: the conditions of what follows */
+
+	/* Words move between .regs and the memory from .base + .offset up. */
+	uint8_t stores, base, count, regs[16];
+	uint32_t offset;
+
+	/* .to = .from + .addend + .other, or minus .other. */
+	uint8_t to, from, other, subtracts;
+	uint32_t addend;
+
+	uint32_t clobbers; /* a bit for each register changed in another way */
+
+	uint8_t flow, delay, via;
+	uint32_t target;
+};
+
+/* An executable segment, seen through a window. */
+struct psample_text {
+	struct psample_cursor cursor;
+	uint64_t offset;
+	uint32_t start, size, flags, window;
+	uint16_t machine;
+	uint8_t big_endian, bytes[128];
+};
+
+/* Returns whether @address lies in an executable segment. */
+PSAMPLE_INTERNAL int psample_text_open(struct psample_text *text,
+				       struct psample_elf *elf,
+				       uint64_t address);
+
+/* Both ignore bit 0 of @at, and give 0 outside the segment. */
+PSAMPLE_INTERNAL uint32_t psample_text_half(struct psample_text *text,
+					    uint32_t at);
+PSAMPLE_INTERNAL uint32_t psample_text_word(struct psample_text *text,
+					    uint32_t at);
+
+/* Decodes the instruction at @pc; outside the segment, that is a trap. */
+PSAMPLE_INTERNAL void psample_step_at(struct psample_text *text, uint32_t pc,
+				      struct psample_step *step);
+
+/* The rest serves the decoders, which are given a step that does nothing. */
+
+static inline uint32_t psample_bits(uint32_t word, unsigned low, unsigned count)
+{
+	return word >> low & ((1u << count) - 1);
+}
+
+static inline uint32_t psample_signed_bits(uint32_t word, unsigned low,
+					   unsigned count)
+{
+	return (uint32_t)((int32_t)(word << (32 - low - count)) >>
+			  (32 - count));
+}
+
+PSAMPLE_INTERNAL void psample_step_add(struct psample_step *step, unsigned to,
+				       unsigned from, uint32_t addend);
+PSAMPLE_INTERNAL void psample_step_combine(struct psample_step *step,
+					   unsigned to, unsigned from,
+					   unsigned other, unsigned subtracts);
+
+/* A load or store of @reg; a literal has the @base PSAMPLE_ZERO. */
+PSAMPLE_INTERNAL void psample_step_move(struct psample_step *step,
+					unsigned stores, unsigned reg,
+					unsigned base, uint32_t offset);
+
+/* Makes that move add its offset to its base: before it, or else after. */
+PSAMPLE_INTERNAL void psample_step_write_back(struct psample_step *step,
+					      unsigned before);
+
+static inline void psample_step_jump(struct psample_step *step,
+				     unsigned condition, uint32_t target)
+{
+	step->flow = PSAMPLE_JUMP;
+	step->condition = (uint8_t)condition;
+	step->target = target;
+}
+
+/* Thumb shares these: the instruction @word, in which the pc reads as @pc. */
+PSAMPLE_INTERNAL void psample_arm_effects(uint32_t word, uint32_t pc,
+					  struct psample_step *step);
+/* Makes a jump of a step that writes the pc. */
+PSAMPLE_INTERNAL void psample_arm_notice_jump(struct psample_step *step);
+
+PSAMPLE_INTERNAL void psample_arm_step(struct psample_text *text, uint32_t pc,
+				       struct psample_step *step);
+PSAMPLE_INTERNAL void psample_thumb_step(struct psample_text *text, uint32_t pc,
+					 struct psample_step *step);
+PSAMPLE_INTERNAL void psample_mips_step(struct psample_text *text, uint32_t pc,
+					struct psample_step *step);
+PSAMPLE_INTERNAL void psample_mips16_step(struct psample_text *text,
+					  uint32_t pc,
+					  struct psample_step *step);
+PSAMPLE_INTERNAL void psample_aarch64_step(struct psample_text *text,
+					   uint32_t pc,
+					   struct psample_step *step);
+
+/* Whether the code around @at looks like Thumb, or like MIPS16e. */
+PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_text *text,
+					      uint32_t at);
+PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_text *text,
+					       uint32_t at);
+
+/* Whether @pc seems to be the second half of a Thumb instruction. */
+PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_text *text,
+					  uint32_t pc);
+
+#endif
+
+enum {
+	PSAMPLE_ARM_FLAG_BE8 = 0x00800000
+};
+
+PSAMPLE_INTERNAL int psample_text_open(struct psample_text *text,
+				       struct psample_elf *elf,
+				       uint64_t address)
+{
+	const struct psample_span *code = psample_elf_code(elf, address);
+
+	if (!code)
+		return 0;
+	text->cursor = psample_elf_cursor(elf, code->offset, code->size);
+	text->offset = code->offset;
+	text->start = (uint32_t)code->address;
+	text->size = (uint32_t)code->size;
+	text->flags = elf->flags;
+	text->window = 1;
+	text->machine = elf->machine;
+	/* Since ARMv6, instructions are little-endian whatever the data is. */
+	text->big_endian = elf->big_endian &&
+			   (PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) ||
+			    (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) &&
+			     !(elf->flags & PSAMPLE_ARM_FLAG_BE8)));
+	return !(text->start & 1);
+}
+
+PSAMPLE_INTERNAL uint32_t psample_text_half(struct psample_text *text,
+					    uint32_t at)
+{
+	uint32_t within = (at & ~1u) - text->start;
+	uint32_t index = within % sizeof(text->bytes);
+	const uint8_t *bytes = text->bytes + index;
+
+	if (within >= (text->size & ~1u))
+		return 0;
+	if (text->window != within - index) {
+		text->window = within - index;
+		text->cursor.at = text->offset + text->window;
+		psample_get_bytes(&text->cursor, text->bytes,
+				  PSAMPLE_MIN(sizeof(text->bytes),
+					      text->size - text->window));
+	}
+	return (uint32_t)(bytes[!text->big_endian] << 8 |
+			  bytes[text->big_endian]);
+}
+
+PSAMPLE_INTERNAL uint32_t psample_text_word(struct psample_text *text,
+					    uint32_t at)
+{
+	uint32_t first = psample_text_half(text, at);
+	uint32_t second = psample_text_half(text, at + 2);
+
+	return text->big_endian ? first << 16 | second : second << 16 | first;
+}
+
+PSAMPLE_INTERNAL void psample_step_at(struct psample_text *text, uint32_t pc,
+				      struct psample_step *step)
+{
+	memset(step, 0, sizeof(*step));
+	step->size = 4;
+	step->condition = PSAMPLE_ALWAYS;
+	step->to = PSAMPLE_UNTRACKED;
+	step->other = PSAMPLE_ZERO;
+	if (pc - text->start >= text->size || text->cursor.failed ||
+	    (pc & 3) == 2)
+		step->flow = PSAMPLE_TRAP;
+	else if (PSAMPLE_IS(text->machine, PSAMPLE_ARM))
+		(pc & 1 ? psample_thumb_step : psample_arm_step)(text, pc,
+								 step);
+	else if (PSAMPLE_IS(text->machine, PSAMPLE_MIPS))
+		(pc & 1 ? psample_mips16_step : psample_mips_step)(text, pc,
+								   step);
+	else if (PSAMPLE_IS(text->machine, PSAMPLE_AARCH64))
+		psample_aarch64_step(text, pc, step);
+}
+
+PSAMPLE_INTERNAL void psample_step_add(struct psample_step *step, unsigned to,
+				       unsigned from, uint32_t addend)
+{
+	step->to = (uint8_t)to;
+	step->from = (uint8_t)from;
+	step->addend = addend;
+}
+
+PSAMPLE_INTERNAL void psample_step_combine(struct psample_step *step,
+					   unsigned to, unsigned from,
+					   unsigned other, unsigned subtracts)
+{
+	psample_step_add(step, to, from, 0);
+	step->other = (uint8_t)other;
+	step->subtracts = !!subtracts;
+}
+
+PSAMPLE_INTERNAL void psample_step_move(struct psample_step *step,
+					unsigned stores, unsigned reg,
+					unsigned base, uint32_t offset)
+{
+	step->stores = !!stores;
+	step->regs[step->count++] = (uint8_t)reg;
+	step->base = (uint8_t)base;
+	step->offset = offset;
+}
+
+PSAMPLE_INTERNAL void psample_step_write_back(struct psample_step *step,
+					      unsigned before)
+{
+	psample_step_add(step, step->base, step->base, step->offset);
+	if (!before)
+		step->offset = 0;
+}
+
+/* ---- src/lib/unwind/step_arm.c ---- */
+/* ARM's 32-bit instructions. */
+
+enum {
+	PSAMPLE_ARM_IP = 12,
+	PSAMPLE_ARM_PC = 15,
+
+	/* The bits of loads and stores. */
+	PSAMPLE_ARM_LOADS = 1 << 20,
+	PSAMPLE_ARM_WRITES_BACK = 1 << 21,
+	PSAMPLE_ARM_UP = 1 << 23,
+	PSAMPLE_ARM_BEFORE = 1 << 24
+};
+
+/* One load or store, with any indexing; an untracked @reg moves nothing. */
+static void psample_arm_move(uint32_t word, uint32_t pc, unsigned stores,
+			     unsigned reg, uint32_t offset,
+			     struct psample_step *step)
+{
+	unsigned base = psample_bits(word, 16, 4);
+
+	if (!(word & PSAMPLE_ARM_UP))
+		offset = -offset;
+	if (base == PSAMPLE_ARM_PC) {
+		base = PSAMPLE_ZERO;
+		offset += pc;
+	}
+	psample_step_move(step, stores, reg, base, offset);
+	if (base != PSAMPLE_ZERO &&
+	    (word & PSAMPLE_ARM_WRITES_BACK || !(word & PSAMPLE_ARM_BEFORE)))
+		psample_step_write_back(step, word & PSAMPLE_ARM_BEFORE);
+}
+
+static void psample_arm_multiple(uint32_t word, struct psample_step *step)
+{
+	unsigned base = psample_bits(word, 16, 4), reg;
+	uint32_t size, up = word & PSAMPLE_ARM_UP;
+
+	for (reg = 0; reg < 16; reg++)
+		if (word >> reg & 1)
+			psample_step_move(step, ~word & PSAMPLE_ARM_LOADS, reg,
+					  base, 0);
+	size = 4u * step->count;
+	step->offset = (up ? 0 : -size) +
+		       (!up == !(word & PSAMPLE_ARM_BEFORE) ? 4 : 0);
+	if (word & PSAMPLE_ARM_WRITES_BACK)
+		psample_step_add(step, base, base, up ? size : -size);
+}
+
+static void psample_arm_arithmetic(uint32_t word, struct psample_step *step)
+{
+	unsigned to = psample_bits(word, 12, 4),
+		 from = psample_bits(word, 16, 4);
+	unsigned opcode = psample_bits(word, 21, 4);
+	unsigned turn = psample_bits(word, 8, 4) * 2;
+	uint32_t value = (word & 255) >> turn | (word & 255) << (-turn & 31);
+	int immediate = word >> 25 & 1, subtracts = opcode == 2;
+
+	if (opcode >> 2 == 2) {
+		/* Comparisons, and in their gaps movw, movt and oddments. */
+		value = from << 12 | (word & 0xfff);
+		if ((word & 0x0ff00000) == 0x03000000)
+			psample_step_add(step, to, PSAMPLE_ZERO, value);
+		else if ((word & 0x0ff00000) == 0x03400000)
+			psample_step_add(step, to, to, value << 16);
+		else if (!immediate && !(word >> 20 & 1))
+			step->clobbers = 1u << (word & 0x80 ? from : to);
+		return;
+	}
+	if (opcode == 13) /* mov */
+		from = PSAMPLE_ZERO;
+	else if (opcode != 4 && !subtracts)
+		from = PSAMPLE_UNTRACKED;
+	if (immediate)
+		psample_step_add(step, to, from, subtracts ? -value : value);
+	else
+		psample_step_combine(
+			step, to, from,
+			word & 0xff0 ? (unsigned)PSAMPLE_UNTRACKED : word & 15,
+			(unsigned)subtracts);
+}
+
+/* Multiplications, and moves of halfwords, signed bytes and pairs. */
+static void psample_arm_extra(uint32_t word, uint32_t pc,
+			      struct psample_step *step)
+{
+	unsigned reg = psample_bits(word, 12, 4),
+		 kind = psample_bits(word, 5, 2);
+	uint32_t offset = (word >> 4 & 0xf0) | (word & 15);
+	int pair = kind > 1 && !(word & PSAMPLE_ARM_LOADS);
+
+	if (!kind) {
+		if (!(word >> 24 & 1))
+			step->clobbers = 1u << psample_bits(word, 16, 4);
+		if (word & 3 << 23)
+			step->clobbers |= 1u << reg;
+	} else if (pair && word >> 22 & 1) {
+		psample_arm_move(word, pc, kind & 1, reg, offset, step);
+		step->regs[step->count++] = (uint8_t)(reg + 1);
+	} else if (pair ? kind == 2 : word & PSAMPLE_ARM_LOADS) {
+		step->clobbers = (pair ? 3u : 1u) << reg;
+	}
+}
+
+PSAMPLE_INTERNAL void psample_arm_effects(uint32_t word, uint32_t pc,
+					  struct psample_step *step)
+{
+	unsigned reg = psample_bits(word, 12, 4),
+		 base = psample_bits(word, 16, 4);
+	unsigned loads = word & PSAMPLE_ARM_LOADS;
+
+	switch (psample_bits(word, 25, 3)) {
+	case 0:
+		if ((word & 0x90) == 0x90) {
+			psample_arm_extra(word, pc, step);
+			break;
+		}
+		/* fall through */
+	case 1:
+		psample_arm_arithmetic(word, step);
+		break;
+	case 2:
+		psample_arm_move(word, pc, !loads, reg, word & 0xfff, step);
+		if (loads && word >> 22 & 1) /* a byte */
+			step->clobbers = 1u << reg;
+		break;
+	case 3:
+		if ((word & 0x01f000f0) == 0x01f000f0) /* udf */
+			step->flow = PSAMPLE_TRAP;
+		else if (word & 16) /* media; the multiplications differ */
+			step->clobbers = 1u << (psample_bits(word, 23, 2) == 2 ?
+							base :
+							reg);
+		else if (loads)
+			psample_step_add(step, reg, PSAMPLE_UNTRACKED, 0);
+		break;
+	case 4:
+		psample_arm_multiple(word, step);
+		break;
+	case 6:
+		/* vpush, vpop and literals; vmov to a pair of registers. */
+		if (word & PSAMPLE_ARM_WRITES_BACK || base == PSAMPLE_ARM_PC) {
+			psample_arm_move(word, pc, !loads, PSAMPLE_UNTRACKED,
+					 (word & 255) * 4, step);
+			if (word & 0x100)
+				step->regs[step->count++] = PSAMPLE_UNTRACKED;
+		} else if ((word & 0x01f00000) == 0x00500000) {
+			step->clobbers = 1u << reg | 1u << base;
+		}
+		break;
+	case 7:
+		if ((word & 0x01100010) == 0x00100010) /* mrc, vmov */
+			step->clobbers = 1u << reg;
+		break;
+	}
+}
+
+PSAMPLE_INTERNAL void psample_arm_notice_jump(struct psample_step *step)
+{
+	if (step->to == PSAMPLE_ARM_PC ||
+	    (step->count && !step->stores &&
+	     step->regs[step->count - 1] == PSAMPLE_ARM_PC)) {
+		step->via = PSAMPLE_ARM_PC;
+		step->flow = PSAMPLE_INDIRECT;
+		/* As the PLT and the linker's veneers do. */
+		if (step->count && (step->base == PSAMPLE_ARM_IP ||
+				    step->base == PSAMPLE_ZERO))
+			step->flow = PSAMPLE_LEAVE;
+	}
+}
+
+PSAMPLE_INTERNAL void psample_arm_step(struct psample_text *text, uint32_t pc,
+				       struct psample_step *step)
+{
+	uint32_t word = psample_text_word(text, pc);
+	unsigned condition = word >> 28;
+
+	if (psample_bits(word, 25, 3) == 5) {
+		psample_step_jump(step, PSAMPLE_MIN(condition, 14u),
+				  pc + 8 +
+					  psample_signed_bits(word, 0, 24) * 4);
+		if (condition == 15 || word >> 24 & 1)
+			step->flow = PSAMPLE_CALL;
+		return;
+	}
+	if (condition == 15) /* vectors, barriers and hints */
+		return;
+	step->condition = (uint8_t)condition;
+	if (!word || word == 0xe1a00000 || word == 0xe320f000) {
+		step->flow = PSAMPLE_PADDING;
+	} else if ((word & 0x0fffffd0) == 0x012fff10) { /* bx, blx */
+		step->flow = word & 0x20 ? PSAMPLE_CALL : PSAMPLE_INDIRECT;
+		step->via = word & 15;
+	} else {
+		psample_arm_effects(word, pc + 8, step);
+	}
+	psample_arm_notice_jump(step);
+	/* Before ARMv5, "mov lr, pc" made a call of any jump. */
+	if (step->flow >= PSAMPLE_INDIRECT &&
+	    psample_text_word(text, pc - 4) << 4 == 0x1a0e00f0)
+		step->flow = PSAMPLE_CALL;
+}
+
+/* ---- src/lib/unwind/step_thumb.c ---- */
+/* Thumb and Thumb-2. */
+
+enum {
+	PSAMPLE_THUMB_SP = 13,
+	PSAMPLE_THUMB_PC = 15,
+	PSAMPLE_THUMB_WIDE = 0xe800 /* and above: the first of two halves */
+};
+
+/* What pc-relative loads count from. */
+static uint32_t psample_thumb_origin(uint32_t pc)
+{
+	return (pc + 4) & ~3u;
+}
+
+/* add, cmp, mov, bx and blx, which reach all 16 registers. */
+static void psample_thumb_high(uint32_t half, uint32_t pc,
+			       struct psample_step *step)
+{
+	unsigned to = (half & 7) | (half >> 4 & 8), from = half >> 3 & 15;
+
+	if (half == 0x46c0) {
+		step->flow = PSAMPLE_PADDING;
+	} else if (half == 0x4778) { /* bx pc */
+		psample_step_jump(step, PSAMPLE_ALWAYS,
+				  psample_thumb_origin(pc));
+	} else if (half >> 8 == 0x47) {
+		step->flow = half & 0x80 ? PSAMPLE_CALL : PSAMPLE_INDIRECT;
+		step->via = (uint8_t)from;
+		if (half & 7)
+			step->flow = PSAMPLE_TRAP;
+	} else if (half >> 8 != 0x45) {
+		psample_step_combine(step, to, from,
+				     half & 0x200 ? (unsigned)PSAMPLE_ZERO : to,
+				     0);
+	}
+}
+
+static void psample_thumb_miscellany(uint32_t half, uint32_t pc,
+				     struct psample_step *step)
+{
+	uint32_t size = (half & 127) * 4;
+
+	if ((half & 0x500) == 0x100) /* cbz, cbnz */
+		psample_step_jump(step, PSAMPLE_SOMETIMES,
+				  pc + 4 + (half >> 2 & 62) + (half >> 3 & 64));
+	else if (half >> 8 == 0xb0)
+		psample_step_add(step, PSAMPLE_THUMB_SP, PSAMPLE_THUMB_SP,
+				 half & 0x80 ? -size : size);
+	else if (half >> 9 == 0xb4 >> 1) /* push */
+		psample_arm_effects(
+			0xe92d0000 | (half & 255) | (half & 256) << 6, 0, step);
+	else if (half >> 9 == 0xbc >> 1) /* pop */
+		psample_arm_effects(
+			0xe8bd0000 | (half & 255) | (half & 256) << 7, 0, step);
+	else if (half == 0xbf00)
+		step->flow = PSAMPLE_PADDING;
+	else if (half >> 8 == 0xbf)
+		step->it = half & 15 ? (uint8_t)half : 0;
+	else if ((half & 0x700) == 0x200) /* extensions and reversals */
+		step->clobbers = 1u << (half & 7);
+	else
+		step->flow = PSAMPLE_TRAP;
+}
+
+static void psample_thumb_narrow(uint32_t half, uint32_t pc,
+				 struct psample_step *step)
+{
+	unsigned low = half & 7, middle = half >> 3 & 7, high = half >> 8 & 7;
+	unsigned loads = half & 0x800, condition = half >> 8 & 15;
+	uint32_t byte = half & 255, small = half >> 6 & 7;
+
+	switch (half >> 12) {
+	case 0:
+	case 1:
+		if (!half)
+			step->flow = PSAMPLE_PADDING;
+		if (half >> 10 == 7)
+			psample_step_add(step, low, middle,
+					 half & 0x200 ? -small : small);
+		else
+			step->clobbers = 1u << low;
+		break;
+	case 2:
+		if (!loads)
+			psample_step_add(step, high, PSAMPLE_ZERO, byte);
+		break;
+	case 3:
+		psample_step_add(step, high, high, loads ? -byte : byte);
+		break;
+	case 4:
+		if (loads)
+			psample_step_move(step, 0, high, PSAMPLE_ZERO,
+					  psample_thumb_origin(pc) + byte * 4);
+		else if (half & 0x400)
+			psample_thumb_high(half, pc, step);
+		else if (!(0x0d00 >> (half >> 6 & 15) & 1)) /* tst, cmp, cmn */
+			step->clobbers = 1u << low;
+		break;
+	case 5:
+		if (half >= 0x5600)
+			step->clobbers = 1u << low;
+		break;
+	case 6:
+	case 7:
+	case 8:
+		if (loads)
+			step->clobbers = 1u << low;
+		break;
+	case 9:
+		psample_step_move(step, !loads, high, PSAMPLE_THUMB_SP,
+				  byte * 4);
+		break;
+	case 10:
+		psample_step_add(step, high,
+				 loads ? PSAMPLE_THUMB_SP : PSAMPLE_THUMB_PC,
+				 byte * 4);
+		break;
+	case 11:
+		psample_thumb_miscellany(half, pc, step);
+		break;
+	case 12:
+		step->clobbers = 1u << high | (loads ? byte : 0);
+		break;
+	case 13:
+		if (condition < 14)
+			psample_step_jump(
+				step, condition,
+				pc + 4 + psample_signed_bits(half, 0, 8) * 2);
+		else if (condition == 14) /* udf */
+			step->flow = PSAMPLE_TRAP;
+		break;
+	default:
+		psample_step_jump(step, PSAMPLE_ALWAYS,
+				  pc + 4 +
+					  psample_signed_bits(half, 0, 11) * 2);
+	}
+}
+
+static void psample_thumb_branch(uint32_t word, uint32_t pc,
+				 struct psample_step *step)
+{
+	uint32_t j1 = word >> 13 & 1, j2 = word >> 11 & 1;
+	uint32_t sign = psample_signed_bits(word, 26, 1);
+	uint32_t target = pc + 4 + (word & 0x7ff) * 2;
+	unsigned condition = psample_bits(word, 22, 4);
+
+	if (word & 0x4000)
+		step->flow = PSAMPLE_CALL;
+	else if (word & 0x1000)
+		psample_step_jump(step, PSAMPLE_ALWAYS,
+				  target + (psample_bits(word, 16, 10) << 12) +
+					  ((sign << 22) ^ (j1 ^ 1) << 23 ^
+					   (j2 ^ 1) << 22));
+	else if (condition < 14)
+		psample_step_jump(step, condition,
+				  target + (psample_bits(word, 16, 6) << 12 |
+					    j1 << 18 | j2 << 19 | sign << 20));
+	else if (word >> 20 == 0xf7f) /* udf */
+		step->flow = PSAMPLE_TRAP;
+	else if (word == 0xf3af8000)
+		step->flow = PSAMPLE_PADDING;
+}
+
+static void psample_thumb_arithmetic(uint32_t word, struct psample_step *step)
+{
+	unsigned to = psample_bits(word, 8, 4),
+		 from = psample_bits(word, 16, 4);
+	unsigned opcode = psample_bits(word, 21, 5);
+	uint32_t value = (word >> 15 & 0x800) | (word >> 4 & 0x700) |
+			 (word & 255);
+	int immediate = word >> 28 == 15;
+	unsigned subtracts;
+
+	if (to == PSAMPLE_THUMB_PC) /* a comparison */
+		return;
+	if (!immediate)
+		opcode &= 15;
+	subtracts = opcode == 13 || opcode == 21;
+	if (opcode == 18 || opcode == 22) { /* movw, movt */
+		value |= from << 12;
+		if (opcode == 18)
+			psample_step_add(step, to, PSAMPLE_ZERO, value);
+		else
+			psample_step_add(step, to, to, value << 16);
+		return;
+	}
+	if (opcode == 2 && from == PSAMPLE_THUMB_PC) /* mov */
+		from = PSAMPLE_ZERO;
+	else if (opcode != 8 && opcode != 16 && !subtracts)
+		from = PSAMPLE_UNTRACKED;
+	if (!immediate) {
+		psample_step_combine(
+			step, to, from,
+			word & 0x70f0 ? (unsigned)PSAMPLE_UNTRACKED : word & 15,
+			subtracts);
+		return;
+	}
+	/* Repeated bytes, the other form, are never the size of a frame. */
+	if (opcode < 16 && value > 0x3ff)
+		value = (128 | (value & 127)) << (32 - (value >> 7));
+	psample_step_add(step, to, from, subtracts ? -value : value);
+}
+
+/* Loads and stores of one register, which it hands on in ARM's encoding. */
+static void psample_thumb_single(uint32_t word, uint32_t pc,
+				 struct psample_step *step)
+{
+	unsigned reg = psample_bits(word, 12, 4), loads = word >> 20 & 1;
+	uint32_t arm = 0xe4000000 | (word & 0x001ff000);
+
+	if (psample_bits(word, 21, 2) != 2) {
+		if (!loads || reg == PSAMPLE_THUMB_PC) /* or a hint */
+			return;
+		step->clobbers = 1u << reg;
+	}
+	if (word >> 23 & 1 || psample_bits(word, 16, 4) == PSAMPLE_THUMB_PC)
+		psample_arm_effects(arm | 1 << 24 | (word & 0x00800fff),
+				    psample_thumb_origin(pc), step);
+	else if (word & 0x800)
+		psample_arm_effects(arm | (word & 0x600) << 14 |
+					    (word & 0x100) << 13 | (word & 255),
+				    0, step);
+	else if (loads)
+		psample_step_add(step, reg, PSAMPLE_UNTRACKED, 0);
+}
+
+/* Pairs, exclusive loads and stores, and table branches. */
+static void psample_thumb_pair(struct psample_text *text, uint32_t word,
+			       uint32_t pc, struct psample_step *step)
+{
+	uint32_t first;
+
+	if (word & 0x01200000) {
+		psample_arm_effects(0xe4000000 | (word & 0x01bff000) |
+					    (word & 255) * 4,
+				    psample_thumb_origin(pc), step);
+		step->regs[step->count++] = word >> 8 & 15;
+	} else if ((word & 0xffffffe0) == 0xe8dff000) {
+		first = psample_text_half(text, pc + 4);
+		if (!(word & 16))
+			first = text->big_endian ? first >> 8 : first & 255;
+		step->flow = PSAMPLE_SWITCH;
+		step->target = pc + 4 + first * 2;
+	} else {
+		step->clobbers = 1u << (word >> (word >> 20 & 1 ? 12 : 8) & 15);
+	}
+}
+
+static void psample_thumb_wide(struct psample_text *text, uint32_t word,
+			       uint32_t pc, struct psample_step *step)
+{
+	switch (psample_bits(word, 25, 4)) {
+	case 4:
+		if (word >> 22 & 1)
+			psample_thumb_pair(text, word, pc, step);
+		else
+			psample_arm_effects(word, 0, step);
+		break;
+	case 6:
+	case 7:
+		if (word >> 24 != 0xef) /* which is for vectors */
+			psample_arm_effects(word, psample_thumb_origin(pc),
+					    step);
+		break;
+	case 5:
+	case 8:
+	case 9:
+	case 10:
+	case 11:
+		if (word >> 28 == 15 && word & 0x8000)
+			psample_thumb_branch(word, pc, step);
+		else
+			psample_thumb_arithmetic(word, step);
+		break;
+	case 12:
+		if ((word & 0x01100000) != 0x01000000) /* likewise */
+			psample_thumb_single(word, pc, step);
+		break;
+	case 13:
+		step->clobbers = 1u << psample_bits(word, 8, 4);
+		if (psample_bits(word, 23, 2) == 3) /* a long product */
+			step->clobbers |= 1u << psample_bits(word, 12, 4);
+		break;
+	}
+}
+
+PSAMPLE_INTERNAL void psample_thumb_step(struct psample_text *text, uint32_t pc,
+					 struct psample_step *step)
+{
+	uint32_t half = psample_text_half(text, pc);
+
+	if (half < PSAMPLE_THUMB_WIDE) {
+		step->size = 2;
+		psample_thumb_narrow(half, pc, step);
+	} else {
+		psample_thumb_wide(text,
+				   half << 16 | psample_text_half(text, pc + 2),
+				   pc, step);
+	}
+	psample_arm_notice_jump(step);
+}
+
+PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_text *text,
+					  uint32_t pc)
+{
+	unsigned run = 0;
+	uint32_t half;
+
+	/* Above 0xff00, it is more often the top of a negative literal. */
+	do
+		half = psample_text_half(text, pc - 2 * ++run);
+	while (run < 32 && half >= PSAMPLE_THUMB_WIDE &&
+	       (run > 1 || half < 0xff00));
+	return !(run & 1);
+}
+
+/*
+ * Most of ARM's instructions start with 0xe, for "always", and few pairs of
+ * Thumb's do. The nearest words count most.
+ */
+PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_text *text,
+					      uint32_t at)
+{
+	int score = 0, i;
+
+	for (i = -7; i < 12; i++) {
+		uint32_t word =
+			psample_text_word(text, (at & ~3u) + 4 * (uint32_t)i);
+		int weight = i < 0 ? 8 + i : 12 - i;
+
+		if (word >> 27 == 0x1c)
+			score -= 3 * weight;
+		else if (word >> 28 == 14)
+			score -= weight;
+		else
+			score += weight;
+	}
+	return score > 0;
+}
+
+/* ---- src/lib/unwind/step_mips.c ---- */
+/* MIPS32, releases 1 to 5. */
+
+enum {
+	PSAMPLE_MIPS_T9 = 25,
+	PSAMPLE_MIPS_RA = 31
+};
+
+static unsigned psample_mips_register(uint32_t word, unsigned low)
+{
+	unsigned reg = psample_bits(word, low, 5);
+
+	return reg ? reg : (unsigned)PSAMPLE_ZERO;
+}
+
+static void psample_mips_special(uint32_t word, struct psample_step *step)
+{
+	unsigned rs = psample_mips_register(word, 21);
+	unsigned rt = psample_mips_register(word, 16);
+	unsigned rd = psample_bits(word, 11, 5);
+
+	switch (word & 63) {
+	case 8: /* jr; a function is entered with its address in t9 */
+		step->flow = rs == PSAMPLE_MIPS_T9 ? PSAMPLE_LEAVE :
+						     PSAMPLE_INDIRECT;
+		step->via = (uint8_t)rs;
+		step->delay = PSAMPLE_DELAYED;
+		break;
+	case 9: /* jalr */
+		step->flow = PSAMPLE_CALL;
+		step->delay = PSAMPLE_DELAYED;
+		break;
+	case 13: /* break */
+		step->flow = PSAMPLE_TRAP;
+		break;
+	case 33: /* addu */
+	case 35: /* subu */
+		psample_step_combine(step, rd, rs, rt, word & 2);
+		break;
+	case 37: /* or, which is also move */
+		psample_step_add(
+			step, rd,
+			rt == PSAMPLE_ZERO ? rs : (unsigned)PSAMPLE_UNTRACKED,
+			0);
+		break;
+	case 52: /* teq */
+		if (rs == rt)
+			step->flow = PSAMPLE_TRAP;
+		break;
+	default:
+		if (!word)
+			step->flow = PSAMPLE_PADDING;
+		else if ((word & 63) < 48)
+			step->clobbers = 1u << rd;
+	}
+}
+
+static void psample_mips_branch(uint32_t word, uint32_t pc, int always,
+				unsigned likely, struct psample_step *step)
+{
+	psample_step_jump(step, always ? PSAMPLE_ALWAYS : PSAMPLE_SOMETIMES,
+			  pc + 4 + psample_signed_bits(word, 0, 16) * 4);
+	step->delay = likely ? PSAMPLE_DELAYED_IF_TAKEN : PSAMPLE_DELAYED;
+}
+
+PSAMPLE_INTERNAL void psample_mips_step(struct psample_text *text, uint32_t pc,
+					struct psample_step *step)
+{
+	uint32_t word = psample_text_word(text, pc);
+	uint32_t value = psample_signed_bits(word, 0, 16);
+	unsigned opcode = word >> 26, rs = psample_mips_register(word, 21);
+	unsigned rt = psample_bits(word, 16, 5), rd = psample_bits(word, 11, 5);
+
+	switch (opcode) {
+	case 0:
+		psample_mips_special(word, step);
+		break;
+	case 1: /* bltz and bgez, which can link */
+		if (rt & 12)
+			break;
+		psample_mips_branch(word, pc, rs == PSAMPLE_ZERO && rt & 1,
+				    rt & 2, step);
+		/* Linking to the next instruction, or never, reads the pc. */
+		if (rt & 16 &&
+		    (value == 1 || (rs == PSAMPLE_ZERO && !(rt & 1))))
+			step->clobbers = 1u << PSAMPLE_MIPS_RA;
+		else if (rt & 16)
+			step->flow = PSAMPLE_CALL;
+		if (step->clobbers)
+			step->target = pc + 8;
+		break;
+	case 2:	 /* j */
+	case 3:	 /* jal */
+	case 29: /* jalx */
+		step->flow = opcode == 2 ? PSAMPLE_JUMP : PSAMPLE_CALL;
+		step->target = ((pc + 4) & 0xf0000000) | word << 6 >> 4;
+		step->delay = PSAMPLE_DELAYED;
+		break;
+	case 4: /* beq, bne, blez, bgtz */
+	case 5:
+	case 6:
+	case 7:
+	case 20: /* the same, "likely" */
+	case 21:
+	case 22:
+	case 23:
+		psample_mips_branch(word, pc, word >> 16 == 0x1000, opcode & 16,
+				    step);
+		break;
+	case 8: /* addi, addiu */
+	case 9:
+		psample_step_add(step, rt, rs, value);
+		break;
+	case 13: /* ori, which completes a constant */
+		psample_step_add(step, rt, rs, word & 0xffff);
+		break;
+	case 15: /* lui */
+		psample_step_add(step, rt, PSAMPLE_ZERO, word << 16);
+		break;
+	case 17: /* the FPU's branches, and moves from it */
+		if (rs == 8)
+			psample_mips_branch(word, pc, 0, rt & 2, step);
+		else if (psample_bits(word, 21, 5) < 4)
+			step->clobbers = 1u << rt;
+		break;
+	case 28: /* mul, clz */
+		step->clobbers = 1u << rd;
+		break;
+	case 31: /* seb and its kin; ext, ins and rdhwr */
+		step->clobbers = 1u << ((word & 63) == 32 ? rd : rt);
+		break;
+	case 35: /* lw */
+	case 43: /* sw */
+		psample_step_move(step, opcode & 8, rt, rs, value);
+		break;
+	default:
+		if (opcode >> 3 == 1 || opcode >> 3 == 4 || opcode == 48)
+			step->clobbers = 1u << rt;
+	}
+}
+
+/* ---- src/lib/unwind/step_mips16.c ---- */
+/* MIPS16e. */
+
+enum {
+	PSAMPLE_MIPS16_SP = 29,
+	PSAMPLE_MIPS16_RA = 31,
+	PSAMPLE_MIPS16_EXTEND = 30, /* the opcode of the prefix */
+	PSAMPLE_MIPS_FLAG_MIPS16 = 0x04000000
+};
+
+/* Three bits name s0, s1, or one of v0 to a3. */
+static unsigned psample_mips16_register(uint32_t word, unsigned low)
+{
+	unsigned reg = psample_bits(word, low, 3);
+
+	return reg < 2 ? reg + 16 : reg;
+}
+
+/* In @word, any prefix is the upper half. It replaces the @plain immediate. */
+static uint32_t psample_mips16_value(uint32_t word, uint32_t plain)
+{
+	if (!(word >> 16))
+		return plain;
+	return psample_signed_bits(word, 16, 5) << 11 | (word >> 16 & 0x7e0) |
+	       (word & 31);
+}
+
+static void psample_mips16_branch(uint32_t word, uint32_t pc, unsigned bits,
+				  struct psample_step *step)
+{
+	uint32_t halves =
+		psample_mips16_value(word, psample_signed_bits(word, 0, bits));
+
+	psample_step_jump(step, bits == 8 ? PSAMPLE_SOMETIMES : PSAMPLE_ALWAYS,
+			  pc + step->size + halves * 2);
+}
+
+/* save and restore */
+static void psample_mips16_frame(uint32_t word, struct psample_step *step)
+{
+	uint32_t size = ((word >> 16 & 0xf0) | (word & 15)) * 8;
+	unsigned more = psample_bits(word, 24, 3), saves = word & 0x80, reg;
+	uint32_t regs = (word & 0x20) << 11 | (word & 0x10) << 13 |
+			((1u << PSAMPLE_MIN(more, 6u)) - 1) << 18 |
+			(uint32_t)(more == 7) << 30 | (word & 0x40) << 25;
+
+	if (!size && !(word >> 16))
+		size = 128;
+	for (reg = 16; reg < 32; reg++)
+		if (regs >> reg & 1)
+			psample_step_move(step, saves, reg, PSAMPLE_MIPS16_SP,
+					  0);
+	step->offset = (saves ? 0 : size) - 4u * step->count;
+	psample_step_add(step, PSAMPLE_MIPS16_SP, PSAMPLE_MIPS16_SP,
+			 saves ? -size : size);
+}
+
+/* The instructions that name sp, ra or any of the 32 registers. */
+static void psample_mips16_special(uint32_t word, uint32_t pc,
+				   struct psample_step *step)
+{
+	unsigned to = (word >> 5 & 7) | (word & 24);
+
+	switch (psample_bits(word, 8, 3)) {
+	case 0: /* bteqz, btnez */
+	case 1:
+		psample_mips16_branch(word, pc, 8, step);
+		break;
+	case 2:
+		psample_step_move(step, 1, PSAMPLE_MIPS16_RA, PSAMPLE_MIPS16_SP,
+				  psample_mips16_value(word, (word & 255) * 4));
+		break;
+	case 3:
+		psample_step_add(step, PSAMPLE_MIPS16_SP, PSAMPLE_MIPS16_SP,
+				 psample_mips16_value(
+					 word,
+					 psample_signed_bits(word, 0, 8) * 8));
+		break;
+	case 4:
+		psample_mips16_frame(word, step);
+		break;
+	case 5:
+		if (to)
+			psample_step_add(step, to,
+					 psample_mips16_register(word, 0), 0);
+		else
+			step->flow = PSAMPLE_PADDING;
+		break;
+	case 7:
+		psample_step_add(step, psample_mips16_register(word, 5),
+				 word & 31, 0);
+		break;
+	default:
+		step->flow = PSAMPLE_TRAP;
+	}
+}
+
+/* Jumps through registers, and operations on two of them. */
+static void psample_mips16_pair(uint32_t word, struct psample_step *step)
+{
+	unsigned rx = psample_mips16_register(word, 8), function = word & 31;
+
+	if (!function) {
+		step->flow = word & 0x40 ? PSAMPLE_CALL : PSAMPLE_INDIRECT;
+		step->via = (uint8_t)(word & 0x20 ? PSAMPLE_MIPS16_RA : rx);
+		step->delay = word & 0x80 ? PSAMPLE_NO_DELAY : PSAMPLE_DELAYED;
+	} else if (function == 5) { /* break */
+		step->flow = PSAMPLE_TRAP;
+	} else if (function == 4 || function == 6 || function == 7) {
+		step->clobbers = 1u << psample_mips16_register(word, 5);
+	} else if (function > 10 && function < 24) {
+		step->clobbers = 1u << rx;
+	}
+}
+
+PSAMPLE_INTERNAL void psample_mips16_step(struct psample_text *text,
+					  uint32_t pc,
+					  struct psample_step *step)
+{
+	uint32_t word = psample_text_half(text, pc), scaled;
+	unsigned rx, ry;
+
+	if (word >> 11 == PSAMPLE_MIPS16_EXTEND)
+		word = word << 16 | psample_text_half(text, pc + 2);
+	else if (word >> 11 != 3)
+		step->size = 2;
+	rx = psample_mips16_register(word, 8);
+	ry = psample_mips16_register(word, 5);
+	scaled = psample_mips16_value(word, (word & 255) * 4);
+	switch (psample_bits(word, 11, 5)) {
+	case 0:
+		psample_step_add(step, rx, PSAMPLE_MIPS16_SP, scaled);
+		if (!word)
+			step->flow = PSAMPLE_PADDING;
+		break;
+	case 1: /* addiu from the pc; shifts */
+	case 6:
+		step->clobbers = 1u << rx;
+		break;
+	case 2:
+		psample_mips16_branch(word, pc, 11, step);
+		break;
+	case 3: /* jal, jalx */
+		step->flow = PSAMPLE_CALL;
+		step->delay = PSAMPLE_DELAYED;
+		break;
+	case 4: /* beqz, bnez */
+	case 5:
+		psample_mips16_branch(word, pc, 8, step);
+		break;
+	case 8:
+		psample_step_add(step, ry, rx,
+				 word >> 16 ? psample_signed_bits(word, 16, 4)
+							      << 11 |
+						      (word >> 16 & 0x7f0) |
+						      (word & 15) :
+					      psample_signed_bits(word, 0, 4));
+		break;
+	case 9:
+		psample_step_add(
+			step, rx, rx,
+			psample_mips16_value(word,
+					     psample_signed_bits(word, 0, 8)));
+		break;
+	case 12:
+		psample_mips16_special(word, pc, step);
+		break;
+	case 13:
+		psample_step_add(step, rx, PSAMPLE_ZERO,
+				 psample_mips16_value(word, word & 255) &
+					 0xffff);
+		break;
+	case 16: /* loads through a register */
+	case 17:
+	case 19:
+	case 20:
+	case 21:
+		step->clobbers = 1u << ry;
+		break;
+	case 18: /* lw and sw through sp */
+	case 26:
+		psample_step_move(step, word & 0x4000, rx, PSAMPLE_MIPS16_SP,
+				  scaled);
+		break;
+	case 22:
+		psample_step_move(step, 0, rx, PSAMPLE_ZERO,
+				  (pc & ~3u) + scaled);
+		break;
+	case 28: /* addu, subu */
+		psample_step_combine(step, psample_mips16_register(word, 2), rx,
+				     ry, word & 2);
+		break;
+	case 29:
+		psample_mips16_pair(word, step);
+		break;
+	case 7: /* only in 64-bit code */
+	case 15:
+	case 23:
+	case 30:
+	case 31:
+		step->flow = PSAMPLE_TRAP;
+	}
+}
+
+/* Goes by the next return, or change to sp, that is typical of either set. */
+PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_text *text,
+					       uint32_t at)
+{
+	uint32_t end = at + 16384, word, half;
+
+	if (!(text->flags & PSAMPLE_MIPS_FLAG_MIPS16))
+		return 0;
+	for (at &= ~3u; at - end > 1u << 31; at += 2) {
+		word = psample_text_word(text, at);
+		half = psample_text_half(text, at);
+		if (!(at & 2) && (word == 0x03e00008 || word == 0x03200008 ||
+				  word >> 16 == 0x27bd))
+			return 0;
+		if ((half & 0xff7f) == 0xe820 || (half & 0xff40) == 0x6440)
+			return 1;
+	}
+	return 0;
+}
+
+/* ---- src/lib/unwind/step_aarch64.c ---- */
+/* AArch64. Constants are kept to 32 bits, which is enough for any frame. */
+
+enum {
+	PSAMPLE_AARCH64_SP = 31
+};
+
+/* Where the number 31 means the zero register, which is the usual case. */
+static unsigned psample_aarch64_register(uint32_t word, unsigned low)
+{
+	unsigned reg = psample_bits(word, low, 5);
+
+	return reg == 31 ? (unsigned)PSAMPLE_ZERO : reg;
+}
+
+static void psample_aarch64_immediate(uint32_t word, struct psample_step *step)
+{
+	unsigned rd = psample_aarch64_register(word, 0);
+	unsigned shift = psample_bits(word, 21, 2) * 16;
+	unsigned opcode = psample_bits(word, 29, 2);
+	uint32_t value;
+
+	switch (psample_bits(word, 23, 3)) {
+	case 2: /* add, sub */
+		value = psample_bits(word, 10, 12) << (word >> 22 & 1) * 12;
+		psample_step_add(step, opcode & 1 ? rd : word & 31,
+				 psample_bits(word, 5, 5),
+				 opcode & 2 ? -value : value);
+		break;
+	case 4: /* logic, which can align sp */
+		psample_step_add(step, opcode == 3 ? rd : word & 31,
+				 PSAMPLE_UNTRACKED, 0);
+		break;
+	case 5: /* movn, movz, movk */
+		value = shift < 32 ? psample_bits(word, 5, 16) << shift : 0;
+		psample_step_add(step, rd,
+				 opcode == 3 ? rd : (unsigned)PSAMPLE_ZERO,
+				 opcode ? value : ~value);
+		break;
+	default:
+		psample_step_add(step, rd, PSAMPLE_UNTRACKED, 0);
+	}
+}
+
+static void psample_aarch64_branch(uint32_t word, uint32_t pc,
+				   struct psample_step *step)
+{
+	unsigned rn = psample_bits(word, 5, 5);
+
+	if (psample_bits(word, 26, 5) == 5) { /* b, bl */
+		psample_step_jump(step, PSAMPLE_ALWAYS,
+				  pc + psample_signed_bits(word, 0, 26) * 4);
+		if (word >> 31)
+			step->flow = PSAMPLE_CALL;
+	} else if (psample_bits(word, 25, 6) == 27) { /* tbz, tbnz */
+		psample_step_jump(step, PSAMPLE_SOMETIMES,
+				  pc + psample_signed_bits(word, 5, 14) * 4);
+	} else if (psample_bits(word, 25, 6) == 26 || word >> 24 == 0x54) {
+		psample_step_jump(step, PSAMPLE_SOMETIMES,
+				  pc + psample_signed_bits(word, 5, 19) * 4);
+	} else if (word >> 25 == 0x6b) { /* br, blr, ret; signed ones too */
+		step->via = (uint8_t)(rn == 31 ? 30 : rn);
+		if (word >> 21 & 1)
+			step->flow = PSAMPLE_CALL;
+		else if (word >> 22 & 1 || rn >> 1 == 8) /* x16, x17 */
+			step->flow = PSAMPLE_LEAVE;
+		else
+			step->flow = PSAMPLE_INDIRECT;
+	} else if (word >> 24 == 0xd4 && word != 0xd4000001) { /* but svc */
+		step->flow = PSAMPLE_TRAP;
+	} else if (word == 0xd503201f) {
+		step->flow = PSAMPLE_PADDING;
+	}
+}
+
+static void psample_aarch64_move(uint32_t word, struct psample_step *step)
+{
+	unsigned vector = word >> 26 & 1, size = word >> 30;
+	unsigned base = psample_bits(word, 5, 5), stores = !(word >> 22 & 1);
+	unsigned rt = vector ? (unsigned)PSAMPLE_UNTRACKED :
+			       psample_aarch64_register(word, 0);
+	unsigned indexing = psample_bits(word, 10, 2);
+
+	if (psample_bits(word, 28, 2) == 2) { /* a pair */
+		indexing = psample_bits(word, 23, 2);
+		psample_step_move(step, stores, rt, base,
+				  psample_signed_bits(word, 15, 7)
+					  << (2 + (vector ? size : size >> 1)));
+		step->regs[step->count++] =
+			(uint8_t)(vector ? rt :
+					   psample_aarch64_register(word, 10));
+	} else if (psample_bits(word, 28, 2) != 3 ||
+		   (word & 0x01200000) == 0x00200000) {
+		return; /* literals, atomics and indexing by a register */
+	} else if (word >> 24 & 1) {
+		indexing = 0;
+		psample_step_move(step, stores, rt, base,
+				  psample_bits(word, 10, 12) << size);
+	} else {
+		psample_step_move(step, stores, rt, base,
+				  psample_signed_bits(word, 12, 9));
+	}
+	if (indexing & 1)
+		psample_step_write_back(step, indexing & 2);
+}
+
+PSAMPLE_INTERNAL void psample_aarch64_step(struct psample_text *text,
+					   uint32_t pc,
+					   struct psample_step *step)
+{
+	uint32_t word = psample_text_word(text, pc);
+	unsigned rd = psample_aarch64_register(word, 0);
+	unsigned rm = psample_aarch64_register(word, 16);
+
+	if (!(word >> 16))
+		step->flow = PSAMPLE_TRAP;
+	else if (psample_bits(word, 26, 3) == 4)
+		psample_aarch64_immediate(word, step);
+	else if (psample_bits(word, 26, 3) == 5)
+		psample_aarch64_branch(word, pc, step);
+	else if ((word & 0x0a000000) == 0x08000000)
+		psample_aarch64_move(word, step);
+	else if ((word & 0xbfe00000) == 0x8b200000) /* add and sub, of sp too */
+		psample_step_combine(
+			step, word & 31, psample_bits(word, 5, 5),
+			word & 0x1c00 ? (unsigned)PSAMPLE_UNTRACKED : rm,
+			word >> 30 & 1);
+	else if ((word & 0xffe0ffe0) == 0xaa0003e0) /* mov */
+		psample_step_add(step, rd, rm, 0);
+	else if (psample_bits(word, 25, 3) == 5)
+		psample_step_add(step, rd, PSAMPLE_UNTRACKED, 0);
+	else if ((word & 0xffa0f81f) == 0x0420501f) /* SVE's addvl to sp */
+		step->clobbers = 1u << PSAMPLE_AARCH64_SP;
+}
+
+/* ---- src/lib/unwind/path.c ---- */
+
+/* ---- src/lib/unwind/path.h ---- */
+/*
+ * Following every path from an instruction, with registers as symbols: each
+ * value is told in terms of the registers and memory where the search began.
+ */
+#ifndef PSAMPLE_UNWIND_PATH_H
+#define PSAMPLE_UNWIND_PATH_H
+
+
+enum {
+	PSAMPLE_MAX_VISITS = 4096, /* instructions in one search */
+	PSAMPLE_MAX_FORKS = 64,	   /* paths that wait their turn */
+	PSAMPLE_MAX_SLOTS = 6
+};
+
+/*
+ * A value is a struct psample_saved: unknown, a register plus an offset (with
+ * PSAMPLE_ZERO, a constant), or the word in memory at that sum.
+ */
+struct psample_path {
+	uint32_t pc;
+	uint16_t calls;
+	uint8_t it, holds; /* Thumb's IT state, and a condition known to hold */
+	uint8_t nr_slots;
+	uint8_t stored; /* a bit for each role whose first value went on the
+			   stack */
+	struct psample_slot {
+		struct psample_saved place, value;
+	} slots[PSAMPLE_MAX_SLOTS];
+	struct psample_saved regs[PSAMPLE_NR_TRACKED];
+};
+
+enum psample_event {
+	PSAMPLE_EXHAUSTED, /* there are no more paths, or no more time */
+	PSAMPLE_AT_GOAL,
+	PSAMPLE_AT_CALL,   /* which is yet to be made */
+	PSAMPLE_AT_SWITCH, /* known to be one */
+	PSAMPLE_AT_JUMP	   /* to .destination, which ends the path */
+};
+
+struct psample_search {
+	struct psample_text text;
+	const struct psample_abi *abi;
+	uint32_t goal, visits;
+	unsigned nr_forks;
+	uint8_t alive;	 /* .path goes on */
+	uint8_t dropped; /* some path was not followed, for want of room */
+	uint8_t dynamic; /* sp moved by an amount that is not constant */
+	struct psample_saved destination;
+	struct psample_step step;
+	struct psample_path path, forks[PSAMPLE_MAX_FORKS];
+	uint8_t seen[4096]; /* a bit for each halfword, modulo 64 KiB */
+};
+
+/* Starts at @pc; .text and .abi must be set. A @goal of 0 is none. */
+PSAMPLE_INTERNAL void psample_search_begin(struct psample_search *search,
+					   uint32_t pc, uint32_t goal);
+
+/* Runs to the next event, at which .path and .step tell how things stand. */
+PSAMPLE_INTERNAL enum psample_event
+psample_search_next(struct psample_search *search);
+
+/* Forgets what a call may change. */
+PSAMPLE_INTERNAL void psample_search_call(struct psample_search *search);
+
+/* Marks @at as seen, and returns whether it was before. */
+PSAMPLE_INTERNAL int psample_search_mark(struct psample_search *search,
+					 uint32_t at);
+
+/* Whether @value is what @reg held at the start. */
+static inline int psample_is_initial(const struct psample_saved *value,
+				     unsigned reg)
+{
+	return value->where == PSAMPLE_IN_REGISTER && value->reg == reg &&
+	       !value->offset;
+}
+
+/* Whether @reg is the stack pointer or a frame register. */
+PSAMPLE_INTERNAL int psample_is_stack_base(const struct psample_abi *abi,
+					   unsigned reg);
+
+#endif
+
+/* In the .reg of an unknown value: it is the link that a call left behind. */
+enum {
+	PSAMPLE_STALE_LINK = 255
+};
+
+PSAMPLE_INTERNAL int psample_is_stack_base(const struct psample_abi *abi,
+					   unsigned reg)
+{
+	return reg == abi->sp || reg == abi->roles[PSAMPLE_FRAME] ||
+	       reg == abi->roles[PSAMPLE_FRAME2];
+}
+
+PSAMPLE_INTERNAL int psample_search_mark(struct psample_search *search,
+					 uint32_t at)
+{
+	uint8_t *byte = &search->seen[at / 16 % sizeof(search->seen)];
+	unsigned bit = 1u << (at / 2 % 8), before = *byte & bit;
+
+	*byte |= (uint8_t)bit;
+	return before != 0;
+}
+
+static void psample_path_forget(struct psample_path *path, uint32_t regs)
+{
+	struct psample_saved *value;
+
+	for (value = path->regs; regs; regs >>= 1, value++)
+		if (regs & 1)
+			value->where = value->reg = PSAMPLE_LOST;
+}
+
+PSAMPLE_INTERNAL void psample_search_call(struct psample_search *search)
+{
+	const struct psample_abi *abi = search->abi;
+	unsigned link = abi->roles[PSAMPLE_RETURN];
+	uint32_t scratch = PSAMPLE_IS(abi->machine, PSAMPLE_ARM)  ? 0x100f :
+			   PSAMPLE_IS(abi->machine, PSAMPLE_MIPS) ? 0x0300fffe :
+								    0x7ffff;
+
+	psample_path_forget(&search->path, scratch | 1u << link);
+	search->path.regs[link].reg = PSAMPLE_STALE_LINK;
+}
+
+PSAMPLE_INTERNAL void psample_search_begin(struct psample_search *search,
+					   uint32_t pc, uint32_t goal)
+{
+	struct psample_path *path = &search->path;
+	unsigned reg;
+
+	memset(search->seen, 0, sizeof(search->seen));
+	memset(path, 0, sizeof(*path));
+	for (reg = 0; reg <= PSAMPLE_ZERO; reg++) {
+		path->regs[reg].where = PSAMPLE_IN_REGISTER;
+		path->regs[reg].reg = (uint8_t)reg;
+	}
+	psample_path_forget(path,
+			    search->abi->pc < 32 ? 1u << search->abi->pc : 0);
+	path->pc = pc;
+	path->holds = PSAMPLE_ALWAYS;
+	search->goal = goal;
+	search->visits = search->nr_forks = 0;
+	search->dropped = search->dynamic = 0;
+	search->alive = 1;
+	search->step.flow = PSAMPLE_NEXT;
+}
+
+/* Sets a copy of the path aside, to go on at @pc, where @holds is true. */
+static void psample_search_fork(struct psample_search *search, uint32_t pc,
+				unsigned holds)
+{
+	struct psample_path *fork = &search->forks[search->nr_forks];
+
+	if (search->nr_forks == PSAMPLE_MAX_FORKS) {
+		search->dropped = 1;
+		return;
+	}
+	search->nr_forks++;
+	*fork = search->path;
+	fork->pc = pc;
+	fork->holds = (uint8_t)holds;
+}
+
+/* Any call may be one that never returns, so the fewest calls go first. */
+static int psample_search_resume(struct psample_search *search)
+{
+	struct psample_path *fork, *best = search->forks;
+
+	if (!search->nr_forks)
+		return 0;
+	for (fork = best; fork < search->forks + search->nr_forks; fork++)
+		if (fork->calls <= best->calls)
+			best = fork;
+	search->path = *best;
+	*best = search->forks[--search->nr_forks];
+	return search->alive = 1;
+}
+
+static struct psample_saved psample_sum(struct psample_saved value,
+					uint32_t addend)
+{
+	if (value.where == PSAMPLE_IN_REGISTER)
+		value.offset = (int32_t)((uint32_t)value.offset + addend);
+	else if (addend)
+		value.where = value.reg = PSAMPLE_LOST;
+	return value;
+}
+
+static int psample_is_constant(const struct psample_saved *value)
+{
+	return value->where == PSAMPLE_IN_REGISTER &&
+	       value->reg == PSAMPLE_ZERO;
+}
+
+static struct psample_slot *psample_path_slot(struct psample_path *path,
+					      struct psample_saved place)
+{
+	struct psample_slot *slot;
+
+	for (slot = path->slots; slot < path->slots + path->nr_slots; slot++)
+		if (slot->place.reg == place.reg &&
+		    slot->place.offset == place.offset)
+			return slot;
+	return NULL;
+}
+
+static struct psample_saved psample_search_load(struct psample_search *search,
+						struct psample_saved place)
+{
+	struct psample_slot *slot = psample_path_slot(&search->path, place);
+	uint32_t at = (uint32_t)place.offset;
+
+	if (search->step.base == PSAMPLE_ZERO) {
+		/* No path may run into a literal. */
+		psample_search_mark(search, at);
+		psample_search_mark(search, at + 2);
+		place.offset = (int32_t)psample_text_word(&search->text, at);
+	} else if (place.where != PSAMPLE_IN_REGISTER ||
+		   place.reg == PSAMPLE_ZERO) {
+		place.where = place.reg = PSAMPLE_LOST;
+	} else if (slot) {
+		place = slot->value;
+	} else {
+		place.where = PSAMPLE_AT_REGISTER;
+	}
+	return place;
+}
+
+/* Remembers only the stores that may be saving one of the roles. */
+static void psample_search_store(struct psample_search *search, unsigned reg,
+				 struct psample_saved place)
+{
+	struct psample_path *path = &search->path;
+	struct psample_slot *slot = psample_path_slot(path, place);
+	const struct psample_saved *value = &path->regs[reg];
+	const uint8_t *roles = search->abi->roles;
+	unsigned role;
+	int wanted = 0;
+
+	/* This is the next function's prologue: the last call did not return.
+	 */
+	if (value->reg == PSAMPLE_STALE_LINK)
+		search->alive = 0;
+	if (place.where != PSAMPLE_IN_REGISTER ||
+	    search->step.base != search->abi->sp)
+		return;
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+		if (psample_is_initial(value, roles[role])) {
+			path->stored |= (uint8_t)(1 << role);
+			wanted = 1;
+		}
+		wanted |= reg == roles[role] &&
+			  value->where == PSAMPLE_AT_REGISTER;
+	}
+	if (!slot && wanted && path->nr_slots < PSAMPLE_MAX_SLOTS)
+		slot = &path->slots[path->nr_slots++];
+	if (slot) {
+		slot->place = place;
+		slot->value = *value;
+	}
+}
+
+/* Drops the slots that now lie below the stack pointer. */
+static void psample_path_release(struct psample_path *path,
+				 const struct psample_saved *sp)
+{
+	unsigned i;
+
+	for (i = path->nr_slots; i--;)
+		if (path->slots[i].place.reg == sp->reg &&
+		    path->slots[i].place.offset < sp->offset)
+			path->slots[i] = path->slots[--path->nr_slots];
+}
+
+static void psample_search_apply(struct psample_search *search)
+{
+	const struct psample_step *step = &search->step;
+	struct psample_path *path = &search->path;
+	struct psample_saved *regs = path->regs, *sp = &regs[search->abi->sp];
+	struct psample_saved place =
+		psample_sum(regs[step->base], step->offset);
+	struct psample_saved from = regs[step->from], other = regs[step->other];
+	uint32_t word = PSAMPLE_IS(search->abi->machine, PSAMPLE_AARCH64) ? 8 :
+									    4;
+	unsigned i;
+
+	for (i = 0; i < step->count; i++, place = psample_sum(place, word)) {
+		struct psample_saved loaded;
+
+		if (step->stores) {
+			psample_search_store(search, step->regs[i], place);
+			continue;
+		}
+		loaded = psample_search_load(search, place);
+		if (step->regs[i] < PSAMPLE_ZERO)
+			regs[step->regs[i]] = loaded;
+	}
+	if (step->to < PSAMPLE_ZERO) {
+		if (!step->subtracts && psample_is_constant(&from)) {
+			from = other;
+			other = regs[step->from];
+		}
+		regs[step->to] = psample_sum(
+			from, step->addend + (step->subtracts ?
+						      -(uint32_t)other.offset :
+						      (uint32_t)other.offset));
+		if (!psample_is_constant(&other))
+			psample_path_forget(path, 1u << step->to);
+	}
+	psample_path_forget(path, step->clobbers);
+	if (sp->where != PSAMPLE_IN_REGISTER)
+		search->dynamic = 1;
+	else if (step->to == search->abi->sp)
+		psample_path_release(path, sp);
+}
+
+static unsigned psample_path_condition(const struct psample_path *path,
+				       const struct psample_step *step)
+{
+	return path->it ? path->it >> 4 : step->condition;
+}
+
+/* Whether @step has a condition, and the path knows if it holds. */
+static int psample_path_decides(const struct psample_path *path,
+				const struct psample_step *step)
+{
+	return path->holds < PSAMPLE_ALWAYS &&
+	       (psample_path_condition(path, step) ^ path->holds) < 2;
+}
+
+/*
+ * Whether the path performs the step. Where it matters and is not known, the
+ * other case is set aside. Neighbours with one condition go the same way.
+ */
+static int psample_search_performs(struct psample_search *search, uint32_t next)
+{
+	const struct psample_step *step = &search->step;
+	struct psample_path *path = &search->path;
+	unsigned condition = psample_path_condition(path, step);
+	int decided = psample_path_decides(path, step);
+
+	if (path->it)
+		path->it = path->it & 7 ? (uint8_t)((path->it & 0xe0) |
+						    (path->it << 1 & 31)) :
+					  0;
+	else
+		path->it = step->it;
+	if (decided)
+		return condition == path->holds;
+	path->holds = PSAMPLE_ALWAYS;
+	if (condition == PSAMPLE_ALWAYS ||
+	    (step->flow < PSAMPLE_CALL && step->to != search->abi->sp))
+		return 1;
+	if (step->flow >= PSAMPLE_CALL) {
+		/* A delay slot runs on this way too, unless it is annulled. */
+		if (step->delay == PSAMPLE_DELAYED_IF_TAKEN)
+			next += 4;
+		psample_search_fork(search, next, PSAMPLE_ALWAYS);
+		return 1;
+	}
+	psample_search_fork(search, next, condition ^ 1);
+	path->holds = (uint8_t)condition;
+	return 1;
+}
+
+/* Takes one step. Returns its event, or PSAMPLE_EXHAUSTED if it has none. */
+static enum psample_event psample_search_step(struct psample_search *search)
+{
+	struct psample_step *step = &search->step, jump;
+	struct psample_path *path = &search->path;
+
+	psample_step_at(&search->text, path->pc, step);
+	/* A conditional epilogue is passed twice: done, and skipped. */
+	if (psample_search_mark(search, path->pc) &&
+	    !psample_path_decides(path, step)) {
+		search->alive = 0;
+		return PSAMPLE_EXHAUSTED;
+	}
+	path->pc += step->size;
+	if (!psample_search_performs(search, path->pc)) {
+		step->flow = PSAMPLE_NEXT;
+		return PSAMPLE_EXHAUSTED;
+	}
+	psample_search_apply(search);
+	search->destination = path->regs[step->via];
+	if (PSAMPLE_CARRIES(PSAMPLE_MIPS) && step->delay) {
+		jump = *step;
+		psample_step_at(&search->text, path->pc, step);
+		path->pc += step->size;
+		psample_search_apply(search);
+		*step = jump;
+	}
+	switch (step->flow) {
+	case PSAMPLE_CALL:
+		return PSAMPLE_AT_CALL;
+	case PSAMPLE_JUMP:
+		path->pc = step->target;
+		break;
+	case PSAMPLE_SWITCH:
+		path->pc = step->target;
+		return PSAMPLE_AT_SWITCH;
+	case PSAMPLE_INDIRECT:
+	case PSAMPLE_LEAVE:
+		search->alive = 0;
+		return PSAMPLE_AT_JUMP;
+	case PSAMPLE_TRAP:
+		search->alive = 0;
+	}
+	return PSAMPLE_EXHAUSTED;
+}
+
+PSAMPLE_INTERNAL enum psample_event
+psample_search_next(struct psample_search *search)
+{
+	struct psample_path *path = &search->path;
+	enum psample_event event = PSAMPLE_EXHAUSTED;
+
+	if (search->alive && search->step.flow == PSAMPLE_CALL) {
+		psample_search_call(search);
+		path->calls++;
+		psample_search_fork(search, path->pc, PSAMPLE_ALWAYS);
+		search->alive = 0;
+	}
+	while (!event && (search->alive || psample_search_resume(search))) {
+		search->step.flow = PSAMPLE_NEXT;
+		if (search->goal && path->pc == search->goal) {
+			search->goal = 0;
+			return PSAMPLE_AT_GOAL;
+		}
+		if (++search->visits > PSAMPLE_MAX_VISITS) {
+			search->dropped = 1;
+			break;
+		}
+		event = psample_search_step(search);
+	}
+	return event;
+}
+
+/* ---- src/lib/unwind/decode.c ---- */
+/*
+ * The rule at an instruction: from where the code after it returns to, or else
+ * from what its function's prologue did.
+ */
 
 /* ---- src/lib/unwind/decode.h ---- */
 /*
@@ -4282,7 +6029,7 @@ PSAMPLE_INTERNAL int psample_exidx_rule(const struct psample_abi *abi,
 
 /* Scratch space; it needs no setting up. */
 struct psample_decoder {
-	struct psample_elf *elf;
+	struct psample_search search;
 };
 
 /*
@@ -4310,6 +6057,405 @@ PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
 					       uint64_t address);
 
 #endif
+
+enum {
+	PSAMPLE_MAX_FRAME_SIZE = 1 << 24,
+	PSAMPLE_MAX_FUNCTION_SIZE = 1 << 17,
+	/* How far before the link is saved a frame may begin, as for "...". */
+	PSAMPLE_PROLOGUE_LEAD = 32,
+	PSAMPLE_MAX_PROLOGUES = 16
+};
+
+/* How well a rule is founded, from worst to best. */
+enum psample_evidence {
+	PSAMPLE_NO_EVIDENCE,
+	PSAMPLE_NEARBY_SWITCH, /* the function before it may come here */
+	PSAMPLE_TAIL_CALL,     /* a jump follows that may be one */
+	PSAMPLE_NEARBY_GOTO,   /* the function before it has such jumps too */
+	PSAMPLE_PATH_OF_CALLS, /* a prologue leads here, if calls return */
+	PSAMPLE_NEW_FRAME,     /* a prologue follows */
+	PSAMPLE_PATH,	       /* a prologue leads here */
+	PSAMPLE_RETURNS
+};
+
+struct psample_inquiry {
+	struct psample_search *search;
+	struct psample_rule *rule;
+	uint32_t pc;
+	int returned;
+	enum psample_evidence evidence;
+};
+
+/* Takes @rule, if it can be true and is founded no worse than the last. */
+static void psample_propose(struct psample_inquiry *inquiry,
+			    const struct psample_rule *rule,
+			    enum psample_evidence evidence)
+{
+	const struct psample_abi *abi = inquiry->search->abi;
+	const struct psample_saved *link = &rule->saved[PSAMPLE_RETURN];
+	int on_stack = link->where >= PSAMPLE_AT_CFA;
+
+	if (evidence < inquiry->evidence || link->where == PSAMPLE_LOST ||
+	    rule->base >= PSAMPLE_ZERO || rule->offset & 3 ||
+	    rule->offset > PSAMPLE_MAX_FRAME_SIZE ||
+	    rule->offset < -PSAMPLE_MAX_FRAME_SIZE)
+		return;
+	if (inquiry->returned &&
+	    !(on_stack && psample_is_stack_base(abi, rule->base)))
+		return;
+	if (rule->base == abi->sp &&
+	    rule->offset + (link->where == PSAMPLE_AT_CFA ? link->offset : 0) <
+		    0)
+		return;
+	*inquiry->rule = *rule;
+	inquiry->evidence = evidence;
+}
+
+/* Whether @value came from stack that has since been given up. */
+static int psample_was_popped(const struct psample_saved *value,
+			      const struct psample_saved *sp)
+{
+	return value->where == PSAMPLE_AT_REGISTER && value->reg == sp->reg &&
+	       value->offset < sp->offset &&
+	       (uint32_t)sp->offset - (uint32_t)value->offset <
+		       PSAMPLE_MAX_FRAME_SIZE;
+}
+
+/* Proposes that the path, as it stands, returns to @link. */
+static void psample_propose_return(struct psample_inquiry *inquiry,
+				   const struct psample_saved *link,
+				   enum psample_evidence evidence)
+{
+	const struct psample_abi *abi = inquiry->search->abi;
+	const struct psample_path *path = &inquiry->search->path;
+	const struct psample_saved *sp = &path->regs[abi->sp];
+	struct psample_rule rule;
+	unsigned role;
+
+	/* Saved through sp and reloaded through another: is it the same slot?
+	 */
+	if (sp->where != PSAMPLE_IN_REGISTER ||
+	    (path->stored && sp->reg != abi->sp))
+		return;
+	memset(&rule, 0, sizeof(rule));
+	rule.base = sp->reg;
+	rule.offset = sp->offset;
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+		const struct psample_saved *value =
+			role ? &path->regs[abi->roles[role]] : link;
+
+		if (psample_was_popped(value, sp)) {
+			rule.saved[role].where = PSAMPLE_AT_CFA;
+			rule.saved[role].offset = value->offset - sp->offset;
+		} else if (psample_is_initial(value, value->reg) &&
+			   value->reg < PSAMPLE_ZERO) {
+			rule.saved[role] = *value;
+		}
+	}
+	psample_propose(inquiry, &rule, evidence);
+}
+
+/* Works out what a jump through a register is. */
+static void psample_consider_jump(struct psample_inquiry *inquiry)
+{
+	const struct psample_search *search = inquiry->search;
+	unsigned reg = search->abi->roles[PSAMPLE_RETURN];
+	const struct psample_saved *sp = &search->path.regs[search->abi->sp];
+	const struct psample_saved *link = &search->path.regs[reg];
+	const struct psample_saved *to = &search->destination;
+	int pops = psample_was_popped(to, sp);
+
+	if (search->step.via == reg || psample_is_initial(to, reg) ||
+	    (pops &&
+	     !(psample_was_popped(link, sp) && link->offset > to->offset)))
+		psample_propose_return(inquiry, to, PSAMPLE_RETURNS);
+	else if (psample_was_popped(link, sp))
+		psample_propose_return(inquiry, link, PSAMPLE_RETURNS);
+	else if (psample_is_initial(link, reg))
+		psample_propose_return(inquiry, link,
+				       search->step.flow == PSAMPLE_LEAVE ||
+						       sp->offset > 0 ?
+					       PSAMPLE_RETURNS :
+					       PSAMPLE_TAIL_CALL);
+}
+
+/* The slot in which @path keeps the first value of @reg, or NULL. */
+static const struct psample_saved *
+psample_saved_at(const struct psample_path *path, unsigned reg)
+{
+	unsigned i;
+
+	for (i = 0; i < path->nr_slots; i++)
+		if (psample_is_initial(&path->slots[i].value, reg))
+			return &path->slots[i].place;
+	return NULL;
+}
+
+static void psample_look_ahead(struct psample_inquiry *inquiry)
+{
+	struct psample_search *search = inquiry->search;
+	const struct psample_abi *abi = search->abi;
+	const struct psample_saved *slot;
+	enum psample_event event;
+	struct psample_rule rule;
+
+	psample_search_begin(search, inquiry->pc, 0);
+	if (inquiry->returned)
+		psample_search_call(search);
+	while (inquiry->evidence < PSAMPLE_RETURNS &&
+	       (event = psample_search_next(search))) {
+		slot = psample_saved_at(&search->path,
+					abi->roles[PSAMPLE_RETURN]);
+		if (event == PSAMPLE_AT_JUMP)
+			psample_consider_jump(inquiry);
+		if (slot && slot->reg == abi->sp && slot->offset < 0) {
+			psample_leaf_rule(abi, &rule);
+			psample_propose(inquiry, &rule, PSAMPLE_NEW_FRAME);
+		}
+	}
+}
+
+/* The rule for a path that began at a prologue, counting from @base. */
+static void psample_frame_rule(const struct psample_search *search,
+			       unsigned base, struct psample_rule *rule)
+{
+	const struct psample_path *path = &search->path;
+	const struct psample_saved *value = &path->regs[base], *slot;
+	unsigned role, reg;
+
+	psample_leaf_rule(search->abi, rule);
+	rule->base = (uint8_t)base;
+	rule->offset = (int32_t)(0 - (uint32_t)value->offset);
+	if (value->where != PSAMPLE_IN_REGISTER ||
+	    value->reg != search->abi->sp)
+		rule->base = PSAMPLE_UNTRACKED;
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+		reg = search->abi->roles[role];
+		slot = psample_saved_at(path, reg);
+		if (slot && slot->offset < 0 &&
+		    slot->offset > -PSAMPLE_MAX_FRAME_SIZE) {
+			rule->saved[role].where = PSAMPLE_AT_CFA;
+			rule->saved[role].offset = slot->offset;
+		} else if (!psample_is_initial(&path->regs[reg], reg)) {
+			rule->saved[role].where = PSAMPLE_LOST;
+		}
+	}
+}
+
+/* The frame register of the instruction set at @pc. */
+static unsigned psample_frame_register(const struct psample_abi *abi,
+				       uint32_t pc)
+{
+	return abi->roles[pc & 1 ? PSAMPLE_FRAME2 : PSAMPLE_FRAME];
+}
+
+/*
+ * Follows the code from a @prologue to the instruction in question. Only the
+ * @nearest may be trusted without a path. Returns whether it saves the link.
+ */
+static int psample_try_prologue(struct psample_inquiry *inquiry,
+				uint32_t prologue, int nearest)
+{
+	struct psample_search *search = inquiry->search;
+	const struct psample_abi *abi = search->abi;
+	const struct psample_path *path = &search->path;
+	enum psample_evidence best = PSAMPLE_NO_EVIDENCE, evidence;
+	struct psample_rule by_sp, by_frame;
+	enum psample_event event;
+	int saves = 0;
+
+	psample_search_begin(search, prologue, inquiry->pc);
+	while ((event = psample_search_next(search))) {
+		int framed =
+			!!psample_saved_at(path, abi->roles[PSAMPLE_RETURN]);
+
+		saves |= path->stored & 1 << PSAMPLE_RETURN;
+		evidence = PSAMPLE_NO_EVIDENCE;
+		if (event == PSAMPLE_AT_GOAL)
+			evidence = path->calls ? PSAMPLE_PATH_OF_CALLS :
+						 PSAMPLE_PATH;
+		else if (event == PSAMPLE_AT_CALL)
+			search->alive &= (uint8_t)framed;
+		else if (framed && nearest && event == PSAMPLE_AT_SWITCH)
+			evidence = PSAMPLE_NEARBY_SWITCH;
+		else if (framed && nearest && event == PSAMPLE_AT_JUMP &&
+			 search->step.flow == PSAMPLE_INDIRECT)
+			evidence = PSAMPLE_NEARBY_GOTO;
+		if (evidence <= best)
+			continue;
+		best = evidence;
+		psample_frame_rule(search, abi->sp, &by_sp);
+		psample_frame_rule(search,
+				   psample_frame_register(abi, prologue),
+				   &by_frame);
+		/* Else go on, to see whether any path calls alloca(). */
+		if (event == PSAMPLE_AT_GOAL &&
+		    by_frame.base == PSAMPLE_UNTRACKED)
+			break;
+	}
+	if (best)
+		psample_propose(inquiry,
+				search->dynamic && by_frame.base !=
+							   PSAMPLE_UNTRACKED ?
+					&by_frame :
+					&by_sp,
+				best);
+	return saves;
+}
+
+/* Whether the instruction at @pc takes a constant amount of stack. */
+static int psample_allocates(struct psample_search *search, uint32_t pc)
+{
+	struct psample_step *step = &search->step;
+
+	psample_step_at(&search->text, pc, step);
+	return step->to == search->abi->sp && step->from == step->to &&
+	       (int32_t)step->addend < 0 &&
+	       !(PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM) && pc & 1 &&
+		 psample_splits_thumb(&search->text, pc));
+}
+
+static void psample_look_back(struct psample_inquiry *inquiry)
+{
+	struct psample_search *search = inquiry->search;
+	uint32_t limit = PSAMPLE_MIN(inquiry->pc - search->text.start,
+				     (uint32_t)PSAMPLE_MAX_FUNCTION_SIZE);
+	uint32_t stride = inquiry->pc & 1 ? 2 : 4, back;
+	unsigned tries = 0;
+	int found = 0;
+
+	for (back = stride; back <= limit && tries < PSAMPLE_MAX_PROLOGUES;
+	     back += stride) {
+		if (!psample_allocates(search, inquiry->pc - back))
+			continue;
+		tries++;
+		if (psample_try_prologue(inquiry, inquiry->pc - back, 1) &&
+		    !found++)
+			limit = PSAMPLE_MIN(limit,
+					    back + PSAMPLE_PROLOGUE_LEAD);
+	}
+}
+
+/* Returns whether there is a decoder for the code at @address. */
+static int psample_decoder_open(struct psample_decoder *decoder,
+				struct psample_elf *elf, uint64_t address)
+{
+	decoder->search.abi = psample_abi_of(elf->machine);
+	return (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) ||
+		PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) ||
+		PSAMPLE_IS(elf->machine, PSAMPLE_AARCH64)) &&
+	       psample_text_open(&decoder->search.text, elf, address);
+}
+
+PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
+					 struct psample_elf *elf,
+					 uint64_t address, int returned,
+					 struct psample_rule *rule)
+{
+	struct psample_inquiry inquiry = { &decoder->search, rule,
+					   (uint32_t)address, returned,
+					   PSAMPLE_NO_EVIDENCE };
+
+	if (!psample_decoder_open(decoder, elf, address - (returned ? 2 : 0)))
+		return 0;
+	/* MIPS keeps the mode in its pc, but ARM's samples come without it. */
+	if (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) && !returned &&
+	    (address & 3 ||
+	     psample_looks_like_thumb(&decoder->search.text, inquiry.pc)))
+		inquiry.pc |= 1;
+	memset(rule, 0, sizeof(*rule));
+	psample_look_ahead(&inquiry);
+	if (inquiry.evidence < PSAMPLE_RETURNS)
+		psample_look_back(&inquiry);
+	return inquiry.evidence != PSAMPLE_NO_EVIDENCE;
+}
+
+PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
+					       struct psample_elf *elf,
+					       uint64_t address)
+{
+	return !decoder && elf && address;
+}
+
+/* ---- src/lib/unwind/calls.c ---- */
+/* Whether an address follows a call, as every true return address does. */
+
+/* The length of the x86 instruction "call *operand" at @code, or 0. */
+static unsigned psample_x86_indirect_call(const uint8_t *code)
+{
+	unsigned mode = code[1] >> 6, base = code[1] & 7, length = 2;
+
+	if (code[0] != 0xff || (code[1] >> 3 & 7) != 2)
+		return 0;
+	if (mode == 3)
+		return length;
+	if (base == 4) {
+		base = code[2] & 7;
+		length++;
+	}
+	return length + (mode == 1 ? 1 : mode == 2 || base == 5 ? 4 : 0);
+}
+
+static int psample_follows_x86_call(struct psample_text *text, uint32_t pc)
+{
+	uint8_t code[8] = { 0 };
+	unsigned i;
+
+	for (i = 0; i < 7; i++)
+		code[i] = (uint8_t)(psample_text_half(text, pc - 7 + i) >>
+				    ((pc - 7 + i) & 1) * 8);
+	for (i = 2; i <= 7; i++)
+		if (psample_x86_indirect_call(code + 7 - i) == i)
+			return 1;
+	return code[2] == 0xe8;
+}
+
+/* jal and jalr that link, and their short forms. */
+static int psample_follows_riscv_call(struct psample_text *text, uint32_t pc,
+				      unsigned word_size)
+{
+	uint32_t word = psample_text_word(text, pc - 4), half = word >> 16;
+
+	return !(pc & 1) &&
+	       ((word & 0xfff) == 0x0ef || (word & 0x7fff) == 0x00e7 ||
+		((half & 0xf07f) == 0x9002 && half != 0x9002) ||
+		(word_size == 4 && (half & 0xe003) == 0x2001));
+}
+
+PSAMPLE_INTERNAL int psample_follows_call(struct psample_decoder *decoder,
+					  struct psample_elf *elf,
+					  uint64_t address)
+{
+	struct psample_text *text = &decoder->search.text;
+	uint32_t pc = (uint32_t)address, back;
+	struct psample_step step;
+
+	/* A call that never returns may be the last thing in its segment. */
+	if (!psample_text_open(text, elf, address - 2))
+		return 0;
+	if (psample_is_x86(elf->machine))
+		return psample_follows_x86_call(text, pc);
+	if (PSAMPLE_IS(elf->machine, PSAMPLE_RISCV))
+		return psample_follows_riscv_call(text, pc, elf->word);
+	if (pc & 1 ? PSAMPLE_IS(elf->machine, PSAMPLE_AARCH64) : pc & 2)
+		return 0;
+	for (back = 2; back <= 8; back += 2) {
+		psample_step_at(text, pc - back, &step);
+		if (step.flow == PSAMPLE_CALL &&
+		    step.size + (step.delay ? pc & 1 ? 2u : 4u : 0) == back)
+			return 1;
+	}
+	return 0;
+}
+
+/* ---- src/lib/unwind/sites.c ---- */
+
+/* ---- src/lib/unwind/sites.h ---- */
+/* What is known of each address in code: found by the best method, and cached.
+ */
+#ifndef PSAMPLE_UNWIND_SITES_H
+#define PSAMPLE_UNWIND_SITES_H
+
 
 enum psample_finding {
 	PSAMPLE_SITE_RULE,    /* .rule holds */
@@ -5315,8 +7461,10 @@ PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
 #undef PSAMPLE_UNWIND_FDE_H
 #undef PSAMPLE_UNWIND_CFI_H
 #undef PSAMPLE_UNWIND_EXIDX_H
-#undef PSAMPLE_UNWIND_SITES_H
+#undef PSAMPLE_UNWIND_STEP_H
+#undef PSAMPLE_UNWIND_PATH_H
 #undef PSAMPLE_UNWIND_DECODE_H
+#undef PSAMPLE_UNWIND_SITES_H
 #undef PSAMPLE_UNWIND_WALK_H
 #undef PSAMPLE_PROFILE_ARMOR_H
 #undef PSAMPLE_ARMOR_DIGITS

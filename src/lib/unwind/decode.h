@@ -5,12 +5,11 @@
 #ifndef PSAMPLE_UNWIND_DECODE_H
 #define PSAMPLE_UNWIND_DECODE_H
 
-#include "../code/elf.h"
-#include "rule.h"
+#include "path.h"
 
 /* Scratch space; it needs no setting up. */
 struct psample_decoder {
-	struct psample_elf *elf;
+	struct psample_search search;
 };
 
 /*

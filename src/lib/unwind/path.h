@@ -1,0 +1,82 @@
+/*
+ * Following every path from an instruction, with registers as symbols: each
+ * value is told in terms of the registers and memory where the search began.
+ */
+#ifndef PSAMPLE_UNWIND_PATH_H
+#define PSAMPLE_UNWIND_PATH_H
+
+#include "step.h"
+
+enum {
+	PSAMPLE_MAX_VISITS = 4096, /* instructions in one search */
+	PSAMPLE_MAX_FORKS = 64,	   /* paths that wait their turn */
+	PSAMPLE_MAX_SLOTS = 6
+};
+
+/*
+ * A value is a struct psample_saved: unknown, a register plus an offset (with
+ * PSAMPLE_ZERO, a constant), or the word in memory at that sum.
+ */
+struct psample_path {
+	uint32_t pc;
+	uint16_t calls;
+	uint8_t it, holds; /* Thumb's IT state, and a condition known to hold */
+	uint8_t nr_slots;
+	uint8_t stored; /* a bit for each role whose first value went on the
+			   stack */
+	struct psample_slot {
+		struct psample_saved place, value;
+	} slots[PSAMPLE_MAX_SLOTS];
+	struct psample_saved regs[PSAMPLE_NR_TRACKED];
+};
+
+enum psample_event {
+	PSAMPLE_EXHAUSTED, /* there are no more paths, or no more time */
+	PSAMPLE_AT_GOAL,
+	PSAMPLE_AT_CALL,   /* which is yet to be made */
+	PSAMPLE_AT_SWITCH, /* known to be one */
+	PSAMPLE_AT_JUMP	   /* to .destination, which ends the path */
+};
+
+struct psample_search {
+	struct psample_text text;
+	const struct psample_abi *abi;
+	uint32_t goal, visits;
+	unsigned nr_forks;
+	uint8_t alive;	 /* .path goes on */
+	uint8_t dropped; /* some path was not followed, for want of room */
+	uint8_t dynamic; /* sp moved by an amount that is not constant */
+	struct psample_saved destination;
+	struct psample_step step;
+	struct psample_path path, forks[PSAMPLE_MAX_FORKS];
+	uint8_t seen[4096]; /* a bit for each halfword, modulo 64 KiB */
+};
+
+/* Starts at @pc; .text and .abi must be set. A @goal of 0 is none. */
+PSAMPLE_INTERNAL void psample_search_begin(struct psample_search *search,
+					   uint32_t pc, uint32_t goal);
+
+/* Runs to the next event, at which .path and .step tell how things stand. */
+PSAMPLE_INTERNAL enum psample_event
+psample_search_next(struct psample_search *search);
+
+/* Forgets what a call may change. */
+PSAMPLE_INTERNAL void psample_search_call(struct psample_search *search);
+
+/* Marks @at as seen, and returns whether it was before. */
+PSAMPLE_INTERNAL int psample_search_mark(struct psample_search *search,
+					 uint32_t at);
+
+/* Whether @value is what @reg held at the start. */
+static inline int psample_is_initial(const struct psample_saved *value,
+				     unsigned reg)
+{
+	return value->where == PSAMPLE_IN_REGISTER && value->reg == reg &&
+	       !value->offset;
+}
+
+/* Whether @reg is the stack pointer or a frame register. */
+PSAMPLE_INTERNAL int psample_is_stack_base(const struct psample_abi *abi,
+					   unsigned reg);
+
+#endif

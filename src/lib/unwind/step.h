@@ -1,0 +1,149 @@
+/*
+ * One instruction of any set, reduced to what matters for unwinding. Addresses
+ * are the low 32 bits of virtual ones, with bit 0 set in Thumb and MIPS16e.
+ */
+#ifndef PSAMPLE_UNWIND_STEP_H
+#define PSAMPLE_UNWIND_STEP_H
+
+#include "abi.h"
+
+/* Registers go by their DWARF numbers, and these two. */
+enum {
+	PSAMPLE_ZERO = 32,
+	PSAMPLE_UNTRACKED,
+	PSAMPLE_NR_TRACKED
+};
+
+enum psample_flow {
+	PSAMPLE_NEXT,
+	PSAMPLE_PADDING, /* a no-op, as may lie between functions */
+	PSAMPLE_CALL,
+	PSAMPLE_JUMP,	  /* to .target */
+	PSAMPLE_SWITCH,	  /* within the function; one case is at any .target */
+	PSAMPLE_INDIRECT, /* to .via: a return, a tail call or a switch */
+	PSAMPLE_LEAVE,	  /* to .via, and by convention not a switch */
+	PSAMPLE_TRAP
+};
+
+/* Below these are ARM's conditions, in which bit 0 gives the opposite. */
+enum {
+	PSAMPLE_ALWAYS = 14,
+	PSAMPLE_SOMETIMES
+};
+
+enum psample_delay {
+	PSAMPLE_NO_DELAY,
+	PSAMPLE_DELAYED,
+	PSAMPLE_DELAYED_IF_TAKEN
+};
+
+/* The effects happen in this order. */
+struct psample_step {
+	uint8_t size, condition;
+	uint8_t it; /* Thumb's IT: the conditions of what follows */
+
+	/* Words move between .regs and the memory from .base + .offset up. */
+	uint8_t stores, base, count, regs[16];
+	uint32_t offset;
+
+	/* .to = .from + .addend + .other, or minus .other. */
+	uint8_t to, from, other, subtracts;
+	uint32_t addend;
+
+	uint32_t clobbers; /* a bit for each register changed in another way */
+
+	uint8_t flow, delay, via;
+	uint32_t target;
+};
+
+/* An executable segment, seen through a window. */
+struct psample_text {
+	struct psample_cursor cursor;
+	uint64_t offset;
+	uint32_t start, size, flags, window;
+	uint16_t machine;
+	uint8_t big_endian, bytes[128];
+};
+
+/* Returns whether @address lies in an executable segment. */
+PSAMPLE_INTERNAL int psample_text_open(struct psample_text *text,
+				       struct psample_elf *elf,
+				       uint64_t address);
+
+/* Both ignore bit 0 of @at, and give 0 outside the segment. */
+PSAMPLE_INTERNAL uint32_t psample_text_half(struct psample_text *text,
+					    uint32_t at);
+PSAMPLE_INTERNAL uint32_t psample_text_word(struct psample_text *text,
+					    uint32_t at);
+
+/* Decodes the instruction at @pc; outside the segment, that is a trap. */
+PSAMPLE_INTERNAL void psample_step_at(struct psample_text *text, uint32_t pc,
+				      struct psample_step *step);
+
+/* The rest serves the decoders, which are given a step that does nothing. */
+
+static inline uint32_t psample_bits(uint32_t word, unsigned low, unsigned count)
+{
+	return word >> low & ((1u << count) - 1);
+}
+
+static inline uint32_t psample_signed_bits(uint32_t word, unsigned low,
+					   unsigned count)
+{
+	return (uint32_t)((int32_t)(word << (32 - low - count)) >>
+			  (32 - count));
+}
+
+PSAMPLE_INTERNAL void psample_step_add(struct psample_step *step, unsigned to,
+				       unsigned from, uint32_t addend);
+PSAMPLE_INTERNAL void psample_step_combine(struct psample_step *step,
+					   unsigned to, unsigned from,
+					   unsigned other, unsigned subtracts);
+
+/* A load or store of @reg; a literal has the @base PSAMPLE_ZERO. */
+PSAMPLE_INTERNAL void psample_step_move(struct psample_step *step,
+					unsigned stores, unsigned reg,
+					unsigned base, uint32_t offset);
+
+/* Makes that move add its offset to its base: before it, or else after. */
+PSAMPLE_INTERNAL void psample_step_write_back(struct psample_step *step,
+					      unsigned before);
+
+static inline void psample_step_jump(struct psample_step *step,
+				     unsigned condition, uint32_t target)
+{
+	step->flow = PSAMPLE_JUMP;
+	step->condition = (uint8_t)condition;
+	step->target = target;
+}
+
+/* Thumb shares these: the instruction @word, in which the pc reads as @pc. */
+PSAMPLE_INTERNAL void psample_arm_effects(uint32_t word, uint32_t pc,
+					  struct psample_step *step);
+/* Makes a jump of a step that writes the pc. */
+PSAMPLE_INTERNAL void psample_arm_notice_jump(struct psample_step *step);
+
+PSAMPLE_INTERNAL void psample_arm_step(struct psample_text *text, uint32_t pc,
+				       struct psample_step *step);
+PSAMPLE_INTERNAL void psample_thumb_step(struct psample_text *text, uint32_t pc,
+					 struct psample_step *step);
+PSAMPLE_INTERNAL void psample_mips_step(struct psample_text *text, uint32_t pc,
+					struct psample_step *step);
+PSAMPLE_INTERNAL void psample_mips16_step(struct psample_text *text,
+					  uint32_t pc,
+					  struct psample_step *step);
+PSAMPLE_INTERNAL void psample_aarch64_step(struct psample_text *text,
+					   uint32_t pc,
+					   struct psample_step *step);
+
+/* Whether the code around @at looks like Thumb, or like MIPS16e. */
+PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_text *text,
+					      uint32_t at);
+PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_text *text,
+					       uint32_t at);
+
+/* Whether @pc seems to be the second half of a Thumb instruction. */
+PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_text *text,
+					  uint32_t pc);
+
+#endif
