@@ -1595,6 +1595,7 @@ struct psample_section {
 enum {
 	PSAMPLE_SHF_ALLOC = 2,
 	PSAMPLE_SHF_EXECUTE = 4,
+	PSAMPLE_DT_STRTAB = 5,
 	PSAMPLE_MAX_LOADS = 8
 };
 
@@ -1653,6 +1654,10 @@ PSAMPLE_INTERNAL int psample_elf_find_section(struct psample_elf *elf,
 PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
 					      uint64_t tag);
 
+/* As psample_elf_at(), for the address in that entry. */
+PSAMPLE_INTERNAL struct psample_cursor
+psample_elf_dynamic_at(struct psample_elf *elf, uint64_t tag);
+
 /* Tells builds apart where there is no build ID, and survives stripping. */
 PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf);
 
@@ -1669,13 +1674,14 @@ enum {
 	PSAMPLE_PT_EH_FRAME = 0x6474e550,
 	PSAMPLE_PT_ARM_EXIDX = 0x70000001,
 	PSAMPLE_PF_EXECUTE = 1,
+	PSAMPLE_DT_STRSZ = 10,
 	PSAMPLE_SHT_NOTE = 7,
 	PSAMPLE_SHT_NOBITS = 8,
 	PSAMPLE_SHF_COMPRESSED = 0x800,
 	PSAMPLE_NT_BUILD_ID = 3,
 	PSAMPLE_MAX_NOTES = 256,
 	PSAMPLE_MAX_DYNAMIC = 4096,
-	PSAMPLE_CHECKSUM_BYTES = 65536
+	PSAMPLE_CHECKSUM_BYTES = 128 << 10 /* at each end of the code */
 };
 
 PSAMPLE_INTERNAL struct psample_cursor
@@ -1801,26 +1807,45 @@ PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
 	return 0;
 }
 
+PSAMPLE_INTERNAL struct psample_cursor
+psample_elf_dynamic_at(struct psample_elf *elf, uint64_t tag)
+{
+	uint64_t address = psample_elf_dynamic(elf, tag);
+
+	return psample_elf_at(elf, address ? address : UINT64_MAX);
+}
+
+/*
+ * Leaves out what packaging rewrites: strip the file's header, sstrip those of
+ * the segments, and patchelf the library path among the dynamic strings.
+ */
 PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf)
 {
 	const struct psample_span *text = psample_elf_text(elf);
-	uint64_t at, end;
+	uint64_t strings_end =
+		psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at +
+		psample_elf_dynamic(elf, PSAMPLE_DT_STRSZ);
+	uint64_t at, end, middle;
 	uint32_t crc = 0;
 	size_t run;
 
 	if (!text)
 		return 0;
 	end = text->offset + text->size;
-	at = end - PSAMPLE_MIN(text->size, (uint64_t)PSAMPLE_CHECKSUM_BYTES);
-	/* strip rewrites the file's header, and sstrip those of the segments. */
-	if (elf->headers_end < end)
-		at = PSAMPLE_MAX(at, elf->headers_end);
-	for (; at < end; at += run) {
-		const uint8_t *bytes = psample_file_peek(&elf->file, at, &run);
+	at = PSAMPLE_MAX(text->offset, elf->headers_end);
+	if (at < strings_end && strings_end < end)
+		at = strings_end;
+	for (middle = at + PSAMPLE_CHECKSUM_BYTES; at < end; at += run) {
+		const uint8_t *bytes;
 
+		if (at == middle)
+			at = PSAMPLE_MAX(at, end - PSAMPLE_CHECKSUM_BYTES);
+		bytes = psample_file_peek(&elf->file, at, &run);
 		if (!bytes)
 			return 0;
 		run = (size_t)PSAMPLE_MIN(run, end - at);
+		if (at < middle)
+			run = (size_t)PSAMPLE_MIN(run, middle - at);
 		crc = psample_crc32(crc, bytes, run);
 	}
 	return crc;
@@ -2141,6 +2166,7 @@ enum {
 	PSAMPLE_DT_PLTRELSZ = 2,
 	PSAMPLE_DT_PLTGOT = 3,
 	PSAMPLE_DT_RELA = 7,
+	PSAMPLE_DT_REL = 17,
 	PSAMPLE_DT_PLTREL = 20,
 	PSAMPLE_DT_JMPREL = 23,
 	PSAMPLE_LONGEST_STUB = 24
@@ -2308,6 +2334,13 @@ static int psample_stub_search(struct psample_elf *elf,
 	return 0;
 }
 
+static struct psample_cursor psample_stub_table(struct psample_elf *elf,
+						unsigned tag, unsigned size_tag)
+{
+	return psample_elf_cursor(elf, psample_elf_dynamic_at(elf, tag).at,
+				  psample_elf_dynamic(elf, size_tag));
+}
+
 static int psample_stub_target(struct psample_elf *elf, uint64_t slot,
 			       struct psample_stub *stub)
 {
@@ -2316,16 +2349,17 @@ static int psample_stub_target(struct psample_elf *elf, uint64_t slot,
 	uint32_t i = elf->nr_sections;
 
 	if (!i) {
-		table = psample_elf_at(
-			elf, psample_elf_dynamic(elf, PSAMPLE_DT_JMPREL));
-		table = psample_elf_cursor(
-			elf, table.at,
-			psample_elf_dynamic(elf, PSAMPLE_DT_PLTRELSZ));
-		return psample_stub_search(
-			elf, table,
-			psample_elf_dynamic(elf, PSAMPLE_DT_PLTREL) ==
-				PSAMPLE_DT_RELA,
-			slot, stub);
+		uint64_t kind = psample_elf_dynamic(elf, PSAMPLE_DT_PLTREL);
+		int addends = kind ? kind == PSAMPLE_DT_RELA : elf->word == 8;
+		unsigned other = addends ? PSAMPLE_DT_RELA : PSAMPLE_DT_REL;
+
+		table = psample_stub_table(elf, PSAMPLE_DT_JMPREL,
+					   PSAMPLE_DT_PLTRELSZ);
+		/* A function whose address is taken has an ordinary slot. */
+		return psample_stub_search(elf, table, addends, slot, stub) ||
+		       psample_stub_search(
+			       elf, psample_stub_table(elf, other, other + 1),
+			       addends, slot, stub);
 	}
 	while ((stub->bytes_left -= (int64_t)sizeof(section)) >= 0 &&
 	       !psample_elf_section(elf, --i, &section)) {
@@ -2392,7 +2426,6 @@ enum {
 	PSAMPLE_SHT_SYMTAB = 2,
 	PSAMPLE_SHT_DYNSYM = 11,
 	PSAMPLE_DT_HASH = 4,
-	PSAMPLE_DT_STRTAB = 5,
 	PSAMPLE_DT_SYMTAB = 6,
 	PSAMPLE_DT_GNU_HASH = 0x6ffffef5,
 	PSAMPLE_STT_NOTYPE = 0,
@@ -2560,23 +2593,16 @@ static void psample_search_table(struct psample_search *search,
 	}
 }
 
-static struct psample_cursor psample_dynamic_at(struct psample_elf *elf,
-						uint64_t tag)
-{
-	uint64_t address = psample_elf_dynamic(elf, tag);
-
-	return psample_elf_at(elf, address ? address : UINT64_MAX);
-}
-
 /* Without section headers, only a hash table tells how many there are. */
 static uint64_t psample_dynsym_count(struct psample_elf *elf)
 {
-	struct psample_cursor hash = psample_dynamic_at(elf, PSAMPLE_DT_HASH);
+	struct psample_cursor hash =
+		psample_elf_dynamic_at(elf, PSAMPLE_DT_HASH);
 	uint64_t buckets, unhashed, last = 0;
 
 	if (psample_get(&hash, 4))
 		return psample_get(&hash, 4);
-	hash = psample_dynamic_at(elf, PSAMPLE_DT_GNU_HASH);
+	hash = psample_elf_dynamic_at(elf, PSAMPLE_DT_GNU_HASH);
 	buckets = psample_get(&hash, 4);
 	unhashed = psample_get(&hash, 4);
 	psample_skip(&hash, psample_get(&hash, 4) * elf->word + 4);
@@ -2612,9 +2638,10 @@ static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
 		table.strings = strings.span.offset;
 	}
 	if (!elf->nr_sections && type == PSAMPLE_SHT_DYNSYM) {
-		offset = psample_dynamic_at(elf, PSAMPLE_DT_SYMTAB).at;
+		offset = psample_elf_dynamic_at(elf, PSAMPLE_DT_SYMTAB).at;
 		size = psample_dynsym_count(elf) * psample_symbol_size(elf);
-		table.strings = psample_dynamic_at(elf, PSAMPLE_DT_STRTAB).at;
+		table.strings =
+			psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at;
 	}
 	table.entries = psample_elf_cursor(elf, offset, size);
 	return table;

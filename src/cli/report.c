@@ -399,6 +399,7 @@ static void show(struct report *report)
 	if (ON_DESK && report->lines) {
 		print_summary(&out, profile);
 		print(&out, "\n");
+		show_lines(&out, profile, &report->names, report->view.rows);
 	} else {
 		formats[report->format].show(&report->view);
 	}

@@ -160,8 +160,9 @@ static void sizeless_symbols_reach_the_next_one_or_the_sections_end(void)
 
 static void mapping_symbols_are_never_names(void)
 {
-	static const char *const marks[] = { "$a",   "$t",   "$d",   "$x",
-					     "$x.7", "$t.0", ".L12", "$xrv64i2p1" };
+	static const char *const marks[] = { "$a",   "$t",	  "$d",
+					     "$x",   "$x.7",	  "$t.0",
+					     ".L12", "$xrv64i2p1" };
 
 	begin_library(EM_ARM);
 	for (unsigned i = 0; i < PSAMPLE_COUNT(marks); i++) {

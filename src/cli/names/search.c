@@ -56,19 +56,14 @@ static bool has_code(struct psample_elf *elf)
 	       text.type != SHT_NOBITS;
 }
 
-static unsigned worth_of(struct psample_elf *elf)
+static unsigned worth_of(struct source *source)
 {
-	struct psample_section section;
+	struct psample_section symbols;
 	unsigned worth = HAS_HEADERS;
 
-	for (uint32_t i = 1; !psample_elf_section(elf, i, &section); i++) {
-		if (section.type == SHT_SYMTAB)
-			worth |= HAS_SYMBOLS;
-		if (!strcmp(section.name, ".debug_line") ||
-		    !strcmp(section.name, ".zdebug_line"))
-			worth |= HAS_LINES;
-	}
-	return worth;
+	if (!psample_elf_find_section(&source->elf, ".symtab", &symbols))
+		worth |= HAS_SYMBOLS;
+	return source_has_lines(source) ? worth | HAS_LINES : worth;
 }
 
 static void count_agreement(void *agreed, const struct site *site,
@@ -154,7 +149,7 @@ static void read_link(struct search *search, struct finding *finding)
 static void take(struct search *search, struct finding *finding)
 {
 	struct psample_elf *elf = &search->source->elf;
-	unsigned worth = worth_of(elf);
+	unsigned worth = worth_of(search->source);
 
 	if (worth > finding->worth) {
 		finding->worth = worth;

@@ -59,6 +59,14 @@ bool source_open(struct source *source, const char *path)
 	       !psample_elf_read(&source->elf);
 }
 
+bool source_has_lines(struct source *source)
+{
+	struct psample_section lines;
+
+	return !psample_elf_find_section(&source->elf, ".debug_line", &lines) ||
+	       !psample_elf_find_section(&source->elf, ".zdebug_line", &lines);
+}
+
 static int by_address(const void *left, const void *right)
 {
 	const struct site *a = left, *b = right;

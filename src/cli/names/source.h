@@ -34,6 +34,8 @@ void source_free(struct source *source);
 /* Closes the last file. Returns whether @path, which must last, is ELF. */
 bool source_open(struct source *source, const char *path);
 
+bool source_has_lines(struct source *source);
+
 /* Sets the sites' addresses and sorts by them; false if that cannot be done. */
 bool source_locate(struct source *source, const struct module *module,
 		   struct sites *sites);

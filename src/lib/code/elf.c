@@ -7,13 +7,14 @@ enum {
 	PSAMPLE_PT_EH_FRAME = 0x6474e550,
 	PSAMPLE_PT_ARM_EXIDX = 0x70000001,
 	PSAMPLE_PF_EXECUTE = 1,
+	PSAMPLE_DT_STRSZ = 10,
 	PSAMPLE_SHT_NOTE = 7,
 	PSAMPLE_SHT_NOBITS = 8,
 	PSAMPLE_SHF_COMPRESSED = 0x800,
 	PSAMPLE_NT_BUILD_ID = 3,
 	PSAMPLE_MAX_NOTES = 256,
 	PSAMPLE_MAX_DYNAMIC = 4096,
-	PSAMPLE_CHECKSUM_BYTES = 65536
+	PSAMPLE_CHECKSUM_BYTES = 128 << 10 /* at each end of the code */
 };
 
 PSAMPLE_INTERNAL struct psample_cursor
@@ -139,26 +140,45 @@ PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
 	return 0;
 }
 
+PSAMPLE_INTERNAL struct psample_cursor
+psample_elf_dynamic_at(struct psample_elf *elf, uint64_t tag)
+{
+	uint64_t address = psample_elf_dynamic(elf, tag);
+
+	return psample_elf_at(elf, address ? address : UINT64_MAX);
+}
+
+/*
+ * Leaves out what packaging rewrites: strip the file's header, sstrip those of
+ * the segments, and patchelf the library path among the dynamic strings.
+ */
 PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf)
 {
 	const struct psample_span *text = psample_elf_text(elf);
-	uint64_t at, end;
+	uint64_t strings_end =
+		psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at +
+		psample_elf_dynamic(elf, PSAMPLE_DT_STRSZ);
+	uint64_t at, end, middle;
 	uint32_t crc = 0;
 	size_t run;
 
 	if (!text)
 		return 0;
 	end = text->offset + text->size;
-	at = end - PSAMPLE_MIN(text->size, (uint64_t)PSAMPLE_CHECKSUM_BYTES);
-	/* strip rewrites the file's header, and sstrip those of the segments. */
-	if (elf->headers_end < end)
-		at = PSAMPLE_MAX(at, elf->headers_end);
-	for (; at < end; at += run) {
-		const uint8_t *bytes = psample_file_peek(&elf->file, at, &run);
+	at = PSAMPLE_MAX(text->offset, elf->headers_end);
+	if (at < strings_end && strings_end < end)
+		at = strings_end;
+	for (middle = at + PSAMPLE_CHECKSUM_BYTES; at < end; at += run) {
+		const uint8_t *bytes;
 
+		if (at == middle)
+			at = PSAMPLE_MAX(at, end - PSAMPLE_CHECKSUM_BYTES);
+		bytes = psample_file_peek(&elf->file, at, &run);
 		if (!bytes)
 			return 0;
 		run = (size_t)PSAMPLE_MIN(run, end - at);
+		if (at < middle)
+			run = (size_t)PSAMPLE_MIN(run, middle - at);
 		crc = psample_crc32(crc, bytes, run);
 	}
 	return crc;

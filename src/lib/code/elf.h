@@ -19,6 +19,7 @@ struct psample_section {
 enum {
 	PSAMPLE_SHF_ALLOC = 2,
 	PSAMPLE_SHF_EXECUTE = 4,
+	PSAMPLE_DT_STRTAB = 5,
 	PSAMPLE_MAX_LOADS = 8
 };
 
@@ -76,6 +77,10 @@ PSAMPLE_INTERNAL int psample_elf_find_section(struct psample_elf *elf,
 /* The value of the first dynamic entry with @tag, or 0. */
 PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
 					      uint64_t tag);
+
+/* As psample_elf_at(), for the address in that entry. */
+PSAMPLE_INTERNAL struct psample_cursor
+psample_elf_dynamic_at(struct psample_elf *elf, uint64_t tag);
 
 /* Tells builds apart where there is no build ID, and survives stripping. */
 PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf);

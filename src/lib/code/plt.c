@@ -11,6 +11,7 @@ enum {
 	PSAMPLE_DT_PLTRELSZ = 2,
 	PSAMPLE_DT_PLTGOT = 3,
 	PSAMPLE_DT_RELA = 7,
+	PSAMPLE_DT_REL = 17,
 	PSAMPLE_DT_PLTREL = 20,
 	PSAMPLE_DT_JMPREL = 23,
 	PSAMPLE_LONGEST_STUB = 24
@@ -178,6 +179,13 @@ static int psample_stub_search(struct psample_elf *elf,
 	return 0;
 }
 
+static struct psample_cursor psample_stub_table(struct psample_elf *elf,
+						unsigned tag, unsigned size_tag)
+{
+	return psample_elf_cursor(elf, psample_elf_dynamic_at(elf, tag).at,
+				  psample_elf_dynamic(elf, size_tag));
+}
+
 static int psample_stub_target(struct psample_elf *elf, uint64_t slot,
 			       struct psample_stub *stub)
 {
@@ -186,16 +194,17 @@ static int psample_stub_target(struct psample_elf *elf, uint64_t slot,
 	uint32_t i = elf->nr_sections;
 
 	if (!i) {
-		table = psample_elf_at(
-			elf, psample_elf_dynamic(elf, PSAMPLE_DT_JMPREL));
-		table = psample_elf_cursor(
-			elf, table.at,
-			psample_elf_dynamic(elf, PSAMPLE_DT_PLTRELSZ));
-		return psample_stub_search(
-			elf, table,
-			psample_elf_dynamic(elf, PSAMPLE_DT_PLTREL) ==
-				PSAMPLE_DT_RELA,
-			slot, stub);
+		uint64_t kind = psample_elf_dynamic(elf, PSAMPLE_DT_PLTREL);
+		int addends = kind ? kind == PSAMPLE_DT_RELA : elf->word == 8;
+		unsigned other = addends ? PSAMPLE_DT_RELA : PSAMPLE_DT_REL;
+
+		table = psample_stub_table(elf, PSAMPLE_DT_JMPREL,
+					   PSAMPLE_DT_PLTRELSZ);
+		/* A function whose address is taken has an ordinary slot. */
+		return psample_stub_search(elf, table, addends, slot, stub) ||
+		       psample_stub_search(
+			       elf, psample_stub_table(elf, other, other + 1),
+			       addends, slot, stub);
 	}
 	while ((stub->bytes_left -= (int64_t)sizeof(section)) >= 0 &&
 	       !psample_elf_section(elf, --i, &section)) {

@@ -6,7 +6,6 @@ enum {
 	PSAMPLE_SHT_SYMTAB = 2,
 	PSAMPLE_SHT_DYNSYM = 11,
 	PSAMPLE_DT_HASH = 4,
-	PSAMPLE_DT_STRTAB = 5,
 	PSAMPLE_DT_SYMTAB = 6,
 	PSAMPLE_DT_GNU_HASH = 0x6ffffef5,
 	PSAMPLE_STT_NOTYPE = 0,
@@ -174,23 +173,16 @@ static void psample_search_table(struct psample_search *search,
 	}
 }
 
-static struct psample_cursor psample_dynamic_at(struct psample_elf *elf,
-						uint64_t tag)
-{
-	uint64_t address = psample_elf_dynamic(elf, tag);
-
-	return psample_elf_at(elf, address ? address : UINT64_MAX);
-}
-
 /* Without section headers, only a hash table tells how many there are. */
 static uint64_t psample_dynsym_count(struct psample_elf *elf)
 {
-	struct psample_cursor hash = psample_dynamic_at(elf, PSAMPLE_DT_HASH);
+	struct psample_cursor hash =
+		psample_elf_dynamic_at(elf, PSAMPLE_DT_HASH);
 	uint64_t buckets, unhashed, last = 0;
 
 	if (psample_get(&hash, 4))
 		return psample_get(&hash, 4);
-	hash = psample_dynamic_at(elf, PSAMPLE_DT_GNU_HASH);
+	hash = psample_elf_dynamic_at(elf, PSAMPLE_DT_GNU_HASH);
 	buckets = psample_get(&hash, 4);
 	unhashed = psample_get(&hash, 4);
 	psample_skip(&hash, psample_get(&hash, 4) * elf->word + 4);
@@ -226,9 +218,10 @@ static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
 		table.strings = strings.span.offset;
 	}
 	if (!elf->nr_sections && type == PSAMPLE_SHT_DYNSYM) {
-		offset = psample_dynamic_at(elf, PSAMPLE_DT_SYMTAB).at;
+		offset = psample_elf_dynamic_at(elf, PSAMPLE_DT_SYMTAB).at;
 		size = psample_dynsym_count(elf) * psample_symbol_size(elf);
-		table.strings = psample_dynamic_at(elf, PSAMPLE_DT_STRTAB).at;
+		table.strings =
+			psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at;
 	}
 	table.entries = psample_elf_cursor(elf, offset, size);
 	return table;
