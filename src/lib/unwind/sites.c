@@ -3,6 +3,7 @@
 #include "exidx.h"
 #include "stubs.h"
 #include "walk.h"
+#include "x86.h"
 
 enum {
 	PSAMPLE_MAX_SITE_PAIRS = 4096,
@@ -116,7 +117,9 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
 		return PSAMPLE_SITE_RULE;
 	if (PSAMPLE_WITH_DECODE &&
-	    psample_decode_rule(decoder, elf, address, returned, rule))
+	    (PSAMPLE_IS(abi->machine, PSAMPLE_X86_64) ?
+		     psample_x86_rule(elf, address, returned, rule) :
+		     psample_decode_rule(decoder, elf, address, returned, rule)))
 		return PSAMPLE_SITE_RULE;
 	if (code_first &&
 	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
@@ -187,8 +190,7 @@ PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf)
 		methods |= PSAMPLE_BY_DEBUG_FRAME;
 	if (PSAMPLE_WITH_EXIDX && elf->exidx.size > 8)
 		methods |= PSAMPLE_BY_EXIDX;
-	if (PSAMPLE_WITH_DECODE && !psample_is_x86(elf->machine) &&
-	    elf->machine != PSAMPLE_RISCV)
+	if (PSAMPLE_WITH_DECODE && !PSAMPLE_IS(elf->machine, PSAMPLE_X86))
 		methods |= PSAMPLE_BY_INSTRUCTIONS;
 	return methods;
 }

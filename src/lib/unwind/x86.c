@@ -1,0 +1,261 @@
+/*
+ * The return address is always on the stack here, so it is enough to follow sp:
+ * forward to a return, or else from a prologue to the call in question.
+ */
+#include "x86.h"
+
+enum {
+	PSAMPLE_X86_DWARF_BP = 6,
+	PSAMPLE_X86_DWARF_SP,
+	PSAMPLE_X86_MAX_VISITS = 4096,
+	PSAMPLE_X86_MAX_FORKS = 32,
+	PSAMPLE_X86_MAX_PROLOGUES = 64,
+	PSAMPLE_X86_MAX_FUNCTION_SIZE = 4096,
+	PSAMPLE_X86_PROLOGUE_SIZE = 64
+};
+
+/* Values are told in terms of the registers where the search began. */
+struct psample_x86_path {
+	uint64_t at; /* a file offset */
+	struct psample_saved sp, bp;
+	struct psample_saved pushed_bp, bp_slot;
+	struct psample_saved call; /* the highest sp at any call so far */
+};
+
+struct psample_x86_search {
+	struct psample_cursor cur;
+	struct psample_x86_path path, forks[PSAMPLE_X86_MAX_FORKS];
+	unsigned nr_forks, visits;
+	uint8_t seen[1024]; /* a bit for each byte, modulo 8 KiB */
+};
+
+static void psample_x86_add(struct psample_saved *value, uint32_t addend)
+{
+	value->offset = (int32_t)((uint32_t)value->offset + addend);
+}
+
+static int psample_x86_comparable(const struct psample_saved *a,
+				  const struct psample_saved *b)
+{
+	return a->where == PSAMPLE_IN_REGISTER &&
+	       b->where == PSAMPLE_IN_REGISTER && a->reg == b->reg;
+}
+
+static void psample_x86_pop_bp(struct psample_x86_path *path)
+{
+	path->bp = path->sp;
+	if (psample_x86_comparable(&path->sp, &path->bp_slot) &&
+	    path->sp.offset == path->bp_slot.offset)
+		path->bp = path->pushed_bp;
+	else if (path->sp.where == PSAMPLE_IN_REGISTER)
+		path->bp.where = PSAMPLE_AT_REGISTER;
+	psample_x86_add(&path->sp, 8);
+}
+
+/* Other writes to bp can go unnoticed: they lie between a push and a pop. */
+static void psample_x86_apply(struct psample_x86_path *path,
+			      struct psample_x86_step step)
+{
+	switch (step.kind) {
+	case PSAMPLE_X86_PUSH:
+	case PSAMPLE_X86_PUSH_BP:
+		psample_x86_add(&path->sp, (uint32_t)-8);
+		if (step.kind == PSAMPLE_X86_PUSH_BP && !path->bp_slot.where) {
+			path->bp_slot = path->sp;
+			path->pushed_bp = path->bp;
+		}
+		break;
+	case PSAMPLE_X86_POP:
+		psample_x86_add(&path->sp, 8);
+		break;
+	case PSAMPLE_X86_LEAVE:
+		path->sp = path->bp;
+		/* fall through */
+	case PSAMPLE_X86_POP_BP:
+		psample_x86_pop_bp(path);
+		break;
+	case PSAMPLE_X86_SP_FROM_BP:
+		path->sp = path->bp;
+		/* fall through */
+	case PSAMPLE_X86_ADD_SP:
+		psample_x86_add(&path->sp, step.operand);
+		break;
+	case PSAMPLE_X86_BP_FROM_SP:
+		path->bp = path->sp;
+		psample_x86_add(&path->bp, step.operand);
+		break;
+	case PSAMPLE_X86_LOSE_SP:
+		path->sp.where = PSAMPLE_LOST;
+		break;
+	case PSAMPLE_X86_CALL:
+		if (!psample_x86_comparable(&path->sp, &path->call) ||
+		    path->sp.offset > path->call.offset)
+			path->call = path->sp;
+		break;
+	default:
+		break;
+	}
+}
+
+static void psample_x86_begin(struct psample_x86_search *search, uint64_t at)
+{
+	struct psample_x86_path *path = search->forks;
+
+	memset(search->seen, 0, sizeof(search->seen));
+	memset(path, 0, sizeof(*path));
+	path->at = at;
+	path->sp.where = path->bp.where = PSAMPLE_IN_REGISTER;
+	path->sp.reg = PSAMPLE_X86_DWARF_SP;
+	path->bp.reg = PSAMPLE_X86_DWARF_BP;
+	search->nr_forks = 1;
+	search->visits = 0;
+}
+
+/* Follows the next path to its end: the kind of its last step, or @goal. */
+static unsigned psample_x86_follow(struct psample_x86_search *search,
+				   uint64_t goal)
+{
+	struct psample_x86_path *path = &search->path;
+
+	*path = search->forks[--search->nr_forks];
+	while (path->at != goal && search->visits++ < PSAMPLE_X86_MAX_VISITS) {
+		uint8_t *seen = &search->seen[path->at / 8 % sizeof(search->seen)];
+		struct psample_x86_step step;
+		uint64_t target;
+
+		if (*seen >> path->at % 8 & 1)
+			break;
+		*seen |= (uint8_t)(1 << path->at % 8);
+		search->cur.at = path->at;
+		search->cur.failed = 0;
+		step = psample_x86_get_step(&search->cur);
+		path->at = search->cur.at;
+		target = path->at + (uint64_t)(int32_t)step.operand;
+		psample_x86_apply(path, step);
+		if (step.kind > PSAMPLE_X86_JUMP)
+			return step.kind;
+		if (step.kind == PSAMPLE_X86_JUMP)
+			path->at = target;
+		if (step.kind == PSAMPLE_X86_BRANCH &&
+		    search->nr_forks < PSAMPLE_X86_MAX_FORKS) {
+			search->forks[search->nr_forks] = *path;
+			search->forks[search->nr_forks++].at = target;
+		}
+	}
+	return path->at == goal ? PSAMPLE_X86_OTHER : PSAMPLE_X86_TRAP;
+}
+
+/* Whether the path, which has ended in @kind, leaves its own function. */
+static int psample_x86_returns(const struct psample_x86_path *path,
+			       unsigned kind)
+{
+	const struct psample_saved *sp = &path->sp;
+	int by_sp = sp->reg == PSAMPLE_X86_DWARF_SP;
+
+	if (sp->where != PSAMPLE_IN_REGISTER || (by_sp && sp->offset < 0))
+		return 0;
+	/* A call that never returns leads into the next function's frame. */
+	if (psample_x86_comparable(sp, &path->call) &&
+	    sp->offset <= path->call.offset)
+		return 0;
+	/* After an epilogue, a computed jump is no switch but a tail call. */
+	return kind == PSAMPLE_X86_RETURN ||
+	       (kind == PSAMPLE_X86_COMPUTED_JUMP && sp->offset > 0 &&
+		!path->call.where);
+}
+
+static int psample_x86_look_ahead(struct psample_x86_search *search,
+				  uint64_t at, int returned,
+				  struct psample_rule *rule)
+{
+	struct psample_x86_path *path = &search->path;
+
+	psample_x86_begin(search, at);
+	if (returned)
+		search->forks->call = search->forks->sp;
+	while (search->nr_forks) {
+		if (!psample_x86_returns(path, psample_x86_follow(search, 0)))
+			continue;
+		psample_x86_add(&path->sp, 8);
+		rule->base = path->sp.reg;
+		rule->offset = path->sp.offset;
+		if (path->bp.where == PSAMPLE_AT_REGISTER ||
+		    path->bp.reg == PSAMPLE_X86_DWARF_BP)
+			rule->saved[PSAMPLE_FRAME] = path->bp;
+		return 1;
+	}
+	return 0;
+}
+
+/* Takes the frame that the code at @prologue builds for the call before @at. */
+static int psample_x86_try_prologue(struct psample_x86_search *search,
+				    uint64_t prologue, uint64_t at,
+				    struct psample_rule *rule)
+{
+	const struct psample_x86_path *path = &search->path;
+	struct psample_saved *bp = &rule->saved[PSAMPLE_FRAME];
+	uint32_t size;
+
+	psample_x86_begin(search, prologue);
+	while (psample_x86_follow(search, at) != PSAMPLE_X86_OTHER)
+		if (!search->nr_forks)
+			return 0;
+	/* Calls are made with sp a multiple of 16: half a prologue may show. */
+	size = 8 - (uint32_t)path->sp.offset;
+	if (path->sp.where != PSAMPLE_IN_REGISTER ||
+	    path->sp.reg != PSAMPLE_X86_DWARF_SP || size % 16 ||
+	    (int32_t)size <= rule->offset)
+		return 0;
+	rule->base = PSAMPLE_X86_DWARF_SP;
+	rule->offset = (int32_t)size;
+	*bp = path->bp;
+	if (path->bp_slot.where) {
+		bp->where = PSAMPLE_AT_CFA;
+		bp->offset = (int32_t)((uint32_t)path->bp_slot.offset - 8);
+	} else if (bp->reg != PSAMPLE_X86_DWARF_BP) {
+		bp->where = PSAMPLE_LOST;
+	}
+	return 1;
+}
+
+/* Any byte may start an instruction, so the largest frame nearby is the one. */
+static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
+				 struct psample_rule *rule)
+{
+	uint64_t limit = PSAMPLE_MIN(at, PSAMPLE_X86_MAX_FUNCTION_SIZE), back;
+	unsigned tries = 0;
+
+	for (back = 2; back <= limit && tries < PSAMPLE_X86_MAX_PROLOGUES;
+	     back++) {
+		struct psample_x86_step step;
+
+		search->cur.at = at - back;
+		search->cur.failed = 0;
+		step = psample_x86_get_step(&search->cur);
+		if (step.kind != PSAMPLE_X86_PUSH &&
+		    step.kind != PSAMPLE_X86_PUSH_BP &&
+		    step.kind != PSAMPLE_X86_ADD_SP)
+			continue;
+		tries++;
+		if (psample_x86_try_prologue(search, at - back, at, rule))
+			limit = PSAMPLE_MIN(at, back + PSAMPLE_X86_PROLOGUE_SIZE);
+	}
+	return rule->offset != 0;
+}
+
+PSAMPLE_INTERNAL int psample_x86_rule(struct psample_elf *elf, uint64_t address,
+				      int returned, struct psample_rule *rule)
+{
+	struct psample_x86_search search;
+	uint64_t at;
+
+	search.cur = psample_elf_at(elf, address - (unsigned)returned);
+	if (search.cur.failed)
+		return 0;
+	at = search.cur.at + (unsigned)returned;
+	memset(rule, 0, sizeof(*rule));
+	rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
+	rule->saved[PSAMPLE_RETURN].offset = -8;
+	return psample_x86_look_ahead(&search, at, returned, rule) ||
+	       (returned && psample_x86_look_back(&search, at, rule));
+}
