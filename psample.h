@@ -6475,6 +6475,528 @@ PSAMPLE_INTERNAL int psample_follows_call(struct psample_decoder *decoder,
 	return 0;
 }
 
+/* ---- src/lib/unwind/x86_step.c ---- */
+/* The length of any x86-64 instruction, and the meaning of a few. */
+
+/* ---- src/lib/unwind/x86.h ---- */
+/* Reading x86-64 instructions, for the code without tables: musl, above all. */
+#ifndef PSAMPLE_UNWIND_X86_H
+#define PSAMPLE_UNWIND_X86_H
+
+
+enum psample_x86_kind {
+	PSAMPLE_X86_OTHER,
+	PSAMPLE_X86_PUSH,
+	PSAMPLE_X86_PUSH_BP,
+	PSAMPLE_X86_POP,
+	PSAMPLE_X86_POP_BP,
+	PSAMPLE_X86_LEAVE,
+	PSAMPLE_X86_ADD_SP,	/* of .operand */
+	PSAMPLE_X86_SP_FROM_BP, /* plus .operand */
+	PSAMPLE_X86_BP_FROM_SP,
+	PSAMPLE_X86_LOSE_SP,
+	PSAMPLE_X86_CALL,
+	PSAMPLE_X86_BRANCH, /* by .operand, as is a jump */
+	PSAMPLE_X86_JUMP,
+	PSAMPLE_X86_COMPUTED_JUMP,
+	PSAMPLE_X86_RETURN, /* or a tail call through the GOT */
+	PSAMPLE_X86_TRAP
+};
+
+/* One instruction, as far as it bears on the stack. */
+struct psample_x86_step {
+	enum psample_x86_kind kind;
+	uint32_t operand;
+};
+
+/* Passes the instruction at @cur. */
+PSAMPLE_INTERNAL struct psample_x86_step
+psample_x86_get_step(struct psample_cursor *cur);
+
+/* As psample_decode_rule(). */
+PSAMPLE_INTERNAL int psample_x86_rule(struct psample_elf *elf, uint64_t address,
+				      int returned, struct psample_rule *rule);
+
+#endif
+
+enum {
+	PSAMPLE_X86_REX_B = 1,
+	PSAMPLE_X86_REX_R = 4,
+	PSAMPLE_X86_REX_W = 8,
+	PSAMPLE_X86_SP = 4,
+	PSAMPLE_X86_BP = 5,
+	PSAMPLE_X86_RIP = 16,
+	PSAMPLE_X86_INDEXED
+};
+
+struct psample_x86_fields {
+	unsigned opcode; /* with the number of its map above the low byte */
+	unsigned rex, narrow;
+	unsigned reg, rm, in_memory; /* in memory, .rm is the base */
+	uint32_t displacement, immediate;
+};
+
+/*
+ * What follows each opcode: an immediate of a byte (b), two (w), the operand's
+ * size up to four (z) or eight (v), or eight (q); or a ModRM byte, alone (m) or
+ * with an immediate (B, Z). Also p for a prefix, and x for what is not in use.
+ */
+static char psample_x86_form(unsigned opcode)
+{
+	static const char maps[] = "mmmmbzxxmmmmbzxxmmmmbzxxmmmmbzxx"
+				   "mmmmbzpxmmmmbzpxmmmmbzpxmmmmbzpx"
+				   "pppppppppppppppp................"
+				   "xxxmppppzZbBxxxxbbbbbbbbbbbbbbbb"
+				   "BZxBmmmmmmmmmmmm..........x....."
+				   "qqqq....bz......bbbbbbbbvvvvvvvv"
+				   "BBw.xxBZx.xxxbxxmmmmxxx.mmmmmmmm"
+				   "bbbbxxxxzzxbxxxxpxppx.BZ......mm"
+				   /* After 0f. */
+				   "mmmmx.xxxxxxxmxxmmmmmmmmmmmmmmmm"
+				   "xxxxxxxxmmmmmmmmx.x.xxxxxxxxxxxx"
+				   "mmmmmmmmmmmmmmmmmmmmmmmmmmmmmmmm"
+				   "mmmmmmmmmmmmmmmmBBBBmmm.mmmmmmmm"
+				   "zzzzzzzzzzzzzzzzmmmmmmmmmmmmmmmm"
+				   "xx.mBmxxxxxmBmmmmmmmmmmmmxBmmmmm"
+				   "mmBmBBBm........mmmmmmmmmmmmmmmm"
+				   "mmmmmmmmmmmmmmmmmmmmmmmmmmmmmmmx";
+
+	if (opcode < 0x200)
+		return maps[opcode];
+	return opcode >> 8 == 3 ? 'B' : 'm';
+}
+
+static void psample_x86_get_opcode(struct psample_cursor *cur,
+				   struct psample_x86_fields *fields)
+{
+	unsigned byte, map = 0, length = 0;
+
+	while (psample_x86_form(byte = (unsigned)psample_get(cur, 1)) == 'p' &&
+	       ++length < 15) {
+		fields->narrow |= byte == 0x66;
+		fields->rex = byte >> 4 == 4 ? byte : 0;
+	}
+	if (byte == 0xc4 || byte == 0xc5 || byte == 0x62) { /* VEX, EVEX */
+		map = (unsigned)psample_get(cur, 1) & 7;
+		map = byte == 0xc5 || !map ? 1 : map;
+		psample_skip(cur, byte == 0x62 ? 2 : byte == 0xc4);
+		byte = (unsigned)psample_get(cur, 1);
+	} else if (byte == 0x0f) {
+		byte = (unsigned)psample_get(cur, 1);
+		map = byte == 0x38 ? 2 : byte == 0x3a ? 3 : 1;
+		if (map > 1)
+			byte = (unsigned)psample_get(cur, 1);
+	}
+	fields->opcode = map << 8 | byte;
+}
+
+static void psample_x86_get_modrm(struct psample_cursor *cur,
+				  struct psample_x86_fields *fields)
+{
+	unsigned modrm = (unsigned)psample_get(cur, 1), mode = modrm >> 6;
+	unsigned base = modrm & 7, index = PSAMPLE_X86_SP;
+
+	fields->reg = (modrm >> 3 & 7) | (fields->rex & PSAMPLE_X86_REX_R) << 1;
+	fields->in_memory = mode != 3;
+	if (fields->in_memory && base == PSAMPLE_X86_SP) {
+		index = (unsigned)psample_get(cur, 1);
+		base = index & 7;
+		index = index >> 3 & 7;
+	}
+	fields->rm = base | (fields->rex & PSAMPLE_X86_REX_B) << 3;
+	if (!mode && base == PSAMPLE_X86_BP) {
+		fields->rm = PSAMPLE_X86_RIP;
+		mode = 2;
+	}
+	if (index != PSAMPLE_X86_SP)
+		fields->rm = PSAMPLE_X86_INDEXED;
+	if (mode == 1 || mode == 2)
+		fields->displacement =
+			(uint32_t)psample_get_signed(cur, mode * mode);
+}
+
+static void psample_x86_get_operands(struct psample_cursor *cur,
+				     struct psample_x86_fields *fields)
+{
+	char form = psample_x86_form(fields->opcode);
+	unsigned wide = fields->rex & PSAMPLE_X86_REX_W, size = 0;
+
+	if (form == 'm' || form == 'B' || form == 'Z')
+		psample_x86_get_modrm(cur, fields);
+	if (form == 'x' || form == 'p')
+		cur->failed = 1;
+	else if ((fields->opcode | 1) == 0xf7 && fields->reg & 6)
+		size = 0; /* of its group, only "test" has an immediate */
+	else if (form == 'b' || form == 'B')
+		size = 1;
+	else if (form == 'q' || (form == 'v' && wide))
+		size = 8;
+	else if (form != '.' && form != 'm')
+		size = form == 'w' || (fields->narrow && !wide) ? 2 : 4;
+	if (size)
+		fields->immediate = (uint32_t)psample_get_signed(cur, size);
+}
+
+/* Arithmetic, mov and lea: what they do to sp, and to bp as a frame pointer. */
+static void psample_x86_arithmetic(const struct psample_x86_fields *fields,
+				   struct psample_x86_step *step)
+{
+	unsigned opcode = fields->opcode, to = fields->reg, from = fields->rm;
+	int copies = opcode == 0x8d ||
+		     ((opcode | 2) == 0x8b && !fields->in_memory);
+	int immediate = (opcode | 2) == 0x83;
+
+	if (immediate || (!(opcode & 2) && opcode != 0x8d)) {
+		to = fields->in_memory ? (unsigned)PSAMPLE_X86_INDEXED : from;
+		from = fields->reg;
+	}
+	step->operand = fields->displacement;
+	if (copies && to == PSAMPLE_X86_BP && from == PSAMPLE_X86_SP)
+		step->kind = PSAMPLE_X86_BP_FROM_SP;
+	if (to != PSAMPLE_X86_SP || (immediate && from == 7)) /* cmp */
+		return;
+	step->kind = PSAMPLE_X86_LOSE_SP;
+	if (immediate && (from == 0 || from == 5)) { /* add, sub */
+		step->kind = PSAMPLE_X86_ADD_SP;
+		step->operand = from ? -fields->immediate : fields->immediate;
+	} else if (copies && from == PSAMPLE_X86_SP) {
+		step->kind = PSAMPLE_X86_ADD_SP;
+	} else if (copies && from == PSAMPLE_X86_BP) {
+		step->kind = PSAMPLE_X86_SP_FROM_BP;
+	}
+}
+
+PSAMPLE_INTERNAL struct psample_x86_step
+psample_x86_get_step(struct psample_cursor *cur)
+{
+	struct psample_x86_step step = { PSAMPLE_X86_OTHER, 0 };
+	struct psample_x86_fields fields;
+	unsigned op, group;
+
+	memset(&fields, 0, sizeof(fields));
+	psample_x86_get_opcode(cur, &fields);
+	psample_x86_get_operands(cur, &fields);
+	op = fields.opcode;
+	group = op == 0xff ? fields.reg : 0;
+	step.operand = fields.immediate;
+	if (cur->failed)
+		step.kind = PSAMPLE_X86_TRAP;
+	else if ((op | 8) == 0x5d && !(fields.rex & PSAMPLE_X86_REX_B))
+		step.kind = op & 8 ? PSAMPLE_X86_POP_BP : PSAMPLE_X86_PUSH_BP;
+	else if (op >> 3 == 0x50 >> 3 || (op | 2) == 0x6a || op == 0x9c ||
+		 group == 6)
+		step.kind = PSAMPLE_X86_PUSH;
+	else if (op >> 3 == 0x58 >> 3 || op == 0x8f || op == 0x9d)
+		step.kind = PSAMPLE_X86_POP;
+	else if (op == 0xc9)
+		step.kind = PSAMPLE_X86_LEAVE;
+	else if (op == 0xe8 || group == 2)
+		step.kind = PSAMPLE_X86_CALL;
+	else if (op >> 4 == 0x7 || op >> 4 == 0x18 || op >> 2 == 0xe0 >> 2)
+		step.kind = PSAMPLE_X86_BRANCH;
+	else if ((op | 2) == 0xeb)
+		step.kind = PSAMPLE_X86_JUMP;
+	else if (op == 0xc3 || (group == 4 && fields.rm == PSAMPLE_X86_RIP))
+		step.kind = PSAMPLE_X86_RETURN;
+	else if (group == 4)
+		step.kind = PSAMPLE_X86_COMPUTED_JUMP;
+	else if (fields.rex & PSAMPLE_X86_REX_W &&
+		 ((op < 0x38 && (op & 5) == 1) || (op | 2) == 0x83 ||
+		  (op | 2) == 0x8b || op == 0x8d))
+		psample_x86_arithmetic(&fields, &step);
+	return step;
+}
+
+/* ---- src/lib/unwind/x86.c ---- */
+/*
+ * The return address is always on the stack here, so it is enough to follow sp:
+ * forward to a return, or else from a prologue to the instruction in question.
+ */
+
+enum {
+	PSAMPLE_X86_DWARF_BP = 6,
+	PSAMPLE_X86_DWARF_SP,
+	PSAMPLE_X86_MAX_VISITS = 4096,
+	PSAMPLE_X86_MAX_FORKS = 32,
+	PSAMPLE_X86_MAX_PROLOGUES = 64,
+	PSAMPLE_X86_MAX_FUNCTION_SIZE = 4096,
+	PSAMPLE_X86_PROLOGUE_SIZE = 64
+};
+
+/* Values are told in terms of the registers where the search began. */
+struct psample_x86_path {
+	uint64_t at; /* a file offset */
+	struct psample_saved sp, bp;
+	struct psample_saved pushed_bp, bp_slot;
+	struct psample_saved call; /* the highest sp at any call so far */
+};
+
+struct psample_x86_search {
+	struct psample_cursor cur;
+	struct psample_x86_path path, forks[PSAMPLE_X86_MAX_FORKS];
+	unsigned nr_forks, visits, calls;
+	uint8_t seen[1024]; /* a bit for each byte, modulo 8 KiB */
+};
+
+static void psample_x86_add(struct psample_saved *value, uint32_t addend)
+{
+	value->offset = (int32_t)((uint32_t)value->offset + addend);
+}
+
+static int psample_x86_comparable(const struct psample_saved *a,
+				  const struct psample_saved *b)
+{
+	return a->where == PSAMPLE_IN_REGISTER &&
+	       b->where == PSAMPLE_IN_REGISTER && a->reg == b->reg;
+}
+
+static void psample_x86_pop_bp(struct psample_x86_path *path)
+{
+	path->bp = path->sp;
+	if (psample_x86_comparable(&path->sp, &path->bp_slot) &&
+	    path->sp.offset == path->bp_slot.offset)
+		path->bp = path->pushed_bp;
+	else if (path->sp.where == PSAMPLE_IN_REGISTER)
+		path->bp.where = PSAMPLE_AT_REGISTER;
+	psample_x86_add(&path->sp, 8);
+}
+
+/* Other writes to bp can go unnoticed: they lie between a push and a pop. */
+static void psample_x86_apply(struct psample_x86_path *path,
+			      struct psample_x86_step step)
+{
+	switch (step.kind) {
+	case PSAMPLE_X86_PUSH:
+	case PSAMPLE_X86_PUSH_BP:
+		psample_x86_add(&path->sp, (uint32_t)-8);
+		if (step.kind == PSAMPLE_X86_PUSH_BP && !path->bp_slot.where) {
+			path->bp_slot = path->sp;
+			path->pushed_bp = path->bp;
+		}
+		break;
+	case PSAMPLE_X86_POP:
+		psample_x86_add(&path->sp, 8);
+		break;
+	case PSAMPLE_X86_LEAVE:
+		path->sp = path->bp;
+		/* fall through */
+	case PSAMPLE_X86_POP_BP:
+		psample_x86_pop_bp(path);
+		break;
+	case PSAMPLE_X86_SP_FROM_BP:
+		path->sp = path->bp;
+		/* fall through */
+	case PSAMPLE_X86_ADD_SP:
+		psample_x86_add(&path->sp, step.operand);
+		break;
+	case PSAMPLE_X86_BP_FROM_SP:
+		path->bp = path->sp;
+		psample_x86_add(&path->bp, step.operand);
+		break;
+	case PSAMPLE_X86_LOSE_SP:
+		path->sp.where = PSAMPLE_LOST;
+		break;
+	case PSAMPLE_X86_CALL:
+		if (!psample_x86_comparable(&path->sp, &path->call) ||
+		    path->sp.offset > path->call.offset)
+			path->call = path->sp;
+		break;
+	default:
+		break;
+	}
+}
+
+static void psample_x86_begin(struct psample_x86_search *search, uint64_t at)
+{
+	struct psample_x86_path *path = search->forks;
+
+	memset(search->seen, 0, sizeof(search->seen));
+	memset(path, 0, sizeof(*path));
+	path->at = at;
+	path->sp.where = path->bp.where = PSAMPLE_IN_REGISTER;
+	path->sp.reg = PSAMPLE_X86_DWARF_SP;
+	path->bp.reg = PSAMPLE_X86_DWARF_BP;
+	search->nr_forks = 1;
+	search->visits = 0;
+}
+
+/* Follows the next path to its end: the kind of its last step, or @goal. */
+static unsigned psample_x86_follow(struct psample_x86_search *search,
+				   uint64_t goal)
+{
+	struct psample_x86_path *path = &search->path;
+
+	*path = search->forks[--search->nr_forks];
+	while (path->at != goal && search->visits++ < PSAMPLE_X86_MAX_VISITS) {
+		uint8_t *seen = &search->seen[path->at / 8 % sizeof(search->seen)];
+		struct psample_x86_step step;
+		uint64_t target;
+
+		if (*seen >> path->at % 8 & 1)
+			break;
+		*seen |= (uint8_t)(1 << path->at % 8);
+		search->cur.at = path->at;
+		search->cur.failed = 0;
+		step = psample_x86_get_step(&search->cur);
+		path->at = search->cur.at;
+		target = path->at + (uint64_t)(int32_t)step.operand;
+		psample_x86_apply(path, step);
+		search->calls += step.kind == PSAMPLE_X86_CALL;
+		if (step.kind > PSAMPLE_X86_JUMP)
+			return step.kind;
+		if (step.kind == PSAMPLE_X86_JUMP)
+			path->at = target;
+		if (step.kind == PSAMPLE_X86_BRANCH &&
+		    search->nr_forks < PSAMPLE_X86_MAX_FORKS) {
+			search->forks[search->nr_forks] = *path;
+			search->forks[search->nr_forks++].at = target;
+		}
+	}
+	return path->at == goal ? PSAMPLE_X86_OTHER : PSAMPLE_X86_TRAP;
+}
+
+/* Whether the path, which has ended in @kind, leaves a function. */
+static int psample_x86_returns(const struct psample_x86_path *path,
+			       unsigned kind)
+{
+	const struct psample_saved *sp = &path->sp;
+
+	if (sp->where != PSAMPLE_IN_REGISTER ||
+	    (sp->reg == PSAMPLE_X86_DWARF_SP && sp->offset < 0))
+		return 0;
+	/* After an epilogue, a computed jump is no switch but a tail call. */
+	return kind == PSAMPLE_X86_RETURN ||
+	       (kind == PSAMPLE_X86_COMPUTED_JUMP && sp->offset > 0);
+}
+
+/* Returns whether @rule is certain. If it has an .offset, it may be true. */
+static int psample_x86_look_ahead(struct psample_x86_search *search,
+				  uint64_t at, int returned,
+				  struct psample_rule *rule)
+{
+	struct psample_x86_path *path = &search->path;
+
+	psample_x86_begin(search, at);
+	if (returned)
+		search->forks->call = search->forks->sp;
+	search->calls = (unsigned)returned;
+	while (search->nr_forks) {
+		if (!psample_x86_returns(path, psample_x86_follow(search, 0)))
+			continue;
+		rule->base = path->sp.reg;
+		rule->offset = (int32_t)((uint32_t)path->sp.offset + 8);
+		rule->saved[PSAMPLE_FRAME] = path->bp;
+		if (path->bp.where == PSAMPLE_IN_REGISTER &&
+		    path->bp.reg != PSAMPLE_X86_DWARF_BP)
+			rule->saved[PSAMPLE_FRAME].where = PSAMPLE_LOST;
+		/*
+		 * A call with no frame around it is rare. More often it never
+		 * returns, and the path has run on into the next function.
+		 */
+		if (!psample_x86_comparable(&path->sp, &path->call) ||
+		    path->sp.offset > path->call.offset)
+			return 1;
+	}
+	return 0;
+}
+
+/* Takes the frame that the code from @prologue to @at builds, if it is larger. */
+static int psample_x86_try_prologue(struct psample_x86_search *search,
+				    uint64_t prologue, uint64_t at,
+				    struct psample_rule *rule)
+{
+	const struct psample_x86_path *path = &search->path;
+	const struct psample_saved *base = &path->sp;
+	struct psample_saved *bp = &rule->saved[PSAMPLE_FRAME];
+	uint32_t size;
+
+	psample_x86_begin(search, prologue);
+	while (psample_x86_follow(search, at) != PSAMPLE_X86_OTHER)
+		if (!search->nr_forks)
+			return 0;
+	/* Calls are made with sp a multiple of 16: half a prologue may show. */
+	if (path->call.where && (8 - (uint32_t)path->call.offset) % 16)
+		return 0;
+	if (!base->where)
+		base = &path->bp;
+	size = 8 - (uint32_t)base->offset;
+	if (base->where != PSAMPLE_IN_REGISTER ||
+	    base->reg != PSAMPLE_X86_DWARF_SP || (int32_t)size <= rule->offset)
+		return 0;
+	rule->base = base == &path->sp ? PSAMPLE_X86_DWARF_SP :
+					 PSAMPLE_X86_DWARF_BP;
+	rule->offset = (int32_t)size;
+	*bp = path->bp;
+	if (path->bp_slot.where) {
+		bp->where = PSAMPLE_AT_CFA;
+		bp->offset = (int32_t)((uint32_t)path->bp_slot.offset - 8);
+	} else if (bp->reg != PSAMPLE_X86_DWARF_BP) {
+		bp->where = PSAMPLE_LOST;
+	}
+	return 1;
+}
+
+/*
+ * Decoding from anywhere soon falls into step with the instructions. Of the
+ * pushes before @at, the first in the prologue makes the largest frame.
+ */
+static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
+				 struct psample_rule *rule)
+{
+	uint32_t starts[PSAMPLE_X86_MAX_PROLOGUES], count = 0, tries;
+	uint64_t limit = PSAMPLE_MIN(at, PSAMPLE_X86_MAX_FUNCTION_SIZE);
+	struct psample_cursor *cur = &search->cur;
+
+	for (cur->at = at - limit; cur->at < at;) {
+		uint32_t back = (uint32_t)(at - cur->at);
+		struct psample_x86_step step;
+
+		cur->failed = 0;
+		step = psample_x86_get_step(cur);
+		if (step.kind == PSAMPLE_X86_PUSH ||
+		    step.kind == PSAMPLE_X86_PUSH_BP ||
+		    (step.kind == PSAMPLE_X86_ADD_SP && step.operand >> 31))
+			starts[count++ % PSAMPLE_X86_MAX_PROLOGUES] = back;
+		if (cur->failed)
+			cur->at = at - back + 1;
+	}
+	rule->offset = 0;
+	for (tries = PSAMPLE_MIN(count, PSAMPLE_X86_MAX_PROLOGUES); tries--;) {
+		uint32_t back = starts[--count % PSAMPLE_X86_MAX_PROLOGUES];
+
+		if (back <= limit &&
+		    psample_x86_try_prologue(search, at - back, at, rule))
+			limit = back + PSAMPLE_X86_PROLOGUE_SIZE;
+	}
+	return rule->offset != 0;
+}
+
+PSAMPLE_INTERNAL int psample_x86_rule(struct psample_elf *elf, uint64_t address,
+				      int returned, struct psample_rule *rule)
+{
+	struct psample_x86_search search;
+	struct psample_rule built;
+	uint64_t at;
+
+	search.cur = psample_elf_at(elf, address - (unsigned)returned);
+	if (search.cur.failed)
+		return 0;
+	at = search.cur.at + (unsigned)returned;
+	psample_leaf_rule(psample_abi_of(PSAMPLE_X86_64), rule);
+	rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
+	rule->saved[PSAMPLE_RETURN].offset = -8;
+	rule->saved[PSAMPLE_FRAME2].where = PSAMPLE_LOST;
+	built = *rule;
+	if (psample_x86_look_ahead(&search, at, returned, rule))
+		return 1;
+	/* With neither frame nor calls, it loops for ever or jumps onwards. */
+	if (!search.calls)
+		rule->offset = 8;
+	if (psample_x86_look_back(&search, at, &built))
+		*rule = built;
+	return rule->offset != 0;
+}
+
 /* ---- src/lib/unwind/sites.c ---- */
 
 /* ---- src/lib/unwind/sites.h ---- */
@@ -6504,6 +7026,12 @@ struct psample_unwinder {
 	struct psample_fde_indexes *indexes;
 	struct psample_decoder *decoder;
 };
+
+/* Whether this build reads the instructions of @machine. */
+static inline int psample_decodes(unsigned machine)
+{
+	return PSAMPLE_WITH_DECODE && !PSAMPLE_IS(machine, PSAMPLE_X86);
+}
 
 /*
  * @address is a return address if @returned, and else an instruction that was
@@ -6718,7 +7246,9 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
 		return PSAMPLE_SITE_RULE;
 	if (PSAMPLE_WITH_DECODE &&
-	    psample_decode_rule(decoder, elf, address, returned, rule))
+	    (PSAMPLE_IS(abi->machine, PSAMPLE_X86_64) ?
+		     psample_x86_rule(elf, address, returned, rule) :
+		     psample_decode_rule(decoder, elf, address, returned, rule)))
 		return PSAMPLE_SITE_RULE;
 	if (code_first &&
 	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
@@ -6789,8 +7319,7 @@ PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf)
 		methods |= PSAMPLE_BY_DEBUG_FRAME;
 	if (PSAMPLE_WITH_EXIDX && elf->exidx.size > 8)
 		methods |= PSAMPLE_BY_EXIDX;
-	if (PSAMPLE_WITH_DECODE && !psample_is_x86(elf->machine) &&
-	    elf->machine != PSAMPLE_RISCV)
+	if (psample_decodes(elf->machine))
 		methods |= PSAMPLE_BY_INSTRUCTIONS;
 	return methods;
 }
@@ -7010,8 +7539,11 @@ static int psample_walk_leave(struct psample_walk *walk)
 		return psample_walk_apply(walk);
 	if (psample_walk_chain_ended(walk))
 		return psample_walk_end(walk, PSAMPLE_WHOLE);
-	/* ARM's compilers each have their own record; its JITs agree. */
-	if ((PSAMPLE_IS(abi->machine, PSAMPLE_ARM) && walk->readable) ||
+	/*
+	 * Decoders find the record of any function that has one. Where they
+	 * fail, the frame pointer is some caller's, and would skip another.
+	 */
+	if ((walk->readable && psample_decodes(abi->machine)) ||
 	    !psample_record_rule(abi, walk->snapshot->word, &walk->made) ||
 	    !psample_walk_register(walk, walk->made.base, &record) ||
 	    record - walk->sp > PSAMPLE_MAX_RECORD_DISTANCE || record & 3)
@@ -7491,6 +8023,7 @@ PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
 #undef PSAMPLE_UNWIND_STEP_H
 #undef PSAMPLE_UNWIND_PATH_H
 #undef PSAMPLE_UNWIND_DECODE_H
+#undef PSAMPLE_UNWIND_X86_H
 #undef PSAMPLE_UNWIND_SITES_H
 #undef PSAMPLE_UNWIND_WALK_H
 #undef PSAMPLE_PROFILE_ARMOR_H

@@ -190,7 +190,7 @@ PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf)
 		methods |= PSAMPLE_BY_DEBUG_FRAME;
 	if (PSAMPLE_WITH_EXIDX && elf->exidx.size > 8)
 		methods |= PSAMPLE_BY_EXIDX;
-	if (PSAMPLE_WITH_DECODE && !PSAMPLE_IS(elf->machine, PSAMPLE_X86))
+	if (psample_decodes(elf->machine))
 		methods |= PSAMPLE_BY_INSTRUCTIONS;
 	return methods;
 }

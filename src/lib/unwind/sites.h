@@ -27,6 +27,12 @@ struct psample_unwinder {
 	struct psample_decoder *decoder;
 };
 
+/* Whether this build reads the instructions of @machine. */
+static inline int psample_decodes(unsigned machine)
+{
+	return PSAMPLE_WITH_DECODE && !PSAMPLE_IS(machine, PSAMPLE_X86);
+}
+
 /*
  * @address is a return address if @returned, and else an instruction that was
  * interrupted; either keeps its mode bit. The result lasts until the next call.

@@ -215,8 +215,11 @@ static int psample_walk_leave(struct psample_walk *walk)
 		return psample_walk_apply(walk);
 	if (psample_walk_chain_ended(walk))
 		return psample_walk_end(walk, PSAMPLE_WHOLE);
-	/* ARM's compilers each have their own record; its JITs agree. */
-	if ((PSAMPLE_IS(abi->machine, PSAMPLE_ARM) && walk->readable) ||
+	/*
+	 * Decoders find the record of any function that has one. Where they
+	 * fail, the frame pointer is some caller's, and would skip another.
+	 */
+	if ((walk->readable && psample_decodes(abi->machine)) ||
 	    !psample_record_rule(abi, walk->snapshot->word, &walk->made) ||
 	    !psample_walk_register(walk, walk->made.base, &record) ||
 	    record - walk->sp > PSAMPLE_MAX_RECORD_DISTANCE || record & 3)

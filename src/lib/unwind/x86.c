@@ -1,6 +1,6 @@
 /*
  * The return address is always on the stack here, so it is enough to follow sp:
- * forward to a return, or else from a prologue to the call in question.
+ * forward to a return, or else from a prologue to the instruction in question.
  */
 #include "x86.h"
 
@@ -25,7 +25,7 @@ struct psample_x86_path {
 struct psample_x86_search {
 	struct psample_cursor cur;
 	struct psample_x86_path path, forks[PSAMPLE_X86_MAX_FORKS];
-	unsigned nr_forks, visits;
+	unsigned nr_forks, visits, calls;
 	uint8_t seen[1024]; /* a bit for each byte, modulo 8 KiB */
 };
 
@@ -132,6 +132,7 @@ static unsigned psample_x86_follow(struct psample_x86_search *search,
 		path->at = search->cur.at;
 		target = path->at + (uint64_t)(int32_t)step.operand;
 		psample_x86_apply(path, step);
+		search->calls += step.kind == PSAMPLE_X86_CALL;
 		if (step.kind > PSAMPLE_X86_JUMP)
 			return step.kind;
 		if (step.kind == PSAMPLE_X86_JUMP)
@@ -145,25 +146,21 @@ static unsigned psample_x86_follow(struct psample_x86_search *search,
 	return path->at == goal ? PSAMPLE_X86_OTHER : PSAMPLE_X86_TRAP;
 }
 
-/* Whether the path, which has ended in @kind, leaves its own function. */
+/* Whether the path, which has ended in @kind, leaves a function. */
 static int psample_x86_returns(const struct psample_x86_path *path,
 			       unsigned kind)
 {
 	const struct psample_saved *sp = &path->sp;
-	int by_sp = sp->reg == PSAMPLE_X86_DWARF_SP;
 
-	if (sp->where != PSAMPLE_IN_REGISTER || (by_sp && sp->offset < 0))
-		return 0;
-	/* A call that never returns leads into the next function's frame. */
-	if (psample_x86_comparable(sp, &path->call) &&
-	    sp->offset <= path->call.offset)
+	if (sp->where != PSAMPLE_IN_REGISTER ||
+	    (sp->reg == PSAMPLE_X86_DWARF_SP && sp->offset < 0))
 		return 0;
 	/* After an epilogue, a computed jump is no switch but a tail call. */
 	return kind == PSAMPLE_X86_RETURN ||
-	       (kind == PSAMPLE_X86_COMPUTED_JUMP && sp->offset > 0 &&
-		!path->call.where);
+	       (kind == PSAMPLE_X86_COMPUTED_JUMP && sp->offset > 0);
 }
 
+/* Returns whether @rule is certain. If it has an .offset, it may be true. */
 static int psample_x86_look_ahead(struct psample_x86_search *search,
 				  uint64_t at, int returned,
 				  struct psample_rule *rule)
@@ -173,26 +170,34 @@ static int psample_x86_look_ahead(struct psample_x86_search *search,
 	psample_x86_begin(search, at);
 	if (returned)
 		search->forks->call = search->forks->sp;
+	search->calls = (unsigned)returned;
 	while (search->nr_forks) {
 		if (!psample_x86_returns(path, psample_x86_follow(search, 0)))
 			continue;
-		psample_x86_add(&path->sp, 8);
 		rule->base = path->sp.reg;
-		rule->offset = path->sp.offset;
-		if (path->bp.where == PSAMPLE_AT_REGISTER ||
-		    path->bp.reg == PSAMPLE_X86_DWARF_BP)
-			rule->saved[PSAMPLE_FRAME] = path->bp;
-		return 1;
+		rule->offset = (int32_t)((uint32_t)path->sp.offset + 8);
+		rule->saved[PSAMPLE_FRAME] = path->bp;
+		if (path->bp.where == PSAMPLE_IN_REGISTER &&
+		    path->bp.reg != PSAMPLE_X86_DWARF_BP)
+			rule->saved[PSAMPLE_FRAME].where = PSAMPLE_LOST;
+		/*
+		 * A call with no frame around it is rare. More often it never
+		 * returns, and the path has run on into the next function.
+		 */
+		if (!psample_x86_comparable(&path->sp, &path->call) ||
+		    path->sp.offset > path->call.offset)
+			return 1;
 	}
 	return 0;
 }
 
-/* Takes the frame that the code at @prologue builds for the call before @at. */
+/* Takes the frame that the code from @prologue to @at builds, if it is larger. */
 static int psample_x86_try_prologue(struct psample_x86_search *search,
 				    uint64_t prologue, uint64_t at,
 				    struct psample_rule *rule)
 {
 	const struct psample_x86_path *path = &search->path;
+	const struct psample_saved *base = &path->sp;
 	struct psample_saved *bp = &rule->saved[PSAMPLE_FRAME];
 	uint32_t size;
 
@@ -201,12 +206,16 @@ static int psample_x86_try_prologue(struct psample_x86_search *search,
 		if (!search->nr_forks)
 			return 0;
 	/* Calls are made with sp a multiple of 16: half a prologue may show. */
-	size = 8 - (uint32_t)path->sp.offset;
-	if (path->sp.where != PSAMPLE_IN_REGISTER ||
-	    path->sp.reg != PSAMPLE_X86_DWARF_SP || size % 16 ||
-	    (int32_t)size <= rule->offset)
+	if (path->call.where && (8 - (uint32_t)path->call.offset) % 16)
 		return 0;
-	rule->base = PSAMPLE_X86_DWARF_SP;
+	if (!base->where)
+		base = &path->bp;
+	size = 8 - (uint32_t)base->offset;
+	if (base->where != PSAMPLE_IN_REGISTER ||
+	    base->reg != PSAMPLE_X86_DWARF_SP || (int32_t)size <= rule->offset)
+		return 0;
+	rule->base = base == &path->sp ? PSAMPLE_X86_DWARF_SP :
+					 PSAMPLE_X86_DWARF_BP;
 	rule->offset = (int32_t)size;
 	*bp = path->bp;
 	if (path->bp_slot.where) {
@@ -218,27 +227,37 @@ static int psample_x86_try_prologue(struct psample_x86_search *search,
 	return 1;
 }
 
-/* Any byte may start an instruction, so the largest frame nearby is the one. */
+/*
+ * Decoding from anywhere soon falls into step with the instructions. Of the
+ * pushes before @at, the first in the prologue makes the largest frame.
+ */
 static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
 				 struct psample_rule *rule)
 {
-	uint64_t limit = PSAMPLE_MIN(at, PSAMPLE_X86_MAX_FUNCTION_SIZE), back;
-	unsigned tries = 0;
+	uint32_t starts[PSAMPLE_X86_MAX_PROLOGUES], count = 0, tries;
+	uint64_t limit = PSAMPLE_MIN(at, PSAMPLE_X86_MAX_FUNCTION_SIZE);
+	struct psample_cursor *cur = &search->cur;
 
-	for (back = 2; back <= limit && tries < PSAMPLE_X86_MAX_PROLOGUES;
-	     back++) {
+	for (cur->at = at - limit; cur->at < at;) {
+		uint32_t back = (uint32_t)(at - cur->at);
 		struct psample_x86_step step;
 
-		search->cur.at = at - back;
-		search->cur.failed = 0;
-		step = psample_x86_get_step(&search->cur);
-		if (step.kind != PSAMPLE_X86_PUSH &&
-		    step.kind != PSAMPLE_X86_PUSH_BP &&
-		    step.kind != PSAMPLE_X86_ADD_SP)
-			continue;
-		tries++;
-		if (psample_x86_try_prologue(search, at - back, at, rule))
-			limit = PSAMPLE_MIN(at, back + PSAMPLE_X86_PROLOGUE_SIZE);
+		cur->failed = 0;
+		step = psample_x86_get_step(cur);
+		if (step.kind == PSAMPLE_X86_PUSH ||
+		    step.kind == PSAMPLE_X86_PUSH_BP ||
+		    (step.kind == PSAMPLE_X86_ADD_SP && step.operand >> 31))
+			starts[count++ % PSAMPLE_X86_MAX_PROLOGUES] = back;
+		if (cur->failed)
+			cur->at = at - back + 1;
+	}
+	rule->offset = 0;
+	for (tries = PSAMPLE_MIN(count, PSAMPLE_X86_MAX_PROLOGUES); tries--;) {
+		uint32_t back = starts[--count % PSAMPLE_X86_MAX_PROLOGUES];
+
+		if (back <= limit &&
+		    psample_x86_try_prologue(search, at - back, at, rule))
+			limit = back + PSAMPLE_X86_PROLOGUE_SIZE;
 	}
 	return rule->offset != 0;
 }
@@ -247,15 +266,24 @@ PSAMPLE_INTERNAL int psample_x86_rule(struct psample_elf *elf, uint64_t address,
 				      int returned, struct psample_rule *rule)
 {
 	struct psample_x86_search search;
+	struct psample_rule built;
 	uint64_t at;
 
 	search.cur = psample_elf_at(elf, address - (unsigned)returned);
 	if (search.cur.failed)
 		return 0;
 	at = search.cur.at + (unsigned)returned;
-	memset(rule, 0, sizeof(*rule));
+	psample_leaf_rule(psample_abi_of(PSAMPLE_X86_64), rule);
 	rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
 	rule->saved[PSAMPLE_RETURN].offset = -8;
-	return psample_x86_look_ahead(&search, at, returned, rule) ||
-	       (returned && psample_x86_look_back(&search, at, rule));
+	rule->saved[PSAMPLE_FRAME2].where = PSAMPLE_LOST;
+	built = *rule;
+	if (psample_x86_look_ahead(&search, at, returned, rule))
+		return 1;
+	/* With neither frame nor calls, it loops for ever or jumps onwards. */
+	if (!search.calls)
+		rule->offset = 8;
+	if (psample_x86_look_back(&search, at, &built))
+		*rule = built;
+	return rule->offset != 0;
 }
