@@ -243,6 +243,9 @@ static void follow(uint64_t pc, uint64_t sp, uint64_t old_link)
 	int links = psample_is_x86(now.machine) ? new_sp == sp - now.word :
 						  link != old_link;
 
+	/* MIPS start-up code learns its address by calling over some data. */
+	if (!nr_calls && now.machine == PSAMPLE_MIPS && current_pc() - link < 32)
+		return;
 	if (link - pc - 1 < 8 && current_pc() - pc > link - pc &&
 	    (links || callers[pc % NR_CALL_SLOTS] == pc)) {
 		callers[pc % NR_CALL_SLOTS] = pc;
