@@ -29,7 +29,7 @@ static const struct entry {
 	{ "stat", NULL, false, "count events" },
 	{ "diff", NULL, true, "compare two captures" },
 	{ "serial", NULL, true, "profile a board through its console" },
-	{ "doctor", NULL, false,
+	{ "doctor", BOARD(doctor_command), false,
 	  "say what works here, and mend what does not" },
 	{ "list", NULL, false, "list the events" },
 };

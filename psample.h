@@ -1608,6 +1608,7 @@ struct psample_elf {
 	uint16_t type, machine;
 	uint32_t flags;
 	uint64_t entry;
+	uint64_t interpreter; /* the file offset of the loader's path, or 0 */
 	uint64_t headers_end; /* the file offset past the program headers */
 	struct psample_span loads[PSAMPLE_MAX_LOADS];
 	struct psample_span dynamic, eh_frame_hdr, exidx;
@@ -1670,6 +1671,7 @@ PSAMPLE_INTERNAL uint8_t psample_find_build_id(
 enum {
 	PSAMPLE_PT_LOAD = 1,
 	PSAMPLE_PT_DYNAMIC = 2,
+	PSAMPLE_PT_INTERP = 3,
 	PSAMPLE_PT_NOTE = 4,
 	PSAMPLE_PT_EH_FRAME = 0x6474e550,
 	PSAMPLE_PT_ARM_EXIDX = 0x70000001,
@@ -1927,6 +1929,8 @@ static void psample_elf_read_segment(struct psample_elf *elf,
 		psample_elf_add_load(elf, &span, flags & PSAMPLE_PF_EXECUTE);
 	} else if (type == PSAMPLE_PT_DYNAMIC) {
 		elf->dynamic = span;
+	} else if (type == PSAMPLE_PT_INTERP) {
+		elf->interpreter = span.offset;
 	} else if (type == PSAMPLE_PT_NOTE) {
 		psample_elf_read_notes(elf, &span);
 	} else if (type == PSAMPLE_PT_EH_FRAME) {

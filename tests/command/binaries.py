@@ -58,8 +58,8 @@ class Elf:
 
     def checksum(self, text):
         start = max(text.offset, self.headers_end)
-        tags = dict(re.findall(r"\((STRTAB|STRSZ)\) +(\w+)", run("readelf", "-d", self.path).stdout))
-        strings_end = sum(int(value, 0) for value in tags.values()) - text.address
+        values = re.findall(r"\(STR(?:TAB|SZ)\) +(\w+)", run("readelf", "-d", self.path).stdout)
+        strings_end = sum(int(value, 0) for value in values) - text.address
         if 0 < strings_end < text.size:
             start = text.offset + strings_end
         code, part = self.data[start:text.offset + text.size], 128 << 10

@@ -45,7 +45,7 @@ def check_layout(board, *flags, has_stubs=True):
     whole = build("whole", "-rdynamic", *flags, board=board)
     run(tool("strip", board), whole, "-o", "stripped")
     symbols, exported = functions(whole), functions("stripped")
-    assert {"hidden", "exported"} & set(dict(exported)) == {"exported"} and "hidden" in dict(symbols)
+    assert "exported" in dict(exported) and "hidden" in dict(symbols).keys() - dict(exported)
     wanted = stubs(whole, board)
     assert bool(wanted) == has_stubs, (board, flags)
     wanted.update({address + 4: name for address, name in wanted.items()})

@@ -3,6 +3,7 @@
 enum {
 	PSAMPLE_PT_LOAD = 1,
 	PSAMPLE_PT_DYNAMIC = 2,
+	PSAMPLE_PT_INTERP = 3,
 	PSAMPLE_PT_NOTE = 4,
 	PSAMPLE_PT_EH_FRAME = 0x6474e550,
 	PSAMPLE_PT_ARM_EXIDX = 0x70000001,
@@ -260,6 +261,8 @@ static void psample_elf_read_segment(struct psample_elf *elf,
 		psample_elf_add_load(elf, &span, flags & PSAMPLE_PF_EXECUTE);
 	} else if (type == PSAMPLE_PT_DYNAMIC) {
 		elf->dynamic = span;
+	} else if (type == PSAMPLE_PT_INTERP) {
+		elf->interpreter = span.offset;
 	} else if (type == PSAMPLE_PT_NOTE) {
 		psample_elf_read_notes(elf, &span);
 	} else if (type == PSAMPLE_PT_EH_FRAME) {

@@ -32,6 +32,7 @@ struct psample_elf {
 	uint16_t type, machine;
 	uint32_t flags;
 	uint64_t entry;
+	uint64_t interpreter; /* the file offset of the loader's path, or 0 */
 	uint64_t headers_end; /* the file offset past the program headers */
 	struct psample_span loads[PSAMPLE_MAX_LOADS];
 	struct psample_span dynamic, eh_frame_hdr, exidx;

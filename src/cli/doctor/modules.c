@@ -1,0 +1,126 @@
+/* Each module's names, build ID and stack method. */
+#include "modules.h"
+
+#include <elf.h>
+#include <sys/stat.h>
+
+#include "lib/base/format.h"
+#include "lib/code/symbols.h"
+#include "lib/unwind/walk.h"
+
+struct description {
+	const char *names, *remedy;
+	char build_id[2 * PSAMPLE_MAX_BUILD_ID + 1], stacks[48];
+};
+
+static void describe_file(struct description *about, struct psample_elf *elf)
+{
+	static const char methods[][14] = { ",eh_frame", ",debug_frame",
+					    ",exidx", ",instructions" };
+	unsigned usable = psample_unwind_methods(elf);
+	struct psample_section symbols;
+
+	about->names = "all";
+	if (psample_elf_find_section(elf, ".symtab", &symbols)) {
+		about->names = psample_elf_dynamic(elf, DT_SYMTAB) ?
+				       "exported" :
+				       "none";
+		about->remedy =
+			"For all names, give report --symbol-dir DIR with the unstripped files.";
+	}
+	for (size_t i = 0; i < elf->build_id_size; i++)
+		psample_format(about->build_id + 2 * i, 3, "%02x",
+			       elf->build_id[i]);
+	for (unsigned i = 0; i < PSAMPLE_COUNT(methods); i++)
+		if (usable >> i & 1)
+			psample_format(strchr(about->stacks, 0), 14, "%s",
+				       methods[i] + !about->stacks[0]);
+	if (!usable)
+		about->remedy =
+			"For whole stacks, build with -fasynchronous-unwind-tables.";
+}
+
+static void describe(struct description *about, struct reader *reader,
+		     const struct module *module)
+{
+	struct psample_lookup nothing = { 0 };
+	struct psample_elf elf;
+	struct stat process;
+
+	*about = (struct description){ .names = "none" };
+	if (module->pid) {
+		if (stat(profile_format(reader->profile, "/proc/%u",
+					module->pid),
+			 &process) ||
+		    psample_jit_find(module->pid, process.st_uid, &nothing))
+			about->remedy =
+				"For JIT names, have the process itself write /tmp/perf-PID.map.";
+		else
+			about->names = "JIT map";
+	} else {
+		if (open_elf(reader, &elf, module->symbol_file)) {
+			about->names = "unread";
+			about->remedy =
+				"For unread files, run as root with -p PID while the program runs.";
+		} else {
+			describe_file(about, &elf);
+		}
+		psample_file_close(&elf.file);
+	}
+	if (!about->stacks[0])
+		strcpy(about->stacks, "frame pointers");
+}
+
+static void print_module(struct doctor *doctor, const char *path,
+			 const struct description *about)
+{
+	struct output *out = &doctor->out;
+
+	if (doctor->json) {
+		print(out, "%s\n  ", doctor->comma);
+		json_text(out, "{", "path", path);
+		json_text(out, ", ", "names", about->names);
+		json_text(out, ", ", "build_id", about->build_id);
+		json_text(out, ", ", "stacks", about->stacks);
+		json_text(out, ", ", "remedy",
+			  about->remedy ? about->remedy : "");
+		print(out, "}");
+		doctor->comma = ",";
+		return;
+	}
+	print(out, "%*s %-9s%-13.12s%.33s\n",
+	      24 - (int)print_cut(out, base_name(path), 24, AS_TEXT), "",
+	      about->names, about->build_id[0] ? about->build_id : "none",
+	      about->stacks);
+}
+
+void examine_modules(struct doctor *doctor, struct profile *profile)
+{
+	unsigned count = profile->modules.array.count, shown = 0;
+	struct output *out = &doctor->out;
+	struct description about;
+	struct reader reader;
+
+	reader_init(&reader, profile);
+	doctor->comma = "";
+	if (count && !doctor->json)
+		print(out, "\n%-25sNames    Build ID     Stacks\n", "Module");
+	FOR_EACH(const struct module, module, &profile->modules) {
+		describe(&about, &reader, module);
+		/* Leave room for the heading, the remedies and the prompt. */
+		if (doctor->json || !out->rows || shown < 2 ||
+		    doctor->lines + shown + profile->nr_warnings + 5 <
+			    out->rows) {
+			print_module(doctor, module->path, &about);
+			shown++;
+		}
+		if (about.remedy && !doctor->json)
+			profile_warn(profile, "%s", about.remedy);
+	}
+	if (shown < count)
+		print(out, "%u more; 'psample doctor ... | cat' shows them\n",
+		      count - shown);
+	for (unsigned i = 0; i < profile->nr_warnings; i++)
+		print(out, "%s\n", profile->warnings[i]);
+	psample_cache_free(&reader.cache, &profile->memory);
+}

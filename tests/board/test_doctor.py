@@ -1,0 +1,62 @@
+"""psample doctor on an emulated board, whose kernel settings a test may change."""
+
+import json
+import struct
+from pathlib import Path
+
+from emulator import Board, missing_tool, psample, settings
+from harness import run, skip
+
+
+def need_board():
+    if missing_tool("aarch64"):
+        skip(f"needs {missing_tool('aarch64')}; run 'make deps'")
+
+
+def boot(**options):
+    need_board()
+    return Board("aarch64", [psample("aarch64")], **options)
+
+
+def doctor(board, before="", **options):
+    text = board.run(f"{before} psample doctor", **options).stdout
+    assert max(map(len, text.splitlines())) <= 80 and text.count("\n") <= 23, text
+    checks = json.loads(board.run(f"{before} psample doctor --format json", **options).stdout)
+    return {check["name"]: check for check in checks["checks"] if check["status"] != "ok"}
+
+
+def test_each_remedy_cures_its_complaint():
+    with boot() as board:
+        assert doctor(board) == {}
+        assert "paranoid is 3" in doctor(board, user=True, status=1)["perf events"]["finding"]
+        board.run("sysctl -w kernel.perf_event_paranoid=2 kernel.perf_event_mlock_kb=32 "
+                  "kernel.perf_event_max_sample_rate=500 kernel.kptr_restrict=2")
+        faults = doctor(board, "ulimit -l 0;", user=True)
+        assert set(faults) == {"privilege", "locked memory", "highest rate", "kernel names"}
+        assert faults["highest rate"]["finding"] == "500 Hz"
+        for fault in faults.values():
+            board.run("sysctl -w " + fault["remedy"].split("sysctl ")[1])
+        assert set(doctor(board, "ulimit -l 0;", user=True)) == {"kernel names"}
+        assert doctor(board) == {}
+
+
+def miswired_pmu():
+    """The board's device tree, with the PMU on an interrupt that never fires."""
+    need_board()
+    keys = settings("aarch64")
+    run(*keys["qemu"].split(), "-smp", keys["cpus"], "-m", 256, "-nic", "none", "-display", "none",
+        "-machine", "dumpdtb=board.dtb")
+    tree, private_interrupt_7 = Path("board.dtb").read_bytes(), struct.pack(">II", 1, 7)
+    at = tree.index(private_interrupt_7, tree.index(b"pmu\0"))
+    Path("board.dtb").write_bytes(tree[:at] + struct.pack(">II", 1, 5) + tree[at + 8:])
+    return "-dtb", "board.dtb"
+
+
+def test_a_silent_pmu_and_a_coarse_timer():
+    with boot(append="highres=off", qemu=miswired_pmu()) as board:
+        faults = doctor(board)
+    assert set(faults) == {"PMU", "timer", "highest rate"}
+    assert "no interrupt on 2 of 2" in faults["PMU"]["finding"]
+    assert "pmu node" in faults["PMU"]["remedy"]
+    assert "CONFIG_HIGH_RES_TIMERS" in faults["timer"]["remedy"]
+    assert faults["highest rate"]["finding"] == "250 Hz"
