@@ -3266,7 +3266,7 @@ static inline int psample_is_x86(unsigned machine)
 PSAMPLE_INTERNAL unsigned psample_perf_number(const struct psample_abi *abi,
 					      unsigned reg);
 
-/* The rule of a function that has touched nothing yet, x86's calls apart. */
+/* The rule of a function that has touched nothing yet. */
 PSAMPLE_INTERNAL void psample_leaf_rule(const struct psample_abi *abi,
 					struct psample_rule *rule);
 
@@ -3324,6 +3324,11 @@ PSAMPLE_INTERNAL void psample_leaf_rule(const struct psample_abi *abi,
 		rule->saved[role].where = PSAMPLE_IN_REGISTER;
 		rule->saved[role].reg = abi->roles[role];
 	}
+	if (psample_is_x86(abi->machine)) {
+		rule->offset = abi->machine == PSAMPLE_X86 ? 4 : 8;
+		rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
+		rule->saved[PSAMPLE_RETURN].offset = -rule->offset;
+	}
 }
 
 PSAMPLE_INTERNAL int psample_record_rule(const struct psample_abi *abi,
@@ -3378,7 +3383,9 @@ PSAMPLE_INTERNAL unsigned psample_context_offset(const struct psample_abi *abi,
 #endif
 
 enum {
-	PSAMPLE_EXITS = 0xffff, /* in place of a signal frame's context */
+	/* In place of a signal frame's context. */
+	PSAMPLE_THUNK = 0xfffe, /* i386's way to learn the pc */
+	PSAMPLE_EXITS,
 	PSAMPLE_STUB_REACH = 16 /* bytes to either side of an address */
 };
 
@@ -3395,6 +3402,7 @@ static const struct psample_known_stub *psample_known_stubs(unsigned machine)
 		{ 0, 7, "\xb8\x77\0\0\0\xcd\x80" },	/* after the pop */
 		{ 4, 8, "\x58\xb8\x77\0\0\0\xcd\x80" }, /* sigreturn */
 		{ 160, 7, "\xb8\xad\0\0\0\xcd\x80" },	/* rt_sigreturn */
+		{ PSAMPLE_THUNK, 4, "\x8b\x1c\x24\xc3" },
 		{ PSAMPLE_EXITS, 5, "\x31\xc0\x40\xcd\x80" },
 		{ 0, 0, "" }
 	};
@@ -3489,6 +3497,9 @@ PSAMPLE_INTERNAL int psample_stub_rule(struct psample_elf *elf,
 		rule->flags = exits ? PSAMPLE_RULE_OUTERMOST :
 				      PSAMPLE_RULE_SIGNAL;
 		rule->offset = stub->context;
+		if (PSAMPLE_IS(elf->machine, PSAMPLE_X86) &&
+		    stub->context == PSAMPLE_THUNK)
+			psample_leaf_rule(psample_abi_of(PSAMPLE_X86), rule);
 		return 1;
 	}
 	return 0;
@@ -6987,8 +6998,7 @@ PSAMPLE_INTERNAL int psample_x86_rule(struct psample_elf *elf, uint64_t address,
 		return 0;
 	at = search.cur.at + (unsigned)returned;
 	psample_leaf_rule(psample_abi_of(PSAMPLE_X86_64), rule);
-	rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
-	rule->saved[PSAMPLE_RETURN].offset = -8;
+	rule->offset = 0;
 	rule->saved[PSAMPLE_FRAME2].where = PSAMPLE_LOST;
 	built = *rule;
 	if (psample_x86_look_ahead(&search, at, returned, rule))
@@ -7021,6 +7031,7 @@ struct psample_site {
 	psample_word address;
 	uint32_t file;
 	uint8_t returned, finding;
+	uint8_t near_entry; /* so if there is no way out, there is no caller */
 	struct psample_rule rule;
 };
 
@@ -7140,7 +7151,7 @@ PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf);
 
 enum {
 	PSAMPLE_MAX_SITE_PAIRS = 4096,
-	PSAMPLE_ENTRY_CODE_SIZE = 128,
+	PSAMPLE_ENTRY_CODE_SIZE = 256,
 	PSAMPLE_TAG_NEEDED = 1,
 	PSAMPLE_TAG_SONAME = 14
 };
@@ -7190,8 +7201,7 @@ PSAMPLE_INTERNAL void psample_unwinder_free(struct psample_unwinder *unwinder,
 static int psample_follows_entry(struct psample_elf *elf, psample_word address,
 				 psample_word size)
 {
-	/* Old linkers give libraries an entry point too: whatever comes first.
-	 */
+	/* Old linkers give libraries an entry point too, at their top. */
 	return elf->entry &&
 	       address - ((psample_word)elf->entry & ~1u) < size &&
 	       !(psample_elf_dynamic(elf, PSAMPLE_TAG_SONAME) &&
@@ -7257,11 +7267,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	if (code_first &&
 	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
 		return PSAMPLE_SITE_RULE;
-	rule->flags = PSAMPLE_RULE_OUTERMOST;
-	return psample_follows_entry(elf, inside,
-				     returned ? PSAMPLE_ENTRY_CODE_SIZE : 4) ?
-		       PSAMPLE_SITE_RULE :
-		       PSAMPLE_SITE_UNKNOWN;
+	return PSAMPLE_SITE_UNKNOWN;
 }
 
 PSAMPLE_INTERNAL const struct psample_site *
@@ -7285,6 +7291,8 @@ psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
 	site->address = address;
 	site->file = file;
 	site->returned = (uint8_t)returned;
+	site->near_entry = (uint8_t)psample_follows_entry(
+		elf, address, PSAMPLE_ENTRY_CODE_SIZE);
 	site->finding = (uint8_t)psample_examine(unwinder, elf, address,
 						 returned, &site->rule);
 	return site;
@@ -7354,7 +7362,7 @@ struct psample_walk {
 	/* The way out of the frame. */
 	const struct psample_rule *rule; /* NULL if there is none */
 	struct psample_rule made;	 /* for code that is not in a file */
-	int readable;
+	int readable, near_entry;
 
 	enum psample_outcome outcome;
 };
@@ -7363,6 +7371,9 @@ struct psample_walk {
 static int psample_walk_end(struct psample_walk *walk,
 			    enum psample_outcome outcome)
 {
+	if (walk->near_entry &&
+	    (outcome == PSAMPLE_NO_RULE || outcome == PSAMPLE_BAD_RETURN))
+		outcome = PSAMPLE_WHOLE;
 	walk->outcome = outcome;
 	return 0;
 }
@@ -7650,10 +7661,11 @@ static int psample_walk_enter(struct psample_walk *walk)
 		if (site->finding == PSAMPLE_SITE_RULE)
 			walk->rule = &site->rule;
 		walk->readable = 1;
+		walk->near_entry = site->near_entry;
 	} else {
 		if (PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
 			psample_walk_helper_page(walk, place->path);
-		walk->readable = 0;
+		walk->readable = walk->near_entry = 0;
 	}
 	trace->depth++;
 	if (walk->returned &&
@@ -7745,7 +7757,8 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 		if (by_rule)
 			continue;
 		if (next == length || !psample_walk_has_record(&walk))
-			return PSAMPLE_BROKEN_CHAIN;
+			return walk.near_entry ? PSAMPLE_WHOLE :
+						 PSAMPLE_BROKEN_CHAIN;
 		walk.values[0] = (psample_word)chain[next++] & walk.mask;
 		walk.returned = 1;
 	}

@@ -14,13 +14,14 @@
 #include <sys/wait.h>
 
 #include "lib/base/system.h"
-#include "lib/unwind/abi.h"
+#include "lib/unwind/step.h"
 #include "lib/unwind/walk.h"
 
 enum {
 	MAX_MAPPINGS = 256,
 	MAX_FAULTS = 4096,
 	NR_CALL_SLOTS = 1 << 20,
+	MIPS_T9 = 25,
 	PAGE = 4096
 };
 
@@ -242,14 +243,15 @@ static void follow(uint64_t pc, uint64_t sp, uint64_t old_link)
 	uint64_t link = current_link(), new_sp = get_register(abi->sp);
 	int links = psample_is_x86(now.machine) ? new_sp == sp - now.word :
 						  link != old_link;
+	int leaves = current_pc() - pc > link - pc;
 
-	/* MIPS start-up code learns its address by calling over some data. */
+	/* Some calls only find the pc; MIPS's first skips some data too. */
 	if (!nr_calls && now.machine == PSAMPLE_MIPS && current_pc() - link < 32)
-		return;
-	if (link - pc - 1 < 8 && current_pc() - pc > link - pc &&
+		leaves = current_pc() == get_register(MIPS_T9);
+	if (link - pc - 1 < 8 && leaves &&
 	    (links || callers[pc % NR_CALL_SLOTS] == pc)) {
 		callers[pc % NR_CALL_SLOTS] = pc;
-		push_call(link, sp, 0);
+		push_call(link, psample_is_x86(now.machine) ? sp : new_sp, 0);
 		return;
 	}
 	/* A return; or longjmp(), or an exception, past several frames. */
@@ -301,6 +303,21 @@ static void check_walk(struct psample_unwinder *unwinder)
 	}
 }
 
+/* qemu stops in MIPS's delay slots, where a kernel would report the branch. */
+static int is_in_delay_slot(uint64_t last_pc)
+{
+	uint64_t mode = get_register(abi->pc) & abi->mode_bit;
+	struct psample_place place;
+	struct psample_text text;
+	struct psample_step last;
+
+	if (now.machine != PSAMPLE_MIPS || !locate(NULL, last_pc, &place) ||
+	    !psample_text_open(&text, place.elf, place.address))
+		return 0;
+	psample_step_at(&text, (uint32_t)(place.address | mode), &last);
+	return last.delay && current_pc() == last_pc + last.size;
+}
+
 /* Runs one instruction, or enters a signal handler. Returns 0 at the end. */
 static int step(void)
 {
@@ -313,6 +330,8 @@ static int step(void)
 		return 0;
 	memcpy(deliver + 1, answer + 1, 2);
 	take_snapshot();
+	if (is_in_delay_slot(pc) && ask("s")[0] == 'T')
+		take_snapshot();
 	follow(pc, sp, link);
 	if (!strcmp(deliver, "S05")) /* the step's own SIGTRAP */
 		return 1;

@@ -47,6 +47,11 @@ PSAMPLE_INTERNAL void psample_leaf_rule(const struct psample_abi *abi,
 		rule->saved[role].where = PSAMPLE_IN_REGISTER;
 		rule->saved[role].reg = abi->roles[role];
 	}
+	if (psample_is_x86(abi->machine)) {
+		rule->offset = abi->machine == PSAMPLE_X86 ? 4 : 8;
+		rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
+		rule->saved[PSAMPLE_RETURN].offset = -rule->offset;
+	}
 }
 
 PSAMPLE_INTERNAL int psample_record_rule(const struct psample_abi *abi,

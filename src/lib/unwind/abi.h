@@ -38,7 +38,7 @@ static inline int psample_is_x86(unsigned machine)
 PSAMPLE_INTERNAL unsigned psample_perf_number(const struct psample_abi *abi,
 					      unsigned reg);
 
-/* The rule of a function that has touched nothing yet, x86's calls apart. */
+/* The rule of a function that has touched nothing yet. */
 PSAMPLE_INTERNAL void psample_leaf_rule(const struct psample_abi *abi,
 					struct psample_rule *rule);
 

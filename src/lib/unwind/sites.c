@@ -7,7 +7,7 @@
 
 enum {
 	PSAMPLE_MAX_SITE_PAIRS = 4096,
-	PSAMPLE_ENTRY_CODE_SIZE = 128,
+	PSAMPLE_ENTRY_CODE_SIZE = 256,
 	PSAMPLE_TAG_NEEDED = 1,
 	PSAMPLE_TAG_SONAME = 14
 };
@@ -57,8 +57,7 @@ PSAMPLE_INTERNAL void psample_unwinder_free(struct psample_unwinder *unwinder,
 static int psample_follows_entry(struct psample_elf *elf, psample_word address,
 				 psample_word size)
 {
-	/* Old linkers give libraries an entry point too: whatever comes first.
-	 */
+	/* Old linkers give libraries an entry point too, at their top. */
 	return elf->entry &&
 	       address - ((psample_word)elf->entry & ~1u) < size &&
 	       !(psample_elf_dynamic(elf, PSAMPLE_TAG_SONAME) &&
@@ -124,11 +123,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	if (code_first &&
 	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
 		return PSAMPLE_SITE_RULE;
-	rule->flags = PSAMPLE_RULE_OUTERMOST;
-	return psample_follows_entry(elf, inside,
-				     returned ? PSAMPLE_ENTRY_CODE_SIZE : 4) ?
-		       PSAMPLE_SITE_RULE :
-		       PSAMPLE_SITE_UNKNOWN;
+	return PSAMPLE_SITE_UNKNOWN;
 }
 
 PSAMPLE_INTERNAL const struct psample_site *
@@ -152,6 +147,8 @@ psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
 	site->address = address;
 	site->file = file;
 	site->returned = (uint8_t)returned;
+	site->near_entry = (uint8_t)psample_follows_entry(
+		elf, address, PSAMPLE_ENTRY_CODE_SIZE);
 	site->finding = (uint8_t)psample_examine(unwinder, elf, address,
 						 returned, &site->rule);
 	return site;

@@ -17,6 +17,7 @@ struct psample_site {
 	psample_word address;
 	uint32_t file;
 	uint8_t returned, finding;
+	uint8_t near_entry; /* so if there is no way out, there is no caller */
 	struct psample_rule rule;
 };
 

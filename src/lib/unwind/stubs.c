@@ -5,7 +5,9 @@
 #include "stubs.h"
 
 enum {
-	PSAMPLE_EXITS = 0xffff, /* in place of a signal frame's context */
+	/* In place of a signal frame's context. */
+	PSAMPLE_THUNK = 0xfffe, /* i386's way to learn the pc */
+	PSAMPLE_EXITS,
 	PSAMPLE_STUB_REACH = 16 /* bytes to either side of an address */
 };
 
@@ -22,6 +24,7 @@ static const struct psample_known_stub *psample_known_stubs(unsigned machine)
 		{ 0, 7, "\xb8\x77\0\0\0\xcd\x80" },	/* after the pop */
 		{ 4, 8, "\x58\xb8\x77\0\0\0\xcd\x80" }, /* sigreturn */
 		{ 160, 7, "\xb8\xad\0\0\0\xcd\x80" },	/* rt_sigreturn */
+		{ PSAMPLE_THUNK, 4, "\x8b\x1c\x24\xc3" },
 		{ PSAMPLE_EXITS, 5, "\x31\xc0\x40\xcd\x80" },
 		{ 0, 0, "" }
 	};
@@ -116,6 +119,9 @@ PSAMPLE_INTERNAL int psample_stub_rule(struct psample_elf *elf,
 		rule->flags = exits ? PSAMPLE_RULE_OUTERMOST :
 				      PSAMPLE_RULE_SIGNAL;
 		rule->offset = stub->context;
+		if (PSAMPLE_IS(elf->machine, PSAMPLE_X86) &&
+		    stub->context == PSAMPLE_THUNK)
+			psample_leaf_rule(psample_abi_of(PSAMPLE_X86), rule);
 		return 1;
 	}
 	return 0;

@@ -26,7 +26,7 @@ struct psample_walk {
 	/* The way out of the frame. */
 	const struct psample_rule *rule; /* NULL if there is none */
 	struct psample_rule made;	 /* for code that is not in a file */
-	int readable;
+	int readable, near_entry;
 
 	enum psample_outcome outcome;
 };
@@ -35,6 +35,9 @@ struct psample_walk {
 static int psample_walk_end(struct psample_walk *walk,
 			    enum psample_outcome outcome)
 {
+	if (walk->near_entry &&
+	    (outcome == PSAMPLE_NO_RULE || outcome == PSAMPLE_BAD_RETURN))
+		outcome = PSAMPLE_WHOLE;
 	walk->outcome = outcome;
 	return 0;
 }
@@ -322,10 +325,11 @@ static int psample_walk_enter(struct psample_walk *walk)
 		if (site->finding == PSAMPLE_SITE_RULE)
 			walk->rule = &site->rule;
 		walk->readable = 1;
+		walk->near_entry = site->near_entry;
 	} else {
 		if (PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
 			psample_walk_helper_page(walk, place->path);
-		walk->readable = 0;
+		walk->readable = walk->near_entry = 0;
 	}
 	trace->depth++;
 	if (walk->returned &&
@@ -417,7 +421,8 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 		if (by_rule)
 			continue;
 		if (next == length || !psample_walk_has_record(&walk))
-			return PSAMPLE_BROKEN_CHAIN;
+			return walk.near_entry ? PSAMPLE_WHOLE :
+						 PSAMPLE_BROKEN_CHAIN;
 		walk.values[0] = (psample_word)chain[next++] & walk.mask;
 		walk.returned = 1;
 	}

@@ -274,8 +274,7 @@ PSAMPLE_INTERNAL int psample_x86_rule(struct psample_elf *elf, uint64_t address,
 		return 0;
 	at = search.cur.at + (unsigned)returned;
 	psample_leaf_rule(psample_abi_of(PSAMPLE_X86_64), rule);
-	rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
-	rule->saved[PSAMPLE_RETURN].offset = -8;
+	rule->offset = 0;
 	rule->saved[PSAMPLE_FRAME2].where = PSAMPLE_LOST;
 	built = *rule;
 	if (psample_x86_look_ahead(&search, at, returned, rule))
