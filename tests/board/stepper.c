@@ -4,7 +4,8 @@
  * Single-steps a program of any architecture under qemu-user. It learns the
  * true call stack from the calls and returns that it sees, and walks the stack
  * at every instruction. It prints a line for each place where walks went wrong
- * or stopped short (kind, count, file, address), and then the totals.
+ * or stopped short (kind, count, file, address, and the last such walk's pc),
+ * and then the totals.
  */
 #include <limits.h>
 #include <signal.h>
@@ -42,7 +43,7 @@ struct call {
 
 struct fault {
 	const char *kind, *path;
-	uint64_t address;
+	uint64_t address, pc;
 	unsigned count;
 };
 
@@ -272,7 +273,7 @@ static void blame(const char *kind, const struct psample_place *place)
 	if (fault == faults + MAX_FAULTS)
 		return;
 	nr_faults += fault == faults + nr_faults;
-	*fault = (struct fault){ kind, place->path, place->address,
+	*fault = (struct fault){ kind, place->path, place->address, current_pc(),
 				 fault->count + 1 };
 }
 
@@ -407,8 +408,8 @@ int main(int argc, char **argv)
 	kill(qemu, SIGKILL);
 	waitpid(qemu, NULL, 0);
 	for (struct fault *fault = faults; fault < faults + nr_faults; fault++)
-		printf("%s %u %s %#llx\n", fault->kind, fault->count,
-		       fault->path, (unsigned long long)fault->address);
+		printf("%s %u %s %#llx %#llx\n", fault->kind, fault->count,
+		       fault->path, (unsigned long long)fault->address, (unsigned long long)fault->pc);
 	printf("whole %u short %u wrong %u\n", nr_whole, nr_short, nr_wrong);
 	return 0;
 }
