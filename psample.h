@@ -4765,6 +4765,10 @@ PSAMPLE_INTERNAL void psample_arm_step(struct psample_text *text, uint32_t pc,
 		psample_arm_effects(word, pc + 8, step);
 	}
 	psample_arm_notice_jump(step);
+	if ((word & 0x0ffff010) == 0x008ff000) { /* add pc, pc, ... */
+		step->flow = PSAMPLE_SWITCH;
+		step->target = pc + 8;
+	}
 	/* Before ARMv5, "mov lr, pc" made a call of any jump. */
 	if (step->flow >= PSAMPLE_INDIRECT &&
 	    psample_text_word(text, pc - 4) << 4 == 0x1a0e00f0)
@@ -5088,26 +5092,39 @@ PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_text *text,
 	return !(run & 1);
 }
 
-/*
- * Most of ARM's instructions start with 0xe, for "always", and few pairs of
- * Thumb's do. The nearest words count most.
- */
+/* How much more a word looks like two halves of Thumb than like ARM. */
+static int psample_thumb_likeness(uint32_t word)
+{
+	/* ARM's conditions, of which "always" is usual and some are rare. */
+	static const int8_t by_condition[16] = { 0, 0, 1, 1, 3, 2, 4,  4,
+						 1, 1, 1, 1, 0, 1, -6, 2 };
+	uint32_t top = word >> 24, low = word >> 8 & 255;
+
+	/* The first half of a 32-bit instruction, or mov, add, push or pop. */
+	if (top >> 4 != 14 &&
+	    (low >= 0xe8 || low == 0x46 || low == 0x44 ||
+	     (low & 0xf6) == 0xb4) &&
+	    top < 0xf2)
+		return 4;
+	if (top >= 0xf2 && top <= 0xf5) /* ARM's vectors and hints */
+		return -1;
+	if (top >= 0xe7 && top <= 0xef) /* common in both */
+		return -2;
+	return top == 255 ? 0 : by_condition[top >> 4];
+}
+
+/* The nearest words count most, and above all those that run next. */
 PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_text *text,
 					      uint32_t at)
 {
 	int score = 0, i;
 
-	for (i = -7; i < 12; i++) {
-		uint32_t word =
-			psample_text_word(text, (at & ~3u) + 4 * (uint32_t)i);
-		int weight = i < 0 ? 8 + i : 12 - i;
+	for (i = -11; i < 16; i++) {
+		int weight = i < 0 ? 12 + i : 16 - i;
 
-		if (word >> 27 == 0x1c)
-			score -= 3 * weight;
-		else if (word >> 28 == 14)
-			score -= weight;
-		else
-			score += weight;
+		score += weight * weight *
+			 psample_thumb_likeness(psample_text_word(
+				 text, (at & ~3u) + 4 * (uint32_t)i));
 	}
 	return score > 0;
 }
@@ -5649,9 +5666,10 @@ struct psample_path {
 enum psample_event {
 	PSAMPLE_EXHAUSTED, /* there are no more paths, or no more time */
 	PSAMPLE_AT_GOAL,
-	PSAMPLE_AT_CALL,   /* which is yet to be made */
-	PSAMPLE_AT_SWITCH, /* known to be one */
-	PSAMPLE_AT_JUMP	   /* to .destination, which ends the path */
+	PSAMPLE_AT_CALL,       /* which is yet to be made */
+	PSAMPLE_AT_ALLOCATION, /* of stack; likewise */
+	PSAMPLE_AT_SWITCH,     /* known to be one */
+	PSAMPLE_AT_JUMP	       /* to .destination, which ends the path */
 };
 
 struct psample_search {
@@ -5662,6 +5680,7 @@ struct psample_search {
 	uint8_t alive;	 /* .path goes on */
 	uint8_t dropped; /* some path was not followed, for want of room */
 	uint8_t dynamic; /* sp moved by an amount that is not constant */
+	enum psample_event event;
 	struct psample_saved destination;
 	struct psample_step step;
 	struct psample_path path, forks[PSAMPLE_MAX_FORKS];
@@ -5683,6 +5702,14 @@ PSAMPLE_INTERNAL void psample_search_call(struct psample_search *search);
 PSAMPLE_INTERNAL int psample_search_mark(struct psample_search *search,
 					 uint32_t at);
 
+/* Marks the literals that @step loads, so that no path runs into them. */
+PSAMPLE_INTERNAL void psample_search_literals(struct psample_search *search,
+					      const struct psample_step *step);
+
+/* The slot in which @path keeps the first value of @reg, or NULL. */
+PSAMPLE_INTERNAL const struct psample_saved *
+psample_saved_at(const struct psample_path *path, unsigned reg);
+
 /* Whether @value is what @reg held at the start. */
 static inline int psample_is_initial(const struct psample_saved *value,
 				     unsigned reg)
@@ -5694,6 +5721,14 @@ static inline int psample_is_initial(const struct psample_saved *value,
 /* Whether @reg is the stack pointer or a frame register. */
 PSAMPLE_INTERNAL int psample_is_stack_base(const struct psample_abi *abi,
 					   unsigned reg);
+
+/* Whether @step takes a constant amount of stack. */
+static inline int psample_allocates(const struct psample_abi *abi,
+				    const struct psample_step *step)
+{
+	return step->to == abi->sp && step->from == abi->sp &&
+	       (int32_t)step->addend < 0;
+}
 
 #endif
 
@@ -5760,7 +5795,7 @@ PSAMPLE_INTERNAL void psample_search_begin(struct psample_search *search,
 	search->visits = search->nr_forks = 0;
 	search->dropped = search->dynamic = 0;
 	search->alive = 1;
-	search->step.flow = PSAMPLE_NEXT;
+	search->event = PSAMPLE_EXHAUSTED;
 }
 
 /* Sets a copy of the path aside, to go on at @pc, where @holds is true. */
@@ -5829,9 +5864,6 @@ static struct psample_saved psample_search_load(struct psample_search *search,
 	uint32_t at = (uint32_t)place.offset;
 
 	if (search->step.base == PSAMPLE_ZERO) {
-		/* No path may run into a literal. */
-		psample_search_mark(search, at);
-		psample_search_mark(search, at + 2);
 		place.offset = (int32_t)psample_text_word(&search->text, at);
 	} else if (place.where != PSAMPLE_IN_REGISTER ||
 		   place.reg == PSAMPLE_ZERO) {
@@ -5902,6 +5934,7 @@ static void psample_search_apply(struct psample_search *search)
 									    4;
 	unsigned i;
 
+	psample_search_literals(search, step);
 	for (i = 0; i < step->count; i++, place = psample_sum(place, word)) {
 		struct psample_saved loaded;
 
@@ -5995,10 +6028,10 @@ static enum psample_event psample_search_step(struct psample_search *search)
 		return PSAMPLE_EXHAUSTED;
 	}
 	path->pc += step->size;
-	if (!psample_search_performs(search, path->pc)) {
-		step->flow = PSAMPLE_NEXT;
+	if (!psample_search_performs(search, path->pc))
 		return PSAMPLE_EXHAUSTED;
-	}
+	if (psample_allocates(search->abi, step))
+		return PSAMPLE_AT_ALLOCATION;
 	psample_search_apply(search);
 	search->destination = path->regs[step->via];
 	if (PSAMPLE_CARRIES(PSAMPLE_MIPS) && step->delay) {
@@ -6031,90 +6064,73 @@ PSAMPLE_INTERNAL enum psample_event
 psample_search_next(struct psample_search *search)
 {
 	struct psample_path *path = &search->path;
-	enum psample_event event = PSAMPLE_EXHAUSTED;
 
-	if (search->alive && search->step.flow == PSAMPLE_CALL) {
+	if (search->alive && search->event == PSAMPLE_AT_ALLOCATION)
+		psample_search_apply(search);
+	if (search->alive && search->event == PSAMPLE_AT_CALL) {
 		psample_search_call(search);
 		path->calls++;
 		psample_search_fork(search, path->pc, PSAMPLE_ALWAYS);
 		search->alive = 0;
 	}
-	while (!event && (search->alive || psample_search_resume(search))) {
-		search->step.flow = PSAMPLE_NEXT;
+	search->event = PSAMPLE_EXHAUSTED;
+	while (!search->event &&
+	       (search->alive || psample_search_resume(search))) {
 		if (search->goal && path->pc == search->goal) {
 			search->goal = 0;
-			return PSAMPLE_AT_GOAL;
-		}
-		if (++search->visits > PSAMPLE_MAX_VISITS) {
+			search->event = PSAMPLE_AT_GOAL;
+		} else if (++search->visits > PSAMPLE_MAX_VISITS) {
 			search->dropped = 1;
 			break;
+		} else {
+			search->event = psample_search_step(search);
 		}
-		event = psample_search_step(search);
 	}
-	return event;
+	return search->event;
 }
 
-/* ---- src/lib/unwind/decode.c ---- */
-/*
- * The rule at an instruction: from where the code after it returns to, or else
- * from what its function's prologue did.
- */
+PSAMPLE_INTERNAL const struct psample_saved *
+psample_saved_at(const struct psample_path *path, unsigned reg)
+{
+	unsigned i;
 
-/* ---- src/lib/unwind/decode.h ---- */
-/*
- * Unwinding by reading the instructions. Addresses are the module's virtual
- * ones; in a return address, bit 0 marks Thumb or MIPS16e code.
- */
-#ifndef PSAMPLE_UNWIND_DECODE_H
-#define PSAMPLE_UNWIND_DECODE_H
+	for (i = 0; i < path->nr_slots; i++)
+		if (psample_is_initial(&path->slots[i].value, reg))
+			return &path->slots[i].place;
+	return NULL;
+}
 
+PSAMPLE_INTERNAL void psample_search_literals(struct psample_search *search,
+					      const struct psample_step *step)
+{
+	uint32_t i;
 
-/* Scratch space; it needs no setting up. */
-struct psample_decoder {
-	struct psample_search search;
-};
+	if (step->base == PSAMPLE_ZERO)
+		for (i = 0; i < 2u * step->count; i++)
+			psample_search_mark(search, step->offset + 2 * i);
+}
 
-/*
- * The rule at @address: a return address with its mode bit if @returned, or
- * else an interrupted instruction, whose mode is worked out unless bit 0 is
- * set. Only then can the rule name a register other than the stack pointer and
- * the two frame registers. Returns whether there is a rule.
- */
-PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
-					 struct psample_elf *elf,
-					 uint64_t address, int returned,
-					 struct psample_rule *rule);
+/* ---- src/lib/unwind/ahead.c ---- */
+/* The rule at an instruction, from following the code after it to a return. */
 
-/* Whether the return @address follows a call, on any architecture. */
-PSAMPLE_INTERNAL int psample_follows_call(struct psample_decoder *decoder,
-					  struct psample_elf *elf,
-					  uint64_t address);
+/* ---- src/lib/unwind/inquiry.h ---- */
+/* The search for the rule at one instruction, which weighs what it finds. */
+#ifndef PSAMPLE_UNWIND_INQUIRY_H
+#define PSAMPLE_UNWIND_INQUIRY_H
 
-/*
- * The start of the function around @address, without a mode bit; or 0.
- * @address has no mode bit either, and may lie inside an instruction.
- */
-PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
-					       struct psample_elf *elf,
-					       uint64_t address);
-
-#endif
 
 enum {
 	PSAMPLE_MAX_FRAME_SIZE = 1 << 24,
-	PSAMPLE_MAX_FUNCTION_SIZE = 1 << 17,
-	/* How far before the link is saved a frame may begin, as for "...". */
-	PSAMPLE_PROLOGUE_LEAD = 32,
-	PSAMPLE_MAX_PROLOGUES = 16
+	PSAMPLE_MAX_FUNCTION_SIZE = 1 << 17
 };
 
 /* How well a rule is founded, from worst to best. */
 enum psample_evidence {
 	PSAMPLE_NO_EVIDENCE,
-	PSAMPLE_NEARBY_SWITCH, /* the function before it may come here */
+	PSAMPLE_NEARBY_CALL, /* the function before it is too large to search */
+	PSAMPLE_NEARBY_SWITCH, /* the function before it has a switch */
 	PSAMPLE_TAIL_CALL,     /* a jump follows that may be one */
 	PSAMPLE_NEARBY_GOTO,   /* the function before it has such jumps too */
-	PSAMPLE_PATH_OF_CALLS, /* a prologue leads here, if calls return */
 	PSAMPLE_NEW_FRAME,     /* a prologue follows */
 	PSAMPLE_PATH,	       /* a prologue leads here */
 	PSAMPLE_RETURNS
@@ -6125,33 +6141,33 @@ struct psample_inquiry {
 	struct psample_rule *rule;
 	uint32_t pc;
 	int returned;
+	int enters; /* a prologue follows */
 	enum psample_evidence evidence;
 };
 
 /* Takes @rule, if it can be true and is founded no worse than the last. */
-static void psample_propose(struct psample_inquiry *inquiry,
-			    const struct psample_rule *rule,
-			    enum psample_evidence evidence)
-{
-	const struct psample_abi *abi = inquiry->search->abi;
-	const struct psample_saved *link = &rule->saved[PSAMPLE_RETURN];
-	int on_stack = link->where >= PSAMPLE_AT_CFA;
+PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
+				      const struct psample_rule *rule,
+				      enum psample_evidence evidence);
 
-	if (evidence < inquiry->evidence || link->where == PSAMPLE_LOST ||
-	    rule->base >= PSAMPLE_ZERO || rule->offset & 3 ||
-	    rule->offset > PSAMPLE_MAX_FRAME_SIZE ||
-	    rule->offset < -PSAMPLE_MAX_FRAME_SIZE)
-		return;
-	if (inquiry->returned &&
-	    !(on_stack && psample_is_stack_base(abi, rule->base)))
-		return;
-	if (rule->base == abi->sp &&
-	    rule->offset + (link->where == PSAMPLE_AT_CFA ? link->offset : 0) <
-		    0)
-		return;
-	*inquiry->rule = *rule;
-	inquiry->evidence = evidence;
-}
+/* The two methods: from where the code returns to, and from its prologue. */
+PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry);
+PSAMPLE_INTERNAL void psample_look_back(struct psample_inquiry *inquiry);
+
+/* The nearest instruction before @pc that takes stack, within @range; or 0. */
+PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_search *search,
+						  uint32_t pc, uint32_t range);
+
+/* The nearest place at or before @pc that only a call or a table can lead to.
+ */
+PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_search *search,
+					     uint32_t pc);
+
+#endif
+
+enum {
+	PSAMPLE_LITERAL_REACH = 1024
+};
 
 /* Whether @value came from stack that has since been given up. */
 static int psample_was_popped(const struct psample_saved *value,
@@ -6205,14 +6221,13 @@ static void psample_consider_jump(struct psample_inquiry *inquiry)
 	const struct psample_saved *sp = &search->path.regs[search->abi->sp];
 	const struct psample_saved *link = &search->path.regs[reg];
 	const struct psample_saved *to = &search->destination;
-	int pops = psample_was_popped(to, sp);
 
-	if (search->step.via == reg || psample_is_initial(to, reg) ||
-	    (pops &&
-	     !(psample_was_popped(link, sp) && link->offset > to->offset)))
-		psample_propose_return(inquiry, to, PSAMPLE_RETURNS);
-	else if (psample_was_popped(link, sp))
+	if (search->step.via != reg && psample_was_popped(link, sp) &&
+	    !(psample_was_popped(to, sp) && to->offset > link->offset))
 		psample_propose_return(inquiry, link, PSAMPLE_RETURNS);
+	else if (search->step.via == reg || psample_is_initial(to, reg) ||
+		 psample_was_popped(to, sp))
+		psample_propose_return(inquiry, to, PSAMPLE_RETURNS);
 	else if (psample_is_initial(link, reg))
 		psample_propose_return(inquiry, link,
 				       search->step.flow == PSAMPLE_LEAVE ||
@@ -6221,19 +6236,45 @@ static void psample_consider_jump(struct psample_inquiry *inquiry)
 					       PSAMPLE_TAIL_CALL);
 }
 
-/* The slot in which @path keeps the first value of @reg, or NULL. */
-static const struct psample_saved *
-psample_saved_at(const struct psample_path *path, unsigned reg)
+/*
+ * A call that never returns may be followed by literals. If what is at @pc
+ * could be an address or an offset, this looks for the loads before it.
+ */
+static void psample_beware_of_literals(struct psample_search *search,
+				       uint32_t pc)
 {
-	unsigned i;
+	uint32_t at = (pc + 2) & ~3u,
+		 word = psample_text_word(&search->text, at);
+	uint32_t next = psample_text_word(&search->text, at + 4);
+	struct psample_step step;
 
-	for (i = 0; i < path->nr_slots; i++)
-		if (psample_is_initial(&path->slots[i].value, reg))
-			return &path->slots[i].place;
-	return NULL;
+	if (!(pc & 1 || PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM)) ||
+	    ((word + (1 << 24)) >> 25 && (next + (1 << 24)) >> 25))
+		return;
+	for (at = pc - PSAMPLE_LITERAL_REACH; at - pc > 1u << 31;
+	     at += step.size) {
+		psample_step_at(&search->text, at, &step);
+		if (step.offset - (pc & ~1u) < 64)
+			psample_search_literals(search, &step);
+	}
 }
 
-static void psample_look_ahead(struct psample_inquiry *inquiry)
+/* Works out whose frame is about to grow. */
+static void psample_consider_allocation(struct psample_inquiry *inquiry)
+{
+	struct psample_search *search = inquiry->search;
+	const struct psample_saved *regs = search->path.regs;
+	const struct psample_saved *link =
+		&regs[search->abi->roles[PSAMPLE_RETURN]];
+
+	if (psample_was_popped(link, &regs[search->abi->sp]))
+		psample_propose_return(inquiry, link,
+				       PSAMPLE_RETURNS); /* a tail call */
+	else if (inquiry->returned || search->path.calls)
+		search->alive = 0; /* the call did not return */
+}
+
+PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 {
 	struct psample_search *search = inquiry->search;
 	const struct psample_abi *abi = search->abi;
@@ -6242,20 +6283,35 @@ static void psample_look_ahead(struct psample_inquiry *inquiry)
 	struct psample_rule rule;
 
 	psample_search_begin(search, inquiry->pc, 0);
-	if (inquiry->returned)
+	if (inquiry->returned) {
 		psample_search_call(search);
+		psample_beware_of_literals(search, inquiry->pc);
+	}
 	while (inquiry->evidence < PSAMPLE_RETURNS &&
 	       (event = psample_search_next(search))) {
 		slot = psample_saved_at(&search->path,
 					abi->roles[PSAMPLE_RETURN]);
+		if (event == PSAMPLE_AT_CALL)
+			psample_beware_of_literals(search, search->path.pc);
 		if (event == PSAMPLE_AT_JUMP)
 			psample_consider_jump(inquiry);
+		if (event == PSAMPLE_AT_ALLOCATION)
+			psample_consider_allocation(inquiry);
 		if (slot && slot->reg == abi->sp && slot->offset < 0) {
 			psample_leaf_rule(abi, &rule);
 			psample_propose(inquiry, &rule, PSAMPLE_NEW_FRAME);
 		}
 	}
 }
+
+/* ---- src/lib/unwind/prologue.c ---- */
+/* The rule at an instruction, from following its function's prologue to it. */
+
+enum {
+	/* How far before the link is saved a frame may begin, as for "...". */
+	PSAMPLE_PROLOGUE_LEAD = 32,
+	PSAMPLE_MAX_PROLOGUES = 16
+};
 
 /* The rule for a path that began at a prologue, counting from @base. */
 static void psample_frame_rule(const struct psample_search *search,
@@ -6291,91 +6347,253 @@ static unsigned psample_frame_register(const struct psample_abi *abi,
 	return abi->roles[pc & 1 ? PSAMPLE_FRAME2 : PSAMPLE_FRAME];
 }
 
-/*
- * Follows the code from a @prologue to the instruction in question. Only the
- * @nearest may be trusted without a path. Returns whether it saves the link.
+/* Whether the frame register points where compilers make one point. */
+static int psample_is_frame_pointer(const struct psample_rule *by_frame,
+				    const struct psample_rule *by_sp)
+{
+	unsigned role;
+
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
+		if (by_frame->saved[role].offset == -by_frame->offset)
+			return 1;
+	return by_frame->offset == by_sp->offset;
+}
+
+/* What an event on the way from a prologue says of the instruction in question.
  */
-static int psample_try_prologue(struct psample_inquiry *inquiry,
-				uint32_t prologue, int nearest)
+static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
+					   unsigned frame)
 {
 	struct psample_search *search = inquiry->search;
 	const struct psample_abi *abi = search->abi;
 	const struct psample_path *path = &search->path;
+	int framed = !!psample_saved_at(path, abi->roles[PSAMPLE_RETURN]);
+
+	switch (search->event) {
+	case PSAMPLE_AT_GOAL:
+		/* A function may follow a call that does not return. */
+		return path->calls && inquiry->enters ? PSAMPLE_NO_EVIDENCE :
+							PSAMPLE_PATH;
+	case PSAMPLE_AT_ALLOCATION:
+		if (path->calls && path->regs[frame].reg != abi->sp)
+			search->alive = 0;
+		else if (path->calls)
+			search->dynamic = 1;
+		return PSAMPLE_NO_EVIDENCE;
+	case PSAMPLE_AT_CALL:
+		search->alive &= (uint8_t)framed;
+		return framed ? PSAMPLE_NEARBY_CALL : PSAMPLE_NO_EVIDENCE;
+	case PSAMPLE_AT_SWITCH:
+		return framed ? PSAMPLE_NEARBY_SWITCH : PSAMPLE_NO_EVIDENCE;
+	default:
+		return framed && search->step.flow == PSAMPLE_INDIRECT ?
+			       PSAMPLE_NEARBY_GOTO :
+			       PSAMPLE_NO_EVIDENCE;
+	}
+}
+
+/*
+ * Follows the code from a @prologue to the instruction in question. Returns
+ * whether it saves the link.
+ */
+static int psample_try_prologue(struct psample_inquiry *inquiry,
+				uint32_t prologue)
+{
+	struct psample_search *search = inquiry->search;
+	unsigned frame = psample_frame_register(search->abi, prologue);
 	enum psample_evidence best = PSAMPLE_NO_EVIDENCE, evidence;
 	struct psample_rule by_sp, by_frame;
-	enum psample_event event;
-	int saves = 0;
+	int saves = 0, calls = 0, hidden = 0;
 
 	psample_search_begin(search, prologue, inquiry->pc);
-	while ((event = psample_search_next(search))) {
-		int framed =
-			!!psample_saved_at(path, abi->roles[PSAMPLE_RETURN]);
-
-		saves |= path->stored & 1 << PSAMPLE_RETURN;
-		evidence = PSAMPLE_NO_EVIDENCE;
-		if (event == PSAMPLE_AT_GOAL)
-			evidence = path->calls ? PSAMPLE_PATH_OF_CALLS :
-						 PSAMPLE_PATH;
-		else if (event == PSAMPLE_AT_CALL)
-			search->alive &= (uint8_t)framed;
-		else if (framed && nearest && event == PSAMPLE_AT_SWITCH)
-			evidence = PSAMPLE_NEARBY_SWITCH;
-		else if (framed && nearest && event == PSAMPLE_AT_JUMP &&
-			 search->step.flow == PSAMPLE_INDIRECT)
-			evidence = PSAMPLE_NEARBY_GOTO;
+	while (psample_search_next(search)) {
+		saves |= search->path.stored & 1 << PSAMPLE_RETURN;
+		calls |= search->event == PSAMPLE_AT_CALL;
+		evidence = psample_weigh(inquiry, frame);
+		hidden |= evidence == PSAMPLE_NEARBY_SWITCH ||
+			  evidence == PSAMPLE_NEARBY_GOTO;
 		if (evidence <= best)
 			continue;
 		best = evidence;
-		psample_frame_rule(search, abi->sp, &by_sp);
-		psample_frame_rule(search,
-				   psample_frame_register(abi, prologue),
-				   &by_frame);
-		/* Else go on, to see whether any path calls alloca(). */
-		if (event == PSAMPLE_AT_GOAL &&
+		psample_frame_rule(search, search->abi->sp, &by_sp);
+		psample_frame_rule(search, frame, &by_frame);
+		/* Or else go on, to see whether any path calls alloca(). */
+		if (best == PSAMPLE_PATH && saves &&
 		    by_frame.base == PSAMPLE_UNTRACKED)
 			break;
 	}
-	if (best)
-		psample_propose(inquiry,
-				search->dynamic && by_frame.base !=
-							   PSAMPLE_UNTRACKED ?
-					&by_frame :
-					&by_sp,
-				best);
+	/* Calls without a saved link: this was not where the frame began. */
+	if (!best || (calls && !saves) ||
+	    (best == PSAMPLE_NEARBY_CALL && !search->dropped))
+		return saves;
+	if (by_frame.base != PSAMPLE_UNTRACKED &&
+	    (search->dynamic || ((hidden || search->dropped) &&
+				 psample_is_frame_pointer(&by_frame, &by_sp))))
+		by_sp = by_frame;
+	psample_propose(inquiry, &by_sp, best);
 	return saves;
 }
 
-/* Whether the instruction at @pc takes a constant amount of stack. */
-static int psample_allocates(struct psample_search *search, uint32_t pc)
+PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_search *search,
+						  uint32_t pc, uint32_t range)
 {
-	struct psample_step *step = &search->step;
+	uint32_t stride = pc & 1 ? 2 : 4, back;
 
-	psample_step_at(&search->text, pc, step);
-	return step->to == search->abi->sp && step->from == step->to &&
-	       (int32_t)step->addend < 0 &&
-	       !(PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM) && pc & 1 &&
-		 psample_splits_thumb(&search->text, pc));
+	range = PSAMPLE_MIN(range, pc - search->text.start);
+	for (back = stride; back <= range; back += stride) {
+		psample_step_at(&search->text, pc - back, &search->step);
+		if (psample_allocates(search->abi, &search->step) &&
+		    !(PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM) && pc & 1 &&
+		      psample_splits_thumb(&search->text, pc - back)))
+			return pc - back;
+	}
+	return 0;
 }
 
-static void psample_look_back(struct psample_inquiry *inquiry)
+PSAMPLE_INTERNAL void psample_look_back(struct psample_inquiry *inquiry)
 {
-	struct psample_search *search = inquiry->search;
-	uint32_t limit = PSAMPLE_MIN(inquiry->pc - search->text.start,
-				     (uint32_t)PSAMPLE_MAX_FUNCTION_SIZE);
-	uint32_t stride = inquiry->pc & 1 ? 2 : 4, back;
-	unsigned tries = 0;
-	int found = 0;
+	uint32_t range = PSAMPLE_MAX_FUNCTION_SIZE, pc = inquiry->pc, prologue;
+	unsigned tries;
 
-	for (back = stride; back <= limit && tries < PSAMPLE_MAX_PROLOGUES;
-	     back += stride) {
-		if (!psample_allocates(search, inquiry->pc - back))
-			continue;
-		tries++;
-		if (psample_try_prologue(inquiry, inquiry->pc - back, 1) &&
-		    !found++)
-			limit = PSAMPLE_MIN(limit,
-					    back + PSAMPLE_PROLOGUE_LEAD);
+	for (tries = 0; tries < PSAMPLE_MAX_PROLOGUES; tries++) {
+		prologue = psample_last_allocation(inquiry->search, pc, range);
+		if (!prologue)
+			break;
+		range -= pc - prologue;
+		pc = prologue;
+		if (psample_try_prologue(inquiry, prologue))
+			range = PSAMPLE_MIN(range,
+					    (uint32_t)PSAMPLE_PROLOGUE_LEAD);
 	}
+}
+
+/* ---- src/lib/unwind/entry.c ---- */
+/* Where a function may begin: after code that ends, with no branch to it. */
+
+/* The sweep; its three kinds of marks lie side by side in the search's map. */
+enum {
+	PSAMPLE_SWEEP_BEFORE = 4096,
+	PSAMPLE_SWEEP_AFTER = 1024,
+	PSAMPLE_MARK_BRANCH = 16384,
+	PSAMPLE_MARK_AFTER_END = 32768
+};
+
+PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_search *search,
+					     uint32_t pc)
+{
+	uint32_t stride = pc & 1 ? 2 : 4, at, back;
+	uint32_t before = PSAMPLE_MIN((pc - search->text.start) & ~3u,
+				      (uint32_t)PSAMPLE_SWEEP_BEFORE);
+	uint32_t from = pc - before, size = before + PSAMPLE_SWEEP_AFTER;
+	struct psample_step *step = &search->step;
+	int ended = before < PSAMPLE_SWEEP_BEFORE, slot = 0, conditional = 0;
+
+	memset(search->seen, 0, sizeof(search->seen));
+	for (at = from; at - from < size; at += step->size) {
+		psample_step_at(&search->text, at, step);
+		if (at != pc &&
+		    psample_search_mark(search, at)) { /* a literal */
+			step->size = (uint8_t)stride;
+			continue;
+		}
+		psample_search_literals(search, step);
+		if (slot) {
+			slot = 0;
+			continue;
+		}
+		if (step->flow == PSAMPLE_PADDING)
+			continue;
+		if (ended)
+			psample_search_mark(search,
+					    at + PSAMPLE_MARK_AFTER_END);
+		conditional |= step->condition != PSAMPLE_ALWAYS;
+		if (conditional && step->flow == PSAMPLE_JUMP &&
+		    step->target - from < size)
+			psample_search_mark(search,
+					    step->target + PSAMPLE_MARK_BRANCH);
+		ended = step->flow >= PSAMPLE_CALL &&
+			step->flow != PSAMPLE_SWITCH && !conditional &&
+			!(step->flow == PSAMPLE_JUMP && step->clobbers);
+		slot = step->delay;
+		conditional = step->it;
+	}
+	for (back = 0; back <= before; back += stride)
+		if (psample_search_mark(search,
+					pc - back + PSAMPLE_MARK_AFTER_END) &&
+		    !psample_search_mark(search,
+					 pc - back + PSAMPLE_MARK_BRANCH))
+			return pc - back;
+	return 0;
+}
+
+/* ---- src/lib/unwind/decode.c ---- */
+
+/* ---- src/lib/unwind/decode.h ---- */
+/*
+ * Unwinding by reading the instructions. Addresses are the module's virtual
+ * ones; in a return address, bit 0 marks Thumb or MIPS16e code.
+ */
+#ifndef PSAMPLE_UNWIND_DECODE_H
+#define PSAMPLE_UNWIND_DECODE_H
+
+
+/* Scratch space; it needs no setting up. */
+struct psample_decoder {
+	struct psample_search search;
+};
+
+/*
+ * The rule at @address: a return address with its mode bit if @returned, or
+ * else an interrupted instruction, whose mode is worked out unless bit 0 is
+ * set. Only then can the rule name a register other than the stack pointer and
+ * the two frame registers. Returns whether there is a rule.
+ */
+PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
+					 struct psample_elf *elf,
+					 uint64_t address, int returned,
+					 struct psample_rule *rule);
+
+/* Whether the return @address follows a call, on any architecture. */
+PSAMPLE_INTERNAL int psample_follows_call(struct psample_decoder *decoder,
+					  struct psample_elf *elf,
+					  uint64_t address);
+
+/*
+ * The start of the function around @address, without a mode bit; or 0.
+ * @address has no mode bit either, and may lie inside an instruction.
+ */
+PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
+					       struct psample_elf *elf,
+					       uint64_t address);
+
+#endif
+
+enum {
+	PSAMPLE_MAX_ENTRY_TRIES = 12
+};
+
+PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
+				      const struct psample_rule *rule,
+				      enum psample_evidence evidence)
+{
+	const struct psample_abi *abi = inquiry->search->abi;
+	const struct psample_saved *link = &rule->saved[PSAMPLE_RETURN];
+	int on_stack = link->where >= PSAMPLE_AT_CFA;
+
+	if (evidence < inquiry->evidence || link->where == PSAMPLE_LOST ||
+	    rule->base >= PSAMPLE_ZERO || rule->offset & 3 ||
+	    rule->offset > PSAMPLE_MAX_FRAME_SIZE ||
+	    rule->offset < -PSAMPLE_MAX_FRAME_SIZE)
+		return;
+	if (inquiry->returned &&
+	    !(on_stack && psample_is_stack_base(abi, rule->base)))
+		return;
+	if (rule->base == abi->sp &&
+	    rule->offset + (link->where == PSAMPLE_AT_CFA ? link->offset : 0) <
+		    0)
+		return;
+	*inquiry->rule = *rule;
+	inquiry->evidence = evidence;
 }
 
 /* Returns whether there is a decoder for the code at @address. */
@@ -6389,34 +6607,89 @@ static int psample_decoder_open(struct psample_decoder *decoder,
 	       psample_text_open(&decoder->search.text, elf, address);
 }
 
+static int psample_inquire(struct psample_search *search, uint32_t pc,
+			   int returned, struct psample_rule *rule)
+{
+	struct psample_inquiry inquiry = {
+		search, rule, pc, returned, 0, PSAMPLE_NO_EVIDENCE
+	};
+
+	psample_look_ahead(&inquiry);
+	inquiry.enters = inquiry.evidence == PSAMPLE_NEW_FRAME;
+	if (inquiry.evidence < PSAMPLE_RETURNS)
+		psample_look_back(&inquiry);
+	return inquiry.evidence != PSAMPLE_NO_EVIDENCE;
+}
+
 PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
 					 struct psample_elf *elf,
 					 uint64_t address, int returned,
 					 struct psample_rule *rule)
 {
-	struct psample_inquiry inquiry = { &decoder->search, rule,
-					   (uint32_t)address, returned,
-					   PSAMPLE_NO_EVIDENCE };
+	uint32_t pc = (uint32_t)address;
 
 	if (!psample_decoder_open(decoder, elf, address - (returned ? 2 : 0)))
 		return 0;
 	/* MIPS keeps the mode in its pc, but ARM's samples come without it. */
 	if (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) && !returned &&
-	    (address & 3 ||
-	     psample_looks_like_thumb(&decoder->search.text, inquiry.pc)))
-		inquiry.pc |= 1;
-	memset(rule, 0, sizeof(*rule));
-	psample_look_ahead(&inquiry);
-	if (inquiry.evidence < PSAMPLE_RETURNS)
-		psample_look_back(&inquiry);
-	return inquiry.evidence != PSAMPLE_NO_EVIDENCE;
+	    (pc & 3 || psample_looks_like_thumb(&decoder->search.text, pc)))
+		pc |= 1;
+	return psample_inquire(&decoder->search, pc, returned, rule);
+}
+
+/* Whether things stand at @pc as they do on entry to a function. */
+static int psample_is_frameless(struct psample_search *search, uint32_t pc)
+{
+	struct psample_rule rule;
+
+	return psample_inquire(search, pc, 0, &rule) &&
+	       rule.base == search->abi->sp && !rule.offset &&
+	       rule.saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER;
+}
+
+/* The instruction that holds the byte at @at, with its mode bit. */
+static uint32_t psample_instruction_around(struct psample_text *text,
+					   uint32_t at)
+{
+	if (PSAMPLE_IS(text->machine, PSAMPLE_ARM) &&
+	    psample_looks_like_thumb(text, at))
+		return (at | 1) - (psample_splits_thumb(text, at) ? 2 : 0);
+	if (PSAMPLE_IS(text->machine, PSAMPLE_MIPS) &&
+	    psample_looks_like_mips16(text, at))
+		return at | 1;
+	return at & ~3u;
+}
+
+/* Goes back in turns to where a frame began, and to the entry before that. */
+static uint32_t psample_find_start(struct psample_search *search, uint32_t pc)
+{
+	unsigned tries;
+
+	for (tries = 0; pc && tries < PSAMPLE_MAX_ENTRY_TRIES; tries++) {
+		if (psample_is_frameless(search, pc)) {
+			pc = psample_last_entry(search, pc);
+			if (!pc || psample_is_frameless(search, pc))
+				return pc;
+		}
+		pc = psample_last_allocation(search, pc,
+					     PSAMPLE_MAX_FUNCTION_SIZE);
+	}
+	return 0;
 }
 
 PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
 					       struct psample_elf *elf,
 					       uint64_t address)
 {
-	return !decoder && elf && address;
+	struct psample_search *search = &decoder->search;
+	uint32_t start;
+
+	if (!psample_decoder_open(decoder, elf, address))
+		return 0;
+	start = psample_find_start(
+		search,
+		psample_instruction_around(&search->text, (uint32_t)address));
+	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
 }
 
 /* ---- src/lib/unwind/calls.c ---- */
@@ -8039,6 +8312,7 @@ PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
 #undef PSAMPLE_UNWIND_EXIDX_H
 #undef PSAMPLE_UNWIND_STEP_H
 #undef PSAMPLE_UNWIND_PATH_H
+#undef PSAMPLE_UNWIND_INQUIRY_H
 #undef PSAMPLE_UNWIND_DECODE_H
 #undef PSAMPLE_UNWIND_X86_H
 #undef PSAMPLE_UNWIND_SITES_H

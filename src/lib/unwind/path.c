@@ -63,7 +63,7 @@ PSAMPLE_INTERNAL void psample_search_begin(struct psample_search *search,
 	search->visits = search->nr_forks = 0;
 	search->dropped = search->dynamic = 0;
 	search->alive = 1;
-	search->step.flow = PSAMPLE_NEXT;
+	search->event = PSAMPLE_EXHAUSTED;
 }
 
 /* Sets a copy of the path aside, to go on at @pc, where @holds is true. */
@@ -132,9 +132,6 @@ static struct psample_saved psample_search_load(struct psample_search *search,
 	uint32_t at = (uint32_t)place.offset;
 
 	if (search->step.base == PSAMPLE_ZERO) {
-		/* No path may run into a literal. */
-		psample_search_mark(search, at);
-		psample_search_mark(search, at + 2);
 		place.offset = (int32_t)psample_text_word(&search->text, at);
 	} else if (place.where != PSAMPLE_IN_REGISTER ||
 		   place.reg == PSAMPLE_ZERO) {
@@ -205,6 +202,7 @@ static void psample_search_apply(struct psample_search *search)
 									    4;
 	unsigned i;
 
+	psample_search_literals(search, step);
 	for (i = 0; i < step->count; i++, place = psample_sum(place, word)) {
 		struct psample_saved loaded;
 
@@ -298,10 +296,10 @@ static enum psample_event psample_search_step(struct psample_search *search)
 		return PSAMPLE_EXHAUSTED;
 	}
 	path->pc += step->size;
-	if (!psample_search_performs(search, path->pc)) {
-		step->flow = PSAMPLE_NEXT;
+	if (!psample_search_performs(search, path->pc))
 		return PSAMPLE_EXHAUSTED;
-	}
+	if (psample_allocates(search->abi, step))
+		return PSAMPLE_AT_ALLOCATION;
 	psample_search_apply(search);
 	search->destination = path->regs[step->via];
 	if (PSAMPLE_CARRIES(PSAMPLE_MIPS) && step->delay) {
@@ -334,25 +332,48 @@ PSAMPLE_INTERNAL enum psample_event
 psample_search_next(struct psample_search *search)
 {
 	struct psample_path *path = &search->path;
-	enum psample_event event = PSAMPLE_EXHAUSTED;
 
-	if (search->alive && search->step.flow == PSAMPLE_CALL) {
+	if (search->alive && search->event == PSAMPLE_AT_ALLOCATION)
+		psample_search_apply(search);
+	if (search->alive && search->event == PSAMPLE_AT_CALL) {
 		psample_search_call(search);
 		path->calls++;
 		psample_search_fork(search, path->pc, PSAMPLE_ALWAYS);
 		search->alive = 0;
 	}
-	while (!event && (search->alive || psample_search_resume(search))) {
-		search->step.flow = PSAMPLE_NEXT;
+	search->event = PSAMPLE_EXHAUSTED;
+	while (!search->event &&
+	       (search->alive || psample_search_resume(search))) {
 		if (search->goal && path->pc == search->goal) {
 			search->goal = 0;
-			return PSAMPLE_AT_GOAL;
-		}
-		if (++search->visits > PSAMPLE_MAX_VISITS) {
+			search->event = PSAMPLE_AT_GOAL;
+		} else if (++search->visits > PSAMPLE_MAX_VISITS) {
 			search->dropped = 1;
 			break;
+		} else {
+			search->event = psample_search_step(search);
 		}
-		event = psample_search_step(search);
 	}
-	return event;
+	return search->event;
+}
+
+PSAMPLE_INTERNAL const struct psample_saved *
+psample_saved_at(const struct psample_path *path, unsigned reg)
+{
+	unsigned i;
+
+	for (i = 0; i < path->nr_slots; i++)
+		if (psample_is_initial(&path->slots[i].value, reg))
+			return &path->slots[i].place;
+	return NULL;
+}
+
+PSAMPLE_INTERNAL void psample_search_literals(struct psample_search *search,
+					      const struct psample_step *step)
+{
+	uint32_t i;
+
+	if (step->base == PSAMPLE_ZERO)
+		for (i = 0; i < 2u * step->count; i++)
+			psample_search_mark(search, step->offset + 2 * i);
 }

@@ -33,9 +33,10 @@ struct psample_path {
 enum psample_event {
 	PSAMPLE_EXHAUSTED, /* there are no more paths, or no more time */
 	PSAMPLE_AT_GOAL,
-	PSAMPLE_AT_CALL,   /* which is yet to be made */
-	PSAMPLE_AT_SWITCH, /* known to be one */
-	PSAMPLE_AT_JUMP	   /* to .destination, which ends the path */
+	PSAMPLE_AT_CALL,       /* which is yet to be made */
+	PSAMPLE_AT_ALLOCATION, /* of stack; likewise */
+	PSAMPLE_AT_SWITCH,     /* known to be one */
+	PSAMPLE_AT_JUMP	       /* to .destination, which ends the path */
 };
 
 struct psample_search {
@@ -46,6 +47,7 @@ struct psample_search {
 	uint8_t alive;	 /* .path goes on */
 	uint8_t dropped; /* some path was not followed, for want of room */
 	uint8_t dynamic; /* sp moved by an amount that is not constant */
+	enum psample_event event;
 	struct psample_saved destination;
 	struct psample_step step;
 	struct psample_path path, forks[PSAMPLE_MAX_FORKS];
@@ -67,6 +69,14 @@ PSAMPLE_INTERNAL void psample_search_call(struct psample_search *search);
 PSAMPLE_INTERNAL int psample_search_mark(struct psample_search *search,
 					 uint32_t at);
 
+/* Marks the literals that @step loads, so that no path runs into them. */
+PSAMPLE_INTERNAL void psample_search_literals(struct psample_search *search,
+					      const struct psample_step *step);
+
+/* The slot in which @path keeps the first value of @reg, or NULL. */
+PSAMPLE_INTERNAL const struct psample_saved *
+psample_saved_at(const struct psample_path *path, unsigned reg);
+
 /* Whether @value is what @reg held at the start. */
 static inline int psample_is_initial(const struct psample_saved *value,
 				     unsigned reg)
@@ -78,5 +88,13 @@ static inline int psample_is_initial(const struct psample_saved *value,
 /* Whether @reg is the stack pointer or a frame register. */
 PSAMPLE_INTERNAL int psample_is_stack_base(const struct psample_abi *abi,
 					   unsigned reg);
+
+/* Whether @step takes a constant amount of stack. */
+static inline int psample_allocates(const struct psample_abi *abi,
+				    const struct psample_step *step)
+{
+	return step->to == abi->sp && step->from == abi->sp &&
+	       (int32_t)step->addend < 0;
+}
 
 #endif

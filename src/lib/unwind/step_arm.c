@@ -195,6 +195,10 @@ PSAMPLE_INTERNAL void psample_arm_step(struct psample_text *text, uint32_t pc,
 		psample_arm_effects(word, pc + 8, step);
 	}
 	psample_arm_notice_jump(step);
+	if ((word & 0x0ffff010) == 0x008ff000) { /* add pc, pc, ... */
+		step->flow = PSAMPLE_SWITCH;
+		step->target = pc + 8;
+	}
 	/* Before ARMv5, "mov lr, pc" made a call of any jump. */
 	if (step->flow >= PSAMPLE_INDIRECT &&
 	    psample_text_word(text, pc - 4) << 4 == 0x1a0e00f0)

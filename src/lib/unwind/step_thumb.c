@@ -315,26 +315,39 @@ PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_text *text,
 	return !(run & 1);
 }
 
-/*
- * Most of ARM's instructions start with 0xe, for "always", and few pairs of
- * Thumb's do. The nearest words count most.
- */
+/* How much more a word looks like two halves of Thumb than like ARM. */
+static int psample_thumb_likeness(uint32_t word)
+{
+	/* ARM's conditions, of which "always" is usual and some are rare. */
+	static const int8_t by_condition[16] = { 0, 0, 1, 1, 3, 2, 4,  4,
+						 1, 1, 1, 1, 0, 1, -6, 2 };
+	uint32_t top = word >> 24, low = word >> 8 & 255;
+
+	/* The first half of a 32-bit instruction, or mov, add, push or pop. */
+	if (top >> 4 != 14 &&
+	    (low >= 0xe8 || low == 0x46 || low == 0x44 ||
+	     (low & 0xf6) == 0xb4) &&
+	    top < 0xf2)
+		return 4;
+	if (top >= 0xf2 && top <= 0xf5) /* ARM's vectors and hints */
+		return -1;
+	if (top >= 0xe7 && top <= 0xef) /* common in both */
+		return -2;
+	return top == 255 ? 0 : by_condition[top >> 4];
+}
+
+/* The nearest words count most, and above all those that run next. */
 PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_text *text,
 					      uint32_t at)
 {
 	int score = 0, i;
 
-	for (i = -7; i < 12; i++) {
-		uint32_t word =
-			psample_text_word(text, (at & ~3u) + 4 * (uint32_t)i);
-		int weight = i < 0 ? 8 + i : 12 - i;
+	for (i = -11; i < 16; i++) {
+		int weight = i < 0 ? 12 + i : 16 - i;
 
-		if (word >> 27 == 0x1c)
-			score -= 3 * weight;
-		else if (word >> 28 == 14)
-			score -= weight;
-		else
-			score += weight;
+		score += weight * weight *
+			 psample_thumb_likeness(psample_text_word(
+				 text, (at & ~3u) + 4 * (uint32_t)i));
 	}
 	return score > 0;
 }

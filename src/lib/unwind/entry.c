@@ -1,0 +1,58 @@
+/* Where a function may begin: after code that ends, with no branch to it. */
+#include "inquiry.h"
+
+/* The sweep; its three kinds of marks lie side by side in the search's map. */
+enum {
+	PSAMPLE_SWEEP_BEFORE = 4096,
+	PSAMPLE_SWEEP_AFTER = 1024,
+	PSAMPLE_MARK_BRANCH = 16384,
+	PSAMPLE_MARK_AFTER_END = 32768
+};
+
+PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_search *search,
+					     uint32_t pc)
+{
+	uint32_t stride = pc & 1 ? 2 : 4, at, back;
+	uint32_t before = PSAMPLE_MIN((pc - search->text.start) & ~3u,
+				      (uint32_t)PSAMPLE_SWEEP_BEFORE);
+	uint32_t from = pc - before, size = before + PSAMPLE_SWEEP_AFTER;
+	struct psample_step *step = &search->step;
+	int ended = before < PSAMPLE_SWEEP_BEFORE, slot = 0, conditional = 0;
+
+	memset(search->seen, 0, sizeof(search->seen));
+	for (at = from; at - from < size; at += step->size) {
+		psample_step_at(&search->text, at, step);
+		if (at != pc &&
+		    psample_search_mark(search, at)) { /* a literal */
+			step->size = (uint8_t)stride;
+			continue;
+		}
+		psample_search_literals(search, step);
+		if (slot) {
+			slot = 0;
+			continue;
+		}
+		if (step->flow == PSAMPLE_PADDING)
+			continue;
+		if (ended)
+			psample_search_mark(search,
+					    at + PSAMPLE_MARK_AFTER_END);
+		conditional |= step->condition != PSAMPLE_ALWAYS;
+		if (conditional && step->flow == PSAMPLE_JUMP &&
+		    step->target - from < size)
+			psample_search_mark(search,
+					    step->target + PSAMPLE_MARK_BRANCH);
+		ended = step->flow >= PSAMPLE_CALL &&
+			step->flow != PSAMPLE_SWITCH && !conditional &&
+			!(step->flow == PSAMPLE_JUMP && step->clobbers);
+		slot = step->delay;
+		conditional = step->it;
+	}
+	for (back = 0; back <= before; back += stride)
+		if (psample_search_mark(search,
+					pc - back + PSAMPLE_MARK_AFTER_END) &&
+		    !psample_search_mark(search,
+					 pc - back + PSAMPLE_MARK_BRANCH))
+			return pc - back;
+	return 0;
+}

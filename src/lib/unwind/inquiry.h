@@ -1,0 +1,51 @@
+/* The search for the rule at one instruction, which weighs what it finds. */
+#ifndef PSAMPLE_UNWIND_INQUIRY_H
+#define PSAMPLE_UNWIND_INQUIRY_H
+
+#include "path.h"
+
+enum {
+	PSAMPLE_MAX_FRAME_SIZE = 1 << 24,
+	PSAMPLE_MAX_FUNCTION_SIZE = 1 << 17
+};
+
+/* How well a rule is founded, from worst to best. */
+enum psample_evidence {
+	PSAMPLE_NO_EVIDENCE,
+	PSAMPLE_NEARBY_CALL, /* the function before it is too large to search */
+	PSAMPLE_NEARBY_SWITCH, /* the function before it has a switch */
+	PSAMPLE_TAIL_CALL,     /* a jump follows that may be one */
+	PSAMPLE_NEARBY_GOTO,   /* the function before it has such jumps too */
+	PSAMPLE_NEW_FRAME,     /* a prologue follows */
+	PSAMPLE_PATH,	       /* a prologue leads here */
+	PSAMPLE_RETURNS
+};
+
+struct psample_inquiry {
+	struct psample_search *search;
+	struct psample_rule *rule;
+	uint32_t pc;
+	int returned;
+	int enters; /* a prologue follows */
+	enum psample_evidence evidence;
+};
+
+/* Takes @rule, if it can be true and is founded no worse than the last. */
+PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
+				      const struct psample_rule *rule,
+				      enum psample_evidence evidence);
+
+/* The two methods: from where the code returns to, and from its prologue. */
+PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry);
+PSAMPLE_INTERNAL void psample_look_back(struct psample_inquiry *inquiry);
+
+/* The nearest instruction before @pc that takes stack, within @range; or 0. */
+PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_search *search,
+						  uint32_t pc, uint32_t range);
+
+/* The nearest place at or before @pc that only a call or a table can lead to.
+ */
+PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_search *search,
+					     uint32_t pc);
+
+#endif

@@ -1,0 +1,162 @@
+/* The rule at an instruction, from following its function's prologue to it. */
+#include "inquiry.h"
+
+enum {
+	/* How far before the link is saved a frame may begin, as for "...". */
+	PSAMPLE_PROLOGUE_LEAD = 32,
+	PSAMPLE_MAX_PROLOGUES = 16
+};
+
+/* The rule for a path that began at a prologue, counting from @base. */
+static void psample_frame_rule(const struct psample_search *search,
+			       unsigned base, struct psample_rule *rule)
+{
+	const struct psample_path *path = &search->path;
+	const struct psample_saved *value = &path->regs[base], *slot;
+	unsigned role, reg;
+
+	psample_leaf_rule(search->abi, rule);
+	rule->base = (uint8_t)base;
+	rule->offset = (int32_t)(0 - (uint32_t)value->offset);
+	if (value->where != PSAMPLE_IN_REGISTER ||
+	    value->reg != search->abi->sp)
+		rule->base = PSAMPLE_UNTRACKED;
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+		reg = search->abi->roles[role];
+		slot = psample_saved_at(path, reg);
+		if (slot && slot->offset < 0 &&
+		    slot->offset > -PSAMPLE_MAX_FRAME_SIZE) {
+			rule->saved[role].where = PSAMPLE_AT_CFA;
+			rule->saved[role].offset = slot->offset;
+		} else if (!psample_is_initial(&path->regs[reg], reg)) {
+			rule->saved[role].where = PSAMPLE_LOST;
+		}
+	}
+}
+
+/* The frame register of the instruction set at @pc. */
+static unsigned psample_frame_register(const struct psample_abi *abi,
+				       uint32_t pc)
+{
+	return abi->roles[pc & 1 ? PSAMPLE_FRAME2 : PSAMPLE_FRAME];
+}
+
+/* Whether the frame register points where compilers make one point. */
+static int psample_is_frame_pointer(const struct psample_rule *by_frame,
+				    const struct psample_rule *by_sp)
+{
+	unsigned role;
+
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
+		if (by_frame->saved[role].offset == -by_frame->offset)
+			return 1;
+	return by_frame->offset == by_sp->offset;
+}
+
+/* What an event on the way from a prologue says of the instruction in question.
+ */
+static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
+					   unsigned frame)
+{
+	struct psample_search *search = inquiry->search;
+	const struct psample_abi *abi = search->abi;
+	const struct psample_path *path = &search->path;
+	int framed = !!psample_saved_at(path, abi->roles[PSAMPLE_RETURN]);
+
+	switch (search->event) {
+	case PSAMPLE_AT_GOAL:
+		/* A function may follow a call that does not return. */
+		return path->calls && inquiry->enters ? PSAMPLE_NO_EVIDENCE :
+							PSAMPLE_PATH;
+	case PSAMPLE_AT_ALLOCATION:
+		if (path->calls && path->regs[frame].reg != abi->sp)
+			search->alive = 0;
+		else if (path->calls)
+			search->dynamic = 1;
+		return PSAMPLE_NO_EVIDENCE;
+	case PSAMPLE_AT_CALL:
+		search->alive &= (uint8_t)framed;
+		return framed ? PSAMPLE_NEARBY_CALL : PSAMPLE_NO_EVIDENCE;
+	case PSAMPLE_AT_SWITCH:
+		return framed ? PSAMPLE_NEARBY_SWITCH : PSAMPLE_NO_EVIDENCE;
+	default:
+		return framed && search->step.flow == PSAMPLE_INDIRECT ?
+			       PSAMPLE_NEARBY_GOTO :
+			       PSAMPLE_NO_EVIDENCE;
+	}
+}
+
+/*
+ * Follows the code from a @prologue to the instruction in question. Returns
+ * whether it saves the link.
+ */
+static int psample_try_prologue(struct psample_inquiry *inquiry,
+				uint32_t prologue)
+{
+	struct psample_search *search = inquiry->search;
+	unsigned frame = psample_frame_register(search->abi, prologue);
+	enum psample_evidence best = PSAMPLE_NO_EVIDENCE, evidence;
+	struct psample_rule by_sp, by_frame;
+	int saves = 0, calls = 0, hidden = 0;
+
+	psample_search_begin(search, prologue, inquiry->pc);
+	while (psample_search_next(search)) {
+		saves |= search->path.stored & 1 << PSAMPLE_RETURN;
+		calls |= search->event == PSAMPLE_AT_CALL;
+		evidence = psample_weigh(inquiry, frame);
+		hidden |= evidence == PSAMPLE_NEARBY_SWITCH ||
+			  evidence == PSAMPLE_NEARBY_GOTO;
+		if (evidence <= best)
+			continue;
+		best = evidence;
+		psample_frame_rule(search, search->abi->sp, &by_sp);
+		psample_frame_rule(search, frame, &by_frame);
+		/* Or else go on, to see whether any path calls alloca(). */
+		if (best == PSAMPLE_PATH && saves &&
+		    by_frame.base == PSAMPLE_UNTRACKED)
+			break;
+	}
+	/* Calls without a saved link: this was not where the frame began. */
+	if (!best || (calls && !saves) ||
+	    (best == PSAMPLE_NEARBY_CALL && !search->dropped))
+		return saves;
+	if (by_frame.base != PSAMPLE_UNTRACKED &&
+	    (search->dynamic || ((hidden || search->dropped) &&
+				 psample_is_frame_pointer(&by_frame, &by_sp))))
+		by_sp = by_frame;
+	psample_propose(inquiry, &by_sp, best);
+	return saves;
+}
+
+PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_search *search,
+						  uint32_t pc, uint32_t range)
+{
+	uint32_t stride = pc & 1 ? 2 : 4, back;
+
+	range = PSAMPLE_MIN(range, pc - search->text.start);
+	for (back = stride; back <= range; back += stride) {
+		psample_step_at(&search->text, pc - back, &search->step);
+		if (psample_allocates(search->abi, &search->step) &&
+		    !(PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM) && pc & 1 &&
+		      psample_splits_thumb(&search->text, pc - back)))
+			return pc - back;
+	}
+	return 0;
+}
+
+PSAMPLE_INTERNAL void psample_look_back(struct psample_inquiry *inquiry)
+{
+	uint32_t range = PSAMPLE_MAX_FUNCTION_SIZE, pc = inquiry->pc, prologue;
+	unsigned tries;
+
+	for (tries = 0; tries < PSAMPLE_MAX_PROLOGUES; tries++) {
+		prologue = psample_last_allocation(inquiry->search, pc, range);
+		if (!prologue)
+			break;
+		range -= pc - prologue;
+		pc = prologue;
+		if (psample_try_prologue(inquiry, prologue))
+			range = PSAMPLE_MIN(range,
+					    (uint32_t)PSAMPLE_PROLOGUE_LEAD);
+	}
+}
