@@ -12,7 +12,7 @@ MINI_SOURCES := cli.c $(LIB_SOURCES) src/cli/message.c src/cli/options.c \
 	$(sort $(wildcard src/cli/measure/*.c src/cli/record/*.c))
 DESK_SOURCES := cli.c $(LIB_SOURCES) \
 	$(sort $(wildcard src/cli/*.c src/cli/*/*.c))
-DESK_ONLY := src/cli/diff.c src/cli/serial/% src/cli/names/% \
+DESK_ONLY := src/cli/diff/% src/cli/serial/% src/cli/names/% \
 	src/cli/read/console_% src/cli/export/%
 BOARD_SOURCES := $(filter-out $(DESK_ONLY),$(DESK_SOURCES))
 

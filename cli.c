@@ -27,7 +27,7 @@ static const struct entry {
 	{ "report", BOARD(report_command), false, "show or convert captures" },
 	{ "top", NULL, false, "show the hottest functions, live" },
 	{ "stat", NULL, false, "count events" },
-	{ "diff", NULL, true, "compare two captures" },
+	{ "diff", DESK(diff_command), true, "compare two captures" },
 	{ "serial", NULL, true, "profile a board through its console" },
 	{ "doctor", BOARD(doctor_command), false,
 	  "say what works here, and mend what does not" },

@@ -96,9 +96,10 @@ static const struct {
 	{ "tree", ".tree\0", show_tree },
 	{ "json", ".json\0", show_json },
 	{ "folded", ".folded\0.collapsed\0", show_folded },
-	{ "svg", ".svg\0", NULL },
-	{ "pprof", ".pprof\0.pb.gz\0.pb\0.pprof.gz\0.prof\0", NULL },
-	{ "perf", ".perf\0.data\0", NULL },
+	{ "svg", ".svg\0", DESK(show_svg) },
+	{ "pprof", ".pprof\0.pb.gz\0.pb\0.pprof.gz\0.prof\0",
+	  DESK(show_pprof) },
+	{ "perf", ".perf\0.data\0", DESK(show_perf) },
 };
 
 #define UNSET UINT64_MAX
@@ -344,7 +345,8 @@ static void read_inputs(struct report *report)
 	if (ON_DESK && report->input.save && report->paths.count > 1)
 		die(STATUS_USAGE, "--save keeps one capture; name one log");
 	profile->keep_times = report->format == PERF;
-	profile->keep_threads = report->filter.pids || report->filter.tids ||
+	profile->keep_threads = profile->keep_times || report->filter.pids ||
+				report->filter.tids ||
 				report->view.keys & (1 << BY_PID | 1 << BY_TID);
 	report->input.is_named = report->paths.count > 1;
 	paths = report->paths.items;
@@ -376,8 +378,8 @@ static void settle_view(struct report *report, const struct output *out)
 
 	if (report->rows != UNSET)
 		view->rows = (unsigned)report->rows;
-	else if (report->format == TEXT && out->rows && report->limit == UNSET)
-		view->rows = PSAMPLE_MAX(out->rows, 24) - 12;
+	else if (report->format == TEXT && report->limit == UNSET)
+		view->rows = screenful(out);
 	if (report->limit == UNSET)
 		report->limit = report->format == TREE && !view->focus ? 500 :
 									 0;
@@ -403,10 +405,10 @@ static void show(struct report *report)
 	} else {
 		formats[report->format].show(&report->view);
 	}
-	if (report->format > JSON || out.file != stdout)
+	if (report->format > JSON || out.path)
 		for (uint32_t i = 0; i < profile->nr_warnings; i++)
 			say("warning: %s", profile->warnings[i]);
-	close_output(&out, report->output);
+	close_output(&out);
 }
 
 static int run(char **arguments)

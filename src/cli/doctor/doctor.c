@@ -67,7 +67,7 @@ static int run(char **arguments)
 	examine_modules(&doctor, &profile);
 	if (doctor.json)
 		print(&doctor.out, "]}\n");
-	close_output(&doctor.out, NULL);
+	close_output(&doctor.out);
 	profile_free(&profile);
 	return doctor.broken ? STATUS_FAILURE : 0;
 }

@@ -356,13 +356,15 @@ static void read_chunk(struct reader *reader, struct chunk *chunk,
 		skipped = 0;
 		end_capture(reader);
 	}
-	if (capture->has_end)
+	/* Past an end, this can only be the next capture, its header lost. */
+	if (capture->has_end && chunk->sequence == 1)
 		end_capture(reader);
 	if (!capture->begun)
 		begin_capture(reader);
 	capture->stray_bytes += skipped;
 	gap = (uint16_t)(chunk->sequence - capture->sequence);
-	if (gap > UINT16_MAX - MAX_REPEAT && capture->has_header) {
+	if (capture->has_end ||
+	    (gap > UINT16_MAX - MAX_REPEAT && capture->has_header)) {
 		capture->stray_bytes += PSAMPLE_CHUNK_HEAD +
 					chunk->payload.end + PSAMPLE_CHUNK_TAIL;
 		return;
@@ -391,7 +393,7 @@ const char *profile_read(struct profile *profile, struct chunks *chunks,
 		read_chunk(&reader, &chunk, chunks->skipped);
 		chunks->skipped = 0;
 	}
-	if (!reader.capture.begun)
+	if (!reader.capture.begun && chunks->bad_checksums < MAX_BAD_CHECKSUMS)
 		return "it is cut short or damaged, and no part of it is whole; copy or record it again";
 	/* The half chunk at a cut is no further damage. */
 	if (reader.capture.has_end ||

@@ -68,7 +68,7 @@ static void save_capture(const char *path, const struct console_capture *found)
 
 	open_output(&out, path);
 	fwrite(found->data, 1, found->size, out.file);
-	close_output(&out, path);
+	close_output(&out);
 }
 
 /* Points @chunks at a log's capture, or else at all the bytes. Free these. */
@@ -91,6 +91,9 @@ static uint8_t *read_log(struct profile *profile, const struct input *input,
 			       profile,
 			       "it has no capture %u; give --capture a number from 1 to %u",
 			       input->capture, found.count));
+	if (error == -E2BIG)
+		refuse(input,
+		       "it holds too many captures or shuffled lines; cut out the part with the capture");
 	if (error)
 		refuse(input,
 		       "out of memory; cut out the part with the capture");

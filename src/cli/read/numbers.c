@@ -2,13 +2,18 @@
 
 #include "lib/base/format.h"
 
+uint64_t hundredths(uint64_t part, uint64_t whole)
+{
+	return whole ? (part * 10000 + whole / 2) / whole : 0;
+}
+
 struct figure share(uint64_t part, uint64_t whole)
 {
-	uint64_t hundredths = whole ? (part * 10000 + whole / 2) / whole : 0;
+	uint64_t value = hundredths(part, whole);
 	struct figure figure;
 
 	psample_format(figure.text, sizeof(figure.text), "%llu.%02u%%",
-		       ULL(hundredths / 100), (unsigned)(hundredths % 100));
+		       ULL(value / 100), (unsigned)(value % 100));
 	return figure;
 }
 

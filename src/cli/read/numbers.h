@@ -14,6 +14,9 @@ struct figure {
 	char text[28];
 };
 
+/* In hundredths of a percent. */
+uint64_t hundredths(uint64_t part, uint64_t whole);
+
 /* Such as "12.34%". */
 struct figure share(uint64_t part, uint64_t whole);
 

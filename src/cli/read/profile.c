@@ -37,7 +37,7 @@ void profile_free(struct profile *profile)
 	psample_table_free(&profile->cpus);
 }
 
-static _Noreturn void out_of_memory(void)
+void out_of_memory(void)
 {
 	die(STATUS_FAILURE,
 	    "out of memory; report a part with --time FROM,TO, or use a larger machine");
@@ -154,6 +154,19 @@ uint64_t period_ns(const struct run *run)
 		return 0;
 	return run->period || !run->frequency ? run->period :
 						1000000000 / run->frequency;
+}
+
+uint64_t sample_weight(const struct profile *profile)
+{
+	const uint64_t *stats = profile->stats;
+	uint64_t weight = period_ns(&profile->run);
+
+	if (!weight)
+		weight = profile->run.period;
+	if (!weight && stats[PSAMPLE_STAT_SAMPLES])
+		weight = stats[PSAMPLE_STAT_EVENTS] /
+			 stats[PSAMPLE_STAT_SAMPLES];
+	return weight ? weight : 1;
 }
 
 /* Without modifiers such as ":upp"; a tracepoint keeps the name after its

@@ -201,6 +201,8 @@ static inline uint64_t all_in(const uint64_t *counts)
 void profile_init(struct profile *profile);
 void profile_free(struct profile *profile);
 
+_Noreturn void out_of_memory(void);
+
 /* These exit with a message when memory runs out. */
 void *profile_alloc(struct profile *profile, size_t count, size_t size);
 void *profile_append(struct profile *profile, struct psample_array *array,
@@ -225,6 +227,9 @@ void add_count(struct psample_table *counts, const struct count *count);
 
 /* The time that a sample stands for; 0 if the event is no clock. */
 uint64_t period_ns(const struct run *run);
+
+/* The events, or nanoseconds, that a sample stands for on average. */
+uint64_t sample_weight(const struct profile *profile);
 
 /* Whether both are clocks, or count one event, whatever its modifiers. */
 bool same_unit(const struct run *a, const struct run *b);

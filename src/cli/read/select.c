@@ -127,7 +127,7 @@ static void explain_emptiness(struct profile *profile)
 		profile_warn(
 			profile,
 			"no samples in that time; widen --time, or record with --timeline to select less than a second");
-	else if (!profile->nr_warnings)
+	else if (!profile->damaged)
 		profile_warn(
 			profile,
 			"no samples: the target hardly ran; record for longer, with a higher -F, or with --off-cpu to see it wait");

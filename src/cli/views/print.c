@@ -1,6 +1,5 @@
 #include "print.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <unistd.h>
 
@@ -20,7 +19,9 @@ void open_output(struct output *out, const char *path)
 
 	*out = (struct output){ .file = stdout };
 	if (path && strcmp(path, "-"))
-		out->file = fdopen(creat(path, 0600), "w");
+		out->path = path;
+	if (out->path)
+		out->file = fopen(path, "we");
 	if (!out->file)
 		die(STATUS_FAILURE, "cannot write to %s: %s", path,
 		    strerror(errno));
@@ -31,12 +32,12 @@ void open_output(struct output *out, const char *path)
 		      strcmp(term, "dumb");
 }
 
-void close_output(struct output *out, const char *path)
+void close_output(struct output *out)
 {
-	if (out->file != stdout && (ferror(out->file) | fclose(out->file)))
+	if (out->path && (ferror(out->file) | fclose(out->file)))
 		die(STATUS_FAILURE,
 		    "cannot write to %s: %s; make room, or choose another -o",
-		    path, strerror(errno));
+		    out->path, strerror(errno));
 }
 
 static void put(void *file, const char *text, size_t size)

@@ -9,6 +9,7 @@
 
 struct output {
 	FILE *file;
+	const char *path;	/* NULL for standard output */
 	unsigned columns, rows; /* of a terminal; otherwise 0 */
 	bool colour;
 };
@@ -28,7 +29,13 @@ enum syntax {
 
 /* Exits with a message if it fails. A @path of NULL or "-" is stdout. */
 void open_output(struct output *out, const char *path);
-void close_output(struct output *out, const char *path);
+void close_output(struct output *out);
+
+/* The rows of a table that fit a terminal with its heading; elsewhere 0. */
+static inline unsigned screenful(const struct output *out)
+{
+	return out->rows ? PSAMPLE_MAX(out->rows, 24) - 12 : 0;
+}
 
 /* For our own words and numbers only; names go through those below. */
 void print(struct output *out, const char *format, ...) PSAMPLE_PRINTF(2);

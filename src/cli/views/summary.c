@@ -83,6 +83,11 @@ unsigned summarize(struct profile *profile, const char **lines)
 					 run->host, *run->host ? ", " : "",
 					 run->release, run->machine);
 	*line++ = describe_counts(profile);
+	if (run->flags & PSAMPLE_FLAG_FLIGHT && profile->last)
+		*line++ = profile_format(
+			profile, "a flight recording of seconds %s to %s",
+			seconds(profile->first).text,
+			seconds(profile->last).text);
 	if (all != profile->recorded)
 		*line++ = profile_format(
 			profile,
@@ -122,16 +127,21 @@ static void print_cpus(struct output *out, const struct profile *profile)
 			"The kernel's functions have no names here, so Idle may include interrupts.");
 }
 
-void print_summary(struct output *out, struct profile *profile)
+void print_warnings(struct output *out, const struct profile *profile)
 {
-	const char *lines[MAX_SUMMARY_LINES];
-	unsigned count = summarize(profile, lines);
-
 	for (uint32_t i = 0; i < profile->nr_warnings; i++) {
 		print_colour(out, YELLOW);
 		print_line(out, "warning: %s", profile->warnings[i]);
 		print_colour(out, "");
 	}
+}
+
+void print_summary(struct output *out, struct profile *profile)
+{
+	const char *lines[MAX_SUMMARY_LINES];
+	unsigned count = summarize(profile, lines);
+
+	print_warnings(out, profile);
 	for (unsigned i = 0; i < count; i++)
 		print_line(out, "%s", lines[i]);
 	if (profile->run.flags & PSAMPLE_FLAG_WHOLE_CPUS)

@@ -11,6 +11,8 @@ enum {
 /* What was measured and how well, in @lines; returns their number. */
 unsigned summarize(struct profile *profile, const char **lines);
 
+void print_warnings(struct output *out, const struct profile *profile);
+
 /* The warnings, the summary, and each CPU's shares. */
 void print_summary(struct output *out, struct profile *profile);
 

@@ -3,6 +3,10 @@
 #include "rows.h"
 #include "summary.h"
 
+enum {
+	NAME_ROOM = 18
+};
+
 static const char *const titles[NR_KEYS] = { "Command", "PID",	 "TID",
 					     "CPU",	"State", "Module",
 					     "Function" };
@@ -50,6 +54,26 @@ static void widen(struct layout *layout, const struct output *out,
 		if (out->columns)
 			width = PSAMPLE_MIN(width, out->columns / 5 + 2);
 		layout->widths[key] = PSAMPLE_MAX(layout->widths[key], width);
+	}
+}
+
+/* On a narrow terminal, columns that nobody asked for make way for names. */
+static void make_room(struct layout *layout, const struct view *view)
+{
+	static const enum key spare[] = { BY_MODULE, BY_COMM };
+	unsigned needed =
+		NAME_ROOM + (waiting_in(view->profile->selected) ? 42 : 25);
+
+	for (enum key key = 0; key < BY_FUNCTION; key++)
+		needed += layout->widths[key] ? layout->widths[key] + 2 : 0;
+	for (size_t i = 0; i < PSAMPLE_COUNT(spare); i++) {
+		if (!view->out->columns || needed <= view->out->columns ||
+		    !(layout->keys & 1 << BY_FUNCTION))
+			return;
+		if (view->keys & 1u << spare[i])
+			continue;
+		layout->keys &= ~(1u << spare[i]);
+		needed -= layout->widths[spare[i]] + 2;
 	}
 }
 
@@ -110,6 +134,7 @@ static void print_table(const struct view *view, unsigned keys)
 		widen(&layout, view->out, row);
 		shown[count++] = *row;
 	}
+	make_room(&layout, view);
 	print(view->out, "\n");
 	print_row(view, &layout, NULL);
 	for (uint32_t i = 0; i < count; i++)
