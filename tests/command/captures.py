@@ -13,6 +13,9 @@ USER, KERNEL, IDLE, BLOCKED, PREEMPTED = range(5)
 STACKS, TIMELINE, OFF_CPU, WHOLE_CPUS, CLOCK = 1, 2, 4, 8, 16
 LABELS = ("[incomplete]", "[other]")
 SECOND = 1000000
+ODD_NAMES = ("</title><script>window.broken=1</script>", "]]>&amp;", "a;b c", 'quote"\\\'',
+             "new\nline", "\x1b[31mred\x9b", "bad\udcff\udcc3", "naïve 関数",
+             "\u202eback\uffff", "%s%n")
 
 Count = namedtuple("Count", "stack count comm pid tid cpu state time",
                    defaults=(1, "app", 10, 10, 0, USER, 0))

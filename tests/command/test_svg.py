@@ -1,0 +1,165 @@
+"""The flame graph: as XML, and under a real mouse and keyboard in headless Chromium."""
+
+import json
+import os
+import re
+import select
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+from captures import BLOCKED, CLOCK, ODD_NAMES, OFF_CPU, STACKS, Capture, Count
+from harness import need, plain_only, psample, start
+
+SVG = "{http://www.w3.org/2000/svg}"
+CALLS = {"main;parse;scan": 500, "main;draw;scan": 250, "main;draw;[kernel]:fault": 240,
+         "main;draw;a_long_name_in_a_narrow_frame": 10}
+
+
+def draw():
+    """The picture's root, and its frames as (title, rectangle, label)."""
+    psample("report", "-o", "flame.svg")
+    root = ElementTree.parse("flame.svg").getroot()
+    return root, [(title.text, rect.attrib, text.text or "")
+                  for title, rect, text in root.find(f"{SVG}g")]
+
+
+class Browser:
+    """Speaks the DevTools protocol through two pipes. It can look up no host."""
+
+    def __init__(self, path):
+        need("chromium")
+        self.process = start(
+            "sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh", "chromium", "--headless",
+            "--no-sandbox", "--disable-gpu", "--remote-debugging-pipe", "--window-size=1300,800",
+            "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND",
+            "--disable-dev-shm-usage", f"--user-data-dir={os.getcwd()}/browser",
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=False,
+            env={"PATH": os.environ["PATH"], "HOME": os.getcwd()})
+        self.pending, self.session, self.events = b"", {}, []
+        target = self.call("Target.createTarget", url="about:blank")
+        self.session = self.call("Target.attachToTarget", flatten=True, **target)
+        self.call("Page.enable")
+        self.call("Runtime.enable")
+        self.call("Page.navigate", url=Path(path).resolve().as_uri())
+        while self.value("location.protocol + document.readyState") != "file:complete":
+            pass
+
+    def call(self, method, **params):
+        message = dict(id=1, method=method, params=params, **self.session)
+        os.write(self.process.stdin.fileno(), json.dumps(message).encode() + b"\0")
+        while True:
+            while b"\0" not in self.pending:
+                assert select.select([self.process.stdout], [], [], 120)[0], "no answer"
+                data = os.read(self.process.stdout.fileno(), 65536)
+                assert data, "the browser has gone"
+                self.pending += data
+            line, self.pending = self.pending.split(b"\0", 1)
+            reply = json.loads(line)
+            if "id" in reply:
+                return reply["result"]
+            self.events.append(reply["method"])
+
+    def value(self, expression):
+        return self.call("Runtime.evaluate", expression=expression,
+                         returnByValue=True)["result"].get("value")
+
+    def text(self, name):
+        return self.value(f"document.getElementById('{name}').textContent")
+
+    def box(self, element):
+        return self.value(f"{element}.getBoundingClientRect().toJSON()")
+
+    def point(self, element, *actions):
+        box = self.box(element)
+        for action in ("mouseMoved", *actions):
+            self.call("Input.dispatchMouseEvent", type=action, x=box["x"] + box["width"] / 2,
+                      y=box["y"] + box["height"] / 2, button="left" if actions else "none",
+                      clickCount=1)
+
+    def click(self, element):
+        self.point(element, "mousePressed", "mouseReleased")
+
+    def press(self, key, modifiers=0):
+        self.call("Input.dispatchKeyEvent", type="keyDown", key=key, modifiers=modifiers)
+
+    def close(self):
+        self.session = {}
+        self.call("Browser.close")
+        self.process.wait(60)
+
+
+def frame(name, part="rect"):
+    return (f"[...document.querySelectorAll('#frames g')].find(g => "
+            f"g.firstChild.textContent.startsWith('{name}')).querySelector('{part}')")
+
+
+def test_readable_without_scripts():
+    Capture().chunk("W", b"beware " * 40).slice(CALLS).save()
+    root, frames = draw()
+    boxes = {title: (float(rect["x"]), float(rect["width"]), label)
+             for title, rect, label in frames}
+    assert boxes["all (1000 samples, 100.00%)"] == (10, 1180, "all")
+    assert boxes["parse (500 samples, 50.00%)"] == (600, 590, "parse")
+    assert boxes["a_long_name_in_a_narrow_frame (10 samples, 1.00%)"] == (10, 11.8, "")
+    greenish = [title for title, rect, _ in frames if rect["fill"][3:5] > rect["fill"][1:3]]
+    assert greenish == ["fault (240 samples, 24.00%)"]
+    heading = root.findall(f"{SVG}text")
+    assert heading[0].text.startswith("warning: beware") and heading[1].text.startswith("beware")
+    assert max(int(text.get("y")) for text in heading[:4]) < min(int(f[1]["y"]) for f in frames)
+    assert not re.search("href|src=|url\\(|@import", Path("flame.svg").read_text())
+
+
+def test_waiting_empty_and_tiny():
+    Capture(flags=STACKS | CLOCK | OFF_CPU).slice(
+        [Count("work", 25000), Count("nap", 74999, state=BLOCKED), Count("tiny")]).save()
+    root, frames = draw()
+    assert [label for _, _, label in frames] == ["all", "app", "nap", "[blocked]", "work"]
+    assert "75.00% blocked" in frames[2][0] and "not drawn" in "".join(root.itertext())
+    Capture().slice({}).save()
+    root, frames = draw()
+    assert not frames and "no samples" in "".join(root.itertext())
+
+
+def odd_capture():
+    capture = Capture(header={7: ODD_NAMES[0]}).chunk("W", ODD_NAMES[0].encode())
+    return capture.slice([Count([f'm"<:{name}'], 100, name) for name in ODD_NAMES])
+
+
+def test_any_name_stays_text():
+    odd_capture().save()
+    root, frames = draw()
+    assert len(frames) == 1 + 2 * len(ODD_NAMES) and len(list(root.iter(f"{SVG}script"))) == 1
+    assert sum(title.startswith(ODD_NAMES[0]) for title, _, _ in frames) == 2
+
+
+@plain_only
+def test_in_a_browser():
+    odd_capture().slice(CALLS).save()
+    draw()
+    browser = Browser("flame.svg")
+    browser.point(frame("fault"))
+    assert browser.text("details") == "fault (240 samples, 12.00%) [kernel]"
+
+    browser.click(frame("draw"))
+    widths = [round(browser.box(frame(name))["width"]) for name in ("main", "fault", "parse")]
+    assert widths == [1180, 566, 0]
+    browser.click(frame("a_long"))
+    assert browser.value(frame("a_long", "text") + ".textContent").endswith("narrow_frame")
+    browser.click("document.getElementById('reset')")
+    assert round(browser.box(frame("parse"))["width"]) == 295 and not browser.text("reset")
+
+    plain = browser.value(f"getComputedStyle({frame('scan')}).fill")
+    browser.press("f", modifiers=2)
+    browser.call("Input.insertText", text="scan|parse")
+    assert browser.text("found") == "37.50% match"
+    assert browser.value(f"getComputedStyle({frame('scan')}).fill") != plain
+    browser.call("Input.insertText", text="(")
+    assert browser.text("found") == "0.00% match"
+    browser.press("Escape")
+    assert not browser.text("found")
+
+    browser.click(frame("</title>"))
+    assert browser.value(frame("</title>", "text") + ".textContent") == ODD_NAMES[0]
+    assert not browser.value("window.broken") and "Runtime.exceptionThrown" not in browser.events
+    browser.close()
