@@ -4365,28 +4365,35 @@ struct psample_step {
 };
 
 /* An executable segment, seen through a window. */
-struct psample_text {
+struct psample_segment {
 	struct psample_cursor cursor;
 	uint64_t offset;
 	uint32_t start, size, flags, window;
 	uint16_t machine;
-	uint8_t big_endian, bytes[128];
+	uint8_t word, big_endian, bytes[128];
 };
 
 /* Returns whether @address lies in an executable segment. */
-PSAMPLE_INTERNAL int psample_text_open(struct psample_text *text,
-				       struct psample_elf *elf,
-				       uint64_t address);
+PSAMPLE_INTERNAL int psample_segment_open(struct psample_segment *code,
+					  struct psample_elf *elf,
+					  uint64_t address);
 
 /* Both ignore bit 0 of @at, and give 0 outside the segment. */
-PSAMPLE_INTERNAL uint32_t psample_text_half(struct psample_text *text,
-					    uint32_t at);
-PSAMPLE_INTERNAL uint32_t psample_text_word(struct psample_text *text,
-					    uint32_t at);
+PSAMPLE_INTERNAL uint32_t psample_segment_half(struct psample_segment *code,
+					       uint32_t at);
+PSAMPLE_INTERNAL uint32_t psample_segment_word(struct psample_segment *code,
+					       uint32_t at);
 
 /* Decodes the instruction at @pc; outside the segment, that is a trap. */
-PSAMPLE_INTERNAL void psample_step_at(struct psample_text *text, uint32_t pc,
+PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
 				      struct psample_step *step);
+
+/* How closely the instructions around @pc may follow each other. */
+static inline uint32_t psample_stride(const struct psample_segment *code,
+				      uint32_t pc)
+{
+	return pc & 1 || PSAMPLE_IS(code->machine, PSAMPLE_RISCV) ? 2 : 4;
+}
 
 /* The rest serves the decoders, which are given a step that does nothing. */
 
@@ -4431,27 +4438,32 @@ PSAMPLE_INTERNAL void psample_arm_effects(uint32_t word, uint32_t pc,
 /* Makes a jump of a step that writes the pc. */
 PSAMPLE_INTERNAL void psample_arm_notice_jump(struct psample_step *step);
 
-PSAMPLE_INTERNAL void psample_arm_step(struct psample_text *text, uint32_t pc,
-				       struct psample_step *step);
-PSAMPLE_INTERNAL void psample_thumb_step(struct psample_text *text, uint32_t pc,
+PSAMPLE_INTERNAL void psample_arm_step(struct psample_segment *code,
+				       uint32_t pc, struct psample_step *step);
+PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
+					 uint32_t pc,
 					 struct psample_step *step);
-PSAMPLE_INTERNAL void psample_mips_step(struct psample_text *text, uint32_t pc,
-					struct psample_step *step);
-PSAMPLE_INTERNAL void psample_mips16_step(struct psample_text *text,
+PSAMPLE_INTERNAL void psample_mips_step(struct psample_segment *code,
+					uint32_t pc, struct psample_step *step);
+PSAMPLE_INTERNAL void psample_mips16_step(struct psample_segment *code,
 					  uint32_t pc,
 					  struct psample_step *step);
-PSAMPLE_INTERNAL void psample_aarch64_step(struct psample_text *text,
+PSAMPLE_INTERNAL void psample_aarch64_step(struct psample_segment *code,
 					   uint32_t pc,
 					   struct psample_step *step);
 
+PSAMPLE_INTERNAL void psample_riscv_step(struct psample_segment *code,
+					 uint32_t pc,
+					 struct psample_step *step);
+
 /* Whether the code around @at looks like Thumb, or like MIPS16e. */
-PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_text *text,
+PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
 					      uint32_t at);
-PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_text *text,
+PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
 					       uint32_t at);
 
 /* Whether @pc seems to be the second half of a Thumb instruction. */
-PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_text *text,
+PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
 					  uint32_t pc);
 
 #endif
@@ -4460,59 +4472,60 @@ enum {
 	PSAMPLE_ARM_FLAG_BE8 = 0x00800000
 };
 
-PSAMPLE_INTERNAL int psample_text_open(struct psample_text *text,
-				       struct psample_elf *elf,
-				       uint64_t address)
+PSAMPLE_INTERNAL int psample_segment_open(struct psample_segment *code,
+					  struct psample_elf *elf,
+					  uint64_t address)
 {
-	const struct psample_span *code = psample_elf_code(elf, address);
+	const struct psample_span *span = psample_elf_code(elf, address);
 
-	if (!code)
+	if (!span)
 		return 0;
-	text->cursor = psample_elf_cursor(elf, code->offset, code->size);
-	text->offset = code->offset;
-	text->start = (uint32_t)code->address;
-	text->size = (uint32_t)code->size;
-	text->flags = elf->flags;
-	text->window = 1;
-	text->machine = elf->machine;
+	code->cursor = psample_elf_cursor(elf, span->offset, span->size);
+	code->offset = span->offset;
+	code->start = (uint32_t)span->address;
+	code->size = (uint32_t)span->size;
+	code->flags = elf->flags;
+	code->window = 1;
+	code->machine = elf->machine;
+	code->word = elf->word;
 	/* Since ARMv6, instructions are little-endian whatever the data is. */
-	text->big_endian = elf->big_endian &&
+	code->big_endian = elf->big_endian &&
 			   (PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) ||
 			    (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) &&
 			     !(elf->flags & PSAMPLE_ARM_FLAG_BE8)));
-	return !(text->start & 1);
+	return !(code->start & 1);
 }
 
-PSAMPLE_INTERNAL uint32_t psample_text_half(struct psample_text *text,
-					    uint32_t at)
+PSAMPLE_INTERNAL uint32_t psample_segment_half(struct psample_segment *code,
+					       uint32_t at)
 {
-	uint32_t within = (at & ~1u) - text->start;
-	uint32_t index = within % sizeof(text->bytes);
-	const uint8_t *bytes = text->bytes + index;
+	uint32_t within = (at & ~1u) - code->start;
+	uint32_t index = within % sizeof(code->bytes);
+	const uint8_t *bytes = code->bytes + index;
 
-	if (within >= (text->size & ~1u))
+	if (within >= (code->size & ~1u))
 		return 0;
-	if (text->window != within - index) {
-		text->window = within - index;
-		text->cursor.at = text->offset + text->window;
-		psample_get_bytes(&text->cursor, text->bytes,
-				  PSAMPLE_MIN(sizeof(text->bytes),
-					      text->size - text->window));
+	if (code->window != within - index) {
+		code->window = within - index;
+		code->cursor.at = code->offset + code->window;
+		psample_get_bytes(&code->cursor, code->bytes,
+				  PSAMPLE_MIN(sizeof(code->bytes),
+					      code->size - code->window));
 	}
-	return (uint32_t)(bytes[!text->big_endian] << 8 |
-			  bytes[text->big_endian]);
+	return (uint32_t)(bytes[!code->big_endian] << 8 |
+			  bytes[code->big_endian]);
 }
 
-PSAMPLE_INTERNAL uint32_t psample_text_word(struct psample_text *text,
-					    uint32_t at)
+PSAMPLE_INTERNAL uint32_t psample_segment_word(struct psample_segment *code,
+					       uint32_t at)
 {
-	uint32_t first = psample_text_half(text, at);
-	uint32_t second = psample_text_half(text, at + 2);
+	uint32_t first = psample_segment_half(code, at);
+	uint32_t second = psample_segment_half(code, at + 2);
 
-	return text->big_endian ? first << 16 | second : second << 16 | first;
+	return code->big_endian ? first << 16 | second : second << 16 | first;
 }
 
-PSAMPLE_INTERNAL void psample_step_at(struct psample_text *text, uint32_t pc,
+PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
 				      struct psample_step *step)
 {
 	memset(step, 0, sizeof(*step));
@@ -4520,17 +4533,20 @@ PSAMPLE_INTERNAL void psample_step_at(struct psample_text *text, uint32_t pc,
 	step->condition = PSAMPLE_ALWAYS;
 	step->to = PSAMPLE_UNTRACKED;
 	step->other = PSAMPLE_ZERO;
-	if (pc - text->start >= text->size || text->cursor.failed ||
-	    (pc & 3) == 2)
+	if (pc - code->start >= code->size || code->cursor.failed)
 		step->flow = PSAMPLE_TRAP;
-	else if (PSAMPLE_IS(text->machine, PSAMPLE_ARM))
-		(pc & 1 ? psample_thumb_step : psample_arm_step)(text, pc,
+	else if (PSAMPLE_IS(code->machine, PSAMPLE_RISCV))
+		psample_riscv_step(code, pc, step);
+	else if ((pc & 3) == 2)
+		step->flow = PSAMPLE_TRAP;
+	else if (PSAMPLE_IS(code->machine, PSAMPLE_ARM))
+		(pc & 1 ? psample_thumb_step : psample_arm_step)(code, pc,
 								 step);
-	else if (PSAMPLE_IS(text->machine, PSAMPLE_MIPS))
-		(pc & 1 ? psample_mips16_step : psample_mips_step)(text, pc,
+	else if (PSAMPLE_IS(code->machine, PSAMPLE_MIPS))
+		(pc & 1 ? psample_mips16_step : psample_mips_step)(code, pc,
 								   step);
-	else if (PSAMPLE_IS(text->machine, PSAMPLE_AARCH64))
-		psample_aarch64_step(text, pc, step);
+	else if (PSAMPLE_IS(code->machine, PSAMPLE_AARCH64))
+		psample_aarch64_step(code, pc, step);
 }
 
 PSAMPLE_INTERNAL void psample_step_add(struct psample_step *step, unsigned to,
@@ -4739,10 +4755,10 @@ PSAMPLE_INTERNAL void psample_arm_notice_jump(struct psample_step *step)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_arm_step(struct psample_text *text, uint32_t pc,
-				       struct psample_step *step)
+PSAMPLE_INTERNAL void psample_arm_step(struct psample_segment *code,
+				       uint32_t pc, struct psample_step *step)
 {
-	uint32_t word = psample_text_word(text, pc);
+	uint32_t word = psample_segment_word(code, pc);
 	unsigned condition = word >> 28;
 
 	if (psample_bits(word, 25, 3) == 5) {
@@ -4756,7 +4772,9 @@ PSAMPLE_INTERNAL void psample_arm_step(struct psample_text *text, uint32_t pc,
 	if (condition == 15) /* vectors, barriers and hints */
 		return;
 	step->condition = (uint8_t)condition;
-	if (!word || word == 0xe1a00000 || word == 0xe320f000) {
+	if (!word) {
+		step->flow = PSAMPLE_TRAP;
+	} else if (word == 0xe1a00000 || word == 0xe320f000) {
 		step->flow = PSAMPLE_PADDING;
 	} else if ((word & 0x0fffffd0) == 0x012fff10) { /* bx, blx */
 		step->flow = word & 0x20 ? PSAMPLE_CALL : PSAMPLE_INDIRECT;
@@ -4771,7 +4789,7 @@ PSAMPLE_INTERNAL void psample_arm_step(struct psample_text *text, uint32_t pc,
 	}
 	/* Before ARMv5, "mov lr, pc" made a call of any jump. */
 	if (step->flow >= PSAMPLE_INDIRECT &&
-	    psample_text_word(text, pc - 4) << 4 == 0x1a0e00f0)
+	    psample_segment_word(code, pc - 4) << 4 == 0x1a0e00f0)
 		step->flow = PSAMPLE_CALL;
 }
 
@@ -4851,7 +4869,7 @@ static void psample_thumb_narrow(uint32_t half, uint32_t pc,
 	case 0:
 	case 1:
 		if (!half)
-			step->flow = PSAMPLE_PADDING;
+			step->flow = PSAMPLE_TRAP;
 		if (half >> 10 == 7)
 			psample_step_add(step, low, middle,
 					 half & 0x200 ? -small : small);
@@ -5003,7 +5021,7 @@ static void psample_thumb_single(uint32_t word, uint32_t pc,
 }
 
 /* Pairs, exclusive loads and stores, and table branches. */
-static void psample_thumb_pair(struct psample_text *text, uint32_t word,
+static void psample_thumb_pair(struct psample_segment *code, uint32_t word,
 			       uint32_t pc, struct psample_step *step)
 {
 	uint32_t first;
@@ -5014,9 +5032,9 @@ static void psample_thumb_pair(struct psample_text *text, uint32_t word,
 				    psample_thumb_origin(pc), step);
 		step->regs[step->count++] = word >> 8 & 15;
 	} else if ((word & 0xffffffe0) == 0xe8dff000) {
-		first = psample_text_half(text, pc + 4);
+		first = psample_segment_half(code, pc + 4);
 		if (!(word & 16))
-			first = text->big_endian ? first >> 8 : first & 255;
+			first = code->big_endian ? first >> 8 : first & 255;
 		step->flow = PSAMPLE_SWITCH;
 		step->target = pc + 4 + first * 2;
 	} else {
@@ -5024,13 +5042,13 @@ static void psample_thumb_pair(struct psample_text *text, uint32_t word,
 	}
 }
 
-static void psample_thumb_wide(struct psample_text *text, uint32_t word,
+static void psample_thumb_wide(struct psample_segment *code, uint32_t word,
 			       uint32_t pc, struct psample_step *step)
 {
 	switch (psample_bits(word, 25, 4)) {
 	case 4:
 		if (word >> 22 & 1)
-			psample_thumb_pair(text, word, pc, step);
+			psample_thumb_pair(code, word, pc, step);
 		else
 			psample_arm_effects(word, 0, step);
 		break;
@@ -5062,23 +5080,26 @@ static void psample_thumb_wide(struct psample_text *text, uint32_t word,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_thumb_step(struct psample_text *text, uint32_t pc,
-					 struct psample_step *step)
+PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
+					 uint32_t pc, struct psample_step *step)
 {
-	uint32_t half = psample_text_half(text, pc);
+	uint32_t half = psample_segment_half(code, pc);
 
-	if (half < PSAMPLE_THUMB_WIDE) {
+	if (half == 0xffff) { /* the top of a negative literal */
+		step->size = 2;
+		step->flow = PSAMPLE_TRAP;
+	} else if (half < PSAMPLE_THUMB_WIDE) {
 		step->size = 2;
 		psample_thumb_narrow(half, pc, step);
 	} else {
-		psample_thumb_wide(text,
-				   half << 16 | psample_text_half(text, pc + 2),
-				   pc, step);
+		psample_thumb_wide(
+			code, half << 16 | psample_segment_half(code, pc + 2),
+			pc, step);
 	}
 	psample_arm_notice_jump(step);
 }
 
-PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_text *text,
+PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
 					  uint32_t pc)
 {
 	unsigned run = 0;
@@ -5086,7 +5107,7 @@ PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_text *text,
 
 	/* Above 0xff00, it is more often the top of a negative literal. */
 	do
-		half = psample_text_half(text, pc - 2 * ++run);
+		half = psample_segment_half(code, pc - 2 * ++run);
 	while (run < 32 && half >= PSAMPLE_THUMB_WIDE &&
 	       (run > 1 || half < 0xff00));
 	return !(run & 1);
@@ -5114,7 +5135,7 @@ static int psample_thumb_likeness(uint32_t word)
 }
 
 /* The nearest words count most, and above all those that run next. */
-PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_text *text,
+PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
 					      uint32_t at)
 {
 	int score = 0, i;
@@ -5123,8 +5144,8 @@ PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_text *text,
 		int weight = i < 0 ? 12 + i : 16 - i;
 
 		score += weight * weight *
-			 psample_thumb_likeness(psample_text_word(
-				 text, (at & ~3u) + 4 * (uint32_t)i));
+			 psample_thumb_likeness(psample_segment_word(
+				 code, (at & ~3u) + 4 * (uint32_t)i));
 	}
 	return score > 0;
 }
@@ -5194,10 +5215,10 @@ static void psample_mips_branch(uint32_t word, uint32_t pc, int always,
 	step->delay = likely ? PSAMPLE_DELAYED_IF_TAKEN : PSAMPLE_DELAYED;
 }
 
-PSAMPLE_INTERNAL void psample_mips_step(struct psample_text *text, uint32_t pc,
-					struct psample_step *step)
+PSAMPLE_INTERNAL void psample_mips_step(struct psample_segment *code,
+					uint32_t pc, struct psample_step *step)
 {
-	uint32_t word = psample_text_word(text, pc);
+	uint32_t word = psample_segment_word(code, pc);
 	uint32_t value = psample_signed_bits(word, 0, 16);
 	unsigned opcode = word >> 26, rs = psample_mips_register(word, 21);
 	unsigned rt = psample_bits(word, 16, 5), rd = psample_bits(word, 11, 5);
@@ -5385,15 +5406,15 @@ static void psample_mips16_pair(uint32_t word, struct psample_step *step)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_mips16_step(struct psample_text *text,
+PSAMPLE_INTERNAL void psample_mips16_step(struct psample_segment *code,
 					  uint32_t pc,
 					  struct psample_step *step)
 {
-	uint32_t word = psample_text_half(text, pc), scaled;
+	uint32_t word = psample_segment_half(code, pc), scaled;
 	unsigned rx, ry;
 
 	if (word >> 11 == PSAMPLE_MIPS16_EXTEND)
-		word = word << 16 | psample_text_half(text, pc + 2);
+		word = word << 16 | psample_segment_half(code, pc + 2);
 	else if (word >> 11 != 3)
 		step->size = 2;
 	rx = psample_mips16_register(word, 8);
@@ -5403,7 +5424,7 @@ PSAMPLE_INTERNAL void psample_mips16_step(struct psample_text *text,
 	case 0:
 		psample_step_add(step, rx, PSAMPLE_MIPS16_SP, scaled);
 		if (!word)
-			step->flow = PSAMPLE_PADDING;
+			step->flow = PSAMPLE_TRAP;
 		break;
 	case 1: /* addiu from the pc; shifts */
 	case 6:
@@ -5475,16 +5496,16 @@ PSAMPLE_INTERNAL void psample_mips16_step(struct psample_text *text,
 }
 
 /* Goes by the next return, or change to sp, that is typical of either set. */
-PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_text *text,
+PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
 					       uint32_t at)
 {
 	uint32_t end = at + 16384, word, half;
 
-	if (!(text->flags & PSAMPLE_MIPS_FLAG_MIPS16))
+	if (!(code->flags & PSAMPLE_MIPS_FLAG_MIPS16))
 		return 0;
 	for (at &= ~3u; at - end > 1u << 31; at += 2) {
-		word = psample_text_word(text, at);
-		half = psample_text_half(text, at);
+		word = psample_segment_word(code, at);
+		half = psample_segment_half(code, at);
 		if (!(at & 2) && (word == 0x03e00008 || word == 0x03200008 ||
 				  word >> 16 == 0x27bd))
 			return 0;
@@ -5600,11 +5621,11 @@ static void psample_aarch64_move(uint32_t word, struct psample_step *step)
 		psample_step_write_back(step, indexing & 2);
 }
 
-PSAMPLE_INTERNAL void psample_aarch64_step(struct psample_text *text,
+PSAMPLE_INTERNAL void psample_aarch64_step(struct psample_segment *code,
 					   uint32_t pc,
 					   struct psample_step *step)
 {
-	uint32_t word = psample_text_word(text, pc);
+	uint32_t word = psample_segment_word(code, pc);
 	unsigned rd = psample_aarch64_register(word, 0);
 	unsigned rm = psample_aarch64_register(word, 16);
 
@@ -5627,6 +5648,187 @@ PSAMPLE_INTERNAL void psample_aarch64_step(struct psample_text *text,
 		psample_step_add(step, rd, PSAMPLE_UNTRACKED, 0);
 	else if ((word & 0xffa0f81f) == 0x0420501f) /* SVE's addvl to sp */
 		step->clobbers = 1u << PSAMPLE_AARCH64_SP;
+}
+
+/* ---- src/lib/unwind/step_riscv.c ---- */
+/* 64-bit RISC-V, with the compressed instructions. */
+
+enum {
+	PSAMPLE_RISCV_RA = 1,
+	PSAMPLE_RISCV_SP,
+	PSAMPLE_RISCV_T1 = 6
+};
+
+static unsigned psample_riscv_register(uint32_t word, unsigned low)
+{
+	unsigned reg = psample_bits(word, low, 5);
+
+	return reg ? reg : (unsigned)PSAMPLE_ZERO;
+}
+
+/*
+ * Gathers a scattered immediate. From bit @top of @word down, each letter of
+ * @places says which bit of the result that is ('a' for 0), or '.' for none.
+ */
+static uint32_t psample_riscv_gather(uint32_t word, unsigned top,
+				     const char *places)
+{
+	uint32_t value = 0;
+
+	for (; *places; places++, top--)
+		if (*places != '.')
+			value |= (word >> top & 1) << (*places - 'a');
+	return value;
+}
+
+/* The same, where bit @top is the sign. */
+static uint32_t psample_riscv_signed(uint32_t word, unsigned top,
+				     const char *places)
+{
+	return psample_signed_bits(psample_riscv_gather(word, top, places), 0,
+				   (unsigned)(*places - 'a' + 1));
+}
+
+static void psample_riscv_jump_via(struct psample_step *step, unsigned link,
+				   unsigned via)
+{
+	step->via = (uint8_t)via;
+	/* Tail calls go through t1, and PLT stubs link to it. */
+	if (link == PSAMPLE_RISCV_RA)
+		step->flow = PSAMPLE_CALL;
+	else if (via == PSAMPLE_RISCV_RA || via == PSAMPLE_RISCV_T1 ||
+		 link == PSAMPLE_RISCV_T1)
+		step->flow = PSAMPLE_LEAVE;
+	else if (link == PSAMPLE_ZERO)
+		step->flow = PSAMPLE_INDIRECT;
+	else
+		step->flow = PSAMPLE_TRAP;
+}
+
+static void psample_riscv_compressed(uint32_t half, uint32_t pc,
+				     struct psample_step *step)
+{
+	unsigned rd = psample_riscv_register(half, 7), links = half >> 12 & 1;
+	unsigned rs2 = psample_riscv_register(half, 2);
+	unsigned short_rd = 8 + psample_bits(half, 2, 3);
+	uint32_t small = psample_riscv_signed(half, 12, "f.....edcba");
+
+	step->size = 2;
+	switch ((half & 3) << 3 | half >> 13) {
+	case 000: /* addi4spn */
+		psample_step_add(step, short_rd, PSAMPLE_RISCV_SP,
+				 psample_riscv_gather(half, 12, "fejihgcd"));
+		if (!half)
+			step->flow = PSAMPLE_TRAP;
+		break;
+	case 002: /* lw */
+	case 003: /* ld */
+		step->clobbers = 1u << short_rd;
+		break;
+	case 010: /* addi */
+	case 011: /* addiw */
+		psample_step_add(step, rd, rd, small);
+		if (half == 1)
+			step->flow = PSAMPLE_PADDING;
+		break;
+	case 012: /* li */
+		psample_step_add(step, rd, PSAMPLE_ZERO, small);
+		break;
+	case 013: /* addi16sp, lui */
+		if (rd == PSAMPLE_RISCV_SP)
+			psample_step_add(step, rd, rd,
+					 psample_riscv_signed(half, 12,
+							      "j.....egihf"));
+		else
+			psample_step_add(step, rd, PSAMPLE_ZERO, small << 12);
+		break;
+	case 014: /* arithmetic */
+		step->clobbers = 1u << (8 + psample_bits(half, 7, 3));
+		break;
+	case 015: /* j */
+		psample_step_jump(step, PSAMPLE_ALWAYS,
+				  pc + psample_riscv_signed(half, 12,
+							    "lejikghdcbf"));
+		break;
+	case 016: /* beqz */
+	case 017: /* bnez */
+		psample_step_jump(step, PSAMPLE_SOMETIMES,
+				  pc + psample_riscv_signed(half, 12,
+							    "ied...hgcbf"));
+		break;
+	case 020: /* slli */
+	case 022: /* lwsp */
+		psample_step_add(step, rd, PSAMPLE_UNTRACKED, 0);
+		break;
+	case 023: /* ldsp */
+		psample_step_move(step, 0, rd, PSAMPLE_RISCV_SP,
+				  psample_riscv_gather(half, 12,
+						       "f.....edihg"));
+		break;
+	case 024: /* mv, add; jr, jalr; ebreak */
+		if (rs2 != PSAMPLE_ZERO)
+			psample_step_combine(
+				step, rd, rs2,
+				links ? rd : (unsigned)PSAMPLE_ZERO, 0);
+		else if (rd != PSAMPLE_ZERO)
+			psample_riscv_jump_via(
+				step, links ? links : (unsigned)PSAMPLE_ZERO,
+				rd);
+		else
+			step->flow = PSAMPLE_TRAP;
+		break;
+	case 027: /* sdsp */
+		psample_step_move(step, 1, rs2, PSAMPLE_RISCV_SP,
+				  psample_riscv_gather(half, 12, "fedihg"));
+		break;
+	default:
+		break;
+	}
+}
+
+PSAMPLE_INTERNAL void psample_riscv_step(struct psample_segment *code,
+					 uint32_t pc, struct psample_step *step)
+{
+	uint32_t word = psample_segment_word(code, pc);
+	uint32_t immediate = psample_signed_bits(word, 20, 12);
+	unsigned rd = psample_riscv_register(word, 7), major = word & 0x7f;
+	unsigned rs1 = psample_riscv_register(word, 15);
+	unsigned rs2 = psample_riscv_register(word, 20);
+
+	if ((word & 3) != 3) {
+		psample_riscv_compressed(word & 0xffff, pc, step);
+	} else if (word == 0x13) {
+		step->flow = PSAMPLE_PADDING;
+	} else if ((word & 0x7077) == 0x13) { /* addi, addiw */
+		psample_step_add(step, rd, rs1, immediate);
+	} else if ((word & 0xbe00707f) == 0x33) { /* add, sub */
+		psample_step_combine(step, rd, rs1, rs2, word >> 30);
+	} else if (major == 0x37) { /* lui */
+		psample_step_add(step, rd, PSAMPLE_ZERO, word & 0xfffff000);
+	} else if ((word & 0x707f) == 0x3003 && rs1 != PSAMPLE_ZERO) { /* ld */
+		psample_step_move(step, 0, rd, rs1, immediate);
+	} else if ((word & 0x707f) == 0x3023) { /* sd */
+		psample_step_move(step, 1, rs2, rs1,
+				  (immediate & ~31u) |
+					  psample_bits(word, 7, 5));
+	} else if (major == 0x63) { /* branches */
+		psample_step_jump(
+			step, PSAMPLE_SOMETIMES,
+			pc + psample_riscv_signed(word, 31,
+						  "mkjihgf.............edcbl"));
+	} else if (major == 0x6f) { /* jal */
+		psample_step_jump(
+			step, PSAMPLE_ALWAYS,
+			pc + psample_riscv_signed(word, 31,
+						  "ukjihgfedcbltsrqponm"));
+		if (rd != PSAMPLE_ZERO)
+			step->flow = rd == PSAMPLE_RISCV_RA ? PSAMPLE_CALL :
+							      PSAMPLE_TRAP;
+	} else if (major == 0x67) {
+		psample_riscv_jump_via(step, rd, rs1);
+	} else if (major == 0x03 || (major & 0x53) == 0x13 || major == 0x2f) {
+		psample_step_add(step, rd, PSAMPLE_UNTRACKED, 0);
+	}
 }
 
 /* ---- src/lib/unwind/path.c ---- */
@@ -5672,8 +5874,8 @@ enum psample_event {
 	PSAMPLE_AT_JUMP	       /* to .destination, which ends the path */
 };
 
-struct psample_search {
-	struct psample_text text;
+struct psample_paths {
+	struct psample_segment code;
 	const struct psample_abi *abi;
 	uint32_t goal, visits;
 	unsigned nr_forks;
@@ -5687,24 +5889,28 @@ struct psample_search {
 	uint8_t seen[4096]; /* a bit for each halfword, modulo 64 KiB */
 };
 
-/* Starts at @pc; .text and .abi must be set. A @goal of 0 is none. */
-PSAMPLE_INTERNAL void psample_search_begin(struct psample_search *search,
-					   uint32_t pc, uint32_t goal);
+/* Starts at @pc; .code and .abi must be set. A @goal of 0 is none. */
+PSAMPLE_INTERNAL void psample_paths_begin(struct psample_paths *search,
+					  uint32_t pc, uint32_t goal);
 
 /* Runs to the next event, at which .path and .step tell how things stand. */
 PSAMPLE_INTERNAL enum psample_event
-psample_search_next(struct psample_search *search);
+psample_paths_next(struct psample_paths *search);
 
 /* Forgets what a call may change. */
-PSAMPLE_INTERNAL void psample_search_call(struct psample_search *search);
+PSAMPLE_INTERNAL void psample_paths_call(struct psample_paths *search);
 
 /* Marks @at as seen, and returns whether it was before. */
-PSAMPLE_INTERNAL int psample_search_mark(struct psample_search *search,
-					 uint32_t at);
+PSAMPLE_INTERNAL int psample_paths_mark(struct psample_paths *search,
+					uint32_t at);
 
 /* Marks the literals that @step loads, so that no path runs into them. */
-PSAMPLE_INTERNAL void psample_search_literals(struct psample_search *search,
-					      const struct psample_step *step);
+PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
+					     const struct psample_step *step);
+
+/* The same for any literals at @pc, as may follow a call that never returns. */
+PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
+					   uint32_t pc);
 
 /* The slot in which @path keeps the first value of @reg, or NULL. */
 PSAMPLE_INTERNAL const struct psample_saved *
@@ -5737,6 +5943,11 @@ enum {
 	PSAMPLE_STALE_LINK = 255
 };
 
+/* How far before a literal its load is looked for. */
+enum {
+	PSAMPLE_LITERAL_REACH = 1024
+};
+
 PSAMPLE_INTERNAL int psample_is_stack_base(const struct psample_abi *abi,
 					   unsigned reg)
 {
@@ -5744,8 +5955,8 @@ PSAMPLE_INTERNAL int psample_is_stack_base(const struct psample_abi *abi,
 	       reg == abi->roles[PSAMPLE_FRAME2];
 }
 
-PSAMPLE_INTERNAL int psample_search_mark(struct psample_search *search,
-					 uint32_t at)
+PSAMPLE_INTERNAL int psample_paths_mark(struct psample_paths *search,
+					uint32_t at)
 {
 	uint8_t *byte = &search->seen[at / 16 % sizeof(search->seen)];
 	unsigned bit = 1u << (at / 2 % 8), before = *byte & bit;
@@ -5763,20 +5974,24 @@ static void psample_path_forget(struct psample_path *path, uint32_t regs)
 			value->where = value->reg = PSAMPLE_LOST;
 }
 
-PSAMPLE_INTERNAL void psample_search_call(struct psample_search *search)
+PSAMPLE_INTERNAL void psample_paths_call(struct psample_paths *search)
 {
 	const struct psample_abi *abi = search->abi;
 	unsigned link = abi->roles[PSAMPLE_RETURN];
-	uint32_t scratch = PSAMPLE_IS(abi->machine, PSAMPLE_ARM)  ? 0x100f :
-			   PSAMPLE_IS(abi->machine, PSAMPLE_MIPS) ? 0x0300fffe :
-								    0x7ffff;
+	uint32_t scratch = 0x100f;
 
+	if (PSAMPLE_IS(abi->machine, PSAMPLE_MIPS))
+		scratch = 0x0300fffe;
+	else if (PSAMPLE_IS(abi->machine, PSAMPLE_AARCH64))
+		scratch = 0x0007ffff;
+	else if (PSAMPLE_IS(abi->machine, PSAMPLE_RISCV))
+		scratch = 0xf003fce0;
 	psample_path_forget(&search->path, scratch | 1u << link);
 	search->path.regs[link].reg = PSAMPLE_STALE_LINK;
 }
 
-PSAMPLE_INTERNAL void psample_search_begin(struct psample_search *search,
-					   uint32_t pc, uint32_t goal)
+PSAMPLE_INTERNAL void psample_paths_begin(struct psample_paths *search,
+					  uint32_t pc, uint32_t goal)
 {
 	struct psample_path *path = &search->path;
 	unsigned reg;
@@ -5799,8 +6014,8 @@ PSAMPLE_INTERNAL void psample_search_begin(struct psample_search *search,
 }
 
 /* Sets a copy of the path aside, to go on at @pc, where @holds is true. */
-static void psample_search_fork(struct psample_search *search, uint32_t pc,
-				unsigned holds)
+static void psample_paths_fork(struct psample_paths *search, uint32_t pc,
+			       unsigned holds)
 {
 	struct psample_path *fork = &search->forks[search->nr_forks];
 
@@ -5815,7 +6030,7 @@ static void psample_search_fork(struct psample_search *search, uint32_t pc,
 }
 
 /* Any call may be one that never returns, so the fewest calls go first. */
-static int psample_search_resume(struct psample_search *search)
+static int psample_paths_resume(struct psample_paths *search)
 {
 	struct psample_path *fork, *best = search->forks;
 
@@ -5857,14 +6072,14 @@ static struct psample_slot *psample_path_slot(struct psample_path *path,
 	return NULL;
 }
 
-static struct psample_saved psample_search_load(struct psample_search *search,
-						struct psample_saved place)
+static struct psample_saved psample_paths_load(struct psample_paths *search,
+					       struct psample_saved place)
 {
 	struct psample_slot *slot = psample_path_slot(&search->path, place);
 	uint32_t at = (uint32_t)place.offset;
 
 	if (search->step.base == PSAMPLE_ZERO) {
-		place.offset = (int32_t)psample_text_word(&search->text, at);
+		place.offset = (int32_t)psample_segment_word(&search->code, at);
 	} else if (place.where != PSAMPLE_IN_REGISTER ||
 		   place.reg == PSAMPLE_ZERO) {
 		place.where = place.reg = PSAMPLE_LOST;
@@ -5877,8 +6092,8 @@ static struct psample_saved psample_search_load(struct psample_search *search,
 }
 
 /* Remembers only the stores that may be saving one of the roles. */
-static void psample_search_store(struct psample_search *search, unsigned reg,
-				 struct psample_saved place)
+static void psample_paths_store(struct psample_paths *search, unsigned reg,
+				struct psample_saved place)
 {
 	struct psample_path *path = &search->path;
 	struct psample_slot *slot = psample_path_slot(path, place);
@@ -5922,7 +6137,7 @@ static void psample_path_release(struct psample_path *path,
 			path->slots[i] = path->slots[--path->nr_slots];
 }
 
-static void psample_search_apply(struct psample_search *search)
+static void psample_paths_apply(struct psample_paths *search)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
@@ -5930,19 +6145,18 @@ static void psample_search_apply(struct psample_search *search)
 	struct psample_saved place =
 		psample_sum(regs[step->base], step->offset);
 	struct psample_saved from = regs[step->from], other = regs[step->other];
-	uint32_t word = PSAMPLE_IS(search->abi->machine, PSAMPLE_AARCH64) ? 8 :
-									    4;
+	uint32_t word = search->code.word;
 	unsigned i;
 
-	psample_search_literals(search, step);
+	psample_paths_literals(search, step);
 	for (i = 0; i < step->count; i++, place = psample_sum(place, word)) {
 		struct psample_saved loaded;
 
 		if (step->stores) {
-			psample_search_store(search, step->regs[i], place);
+			psample_paths_store(search, step->regs[i], place);
 			continue;
 		}
-		loaded = psample_search_load(search, place);
+		loaded = psample_paths_load(search, place);
 		if (step->regs[i] < PSAMPLE_ZERO)
 			regs[step->regs[i]] = loaded;
 	}
@@ -5983,7 +6197,7 @@ static int psample_path_decides(const struct psample_path *path,
  * Whether the path performs the step. Where it matters and is not known, the
  * other case is set aside. Neighbours with one condition go the same way.
  */
-static int psample_search_performs(struct psample_search *search, uint32_t next)
+static int psample_paths_performs(struct psample_paths *search, uint32_t next)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
@@ -6006,39 +6220,39 @@ static int psample_search_performs(struct psample_search *search, uint32_t next)
 		/* A delay slot runs on this way too, unless it is annulled. */
 		if (step->delay == PSAMPLE_DELAYED_IF_TAKEN)
 			next += 4;
-		psample_search_fork(search, next, PSAMPLE_ALWAYS);
+		psample_paths_fork(search, next, PSAMPLE_ALWAYS);
 		return 1;
 	}
-	psample_search_fork(search, next, condition ^ 1);
+	psample_paths_fork(search, next, condition ^ 1);
 	path->holds = (uint8_t)condition;
 	return 1;
 }
 
 /* Takes one step. Returns its event, or PSAMPLE_EXHAUSTED if it has none. */
-static enum psample_event psample_search_step(struct psample_search *search)
+static enum psample_event psample_paths_step(struct psample_paths *search)
 {
 	struct psample_step *step = &search->step, jump;
 	struct psample_path *path = &search->path;
 
-	psample_step_at(&search->text, path->pc, step);
+	psample_step_at(&search->code, path->pc, step);
 	/* A conditional epilogue is passed twice: done, and skipped. */
-	if (psample_search_mark(search, path->pc) &&
+	if (psample_paths_mark(search, path->pc) &&
 	    !psample_path_decides(path, step)) {
 		search->alive = 0;
 		return PSAMPLE_EXHAUSTED;
 	}
 	path->pc += step->size;
-	if (!psample_search_performs(search, path->pc))
+	if (!psample_paths_performs(search, path->pc))
 		return PSAMPLE_EXHAUSTED;
 	if (psample_allocates(search->abi, step))
 		return PSAMPLE_AT_ALLOCATION;
-	psample_search_apply(search);
+	psample_paths_apply(search);
 	search->destination = path->regs[step->via];
 	if (PSAMPLE_CARRIES(PSAMPLE_MIPS) && step->delay) {
 		jump = *step;
-		psample_step_at(&search->text, path->pc, step);
+		psample_step_at(&search->code, path->pc, step);
 		path->pc += step->size;
-		psample_search_apply(search);
+		psample_paths_apply(search);
 		*step = jump;
 	}
 	switch (step->flow) {
@@ -6061,21 +6275,21 @@ static enum psample_event psample_search_step(struct psample_search *search)
 }
 
 PSAMPLE_INTERNAL enum psample_event
-psample_search_next(struct psample_search *search)
+psample_paths_next(struct psample_paths *search)
 {
 	struct psample_path *path = &search->path;
 
 	if (search->alive && search->event == PSAMPLE_AT_ALLOCATION)
-		psample_search_apply(search);
+		psample_paths_apply(search);
 	if (search->alive && search->event == PSAMPLE_AT_CALL) {
-		psample_search_call(search);
+		psample_paths_call(search);
 		path->calls++;
-		psample_search_fork(search, path->pc, PSAMPLE_ALWAYS);
+		psample_paths_fork(search, path->pc, PSAMPLE_ALWAYS);
 		search->alive = 0;
 	}
 	search->event = PSAMPLE_EXHAUSTED;
 	while (!search->event &&
-	       (search->alive || psample_search_resume(search))) {
+	       (search->alive || psample_paths_resume(search))) {
 		if (search->goal && path->pc == search->goal) {
 			search->goal = 0;
 			search->event = PSAMPLE_AT_GOAL;
@@ -6083,7 +6297,7 @@ psample_search_next(struct psample_search *search)
 			search->dropped = 1;
 			break;
 		} else {
-			search->event = psample_search_step(search);
+			search->event = psample_paths_step(search);
 		}
 	}
 	return search->event;
@@ -6100,14 +6314,36 @@ psample_saved_at(const struct psample_path *path, unsigned reg)
 	return NULL;
 }
 
-PSAMPLE_INTERNAL void psample_search_literals(struct psample_search *search,
-					      const struct psample_step *step)
+PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
+					     const struct psample_step *step)
 {
 	uint32_t i;
 
 	if (step->base == PSAMPLE_ZERO)
 		for (i = 0; i < 2u * step->count; i++)
-			psample_search_mark(search, step->offset + 2 * i);
+			psample_paths_mark(search, step->offset + 2 * i);
+}
+
+PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
+					   uint32_t pc)
+{
+	uint32_t at = (pc + 2) & ~3u,
+		 word = psample_segment_word(&search->code, at);
+	uint32_t next = psample_segment_word(&search->code, at + 4);
+	struct psample_step step;
+
+	if (!(pc & 1 || PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM)))
+		return;
+	/* Most pools open with offsets or addresses, whose top byte is 0 or
+	 * 255. */
+	if ((word + (1 << 24)) >> 25 && (next + (1 << 24)) >> 25)
+		return;
+	for (at = pc - PSAMPLE_LITERAL_REACH; at - pc > 1u << 31;
+	     at += step.size) {
+		psample_step_at(&search->code, at, &step);
+		if (step.offset - (pc & ~1u) < 64)
+			psample_paths_literals(search, &step);
+	}
 }
 
 /* ---- src/lib/unwind/ahead.c ---- */
@@ -6137,7 +6373,7 @@ enum psample_evidence {
 };
 
 struct psample_inquiry {
-	struct psample_search *search;
+	struct psample_paths *search;
 	struct psample_rule *rule;
 	uint32_t pc;
 	int returned;
@@ -6155,19 +6391,15 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry);
 PSAMPLE_INTERNAL void psample_look_back(struct psample_inquiry *inquiry);
 
 /* The nearest instruction before @pc that takes stack, within @range; or 0. */
-PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_search *search,
+PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
 						  uint32_t pc, uint32_t range);
 
 /* The nearest place at or before @pc that only a call or a table can lead to.
  */
-PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_search *search,
+PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 					     uint32_t pc);
 
 #endif
-
-enum {
-	PSAMPLE_LITERAL_REACH = 1024
-};
 
 /* Whether @value came from stack that has since been given up. */
 static int psample_was_popped(const struct psample_saved *value,
@@ -6216,7 +6448,7 @@ static void psample_propose_return(struct psample_inquiry *inquiry,
 /* Works out what a jump through a register is. */
 static void psample_consider_jump(struct psample_inquiry *inquiry)
 {
-	const struct psample_search *search = inquiry->search;
+	const struct psample_paths *search = inquiry->search;
 	unsigned reg = search->abi->roles[PSAMPLE_RETURN];
 	const struct psample_saved *sp = &search->path.regs[search->abi->sp];
 	const struct psample_saved *link = &search->path.regs[reg];
@@ -6236,63 +6468,42 @@ static void psample_consider_jump(struct psample_inquiry *inquiry)
 					       PSAMPLE_TAIL_CALL);
 }
 
-/*
- * A call that never returns may be followed by literals. If what is at @pc
- * could be an address or an offset, this looks for the loads before it.
- */
-static void psample_beware_of_literals(struct psample_search *search,
-				       uint32_t pc)
-{
-	uint32_t at = (pc + 2) & ~3u,
-		 word = psample_text_word(&search->text, at);
-	uint32_t next = psample_text_word(&search->text, at + 4);
-	struct psample_step step;
-
-	if (!(pc & 1 || PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM)) ||
-	    ((word + (1 << 24)) >> 25 && (next + (1 << 24)) >> 25))
-		return;
-	for (at = pc - PSAMPLE_LITERAL_REACH; at - pc > 1u << 31;
-	     at += step.size) {
-		psample_step_at(&search->text, at, &step);
-		if (step.offset - (pc & ~1u) < 64)
-			psample_search_literals(search, &step);
-	}
-}
-
 /* Works out whose frame is about to grow. */
 static void psample_consider_allocation(struct psample_inquiry *inquiry)
 {
-	struct psample_search *search = inquiry->search;
-	const struct psample_saved *regs = search->path.regs;
-	const struct psample_saved *link =
-		&regs[search->abi->roles[PSAMPLE_RETURN]];
+	struct psample_paths *search = inquiry->search;
+	unsigned reg = search->abi->roles[PSAMPLE_RETURN];
+	const struct psample_saved *sp = &search->path.regs[search->abi->sp];
+	const struct psample_saved *link = &search->path.regs[reg];
 
-	if (psample_was_popped(link, &regs[search->abi->sp]))
-		psample_propose_return(inquiry, link,
-				       PSAMPLE_RETURNS); /* a tail call */
+	/* One frame was given up before another is made: a tail call. */
+	if (psample_was_popped(link, sp) ||
+	    (psample_is_initial(link, reg) && sp->reg == search->abi->sp &&
+	     sp->offset > 0))
+		psample_propose_return(inquiry, link, PSAMPLE_RETURNS);
 	else if (inquiry->returned || search->path.calls)
 		search->alive = 0; /* the call did not return */
 }
 
 PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 {
-	struct psample_search *search = inquiry->search;
+	struct psample_paths *search = inquiry->search;
 	const struct psample_abi *abi = search->abi;
 	const struct psample_saved *slot;
 	enum psample_event event;
 	struct psample_rule rule;
 
-	psample_search_begin(search, inquiry->pc, 0);
+	psample_paths_begin(search, inquiry->pc, 0);
 	if (inquiry->returned) {
-		psample_search_call(search);
-		psample_beware_of_literals(search, inquiry->pc);
+		psample_paths_call(search);
+		psample_paths_beware(search, inquiry->pc);
 	}
 	while (inquiry->evidence < PSAMPLE_RETURNS &&
-	       (event = psample_search_next(search))) {
+	       (event = psample_paths_next(search))) {
 		slot = psample_saved_at(&search->path,
 					abi->roles[PSAMPLE_RETURN]);
 		if (event == PSAMPLE_AT_CALL)
-			psample_beware_of_literals(search, search->path.pc);
+			psample_paths_beware(search, search->path.pc);
 		if (event == PSAMPLE_AT_JUMP)
 			psample_consider_jump(inquiry);
 		if (event == PSAMPLE_AT_ALLOCATION)
@@ -6314,7 +6525,7 @@ enum {
 };
 
 /* The rule for a path that began at a prologue, counting from @base. */
-static void psample_frame_rule(const struct psample_search *search,
+static void psample_frame_rule(const struct psample_paths *search,
 			       unsigned base, struct psample_rule *rule)
 {
 	const struct psample_path *path = &search->path;
@@ -6364,7 +6575,7 @@ static int psample_is_frame_pointer(const struct psample_rule *by_frame,
 static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 					   unsigned frame)
 {
-	struct psample_search *search = inquiry->search;
+	struct psample_paths *search = inquiry->search;
 	const struct psample_abi *abi = search->abi;
 	const struct psample_path *path = &search->path;
 	int framed = !!psample_saved_at(path, abi->roles[PSAMPLE_RETURN]);
@@ -6375,10 +6586,13 @@ static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 		return path->calls && inquiry->enters ? PSAMPLE_NO_EVIDENCE :
 							PSAMPLE_PATH;
 	case PSAMPLE_AT_ALLOCATION:
-		if (path->calls && path->regs[frame].reg != abi->sp)
+		/*
+		 * After a call this is alloca() or the next function, unless it
+		 * is so early that the call may be a helper of the prologue.
+		 */
+		if (path->calls && path->regs[frame].reg != abi->sp &&
+		    search->visits > PSAMPLE_PROLOGUE_LEAD)
 			search->alive = 0;
-		else if (path->calls)
-			search->dynamic = 1;
 		return PSAMPLE_NO_EVIDENCE;
 	case PSAMPLE_AT_CALL:
 		search->alive &= (uint8_t)framed;
@@ -6399,19 +6613,22 @@ static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 static int psample_try_prologue(struct psample_inquiry *inquiry,
 				uint32_t prologue)
 {
-	struct psample_search *search = inquiry->search;
+	struct psample_paths *search = inquiry->search;
 	unsigned frame = psample_frame_register(search->abi, prologue);
 	enum psample_evidence best = PSAMPLE_NO_EVIDENCE, evidence;
 	struct psample_rule by_sp, by_frame;
 	int saves = 0, calls = 0, hidden = 0;
 
-	psample_search_begin(search, prologue, inquiry->pc);
-	while (psample_search_next(search)) {
+	psample_paths_begin(search, prologue, inquiry->pc);
+	psample_paths_beware(search, prologue & ~2u);
+	while (psample_paths_next(search)) {
 		saves |= search->path.stored & 1 << PSAMPLE_RETURN;
 		calls |= search->event == PSAMPLE_AT_CALL;
 		evidence = psample_weigh(inquiry, frame);
 		hidden |= evidence == PSAMPLE_NEARBY_SWITCH ||
-			  evidence == PSAMPLE_NEARBY_GOTO;
+			  evidence == PSAMPLE_NEARBY_GOTO ||
+			  (search->event == PSAMPLE_AT_ALLOCATION &&
+			   search->path.calls);
 		if (evidence <= best)
 			continue;
 		best = evidence;
@@ -6434,17 +6651,28 @@ static int psample_try_prologue(struct psample_inquiry *inquiry,
 	return saves;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_search *search,
+PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
 						  uint32_t pc, uint32_t range)
 {
-	uint32_t stride = pc & 1 ? 2 : 4, back;
+	uint32_t stride = psample_stride(&search->code, pc), back, taken = 0;
+	struct psample_step *step = &search->step;
+	unsigned amount = PSAMPLE_UNTRACKED;
 
-	range = PSAMPLE_MIN(range, pc - search->text.start);
+	range = PSAMPLE_MIN(range, pc - search->code.start);
 	for (back = stride; back <= range; back += stride) {
-		psample_step_at(&search->text, pc - back, &search->step);
-		if (psample_allocates(search->abi, &search->step) &&
-		    !(PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM) && pc & 1 &&
-		      psample_splits_thumb(&search->text, pc - back)))
+		psample_step_at(&search->code, pc - back, step);
+		/* A large amount is first put in a register. */
+		if (step->to == search->abi->sp && step->subtracts) {
+			amount = step->other;
+			taken = back;
+		}
+		if (!psample_allocates(search->abi, step) &&
+		    !(amount < PSAMPLE_ZERO && step->to == amount &&
+		      step->from == PSAMPLE_ZERO && back - taken <= 8))
+			continue;
+		if (!PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM) ||
+		    !(pc & 1) ||
+		    !psample_splits_thumb(&search->code, pc - back))
 			return pc - back;
 	}
 	return 0;
@@ -6478,11 +6706,11 @@ enum {
 	PSAMPLE_MARK_AFTER_END = 32768
 };
 
-PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_search *search,
+PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 					     uint32_t pc)
 {
-	uint32_t stride = pc & 1 ? 2 : 4, at, back;
-	uint32_t before = PSAMPLE_MIN((pc - search->text.start) & ~3u,
+	uint32_t stride = psample_stride(&search->code, pc), at, back;
+	uint32_t before = PSAMPLE_MIN((pc - search->code.start) & ~3u,
 				      (uint32_t)PSAMPLE_SWEEP_BEFORE);
 	uint32_t from = pc - before, size = before + PSAMPLE_SWEEP_AFTER;
 	struct psample_step *step = &search->step;
@@ -6490,27 +6718,26 @@ PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_search *search,
 
 	memset(search->seen, 0, sizeof(search->seen));
 	for (at = from; at - from < size; at += step->size) {
-		psample_step_at(&search->text, at, step);
+		psample_step_at(&search->code, at, step);
 		if (at != pc &&
-		    psample_search_mark(search, at)) { /* a literal */
+		    psample_paths_mark(search, at)) { /* a literal */
 			step->size = (uint8_t)stride;
 			continue;
 		}
-		psample_search_literals(search, step);
+		psample_paths_literals(search, step);
 		if (slot) {
 			slot = 0;
 			continue;
 		}
 		if (step->flow == PSAMPLE_PADDING)
 			continue;
-		if (ended)
-			psample_search_mark(search,
-					    at + PSAMPLE_MARK_AFTER_END);
+		if (ended && step->flow != PSAMPLE_TRAP)
+			psample_paths_mark(search, at + PSAMPLE_MARK_AFTER_END);
 		conditional |= step->condition != PSAMPLE_ALWAYS;
 		if (conditional && step->flow == PSAMPLE_JUMP &&
 		    step->target - from < size)
-			psample_search_mark(search,
-					    step->target + PSAMPLE_MARK_BRANCH);
+			psample_paths_mark(search,
+					   step->target + PSAMPLE_MARK_BRANCH);
 		ended = step->flow >= PSAMPLE_CALL &&
 			step->flow != PSAMPLE_SWITCH && !conditional &&
 			!(step->flow == PSAMPLE_JUMP && step->clobbers);
@@ -6518,10 +6745,10 @@ PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_search *search,
 		conditional = step->it;
 	}
 	for (back = 0; back <= before; back += stride)
-		if (psample_search_mark(search,
-					pc - back + PSAMPLE_MARK_AFTER_END) &&
-		    !psample_search_mark(search,
-					 pc - back + PSAMPLE_MARK_BRANCH))
+		if (psample_paths_mark(search,
+				       pc - back + PSAMPLE_MARK_AFTER_END) &&
+		    !psample_paths_mark(search,
+					pc - back + PSAMPLE_MARK_BRANCH))
 			return pc - back;
 	return 0;
 }
@@ -6539,7 +6766,7 @@ PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_search *search,
 
 /* Scratch space; it needs no setting up. */
 struct psample_decoder {
-	struct psample_search search;
+	struct psample_paths search;
 };
 
 /*
@@ -6585,6 +6812,10 @@ PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
 	    rule->offset > PSAMPLE_MAX_FRAME_SIZE ||
 	    rule->offset < -PSAMPLE_MAX_FRAME_SIZE)
 		return;
+	/* ARM and MIPS keep the link at the top, under any variable arguments.
+	 */
+	if (on_stack && inquiry->search->code.word == 4 && link->offset < -32)
+		return;
 	if (inquiry->returned &&
 	    !(on_stack && psample_is_stack_base(abi, rule->base)))
 		return;
@@ -6601,13 +6832,15 @@ static int psample_decoder_open(struct psample_decoder *decoder,
 				struct psample_elf *elf, uint64_t address)
 {
 	decoder->search.abi = psample_abi_of(elf->machine);
-	return (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) ||
-		PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) ||
-		PSAMPLE_IS(elf->machine, PSAMPLE_AARCH64)) &&
-	       psample_text_open(&decoder->search.text, elf, address);
+	return (elf->word == 4 ?
+			PSAMPLE_IS(elf->machine, PSAMPLE_ARM) ||
+				PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) :
+			PSAMPLE_IS(elf->machine, PSAMPLE_AARCH64) ||
+				PSAMPLE_IS(elf->machine, PSAMPLE_RISCV)) &&
+	       psample_segment_open(&decoder->search.code, elf, address);
 }
 
-static int psample_inquire(struct psample_search *search, uint32_t pc,
+static int psample_inquire(struct psample_paths *search, uint32_t pc,
 			   int returned, struct psample_rule *rule)
 {
 	struct psample_inquiry inquiry = {
@@ -6632,13 +6865,13 @@ PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
 		return 0;
 	/* MIPS keeps the mode in its pc, but ARM's samples come without it. */
 	if (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) && !returned &&
-	    (pc & 3 || psample_looks_like_thumb(&decoder->search.text, pc)))
+	    (pc & 3 || psample_looks_like_thumb(&decoder->search.code, pc)))
 		pc |= 1;
 	return psample_inquire(&decoder->search, pc, returned, rule);
 }
 
 /* Whether things stand at @pc as they do on entry to a function. */
-static int psample_is_frameless(struct psample_search *search, uint32_t pc)
+static int psample_is_frameless(struct psample_paths *search, uint32_t pc)
 {
 	struct psample_rule rule;
 
@@ -6648,20 +6881,20 @@ static int psample_is_frameless(struct psample_search *search, uint32_t pc)
 }
 
 /* The instruction that holds the byte at @at, with its mode bit. */
-static uint32_t psample_instruction_around(struct psample_text *text,
+static uint32_t psample_instruction_around(struct psample_segment *code,
 					   uint32_t at)
 {
-	if (PSAMPLE_IS(text->machine, PSAMPLE_ARM) &&
-	    psample_looks_like_thumb(text, at))
-		return (at | 1) - (psample_splits_thumb(text, at) ? 2 : 0);
-	if (PSAMPLE_IS(text->machine, PSAMPLE_MIPS) &&
-	    psample_looks_like_mips16(text, at))
+	if (PSAMPLE_IS(code->machine, PSAMPLE_ARM) &&
+	    psample_looks_like_thumb(code, at))
+		return (at | 1) - (psample_splits_thumb(code, at) ? 2 : 0);
+	if (PSAMPLE_IS(code->machine, PSAMPLE_MIPS) &&
+	    psample_looks_like_mips16(code, at))
 		return at | 1;
-	return at & ~3u;
+	return at & -psample_stride(code, 0);
 }
 
 /* Goes back in turns to where a frame began, and to the entry before that. */
-static uint32_t psample_find_start(struct psample_search *search, uint32_t pc)
+static uint32_t psample_find_start(struct psample_paths *search, uint32_t pc)
 {
 	unsigned tries;
 
@@ -6681,14 +6914,14 @@ PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
 					       struct psample_elf *elf,
 					       uint64_t address)
 {
-	struct psample_search *search = &decoder->search;
+	struct psample_paths *search = &decoder->search;
 	uint32_t start;
 
 	if (!psample_decoder_open(decoder, elf, address))
 		return 0;
 	start = psample_find_start(
 		search,
-		psample_instruction_around(&search->text, (uint32_t)address));
+		psample_instruction_around(&search->code, (uint32_t)address));
 	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
 }
 
@@ -6711,25 +6944,25 @@ static unsigned psample_x86_indirect_call(const uint8_t *code)
 	return length + (mode == 1 ? 1 : mode == 2 || base == 5 ? 4 : 0);
 }
 
-static int psample_follows_x86_call(struct psample_text *text, uint32_t pc)
+static int psample_follows_x86_call(struct psample_segment *code, uint32_t pc)
 {
-	uint8_t code[8] = { 0 };
+	uint8_t bytes[8] = { 0 };
 	unsigned i;
 
 	for (i = 0; i < 7; i++)
-		code[i] = (uint8_t)(psample_text_half(text, pc - 7 + i) >>
-				    ((pc - 7 + i) & 1) * 8);
+		bytes[i] = (uint8_t)(psample_segment_half(code, pc - 7 + i) >>
+				     ((pc - 7 + i) & 1) * 8);
 	for (i = 2; i <= 7; i++)
-		if (psample_x86_indirect_call(code + 7 - i) == i)
+		if (psample_x86_indirect_call(bytes + 7 - i) == i)
 			return 1;
-	return code[2] == 0xe8;
+	return bytes[2] == 0xe8;
 }
 
 /* jal and jalr that link, and their short forms. */
-static int psample_follows_riscv_call(struct psample_text *text, uint32_t pc,
+static int psample_follows_riscv_call(struct psample_segment *code, uint32_t pc,
 				      unsigned word_size)
 {
-	uint32_t word = psample_text_word(text, pc - 4), half = word >> 16;
+	uint32_t word = psample_segment_word(code, pc - 4), half = word >> 16;
 
 	return !(pc & 1) &&
 	       ((word & 0xfff) == 0x0ef || (word & 0x7fff) == 0x00e7 ||
@@ -6741,21 +6974,21 @@ PSAMPLE_INTERNAL int psample_follows_call(struct psample_decoder *decoder,
 					  struct psample_elf *elf,
 					  uint64_t address)
 {
-	struct psample_text *text = &decoder->search.text;
+	struct psample_segment *code = &decoder->search.code;
 	uint32_t pc = (uint32_t)address, back;
 	struct psample_step step;
 
 	/* A call that never returns may be the last thing in its segment. */
-	if (!psample_text_open(text, elf, address - 2))
+	if (!psample_segment_open(code, elf, address - 2))
 		return 0;
 	if (psample_is_x86(elf->machine))
-		return psample_follows_x86_call(text, pc);
+		return psample_follows_x86_call(code, pc);
 	if (PSAMPLE_IS(elf->machine, PSAMPLE_RISCV))
-		return psample_follows_riscv_call(text, pc, elf->word);
+		return psample_follows_riscv_call(code, pc, elf->word);
 	if (pc & 1 ? PSAMPLE_IS(elf->machine, PSAMPLE_AARCH64) : pc & 2)
 		return 0;
 	for (back = 2; back <= 8; back += 2) {
-		psample_step_at(text, pc - back, &step);
+		psample_step_at(code, pc - back, &step);
 		if (step.flow == PSAMPLE_CALL &&
 		    step.size + (step.delay ? pc & 1 ? 2u : 4u : 0) == back)
 			return 1;

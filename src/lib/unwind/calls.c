@@ -17,25 +17,25 @@ static unsigned psample_x86_indirect_call(const uint8_t *code)
 	return length + (mode == 1 ? 1 : mode == 2 || base == 5 ? 4 : 0);
 }
 
-static int psample_follows_x86_call(struct psample_text *text, uint32_t pc)
+static int psample_follows_x86_call(struct psample_segment *code, uint32_t pc)
 {
-	uint8_t code[8] = { 0 };
+	uint8_t bytes[8] = { 0 };
 	unsigned i;
 
 	for (i = 0; i < 7; i++)
-		code[i] = (uint8_t)(psample_text_half(text, pc - 7 + i) >>
-				    ((pc - 7 + i) & 1) * 8);
+		bytes[i] = (uint8_t)(psample_segment_half(code, pc - 7 + i) >>
+				     ((pc - 7 + i) & 1) * 8);
 	for (i = 2; i <= 7; i++)
-		if (psample_x86_indirect_call(code + 7 - i) == i)
+		if (psample_x86_indirect_call(bytes + 7 - i) == i)
 			return 1;
-	return code[2] == 0xe8;
+	return bytes[2] == 0xe8;
 }
 
 /* jal and jalr that link, and their short forms. */
-static int psample_follows_riscv_call(struct psample_text *text, uint32_t pc,
+static int psample_follows_riscv_call(struct psample_segment *code, uint32_t pc,
 				      unsigned word_size)
 {
-	uint32_t word = psample_text_word(text, pc - 4), half = word >> 16;
+	uint32_t word = psample_segment_word(code, pc - 4), half = word >> 16;
 
 	return !(pc & 1) &&
 	       ((word & 0xfff) == 0x0ef || (word & 0x7fff) == 0x00e7 ||
@@ -47,21 +47,21 @@ PSAMPLE_INTERNAL int psample_follows_call(struct psample_decoder *decoder,
 					  struct psample_elf *elf,
 					  uint64_t address)
 {
-	struct psample_text *text = &decoder->search.text;
+	struct psample_segment *code = &decoder->search.code;
 	uint32_t pc = (uint32_t)address, back;
 	struct psample_step step;
 
 	/* A call that never returns may be the last thing in its segment. */
-	if (!psample_text_open(text, elf, address - 2))
+	if (!psample_segment_open(code, elf, address - 2))
 		return 0;
 	if (psample_is_x86(elf->machine))
-		return psample_follows_x86_call(text, pc);
+		return psample_follows_x86_call(code, pc);
 	if (PSAMPLE_IS(elf->machine, PSAMPLE_RISCV))
-		return psample_follows_riscv_call(text, pc, elf->word);
+		return psample_follows_riscv_call(code, pc, elf->word);
 	if (pc & 1 ? PSAMPLE_IS(elf->machine, PSAMPLE_AARCH64) : pc & 2)
 		return 0;
 	for (back = 2; back <= 8; back += 2) {
-		psample_step_at(text, pc - back, &step);
+		psample_step_at(code, pc - back, &step);
 		if (step.flow == PSAMPLE_CALL &&
 		    step.size + (step.delay ? pc & 1 ? 2u : 4u : 0) == back)
 			return 1;

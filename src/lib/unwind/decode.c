@@ -18,6 +18,10 @@ PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
 	    rule->offset > PSAMPLE_MAX_FRAME_SIZE ||
 	    rule->offset < -PSAMPLE_MAX_FRAME_SIZE)
 		return;
+	/* ARM and MIPS keep the link at the top, under any variable arguments.
+	 */
+	if (on_stack && inquiry->search->code.word == 4 && link->offset < -32)
+		return;
 	if (inquiry->returned &&
 	    !(on_stack && psample_is_stack_base(abi, rule->base)))
 		return;
@@ -34,13 +38,15 @@ static int psample_decoder_open(struct psample_decoder *decoder,
 				struct psample_elf *elf, uint64_t address)
 {
 	decoder->search.abi = psample_abi_of(elf->machine);
-	return (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) ||
-		PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) ||
-		PSAMPLE_IS(elf->machine, PSAMPLE_AARCH64)) &&
-	       psample_text_open(&decoder->search.text, elf, address);
+	return (elf->word == 4 ?
+			PSAMPLE_IS(elf->machine, PSAMPLE_ARM) ||
+				PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) :
+			PSAMPLE_IS(elf->machine, PSAMPLE_AARCH64) ||
+				PSAMPLE_IS(elf->machine, PSAMPLE_RISCV)) &&
+	       psample_segment_open(&decoder->search.code, elf, address);
 }
 
-static int psample_inquire(struct psample_search *search, uint32_t pc,
+static int psample_inquire(struct psample_paths *search, uint32_t pc,
 			   int returned, struct psample_rule *rule)
 {
 	struct psample_inquiry inquiry = {
@@ -65,13 +71,13 @@ PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
 		return 0;
 	/* MIPS keeps the mode in its pc, but ARM's samples come without it. */
 	if (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) && !returned &&
-	    (pc & 3 || psample_looks_like_thumb(&decoder->search.text, pc)))
+	    (pc & 3 || psample_looks_like_thumb(&decoder->search.code, pc)))
 		pc |= 1;
 	return psample_inquire(&decoder->search, pc, returned, rule);
 }
 
 /* Whether things stand at @pc as they do on entry to a function. */
-static int psample_is_frameless(struct psample_search *search, uint32_t pc)
+static int psample_is_frameless(struct psample_paths *search, uint32_t pc)
 {
 	struct psample_rule rule;
 
@@ -81,20 +87,20 @@ static int psample_is_frameless(struct psample_search *search, uint32_t pc)
 }
 
 /* The instruction that holds the byte at @at, with its mode bit. */
-static uint32_t psample_instruction_around(struct psample_text *text,
+static uint32_t psample_instruction_around(struct psample_segment *code,
 					   uint32_t at)
 {
-	if (PSAMPLE_IS(text->machine, PSAMPLE_ARM) &&
-	    psample_looks_like_thumb(text, at))
-		return (at | 1) - (psample_splits_thumb(text, at) ? 2 : 0);
-	if (PSAMPLE_IS(text->machine, PSAMPLE_MIPS) &&
-	    psample_looks_like_mips16(text, at))
+	if (PSAMPLE_IS(code->machine, PSAMPLE_ARM) &&
+	    psample_looks_like_thumb(code, at))
+		return (at | 1) - (psample_splits_thumb(code, at) ? 2 : 0);
+	if (PSAMPLE_IS(code->machine, PSAMPLE_MIPS) &&
+	    psample_looks_like_mips16(code, at))
 		return at | 1;
-	return at & ~3u;
+	return at & -psample_stride(code, 0);
 }
 
 /* Goes back in turns to where a frame began, and to the entry before that. */
-static uint32_t psample_find_start(struct psample_search *search, uint32_t pc)
+static uint32_t psample_find_start(struct psample_paths *search, uint32_t pc)
 {
 	unsigned tries;
 
@@ -114,13 +120,13 @@ PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
 					       struct psample_elf *elf,
 					       uint64_t address)
 {
-	struct psample_search *search = &decoder->search;
+	struct psample_paths *search = &decoder->search;
 	uint32_t start;
 
 	if (!psample_decoder_open(decoder, elf, address))
 		return 0;
 	start = psample_find_start(
 		search,
-		psample_instruction_around(&search->text, (uint32_t)address));
+		psample_instruction_around(&search->code, (uint32_t)address));
 	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
 }

@@ -9,7 +9,7 @@
 
 /* Scratch space; it needs no setting up. */
 struct psample_decoder {
-	struct psample_search search;
+	struct psample_paths search;
 };
 
 /*

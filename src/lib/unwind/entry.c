@@ -9,11 +9,11 @@ enum {
 	PSAMPLE_MARK_AFTER_END = 32768
 };
 
-PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_search *search,
+PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 					     uint32_t pc)
 {
-	uint32_t stride = pc & 1 ? 2 : 4, at, back;
-	uint32_t before = PSAMPLE_MIN((pc - search->text.start) & ~3u,
+	uint32_t stride = psample_stride(&search->code, pc), at, back;
+	uint32_t before = PSAMPLE_MIN((pc - search->code.start) & ~3u,
 				      (uint32_t)PSAMPLE_SWEEP_BEFORE);
 	uint32_t from = pc - before, size = before + PSAMPLE_SWEEP_AFTER;
 	struct psample_step *step = &search->step;
@@ -21,27 +21,26 @@ PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_search *search,
 
 	memset(search->seen, 0, sizeof(search->seen));
 	for (at = from; at - from < size; at += step->size) {
-		psample_step_at(&search->text, at, step);
+		psample_step_at(&search->code, at, step);
 		if (at != pc &&
-		    psample_search_mark(search, at)) { /* a literal */
+		    psample_paths_mark(search, at)) { /* a literal */
 			step->size = (uint8_t)stride;
 			continue;
 		}
-		psample_search_literals(search, step);
+		psample_paths_literals(search, step);
 		if (slot) {
 			slot = 0;
 			continue;
 		}
 		if (step->flow == PSAMPLE_PADDING)
 			continue;
-		if (ended)
-			psample_search_mark(search,
-					    at + PSAMPLE_MARK_AFTER_END);
+		if (ended && step->flow != PSAMPLE_TRAP)
+			psample_paths_mark(search, at + PSAMPLE_MARK_AFTER_END);
 		conditional |= step->condition != PSAMPLE_ALWAYS;
 		if (conditional && step->flow == PSAMPLE_JUMP &&
 		    step->target - from < size)
-			psample_search_mark(search,
-					    step->target + PSAMPLE_MARK_BRANCH);
+			psample_paths_mark(search,
+					   step->target + PSAMPLE_MARK_BRANCH);
 		ended = step->flow >= PSAMPLE_CALL &&
 			step->flow != PSAMPLE_SWITCH && !conditional &&
 			!(step->flow == PSAMPLE_JUMP && step->clobbers);
@@ -49,10 +48,10 @@ PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_search *search,
 		conditional = step->it;
 	}
 	for (back = 0; back <= before; back += stride)
-		if (psample_search_mark(search,
-					pc - back + PSAMPLE_MARK_AFTER_END) &&
-		    !psample_search_mark(search,
-					 pc - back + PSAMPLE_MARK_BRANCH))
+		if (psample_paths_mark(search,
+				       pc - back + PSAMPLE_MARK_AFTER_END) &&
+		    !psample_paths_mark(search,
+					pc - back + PSAMPLE_MARK_BRANCH))
 			return pc - back;
 	return 0;
 }

@@ -22,7 +22,7 @@ enum psample_evidence {
 };
 
 struct psample_inquiry {
-	struct psample_search *search;
+	struct psample_paths *search;
 	struct psample_rule *rule;
 	uint32_t pc;
 	int returned;
@@ -40,12 +40,12 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry);
 PSAMPLE_INTERNAL void psample_look_back(struct psample_inquiry *inquiry);
 
 /* The nearest instruction before @pc that takes stack, within @range; or 0. */
-PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_search *search,
+PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
 						  uint32_t pc, uint32_t range);
 
 /* The nearest place at or before @pc that only a call or a table can lead to.
  */
-PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_search *search,
+PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 					     uint32_t pc);
 
 #endif

@@ -5,6 +5,11 @@ enum {
 	PSAMPLE_STALE_LINK = 255
 };
 
+/* How far before a literal its load is looked for. */
+enum {
+	PSAMPLE_LITERAL_REACH = 1024
+};
+
 PSAMPLE_INTERNAL int psample_is_stack_base(const struct psample_abi *abi,
 					   unsigned reg)
 {
@@ -12,8 +17,8 @@ PSAMPLE_INTERNAL int psample_is_stack_base(const struct psample_abi *abi,
 	       reg == abi->roles[PSAMPLE_FRAME2];
 }
 
-PSAMPLE_INTERNAL int psample_search_mark(struct psample_search *search,
-					 uint32_t at)
+PSAMPLE_INTERNAL int psample_paths_mark(struct psample_paths *search,
+					uint32_t at)
 {
 	uint8_t *byte = &search->seen[at / 16 % sizeof(search->seen)];
 	unsigned bit = 1u << (at / 2 % 8), before = *byte & bit;
@@ -31,20 +36,24 @@ static void psample_path_forget(struct psample_path *path, uint32_t regs)
 			value->where = value->reg = PSAMPLE_LOST;
 }
 
-PSAMPLE_INTERNAL void psample_search_call(struct psample_search *search)
+PSAMPLE_INTERNAL void psample_paths_call(struct psample_paths *search)
 {
 	const struct psample_abi *abi = search->abi;
 	unsigned link = abi->roles[PSAMPLE_RETURN];
-	uint32_t scratch = PSAMPLE_IS(abi->machine, PSAMPLE_ARM)  ? 0x100f :
-			   PSAMPLE_IS(abi->machine, PSAMPLE_MIPS) ? 0x0300fffe :
-								    0x7ffff;
+	uint32_t scratch = 0x100f;
 
+	if (PSAMPLE_IS(abi->machine, PSAMPLE_MIPS))
+		scratch = 0x0300fffe;
+	else if (PSAMPLE_IS(abi->machine, PSAMPLE_AARCH64))
+		scratch = 0x0007ffff;
+	else if (PSAMPLE_IS(abi->machine, PSAMPLE_RISCV))
+		scratch = 0xf003fce0;
 	psample_path_forget(&search->path, scratch | 1u << link);
 	search->path.regs[link].reg = PSAMPLE_STALE_LINK;
 }
 
-PSAMPLE_INTERNAL void psample_search_begin(struct psample_search *search,
-					   uint32_t pc, uint32_t goal)
+PSAMPLE_INTERNAL void psample_paths_begin(struct psample_paths *search,
+					  uint32_t pc, uint32_t goal)
 {
 	struct psample_path *path = &search->path;
 	unsigned reg;
@@ -67,8 +76,8 @@ PSAMPLE_INTERNAL void psample_search_begin(struct psample_search *search,
 }
 
 /* Sets a copy of the path aside, to go on at @pc, where @holds is true. */
-static void psample_search_fork(struct psample_search *search, uint32_t pc,
-				unsigned holds)
+static void psample_paths_fork(struct psample_paths *search, uint32_t pc,
+			       unsigned holds)
 {
 	struct psample_path *fork = &search->forks[search->nr_forks];
 
@@ -83,7 +92,7 @@ static void psample_search_fork(struct psample_search *search, uint32_t pc,
 }
 
 /* Any call may be one that never returns, so the fewest calls go first. */
-static int psample_search_resume(struct psample_search *search)
+static int psample_paths_resume(struct psample_paths *search)
 {
 	struct psample_path *fork, *best = search->forks;
 
@@ -125,14 +134,14 @@ static struct psample_slot *psample_path_slot(struct psample_path *path,
 	return NULL;
 }
 
-static struct psample_saved psample_search_load(struct psample_search *search,
-						struct psample_saved place)
+static struct psample_saved psample_paths_load(struct psample_paths *search,
+					       struct psample_saved place)
 {
 	struct psample_slot *slot = psample_path_slot(&search->path, place);
 	uint32_t at = (uint32_t)place.offset;
 
 	if (search->step.base == PSAMPLE_ZERO) {
-		place.offset = (int32_t)psample_text_word(&search->text, at);
+		place.offset = (int32_t)psample_segment_word(&search->code, at);
 	} else if (place.where != PSAMPLE_IN_REGISTER ||
 		   place.reg == PSAMPLE_ZERO) {
 		place.where = place.reg = PSAMPLE_LOST;
@@ -145,8 +154,8 @@ static struct psample_saved psample_search_load(struct psample_search *search,
 }
 
 /* Remembers only the stores that may be saving one of the roles. */
-static void psample_search_store(struct psample_search *search, unsigned reg,
-				 struct psample_saved place)
+static void psample_paths_store(struct psample_paths *search, unsigned reg,
+				struct psample_saved place)
 {
 	struct psample_path *path = &search->path;
 	struct psample_slot *slot = psample_path_slot(path, place);
@@ -190,7 +199,7 @@ static void psample_path_release(struct psample_path *path,
 			path->slots[i] = path->slots[--path->nr_slots];
 }
 
-static void psample_search_apply(struct psample_search *search)
+static void psample_paths_apply(struct psample_paths *search)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
@@ -198,19 +207,18 @@ static void psample_search_apply(struct psample_search *search)
 	struct psample_saved place =
 		psample_sum(regs[step->base], step->offset);
 	struct psample_saved from = regs[step->from], other = regs[step->other];
-	uint32_t word = PSAMPLE_IS(search->abi->machine, PSAMPLE_AARCH64) ? 8 :
-									    4;
+	uint32_t word = search->code.word;
 	unsigned i;
 
-	psample_search_literals(search, step);
+	psample_paths_literals(search, step);
 	for (i = 0; i < step->count; i++, place = psample_sum(place, word)) {
 		struct psample_saved loaded;
 
 		if (step->stores) {
-			psample_search_store(search, step->regs[i], place);
+			psample_paths_store(search, step->regs[i], place);
 			continue;
 		}
-		loaded = psample_search_load(search, place);
+		loaded = psample_paths_load(search, place);
 		if (step->regs[i] < PSAMPLE_ZERO)
 			regs[step->regs[i]] = loaded;
 	}
@@ -251,7 +259,7 @@ static int psample_path_decides(const struct psample_path *path,
  * Whether the path performs the step. Where it matters and is not known, the
  * other case is set aside. Neighbours with one condition go the same way.
  */
-static int psample_search_performs(struct psample_search *search, uint32_t next)
+static int psample_paths_performs(struct psample_paths *search, uint32_t next)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
@@ -274,39 +282,39 @@ static int psample_search_performs(struct psample_search *search, uint32_t next)
 		/* A delay slot runs on this way too, unless it is annulled. */
 		if (step->delay == PSAMPLE_DELAYED_IF_TAKEN)
 			next += 4;
-		psample_search_fork(search, next, PSAMPLE_ALWAYS);
+		psample_paths_fork(search, next, PSAMPLE_ALWAYS);
 		return 1;
 	}
-	psample_search_fork(search, next, condition ^ 1);
+	psample_paths_fork(search, next, condition ^ 1);
 	path->holds = (uint8_t)condition;
 	return 1;
 }
 
 /* Takes one step. Returns its event, or PSAMPLE_EXHAUSTED if it has none. */
-static enum psample_event psample_search_step(struct psample_search *search)
+static enum psample_event psample_paths_step(struct psample_paths *search)
 {
 	struct psample_step *step = &search->step, jump;
 	struct psample_path *path = &search->path;
 
-	psample_step_at(&search->text, path->pc, step);
+	psample_step_at(&search->code, path->pc, step);
 	/* A conditional epilogue is passed twice: done, and skipped. */
-	if (psample_search_mark(search, path->pc) &&
+	if (psample_paths_mark(search, path->pc) &&
 	    !psample_path_decides(path, step)) {
 		search->alive = 0;
 		return PSAMPLE_EXHAUSTED;
 	}
 	path->pc += step->size;
-	if (!psample_search_performs(search, path->pc))
+	if (!psample_paths_performs(search, path->pc))
 		return PSAMPLE_EXHAUSTED;
 	if (psample_allocates(search->abi, step))
 		return PSAMPLE_AT_ALLOCATION;
-	psample_search_apply(search);
+	psample_paths_apply(search);
 	search->destination = path->regs[step->via];
 	if (PSAMPLE_CARRIES(PSAMPLE_MIPS) && step->delay) {
 		jump = *step;
-		psample_step_at(&search->text, path->pc, step);
+		psample_step_at(&search->code, path->pc, step);
 		path->pc += step->size;
-		psample_search_apply(search);
+		psample_paths_apply(search);
 		*step = jump;
 	}
 	switch (step->flow) {
@@ -329,21 +337,21 @@ static enum psample_event psample_search_step(struct psample_search *search)
 }
 
 PSAMPLE_INTERNAL enum psample_event
-psample_search_next(struct psample_search *search)
+psample_paths_next(struct psample_paths *search)
 {
 	struct psample_path *path = &search->path;
 
 	if (search->alive && search->event == PSAMPLE_AT_ALLOCATION)
-		psample_search_apply(search);
+		psample_paths_apply(search);
 	if (search->alive && search->event == PSAMPLE_AT_CALL) {
-		psample_search_call(search);
+		psample_paths_call(search);
 		path->calls++;
-		psample_search_fork(search, path->pc, PSAMPLE_ALWAYS);
+		psample_paths_fork(search, path->pc, PSAMPLE_ALWAYS);
 		search->alive = 0;
 	}
 	search->event = PSAMPLE_EXHAUSTED;
 	while (!search->event &&
-	       (search->alive || psample_search_resume(search))) {
+	       (search->alive || psample_paths_resume(search))) {
 		if (search->goal && path->pc == search->goal) {
 			search->goal = 0;
 			search->event = PSAMPLE_AT_GOAL;
@@ -351,7 +359,7 @@ psample_search_next(struct psample_search *search)
 			search->dropped = 1;
 			break;
 		} else {
-			search->event = psample_search_step(search);
+			search->event = psample_paths_step(search);
 		}
 	}
 	return search->event;
@@ -368,12 +376,34 @@ psample_saved_at(const struct psample_path *path, unsigned reg)
 	return NULL;
 }
 
-PSAMPLE_INTERNAL void psample_search_literals(struct psample_search *search,
-					      const struct psample_step *step)
+PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
+					     const struct psample_step *step)
 {
 	uint32_t i;
 
 	if (step->base == PSAMPLE_ZERO)
 		for (i = 0; i < 2u * step->count; i++)
-			psample_search_mark(search, step->offset + 2 * i);
+			psample_paths_mark(search, step->offset + 2 * i);
+}
+
+PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
+					   uint32_t pc)
+{
+	uint32_t at = (pc + 2) & ~3u,
+		 word = psample_segment_word(&search->code, at);
+	uint32_t next = psample_segment_word(&search->code, at + 4);
+	struct psample_step step;
+
+	if (!(pc & 1 || PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM)))
+		return;
+	/* Most pools open with offsets or addresses, whose top byte is 0 or
+	 * 255. */
+	if ((word + (1 << 24)) >> 25 && (next + (1 << 24)) >> 25)
+		return;
+	for (at = pc - PSAMPLE_LITERAL_REACH; at - pc > 1u << 31;
+	     at += step.size) {
+		psample_step_at(&search->code, at, &step);
+		if (step.offset - (pc & ~1u) < 64)
+			psample_paths_literals(search, &step);
+	}
 }

@@ -39,8 +39,8 @@ enum psample_event {
 	PSAMPLE_AT_JUMP	       /* to .destination, which ends the path */
 };
 
-struct psample_search {
-	struct psample_text text;
+struct psample_paths {
+	struct psample_segment code;
 	const struct psample_abi *abi;
 	uint32_t goal, visits;
 	unsigned nr_forks;
@@ -54,24 +54,28 @@ struct psample_search {
 	uint8_t seen[4096]; /* a bit for each halfword, modulo 64 KiB */
 };
 
-/* Starts at @pc; .text and .abi must be set. A @goal of 0 is none. */
-PSAMPLE_INTERNAL void psample_search_begin(struct psample_search *search,
-					   uint32_t pc, uint32_t goal);
+/* Starts at @pc; .code and .abi must be set. A @goal of 0 is none. */
+PSAMPLE_INTERNAL void psample_paths_begin(struct psample_paths *search,
+					  uint32_t pc, uint32_t goal);
 
 /* Runs to the next event, at which .path and .step tell how things stand. */
 PSAMPLE_INTERNAL enum psample_event
-psample_search_next(struct psample_search *search);
+psample_paths_next(struct psample_paths *search);
 
 /* Forgets what a call may change. */
-PSAMPLE_INTERNAL void psample_search_call(struct psample_search *search);
+PSAMPLE_INTERNAL void psample_paths_call(struct psample_paths *search);
 
 /* Marks @at as seen, and returns whether it was before. */
-PSAMPLE_INTERNAL int psample_search_mark(struct psample_search *search,
-					 uint32_t at);
+PSAMPLE_INTERNAL int psample_paths_mark(struct psample_paths *search,
+					uint32_t at);
 
 /* Marks the literals that @step loads, so that no path runs into them. */
-PSAMPLE_INTERNAL void psample_search_literals(struct psample_search *search,
-					      const struct psample_step *step);
+PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
+					     const struct psample_step *step);
+
+/* The same for any literals at @pc, as may follow a call that never returns. */
+PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
+					   uint32_t pc);
 
 /* The slot in which @path keeps the first value of @reg, or NULL. */
 PSAMPLE_INTERNAL const struct psample_saved *

@@ -8,7 +8,7 @@ enum {
 };
 
 /* The rule for a path that began at a prologue, counting from @base. */
-static void psample_frame_rule(const struct psample_search *search,
+static void psample_frame_rule(const struct psample_paths *search,
 			       unsigned base, struct psample_rule *rule)
 {
 	const struct psample_path *path = &search->path;
@@ -58,7 +58,7 @@ static int psample_is_frame_pointer(const struct psample_rule *by_frame,
 static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 					   unsigned frame)
 {
-	struct psample_search *search = inquiry->search;
+	struct psample_paths *search = inquiry->search;
 	const struct psample_abi *abi = search->abi;
 	const struct psample_path *path = &search->path;
 	int framed = !!psample_saved_at(path, abi->roles[PSAMPLE_RETURN]);
@@ -69,10 +69,13 @@ static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 		return path->calls && inquiry->enters ? PSAMPLE_NO_EVIDENCE :
 							PSAMPLE_PATH;
 	case PSAMPLE_AT_ALLOCATION:
-		if (path->calls && path->regs[frame].reg != abi->sp)
+		/*
+		 * After a call this is alloca() or the next function, unless it
+		 * is so early that the call may be a helper of the prologue.
+		 */
+		if (path->calls && path->regs[frame].reg != abi->sp &&
+		    search->visits > PSAMPLE_PROLOGUE_LEAD)
 			search->alive = 0;
-		else if (path->calls)
-			search->dynamic = 1;
 		return PSAMPLE_NO_EVIDENCE;
 	case PSAMPLE_AT_CALL:
 		search->alive &= (uint8_t)framed;
@@ -93,19 +96,22 @@ static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 static int psample_try_prologue(struct psample_inquiry *inquiry,
 				uint32_t prologue)
 {
-	struct psample_search *search = inquiry->search;
+	struct psample_paths *search = inquiry->search;
 	unsigned frame = psample_frame_register(search->abi, prologue);
 	enum psample_evidence best = PSAMPLE_NO_EVIDENCE, evidence;
 	struct psample_rule by_sp, by_frame;
 	int saves = 0, calls = 0, hidden = 0;
 
-	psample_search_begin(search, prologue, inquiry->pc);
-	while (psample_search_next(search)) {
+	psample_paths_begin(search, prologue, inquiry->pc);
+	psample_paths_beware(search, prologue & ~2u);
+	while (psample_paths_next(search)) {
 		saves |= search->path.stored & 1 << PSAMPLE_RETURN;
 		calls |= search->event == PSAMPLE_AT_CALL;
 		evidence = psample_weigh(inquiry, frame);
 		hidden |= evidence == PSAMPLE_NEARBY_SWITCH ||
-			  evidence == PSAMPLE_NEARBY_GOTO;
+			  evidence == PSAMPLE_NEARBY_GOTO ||
+			  (search->event == PSAMPLE_AT_ALLOCATION &&
+			   search->path.calls);
 		if (evidence <= best)
 			continue;
 		best = evidence;
@@ -128,17 +134,28 @@ static int psample_try_prologue(struct psample_inquiry *inquiry,
 	return saves;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_search *search,
+PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
 						  uint32_t pc, uint32_t range)
 {
-	uint32_t stride = pc & 1 ? 2 : 4, back;
+	uint32_t stride = psample_stride(&search->code, pc), back, taken = 0;
+	struct psample_step *step = &search->step;
+	unsigned amount = PSAMPLE_UNTRACKED;
 
-	range = PSAMPLE_MIN(range, pc - search->text.start);
+	range = PSAMPLE_MIN(range, pc - search->code.start);
 	for (back = stride; back <= range; back += stride) {
-		psample_step_at(&search->text, pc - back, &search->step);
-		if (psample_allocates(search->abi, &search->step) &&
-		    !(PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM) && pc & 1 &&
-		      psample_splits_thumb(&search->text, pc - back)))
+		psample_step_at(&search->code, pc - back, step);
+		/* A large amount is first put in a register. */
+		if (step->to == search->abi->sp && step->subtracts) {
+			amount = step->other;
+			taken = back;
+		}
+		if (!psample_allocates(search->abi, step) &&
+		    !(amount < PSAMPLE_ZERO && step->to == amount &&
+		      step->from == PSAMPLE_ZERO && back - taken <= 8))
+			continue;
+		if (!PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM) ||
+		    !(pc & 1) ||
+		    !psample_splits_thumb(&search->code, pc - back))
 			return pc - back;
 	}
 	return 0;

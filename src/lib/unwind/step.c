@@ -4,59 +4,60 @@ enum {
 	PSAMPLE_ARM_FLAG_BE8 = 0x00800000
 };
 
-PSAMPLE_INTERNAL int psample_text_open(struct psample_text *text,
-				       struct psample_elf *elf,
-				       uint64_t address)
+PSAMPLE_INTERNAL int psample_segment_open(struct psample_segment *code,
+					  struct psample_elf *elf,
+					  uint64_t address)
 {
-	const struct psample_span *code = psample_elf_code(elf, address);
+	const struct psample_span *span = psample_elf_code(elf, address);
 
-	if (!code)
+	if (!span)
 		return 0;
-	text->cursor = psample_elf_cursor(elf, code->offset, code->size);
-	text->offset = code->offset;
-	text->start = (uint32_t)code->address;
-	text->size = (uint32_t)code->size;
-	text->flags = elf->flags;
-	text->window = 1;
-	text->machine = elf->machine;
+	code->cursor = psample_elf_cursor(elf, span->offset, span->size);
+	code->offset = span->offset;
+	code->start = (uint32_t)span->address;
+	code->size = (uint32_t)span->size;
+	code->flags = elf->flags;
+	code->window = 1;
+	code->machine = elf->machine;
+	code->word = elf->word;
 	/* Since ARMv6, instructions are little-endian whatever the data is. */
-	text->big_endian = elf->big_endian &&
+	code->big_endian = elf->big_endian &&
 			   (PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) ||
 			    (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) &&
 			     !(elf->flags & PSAMPLE_ARM_FLAG_BE8)));
-	return !(text->start & 1);
+	return !(code->start & 1);
 }
 
-PSAMPLE_INTERNAL uint32_t psample_text_half(struct psample_text *text,
-					    uint32_t at)
+PSAMPLE_INTERNAL uint32_t psample_segment_half(struct psample_segment *code,
+					       uint32_t at)
 {
-	uint32_t within = (at & ~1u) - text->start;
-	uint32_t index = within % sizeof(text->bytes);
-	const uint8_t *bytes = text->bytes + index;
+	uint32_t within = (at & ~1u) - code->start;
+	uint32_t index = within % sizeof(code->bytes);
+	const uint8_t *bytes = code->bytes + index;
 
-	if (within >= (text->size & ~1u))
+	if (within >= (code->size & ~1u))
 		return 0;
-	if (text->window != within - index) {
-		text->window = within - index;
-		text->cursor.at = text->offset + text->window;
-		psample_get_bytes(&text->cursor, text->bytes,
-				  PSAMPLE_MIN(sizeof(text->bytes),
-					      text->size - text->window));
+	if (code->window != within - index) {
+		code->window = within - index;
+		code->cursor.at = code->offset + code->window;
+		psample_get_bytes(&code->cursor, code->bytes,
+				  PSAMPLE_MIN(sizeof(code->bytes),
+					      code->size - code->window));
 	}
-	return (uint32_t)(bytes[!text->big_endian] << 8 |
-			  bytes[text->big_endian]);
+	return (uint32_t)(bytes[!code->big_endian] << 8 |
+			  bytes[code->big_endian]);
 }
 
-PSAMPLE_INTERNAL uint32_t psample_text_word(struct psample_text *text,
-					    uint32_t at)
+PSAMPLE_INTERNAL uint32_t psample_segment_word(struct psample_segment *code,
+					       uint32_t at)
 {
-	uint32_t first = psample_text_half(text, at);
-	uint32_t second = psample_text_half(text, at + 2);
+	uint32_t first = psample_segment_half(code, at);
+	uint32_t second = psample_segment_half(code, at + 2);
 
-	return text->big_endian ? first << 16 | second : second << 16 | first;
+	return code->big_endian ? first << 16 | second : second << 16 | first;
 }
 
-PSAMPLE_INTERNAL void psample_step_at(struct psample_text *text, uint32_t pc,
+PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
 				      struct psample_step *step)
 {
 	memset(step, 0, sizeof(*step));
@@ -64,17 +65,20 @@ PSAMPLE_INTERNAL void psample_step_at(struct psample_text *text, uint32_t pc,
 	step->condition = PSAMPLE_ALWAYS;
 	step->to = PSAMPLE_UNTRACKED;
 	step->other = PSAMPLE_ZERO;
-	if (pc - text->start >= text->size || text->cursor.failed ||
-	    (pc & 3) == 2)
+	if (pc - code->start >= code->size || code->cursor.failed)
 		step->flow = PSAMPLE_TRAP;
-	else if (PSAMPLE_IS(text->machine, PSAMPLE_ARM))
-		(pc & 1 ? psample_thumb_step : psample_arm_step)(text, pc,
+	else if (PSAMPLE_IS(code->machine, PSAMPLE_RISCV))
+		psample_riscv_step(code, pc, step);
+	else if ((pc & 3) == 2)
+		step->flow = PSAMPLE_TRAP;
+	else if (PSAMPLE_IS(code->machine, PSAMPLE_ARM))
+		(pc & 1 ? psample_thumb_step : psample_arm_step)(code, pc,
 								 step);
-	else if (PSAMPLE_IS(text->machine, PSAMPLE_MIPS))
-		(pc & 1 ? psample_mips16_step : psample_mips_step)(text, pc,
+	else if (PSAMPLE_IS(code->machine, PSAMPLE_MIPS))
+		(pc & 1 ? psample_mips16_step : psample_mips_step)(code, pc,
 								   step);
-	else if (PSAMPLE_IS(text->machine, PSAMPLE_AARCH64))
-		psample_aarch64_step(text, pc, step);
+	else if (PSAMPLE_IS(code->machine, PSAMPLE_AARCH64))
+		psample_aarch64_step(code, pc, step);
 }
 
 PSAMPLE_INTERNAL void psample_step_add(struct psample_step *step, unsigned to,

@@ -57,28 +57,35 @@ struct psample_step {
 };
 
 /* An executable segment, seen through a window. */
-struct psample_text {
+struct psample_segment {
 	struct psample_cursor cursor;
 	uint64_t offset;
 	uint32_t start, size, flags, window;
 	uint16_t machine;
-	uint8_t big_endian, bytes[128];
+	uint8_t word, big_endian, bytes[128];
 };
 
 /* Returns whether @address lies in an executable segment. */
-PSAMPLE_INTERNAL int psample_text_open(struct psample_text *text,
-				       struct psample_elf *elf,
-				       uint64_t address);
+PSAMPLE_INTERNAL int psample_segment_open(struct psample_segment *code,
+					  struct psample_elf *elf,
+					  uint64_t address);
 
 /* Both ignore bit 0 of @at, and give 0 outside the segment. */
-PSAMPLE_INTERNAL uint32_t psample_text_half(struct psample_text *text,
-					    uint32_t at);
-PSAMPLE_INTERNAL uint32_t psample_text_word(struct psample_text *text,
-					    uint32_t at);
+PSAMPLE_INTERNAL uint32_t psample_segment_half(struct psample_segment *code,
+					       uint32_t at);
+PSAMPLE_INTERNAL uint32_t psample_segment_word(struct psample_segment *code,
+					       uint32_t at);
 
 /* Decodes the instruction at @pc; outside the segment, that is a trap. */
-PSAMPLE_INTERNAL void psample_step_at(struct psample_text *text, uint32_t pc,
+PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
 				      struct psample_step *step);
+
+/* How closely the instructions around @pc may follow each other. */
+static inline uint32_t psample_stride(const struct psample_segment *code,
+				      uint32_t pc)
+{
+	return pc & 1 || PSAMPLE_IS(code->machine, PSAMPLE_RISCV) ? 2 : 4;
+}
 
 /* The rest serves the decoders, which are given a step that does nothing. */
 
@@ -123,27 +130,32 @@ PSAMPLE_INTERNAL void psample_arm_effects(uint32_t word, uint32_t pc,
 /* Makes a jump of a step that writes the pc. */
 PSAMPLE_INTERNAL void psample_arm_notice_jump(struct psample_step *step);
 
-PSAMPLE_INTERNAL void psample_arm_step(struct psample_text *text, uint32_t pc,
-				       struct psample_step *step);
-PSAMPLE_INTERNAL void psample_thumb_step(struct psample_text *text, uint32_t pc,
+PSAMPLE_INTERNAL void psample_arm_step(struct psample_segment *code,
+				       uint32_t pc, struct psample_step *step);
+PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
+					 uint32_t pc,
 					 struct psample_step *step);
-PSAMPLE_INTERNAL void psample_mips_step(struct psample_text *text, uint32_t pc,
-					struct psample_step *step);
-PSAMPLE_INTERNAL void psample_mips16_step(struct psample_text *text,
+PSAMPLE_INTERNAL void psample_mips_step(struct psample_segment *code,
+					uint32_t pc, struct psample_step *step);
+PSAMPLE_INTERNAL void psample_mips16_step(struct psample_segment *code,
 					  uint32_t pc,
 					  struct psample_step *step);
-PSAMPLE_INTERNAL void psample_aarch64_step(struct psample_text *text,
+PSAMPLE_INTERNAL void psample_aarch64_step(struct psample_segment *code,
 					   uint32_t pc,
 					   struct psample_step *step);
 
+PSAMPLE_INTERNAL void psample_riscv_step(struct psample_segment *code,
+					 uint32_t pc,
+					 struct psample_step *step);
+
 /* Whether the code around @at looks like Thumb, or like MIPS16e. */
-PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_text *text,
+PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
 					      uint32_t at);
-PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_text *text,
+PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
 					       uint32_t at);
 
 /* Whether @pc seems to be the second half of a Thumb instruction. */
-PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_text *text,
+PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
 					  uint32_t pc);
 
 #endif

@@ -169,10 +169,10 @@ PSAMPLE_INTERNAL void psample_arm_notice_jump(struct psample_step *step)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_arm_step(struct psample_text *text, uint32_t pc,
-				       struct psample_step *step)
+PSAMPLE_INTERNAL void psample_arm_step(struct psample_segment *code,
+				       uint32_t pc, struct psample_step *step)
 {
-	uint32_t word = psample_text_word(text, pc);
+	uint32_t word = psample_segment_word(code, pc);
 	unsigned condition = word >> 28;
 
 	if (psample_bits(word, 25, 3) == 5) {
@@ -186,7 +186,9 @@ PSAMPLE_INTERNAL void psample_arm_step(struct psample_text *text, uint32_t pc,
 	if (condition == 15) /* vectors, barriers and hints */
 		return;
 	step->condition = (uint8_t)condition;
-	if (!word || word == 0xe1a00000 || word == 0xe320f000) {
+	if (!word) {
+		step->flow = PSAMPLE_TRAP;
+	} else if (word == 0xe1a00000 || word == 0xe320f000) {
 		step->flow = PSAMPLE_PADDING;
 	} else if ((word & 0x0fffffd0) == 0x012fff10) { /* bx, blx */
 		step->flow = word & 0x20 ? PSAMPLE_CALL : PSAMPLE_INDIRECT;
@@ -201,6 +203,6 @@ PSAMPLE_INTERNAL void psample_arm_step(struct psample_text *text, uint32_t pc,
 	}
 	/* Before ARMv5, "mov lr, pc" made a call of any jump. */
 	if (step->flow >= PSAMPLE_INDIRECT &&
-	    psample_text_word(text, pc - 4) << 4 == 0x1a0e00f0)
+	    psample_segment_word(code, pc - 4) << 4 == 0x1a0e00f0)
 		step->flow = PSAMPLE_CALL;
 }

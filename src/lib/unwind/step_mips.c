@@ -63,10 +63,10 @@ static void psample_mips_branch(uint32_t word, uint32_t pc, int always,
 	step->delay = likely ? PSAMPLE_DELAYED_IF_TAKEN : PSAMPLE_DELAYED;
 }
 
-PSAMPLE_INTERNAL void psample_mips_step(struct psample_text *text, uint32_t pc,
-					struct psample_step *step)
+PSAMPLE_INTERNAL void psample_mips_step(struct psample_segment *code,
+					uint32_t pc, struct psample_step *step)
 {
-	uint32_t word = psample_text_word(text, pc);
+	uint32_t word = psample_segment_word(code, pc);
 	uint32_t value = psample_signed_bits(word, 0, 16);
 	unsigned opcode = word >> 26, rs = psample_mips_register(word, 21);
 	unsigned rt = psample_bits(word, 16, 5), rd = psample_bits(word, 11, 5);

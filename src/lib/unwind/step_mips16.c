@@ -113,15 +113,15 @@ static void psample_mips16_pair(uint32_t word, struct psample_step *step)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_mips16_step(struct psample_text *text,
+PSAMPLE_INTERNAL void psample_mips16_step(struct psample_segment *code,
 					  uint32_t pc,
 					  struct psample_step *step)
 {
-	uint32_t word = psample_text_half(text, pc), scaled;
+	uint32_t word = psample_segment_half(code, pc), scaled;
 	unsigned rx, ry;
 
 	if (word >> 11 == PSAMPLE_MIPS16_EXTEND)
-		word = word << 16 | psample_text_half(text, pc + 2);
+		word = word << 16 | psample_segment_half(code, pc + 2);
 	else if (word >> 11 != 3)
 		step->size = 2;
 	rx = psample_mips16_register(word, 8);
@@ -131,7 +131,7 @@ PSAMPLE_INTERNAL void psample_mips16_step(struct psample_text *text,
 	case 0:
 		psample_step_add(step, rx, PSAMPLE_MIPS16_SP, scaled);
 		if (!word)
-			step->flow = PSAMPLE_PADDING;
+			step->flow = PSAMPLE_TRAP;
 		break;
 	case 1: /* addiu from the pc; shifts */
 	case 6:
@@ -203,16 +203,16 @@ PSAMPLE_INTERNAL void psample_mips16_step(struct psample_text *text,
 }
 
 /* Goes by the next return, or change to sp, that is typical of either set. */
-PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_text *text,
+PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
 					       uint32_t at)
 {
 	uint32_t end = at + 16384, word, half;
 
-	if (!(text->flags & PSAMPLE_MIPS_FLAG_MIPS16))
+	if (!(code->flags & PSAMPLE_MIPS_FLAG_MIPS16))
 		return 0;
 	for (at &= ~3u; at - end > 1u << 31; at += 2) {
-		word = psample_text_word(text, at);
-		half = psample_text_half(text, at);
+		word = psample_segment_word(code, at);
+		half = psample_segment_half(code, at);
 		if (!(at & 2) && (word == 0x03e00008 || word == 0x03200008 ||
 				  word >> 16 == 0x27bd))
 			return 0;

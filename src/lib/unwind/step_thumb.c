@@ -74,7 +74,7 @@ static void psample_thumb_narrow(uint32_t half, uint32_t pc,
 	case 0:
 	case 1:
 		if (!half)
-			step->flow = PSAMPLE_PADDING;
+			step->flow = PSAMPLE_TRAP;
 		if (half >> 10 == 7)
 			psample_step_add(step, low, middle,
 					 half & 0x200 ? -small : small);
@@ -226,7 +226,7 @@ static void psample_thumb_single(uint32_t word, uint32_t pc,
 }
 
 /* Pairs, exclusive loads and stores, and table branches. */
-static void psample_thumb_pair(struct psample_text *text, uint32_t word,
+static void psample_thumb_pair(struct psample_segment *code, uint32_t word,
 			       uint32_t pc, struct psample_step *step)
 {
 	uint32_t first;
@@ -237,9 +237,9 @@ static void psample_thumb_pair(struct psample_text *text, uint32_t word,
 				    psample_thumb_origin(pc), step);
 		step->regs[step->count++] = word >> 8 & 15;
 	} else if ((word & 0xffffffe0) == 0xe8dff000) {
-		first = psample_text_half(text, pc + 4);
+		first = psample_segment_half(code, pc + 4);
 		if (!(word & 16))
-			first = text->big_endian ? first >> 8 : first & 255;
+			first = code->big_endian ? first >> 8 : first & 255;
 		step->flow = PSAMPLE_SWITCH;
 		step->target = pc + 4 + first * 2;
 	} else {
@@ -247,13 +247,13 @@ static void psample_thumb_pair(struct psample_text *text, uint32_t word,
 	}
 }
 
-static void psample_thumb_wide(struct psample_text *text, uint32_t word,
+static void psample_thumb_wide(struct psample_segment *code, uint32_t word,
 			       uint32_t pc, struct psample_step *step)
 {
 	switch (psample_bits(word, 25, 4)) {
 	case 4:
 		if (word >> 22 & 1)
-			psample_thumb_pair(text, word, pc, step);
+			psample_thumb_pair(code, word, pc, step);
 		else
 			psample_arm_effects(word, 0, step);
 		break;
@@ -285,23 +285,26 @@ static void psample_thumb_wide(struct psample_text *text, uint32_t word,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_thumb_step(struct psample_text *text, uint32_t pc,
-					 struct psample_step *step)
+PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
+					 uint32_t pc, struct psample_step *step)
 {
-	uint32_t half = psample_text_half(text, pc);
+	uint32_t half = psample_segment_half(code, pc);
 
-	if (half < PSAMPLE_THUMB_WIDE) {
+	if (half == 0xffff) { /* the top of a negative literal */
+		step->size = 2;
+		step->flow = PSAMPLE_TRAP;
+	} else if (half < PSAMPLE_THUMB_WIDE) {
 		step->size = 2;
 		psample_thumb_narrow(half, pc, step);
 	} else {
-		psample_thumb_wide(text,
-				   half << 16 | psample_text_half(text, pc + 2),
-				   pc, step);
+		psample_thumb_wide(
+			code, half << 16 | psample_segment_half(code, pc + 2),
+			pc, step);
 	}
 	psample_arm_notice_jump(step);
 }
 
-PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_text *text,
+PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
 					  uint32_t pc)
 {
 	unsigned run = 0;
@@ -309,7 +312,7 @@ PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_text *text,
 
 	/* Above 0xff00, it is more often the top of a negative literal. */
 	do
-		half = psample_text_half(text, pc - 2 * ++run);
+		half = psample_segment_half(code, pc - 2 * ++run);
 	while (run < 32 && half >= PSAMPLE_THUMB_WIDE &&
 	       (run > 1 || half < 0xff00));
 	return !(run & 1);
@@ -337,7 +340,7 @@ static int psample_thumb_likeness(uint32_t word)
 }
 
 /* The nearest words count most, and above all those that run next. */
-PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_text *text,
+PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
 					      uint32_t at)
 {
 	int score = 0, i;
@@ -346,8 +349,8 @@ PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_text *text,
 		int weight = i < 0 ? 12 + i : 16 - i;
 
 		score += weight * weight *
-			 psample_thumb_likeness(psample_text_word(
-				 text, (at & ~3u) + 4 * (uint32_t)i));
+			 psample_thumb_likeness(psample_segment_word(
+				 code, (at & ~3u) + 4 * (uint32_t)i));
 	}
 	return score > 0;
 }
