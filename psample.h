@@ -5113,41 +5113,59 @@ PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
 	return !(run & 1);
 }
 
-/* How much more a word looks like two halves of Thumb than like ARM. */
+/*
+ * How much more a word looks like two halves of Thumb than like ARM, roughly in
+ * bits. Most of ARM's have the condition "always" and one of a few opcodes.
+ */
 static int psample_thumb_likeness(uint32_t word)
 {
-	/* ARM's conditions, of which "always" is usual and some are rare. */
-	static const int8_t by_condition[16] = { 0, 0, 1, 1, 3, 2, 4,  4,
-						 1, 1, 1, 1, 0, 1, -6, 2 };
-	uint32_t top = word >> 24, low = word >> 8 & 255;
+	static const int8_t always[16] = { -3, -9, -9, -9, -2, -7, 3, 0,
+					   -1, 0,  -2, -2, 0,  0,  0, 0 };
+	unsigned condition = word >> 28, opcode = word >> 24 & 15,
+		 low = word >> 8 & 255;
+	/* The low half starts a 32-bit instruction, or is mov or ldr. */
+	int thumb = (low >= 0xe8 && low < 0xfc) || low == 0x46 || low == 0x68 ?
+			    3 :
+			    0;
 
-	/* The first half of a 32-bit instruction, or mov, add, push or pop. */
-	if (top >> 4 != 14 &&
-	    (low >= 0xe8 || low == 0x46 || low == 0x44 ||
-	     (low & 0xf6) == 0xb4) &&
-	    top < 0xf2)
-		return 4;
-	if (top >= 0xf2 && top <= 0xf5) /* ARM's vectors and hints */
-		return -1;
-	if (top >= 0xe7 && top <= 0xef) /* common in both */
-		return -2;
-	return top == 255 ? 0 : by_condition[top >> 4];
+	if (opcode >> 1 == 5 && condition < 15) { /* a branch, which is near */
+		if ((uint8_t)((word >> 16) + 16) >= 32)
+			return 4;
+		thumb = 0;
+	}
+	if (condition == 14)
+		return thumb + always[opcode];
+	if (!(word >> 24) || word >> 24 == 255 ||
+	    (condition == 15 && opcode - 2 < 4)) /* literals; vectors */
+		return thumb;
+	if (condition >> 2 == 1 || condition == 15 ||
+	    !(0x042e >> opcode & 1)) /* seldom seen */
+		return thumb + 4;
+	return thumb - 1;
 }
 
-/* The nearest words count most, and above all those that run next. */
+/*
+ * Adds up the evidence on the way to @at from either side. The sums are capped,
+ * so that a neighbour in the other set is soon forgotten.
+ */
 PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
 					      uint32_t at)
 {
-	int score = 0, i;
+	int before = 0, after = 0;
+	uint32_t distance;
 
-	for (i = -11; i < 16; i++) {
-		int weight = i < 0 ? 12 + i : 16 - i;
-
-		score += weight * weight *
-			 psample_thumb_likeness(psample_segment_word(
-				 code, (at & ~3u) + 4 * (uint32_t)i));
+	at &= ~3u;
+	for (distance = 128; distance; distance -= 4) {
+		before += psample_thumb_likeness(
+			psample_segment_word(code, at - distance));
+		before = PSAMPLE_MAX(-12, PSAMPLE_MIN(before, 12));
 	}
-	return score > 0;
+	for (distance = 128; distance; distance -= 4) {
+		after = PSAMPLE_MAX(-14, PSAMPLE_MIN(after, 14));
+		after += psample_thumb_likeness(
+			psample_segment_word(code, at + distance - 4));
+	}
+	return before + after > 0;
 }
 
 /* ---- src/lib/unwind/step_mips.c ---- */
@@ -5395,7 +5413,9 @@ static void psample_mips16_pair(uint32_t word, struct psample_step *step)
 
 	if (!function) {
 		step->flow = word & 0x40 ? PSAMPLE_CALL : PSAMPLE_INDIRECT;
-		step->via = (uint8_t)(word & 0x20 ? PSAMPLE_MIPS16_RA : rx);
+		step->via = (uint8_t)(word & 0x20 ?
+					      (unsigned)PSAMPLE_MIPS16_RA :
+					      rx);
 		step->delay = word & 0x80 ? PSAMPLE_NO_DELAY : PSAMPLE_DELAYED;
 	} else if (function == 5) { /* break */
 		step->flow = PSAMPLE_TRAP;
@@ -5852,6 +5872,10 @@ enum {
  * A value is a struct psample_saved: unknown, a register plus an offset (with
  * PSAMPLE_ZERO, a constant), or the word in memory at that sum.
  */
+struct psample_slot {
+	struct psample_saved place, value;
+};
+
 struct psample_path {
 	uint32_t pc;
 	uint16_t calls;
@@ -5859,9 +5883,7 @@ struct psample_path {
 	uint8_t nr_slots;
 	uint8_t stored; /* a bit for each role whose first value went on the
 			   stack */
-	struct psample_slot {
-		struct psample_saved place, value;
-	} slots[PSAMPLE_MAX_SLOTS];
+	struct psample_slot slots[PSAMPLE_MAX_SLOTS];
 	struct psample_saved regs[PSAMPLE_NR_TRACKED];
 };
 
@@ -6252,6 +6274,11 @@ static enum psample_event psample_paths_step(struct psample_paths *search)
 		jump = *step;
 		psample_step_at(&search->code, path->pc, step);
 		path->pc += step->size;
+		if (jump.flow == PSAMPLE_JUMP &&
+		    psample_allocates(search->abi, step)) {
+			path->pc = jump.target;
+			return PSAMPLE_AT_ALLOCATION;
+		}
 		psample_paths_apply(search);
 		*step = jump;
 	}
@@ -6367,6 +6394,7 @@ enum psample_evidence {
 	PSAMPLE_NEARBY_SWITCH, /* the function before it has a switch */
 	PSAMPLE_TAIL_CALL,     /* a jump follows that may be one */
 	PSAMPLE_NEARBY_GOTO,   /* the function before it has such jumps too */
+	PSAMPLE_LEAF_CASE,     /* after that jump comes code without a frame */
 	PSAMPLE_NEW_FRAME,     /* a prologue follows */
 	PSAMPLE_PATH,	       /* a prologue leads here */
 	PSAMPLE_RETURNS
@@ -6376,6 +6404,7 @@ struct psample_inquiry {
 	struct psample_paths *search;
 	struct psample_rule *rule;
 	uint32_t pc;
+	uint32_t after_jump; /* what follows a jump that may be a tail call */
 	int returned;
 	int enters; /* a prologue follows */
 	enum psample_evidence evidence;
@@ -6504,8 +6533,10 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 					abi->roles[PSAMPLE_RETURN]);
 		if (event == PSAMPLE_AT_CALL)
 			psample_paths_beware(search, search->path.pc);
-		if (event == PSAMPLE_AT_JUMP)
+		if (event == PSAMPLE_AT_JUMP) {
 			psample_consider_jump(inquiry);
+			inquiry->after_jump = search->path.pc;
+		}
 		if (event == PSAMPLE_AT_ALLOCATION)
 			psample_consider_allocation(inquiry);
 		if (slot && slot->reg == abi->sp && slot->offset < 0) {
@@ -6586,12 +6617,8 @@ static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 		return path->calls && inquiry->enters ? PSAMPLE_NO_EVIDENCE :
 							PSAMPLE_PATH;
 	case PSAMPLE_AT_ALLOCATION:
-		/*
-		 * After a call this is alloca() or the next function, unless it
-		 * is so early that the call may be a helper of the prologue.
-		 */
-		if (path->calls && path->regs[frame].reg != abi->sp &&
-		    search->visits > PSAMPLE_PROLOGUE_LEAD)
+		/* After a call, this is alloca() or the next function. */
+		if (path->calls && path->regs[frame].reg != abi->sp)
 			search->alive = 0;
 		return PSAMPLE_NO_EVIDENCE;
 	case PSAMPLE_AT_CALL:
@@ -6619,6 +6646,9 @@ static int psample_try_prologue(struct psample_inquiry *inquiry,
 	struct psample_rule by_sp, by_frame;
 	int saves = 0, calls = 0, hidden = 0;
 
+	psample_step_at(&search->code, prologue - 4, &search->step);
+	if (search->step.delay && search->step.flow == PSAMPLE_JUMP)
+		prologue -= 4;
 	psample_paths_begin(search, prologue, inquiry->pc);
 	psample_paths_beware(search, prologue & ~2u);
 	while (psample_paths_next(search)) {
@@ -6840,15 +6870,40 @@ static int psample_decoder_open(struct psample_decoder *decoder,
 	       psample_segment_open(&decoder->search.code, elf, address);
 }
 
+/* Whether things stand as they do on entry to a function. */
+static int psample_is_leaf_rule(const struct psample_abi *abi,
+				const struct psample_rule *rule)
+{
+	return rule->base == abi->sp && !rule->offset &&
+	       rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER;
+}
+
+/* If the jump is a switch after all, the code after it is one of its cases. */
+static int psample_jumps_without_frame(const struct psample_inquiry *inquiry)
+{
+	struct psample_rule rule;
+	struct psample_inquiry next = {
+		inquiry->search,    &rule, inquiry->after_jump, 0, 0, 0,
+		PSAMPLE_NO_EVIDENCE
+	};
+
+	psample_look_ahead(&next);
+	return next.evidence == PSAMPLE_RETURNS &&
+	       psample_is_leaf_rule(next.search->abi, &rule);
+}
+
 static int psample_inquire(struct psample_paths *search, uint32_t pc,
 			   int returned, struct psample_rule *rule)
 {
 	struct psample_inquiry inquiry = {
-		search, rule, pc, returned, 0, PSAMPLE_NO_EVIDENCE
+		search, rule, pc, 0, returned, 0, PSAMPLE_NO_EVIDENCE
 	};
 
 	psample_look_ahead(&inquiry);
 	inquiry.enters = inquiry.evidence == PSAMPLE_NEW_FRAME;
+	if (inquiry.evidence == PSAMPLE_TAIL_CALL &&
+	    psample_jumps_without_frame(&inquiry))
+		inquiry.evidence = PSAMPLE_LEAF_CASE;
 	if (inquiry.evidence < PSAMPLE_RETURNS)
 		psample_look_back(&inquiry);
 	return inquiry.evidence != PSAMPLE_NO_EVIDENCE;
@@ -6870,14 +6925,12 @@ PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
 	return psample_inquire(&decoder->search, pc, returned, rule);
 }
 
-/* Whether things stand at @pc as they do on entry to a function. */
 static int psample_is_frameless(struct psample_paths *search, uint32_t pc)
 {
 	struct psample_rule rule;
 
 	return psample_inquire(search, pc, 0, &rule) &&
-	       rule.base == search->abi->sp && !rule.offset &&
-	       rule.saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER;
+	       psample_is_leaf_rule(search->abi, &rule);
 }
 
 /* The instruction that holds the byte at @at, with its mode bit. */

@@ -104,8 +104,10 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 					abi->roles[PSAMPLE_RETURN]);
 		if (event == PSAMPLE_AT_CALL)
 			psample_paths_beware(search, search->path.pc);
-		if (event == PSAMPLE_AT_JUMP)
+		if (event == PSAMPLE_AT_JUMP) {
 			psample_consider_jump(inquiry);
+			inquiry->after_jump = search->path.pc;
+		}
 		if (event == PSAMPLE_AT_ALLOCATION)
 			psample_consider_allocation(inquiry);
 		if (slot && slot->reg == abi->sp && slot->offset < 0) {

@@ -46,15 +46,40 @@ static int psample_decoder_open(struct psample_decoder *decoder,
 	       psample_segment_open(&decoder->search.code, elf, address);
 }
 
+/* Whether things stand as they do on entry to a function. */
+static int psample_is_leaf_rule(const struct psample_abi *abi,
+				const struct psample_rule *rule)
+{
+	return rule->base == abi->sp && !rule->offset &&
+	       rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER;
+}
+
+/* If the jump is a switch after all, the code after it is one of its cases. */
+static int psample_jumps_without_frame(const struct psample_inquiry *inquiry)
+{
+	struct psample_rule rule;
+	struct psample_inquiry next = {
+		inquiry->search,    &rule, inquiry->after_jump, 0, 0, 0,
+		PSAMPLE_NO_EVIDENCE
+	};
+
+	psample_look_ahead(&next);
+	return next.evidence == PSAMPLE_RETURNS &&
+	       psample_is_leaf_rule(next.search->abi, &rule);
+}
+
 static int psample_inquire(struct psample_paths *search, uint32_t pc,
 			   int returned, struct psample_rule *rule)
 {
 	struct psample_inquiry inquiry = {
-		search, rule, pc, returned, 0, PSAMPLE_NO_EVIDENCE
+		search, rule, pc, 0, returned, 0, PSAMPLE_NO_EVIDENCE
 	};
 
 	psample_look_ahead(&inquiry);
 	inquiry.enters = inquiry.evidence == PSAMPLE_NEW_FRAME;
+	if (inquiry.evidence == PSAMPLE_TAIL_CALL &&
+	    psample_jumps_without_frame(&inquiry))
+		inquiry.evidence = PSAMPLE_LEAF_CASE;
 	if (inquiry.evidence < PSAMPLE_RETURNS)
 		psample_look_back(&inquiry);
 	return inquiry.evidence != PSAMPLE_NO_EVIDENCE;
@@ -76,14 +101,12 @@ PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
 	return psample_inquire(&decoder->search, pc, returned, rule);
 }
 
-/* Whether things stand at @pc as they do on entry to a function. */
 static int psample_is_frameless(struct psample_paths *search, uint32_t pc)
 {
 	struct psample_rule rule;
 
 	return psample_inquire(search, pc, 0, &rule) &&
-	       rule.base == search->abi->sp && !rule.offset &&
-	       rule.saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER;
+	       psample_is_leaf_rule(search->abi, &rule);
 }
 
 /* The instruction that holds the byte at @at, with its mode bit. */

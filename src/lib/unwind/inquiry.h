@@ -16,6 +16,7 @@ enum psample_evidence {
 	PSAMPLE_NEARBY_SWITCH, /* the function before it has a switch */
 	PSAMPLE_TAIL_CALL,     /* a jump follows that may be one */
 	PSAMPLE_NEARBY_GOTO,   /* the function before it has such jumps too */
+	PSAMPLE_LEAF_CASE,     /* after that jump comes code without a frame */
 	PSAMPLE_NEW_FRAME,     /* a prologue follows */
 	PSAMPLE_PATH,	       /* a prologue leads here */
 	PSAMPLE_RETURNS
@@ -25,6 +26,7 @@ struct psample_inquiry {
 	struct psample_paths *search;
 	struct psample_rule *rule;
 	uint32_t pc;
+	uint32_t after_jump; /* what follows a jump that may be a tail call */
 	int returned;
 	int enters; /* a prologue follows */
 	enum psample_evidence evidence;

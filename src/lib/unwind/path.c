@@ -314,6 +314,11 @@ static enum psample_event psample_paths_step(struct psample_paths *search)
 		jump = *step;
 		psample_step_at(&search->code, path->pc, step);
 		path->pc += step->size;
+		if (jump.flow == PSAMPLE_JUMP &&
+		    psample_allocates(search->abi, step)) {
+			path->pc = jump.target;
+			return PSAMPLE_AT_ALLOCATION;
+		}
 		psample_paths_apply(search);
 		*step = jump;
 	}

@@ -17,6 +17,10 @@ enum {
  * A value is a struct psample_saved: unknown, a register plus an offset (with
  * PSAMPLE_ZERO, a constant), or the word in memory at that sum.
  */
+struct psample_slot {
+	struct psample_saved place, value;
+};
+
 struct psample_path {
 	uint32_t pc;
 	uint16_t calls;
@@ -24,9 +28,7 @@ struct psample_path {
 	uint8_t nr_slots;
 	uint8_t stored; /* a bit for each role whose first value went on the
 			   stack */
-	struct psample_slot {
-		struct psample_saved place, value;
-	} slots[PSAMPLE_MAX_SLOTS];
+	struct psample_slot slots[PSAMPLE_MAX_SLOTS];
 	struct psample_saved regs[PSAMPLE_NR_TRACKED];
 };
 

@@ -69,12 +69,8 @@ static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 		return path->calls && inquiry->enters ? PSAMPLE_NO_EVIDENCE :
 							PSAMPLE_PATH;
 	case PSAMPLE_AT_ALLOCATION:
-		/*
-		 * After a call this is alloca() or the next function, unless it
-		 * is so early that the call may be a helper of the prologue.
-		 */
-		if (path->calls && path->regs[frame].reg != abi->sp &&
-		    search->visits > PSAMPLE_PROLOGUE_LEAD)
+		/* After a call, this is alloca() or the next function. */
+		if (path->calls && path->regs[frame].reg != abi->sp)
 			search->alive = 0;
 		return PSAMPLE_NO_EVIDENCE;
 	case PSAMPLE_AT_CALL:
@@ -102,6 +98,9 @@ static int psample_try_prologue(struct psample_inquiry *inquiry,
 	struct psample_rule by_sp, by_frame;
 	int saves = 0, calls = 0, hidden = 0;
 
+	psample_step_at(&search->code, prologue - 4, &search->step);
+	if (search->step.delay && search->step.flow == PSAMPLE_JUMP)
+		prologue -= 4;
 	psample_paths_begin(search, prologue, inquiry->pc);
 	psample_paths_beware(search, prologue & ~2u);
 	while (psample_paths_next(search)) {

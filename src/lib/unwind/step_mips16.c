@@ -102,7 +102,9 @@ static void psample_mips16_pair(uint32_t word, struct psample_step *step)
 
 	if (!function) {
 		step->flow = word & 0x40 ? PSAMPLE_CALL : PSAMPLE_INDIRECT;
-		step->via = (uint8_t)(word & 0x20 ? PSAMPLE_MIPS16_RA : rx);
+		step->via = (uint8_t)(word & 0x20 ?
+					      (unsigned)PSAMPLE_MIPS16_RA :
+					      rx);
 		step->delay = word & 0x80 ? PSAMPLE_NO_DELAY : PSAMPLE_DELAYED;
 	} else if (function == 5) { /* break */
 		step->flow = PSAMPLE_TRAP;

@@ -318,39 +318,57 @@ PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
 	return !(run & 1);
 }
 
-/* How much more a word looks like two halves of Thumb than like ARM. */
+/*
+ * How much more a word looks like two halves of Thumb than like ARM, roughly in
+ * bits. Most of ARM's have the condition "always" and one of a few opcodes.
+ */
 static int psample_thumb_likeness(uint32_t word)
 {
-	/* ARM's conditions, of which "always" is usual and some are rare. */
-	static const int8_t by_condition[16] = { 0, 0, 1, 1, 3, 2, 4,  4,
-						 1, 1, 1, 1, 0, 1, -6, 2 };
-	uint32_t top = word >> 24, low = word >> 8 & 255;
+	static const int8_t always[16] = { -3, -9, -9, -9, -2, -7, 3, 0,
+					   -1, 0,  -2, -2, 0,  0,  0, 0 };
+	unsigned condition = word >> 28, opcode = word >> 24 & 15,
+		 low = word >> 8 & 255;
+	/* The low half starts a 32-bit instruction, or is mov or ldr. */
+	int thumb = (low >= 0xe8 && low < 0xfc) || low == 0x46 || low == 0x68 ?
+			    3 :
+			    0;
 
-	/* The first half of a 32-bit instruction, or mov, add, push or pop. */
-	if (top >> 4 != 14 &&
-	    (low >= 0xe8 || low == 0x46 || low == 0x44 ||
-	     (low & 0xf6) == 0xb4) &&
-	    top < 0xf2)
-		return 4;
-	if (top >= 0xf2 && top <= 0xf5) /* ARM's vectors and hints */
-		return -1;
-	if (top >= 0xe7 && top <= 0xef) /* common in both */
-		return -2;
-	return top == 255 ? 0 : by_condition[top >> 4];
+	if (opcode >> 1 == 5 && condition < 15) { /* a branch, which is near */
+		if ((uint8_t)((word >> 16) + 16) >= 32)
+			return 4;
+		thumb = 0;
+	}
+	if (condition == 14)
+		return thumb + always[opcode];
+	if (!(word >> 24) || word >> 24 == 255 ||
+	    (condition == 15 && opcode - 2 < 4)) /* literals; vectors */
+		return thumb;
+	if (condition >> 2 == 1 || condition == 15 ||
+	    !(0x042e >> opcode & 1)) /* seldom seen */
+		return thumb + 4;
+	return thumb - 1;
 }
 
-/* The nearest words count most, and above all those that run next. */
+/*
+ * Adds up the evidence on the way to @at from either side. The sums are capped,
+ * so that a neighbour in the other set is soon forgotten.
+ */
 PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
 					      uint32_t at)
 {
-	int score = 0, i;
+	int before = 0, after = 0;
+	uint32_t distance;
 
-	for (i = -11; i < 16; i++) {
-		int weight = i < 0 ? 12 + i : 16 - i;
-
-		score += weight * weight *
-			 psample_thumb_likeness(psample_segment_word(
-				 code, (at & ~3u) + 4 * (uint32_t)i));
+	at &= ~3u;
+	for (distance = 128; distance; distance -= 4) {
+		before += psample_thumb_likeness(
+			psample_segment_word(code, at - distance));
+		before = PSAMPLE_MAX(-12, PSAMPLE_MIN(before, 12));
 	}
-	return score > 0;
+	for (distance = 128; distance; distance -= 4) {
+		after = PSAMPLE_MAX(-14, PSAMPLE_MIN(after, 14));
+		after += psample_thumb_likeness(
+			psample_segment_word(code, at + distance - 4));
+	}
+	return before + after > 0;
 }
