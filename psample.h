@@ -7402,7 +7402,8 @@ static unsigned psample_x86_follow(struct psample_x86_search *search,
 
 	*path = search->forks[--search->nr_forks];
 	while (path->at != goal && search->visits++ < PSAMPLE_X86_MAX_VISITS) {
-		uint8_t *seen = &search->seen[path->at / 8 % sizeof(search->seen)];
+		uint8_t *seen =
+			&search->seen[path->at / 8 % sizeof(search->seen)];
 		struct psample_x86_step step;
 		uint64_t target;
 
@@ -7474,7 +7475,8 @@ static int psample_x86_look_ahead(struct psample_x86_search *search,
 	return 0;
 }
 
-/* Takes the frame that the code from @prologue to @at builds, if it is larger. */
+/* Takes the frame that the code from @prologue to @at builds, if it is larger.
+ */
 static int psample_x86_try_prologue(struct psample_x86_search *search,
 				    uint64_t prologue, uint64_t at,
 				    struct psample_rule *rule)
@@ -7821,7 +7823,8 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	if (PSAMPLE_WITH_DECODE &&
 	    (PSAMPLE_IS(abi->machine, PSAMPLE_X86_64) ?
 		     psample_x86_rule(elf, address, returned, rule) :
-		     psample_decode_rule(decoder, elf, address, returned, rule)))
+		     psample_decode_rule(decoder, elf, address, returned,
+					 rule)))
 		return PSAMPLE_SITE_RULE;
 	if (code_first &&
 	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))

@@ -3,6 +3,7 @@
 As a script, prints the program for a seed. A program's argument is its number of rounds.
 """
 import random
+import re
 import sys
 
 HEAD = """#include <alloca.h>
@@ -70,6 +71,12 @@ def generate(seed, layers=6, width=12):
     source.append("int main(int argc, char **argv) { unsigned x = argc;"
                   f" for (int round = atoi(argv[1]); round--;) {{ {calls} }} return 0; }}\n")
     return "\n".join(source), graph
+
+
+def may_jump(source, name):
+    """Whether the function can end with a tail call."""
+    line = re.search(rf"^FUNCTION {name}\(.*", source, re.M)[0]
+    return bool(re.search(r"return (f\w+|to\[x & 1\])\([^()]*\);", line))
 
 
 if __name__ == "__main__":

@@ -247,7 +247,8 @@ static void follow(uint64_t pc, uint64_t sp, uint64_t old_link)
 	int leaves = current_pc() - pc > link - pc;
 
 	/* Some calls only find the pc; MIPS's first skips some data too. */
-	if (!nr_calls && now.machine == PSAMPLE_MIPS && current_pc() - link < 32)
+	if (!nr_calls && now.machine == PSAMPLE_MIPS &&
+	    current_pc() - link < 32)
 		leaves = current_pc() == get_register(MIPS_T9);
 	if (link - pc - 1 < 8 && leaves &&
 	    (links || callers[pc % NR_CALL_SLOTS] == pc)) {
@@ -273,8 +274,8 @@ static void blame(const char *kind, const struct psample_place *place)
 	if (fault == faults + MAX_FAULTS)
 		return;
 	nr_faults += fault == faults + nr_faults;
-	*fault = (struct fault){ kind, place->path, place->address, current_pc(),
-				 fault->count + 1 };
+	*fault = (struct fault){ kind, place->path, place->address,
+				 current_pc(), fault->count + 1 };
 }
 
 static void check_walk(struct psample_unwinder *unwinder)
@@ -309,13 +310,13 @@ static int is_in_delay_slot(uint64_t last_pc)
 {
 	uint64_t mode = get_register(abi->pc) & abi->mode_bit;
 	struct psample_place place;
-	struct psample_text text;
+	struct psample_segment code;
 	struct psample_step last;
 
 	if (now.machine != PSAMPLE_MIPS || !locate(NULL, last_pc, &place) ||
-	    !psample_text_open(&text, place.elf, place.address))
+	    !psample_segment_open(&code, place.elf, place.address))
 		return 0;
-	psample_step_at(&text, (uint32_t)(place.address | mode), &last);
+	psample_step_at(&code, (uint32_t)(place.address | mode), &last);
 	return last.delay && current_pc() == last_pc + last.size;
 }
 
@@ -409,7 +410,8 @@ int main(int argc, char **argv)
 	waitpid(qemu, NULL, 0);
 	for (struct fault *fault = faults; fault < faults + nr_faults; fault++)
 		printf("%s %u %s %#llx %#llx\n", fault->kind, fault->count,
-		       fault->path, (unsigned long long)fault->address, (unsigned long long)fault->pc);
+		       fault->path, (unsigned long long)fault->address,
+		       (unsigned long long)fault->pc);
 	printf("whole %u short %u wrong %u\n", nr_whole, nr_short, nr_wrong);
 	return 0;
 }

@@ -118,7 +118,8 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	if (PSAMPLE_WITH_DECODE &&
 	    (PSAMPLE_IS(abi->machine, PSAMPLE_X86_64) ?
 		     psample_x86_rule(elf, address, returned, rule) :
-		     psample_decode_rule(decoder, elf, address, returned, rule)))
+		     psample_decode_rule(decoder, elf, address, returned,
+					 rule)))
 		return PSAMPLE_SITE_RULE;
 	if (code_first &&
 	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))

@@ -119,7 +119,8 @@ static unsigned psample_x86_follow(struct psample_x86_search *search,
 
 	*path = search->forks[--search->nr_forks];
 	while (path->at != goal && search->visits++ < PSAMPLE_X86_MAX_VISITS) {
-		uint8_t *seen = &search->seen[path->at / 8 % sizeof(search->seen)];
+		uint8_t *seen =
+			&search->seen[path->at / 8 % sizeof(search->seen)];
 		struct psample_x86_step step;
 		uint64_t target;
 
@@ -191,7 +192,8 @@ static int psample_x86_look_ahead(struct psample_x86_search *search,
 	return 0;
 }
 
-/* Takes the frame that the code from @prologue to @at builds, if it is larger. */
+/* Takes the frame that the code from @prologue to @at builds, if it is larger.
+ */
 static int psample_x86_try_prologue(struct psample_x86_search *search,
 				    uint64_t prologue, uint64_t at,
 				    struct psample_rule *rule)
