@@ -46,9 +46,12 @@ def miswired_pmu():
     keys = settings("aarch64")
     run(*keys["qemu"].split(), "-smp", keys["cpus"], "-m", 256, "-nic", "none", "-display", "none",
         "-machine", "dumpdtb=board.dtb")
-    tree, private_interrupt_7 = Path("board.dtb").read_bytes(), struct.pack(">II", 1, 7)
-    at = tree.index(private_interrupt_7, tree.index(b"pmu\0"))
-    Path("board.dtb").write_bytes(tree[:at] + struct.pack(">II", 1, 5) + tree[at + 8:])
+    tree = bytearray(Path("board.dtb").read_bytes())
+    interrupt = tree.index(struct.pack(">II", 1, 7), tree.index(b"pmu\0"))
+    struct.pack_into(">II", tree, interrupt, 1, 5)
+    # The dump is padded to a size that QEMU doubles, and the kernel then refuses.
+    struct.pack_into(">I", tree, 4, 1 << 16)
+    Path("board.dtb").write_bytes(tree[:1 << 16])
     return "-dtb", "board.dtb"
 
 
