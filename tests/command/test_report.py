@@ -123,6 +123,8 @@ def test_filters_and_groups():
     assert [row[2:] for row in table("-s", "pid")] == [["12", "3"], ["3", "1"]]
     assert table("-s", "tid,cpu")[0][2:] == ["8", "db", "4", "3"]
     assert table("--sort=dso")[0] == ["60.00%", "86.67%", "9", "app"]
+    assert report("-s", "comm,state")["groups"][1] == dict(
+        self=4, total=4, comm="db", state="kernel")
     assert folded("-s", "pid,tid")["web-1/2", "b"] == 2
 
 

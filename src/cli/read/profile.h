@@ -136,10 +136,12 @@ struct profile {
 		functions, cpus;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): they are a type and a new name. */
 #define FOR_EACH(type, item, table)                                            \
 	for (type *item = psample_table_at(table, !!(table)->array.count),     \
 		  *item##_end = item ? item + (table)->array.count : NULL;     \
 	     item != item##_end; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A table of @type, whose key ends with the member @last. */
 #define TABLE_INIT(table, profile, type, last)                                 \

@@ -119,6 +119,28 @@ static void print_function(const struct view *view, const struct row *row)
 	json_number(view->out, ", ", "total", sum(&row->total));
 }
 
+static void print_group(const struct view *view, const struct row *row)
+{
+	struct output *out = view->out;
+
+	json_number(out, "", "self", sum(&row->self));
+	json_number(out, ", ", "total", sum(&row->total));
+	if (row->group.comm)
+		json_text(out, ", ", "comm", row->group.comm);
+	if (view->keys & 1 << BY_PID)
+		json_number(out, ", ", "pid", row->group.pid);
+	if (view->keys & 1 << BY_TID)
+		json_number(out, ", ", "tid", row->group.tid);
+	if (view->keys & 1 << BY_CPU)
+		json_number(out, ", ", "cpu", row->group.cpu);
+	if (view->keys & 1 << BY_STATE)
+		json_text(out, ", ", "state", state_names[row->group.state]);
+	if (row->path)
+		json_text(out, ", ", "module", row->path);
+	if (row->name)
+		json_text(out, ", ", "name", row->name);
+}
+
 static void print_rows(const struct view *view, const char *name, unsigned keys,
 		       row_fn *print_row)
 {
@@ -153,5 +175,7 @@ void show_json(const struct view *view)
 		   print_thread);
 	print_rows(view, "modules", 1 << BY_MODULE, print_module);
 	print_rows(view, "functions", 1 << BY_FUNCTION, print_function);
+	if (view->keys)
+		print_rows(view, "groups", view->keys, print_group);
 	print(view->out, "}\n");
 }
