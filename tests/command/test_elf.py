@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from binaries import TRIPLES, Elf, build, capture_of, functions, names_in, sstrip, start_of, tool
-from harness import need, run
+from harness import need, plain_only, run
 
 IMPORTS = {"strtoul", "strlen", "puts"}
 
@@ -55,6 +55,7 @@ def check_layout(board, *flags, has_stubs=True):
         assert got == wanted, f"{board} {flags} {path}: {got} is not {wanted}"
 
 
+@plain_only
 def test_every_architecture():
     for board in TRIPLES:
         # Position-independent MIPS code calls through the GOT, with no stubs.
@@ -63,6 +64,7 @@ def test_every_architecture():
                      *["-mplt"] * ("mips" in board))
 
 
+@plain_only
 def test_every_linker():
     need("ld.gold", "ld.lld", "mold")
     for linker in "gold", "lld", "mold":
@@ -102,6 +104,7 @@ def test_a_static_program_and_its_ifuncs():
     assert {"strlen@plt", "memcpy@plt"} <= names and None not in names, names
 
 
+@plain_only
 def test_c_libraries_without_section_headers():
     for board in "armv7", "mips":
         path = run(tool("gcc", board), "-print-file-name=libc.so.6").stdout.strip()

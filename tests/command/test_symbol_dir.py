@@ -7,7 +7,7 @@ from pathlib import Path
 
 from binaries import SOURCE, Elf, build, capture_of, names_in, sstrip, start_of, tool
 from captures import Capture
-from harness import folded, need, psample, report, run, skip
+from harness import folded, need, plain_only, psample, report, run, skip
 
 NO_ID = "-Wl,--build-id=none"
 
@@ -39,11 +39,13 @@ def check_right_and_wrong(board, *flags):
     assert name("--symbol-dir", "wrong", "--symbol-dir", "right") == "hidden", (board, flags)
 
 
+@plain_only
 def test_only_the_same_build_id_is_used():
     for board in "armv7", "mips", "riscv64":
         check_right_and_wrong(board, "-Wl,--build-id")
 
 
+@plain_only
 def test_without_build_ids_only_the_same_code_is_used():
     for board in "armv7", "mips", "aarch64":
         check_right_and_wrong(board, NO_ID)

@@ -61,7 +61,8 @@ static bool starts_with(const char *text, const char *prefix)
 
 /*
  * The loader packs the code that stays, in the file's order. It sizes the
- * sections for stubs as it sees fit, so what follows those cannot be placed.
+ * sections for stubs as it sees fit, and on AArch64 realigns code around a
+ * Cortex-A53 erratum, so what follows those cannot be placed.
  */
 void kernel_module_place(struct psample_elf *elf, uint64_t *placement)
 {
@@ -78,7 +79,8 @@ void kernel_module_place(struct psample_elf *elf, uint64_t *placement)
 		    starts_with(section.name, ".init") ||
 		    (starts_with(section.name, ".exit") && !unloads))
 			continue;
-		if (!strcmp(section.name, ".plt"))
+		if (!strcmp(section.name, ".plt") ||
+		    (next && elf->machine == PSAMPLE_AARCH64))
 			next = NOT_PLACED;
 		if (section.align)
 			next += -next & (section.align - 1);

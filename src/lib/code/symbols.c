@@ -87,7 +87,7 @@ static int psample_symbol_read(struct psample_elf *elf,
 		symbol->size = (uint32_t)psample_get(cur, 4);
 	}
 	info = (unsigned)psample_get(cur, 4);
-	if (elf->word == 8) {
+	if (elf->word != 4) {
 		symbol->start = psample_get(cur, 8);
 		symbol->size = (uint32_t)psample_get(cur, 8);
 	}
