@@ -3477,9 +3477,10 @@ PSAMPLE_INTERNAL int psample_stub_rule(struct psample_elf *elf,
 	char code[2 * PSAMPLE_STUB_REACH] = { 0 };
 	char *here = code + PSAMPLE_STUB_REACH;
 	struct psample_cursor cur = psample_elf_at(elf, address);
-	size_t before = (size_t)PSAMPLE_MIN(cur.at, PSAMPLE_STUB_REACH);
-	size_t after =
-		(size_t)PSAMPLE_MIN(cur.end - cur.at, PSAMPLE_STUB_REACH);
+	size_t before =
+		(size_t)PSAMPLE_MIN(cur.at, (unsigned)PSAMPLE_STUB_REACH);
+	size_t after = (size_t)PSAMPLE_MIN(cur.end - cur.at,
+					   (unsigned)PSAMPLE_STUB_REACH);
 
 	cur.at -= before;
 	psample_get_bytes(&cur, here - before, before + after);
@@ -3910,7 +3911,7 @@ static uint8_t psample_get_column(struct psample_cursor *cur)
 {
 	uint32_t column = psample_get_operand(cur);
 
-	return (uint8_t)PSAMPLE_MIN(column, PSAMPLE_NO_REGISTER);
+	return (uint8_t)PSAMPLE_MIN(column, (unsigned)PSAMPLE_NO_REGISTER);
 }
 
 static int32_t psample_get_factored(const struct psample_cfi *cfi,
@@ -7520,7 +7521,8 @@ static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
 				 struct psample_rule *rule)
 {
 	uint32_t starts[PSAMPLE_X86_MAX_PROLOGUES], count = 0, tries;
-	uint64_t limit = PSAMPLE_MIN(at, PSAMPLE_X86_MAX_FUNCTION_SIZE);
+	uint64_t limit =
+		PSAMPLE_MIN(at, (unsigned)PSAMPLE_X86_MAX_FUNCTION_SIZE);
 	struct psample_cursor *cur = &search->cur;
 
 	for (cur->at = at - limit; cur->at < at;) {
@@ -7537,7 +7539,8 @@ static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
 			cur->at = at - back + 1;
 	}
 	rule->offset = 0;
-	for (tries = PSAMPLE_MIN(count, PSAMPLE_X86_MAX_PROLOGUES); tries--;) {
+	for (tries = PSAMPLE_MIN(count, (unsigned)PSAMPLE_X86_MAX_PROLOGUES);
+	     tries--;) {
 		uint32_t back = starts[--count % PSAMPLE_X86_MAX_PROLOGUES];
 
 		if (back <= limit &&

@@ -65,7 +65,7 @@ static uint8_t psample_get_column(struct psample_cursor *cur)
 {
 	uint32_t column = psample_get_operand(cur);
 
-	return (uint8_t)PSAMPLE_MIN(column, PSAMPLE_NO_REGISTER);
+	return (uint8_t)PSAMPLE_MIN(column, (unsigned)PSAMPLE_NO_REGISTER);
 }
 
 static int32_t psample_get_factored(const struct psample_cfi *cfi,

@@ -99,9 +99,10 @@ PSAMPLE_INTERNAL int psample_stub_rule(struct psample_elf *elf,
 	char code[2 * PSAMPLE_STUB_REACH] = { 0 };
 	char *here = code + PSAMPLE_STUB_REACH;
 	struct psample_cursor cur = psample_elf_at(elf, address);
-	size_t before = (size_t)PSAMPLE_MIN(cur.at, PSAMPLE_STUB_REACH);
-	size_t after =
-		(size_t)PSAMPLE_MIN(cur.end - cur.at, PSAMPLE_STUB_REACH);
+	size_t before =
+		(size_t)PSAMPLE_MIN(cur.at, (unsigned)PSAMPLE_STUB_REACH);
+	size_t after = (size_t)PSAMPLE_MIN(cur.end - cur.at,
+					   (unsigned)PSAMPLE_STUB_REACH);
 
 	cur.at -= before;
 	psample_get_bytes(&cur, here - before, before + after);

@@ -237,7 +237,8 @@ static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
 				 struct psample_rule *rule)
 {
 	uint32_t starts[PSAMPLE_X86_MAX_PROLOGUES], count = 0, tries;
-	uint64_t limit = PSAMPLE_MIN(at, PSAMPLE_X86_MAX_FUNCTION_SIZE);
+	uint64_t limit =
+		PSAMPLE_MIN(at, (unsigned)PSAMPLE_X86_MAX_FUNCTION_SIZE);
 	struct psample_cursor *cur = &search->cur;
 
 	for (cur->at = at - limit; cur->at < at;) {
@@ -254,7 +255,8 @@ static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
 			cur->at = at - back + 1;
 	}
 	rule->offset = 0;
-	for (tries = PSAMPLE_MIN(count, PSAMPLE_X86_MAX_PROLOGUES); tries--;) {
+	for (tries = PSAMPLE_MIN(count, (unsigned)PSAMPLE_X86_MAX_PROLOGUES);
+	     tries--;) {
 		uint32_t back = starts[--count % PSAMPLE_X86_MAX_PROLOGUES];
 
 		if (back <= limit &&

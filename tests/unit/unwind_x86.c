@@ -1,0 +1,106 @@
+/*
+ * The x86-64 reader against the compiler's own tables, in the C library or in
+ * the file given as an argument.
+ */
+#include "check.h"
+#include "lib/unwind/cfi.h"
+#include "lib/unwind/x86.h"
+
+static struct psample_elf elf;
+static unsigned functions, misread, right, declined, wrong, stride = 16;
+
+static int agree(const struct psample_rule *a, const struct psample_rule *b)
+{
+	/* Beside a frame pointer sp serves too, which tables do not tell. */
+	return a->base != b->base || a->offset == b->offset;
+}
+
+static void compare_at(const struct psample_fde *fde, uint64_t address,
+		       int returned)
+{
+	struct psample_fde unread = *fde;
+	struct psample_rule table, read;
+
+	if (!psample_cfi_rule(psample_abi_of(PSAMPLE_X86_64), &unread,
+			      address - (unsigned)returned, &table) ||
+	    table.flags)
+		return;
+	if (!psample_x86_rule(&elf, address, returned, &read))
+		declined++;
+	else if (agree(&table, &read))
+		right++;
+	else
+		wrong++;
+}
+
+static void compare_function(const struct psample_fde *fde)
+{
+	struct psample_cursor cur = psample_elf_at(&elf, fde->start);
+	uint64_t start = cur.at, end = start + fde->size;
+	int padding = 0;
+
+	while (cur.at < end) {
+		struct psample_cursor ahead = cur;
+		uint64_t address = fde->start + cur.at - start;
+		struct psample_x86_step step = psample_x86_get_step(&cur);
+		uint64_t bytes = psample_get(&ahead, 2);
+
+		if (cur.failed) /* a trap, or something that only the kernel
+				   runs */
+			return;
+		/* The no-ops after a jump never run. */
+		padding &= bytes == 0x1f0f || (bytes & 0xff) == 0x66 ||
+			   (bytes & 0xff) == 0x90;
+		if (!padding)
+			compare_at(fde, address, 0);
+		if (step.kind == PSAMPLE_X86_CALL)
+			compare_at(fde, fde->start + cur.at - start, 1);
+		padding |= step.kind >= PSAMPLE_X86_JUMP;
+	}
+	misread += cur.at != end;
+}
+
+static void rules_agree_with_the_compilers(void)
+{
+	static struct psample_fde_indexes indexes;
+	const struct psample_span *text = psample_elf_text(&elf);
+	struct psample_fde fde;
+	unsigned total;
+
+	for (uint64_t at = text->address; at - text->address < text->size;
+	     at++) {
+		if (!psample_find_fde(&indexes, &elf, at, &fde))
+			continue;
+		if (functions++ % stride == 0)
+			compare_function(&fde);
+		at = fde.start + fde.size - 1;
+	}
+	total = right + declined + wrong;
+	if (stride == 1)
+		printf("%u right, %u declined, %u wrong\n", right, declined,
+		       wrong);
+	CHECK(total > 5000);
+	CHECK_EQUAL(misread, 0);
+	CHECK(right >= total / 100 * 95);
+	CHECK(wrong <= total / 100);
+}
+
+int main(int argc, char **argv)
+{
+	const char *path = "/lib/x86_64-linux-gnu/libc.so.6";
+	static struct psample_memory memory;
+	static struct psample_cache cache;
+
+	if (argc > 1) {
+		path = argv[1];
+		stride = 1;
+	}
+	if (psample_cache_init(&cache, &memory) ||
+	    psample_file_open(&elf.file, &cache, path) ||
+	    psample_elf_read(&elf))
+		printf("SKIP %s: needs %s\n", __FILE__, path);
+	else
+		RUN(rules_agree_with_the_compilers);
+	psample_cache_free(&cache, &memory);
+	return check_failures != 0;
+}
