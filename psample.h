@@ -5098,6 +5098,15 @@ PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
 			pc, step);
 	}
 	psample_arm_notice_jump(step);
+	/* "ldr.w, add, bx" is GCC's switch, with a table of offsets after it.
+	 */
+	if (step->flow == PSAMPLE_INDIRECT &&
+	    psample_segment_half(code, pc - 2) >> 8 == 0x44 &&
+	    psample_segment_half(code, pc - 6) == (0xf850u | step->via)) {
+		step->flow = PSAMPLE_SWITCH;
+		step->target = (pc + 3) & ~3u;
+		step->target += psample_segment_word(code, step->target);
+	}
 }
 
 PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
@@ -5134,10 +5143,15 @@ static int psample_thumb_likeness(uint32_t word)
 			return 4;
 		thumb = 0;
 	}
+	if ((word & 0xfc000e00) ==
+	    0xec000a00) /* floating point, which is alike */
+		return word == 0xeef1fa10 ? -6 : 0;
+	if ((uint16_t)((word >> 16) + 2) < 4) /* a literal */
+		return 0;
 	if (condition == 14)
 		return thumb + always[opcode];
 	if (!(word >> 24) || word >> 24 == 255 ||
-	    (condition == 15 && opcode - 2 < 4)) /* literals; vectors */
+	    (condition == 15 && opcode - 2 < 4)) /* or ARM's vectors */
 		return thumb;
 	if (condition >> 2 == 1 || condition == 15 ||
 	    !(0x042e >> opcode & 1)) /* seldom seen */
@@ -5166,7 +5180,7 @@ PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
 		after += psample_thumb_likeness(
 			psample_segment_word(code, at + distance - 4));
 	}
-	return before + after > 0;
+	return before + after >= 0;
 }
 
 /* ---- src/lib/unwind/step_mips.c ---- */
@@ -5842,9 +5856,10 @@ PSAMPLE_INTERNAL void psample_riscv_step(struct psample_segment *code,
 			step, PSAMPLE_ALWAYS,
 			pc + psample_riscv_signed(word, 31,
 						  "ukjihgfedcbltsrqponm"));
-		if (rd != PSAMPLE_ZERO)
-			step->flow = rd == PSAMPLE_RISCV_RA ? PSAMPLE_CALL :
-							      PSAMPLE_TRAP;
+		if (rd == PSAMPLE_RISCV_RA)
+			step->flow = PSAMPLE_CALL;
+		else
+			psample_step_add(step, rd, PSAMPLE_ZERO, pc + 4);
 	} else if (major == 0x67) {
 		psample_riscv_jump_via(step, rd, rs1);
 	} else if (major == 0x03 || (major & 0x53) == 0x13 || major == 0x2f) {
@@ -6293,6 +6308,13 @@ static enum psample_event psample_paths_step(struct psample_paths *search)
 		path->pc = step->target;
 		return PSAMPLE_AT_SWITCH;
 	case PSAMPLE_INDIRECT:
+		/* RISC-V's routines that save registers return through t0. */
+		if (PSAMPLE_IS(search->abi->machine, PSAMPLE_RISCV) &&
+		    psample_is_constant(&search->destination)) {
+			path->pc = (uint32_t)search->destination.offset;
+			break;
+		}
+		/* fall through */
 	case PSAMPLE_LEAVE:
 		search->alive = 0;
 		return PSAMPLE_AT_JUMP;
@@ -6355,17 +6377,18 @@ PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
 PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
 					   uint32_t pc)
 {
-	uint32_t at = (pc + 2) & ~3u,
-		 word = psample_segment_word(&search->code, at);
-	uint32_t next = psample_segment_word(&search->code, at + 4);
 	struct psample_step step;
+	uint32_t at, words = 0;
 
 	if (!(pc & 1 || PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM)))
 		return;
-	/* Most pools open with offsets or addresses, whose top byte is 0 or
-	 * 255. */
-	if ((word + (1 << 24)) >> 25 && (next + (1 << 24)) >> 25)
-		return;
+	/* Most pools hold offsets or addresses, whose top byte is 0 or 255. */
+	at = (pc + 2) & ~3u;
+	while ((psample_segment_word(&search->code, at + 4 * words) +
+		(1 << 24)) >>
+	       25)
+		if (++words == 5)
+			return;
 	for (at = pc - PSAMPLE_LITERAL_REACH; at - pc > 1u << 31;
 	     at += step.size) {
 		psample_step_at(&search->code, at, &step);
@@ -6488,7 +6511,8 @@ static void psample_consider_jump(struct psample_inquiry *inquiry)
 	    !(psample_was_popped(to, sp) && to->offset > link->offset))
 		psample_propose_return(inquiry, link, PSAMPLE_RETURNS);
 	else if (search->step.via == reg || psample_is_initial(to, reg) ||
-		 psample_was_popped(to, sp))
+		 (psample_was_popped(to, sp) &&
+		  search->step.flow == PSAMPLE_INDIRECT))
 		psample_propose_return(inquiry, to, PSAMPLE_RETURNS);
 	else if (psample_is_initial(link, reg))
 		psample_propose_return(inquiry, link,
@@ -6513,6 +6537,8 @@ static void psample_consider_allocation(struct psample_inquiry *inquiry)
 		psample_propose_return(inquiry, link, PSAMPLE_RETURNS);
 	else if (inquiry->returned || search->path.calls)
 		search->alive = 0; /* the call did not return */
+	else
+		inquiry->enters = 1;
 }
 
 PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
@@ -6602,6 +6628,19 @@ static int psample_is_frame_pointer(const struct psample_rule *by_frame,
 	return by_frame->offset == by_sp->offset;
 }
 
+/* Clang keeps a frame record in any function; GCC's @frame register says more.
+ */
+static int psample_may_call_alloca(const struct psample_paths *search,
+				   unsigned frame)
+{
+	const struct psample_saved *value = &search->path.regs[frame];
+	const struct psample_saved *slot =
+		psample_saved_at(&search->path, frame);
+
+	return value->reg == search->abi->sp && slot &&
+	       (search->dynamic || slot->offset != value->offset);
+}
+
 /* What an event on the way from a prologue says of the instruction in question.
  */
 static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
@@ -6618,8 +6657,11 @@ static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 		return path->calls && inquiry->enters ? PSAMPLE_NO_EVIDENCE :
 							PSAMPLE_PATH;
 	case PSAMPLE_AT_ALLOCATION:
-		/* After a call, this is alloca() or the next function. */
-		if (path->calls && path->regs[frame].reg != abi->sp)
+		/* It is another function's after an epilogue, and often after a
+		 * call. */
+		if (framed ? path->calls &&
+				     !psample_may_call_alloca(search, frame) :
+			     path->stored & 1 << PSAMPLE_RETURN)
 			search->alive = 0;
 		return PSAMPLE_NO_EVIDENCE;
 	case PSAMPLE_AT_CALL:
@@ -6901,7 +6943,7 @@ static int psample_inquire(struct psample_paths *search, uint32_t pc,
 	};
 
 	psample_look_ahead(&inquiry);
-	inquiry.enters = inquiry.evidence == PSAMPLE_NEW_FRAME;
+
 	if (inquiry.evidence == PSAMPLE_TAIL_CALL &&
 	    psample_jumps_without_frame(&inquiry))
 		inquiry.evidence = PSAMPLE_LEAF_CASE;

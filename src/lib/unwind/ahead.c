@@ -58,7 +58,8 @@ static void psample_consider_jump(struct psample_inquiry *inquiry)
 	    !(psample_was_popped(to, sp) && to->offset > link->offset))
 		psample_propose_return(inquiry, link, PSAMPLE_RETURNS);
 	else if (search->step.via == reg || psample_is_initial(to, reg) ||
-		 psample_was_popped(to, sp))
+		 (psample_was_popped(to, sp) &&
+		  search->step.flow == PSAMPLE_INDIRECT))
 		psample_propose_return(inquiry, to, PSAMPLE_RETURNS);
 	else if (psample_is_initial(link, reg))
 		psample_propose_return(inquiry, link,
@@ -83,6 +84,8 @@ static void psample_consider_allocation(struct psample_inquiry *inquiry)
 		psample_propose_return(inquiry, link, PSAMPLE_RETURNS);
 	else if (inquiry->returned || search->path.calls)
 		search->alive = 0; /* the call did not return */
+	else
+		inquiry->enters = 1;
 }
 
 PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)

@@ -76,7 +76,7 @@ static int psample_inquire(struct psample_paths *search, uint32_t pc,
 	};
 
 	psample_look_ahead(&inquiry);
-	inquiry.enters = inquiry.evidence == PSAMPLE_NEW_FRAME;
+
 	if (inquiry.evidence == PSAMPLE_TAIL_CALL &&
 	    psample_jumps_without_frame(&inquiry))
 		inquiry.evidence = PSAMPLE_LEAF_CASE;

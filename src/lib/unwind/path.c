@@ -332,6 +332,13 @@ static enum psample_event psample_paths_step(struct psample_paths *search)
 		path->pc = step->target;
 		return PSAMPLE_AT_SWITCH;
 	case PSAMPLE_INDIRECT:
+		/* RISC-V's routines that save registers return through t0. */
+		if (PSAMPLE_IS(search->abi->machine, PSAMPLE_RISCV) &&
+		    psample_is_constant(&search->destination)) {
+			path->pc = (uint32_t)search->destination.offset;
+			break;
+		}
+		/* fall through */
 	case PSAMPLE_LEAVE:
 		search->alive = 0;
 		return PSAMPLE_AT_JUMP;
@@ -394,17 +401,18 @@ PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
 PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
 					   uint32_t pc)
 {
-	uint32_t at = (pc + 2) & ~3u,
-		 word = psample_segment_word(&search->code, at);
-	uint32_t next = psample_segment_word(&search->code, at + 4);
 	struct psample_step step;
+	uint32_t at, words = 0;
 
 	if (!(pc & 1 || PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM)))
 		return;
-	/* Most pools open with offsets or addresses, whose top byte is 0 or
-	 * 255. */
-	if ((word + (1 << 24)) >> 25 && (next + (1 << 24)) >> 25)
-		return;
+	/* Most pools hold offsets or addresses, whose top byte is 0 or 255. */
+	at = (pc + 2) & ~3u;
+	while ((psample_segment_word(&search->code, at + 4 * words) +
+		(1 << 24)) >>
+	       25)
+		if (++words == 5)
+			return;
 	for (at = pc - PSAMPLE_LITERAL_REACH; at - pc > 1u << 31;
 	     at += step.size) {
 		psample_step_at(&search->code, at, &step);

@@ -53,6 +53,19 @@ static int psample_is_frame_pointer(const struct psample_rule *by_frame,
 	return by_frame->offset == by_sp->offset;
 }
 
+/* Clang keeps a frame record in any function; GCC's @frame register says more.
+ */
+static int psample_may_call_alloca(const struct psample_paths *search,
+				   unsigned frame)
+{
+	const struct psample_saved *value = &search->path.regs[frame];
+	const struct psample_saved *slot =
+		psample_saved_at(&search->path, frame);
+
+	return value->reg == search->abi->sp && slot &&
+	       (search->dynamic || slot->offset != value->offset);
+}
+
 /* What an event on the way from a prologue says of the instruction in question.
  */
 static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
@@ -69,8 +82,11 @@ static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 		return path->calls && inquiry->enters ? PSAMPLE_NO_EVIDENCE :
 							PSAMPLE_PATH;
 	case PSAMPLE_AT_ALLOCATION:
-		/* After a call, this is alloca() or the next function. */
-		if (path->calls && path->regs[frame].reg != abi->sp)
+		/* It is another function's after an epilogue, and often after a
+		 * call. */
+		if (framed ? path->calls &&
+				     !psample_may_call_alloca(search, frame) :
+			     path->stored & 1 << PSAMPLE_RETURN)
 			search->alive = 0;
 		return PSAMPLE_NO_EVIDENCE;
 	case PSAMPLE_AT_CALL:

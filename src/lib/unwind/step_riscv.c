@@ -169,9 +169,10 @@ PSAMPLE_INTERNAL void psample_riscv_step(struct psample_segment *code,
 			step, PSAMPLE_ALWAYS,
 			pc + psample_riscv_signed(word, 31,
 						  "ukjihgfedcbltsrqponm"));
-		if (rd != PSAMPLE_ZERO)
-			step->flow = rd == PSAMPLE_RISCV_RA ? PSAMPLE_CALL :
-							      PSAMPLE_TRAP;
+		if (rd == PSAMPLE_RISCV_RA)
+			step->flow = PSAMPLE_CALL;
+		else
+			psample_step_add(step, rd, PSAMPLE_ZERO, pc + 4);
 	} else if (major == 0x67) {
 		psample_riscv_jump_via(step, rd, rs1);
 	} else if (major == 0x03 || (major & 0x53) == 0x13 || major == 0x2f) {

@@ -302,6 +302,15 @@ PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
 			pc, step);
 	}
 	psample_arm_notice_jump(step);
+	/* "ldr.w, add, bx" is GCC's switch, with a table of offsets after it.
+	 */
+	if (step->flow == PSAMPLE_INDIRECT &&
+	    psample_segment_half(code, pc - 2) >> 8 == 0x44 &&
+	    psample_segment_half(code, pc - 6) == (0xf850u | step->via)) {
+		step->flow = PSAMPLE_SWITCH;
+		step->target = (pc + 3) & ~3u;
+		step->target += psample_segment_word(code, step->target);
+	}
 }
 
 PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
@@ -338,10 +347,15 @@ static int psample_thumb_likeness(uint32_t word)
 			return 4;
 		thumb = 0;
 	}
+	if ((word & 0xfc000e00) ==
+	    0xec000a00) /* floating point, which is alike */
+		return word == 0xeef1fa10 ? -6 : 0;
+	if ((uint16_t)((word >> 16) + 2) < 4) /* a literal */
+		return 0;
 	if (condition == 14)
 		return thumb + always[opcode];
 	if (!(word >> 24) || word >> 24 == 255 ||
-	    (condition == 15 && opcode - 2 < 4)) /* literals; vectors */
+	    (condition == 15 && opcode - 2 < 4)) /* or ARM's vectors */
 		return thumb;
 	if (condition >> 2 == 1 || condition == 15 ||
 	    !(0x042e >> opcode & 1)) /* seldom seen */
@@ -370,5 +384,5 @@ PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
 		after += psample_thumb_likeness(
 			psample_segment_word(code, at + distance - 4));
 	}
-	return before + after > 0;
+	return before + after >= 0;
 }
