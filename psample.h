@@ -4774,6 +4774,7 @@ PSAMPLE_INTERNAL void psample_arm_step(struct psample_segment *code,
 		return;
 	step->condition = (uint8_t)condition;
 	if (!word) {
+		step->condition = PSAMPLE_ALWAYS;
 		step->flow = PSAMPLE_TRAP;
 	} else if (word == 0xe1a00000 || word == 0xe320f000) {
 		step->flow = PSAMPLE_PADDING;
@@ -4787,6 +4788,9 @@ PSAMPLE_INTERNAL void psample_arm_step(struct psample_segment *code,
 	if ((word & 0x0ffff010) == 0x008ff000) { /* add pc, pc, ... */
 		step->flow = PSAMPLE_SWITCH;
 		step->target = pc + 8;
+	} else if ((word & 0x0ffffff0) == 0x079ff100) { /* ldr pc, [pc, ...] */
+		step->flow = PSAMPLE_SWITCH;
+		step->target = psample_segment_word(code, pc + 8);
 	}
 	/* Before ARMv5, "mov lr, pc" made a call of any jump. */
 	if (step->flow >= PSAMPLE_INDIRECT &&
@@ -4930,6 +4934,20 @@ static void psample_thumb_narrow(uint32_t half, uint32_t pc,
 		psample_step_jump(step, PSAMPLE_ALWAYS,
 				  pc + 4 +
 					  psample_signed_bits(half, 0, 11) * 2);
+	}
+}
+
+/* "movs, lsls" is how Thumb-1 comes by the size of a large frame. */
+static void psample_thumb_shifted_constant(struct psample_segment *code,
+					   uint32_t half, uint32_t pc,
+					   struct psample_step *step)
+{
+	uint32_t before = half < 0x800 ? psample_segment_half(code, pc - 2) : 0;
+
+	if (before >> 8 == (0x20 | (half >> 3 & 7))) {
+		step->clobbers = 0;
+		psample_step_add(step, half & 7, PSAMPLE_ZERO,
+				 (before & 255) << (half >> 6));
 	}
 }
 
@@ -5092,6 +5110,7 @@ PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
 	} else if (half < PSAMPLE_THUMB_WIDE) {
 		step->size = 2;
 		psample_thumb_narrow(half, pc, step);
+		psample_thumb_shifted_constant(code, half, pc, step);
 	} else {
 		psample_thumb_wide(
 			code, half << 16 | psample_segment_half(code, pc + 2),
@@ -5146,12 +5165,11 @@ static int psample_thumb_likeness(uint32_t word)
 	if ((word & 0xfc000e00) ==
 	    0xec000a00) /* floating point, which is alike */
 		return word == 0xeef1fa10 ? -6 : 0;
-	if ((uint16_t)((word >> 16) + 2) < 4) /* a literal */
+	if (!((word + (1 << 24)) >> 25)) /* a literal */
 		return 0;
 	if (condition == 14)
 		return thumb + always[opcode];
-	if (!(word >> 24) || word >> 24 == 255 ||
-	    (condition == 15 && opcode - 2 < 4)) /* or ARM's vectors */
+	if (condition == 15 && opcode - 2 < 4) /* or ARM's vectors */
 		return thumb;
 	if (condition >> 2 == 1 || condition == 15 ||
 	    !(0x042e >> opcode & 1)) /* seldom seen */
@@ -6429,6 +6447,8 @@ struct psample_inquiry {
 	struct psample_rule *rule;
 	uint32_t pc;
 	uint32_t after_jump; /* what follows a jump that may be a tail call */
+	uint32_t stray; /* the nearest allocation that saves no link for its
+			   calls */
 	int returned;
 	int enters; /* a prologue follows */
 	enum psample_evidence evidence;
@@ -6628,8 +6648,7 @@ static int psample_is_frame_pointer(const struct psample_rule *by_frame,
 	return by_frame->offset == by_sp->offset;
 }
 
-/* Clang keeps a frame record in any function; GCC's @frame register says more.
- */
+/* Unlike GCC, Clang sets up its kind of @frame pointer in any function. */
 static int psample_may_call_alloca(const struct psample_paths *search,
 				   unsigned frame)
 {
@@ -6641,15 +6660,15 @@ static int psample_may_call_alloca(const struct psample_paths *search,
 	       (search->dynamic || slot->offset != value->offset);
 }
 
-/* What an event on the way from a prologue says of the instruction in question.
- */
+/* What an event on the way from a prologue says of the goal. */
 static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 					   unsigned frame)
 {
 	struct psample_paths *search = inquiry->search;
 	const struct psample_abi *abi = search->abi;
 	const struct psample_path *path = &search->path;
-	int framed = !!psample_saved_at(path, abi->roles[PSAMPLE_RETURN]);
+	unsigned link = abi->roles[PSAMPLE_RETURN];
+	int framed = !!psample_saved_at(path, link);
 
 	switch (search->event) {
 	case PSAMPLE_AT_GOAL:
@@ -6657,11 +6676,10 @@ static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 		return path->calls && inquiry->enters ? PSAMPLE_NO_EVIDENCE :
 							PSAMPLE_PATH;
 	case PSAMPLE_AT_ALLOCATION:
-		/* It is another function's after an epilogue, and often after a
-		 * call. */
-		if (framed ? path->calls &&
-				     !psample_may_call_alloca(search, frame) :
-			     path->stored & 1 << PSAMPLE_RETURN)
+		/* A new function follows an epilogue, and may follow a call. */
+		if (!framed && path->stored & 1 << PSAMPLE_RETURN)
+			search->alive = 0;
+		if (path->calls && !psample_may_call_alloca(search, frame))
 			search->alive = 0;
 		return PSAMPLE_NO_EVIDENCE;
 	case PSAMPLE_AT_CALL:
@@ -6670,10 +6688,27 @@ static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 	case PSAMPLE_AT_SWITCH:
 		return framed ? PSAMPLE_NEARBY_SWITCH : PSAMPLE_NO_EVIDENCE;
 	default:
-		return framed && search->step.flow == PSAMPLE_INDIRECT ?
-			       PSAMPLE_NEARBY_GOTO :
-			       PSAMPLE_NO_EVIDENCE;
+		if (search->step.flow == PSAMPLE_LEAVE ||
+		    psample_is_initial(&search->destination, link))
+			return PSAMPLE_NO_EVIDENCE;
+		return framed ? PSAMPLE_NEARBY_GOTO : PSAMPLE_NO_EVIDENCE;
 	}
+}
+
+static void psample_begin_prologue(struct psample_paths *search, uint32_t pc,
+				   uint32_t goal)
+{
+	const struct psample_step *before = &search->step;
+
+	/* Take in the branch whose delay slot this is, or APCS's "mov ip, sp".
+	 */
+	psample_step_at(&search->code, pc - 4, &search->step);
+	if (before->flow == PSAMPLE_JUMP ?
+		    before->delay :
+		    !(pc & 1) && before->other == search->abi->sp)
+		pc -= 4;
+	psample_paths_begin(search, pc, goal);
+	psample_paths_beware(search, pc & ~2u);
 }
 
 /*
@@ -6689,11 +6724,7 @@ static int psample_try_prologue(struct psample_inquiry *inquiry,
 	struct psample_rule by_sp, by_frame;
 	int saves = 0, calls = 0, hidden = 0;
 
-	psample_step_at(&search->code, prologue - 4, &search->step);
-	if (search->step.delay && search->step.flow == PSAMPLE_JUMP)
-		prologue -= 4;
-	psample_paths_begin(search, prologue, inquiry->pc);
-	psample_paths_beware(search, prologue & ~2u);
+	psample_begin_prologue(search, prologue, inquiry->pc);
 	while (psample_paths_next(search)) {
 		saves |= search->path.stored & 1 << PSAMPLE_RETURN;
 		calls |= search->event == PSAMPLE_AT_CALL;
@@ -6712,9 +6743,17 @@ static int psample_try_prologue(struct psample_inquiry *inquiry,
 		    by_frame.base == PSAMPLE_UNTRACKED)
 			break;
 	}
-	/* Calls without a saved link: this was not where the frame began. */
-	if (!best || (calls && !saves) ||
-	    (best == PSAMPLE_NEARBY_CALL && !search->dropped))
+	/* Calls without a saved link: this is not where the frame began. */
+	if (calls && !saves) {
+		if (!inquiry->stray)
+			inquiry->stray = prologue;
+		return 0;
+	}
+	if (!best || (best == PSAMPLE_NEARBY_CALL && !search->dropped))
+		return saves;
+	/* Nor did it begin here, if another function has begun since. */
+	if (best < PSAMPLE_PATH && inquiry->stray &&
+	    !psample_paths_mark(search, inquiry->stray))
 		return saves;
 	if (by_frame.base != PSAMPLE_UNTRACKED &&
 	    (search->dynamic || ((hidden || search->dropped) &&
@@ -6837,9 +6876,13 @@ PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 #define PSAMPLE_UNWIND_DECODE_H
 
 
-/* Scratch space; it needs no setting up. */
+/* Scratch space; all zero at first. */
 struct psample_decoder {
 	struct psample_paths search;
+	/* The entries last found, which every frame of a function asks for. */
+	struct {
+		uint32_t file, pc, entry;
+	} entries[256];
 };
 
 /*
@@ -6921,16 +6964,27 @@ static int psample_is_leaf_rule(const struct psample_abi *abi,
 	       rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER;
 }
 
+/* Looks ahead, which is all that most instructions need. */
+static void psample_begin_inquiry(struct psample_inquiry *inquiry,
+				  struct psample_paths *search, uint32_t pc,
+				  int returned, struct psample_rule *rule)
+{
+	memset(inquiry, 0, sizeof(*inquiry));
+	inquiry->search = search;
+	inquiry->rule = rule;
+	inquiry->pc = pc;
+	inquiry->returned = returned;
+	psample_look_ahead(inquiry);
+}
+
 /* If the jump is a switch after all, the code after it is one of its cases. */
 static int psample_jumps_without_frame(const struct psample_inquiry *inquiry)
 {
 	struct psample_rule rule;
-	struct psample_inquiry next = {
-		inquiry->search,    &rule, inquiry->after_jump, 0, 0, 0,
-		PSAMPLE_NO_EVIDENCE
-	};
+	struct psample_inquiry next;
 
-	psample_look_ahead(&next);
+	psample_begin_inquiry(&next, inquiry->search, inquiry->after_jump, 0,
+			      &rule);
 	return next.evidence == PSAMPLE_RETURNS &&
 	       psample_is_leaf_rule(next.search->abi, &rule);
 }
@@ -6938,12 +6992,9 @@ static int psample_jumps_without_frame(const struct psample_inquiry *inquiry)
 static int psample_inquire(struct psample_paths *search, uint32_t pc,
 			   int returned, struct psample_rule *rule)
 {
-	struct psample_inquiry inquiry = {
-		search, rule, pc, 0, returned, 0, PSAMPLE_NO_EVIDENCE
-	};
+	struct psample_inquiry inquiry;
 
-	psample_look_ahead(&inquiry);
-
+	psample_begin_inquiry(&inquiry, search, pc, returned, rule);
 	if (inquiry.evidence == PSAMPLE_TAIL_CALL &&
 	    psample_jumps_without_frame(&inquiry))
 		inquiry.evidence = PSAMPLE_LEAF_CASE;
@@ -6989,14 +7040,30 @@ static uint32_t psample_instruction_around(struct psample_segment *code,
 	return at & -psample_stride(code, 0);
 }
 
-/* Goes back in turns to where a frame began, and to the entry before that. */
-static uint32_t psample_find_start(struct psample_paths *search, uint32_t pc)
+static uint32_t psample_cached_entry(struct psample_decoder *decoder,
+				     uint32_t file, uint32_t pc)
 {
+	uint32_t i = pc * 0x9e3779b1u >> 24;
+
+	if (decoder->entries[i].file != file || decoder->entries[i].pc != pc) {
+		decoder->entries[i].file = file;
+		decoder->entries[i].pc = pc;
+		decoder->entries[i].entry =
+			psample_last_entry(&decoder->search, pc);
+	}
+	return decoder->entries[i].entry;
+}
+
+/* Goes back in turns to where a frame began, and to the entry before that. */
+static uint32_t psample_find_start(struct psample_decoder *decoder,
+				   uint32_t file, uint32_t pc)
+{
+	struct psample_paths *search = &decoder->search;
 	unsigned tries;
 
 	for (tries = 0; pc && tries < PSAMPLE_MAX_ENTRY_TRIES; tries++) {
 		if (psample_is_frameless(search, pc)) {
-			pc = psample_last_entry(search, pc);
+			pc = psample_cached_entry(decoder, file, pc);
 			if (!pc || psample_is_frameless(search, pc))
 				return pc;
 		}
@@ -7010,14 +7077,13 @@ PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
 					       struct psample_elf *elf,
 					       uint64_t address)
 {
-	struct psample_paths *search = &decoder->search;
-	uint32_t start;
+	uint32_t pc, start;
 
 	if (!psample_decoder_open(decoder, elf, address))
 		return 0;
-	start = psample_find_start(
-		search,
-		psample_instruction_around(&search->code, (uint32_t)address));
+	pc = psample_instruction_around(&decoder->search.code,
+					(uint32_t)address);
+	start = psample_find_start(decoder, elf->file.id, pc);
 	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
 }
 

@@ -54,16 +54,27 @@ static int psample_is_leaf_rule(const struct psample_abi *abi,
 	       rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER;
 }
 
+/* Looks ahead, which is all that most instructions need. */
+static void psample_begin_inquiry(struct psample_inquiry *inquiry,
+				  struct psample_paths *search, uint32_t pc,
+				  int returned, struct psample_rule *rule)
+{
+	memset(inquiry, 0, sizeof(*inquiry));
+	inquiry->search = search;
+	inquiry->rule = rule;
+	inquiry->pc = pc;
+	inquiry->returned = returned;
+	psample_look_ahead(inquiry);
+}
+
 /* If the jump is a switch after all, the code after it is one of its cases. */
 static int psample_jumps_without_frame(const struct psample_inquiry *inquiry)
 {
 	struct psample_rule rule;
-	struct psample_inquiry next = {
-		inquiry->search,    &rule, inquiry->after_jump, 0, 0, 0,
-		PSAMPLE_NO_EVIDENCE
-	};
+	struct psample_inquiry next;
 
-	psample_look_ahead(&next);
+	psample_begin_inquiry(&next, inquiry->search, inquiry->after_jump, 0,
+			      &rule);
 	return next.evidence == PSAMPLE_RETURNS &&
 	       psample_is_leaf_rule(next.search->abi, &rule);
 }
@@ -71,12 +82,9 @@ static int psample_jumps_without_frame(const struct psample_inquiry *inquiry)
 static int psample_inquire(struct psample_paths *search, uint32_t pc,
 			   int returned, struct psample_rule *rule)
 {
-	struct psample_inquiry inquiry = {
-		search, rule, pc, 0, returned, 0, PSAMPLE_NO_EVIDENCE
-	};
+	struct psample_inquiry inquiry;
 
-	psample_look_ahead(&inquiry);
-
+	psample_begin_inquiry(&inquiry, search, pc, returned, rule);
 	if (inquiry.evidence == PSAMPLE_TAIL_CALL &&
 	    psample_jumps_without_frame(&inquiry))
 		inquiry.evidence = PSAMPLE_LEAF_CASE;
@@ -122,14 +130,30 @@ static uint32_t psample_instruction_around(struct psample_segment *code,
 	return at & -psample_stride(code, 0);
 }
 
-/* Goes back in turns to where a frame began, and to the entry before that. */
-static uint32_t psample_find_start(struct psample_paths *search, uint32_t pc)
+static uint32_t psample_cached_entry(struct psample_decoder *decoder,
+				     uint32_t file, uint32_t pc)
 {
+	uint32_t i = pc * 0x9e3779b1u >> 24;
+
+	if (decoder->entries[i].file != file || decoder->entries[i].pc != pc) {
+		decoder->entries[i].file = file;
+		decoder->entries[i].pc = pc;
+		decoder->entries[i].entry =
+			psample_last_entry(&decoder->search, pc);
+	}
+	return decoder->entries[i].entry;
+}
+
+/* Goes back in turns to where a frame began, and to the entry before that. */
+static uint32_t psample_find_start(struct psample_decoder *decoder,
+				   uint32_t file, uint32_t pc)
+{
+	struct psample_paths *search = &decoder->search;
 	unsigned tries;
 
 	for (tries = 0; pc && tries < PSAMPLE_MAX_ENTRY_TRIES; tries++) {
 		if (psample_is_frameless(search, pc)) {
-			pc = psample_last_entry(search, pc);
+			pc = psample_cached_entry(decoder, file, pc);
 			if (!pc || psample_is_frameless(search, pc))
 				return pc;
 		}
@@ -143,13 +167,12 @@ PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
 					       struct psample_elf *elf,
 					       uint64_t address)
 {
-	struct psample_paths *search = &decoder->search;
-	uint32_t start;
+	uint32_t pc, start;
 
 	if (!psample_decoder_open(decoder, elf, address))
 		return 0;
-	start = psample_find_start(
-		search,
-		psample_instruction_around(&search->code, (uint32_t)address));
+	pc = psample_instruction_around(&decoder->search.code,
+					(uint32_t)address);
+	start = psample_find_start(decoder, elf->file.id, pc);
 	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
 }

@@ -7,9 +7,13 @@
 
 #include "path.h"
 
-/* Scratch space; it needs no setting up. */
+/* Scratch space; all zero at first. */
 struct psample_decoder {
 	struct psample_paths search;
+	/* The entries last found, which every frame of a function asks for. */
+	struct {
+		uint32_t file, pc, entry;
+	} entries[256];
 };
 
 /*

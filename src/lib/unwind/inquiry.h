@@ -27,6 +27,8 @@ struct psample_inquiry {
 	struct psample_rule *rule;
 	uint32_t pc;
 	uint32_t after_jump; /* what follows a jump that may be a tail call */
+	uint32_t stray; /* the nearest allocation that saves no link for its
+			   calls */
 	int returned;
 	int enters; /* a prologue follows */
 	enum psample_evidence evidence;

@@ -53,8 +53,7 @@ static int psample_is_frame_pointer(const struct psample_rule *by_frame,
 	return by_frame->offset == by_sp->offset;
 }
 
-/* Clang keeps a frame record in any function; GCC's @frame register says more.
- */
+/* Unlike GCC, Clang sets up its kind of @frame pointer in any function. */
 static int psample_may_call_alloca(const struct psample_paths *search,
 				   unsigned frame)
 {
@@ -66,15 +65,15 @@ static int psample_may_call_alloca(const struct psample_paths *search,
 	       (search->dynamic || slot->offset != value->offset);
 }
 
-/* What an event on the way from a prologue says of the instruction in question.
- */
+/* What an event on the way from a prologue says of the goal. */
 static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 					   unsigned frame)
 {
 	struct psample_paths *search = inquiry->search;
 	const struct psample_abi *abi = search->abi;
 	const struct psample_path *path = &search->path;
-	int framed = !!psample_saved_at(path, abi->roles[PSAMPLE_RETURN]);
+	unsigned link = abi->roles[PSAMPLE_RETURN];
+	int framed = !!psample_saved_at(path, link);
 
 	switch (search->event) {
 	case PSAMPLE_AT_GOAL:
@@ -82,11 +81,10 @@ static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 		return path->calls && inquiry->enters ? PSAMPLE_NO_EVIDENCE :
 							PSAMPLE_PATH;
 	case PSAMPLE_AT_ALLOCATION:
-		/* It is another function's after an epilogue, and often after a
-		 * call. */
-		if (framed ? path->calls &&
-				     !psample_may_call_alloca(search, frame) :
-			     path->stored & 1 << PSAMPLE_RETURN)
+		/* A new function follows an epilogue, and may follow a call. */
+		if (!framed && path->stored & 1 << PSAMPLE_RETURN)
+			search->alive = 0;
+		if (path->calls && !psample_may_call_alloca(search, frame))
 			search->alive = 0;
 		return PSAMPLE_NO_EVIDENCE;
 	case PSAMPLE_AT_CALL:
@@ -95,10 +93,27 @@ static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
 	case PSAMPLE_AT_SWITCH:
 		return framed ? PSAMPLE_NEARBY_SWITCH : PSAMPLE_NO_EVIDENCE;
 	default:
-		return framed && search->step.flow == PSAMPLE_INDIRECT ?
-			       PSAMPLE_NEARBY_GOTO :
-			       PSAMPLE_NO_EVIDENCE;
+		if (search->step.flow == PSAMPLE_LEAVE ||
+		    psample_is_initial(&search->destination, link))
+			return PSAMPLE_NO_EVIDENCE;
+		return framed ? PSAMPLE_NEARBY_GOTO : PSAMPLE_NO_EVIDENCE;
 	}
+}
+
+static void psample_begin_prologue(struct psample_paths *search, uint32_t pc,
+				   uint32_t goal)
+{
+	const struct psample_step *before = &search->step;
+
+	/* Take in the branch whose delay slot this is, or APCS's "mov ip, sp".
+	 */
+	psample_step_at(&search->code, pc - 4, &search->step);
+	if (before->flow == PSAMPLE_JUMP ?
+		    before->delay :
+		    !(pc & 1) && before->other == search->abi->sp)
+		pc -= 4;
+	psample_paths_begin(search, pc, goal);
+	psample_paths_beware(search, pc & ~2u);
 }
 
 /*
@@ -114,11 +129,7 @@ static int psample_try_prologue(struct psample_inquiry *inquiry,
 	struct psample_rule by_sp, by_frame;
 	int saves = 0, calls = 0, hidden = 0;
 
-	psample_step_at(&search->code, prologue - 4, &search->step);
-	if (search->step.delay && search->step.flow == PSAMPLE_JUMP)
-		prologue -= 4;
-	psample_paths_begin(search, prologue, inquiry->pc);
-	psample_paths_beware(search, prologue & ~2u);
+	psample_begin_prologue(search, prologue, inquiry->pc);
 	while (psample_paths_next(search)) {
 		saves |= search->path.stored & 1 << PSAMPLE_RETURN;
 		calls |= search->event == PSAMPLE_AT_CALL;
@@ -137,9 +148,17 @@ static int psample_try_prologue(struct psample_inquiry *inquiry,
 		    by_frame.base == PSAMPLE_UNTRACKED)
 			break;
 	}
-	/* Calls without a saved link: this was not where the frame began. */
-	if (!best || (calls && !saves) ||
-	    (best == PSAMPLE_NEARBY_CALL && !search->dropped))
+	/* Calls without a saved link: this is not where the frame began. */
+	if (calls && !saves) {
+		if (!inquiry->stray)
+			inquiry->stray = prologue;
+		return 0;
+	}
+	if (!best || (best == PSAMPLE_NEARBY_CALL && !search->dropped))
+		return saves;
+	/* Nor did it begin here, if another function has begun since. */
+	if (best < PSAMPLE_PATH && inquiry->stray &&
+	    !psample_paths_mark(search, inquiry->stray))
 		return saves;
 	if (by_frame.base != PSAMPLE_UNTRACKED &&
 	    (search->dynamic || ((hidden || search->dropped) &&

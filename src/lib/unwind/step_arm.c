@@ -187,6 +187,7 @@ PSAMPLE_INTERNAL void psample_arm_step(struct psample_segment *code,
 		return;
 	step->condition = (uint8_t)condition;
 	if (!word) {
+		step->condition = PSAMPLE_ALWAYS;
 		step->flow = PSAMPLE_TRAP;
 	} else if (word == 0xe1a00000 || word == 0xe320f000) {
 		step->flow = PSAMPLE_PADDING;
@@ -200,6 +201,9 @@ PSAMPLE_INTERNAL void psample_arm_step(struct psample_segment *code,
 	if ((word & 0x0ffff010) == 0x008ff000) { /* add pc, pc, ... */
 		step->flow = PSAMPLE_SWITCH;
 		step->target = pc + 8;
+	} else if ((word & 0x0ffffff0) == 0x079ff100) { /* ldr pc, [pc, ...] */
+		step->flow = PSAMPLE_SWITCH;
+		step->target = psample_segment_word(code, pc + 8);
 	}
 	/* Before ARMv5, "mov lr, pc" made a call of any jump. */
 	if (step->flow >= PSAMPLE_INDIRECT &&

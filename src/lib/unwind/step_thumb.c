@@ -137,6 +137,20 @@ static void psample_thumb_narrow(uint32_t half, uint32_t pc,
 	}
 }
 
+/* "movs, lsls" is how Thumb-1 comes by the size of a large frame. */
+static void psample_thumb_shifted_constant(struct psample_segment *code,
+					   uint32_t half, uint32_t pc,
+					   struct psample_step *step)
+{
+	uint32_t before = half < 0x800 ? psample_segment_half(code, pc - 2) : 0;
+
+	if (before >> 8 == (0x20 | (half >> 3 & 7))) {
+		step->clobbers = 0;
+		psample_step_add(step, half & 7, PSAMPLE_ZERO,
+				 (before & 255) << (half >> 6));
+	}
+}
+
 static void psample_thumb_branch(uint32_t word, uint32_t pc,
 				 struct psample_step *step)
 {
@@ -296,6 +310,7 @@ PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
 	} else if (half < PSAMPLE_THUMB_WIDE) {
 		step->size = 2;
 		psample_thumb_narrow(half, pc, step);
+		psample_thumb_shifted_constant(code, half, pc, step);
 	} else {
 		psample_thumb_wide(
 			code, half << 16 | psample_segment_half(code, pc + 2),
@@ -350,12 +365,11 @@ static int psample_thumb_likeness(uint32_t word)
 	if ((word & 0xfc000e00) ==
 	    0xec000a00) /* floating point, which is alike */
 		return word == 0xeef1fa10 ? -6 : 0;
-	if ((uint16_t)((word >> 16) + 2) < 4) /* a literal */
+	if (!((word + (1 << 24)) >> 25)) /* a literal */
 		return 0;
 	if (condition == 14)
 		return thumb + always[opcode];
-	if (!(word >> 24) || word >> 24 == 255 ||
-	    (condition == 15 && opcode - 2 < 4)) /* or ARM's vectors */
+	if (condition == 15 && opcode - 2 < 4) /* or ARM's vectors */
 		return thumb;
 	if (condition >> 2 == 1 || condition == 15 ||
 	    !(0x042e >> opcode & 1)) /* seldom seen */
