@@ -230,6 +230,16 @@ def test_cpp_and_rust_names_are_made_readable():
     assert "c++filt: No such file" in text and "_ZN3app6Parser4nextEi" in text
 
 
+@plain_only
+def test_a_name_that_grows_without_end_does_not_hang_the_report():
+    doubling = "".join(f"S_IS{n}_S{n}_E" for n in "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY")
+    bomb = "_Z1f1AIiiE" + doubling
+    Capture().slice({"_Z5firstv": 1, bomb: 1}).save()
+    result = report()
+    assert {function["name"] for function in result["functions"]} == {"first()", bomb}
+    assert "stopped early" in result["warnings"][0]
+
+
 def line_of(comment):
     return next(number for number, line in enumerate(SOURCE.read_text().splitlines(), 1)
                 if comment in line)

@@ -7,7 +7,7 @@
 
 enum {
 	MAX_READABLE_NAME = 4096,
-	MAX_DEMANGLE_SECONDS = 10,
+	SLOWEST_NAMES_A_SECOND = 2000,
 	MAX_DEMANGLE_MEMORY = 256 << 20
 };
 
@@ -25,10 +25,11 @@ static bool is_mangled(const char *name)
 	return !*name;
 }
 
-/* A short name can refer to its own parts until it fills any memory. */
-static void restrain(pid_t pid)
+/* A short name can refer to its own parts until no time or memory is enough. */
+static void restrain(pid_t pid, uint32_t nr_names)
 {
-	struct rlimit time = { MAX_DEMANGLE_SECONDS, MAX_DEMANGLE_SECONDS };
+	rlim_t seconds = 2 + nr_names / SLOWEST_NAMES_A_SECOND;
+	struct rlimit time = { seconds, seconds };
 	struct rlimit memory = { MAX_DEMANGLE_MEMORY, MAX_DEMANGLE_MEMORY };
 
 	prlimit(pid, RLIMIT_CPU, &time, NULL);
@@ -47,7 +48,7 @@ static void translate(struct profile *profile, struct psample_table *table)
 		tool_ask(&tool, name->mangled);
 	error = tool_start(&tool, command);
 	if (!error)
-		restrain(tool.pid);
+		restrain(tool.pid, table->array.count);
 	FOR_EACH(struct translation, name, table) {
 		line = tool_answer(&tool);
 		if (line && *line)
