@@ -2436,6 +2436,7 @@ enum {
 	PSAMPLE_STT_OBJECT = 1,
 	PSAMPLE_STT_FUNC = 2,
 	PSAMPLE_STT_IFUNC = 10,
+	PSAMPLE_MAX_SYMBOL_TABLE = 256 << 20, /* bytes; a sparse file has any */
 	PSAMPLE_MAX_STUB_SEARCH = 512 << 20
 };
 
@@ -2465,6 +2466,7 @@ struct psample_search {
 	struct psample_match *matches; /* one more than there are addresses */
 	struct psample_symtab symtab, dynsym;
 	uint64_t overlaps_left;
+	uint32_t above; /* the next gap up that has a symbol */
 	int has_locals; /* so no function is missing from the tables */
 	char *name;	/* of PSAMPLE_MAX_NAME bytes */
 };
@@ -2607,6 +2609,7 @@ static uint64_t psample_dynsym_count(struct psample_elf *elf)
 	if (psample_get(&hash, 4))
 		return psample_get(&hash, 4);
 	hash = psample_elf_dynamic_at(elf, PSAMPLE_DT_GNU_HASH);
+	hash.end = PSAMPLE_MIN(hash.end, hash.at + PSAMPLE_MAX_SYMBOL_TABLE);
 	buckets = psample_get(&hash, 4);
 	unhashed = psample_get(&hash, 4);
 	psample_skip(&hash, psample_get(&hash, 4) * elf->word + 4);
@@ -2647,7 +2650,9 @@ static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
 		table.strings =
 			psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at;
 	}
-	table.entries = psample_elf_cursor(elf, offset, size);
+	table.entries = psample_elf_cursor(
+		elf, offset,
+		PSAMPLE_MIN(size, (uint64_t)PSAMPLE_MAX_SYMBOL_TABLE));
 	return table;
 }
 
@@ -2707,12 +2712,12 @@ static int psample_symbol_stretch(struct psample_search *search,
 	    !(section.flags & PSAMPLE_SHF_EXECUTE))
 		return 0;
 	end = section.span.address + section.span.size;
-	while (index++ < lookup->count) {
-		if (search->matches[index].first) {
-			end = PSAMPLE_MIN(end, search->matches[index].first);
-			break;
-		}
-	}
+	while (search->above <= index ||
+	       (search->above < lookup->count &&
+		!search->matches[search->above].first))
+		search->above++;
+	if (search->matches[search->above].first)
+		end = PSAMPLE_MIN(end, search->matches[search->above].first);
 	symbol->size = (uint32_t)(end - symbol->start);
 	return address < end && address - symbol->start < symbol->size;
 }
@@ -2768,6 +2773,7 @@ PSAMPLE_INTERNAL int psample_symbols_find(struct psample_elf *elf,
 		return -ENOMEM;
 	search.elf = elf;
 	search.name = (char *)matches + size;
+	search.above = 0;
 	search.has_locals = 0;
 	search.symtab = psample_symtab_find(elf, PSAMPLE_SHT_SYMTAB);
 	search.dynsym = psample_symtab_find(elf, PSAMPLE_SHT_DYNSYM);

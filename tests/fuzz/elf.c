@@ -27,8 +27,11 @@ static void find_names(struct psample_elf *elf, uint64_t from, unsigned step)
 {
 	uint64_t addresses[NR_ADDRESSES];
 	struct psample_memory memory = { 0 };
-	struct psample_lookup lookup = { addresses, NR_ADDRESSES, &memory,
-					 check, addresses };
+	struct psample_lookup lookup = { .addresses = addresses,
+					 .count = NR_ADDRESSES,
+					 .memory = &memory,
+					 .found = check,
+					 .context = addresses };
 
 	for (unsigned i = 0; i < NR_ADDRESSES; i++)
 		addresses[i] = (from & INT64_MAX) + i * step;

@@ -26,8 +26,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	uint32_t first = size % 2 ? 5 : 0;
 	struct psample_memory memory = { 0 };
-	struct psample_lookup lookup = { addresses + first, first ? 2 : 8,
-					 &memory, check, &first };
+	struct psample_lookup lookup = { .addresses = addresses + first,
+					 .count = first ? 2 : 8,
+					 .memory = &memory,
+					 .found = check,
+					 .context = &first };
 	int fd = memfd_create("list", 0);
 	struct psample_lines lines;
 	char path[32];

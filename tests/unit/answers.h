@@ -38,8 +38,10 @@ static const struct psample_lookup *ask(const uint64_t *addresses,
 	CHECK_EQUAL(memory.used, 0);
 	memset(answers, 0, sizeof(answers));
 	memcpy(asked, addresses, count * sizeof(*asked));
-	lookup = (struct psample_lookup){ asked, count, &memory, keep_answer,
-					  NULL };
+	lookup = (struct psample_lookup){ .addresses = asked,
+					  .count = count,
+					  .memory = &memory,
+					  .found = keep_answer };
 	return &lookup;
 }
 

@@ -126,8 +126,11 @@ void source_find(struct source *source, const struct sites *sites,
 	struct finder finder = { sites, found, context };
 	uint64_t *addresses =
 		profile_alloc(profile, sites->count + 1, sizeof(*addresses));
-	struct psample_lookup lookup = { addresses, sites->count,
-					 &profile->memory, pass_on, &finder };
+	struct psample_lookup lookup = { .addresses = addresses,
+					 .count = sites->count,
+					 .memory = &profile->memory,
+					 .found = pass_on,
+					 .context = &finder };
 
 	for (uint32_t i = 0; i < sites->count; i++)
 		addresses[i] = sites->items[i].address;
