@@ -13,6 +13,23 @@ PSAMPLE_INTERNAL uint64_t psample_now(enum psample_clock clock)
 	return time[0] * PSAMPLE_SECOND + time[1];
 }
 
+PSAMPLE_INTERNAL uint32_t psample_timer_resolution(void)
+{
+	unsigned long time[2] = { 0, 1 };
+
+#ifdef SYS_clock_getres_time32
+	psample_syscall(SYS_clock_getres_time32, (long)PSAMPLE_MONOTONIC, time);
+#else
+	psample_syscall(SYS_clock_getres, (long)PSAMPLE_MONOTONIC, time);
+#endif
+	return (uint32_t)time[1];
+}
+
+PSAMPLE_INTERNAL int psample_task_exists(uint32_t tid)
+{
+	return psample_syscall(SYS_getpgid, (long)tid) >= 0 || errno != ESRCH;
+}
+
 PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status)
 {
 	struct stat own;
@@ -34,10 +51,9 @@ PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status)
 	return -ENOEXEC;
 }
 
-PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
-				       size_t size)
+PSAMPLE_INTERNAL int psample_read_text(int fd, char *text, size_t size)
 {
-	int fd = psample_open_file(path, NULL), length;
+	int length;
 
 	text[0] = '\0';
 	if (fd < 0)
@@ -49,6 +65,12 @@ PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
 		text[length] = '\0';
 	close(fd);
 	return length;
+}
+
+PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
+				       size_t size)
+{
+	return psample_read_text(psample_open_file(path, NULL), text, size);
 }
 
 PSAMPLE_INTERNAL long psample_read_number(const char *path, long otherwise)

@@ -11,6 +11,7 @@
 
 /* libc's syscall(), under a name that cannot clash with its declaration. */
 extern long psample_syscall(long number, ...) __asm__("syscall");
+extern int psample_page_size(void) __asm__("getpagesize");
 
 #ifdef O_CLOEXEC
 #define PSAMPLE_CLOEXEC O_CLOEXEC
@@ -20,13 +21,18 @@ extern long psample_syscall(long number, ...) __asm__("syscall");
 
 enum psample_clock {
 	PSAMPLE_REALTIME,
-	PSAMPLE_MONOTONIC
+	PSAMPLE_MONOTONIC,
+	PSAMPLE_THREAD_TIME = 3
 };
 
 #define PSAMPLE_SECOND UINT64_C(1000000000)
 
 /* Nanoseconds. */
 PSAMPLE_INTERNAL uint64_t psample_now(enum psample_clock clock);
+PSAMPLE_INTERNAL uint32_t psample_timer_resolution(void);
+
+/* Whether there is such a thread, anyone's, even without /proc. */
+PSAMPLE_INTERNAL int psample_task_exists(uint32_t tid);
 
 /*
  * Opens a regular file to read, and never a FIFO or a device. Returns the
@@ -38,6 +44,9 @@ PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status);
  */
 PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
 				       size_t size);
+
+/* The same from @fd, which it closes, and which may be a negative errno. */
+PSAMPLE_INTERNAL int psample_read_text(int fd, char *text, size_t size);
 
 /* The decimal number that a file starts with, or @otherwise. */
 PSAMPLE_INTERNAL long psample_read_number(const char *path, long otherwise);

@@ -1,0 +1,179 @@
+#include "proc.h"
+#include "../base/format.h"
+
+enum {
+	PSAMPLE_PF_KTHREAD = 0x00200000,
+	PSAMPLE_MS_PER_TICK = 10, /* as /proc counts, whatever the kernel's is */
+	PSAMPLE_DIRENT_LENGTH = 16,
+	PSAMPLE_DIRENT_NAME = 19
+};
+
+PSAMPLE_INTERNAL int psample_folder_open(struct psample_folder *folder,
+					 uint32_t pid)
+{
+	char path[32];
+
+	psample_format(path, sizeof(path), pid ? "/proc/%u/task" : "/proc", pid);
+	folder->at = folder->size = 0;
+	folder->fd = open(path, O_RDONLY | PSAMPLE_CLOEXEC);
+	return folder->fd < 0 ? -errno : 0;
+}
+
+PSAMPLE_INTERNAL uint32_t psample_folder_next(struct psample_folder *folder)
+{
+	while (folder->fd >= 0) {
+		const char *entry = (const char *)folder->entries + folder->at;
+		uint16_t length;
+		long size;
+
+		if (folder->at < folder->size) {
+			memcpy(&length, entry + PSAMPLE_DIRENT_LENGTH, 2);
+			folder->at += length;
+			entry += PSAMPLE_DIRENT_NAME;
+			if (*entry >= '1' && *entry <= '9')
+				return (uint32_t)psample_parse(&entry, 10);
+			continue;
+		}
+		size = psample_syscall(SYS_getdents64, (long)folder->fd,
+				       folder->entries,
+				       sizeof(folder->entries));
+		folder->at = 0;
+		folder->size = (unsigned)size;
+		if (size <= 0) {
+			close(folder->fd);
+			folder->fd = -1;
+		}
+	}
+	return 0;
+}
+
+/*
+ * A "status" without VmPeak would suggest a kernel thread, but so look zombies
+ * and leaders that have exited. The flag settles it, and takes one short read.
+ */
+PSAMPLE_INTERNAL int psample_parse_stat(const char *text,
+					struct psample_task_stat *stat)
+{
+	const char *comm = strchr(text, '('), *at = strrchr(text, ')');
+	unsigned field;
+
+	memset(stat, 0, sizeof(*stat));
+	if (!comm || !at || at < comm || !at[1] || !at[2])
+		return 0;
+	psample_format(stat->comm, sizeof(stat->comm), "%.*s",
+		       (int)(at - comm - 1), comm + 1);
+	stat->state = at[2];
+	for (at += 3, field = 4; field <= 17 && *at == ' '; field++) {
+		uint64_t value;
+
+		at += at[1] == '-' ? 2 : 1;
+		value = psample_parse(&at, 10);
+		if (field == 9)
+			stat->kernel_thread = !!(value & PSAMPLE_PF_KTHREAD);
+		else if (field == 14 || field == 16)
+			stat->user_ms += value * PSAMPLE_MS_PER_TICK;
+		else if (field == 15 || field == 17)
+			stat->system_ms += value * PSAMPLE_MS_PER_TICK;
+	}
+	return field > 17;
+}
+
+PSAMPLE_INTERNAL int psample_open_task_file(uint32_t pid, uint32_t tid,
+					    const char *name)
+{
+	char path[64];
+	int fd;
+
+	if (tid)
+		psample_format(path, sizeof(path), "/proc/%u/task/%u/%s", pid,
+			       tid, name);
+	else
+		psample_format(path, sizeof(path), "/proc/%u/%s", pid, name);
+	fd = open(path, O_RDONLY | PSAMPLE_CLOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
+PSAMPLE_INTERNAL int psample_read_stat(uint32_t pid, uint32_t tid,
+				       struct psample_task_stat *stat)
+{
+	char text[512];
+
+	psample_read_text(psample_open_task_file(pid, tid, "stat"), text,
+			  sizeof(text));
+	return psample_parse_stat(text, stat);
+}
+
+PSAMPLE_INTERNAL uint32_t psample_process_of(uint32_t tid)
+{
+	const char *at;
+	char text[256];
+
+	psample_read_text(psample_open_task_file(tid, 0, "status"), text,
+			  sizeof(text));
+	for (at = text; (at = strchr(at, '\n'));) {
+		if (!strncmp(++at, "Tgid:", 5)) {
+			at += 5;
+			return (uint32_t)psample_parse(&at, 10);
+		}
+	}
+	return tid;
+}
+
+/* A hexadecimal number, and then @end. */
+static uint64_t psample_maps_field(const char **at, char end)
+{
+	uint64_t value = psample_parse(at, 16);
+
+	*at = **at == end ? *at + 1 : "";
+	return value;
+}
+
+PSAMPLE_INTERNAL int psample_parse_mmap(char *line, struct psample_mmap *mmap)
+{
+	const char *at = line;
+
+	memset(mmap, 0, sizeof(*mmap));
+	mmap->start = psample_maps_field(&at, '-');
+	mmap->end = psample_maps_field(&at, ' ');
+	if (!at[0] || !at[1] || at[2] != 'x' || !at[3])
+		return 0;
+	at += 4;
+	mmap->offset = psample_maps_field(&at, ' ');
+	psample_maps_field(&at, ':');
+	mmap->minor = psample_maps_field(&at, ' ') & 255;
+	if (!*at)
+		return 0;
+	mmap->inode = (uint32_t)psample_parse(&at, 10);
+	while (*at == ' ')
+		at++;
+	for (mmap->path = line; *at; line++) {
+		int newline = !strncmp(at, "\\012", 4);
+
+		*line = newline ? '\n' : *at;
+		at += newline ? 4 : 1;
+	}
+	*line = '\0';
+	return 1;
+}
+
+PSAMPLE_INTERNAL int psample_next_cpu(const char *list, int after)
+{
+	uint64_t first = 0, last;
+	int next = -1, in_range = 0;
+
+	for (;; in_range = *list++ == '-') {
+		if (*list < '0' || *list > '9')
+			return PSAMPLE_BAD_CPU_LIST;
+		last = psample_parse(&list, 10);
+		if (!in_range)
+			first = last;
+		if (last < first || last >= PSAMPLE_MAX_CPUS)
+			return PSAMPLE_BAD_CPU_LIST;
+		if ((int)last > after && (next < 0 || (int)first < next))
+			next = PSAMPLE_MAX((int)first, after + 1);
+		if (!*list || *list == '\n')
+			return next;
+		if (*list != ',' && (*list != '-' || in_range))
+			return PSAMPLE_BAD_CPU_LIST;
+	}
+}
