@@ -34,6 +34,10 @@ PSAMPLE_INTERNAL uint32_t psample_timer_resolution(void);
 /* Whether there is such a thread, anyone's, even without /proc. */
 PSAMPLE_INTERNAL int psample_task_exists(uint32_t tid);
 
+/* Copies from another task, given the right to trace it. Returns the size. */
+PSAMPLE_INTERNAL size_t psample_read_memory(uint32_t tid, uint64_t address,
+					    void *bytes, size_t size);
+
 /*
  * Opens a regular file to read, and never a FIFO or a device. Returns the
  * descriptor or a negative errno; @status may be NULL.
