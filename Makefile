@@ -9,7 +9,7 @@ CFLAGS ?= -O2 -g
 LIB_SOURCES := $(sort $(wildcard src/lib/*/*.c))
 LIB_HEADERS := src/lib/api.h $(wildcard src/lib/*/*.h)
 MINI_SOURCES := cli.c $(LIB_SOURCES) src/cli/message.c src/cli/options.c \
-	$(sort $(wildcard src/cli/measure/*.c src/cli/record/*.c))
+	src/cli/output.c $(sort $(wildcard src/cli/measure/*.c src/cli/record/*.c))
 DESK_SOURCES := cli.c $(LIB_SOURCES) \
 	$(sort $(wildcard src/cli/*.c src/cli/*/*.c))
 DESK_ONLY := src/cli/diff/% src/cli/serial/% src/cli/names/% \

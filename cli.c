@@ -23,15 +23,15 @@ static const struct entry {
 	bool desk_only;
 	const char *summary;
 } entries[] = {
-	{ "record", NULL, false, "sample a program and write a capture" },
+	{ "record", &record_command, false, "sample a program and write a capture" },
 	{ "report", BOARD(report_command), false, "show or convert captures" },
-	{ "top", NULL, false, "show the hottest functions, live" },
-	{ "stat", NULL, false, "count events" },
+	{ "top", BOARD(top_command), false, "show the hottest functions, live" },
+	{ "stat", BOARD(stat_command), false, "count events" },
 	{ "diff", DESK(diff_command), true, "compare two captures" },
 	{ "serial", NULL, true, "profile a board through its console" },
 	{ "doctor", BOARD(doctor_command), false,
 	  "say what works here, and mend what does not" },
-	{ "list", NULL, false, "list the events" },
+	{ "list", BOARD(list_command), false, "list the events" },
 };
 
 static const struct entry *const entries_end = entries + PSAMPLE_COUNT(entries);

@@ -1008,6 +1008,7 @@ PSAMPLE_INTERNAL void psample_table_free(struct psample_table *table)
 
 /* libc's syscall(), under a name that cannot clash with its declaration. */
 extern long psample_syscall(long number, ...) __asm__("syscall");
+extern int psample_page_size(void) __asm__("getpagesize");
 
 #ifdef O_CLOEXEC
 #define PSAMPLE_CLOEXEC O_CLOEXEC
@@ -1017,13 +1018,22 @@ extern long psample_syscall(long number, ...) __asm__("syscall");
 
 enum psample_clock {
 	PSAMPLE_REALTIME,
-	PSAMPLE_MONOTONIC
+	PSAMPLE_MONOTONIC,
+	PSAMPLE_THREAD_TIME = 3
 };
 
 #define PSAMPLE_SECOND UINT64_C(1000000000)
 
 /* Nanoseconds. */
 PSAMPLE_INTERNAL uint64_t psample_now(enum psample_clock clock);
+PSAMPLE_INTERNAL uint32_t psample_timer_resolution(void);
+
+/* Whether there is such a thread, anyone's, even without /proc. */
+PSAMPLE_INTERNAL int psample_task_exists(uint32_t tid);
+
+/* Copies from another task, given the right to trace it. Returns the size. */
+PSAMPLE_INTERNAL size_t psample_read_memory(uint32_t tid, uint64_t address,
+					    void *bytes, size_t size);
 
 /*
  * Opens a regular file to read, and never a FIFO or a device. Returns the
@@ -1035,6 +1045,9 @@ PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status);
  */
 PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
 				       size_t size);
+
+/* The same from @fd, which it closes, and which may be a negative errno. */
+PSAMPLE_INTERNAL int psample_read_text(int fd, char *text, size_t size);
 
 /* The decimal number that a file starts with, or @otherwise. */
 PSAMPLE_INTERNAL long psample_read_number(const char *path, long otherwise);
@@ -1067,6 +1080,46 @@ PSAMPLE_INTERNAL uint64_t psample_now(enum psample_clock clock)
 	return time[0] * PSAMPLE_SECOND + time[1];
 }
 
+PSAMPLE_INTERNAL uint32_t psample_timer_resolution(void)
+{
+	unsigned long time[2] = { 0, 1 };
+
+#ifdef SYS_clock_getres_time32
+	psample_syscall(SYS_clock_getres_time32, (long)PSAMPLE_MONOTONIC, time);
+#else
+	psample_syscall(SYS_clock_getres, (long)PSAMPLE_MONOTONIC, time);
+#endif
+	return (uint32_t)time[1];
+}
+
+PSAMPLE_INTERNAL int psample_task_exists(uint32_t tid)
+{
+	return psample_syscall(SYS_getpgid, (long)tid) >= 0 || errno != ESRCH;
+}
+
+PSAMPLE_INTERNAL size_t psample_read_memory(uint32_t tid, uint64_t address,
+					    void *bytes, size_t size)
+{
+	ssize_t got;
+	char path[32];
+	int fd;
+
+	psample_format(path, sizeof(path), "/proc/%u/mem", tid);
+	fd = open(path, O_RDONLY | PSAMPLE_CLOEXEC);
+	if (fd < 0)
+		return 0;
+		/* Our user's off_t may be too narrow for an address. */
+#if defined(SYS__llseek) && !defined(__LP64__)
+	psample_syscall(SYS__llseek, (long)fd, (long)(address >> 32),
+			(long)address, &address, (long)SEEK_SET);
+#else
+	lseek(fd, (off_t)address, SEEK_SET);
+#endif
+	got = read(fd, bytes, size);
+	close(fd);
+	return got < 0 ? 0 : (size_t)got;
+}
+
 PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status)
 {
 	struct stat own;
@@ -1088,10 +1141,9 @@ PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status)
 	return -ENOEXEC;
 }
 
-PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
-				       size_t size)
+PSAMPLE_INTERNAL int psample_read_text(int fd, char *text, size_t size)
 {
-	int fd = psample_open_file(path, NULL), length;
+	int length;
 
 	text[0] = '\0';
 	if (fd < 0)
@@ -1103,6 +1155,12 @@ PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
 		text[length] = '\0';
 	close(fd);
 	return length;
+}
+
+PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
+				       size_t size)
+{
+	return psample_read_text(psample_open_file(path, NULL), text, size);
 }
 
 PSAMPLE_INTERNAL long psample_read_number(const char *path, long otherwise)
@@ -1572,6 +1630,2122 @@ PSAMPLE_INTERNAL const char *psample_outcome_text(enum psample_outcome outcome)
 	}
 }
 
+/* ---- src/lib/base/log.c ---- */
+
+/* ---- src/lib/base/log.h ---- */
+/* What the library has to say: its errors, and the warnings that it keeps. */
+#ifndef PSAMPLE_BASE_LOG_H
+#define PSAMPLE_BASE_LOG_H
+
+
+struct psample_log {
+	void (*print)(void *context, int error, const char *message);
+	void *context;
+	int strict;
+	int error; /* the first; it sticks */
+	unsigned size;
+	char warnings[3072]; /* for the capture, each with its NUL */
+};
+
+/* Besides these, a message's level may be a negative errno. */
+enum psample_level {
+	PSAMPLE_NOTE,	 /* a reader can work it out, so it is not kept */
+	PSAMPLE_WARNING, /* said once, and kept */
+	PSAMPLE_DEGRADED /* likewise; but an error if .strict */
+};
+
+/* Returns the sticky error. Only the first error is told. */
+PSAMPLE_INTERNAL int psample_say(struct psample_log *log, int level,
+				 const char *format, ...) PSAMPLE_PRINTF(3);
+
+#define PSAMPLE_MEMORY_MESSAGE                                                 \
+	"too little memory to start; allow more (--memory)"
+PSAMPLE_INTERNAL int psample_no_memory(struct psample_log *log);
+
+#endif
+
+/* Returns whether @text is new. */
+static int psample_log_keep(struct psample_log *log, const char *text)
+{
+	size_t size = strlen(text) + 1;
+	const char *kept;
+
+	for (kept = log->warnings; kept < log->warnings + log->size;
+	     kept += strlen(kept) + 1)
+		if (!strcmp(kept, text))
+			return 0;
+	if (size <= sizeof(log->warnings) - log->size) {
+		memcpy(log->warnings + log->size, text, size);
+		log->size += (unsigned)size;
+	}
+	return 1;
+}
+
+PSAMPLE_INTERNAL int psample_say(struct psample_log *log, int level,
+				 const char *format, ...)
+{
+	size_t length = 0;
+	char text[400];
+	va_list args;
+
+	if (level == PSAMPLE_DEGRADED && log->strict) {
+		level = -EOPNOTSUPP;
+		length = psample_format(text, sizeof(text),
+					"strict mode refuses this: ");
+	}
+	va_start(args, format);
+	psample_vsformat(text + length, sizeof(text) - length, format, args);
+	va_end(args);
+	if (level < 0 ? log->error : level && !psample_log_keep(log, text))
+		return log->error;
+	if (level < 0)
+		log->error = level;
+	if (log->print)
+		log->print(log->context, PSAMPLE_MIN(level, 0), text);
+	return log->error;
+}
+
+PSAMPLE_INTERNAL int psample_no_memory(struct psample_log *log)
+{
+	return psample_say(log, -ENOMEM, PSAMPLE_MEMORY_MESSAGE);
+}
+
+/* ---- src/lib/kernel/event.c ---- */
+
+/* ---- src/lib/kernel/event.h ---- */
+/* Events, by the names that perf gives them. */
+#ifndef PSAMPLE_KERNEL_EVENT_H
+#define PSAMPLE_KERNEL_EVENT_H
+
+
+/* ---- src/lib/kernel/perf.h ---- */
+/*
+ * The kernel's perf-event interface. It is spelled out here because a
+ * toolchain's headers are often older than the kernel that it builds for.
+ */
+#ifndef PSAMPLE_KERNEL_PERF_H
+#define PSAMPLE_KERNEL_PERF_H
+
+#include <sys/ioctl.h>
+
+
+struct psample_attr {
+	uint32_t type, size;
+	uint64_t config;
+	uint64_t period; /* or the frequency */
+	uint64_t sample_type, read_format, flags;
+	uint32_t watermark, unused;
+	uint64_t more_config[3];
+	uint64_t user_regs;
+	uint32_t user_stack;
+	int32_t clock;
+};
+
+/* .flags are C bit-fields to the kernel, so their order follows the bytes'. */
+#define PSAMPLE_BIT(n) (UINT64_C(1) << (PSAMPLE_BIG_ENDIAN ? 63 - (n) : (n)))
+#define PSAMPLE_ATTR_DISABLED PSAMPLE_BIT(0)
+#define PSAMPLE_ATTR_INHERIT PSAMPLE_BIT(1)
+#define PSAMPLE_ATTR_NO_USER PSAMPLE_BIT(4)
+#define PSAMPLE_ATTR_NO_KERNEL (PSAMPLE_BIT(5) | PSAMPLE_BIT(6))
+#define PSAMPLE_ATTR_MMAP PSAMPLE_BIT(8)
+#define PSAMPLE_ATTR_COMM PSAMPLE_BIT(9)
+#define PSAMPLE_ATTR_FREQUENCY PSAMPLE_BIT(10)
+#define PSAMPLE_ATTR_ON_EXEC PSAMPLE_BIT(12)
+#define PSAMPLE_ATTR_TASK PSAMPLE_BIT(13)
+#define PSAMPLE_ATTR_WATERMARK PSAMPLE_BIT(14)
+#define PSAMPLE_ATTR_PRECISE PSAMPLE_BIT(PSAMPLE_BIG_ENDIAN ? 16 : 15)
+#define PSAMPLE_ATTR_ID_ALL PSAMPLE_BIT(18)
+#define PSAMPLE_ATTR_NO_USER_CHAIN PSAMPLE_BIT(22)
+#define PSAMPLE_ATTR_MMAP2 PSAMPLE_BIT(23)
+#define PSAMPLE_ATTR_CLOCK PSAMPLE_BIT(25)
+#define PSAMPLE_ATTR_SWITCHES PSAMPLE_BIT(26)
+#define PSAMPLE_ATTR_BUILD_ID PSAMPLE_BIT(34)
+#define PSAMPLE_ATTR_ONLY_THREADS PSAMPLE_BIT(35)
+
+#define PSAMPLE_IOC_ENABLE _IO('$', 0)
+#define PSAMPLE_IOC_DISABLE _IO('$', 1)
+#define PSAMPLE_IOC_SET_OUTPUT _IO('$', 5)
+
+/* In a call chain, values from the first up say whose frames follow. */
+#define PSAMPLE_CHAIN_MARKS ((uint64_t)-4095)
+#define PSAMPLE_CHAIN_KERNEL ((uint64_t)-128)
+#define PSAMPLE_CHAIN_USER ((uint64_t)-512)
+
+enum psample_event_type {
+	PSAMPLE_TYPE_HARDWARE,
+	PSAMPLE_TYPE_SOFTWARE,
+	PSAMPLE_TYPE_TRACEPOINT,
+	PSAMPLE_TYPE_CACHE,
+	PSAMPLE_TYPE_RAW
+};
+
+enum {
+	PSAMPLE_CPU_CLOCK = 0,
+	PSAMPLE_TASK_CLOCK = 1,
+	PSAMPLE_CONTEXT_SWITCHES = 3,
+
+	PSAMPLE_OPEN_CLOEXEC = 8,
+	PSAMPLE_READ_TIMES = 3,
+	PSAMPLE_READ_LOST = 16,
+
+	PSAMPLE_FIELDS_ALWAYS = 7, /* address, thread and time */
+	PSAMPLE_FIELD_CHAIN = 1 << 5,
+	PSAMPLE_FIELD_ID = 1 << 6,
+	PSAMPLE_FIELD_PERIOD = 1 << 8,
+	PSAMPLE_FIELD_SNAPSHOT = 3 << 12, /* user registers and stack */
+
+	PSAMPLE_MISC_MODE = 7,
+	PSAMPLE_MODE_KERNEL = 1,
+	PSAMPLE_MODE_USER = 2,
+	PSAMPLE_MISC_EXEC = 1 << 13,
+	PSAMPLE_MISC_SWITCH_OUT = 1 << 13,
+	PSAMPLE_MISC_PREEMPTED = 1 << 14,
+	PSAMPLE_MISC_BUILD_ID = 1 << 14,
+
+	PSAMPLE_ABI_32 = 1,
+	PSAMPLE_MAX_STACK_COPY = 65528
+};
+
+enum psample_record_type {
+	PSAMPLE_RECORD_MMAP = 1,
+	PSAMPLE_RECORD_LOST,
+	PSAMPLE_RECORD_COMM,
+	PSAMPLE_RECORD_EXIT,
+	PSAMPLE_RECORD_THROTTLE,
+	PSAMPLE_RECORD_FORK = 7,
+	PSAMPLE_RECORD_SAMPLE = 9,
+	PSAMPLE_RECORD_MMAP2,
+	PSAMPLE_RECORD_SWITCH = 14,
+	PSAMPLE_RECORD_CPU_SWITCH
+};
+
+struct psample_record_head {
+	uint32_t type;
+	uint16_t misc, size;
+};
+
+#endif
+
+struct psample_event {
+	uint64_t config;
+	uint32_t type;
+	uint8_t no_user, no_kernel, precise;
+	char name[96];
+};
+
+/* Gives the @index'th built-in event; returns 0 past the last. */
+PSAMPLE_INTERNAL int psample_event_at(unsigned index,
+				      struct psample_event *event);
+
+/* The folder of tracepoints, which is "" if tracefs cannot be read. */
+PSAMPLE_INTERNAL const char *psample_tracepoints(void);
+
+PSAMPLE_INTERNAL int psample_event_parse(struct psample_event *event,
+					 const char *name,
+					 struct psample_log *log);
+
+static inline int psample_is_clock(const struct psample_event *event)
+{
+	return event->type == PSAMPLE_TYPE_SOFTWARE &&
+	       event->config <= PSAMPLE_TASK_CLOCK;
+}
+
+static inline int psample_needs_pmu(const struct psample_event *event)
+{
+	return event->type != PSAMPLE_TYPE_SOFTWARE &&
+	       event->type != PSAMPLE_TYPE_TRACEPOINT;
+}
+
+#endif
+
+/* In the order of their numbers. */
+static const char psample_software_events[] =
+	"cpu-clock task-clock page-faults context-switches cpu-migrations minor-faults major-faults alignment-faults emulation-faults";
+static const char psample_hardware_events[] =
+	"cycles instructions cache-references cache-misses branches branch-misses bus-cycles stalled-cycles-frontend stalled-cycles-backend ref-cycles";
+static const char psample_caches[] =
+	"L1-dcache L1-icache LLC dTLB iTLB branch node";
+static const char psample_cache_accesses[] =
+	"loads load-misses stores store-misses prefetches prefetch-misses";
+
+/* Other spellings, and the index of the event that each means. */
+static const char psample_aliases[] =
+	"faults cs migrations cpu-cycles branch-instructions";
+static const uint8_t psample_aliased[] = { 2, 3, 4, 9, 13 };
+
+enum {
+	PSAMPLE_NR_SOFTWARE = 9,
+	PSAMPLE_NR_HARDWARE = 10,
+	PSAMPLE_NR_CACHES = 7,
+	PSAMPLE_NR_ACCESSES = 6
+};
+
+/* Copies one of @words, and returns its end. */
+static char *psample_copy_word(char *to, const char *words, unsigned index)
+{
+	while (index)
+		index -= *words++ == ' ';
+	while (*words > ' ')
+		*to++ = *words++;
+	*to = '\0';
+	return to;
+}
+
+PSAMPLE_INTERNAL int psample_event_at(unsigned index,
+				      struct psample_event *event)
+{
+	unsigned cache, access;
+	char *end;
+
+	memset(event, 0, sizeof(*event));
+	if (index < PSAMPLE_NR_SOFTWARE) {
+		event->type = PSAMPLE_TYPE_SOFTWARE;
+		event->config = index;
+		psample_copy_word(event->name, psample_software_events, index);
+		return 1;
+	}
+	index -= PSAMPLE_NR_SOFTWARE;
+	if (index < PSAMPLE_NR_HARDWARE) {
+		event->config = index;
+		psample_copy_word(event->name, psample_hardware_events, index);
+		return 1;
+	}
+	cache = (index - PSAMPLE_NR_HARDWARE) / PSAMPLE_NR_ACCESSES;
+	access = (index - PSAMPLE_NR_HARDWARE) % PSAMPLE_NR_ACCESSES;
+	if (cache >= PSAMPLE_NR_CACHES)
+		return 0;
+	event->type = PSAMPLE_TYPE_CACHE;
+	event->config = cache | access / 2 << 8 | access % 2 << 16;
+	end = psample_copy_word(event->name, psample_caches, cache);
+	*end = '-';
+	psample_copy_word(end + 1, psample_cache_accesses, access);
+	return 1;
+}
+
+PSAMPLE_INTERNAL const char *psample_tracepoints(void)
+{
+	const char *own = "/sys/kernel/tracing/events";
+	const char *old = "/sys/kernel/debug/tracing/events";
+
+	return !access(own, X_OK) ? own : !access(old, X_OK) ? old : "";
+}
+
+/* Finds the event called @name, which has no modifiers. */
+static int psample_event_find(struct psample_event *event, const char *name)
+{
+	const char *digits = name + 1;
+	unsigned i;
+
+	for (i = 0; psample_event_at(i, event); i++)
+		if (!strcmp(event->name, name))
+			return 1;
+	for (i = 0; i < sizeof(psample_aliased); i++) {
+		psample_copy_word(event->name, psample_aliases, i);
+		if (!strcmp(event->name, name))
+			return psample_event_at(psample_aliased[i], event);
+	}
+	if (name[0] != 'r' || *digits <= ' ' || strlen(digits) > 16)
+		return 0;
+	event->type = PSAMPLE_TYPE_RAW;
+	event->config = psample_parse(&digits, 16);
+	return !*digits;
+}
+
+/* @name is "SYSTEM:NAME". */
+static int psample_tracepoint_find(struct psample_event *event, char *name,
+				   struct psample_log *log)
+{
+	const char *folder = psample_tracepoints();
+	char path[sizeof(event->name) + 48];
+	long id;
+
+	if (!*folder)
+		return psample_say(
+			log, -ENOENT,
+			"'%s' is no built-in event, and tracepoints cannot be read; as root, mount -t tracefs none /sys/kernel/tracing",
+			name);
+	psample_format(path, sizeof(path), "%s/%s/id", folder, name);
+	*strchr(path, ':') = '/';
+	id = psample_read_number(path, -1);
+	event->type = PSAMPLE_TYPE_TRACEPOINT;
+	event->config = (uint64_t)id;
+	return id < 0 ? -ENOENT : 0;
+}
+
+static int psample_event_modify(struct psample_event *event,
+				const char *letters)
+{
+	int user = 0, kernel = 0;
+
+	for (; *letters; letters++) {
+		if (*letters == 'u')
+			user = 1;
+		else if (*letters == 'k')
+			kernel = 1;
+		else if (*letters == 'p' && event->precise < 3)
+			event->precise++;
+		else
+			return -EINVAL;
+	}
+	event->no_user = kernel && !user;
+	event->no_kernel = user && !kernel;
+	return 0;
+}
+
+PSAMPLE_INTERNAL int psample_event_parse(struct psample_event *event,
+					 const char *name,
+					 struct psample_log *log)
+{
+	char bare[sizeof(event->name)], *colon;
+	int error = 0;
+
+	psample_format(bare, sizeof(bare), "%s", name);
+	colon = strchr(bare, ':');
+	if (colon)
+		*colon = '\0';
+	if (!psample_event_find(event, bare)) {
+		error = -ENOENT;
+		if (colon && strlen(colon + 1) > strspn(colon + 1, "ukp")) {
+			*colon = ':';
+			colon = strchr(colon + 1, ':');
+			if (colon)
+				*colon = '\0';
+			error = psample_tracepoint_find(event, bare, log);
+		}
+	}
+	if (error)
+		return psample_say(
+			log, error,
+			"there is no event '%s'; 'psample list' names them",
+			name);
+	if (colon && psample_event_modify(event, colon + 1))
+		return psample_say(
+			log, -EINVAL,
+			"'%s' has an unknown modifier; use u, k, p, pp or ppp",
+			name);
+	psample_format(event->name, sizeof(event->name), "%s", name);
+	return 0;
+}
+
+/* ---- src/lib/kernel/record.c ---- */
+
+/* ---- src/lib/kernel/record.h ---- */
+/* The records that the kernel writes to a ring. */
+#ifndef PSAMPLE_KERNEL_RECORD_H
+#define PSAMPLE_KERNEL_RECORD_H
+
+
+/* ---- src/lib/base/mmap.h ---- */
+/* An executable mapping, as a ring record or /proc describes it. */
+#ifndef PSAMPLE_BASE_MMAP_H
+#define PSAMPLE_BASE_MMAP_H
+
+
+struct psample_mmap {
+	uint64_t start, end, offset;
+	const char *path;
+	/* The kernel gives a build ID, or else an inode; old ones neither. */
+	const uint8_t *build_id;
+	uint32_t build_id_size;
+	uint32_t inode, minor; /* the low bits, which overlays leave alone */
+};
+
+#endif
+
+/* What was asked of the kernel, and so what its records hold. */
+struct psample_layout {
+	uint32_t fields; /* PSAMPLE_FIELD_* */
+	uint32_t nr_regs;
+	uint64_t regs; /* a bit for each */
+};
+
+/* It points into the record's bytes. Only its own type's members are set. */
+struct psample_record {
+	uint32_t type, misc;
+	uint32_t pid, tid;
+	uint32_t writer; /* the thread whose event wrote it */
+	uint64_t time, id;
+
+	uint64_t ip, period;
+	const uint64_t *chain, *regs;
+	const uint8_t *stack;
+	uint32_t chain_length, stack_size, stack_room;
+	uint32_t abi; /* 0 if there are no .regs */
+
+	uint32_t parent_pid, parent_tid;
+	const char *comm;
+	uint64_t lost;
+	struct psample_mmap mmap;
+};
+
+/* Where the time is in a record of that type and size. */
+static inline uint32_t psample_time_offset(const struct psample_layout *layout,
+					   struct psample_record_head head)
+{
+	if (head.type == PSAMPLE_RECORD_SAMPLE)
+		return 24;
+	return head.size - (layout->fields & PSAMPLE_FIELD_ID ? 16u : 8u);
+}
+
+/* @bytes are aligned to 8. Returns 0, or -EBADMSG. */
+PSAMPLE_INTERNAL int psample_record_parse(struct psample_record *record,
+					  const struct psample_layout *layout,
+					  const void *bytes, size_t size);
+
+#endif
+
+/* Records are in our own byte order, which spares psample_get()'s work. */
+static void psample_take(struct psample_cursor *cur, void *value, size_t size)
+{
+	const uint8_t *bytes = psample_skip(cur, size);
+
+	if (bytes)
+		memcpy(value, bytes, size);
+	else
+		memset(value, 0, size);
+}
+
+static uint32_t psample_take32(struct psample_cursor *cur)
+{
+	uint32_t value;
+
+	psample_take(cur, &value, sizeof(value));
+	return value;
+}
+
+static uint64_t psample_take64(struct psample_cursor *cur)
+{
+	uint64_t value;
+
+	psample_take(cur, &value, sizeof(value));
+	return value;
+}
+
+/* A count or a size, which no record has room for if it is large. */
+static uint32_t psample_take_size(struct psample_cursor *cur)
+{
+	uint64_t size = psample_take64(cur);
+
+	cur->failed |= size > UINT16_MAX;
+	return (uint16_t)size;
+}
+
+static const uint64_t *psample_take_words(struct psample_cursor *cur,
+					  uint32_t count)
+{
+	return (const uint64_t *)(const void *)psample_skip(cur, 8 * count);
+}
+
+static const char *psample_take_name(struct psample_cursor *cur)
+{
+	size_t size = (size_t)(cur->end - cur->at);
+	const uint8_t *name = psample_skip(cur, size);
+
+	cur->failed |= !name || !memchr(name, 0, size);
+	return (const char *)name;
+}
+
+/* The fields that every record has, at its start or at its end. */
+static void psample_take_identity(struct psample_cursor *cur,
+				  struct psample_record *record,
+				  const struct psample_layout *layout)
+{
+	record->pid = psample_take32(cur);
+	record->tid = record->writer = psample_take32(cur);
+	record->time = psample_take64(cur);
+	record->id = layout->fields & PSAMPLE_FIELD_ID ? psample_take64(cur) :
+							 0;
+}
+
+static void psample_take_sample(struct psample_cursor *cur,
+				struct psample_record *record,
+				const struct psample_layout *layout)
+{
+	record->ip = psample_take64(cur);
+	psample_take_identity(cur, record, layout);
+	record->period =
+		layout->fields & PSAMPLE_FIELD_PERIOD ? psample_take64(cur) : 0;
+	record->chain_length = record->abi = record->stack_size = 0;
+	if (layout->fields & PSAMPLE_FIELD_CHAIN) {
+		record->chain_length = psample_take_size(cur);
+		record->chain = psample_take_words(cur, record->chain_length);
+	}
+	if (!(layout->fields & PSAMPLE_FIELD_SNAPSHOT))
+		return;
+	record->abi = psample_take_size(cur);
+	record->regs =
+		psample_take_words(cur, record->abi ? layout->nr_regs : 0);
+	record->stack_room = psample_take_size(cur);
+	record->stack = psample_skip(cur, record->stack_room);
+	if (record->stack_room)
+		record->stack_size = psample_take_size(cur);
+	cur->failed |= record->stack_size > record->stack_room;
+}
+
+static void psample_take_mmap(struct psample_cursor *cur,
+			      struct psample_record *record)
+{
+	struct psample_mmap *mmap = &record->mmap;
+
+	memset(mmap, 0, sizeof(*mmap));
+	mmap->start = psample_take64(cur);
+	mmap->end = mmap->start + psample_take64(cur);
+	mmap->offset = psample_take64(cur);
+	if (record->type == PSAMPLE_RECORD_MMAP2) {
+		if (record->misc & PSAMPLE_MISC_BUILD_ID) {
+			mmap->build_id_size = (uint32_t)psample_get(cur, 1);
+			cur->failed |= mmap->build_id_size > 20;
+			psample_skip(cur, 3);
+			mmap->build_id = psample_skip(cur, 20);
+		} else {
+			psample_skip(cur, 4);
+			mmap->minor = psample_take32(cur) & 255;
+			mmap->inode = (uint32_t)psample_take64(cur);
+			psample_skip(cur, 8);
+		}
+		psample_skip(cur, 8);
+	}
+	record->type = PSAMPLE_RECORD_MMAP;
+	mmap->path = psample_take_name(cur);
+}
+
+PSAMPLE_INTERNAL int psample_record_parse(struct psample_record *record,
+					  const struct psample_layout *layout,
+					  const void *bytes, size_t size)
+{
+	struct psample_cursor cur = psample_cursor_over(bytes, size), trailer;
+	struct psample_record_head head;
+
+	psample_take(&cur, &head, sizeof(head));
+	record->type = head.type;
+	record->misc = head.misc;
+	if (head.type == PSAMPLE_RECORD_SAMPLE) {
+		psample_take_sample(&cur, record, layout);
+		return cur.failed ? -EBADMSG : 0;
+	}
+	trailer = cur;
+	trailer.at = cur.end = psample_time_offset(layout, head) - 8u;
+	psample_take_identity(&trailer, record, layout);
+	cur.failed |= trailer.failed;
+
+	switch (head.type) {
+	case PSAMPLE_RECORD_MMAP:
+	case PSAMPLE_RECORD_MMAP2:
+	case PSAMPLE_RECORD_COMM:
+		record->pid = psample_take32(&cur);
+		record->tid = psample_take32(&cur);
+		if (head.type == PSAMPLE_RECORD_COMM)
+			record->comm = psample_take_name(&cur);
+		else
+			psample_take_mmap(&cur, record);
+		break;
+	case PSAMPLE_RECORD_FORK:
+	case PSAMPLE_RECORD_EXIT:
+		record->pid = psample_take32(&cur);
+		record->parent_pid = psample_take32(&cur);
+		record->tid = psample_take32(&cur);
+		record->parent_tid = psample_take32(&cur);
+		break;
+	case PSAMPLE_RECORD_LOST:
+		psample_skip(&cur, 8);
+		record->lost = psample_take64(&cur);
+		break;
+	case PSAMPLE_RECORD_CPU_SWITCH:
+		record->type = PSAMPLE_RECORD_SWITCH;
+		break;
+	}
+	return cur.failed ? -EBADMSG : 0;
+}
+
+/* ---- src/lib/kernel/ring.c ---- */
+
+/* ---- src/lib/kernel/ring.h ---- */
+/* The rings that the kernel fills, one for each CPU, read in time order. */
+#ifndef PSAMPLE_KERNEL_RING_H
+#define PSAMPLE_KERNEL_RING_H
+
+
+/* Positions wrap at 32 bits, which every CPU loads and stores atomically. */
+struct psample_ring {
+	uint8_t *page; /* the kernel's page of positions; NULL if unmapped */
+	uint32_t tail, released;
+	uint32_t goal,
+		head;  /* this pass ends at the first, or a little after */
+	uint64_t time; /* of the record at .tail */
+	int fd, cpu;
+	uint8_t was_full; /* records may have been lost that no record tells */
+	uint8_t was_used;
+};
+
+struct psample_rings {
+	struct psample_ring *ring;
+	unsigned count;
+	uint32_t page_size, size; /* of each ring's records; a power of two */
+	struct psample_layout layout;
+	uint8_t *spare; /* for a record that wraps around */
+	uint32_t spare_size;
+};
+
+/* Begins a pass over the records that are there now. */
+PSAMPLE_INTERNAL void psample_rings_begin(struct psample_rings *rings);
+
+/* The ring with the oldest record, or NULL at the end of the pass. */
+PSAMPLE_INTERNAL struct psample_ring *
+psample_rings_next(struct psample_rings *rings);
+
+/*
+ * Takes that record, which lasts until the next call on @rings. One that makes
+ * no sense is given as one lost record.
+ */
+PSAMPLE_INTERNAL void psample_ring_take(struct psample_rings *rings,
+					struct psample_ring *ring,
+					struct psample_record *record);
+
+#endif
+
+enum {
+	PSAMPLE_HEAD_OFFSET = 1024 + 4 * PSAMPLE_BIG_ENDIAN,
+	PSAMPLE_TAIL_OFFSET = PSAMPLE_HEAD_OFFSET + 8
+};
+
+static uint32_t psample_ring_head(const struct psample_ring *ring)
+{
+	return __atomic_load_n(
+		(uint32_t *)(void *)(ring->page + PSAMPLE_HEAD_OFFSET),
+		__ATOMIC_ACQUIRE);
+}
+
+static void psample_ring_release(struct psample_ring *ring)
+{
+	ring->released = ring->tail;
+	__atomic_store_n((uint32_t *)(void *)(ring->page + PSAMPLE_TAIL_OFFSET),
+			 ring->tail, __ATOMIC_RELEASE);
+}
+
+/* Records are made of 8-byte words, and no word wraps around. */
+static const uint8_t *psample_ring_at(const struct psample_rings *rings,
+				      const struct psample_ring *ring,
+				      uint32_t offset)
+{
+	return ring->page + rings->page_size +
+	       ((ring->tail + offset) & (rings->size - 8));
+}
+
+static void psample_ring_peek(const struct psample_rings *rings,
+			      struct psample_ring *ring)
+{
+	struct psample_record_head head;
+
+	if (ring->tail == ring->head)
+		return;
+	memcpy(&head, psample_ring_at(rings, ring, 0), sizeof(head));
+	memcpy(&ring->time,
+	       psample_ring_at(rings, ring,
+			       psample_time_offset(&rings->layout, head)),
+	       sizeof(ring->time));
+}
+
+/*
+ * Each head is loaded twice. Whatever led to a record of the first round, such
+ * as a mapping made on another CPU, is in its ring by the second.
+ */
+PSAMPLE_INTERNAL void psample_rings_begin(struct psample_rings *rings)
+{
+	struct psample_ring *ring, *end = rings->ring + rings->count;
+
+	for (ring = rings->ring; ring < end; ring++) {
+		uint32_t before = ring->goal;
+
+		ring->goal = psample_ring_head(ring);
+		ring->was_used |= ring->goal != before;
+	}
+	for (ring = rings->ring; ring < end; ring++) {
+		ring->head = psample_ring_head(ring);
+		psample_ring_peek(rings, ring);
+	}
+}
+
+PSAMPLE_INTERNAL struct psample_ring *
+psample_rings_next(struct psample_rings *rings)
+{
+	struct psample_ring *ring, *oldest = NULL;
+	int due = 0;
+
+	for (ring = rings->ring; ring < rings->ring + rings->count; ring++) {
+		uint32_t taken = ring->tail - ring->released;
+
+		/* In batches, since the kernel writes to the same cache line.
+		 */
+		if (taken >= rings->size / 8 ||
+		    (taken && ring->tail == ring->head)) {
+			uint32_t before = ring->released;
+
+			psample_ring_release(ring);
+			ring->was_full |= psample_ring_head(ring) - before +
+						  rings->spare_size >=
+					  rings->size;
+		}
+		if (ring->tail == ring->head)
+			continue;
+		due |= (int32_t)(ring->goal - ring->tail) > 0;
+		if (!oldest || ring->time < oldest->time)
+			oldest = ring;
+	}
+	return due ? oldest : NULL;
+}
+
+PSAMPLE_INTERNAL void psample_ring_take(struct psample_rings *rings,
+					struct psample_ring *ring,
+					struct psample_record *record)
+{
+	const uint8_t *bytes = psample_ring_at(rings, ring, 0);
+	uint32_t to_end = rings->size - (ring->tail & (rings->size - 8));
+	uint32_t size = ring->head - ring->tail;
+	struct psample_record_head head;
+
+	memcpy(&head, bytes, sizeof(head));
+	if (!head.size || head.size % 8 || head.size > size ||
+	    size > rings->size)
+		bytes = NULL;
+	else
+		size = head.size;
+	if (size > to_end && size > rings->spare_size)
+		bytes = NULL;
+	if (bytes && size > to_end) {
+		memcpy(rings->spare, bytes, to_end);
+		memcpy(rings->spare + to_end, ring->page + rings->page_size,
+		       size - to_end);
+		bytes = rings->spare;
+	}
+	if (!bytes ||
+	    psample_record_parse(record, &rings->layout, bytes, size)) {
+		record->type = PSAMPLE_RECORD_LOST;
+		record->lost = 1;
+		record->time = 0;
+	}
+	ring->tail += size;
+	psample_ring_peek(rings, ring);
+}
+
+/* ---- src/lib/kernel/proc.c ---- */
+
+/* ---- src/lib/kernel/proc.h ---- */
+/* What /proc and /sys tell of tasks and CPUs. */
+#ifndef PSAMPLE_KERNEL_PROC_H
+#define PSAMPLE_KERNEL_PROC_H
+
+
+/* Lists processes or threads. opendir() would allocate. */
+struct psample_folder {
+	int fd;
+	unsigned at, size;
+	uint64_t entries[128];
+};
+
+/* The threads of @pid, or with 0 the processes. Returns 0 or -errno. */
+PSAMPLE_INTERNAL int psample_folder_open(struct psample_folder *folder,
+					 uint32_t pid);
+
+/* The next ID. At the end it closes @folder, and returns 0. */
+PSAMPLE_INTERNAL uint32_t psample_folder_next(struct psample_folder *folder);
+
+struct psample_task_stat {
+	char comm[16];
+	char state;
+	int kernel_thread;
+	uint64_t user_ms, system_ms; /* with the children that it waited for */
+};
+
+/* Each returns whether it could. A @tid of 0 means the whole process. */
+PSAMPLE_INTERNAL int psample_parse_stat(const char *text,
+					struct psample_task_stat *stat);
+PSAMPLE_INTERNAL int psample_read_stat(uint32_t pid, uint32_t tid,
+				       struct psample_task_stat *stat);
+
+/* Opens the file @name of a thread. Returns a descriptor or -errno. */
+PSAMPLE_INTERNAL int psample_open_task_file(uint32_t pid, uint32_t tid,
+					    const char *name);
+
+/* The process that @tid belongs to; @tid itself if /proc cannot tell. */
+PSAMPLE_INTERNAL uint32_t psample_process_of(uint32_t tid);
+
+/* Returns whether that line of "maps" is executable; @mmap points into it. */
+PSAMPLE_INTERNAL int psample_parse_mmap(char *line, struct psample_mmap *mmap);
+
+enum {
+	PSAMPLE_MAX_CPUS = 8192,
+	PSAMPLE_BAD_CPU_LIST = -2
+};
+
+/* The lowest CPU above @after in a list such as "0,2-3", or -1. */
+PSAMPLE_INTERNAL int psample_next_cpu(const char *list, int after);
+
+#endif
+
+enum {
+	PSAMPLE_PF_KTHREAD = 0x00200000,
+	PSAMPLE_MS_PER_TICK =
+		10, /* as /proc counts, whatever the kernel's is */
+	PSAMPLE_DIRENT_LENGTH = 16,
+	PSAMPLE_DIRENT_NAME = 19
+};
+
+PSAMPLE_INTERNAL int psample_folder_open(struct psample_folder *folder,
+					 uint32_t pid)
+{
+	char path[32];
+
+	psample_format(path, sizeof(path), pid ? "/proc/%u/task" : "/proc",
+		       pid);
+	folder->at = folder->size = 0;
+	folder->fd = open(path, O_RDONLY | PSAMPLE_CLOEXEC);
+	return folder->fd < 0 ? -errno : 0;
+}
+
+PSAMPLE_INTERNAL uint32_t psample_folder_next(struct psample_folder *folder)
+{
+	while (folder->fd >= 0) {
+		const char *entry = (const char *)folder->entries + folder->at;
+		uint16_t length;
+		long size;
+
+		if (folder->at < folder->size) {
+			memcpy(&length, entry + PSAMPLE_DIRENT_LENGTH, 2);
+			folder->at += length;
+			entry += PSAMPLE_DIRENT_NAME;
+			if (*entry >= '1' && *entry <= '9')
+				return (uint32_t)psample_parse(&entry, 10);
+			continue;
+		}
+		size = psample_syscall(SYS_getdents64, (long)folder->fd,
+				       folder->entries,
+				       sizeof(folder->entries));
+		folder->at = 0;
+		folder->size = (unsigned)size;
+		if (size <= 0) {
+			close(folder->fd);
+			folder->fd = -1;
+		}
+	}
+	return 0;
+}
+
+/*
+ * A "status" without VmPeak would suggest a kernel thread, but so look zombies
+ * and leaders that have exited. The flag settles it, and takes one short read.
+ */
+PSAMPLE_INTERNAL int psample_parse_stat(const char *text,
+					struct psample_task_stat *stat)
+{
+	const char *comm = strchr(text, '('), *at = strrchr(text, ')');
+	unsigned field;
+
+	memset(stat, 0, sizeof(*stat));
+	if (!comm || !at || at < comm || !at[1] || !at[2])
+		return 0;
+	psample_format(stat->comm, sizeof(stat->comm), "%.*s",
+		       (int)(at - comm - 1), comm + 1);
+	stat->state = at[2];
+	for (at += 3, field = 4; field <= 17 && *at == ' '; field++) {
+		uint64_t value;
+
+		at += at[1] == '-' ? 2 : 1;
+		value = psample_parse(&at, 10);
+		if (field == 9)
+			stat->kernel_thread = !!(value & PSAMPLE_PF_KTHREAD);
+		else if (field == 14 || field == 16)
+			stat->user_ms += value * PSAMPLE_MS_PER_TICK;
+		else if (field == 15 || field == 17)
+			stat->system_ms += value * PSAMPLE_MS_PER_TICK;
+	}
+	return field > 17;
+}
+
+PSAMPLE_INTERNAL int psample_open_task_file(uint32_t pid, uint32_t tid,
+					    const char *name)
+{
+	char path[64];
+	int fd;
+
+	if (tid)
+		psample_format(path, sizeof(path), "/proc/%u/task/%u/%s", pid,
+			       tid, name);
+	else
+		psample_format(path, sizeof(path), "/proc/%u/%s", pid, name);
+	fd = open(path, O_RDONLY | PSAMPLE_CLOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
+PSAMPLE_INTERNAL int psample_read_stat(uint32_t pid, uint32_t tid,
+				       struct psample_task_stat *stat)
+{
+	char text[512];
+
+	psample_read_text(psample_open_task_file(pid, tid, "stat"), text,
+			  sizeof(text));
+	return psample_parse_stat(text, stat);
+}
+
+PSAMPLE_INTERNAL uint32_t psample_process_of(uint32_t tid)
+{
+	const char *at;
+	char text[256];
+
+	psample_read_text(psample_open_task_file(tid, 0, "status"), text,
+			  sizeof(text));
+	for (at = text; (at = strchr(at, '\n'));) {
+		if (!strncmp(++at, "Tgid:", 5)) {
+			at += 5;
+			return (uint32_t)psample_parse(&at, 10);
+		}
+	}
+	return tid;
+}
+
+/* A hexadecimal number, and then @end. */
+static uint64_t psample_maps_field(const char **at, char end)
+{
+	uint64_t value = psample_parse(at, 16);
+
+	*at = **at == end ? *at + 1 : "";
+	return value;
+}
+
+PSAMPLE_INTERNAL int psample_parse_mmap(char *line, struct psample_mmap *mmap)
+{
+	const char *at = line;
+
+	memset(mmap, 0, sizeof(*mmap));
+	mmap->start = psample_maps_field(&at, '-');
+	mmap->end = psample_maps_field(&at, ' ');
+	if (!at[0] || !at[1] || at[2] != 'x' || !at[3])
+		return 0;
+	at += 4;
+	mmap->offset = psample_maps_field(&at, ' ');
+	psample_maps_field(&at, ':');
+	mmap->minor = psample_maps_field(&at, ' ') & 255;
+	if (!*at)
+		return 0;
+	mmap->inode = (uint32_t)psample_parse(&at, 10);
+	while (*at == ' ')
+		at++;
+	for (mmap->path = line; *at; line++) {
+		int newline = !strncmp(at, "\\012", 4);
+
+		*line = newline ? '\n' : *at;
+		at += newline ? 4 : 1;
+	}
+	*line = '\0';
+	return 1;
+}
+
+PSAMPLE_INTERNAL int psample_next_cpu(const char *list, int after)
+{
+	uint64_t first = 0, last;
+	int next = -1, in_range = 0;
+
+	for (;; in_range = *list++ == '-') {
+		if (*list < '0' || *list > '9')
+			return PSAMPLE_BAD_CPU_LIST;
+		last = psample_parse(&list, 10);
+		if (!in_range)
+			first = last;
+		if (last < first || last >= PSAMPLE_MAX_CPUS)
+			return PSAMPLE_BAD_CPU_LIST;
+		if ((int)last > after && (next < 0 || (int)first < next))
+			next = PSAMPLE_MAX((int)first, after + 1);
+		if (!*list || *list == '\n')
+			return next;
+		if (*list != ',' && (*list != '-' || in_range))
+			return PSAMPLE_BAD_CPU_LIST;
+	}
+}
+
+/* ---- src/lib/kernel/attr.c ---- */
+/* Puts a source's choices into the kernel's terms. */
+
+/* ---- src/lib/kernel/source.h ---- */
+/* One event, attached to its target: where records and counts come from. */
+#ifndef PSAMPLE_KERNEL_SOURCE_H
+#define PSAMPLE_KERNEL_SOURCE_H
+
+
+enum {
+	/* So as not to keep step with firmware's 1 ms and 10 ms loops. */
+	PSAMPLE_DEFAULT_HZ = 997
+};
+
+/* What older kernels lack. */
+enum psample_feature {
+	PSAMPLE_HAS_SNAPSHOT = 1,      /* 3.7 to 5.12, by architecture */
+	PSAMPLE_HAS_CLOEXEC = 2,       /* 3.14 */
+	PSAMPLE_HAS_MMAP2 = 4,	       /* 3.16 */
+	PSAMPLE_HAS_CLOCK = 8,	       /* 4.1 */
+	PSAMPLE_HAS_SWITCHES = 16,     /* 4.3 */
+	PSAMPLE_HAS_BUILD_ID = 32,     /* 5.12 */
+	PSAMPLE_HAS_ONLY_THREADS = 64, /* 5.13 */
+	PSAMPLE_HAS_LOST = 128,	       /* 6.0 */
+	PSAMPLE_HAS_ALL = 255
+};
+
+enum psample_duty {
+	PSAMPLE_DUTY_MAIN,
+	PSAMPLE_DUTY_SWITCHES, /* a sample of period 1 at each switch */
+	PSAMPLE_DUTY_STANDBY   /* cpu-clock, in case the PMU stays silent */
+};
+
+enum psample_scope {
+	PSAMPLE_SELF,
+	PSAMPLE_PROCESSES,
+	PSAMPLE_THREADS,
+	PSAMPLE_WHOLE_CPUS
+};
+
+struct psample_descriptor {
+	int fd; /* -1 while its CPU is offline */
+	uint16_t ring, duty;
+};
+
+struct psample_totals {
+	struct psample_counter counter;
+	uint64_t lost;
+};
+
+struct psample_source {
+	struct psample_memory *memory;
+	struct psample_log *log;
+	struct psample_event event;
+	uint64_t period;    /* 0 if the kernel varies it */
+	unsigned frequency; /* 0 if a period was asked for */
+	unsigned features;
+	uint32_t stack_bytes;
+	enum psample_scope scope;
+	uint8_t stacks, off_cpu, count_only, on_exec;
+	uint8_t on_standby; /* cpu-clock has taken over */
+	uint8_t raced;	    /* some threads may have the event twice */
+	struct psample_array targets;	  /* of uint32_t: pids or tids */
+	struct psample_array descriptors; /* of struct psample_descriptor */
+	struct psample_rings rings;	  /* unmapped, if it only counts */
+	struct psample_totals closed;	  /* of descriptors that are gone */
+	unsigned nr_cpus;		  /* in the machine */
+};
+
+/* probe.c: settles the event, its rate and its fields with this kernel. */
+PSAMPLE_INTERNAL int psample_source_choose(struct psample_source *source,
+					   const struct psample_config *config);
+PSAMPLE_INTERNAL void psample_source_use_clock(struct psample_source *source);
+
+/* attr.c. Opening returns a descriptor or a negative errno. */
+PSAMPLE_INTERNAL void psample_source_attr(const struct psample_source *source,
+					  enum psample_duty duty,
+					  struct psample_attr *attr);
+PSAMPLE_INTERNAL void psample_plain_attr(const struct psample_source *source,
+					 struct psample_attr *attr);
+PSAMPLE_INTERNAL int psample_perf_open(const struct psample_source *source,
+				       struct psample_attr *attr, int tid,
+				       int cpu);
+PSAMPLE_INTERNAL long psample_paranoia(void);
+
+/* cpus.c: lists the CPUs, and gives each a ring within the memory's limit. */
+PSAMPLE_INTERNAL int psample_source_cpus(struct psample_source *source,
+					 const char *list);
+PSAMPLE_INTERNAL int psample_source_map(struct psample_source *source,
+					unsigned pages);
+PSAMPLE_INTERNAL void psample_source_unmap(struct psample_source *source);
+
+/* attach.c */
+PSAMPLE_INTERNAL int psample_source_target(struct psample_source *source,
+					   const struct psample_config *config);
+PSAMPLE_INTERNAL int psample_source_attach(struct psample_source *source);
+PSAMPLE_INTERNAL int psample_source_open(struct psample_source *source,
+					 enum psample_duty duty, int tid,
+					 const struct psample_ring *ring);
+
+/* source.c */
+PSAMPLE_INTERNAL int psample_out_of_files(const struct psample_source *source);
+PSAMPLE_INTERNAL void psample_source_enable(struct psample_source *source,
+					    int on);
+PSAMPLE_INTERNAL struct psample_totals
+psample_source_read(const struct psample_source *source);
+
+/* Attaches again to CPUs that were offline. */
+PSAMPLE_INTERNAL void psample_source_revive(struct psample_source *source);
+
+/* Makes an old kernel write the count of lost records that it holds back. */
+PSAMPLE_INTERNAL void psample_source_provoke(struct psample_source *source);
+
+/* Closes the events, and leaves the rings. */
+PSAMPLE_INTERNAL void psample_source_detach(struct psample_source *source);
+
+#endif
+
+PSAMPLE_INTERNAL long psample_paranoia(void)
+{
+	return psample_read_number("/proc/sys/kernel/perf_event_paranoid", 2);
+}
+
+/* An event that anyone may open, and that can share a ring with the others. */
+PSAMPLE_INTERNAL void psample_plain_attr(const struct psample_source *source,
+					 struct psample_attr *attr)
+{
+	memset(attr, 0, sizeof(*attr));
+	attr->type = PSAMPLE_TYPE_SOFTWARE;
+	attr->flags = PSAMPLE_ATTR_DISABLED | PSAMPLE_ATTR_NO_KERNEL |
+		      PSAMPLE_ATTR_ID_ALL;
+	attr->sample_type = source->rings.layout.fields &
+			    (PSAMPLE_FIELDS_ALWAYS | PSAMPLE_FIELD_ID);
+	if (source->features & PSAMPLE_HAS_CLOCK) {
+		attr->flags |= PSAMPLE_ATTR_CLOCK;
+		attr->clock = PSAMPLE_MONOTONIC;
+	}
+}
+
+static void psample_attr_sample(const struct psample_source *source,
+				struct psample_attr *attr)
+{
+	attr->sample_type = source->rings.layout.fields;
+	if (source->features & PSAMPLE_HAS_LOST)
+		attr->read_format |= PSAMPLE_READ_LOST;
+	if (!(source->features & PSAMPLE_HAS_SNAPSHOT))
+		return;
+	attr->sample_type |= PSAMPLE_FIELD_SNAPSHOT;
+	attr->user_regs = source->rings.layout.regs;
+	attr->user_stack = source->stack_bytes;
+	if (source->stacks == PSAMPLE_STACKS_UNWIND)
+		attr->flags |= PSAMPLE_ATTR_NO_USER_CHAIN;
+}
+
+/* The main event also reports on tasks and their mappings. */
+static void psample_attr_main(const struct psample_source *source,
+			      struct psample_attr *attr)
+{
+	attr->type = source->event.type;
+	attr->config = source->event.config;
+	attr->flags |= source->event.precise * PSAMPLE_ATTR_PRECISE;
+	if (source->count_only)
+		return;
+	attr->period = source->period ? source->period : source->frequency;
+	if (!source->period)
+		attr->flags |= PSAMPLE_ATTR_FREQUENCY;
+	attr->flags |= PSAMPLE_ATTR_MMAP | PSAMPLE_ATTR_COMM |
+		       PSAMPLE_ATTR_TASK;
+	if (source->features & PSAMPLE_HAS_MMAP2)
+		attr->flags |= PSAMPLE_ATTR_MMAP2;
+	if (source->features & PSAMPLE_HAS_BUILD_ID)
+		attr->flags |= PSAMPLE_ATTR_BUILD_ID;
+	if (source->features & PSAMPLE_HAS_SWITCHES)
+		attr->flags |= PSAMPLE_ATTR_SWITCHES;
+}
+
+PSAMPLE_INTERNAL void psample_source_attr(const struct psample_source *source,
+					  enum psample_duty duty,
+					  struct psample_attr *attr)
+{
+	psample_plain_attr(source, attr);
+	attr->read_format = PSAMPLE_READ_TIMES;
+	if (!source->event.no_kernel)
+		attr->flags &= ~PSAMPLE_ATTR_NO_KERNEL;
+	if (source->event.no_user)
+		attr->flags |= PSAMPLE_ATTR_NO_USER;
+	if (source->scope <= PSAMPLE_PROCESSES)
+		attr->flags |= PSAMPLE_ATTR_INHERIT;
+	if (source->features & PSAMPLE_HAS_ONLY_THREADS)
+		attr->flags |= PSAMPLE_ATTR_ONLY_THREADS;
+	if (source->on_exec && duty != PSAMPLE_DUTY_STANDBY)
+		attr->flags |= PSAMPLE_ATTR_ON_EXEC;
+	if (!source->count_only)
+		psample_attr_sample(source, attr);
+
+	if (duty == PSAMPLE_DUTY_MAIN) {
+		psample_attr_main(source, attr);
+	} else if (duty == PSAMPLE_DUTY_SWITCHES) {
+		attr->config = PSAMPLE_CONTEXT_SWITCHES;
+		attr->period = 1;
+	} else {
+		attr->period = PSAMPLE_SECOND / (source->frequency ?
+							 source->frequency :
+							 PSAMPLE_DEFAULT_HZ);
+	}
+}
+
+PSAMPLE_INTERNAL int psample_perf_open(const struct psample_source *source,
+				       struct psample_attr *attr, int tid,
+				       int cpu)
+{
+	long flags = source->features & PSAMPLE_HAS_CLOEXEC ?
+			     PSAMPLE_OPEN_CLOEXEC :
+			     0;
+	int fd;
+
+	attr->size = sizeof(*attr);
+	fd = (int)psample_syscall(SYS_perf_event_open, attr, (long)tid,
+				  (long)cpu, -1L, flags);
+	if (fd < 0)
+		return -errno;
+	if (!flags)
+		fcntl(fd, F_SETFD, FD_CLOEXEC);
+	return fd;
+}
+
+/* ---- src/lib/kernel/probe.c ---- */
+/* Finds out what this kernel allows by trying it, and steps down to that. */
+#include <sys/utsname.h>
+
+
+enum {
+	PSAMPLE_DEFAULT_STACK_COPY = 2048 * sizeof(long),
+	/* Enough to get out of the innermost functions that have no frame. */
+	PSAMPLE_FP_STACK_COPY = 256,
+	PSAMPLE_SHORTEST_PERIOD = 10000 /* of a clock, in nanoseconds */
+};
+
+/* Tries the main event on ourselves, or with @any_event a mere clock. */
+static int psample_try(const struct psample_source *source, int any_event)
+{
+	struct psample_attr attr;
+	int fd;
+
+	psample_source_attr(source, PSAMPLE_DUTY_MAIN, &attr);
+	if (any_event) {
+		attr.type = PSAMPLE_TYPE_SOFTWARE;
+		attr.config = PSAMPLE_CPU_CLOCK;
+		attr.period = PSAMPLE_SECOND;
+		attr.flags |= PSAMPLE_ATTR_NO_KERNEL;
+		attr.flags &= ~(PSAMPLE_ATTR_FREQUENCY | PSAMPLE_ATTR_NO_USER |
+				3 * PSAMPLE_ATTR_PRECISE);
+	}
+	fd = psample_perf_open(source, &attr, 0, -1);
+	return fd < 0 ? fd : close(fd);
+}
+
+/* Vendors port features back, so each is tried by itself. */
+static int psample_probe_features(struct psample_source *source)
+{
+	unsigned wanted = source->features, feature;
+	int error;
+
+	if (!psample_try(source, 1))
+		return 0;
+	source->features = 0;
+	error = psample_try(source, 1);
+	if (error == -EACCES || error == -EPERM)
+		return psample_say(
+			source->log, error,
+			"perf events are forbidden: run as root, set kernel.perf_event_paranoid (now %ld) to 2 or less, let the container call perf_event_open, or use record --ptrace",
+			psample_paranoia());
+	if (error == -EMFILE)
+		return psample_out_of_files(source);
+	if (error)
+		return psample_say(
+			source->log, error,
+			"this kernel has no perf events (error %d); build it with CONFIG_PERF_EVENTS=y, or use record --ptrace",
+			-error);
+	for (feature = 1; feature <= wanted; feature <<= 1) {
+		source->features |= wanted & feature;
+		if (wanted & feature && psample_try(source, 1))
+			source->features &= ~feature;
+	}
+	return 0;
+}
+
+/* The registers go by the kernel's architecture, which may not be ours. */
+static void psample_choose_registers(struct psample_source *source,
+				     const char *machine)
+{
+	struct psample_layout *layout = &source->rings.layout;
+	int wide = sizeof(long) == 8 || !strncmp(machine, "aarch64", 7) ||
+		   !strncmp(machine, "armv8", 5);
+	uint64_t left;
+
+	switch (PSAMPLE_NATIVE) {
+	case PSAMPLE_X86:
+	case PSAMPLE_X86_64:
+		layout->regs = wide ? 0xff01ff : 0x1ff;
+		break;
+	case PSAMPLE_ARM:
+	case PSAMPLE_AARCH64:
+		layout->regs = wide ? UINT64_C(0x1ffffffff) : 0xffff;
+		break;
+	case PSAMPLE_MIPS:
+		layout->regs = 0xf3ffffff;
+		break;
+	case PSAMPLE_RISCV:
+		layout->regs = 0xffffffff;
+		break;
+	}
+	for (left = layout->regs; left; left &= left - 1)
+		layout->nr_regs++;
+}
+
+static void psample_limit_rate(struct psample_source *source)
+{
+	const char *why = "kernel.perf_event_max_sample_rate allows no more";
+	uint32_t most = (uint32_t)psample_read_number(
+		"/proc/sys/kernel/perf_event_max_sample_rate", 100000);
+	uint32_t second = PSAMPLE_SECOND, shortest = psample_timer_resolution();
+
+	if (psample_is_clock(&source->event)) {
+		if (shortest > PSAMPLE_SHORTEST_PERIOD)
+			psample_say(
+				source->log, PSAMPLE_WARNING,
+				"samples are bound to the kernel's %u Hz tick, so periodic work may be missed or overcounted; use -e cycles or CONFIG_HIGH_RES_TIMERS=y",
+				second / shortest);
+		else
+			shortest = PSAMPLE_SHORTEST_PERIOD;
+		if (second / shortest <= most) {
+			most = second / shortest;
+			why = "the timer is no finer";
+		}
+		if (source->period && source->period < second / most) {
+			source->frequency = second / (uint32_t)source->period;
+			source->period = 0;
+		}
+	}
+	if (source->frequency > most) {
+		psample_say(source->log, PSAMPLE_DEGRADED,
+			    "the rate is lowered from %u to %u Hz: %s",
+			    source->frequency, most, why);
+		source->frequency = most;
+	}
+	if (source->frequency && psample_is_clock(&source->event))
+		source->period = second / source->frequency;
+}
+
+PSAMPLE_INTERNAL void psample_source_use_clock(struct psample_source *source)
+{
+	struct psample_event *event = &source->event;
+
+	psample_format(event->name, sizeof(event->name), "cpu-clock%s",
+		       event->no_user	? ":k" :
+		       event->no_kernel ? ":u" :
+					  "");
+	event->type = PSAMPLE_TYPE_SOFTWARE;
+	event->config = PSAMPLE_CPU_CLOCK;
+	event->precise = 0;
+	source->period = 0;
+	if (!source->frequency)
+		source->frequency = PSAMPLE_DEFAULT_HZ;
+	psample_limit_rate(source);
+}
+
+/* Whether the kernel's side may be watched is the same for every event. */
+static void psample_probe_privilege(struct psample_source *source)
+{
+	struct psample_attr attr;
+	int fd;
+
+	psample_plain_attr(source, &attr);
+	attr.flags &= ~PSAMPLE_ATTR_NO_KERNEL;
+	fd = psample_perf_open(source, &attr, 0, -1);
+	if (fd >= 0)
+		close(fd);
+	if (fd != -EACCES && fd != -EPERM)
+		return;
+	source->event.no_kernel = 1;
+	psample_say(
+		source->log, source->event.no_user ? fd : PSAMPLE_DEGRADED,
+		"the kernel's side is left out: kernel.perf_event_paranoid is %ld; set it to 1 or run as root",
+		psample_paranoia());
+}
+
+static int psample_probe_event(struct psample_source *source)
+{
+	struct psample_event *event = &source->event;
+	unsigned precise = event->precise;
+	int error;
+
+	while ((error = psample_try(source, 0)) && event->precise)
+		event->precise--;
+	if (!error && event->precise < precise)
+		psample_say(
+			source->log, PSAMPLE_DEGRADED,
+			"%s is sampled with precision %u, the most that this PMU has",
+			event->name, event->precise);
+	if (error && !source->count_only && psample_needs_pmu(event)) {
+		psample_say(
+			source->log, PSAMPLE_DEGRADED,
+			"no PMU here can sample %s, so cpu-clock is used instead; 'psample doctor' says more",
+			event->name);
+		psample_source_use_clock(source);
+		error = psample_try(source, 0);
+	}
+	if (!error)
+		return source->log->error;
+	return psample_say(
+		source->log, error == -EACCES ? error : -EOPNOTSUPP,
+		"%s is not available here (error %d); 'psample list' shows what is",
+		event->name, -error);
+}
+
+static void psample_probe_off_cpu(struct psample_source *source,
+				  const char *release)
+{
+	uint64_t version = psample_parse(&release, 10) << 8;
+
+	release += *release == '.';
+	version |= psample_parse(&release, 10);
+	if (!psample_is_clock(&source->event))
+		psample_say(source->log, -EINVAL,
+			    "off-CPU time cannot be added to %s; use cpu-clock",
+			    source->event.name);
+	else if (!(source->features & PSAMPLE_HAS_SWITCHES))
+		psample_say(
+			source->log, -EOPNOTSUPP,
+			"off-CPU time needs the switch records of Linux 4.3; running time can still be had, without --off-cpu");
+	else if (source->event.no_kernel)
+		psample_say(
+			source->log, PSAMPLE_DEGRADED,
+			"without the kernel's side, each thread's waiting time is measured, but not where it waited");
+	/* Nothing can be tried to tell this: a flag just never comes. */
+	else if (version < (4 << 8 | 17))
+		psample_say(
+			source->log, PSAMPLE_WARNING,
+			"before Linux 4.17, waiting for a CPU is counted as blocked");
+}
+
+static void psample_choose_wishes(struct psample_source *source,
+				  const struct psample_config *config)
+{
+	unsigned spared = 0;
+
+	source->stack_bytes = (config->stack_bytes + 7) & ~7u;
+	if (!source->stack_bytes)
+		source->stack_bytes = source->stacks == PSAMPLE_STACKS_FP ?
+					      PSAMPLE_FP_STACK_COPY :
+					      PSAMPLE_DEFAULT_STACK_COPY;
+	if (!PSAMPLE_WITH_UNWIND || !source->stacks)
+		spared |= PSAMPLE_HAS_SNAPSHOT;
+	if (!source->off_cpu)
+		spared |= PSAMPLE_HAS_SWITCHES;
+	if (source->scope != PSAMPLE_SELF)
+		spared |= PSAMPLE_HAS_ONLY_THREADS;
+	source->features = PSAMPLE_HAS_ALL & ~spared;
+
+	source->rings.layout.fields = PSAMPLE_FIELDS_ALWAYS;
+	if (source->stacks)
+		source->rings.layout.fields |= PSAMPLE_FIELD_CHAIN;
+	if (source->scope <= PSAMPLE_PROCESSES && !source->on_exec)
+		source->rings.layout.fields |= PSAMPLE_FIELD_ID;
+
+	source->period = config->period;
+	source->frequency = config->frequency;
+	if (source->period || source->frequency)
+		return;
+	if (source->event.type == PSAMPLE_TYPE_TRACEPOINT)
+		source->period = 1;
+	else
+		source->frequency = PSAMPLE_DEFAULT_HZ;
+}
+
+PSAMPLE_INTERNAL int psample_source_choose(struct psample_source *source,
+					   const struct psample_config *config)
+{
+	struct psample_layout *layout = &source->rings.layout;
+	struct utsname system;
+
+	if (psample_event_parse(&source->event,
+				config->event ? config->event : "cpu-clock",
+				source->log))
+		return source->log->error;
+	psample_choose_wishes(source, config);
+	if (PSAMPLE_WITH_PROFILE)
+		uname(&system);
+	if (PSAMPLE_WITH_UNWIND)
+		psample_choose_registers(source, system.machine);
+	if (psample_probe_features(source))
+		return source->log->error;
+	if (!source->event.no_kernel)
+		psample_probe_privilege(source);
+	if (!source->count_only)
+		psample_limit_rate(source);
+	if (source->log->error || psample_probe_event(source))
+		return source->log->error;
+
+	if (source->features & PSAMPLE_HAS_SNAPSHOT) {
+		layout->fields |= PSAMPLE_FIELD_SNAPSHOT;
+	} else if (PSAMPLE_WITH_UNWIND &&
+		   source->stacks == PSAMPLE_STACKS_UNWIND) {
+		source->stacks = PSAMPLE_STACKS_FP;
+		psample_say(
+			source->log, PSAMPLE_DEGRADED,
+			"this kernel cannot copy registers and stacks, so only its own frame-pointer walk is used; record --ptrace gives whole stacks");
+	}
+	/* Given a period, a software event would then sample every time. */
+	if (!source->period || source->off_cpu)
+		layout->fields |= PSAMPLE_FIELD_PERIOD;
+	if (PSAMPLE_WITH_OFF_CPU && source->off_cpu)
+		psample_probe_off_cpu(source, system.release);
+	return source->log->error;
+}
+
+/* ---- src/lib/kernel/cpus.c ---- */
+/* The CPUs to watch, and a ring for each. */
+#include <sys/mman.h>
+
+
+enum {
+	PSAMPLE_SMALL_RING = 256 << 10,
+	/* A record less its stack: the longest path, or 1,000 frames more. */
+	PSAMPLE_PLAIN_RECORD = 4352,
+	PSAMPLE_CHAIN_RECORD = 8704
+};
+
+/* Offline ones too: a task's event waits there for the CPU to return. */
+static void psample_present_cpus(const struct psample_source *source,
+				 char *list, size_t size)
+{
+	struct psample_attr attr;
+	int last = 0, fd;
+
+	psample_read_file("/sys/devices/system/cpu/present", list, size);
+	if (psample_next_cpu(list, -1) >= 0)
+		return;
+	psample_plain_attr(source, &attr);
+	for (; (fd = psample_perf_open(source, &attr, 0, last + 1)) >= 0;
+	     last++)
+		close(fd);
+	psample_format(list, size, "0-%d", last);
+}
+
+PSAMPLE_INTERNAL int psample_source_cpus(struct psample_source *source,
+					 const char *list)
+{
+	struct psample_rings *rings = &source->rings;
+	int any = source->count_only && !list &&
+		  source->scope != PSAMPLE_WHOLE_CPUS;
+	char present[256];
+	int cpu = -1;
+
+	psample_present_cpus(source, present, sizeof(present));
+	while ((cpu = psample_next_cpu(present, cpu)) >= 0)
+		source->nr_cpus++;
+	rings->ring = (struct psample_ring *)psample_alloc(
+		source->memory, source->nr_cpus * sizeof(*rings->ring));
+	if (!rings->ring)
+		return psample_no_memory(source->log);
+	if (any) {
+		rings->ring[rings->count++].cpu = -1;
+		return 0;
+	}
+	if (!list)
+		list = present;
+	while ((cpu = psample_next_cpu(list, cpu)) >= 0 &&
+	       psample_next_cpu(present, cpu - 1) == cpu)
+		rings->ring[rings->count++].cpu = cpu;
+	if (cpu == -1)
+		return 0;
+	return psample_say(source->log, -EINVAL,
+			   "'%s' is not a list of CPUs here; choose from %.*s",
+			   list, (int)strspn(present, "0123456789,-"), present);
+}
+
+PSAMPLE_INTERNAL void psample_source_unmap(struct psample_source *source)
+{
+	struct psample_rings *rings = &source->rings;
+	struct psample_ring *ring;
+
+	for (ring = rings->ring; ring && ring < rings->ring + rings->count;
+	     ring++) {
+		if (ring->page) {
+			munmap(ring->page, rings->page_size + rings->size);
+			close(ring->fd);
+		}
+		ring->page = NULL;
+	}
+}
+
+/* An idle event of our own holds each ring, since any target may exit. */
+static int psample_map_rings(struct psample_source *source)
+{
+	struct psample_rings *rings = &source->rings;
+	struct psample_ring *ring;
+	struct psample_attr attr;
+
+	psample_plain_attr(source, &attr);
+	attr.flags |= PSAMPLE_ATTR_WATERMARK;
+	attr.watermark = rings->size / 4;
+	for (ring = rings->ring; ring < rings->ring + rings->count; ring++) {
+		void *page;
+
+		ring->fd = psample_perf_open(source, &attr, 0, ring->cpu);
+		if (ring->fd < 0)
+			return ring->fd;
+		page = mmap(NULL, rings->page_size + rings->size,
+			    PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
+		if (page == MAP_FAILED) {
+			close(ring->fd);
+			return -EPERM;
+		}
+		ring->page = (uint8_t *)page;
+	}
+	return 0;
+}
+
+/* Room for an eighth of a second, or for half of the memory. */
+static uint32_t psample_ring_size(const struct psample_source *source,
+				  uint32_t least)
+{
+	uint64_t wanted = source->stacks ? 512 : 64;
+	uint32_t size = least;
+
+	if (source->features & PSAMPLE_HAS_SNAPSHOT)
+		wanted += source->stack_bytes;
+	/* Nobody knows how often a period will pass, or a thread will wait. */
+	if (source->frequency && !source->off_cpu)
+		wanted *= source->frequency;
+	else
+		wanted *= PSAMPLE_MAX(source->frequency, 4000u);
+	wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_SMALL_RING);
+	while (size < wanted && size < 1u << 30 &&
+	       size <= source->memory->limit / 4 / source->rings.count)
+		size *= 2;
+	return size;
+}
+
+PSAMPLE_INTERNAL int psample_source_map(struct psample_source *source,
+					unsigned pages)
+{
+	struct psample_memory *memory = source->memory;
+	struct psample_rings *rings = &source->rings;
+	uint32_t least, wanted;
+	uint64_t total;
+	int error;
+
+	rings->page_size = least = (uint32_t)psample_page_size();
+	if (source->features & PSAMPLE_HAS_SNAPSHOT)
+		rings->spare_size = source->stack_bytes;
+	while (least <= rings->spare_size + 2048)
+		least *= 2;
+	rings->spare_size += source->stacks ? PSAMPLE_CHAIN_RECORD :
+					      PSAMPLE_PLAIN_RECORD;
+	wanted = pages ? least : psample_ring_size(source, least);
+	while (wanted / rings->page_size < pages && wanted < 1u << 30)
+		wanted *= 2;
+	if (pages && least / rings->page_size / 2 >= pages)
+		psample_say(
+			source->log, PSAMPLE_WARNING,
+			"the rings are raised to %u pages, to hold a sample",
+			least / rings->page_size);
+
+	total = (uint64_t)(wanted + rings->page_size) * rings->count;
+	if (!memory->block && total + memory->used >= memory->limit)
+		return psample_say(
+			source->log, -ENOMEM,
+			"the rings alone need %llu KiB; allow more memory (--memory), or make them smaller (-m)",
+			(unsigned long long)(total >> 10));
+	if (!memory->block)
+		memory->limit -= (size_t)total;
+	rings->spare = (uint8_t *)psample_alloc(memory, rings->spare_size);
+	if (!rings->spare)
+		return psample_no_memory(source->log);
+
+	for (rings->size = wanted; (error = psample_map_rings(source));
+	     rings->size /= 2) {
+		psample_source_unmap(source);
+		if (error == -EMFILE)
+			return psample_out_of_files(source);
+		if (rings->size == least)
+			break;
+	}
+	if (!error && rings->size == wanted)
+		return 0;
+	return psample_say(
+		source->log, error ? error : PSAMPLE_DEGRADED,
+		"locked memory is short, so rings of %u KiB %s; raise ulimit -l or kernel.perf_event_mlock_kb",
+		rings->size >> 10,
+		error ? "cannot be had" : "are used, which overflow sooner");
+}
+
+/* ---- src/lib/kernel/attach.c ---- */
+/* Opens the event on every thread or CPU of the target. */
+
+enum {
+	PSAMPLE_MAX_SCANS = 6,
+	PSAMPLE_MAX_ATTEMPTS = 50
+};
+
+PSAMPLE_INTERNAL int psample_source_target(struct psample_source *source,
+					   const struct psample_config *config)
+{
+	const int self[] = { (int)getpid(), 0 };
+	const int *id = config->pids ? config->pids : config->tids;
+
+	if (!!config->pids + !!config->tids + !!config->all_cpus > 1 ||
+	    (id ? *id <= 0 : config->on_exec))
+		return psample_say(
+			source->log, -EINVAL,
+			"give one target: processes, threads or all CPUs; only the first two can wait for an exec");
+	source->on_exec = config->on_exec != 0;
+	if (id)
+		source->scope = config->pids ? PSAMPLE_PROCESSES :
+					       PSAMPLE_THREADS;
+	else if (config->all_cpus || config->cpus)
+		source->scope = PSAMPLE_WHOLE_CPUS;
+	else
+		id = self;
+	for (; id && *id; id++) {
+		uint32_t *target = (uint32_t *)psample_array_add(
+			source->memory, &source->targets, sizeof(*target), 1);
+
+		if (!target)
+			return psample_no_memory(source->log);
+		*target = (uint32_t)*id;
+		if (source->scope == PSAMPLE_PROCESSES && !source->on_exec)
+			*target = psample_process_of(*target);
+	}
+	return 0;
+}
+
+PSAMPLE_INTERNAL int psample_source_open(struct psample_source *source,
+					 enum psample_duty duty, int tid,
+					 const struct psample_ring *ring)
+{
+	struct psample_attr attr;
+	int fd, error;
+
+	psample_source_attr(source, duty, &attr);
+	fd = psample_perf_open(source, &attr, tid, ring->cpu);
+	if (fd < 0 || !ring->page ||
+	    !ioctl(fd, PSAMPLE_IOC_SET_OUTPUT, ring->fd))
+		return fd;
+	error = -errno;
+	close(fd);
+	/* Newer kernels refuse like this once the thread has exited. */
+	return tid > 0 && !psample_task_exists((uint32_t)tid) ? -ESRCH : error;
+}
+
+static int psample_attach_event(struct psample_source *source,
+				enum psample_duty duty, int tid, unsigned ring)
+{
+	int fd = psample_source_open(source, duty, tid,
+				     &source->rings.ring[ring]);
+	struct psample_descriptor *descriptor;
+
+	if (fd == -ENODEV || fd == -ENOENT)
+		psample_say(
+			source->log, PSAMPLE_WARNING,
+			fd == -ENODEV ?
+				"CPU %d is offline for now" :
+				"CPU %d is left out: its PMU lacks the event; cpu-clock covers every CPU",
+			source->rings.ring[ring].cpu);
+	else if (fd < 0)
+		return fd;
+	if (fd == -ENOENT)
+		return 0;
+	descriptor = (struct psample_descriptor *)psample_array_add(
+		source->memory, &source->descriptors, sizeof(*descriptor), 1);
+	if (!descriptor) {
+		if (fd >= 0)
+			close(fd);
+		return -ENOMEM;
+	}
+	descriptor->fd = PSAMPLE_MAX(fd, -1);
+	descriptor->ring = (uint16_t)ring;
+	descriptor->duty = (uint16_t)duty;
+	return 0;
+}
+
+/* A @tid of -1 means whatever runs. */
+static int psample_attach_thread(struct psample_source *source, int tid)
+{
+	enum psample_duty second = PSAMPLE_DUTY_MAIN;
+	unsigned ring;
+	int error = 0;
+
+	if (source->off_cpu && !source->event.no_kernel)
+		second = PSAMPLE_DUTY_SWITCHES;
+	else if (!source->count_only && psample_needs_pmu(&source->event))
+		second = PSAMPLE_DUTY_STANDBY;
+	for (ring = 0; !error && ring < source->rings.count; ring++) {
+		error = psample_attach_event(source, PSAMPLE_DUTY_MAIN, tid,
+					     ring);
+		if (!error && second)
+			error = psample_attach_event(source, second, tid, ring);
+	}
+	return error;
+}
+
+/* Attaches to the threads of @target that are not yet in @seen. */
+static int psample_attach_target(struct psample_source *source,
+				 struct psample_table *seen, uint32_t target)
+{
+	struct psample_folder folder;
+	int error = -ESRCH;
+	uint32_t tid;
+
+	folder.fd = -1;
+	if (source->scope != PSAMPLE_THREADS && !source->on_exec)
+		psample_folder_open(&folder, target);
+	tid = folder.fd < 0 ? target : psample_folder_next(&folder);
+	for (; tid; tid = psample_folder_next(&folder)) {
+		int result = 0;
+
+		if (error && error != -ESRCH)
+			continue;
+		if (!psample_table_find(seen, &tid))
+			result = psample_table_add(seen, &tid) ?
+					 psample_attach_thread(source,
+							       (int)tid) :
+					 -ENOMEM;
+		if (result != -ESRCH)
+			error = result;
+	}
+	return error;
+}
+
+static int psample_attach_failed(struct psample_source *source, int error,
+				 uint32_t target)
+{
+	const char *kind = source->scope == PSAMPLE_THREADS ? "thread" :
+							      "process";
+
+	if (error == -ENOMEM)
+		return psample_no_memory(source->log);
+	if (error == -EMFILE)
+		return psample_out_of_files(source);
+	if (error == -ESRCH)
+		return psample_say(source->log, error,
+				   "there is no running %s %u; ps lists them",
+				   kind, target);
+	if (error != -EACCES && error != -EPERM)
+		return psample_say(
+			source->log, error,
+			"the kernel refuses %s on this target (error %d); try cpu-clock, or 'psample doctor'",
+			source->event.name, -error);
+	if (target)
+		return psample_say(
+			source->log, error,
+			"no permission to watch %s %u; run as its owner, or as root",
+			kind, target);
+	return psample_say(
+		source->log, error,
+		"no permission to watch whole CPUs: kernel.perf_event_paranoid is %ld; set it to 0, run as root, or choose a process",
+		psample_paranoia());
+}
+
+/*
+ * A thread that is born meanwhile may or may not inherit the event, so the
+ * scan is repeated until it finds nothing new.
+ */
+static int psample_attach_targets(struct psample_source *source)
+{
+	const uint32_t *targets = (const uint32_t *)source->targets.items;
+	struct psample_table seen;
+	uint32_t scan, known, i;
+
+	psample_table_init(&seen, source->memory, 4, 4);
+	for (scan = 0; scan < PSAMPLE_MAX_SCANS; scan++) {
+		known = seen.array.count;
+		for (i = 0; i < source->targets.count && !source->log->error;
+		     i++) {
+			int error = psample_attach_target(source, &seen,
+							  targets[i]);
+
+			if (error && (error != -ESRCH || !scan))
+				psample_attach_failed(source, error,
+						      targets[i]);
+		}
+		if (seen.array.count == known)
+			break;
+	}
+	source->raced = scan > 1;
+	psample_table_free(&seen);
+	return source->log->error;
+}
+
+PSAMPLE_INTERNAL int psample_source_attach(struct psample_source *source)
+{
+	unsigned attempt;
+	int error;
+
+	if (source->scope == PSAMPLE_WHOLE_CPUS) {
+		error = psample_attach_thread(source, -1);
+		return error ? psample_attach_failed(source, error, 0) : 0;
+	}
+	/* Samples say which event took them, but counts cannot be told apart.
+	 */
+	for (attempt = 1;; attempt++) {
+		error = psample_attach_targets(source);
+		if (error || !source->raced || !source->count_only)
+			return error;
+		if (attempt == PSAMPLE_MAX_ATTEMPTS)
+			return psample_say(
+				source->log, PSAMPLE_DEGRADED,
+				"threads start so fast that some may be counted twice; count the program from its start");
+		psample_source_detach(source);
+	}
+}
+
+/* ---- src/lib/kernel/source.c ---- */
+/* Switching and reading a source that is attached. */
+
+enum {
+	PSAMPLE_PR_SET_NAME = 15,
+	PSAMPLE_PR_GET_NAME = 16,
+	PSAMPLE_LONG_BITS = 8 * sizeof(long)
+};
+
+static struct psample_descriptor *
+psample_descriptor_at(const struct psample_source *source, uint32_t index)
+{
+	if (index >= source->descriptors.count)
+		return NULL;
+	return (struct psample_descriptor *)source->descriptors.items + index;
+}
+
+PSAMPLE_INTERNAL int psample_out_of_files(const struct psample_source *source)
+{
+	return psample_say(
+		source->log, -EMFILE,
+		"too many open files, at one for each thread and CPU; raise ulimit -n, or watch whole CPUs (-a)");
+}
+
+static void psample_switch(const struct psample_source *source,
+			   const struct psample_descriptor *descriptor, int on)
+{
+	if (descriptor->fd < 0 ||
+	    (descriptor->duty == PSAMPLE_DUTY_STANDBY && !source->on_standby))
+		return;
+	if (on)
+		ioctl(descriptor->fd, PSAMPLE_IOC_ENABLE, 0);
+	else
+		ioctl(descriptor->fd, PSAMPLE_IOC_DISABLE, 0);
+}
+
+PSAMPLE_INTERNAL void psample_source_enable(struct psample_source *source,
+					    int on)
+{
+	const struct psample_descriptor *descriptor;
+	uint32_t i;
+
+	for (i = 0; (descriptor = psample_descriptor_at(source, i)); i++)
+		psample_switch(source, descriptor, on);
+}
+
+/* Adds to @sum, and returns how long it has been enabled. */
+static uint64_t psample_add_totals(const struct psample_source *source,
+				   const struct psample_descriptor *descriptor,
+				   struct psample_totals *sum)
+{
+	struct psample_totals own = { { 0, 0, 0 }, 0 };
+
+	if (descriptor->fd < 0 || read(descriptor->fd, &own, sizeof(own)) <= 0)
+		return 0;
+	sum->lost += own.lost;
+	if (descriptor->duty !=
+	    (source->on_standby ? PSAMPLE_DUTY_STANDBY : PSAMPLE_DUTY_MAIN))
+		return own.counter.enabled_ns;
+	sum->counter.value += own.counter.value;
+	sum->counter.running_ns += own.counter.running_ns;
+	/* A thread's time is "enabled" on each CPU's event alike. */
+	if (!descriptor->ring || source->scope == PSAMPLE_WHOLE_CPUS)
+		sum->counter.enabled_ns += own.counter.enabled_ns;
+	return own.counter.enabled_ns;
+}
+
+PSAMPLE_INTERNAL struct psample_totals
+psample_source_read(const struct psample_source *source)
+{
+	const struct psample_descriptor *descriptor;
+	struct psample_totals sum = source->closed;
+	uint32_t i;
+
+	for (i = 0; (descriptor = psample_descriptor_at(source, i)); i++)
+		psample_add_totals(source, descriptor, &sum);
+	/* Time on CPUs that were not asked for is no reason to scale. */
+	if (sum.counter.enabled_ns < sum.counter.running_ns ||
+	    (source->rings.count && source->rings.ring->cpu >= 0 &&
+	     source->rings.count < source->nr_cpus &&
+	     source->scope != PSAMPLE_WHOLE_CPUS))
+		sum.counter.enabled_ns = sum.counter.running_ns;
+	return sum;
+}
+
+/* A CPU that goes offline drops its events for good, and their time stops. */
+PSAMPLE_INTERNAL void psample_source_revive(struct psample_source *source)
+{
+	struct psample_descriptor *descriptor;
+	uint32_t i;
+
+	for (i = 0; (descriptor = psample_descriptor_at(source, i)); i++) {
+		const struct psample_ring *ring =
+			&source->rings.ring[descriptor->ring];
+		struct psample_totals ignored = source->closed;
+		uint64_t before;
+
+		if (descriptor->fd >= 0) {
+			if (ring->was_used ||
+			    (descriptor->duty == PSAMPLE_DUTY_STANDBY &&
+			     !source->on_standby))
+				continue;
+			before = psample_add_totals(source, descriptor,
+						    &ignored);
+			if (before !=
+			    psample_add_totals(source, descriptor, &ignored))
+				continue;
+			psample_add_totals(source, descriptor, &source->closed);
+			close(descriptor->fd);
+			psample_say(
+				source->log, PSAMPLE_WARNING,
+				"CPU %d went offline; it is picked up within seconds of its return",
+				ring->cpu);
+		}
+		descriptor->fd = psample_source_open(
+			source, (enum psample_duty)descriptor->duty, -1, ring);
+		psample_switch(source, descriptor, 1);
+	}
+	for (i = 0; i < source->rings.count; i++)
+		source->rings.ring[i].was_used = 0;
+}
+
+/* Gives this thread its own name again, on that CPU and watched by its ring. */
+static void psample_provoke_ring(const struct psample_source *source,
+				 const struct psample_ring *ring)
+{
+	unsigned long before[1024 / PSAMPLE_LONG_BITS] = { 0 };
+	unsigned long only[PSAMPLE_COUNT(before)] = { 0 };
+	unsigned cpu = (unsigned)ring->cpu % 1024;
+	struct psample_attr attr;
+	char name[16];
+	int fd;
+
+	psample_plain_attr(source, &attr);
+	attr.flags ^= PSAMPLE_ATTR_DISABLED | PSAMPLE_ATTR_COMM;
+	fd = psample_perf_open(source, &attr, 0, ring->cpu);
+	if (fd < 0)
+		return;
+	ioctl(fd, PSAMPLE_IOC_SET_OUTPUT, ring->fd);
+	only[cpu / PSAMPLE_LONG_BITS] = 1UL << cpu % PSAMPLE_LONG_BITS;
+	psample_syscall(SYS_sched_getaffinity, 0L, sizeof(before), before);
+	psample_syscall(SYS_sched_setaffinity, 0L, sizeof(only), only);
+	psample_syscall(SYS_prctl, (long)PSAMPLE_PR_GET_NAME, name);
+	psample_syscall(SYS_prctl, (long)PSAMPLE_PR_SET_NAME, name);
+	psample_syscall(SYS_sched_setaffinity, 0L, sizeof(before), before);
+	close(fd);
+}
+
+PSAMPLE_INTERNAL void psample_source_provoke(struct psample_source *source)
+{
+	unsigned i;
+
+	for (i = 0; i < source->rings.count; i++) {
+		if (source->rings.ring[i].was_full)
+			psample_provoke_ring(source, &source->rings.ring[i]);
+		source->rings.ring[i].was_full = 0;
+	}
+}
+
+PSAMPLE_INTERNAL void psample_source_detach(struct psample_source *source)
+{
+	const struct psample_descriptor *descriptor;
+	uint32_t i;
+
+	for (i = 0; (descriptor = psample_descriptor_at(source, i)); i++)
+		if (descriptor->fd >= 0)
+			close(descriptor->fd);
+	source->descriptors.count = 0;
+}
+
 /* ---- src/lib/code/elf.c ---- */
 
 /* ---- src/lib/code/elf.h ---- */
@@ -2030,6 +4204,8 @@ struct psample_lookup {
 	void (*found)(void *context, uint32_t index, uint64_t start,
 		      uint64_t size, const char *name);
 	void *context;
+	/* Unless NULL, called now and then while the slow kallsyms is read. */
+	void (*pause)(void *context);
 };
 
 /*
@@ -2894,6 +5070,7 @@ static int psample_kallsyms_scan(struct psample_kallsyms *search,
 {
 	const struct psample_lookup *lookup = search->lookup;
 	int in_text = 0, done = 0;
+	unsigned nr_lines = 0;
 	struct psample_kallsym symbol;
 	struct psample_lines lines;
 	char *line;
@@ -2901,6 +5078,8 @@ static int psample_kallsyms_scan(struct psample_kallsyms *search,
 	search->error =
 		psample_lines_open(&lines, psample_open_file(path, NULL));
 	while (!search->error && !done && (line = psample_next_line(&lines))) {
+		if (lookup->pause && !(++nr_lines % 1024))
+			lookup->pause(lookup->context);
 		if (!psample_kallsym_parse(line, &symbol))
 			continue;
 		if (!strcmp(symbol.name, "_stext")) {
@@ -3185,6 +5364,979 @@ PSAMPLE_INTERNAL int psample_jit_find(uint32_t pid, uint32_t uid,
 	psample_jit_scan(&lines, lookup);
 	psample_lines_close(&lines);
 	return 0;
+}
+
+/* ---- src/lib/code/module.c ---- */
+
+/* ---- src/lib/code/module.h ---- */
+/* Modules: the programs, libraries and other code that addresses lie in. */
+#ifndef PSAMPLE_CODE_MODULE_H
+#define PSAMPLE_CODE_MODULE_H
+
+
+struct psample_function {
+	uint64_t start;
+	uint32_t size;
+	uint32_t name; /* an offset in its module's .names */
+	uint32_t mark; /* for the caller */
+};
+
+struct psample_module_identity {
+	uint32_t path_crc;
+	uint32_t contents; /* from the build ID, or the inode */
+	uint32_t pid;	   /* for code without a file */
+};
+
+struct psample_module {
+	struct psample_module *next;
+	const char *path;
+	struct psample_elf *elf; /* NULL until it has been read */
+	enum psample_module_kind kind;
+	struct psample_module_identity identity;
+	uint64_t base; /* of the kernel or a kernel module */
+	uint32_t inode, minor;
+	uint32_t uid; /* of the process, for code without a file */
+
+	struct psample_array functions, names; /* those met so far, in order */
+	uint64_t looked_up_at, lookup_cost;    /* for the caller */
+
+	uint8_t tried;	 /* to read it */
+	uint8_t missed;	 /* that failed, and its process had gone */
+	uint8_t retired; /* new mappings get a newer module */
+	uint8_t marked;	 /* as in use, for psample_modules_sweep() */
+	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
+};
+
+struct psample_modules {
+	struct psample_memory *memory;
+	struct psample_cache cache;
+	struct psample_table table; /* from identities to modules */
+	struct psample_module *first;
+	uint32_t count;
+};
+
+/* Returns 0 or -ENOMEM. */
+PSAMPLE_INTERNAL int psample_modules_init(struct psample_modules *modules,
+					  struct psample_memory *memory);
+
+/* The module that process @pid has mapped like that; NULL without memory. */
+PSAMPLE_INTERNAL struct psample_module *
+psample_module_get(struct psample_modules *modules, uint32_t pid,
+		   const struct psample_mmap *mmap);
+
+/* The same for a label or a part of the kernel. */
+PSAMPLE_INTERNAL struct psample_module *
+psample_module_named(struct psample_modules *modules,
+		     enum psample_module_kind kind, const char *name,
+		     uint64_t base);
+
+/* Frees the modules that are not marked, and takes the marks off the rest. */
+PSAMPLE_INTERNAL void psample_modules_sweep(struct psample_modules *modules);
+PSAMPLE_INTERNAL void psample_modules_free(struct psample_modules *modules);
+
+/* reach.c: tries, once, to read what @pid has mapped from @start to @end. */
+PSAMPLE_INTERNAL void psample_module_read(struct psample_modules *modules,
+					  struct psample_module *module,
+					  uint32_t pid, uint64_t start,
+					  uint64_t end);
+
+/* functions.c: the function around @address, if it has been learnt. */
+PSAMPLE_INTERNAL struct psample_function *
+psample_function_at(const struct psample_module *module, uint64_t address);
+
+/*
+ * Learns the functions around @addresses, which it sorts. The kernel's module
+ * stands for its modules too, and takes run-time addresses. Reading its names
+ * is slow, so @pause, unless NULL, is called now and then. Returns 0 or -errno.
+ */
+PSAMPLE_INTERNAL int psample_module_learn(struct psample_module *module,
+					  struct psample_memory *memory,
+					  struct psample_array *addresses,
+					  void (*pause)(void *context),
+					  void *context);
+PSAMPLE_INTERNAL void psample_module_forget(struct psample_module *module,
+					    struct psample_memory *memory);
+
+static inline const char *
+psample_function_name(const struct psample_module *module,
+		      const struct psample_function *function)
+{
+	return (const char *)module->names.items + function->name;
+}
+
+#endif
+
+struct psample_module_slot {
+	struct psample_module_identity identity;
+	struct psample_module *module;
+};
+
+PSAMPLE_INTERNAL int psample_modules_init(struct psample_modules *modules,
+					  struct psample_memory *memory)
+{
+	modules->memory = memory;
+	psample_table_init(&modules->table, memory,
+			   sizeof(struct psample_module_slot),
+			   sizeof(struct psample_module_identity));
+	return psample_cache_init(&modules->cache, memory);
+}
+
+static struct psample_module_slot *
+psample_module_slot_of(struct psample_modules *modules,
+		       const struct psample_module_identity *identity)
+{
+	return (struct psample_module_slot *)psample_table_at(
+		&modules->table, psample_table_add(&modules->table, identity));
+}
+
+/* Whether a new mapping by @pid may be of something else, or be readable. */
+static int psample_module_outdated(const struct psample_module *module,
+				   uint32_t pid)
+{
+	const struct psample_file *file;
+	struct stat status;
+
+	if (!module->elf)
+		return module->missed && psample_task_exists(pid);
+	/* Copying over a file keeps its inode. */
+	file = &module->elf->file;
+	return module->inode && file->path && !stat(file->path, &status) &&
+	       file->inode == status.st_ino &&
+	       (file->size != (uint64_t)status.st_size ||
+		file->modified != (uint64_t)status.st_mtime);
+}
+
+/* A module that it makes has a .kind of PSAMPLE_KIND_UNREAD. */
+static struct psample_module *
+psample_module_find(struct psample_modules *modules, const char *path,
+		    size_t length, uint32_t contents, uint32_t owner,
+		    uint32_t pid)
+{
+	struct psample_module_identity identity = {
+		psample_crc32(0, path, length), contents, owner
+	};
+	struct psample_module_slot *slot =
+		psample_module_slot_of(modules, &identity);
+	struct psample_module *module;
+
+	if (!slot)
+		return NULL;
+	if (slot->module && !psample_module_outdated(slot->module, pid))
+		return slot->module;
+	module = (struct psample_module *)psample_alloc(
+		modules->memory, sizeof(*module) + length + 1);
+	if (!module)
+		return NULL;
+	module->path = (const char *)memcpy(module + 1, path, length);
+	module->kind = PSAMPLE_KIND_UNREAD;
+	module->identity = identity;
+	module->next = modules->first;
+	modules->first = module;
+	modules->count++;
+	if (slot->module)
+		slot->module->retired = 1;
+	return slot->module = module;
+}
+
+static int psample_is_anonymous(const char *path)
+{
+	static const char starts[][10] = { "//anon",   "[anon", "[heap",
+					   "[stack",   "/SYSV", "/dev/zero",
+					   "/anon_hug" };
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_COUNT(starts); i++)
+		if (!strncmp(path, starts[i], strlen(starts[i])))
+			return 1;
+	return !*path;
+}
+
+static struct psample_module *
+psample_module_anonymous(struct psample_modules *modules, uint32_t pid)
+{
+	struct psample_module *module =
+		psample_module_find(modules, "[anon]", 6, 0, pid, pid);
+	struct stat status;
+	char path[24];
+
+	if (module && !module->tried) {
+		psample_format(path, sizeof(path), "/proc/%u", pid);
+		module->uid = stat(path, &status) ? geteuid() : status.st_uid;
+		module->kind = PSAMPLE_KIND_ANONYMOUS;
+		module->tried = 1;
+	}
+	return module;
+}
+
+PSAMPLE_INTERNAL struct psample_module *
+psample_module_get(struct psample_modules *modules, uint32_t pid,
+		   const struct psample_mmap *mmap)
+{
+	size_t length = strlen(mmap->path);
+	struct psample_module *module;
+	uint32_t contents =
+		psample_crc32(mmap->inode, mmap->build_id, mmap->build_id_size);
+
+	if (psample_is_anonymous(mmap->path))
+		return psample_module_anonymous(modules, pid);
+	if (length > 10 && !strcmp(mmap->path + length - 10, " (deleted)"))
+		length -= 10;
+	/* Tasks of 32 and of 64 bits have different vDSOs. */
+	if (mmap->path[0] == '[')
+		contents = mmap->start >> 32 != 0;
+	module = psample_module_find(modules, mmap->path, length, contents, 0,
+				     pid);
+	if (!module || module->tried)
+		return module;
+	module->inode = mmap->inode;
+	module->minor = mmap->minor;
+	module->build_id_size = (uint8_t)mmap->build_id_size;
+	if (mmap->build_id_size)
+		memcpy(module->build_id, mmap->build_id, mmap->build_id_size);
+	if (strncmp(mmap->path, "/memfd:", 7))
+		return module;
+	/* That is either a program run from memory, or a JIT's code. */
+	psample_module_read(modules, module, pid, mmap->start, mmap->end);
+	if (module->elf)
+		return module;
+	module->tried = module->missed = 0;
+	return psample_module_anonymous(modules, pid);
+}
+
+PSAMPLE_INTERNAL struct psample_module *
+psample_module_named(struct psample_modules *modules,
+		     enum psample_module_kind kind, const char *name,
+		     uint64_t base)
+{
+	struct psample_module *module = psample_module_find(
+		modules, name, strlen(name), (uint32_t)base, UINT32_MAX, 0);
+
+	if (module) {
+		module->kind = kind;
+		module->base = base;
+		module->tried = 1;
+	}
+	return module;
+}
+
+PSAMPLE_INTERNAL void psample_modules_sweep(struct psample_modules *modules)
+{
+	struct psample_module **link = &modules->first, *module;
+
+	psample_table_clear(&modules->table);
+	while ((module = *link)) {
+		if (module->marked) {
+			struct psample_module_slot *slot =
+				module->retired ?
+					NULL :
+					psample_module_slot_of(
+						modules, &module->identity);
+
+			if (slot)
+				slot->module = module;
+			module->marked = 0;
+			link = &module->next;
+			continue;
+		}
+		*link = module->next;
+		modules->count--;
+		if (module->elf)
+			psample_file_close(&module->elf->file);
+		psample_module_forget(module, modules->memory);
+		psample_free(modules->memory, module->elf);
+		psample_free(modules->memory, module);
+	}
+}
+
+PSAMPLE_INTERNAL void psample_modules_free(struct psample_modules *modules)
+{
+	psample_modules_sweep(modules);
+	psample_table_free(&modules->table);
+	psample_cache_free(&modules->cache, modules->memory);
+}
+
+/* ---- src/lib/code/reach.c ---- */
+/* Finds the very file that a process has mapped, wherever it now is. */
+
+enum {
+	PSAMPLE_AT_VDSO = 33,
+	PSAMPLE_MAX_VDSO = 1 << 16,
+	PSAMPLE_PROC_PREFIX = 72 /* room for a path under /proc/PID */
+};
+
+/* The ways to a file, in the order in which they are tried. */
+enum psample_way {
+	PSAMPLE_BY_ROOT, /* also inside a container */
+	PSAMPLE_BY_MAP,	 /* even if it was deleted; needs privilege */
+	PSAMPLE_BY_PATH, /* even if the process has gone */
+	PSAMPLE_NR_WAYS
+};
+
+/* Our own vDSO, and its size, which ends with its section headers. */
+static const uint8_t *psample_own_vdso(size_t *size)
+{
+	unsigned long vector[128] = { 0 }, *pair, sections;
+	const uint8_t *image;
+	uint16_t table[2];
+
+	psample_read_file("/proc/self/auxv", (char *)vector,
+			  sizeof(vector) - 2 * sizeof(long));
+	for (pair = vector; pair[0] && pair[0] != PSAMPLE_AT_VDSO; pair += 2)
+		;
+	image = (const uint8_t *)pair[1];
+	if (!pair[0] || !image)
+		return NULL;
+	memcpy(&sections, image + 24 + 2 * sizeof(long), sizeof(sections));
+	memcpy(table, image + 34 + 3 * sizeof(long), sizeof(table));
+	*size = sections + (size_t)table[0] * table[1];
+	return image;
+}
+
+static struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
+					      uint32_t pid, uint64_t start,
+					      uint64_t end)
+{
+	size_t size =
+		(size_t)PSAMPLE_MIN(end - start, (uint64_t)PSAMPLE_MAX_VDSO);
+	const uint8_t *image = NULL;
+	struct psample_elf *elf;
+
+	if ((start >> 32 != 0) == (sizeof(long) == 8))
+		image = psample_own_vdso(&size);
+	elf = (struct psample_elf *)psample_alloc(
+		modules->memory, sizeof(*elf) + (image ? 0 : size));
+	if (!elf)
+		return NULL;
+	if (!image) {
+		image = (const uint8_t *)(elf + 1);
+		size = psample_read_memory(pid, start, elf + 1, size);
+	}
+	psample_file_wrap(&elf->file, &modules->cache, image, size);
+	if (!psample_elf_read(elf))
+		return elf;
+	psample_free(modules->memory, elf);
+	return NULL;
+}
+
+static int psample_is_mapped_file(const struct psample_module *module,
+				  const struct psample_elf *elf,
+				  enum psample_way way)
+{
+	struct stat status;
+
+	if (module->build_id_size)
+		return !memcmp(module->build_id, elf->build_id,
+			       module->build_id_size);
+	if (!module->inode || module->inode == (uint32_t)elf->file.inode)
+		return 1;
+	/* An overlay has a device of its own, and may renumber its files. */
+	return way != PSAMPLE_BY_PATH && !fstat(elf->file.fd, &status) &&
+	       (status.st_dev & 255) != module->minor;
+}
+
+static struct psample_elf *psample_reach_file(struct psample_modules *modules,
+					      struct psample_module *module,
+					      uint32_t pid, uint64_t start,
+					      uint64_t end)
+{
+	size_t room = strlen(module->path) + PSAMPLE_PROC_PREFIX;
+	struct psample_elf *elf = (struct psample_elf *)psample_alloc(
+		modules->memory, sizeof(*elf) + room);
+	struct stat status;
+	int way;
+
+	for (way = 0; elf && way < PSAMPLE_NR_WAYS; way++) {
+		char *path = (char *)(elf + 1);
+
+		if (way == PSAMPLE_BY_ROOT)
+			psample_format(path, room, "/proc/%u/root%s", pid,
+				       module->path);
+		else if (way == PSAMPLE_BY_MAP)
+			psample_format(path, room,
+				       "/proc/%u/map_files/%llx-%llx", pid,
+				       (unsigned long long)start,
+				       (unsigned long long)end);
+		memset(elf, 0, sizeof(*elf));
+		if (psample_file_open(&elf->file, &modules->cache,
+				      way == PSAMPLE_BY_PATH ? module->path :
+							       path))
+			continue;
+		if (psample_elf_read(elf) ||
+		    !psample_is_mapped_file(module, elf,
+					    (enum psample_way)way)) {
+			psample_file_close(&elf->file);
+			continue;
+		}
+		if (!stat(module->path, &status) &&
+		    status.st_ino == elf->file.inode)
+			elf->file.path = module->path;
+		else
+			elf->file.pinned = 1;
+		return elf;
+	}
+	psample_free(modules->memory, elf);
+	return NULL;
+}
+
+PSAMPLE_INTERNAL void psample_module_read(struct psample_modules *modules,
+					  struct psample_module *module,
+					  uint32_t pid, uint64_t start,
+					  uint64_t end)
+{
+	struct psample_elf *elf = NULL;
+
+	if (module->tried)
+		return;
+	module->tried = 1;
+	if (module->path[0] == '/')
+		elf = psample_reach_file(modules, module, pid, start, end);
+	else if (!strcmp(module->path, "[vdso]"))
+		elf = psample_reach_vdso(modules, pid, start, end);
+	if (!elf) {
+		module->missed = !psample_task_exists(pid);
+		return;
+	}
+	module->elf = elf;
+	module->kind = PSAMPLE_KIND_ELF;
+	module->build_id_size = elf->build_id_size;
+	memcpy(module->build_id, elf->build_id, sizeof(module->build_id));
+}
+
+/* ---- src/lib/code/functions.c ---- */
+/* The functions of a module that samples have met, and their names. */
+
+struct psample_learning {
+	struct psample_module *module;
+	struct psample_memory *memory;
+	struct psample_function *found; /* one for each address */
+	uint32_t last_name;
+	void (*pause)(void *context);
+	void *context;
+};
+
+/* It orders functions too, since they begin with their address. */
+static int psample_compare_addresses(const void *a, const void *b)
+{
+	uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+
+	return first < second ? -1 : first > second;
+}
+
+PSAMPLE_INTERNAL struct psample_function *
+psample_function_at(const struct psample_module *module, uint64_t address)
+{
+	struct psample_function *functions =
+		(struct psample_function *)module->functions.items;
+	uint32_t low = 0, high = module->functions.count;
+
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (functions[middle].start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low-- && address - functions[low].start < functions[low].size)
+		return &functions[low];
+	return NULL;
+}
+
+static void psample_learn_name(void *context, uint32_t index, uint64_t start,
+			       uint64_t size, const char *name)
+{
+	struct psample_learning *learning = (struct psample_learning *)context;
+	struct psample_array *names = &learning->module->names;
+	uint32_t length = (uint32_t)strlen(name) + 1;
+
+	if (learning->last_name >= names->count ||
+	    strcmp((const char *)names->items + learning->last_name, name)) {
+		void *copy =
+			psample_array_add(learning->memory, names, 1, length);
+
+		if (!copy)
+			return;
+		memcpy(copy, name, length);
+		learning->last_name = names->count - length;
+	}
+	learning->found[index].start = start;
+	learning->found[index].size = (uint32_t)PSAMPLE_MIN(size, UINT32_MAX);
+	learning->found[index].name = learning->last_name;
+}
+
+static void psample_learn_pause(void *context)
+{
+	struct psample_learning *learning = (struct psample_learning *)context;
+
+	learning->pause(learning->context);
+}
+
+/* Adds each function that was found once. */
+static void psample_learn_keep(const struct psample_learning *learning,
+			       uint32_t count)
+{
+	struct psample_array *functions = &learning->module->functions;
+	const struct psample_function *found = learning->found;
+	uint32_t known = functions->count, i;
+
+	for (i = 0; i < count; i++) {
+		void *function = NULL;
+
+		if (found[i].size && (!i || !found[i - 1].size ||
+				      found[i].start != found[i - 1].start))
+			function = psample_array_add(
+				learning->memory, functions, sizeof(*found), 1);
+		if (function)
+			memcpy(function, &found[i], sizeof(*found));
+	}
+	if (functions->count > known)
+		psample_sort(functions->items, functions->count, sizeof(*found),
+			     psample_compare_addresses);
+}
+
+PSAMPLE_INTERNAL int psample_module_learn(struct psample_module *module,
+					  struct psample_memory *memory,
+					  struct psample_array *addresses,
+					  void (*pause)(void *context),
+					  void *context)
+{
+	struct psample_learning learning = { module,	 memory, NULL,
+					     UINT32_MAX, pause,	 context };
+	struct psample_lookup lookup;
+	int error;
+
+	learning.found = (struct psample_function *)psample_alloc(
+		memory, addresses->count * sizeof(*learning.found));
+	if (!learning.found)
+		return -ENOMEM;
+	psample_sort(addresses->items, addresses->count, sizeof(uint64_t),
+		     psample_compare_addresses);
+	memset(&lookup, 0, sizeof(lookup));
+	lookup.addresses = (const uint64_t *)addresses->items;
+	lookup.count = addresses->count;
+	lookup.memory = memory;
+	lookup.found = psample_learn_name;
+	lookup.pause = pause ? psample_learn_pause : NULL;
+	lookup.context = &learning;
+	if (module->elf)
+		error = psample_symbols_find(module->elf, &lookup);
+	else if (module->kind == PSAMPLE_KIND_KERNEL)
+		error = psample_kallsyms_find(&lookup);
+	else
+		error = psample_jit_find(module->identity.pid, module->uid,
+					 &lookup);
+	psample_learn_keep(&learning, addresses->count);
+	psample_free(memory, learning.found);
+	return error;
+}
+
+PSAMPLE_INTERNAL void psample_module_forget(struct psample_module *module,
+					    struct psample_memory *memory)
+{
+	psample_array_free(memory, &module->functions);
+	psample_array_free(memory, &module->names);
+}
+
+/* ---- src/lib/code/space.c ---- */
+
+/* ---- src/lib/code/space.h ---- */
+/* The executable mappings of one address space. */
+#ifndef PSAMPLE_CODE_SPACE_H
+#define PSAMPLE_CODE_SPACE_H
+
+
+struct psample_mapping {
+	uint64_t start, end, offset;
+	struct psample_module *module;
+};
+
+/* NULL is an empty one. A fork shares it until either side changes it. */
+struct psample_space;
+
+/* Replaces whatever @mapping overlaps. Returns 0 or -ENOMEM. */
+PSAMPLE_INTERNAL int psample_space_add(struct psample_space **space,
+				       struct psample_memory *memory,
+				       const struct psample_mapping *mapping);
+
+/* The first mapping that ends above @address, and so may hold it; or NULL. */
+PSAMPLE_INTERNAL const struct psample_mapping *
+psample_space_above(const struct psample_space *space, uint64_t address);
+
+PSAMPLE_INTERNAL struct psample_space *
+psample_space_share(struct psample_space *space);
+PSAMPLE_INTERNAL void psample_space_drop(struct psample_space **space,
+					 struct psample_memory *memory);
+
+/* Marks its modules as in use. */
+PSAMPLE_INTERNAL void psample_space_mark(struct psample_space *space);
+
+#endif
+
+/*
+ * The mappings follow, in order. The spare room lies where the last one was
+ * added, so that thousands of neighbours can be added without moving the rest.
+ */
+struct psample_space {
+	uint32_t users, capacity;
+	uint32_t gap, gap_end;
+};
+
+static struct psample_mapping *
+psample_mappings(const struct psample_space *space)
+{
+	return (struct psample_mapping *)(uintptr_t)(space + 1);
+}
+
+/* The index of the first mapping that ends above @address, or the capacity. */
+static uint32_t psample_space_search(const struct psample_space *space,
+				     uint64_t address)
+{
+	const struct psample_mapping *mappings = psample_mappings(space);
+	uint32_t low = 0, high = space->gap;
+
+	if (!high || mappings[high - 1].end <= address) {
+		low = space->gap_end;
+		high = space->capacity;
+	}
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (mappings[middle].end <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+PSAMPLE_INTERNAL const struct psample_mapping *
+psample_space_above(const struct psample_space *space, uint64_t address)
+{
+	uint32_t index;
+
+	if (!space)
+		return NULL;
+	index = psample_space_search(space, address);
+	return index < space->capacity ? psample_mappings(space) + index : NULL;
+}
+
+/* Makes *@space ours alone, with room for two more mappings. */
+static int psample_space_own(struct psample_space **space,
+			     struct psample_memory *memory)
+{
+	const size_t size = sizeof(struct psample_mapping);
+	struct psample_space *old = *space, *own;
+	uint32_t below = old ? old->gap : 0;
+	uint32_t above = old ? old->capacity - old->gap_end : 0;
+	uint32_t capacity = below + above + (below + above) / 2 + 6;
+
+	if (old && old->users == 1 && old->gap_end - old->gap >= 2)
+		return 0;
+	own = (struct psample_space *)psample_alloc(
+		memory, sizeof(*own) + capacity * size);
+	if (!own)
+		return -ENOMEM;
+	own->users = 1;
+	own->capacity = capacity;
+	own->gap = below;
+	own->gap_end = capacity - above;
+	if (old) {
+		memcpy(psample_mappings(own), psample_mappings(old),
+		       below * size);
+		memcpy(psample_mappings(own) + own->gap_end,
+		       psample_mappings(old) + old->gap_end, above * size);
+	}
+	psample_space_drop(space, memory);
+	*space = own;
+	return 0;
+}
+
+PSAMPLE_INTERNAL int psample_space_add(struct psample_space **owner,
+				       struct psample_memory *memory,
+				       const struct psample_mapping *mapping)
+{
+	struct psample_mapping *mappings, *next, *end;
+	struct psample_space *space;
+	uint32_t index;
+
+	if (mapping->end <= mapping->start)
+		return 0;
+	if (psample_space_own(owner, memory))
+		return -ENOMEM;
+	space = *owner;
+	mappings = psample_mappings(space);
+	index = psample_space_search(space, mapping->start);
+	while (space->gap > index)
+		mappings[--space->gap_end] = mappings[--space->gap];
+	while (space->gap_end < index)
+		mappings[space->gap++] = mappings[space->gap_end++];
+
+	next = mappings + space->gap_end;
+	end = mappings + space->capacity;
+	if (next < end && next->start < mapping->start) {
+		mappings[space->gap] = *next;
+		mappings[space->gap++].end = mapping->start;
+	}
+	mappings[space->gap++] = *mapping;
+	for (; next < end && next->end <= mapping->end; next++)
+		space->gap_end++;
+	if (next < end && next->start < mapping->end) {
+		next->offset += mapping->end - next->start;
+		next->start = mapping->end;
+	}
+	return 0;
+}
+
+PSAMPLE_INTERNAL struct psample_space *
+psample_space_share(struct psample_space *space)
+{
+	if (space)
+		space->users++;
+	return space;
+}
+
+PSAMPLE_INTERNAL void psample_space_drop(struct psample_space **space,
+					 struct psample_memory *memory)
+{
+	if (*space && !--(*space)->users)
+		psample_free(memory, *space);
+	*space = NULL;
+}
+
+PSAMPLE_INTERNAL void psample_space_mark(struct psample_space *space)
+{
+	uint32_t i;
+
+	for (i = 0; space && i < space->capacity; i++)
+		if (i < space->gap || i >= space->gap_end)
+			psample_mappings(space)[i].module->marked = 1;
+}
+
+/* ---- src/lib/code/tasks.c ---- */
+
+/* ---- src/lib/code/tasks.h ---- */
+/* Threads and processes, through fork, exec and exit. */
+#ifndef PSAMPLE_CODE_TASKS_H
+#define PSAMPLE_CODE_TASKS_H
+
+
+/* Where a thread waits, for off-CPU time. */
+struct psample_wait {
+	uint64_t since; /* what has passed before this is charged; 0 if it runs
+			 */
+	uint64_t spare; /* nanoseconds short of a period, for the next wait */
+	uint32_t stack;
+	uint16_t cpu;
+	uint8_t state;
+	uint8_t has_stack;
+};
+
+struct psample_thread {
+	uint32_t tid, pid;
+	char comm[16];
+	uint32_t tree_id;  /* in the profile, or 0 */
+	uint8_t exited;	   /* 1, plus the sweeps since then */
+	uint8_t in_kernel; /* a kernel thread */
+	struct psample_wait wait;
+};
+
+struct psample_process {
+	uint32_t pid, nr_threads;
+	uint32_t trusted_in; /* the round in which .space was known to be whole
+			      */
+	uint32_t read_in;    /* the slice in which /proc was last asked */
+	struct psample_space *space;
+};
+
+/* Pointers into these last until a task is added or swept. */
+struct psample_tasks {
+	struct psample_memory *memory;
+	struct psample_table threads, processes;
+	uint32_t nr_exits; /* since the last sweep */
+};
+
+PSAMPLE_INTERNAL void psample_tasks_init(struct psample_tasks *tasks,
+					 struct psample_memory *memory);
+PSAMPLE_INTERNAL void psample_tasks_free(struct psample_tasks *tasks);
+
+/* Each returns NULL for one that is not known. */
+PSAMPLE_INTERNAL struct psample_thread *
+psample_thread_find(const struct psample_tasks *tasks, uint32_t tid);
+PSAMPLE_INTERNAL struct psample_process *
+psample_process_find(const struct psample_tasks *tasks, uint32_t pid);
+
+/* For going through them all; NULL past the last. */
+PSAMPLE_INTERNAL struct psample_thread *
+psample_thread_at(const struct psample_tasks *tasks, uint32_t index);
+
+/* Adds a thread, in place of any that had its ID; NULL without memory. */
+PSAMPLE_INTERNAL struct psample_thread *
+psample_thread_new(struct psample_tasks *tasks, uint32_t pid, uint32_t tid);
+
+PSAMPLE_INTERNAL void psample_thread_name(struct psample_thread *thread,
+					  const char *comm);
+
+PSAMPLE_INTERNAL void psample_tasks_fork(struct psample_tasks *tasks,
+					 uint32_t pid, uint32_t tid,
+					 const struct psample_thread *parent);
+
+/*
+ * Forgets threads that exited before the last sweep; until then they may still
+ * be sampled. With @probe, it also looks for exits that no record told of.
+ */
+PSAMPLE_INTERNAL void psample_tasks_sweep(struct psample_tasks *tasks,
+					  int probe);
+
+/* Marks the modules that are mapped as in use. */
+PSAMPLE_INTERNAL void psample_tasks_mark(const struct psample_tasks *tasks);
+
+#endif
+
+PSAMPLE_INTERNAL void psample_tasks_init(struct psample_tasks *tasks,
+					 struct psample_memory *memory)
+{
+	tasks->memory = memory;
+	psample_table_init(&tasks->threads, memory,
+			   sizeof(struct psample_thread), sizeof(uint32_t));
+	psample_table_init(&tasks->processes, memory,
+			   sizeof(struct psample_process), sizeof(uint32_t));
+}
+
+PSAMPLE_INTERNAL void psample_tasks_free(struct psample_tasks *tasks)
+{
+	struct psample_process *processes =
+		(struct psample_process *)tasks->processes.array.items;
+	uint32_t i;
+
+	for (i = 0; i < tasks->processes.array.count; i++)
+		psample_space_drop(&processes[i].space, tasks->memory);
+	psample_table_free(&tasks->threads);
+	psample_table_free(&tasks->processes);
+}
+
+PSAMPLE_INTERNAL struct psample_thread *
+psample_thread_find(const struct psample_tasks *tasks, uint32_t tid)
+{
+	return (struct psample_thread *)psample_table_at(
+		&tasks->threads, psample_table_find(&tasks->threads, &tid));
+}
+
+PSAMPLE_INTERNAL struct psample_process *
+psample_process_find(const struct psample_tasks *tasks, uint32_t pid)
+{
+	return (struct psample_process *)psample_table_at(
+		&tasks->processes, psample_table_find(&tasks->processes, &pid));
+}
+
+PSAMPLE_INTERNAL struct psample_thread *
+psample_thread_at(const struct psample_tasks *tasks, uint32_t index)
+{
+	if (index >= tasks->threads.array.count)
+		return NULL;
+	return (struct psample_thread *)tasks->threads.array.items + index;
+}
+
+/* A process goes with its last thread. */
+static void psample_process_leave(struct psample_tasks *tasks, uint32_t pid)
+{
+	uint32_t id = psample_table_find(&tasks->processes, &pid);
+	struct psample_process *process =
+		(struct psample_process *)psample_table_at(&tasks->processes,
+							   id);
+
+	if (!process || --process->nr_threads)
+		return;
+	psample_space_drop(&process->space, tasks->memory);
+	psample_table_remove(&tasks->processes, id);
+}
+
+PSAMPLE_INTERNAL struct psample_thread *
+psample_thread_new(struct psample_tasks *tasks, uint32_t pid, uint32_t tid)
+{
+	struct psample_thread *thread = psample_thread_find(tasks, tid);
+	struct psample_process *process =
+		(struct psample_process *)psample_table_at(
+			&tasks->processes,
+			psample_table_add(&tasks->processes, &pid));
+
+	if (!process)
+		return NULL;
+	process->nr_threads++;
+	if (thread)
+		psample_process_leave(tasks, thread->pid);
+	else
+		thread = (struct psample_thread *)psample_table_at(
+			&tasks->threads,
+			psample_table_add(&tasks->threads, &tid));
+	if (!thread) {
+		psample_process_leave(tasks, pid);
+		return NULL;
+	}
+	memset(thread, 0, sizeof(*thread));
+	thread->tid = tid;
+	thread->pid = pid;
+	return thread;
+}
+
+PSAMPLE_INTERNAL void psample_thread_name(struct psample_thread *thread,
+					  const char *comm)
+{
+	memset(thread->comm, 0, sizeof(thread->comm));
+	memcpy(thread->comm, comm,
+	       PSAMPLE_MIN(strlen(comm), sizeof(thread->comm) - 1));
+	thread->tree_id = 0;
+}
+
+PSAMPLE_INTERNAL void psample_tasks_fork(struct psample_tasks *tasks,
+					 uint32_t pid, uint32_t tid,
+					 const struct psample_thread *parent)
+{
+	struct psample_thread before = *parent;
+	struct psample_thread *thread = psample_thread_new(tasks, pid, tid);
+	struct psample_process *from, *to;
+
+	if (!thread)
+		return;
+	psample_thread_name(thread, before.comm);
+	from = psample_process_find(tasks, before.pid);
+	to = psample_process_find(tasks, pid);
+	if (!from || from == to)
+		return;
+	psample_space_drop(&to->space, tasks->memory);
+	to->space = psample_space_share(from->space);
+	to->trusted_in = from->trusted_in;
+}
+
+PSAMPLE_INTERNAL void psample_tasks_sweep(struct psample_tasks *tasks,
+					  int probe)
+{
+	uint32_t id;
+
+	/* Downwards, since the last thread takes the place of one removed. */
+	for (id = tasks->threads.array.count; id; id--) {
+		struct psample_thread *thread =
+			psample_thread_at(tasks, id - 1);
+
+		if (thread->exited > 1) {
+			psample_process_leave(tasks, thread->pid);
+			psample_table_remove(&tasks->threads, id);
+		} else if (thread->exited ||
+			   (probe && !psample_task_exists(thread->tid))) {
+			thread->exited++;
+			thread->wait.since = 0;
+		}
+	}
+	tasks->nr_exits = 0;
+}
+
+PSAMPLE_INTERNAL void psample_tasks_mark(const struct psample_tasks *tasks)
+{
+	const struct psample_process *processes =
+		(const struct psample_process *)tasks->processes.array.items;
+	uint32_t i;
+
+	for (i = 0; i < tasks->processes.array.count; i++)
+		psample_space_mark(processes[i].space);
 }
 
 /* ---- src/lib/unwind/abi.c ---- */
@@ -8445,6 +11597,788 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 						    walk.outcome;
 }
 
+/* ---- src/lib/profile/tree.c ---- */
+
+/* ---- src/lib/profile/tree.h ---- */
+/* One epoch's profile: a tree of stacks, and what was counted on them. */
+#ifndef PSAMPLE_PROFILE_TREE_H
+#define PSAMPLE_PROFILE_TREE_H
+
+
+struct psample_module;
+
+/* Items are numbered from 1. In place of any of them, 0 means "[other]". */
+
+struct psample_tree_thread {
+	uint32_t pid, tid;
+	char comm[16];
+};
+
+struct psample_tree_module {
+	struct psample_module *module;
+	uint32_t unnamed; /* the last of its frames that wait for a name */
+};
+
+struct psample_tree_frame {
+	uint64_t address;
+	uint32_t module;
+	uint32_t unnamed;  /* the one before it in that list */
+	uint32_t distance; /* 1 + that from its function's start, or 0 */
+};
+
+/* Its frame's key is repeated here, so that a known stack takes one lookup. */
+struct psample_tree_stack {
+	uint64_t address;
+	struct psample_module *module;
+	uint32_t caller;
+	uint32_t frame;
+};
+
+struct psample_count_key {
+	uint32_t thread, stack;
+	uint16_t cpu, state;
+};
+
+struct psample_tree_count {
+	struct psample_count_key key;
+	uint32_t entry; /* its index in .slice, if it is there */
+	uint64_t total;
+};
+
+struct psample_slice_entry {
+	struct psample_count_key key;
+	uint32_t count;
+	uint32_t time; /* microseconds into the slice, for a timeline */
+};
+
+enum {
+	PSAMPLE_NR_STATES = 5
+};
+
+struct psample_tree {
+	struct psample_table threads, modules, frames, stacks, counts;
+	struct psample_array slice; /* of the entries not yet written */
+	size_t size;		    /* in bytes, roughly */
+	int full;		    /* set by its owner: add nothing new */
+	/* What found no room at all, in the epoch and in the slice. */
+	uint64_t spilled[PSAMPLE_NR_STATES], unwritten[PSAMPLE_NR_STATES];
+	/* How many of each the capture has been told. */
+	uint32_t told_threads, told_modules, told_frames, told_stacks;
+	uint32_t placed_frames; /* whose .distance has been looked for */
+};
+
+PSAMPLE_INTERNAL void psample_tree_init(struct psample_tree *tree,
+					struct psample_memory *memory);
+PSAMPLE_INTERNAL void psample_tree_free(struct psample_tree *tree);
+
+/* Each returns the item's ID, or 0 if there is no room for it. */
+PSAMPLE_INTERNAL uint32_t psample_tree_add_thread(
+	struct psample_tree *tree, const struct psample_tree_thread *thread);
+PSAMPLE_INTERNAL uint32_t psample_tree_add_call(struct psample_tree *tree,
+						uint32_t caller,
+						struct psample_module *module,
+						uint64_t address);
+
+enum psample_slicing {
+	PSAMPLE_UNSLICED,
+	PSAMPLE_SLICED,
+	PSAMPLE_TIMED
+};
+
+/* Never fails. Returns whether the stack had to give way to "[other]". */
+PSAMPLE_INTERNAL int psample_tree_charge(struct psample_tree *tree,
+					 struct psample_slice_entry entry,
+					 enum psample_slicing slicing);
+
+static inline struct psample_tree_module *
+psample_tree_module_at(const struct psample_tree *tree, uint32_t id)
+{
+	return (struct psample_tree_module *)psample_table_at(&tree->modules,
+							      id);
+}
+
+static inline struct psample_tree_frame *
+psample_tree_frame_at(const struct psample_tree *tree, uint32_t id)
+{
+	return (struct psample_tree_frame *)psample_table_at(&tree->frames, id);
+}
+
+static inline const struct psample_tree_stack *
+psample_tree_stack_at(const struct psample_tree *tree, uint32_t id)
+{
+	return (const struct psample_tree_stack *)psample_table_at(
+		&tree->stacks, id);
+}
+
+#endif
+
+PSAMPLE_INTERNAL void psample_tree_init(struct psample_tree *tree,
+					struct psample_memory *memory)
+{
+	memset(tree, 0, sizeof(*tree));
+	psample_table_init(&tree->threads, memory,
+			   sizeof(struct psample_tree_thread),
+			   sizeof(struct psample_tree_thread));
+	psample_table_init(&tree->modules, memory,
+			   sizeof(struct psample_tree_module),
+			   offsetof(struct psample_tree_module, unnamed));
+	psample_table_init(&tree->frames, memory,
+			   sizeof(struct psample_tree_frame),
+			   offsetof(struct psample_tree_frame, unnamed));
+	psample_table_init(&tree->stacks, memory,
+			   sizeof(struct psample_tree_stack),
+			   offsetof(struct psample_tree_stack, frame));
+	psample_table_init(&tree->counts, memory,
+			   sizeof(struct psample_tree_count),
+			   sizeof(struct psample_count_key));
+}
+
+PSAMPLE_INTERNAL void psample_tree_free(struct psample_tree *tree)
+{
+	psample_table_free(&tree->threads);
+	psample_table_free(&tree->modules);
+	psample_table_free(&tree->frames);
+	psample_table_free(&tree->stacks);
+	psample_table_free(&tree->counts);
+	psample_array_free(tree->counts.memory, &tree->slice);
+}
+
+static uint32_t psample_tree_add(struct psample_tree *tree,
+				 struct psample_table *table, const void *key,
+				 int even_if_full)
+{
+	uint32_t known = table->array.count, id;
+
+	if (tree->full && !even_if_full)
+		return psample_table_find(table, key);
+	id = psample_table_add(table, key);
+	if (id > known)
+		tree->size += table->item_size + 3 * sizeof(uint32_t);
+	return id;
+}
+
+PSAMPLE_INTERNAL uint32_t psample_tree_add_thread(
+	struct psample_tree *tree, const struct psample_tree_thread *thread)
+{
+	return psample_tree_add(tree, &tree->threads, thread, 0);
+}
+
+static uint32_t psample_tree_add_frame(struct psample_tree *tree,
+				       struct psample_module *module,
+				       uint64_t address)
+{
+	struct psample_tree_frame key = { address, 0, 0, 0 };
+	uint32_t known = tree->frames.array.count, id;
+
+	key.module = psample_tree_add(tree, &tree->modules, &module, 0);
+	id = key.module ? psample_tree_add(tree, &tree->frames, &key, 0) : 0;
+	if (id > known) {
+		uint32_t *last =
+			&psample_tree_module_at(tree, key.module)->unnamed;
+
+		psample_tree_frame_at(tree, id)->unnamed = *last;
+		*last = id;
+	}
+	return id;
+}
+
+PSAMPLE_INTERNAL uint32_t psample_tree_add_call(struct psample_tree *tree,
+						uint32_t caller,
+						struct psample_module *module,
+						uint64_t address)
+{
+	struct psample_tree_stack stack = { address, module, caller, 0 };
+	uint32_t id = psample_table_find(&tree->stacks, &stack);
+
+	if (id)
+		return id;
+	stack.frame = psample_tree_add_frame(tree, module, address);
+	if (stack.frame)
+		id = psample_tree_add(tree, &tree->stacks, &stack, 0);
+	if (id)
+		memcpy(psample_table_at(&tree->stacks, id), &stack,
+		       sizeof(stack));
+	return id;
+}
+
+/* Returns whether there was room. */
+static int psample_tree_count_on(struct psample_tree *tree,
+				 const struct psample_slice_entry *entry,
+				 enum psample_slicing slicing)
+{
+	struct psample_tree_count *count =
+		(struct psample_tree_count *)psample_table_at(
+			&tree->counts,
+			psample_tree_add(tree, &tree->counts, &entry->key,
+					 !entry->key.stack));
+	struct psample_slice_entry *same = NULL;
+
+	if (!count)
+		return 0;
+	if (count->entry < tree->slice.count &&
+	    (slicing == PSAMPLE_SLICED || tree->full))
+		same = (struct psample_slice_entry *)tree->slice.items +
+		       count->entry;
+	if (same && !memcmp(&same->key, &entry->key, sizeof(entry->key)) &&
+	    entry->count <= UINT32_MAX - same->count) {
+		same->count += entry->count;
+	} else if (slicing) {
+		uint32_t capacity = tree->slice.capacity;
+		void *added = psample_array_add(
+			tree->counts.memory, &tree->slice, sizeof(*entry), 1);
+
+		if (!added)
+			return 0;
+		memcpy(added, entry, sizeof(*entry));
+		count->entry = tree->slice.count - 1;
+		tree->size +=
+			(tree->slice.capacity - capacity) * sizeof(*entry);
+	}
+	count->total += entry->count;
+	return 1;
+}
+
+PSAMPLE_INTERNAL int psample_tree_charge(struct psample_tree *tree,
+					 struct psample_slice_entry entry,
+					 enum psample_slicing slicing)
+{
+	if (entry.key.stack && psample_tree_count_on(tree, &entry, slicing))
+		return 0;
+	entry.key.stack = 0;
+	if (!psample_tree_count_on(tree, &entry, slicing)) {
+		tree->spilled[entry.key.state] += entry.count;
+		tree->unwritten[entry.key.state] += entry.count;
+	}
+	return 1;
+}
+
+/* ---- src/lib/profile/writer.c ---- */
+
+/* ---- src/lib/profile/writer.h ---- */
+/* Encodes a capture's chunks, and queues them until they are wanted. */
+#ifndef PSAMPLE_PROFILE_WRITER_H
+#define PSAMPLE_PROFILE_WRITER_H
+
+
+/* ---- src/lib/profile/format.h ---- */
+/* The numbers of docs/capture-format.md, shared by the writer and the reader.
+ */
+#ifndef PSAMPLE_PROFILE_FORMAT_H
+#define PSAMPLE_PROFILE_FORMAT_H
+
+
+#define PSAMPLE_MAGIC "\x89PS"
+
+enum {
+	PSAMPLE_FORMAT_VERSION = 1,
+	PSAMPLE_CHUNK_HEAD = 10,
+	PSAMPLE_CHUNK_TAIL = 4,
+	PSAMPLE_MAX_PAYLOAD = 4096,
+	PSAMPLE_MAX_STRING = 2048
+};
+
+enum psample_chunk_kind {
+	PSAMPLE_CHUNK_HEADER = 'H',
+	PSAMPLE_CHUNK_WARNING = 'W',
+	PSAMPLE_CHUNK_THREADS = 'T',
+	PSAMPLE_CHUNK_MODULE = 'M',
+	PSAMPLE_CHUNK_FRAMES = 'F',
+	PSAMPLE_CHUNK_NAMES = 'N',
+	PSAMPLE_CHUNK_STACKS = 'S',
+	PSAMPLE_CHUNK_COUNTS = 'C',
+	PSAMPLE_CHUNK_SLICE = 'E',
+	PSAMPLE_CHUNK_END = 'Z'
+};
+
+enum psample_header_key {
+	PSAMPLE_HEADER_VERSION = 1,
+	PSAMPLE_HEADER_RUN,
+	PSAMPLE_HEADER_EVENT,
+	PSAMPLE_HEADER_FREQUENCY,
+	PSAMPLE_HEADER_PERIOD,
+	PSAMPLE_HEADER_FLAGS,
+	PSAMPLE_HEADER_COMMAND,
+	PSAMPLE_HEADER_KERNEL,
+	PSAMPLE_HEADER_MACHINE,
+	PSAMPLE_HEADER_HOST,
+	PSAMPLE_HEADER_CPUS,
+	PSAMPLE_HEADER_UPTIME,
+	PSAMPLE_HEADER_DATE,
+	PSAMPLE_HEADER_WRITER,
+	PSAMPLE_HEADER_CPU_LIST
+};
+
+enum psample_header_flag {
+	PSAMPLE_FLAG_STACKS = 1,
+	PSAMPLE_FLAG_TIMELINE = 2,
+	PSAMPLE_FLAG_OFF_CPU = 4,
+	PSAMPLE_FLAG_WHOLE_CPUS = 8,
+	PSAMPLE_FLAG_CLOCK = 16,
+	PSAMPLE_FLAG_PTRACE = 32,
+	PSAMPLE_FLAG_FLIGHT = 64,
+	PSAMPLE_FLAG_NO_KERNEL = 128
+};
+
+enum psample_module_key {
+	PSAMPLE_MODULE_ID = 1,
+	PSAMPLE_MODULE_KIND,
+	PSAMPLE_MODULE_PATH,
+	PSAMPLE_MODULE_BUILD_ID,
+	PSAMPLE_MODULE_CHECKSUM,
+	PSAMPLE_MODULE_TEXT_OFFSET,
+	PSAMPLE_MODULE_TEXT_ADDRESS,
+	PSAMPLE_MODULE_TEXT_SIZE,
+	PSAMPLE_MODULE_MACHINE,
+	PSAMPLE_MODULE_BASE,
+	PSAMPLE_MODULE_PID
+};
+
+/* Keys of a slice's figures. */
+enum psample_stat {
+	PSAMPLE_STAT_START = 1,
+	PSAMPLE_STAT_END,
+	PSAMPLE_STAT_SAMPLES,
+	PSAMPLE_STAT_WAITING,
+	PSAMPLE_STAT_LOST,
+	PSAMPLE_STAT_THROTTLED,
+	PSAMPLE_STAT_WAKEUPS,
+	PSAMPLE_STAT_MMAPS,
+	PSAMPLE_STAT_COMMS,
+	PSAMPLE_STAT_FORKS,
+	PSAMPLE_STAT_EXITS,
+	PSAMPLE_STAT_PROC_THREADS,
+	PSAMPLE_STAT_PROC_MAPPINGS,
+	PSAMPLE_STAT_KERNEL_THREADS,
+	PSAMPLE_STAT_DUPLICATES,
+	PSAMPLE_STAT_OTHER,
+	PSAMPLE_STAT_EVENTS,
+	PSAMPLE_STAT_SWITCHES,
+	PSAMPLE_STAT_OUTCOMES = 32, /* plus an enum psample_outcome */
+	PSAMPLE_NR_STATS = PSAMPLE_STAT_OUTCOMES + PSAMPLE_NR_OUTCOMES
+};
+
+#endif
+
+/* Its payload follows it. Its number and checksum come on the way out. */
+struct psample_chunk {
+	struct psample_chunk *next;
+	uint64_t time; /* the end of its slice, in microseconds */
+	uint16_t size, epoch;
+	uint8_t kind;
+	uint8_t after_loss; /* one before it found no memory */
+};
+
+struct psample_writer {
+	struct psample_memory *memory;
+	struct psample_chunk *first, *last;
+	size_t queued;		   /* bytes */
+	struct psample_chunk open; /* being written, unless its kind is 0 */
+	uint64_t subject;	   /* the module that open names belong to */
+	uint8_t payload[PSAMPLE_MAX_PAYLOAD];
+};
+
+/* Ends the open chunk, and opens one of @kind unless that is 0. */
+PSAMPLE_INTERNAL void psample_write_chunk(struct psample_writer *writer,
+					  int kind);
+
+PSAMPLE_INTERNAL void psample_write_bytes(struct psample_writer *writer,
+					  const void *bytes, size_t size);
+
+/* Fields; those that are zero or empty are left out. */
+PSAMPLE_INTERNAL void psample_write_field(struct psample_writer *writer,
+					  unsigned key, uint64_t value);
+PSAMPLE_INTERNAL void psample_write_string_field(struct psample_writer *writer,
+						 unsigned key,
+						 const void *bytes,
+						 size_t size);
+PSAMPLE_INTERNAL void psample_write_text_field(struct psample_writer *writer,
+					       unsigned key, const char *text);
+
+/* The capture's IDs are the tree's plus one; the first is for "[other]". */
+PSAMPLE_INTERNAL void psample_write_other(struct psample_writer *writer);
+PSAMPLE_INTERNAL void psample_write_name(struct psample_writer *writer,
+					 uint32_t module, uint64_t start,
+					 uint64_t size, const char *name);
+
+/* The threads, frames and stacks of @tree that are new. */
+PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
+					 struct psample_tree *tree);
+
+/* Empties the tree's slice into the capture. */
+PSAMPLE_INTERNAL void psample_write_counts(struct psample_writer *writer,
+					   struct psample_tree *tree,
+					   uint64_t start, uint64_t end);
+
+/* A slice's figures, or the capture's. */
+PSAMPLE_INTERNAL void psample_write_stats(struct psample_writer *writer,
+					  enum psample_chunk_kind kind,
+					  const uint64_t *stats);
+
+/* Frees the chunk after @before, or with NULL the first. */
+PSAMPLE_INTERNAL void psample_writer_drop(struct psample_writer *writer,
+					  struct psample_chunk *before);
+
+#endif
+
+enum {
+	PSAMPLE_MAX_NUMBER = 10 /* bytes */
+};
+
+PSAMPLE_INTERNAL void psample_write_chunk(struct psample_writer *writer,
+					  int kind)
+{
+	struct psample_chunk *open = &writer->open, *chunk = NULL;
+	size_t size = sizeof(*chunk) + open->size;
+
+	if (open->kind)
+		chunk = (struct psample_chunk *)psample_alloc(writer->memory,
+							      size);
+	if (chunk) {
+		*chunk = *open;
+		memcpy(chunk + 1, writer->payload, open->size);
+		*(writer->last ? &writer->last->next : &writer->first) = chunk;
+		writer->last = chunk;
+		writer->queued += size;
+	}
+	if (open->kind)
+		open->after_loss = !chunk;
+	open->kind = (uint8_t)kind;
+	open->size = 0;
+}
+
+PSAMPLE_INTERNAL void psample_writer_drop(struct psample_writer *writer,
+					  struct psample_chunk *before)
+{
+	struct psample_chunk **link = before ? &before->next : &writer->first;
+	struct psample_chunk *chunk = *link;
+
+	*link = chunk->next;
+	if (chunk == writer->last)
+		writer->last = before;
+	writer->queued -= sizeof(*chunk) + chunk->size;
+	psample_free(writer->memory, chunk);
+}
+
+/* Opens a chunk, unless one of @kind is open with that room; says which. */
+static int psample_write_needs(struct psample_writer *writer, int kind,
+			       size_t size)
+{
+	if (writer->open.kind == kind &&
+	    writer->open.size + size <= PSAMPLE_MAX_PAYLOAD)
+		return 0;
+	psample_write_chunk(writer, kind);
+	return 1;
+}
+
+PSAMPLE_INTERNAL void psample_write_bytes(struct psample_writer *writer,
+					  const void *bytes, size_t size)
+{
+	memcpy(writer->payload + writer->open.size, bytes, size);
+	writer->open.size = (uint16_t)(writer->open.size + size);
+}
+
+static void psample_write_number(struct psample_writer *writer, uint64_t value)
+{
+	for (; value > 127; value >>= 7)
+		writer->payload[writer->open.size++] = (uint8_t)(value | 128);
+	writer->payload[writer->open.size++] = (uint8_t)value;
+}
+
+static void psample_write_string(struct psample_writer *writer,
+				 const void *bytes, size_t size)
+{
+	size = PSAMPLE_MIN(size, (size_t)PSAMPLE_MAX_STRING);
+	psample_write_number(writer, size);
+	psample_write_bytes(writer, bytes, size);
+}
+
+PSAMPLE_INTERNAL void psample_write_field(struct psample_writer *writer,
+					  unsigned key, uint64_t value)
+{
+	if (!value)
+		return;
+	psample_write_number(writer, 2 * key);
+	psample_write_number(writer, value);
+}
+
+PSAMPLE_INTERNAL void psample_write_string_field(struct psample_writer *writer,
+						 unsigned key,
+						 const void *bytes, size_t size)
+{
+	if (!size)
+		return;
+	psample_write_number(writer, 2 * key + 1);
+	psample_write_string(writer, bytes, size);
+}
+
+PSAMPLE_INTERNAL void psample_write_text_field(struct psample_writer *writer,
+					       unsigned key, const char *text)
+{
+	psample_write_string_field(writer, key, text, text ? strlen(text) : 0);
+}
+
+PSAMPLE_INTERNAL void psample_write_other(struct psample_writer *writer)
+{
+	static const char name[] = "[other]";
+
+	psample_write_chunk(writer, PSAMPLE_CHUNK_THREADS);
+	psample_write_bytes(writer, "\1\0\0", 3);
+	psample_write_string(writer, name, sizeof(name) - 1);
+	psample_write_chunk(writer, PSAMPLE_CHUNK_MODULE);
+	psample_write_field(writer, PSAMPLE_MODULE_ID, 1);
+	psample_write_field(writer, PSAMPLE_MODULE_KIND, PSAMPLE_KIND_LABEL);
+	psample_write_text_field(writer, PSAMPLE_MODULE_PATH, name);
+	psample_write_chunk(writer, PSAMPLE_CHUNK_FRAMES);
+	psample_write_bytes(writer, "\1\1\0\0", 4);
+	psample_write_chunk(writer, PSAMPLE_CHUNK_STACKS);
+	psample_write_bytes(writer, "\1\0\1", 3);
+}
+
+PSAMPLE_INTERNAL void psample_write_name(struct psample_writer *writer,
+					 uint32_t module, uint64_t start,
+					 uint64_t size, const char *name)
+{
+	size_t length = strlen(name);
+
+	if (writer->subject != module)
+		psample_write_chunk(writer, 0);
+	writer->subject = module;
+	if (psample_write_needs(writer, PSAMPLE_CHUNK_NAMES,
+				3 * PSAMPLE_MAX_NUMBER + length))
+		psample_write_number(writer, module + 1);
+	psample_write_number(writer, start);
+	psample_write_number(writer, size);
+	psample_write_string(writer, name, length);
+}
+
+/* The next item of @table that was not told yet, with room made for it. */
+static const void *psample_write_next(struct psample_writer *writer, int kind,
+				      const struct psample_table *table,
+				      uint32_t *told)
+{
+	if (*told == table->array.count)
+		return NULL;
+	if (psample_write_needs(writer, kind, 4 * PSAMPLE_MAX_NUMBER))
+		psample_write_number(writer, *told + 2);
+	return psample_table_at(table, ++*told);
+}
+
+PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
+					 struct psample_tree *tree)
+{
+	const struct psample_tree_thread *thread;
+	const struct psample_tree_frame *frame;
+	const struct psample_tree_stack *stack;
+
+	while ((thread = (const struct psample_tree_thread *)psample_write_next(
+			writer, PSAMPLE_CHUNK_THREADS, &tree->threads,
+			&tree->told_threads))) {
+		psample_write_number(writer, thread->pid);
+		psample_write_number(writer, thread->tid);
+		psample_write_string(writer, thread->comm,
+				     strlen(thread->comm));
+	}
+	while ((frame = (const struct psample_tree_frame *)psample_write_next(
+			writer, PSAMPLE_CHUNK_FRAMES, &tree->frames,
+			&tree->told_frames))) {
+		psample_write_number(writer, frame->module + 1);
+		psample_write_number(writer, frame->address);
+		psample_write_number(writer, frame->distance);
+	}
+	while ((stack = (const struct psample_tree_stack *)psample_write_next(
+			writer, PSAMPLE_CHUNK_STACKS, &tree->stacks,
+			&tree->told_stacks))) {
+		psample_write_number(
+			writer,
+			stack->caller ? tree->told_stacks - stack->caller : 0);
+		psample_write_number(writer, stack->frame + 1);
+	}
+}
+
+static int psample_compare_groups(const struct psample_slice_entry *a,
+				  const struct psample_slice_entry *b)
+{
+	if (a->time != b->time)
+		return a->time < b->time ? -1 : 1;
+	if (a->key.thread != b->key.thread)
+		return a->key.thread < b->key.thread ? -1 : 1;
+	return (a->key.cpu - b->key.cpu) * 8 + a->key.state - b->key.state;
+}
+
+static int psample_compare_entries(const void *first, const void *second)
+{
+	const struct psample_slice_entry *a =
+		(const struct psample_slice_entry *)first;
+	const struct psample_slice_entry *b =
+		(const struct psample_slice_entry *)second;
+	int order = psample_compare_groups(a, b);
+
+	return order ? order : (int)(a->key.stack - b->key.stack);
+}
+
+/* @count entries in order, as groups; each ends before the chunk does. */
+static void psample_write_entries(struct psample_writer *writer,
+				  const struct psample_slice_entry *entry,
+				  uint32_t count, uint64_t start, uint64_t end)
+{
+	const struct psample_slice_entry *last = entry + count;
+	const size_t room = PSAMPLE_MAX_PAYLOAD - 2 * PSAMPLE_MAX_NUMBER;
+
+	while (entry < last) {
+		const struct psample_slice_entry *first = entry;
+		uint32_t before = 0;
+
+		if (psample_write_needs(writer, PSAMPLE_CHUNK_COUNTS,
+					6 * PSAMPLE_MAX_NUMBER)) {
+			psample_write_number(writer, start);
+			psample_write_number(writer, end - start);
+		}
+		psample_write_number(writer, first->key.thread + 1);
+		psample_write_number(writer, first->key.cpu);
+		psample_write_number(writer, first->key.state);
+		psample_write_number(writer, first->time);
+		do {
+			psample_write_number(writer, entry->count);
+			psample_write_number(
+				writer, 2 * (entry->key.stack + 1 - before));
+			before = entry++->key.stack + 1;
+		} while (entry < last && writer->open.size < room &&
+			 !psample_compare_groups(first, entry));
+		psample_write_number(writer, 0);
+	}
+}
+
+PSAMPLE_INTERNAL void psample_write_counts(struct psample_writer *writer,
+					   struct psample_tree *tree,
+					   uint64_t start, uint64_t end)
+{
+	struct psample_slice_entry other = { { 0, 0, 0, 0 }, 0, 0 };
+
+	psample_write_chunk(writer, 0);
+	writer->open.time = end;
+	if (tree->slice.count) {
+		psample_sort(tree->slice.items, tree->slice.count,
+			     sizeof(other), psample_compare_entries);
+		psample_write_entries(
+			writer,
+			(const struct psample_slice_entry *)tree->slice.items,
+			tree->slice.count, start, end);
+	}
+	tree->slice.count = 0;
+	for (; other.key.state < PSAMPLE_NR_STATES; other.key.state++) {
+		uint64_t *left = &tree->unwritten[other.key.state];
+
+		for (; *left; *left -= other.count) {
+			other.count = (uint32_t)PSAMPLE_MIN(*left, UINT32_MAX);
+			psample_write_entries(writer, &other, 1, start, end);
+		}
+	}
+}
+
+PSAMPLE_INTERNAL void psample_write_stats(struct psample_writer *writer,
+					  enum psample_chunk_kind kind,
+					  const uint64_t *stats)
+{
+	unsigned key;
+
+	psample_write_chunk(writer, (int)kind);
+	for (key = 0; key < PSAMPLE_NR_STATS; key++)
+		psample_write_field(writer, key, stats[key]);
+	psample_write_chunk(writer, 0);
+}
+
+/* ---- src/lib/profile/window.c ---- */
+
+/* ---- src/lib/profile/window.h ---- */
+/* A writer's queue as a flight recorder: the last seconds, kept in memory. */
+#ifndef PSAMPLE_PROFILE_WINDOW_H
+#define PSAMPLE_PROFILE_WINDOW_H
+
+
+/*
+ * Forgets the slices that ended by @horizon, and then the oldest until the
+ * queue fits @budget, but never the newest. Returns whether it had to do that.
+ */
+PSAMPLE_INTERNAL int psample_window_trim(struct psample_writer *writer,
+					 uint64_t horizon, size_t budget);
+
+/* Adds up the figures of the slices that are left. */
+PSAMPLE_INTERNAL void psample_window_sum(const struct psample_writer *writer,
+					 uint64_t *stats);
+
+#endif
+
+static int psample_is_counted(const struct psample_chunk *chunk)
+{
+	return chunk->kind == PSAMPLE_CHUNK_COUNTS ||
+	       chunk->kind == PSAMPLE_CHUNK_SLICE;
+}
+
+/* The start of the first slice that ends after @horizon, or NULL. */
+static const struct psample_chunk *
+psample_window_start(const struct psample_writer *writer, uint64_t horizon)
+{
+	const struct psample_chunk *chunk = writer->first;
+
+	while (chunk && !(psample_is_counted(chunk) && chunk->time > horizon))
+		chunk = chunk->next;
+	return chunk;
+}
+
+/* Later slices need the definitions of their epoch, but no earlier counts. */
+static void psample_window_cut(struct psample_writer *writer,
+			       const struct psample_chunk *start)
+{
+	struct psample_chunk *before = NULL, *chunk;
+
+	while ((chunk = before ? before->next : writer->first) != start) {
+		if (chunk->epoch != start->epoch || psample_is_counted(chunk))
+			psample_writer_drop(writer, before);
+		else
+			before = chunk;
+	}
+}
+
+PSAMPLE_INTERNAL int psample_window_trim(struct psample_writer *writer,
+					 uint64_t horizon, size_t budget)
+{
+	const struct psample_chunk *start;
+	unsigned cuts = 0;
+
+	while ((!cuts || writer->queued > budget) &&
+	       (start = psample_window_start(writer, horizon))) {
+		psample_window_cut(writer, start);
+		horizon = start->time;
+		cuts++;
+	}
+	return cuts > 1;
+}
+
+PSAMPLE_INTERNAL void psample_window_sum(const struct psample_writer *writer,
+					 uint64_t *stats)
+{
+	const struct psample_chunk *chunk;
+	int first = 1;
+
+	memset(stats, 0, PSAMPLE_NR_STATS * sizeof(*stats));
+	for (chunk = writer->first; chunk; chunk = chunk->next) {
+		struct psample_cursor cur =
+			psample_cursor_over(chunk + 1, chunk->size);
+
+		if (chunk->kind != PSAMPLE_CHUNK_SLICE)
+			continue;
+		while (psample_more(&cur)) {
+			uint64_t key = psample_get_uleb(&cur) / 2;
+			uint64_t value = psample_get_uleb(&cur);
+
+			if (key != PSAMPLE_STAT_START || first)
+				stats[key] += value;
+		}
+		stats[PSAMPLE_STAT_END] = chunk->time;
+		first = 0;
+	}
+}
+
 /* ---- src/lib/profile/armor.c ---- */
 
 /* ---- src/lib/profile/armor.h ---- */
@@ -8687,6 +12621,2974 @@ PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
 	return armor->ends_due ? psample_armor_end(armor, line) : 0;
 }
 
+/* ---- src/lib/profile/output.c ---- */
+
+/* ---- src/lib/profile/output.h ---- */
+/* Hands one capture's chunks to a write callback, as bytes or as lines. */
+#ifndef PSAMPLE_PROFILE_OUTPUT_H
+#define PSAMPLE_PROFILE_OUTPUT_H
+
+
+struct psample_output {
+	psample_write_fn *write;
+	void *context;
+	struct psample_armor *armor; /* NULL for plain bytes */
+	uint16_t sequence;
+	uint8_t ended; /* the capture's last chunk has been put */
+	unsigned size, sent, line_size, line_sent;
+	char line[PSAMPLE_ARMOR_LINE];
+	uint8_t bytes[2 * PSAMPLE_MAX_PAYLOAD];
+};
+
+/* Begins a capture. */
+PSAMPLE_INTERNAL void psample_output_begin(struct psample_output *output);
+
+/* Returns whether there was room, which there is after a flush. */
+PSAMPLE_INTERNAL int psample_output_put(struct psample_output *output,
+					const struct psample_chunk *chunk);
+
+/*
+ * Writes what was put; with @pause, also what a console would hold back for
+ * more. Returns 0, -EAGAIN or the callback's error.
+ */
+PSAMPLE_INTERNAL int psample_output_flush(struct psample_output *output,
+					  int pause);
+
+#endif
+
+PSAMPLE_INTERNAL void psample_output_begin(struct psample_output *output)
+{
+	output->sequence = output->ended = 0;
+	output->size = output->sent = output->line_size = output->line_sent = 0;
+	if (PSAMPLE_WITH_CONSOLE && output->armor)
+		psample_armor_init(output->armor,
+				   (uint32_t)psample_now(PSAMPLE_MONOTONIC) ^
+					   (uint32_t)getpid());
+}
+
+static uint8_t *psample_store(uint8_t *to, uint32_t value, unsigned size)
+{
+	for (; size; size--, value >>= 8)
+		*to++ = (uint8_t)value;
+	return to;
+}
+
+PSAMPLE_INTERNAL int psample_output_put(struct psample_output *output,
+					const struct psample_chunk *chunk)
+{
+	unsigned size = PSAMPLE_CHUNK_HEAD + chunk->size;
+	uint8_t *start = output->bytes + output->size, *at = start + 3;
+
+	if (output->size + size + PSAMPLE_CHUNK_TAIL > sizeof(output->bytes))
+		return 0;
+	/* A gap in the numbers tells the reader. */
+	if (chunk->after_loss && output->sequence)
+		output->sequence++;
+	memcpy(start, PSAMPLE_MAGIC, (size_t)(at - start));
+	at = psample_store(at, chunk->kind, 1);
+	at = psample_store(at, chunk->size, 2);
+	at = psample_store(at, output->sequence++, 2);
+	at = psample_store(at, chunk->epoch, 2);
+	memcpy(at, chunk + 1, chunk->size);
+	psample_store(start + size, psample_crc32(0, start, size),
+		      PSAMPLE_CHUNK_TAIL);
+	output->size += size + PSAMPLE_CHUNK_TAIL;
+	output->ended = chunk->kind == PSAMPLE_CHUNK_END;
+	return 1;
+}
+
+static int psample_output_send(const struct psample_output *output,
+			       const void *bytes, unsigned size, unsigned *sent)
+{
+	while (*sent < size) {
+		long taken = output->write(output->context,
+					   (const char *)bytes + *sent,
+					   size - *sent);
+
+		if (taken <= 0)
+			return taken ? (int)taken : -EAGAIN;
+		*sent += (unsigned)taken;
+	}
+	return 0;
+}
+
+static int psample_output_lines(struct psample_output *output, int pause)
+{
+	int error;
+
+	while (!(error = psample_output_send(output, output->line,
+					     output->line_size,
+					     &output->line_sent))) {
+		output->line_sent = 0;
+		output->line_size = (unsigned)psample_armor_line(output->armor,
+								 output->line);
+		if (output->line_size)
+			continue;
+		if (output->sent < output->size) {
+			output->sent += (unsigned)psample_armor_put(
+				output->armor, output->bytes + output->sent,
+				output->size - output->sent);
+		} else if (pause && output->size) {
+			psample_armor_flush(output->armor, output->ended);
+			output->size = output->sent = 0;
+		} else {
+			break;
+		}
+	}
+	return error;
+}
+
+PSAMPLE_INTERNAL int psample_output_flush(struct psample_output *output,
+					  int pause)
+{
+	int error = PSAMPLE_WITH_CONSOLE && output->armor ?
+			    psample_output_lines(output, pause) :
+			    psample_output_send(output, output->bytes,
+						output->size, &output->sent);
+
+	if (!error)
+		output->size = output->sent = 0;
+	return error;
+}
+
+/* ---- src/lib/sampler/open.c ---- */
+/* Making a handle, and taking it apart. */
+
+/* ---- src/lib/sampler/handle.h ---- */
+/* The handle behind the public API, and what the sampler's files share. */
+#ifndef PSAMPLE_SAMPLER_HANDLE_H
+#define PSAMPLE_SAMPLER_HANDLE_H
+
+
+#define PSAMPLE_MILLISECOND UINT64_C(1000000)
+
+enum psample_phase {
+	PSAMPLE_NEW,
+	PSAMPLE_RUNNING,
+	PSAMPLE_STOPPED,
+	PSAMPLE_FINISHED
+};
+
+/* Which modules' symbols to read now, whatever that costs. */
+enum psample_urgency {
+	PSAMPLE_NAME_CHEAP,
+	PSAMPLE_NAME_LIVE, /* all, but the kernel's only now and then */
+	PSAMPLE_NAME_ALL
+};
+
+/* Times are nanoseconds on the monotonic clock. */
+struct psample_capture {
+	struct psample_writer writer;
+	struct psample_output output;
+	uint64_t written[PSAMPLE_NR_STATS]; /* the figures at the last slice */
+	uint64_t date, epoch_start;
+	uint64_t window; /* of a flight recording, or 0 */
+	uint32_t epoch;	 /* from 1 */
+	unsigned told_warnings;
+	int write_error;
+	struct psample_chunk *saved; /* the last that a save has taken */
+	uint8_t epoch_begun, timeline, saving;
+	uint8_t blocked; /* the write callback has not taken everything */
+	char command[512], cpus[128];
+};
+
+struct psample_profile {
+	struct psample_modules modules;
+	struct psample_tasks tasks;
+	struct psample_tree tree;
+	struct psample_unwinder *unwinder;
+	struct psample_trace trace;
+	struct psample_frame *frames; /* the trace, for callbacks */
+	struct psample_module *unknown, *incomplete, *kernel;
+	struct psample_space *kernel_modules;
+	uint8_t kernel_listed, kernel_hidden;
+	uint32_t round; /* moves on whenever mappings may have been missed */
+	uint32_t nr_slices, modules_kept;
+	uint64_t lost_before; /* this slice */
+	size_t reserve;	      /* the memory that tasks must leave */
+};
+
+struct psample {
+	struct psample_memory memory;
+	struct psample_log log;
+	struct psample_source source;
+	struct psample_profile profile;
+	struct psample_capture *capture; /* NULL if none is written */
+	struct psample_table first_ids;	 /* against events attached twice */
+	psample_sample_fn *on_sample;
+	void *context;
+
+	uint64_t stats[PSAMPLE_NR_STATS];
+	uint64_t lost_in_records;
+	int64_t user_ms, system_ms; /* by /proc, while it ran */
+	int times_unknown;
+
+	uint64_t origin, stopped_at, tick, next_tick;
+	uint64_t slice_start, slice_end, slice_length;
+	int64_t clock_offset; /* from the records' clock to ours */
+
+	uint32_t pid;
+	int epoll_fd, timer_fd, lock;
+	enum psample_phase phase;
+	unsigned nr_stops, nr_runners;
+	uint8_t nested; /* the rings are drained from within an epoch's end */
+	uint8_t provoking; /* the next records are of our own making */
+	uint8_t fed;	   /* samples come from psample_feed() */
+};
+
+/* open.c. A handle that is @fed opens no event; see feed.h. */
+PSAMPLE_INTERNAL int psample_create(struct psample **handle,
+				    const struct psample_config *config,
+				    int fed);
+
+/* wait.c */
+PSAMPLE_INTERNAL void psample_lock(const struct psample *ps);
+PSAMPLE_INTERNAL int psample_unlock(const struct psample *ps, int result);
+PSAMPLE_INTERNAL int psample_wait_open(struct psample *ps);
+PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps);
+PSAMPLE_INTERNAL int psample_wait(const struct psample *ps, int timeout_ms);
+/* Makes the descriptor readable after that many nanoseconds; 0 means never. */
+PSAMPLE_INTERNAL void psample_wake_in(const struct psample *ps, uint64_t delay);
+
+/* drain.c: takes what is in the rings. The present stands still at a stop. */
+PSAMPLE_INTERNAL void psample_drain(struct psample *ps);
+PSAMPLE_INTERNAL uint64_t psample_present(const struct psample *ps);
+PSAMPLE_INTERNAL void psample_settle_losses(struct psample *ps);
+
+/* health.c */
+PSAMPLE_INTERNAL void psample_check_health(struct psample *ps);
+PSAMPLE_INTERNAL void psample_note_times(struct psample *ps, int sign);
+PSAMPLE_INTERNAL void psample_explain(struct psample *ps);
+
+/* track.c: keeps tasks and mappings in step with records and with /proc. */
+PSAMPLE_INTERNAL void psample_synthesize(struct psample *ps);
+PSAMPLE_INTERNAL void psample_track(struct psample *ps,
+				    const struct psample_record *record);
+/* It is learnt if it is new; NULL without memory. */
+PSAMPLE_INTERNAL struct psample_thread *
+psample_thread_of(struct psample *ps, uint32_t pid, uint32_t tid);
+PSAMPLE_INTERNAL void psample_read_maps(struct psample *ps,
+					const struct psample_thread *thread);
+
+/* stack.c: each fills in .trace, and returns -1 if no user stack was walked. */
+PSAMPLE_INTERNAL int psample_trace_record(struct psample *ps,
+					  const struct psample_thread *thread,
+					  const struct psample_record *record);
+PSAMPLE_INTERNAL int
+psample_trace_snapshot(struct psample *ps, const struct psample_thread *thread,
+		       uint64_t pc, const struct psample_snapshot *snapshot);
+/* Tells @snapshot what kind of machine runs the code at @pc. */
+PSAMPLE_INTERNAL void psample_identify(struct psample *ps,
+				       const struct psample_thread *thread,
+				       uint64_t pc,
+				       struct psample_snapshot *snapshot);
+
+/* kernel_code.c */
+PSAMPLE_INTERNAL void psample_locate_kernel(struct psample *ps, uint64_t pc,
+					    struct psample_place *place);
+
+/* charge.c: the ID of the stack in .trace, and counting on such an ID. */
+PSAMPLE_INTERNAL uint32_t psample_keep_trace(struct psample *ps);
+PSAMPLE_INTERNAL void psample_load_trace(struct psample *ps,
+					 const struct psample_tree *tree,
+					 uint32_t stack);
+/* Counts @sample, whose .comm and .frames it fills in for the callback. */
+PSAMPLE_INTERNAL void psample_charge(struct psample *ps,
+				     struct psample_thread *thread,
+				     uint32_t stack,
+				     struct psample_sample *sample);
+PSAMPLE_INTERNAL void psample_show_trace(struct psample *ps,
+					 struct psample_sample *sample);
+
+/* off_cpu.c */
+PSAMPLE_INTERNAL void psample_find_sleepers(struct psample *ps, uint64_t now);
+PSAMPLE_INTERNAL void psample_switched(struct psample *ps,
+				       const struct psample_record *record,
+				       int cpu);
+PSAMPLE_INTERNAL void psample_charge_waits(struct psample *ps, uint64_t until);
+
+/* naming.c */
+PSAMPLE_INTERNAL void psample_name_frames(struct psample *ps,
+					  struct psample_tree *tree,
+					  enum psample_urgency urgency);
+/* The name of the function around a frame or NULL, and where that starts. */
+PSAMPLE_INTERNAL const char *psample_frame_name(const struct psample *ps,
+						struct psample_module *module,
+						uint64_t address,
+						uint64_t *start);
+
+/* epoch.c. The first returns whether it did anything, which moves the rings. */
+PSAMPLE_INTERNAL int psample_keep_up(struct psample *ps, uint64_t time);
+PSAMPLE_INTERNAL void psample_end_epoch(struct psample *ps, uint64_t time);
+
+/* capture.c */
+PSAMPLE_INTERNAL int psample_capture_open(struct psample *ps,
+					  const struct psample_config *config);
+PSAMPLE_INTERNAL void psample_capture_close(struct psample *ps);
+PSAMPLE_INTERNAL void psample_define(struct psample *ps,
+				     enum psample_urgency urgency);
+PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps, uint64_t end,
+					  enum psample_urgency urgency);
+
+/* deliver.c. Streaming returns 0, -EAGAIN or the write callback's error. */
+PSAMPLE_INTERNAL int psample_stream(struct psample *ps);
+PSAMPLE_INTERNAL void psample_trim_window(struct psample *ps);
+
+static inline struct psample_capture *
+psample_capturing(const struct psample *ps)
+{
+	return PSAMPLE_WITH_CAPTURE ? ps->capture : NULL;
+}
+
+static inline int psample_profiling(const struct psample *ps)
+{
+	return PSAMPLE_WITH_PROFILE && !ps->source.count_only;
+}
+
+static inline int psample_off_cpu(const struct psample *ps)
+{
+	return PSAMPLE_WITH_OFF_CPU && ps->source.off_cpu;
+}
+
+static inline size_t psample_room(const struct psample *ps)
+{
+	return ps->memory.limit - ps->memory.used;
+}
+
+#endif
+
+enum {
+	PSAMPLE_DEFAULT_MEMORY = 16 << 20,
+	PSAMPLE_MEMORY_PER_CPU = 2 << 20
+};
+
+/* The switch that left out something which @config asks for, or NULL. */
+static const char *psample_left_out(const struct psample_config *config)
+{
+	if (!PSAMPLE_WITH_PROFILE && config->stacks)
+		return "PROFILE";
+	if (!PSAMPLE_WITH_UNWIND && config->stacks == PSAMPLE_STACKS_UNWIND)
+		return "UNWIND";
+	if (!PSAMPLE_WITH_OFF_CPU && config->off_cpu)
+		return "OFF_CPU";
+	if (!PSAMPLE_WITH_CAPTURE && (config->write || config->last_ms))
+		return "CAPTURE";
+	return !PSAMPLE_WITH_CONSOLE && config->console ? "CONSOLE" : NULL;
+}
+
+/* What is wrong with @config, or NULL. */
+static const char *psample_mistake(const struct psample_config *config)
+{
+	if (config->frequency && config->period)
+		return "a frequency or a period, not both";
+	if (config->period >> 63)
+		return "a period below 2^63";
+	if ((unsigned)config->stacks > PSAMPLE_STACKS_FP)
+		return ".stacks of 0, 1 or 2";
+	if (config->stack_bytes > PSAMPLE_MAX_STACK_COPY)
+		return "a stack copy of at most 65528 bytes";
+	if (config->block && !config->memory)
+		return "the size of .block in .memory";
+	if (config->write && config->last_ms)
+		return ".write or .last_ms, not both";
+	if (config->count_only && (config->write || config->last_ms ||
+				   config->stacks || config->off_cpu))
+		return "no stacks or capture with .count_only";
+	return NULL;
+}
+
+static int psample_profile_open(struct psample *ps)
+{
+	struct psample_profile *profile = &ps->profile;
+	struct psample_memory *memory = &ps->memory;
+	size_t depth = 1;
+
+	psample_tasks_init(&profile->tasks, memory);
+	psample_tree_init(&profile->tree, memory);
+	profile->round = profile->nr_slices = 1;
+	if (psample_modules_init(&profile->modules, memory))
+		return psample_no_memory(&ps->log);
+	if (ps->source.stacks)
+		depth = PSAMPLE_MIN(memory->limit / 1024,
+				    (size_t)PSAMPLE_MAX_DEPTH - 1);
+	/* One more, for "[incomplete]". */
+	profile->trace.capacity = (unsigned)depth++;
+	profile->trace.places = (struct psample_place *)psample_alloc(
+		memory, depth * sizeof(struct psample_place));
+	profile->frames = (struct psample_frame *)psample_alloc(
+		memory, depth * sizeof(struct psample_frame));
+	profile->unknown = psample_module_named(
+		&profile->modules, PSAMPLE_KIND_LABEL, "[unknown]", 0);
+	profile->incomplete = psample_module_named(
+		&profile->modules, PSAMPLE_KIND_LABEL, "[incomplete]", 0);
+	if (PSAMPLE_WITH_UNWIND)
+		profile->unwinder = psample_unwinder_new(memory);
+	profile->reserve = psample_room(ps) / 4;
+	if (!profile->trace.places || !profile->frames || !profile->unknown ||
+	    !profile->incomplete || (PSAMPLE_WITH_UNWIND && !profile->unwinder))
+		return psample_no_memory(&ps->log);
+	return 0;
+}
+
+static void psample_profile_close(struct psample *ps)
+{
+	struct psample_profile *profile = &ps->profile;
+
+	if (!profile->round)
+		return;
+	if (PSAMPLE_WITH_UNWIND && profile->unwinder)
+		psample_unwinder_free(profile->unwinder, &ps->memory);
+	psample_free(&ps->memory, profile->trace.places);
+	psample_free(&ps->memory, profile->frames);
+	psample_space_drop(&profile->kernel_modules, &ps->memory);
+	psample_tree_free(&profile->tree);
+	psample_tasks_free(&profile->tasks);
+	psample_modules_free(&profile->modules);
+}
+
+static int psample_open_events(struct psample *ps,
+			       const struct psample_config *config)
+{
+	struct psample_source *source = &ps->source;
+
+	if (psample_source_choose(source, config) ||
+	    psample_source_cpus(source, config->cpus))
+		return ps->log.error;
+	if (!config->memory && source->rings.count < 1024)
+		ps->memory.limit = PSAMPLE_MAX(ps->memory.limit,
+					       (size_t)source->rings.count *
+						       PSAMPLE_MEMORY_PER_CPU);
+	if (!(source->features & PSAMPLE_HAS_CLOCK))
+		ps->clock_offset = INT64_MAX;
+	if (!source->count_only &&
+	    psample_source_map(source, config->ring_pages))
+		return ps->log.error;
+	return psample_source_attach(source);
+}
+
+static int psample_set_up(struct psample *ps,
+			  const struct psample_config *config)
+{
+	struct psample_source *source = &ps->source;
+
+	if (psample_left_out(config))
+		return psample_say(&ps->log, -EOPNOTSUPP,
+				   "that needs a build without PSAMPLE_NO_%s",
+				   psample_left_out(config));
+	if (psample_mistake(config))
+		return psample_say(&ps->log, -EINVAL, "give %s",
+				   psample_mistake(config));
+	source->memory = &ps->memory;
+	source->log = &ps->log;
+	source->count_only = config->count_only != 0;
+	source->off_cpu = config->off_cpu != 0;
+	source->stacks = (uint8_t)config->stacks;
+	if (source->off_cpu && !source->stacks)
+		source->stacks = PSAMPLE_WITH_UNWIND ? PSAMPLE_STACKS_UNWIND :
+						       PSAMPLE_STACKS_FP;
+	if (psample_source_target(source, config))
+		return ps->log.error;
+	if (ps->fed)
+		source->period = PSAMPLE_SECOND /
+				 (source->frequency = config->frequency);
+	else if (psample_open_events(ps, config))
+		return ps->log.error;
+	if (psample_profiling(ps) && psample_profile_open(ps))
+		return ps->log.error;
+	if (PSAMPLE_WITH_CAPTURE && (config->write || config->last_ms) &&
+	    psample_capture_open(ps, config))
+		return ps->log.error;
+	if (psample_profiling(ps) && psample_room(ps) < 32768)
+		return psample_no_memory(&ps->log);
+	return psample_wait_open(ps);
+}
+
+/* The handle lives in the memory that it accounts for. */
+static struct psample *psample_allocate(const struct psample_config *config)
+{
+	struct psample_memory memory;
+	struct psample *ps;
+
+	memset(&memory, 0, sizeof(memory));
+	memory.limit = config->memory ? config->memory :
+					(size_t)PSAMPLE_DEFAULT_MEMORY;
+	memory.allocate = config->allocate;
+	memory.release = config->release;
+	memory.context = config->context;
+	if (config->block)
+		psample_memory_use_block(&memory, config->block,
+					 config->memory);
+	ps = (struct psample *)psample_alloc(&memory, sizeof(*ps));
+	if (ps)
+		ps->memory = memory;
+	return ps;
+}
+
+PSAMPLE_INTERNAL int psample_create(struct psample **handle,
+				    const struct psample_config *config,
+				    int fed)
+{
+	struct psample *ps = psample_allocate(config);
+	int error;
+
+	*handle = NULL;
+	if (!ps) {
+		if (config->log)
+			config->log(config->context, -ENOMEM,
+				    PSAMPLE_MEMORY_MESSAGE);
+		return -ENOMEM;
+	}
+	ps->log.print = config->log;
+	ps->log.context = ps->context = config->context;
+	ps->log.strict = config->strict;
+	ps->on_sample = config->on_sample;
+	ps->fed = (uint8_t)fed;
+	ps->pid = (uint32_t)getpid();
+	ps->epoll_fd = ps->timer_fd = -1;
+	ps->slice_length = PSAMPLE_SECOND;
+	psample_table_init(&ps->first_ids, &ps->memory, 16, 8);
+	error = psample_set_up(ps, config);
+	if (error)
+		psample_close(ps);
+	else
+		*handle = ps;
+	return error;
+}
+
+int psample_open(struct psample **ps, const struct psample_config *config)
+{
+	struct psample_config defaults;
+
+	memset(&defaults, 0, sizeof(defaults));
+	return psample_create(ps, config ? config : &defaults, 0);
+}
+
+/*
+ * A child has no rings, and another thread may have been changing the handle
+ * when it was forked. So it frees nothing, and only closes what it inherited.
+ */
+static void psample_close_in_child(struct psample *ps)
+{
+	struct psample_file **files = ps->profile.modules.cache.open;
+	unsigned i;
+
+	for (i = 0; i < ps->source.rings.count; i++)
+		if (ps->source.rings.ring[i].page)
+			close(ps->source.rings.ring[i].fd);
+	for (i = 0; PSAMPLE_WITH_PROFILE && i < PSAMPLE_MAX_OPEN_FILES; i++)
+		if (files[i])
+			close(files[i]->fd);
+}
+
+void psample_close(struct psample *ps)
+{
+	struct psample_memory memory;
+	int ours;
+
+	if (!ps)
+		return;
+	ours = ps->pid == (uint32_t)getpid();
+	if (ours && ps->phase != PSAMPLE_NEW)
+		psample_finish(ps);
+	psample_source_detach(&ps->source);
+	psample_wait_close(ps);
+	if (!ours) {
+		psample_close_in_child(ps);
+		return;
+	}
+	psample_source_unmap(&ps->source);
+	if (psample_capturing(ps))
+		psample_capture_close(ps);
+	if (PSAMPLE_WITH_PROFILE)
+		psample_profile_close(ps);
+	psample_table_free(&ps->first_ids);
+	memory = ps->memory;
+	psample_free(&memory, ps->source.targets.items);
+	psample_free(&memory, ps->source.descriptors.items);
+	psample_free(&memory, ps->source.rings.ring);
+	psample_free(&memory, ps->source.rings.spare);
+	psample_free(&memory, ps);
+}
+
+/* ---- src/lib/sampler/wait.c ---- */
+/* Waiting for the rings, for the time, and for other threads; no signals. */
+#include <sys/epoll.h>
+
+
+enum {
+	PSAMPLE_FREE,
+	PSAMPLE_HELD,
+	PSAMPLE_WANTED,
+	PSAMPLE_FUTEX_WAIT = 128,
+	PSAMPLE_FUTEX_WAKE = 129
+};
+
+/* A futex, so that a program without threads needs no thread library. */
+PSAMPLE_INTERNAL void psample_lock(const struct psample *ps)
+{
+	int *lock = (int *)(uintptr_t)&ps->lock, state = PSAMPLE_HELD;
+
+	while (__atomic_exchange_n(lock, state, __ATOMIC_ACQUIRE)) {
+		if (state == PSAMPLE_WANTED)
+			psample_syscall(SYS_futex, lock,
+					(long)PSAMPLE_FUTEX_WAIT,
+					(long)PSAMPLE_WANTED, 0L);
+		state = PSAMPLE_WANTED;
+	}
+}
+
+PSAMPLE_INTERNAL int psample_unlock(const struct psample *ps, int result)
+{
+	int *lock = (int *)(uintptr_t)&ps->lock;
+
+	if (__atomic_exchange_n(lock, PSAMPLE_FREE, __ATOMIC_RELEASE) ==
+	    PSAMPLE_WANTED)
+		psample_syscall(SYS_futex, lock, (long)PSAMPLE_FUTEX_WAKE, 1L);
+	return result;
+}
+
+/* By edges, since a ring hangs up for ever once its opener's thread exits. */
+static int psample_wait_for(const struct psample *ps, int fd, uint32_t how)
+{
+	struct epoll_event event;
+
+	memset(&event, 0, sizeof(event));
+	event.events = (uint32_t)EPOLLIN | how;
+	return epoll_ctl(ps->epoll_fd, EPOLL_CTL_ADD, fd, &event);
+}
+
+PSAMPLE_INTERNAL int psample_wait_open(struct psample *ps)
+{
+	const struct psample_rings *rings = &ps->source.rings;
+	unsigned i;
+	int failed;
+
+	ps->epoll_fd =
+		(int)psample_syscall(SYS_epoll_create1, (long)PSAMPLE_CLOEXEC);
+	if (ps->epoll_fd >= 0)
+		ps->timer_fd = (int)psample_syscall(SYS_timerfd_create,
+						    (long)PSAMPLE_MONOTONIC,
+						    (long)PSAMPLE_CLOEXEC);
+	failed = ps->timer_fd < 0 || psample_wait_for(ps, ps->timer_fd, 0);
+	for (i = 0; !failed && rings->size && i < rings->count; i++)
+		failed = psample_wait_for(ps, rings->ring[i].fd,
+					  (uint32_t)EPOLLET);
+	if (failed && errno == EMFILE)
+		return psample_out_of_files(&ps->source);
+	if (failed)
+		return psample_say(
+			&ps->log, -errno,
+			"cannot wait for samples (error %d); the kernel needs CONFIG_EPOLL and CONFIG_TIMERFD",
+			errno);
+	return ps->log.error;
+}
+
+PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps)
+{
+	if (ps->epoll_fd >= 0)
+		close(ps->epoll_fd);
+	if (ps->timer_fd >= 0)
+		close(ps->timer_fd);
+}
+
+PSAMPLE_INTERNAL int psample_wait(const struct psample *ps, int timeout_ms)
+{
+	struct epoll_event events[16];
+
+	return epoll_wait(ps->epoll_fd, events, PSAMPLE_COUNT(events),
+			  timeout_ms);
+}
+
+PSAMPLE_INTERNAL void psample_wake_in(const struct psample *ps, uint64_t delay)
+{
+	long times[4] = { 0, 0, 0, 0 };
+
+	times[3] = (long)PSAMPLE_MIN(delay, PSAMPLE_SECOND - 1);
+#ifdef SYS_timerfd_settime32
+	psample_syscall(SYS_timerfd_settime32, (long)ps->timer_fd, 0L, times,
+			0L);
+#else
+	psample_syscall(SYS_timerfd_settime, (long)ps->timer_fd, 0L, times, 0L);
+#endif
+}
+
+int psample_fd(const struct psample *ps)
+{
+	return ps->epoll_fd;
+}
+
+/* ---- src/lib/sampler/control.c ---- */
+/* Starting, polling and stopping. */
+
+/* Early ticks come soon, to open programs' files before they can vanish. */
+#define PSAMPLE_FIRST_TICK (50 * PSAMPLE_MILLISECOND)
+
+static void psample_schedule(struct psample *ps, uint64_t now)
+{
+	const struct psample_capture *capture = psample_capturing(ps);
+	int blocked = capture && capture->blocked && !capture->window &&
+		      !capture->write_error;
+	uint64_t delay = blocked ? PSAMPLE_FIRST_TICK : 0;
+
+	if (ps->phase == PSAMPLE_RUNNING && !blocked) {
+		delay = ps->tick;
+		ps->tick = PSAMPLE_MIN(2 * ps->tick, PSAMPLE_SECOND);
+		if (psample_profiling(ps) && ps->slice_end < now + delay)
+			delay = ps->slice_end > now ? ps->slice_end - now : 1;
+	}
+	ps->next_tick = now + delay;
+	/* A thread in psample_run() must see that it was stopped. */
+	psample_wake_in(
+		ps, ps->nr_runners && ps->phase != PSAMPLE_RUNNING ? 1 : delay);
+}
+
+static void psample_begin(struct psample *ps)
+{
+	ps->origin = ps->stopped_at = psample_now(PSAMPLE_MONOTONIC);
+	ps->slice_start = ps->origin;
+	ps->slice_end = ps->origin + ps->slice_length;
+	ps->tick = PSAMPLE_FIRST_TICK;
+	if (psample_capturing(ps))
+		psample_define(ps, PSAMPLE_NAME_CHEAP);
+}
+
+/* Reading all of /proc takes long enough to overflow the rings. */
+static void psample_go(struct psample *ps)
+{
+	int first = ps->phase == PSAMPLE_NEW, profiling = psample_profiling(ps);
+	int everything = ps->source.scope == PSAMPLE_WHOLE_CPUS;
+	int waits_for_exec = first && ps->source.on_exec;
+	uint64_t now;
+
+	if (profiling && everything && (first || psample_off_cpu(ps)))
+		psample_synthesize(ps);
+	if (first)
+		psample_begin(ps);
+	else
+		ps->profile.round++;
+	if (profiling)
+		psample_note_times(ps, -1);
+	ps->phase = PSAMPLE_RUNNING;
+	now = psample_now(PSAMPLE_MONOTONIC);
+	if (!waits_for_exec) {
+		psample_source_enable(&ps->source, 1);
+		if (profiling && !everything && (first || psample_off_cpu(ps)))
+			psample_synthesize(ps);
+		if (psample_off_cpu(ps))
+			psample_find_sleepers(ps, now);
+	}
+	psample_stream(ps);
+	psample_schedule(ps, now);
+}
+
+static void psample_halt(struct psample *ps)
+{
+	if (ps->phase == PSAMPLE_RUNNING) {
+		psample_source_enable(&ps->source, 0);
+		ps->stopped_at = psample_now(PSAMPLE_MONOTONIC);
+		ps->phase = PSAMPLE_STOPPED;
+		psample_settle_losses(ps);
+		if (psample_off_cpu(ps))
+			psample_charge_waits(ps, ps->stopped_at);
+		if (psample_profiling(ps))
+			psample_note_times(ps, 1);
+	}
+	ps->nr_stops++;
+}
+
+int psample_start(struct psample *ps)
+{
+	psample_lock(ps);
+	if (ps->phase == PSAMPLE_FINISHED)
+		return psample_unlock(ps, -EINVAL);
+	if (ps->phase != PSAMPLE_RUNNING)
+		psample_go(ps);
+	return psample_unlock(ps, ps->log.error);
+}
+
+int psample_stop(struct psample *ps)
+{
+	psample_lock(ps);
+	psample_halt(ps);
+	psample_stream(ps);
+	psample_schedule(ps, 0);
+	return psample_unlock(ps, ps->log.error);
+}
+
+int psample_finish(struct psample *ps)
+{
+	struct psample_capture *capture = psample_capturing(ps);
+	int error;
+
+	psample_lock(ps);
+	if (ps->phase == PSAMPLE_NEW)
+		psample_begin(ps);
+	psample_halt(ps);
+	if (ps->phase != PSAMPLE_FINISHED) {
+		ps->phase = PSAMPLE_FINISHED;
+		if (psample_profiling(ps))
+			psample_explain(ps);
+		if (capture)
+			psample_write_slice(ps, ps->stopped_at,
+					    PSAMPLE_NAME_ALL);
+		if (capture && !capture->window)
+			psample_write_stats(&capture->writer, PSAMPLE_CHUNK_END,
+					    capture->written);
+	}
+	error = psample_stream(ps);
+	psample_schedule(ps, 0);
+	return psample_unlock(ps, error ? error : ps->log.error);
+}
+
+static void psample_serve(struct psample *ps, int woken)
+{
+	uint64_t now = psample_now(PSAMPLE_MONOTONIC);
+	int due = now >= ps->next_tick;
+
+	if (ps->phase == PSAMPLE_RUNNING) {
+		ps->stats[PSAMPLE_STAT_WAKEUPS] += woken > 0;
+		psample_drain(ps);
+		if (due && !ps->source.count_only)
+			psample_check_health(ps);
+	}
+	psample_stream(ps);
+	if (due || ps->phase != PSAMPLE_RUNNING)
+		psample_schedule(ps, now);
+}
+
+int psample_poll(struct psample *ps, int timeout_ms)
+{
+	int woken = psample_wait(ps, timeout_ms);
+
+	psample_lock(ps);
+	psample_serve(ps, woken);
+	return psample_unlock(ps, ps->log.error);
+}
+
+int psample_run(struct psample *ps)
+{
+	unsigned nr_stops;
+
+	psample_lock(ps);
+	nr_stops = ps->nr_stops;
+	if (ps->phase == PSAMPLE_NEW && !nr_stops)
+		psample_go(ps);
+	while (ps->phase == PSAMPLE_RUNNING && ps->nr_stops == nr_stops &&
+	       !ps->log.error) {
+		int woken;
+
+		ps->nr_runners++;
+		psample_unlock(ps, 0);
+		woken = psample_wait(ps, -1);
+		psample_lock(ps);
+		ps->nr_runners--;
+		psample_serve(ps, woken);
+	}
+	return psample_unlock(ps, ps->log.error);
+}
+
+void psample_get_counts(const struct psample *ps, struct psample_counts *counts)
+{
+	const uint64_t *outcomes = ps->stats + PSAMPLE_STAT_OUTCOMES;
+	unsigned i;
+
+	psample_lock(ps);
+	counts->samples = ps->stats[PSAMPLE_STAT_SAMPLES];
+	counts->lost = ps->stats[PSAMPLE_STAT_LOST];
+	counts->throttled = ps->stats[PSAMPLE_STAT_THROTTLED];
+	counts->waiting = ps->stats[PSAMPLE_STAT_WAITING];
+	counts->whole_stacks = outcomes[PSAMPLE_WHOLE];
+	counts->incomplete_stacks = 0;
+	for (i = PSAMPLE_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
+		counts->incomplete_stacks += outcomes[i];
+	psample_unlock(ps, 0);
+}
+
+int psample_read_counter(struct psample *ps, struct psample_counter *counter)
+{
+	psample_lock(ps);
+	*counter = psample_source_read(&ps->source).counter;
+	return psample_unlock(ps, 0);
+}
+
+/* ---- src/lib/sampler/drain.c ---- */
+/* Takes each record from the rings, counts it, and sends it on its way. */
+
+enum {
+	/* Starting afresh costs a thread at most one sample. */
+	PSAMPLE_MAX_FIRST_IDS = 16384
+};
+
+enum psample_strand {
+	PSAMPLE_OF_TASKS,
+	PSAMPLE_OF_SAMPLES,
+	PSAMPLE_OF_SWITCHES,
+	PSAMPLE_NR_STRANDS
+};
+
+struct psample_first_id {
+	uint32_t tid;
+	uint32_t strand; /* of which CPU */
+	uint64_t id;
+};
+
+PSAMPLE_INTERNAL uint64_t psample_present(const struct psample *ps)
+{
+	return ps->phase == PSAMPLE_RUNNING ? psample_now(PSAMPLE_MONOTONIC) :
+					      ps->stopped_at;
+}
+
+static enum psample_strand
+psample_strand_of(const struct psample *ps, const struct psample_record *record)
+{
+	if (record->type != PSAMPLE_RECORD_SAMPLE)
+		return PSAMPLE_OF_TASKS;
+	return psample_off_cpu(ps) && record->period == 1 ?
+		       PSAMPLE_OF_SWITCHES :
+		       PSAMPLE_OF_SAMPLES;
+}
+
+/*
+ * A thread that was born while we attached may have its own event and an
+ * inherited one. Only the first to be heard from counts.
+ */
+static int psample_is_duplicate(struct psample *ps,
+				const struct psample_record *record,
+				const struct psample_ring *ring)
+{
+	const struct psample_rings *rings = &ps->source.rings;
+	struct psample_first_id key = { record->writer, 0, 0 }, *first;
+
+	if (ps->first_ids.array.count >= PSAMPLE_MAX_FIRST_IDS)
+		psample_table_clear(&ps->first_ids);
+	key.strand = (uint32_t)(ring - rings->ring) * PSAMPLE_NR_STRANDS +
+		     psample_strand_of(ps, record);
+	first = (struct psample_first_id *)psample_table_at(
+		&ps->first_ids, psample_table_add(&ps->first_ids, &key));
+	if (first && !first->id)
+		first->id = record->id;
+	if (first && first->id != record->id)
+		return 1;
+	/* The new thread's ID may have been another's. */
+	key.tid = record->tid;
+	for (key.strand = 0; record->type == PSAMPLE_RECORD_FORK &&
+			     key.strand < rings->count * PSAMPLE_NR_STRANDS;
+	     key.strand++) {
+		first = (struct psample_first_id *)psample_table_at(
+			&ps->first_ids,
+			psample_table_find(&ps->first_ids, &key));
+		if (first)
+			first->id = 0;
+	}
+	return 0;
+}
+
+static void psample_take_sample_record(struct psample *ps,
+				       const struct psample_record *record,
+				       int cpu)
+{
+	struct psample_frame frame = { NULL, NULL, record->ip };
+	struct psample_thread *thread;
+	struct psample_sample sample;
+	int outcome;
+
+	sample.time = record->time;
+	sample.ip = record->ip;
+	sample.count = 1;
+	sample.pid = (int)record->pid;
+	sample.tid = (int)record->tid;
+	sample.cpu = cpu;
+	if ((record->misc & PSAMPLE_MISC_MODE) == PSAMPLE_MODE_USER)
+		sample.state = PSAMPLE_USER;
+	else
+		sample.state = record->tid ? PSAMPLE_KERNEL : PSAMPLE_IDLE;
+	ps->stats[PSAMPLE_STAT_SAMPLES]++;
+	ps->stats[PSAMPLE_STAT_EVENTS] += record->period ? record->period :
+							   ps->source.period;
+	if (!PSAMPLE_WITH_PROFILE) {
+		sample.comm = "";
+		sample.frames = &frame;
+		sample.depth = 1;
+		if (ps->on_sample)
+			ps->on_sample(ps->context, &sample);
+		return;
+	}
+	/* Tasks outside our pid namespace have the idle task's number. */
+	if (!record->tid && sample.state == PSAMPLE_USER)
+		thread = psample_thread_of(ps, UINT32_MAX, UINT32_MAX);
+	else
+		thread = psample_thread_of(ps, record->pid, record->tid);
+	outcome = psample_trace_record(ps, thread, record);
+	if (outcome >= 0)
+		ps->stats[PSAMPLE_STAT_OUTCOMES + outcome]++;
+	if (thread)
+		thread->wait.since = 0;
+	psample_charge(ps, thread, psample_keep_trace(ps), &sample);
+}
+
+static void psample_note_lost(struct psample *ps, uint64_t total)
+{
+	if (total > ps->stats[PSAMPLE_STAT_LOST])
+		ps->stats[PSAMPLE_STAT_LOST] = total;
+}
+
+static void psample_consume(struct psample *ps,
+			    const struct psample_record *record,
+			    const struct psample_ring *ring)
+{
+	enum psample_strand strand = psample_strand_of(ps, record);
+
+	if (record->type == PSAMPLE_RECORD_LOST) {
+		psample_note_lost(ps, ps->lost_in_records += record->lost);
+	} else if (record->type == PSAMPLE_RECORD_THROTTLE) {
+		ps->stats[PSAMPLE_STAT_THROTTLED]++;
+	} else if (ps->provoking || (ps->source.scope == PSAMPLE_SELF &&
+				     record->pid != ps->pid)) {
+		return;
+	} else if (ps->source.raced && psample_is_duplicate(ps, record, ring)) {
+		ps->stats[PSAMPLE_STAT_DUPLICATES] += strand ==
+						      PSAMPLE_OF_SAMPLES;
+	} else if (strand == PSAMPLE_OF_SAMPLES) {
+		psample_take_sample_record(ps, record, ring->cpu);
+	} else if (psample_off_cpu(ps) &&
+		   (strand == PSAMPLE_OF_SWITCHES ||
+		    record->type == PSAMPLE_RECORD_SWITCH)) {
+		psample_switched(ps, record, ring->cpu);
+	} else if (PSAMPLE_WITH_PROFILE) {
+		psample_track(ps, record);
+	}
+}
+
+/* An old kernel's clock is its own, but no record can come from the future. */
+static uint64_t psample_our_time(struct psample *ps, uint64_t time,
+				 uint64_t now)
+{
+	if (!(ps->source.features & PSAMPLE_HAS_CLOCK) &&
+	    (int64_t)(now - time) < ps->clock_offset)
+		ps->clock_offset = (int64_t)(now - time);
+	return PSAMPLE_MIN(time + (uint64_t)ps->clock_offset, now);
+}
+
+PSAMPLE_INTERNAL void psample_drain(struct psample *ps)
+{
+	struct psample_rings *rings = &ps->source.rings;
+	struct psample_record record;
+	struct psample_ring *ring;
+	uint64_t now;
+
+	if (ps->source.count_only)
+		return;
+	psample_rings_begin(rings);
+	now = psample_present(ps);
+	while ((ring = psample_rings_next(rings))) {
+		uint64_t time = psample_our_time(ps, ring->time, now);
+
+		if (PSAMPLE_WITH_PROFILE && psample_keep_up(ps, time)) {
+			now = psample_present(ps);
+			continue;
+		}
+		psample_ring_take(rings, ring, &record);
+		record.time = time;
+		psample_consume(ps, &record, ring);
+	}
+	if (PSAMPLE_WITH_PROFILE)
+		psample_keep_up(ps, now);
+}
+
+/* A loss is only told in front of a later record, and at a stop none comes. */
+PSAMPLE_INTERNAL void psample_settle_losses(struct psample *ps)
+{
+	psample_drain(ps);
+	if (ps->source.count_only)
+		return;
+	if (ps->source.features & PSAMPLE_HAS_LOST) {
+		psample_note_lost(ps, psample_source_read(&ps->source).lost);
+		return;
+	}
+	psample_source_provoke(&ps->source);
+	ps->provoking = 1;
+	psample_drain(ps);
+	ps->provoking = 0;
+}
+
+/* ---- src/lib/sampler/track.c ---- */
+/* Keeps tasks and mappings in step with the kernel's records, and with /proc.
+ */
+
+enum {
+	PSAMPLE_EXITS_PER_SWEEP = 256,
+	PSAMPLE_MAX_EAGER_MODULES = 512
+};
+
+static void psample_tasks_overflow(struct psample *ps)
+{
+	psample_say(
+		&ps->log, PSAMPLE_WARNING,
+		"some tasks or mappings found no memory, so their samples are [other] or [unknown]; allow more (--memory)");
+}
+
+static int psample_tasks_fit(struct psample *ps)
+{
+	if (psample_room(ps) >= ps->profile.reserve)
+		return 1;
+	psample_tasks_overflow(ps);
+	return 0;
+}
+
+static struct psample_thread *psample_add_thread(struct psample *ps,
+						 uint32_t pid, uint32_t tid,
+						 const char *comm)
+{
+	struct psample_thread *thread = NULL;
+
+	if (psample_tasks_fit(ps))
+		thread = psample_thread_new(&ps->profile.tasks, pid, tid);
+	if (thread)
+		psample_thread_name(thread, comm);
+	return thread;
+}
+
+PSAMPLE_INTERNAL struct psample_thread *
+psample_thread_of(struct psample *ps, uint32_t pid, uint32_t tid)
+{
+	struct psample_thread *thread =
+		psample_thread_find(&ps->profile.tasks, tid);
+	struct psample_task_stat stat;
+	const char *comm = tid ? "[unknown]" : "swapper";
+
+	if (thread && thread->pid == pid)
+		return thread;
+	/* A task that is being reaped loses its numbers one by one. */
+	if (pid == UINT32_MAX || tid == UINT32_MAX)
+		pid = tid = UINT32_MAX;
+	else if (tid && psample_read_stat(pid, tid, &stat))
+		comm = stat.comm;
+	return psample_add_thread(ps, pid, tid, comm);
+}
+
+static void psample_add_mmap(struct psample *ps, uint32_t pid, uint32_t tid,
+			     const struct psample_mmap *mmap)
+{
+	struct psample_modules *modules = &ps->profile.modules;
+	struct psample_process *process =
+		psample_process_find(&ps->profile.tasks, pid);
+	struct psample_mapping mapping = { mmap->start, mmap->end, mmap->offset,
+					   ps->profile.unknown };
+
+	if (!process)
+		return;
+	/* Even without its module, it must hide what was there before. */
+	if (psample_tasks_fit(ps))
+		mapping.module = psample_module_get(modules, pid, mmap);
+	if (!mapping.module ||
+	    psample_space_add(&process->space, &ps->memory, &mapping)) {
+		psample_tasks_overflow(ps);
+		psample_space_drop(&process->space, &ps->memory);
+	} else if (ps->source.scope != PSAMPLE_WHOLE_CPUS &&
+		   modules->count < PSAMPLE_MAX_EAGER_MODULES) {
+		/* By the time that it is sampled, the file may have gone. */
+		psample_module_read(modules, mapping.module, tid, mmap->start,
+				    mmap->end);
+	}
+}
+
+/* Through the thread, since a leader that has exited shows no mappings. */
+static unsigned psample_add_maps(struct psample *ps,
+				 const struct psample_thread *thread)
+{
+	struct psample_process *process =
+		psample_process_find(&ps->profile.tasks, thread->pid);
+	struct psample_lines lines;
+	struct psample_mmap mmap;
+	unsigned count = 0;
+	char *line;
+
+	process->trusted_in = ps->profile.round;
+	process->read_in = ps->profile.nr_slices;
+	if (psample_lines_open(&lines,
+			       psample_open_task_file(thread->pid, thread->tid,
+						      "maps")))
+		return 0;
+	while ((line = psample_next_line(&lines))) {
+		if (psample_parse_mmap(line, &mmap)) {
+			psample_add_mmap(ps, thread->pid, thread->tid, &mmap);
+			count++;
+		}
+	}
+	psample_lines_close(&lines);
+	return count;
+}
+
+PSAMPLE_INTERNAL void psample_read_maps(struct psample *ps,
+					const struct psample_thread *thread)
+{
+	if (thread->tid && thread->tid != UINT32_MAX)
+		psample_add_maps(ps, thread);
+}
+
+/* Returns whether it is a kernel thread. */
+static int psample_synthesize_thread(struct psample *ps, uint32_t pid,
+				     uint32_t tid)
+{
+	struct psample_task_stat stat;
+	struct psample_thread *thread;
+
+	if (!psample_read_stat(pid, tid, &stat) || stat.state == 'Z')
+		return 0;
+	thread = psample_add_thread(ps, pid, tid, stat.comm);
+	ps->stats[stat.kernel_thread ? PSAMPLE_STAT_KERNEL_THREADS :
+				       PSAMPLE_STAT_PROC_THREADS]++;
+	if (thread && stat.kernel_thread)
+		thread->in_kernel = 1;
+	else if (thread &&
+		 !psample_process_find(&ps->profile.tasks, pid)->trusted_in)
+		ps->stats[PSAMPLE_STAT_PROC_MAPPINGS] +=
+			psample_add_maps(ps, thread);
+	return stat.kernel_thread;
+}
+
+static void psample_synthesize_process(struct psample *ps, uint32_t pid)
+{
+	struct psample_folder threads;
+	uint32_t tid;
+
+	if (psample_synthesize_thread(ps, pid, pid))
+		return;
+	psample_folder_open(&threads, pid);
+	while ((tid = psample_folder_next(&threads)))
+		if (tid != pid)
+			psample_synthesize_thread(ps, pid, tid);
+}
+
+PSAMPLE_INTERNAL void psample_synthesize(struct psample *ps)
+{
+	const uint32_t *targets = (const uint32_t *)ps->source.targets.items;
+	struct psample_folder processes;
+	uint32_t i;
+
+	if (access("/proc/self/maps", F_OK))
+		psample_say(
+			&ps->log, PSAMPLE_DEGRADED,
+			"without /proc, threads and code from before the run stay unknown; mount -t proc proc /proc");
+	for (i = 0; i < ps->source.targets.count; i++) {
+		if (ps->source.scope == PSAMPLE_THREADS)
+			psample_synthesize_thread(
+				ps, psample_process_of(targets[i]), targets[i]);
+		else
+			psample_synthesize_process(ps, targets[i]);
+	}
+	if (ps->source.scope != PSAMPLE_WHOLE_CPUS)
+		return;
+	psample_folder_open(&processes, 0);
+	while ((i = psample_folder_next(&processes)))
+		psample_synthesize_process(ps, i);
+}
+
+static void psample_track_comm(struct psample *ps,
+			       const struct psample_record *record)
+{
+	struct psample_tasks *tasks = &ps->profile.tasks;
+	struct psample_thread *thread = psample_thread_find(tasks, record->tid);
+	struct psample_process *process;
+
+	/* A thread that executes a program takes over its leader's ID. */
+	if (!thread || thread->exited || thread->pid != record->pid)
+		psample_add_thread(ps, record->pid, record->tid, record->comm);
+	else
+		psample_thread_name(thread, record->comm);
+	process = psample_process_find(tasks, record->pid);
+	if (process && record->misc & PSAMPLE_MISC_EXEC) {
+		psample_space_drop(&process->space, &ps->memory);
+		process->trusted_in = ps->profile.round;
+		process->read_in = 0;
+	}
+}
+
+static void psample_track_exit(struct psample *ps, uint32_t tid)
+{
+	struct psample_tasks *tasks = &ps->profile.tasks;
+	struct psample_thread *thread = psample_thread_find(tasks, tid);
+
+	if (thread) {
+		thread->exited = 1;
+		thread->wait.since = 0;
+	}
+	/* Each sweep visits every thread, so many threads mean fewer sweeps. */
+	if (++tasks->nr_exits >=
+	    PSAMPLE_EXITS_PER_SWEEP + tasks->threads.array.count / 8)
+		psample_tasks_sweep(tasks, 0);
+}
+
+PSAMPLE_INTERNAL void psample_track(struct psample *ps,
+				    const struct psample_record *record)
+{
+	const struct psample_thread *parent;
+
+	if (!record->pid)
+		return;
+	switch (record->type) {
+	case PSAMPLE_RECORD_MMAP:
+		ps->stats[PSAMPLE_STAT_MMAPS]++;
+		psample_thread_of(ps, record->pid, record->tid);
+		psample_add_mmap(ps, record->pid, record->tid, &record->mmap);
+		break;
+	case PSAMPLE_RECORD_COMM:
+		ps->stats[PSAMPLE_STAT_COMMS]++;
+		psample_track_comm(ps, record);
+		break;
+	case PSAMPLE_RECORD_FORK:
+		ps->stats[PSAMPLE_STAT_FORKS]++;
+		parent = psample_thread_of(ps, record->parent_pid,
+					   record->parent_tid);
+		if (parent && psample_tasks_fit(ps))
+			psample_tasks_fork(&ps->profile.tasks, record->pid,
+					   record->tid, parent);
+		break;
+	case PSAMPLE_RECORD_EXIT:
+		ps->stats[PSAMPLE_STAT_EXITS]++;
+		psample_track_exit(ps, record->tid);
+		break;
+	}
+}
+
+/* ---- src/lib/sampler/kernel_code.c ---- */
+/* Places kernel addresses in the kernel or in one of its modules. */
+
+static void psample_add_kernel_part(void *context,
+				    const struct psample_kernel_part *part)
+{
+	struct psample *ps = (struct psample *)context;
+	struct psample_profile *profile = &ps->profile;
+	const struct psample_mapping *next =
+		psample_space_above(profile->kernel_modules, part->base);
+	struct psample_mapping mapping = { part->base, part->base + part->size,
+					   0, NULL };
+	char name[64];
+
+	psample_format(name, sizeof(name), "[%s]",
+		       part->name ? part->name : "kernel");
+	mapping.module = psample_module_named(
+		&profile->modules,
+		part->name ? PSAMPLE_KIND_KERNEL_MODULE : PSAMPLE_KIND_KERNEL,
+		name, part->base);
+	if (!part->name)
+		profile->kernel = mapping.module;
+	if (next && next->start > part->base)
+		mapping.end = PSAMPLE_MIN(mapping.end, next->start);
+	if (mapping.module)
+		psample_space_add(&profile->kernel_modules, &ps->memory,
+				  &mapping);
+}
+
+static void psample_list_kernel(struct psample *ps)
+{
+	const struct psample_kernel_part hidden = { NULL, 0, 0 };
+	struct psample_profile *profile = &ps->profile;
+	int error;
+
+	psample_space_drop(&profile->kernel_modules, &ps->memory);
+	error = psample_kernel_parts(psample_add_kernel_part, ps);
+	profile->kernel_listed = 1;
+	profile->kernel_hidden = error == -EPERM;
+	if (profile->kernel_hidden) {
+		psample_add_kernel_part(ps, &hidden);
+		psample_say(
+			&ps->log, PSAMPLE_WARNING,
+			"kernel addresses are hidden, so all of them are one [kernel]; run as root, with kernel.kptr_restrict at 0 or 1");
+	} else if (error) {
+		psample_say(
+			&ps->log, PSAMPLE_WARNING,
+			"without /proc/kallsyms the kernel's functions have no names; set CONFIG_KALLSYMS=y, or give its vmlinux to report --symbol-dir");
+	}
+}
+
+PSAMPLE_INTERNAL void psample_locate_kernel(struct psample *ps, uint64_t pc,
+					    struct psample_place *place)
+{
+	struct psample_profile *profile = &ps->profile;
+	const struct psample_mapping *mapping;
+
+	if (!profile->kernel_listed)
+		psample_list_kernel(ps);
+	mapping = psample_space_above(profile->kernel_modules, pc);
+	place->module = mapping && mapping->start <= pc ? mapping->module :
+							  profile->kernel;
+	place->address = 0;
+	if (place->module && !profile->kernel_hidden)
+		place->address = pc - place->module->base;
+}
+
+/* ---- src/lib/sampler/stack.c ---- */
+/* From a sample's addresses and registers to its frames. */
+
+#define PSAMPLE_ARM_VECTORS UINT64_C(0xffff0000)
+
+struct psample_whereabouts {
+	struct psample *ps;
+	const struct psample_space *space;
+	uint32_t tid;
+};
+
+/* The frames in the kernel's chain that follow the mark @whose. */
+static const uint64_t *psample_chain_of(const struct psample_record *record,
+					uint64_t whose, unsigned *length)
+{
+	unsigned first = 0;
+
+	while (first < record->chain_length && record->chain[first++] != whose)
+		;
+	for (*length = 0; first + *length < record->chain_length &&
+			  record->chain[first + *length] < PSAMPLE_CHAIN_MARKS;)
+		++*length;
+	return *length ? record->chain + first : NULL;
+}
+
+static const struct psample_mapping *
+psample_mapping_at(const struct psample_space *space, uint64_t pc)
+{
+	const struct psample_mapping *mapping = psample_space_above(space, pc);
+
+	return mapping && mapping->start <= pc ? mapping : NULL;
+}
+
+static int psample_locate(void *context, uint64_t pc,
+			  struct psample_place *place)
+{
+	const struct psample_whereabouts *where =
+		(const struct psample_whereabouts *)context;
+	const struct psample_mapping *mapping =
+		psample_mapping_at(where->space, pc);
+	struct psample_modules *modules = &where->ps->profile.modules;
+	struct psample_module *module = mapping ? mapping->module : NULL;
+
+	place->pc = place->address = pc;
+	if (module && !module->tried)
+		psample_module_read(modules, module, where->tid, mapping->start,
+				    mapping->end);
+	if (module && module->kind != PSAMPLE_KIND_ANONYMOUS)
+		place->address += mapping->offset - mapping->start;
+	/* No record tells of this page, which every ARM process has. */
+	if (PSAMPLE_CARRIES(PSAMPLE_ARM) &&
+	    pc >> 12 == PSAMPLE_ARM_VECTORS >> 12 && !module) {
+		module = psample_module_named(modules, PSAMPLE_KIND_UNREAD,
+					      "[vectors]", 0);
+		place->address = pc - PSAMPLE_ARM_VECTORS;
+	}
+	place->module = module;
+	place->elf = module ? module->elf : NULL;
+	place->path = module ? module->path : "";
+	if (place->elf)
+		place->address =
+			psample_elf_address(place->elf, place->address);
+	return module != NULL;
+}
+
+/* Asks /proc if records may have been missed, or if a running @pc is nowhere.
+ */
+static struct psample_whereabouts
+psample_whereabouts_of(struct psample *ps, const struct psample_thread *thread,
+		       uint64_t pc)
+{
+	struct psample_whereabouts where = { ps, NULL, 0 };
+	const struct psample_process *process;
+
+	if (!thread)
+		return where;
+	process = psample_process_find(&ps->profile.tasks, thread->pid);
+	if (process->trusted_in != ps->profile.round ||
+	    (pc && process->read_in != ps->profile.nr_slices &&
+	     !psample_mapping_at(process->space, pc)))
+		psample_read_maps(ps, thread);
+	where.space = process->space;
+	where.tid = thread->tid;
+	return where;
+}
+
+/* Callers' entries are return addresses, which may lie past their function. */
+static void psample_trace_chain(struct psample *ps,
+				struct psample_whereabouts *where,
+				const uint64_t *chain, unsigned length)
+{
+	struct psample_trace *trace = &ps->profile.trace;
+	unsigned i;
+
+	for (i = 0; i < length && trace->depth < trace->capacity; i++) {
+		struct psample_place *place = &trace->places[trace->depth++];
+
+		if (where) {
+			if (!psample_locate(where, chain[i] - (i > 0), place) &&
+			    i) {
+				trace->depth--;
+				break;
+			}
+			continue;
+		}
+		psample_locate_kernel(ps, chain[i] - (i > 0), place);
+		if (ps->profile.kernel_hidden)
+			break;
+	}
+}
+
+static int psample_trace_user(struct psample_whereabouts *where,
+			      const struct psample_snapshot *snapshot,
+			      const uint64_t *chain, unsigned length)
+{
+	const struct psample_locator locator = { psample_locate, where };
+	struct psample_profile *profile = &where->ps->profile;
+	struct psample_trace *trace = &profile->trace;
+	unsigned before = trace->depth;
+	enum psample_outcome outcome;
+
+	if (!PSAMPLE_WITH_UNWIND || !where->ps->source.stacks) {
+		psample_trace_chain(where->ps, where, chain, length);
+		return -1;
+	}
+	if (where->ps->source.stacks == PSAMPLE_STACKS_FP)
+		outcome = psample_unwind_chain(profile->unwinder, snapshot,
+					       chain, length, &locator, trace);
+	else
+		outcome = psample_unwind(profile->unwinder, snapshot, &locator,
+					 trace);
+	if (trace->depth == before)
+		psample_trace_chain(where->ps, where, chain, length > 0);
+	if (outcome != PSAMPLE_WHOLE)
+		trace->places[trace->depth++].module = profile->incomplete;
+	return (int)outcome;
+}
+
+/* Without registers to say so, the code that it runs tells what a task is. */
+static void psample_guess_machine(struct psample_whereabouts *where,
+				  uint64_t pc,
+				  struct psample_snapshot *snapshot)
+{
+	struct psample_place place;
+
+	snapshot->machine = PSAMPLE_NATIVE;
+	snapshot->word = sizeof(long);
+	snapshot->big_endian = PSAMPLE_BIG_ENDIAN;
+	if (psample_locate(where, pc, &place) && place.elf) {
+		snapshot->machine = place.elf->machine;
+		snapshot->word = place.elf->word;
+	}
+}
+
+static uint16_t psample_machine_of(int wide)
+{
+	switch (PSAMPLE_NATIVE) {
+	case PSAMPLE_X86:
+	case PSAMPLE_X86_64:
+		return wide ? PSAMPLE_X86_64 : PSAMPLE_X86;
+	case PSAMPLE_ARM:
+	case PSAMPLE_AARCH64:
+		return wide ? PSAMPLE_AARCH64 : PSAMPLE_ARM;
+	default:
+		return wide == (sizeof(long) == 8) ? PSAMPLE_NATIVE : 0;
+	}
+}
+
+static void psample_snapshot_of(const struct psample_record *record,
+				uint64_t known,
+				struct psample_snapshot *snapshot)
+{
+	const uint64_t *value = record->regs;
+	unsigned reg;
+
+	snapshot->machine = psample_machine_of(record->abi != PSAMPLE_ABI_32);
+	snapshot->word = record->abi == PSAMPLE_ABI_32 ? 4 : 8;
+	snapshot->big_endian = PSAMPLE_BIG_ENDIAN;
+	snapshot->known = known;
+	for (reg = 0; known; reg++, known >>= 1)
+		if (known & 1)
+			snapshot->regs[reg] = *value++;
+	/* Before Linux 5.8, an AArch64 kernel gives ARM's pc only as its own.
+	 */
+	if (snapshot->machine == PSAMPLE_ARM && reg == PSAMPLE_MAX_REGS)
+		snapshot->regs[15] = snapshot->regs[32];
+	snapshot->stack = record->stack;
+	snapshot->stack_size = record->stack_size;
+	snapshot->cut = record->stack_size == record->stack_room;
+}
+
+PSAMPLE_INTERNAL int psample_trace_record(struct psample *ps,
+					  const struct psample_thread *thread,
+					  const struct psample_record *record)
+{
+	unsigned mode = record->misc & PSAMPLE_MISC_MODE, length;
+	int running = mode == PSAMPLE_MODE_USER;
+	struct psample_whereabouts where;
+	struct psample_snapshot snapshot;
+	const uint64_t *chain;
+
+	ps->profile.trace.depth = 0;
+	if (mode == PSAMPLE_MODE_KERNEL) {
+		chain = psample_chain_of(record, PSAMPLE_CHAIN_KERNEL, &length);
+		psample_trace_chain(ps, NULL, chain ? chain : &record->ip,
+				    chain ? length : 1);
+	}
+	chain = psample_chain_of(record, PSAMPLE_CHAIN_USER, &length);
+	if (!chain && running) {
+		chain = &record->ip;
+		length = 1;
+	}
+	if (!chain && (!record->abi || !record->tid))
+		return -1;
+	where = psample_whereabouts_of(ps, thread, running ? record->ip : 0);
+	if (PSAMPLE_WITH_UNWIND && record->abi) {
+		psample_snapshot_of(record, ps->source.rings.layout.regs,
+				    &snapshot);
+	} else if (PSAMPLE_WITH_UNWIND && ps->source.stacks && chain) {
+		memset(&snapshot, 0, sizeof(snapshot));
+		psample_guess_machine(&where, *chain, &snapshot);
+	}
+	return psample_trace_user(&where, &snapshot, chain, length);
+}
+
+PSAMPLE_INTERNAL void psample_identify(struct psample *ps,
+				       const struct psample_thread *thread,
+				       uint64_t pc,
+				       struct psample_snapshot *snapshot)
+{
+	struct psample_whereabouts where =
+		psample_whereabouts_of(ps, thread, pc);
+
+	psample_guess_machine(&where, pc, snapshot);
+}
+
+PSAMPLE_INTERNAL int
+psample_trace_snapshot(struct psample *ps, const struct psample_thread *thread,
+		       uint64_t pc, const struct psample_snapshot *snapshot)
+{
+	struct psample_whereabouts where =
+		psample_whereabouts_of(ps, thread, pc);
+
+	ps->profile.trace.depth = 0;
+	return psample_trace_user(&where, snapshot, &pc, 1);
+}
+
+/* ---- src/lib/sampler/charge.c ---- */
+/* Counts a trace in the profile, and shows it to the caller. */
+
+PSAMPLE_INTERNAL uint32_t psample_keep_trace(struct psample *ps)
+{
+	struct psample_profile *profile = &ps->profile;
+	struct psample_place *places = profile->trace.places, *place;
+	uint32_t stack = 0;
+
+	if (!profile->trace.depth)
+		places[profile->trace.depth++].module = NULL;
+	for (place = places; place < places + profile->trace.depth; place++) {
+		if (!place->module)
+			place->module = profile->unknown;
+		if (place->module->kind == PSAMPLE_KIND_LABEL)
+			place->address = 0;
+	}
+	do {
+		place--;
+		stack = psample_tree_add_call(&profile->tree, stack,
+					      place->module, place->address);
+	} while (stack && place > places);
+	return stack;
+}
+
+PSAMPLE_INTERNAL void psample_load_trace(struct psample *ps,
+					 const struct psample_tree *tree,
+					 uint32_t id)
+{
+	struct psample_trace *trace = &ps->profile.trace;
+	const struct psample_tree_stack *stack;
+
+	for (trace->depth = 0; (stack = psample_tree_stack_at(tree, id));
+	     id = stack->caller) {
+		trace->places[trace->depth].module = stack->module;
+		trace->places[trace->depth++].address = stack->address;
+	}
+}
+
+PSAMPLE_INTERNAL void psample_show_trace(struct psample *ps,
+					 struct psample_sample *sample)
+{
+	const struct psample_trace *trace = &ps->profile.trace;
+	struct psample_frame *frames = ps->profile.frames;
+	unsigned i;
+
+	frames->module = "[other]";
+	frames->function = NULL;
+	frames->address = 0;
+	for (i = 0; i < trace->depth; i++) {
+		frames[i].module = trace->places[i].module->path;
+		frames[i].function = NULL;
+		frames[i].address = trace->places[i].address;
+	}
+	sample->frames = frames;
+	sample->depth = PSAMPLE_MAX(trace->depth, 1u);
+}
+
+static uint32_t psample_keep_thread(struct psample_tree *tree,
+				    struct psample_thread *thread)
+{
+	struct psample_tree_thread key;
+
+	if (thread && !thread->tree_id) {
+		key.pid = thread->pid;
+		key.tid = thread->tid;
+		memcpy(key.comm, thread->comm, sizeof(key.comm));
+		thread->tree_id = psample_tree_add_thread(tree, &key);
+	}
+	return thread ? thread->tree_id : 0;
+}
+
+PSAMPLE_INTERNAL void psample_charge(struct psample *ps,
+				     struct psample_thread *thread,
+				     uint32_t stack,
+				     struct psample_sample *sample)
+{
+	const struct psample_capture *capture = psample_capturing(ps);
+	enum psample_slicing slicing = PSAMPLE_UNSLICED;
+	struct psample_slice_entry entry;
+
+	entry.key.thread = psample_keep_thread(&ps->profile.tree, thread);
+	entry.key.stack = stack;
+	entry.key.cpu = (uint16_t)sample->cpu;
+	entry.key.state = (uint16_t)sample->state;
+	entry.count = (uint32_t)sample->count;
+	entry.time = 0;
+	if (capture)
+		slicing = capture->timeline ? PSAMPLE_TIMED : PSAMPLE_SLICED;
+	if (slicing == PSAMPLE_TIMED && sample->time > ps->slice_start)
+		entry.time =
+			(uint32_t)((sample->time - ps->slice_start) / 1000);
+	if (psample_tree_charge(&ps->profile.tree, entry, slicing))
+		ps->stats[PSAMPLE_STAT_OTHER] += sample->count;
+	if (!ps->on_sample)
+		return;
+	if (sample->state >= PSAMPLE_BLOCKED)
+		psample_load_trace(ps, &ps->profile.tree, stack);
+	sample->comm = thread ? thread->comm : "[other]";
+	psample_show_trace(ps, sample);
+	ps->on_sample(ps->context, sample);
+}
+
+/* ---- src/lib/sampler/off_cpu.c ---- */
+/* Time off the CPU, charged in sampling periods to the stack that waited. */
+
+/* What is left over goes to the next wait, so that short ones add up. */
+static void psample_charge_wait(struct psample *ps,
+				struct psample_thread *thread, uint64_t until)
+{
+	struct psample_wait *wait = &thread->wait;
+	struct psample_sample sample;
+	uint64_t time;
+
+	if (!wait->since || until <= wait->since)
+		return;
+	time = until - wait->since + wait->spare;
+	wait->since = until;
+	wait->spare = time % ps->source.period;
+	memset(&sample, 0, sizeof(sample));
+	sample.count = (uint32_t)(time / ps->source.period);
+	if (!sample.count)
+		return;
+	sample.time = until;
+	sample.pid = (int)thread->pid;
+	sample.tid = (int)thread->tid;
+	sample.cpu = wait->cpu;
+	sample.state = (enum psample_state)wait->state;
+	ps->stats[PSAMPLE_STAT_WAITING] += sample.count;
+	psample_charge(ps, thread, wait->stack, &sample);
+}
+
+PSAMPLE_INTERNAL void psample_charge_waits(struct psample *ps, uint64_t until)
+{
+	struct psample_thread *thread;
+	uint32_t i;
+
+	for (i = 0; (thread = psample_thread_at(&ps->profile.tasks, i)); i++)
+		psample_charge_wait(ps, thread, until);
+}
+
+/* With no stack to be had, the time still goes to the thread. */
+static uint32_t psample_unknown_wait(struct psample *ps)
+{
+	ps->profile.trace.depth = 0;
+	return psample_keep_trace(ps);
+}
+
+/* At each switch away the sample with the stack comes first, then the record.
+ */
+PSAMPLE_INTERNAL void psample_switched(struct psample *ps,
+				       const struct psample_record *record,
+				       int cpu)
+{
+	struct psample_thread *thread;
+	struct psample_wait *wait;
+
+	ps->stats[PSAMPLE_STAT_SWITCHES] += record->type ==
+					    PSAMPLE_RECORD_SWITCH;
+	if (!record->tid || record->tid == UINT32_MAX)
+		return;
+	thread = psample_thread_of(ps, record->pid, record->tid);
+	if (!thread || thread->exited)
+		return;
+	wait = &thread->wait;
+	if (record->type == PSAMPLE_RECORD_SAMPLE) {
+		psample_trace_record(ps, thread, record);
+		wait->stack = psample_keep_trace(ps);
+		wait->since = 0;
+	} else if (record->misc & PSAMPLE_MISC_SWITCH_OUT) {
+		if (!wait->has_stack)
+			wait->stack = psample_unknown_wait(ps);
+		wait->since = record->time;
+		wait->cpu = (uint16_t)cpu;
+		wait->state = record->misc & PSAMPLE_MISC_PREEMPTED ?
+				      PSAMPLE_PREEMPTED :
+				      PSAMPLE_BLOCKED;
+	} else {
+		psample_charge_wait(ps, thread, record->time);
+		wait->since = 0;
+	}
+	wait->has_stack = record->type == PSAMPLE_RECORD_SAMPLE;
+}
+
+/* "syscall" ends with the stack pointer and the pc of a thread that sleeps. */
+static uint32_t psample_sleeper_stack(struct psample *ps,
+				      const struct psample_thread *thread)
+{
+	const struct psample_source *source = &ps->source;
+	struct psample_snapshot snapshot;
+	const struct psample_abi *abi;
+	uint64_t sp = 0, pc = 0;
+	const char *at;
+	char text[256];
+
+	psample_read_text(psample_open_task_file(thread->pid, thread->tid,
+						 "syscall"),
+			  text, sizeof(text));
+	for (at = text; (at = strchr(at, 'x'));) {
+		at++;
+		sp = pc;
+		pc = psample_parse(&at, 16);
+	}
+	if (!pc)
+		return psample_unknown_wait(ps);
+	memset(&snapshot, 0, sizeof(snapshot));
+	psample_identify(ps, thread, pc, &snapshot);
+	abi = PSAMPLE_WITH_UNWIND ? psample_abi_of(snapshot.machine) : NULL;
+	if (abi && source->features & PSAMPLE_HAS_SNAPSHOT) {
+		unsigned sp_number = psample_perf_number(abi, abi->sp);
+		unsigned pc_number = psample_perf_number(abi, abi->pc);
+
+		snapshot.regs[sp_number] = sp;
+		snapshot.regs[pc_number] = pc;
+		snapshot.known = UINT64_C(1) << sp_number |
+				 UINT64_C(1) << pc_number;
+		snapshot.stack = source->rings.spare;
+		snapshot.stack_size = (uint32_t)psample_read_memory(
+			thread->tid, sp, source->rings.spare,
+			source->stack_bytes);
+		snapshot.cut = snapshot.stack_size == source->stack_bytes;
+	}
+	psample_trace_snapshot(ps, thread, pc, &snapshot);
+	return psample_keep_trace(ps);
+}
+
+/* A thread that is asleep from the start may never be heard from. */
+PSAMPLE_INTERNAL void psample_find_sleepers(struct psample *ps, uint64_t now)
+{
+	struct psample_task_stat stat;
+	struct psample_thread *thread;
+	uint32_t i;
+
+	for (i = 0; (thread = psample_thread_at(&ps->profile.tasks, i)); i++) {
+		memset(&thread->wait, 0, sizeof(thread->wait));
+		if (thread->in_kernel || !thread->tid ||
+		    !psample_read_stat(thread->pid, thread->tid, &stat) ||
+		    stat.state == 'R' || stat.state == 'Z')
+			continue;
+		thread->wait.stack = psample_sleeper_stack(ps, thread);
+		thread->wait.state = PSAMPLE_BLOCKED;
+		thread->wait.cpu = (uint16_t)ps->source.rings.ring->cpu;
+		thread->wait.since = now;
+	}
+}
+
+/* ---- src/lib/sampler/naming.c ---- */
+/* Names the profile's new frames, a module at a time. */
+
+enum {
+	/* How many times as long as a symbol table took, to leave it alone. */
+	PSAMPLE_REST_LIVE = 10,
+	PSAMPLE_REST = 300
+};
+
+/* The kernel keeps its modules' names too, by their run-time addresses. */
+static struct psample_module *psample_namer(const struct psample *ps,
+					    struct psample_module *module)
+{
+	if (module->kind == PSAMPLE_KIND_KERNEL_MODULE && ps->profile.kernel)
+		return ps->profile.kernel;
+	return module;
+}
+
+PSAMPLE_INTERNAL const char *psample_frame_name(const struct psample *ps,
+						struct psample_module *module,
+						uint64_t address,
+						uint64_t *start)
+{
+	const struct psample_module *namer = psample_namer(ps, module);
+	const struct psample_function *function =
+		psample_function_at(namer, address + module->base);
+
+	if (!PSAMPLE_WITH_SYMBOLS || !function)
+		return NULL;
+	*start = function->start - module->base;
+	return psample_function_name(namer, function);
+}
+
+/*
+ * Takes frames off the module's list of unnamed ones: those whose function is
+ * known, which the capture is then told of, and with @all the rest too.
+ */
+static void psample_settle_names(struct psample *ps, struct psample_tree *tree,
+				 uint32_t id, int all)
+{
+	struct psample_tree_module *entry = psample_tree_module_at(tree, id);
+	struct psample_module *namer = psample_namer(ps, entry->module);
+	struct psample_capture *capture = psample_capturing(ps);
+	uint64_t base = entry->module->base;
+	uint32_t *link = &entry->unnamed;
+	struct psample_tree_frame *frame;
+
+	while ((frame = psample_tree_frame_at(tree, *link))) {
+		struct psample_function *function =
+			psample_function_at(namer, frame->address + base);
+
+		if (function && capture && function->mark != capture->epoch) {
+			function->mark = capture->epoch;
+			psample_write_name(
+				&capture->writer, id, function->start - base,
+				function->size,
+				psample_function_name(namer, function));
+		}
+		if (function || all)
+			*link = frame->unnamed;
+		else
+			link = &frame->unnamed;
+	}
+}
+
+static void psample_drain_nested(void *ps)
+{
+	psample_drain((struct psample *)ps);
+}
+
+/* Looks up the unnamed frames of every module that @namer has the names of. */
+static void psample_learn_names(struct psample *ps, struct psample_tree *tree,
+				struct psample_module *namer)
+{
+	struct psample_array addresses = { NULL, 0, 0 };
+	uint64_t began = psample_now(PSAMPLE_THREAD_TIME);
+	const struct psample_tree_frame *frame;
+	uint32_t id;
+
+	for (id = 1; id <= tree->modules.array.count; id++) {
+		const struct psample_tree_module *entry =
+			psample_tree_module_at(tree, id);
+
+		if (psample_namer(ps, entry->module) != namer)
+			continue;
+		for (frame = psample_tree_frame_at(tree, entry->unnamed); frame;
+		     frame = psample_tree_frame_at(tree, frame->unnamed)) {
+			uint64_t *address = (uint64_t *)psample_array_add(
+				&ps->memory, &addresses, sizeof(*address), 1);
+
+			if (address)
+				*address = frame->address + entry->module->base;
+		}
+	}
+	switch (psample_module_learn(namer, &ps->memory, &addresses,
+				     ps->nested ? psample_drain_nested : NULL,
+				     ps)) {
+	case -ENOMEM:
+		psample_say(
+			&ps->log, PSAMPLE_WARNING,
+			"some names found no memory; allow more (--memory), or add them with report --symbol-dir");
+		break;
+	case -EPERM:
+		if (namer->kind == PSAMPLE_KIND_ANONYMOUS)
+			psample_say(
+				&ps->log, PSAMPLE_WARNING,
+				"/tmp/perf-%u.map is ignored; it must be a plain file of that process's user",
+				namer->identity.pid);
+	}
+	psample_array_free(&ps->memory, &addresses);
+	for (id = 1; id <= tree->modules.array.count; id++)
+		if (psample_namer(ps,
+				  psample_tree_module_at(tree, id)->module) ==
+		    namer)
+			psample_settle_names(ps, tree, id, 1);
+	namer->lookup_cost = psample_now(PSAMPLE_THREAD_TIME) - began;
+	namer->looked_up_at = psample_present(ps);
+}
+
+static int psample_names_are_due(const struct psample *ps,
+				 const struct psample_module *namer,
+				 enum psample_urgency urgency)
+{
+	int kernel = namer->kind == PSAMPLE_KIND_KERNEL;
+	unsigned rest = kernel ? PSAMPLE_REST_LIVE : PSAMPLE_REST;
+
+	if (kernel ?
+		    ps->profile.kernel_hidden || urgency == PSAMPLE_NAME_CHEAP :
+		    !namer->elf && namer->kind != PSAMPLE_KIND_ANONYMOUS)
+		return 0;
+	return urgency > (kernel ? PSAMPLE_NAME_LIVE : PSAMPLE_NAME_CHEAP) ||
+	       psample_present(ps) - namer->looked_up_at >=
+		       namer->lookup_cost * rest;
+}
+
+/* Code with no name is still grouped by function, where its start can be had.
+ */
+static void psample_find_starts(struct psample *ps, struct psample_tree *tree)
+{
+	while (tree->placed_frames < tree->frames.array.count) {
+		struct psample_tree_frame *frame =
+			psample_tree_frame_at(tree, ++tree->placed_frames);
+		struct psample_module *module =
+			psample_tree_module_at(tree, frame->module)->module;
+		uint64_t start;
+
+		if (!module->elf ||
+		    psample_frame_name(ps, module, frame->address, &start))
+			continue;
+		start = psample_function_start(ps->profile.unwinder,
+					       module->elf, frame->address);
+		if (start && frame->address - start < UINT32_MAX)
+			frame->distance =
+				(uint32_t)(frame->address - start) + 1;
+	}
+}
+
+PSAMPLE_INTERNAL void psample_name_frames(struct psample *ps,
+					  struct psample_tree *tree,
+					  enum psample_urgency urgency)
+{
+	uint32_t count = PSAMPLE_WITH_SYMBOLS ? tree->modules.array.count : 0;
+	uint32_t id;
+
+	for (id = 1; id <= count; id++)
+		psample_settle_names(ps, tree, id, 0);
+	for (id = 1; id <= count; id++) {
+		const struct psample_tree_module *entry =
+			psample_tree_module_at(tree, id);
+		struct psample_module *namer = psample_namer(ps, entry->module);
+
+		if (entry->unnamed && psample_names_are_due(ps, namer, urgency))
+			psample_learn_names(ps, tree, namer);
+	}
+	if (PSAMPLE_WITH_UNWIND)
+		psample_find_starts(ps, tree);
+}
+
+/* ---- src/lib/sampler/epoch.c ---- */
+/* Ends slices and epochs, which is what keeps a long run's memory flat. */
+
+enum {
+	PSAMPLE_SMALLEST_TREE = 8 << 10,
+	PSAMPLE_LARGEST_EPOCH = 2 << 20, /* bytes of tree */
+	PSAMPLE_EPOCH_SECONDS = 60,
+	/* A flight recorder holds up to an epoch more than its window. */
+	PSAMPLE_FLIGHT_EPOCH_SECONDS = 20,
+	PSAMPLE_SLICES_PER_PROBE = 32
+};
+
+static void psample_sweep_modules(struct psample *ps)
+{
+	struct psample_profile *profile = &ps->profile;
+	uint32_t id;
+
+	psample_tasks_mark(&profile->tasks);
+	psample_space_mark(profile->kernel_modules);
+	for (id = 1; id <= profile->tree.modules.array.count; id++)
+		psample_tree_module_at(&profile->tree, id)->module->marked = 1;
+	profile->unknown->marked = profile->incomplete->marked = 1;
+	if (profile->kernel)
+		profile->kernel->marked = 1;
+	psample_modules_sweep(&profile->modules);
+	profile->modules_kept = profile->modules.count;
+}
+
+/* Names are kept for the next epoch, unless they may change or crowd it. */
+static void psample_forget_names(struct psample *ps)
+{
+	int short_of_memory = psample_room(ps) < 2 * ps->profile.reserve;
+	struct psample_module *module;
+
+	for (module = ps->profile.modules.first; module; module = module->next)
+		if (short_of_memory || module->kind == PSAMPLE_KIND_ANONYMOUS)
+			psample_module_forget(module, &ps->memory);
+}
+
+/* Threads that wait take their stacks along to the new tree. */
+static void psample_move_threads(struct psample *ps,
+				 const struct psample_tree *old)
+{
+	struct psample_thread *thread;
+	uint32_t i;
+
+	for (i = 0; (thread = psample_thread_at(&ps->profile.tasks, i)); i++) {
+		struct psample_wait *wait = &thread->wait;
+
+		thread->tree_id = 0;
+		if (psample_off_cpu(ps) && (wait->since || wait->has_stack)) {
+			psample_load_trace(ps, old, wait->stack);
+			wait->stack = psample_keep_trace(ps);
+		}
+	}
+}
+
+/*
+ * The kernel's names can take longer to read than a ring takes to fill, so the
+ * new tree is already taking samples while the old one is named.
+ */
+PSAMPLE_INTERNAL void psample_end_epoch(struct psample *ps, uint64_t time)
+{
+	struct psample_capture *capture = psample_capturing(ps);
+	struct psample_profile *profile = &ps->profile;
+	struct psample_tree old;
+
+	if (capture)
+		psample_write_slice(ps, time, PSAMPLE_NAME_CHEAP);
+	old = profile->tree;
+	psample_table_free(&old.counts);
+	psample_array_free(&ps->memory, &old.slice);
+	psample_tree_init(&profile->tree, &ps->memory);
+	psample_move_threads(ps, &old);
+	psample_table_free(&old.stacks);
+	if (capture) {
+		ps->nested = 1;
+		psample_name_frames(ps, &old, PSAMPLE_NAME_ALL);
+		ps->nested = 0;
+		psample_write_chunk(&capture->writer, 0);
+		capture->epoch++;
+		capture->epoch_start = time;
+		capture->epoch_begun = 0;
+	}
+	psample_tree_free(&old);
+	psample_forget_names(ps);
+	psample_sweep_modules(ps);
+	profile->kernel_listed = 0;
+}
+
+static void psample_tidy(struct psample *ps)
+{
+	struct psample_profile *profile = &ps->profile;
+	int lost = ps->stats[PSAMPLE_STAT_LOST] != profile->lost_before;
+
+	/* A thread alone does not hear of what the others map. */
+	if (lost || ps->fed || ps->source.scope == PSAMPLE_THREADS)
+		profile->round++;
+	profile->lost_before = ps->stats[PSAMPLE_STAT_LOST];
+	psample_tasks_sweep(
+		&profile->tasks,
+		!(++profile->nr_slices % PSAMPLE_SLICES_PER_PROBE) || lost);
+	if (profile->modules.count > 2 * profile->modules_kept + 64)
+		psample_sweep_modules(ps);
+}
+
+static void psample_end_slice(struct psample *ps, uint64_t time)
+{
+	const struct psample_capture *capture = psample_capturing(ps);
+	uint64_t end = time - (time - ps->origin) % ps->slice_length;
+
+	ps->slice_end = end + ps->slice_length;
+	if (psample_off_cpu(ps))
+		psample_charge_waits(ps, end);
+	psample_tidy(ps);
+	/* Rather than queue up behind a slow line, the slice grows longer. */
+	if (!capture || capture->blocked)
+		return;
+	if (end >=
+	    capture->epoch_start +
+		    PSAMPLE_SECOND * (capture->window ?
+					      PSAMPLE_FLIGHT_EPOCH_SECONDS :
+					      PSAMPLE_EPOCH_SECONDS))
+		psample_end_epoch(ps, end);
+	else
+		psample_write_slice(ps, end, PSAMPLE_NAME_CHEAP);
+}
+
+PSAMPLE_INTERNAL int psample_keep_up(struct psample *ps, uint64_t time)
+{
+	const struct psample_capture *capture = psample_capturing(ps);
+	struct psample_tree *tree = &ps->profile.tree;
+
+	if (time >= ps->slice_end && !ps->nested) {
+		psample_end_slice(ps, time);
+		return 1;
+	}
+	/* A table that grows needs about its own size again. */
+	tree->full = tree->size > PSAMPLE_SMALLEST_TREE &&
+		     (tree->size > psample_room(ps) ||
+		      (capture && tree->size > PSAMPLE_LARGEST_EPOCH));
+	if (!tree->full || !capture || ps->nested ||
+	    time <= capture->epoch_start ||
+	    (capture->blocked && capture->writer.queued > ps->profile.reserve))
+		return 0;
+	psample_end_epoch(ps, time);
+	psample_stream(ps);
+	return 1;
+}
+
+int psample_reset(struct psample *ps)
+{
+	if (!psample_profiling(ps))
+		return -EOPNOTSUPP;
+	psample_lock(ps);
+	if (ps->phase == PSAMPLE_FINISHED)
+		return psample_unlock(ps, -EINVAL);
+	if (ps->phase != PSAMPLE_NEW)
+		psample_end_epoch(ps, psample_present(ps));
+	return psample_unlock(ps, 0);
+}
+
+/* ---- src/lib/sampler/capture.c ---- */
+/* Says in a capture's chunks what was measured, and what each slice held. */
+#include <sys/utsname.h>
+
+
+enum {
+	PSAMPLE_SLICES_PER_WINDOW = 16,
+	PSAMPLE_SHORTEST_SLICE_MS = 20
+};
+
+PSAMPLE_INTERNAL int psample_capture_open(struct psample *ps,
+					  const struct psample_config *config)
+{
+	int console = PSAMPLE_WITH_CONSOLE && config->console;
+	struct psample_capture *capture =
+		(struct psample_capture *)psample_alloc(
+			&ps->memory,
+			sizeof(*capture) +
+				(console ? sizeof(struct psample_armor) : 0));
+	unsigned slice_ms = config->last_ms / PSAMPLE_SLICES_PER_WINDOW;
+
+	if (!capture)
+		return psample_no_memory(&ps->log);
+	ps->capture = capture;
+	capture->writer.memory = &ps->memory;
+	capture->output.write = config->write;
+	capture->output.context = config->context;
+	if (console)
+		capture->output.armor = (struct psample_armor *)(capture + 1);
+	psample_output_begin(&capture->output);
+	capture->epoch = 1;
+	capture->timeline = config->timeline != 0;
+	capture->window = config->last_ms * PSAMPLE_MILLISECOND;
+	if (capture->window && slice_ms < 1000)
+		ps->slice_length =
+			PSAMPLE_MAX(slice_ms,
+				    (unsigned)PSAMPLE_SHORTEST_SLICE_MS) *
+			PSAMPLE_MILLISECOND;
+	psample_format(capture->command, sizeof(capture->command), "%s",
+		       config->command ? config->command : "");
+	if (config->cpus)
+		psample_format(capture->cpus, sizeof(capture->cpus), "%s",
+			       config->cpus);
+	else if (psample_read_file("/sys/devices/system/cpu/online",
+				   capture->cpus, sizeof(capture->cpus)) > 0)
+		capture->cpus[strlen(capture->cpus) - 1] = '\0';
+	return 0;
+}
+
+PSAMPLE_INTERNAL void psample_capture_close(struct psample *ps)
+{
+	while (ps->capture->writer.first)
+		psample_writer_drop(&ps->capture->writer, NULL);
+	psample_free(&ps->memory, ps->capture);
+}
+
+static unsigned psample_header_flags(const struct psample *ps)
+{
+	const struct psample_source *source = &ps->source;
+
+	return (source->stacks ? PSAMPLE_FLAG_STACKS : 0) |
+	       (ps->capture->timeline ? PSAMPLE_FLAG_TIMELINE : 0) |
+	       (source->off_cpu ? PSAMPLE_FLAG_OFF_CPU : 0) |
+	       (source->scope == PSAMPLE_WHOLE_CPUS ? PSAMPLE_FLAG_WHOLE_CPUS :
+						      0) |
+	       (psample_is_clock(&source->event) ? PSAMPLE_FLAG_CLOCK : 0) |
+	       (ps->fed ? PSAMPLE_FLAG_PTRACE : 0) |
+	       (ps->capture->window ? PSAMPLE_FLAG_FLIGHT : 0) |
+	       (source->event.no_kernel ? PSAMPLE_FLAG_NO_KERNEL : 0u);
+}
+
+static void psample_write_header(struct psample *ps)
+{
+	const struct psample_source *source = &ps->source;
+	struct psample_capture *capture = ps->capture;
+	struct psample_writer *writer = &capture->writer;
+	struct utsname system;
+
+	if (!capture->date) {
+		capture->date = psample_now(PSAMPLE_REALTIME) + 1;
+		capture->epoch_start = ps->origin;
+	}
+	uname(&system);
+	writer->open.epoch = (uint16_t)(capture->epoch - 1);
+	psample_write_chunk(writer, PSAMPLE_CHUNK_HEADER);
+	psample_write_field(writer, PSAMPLE_HEADER_VERSION,
+			    PSAMPLE_FORMAT_VERSION);
+	psample_write_field(writer, PSAMPLE_HEADER_RUN,
+			    capture->date ^ (uint64_t)ps->pid << 40);
+	psample_write_text_field(writer, PSAMPLE_HEADER_EVENT,
+				 source->event.name);
+	psample_write_field(writer, PSAMPLE_HEADER_FREQUENCY,
+			    source->frequency);
+	psample_write_field(writer, PSAMPLE_HEADER_PERIOD, source->period);
+	psample_write_field(writer, PSAMPLE_HEADER_FLAGS,
+			    psample_header_flags(ps));
+	psample_write_text_field(writer, PSAMPLE_HEADER_COMMAND,
+				 capture->command);
+	psample_write_text_field(writer, PSAMPLE_HEADER_KERNEL, system.release);
+	psample_write_text_field(writer, PSAMPLE_HEADER_MACHINE,
+				 system.machine);
+	psample_write_text_field(writer, PSAMPLE_HEADER_HOST, system.nodename);
+	psample_write_field(writer, PSAMPLE_HEADER_CPUS, source->nr_cpus);
+	psample_write_field(writer, PSAMPLE_HEADER_UPTIME,
+			    ps->origin / PSAMPLE_MILLISECOND);
+	psample_write_field(writer, PSAMPLE_HEADER_DATE,
+			    capture->date / PSAMPLE_SECOND);
+	psample_write_text_field(writer, PSAMPLE_HEADER_WRITER,
+				 PSAMPLE_VERSION);
+	if (source->scope == PSAMPLE_WHOLE_CPUS)
+		psample_write_text_field(writer, PSAMPLE_HEADER_CPU_LIST,
+					 capture->cpus);
+	capture->epoch_begun = 1;
+	capture->told_warnings = 0;
+}
+
+static void psample_write_warnings(struct psample *ps)
+{
+	struct psample_capture *capture = ps->capture;
+
+	while (capture->told_warnings < ps->log.size) {
+		const char *text = ps->log.warnings + capture->told_warnings;
+
+		psample_write_chunk(&capture->writer, PSAMPLE_CHUNK_WARNING);
+		psample_write_bytes(&capture->writer, text, strlen(text));
+		capture->told_warnings += (unsigned)strlen(text) + 1;
+	}
+}
+
+static void psample_write_elf(struct psample_writer *writer,
+			      struct psample_elf *elf)
+{
+	const struct psample_span *text = psample_elf_text(elf);
+
+	psample_write_field(writer, PSAMPLE_MODULE_MACHINE, elf->machine);
+	if (!text)
+		return;
+	if (!elf->build_id_size)
+		psample_write_field(writer, PSAMPLE_MODULE_CHECKSUM,
+				    psample_elf_checksum(elf));
+	psample_write_field(writer, PSAMPLE_MODULE_TEXT_OFFSET, text->offset);
+	psample_write_field(writer, PSAMPLE_MODULE_TEXT_ADDRESS, text->address);
+	psample_write_field(writer, PSAMPLE_MODULE_TEXT_SIZE, text->size);
+}
+
+static void psample_write_module(struct psample_writer *writer, uint32_t id,
+				 struct psample_module *module)
+{
+	char name[64];
+
+	if (module->kind == PSAMPLE_KIND_KERNEL ||
+	    module->kind == PSAMPLE_KIND_KERNEL_MODULE) {
+		psample_format(name, sizeof(name), "%.*s",
+			       (int)strlen(module->path) - 2, module->path + 1);
+		module->build_id_size = psample_kernel_build_id(
+			module->kind == PSAMPLE_KIND_KERNEL ? NULL : name,
+			module->build_id);
+	}
+	psample_write_chunk(writer, PSAMPLE_CHUNK_MODULE);
+	psample_write_field(writer, PSAMPLE_MODULE_ID, id + 1);
+	psample_write_field(writer, PSAMPLE_MODULE_KIND, module->kind);
+	psample_write_text_field(writer, PSAMPLE_MODULE_PATH, module->path);
+	psample_write_string_field(writer, PSAMPLE_MODULE_BUILD_ID,
+				   module->build_id, module->build_id_size);
+	psample_write_field(writer, PSAMPLE_MODULE_BASE, module->base);
+	if (module->kind == PSAMPLE_KIND_ANONYMOUS)
+		psample_write_field(writer, PSAMPLE_MODULE_PID,
+				    module->identity.pid);
+	if (module->elf)
+		psample_write_elf(writer, module->elf);
+}
+
+/* Names what is new in the profile, and tells the capture if there is one. */
+PSAMPLE_INTERNAL void psample_define(struct psample *ps,
+				     enum psample_urgency urgency)
+{
+	struct psample_capture *capture = psample_capturing(ps);
+	struct psample_tree *tree = &ps->profile.tree;
+
+	if (capture && !capture->epoch_begun) {
+		psample_write_header(ps);
+		psample_write_warnings(ps);
+		psample_write_other(&capture->writer);
+	}
+	while (capture && tree->told_modules < tree->modules.array.count) {
+		uint32_t id = ++tree->told_modules;
+
+		psample_write_module(&capture->writer, id,
+				     psample_tree_module_at(tree, id)->module);
+	}
+	psample_name_frames(ps, tree, urgency);
+	if (capture) {
+		psample_write_warnings(ps);
+		psample_write_news(&capture->writer, tree);
+		psample_write_chunk(&capture->writer, 0);
+	}
+}
+
+PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps, uint64_t end,
+					  enum psample_urgency urgency)
+{
+	struct psample_capture *capture = ps->capture;
+	uint64_t own[PSAMPLE_NR_STATS];
+	unsigned key;
+
+	end = PSAMPLE_MAX(end, ps->slice_start);
+	ps->stats[PSAMPLE_STAT_END] = (end - ps->origin) / 1000;
+	for (key = 0; key < PSAMPLE_NR_STATS; key++)
+		own[key] = ps->stats[key] - capture->written[key];
+	own[PSAMPLE_STAT_START] = capture->written[PSAMPLE_STAT_END];
+	own[PSAMPLE_STAT_END] = ps->stats[PSAMPLE_STAT_END];
+	memcpy(capture->written, ps->stats, sizeof(capture->written));
+	ps->slice_start = end;
+
+	psample_define(ps, urgency);
+	psample_write_counts(&capture->writer, &ps->profile.tree,
+			     own[PSAMPLE_STAT_START], own[PSAMPLE_STAT_END]);
+	psample_write_stats(&capture->writer, PSAMPLE_CHUNK_SLICE, own);
+	if (capture->window && !capture->saving)
+		psample_trim_window(ps);
+}
+
+/* ---- src/lib/sampler/deliver.c ---- */
+/* Hands queued chunks to the caller: as they come, or a flight recording. */
+
+/* Returns 0, -EAGAIN or the write callback's error. */
+static int psample_deliver(struct psample_capture *capture)
+{
+	struct psample_writer *writer = &capture->writer;
+	struct psample_chunk *chunk;
+	int error;
+
+	do {
+		chunk = capture->saved ? capture->saved->next : writer->first;
+		if (capture->output.ended)
+			chunk = NULL;
+		error = 0;
+		if (!chunk || !psample_output_put(&capture->output, chunk))
+			error = psample_output_flush(&capture->output, !chunk);
+		else if (capture->window && chunk->kind != PSAMPLE_CHUNK_END)
+			capture->saved = chunk;
+		else
+			psample_writer_drop(writer, capture->saved);
+	} while (chunk && !error);
+	capture->blocked = error != 0;
+	return error;
+}
+
+PSAMPLE_INTERNAL int psample_stream(struct psample *ps)
+{
+	struct psample_capture *capture = psample_capturing(ps);
+	int error;
+
+	if (!capture || capture->window ||
+	    !(capture->writer.first || capture->blocked))
+		return 0;
+	if (!capture->write_error) {
+		error = psample_deliver(capture);
+		if (!error || error == -EAGAIN)
+			return error;
+		capture->write_error = error;
+	}
+	psample_say(&ps->log, capture->write_error,
+		    "the capture cannot be written (error %d), so it ends here",
+		    -capture->write_error);
+	return capture->write_error;
+}
+
+PSAMPLE_INTERNAL void psample_trim_window(struct psample *ps)
+{
+	struct psample_capture *capture = ps->capture;
+	uint64_t end = ps->stats[PSAMPLE_STAT_END],
+		 length = capture->window / 1000;
+
+	if (psample_window_trim(&capture->writer,
+				end > length ? end - length : 0,
+				2 * ps->profile.reserve))
+		psample_say(
+			&ps->log, PSAMPLE_WARNING,
+			"the flight recording is shorter than was asked for; allow more memory (--memory)");
+}
+
+static void psample_begin_save(struct psample *ps)
+{
+	struct psample_capture *capture = ps->capture;
+	uint64_t stats[PSAMPLE_NR_STATS];
+
+	if (ps->phase != PSAMPLE_FINISHED) {
+		uint64_t now;
+
+		psample_drain(ps);
+		now = psample_present(ps);
+		if (psample_off_cpu(ps))
+			psample_charge_waits(ps, now);
+		psample_end_epoch(ps, now);
+	}
+	psample_window_sum(&capture->writer, stats);
+	psample_write_stats(&capture->writer, PSAMPLE_CHUNK_END, stats);
+	psample_output_begin(&capture->output);
+	capture->saving = 1;
+}
+
+/* After an error, the rest goes the same way, so that the next save is whole.
+ */
+static long psample_discard(void *context, const void *data, size_t size)
+{
+	(void)context;
+	(void)data;
+	return (long)size;
+}
+
+int psample_save(struct psample *ps, psample_write_fn *write, void *context)
+{
+	struct psample_capture *capture = psample_capturing(ps);
+	int error;
+
+	if (!PSAMPLE_WITH_CAPTURE)
+		return -EOPNOTSUPP;
+	psample_lock(ps);
+	if (!capture || !capture->window || ps->phase == PSAMPLE_NEW)
+		return psample_unlock(ps, -EINVAL);
+	if (!capture->saving)
+		psample_begin_save(ps);
+	capture->output.write = write;
+	capture->output.context = context;
+	error = psample_deliver(capture);
+	if (error != -EAGAIN) {
+		capture->output.write = psample_discard;
+		psample_deliver(capture);
+		capture->saving = 0;
+		capture->saved = NULL;
+	}
+	return psample_unlock(ps, error);
+}
+
+/* ---- src/lib/sampler/health.c ---- */
+/* Notices samples that should be there and are not, and says why. */
+
+enum {
+	PSAMPLE_SILENCE_MS = 200, /* on a CPU, before a PMU is given up on */
+	PSAMPLE_ENOUGH_EVENTS = 100000,
+	PSAMPLE_LEAST_SHORTFALL = 10 /* samples */
+};
+
+/* A PMU whose interrupt is not wired up opens, and may even count. */
+static int psample_pmu_is_silent(const struct psample *ps,
+				 const struct psample_counter *counter)
+{
+	const struct psample_source *source = &ps->source;
+	uint64_t enough = source->period ? source->period :
+					   (uint64_t)PSAMPLE_ENOUGH_EVENTS;
+
+	if (counter->running_ns < PSAMPLE_SILENCE_MS * PSAMPLE_MILLISECOND)
+		return 0;
+	if (!counter->value)
+		return source->event.type == PSAMPLE_TYPE_HARDWARE &&
+		       source->event.config <= 1;
+	return counter->value / 2 > enough * (source->descriptors.count +
+					      ps->stats[PSAMPLE_STAT_FORKS]);
+}
+
+PSAMPLE_INTERNAL void psample_check_health(struct psample *ps)
+{
+	struct psample_source *source = &ps->source;
+	struct psample_counter counter;
+
+	if (source->scope == PSAMPLE_WHOLE_CPUS)
+		psample_source_revive(source);
+	if (ps->stats[PSAMPLE_STAT_SAMPLES] || ps->stats[PSAMPLE_STAT_LOST] ||
+	    !psample_needs_pmu(&source->event))
+		return;
+	counter = psample_source_read(source).counter;
+	if (!psample_pmu_is_silent(ps, &counter))
+		return;
+	psample_say(
+		&ps->log, PSAMPLE_DEGRADED,
+		"the PMU never interrupts for %s, so cpu-clock is used from here on; check its node in the device tree",
+		source->event.name);
+	if (psample_capturing(ps))
+		psample_end_epoch(ps, psample_present(ps));
+	psample_source_use_clock(source);
+	source->on_standby = 1;
+	psample_source_enable(source, 1);
+}
+
+/* /proc also counts the time of tasks that have shaken off their events. */
+PSAMPLE_INTERNAL void psample_note_times(struct psample *ps, int sign)
+{
+	const uint32_t *targets = (const uint32_t *)ps->source.targets.items;
+	struct psample_task_stat stat;
+	uint32_t i;
+
+	ps->times_unknown |= ps->source.scope != PSAMPLE_PROCESSES ||
+			     ps->source.rings.count != ps->source.nr_cpus;
+	for (i = 0; i < ps->source.targets.count && !ps->times_unknown; i++) {
+		ps->times_unknown = !psample_read_stat(targets[i], 0, &stat);
+		ps->user_ms += sign * (int64_t)stat.user_ms;
+		ps->system_ms += sign * (int64_t)stat.system_ms;
+	}
+}
+
+static unsigned psample_percent(uint64_t part, uint64_t whole)
+{
+	return (unsigned)((part * 100 + whole / 2) / whole);
+}
+
+/* Returns whether it had something to say. */
+static int psample_explain_shortfall(struct psample *ps, uint64_t watched_ns)
+{
+	const struct psample_source *source = &ps->source;
+	const uint64_t *stats = ps->stats;
+	uint64_t got = stats[PSAMPLE_STAT_SAMPLES] + stats[PSAMPLE_STAT_LOST];
+	uint64_t left_out = 0, due;
+	const char *why;
+
+	if (source->event.no_kernel || source->event.no_user) {
+		if (ps->times_unknown)
+			return 0;
+		left_out = PSAMPLE_MILLISECOND *
+			   (uint64_t)(source->event.no_user ? ps->user_ms :
+							      ps->system_ms);
+	}
+	due = (watched_ns - PSAMPLE_MIN(left_out, watched_ns)) / source->period;
+	if (due < got + PSAMPLE_LEAST_SHORTFALL || got >= due - due / 5)
+		return 0;
+	if (stats[PSAMPLE_STAT_THROTTLED])
+		why = "the kernel throttled sampling; lower -F";
+	else if ((stats[PSAMPLE_STAT_EXITS] +
+		  stats[PSAMPLE_STAT_PROC_THREADS]) *
+			 source->rings.count >=
+		 due - got)
+		why = "many tasks ran for less than a sampling period; use -a, or raise -F";
+	else if (left_out)
+		why = "timers came late, or in the mode that is left out; lower -F, or sample both modes";
+	else
+		why = "timers came late; lower -F, or use -e cycles";
+	psample_say(
+		&ps->log, PSAMPLE_WARNING,
+		"%u%% of the %llu samples due for the CPU time are missing: %s",
+		psample_percent(due - got, due), (unsigned long long)due, why);
+	return 1;
+}
+
+static int psample_explain_unwatched(struct psample *ps, uint64_t watched_ns)
+{
+	uint64_t used = (uint64_t)(ps->user_ms + ps->system_ms);
+	uint64_t watched = watched_ns / PSAMPLE_MILLISECOND;
+
+	if (ps->times_unknown || used < watched + watched / 4 + 100)
+		return 0;
+	psample_say(
+		&ps->log, PSAMPLE_WARNING,
+		"%u%% of the %llu ms of CPU time could not be sampled: it ran in a setuid program%s; use -a, as root",
+		psample_percent(used - watched, used), (unsigned long long)used,
+		ps->source.on_exec ? "" :
+				     ", or in children older than the run");
+	return 1;
+}
+
+static void psample_explain_empty(struct psample *ps,
+				  const struct psample_counter *counter)
+{
+	const struct psample_event *event = &ps->source.event;
+
+	if (!psample_is_clock(event))
+		psample_say(
+			&ps->log, PSAMPLE_WARNING,
+			"no samples: %s happened %llu times; give a shorter period (-c), or another event",
+			event->name, (unsigned long long)counter->value);
+	else
+		psample_say(
+			&ps->log, PSAMPLE_WARNING,
+			"no samples: the target ran for %llu us%s; raise -F, run it longer, or see where it waits with --off-cpu",
+			(unsigned long long)counter->running_ns / 1000,
+			event->no_kernel || event->no_user ?
+				", perhaps in the mode that is left out" :
+				"");
+}
+
+static void psample_explain_stacks(struct psample *ps)
+{
+	const uint64_t *outcomes = ps->stats + PSAMPLE_STAT_OUTCOMES;
+	uint64_t all = 0;
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_NR_OUTCOMES; i++)
+		all += outcomes[i];
+	for (i = PSAMPLE_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
+		if (outcomes[i] > 2 && outcomes[i] >= all / 50)
+			psample_say(
+				&ps->log, PSAMPLE_NOTE,
+				"%u%% of stacks stop short: %s",
+				psample_percent(outcomes[i], all),
+				psample_outcome_text((enum psample_outcome)i));
+}
+
+PSAMPLE_INTERNAL void psample_explain(struct psample *ps)
+{
+	struct psample_counter counter =
+		psample_source_read(&ps->source).counter;
+	const uint64_t *stats = ps->stats;
+	int said = ps->fed;
+
+	if (stats[PSAMPLE_STAT_LOST])
+		said = !psample_say(
+			&ps->log, PSAMPLE_WARNING,
+			"%llu records found a ring full and were lost; raise -m or -r, or lower -F",
+			(unsigned long long)stats[PSAMPLE_STAT_LOST]);
+	if (stats[PSAMPLE_STAT_THROTTLED])
+		psample_say(
+			&ps->log, PSAMPLE_WARNING,
+			"the kernel throttled sampling %llu times; lower -F, or raise kernel.perf_event_max_sample_rate",
+			(unsigned long long)stats[PSAMPLE_STAT_THROTTLED]);
+	if (stats[PSAMPLE_STAT_OTHER])
+		psample_say(
+			&ps->log, PSAMPLE_WARNING,
+			"%llu counts found the profile full and went to [other]; allow more memory (--memory)",
+			(unsigned long long)stats[PSAMPLE_STAT_OTHER]);
+	/* Some idle CPUs take no samples, and events that are there twice count
+	 * so. */
+	if (!ps->fed && psample_is_clock(&ps->source.event) &&
+	    ps->source.scope != PSAMPLE_WHOLE_CPUS &&
+	    !stats[PSAMPLE_STAT_DUPLICATES])
+		said |= psample_explain_shortfall(ps, counter.running_ns);
+	if (!ps->fed && !ps->source.on_standby)
+		said |= psample_explain_unwatched(ps, counter.running_ns);
+	if (!said && !stats[PSAMPLE_STAT_SAMPLES] &&
+	    !stats[PSAMPLE_STAT_WAITING])
+		psample_explain_empty(ps, &counter);
+	psample_explain_stacks(ps);
+}
+
+/* ---- src/lib/sampler/show.c ---- */
+/* The profile as the caller sees it: stack by stack, or its hottest functions.
+ */
+
+struct psample_row {
+	uint64_t start;
+	const struct psample_module *module; /* NULL for "[other]" */
+	const char *name;
+	uint32_t seen_in; /* the last count that it was added to */
+	uint64_t self, total;
+};
+
+static const struct psample_tree_count *
+psample_count_at(const struct psample_tree *tree, uint32_t id)
+{
+	if (id > tree->counts.array.count)
+		return NULL;
+	return (const struct psample_tree_count *)psample_table_at(
+		&tree->counts, id);
+}
+
+static void psample_bring_up_to_date(struct psample *ps)
+{
+	if (ps->phase == PSAMPLE_RUNNING && psample_off_cpu(ps)) {
+		psample_drain(ps);
+		psample_charge_waits(ps, psample_present(ps));
+	}
+	if (ps->phase != PSAMPLE_NEW)
+		psample_define(ps, ps->phase == PSAMPLE_RUNNING ?
+					   PSAMPLE_NAME_LIVE :
+					   PSAMPLE_NAME_ALL);
+}
+
+static void psample_visit(struct psample *ps, struct psample_count_key key,
+			  uint64_t count, psample_sample_fn *visit,
+			  void *context)
+{
+	struct psample_profile *profile = &ps->profile;
+	const struct psample_tree_thread *thread =
+		(const struct psample_tree_thread *)psample_table_at(
+			&profile->tree.threads, key.thread);
+	struct psample_sample sample;
+	uint64_t start;
+	unsigned i;
+
+	memset(&sample, 0, sizeof(sample));
+	sample.count = count;
+	sample.cpu = key.cpu;
+	sample.state = (enum psample_state)key.state;
+	sample.comm = thread ? thread->comm : "[other]";
+	sample.pid = thread ? (int)thread->pid : 0;
+	sample.tid = thread ? (int)thread->tid : 0;
+	psample_load_trace(ps, &profile->tree, key.stack);
+	psample_show_trace(ps, &sample);
+	for (i = 0; i < profile->trace.depth; i++)
+		profile->frames[i].function = psample_frame_name(
+			ps, profile->trace.places[i].module,
+			profile->trace.places[i].address, &start);
+	if (count)
+		visit(context, &sample);
+}
+
+int psample_walk(struct psample *ps, psample_sample_fn *visit, void *context)
+{
+	const struct psample_tree *tree = &ps->profile.tree;
+	struct psample_count_key other = { 0, 0, 0, 0 };
+	const struct psample_tree_count *count;
+	uint32_t id;
+
+	if (!psample_profiling(ps))
+		return -EOPNOTSUPP;
+	psample_lock(ps);
+	psample_bring_up_to_date(ps);
+	for (id = 1; (count = psample_count_at(tree, id)); id++)
+		psample_visit(ps, count->key, count->total, visit, context);
+	for (; other.state < PSAMPLE_NR_STATES; other.state++)
+		psample_visit(ps, other, tree->spilled[other.state], visit,
+			      context);
+	return psample_unlock(ps, 0);
+}
+
+/* The row of the innermost function of @stack; NULL without memory. */
+static struct psample_row *
+psample_row_of(const struct psample *ps, struct psample_table *rows,
+	       const struct psample_tree_stack *stack)
+{
+	struct psample_row key, *row;
+	uint32_t distance;
+
+	memset(&key, 0, sizeof(key));
+	if (stack) {
+		distance =
+			psample_tree_frame_at(&ps->profile.tree, stack->frame)
+				->distance;
+		key.module = stack->module;
+		key.start = stack->address - (distance ? distance - 1 : 0);
+		key.name = psample_frame_name(ps, stack->module, stack->address,
+					      &key.start);
+	}
+	row = (struct psample_row *)psample_table_at(
+		rows, psample_table_add(rows, &key));
+	if (row)
+		row->name = key.name;
+	return row;
+}
+
+/* Adds @count to each function of a stack once. Returns whether it could. */
+static int psample_add_rows(const struct psample *ps,
+			    struct psample_table *rows, uint32_t mark,
+			    uint32_t id, uint64_t count)
+{
+	uint64_t self = count;
+
+	do {
+		const struct psample_tree_stack *stack =
+			psample_tree_stack_at(&ps->profile.tree, id);
+		struct psample_row *row = psample_row_of(ps, rows, stack);
+
+		if (!row)
+			return 0;
+		row->self += self;
+		if (row->seen_in != mark)
+			row->total += count;
+		row->seen_in = mark;
+		self = 0;
+		id = stack ? stack->caller : 0;
+	} while (id);
+	return 1;
+}
+
+static int psample_compare_rows(const void *first, const void *second)
+{
+	const struct psample_row *a = (const struct psample_row *)first;
+	const struct psample_row *b = (const struct psample_row *)second;
+
+	if (a->self != b->self)
+		return a->self > b->self ? -1 : 1;
+	return a->total > b->total ? -1 : a->total < b->total;
+}
+
+static void psample_print_row(const struct psample_row *row, uint64_t all,
+			      FILE *out)
+{
+	const char *path = row->module ? row->module->path : "[other]";
+	const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	unsigned self = (unsigned)((row->self * 1000 + all / 2) / all);
+	unsigned total = (unsigned)((row->total * 1000 + all / 2) / all);
+	char name[200], line[320], *at;
+
+	if (row->name || !row->start)
+		psample_format(name, sizeof(name), "%s",
+			       row->name ? row->name : file);
+	else
+		psample_format(name, sizeof(name), "%.100s+0x%llx", file,
+			       (unsigned long long)row->start);
+	psample_format(line, sizeof(line), "%3u.%u%% %3u.%u%% %8llu  %-34s %s",
+		       self / 10, self % 10, total / 10, total % 10,
+		       (unsigned long long)row->self, name, file);
+	/* Names come from the profiled program, and must not drive a terminal.
+	 */
+	for (at = line; *at; at++)
+		if (*at < ' ' || *at > '~')
+			*at = '?';
+	fputs(line, out);
+	fputs("\n", out);
+}
+
+int psample_print(struct psample *ps, FILE *out, unsigned count)
+{
+	const struct psample_tree *tree = &ps->profile.tree;
+	const struct psample_tree_count *counted;
+	struct psample_table rows;
+	struct psample_row *row;
+	uint64_t all = 0;
+	uint32_t i;
+	int fits;
+
+	if (!psample_profiling(ps))
+		return -EOPNOTSUPP;
+	psample_lock(ps);
+	psample_bring_up_to_date(ps);
+	psample_table_init(&rows, &ps->memory, sizeof(*row),
+			   offsetof(struct psample_row, name));
+	for (i = 0; i < PSAMPLE_NR_STATES; i++)
+		all += tree->spilled[i];
+	fits = !all || psample_add_rows(ps, &rows, UINT32_MAX, 0, all);
+	for (i = 1; fits && (counted = psample_count_at(tree, i)); i++) {
+		fits = psample_add_rows(ps, &rows, i, counted->key.stack,
+					counted->total);
+		all += counted->total;
+	}
+	row = (struct psample_row *)rows.array.items;
+	if (!count || count > rows.array.count)
+		count = rows.array.count;
+	if (fits) {
+		psample_sort(row, rows.array.count, sizeof(*row),
+			     psample_compare_rows);
+		fputs("  self  total  samples  function                           module\n",
+		      out);
+		for (i = 0; all && i < count; i++)
+			psample_print_row(&row[i], all, out);
+	}
+	psample_table_free(&rows);
+	return psample_unlock(ps, !fits ? -ENOMEM : ferror(out) ? -EIO : 0);
+}
+
 #undef PSAMPLE_BASE_H
 #undef PSAMPLE_INTERNAL
 #undef PSAMPLE_COUNT
@@ -8705,10 +15607,47 @@ PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
 #undef PSAMPLE_SECOND
 #undef PSAMPLE_BASE_FILE_H
 #undef PSAMPLE_BASE_CURSOR_H
+#undef PSAMPLE_BASE_LOG_H
+#undef PSAMPLE_MEMORY_MESSAGE
+#undef PSAMPLE_KERNEL_EVENT_H
+#undef PSAMPLE_KERNEL_PERF_H
+#undef PSAMPLE_BIT
+#undef PSAMPLE_ATTR_DISABLED
+#undef PSAMPLE_ATTR_INHERIT
+#undef PSAMPLE_ATTR_NO_USER
+#undef PSAMPLE_ATTR_NO_KERNEL
+#undef PSAMPLE_ATTR_MMAP
+#undef PSAMPLE_ATTR_COMM
+#undef PSAMPLE_ATTR_FREQUENCY
+#undef PSAMPLE_ATTR_ON_EXEC
+#undef PSAMPLE_ATTR_TASK
+#undef PSAMPLE_ATTR_WATERMARK
+#undef PSAMPLE_ATTR_PRECISE
+#undef PSAMPLE_ATTR_ID_ALL
+#undef PSAMPLE_ATTR_NO_USER_CHAIN
+#undef PSAMPLE_ATTR_MMAP2
+#undef PSAMPLE_ATTR_CLOCK
+#undef PSAMPLE_ATTR_SWITCHES
+#undef PSAMPLE_ATTR_BUILD_ID
+#undef PSAMPLE_ATTR_ONLY_THREADS
+#undef PSAMPLE_IOC_ENABLE
+#undef PSAMPLE_IOC_DISABLE
+#undef PSAMPLE_IOC_SET_OUTPUT
+#undef PSAMPLE_CHAIN_MARKS
+#undef PSAMPLE_CHAIN_KERNEL
+#undef PSAMPLE_CHAIN_USER
+#undef PSAMPLE_KERNEL_RECORD_H
+#undef PSAMPLE_BASE_MMAP_H
+#undef PSAMPLE_KERNEL_RING_H
+#undef PSAMPLE_KERNEL_PROC_H
+#undef PSAMPLE_KERNEL_SOURCE_H
 #undef PSAMPLE_CODE_ELF_H
 #undef PSAMPLE_CODE_LOOKUP_H
 #undef PSAMPLE_CODE_SYMBOLS_H
 #undef PSAMPLE_CODE_PLT_H
+#undef PSAMPLE_CODE_MODULE_H
+#undef PSAMPLE_CODE_SPACE_H
+#undef PSAMPLE_CODE_TASKS_H
 #undef PSAMPLE_UNWIND_ABI_H
 #undef PSAMPLE_UNWIND_RULE_H
 #undef PSAMPLE_IS
@@ -8723,6 +15662,16 @@ PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
 #undef PSAMPLE_UNWIND_X86_H
 #undef PSAMPLE_UNWIND_SITES_H
 #undef PSAMPLE_UNWIND_WALK_H
+#undef PSAMPLE_PROFILE_TREE_H
+#undef PSAMPLE_PROFILE_WRITER_H
+#undef PSAMPLE_PROFILE_FORMAT_H
+#undef PSAMPLE_MAGIC
+#undef PSAMPLE_PROFILE_WINDOW_H
 #undef PSAMPLE_PROFILE_ARMOR_H
 #undef PSAMPLE_ARMOR_DIGITS
+#undef PSAMPLE_PROFILE_OUTPUT_H
+#undef PSAMPLE_SAMPLER_HANDLE_H
+#undef PSAMPLE_MILLISECOND
+#undef PSAMPLE_FIRST_TICK
+#undef PSAMPLE_ARM_VECTORS
 #endif

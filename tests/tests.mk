@@ -37,10 +37,10 @@ STRICT_FLAGS := -Werror -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
 	-Wmissing-prototypes -Wwrite-strings -Wundef -Wvla -fsyntax-only
 
 strict: ## check the source with gcc and clang, strict warnings as errors
-	gcc $(DESK_FLAGS) $(STRICT_FLAGS) $(DESK_SOURCES)
-	clang $(DESK_FLAGS) $(STRICT_FLAGS) $(DESK_SOURCES)
-	clang $(BASE_FLAGS) -DBUILD_BOARD $(STRICT_FLAGS) $(BOARD_SOURCES)
-	clang $(BASE_FLAGS) -DBUILD_MINI $(STRICT_FLAGS) $(MINI_SOURCES)
+	@gcc $(DESK_FLAGS) $(STRICT_FLAGS) $(DESK_SOURCES)
+	@clang $(DESK_FLAGS) $(STRICT_FLAGS) $(DESK_SOURCES)
+	@clang $(BASE_FLAGS) -DBUILD_BOARD $(STRICT_FLAGS) $(BOARD_SOURCES)
+	@clang $(BASE_FLAGS) -DBUILD_MINI $(STRICT_FLAGS) $(MINI_SOURCES)
 
 include tests/fuzz/fuzz.mk
 -include $(UNIT_TESTS:=.d) $(OUT)/table.d

@@ -67,6 +67,24 @@ void say(const char *format, ...) PSAMPLE_PRINTF(1);
 /* Says it, and exits with @status. */
 _Noreturn void die(int status, const char *format, ...) PSAMPLE_PRINTF(2);
 
+/* A file under a draft name, so that a run that never starts replaces nothing.
+ */
+struct new_file {
+	int fd;
+	const char *path;
+	char draft[4096]; /* "" for a device or a pipe */
+};
+
+/* Exits with a message if @path cannot be written. */
+void prepare_output(struct new_file *file, const char *path);
+void abandon_output(struct new_file *file);
+
+/* Gives it its name. With @keep_old, what had that name becomes NAME.old. */
+void commit_output(struct new_file *file, bool keep_old);
+
+/* Prepares and commits at once, and returns the descriptor. */
+int create_output(const char *path, bool keep_old);
+
 /* The size of the terminal at @fd; 80x24 if it has none or is not one. */
 void terminal_size(int fd, unsigned *columns, unsigned *rows);
 

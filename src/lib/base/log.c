@@ -44,6 +44,5 @@ PSAMPLE_INTERNAL int psample_say(struct psample_log *log, int level,
 
 PSAMPLE_INTERNAL int psample_no_memory(struct psample_log *log)
 {
-	return psample_say(log, -ENOMEM,
-			   "too little memory to start; allow more (--memory)");
+	return psample_say(log, -ENOMEM, PSAMPLE_MEMORY_MESSAGE);
 }

@@ -24,6 +24,8 @@ enum psample_level {
 PSAMPLE_INTERNAL int psample_say(struct psample_log *log, int level,
 				 const char *format, ...) PSAMPLE_PRINTF(3);
 
+#define PSAMPLE_MEMORY_MESSAGE                                                 \
+	"too little memory to start; allow more (--memory)"
 PSAMPLE_INTERNAL int psample_no_memory(struct psample_log *log);
 
 #endif

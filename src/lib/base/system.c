@@ -41,7 +41,7 @@ PSAMPLE_INTERNAL size_t psample_read_memory(uint32_t tid, uint64_t address,
 	fd = open(path, O_RDONLY | PSAMPLE_CLOEXEC);
 	if (fd < 0)
 		return 0;
-	/* Our user's off_t may be too narrow for an address. */
+		/* Our user's off_t may be too narrow for an address. */
 #if defined(SYS__llseek) && !defined(__LP64__)
 	psample_syscall(SYS__llseek, (long)fd, (long)(address >> 32),
 			(long)address, &address, (long)SEEK_SET);

@@ -48,8 +48,8 @@ static void psample_learn_name(void *context, uint32_t index, uint64_t start,
 
 	if (learning->last_name >= names->count ||
 	    strcmp((const char *)names->items + learning->last_name, name)) {
-		void *copy = psample_array_add(learning->memory, names, 1,
-					       length);
+		void *copy =
+			psample_array_add(learning->memory, names, 1, length);
 
 		if (!copy)
 			return;
@@ -81,9 +81,8 @@ static void psample_learn_keep(const struct psample_learning *learning,
 
 		if (found[i].size && (!i || !found[i - 1].size ||
 				      found[i].start != found[i - 1].start))
-			function = psample_array_add(learning->memory,
-						     functions, sizeof(*found),
-						     1);
+			function = psample_array_add(
+				learning->memory, functions, sizeof(*found), 1);
 		if (function)
 			memcpy(function, &found[i], sizeof(*found));
 	}
@@ -92,20 +91,21 @@ static void psample_learn_keep(const struct psample_learning *learning,
 			     psample_compare_addresses);
 }
 
-PSAMPLE_INTERNAL void psample_module_learn(struct psample_module *module,
-					   struct psample_memory *memory,
-					   struct psample_array *addresses,
-					   void (*pause)(void *context),
-					   void *context)
+PSAMPLE_INTERNAL int psample_module_learn(struct psample_module *module,
+					  struct psample_memory *memory,
+					  struct psample_array *addresses,
+					  void (*pause)(void *context),
+					  void *context)
 {
 	struct psample_learning learning = { module,	 memory, NULL,
 					     UINT32_MAX, pause,	 context };
 	struct psample_lookup lookup;
+	int error;
 
 	learning.found = (struct psample_function *)psample_alloc(
 		memory, addresses->count * sizeof(*learning.found));
 	if (!learning.found)
-		return;
+		return -ENOMEM;
 	psample_sort(addresses->items, addresses->count, sizeof(uint64_t),
 		     psample_compare_addresses);
 	memset(&lookup, 0, sizeof(lookup));
@@ -116,13 +116,15 @@ PSAMPLE_INTERNAL void psample_module_learn(struct psample_module *module,
 	lookup.pause = pause ? psample_learn_pause : NULL;
 	lookup.context = &learning;
 	if (module->elf)
-		psample_symbols_find(module->elf, &lookup);
+		error = psample_symbols_find(module->elf, &lookup);
 	else if (module->kind == PSAMPLE_KIND_KERNEL)
-		psample_kallsyms_find(&lookup);
-	else if (module->kind == PSAMPLE_KIND_ANONYMOUS)
-		psample_jit_find(module->identity.pid, module->uid, &lookup);
+		error = psample_kallsyms_find(&lookup);
+	else
+		error = psample_jit_find(module->identity.pid, module->uid,
+					 &lookup);
 	psample_learn_keep(&learning, addresses->count);
 	psample_free(memory, learning.found);
+	return error;
 }
 
 PSAMPLE_INTERNAL void psample_module_forget(struct psample_module *module,

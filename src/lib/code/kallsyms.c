@@ -111,6 +111,7 @@ static int psample_kallsyms_scan(struct psample_kallsyms *search,
 {
 	const struct psample_lookup *lookup = search->lookup;
 	int in_text = 0, done = 0;
+	unsigned nr_lines = 0;
 	struct psample_kallsym symbol;
 	struct psample_lines lines;
 	char *line;
@@ -118,6 +119,8 @@ static int psample_kallsyms_scan(struct psample_kallsyms *search,
 	search->error =
 		psample_lines_open(&lines, psample_open_file(path, NULL));
 	while (!search->error && !done && (line = psample_next_line(&lines))) {
+		if (lookup->pause && !(++nr_lines % 1024))
+			lookup->pause(lookup->context);
 		if (!psample_kallsym_parse(line, &symbol))
 			continue;
 		if (!strcmp(symbol.name, "_stext")) {

@@ -76,8 +76,8 @@ psample_module_find(struct psample_modules *modules, const char *path,
 
 static int psample_is_anonymous(const char *path)
 {
-	static const char starts[][10] = { "//anon",	"[anon",  "[heap",
-					   "[stack",	"/SYSV",  "/dev/zero",
+	static const char starts[][10] = { "//anon",   "[anon", "[heap",
+					   "[stack",   "/SYSV", "/dev/zero",
 					   "/anon_hug" };
 	unsigned i;
 
@@ -110,8 +110,8 @@ psample_module_get(struct psample_modules *modules, uint32_t pid,
 {
 	size_t length = strlen(mmap->path);
 	struct psample_module *module;
-	uint32_t contents = psample_crc32(mmap->inode, mmap->build_id,
-					  mmap->build_id_size);
+	uint32_t contents =
+		psample_crc32(mmap->inode, mmap->build_id, mmap->build_id_size);
 
 	if (psample_is_anonymous(mmap->path))
 		return psample_module_anonymous(modules, pid);

@@ -41,8 +41,8 @@ static struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
 					      uint32_t pid, uint64_t start,
 					      uint64_t end)
 {
-	size_t size = (size_t)PSAMPLE_MIN(end - start,
-					  (uint64_t)PSAMPLE_MAX_VDSO);
+	size_t size =
+		(size_t)PSAMPLE_MIN(end - start, (uint64_t)PSAMPLE_MAX_VDSO);
 	const uint8_t *image = NULL;
 	struct psample_elf *elf;
 
@@ -97,8 +97,9 @@ static struct psample_elf *psample_reach_file(struct psample_modules *modules,
 			psample_format(path, room, "/proc/%u/root%s", pid,
 				       module->path);
 		else if (way == PSAMPLE_BY_MAP)
-			psample_format(path, room, "/proc/%u/map_files/%llx-%llx",
-				       pid, (unsigned long long)start,
+			psample_format(path, room,
+				       "/proc/%u/map_files/%llx-%llx", pid,
+				       (unsigned long long)start,
 				       (unsigned long long)end);
 		memset(elf, 0, sizeof(*elf));
 		if (psample_file_open(&elf->file, &modules->cache,

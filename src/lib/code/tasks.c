@@ -123,7 +123,8 @@ PSAMPLE_INTERNAL void psample_tasks_sweep(struct psample_tasks *tasks,
 
 	/* Downwards, since the last thread takes the place of one removed. */
 	for (id = tasks->threads.array.count; id; id--) {
-		struct psample_thread *thread = psample_thread_at(tasks, id - 1);
+		struct psample_thread *thread =
+			psample_thread_at(tasks, id - 1);
 
 		if (thread->exited > 1) {
 			psample_process_leave(tasks, thread->pid);

@@ -6,9 +6,10 @@
 
 /* Where a thread waits, for off-CPU time. */
 struct psample_wait {
-	uint64_t since; /* what has passed before this is charged; 0 if it runs */
+	uint64_t since; /* what has passed before this is charged; 0 if it runs
+			 */
+	uint64_t spare; /* nanoseconds short of a period, for the next wait */
 	uint32_t stack;
-	uint32_t spare; /* nanoseconds short of a period, for the next wait */
 	uint16_t cpu;
 	uint8_t state;
 	uint8_t has_stack;
@@ -17,14 +18,16 @@ struct psample_wait {
 struct psample_thread {
 	uint32_t tid, pid;
 	char comm[16];
-	uint32_t tree_id; /* in the profile, or 0 */
-	uint32_t exited;  /* 1, plus the sweeps since then */
+	uint32_t tree_id;  /* in the profile, or 0 */
+	uint8_t exited;	   /* 1, plus the sweeps since then */
+	uint8_t in_kernel; /* a kernel thread */
 	struct psample_wait wait;
 };
 
 struct psample_process {
 	uint32_t pid, nr_threads;
-	uint32_t trusted_in; /* the round in which .space was known to be whole */
+	uint32_t trusted_in; /* the round in which .space was known to be whole
+			      */
 	uint32_t read_in;    /* the slice in which /proc was last asked */
 	struct psample_space *space;
 };

@@ -41,15 +41,16 @@ PSAMPLE_INTERNAL int psample_source_target(struct psample_source *source,
 }
 
 PSAMPLE_INTERNAL int psample_source_open(struct psample_source *source,
-					 enum psample_role role, int tid,
+					 enum psample_duty duty, int tid,
 					 const struct psample_ring *ring)
 {
 	struct psample_attr attr;
 	int fd, error;
 
-	psample_source_attr(source, role, &attr);
+	psample_source_attr(source, duty, &attr);
 	fd = psample_perf_open(source, &attr, tid, ring->cpu);
-	if (fd < 0 || !ring->page || !ioctl(fd, PSAMPLE_IOC_SET_OUTPUT, ring->fd))
+	if (fd < 0 || !ring->page ||
+	    !ioctl(fd, PSAMPLE_IOC_SET_OUTPUT, ring->fd))
 		return fd;
 	error = -errno;
 	close(fd);
@@ -58,17 +59,19 @@ PSAMPLE_INTERNAL int psample_source_open(struct psample_source *source,
 }
 
 static int psample_attach_event(struct psample_source *source,
-				enum psample_role role, int tid, unsigned ring)
+				enum psample_duty duty, int tid, unsigned ring)
 {
-	int fd = psample_source_open(source, role, tid,
+	int fd = psample_source_open(source, duty, tid,
 				     &source->rings.ring[ring]);
 	struct psample_descriptor *descriptor;
 
 	if (fd == -ENODEV || fd == -ENOENT)
-		psample_say(source->log, PSAMPLE_WARNING,
-			    fd == -ENODEV ? "CPU %d is offline for now" :
-					    "CPU %d is left out: its PMU lacks the event; cpu-clock covers every CPU",
-			    source->rings.ring[ring].cpu);
+		psample_say(
+			source->log, PSAMPLE_WARNING,
+			fd == -ENODEV ?
+				"CPU %d is offline for now" :
+				"CPU %d is left out: its PMU lacks the event; cpu-clock covers every CPU",
+			source->rings.ring[ring].cpu);
 	else if (fd < 0)
 		return fd;
 	if (fd == -ENOENT)
@@ -82,23 +85,23 @@ static int psample_attach_event(struct psample_source *source,
 	}
 	descriptor->fd = PSAMPLE_MAX(fd, -1);
 	descriptor->ring = (uint16_t)ring;
-	descriptor->role = (uint16_t)role;
+	descriptor->duty = (uint16_t)duty;
 	return 0;
 }
 
 /* A @tid of -1 means whatever runs. */
 static int psample_attach_thread(struct psample_source *source, int tid)
 {
-	enum psample_role second = PSAMPLE_ROLE_MAIN;
+	enum psample_duty second = PSAMPLE_DUTY_MAIN;
 	unsigned ring;
 	int error = 0;
 
 	if (source->off_cpu && !source->event.no_kernel)
-		second = PSAMPLE_ROLE_SWITCHES;
+		second = PSAMPLE_DUTY_SWITCHES;
 	else if (!source->count_only && psample_needs_pmu(&source->event))
-		second = PSAMPLE_ROLE_STANDBY;
+		second = PSAMPLE_DUTY_STANDBY;
 	for (ring = 0; !error && ring < source->rings.count; ring++) {
-		error = psample_attach_event(source, PSAMPLE_ROLE_MAIN, tid,
+		error = psample_attach_event(source, PSAMPLE_DUTY_MAIN, tid,
 					     ring);
 		if (!error && second)
 			error = psample_attach_event(source, second, tid, ring);
@@ -203,7 +206,8 @@ PSAMPLE_INTERNAL int psample_source_attach(struct psample_source *source)
 		error = psample_attach_thread(source, -1);
 		return error ? psample_attach_failed(source, error, 0) : 0;
 	}
-	/* Samples say which event took them, but counts cannot be told apart. */
+	/* Samples say which event took them, but counts cannot be told apart.
+	 */
 	for (attempt = 1;; attempt++) {
 		error = psample_attach_targets(source);
 		if (error || !source->raced || !source->count_only)

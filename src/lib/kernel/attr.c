@@ -50,7 +50,8 @@ static void psample_attr_main(const struct psample_source *source,
 	attr->period = source->period ? source->period : source->frequency;
 	if (!source->period)
 		attr->flags |= PSAMPLE_ATTR_FREQUENCY;
-	attr->flags |= PSAMPLE_ATTR_MMAP | PSAMPLE_ATTR_COMM | PSAMPLE_ATTR_TASK;
+	attr->flags |= PSAMPLE_ATTR_MMAP | PSAMPLE_ATTR_COMM |
+		       PSAMPLE_ATTR_TASK;
 	if (source->features & PSAMPLE_HAS_MMAP2)
 		attr->flags |= PSAMPLE_ATTR_MMAP2;
 	if (source->features & PSAMPLE_HAS_BUILD_ID)
@@ -60,7 +61,7 @@ static void psample_attr_main(const struct psample_source *source,
 }
 
 PSAMPLE_INTERNAL void psample_source_attr(const struct psample_source *source,
-					  enum psample_role role,
+					  enum psample_duty duty,
 					  struct psample_attr *attr)
 {
 	psample_plain_attr(source, attr);
@@ -73,20 +74,20 @@ PSAMPLE_INTERNAL void psample_source_attr(const struct psample_source *source,
 		attr->flags |= PSAMPLE_ATTR_INHERIT;
 	if (source->features & PSAMPLE_HAS_ONLY_THREADS)
 		attr->flags |= PSAMPLE_ATTR_ONLY_THREADS;
-	if (source->on_exec && role != PSAMPLE_ROLE_STANDBY)
+	if (source->on_exec && duty != PSAMPLE_DUTY_STANDBY)
 		attr->flags |= PSAMPLE_ATTR_ON_EXEC;
 	if (!source->count_only)
 		psample_attr_sample(source, attr);
 
-	if (role == PSAMPLE_ROLE_MAIN) {
+	if (duty == PSAMPLE_DUTY_MAIN) {
 		psample_attr_main(source, attr);
-	} else if (role == PSAMPLE_ROLE_SWITCHES) {
+	} else if (duty == PSAMPLE_DUTY_SWITCHES) {
 		attr->config = PSAMPLE_CONTEXT_SWITCHES;
 		attr->period = 1;
 	} else {
-		attr->period = PSAMPLE_SECOND /
-			       (source->frequency ? source->frequency :
-						    PSAMPLE_DEFAULT_HZ);
+		attr->period = PSAMPLE_SECOND / (source->frequency ?
+							 source->frequency :
+							 PSAMPLE_DEFAULT_HZ);
 	}
 }
 

@@ -23,7 +23,8 @@ static void psample_present_cpus(const struct psample_source *source,
 	if (psample_next_cpu(list, -1) >= 0)
 		return;
 	psample_plain_attr(source, &attr);
-	for (; (fd = psample_perf_open(source, &attr, 0, last + 1)) >= 0; last++)
+	for (; (fd = psample_perf_open(source, &attr, 0, last + 1)) >= 0;
+	     last++)
 		close(fd);
 	psample_format(list, size, "0-%d", last);
 }
@@ -143,9 +144,10 @@ PSAMPLE_INTERNAL int psample_source_map(struct psample_source *source,
 	while (wanted / rings->page_size < pages && wanted < 1u << 30)
 		wanted *= 2;
 	if (pages && least / rings->page_size / 2 >= pages)
-		psample_say(source->log, PSAMPLE_WARNING,
-			    "the rings are raised to %u pages, to hold a sample",
-			    least / rings->page_size);
+		psample_say(
+			source->log, PSAMPLE_WARNING,
+			"the rings are raised to %u pages, to hold a sample",
+			least / rings->page_size);
 
 	total = (uint64_t)(wanted + rings->page_size) * rings->count;
 	if (!memory->block && total + memory->used >= memory->limit)

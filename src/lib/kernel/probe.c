@@ -18,7 +18,7 @@ static int psample_try(const struct psample_source *source, int any_event)
 	struct psample_attr attr;
 	int fd;
 
-	psample_source_attr(source, PSAMPLE_ROLE_MAIN, &attr);
+	psample_source_attr(source, PSAMPLE_DUTY_MAIN, &attr);
 	if (any_event) {
 		attr.type = PSAMPLE_TYPE_SOFTWARE;
 		attr.config = PSAMPLE_CPU_CLOCK;
@@ -198,10 +198,9 @@ static void psample_probe_off_cpu(struct psample_source *source,
 	release += *release == '.';
 	version |= psample_parse(&release, 10);
 	if (!psample_is_clock(&source->event))
-		psample_say(
-			source->log, -EINVAL,
-			"off-CPU time cannot be added to %s; use cpu-clock",
-			source->event.name);
+		psample_say(source->log, -EINVAL,
+			    "off-CPU time cannot be added to %s; use cpu-clock",
+			    source->event.name);
 	else if (!(source->features & PSAMPLE_HAS_SWITCHES))
 		psample_say(
 			source->log, -EOPNOTSUPP,

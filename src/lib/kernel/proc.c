@@ -3,7 +3,8 @@
 
 enum {
 	PSAMPLE_PF_KTHREAD = 0x00200000,
-	PSAMPLE_MS_PER_TICK = 10, /* as /proc counts, whatever the kernel's is */
+	PSAMPLE_MS_PER_TICK =
+		10, /* as /proc counts, whatever the kernel's is */
 	PSAMPLE_DIRENT_LENGTH = 16,
 	PSAMPLE_DIRENT_NAME = 19
 };
@@ -13,7 +14,8 @@ PSAMPLE_INTERNAL int psample_folder_open(struct psample_folder *folder,
 {
 	char path[32];
 
-	psample_format(path, sizeof(path), pid ? "/proc/%u/task" : "/proc", pid);
+	psample_format(path, sizeof(path), pid ? "/proc/%u/task" : "/proc",
+		       pid);
 	folder->at = folder->size = 0;
 	folder->fd = open(path, O_RDONLY | PSAMPLE_CLOEXEC);
 	return folder->fd < 0 ? -errno : 0;

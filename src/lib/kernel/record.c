@@ -80,8 +80,8 @@ static void psample_take_sample(struct psample_cursor *cur,
 	if (!(layout->fields & PSAMPLE_FIELD_SNAPSHOT))
 		return;
 	record->abi = psample_take_size(cur);
-	record->regs = psample_take_words(cur, record->abi ? layout->nr_regs :
-							     0);
+	record->regs =
+		psample_take_words(cur, record->abi ? layout->nr_regs : 0);
 	record->stack_room = psample_take_size(cur);
 	record->stack = psample_skip(cur, record->stack_room);
 	if (record->stack_room)

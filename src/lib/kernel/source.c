@@ -27,7 +27,7 @@ static void psample_switch(const struct psample_source *source,
 			   const struct psample_descriptor *descriptor, int on)
 {
 	if (descriptor->fd < 0 ||
-	    (descriptor->role == PSAMPLE_ROLE_STANDBY && !source->on_standby))
+	    (descriptor->duty == PSAMPLE_DUTY_STANDBY && !source->on_standby))
 		return;
 	if (on)
 		ioctl(descriptor->fd, PSAMPLE_IOC_ENABLE, 0);
@@ -55,8 +55,8 @@ static uint64_t psample_add_totals(const struct psample_source *source,
 	if (descriptor->fd < 0 || read(descriptor->fd, &own, sizeof(own)) <= 0)
 		return 0;
 	sum->lost += own.lost;
-	if (descriptor->role != (source->on_standby ? PSAMPLE_ROLE_STANDBY :
-						      PSAMPLE_ROLE_MAIN))
+	if (descriptor->duty !=
+	    (source->on_standby ? PSAMPLE_DUTY_STANDBY : PSAMPLE_DUTY_MAIN))
 		return own.counter.enabled_ns;
 	sum->counter.value += own.counter.value;
 	sum->counter.running_ns += own.counter.running_ns;
@@ -98,7 +98,7 @@ PSAMPLE_INTERNAL void psample_source_revive(struct psample_source *source)
 
 		if (descriptor->fd >= 0) {
 			if (ring->was_used ||
-			    (descriptor->role == PSAMPLE_ROLE_STANDBY &&
+			    (descriptor->duty == PSAMPLE_DUTY_STANDBY &&
 			     !source->on_standby))
 				continue;
 			before = psample_add_totals(source, descriptor,
@@ -114,7 +114,7 @@ PSAMPLE_INTERNAL void psample_source_revive(struct psample_source *source)
 				ring->cpu);
 		}
 		descriptor->fd = psample_source_open(
-			source, (enum psample_role)descriptor->role, -1, ring);
+			source, (enum psample_duty)descriptor->duty, -1, ring);
 		psample_switch(source, descriptor, 1);
 	}
 	for (i = 0; i < source->rings.count; i++)

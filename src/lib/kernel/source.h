@@ -25,10 +25,10 @@ enum psample_feature {
 	PSAMPLE_HAS_ALL = 255
 };
 
-enum psample_role {
-	PSAMPLE_ROLE_MAIN,
-	PSAMPLE_ROLE_SWITCHES, /* a sample of period 1 at each switch */
-	PSAMPLE_ROLE_STANDBY /* cpu-clock, in case the PMU stays silent */
+enum psample_duty {
+	PSAMPLE_DUTY_MAIN,
+	PSAMPLE_DUTY_SWITCHES, /* a sample of period 1 at each switch */
+	PSAMPLE_DUTY_STANDBY   /* cpu-clock, in case the PMU stays silent */
 };
 
 enum psample_scope {
@@ -40,7 +40,7 @@ enum psample_scope {
 
 struct psample_descriptor {
 	int fd; /* -1 while its CPU is offline */
-	uint16_t ring, role;
+	uint16_t ring, duty;
 };
 
 struct psample_totals {
@@ -74,7 +74,7 @@ PSAMPLE_INTERNAL void psample_source_use_clock(struct psample_source *source);
 
 /* attr.c. Opening returns a descriptor or a negative errno. */
 PSAMPLE_INTERNAL void psample_source_attr(const struct psample_source *source,
-					  enum psample_role role,
+					  enum psample_duty duty,
 					  struct psample_attr *attr);
 PSAMPLE_INTERNAL void psample_plain_attr(const struct psample_source *source,
 					 struct psample_attr *attr);
@@ -95,7 +95,7 @@ PSAMPLE_INTERNAL int psample_source_target(struct psample_source *source,
 					   const struct psample_config *config);
 PSAMPLE_INTERNAL int psample_source_attach(struct psample_source *source);
 PSAMPLE_INTERNAL int psample_source_open(struct psample_source *source,
-					 enum psample_role role, int tid,
+					 enum psample_duty duty, int tid,
 					 const struct psample_ring *ring);
 
 /* source.c */

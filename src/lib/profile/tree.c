@@ -45,9 +45,8 @@ static uint32_t psample_tree_add(struct psample_tree *tree,
 	return id;
 }
 
-PSAMPLE_INTERNAL uint32_t
-psample_tree_add_thread(struct psample_tree *tree,
-			const struct psample_tree_thread *thread)
+PSAMPLE_INTERNAL uint32_t psample_tree_add_thread(
+	struct psample_tree *tree, const struct psample_tree_thread *thread)
 {
 	return psample_tree_add(tree, &tree->threads, thread, 0);
 }
@@ -62,7 +61,8 @@ static uint32_t psample_tree_add_frame(struct psample_tree *tree,
 	key.module = psample_tree_add(tree, &tree->modules, &module, 0);
 	id = key.module ? psample_tree_add(tree, &tree->frames, &key, 0) : 0;
 	if (id > known) {
-		uint32_t *last = &psample_tree_module_at(tree, key.module)->unnamed;
+		uint32_t *last =
+			&psample_tree_module_at(tree, key.module)->unnamed;
 
 		psample_tree_frame_at(tree, id)->unnamed = *last;
 		*last = id;
@@ -112,14 +112,15 @@ static int psample_tree_count_on(struct psample_tree *tree,
 		same->count += entry->count;
 	} else if (slicing) {
 		uint32_t capacity = tree->slice.capacity;
-		void *added = psample_array_add(tree->counts.memory,
-						&tree->slice, sizeof(*entry), 1);
+		void *added = psample_array_add(
+			tree->counts.memory, &tree->slice, sizeof(*entry), 1);
 
 		if (!added)
 			return 0;
 		memcpy(added, entry, sizeof(*entry));
 		count->entry = tree->slice.count - 1;
-		tree->size += (tree->slice.capacity - capacity) * sizeof(*entry);
+		tree->size +=
+			(tree->slice.capacity - capacity) * sizeof(*entry);
 	}
 	count->total += entry->count;
 	return 1;

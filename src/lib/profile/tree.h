@@ -63,6 +63,7 @@ struct psample_tree {
 	uint64_t spilled[PSAMPLE_NR_STATES], unwritten[PSAMPLE_NR_STATES];
 	/* How many of each the capture has been told. */
 	uint32_t told_threads, told_modules, told_frames, told_stacks;
+	uint32_t placed_frames; /* whose .distance has been looked for */
 };
 
 PSAMPLE_INTERNAL void psample_tree_init(struct psample_tree *tree,
@@ -70,9 +71,8 @@ PSAMPLE_INTERNAL void psample_tree_init(struct psample_tree *tree,
 PSAMPLE_INTERNAL void psample_tree_free(struct psample_tree *tree);
 
 /* Each returns the item's ID, or 0 if there is no room for it. */
-PSAMPLE_INTERNAL uint32_t
-psample_tree_add_thread(struct psample_tree *tree,
-			const struct psample_tree_thread *thread);
+PSAMPLE_INTERNAL uint32_t psample_tree_add_thread(
+	struct psample_tree *tree, const struct psample_tree_thread *thread);
 PSAMPLE_INTERNAL uint32_t psample_tree_add_call(struct psample_tree *tree,
 						uint32_t caller,
 						struct psample_module *module,

@@ -168,10 +168,9 @@ PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
 	while ((stack = (const struct psample_tree_stack *)psample_write_next(
 			writer, PSAMPLE_CHUNK_STACKS, &tree->stacks,
 			&tree->told_stacks))) {
-		psample_write_number(writer,
-				     stack->caller ? tree->told_stacks -
-							     stack->caller :
-						     0);
+		psample_write_number(
+			writer,
+			stack->caller ? tree->told_stacks - stack->caller : 0);
 		psample_write_number(writer, stack->frame + 1);
 	}
 }
@@ -238,8 +237,8 @@ PSAMPLE_INTERNAL void psample_write_counts(struct psample_writer *writer,
 	psample_write_chunk(writer, 0);
 	writer->open.time = end;
 	if (tree->slice.count) {
-		psample_sort(tree->slice.items, tree->slice.count, sizeof(other),
-			     psample_compare_entries);
+		psample_sort(tree->slice.items, tree->slice.count,
+			     sizeof(other), psample_compare_entries);
 		psample_write_entries(
 			writer,
 			(const struct psample_slice_entry *)tree->slice.items,

@@ -1,0 +1,92 @@
+/* COMMAND: held until its events are armed, and then left to itself. */
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "run.h"
+
+enum {
+	STATUS_CANNOT_RUN = 126,
+	STATUS_NOT_FOUND = 127,
+	PATIENCE_MS = 1000
+};
+
+void hold_child(struct child *child, char **command, void (*prepare)(void))
+{
+	unsigned char byte;
+	int gate[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate) ||
+	    (child->pid = fork()) < 0)
+		die(STATUS_FAILURE, "cannot start %s: %s", command[0],
+		    strerror(errno));
+	close(gate[child->pid != 0]);
+	child->gate = gate[0];
+	if (child->pid)
+		return;
+	if (prepare)
+		prepare();
+	if (read(gate[1], &byte, 1) == 1) {
+		execvp(command[0], command);
+		byte = (unsigned char)errno;
+		if (write(gate[1], &byte, 1) < 0)
+			_exit(STATUS_CANNOT_RUN);
+	}
+	_exit(STATUS_NOT_FOUND);
+}
+
+int release_child(struct child *child, char **command)
+{
+	unsigned char error = 0;
+	bool failed = write(child->gate, &error, 1) == 1 &&
+		      read(child->gate, &error, 1) == 1;
+
+	close(child->gate);
+	if (!failed)
+		return 0;
+	waitpid(child->pid, NULL, 0);
+	say("cannot run %s: %s; check %s", command[0], strerror(error),
+	    error == ENOENT ? "its name, and PATH" :
+			      "that it is a program that you may execute");
+	return error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+}
+
+/* It is left unreaped, so that its CPU time can still be read. */
+bool child_has_ended(const struct child *child)
+{
+	siginfo_t info = { 0 };
+
+	return waitid(P_PID, (id_t)child->pid, &info,
+		      WEXITED | WNOHANG | WNOWAIT) ||
+	       info.si_pid;
+}
+
+static bool ends_soon(const struct child *child)
+{
+	for (unsigned ms = 0; ms < PATIENCE_MS; ms += 10) {
+		if (child_has_ended(child))
+			return true;
+		poll(NULL, 0, 10);
+	}
+	return false;
+}
+
+int end_child(struct child *child, int signal)
+{
+	int status = 0;
+
+	if (signal && !child_has_ended(child))
+		kill(child->pid, signal);
+	if (!ends_soon(child)) {
+		kill(child->pid, SIGTERM);
+		if (!ends_soon(child)) {
+			say("COMMAND (pid %d) does not end when asked, and is left running",
+			    child->pid);
+			return 0;
+		}
+	}
+	waitpid(child->pid, &status, 0);
+	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) :
+				     WEXITSTATUS(status);
+}

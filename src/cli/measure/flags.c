@@ -1,0 +1,146 @@
+/* The flags that record, top and stat share. */
+#include <limits.h>
+
+#include "lib/base/format.h"
+#include "lib/base/system.h"
+#include "run.h"
+
+const struct flag target_flags[] = {
+	{ 'p', "pid", "PID,...", "these processes, and what they start" },
+	{ 't', "tid", "TID,...", "these threads alone" },
+	{ 'a', "all-cpus", NULL, "everything that runs" },
+	{ 'C', "cpu", "CPUS", "only these CPUs, such as 0,2-3" },
+	{ FLAG_DURATION, "duration", "SECONDS", "end after that long" },
+	{ 0 }
+};
+
+/* Adds to the list @known, which ends with 0. */
+static const int *take_ids(const int *known, const struct parser *parser)
+{
+	const char *at = parser->value;
+	size_t count = 0;
+	int *ids;
+
+	while (known && known[count])
+		count++;
+	ids = realloc((void *)(uintptr_t)known,
+		      (count + strlen(at) + 2) * sizeof(*ids));
+	if (!ids)
+		die(STATUS_FAILURE, "out of memory");
+	do {
+		const char *start = at;
+		uint64_t id = psample_parse(&at, 10);
+
+		/* pidof and pgrep part their numbers with white space. */
+		if (!id || id > INT_MAX || at - start > 12 ||
+		    !strchr(", \n", *at))
+			die(STATUS_USAGE,
+			    "%s cannot be '%s'; give IDs from ps, such as 81,82",
+			    parser->flag, parser->value);
+		ids[count++] = (int)id;
+	} while (*at++);
+	ids[count] = 0;
+	return ids;
+}
+
+static void take_call_graph(struct psample_config *config,
+			    const struct parser *parser)
+{
+	struct parser size = *parser;
+
+	if (!strcmp(parser->value, "fp")) {
+		config->stacks = PSAMPLE_STACKS_FP;
+		config->stack_bytes = 0;
+		return;
+	}
+	if (strncmp(parser->value, "dwarf", 5) ||
+	    !strchr(",", parser->value[5]))
+		die(STATUS_USAGE,
+		    "--call-graph cannot be '%s'; give fp, dwarf or dwarf,BYTES",
+		    parser->value);
+	config->stacks = PSAMPLE_STACKS_UNWIND;
+	size.value += 6;
+	if (parser->value[5])
+		config->stack_bytes = (unsigned)flag_number(&size, 8, 65528);
+}
+
+static unsigned take_pages(const struct parser *parser)
+{
+	uint64_t page = (uint64_t)psample_page_size();
+
+	if (!parser->value[strspn(parser->value, "0123456789")])
+		return (unsigned)flag_number(parser, 1, 1 << 18);
+	return (unsigned)PSAMPLE_MIN((flag_size(parser) + page - 1) / page,
+				     1u << 18);
+}
+
+static unsigned take_frequency(const struct parser *parser)
+{
+	if (strcmp(parser->value, "max"))
+		return (unsigned)flag_number(parser, 1, INT_MAX);
+	return (unsigned)psample_read_number(
+		"/proc/sys/kernel/perf_event_max_sample_rate", 100000);
+}
+
+void take_shared_flag(struct run *run, const struct parser *parser, int id)
+{
+	struct psample_config *config = &run->config;
+
+	switch (id) {
+	case 'p':
+		config->pids = take_ids(config->pids, parser);
+		break;
+	case 't':
+		config->tids = take_ids(config->tids, parser);
+		break;
+	case 'a':
+		config->all_cpus = 1;
+		break;
+	case 'C':
+		config->cpus = parser->value;
+		break;
+	case FLAG_DURATION:
+		run->duration_ms = flag_milliseconds(parser);
+		break;
+	case 'e':
+		if (config->event || strchr(parser->value, ','))
+			die(STATUS_USAGE,
+			    "one event can be sampled at a time; 'psample stat' counts several");
+		config->event = parser->value;
+		break;
+	case 'F':
+		config->frequency = take_frequency(parser);
+		break;
+	case 'c':
+		config->period = flag_number(parser, 1, 999999999999999);
+		break;
+	case 'g':
+		if (!config->stacks)
+			config->stacks = PSAMPLE_STACKS_UNWIND;
+		break;
+	case FLAG_CALL_GRAPH:
+		take_call_graph(config, parser);
+		break;
+	case 'm':
+		config->ring_pages = take_pages(parser);
+		break;
+	case FLAG_MEMORY:
+		config->memory = (size_t)flag_size(parser);
+		break;
+	case FLAG_STRICT:
+		config->strict = 1;
+		break;
+	}
+}
+
+bool take_command(struct run *run, const struct parser *parser)
+{
+	const struct psample_config *config = &run->config;
+
+	if (!!config->pids + !!config->tids + config->all_cpus > 1)
+		die(STATUS_USAGE, "-p, -t and -a do not go together; give one");
+	if (config->frequency && config->period)
+		die(STATUS_USAGE, "-F and -c do not go together; give one");
+	run->command = *parser->rest ? parser->rest : NULL;
+	return config->pids || config->tids || config->all_cpus || config->cpus;
+}

@@ -1,0 +1,201 @@
+/* The course of a run, which COMMAND, the target, a signal or the time ends. */
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "lib/kernel/proc.h"
+#include "run.h"
+
+enum {
+	WATCH_MS = 250 /* between looks at a target, where no pidfd tells */
+};
+
+static volatile sig_atomic_t nr_interrupts, to_pass_on, child_changed,
+	save_wanted;
+static sigset_t while_waiting;
+
+uint64_t now_ms(void)
+{
+	return psample_now(PSAMPLE_MONOTONIC) / 1000000;
+}
+
+static void note_signal(int signal, siginfo_t *info, void *context)
+{
+	(void)context;
+	if (signal == SIGCHLD) {
+		child_changed = 1;
+	} else if (signal == SIGUSR2) {
+		save_wanted = 1;
+	} else {
+		nr_interrupts++;
+		/* The terminal sends its Ctrl-C to COMMAND too. */
+		to_pass_on = signal == SIGINT && info->si_code == SI_KERNEL ?
+				     0 :
+				     signal;
+	}
+}
+
+/* They are only let in while waiting, so that nothing else is interrupted. */
+static void take_signals(void)
+{
+	static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGUSR2,
+				       SIGCHLD };
+	struct sigaction action = { .sa_sigaction = note_signal,
+				    .sa_flags = SA_SIGINFO };
+	struct sigaction ignore = { .sa_handler = SIG_IGN }, before;
+
+	sigaction(SIGPIPE, &ignore, NULL);
+	sigaction(SIGXFSZ, &ignore, NULL);
+	sigaction(SIGHUP, NULL, &before);
+	for (size_t i = 0; i < PSAMPLE_COUNT(signals); i++) {
+		if (signals[i] == SIGHUP && before.sa_handler == SIG_IGN)
+			continue;
+		sigaddset(&action.sa_mask, signals[i]);
+		sigprocmask(SIG_BLOCK, &action.sa_mask, NULL);
+		sigaction(signals[i], &action, NULL);
+	}
+}
+
+static void tell(void *context, int error, const char *message)
+{
+	(void)context;
+	(void)error;
+	say("%s", message);
+}
+
+/* COMMAND is forked first, so that it inherits none of what is changed here. */
+void prepare_run(struct run *run, void (*prepare_child)(void))
+{
+	struct psample_config *config = &run->config;
+	struct rlimit files;
+
+	run->watch_fd = -1;
+	if (run->command)
+		hold_child(&run->child, run->command, prepare_child);
+	else
+		run->watched = config->pids ? config->pids : config->tids;
+	if (!config->pids && !config->tids && !config->all_cpus &&
+	    !config->cpus) {
+		run->own_target[0] = run->child.pid;
+		config->pids = run->own_target;
+		config->on_exec = 1;
+	}
+	if (!config->log)
+		config->log = tell;
+	take_signals();
+	if (!getrlimit(RLIMIT_NOFILE, &files)) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+}
+
+void fail_to_open(int error)
+{
+	exit(error == -EINVAL || error == -ENOENT ? STATUS_USAGE :
+						    STATUS_FAILURE);
+}
+
+int begin_run(struct run *run)
+{
+	run->began_ms = now_ms();
+	return run->command ? release_child(&run->child, run->command) : 0;
+}
+
+/* A process lives on while any thread does, even if its leader is a zombie. */
+static bool is_alive(uint32_t id, bool process)
+{
+	struct psample_task_stat stat;
+	struct psample_folder threads;
+	unsigned count = 0;
+
+	if (!psample_read_stat(id, id, &stat))
+		return psample_task_exists(id);
+	if (stat.state != 'Z')
+		return true;
+	if (process && !psample_folder_open(&threads, id))
+		while (psample_folder_next(&threads))
+			count++;
+	return count > 1;
+}
+
+/* Returns whether any target is left, and watches the first of those. */
+static bool watch_targets(struct run *run)
+{
+	if (run->watch_fd >= 0)
+		close(run->watch_fd);
+	run->watch_fd = -1;
+	while (*run->watched &&
+	       !is_alive((uint32_t)*run->watched, run->config.pids))
+		run->watched++;
+#ifdef SYS_pidfd_open
+	if (*run->watched && run->config.pids)
+		run->watch_fd = (int)syscall(SYS_pidfd_open, *run->watched, 0);
+#endif
+	return *run->watched;
+}
+
+static uint64_t sooner(uint64_t time, uint64_t other)
+{
+	return time && time < other ? time : other;
+}
+
+bool wait_in_run(struct run *run, struct pollfd fds[2], uint64_t until_ms)
+{
+	uint64_t now = now_ms(), end = run->began_ms + run->duration_ms;
+	struct pollfd all[] = { fds[0], fds[1], { run->watch_fd, POLLIN, 0 } };
+	struct timespec timeout = { 0, 0 };
+
+	if (run->duration_ms)
+		until_ms = sooner(until_ms, end);
+	if (run->watched && run->watch_fd < 0)
+		until_ms = sooner(until_ms, now + WATCH_MS);
+	if (until_ms > now) {
+		timeout.tv_sec = (time_t)((until_ms - now) / 1000);
+		timeout.tv_nsec = (long)((until_ms - now) % 1000 * 1000000);
+	}
+	/* When descriptors are always ready, ppoll() lets no signal in. */
+	if (ppoll(all, 3, until_ms ? &timeout : NULL, &while_waiting) > 0 &&
+	    now >= run->heeded_ms + 100) {
+		timeout = (struct timespec){ 0, 0 };
+		ppoll(NULL, 0, &timeout, &while_waiting);
+		run->heeded_ms = now;
+	}
+	fds[0] = all[0];
+	fds[1] = all[1];
+	if (child_changed && run->command) {
+		child_changed = 0;
+		if (child_has_ended(&run->child))
+			return false;
+	}
+	if (run->watched && (run->watch_fd < 0 || all[2].revents) &&
+	    !watch_targets(run))
+		return false;
+	run->cut_short = run->duration_ms && now_ms() >= end;
+	return !nr_interrupts && !run->cut_short;
+}
+
+bool wait_to_write(int fd)
+{
+	struct pollfd output = { fd, POLLOUT, 0 };
+
+	/* One Ctrl-C only ends the sampling. */
+	ppoll(&output, 1, NULL, &while_waiting);
+	return nr_interrupts < 2;
+}
+
+bool was_asked_to_save(void)
+{
+	bool wanted = save_wanted;
+
+	save_wanted = 0;
+	return wanted;
+}
+
+int end_run(struct run *run)
+{
+	if (!run->command)
+		return 0;
+	if (!run->cut_short || child_has_ended(&run->child))
+		return end_child(&run->child, to_pass_on);
+	end_child(&run->child, SIGTERM);
+	return 0;
+}

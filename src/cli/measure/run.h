@@ -1,0 +1,99 @@
+/* What record, top and stat share: a target, a COMMAND, and how a run ends. */
+#ifndef MEASURE_RUN_H
+#define MEASURE_RUN_H
+
+#include <poll.h>
+#include <sys/types.h>
+
+#include "cli/cli.h"
+#include "lib/api.h"
+
+enum {
+	FLAG_DURATION = FLAG_LONG,
+	FLAG_CALL_GRAPH,
+	FLAG_MEMORY,
+	FLAG_STRICT,
+	FLAG_OWN /* a command's own long flags start here */
+};
+
+struct child {
+	pid_t pid; /* 0 if there is none */
+	int gate;  /* it executes when a byte comes, and answers if it cannot */
+};
+
+struct run {
+	struct psample_config config;
+	char **command; /* NULL if there is none */
+	uint64_t duration_ms;
+
+	struct child child;
+	int own_target[2];
+	const int *watched; /* the first target that may be alive */
+	int watch_fd;
+	uint64_t began_ms, heeded_ms; /* the latter for signals */
+	bool cut_short; /* by us, so that COMMAND's status means nothing */
+};
+
+/* flags.c: those for the target, and those that choose what is sampled. */
+extern const struct flag target_flags[];
+void take_shared_flag(struct run *run, const struct parser *parser, int id);
+
+/* Takes COMMAND, if there is one. Returns whether a target was given. */
+bool take_command(struct run *run, const struct parser *parser);
+
+#define SAMPLING_FLAGS                                                         \
+	{ 'e', "event", "EVENT", "what to sample; default cpu-clock" },        \
+		{ 'F', "freq", "HZ",                                           \
+		  "samples a second, or max; default 997" },                   \
+		{ 'c', "count", "PERIOD",                                      \
+		  "instead, one sample in that many events" },                 \
+		{ 'g', NULL, NULL, "with call stacks" },                       \
+		{ FLAG_CALL_GRAPH, "call-graph", "HOW",                        \
+		  "dwarf[,BYTES] as -g, or fp: the kernel's walk" },           \
+		{ 'm', "mmap-pages", "PAGES", "the size of each CPU's ring" }, \
+		{ FLAG_MEMORY, "memory", "SIZE",                               \
+		  "the most to use; default 16M" },                            \
+		{ FLAG_STRICT, "strict", NULL, "fail rather than degrade" },   \
+	{                                                                      \
+		'f', "force", NULL, NULL                                       \
+	}
+
+/* child.c. COMMAND is forked and held, and calls @prepare unless it is NULL. */
+void hold_child(struct child *child, char **command, void (*prepare)(void));
+
+/* Returns 0, or 126 or 127 after saying why it did not start. */
+int release_child(struct child *child, char **command);
+bool child_has_ended(const struct child *child);
+
+/* Sends @signal unless it is 0, and insists a little. Returns the status. */
+int end_child(struct child *child, int signal);
+
+/* run.c */
+uint64_t now_ms(void);
+
+/* Holds COMMAND, makes it the target if there is no other, and takes signals.
+ */
+void prepare_run(struct run *run, void (*prepare_child)(void));
+
+/* Exits with the status for an error of psample_open(). */
+_Noreturn void fail_to_open(int error);
+
+/* Lets COMMAND go. Returns 0, or the status to exit with. */
+int begin_run(struct run *run);
+
+/*
+ * Waits for one of two descriptors, which may be -1, or until @until_ms unless
+ * that is 0. Returns false once the run is over.
+ */
+bool wait_in_run(struct run *run, struct pollfd fds[2], uint64_t until_ms);
+
+/* Waits for @fd to take output. Returns false if a signal says to give up. */
+bool wait_to_write(int fd);
+
+/* Whether SIGUSR2 has come since the last call. */
+bool was_asked_to_save(void);
+
+/* Ends COMMAND if it still runs, and returns the status to exit with. */
+int end_run(struct run *run);
+
+#endif

@@ -1,0 +1,242 @@
+/* psample record: samples a target, and writes a capture as it goes. */
+#include <sched.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/base/format.h"
+#include "record.h"
+
+enum {
+	FLAG_TIMELINE = FLAG_OWN,
+	FLAG_OFF_CPU,
+	FLAG_LAST,
+	FLAG_BACKGROUND,
+	FLAG_PTRACE,
+	FLAG_CONSOLE
+};
+
+static const struct flag flags[] = {
+	SAMPLING_FLAGS,
+	{ 'o', "output", "FILE", "default psample.data; - is standard output" },
+	{ FLAG_CONSOLE, "console", NULL, "print the capture as lines of text" },
+	{ FLAG_TIMELINE, "timeline", NULL, "keep each sample's time" },
+	{ FLAG_OFF_CPU, "off-cpu", NULL,
+	  "add the time spent waiting; implies -g" },
+	{ FLAG_LAST, "last", "SECONDS",
+	  "save only these, at the end and on SIGUSR2" },
+	{ FLAG_BACKGROUND, "background", NULL,
+	  "print the recorder's pid, and return" },
+	{ FLAG_PTRACE, "ptrace", NULL, "sample without perf events, at 97 Hz" },
+	{ 'r', "realtime", "PRIORITY",
+	  "drain the rings at that SCHED_FIFO priority" },
+	{ 'q', "quiet", NULL, "no progress, and no closing line" },
+	{ 0 }
+};
+
+static struct recording recording;
+
+static void take_flags(char **arguments)
+{
+	struct parser parser = { .command = &record_command,
+				 .rest = arguments };
+	struct psample_config *config = &recording.run.config;
+
+	for (int id; (id = next_flag(&parser));) {
+		if (id == 'o')
+			recording.path = parser.value;
+		else if (id == FLAG_LAST)
+			config->last_ms = (unsigned)flag_milliseconds(&parser);
+		else if (id == 'r')
+			recording.priority = (int)flag_number(&parser, 1, 99);
+		config->console |= id == FLAG_CONSOLE;
+		config->timeline |= id == FLAG_TIMELINE;
+		config->off_cpu |= id == FLAG_OFF_CPU;
+		recording.background |= id == FLAG_BACKGROUND;
+		recording.ptrace |= id == FLAG_PTRACE;
+		recording.quiet |= id == 'q';
+		take_shared_flag(&recording.run, &parser, id);
+	}
+	if (!take_command(&recording.run, &parser) && !recording.run.command)
+		die(STATUS_USAGE,
+		    "record needs something to sample: give a COMMAND, -p PID or -a");
+	if (config->console && recording.path)
+		die(STATUS_USAGE,
+		    "-o and --console do not go together; give one");
+	if (!recording.path)
+		recording.path = config->console ? "-" : "psample.data";
+	if (recording.background && !config->console &&
+	    !strcmp(recording.path, "-"))
+		die(STATUS_USAGE,
+		    "--background prints its pid on standard output; give -o FILE");
+}
+
+static const char *command_line(char **arguments)
+{
+	static char line[512] = "psample record";
+	size_t length = strlen(line);
+
+	for (; *arguments; arguments++)
+		length += psample_format(line + length, sizeof(line) - length,
+					 " %s", *arguments);
+	return line;
+}
+
+/* COMMAND's own output must not land in a binary capture. */
+static void prepare_child(void)
+{
+	if (!recording.run.config.console &&
+	    (!strcmp(recording.path, "-") ||
+	     !strcmp(recording.path, "/dev/stdout")))
+		dup2(STDERR_FILENO, STDOUT_FILENO);
+	if (recording.background)
+		let_go_of_pipes();
+}
+
+/* musl's sched_setscheduler() always fails. */
+static void raise_priority(void)
+{
+	struct sched_param priority = { .sched_priority = recording.priority };
+
+	if (recording.priority &&
+	    syscall(SYS_sched_setscheduler, 0, SCHED_FIFO, &priority))
+		die(STATUS_FAILURE,
+		    "cannot take real-time priority %d: %s; run as root, or raise ulimit -r",
+		    recording.priority, strerror(errno));
+}
+
+/* A failed write is told in better words when the sink is closed. */
+static void tell(void *sink, int error, const char *message)
+{
+	clear_progress(&recording);
+	if (!error || error != -((struct sink *)sink)->error)
+		say("%s", message);
+}
+
+/* An earlier capture is only moved aside once this run has really begun. */
+static void start(void)
+{
+	struct psample_config *config = &recording.run.config;
+	struct sink *sink = &recording.sink;
+	int status = psample_open(&recording.ps, config);
+
+	if (status)
+		fail_to_open(status);
+	open_sink(sink, recording.path, config->console);
+	recording.saves_to_files = config->last_ms && sink->file.draft[0];
+	recording.has_sink = !recording.saves_to_files;
+	if (psample_start(recording.ps))
+		status = STATUS_FAILURE;
+	else
+		status = begin_run(&recording.run);
+	if (status || recording.saves_to_files)
+		abandon_output(&sink->file);
+	if (sink->error)
+		die(STATUS_FAILURE,
+		    "cannot write to %s: %s; make room, or choose another place with -o",
+		    sink->file.path, strerror(sink->error));
+	if (status)
+		exit(status);
+	if (recording.has_sink)
+		commit_output(&sink->file, true);
+	if (recording.background)
+		leave_parent();
+	recording.shows_progress = !recording.quiet && !config->console &&
+				   !recording.background &&
+				   isatty(STDERR_FILENO);
+}
+
+/* Returns 0, or the error that stopped the sampling. */
+static int sample(void)
+{
+	struct sink *sink = &recording.sink;
+	uint64_t next_second = recording.run.began_ms + 900;
+	struct pollfd fds[2] = { { psample_fd(recording.ps), POLLIN, 0 },
+				 { -1, POLLOUT, 0 } };
+	int error = 0;
+
+	while (!error) {
+		fds[1].fd = recording.has_sink && sink->blocked ?
+				    sink->file.fd :
+				    -1;
+		if (!wait_in_run(&recording.run, fds, 0))
+			break;
+		error = psample_poll(recording.ps, 0);
+		if (recording.run.config.last_ms && !recording.saving &&
+		    was_asked_to_save())
+			begin_save(&recording, false);
+		if (recording.saving)
+			go_on_saving(&recording, false);
+		if (now_ms() < next_second)
+			continue;
+		next_second = now_ms() + 900;
+		if (recording.has_sink)
+			sync_sink(sink);
+		if (recording.shows_progress)
+			show_progress(&recording);
+	}
+	return error;
+}
+
+static int finish(void)
+{
+	struct sink *sink = &recording.sink;
+	bool last = !recording.run.config.last_ms;
+	int error;
+
+	clear_progress(&recording);
+	for (;;) {
+		error = psample_finish(recording.ps);
+		if (recording.saving)
+			go_on_saving(&recording, last);
+		if (error == -EAGAIN || recording.saving) {
+			if (!wait_to_write(sink->file.fd))
+				sink->error = EINTR;
+		} else if (last) {
+			break;
+		} else {
+			begin_save(&recording, last = true);
+		}
+		if (sink->error == EINTR)
+			break;
+	}
+	end_sink(&recording);
+	if (recording.last_syncer)
+		waitpid(recording.last_syncer, NULL, 0);
+	return error || sink->error;
+}
+
+static int record(char **arguments)
+{
+	struct psample_config *config = &recording.run.config;
+	struct pollfd nothing[2] = { { -1, 0, 0 }, { -1, 0, 0 } };
+	bool stopped_early, failed;
+	int status;
+
+	take_flags(arguments);
+	config->command = command_line(arguments);
+	config->write = config->last_ms ? NULL : write_sink;
+	config->context = &recording.sink;
+	config->log = tell;
+	if (recording.background)
+		enter_background();
+	prepare_run(&recording.run, prepare_child);
+	raise_priority();
+	start();
+	stopped_early = sample();
+	failed = finish();
+	/* Our trouble is no reason to end COMMAND. */
+	while (stopped_early && config->on_exec &&
+	       wait_in_run(&recording.run, nothing, 0))
+		;
+	recording.run.cut_short |= stopped_early;
+	status = end_run(&recording.run);
+	if (!recording.quiet)
+		print_closing_line(&recording);
+	recording.sink.file.fd = -1;
+	psample_close(recording.ps);
+	return failed ? STATUS_FAILURE : status;
+}
+
+const struct command record_command = { "[FLAGS] [--] [COMMAND...]", flags,
+					target_flags, record };

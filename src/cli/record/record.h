@@ -1,0 +1,43 @@
+/* The record command's parts. */
+#ifndef RECORD_RECORD_H
+#define RECORD_RECORD_H
+
+#include "cli/measure/run.h"
+#include "sink.h"
+
+struct recording {
+	struct run run;
+	struct psample *ps;
+	const char *path; /* "-" for standard output */
+	int priority;
+	bool background, ptrace, quiet;
+	bool shows_progress;
+
+	struct sink sink;
+	bool saves_to_files; /* a flight recorder; it has a sink only meanwhile
+			      */
+	bool has_sink;
+	bool saving;
+	unsigned nr_saves;
+	pid_t last_syncer;
+};
+
+/* background.c: returns in the recorder, whose parent waits for the next call.
+ */
+void enter_background(void);
+void leave_parent(void);
+void let_go_of_pipes(void);
+
+/* flight.c. Saving is begun, and then gone on with while .saving is set. */
+void begin_save(struct recording *recording, bool last);
+void go_on_saving(struct recording *recording, bool last);
+
+/* Closes the sink, and says if its capture is not whole. */
+void end_sink(struct recording *recording);
+
+/* status.c */
+void show_progress(struct recording *recording);
+void clear_progress(const struct recording *recording);
+void print_closing_line(const struct recording *recording);
+
+#endif
