@@ -86,6 +86,7 @@ static void callers_lie_inside_their_calls(void)
 static void a_return_address_must_follow_a_call_in_code(void)
 {
 	x86_64_scene();
+	set_stack(24, STACK + 64);
 	set_stack(32, BACK + START + 9);
 	CHECK_TEXT(walk(), "10280 1021f bad return");
 	set_stack(32, LOADED + TABLE);
@@ -101,6 +102,17 @@ static void a_null_ends_the_stack_only_with_a_null_frame(void)
 	CHECK_TEXT(walk(), "10280 1021f whole");
 	set_stack(24, 1);
 	CHECK_TEXT(walk(), "10280 1021f bad return");
+}
+
+static void a_coroutine_begins_with_a_planted_return(void)
+{
+	x86_64_scene();
+	set_stack(32, LOADED + LEAF + 1);
+	CHECK_TEXT(walk(), "10280 1021f whole");
+	set_stack(24, STACK + 64);
+	CHECK_TEXT(walk(), "10280 1021f bad return");
+	set_stack(32, LOADED + LEAF);
+	CHECK_TEXT(walk(), "10280 1021f whole");
 }
 
 static void a_full_copy_is_blamed_for_what_lies_beyond(void)
@@ -253,6 +265,7 @@ int main(void)
 	RUN(callers_lie_inside_their_calls);
 	RUN(a_return_address_must_follow_a_call_in_code);
 	RUN(a_null_ends_the_stack_only_with_a_null_frame);
+	RUN(a_coroutine_begins_with_a_planted_return);
 	RUN(a_full_copy_is_blamed_for_what_lies_beyond);
 	RUN(no_stack_goes_round_or_on_for_ever);
 	RUN(frame_pointers_lead_through_jit_code);

@@ -275,11 +275,29 @@ static void psample_walk_helper_page(struct psample_walk *walk,
 	}
 }
 
+static int psample_walk_has_no_frame(const struct psample_walk *walk)
+{
+	return walk->known >> PSAMPLE_FRAME & 1 && !walk->values[PSAMPLE_FRAME];
+}
+
 /* Start-up code that jumps onwards leaves a null for both link and frame. */
 static int psample_walk_at_start(const struct psample_walk *walk)
 {
-	return !walk->by_record && walk->known >> PSAMPLE_FRAME & 1 &&
-	       !walk->values[PSAMPLE_RETURN] && !walk->values[PSAMPLE_FRAME];
+	return !walk->by_record && !walk->values[PSAMPLE_RETURN] &&
+	       psample_walk_has_no_frame(walk);
+}
+
+/*
+ * A coroutine's first function returns to where it was told: to the start of a
+ * function, or as in Go to anywhere, but with a null frame pointer.
+ */
+static int psample_walk_is_planted(const struct psample_walk *walk,
+				   const struct psample_site *site)
+{
+	if (walk->by_record)
+		return psample_walk_chain_ended(walk);
+	return site->finding == PSAMPLE_SITE_PLANTED ||
+	       (walk->snapshot->word == 8 && psample_walk_has_no_frame(walk));
 }
 
 /* The walk has come to something that is not a return address. */
@@ -315,13 +333,9 @@ static int psample_walk_enter(struct psample_walk *walk)
 					       (walk->values[0] &
 						abi->mode_bit),
 				       walk->returned);
-		/* A coroutine's first function returns to where it was told. */
 		if (site->finding >= PSAMPLE_SITE_NO_CALL)
 			return psample_walk_reject(
-				walk,
-				walk->by_record ?
-					psample_walk_chain_ended(walk) :
-					site->finding == PSAMPLE_SITE_PLANTED);
+				walk, psample_walk_is_planted(walk, site));
 		if (site->finding == PSAMPLE_SITE_RULE)
 			walk->rule = &site->rule;
 		walk->readable = 1;
