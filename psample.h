@@ -11606,6 +11606,7 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 						 PSAMPLE_BROKEN_CHAIN;
 		walk.values[0] = (psample_word)chain[next++] & walk.mask;
 		walk.returned = 1;
+		walk.known = 0;
 	}
 	return walk.outcome == PSAMPLE_BAD_RETURN ? PSAMPLE_BROKEN_CHAIN :
 						    walk.outcome;
