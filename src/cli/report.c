@@ -114,7 +114,7 @@ struct report {
 	enum format format;
 	const char *output;
 	uint64_t rows, limit; /* the limit is in thousandths of a percent */
-	bool ordered, lines;
+	bool lines;
 };
 
 static _Noreturn void bad_value(const struct parser *parser, const char *wanted)
@@ -267,7 +267,6 @@ static void take_flag(struct report *report, const struct parser *parser,
 	case FLAG_CHILDREN:
 	case FLAG_NO_CHILDREN:
 		view->by_total = flag == FLAG_CHILDREN;
-		report->ordered = true;
 		break;
 	case FLAG_CALLERS:
 	case FLAG_CALLEES:
@@ -384,9 +383,6 @@ static void settle_view(struct report *report, const struct output *out)
 		report->limit = report->format == TREE && !view->focus ? 500 :
 									 0;
 	view->least = (all * report->limit + 99999) / 100000;
-	/* All waiting ends in the scheduler, so its self says little. */
-	if (!report->ordered && report->format == TEXT)
-		view->by_total = waiting_in(report->profile.selected);
 }
 
 static void show(struct report *report)

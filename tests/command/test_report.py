@@ -149,7 +149,9 @@ def test_waiting():
     got = report()
     assert (got["samples"], got["waiting"], got["blocked"], got["preempted"]) == (20, 80, 75, 5)
     assert got["threads"][0]["samples"] == 20 and sum(folded().values()) == 100
-    assert ["25.00%", "25.00%", "20.00%", "0.00%", "5.00%", "app", "work"] in table()
+    assert table()[:2] == [["75.00%", "75.00%", "0.00%", "75.00%", "0.00%", "app", "nap"],
+                           ["25.00%", "25.00%", "20.00%", "0.00%", "5.00%", "app", "work"]]
+    assert report("-S", "nap")["waiting"] == 75
     for state, count in (("running", 20), ("blocked", 75), ("preempted", 5), ("waiting", 80)):
         assert sum(folded("--state", state).values()) == count
 

@@ -79,13 +79,25 @@ static bool wants_number(const char *list, uint32_t number)
 	return !list || in_numbers(list, number) > 0;
 }
 
+/* As in the tables, waiting belongs to the last function in user space. */
+static const struct function *owner(const struct profile *profile,
+				    const struct count *count)
+{
+	uint32_t id = count->state > PSAMPLE_IDLE ? count->stack : 0;
+
+	while (id &&
+	       function_at(profile, stack_at(profile, id)->function)->kernel)
+		id = stack_at(profile, id)->caller;
+	return function_at(profile,
+			   stack_at(profile, id ? id : count->stack)->function);
+}
+
 static bool wants(const struct profile *profile, const struct filter *filter,
 		  const struct count *count)
 {
 	const struct thread *thread = thread_at(profile, count->thread);
-	const struct stack *stack = stack_at(profile, count->stack);
 
-	return function_at(profile, stack->function)->wanted &&
+	return owner(profile, count)->wanted &&
 	       (!filter->states || filter->states >> count->state & 1) &&
 	       (!filter->comms || lists_name(filter->comms, thread->comm)) &&
 	       wants_number(filter->pids, thread->pid) &&

@@ -21,7 +21,7 @@ void open_output(struct output *out, const char *path)
 	if (path && strcmp(path, "-"))
 		out->path = path;
 	if (out->path)
-		out->file = fopen(path, "we");
+		out->file = fdopen(create_output(path, false), "w");
 	if (!out->file)
 		die(STATUS_FAILURE, "cannot write to %s: %s", path,
 		    strerror(errno));

@@ -29,27 +29,39 @@ static uint32_t find_row(struct tally *tally, const struct node *node,
 		*(struct group *)psample_table_at(&tally->tree.groups, group);
 	row->function = function;
 	if (function && function->unnamed)
-		row->unnamed += sum(&node->self);
+		row->unnamed += node->self.of[RUNNING];
 	return id;
 }
 
-static void tally_nodes(struct tally *tally, uint32_t first, uint32_t group)
+/* All waiting ends in the scheduler, so it is the self of who asked for it. */
+static void charge_self(struct row *row, struct row *user,
+			const struct weight *self)
+{
+	for (int i = 0; i < NR_ACTIVITIES; i++)
+		(i != RUNNING && user ? user : row)->self.of[i] += self->of[i];
+}
+
+/* @user is the row of the innermost caller in user space, or 0. */
+static void tally_nodes(struct tally *tally, uint32_t first, uint32_t group,
+			uint32_t user)
 {
 	for (const struct node *node; first; first = node->sibling) {
 		struct row *row;
-		uint32_t id;
+		uint32_t id, asker;
 
 		node = node_at(&tally->tree, first);
 		if (node->group && node->child) {
-			tally_nodes(tally, node->child, node->group);
+			tally_nodes(tally, node->child, node->group, 0);
 			continue;
 		}
 		id = find_row(tally, node, group | node->group);
 		row = psample_table_at(tally->rows, id);
-		add_weight(&row->self, &node->self);
+		asker = in_kernel(&tally->tree, node) ? user : id;
+		charge_self(row, psample_table_at(tally->rows, asker),
+			    &node->self);
 		if (!row->nr_open++)
 			add_weight(&row->total, &node->total);
-		tally_nodes(tally, node->child, group);
+		tally_nodes(tally, node->child, group, asker);
 		row = psample_table_at(tally->rows, id);
 		row->nr_open--;
 	}
@@ -83,7 +95,7 @@ void make_rows(struct psample_table *rows, struct profile *profile,
 
 	TABLE_INIT(rows, profile, struct row, group_id);
 	tree_top_down(&tally.tree, profile, keys, NULL);
-	tally_nodes(&tally, tally.tree.root.child, 0);
+	tally_nodes(&tally, tally.tree.root.child, 0, 0);
 	tree_free(&tally.tree);
 	FOR_EACH(struct row, row, rows)
 		row->rank = sum(by_total ? &row->total : &row->self);

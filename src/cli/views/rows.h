@@ -13,7 +13,7 @@ struct row {
 	struct group group;
 	const struct function *function; /* one of those that it holds */
 	struct weight self, total;	 /* recursion counts once */
-	uint64_t unnamed;		 /* the part of .self with no name */
+	uint64_t unnamed;		 /* its own samples with no name */
 	uint64_t rank;
 };
 
