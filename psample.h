@@ -4226,7 +4226,10 @@ PSAMPLE_INTERNAL int psample_symbols_find(struct psample_elf *elf,
 /* Run-time addresses, from /proc/kallsyms. */
 PSAMPLE_INTERNAL int psample_kallsyms_find(const struct psample_lookup *lookup);
 
-/* Run-time addresses, from /tmp/perf-@pid.map if root or @uid owns it. */
+/*
+ * Run-time addresses, from /tmp/perf-@pid.map. Returns -EPERM unless that is a
+ * plain file of at most 256 MiB, which root or @uid owns.
+ */
 PSAMPLE_INTERNAL int psample_jit_find(uint32_t pid, uint32_t uid,
 				      const struct psample_lookup *lookup);
 
@@ -5295,19 +5298,16 @@ static int psample_opened_directly(int fd, const char *path)
 static int psample_jit_open(const char *path, uint32_t uid)
 {
 	struct stat status;
-	int fd = psample_open_file(path, &status), error;
+	int fd = psample_open_file(path, &status);
 
 	if (fd < 0)
-		return fd;
-	if ((status.st_uid && status.st_uid != uid) || status.st_nlink != 1 ||
-	    !psample_opened_directly(fd, path))
-		error = -EPERM;
-	else if (status.st_size > PSAMPLE_MAX_JIT_MAP)
-		error = -EFBIG;
-	else
+		return fd == -ENOEXEC ? -EPERM : fd;
+	if ((!status.st_uid || status.st_uid == uid) && status.st_nlink == 1 &&
+	    status.st_size <= PSAMPLE_MAX_JIT_MAP &&
+	    psample_opened_directly(fd, path))
 		return fd;
 	close(fd);
-	return error;
+	return -EPERM;
 }
 
 static uint64_t psample_jit_number(const char **text)
@@ -14632,7 +14632,7 @@ static void psample_learn_names(struct psample *ps, struct psample_tree *tree,
 		if (namer->kind == PSAMPLE_KIND_ANONYMOUS)
 			psample_say(
 				&ps->log, PSAMPLE_WARNING,
-				"/tmp/perf-%u.map is ignored; it must be a plain file of that process's user",
+				"/tmp/perf-%u.map is ignored; it must be a plain file of that process's user, up to 256 MiB",
 				namer->identity.pid);
 	}
 	psample_array_free(&ps->memory, &addresses);

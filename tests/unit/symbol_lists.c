@@ -148,9 +148,9 @@ static void only_a_plain_jit_map_is_opened(void)
 	CHECK(!unlink("map") && !link("real", "map"));
 	CHECK_EQUAL(opens("./map"), -EPERM);
 	CHECK(!unlink("map") && !mkfifo("map", 0600));
-	CHECK_EQUAL(opens("./map"), -ENOEXEC);
+	CHECK_EQUAL(opens("./map"), -EPERM);
 	CHECK(!truncate("real", PSAMPLE_MAX_JIT_MAP + 1));
-	CHECK_EQUAL(opens("./real"), -EFBIG);
+	CHECK_EQUAL(opens("./real"), -EPERM);
 	CHECK(!unlink("map") && !unlink("real") && !rmdir(folder));
 }
 

@@ -5,8 +5,8 @@
 #include <limits.h>
 
 #include "cli/cli.h"
-#include "lib/base/format.h"
-#include "lib/base/system.h"
+#include "cli/read/numbers.h"
+#include "lib/kernel/proc.h"
 
 #define LIBRARY_PATH "/lib:/usr/lib:/usr/local/lib:/lib64:/usr/lib64"
 
@@ -171,30 +171,29 @@ void list_program(struct profile *profile, const char *program)
 	psample_cache_free(&reader.cache, &profile->memory);
 }
 
-/* Takes "START-END r-xp OFFSET DEVICE INODE PATH". */
-static void add_mapping(struct profile *profile, unsigned pid, const char *line)
+static void add_mapping(struct profile *profile, unsigned pid,
+			const struct psample_mmap *mmap)
 {
-	unsigned long long start = psample_parse(&line, 16), end;
-	const char *path = strpbrk(line, "/["), *file;
+	const char *file;
 
-	line++;
-	end = psample_parse(&line, 16);
-	if (strlen(line) < 4 || line[3] != 'x' || (path && *path == '['))
+	if (mmap->path[0] == '[')
 		return;
-	if (!path) {
+	if (!mmap->path[0]) {
 		add_module(profile, "[anon]", "")->pid = pid;
 		return;
 	}
 	file = profile_format(profile, "/proc/%u/map_files/%llx-%llx", pid,
-			      start, end);
+			      ULL(mmap->start), ULL(mmap->end));
 	if (access(file, R_OK))
-		file = profile_format(profile, "/proc/%u/root%s", pid, path);
-	add_module(profile, path, file);
+		file = profile_format(profile, "/proc/%u/root%s", pid, mmap->path);
+	add_module(profile, mmap->path, file);
 }
 
 void list_process(struct profile *profile, unsigned pid)
 {
-	const char *path = profile_format(profile, "/proc/%u/maps", pid), *line;
+	const char *path = profile_format(profile, "/proc/%u/maps", pid);
+	struct psample_mmap mmap;
+	char *line;
 	struct psample_lines lines;
 	int error = psample_lines_open(&lines, psample_open_file(path, NULL));
 
@@ -203,7 +202,8 @@ void list_process(struct profile *profile, unsigned pid)
 		    error == -ENOENT ? "there is none; 'ps' lists them" :
 				       "it is not ours; run as root");
 	while ((line = psample_next_line(&lines)))
-		add_mapping(profile, pid, line);
+		if (psample_parse_mmap(line, &mmap))
+			add_mapping(profile, pid, &mmap);
 	psample_lines_close(&lines);
 	if (!profile->modules.array.count)
 		die(STATUS_FAILURE, "cannot examine process %u: %s", pid,

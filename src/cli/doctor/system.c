@@ -1,22 +1,22 @@
 /* Each check tries the thing itself, since versions prove nothing. */
-#include <linux/perf_event.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
-#include <time.h>
 
 #include "doctor.h"
 #include "lib/base/format.h"
 #include "lib/base/system.h"
 #include "lib/code/symbols.h"
+#include "lib/kernel/source.h"
 
 #define SETTING(name) psample_read_number("/proc/sys/kernel/" name, UNKNOWN)
 
 enum {
 	UNKNOWN = -99,
-	DEFAULT_RATE = 997,
+	CYCLES = 0,
+	RING_HEAD = 1024 / 8, /* the word that counts the bytes written */
 	TRIAL_MS = 200, /* of CPU time, before an event counts as silent */
 	MAX_TRIED_CPUS = 32,
 	RING_KIB = 512,
@@ -25,44 +25,35 @@ enum {
 };
 
 /* The clock, in this thread's user space: what needs the least privilege. */
-static const struct perf_event_attr plain = {
-	.type = PERF_TYPE_SOFTWARE,
-	.size = sizeof(plain),
-	.config = PERF_COUNT_SW_CPU_CLOCK,
-	.sample_period = 1000000,
-	.exclude_kernel = 1,
+static const struct psample_attr plain = {
+	.type = PSAMPLE_TYPE_SOFTWARE,
+	.config = PSAMPLE_CPU_CLOCK,
+	.period = 1000000,
+	.flags = PSAMPLE_ATTR_NO_KERNEL,
 };
 
 /* A descriptor, or a negative errno. */
-static int open_event(struct perf_event_attr attr, int pid, int cpu)
+static int open_event(struct psample_attr attr, int pid, int cpu)
 {
-	long fd = syscall(SYS_perf_event_open, &attr, pid, cpu, -1, 0);
+	const struct psample_source oldest = { .features = 0 };
 
-	return fd < 0 ? -errno : (int)fd;
+	return psample_perf_open(&oldest, &attr, pid, cpu);
 }
 
-static int refusal(struct perf_event_attr attr, int pid, int cpu)
+static int refusal(struct psample_attr attr, int pid, int cpu)
 {
 	int fd = open_event(attr, pid, cpu);
 
 	return fd < 0 ? -fd : close(fd);
 }
 
-static long cpu_milliseconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return (long)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 /* Keeps busy until a sample comes. Returns 0, -ETIME or the kernel's error. */
-static int take_sample(struct perf_event_attr attr, int cpu, uint64_t body[5])
+static int take_sample(struct psample_attr attr, int cpu, uint64_t body[5])
 {
 	size_t page = (size_t)sysconf(_SC_PAGESIZE);
-	long deadline = cpu_milliseconds() + TRIAL_MS;
+	uint64_t deadline = psample_now(PSAMPLE_THREAD_TIME) + TRIAL_MS * PSAMPLE_SECOND / 1000;
 	int fd = open_event(attr, 0, cpu), error = -ETIME;
-	volatile struct perf_event_mmap_page *ring;
+	volatile uint64_t *ring;
 
 	if (fd < 0)
 		return fd;
@@ -72,10 +63,10 @@ static int take_sample(struct perf_event_attr attr, int cpu, uint64_t body[5])
 	close(fd);
 	if (ring == MAP_FAILED)
 		return error;
-	while (!ring->data_head && cpu_milliseconds() < deadline)
+	while (!ring[RING_HEAD] && psample_now(PSAMPLE_THREAD_TIME) < deadline)
 		for (volatile int i = 0; i < 20000; i++)
 			;
-	if (ring->data_head) {
+	if (ring[RING_HEAD]) {
 		memcpy(body, (char *)ring + page + 8, 5 * sizeof(*body));
 		error = 0;
 	}
@@ -126,10 +117,10 @@ static void check_ptrace(struct doctor *doctor)
 
 static void check_privilege(struct doctor *doctor)
 {
-	struct perf_event_attr attr = plain;
+	struct psample_attr attr = plain;
 	bool kernel, all = !refusal(attr, -1, PSAMPLE_MAX(sched_getcpu(), 0));
 
-	attr.exclude_kernel = 0;
+	attr.flags = 0;
 	kernel = !refusal(attr, 0, -1);
 	diagnose(doctor, "privilege", all && kernel ? GOOD : LIMITED,
 		 "run as root, or: sysctl kernel.perf_event_paranoid=0",
@@ -142,13 +133,13 @@ static void check_privilege(struct doctor *doctor)
 /* Clusters have PMUs of their own, and each CPU its own interrupt. */
 static void check_pmu(struct doctor *doctor)
 {
-	struct perf_event_attr attr = plain;
+	struct psample_attr attr = plain;
 	int tried = 0, working = 0, error = 0, bad = 0;
 	cpu_set_t allowed, one;
 	uint64_t body[5];
 
-	attr.type = PERF_TYPE_HARDWARE;
-	attr.config = PERF_COUNT_HW_CPU_CYCLES;
+	attr.type = PSAMPLE_TYPE_HARDWARE;
+	attr.config = CYCLES;
 	CPU_ZERO(&allowed);
 	sched_getaffinity(0, sizeof(allowed), &allowed);
 	for (int cpu = 0; cpu < CPU_SETSIZE && tried < MAX_TRIED_CPUS; cpu++) {
@@ -170,7 +161,7 @@ static void check_pmu(struct doctor *doctor)
 		}
 	}
 	sched_setaffinity(0, sizeof(allowed), &allowed);
-	attr.sample_period = 0;
+	attr.period = 0;
 	if (error == -EPERM)
 		return; /* no ring, which the check of locked memory tells */
 	if (!error)
@@ -192,13 +183,12 @@ static void check_pmu(struct doctor *doctor)
 static void check_timer(struct doctor *doctor)
 {
 	long rate = SETTING("perf_event_max_sample_rate"), timer_rate;
-	struct perf_event_attr attr = plain;
-	struct timespec step = { 0, 1 };
+	struct psample_attr attr = plain;
+	long step = (long)psample_timer_resolution();
 	uint64_t body[5];
 
-	clock_getres(CLOCK_MONOTONIC, &step);
 	/* The kernel's shortest period is 10 us. */
-	timer_rate = 1000000000 / PSAMPLE_MAX(step.tv_nsec, 10000);
+	timer_rate = 1000000000 / PSAMPLE_MAX(step, 10000);
 	if (take_sample(attr, -1, body) == -ETIME)
 		diagnose(
 			doctor, "timer", BROKEN,
@@ -208,22 +198,22 @@ static void check_timer(struct doctor *doctor)
 		diagnose(
 			doctor, "timer", timer_rate > 2000 ? GOOD : LIMITED,
 			"build with CONFIG_HIGH_RES_TIMERS=y, and boot without highres=off",
-			"resolution %ld ns%s", (long)step.tv_nsec,
+			"resolution %ld ns%s", step,
 			timer_rate > 2000 ?
 				"" :
 				": samples keep step with the tick");
-	attr.freq = 1;
-	attr.sample_freq = (uint64_t)timer_rate;
+	attr.flags |= PSAMPLE_ATTR_FREQUENCY;
+	attr.period = (uint64_t)timer_rate;
 	if (rate > 0 && rate < timer_rate)
-		attr.sample_freq = (uint64_t)rate;
-	while (attr.sample_freq > 1 && refusal(attr, 0, -1))
-		attr.sample_freq /= 2;
+		attr.period = (uint64_t)rate;
+	while (attr.period > 1 && refusal(attr, 0, -1))
+		attr.period /= 2;
 	diagnose(doctor, "highest rate",
-		 attr.sample_freq < DEFAULT_RATE ? LIMITED : GOOD,
-		 attr.sample_freq < (uint64_t)timer_rate ?
+		 attr.period < PSAMPLE_DEFAULT_HZ ? LIMITED : GOOD,
+		 attr.period < (uint64_t)timer_rate ?
 			 "sysctl kernel.perf_event_max_sample_rate=10000" :
 			 "mend the timer, or give record a lower -F",
-		 "%ld Hz", (long)attr.sample_freq);
+		 "%ld Hz", (long)attr.period);
 }
 
 /* One ring as large as those of all CPUs, which count against one limit. */
@@ -256,14 +246,14 @@ static void check_locked_memory(struct doctor *doctor)
 
 static void check_stack_copies(struct doctor *doctor)
 {
-	struct perf_event_attr attr = plain;
+	struct psample_attr attr = plain;
 	uint64_t body[5]; /* ABI, register, size, stack, bytes copied */
 	bool works;
 	int error;
 
-	attr.sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-	attr.sample_regs_user = 1;
-	attr.sample_stack_user = 8;
+	attr.sample_type = PSAMPLE_FIELD_SNAPSHOT;
+	attr.user_regs = 1;
+	attr.user_stack = 8;
 	error = take_sample(attr, -1, body);
 	/* Other checks say why no sample can come. */
 	if (error == -ETIME || error == -EPERM)

@@ -44,19 +44,16 @@ static int psample_opened_directly(int fd, const char *path)
 static int psample_jit_open(const char *path, uint32_t uid)
 {
 	struct stat status;
-	int fd = psample_open_file(path, &status), error;
+	int fd = psample_open_file(path, &status);
 
 	if (fd < 0)
-		return fd;
-	if ((status.st_uid && status.st_uid != uid) || status.st_nlink != 1 ||
-	    !psample_opened_directly(fd, path))
-		error = -EPERM;
-	else if (status.st_size > PSAMPLE_MAX_JIT_MAP)
-		error = -EFBIG;
-	else
+		return fd == -ENOEXEC ? -EPERM : fd;
+	if ((!status.st_uid || status.st_uid == uid) && status.st_nlink == 1 &&
+	    status.st_size <= PSAMPLE_MAX_JIT_MAP &&
+	    psample_opened_directly(fd, path))
 		return fd;
 	close(fd);
-	return error;
+	return -EPERM;
 }
 
 static uint64_t psample_jit_number(const char **text)

@@ -40,7 +40,10 @@ PSAMPLE_INTERNAL int psample_symbols_find(struct psample_elf *elf,
 /* Run-time addresses, from /proc/kallsyms. */
 PSAMPLE_INTERNAL int psample_kallsyms_find(const struct psample_lookup *lookup);
 
-/* Run-time addresses, from /tmp/perf-@pid.map if root or @uid owns it. */
+/*
+ * Run-time addresses, from /tmp/perf-@pid.map. Returns -EPERM unless that is a
+ * plain file of at most 256 MiB, which root or @uid owns.
+ */
 PSAMPLE_INTERNAL int psample_jit_find(uint32_t pid, uint32_t uid,
 				      const struct psample_lookup *lookup);
 

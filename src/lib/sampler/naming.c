@@ -105,7 +105,7 @@ static void psample_learn_names(struct psample *ps, struct psample_tree *tree,
 		if (namer->kind == PSAMPLE_KIND_ANONYMOUS)
 			psample_say(
 				&ps->log, PSAMPLE_WARNING,
-				"/tmp/perf-%u.map is ignored; it must be a plain file of that process's user",
+				"/tmp/perf-%u.map is ignored; it must be a plain file of that process's user, up to 256 MiB",
 				namer->identity.pid);
 	}
 	psample_array_free(&ps->memory, &addresses);
