@@ -15,6 +15,7 @@ enum {
 static const char style[] =
 	"text, input { font: 12px monospace; fill: #1b1b1b }\n"
 	"#frames g, #reset { cursor: pointer }\n"
+	"#frames rect { stroke: #fff; stroke-width: .5 }\n"
 	"#frames text { pointer-events: none }\n"
 	"#frames g:hover rect { stroke: #000 }\n"
 	".found rect { fill: #e879f9 }\n"
@@ -118,7 +119,7 @@ static void print_fill(struct output *out, enum paint paint, const char *name)
 	uint32_t hash = psample_crc32(0, name, strlen(name));
 	unsigned shade = hash % 24, tint = paint ? 0 : (hash >> 8) % 50;
 
-	print(out, " fill=\"#%02x%02x%02x\"/>", paints[paint].red - shade / 2,
+	print(out, " fill=\"#%02x%02x%02x\"/>", paints[paint].red - (paint ? shade : shade / 3),
 	      paints[paint].green - shade + tint, paints[paint].blue - shade);
 }
 

@@ -12,12 +12,13 @@ uint64_t stacks_walked(const struct profile *profile)
 uint64_t cpu_time(const struct profile *profile, const struct cpu *cpu)
 {
 	uint64_t samples = samples_in(cpu->samples);
+	uint64_t lost = profile->stats[PSAMPLE_STAT_LOST];
 
-	/* Time without a sample is idle only if no sample went missing. */
-	if (profile->damaged || profile->stats[PSAMPLE_STAT_LOST] ||
-	    profile->stats[PSAMPLE_STAT_THROTTLED])
+	/* Time without a sample is idle, unless its sample went missing. */
+	if (profile->damaged || profile->stats[PSAMPLE_STAT_THROTTLED] ||
+	    lost > cpu->periods)
 		return samples;
-	return PSAMPLE_MAX(samples, cpu->periods);
+	return PSAMPLE_MAX(samples, cpu->periods - lost);
 }
 
 static const char *describe_counts(struct profile *profile)
