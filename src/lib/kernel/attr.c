@@ -103,6 +103,12 @@ PSAMPLE_INTERNAL int psample_perf_open(const struct psample_source *source,
 	attr->size = sizeof(*attr);
 	fd = (int)psample_syscall(SYS_perf_event_open, attr, (long)tid,
 				  (long)cpu, -1L, flags);
+	/* New kernels want this said too, and those before 3.7 refuse it. */
+	if (fd < 0 && errno == EACCES && attr->flags & PSAMPLE_ATTR_NO_KERNEL &&
+	    !(attr->flags & PSAMPLE_ATTR_NO_KERNEL_CHAIN)) {
+		attr->flags |= PSAMPLE_ATTR_NO_KERNEL_CHAIN;
+		return psample_perf_open(source, attr, tid, cpu);
+	}
 	if (fd < 0)
 		return -errno;
 	if (!flags)
