@@ -79,9 +79,17 @@ PSAMPLE_INTERNAL int psample_file_open(struct psample_file *file,
 	file->path = path;
 	file->size = (uint64_t)status.st_size;
 	file->inode = status.st_ino;
-	file->modified = (uint64_t)status.st_mtime;
+	file->modified = psample_modified(&status);
 	psample_file_hold(file, fd);
 	return 0;
+}
+
+static int psample_file_changed(const struct psample_file *file,
+				const struct stat *status)
+{
+	return file->inode != status->st_ino ||
+	       file->size != (uint64_t)status->st_size ||
+	       file->modified != psample_modified(status);
 }
 
 static int psample_file_reopen(struct psample_file *file)
@@ -91,9 +99,7 @@ static int psample_file_reopen(struct psample_file *file)
 
 	if (fd < 0)
 		return fd;
-	if (file->inode != status.st_ino ||
-	    file->size != (uint64_t)status.st_size ||
-	    file->modified != (uint64_t)status.st_mtime) {
+	if (psample_file_changed(file, &status)) {
 		close(fd);
 		return -ESTALE;
 	}
@@ -106,6 +112,7 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
 				  uint8_t *bytes)
 {
 	off_t offset = (off_t)((uint64_t)number * PSAMPLE_BLOCK_SIZE);
+	struct stat status;
 	ssize_t size;
 
 	if (file->fd < 0 && psample_file_reopen(file))
@@ -114,7 +121,11 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
 	if (lseek(file->fd, offset, SEEK_SET) != offset)
 		return 0;
 	size = read(file->fd, bytes, PSAMPLE_BLOCK_SIZE);
-	return size < 0 ? 0 : (uint32_t)size;
+	/* cp writes over a file in place, and that is another build's bytes. */
+	if (size < 0 || fstat(file->fd, &status) ||
+	    psample_file_changed(file, &status))
+		return 0;
+	return (uint32_t)size;
 }
 
 PSAMPLE_INTERNAL const uint8_t *psample_file_peek(struct psample_file *file,

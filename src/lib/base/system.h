@@ -44,6 +44,17 @@ PSAMPLE_INTERNAL size_t psample_read_memory(uint32_t tid, uint64_t address,
  */
 PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status);
 
+/* In nanoseconds. libc defines st_mtime as a macro only beside st_mtim. */
+static inline uint64_t psample_modified(const struct stat *status)
+{
+#ifdef st_mtime
+	uint64_t fraction = (uint64_t)status->st_mtim.tv_nsec;
+#else
+	uint64_t fraction = status->st_mtimensec;
+#endif
+	return (uint64_t)status->st_mtime * PSAMPLE_SECOND + fraction;
+}
+
 /* Reads up to @size - 1 bytes and adds a NUL. Returns their number or -errno.
  */
 PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,

@@ -39,7 +39,7 @@ static int psample_module_outdated(const struct psample_module *module,
 	return module->inode && file->path && !stat(file->path, &status) &&
 	       file->inode == status.st_ino &&
 	       (file->size != (uint64_t)status.st_size ||
-		file->modified != (uint64_t)status.st_mtime);
+		file->modified != psample_modified(&status));
 }
 
 /* A module that it makes has a .kind of PSAMPLE_KIND_UNREAD. */

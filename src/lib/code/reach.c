@@ -13,6 +13,7 @@ enum {
 enum psample_way {
 	PSAMPLE_BY_ROOT, /* also inside a container */
 	PSAMPLE_BY_MAP,	 /* even if it was deleted; needs privilege */
+	PSAMPLE_BY_EXE,	 /* likewise, for the program itself, and with none */
 	PSAMPLE_BY_PATH, /* even if the process has gone */
 	PSAMPLE_NR_WAYS
 };
@@ -72,8 +73,10 @@ static int psample_is_mapped_file(const struct psample_module *module,
 	if (module->build_id_size)
 		return !memcmp(module->build_id, elf->build_id,
 			       module->build_id_size);
-	if (!module->inode || module->inode == (uint32_t)elf->file.inode)
+	if (module->inode == (uint32_t)elf->file.inode)
 		return 1;
+	if (way == PSAMPLE_BY_EXE || !module->inode)
+		return way != PSAMPLE_BY_EXE;
 	/* An overlay has a device of its own, and may renumber its files. */
 	return way != PSAMPLE_BY_PATH && !fstat(elf->file.fd, &status) &&
 	       (status.st_dev & 255) != module->minor;
@@ -101,6 +104,8 @@ static struct psample_elf *psample_reach_file(struct psample_modules *modules,
 				       "/proc/%u/map_files/%llx-%llx", pid,
 				       (unsigned long long)start,
 				       (unsigned long long)end);
+		else
+			psample_format(path, room, "/proc/%u/exe", pid);
 		memset(elf, 0, sizeof(*elf));
 		if (psample_file_open(&elf->file, &modules->cache,
 				      way == PSAMPLE_BY_PATH ? module->path :
