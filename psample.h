@@ -1041,6 +1041,17 @@ PSAMPLE_INTERNAL size_t psample_read_memory(uint32_t tid, uint64_t address,
  */
 PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status);
 
+/* In nanoseconds. libc defines st_mtime as a macro only beside st_mtim. */
+static inline uint64_t psample_modified(const struct stat *status)
+{
+#ifdef st_mtime
+	uint64_t fraction = (uint64_t)status->st_mtim.tv_nsec;
+#else
+	uint64_t fraction = status->st_mtimensec;
+#endif
+	return (uint64_t)status->st_mtime * PSAMPLE_SECOND + fraction;
+}
+
 /* Reads up to @size - 1 bytes and adds a NUL. Returns their number or -errno.
  */
 PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
@@ -1368,9 +1379,17 @@ PSAMPLE_INTERNAL int psample_file_open(struct psample_file *file,
 	file->path = path;
 	file->size = (uint64_t)status.st_size;
 	file->inode = status.st_ino;
-	file->modified = (uint64_t)status.st_mtime;
+	file->modified = psample_modified(&status);
 	psample_file_hold(file, fd);
 	return 0;
+}
+
+static int psample_file_changed(const struct psample_file *file,
+				const struct stat *status)
+{
+	return file->inode != status->st_ino ||
+	       file->size != (uint64_t)status->st_size ||
+	       file->modified != psample_modified(status);
 }
 
 static int psample_file_reopen(struct psample_file *file)
@@ -1380,9 +1399,7 @@ static int psample_file_reopen(struct psample_file *file)
 
 	if (fd < 0)
 		return fd;
-	if (file->inode != status.st_ino ||
-	    file->size != (uint64_t)status.st_size ||
-	    file->modified != (uint64_t)status.st_mtime) {
+	if (psample_file_changed(file, &status)) {
 		close(fd);
 		return -ESTALE;
 	}
@@ -1395,6 +1412,7 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
 				  uint8_t *bytes)
 {
 	off_t offset = (off_t)((uint64_t)number * PSAMPLE_BLOCK_SIZE);
+	struct stat status;
 	ssize_t size;
 
 	if (file->fd < 0 && psample_file_reopen(file))
@@ -1403,7 +1421,11 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
 	if (lseek(file->fd, offset, SEEK_SET) != offset)
 		return 0;
 	size = read(file->fd, bytes, PSAMPLE_BLOCK_SIZE);
-	return size < 0 ? 0 : (uint32_t)size;
+	/* cp writes over a file in place, and that is another build's bytes. */
+	if (size < 0 || fstat(file->fd, &status) ||
+	    psample_file_changed(file, &status))
+		return 0;
+	return (uint32_t)size;
 }
 
 PSAMPLE_INTERNAL const uint8_t *psample_file_peek(struct psample_file *file,
@@ -1755,6 +1777,7 @@ struct psample_attr {
 #define PSAMPLE_ATTR_WATERMARK PSAMPLE_BIT(14)
 #define PSAMPLE_ATTR_PRECISE PSAMPLE_BIT(PSAMPLE_BIG_ENDIAN ? 16 : 15)
 #define PSAMPLE_ATTR_ID_ALL PSAMPLE_BIT(18)
+#define PSAMPLE_ATTR_NO_KERNEL_CHAIN PSAMPLE_BIT(21)
 #define PSAMPLE_ATTR_NO_USER_CHAIN PSAMPLE_BIT(22)
 #define PSAMPLE_ATTR_MMAP2 PSAMPLE_BIT(23)
 #define PSAMPLE_ATTR_CLOCK PSAMPLE_BIT(25)
@@ -2880,6 +2903,12 @@ PSAMPLE_INTERNAL int psample_perf_open(const struct psample_source *source,
 	attr->size = sizeof(*attr);
 	fd = (int)psample_syscall(SYS_perf_event_open, attr, (long)tid,
 				  (long)cpu, -1L, flags);
+	/* New kernels want this said too, and those before 3.7 refuse it. */
+	if (fd < 0 && errno == EACCES && attr->flags & PSAMPLE_ATTR_NO_KERNEL &&
+	    !(attr->flags & PSAMPLE_ATTR_NO_KERNEL_CHAIN)) {
+		attr->flags |= PSAMPLE_ATTR_NO_KERNEL_CHAIN;
+		return psample_perf_open(source, attr, tid, cpu);
+	}
 	if (fd < 0)
 		return -errno;
 	if (!flags)
@@ -5503,7 +5532,7 @@ static int psample_module_outdated(const struct psample_module *module,
 	return module->inode && file->path && !stat(file->path, &status) &&
 	       file->inode == status.st_ino &&
 	       (file->size != (uint64_t)status.st_size ||
-		file->modified != (uint64_t)status.st_mtime);
+		file->modified != psample_modified(&status));
 }
 
 /* A module that it makes has a .kind of PSAMPLE_KIND_UNREAD. */
@@ -5668,6 +5697,7 @@ enum {
 enum psample_way {
 	PSAMPLE_BY_ROOT, /* also inside a container */
 	PSAMPLE_BY_MAP,	 /* even if it was deleted; needs privilege */
+	PSAMPLE_BY_EXE,	 /* likewise, for the program itself, and with none */
 	PSAMPLE_BY_PATH, /* even if the process has gone */
 	PSAMPLE_NR_WAYS
 };
@@ -5727,8 +5757,10 @@ static int psample_is_mapped_file(const struct psample_module *module,
 	if (module->build_id_size)
 		return !memcmp(module->build_id, elf->build_id,
 			       module->build_id_size);
-	if (!module->inode || module->inode == (uint32_t)elf->file.inode)
+	if (module->inode == (uint32_t)elf->file.inode)
 		return 1;
+	if (way == PSAMPLE_BY_EXE || !module->inode)
+		return way != PSAMPLE_BY_EXE;
 	/* An overlay has a device of its own, and may renumber its files. */
 	return way != PSAMPLE_BY_PATH && !fstat(elf->file.fd, &status) &&
 	       (status.st_dev & 255) != module->minor;
@@ -5756,6 +5788,8 @@ static struct psample_elf *psample_reach_file(struct psample_modules *modules,
 				       "/proc/%u/map_files/%llx-%llx", pid,
 				       (unsigned long long)start,
 				       (unsigned long long)end);
+		else
+			psample_format(path, room, "/proc/%u/exe", pid);
 		memset(elf, 0, sizeof(*elf));
 		if (psample_file_open(&elf->file, &modules->cache,
 				      way == PSAMPLE_BY_PATH ? module->path :
@@ -15639,6 +15673,7 @@ int psample_print(struct psample *ps, FILE *out, unsigned count)
 #undef PSAMPLE_ATTR_WATERMARK
 #undef PSAMPLE_ATTR_PRECISE
 #undef PSAMPLE_ATTR_ID_ALL
+#undef PSAMPLE_ATTR_NO_KERNEL_CHAIN
 #undef PSAMPLE_ATTR_NO_USER_CHAIN
 #undef PSAMPLE_ATTR_MMAP2
 #undef PSAMPLE_ATTR_CLOCK

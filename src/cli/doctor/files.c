@@ -185,7 +185,8 @@ static void add_mapping(struct profile *profile, unsigned pid,
 	file = profile_format(profile, "/proc/%u/map_files/%llx-%llx", pid,
 			      ULL(mmap->start), ULL(mmap->end));
 	if (access(file, R_OK))
-		file = profile_format(profile, "/proc/%u/root%s", pid, mmap->path);
+		file = profile_format(profile, "/proc/%u/root%s", pid,
+				      mmap->path);
 	add_module(profile, mmap->path, file);
 }
 

@@ -51,7 +51,8 @@ static int refusal(struct psample_attr attr, int pid, int cpu)
 static int take_sample(struct psample_attr attr, int cpu, uint64_t body[5])
 {
 	size_t page = (size_t)sysconf(_SC_PAGESIZE);
-	uint64_t deadline = psample_now(PSAMPLE_THREAD_TIME) + TRIAL_MS * PSAMPLE_SECOND / 1000;
+	uint64_t deadline = psample_now(PSAMPLE_THREAD_TIME) +
+			    TRIAL_MS * PSAMPLE_SECOND / 1000;
 	int fd = open_event(attr, 0, cpu), error = -ETIME;
 	volatile uint64_t *ring;
 
