@@ -67,7 +67,7 @@ static unsigned psample_header_flags(const struct psample *ps)
 	       (source->scope == PSAMPLE_WHOLE_CPUS ? PSAMPLE_FLAG_WHOLE_CPUS :
 						      0) |
 	       (psample_is_clock(&source->event) ? PSAMPLE_FLAG_CLOCK : 0) |
-	       (ps->fed ? PSAMPLE_FLAG_PTRACE : 0) |
+	       (psample_is_fed(ps) ? PSAMPLE_FLAG_PTRACE : 0) |
 	       (ps->capture->window ? PSAMPLE_FLAG_FLIGHT : 0) |
 	       (source->event.no_kernel ? PSAMPLE_FLAG_NO_KERNEL : 0u);
 }

@@ -95,7 +95,7 @@ static void psample_tidy(struct psample *ps)
 	int lost = ps->stats[PSAMPLE_STAT_LOST] != profile->lost_before;
 
 	/* A thread alone does not hear of what the others map. */
-	if (lost || ps->fed || ps->source.scope == PSAMPLE_THREADS)
+	if (lost || psample_is_fed(ps) || ps->source.scope == PSAMPLE_THREADS)
 		profile->round++;
 	profile->lost_before = ps->stats[PSAMPLE_STAT_LOST];
 	psample_tasks_sweep(

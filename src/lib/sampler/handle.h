@@ -9,6 +9,15 @@
 
 #define PSAMPLE_MILLISECOND UINT64_C(1000000)
 
+/* Only the larger builds of the command have anything to feed a handle with. */
+enum {
+#if defined(PSAMPLE_IMPLEMENTED) || defined(BUILD_MINI)
+	PSAMPLE_WITH_FEED = 0
+#else
+	PSAMPLE_WITH_FEED = 1
+#endif
+};
+
 enum psample_phase {
 	PSAMPLE_NEW,
 	PSAMPLE_RUNNING,
@@ -195,6 +204,11 @@ static inline int psample_profiling(const struct psample *ps)
 static inline int psample_off_cpu(const struct psample *ps)
 {
 	return PSAMPLE_WITH_OFF_CPU && ps->source.off_cpu;
+}
+
+static inline int psample_is_fed(const struct psample *ps)
+{
+	return PSAMPLE_WITH_FEED && ps->fed;
 }
 
 static inline size_t psample_room(const struct psample *ps)

@@ -57,7 +57,8 @@ PSAMPLE_INTERNAL void psample_note_times(struct psample *ps, int sign)
 	uint32_t i;
 
 	ps->times_unknown |= ps->source.scope != PSAMPLE_PROCESSES ||
-			     ps->source.rings.count != ps->source.nr_cpus;
+			     (!psample_is_fed(ps) &&
+			      ps->source.rings.count != ps->source.nr_cpus);
 	for (i = 0; i < ps->source.targets.count && !ps->times_unknown; i++) {
 		ps->times_unknown = !psample_read_stat(targets[i], 0, &stat);
 		ps->user_ms += sign * (int64_t)stat.user_ms;
@@ -165,7 +166,7 @@ PSAMPLE_INTERNAL void psample_explain(struct psample *ps)
 	struct psample_counter counter =
 		psample_source_read(&ps->source).counter;
 	const uint64_t *stats = ps->stats;
-	int said = ps->fed;
+	int said = psample_is_fed(ps);
 
 	if (stats[PSAMPLE_STAT_LOST])
 		said = !psample_say(
@@ -184,11 +185,11 @@ PSAMPLE_INTERNAL void psample_explain(struct psample *ps)
 			(unsigned long long)stats[PSAMPLE_STAT_OTHER]);
 	/* Some idle CPUs take no samples, and events that are there twice count
 	 * so. */
-	if (!ps->fed && psample_is_clock(&ps->source.event) &&
+	if (!psample_is_fed(ps) && psample_is_clock(&ps->source.event) &&
 	    ps->source.scope != PSAMPLE_WHOLE_CPUS &&
 	    !stats[PSAMPLE_STAT_DUPLICATES])
 		said |= psample_explain_shortfall(ps, counter.running_ns);
-	if (!ps->fed && !ps->source.on_standby)
+	if (!psample_is_fed(ps) && !ps->source.on_standby)
 		said |= psample_explain_unwatched(ps, counter.running_ns);
 	if (!said && !stats[PSAMPLE_STAT_SAMPLES] &&
 	    !stats[PSAMPLE_STAT_WAITING])

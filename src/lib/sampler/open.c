@@ -134,7 +134,7 @@ static int psample_set_up(struct psample *ps,
 						       PSAMPLE_STACKS_FP;
 	if (psample_source_target(source, config))
 		return ps->log.error;
-	if (ps->fed)
+	if (psample_is_fed(ps))
 		source->period = PSAMPLE_SECOND /
 				 (source->frequency = config->frequency);
 	else if (psample_open_events(ps, config))
@@ -188,7 +188,8 @@ PSAMPLE_INTERNAL int psample_create(struct psample **handle,
 	ps->log.context = ps->context = config->context;
 	ps->log.strict = config->strict;
 	ps->on_sample = config->on_sample;
-	ps->fed = (uint8_t)fed;
+	if (PSAMPLE_WITH_FEED)
+		ps->fed = (uint8_t)fed;
 	ps->pid = (uint32_t)getpid();
 	ps->epoll_fd = ps->timer_fd = -1;
 	ps->slice_length = PSAMPLE_SECOND;
