@@ -12811,6 +12811,15 @@ PSAMPLE_INTERNAL int psample_output_flush(struct psample_output *output,
 
 #define PSAMPLE_MILLISECOND UINT64_C(1000000)
 
+/* Only the larger builds of the command have anything to feed a handle with. */
+enum {
+#if defined(PSAMPLE_IMPLEMENTED) || defined(BUILD_MINI)
+	PSAMPLE_WITH_FEED = 0
+#else
+	PSAMPLE_WITH_FEED = 1
+#endif
+};
+
 enum psample_phase {
 	PSAMPLE_NEW,
 	PSAMPLE_RUNNING,
@@ -12999,6 +13008,11 @@ static inline int psample_off_cpu(const struct psample *ps)
 	return PSAMPLE_WITH_OFF_CPU && ps->source.off_cpu;
 }
 
+static inline int psample_is_fed(const struct psample *ps)
+{
+	return PSAMPLE_WITH_FEED && ps->fed;
+}
+
 static inline size_t psample_room(const struct psample *ps)
 {
 	return ps->memory.limit - ps->memory.used;
@@ -13137,7 +13151,7 @@ static int psample_set_up(struct psample *ps,
 						       PSAMPLE_STACKS_FP;
 	if (psample_source_target(source, config))
 		return ps->log.error;
-	if (ps->fed)
+	if (psample_is_fed(ps))
 		source->period = PSAMPLE_SECOND /
 				 (source->frequency = config->frequency);
 	else if (psample_open_events(ps, config))
@@ -13191,7 +13205,8 @@ PSAMPLE_INTERNAL int psample_create(struct psample **handle,
 	ps->log.context = ps->context = config->context;
 	ps->log.strict = config->strict;
 	ps->on_sample = config->on_sample;
-	ps->fed = (uint8_t)fed;
+	if (PSAMPLE_WITH_FEED)
+		ps->fed = (uint8_t)fed;
 	ps->pid = (uint32_t)getpid();
 	ps->epoll_fd = ps->timer_fd = -1;
 	ps->slice_length = PSAMPLE_SECOND;
@@ -14834,7 +14849,7 @@ static void psample_tidy(struct psample *ps)
 	int lost = ps->stats[PSAMPLE_STAT_LOST] != profile->lost_before;
 
 	/* A thread alone does not hear of what the others map. */
-	if (lost || ps->fed || ps->source.scope == PSAMPLE_THREADS)
+	if (lost || psample_is_fed(ps) || ps->source.scope == PSAMPLE_THREADS)
 		profile->round++;
 	profile->lost_before = ps->stats[PSAMPLE_STAT_LOST];
 	psample_tasks_sweep(
@@ -14966,7 +14981,7 @@ static unsigned psample_header_flags(const struct psample *ps)
 	       (source->scope == PSAMPLE_WHOLE_CPUS ? PSAMPLE_FLAG_WHOLE_CPUS :
 						      0) |
 	       (psample_is_clock(&source->event) ? PSAMPLE_FLAG_CLOCK : 0) |
-	       (ps->fed ? PSAMPLE_FLAG_PTRACE : 0) |
+	       (psample_is_fed(ps) ? PSAMPLE_FLAG_PTRACE : 0) |
 	       (ps->capture->window ? PSAMPLE_FLAG_FLIGHT : 0) |
 	       (source->event.no_kernel ? PSAMPLE_FLAG_NO_KERNEL : 0u);
 }
@@ -15293,7 +15308,8 @@ PSAMPLE_INTERNAL void psample_note_times(struct psample *ps, int sign)
 	uint32_t i;
 
 	ps->times_unknown |= ps->source.scope != PSAMPLE_PROCESSES ||
-			     ps->source.rings.count != ps->source.nr_cpus;
+			     (!psample_is_fed(ps) &&
+			      ps->source.rings.count != ps->source.nr_cpus);
 	for (i = 0; i < ps->source.targets.count && !ps->times_unknown; i++) {
 		ps->times_unknown = !psample_read_stat(targets[i], 0, &stat);
 		ps->user_ms += sign * (int64_t)stat.user_ms;
@@ -15401,7 +15417,7 @@ PSAMPLE_INTERNAL void psample_explain(struct psample *ps)
 	struct psample_counter counter =
 		psample_source_read(&ps->source).counter;
 	const uint64_t *stats = ps->stats;
-	int said = ps->fed;
+	int said = psample_is_fed(ps);
 
 	if (stats[PSAMPLE_STAT_LOST])
 		said = !psample_say(
@@ -15420,11 +15436,11 @@ PSAMPLE_INTERNAL void psample_explain(struct psample *ps)
 			(unsigned long long)stats[PSAMPLE_STAT_OTHER]);
 	/* Some idle CPUs take no samples, and events that are there twice count
 	 * so. */
-	if (!ps->fed && psample_is_clock(&ps->source.event) &&
+	if (!psample_is_fed(ps) && psample_is_clock(&ps->source.event) &&
 	    ps->source.scope != PSAMPLE_WHOLE_CPUS &&
 	    !stats[PSAMPLE_STAT_DUPLICATES])
 		said |= psample_explain_shortfall(ps, counter.running_ns);
-	if (!ps->fed && !ps->source.on_standby)
+	if (!psample_is_fed(ps) && !ps->source.on_standby)
 		said |= psample_explain_unwatched(ps, counter.running_ns);
 	if (!said && !stats[PSAMPLE_STAT_SAMPLES] &&
 	    !stats[PSAMPLE_STAT_WAITING])

@@ -59,7 +59,7 @@ bool child_has_ended(const struct child *child)
 
 	return waitid(P_PID, (id_t)child->pid, &info,
 		      WEXITED | WNOHANG | WNOWAIT) ||
-	       info.si_pid;
+	       (info.si_pid && info.si_code != CLD_TRAPPED);
 }
 
 static bool ends_soon(const struct child *child)
