@@ -2922,7 +2922,7 @@ PSAMPLE_INTERNAL int psample_perf_open(const struct psample_source *source,
 
 
 enum {
-	PSAMPLE_DEFAULT_STACK_COPY = 2048 * sizeof(long),
+	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long),
 	/* Enough to get out of the innermost functions that have no frame. */
 	PSAMPLE_FP_STACK_COPY = 256,
 	PSAMPLE_SHORTEST_PERIOD = 10000 /* of a clock, in nanoseconds */
@@ -3310,7 +3310,7 @@ static int psample_map_rings(struct psample_source *source)
 	return 0;
 }
 
-/* Room for an eighth of a second, or for half of the memory. */
+/* Room for an eighth of a second, or for a quarter of the memory. */
 static uint32_t psample_ring_size(const struct psample_source *source,
 				  uint32_t least)
 {
@@ -3326,7 +3326,7 @@ static uint32_t psample_ring_size(const struct psample_source *source,
 		wanted *= PSAMPLE_MAX(source->frequency, 4000u);
 	wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_SMALL_RING);
 	while (size < wanted && size < 1u << 30 &&
-	       size <= source->memory->limit / 4 / source->rings.count)
+	       size <= source->memory->limit / 8 / source->rings.count)
 		size *= 2;
 	return size;
 }
@@ -11061,15 +11061,16 @@ PSAMPLE_INTERNAL void psample_unwinder_free(struct psample_unwinder *unwinder,
 	psample_free(memory, unwinder);
 }
 
-/* Whether the kernel starts a process in the @size bytes up to @address. */
-static int psample_follows_entry(struct psample_elf *elf, psample_word address,
-				 psample_word size)
+/* Whether the kernel starts a process shortly before @address. */
+static int psample_is_near_entry(struct psample_elf *elf, psample_word address)
 {
-	/* Old linkers give libraries an entry point too, at their top. */
-	return elf->entry &&
-	       address - ((psample_word)elf->entry & ~1u) < size &&
-	       !(psample_elf_dynamic(elf, PSAMPLE_TAG_SONAME) &&
-		 psample_elf_dynamic(elf, PSAMPLE_TAG_NEEDED));
+	if (!elf->entry || address - ((psample_word)elf->entry & ~1u) >=
+				   PSAMPLE_ENTRY_CODE_SIZE)
+		return 0;
+	/* Libraries and the vDSO have entry points too; only a loader's is run. */
+	return !psample_elf_dynamic(elf, PSAMPLE_TAG_SONAME) ||
+	       (elf->nr_loads > 1 &&
+		!psample_elf_dynamic(elf, PSAMPLE_TAG_NEEDED));
 }
 
 /* The rule from whichever table describes the instruction at @address. */
@@ -11079,16 +11080,10 @@ static int psample_table_rule(struct psample_unwinder *unwinder,
 			      int returned, struct psample_rule *rule)
 {
 	struct psample_fde fde;
-	int found = 0;
+	int found = PSAMPLE_WITH_DWARF &&
+		    psample_find_fde(unwinder->indexes, elf, address, &fde) &&
+		    psample_cfi_rule(abi, &fde, address, rule);
 
-	if (PSAMPLE_WITH_DWARF &&
-	    psample_find_fde(unwinder->indexes, elf, address, &fde)) {
-		if (psample_follows_entry(elf, fde.start, 2)) {
-			rule->flags = PSAMPLE_RULE_OUTERMOST;
-			return 1;
-		}
-		found = psample_cfi_rule(abi, &fde, address, rule);
-	}
 	if (!found && PSAMPLE_WITH_EXIDX &&
 	    PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
 		found = psample_exidx_rule(abi, elf, (uint32_t)address, rule);
@@ -11156,8 +11151,7 @@ psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
 	site->address = address;
 	site->file = file;
 	site->returned = (uint8_t)returned;
-	site->near_entry = (uint8_t)psample_follows_entry(
-		elf, address, PSAMPLE_ENTRY_CODE_SIZE);
+	site->near_entry = (uint8_t)psample_is_near_entry(elf, address);
 	site->finding = (uint8_t)psample_examine(unwinder, elf, address,
 						 returned, &site->rule);
 	return site;
@@ -14297,6 +14291,10 @@ PSAMPLE_INTERNAL int psample_trace_record(struct psample *ps,
 	if (!chain && (!record->abi || !record->tid))
 		return -1;
 	where = psample_whereabouts_of(ps, thread, running ? record->ip : 0);
+	/* In exec and exit, the registers belong to a program that has gone. */
+	if (!running && chain && !record->stack_size && record->abi &&
+	    !psample_mapping_at(where.space, *chain))
+		return -1;
 	if (PSAMPLE_WITH_UNWIND && record->abi) {
 		psample_snapshot_of(record, ps->source.rings.layout.regs,
 				    &snapshot);

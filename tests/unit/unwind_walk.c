@@ -56,7 +56,7 @@ static void x86_64_scene(void)
 	begin_scene(PSAMPLE_X86_64, HAS_EH_FRAME_HDR);
 	add_calls(BYTES("\xe8\0\0\0\0"));
 	add_cie(BYTES("\x0c\7\x08\x90\1"));
-	add_fde(START, 64, BYTES(""));
+	add_fde(START, 64, BYTES("\7\x10"));
 	add_fde(MIDDLE, 64, BYTES("\x0c\6\x10\x86\2"));
 	add_fde(LEAF, 64, BYTES(""));
 	set_stack(0, BACK + MIDDLE);

@@ -103,7 +103,7 @@ static int psample_map_rings(struct psample_source *source)
 	return 0;
 }
 
-/* Room for an eighth of a second, or for half of the memory. */
+/* Room for an eighth of a second, or for a quarter of the memory. */
 static uint32_t psample_ring_size(const struct psample_source *source,
 				  uint32_t least)
 {
@@ -119,7 +119,7 @@ static uint32_t psample_ring_size(const struct psample_source *source,
 		wanted *= PSAMPLE_MAX(source->frequency, 4000u);
 	wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_SMALL_RING);
 	while (size < wanted && size < 1u << 30 &&
-	       size <= source->memory->limit / 4 / source->rings.count)
+	       size <= source->memory->limit / 8 / source->rings.count)
 		size *= 2;
 	return size;
 }

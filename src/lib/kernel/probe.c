@@ -6,7 +6,7 @@
 #include "source.h"
 
 enum {
-	PSAMPLE_DEFAULT_STACK_COPY = 2048 * sizeof(long),
+	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long),
 	/* Enough to get out of the innermost functions that have no frame. */
 	PSAMPLE_FP_STACK_COPY = 256,
 	PSAMPLE_SHORTEST_PERIOD = 10000 /* of a clock, in nanoseconds */

@@ -213,6 +213,10 @@ PSAMPLE_INTERNAL int psample_trace_record(struct psample *ps,
 	if (!chain && (!record->abi || !record->tid))
 		return -1;
 	where = psample_whereabouts_of(ps, thread, running ? record->ip : 0);
+	/* In exec and exit, the registers belong to a program that has gone. */
+	if (!running && chain && !record->stack_size && record->abi &&
+	    !psample_mapping_at(where.space, *chain))
+		return -1;
 	if (PSAMPLE_WITH_UNWIND && record->abi) {
 		psample_snapshot_of(record, ps->source.rings.layout.regs,
 				    &snapshot);

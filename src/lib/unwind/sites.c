@@ -53,15 +53,16 @@ PSAMPLE_INTERNAL void psample_unwinder_free(struct psample_unwinder *unwinder,
 	psample_free(memory, unwinder);
 }
 
-/* Whether the kernel starts a process in the @size bytes up to @address. */
-static int psample_follows_entry(struct psample_elf *elf, psample_word address,
-				 psample_word size)
+/* Whether the kernel starts a process shortly before @address. */
+static int psample_is_near_entry(struct psample_elf *elf, psample_word address)
 {
-	/* Old linkers give libraries an entry point too, at their top. */
-	return elf->entry &&
-	       address - ((psample_word)elf->entry & ~1u) < size &&
-	       !(psample_elf_dynamic(elf, PSAMPLE_TAG_SONAME) &&
-		 psample_elf_dynamic(elf, PSAMPLE_TAG_NEEDED));
+	if (!elf->entry || address - ((psample_word)elf->entry & ~1u) >=
+				   PSAMPLE_ENTRY_CODE_SIZE)
+		return 0;
+	/* Libraries and the vDSO have entry points too; only a loader's is run. */
+	return !psample_elf_dynamic(elf, PSAMPLE_TAG_SONAME) ||
+	       (elf->nr_loads > 1 &&
+		!psample_elf_dynamic(elf, PSAMPLE_TAG_NEEDED));
 }
 
 /* The rule from whichever table describes the instruction at @address. */
@@ -71,16 +72,10 @@ static int psample_table_rule(struct psample_unwinder *unwinder,
 			      int returned, struct psample_rule *rule)
 {
 	struct psample_fde fde;
-	int found = 0;
+	int found = PSAMPLE_WITH_DWARF &&
+		    psample_find_fde(unwinder->indexes, elf, address, &fde) &&
+		    psample_cfi_rule(abi, &fde, address, rule);
 
-	if (PSAMPLE_WITH_DWARF &&
-	    psample_find_fde(unwinder->indexes, elf, address, &fde)) {
-		if (psample_follows_entry(elf, fde.start, 2)) {
-			rule->flags = PSAMPLE_RULE_OUTERMOST;
-			return 1;
-		}
-		found = psample_cfi_rule(abi, &fde, address, rule);
-	}
 	if (!found && PSAMPLE_WITH_EXIDX &&
 	    PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
 		found = psample_exidx_rule(abi, elf, (uint32_t)address, rule);
@@ -148,8 +143,7 @@ psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
 	site->address = address;
 	site->file = file;
 	site->returned = (uint8_t)returned;
-	site->near_entry = (uint8_t)psample_follows_entry(
-		elf, address, PSAMPLE_ENTRY_CODE_SIZE);
+	site->near_entry = (uint8_t)psample_is_near_entry(elf, address);
 	site->finding = (uint8_t)psample_examine(unwinder, elf, address,
 						 returned, &site->rule);
 	return site;
