@@ -15,8 +15,10 @@ static const char kallsyms[] = "00000000 A fixed_percpu_data\n"
 			       "c0100100 T __sched_text_start\n"
 			       "c0100100 t __schedule\n"
 			       "c0100200 W arch_cpu_idle\n"
+			       "c0100300 T __idmap_text_end\n"
+			       "c0100320 t ret_fast_syscall\n"
 			       "a line of nonsense\n"
-			       "c0100300 T _etext\n"
+			       "c0100400 T _etext\n"
 			       "c0200000 D jiffies\n"
 			       "bf000200 t second\t[wifi]\n"
 			       "bf000100 t first\t[wifi]\n"
@@ -55,9 +57,11 @@ static int search(const char *text, const struct psample_lookup *question)
 
 static void kernel_functions_end_at_the_next_symbol(void)
 {
-	CHECK(!search(kallsyms, ASK(0xc00fffff, 0xc0100044, 0xc0100100,
-				    0xc01002ff, 0xc0100300, 0xc0200004)));
-	CHECK_TEXT(answered(), "? boot __schedule arch_cpu_idle ? ?");
+	CHECK(!search(kallsyms,
+		      ASK(0xc00fffff, 0xc0100044, 0xc0100100, 0xc01002ff,
+			  0xc010031f, 0xc0100400, 0xc0200004)));
+	CHECK_TEXT(answered(),
+		   "? boot __schedule arch_cpu_idle ret_fast_syscall ? ?");
 	CHECK_EQUAL(answers[1].size, 0x100);
 	CHECK(!search(kallsyms, ASK(0xc0100104)));
 	CHECK_TEXT(answered(), "__schedule");

@@ -38,8 +38,9 @@ static void name_module(struct source *source, struct module *module,
 			struct sites *sites, const struct finding *finding)
 {
 	module->symbol_file = finding->symbols;
-	/* kallsyms has no sizes, so its names may be those of neighbours. */
-	if (!finding->symbols || (!is_kernel(module) && all_named(sites)))
+	/* A stripped kernel module's names may be those of neighbours. */
+	if (!finding->symbols ||
+	    (module->kind != PSAMPLE_KIND_KERNEL_MODULE && all_named(sites)))
 		return;
 	if (finding->code != finding->symbols && !is_kernel(module))
 		name_from(source, finding->code, module, sites);

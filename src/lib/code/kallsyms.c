@@ -138,6 +138,9 @@ static int psample_kallsyms_scan(struct psample_kallsyms *search,
 			if (!symbol.rank)
 				continue;
 		}
+		/* ARM returns here without a call, and callers are one less. */
+		if (!strcmp(symbol.name, "ret_fast_syscall"))
+			symbol.start--;
 		psample_kallsyms_offer(search, &symbol);
 	}
 	psample_lines_close(&lines);
