@@ -119,7 +119,8 @@ static void print_fill(struct output *out, enum paint paint, const char *name)
 	uint32_t hash = psample_crc32(0, name, strlen(name));
 	unsigned shade = hash % 24, tint = paint ? 0 : (hash >> 8) % 50;
 
-	print(out, " fill=\"#%02x%02x%02x\"/>", paints[paint].red - (paint ? shade : shade / 3),
+	print(out, " fill=\"#%02x%02x%02x\"/>",
+	      paints[paint].red - (paint ? shade : shade / 3),
 	      paints[paint].green - shade + tint, paints[paint].blue - shade);
 }
 
