@@ -255,6 +255,32 @@ static void captures_are_told_apart(void)
 	CHECK(strstr(capture.note, "3 captures; this is number 3, the last"));
 }
 
+static int file_lines(uint32_t count, bool one_capture)
+{
+	struct console_line line = { .kind = ':', .group_bytes = 1 };
+	struct console_log log;
+	int error;
+
+	console_log_init(&log);
+	for (uint32_t i = 0; i < count; i++) {
+		line.number = count - i;
+		line.id = one_capture ? 0 : (uint16_t)i;
+		log.scanner.found(&log, &line);
+	}
+	free(capture.data);
+	error = console_log_capture(&log, 0, &capture);
+	console_log_free(&log);
+	return error;
+}
+
+static void tangled_logs_are_refused(void)
+{
+	CHECK_EQUAL(file_lines(10000, true), 0);
+	CHECK_EQUAL(file_lines(10000, false), 0);
+	CHECK_EQUAL(file_lines(4000000, true), -E2BIG);
+	CHECK_EQUAL(file_lines(60000, false), -E2BIG);
+}
+
 int main(void)
 {
 	RUN(lines_are_short_and_printable);
@@ -266,5 +292,6 @@ int main(void)
 	RUN(order_and_repeats_do_not_matter);
 	RUN(losses_are_stated_exactly);
 	RUN(captures_are_told_apart);
+	RUN(tangled_logs_are_refused);
 	return check_failures != 0;
 }

@@ -10,7 +10,10 @@
 enum {
 	PAYLOAD = PSAMPLE_ARMOR_PAYLOAD,
 	GROUP = PSAMPLE_ARMOR_GROUP,
-	REPAIRS = PSAMPLE_ARMOR_REPAIRS
+	REPAIRS = PSAMPLE_ARMOR_REPAIRS,
+	/* Bounds on the effort of filing lines, which keep the time linear. */
+	FIXED_EFFORT = 1 << 26,
+	EFFORT_PER_LINE = 256
 };
 
 /* One capture's lines, in the order in which they were sent, each once. */
@@ -131,6 +134,7 @@ static bool file_line(struct console_log *log, const struct console_line *found)
 
 	while (index && log->captures[index - 1].lines->id != line.id)
 		index--;
+	log->effort += log->count - index;
 	if (!index)
 		return start_capture(log, found);
 	capture = &log->captures[index - 1];
@@ -138,8 +142,10 @@ static bool file_line(struct console_log *log, const struct console_line *found)
 		unwrap(line.number, capture->lines[capture->count - 1].number);
 	at = find_place(capture, &line);
 	twin = &capture->lines[at];
-	if (at == capture->count || precedes(&line, twin))
+	if (at == capture->count || precedes(&line, twin)) {
+		log->effort += capture->count - at;
 		return insert_line(capture, at, &line);
+	}
 	if (twin->group_bytes == line.group_bytes &&
 	    !memcmp(twin->payload, line.payload, PAYLOAD))
 		return true;
@@ -152,13 +158,15 @@ static void add_line(void *context, const struct console_line *line)
 	struct console_log *log = context;
 	bool is_end = line->kind == PSAMPLE_ARMOR_END;
 
-	if (rank(line) < 0 || line->group_bytes > GROUP * PAYLOAD ||
-	    is_end != !line->group_bytes)
+	if (log->error || rank(line) < 0 ||
+	    line->group_bytes > GROUP * PAYLOAD || is_end != !line->group_bytes)
 		return;
 	log->lines_seen++;
 	log->ended = is_end;
 	if (!file_line(log, line))
-		log->out_of_memory = true;
+		log->error = -ENOMEM;
+	else if (log->effort > FIXED_EFFORT + EFFORT_PER_LINE * log->lines_seen)
+		log->error = -E2BIG;
 }
 
 static uint64_t group_start(const struct console_line *line)
@@ -368,8 +376,8 @@ int console_log_capture(const struct console_log *log, unsigned choice,
 {
 	*out = (struct console_capture){ .number = choice ? choice : log->count,
 					 .count = log->count };
-	if (log->out_of_memory)
-		return -ENOMEM;
+	if (log->error)
+		return log->error;
 	if (!log->count)
 		return -ENOMSG;
 	if (choice > log->count)
@@ -392,7 +400,7 @@ int console_log_read(const void *text, size_t size, unsigned choice,
 	int error;
 
 	console_log_init(&log);
-	log.out_of_memory = !copy;
+	log.error = copy ? 0 : -ENOMEM;
 	if (copy && size)
 		console_scan(&log.scanner, memcpy(copy, text, size), size);
 	free(copy);

@@ -17,7 +17,8 @@ struct console_capture {
 
 /*
  * Reads capture number @choice, or with 0 the last, from a saved log. Returns
- * 0, -ENOMSG if it holds none, -ERANGE if it holds fewer, or -ENOMEM.
+ * 0, -ENOMSG if it holds none, -ERANGE if it holds fewer, -E2BIG if it has
+ * too many captures or lines out of order, or -ENOMEM.
  */
 int console_log_read(const void *text, size_t size, unsigned choice,
 		     struct console_capture *out);
@@ -28,8 +29,9 @@ struct console_log {
 	struct console_lines *captures;
 	unsigned count;
 	uint64_t lines_seen;
-	bool ended; /* the latest line was the end of a capture */
-	bool out_of_memory;
+	uint64_t effort; /* captures passed over, and lines moved */
+	bool ended;	 /* the latest line was the end of a capture */
+	int error;
 };
 
 void console_log_init(struct console_log *log);
