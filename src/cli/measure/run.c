@@ -9,8 +9,8 @@ enum {
 	WATCH_MS = 250 /* between looks at a target, where no pidfd tells */
 };
 
-static volatile sig_atomic_t nr_interrupts, to_pass_on, child_changed,
-	save_wanted;
+static volatile sig_atomic_t nr_interrupts, nr_ctrl_cs, to_pass_on,
+	child_changed, save_wanted;
 static sigset_t while_waiting;
 
 uint64_t now_ms(void)
@@ -31,7 +31,16 @@ static void note_signal(int signal, siginfo_t *info, void *context)
 		to_pass_on = signal == SIGINT && info->si_code == SI_KERNEL ?
 				     0 :
 				     signal;
+		nr_ctrl_cs += !to_pass_on;
 	}
+}
+
+int count_ctrl_cs(void)
+{
+	sigset_t pending;
+
+	sigpending(&pending);
+	return nr_ctrl_cs + sigismember(&pending, SIGINT);
 }
 
 /* They are only let in while waiting, so that nothing else is interrupted. */

@@ -90,6 +90,9 @@ bool wait_in_run(struct run *run, struct pollfd fds[2], uint64_t until_ms);
 /* Waits for @fd to take output. Returns false if a signal says to give up. */
 bool wait_to_write(int fd);
 
+/* Those typed so far, and a SIGINT that has not been let in yet. */
+int count_ctrl_cs(void);
+
 /* Whether SIGUSR2 has come since the last call. */
 bool was_asked_to_save(void);
 

@@ -1,16 +1,29 @@
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "cli/measure/run.h"
 #include "lib/base/format.h"
 #include "sink.h"
 
 enum {
 	TMPFS_MAGIC = 0x01021994,
-	SURE_WRITE = 256 /* what anything that polls as writable has room for */
+	SURE_WRITE =
+		256,	 /* what anything that polls as writable has room for */
+	HISTORY = 20480, /* more than a terminal queues */
+	UART_FIFO = 256
 };
+
+/* Ctrl-C makes a terminal discard its queue, so that is printed again. */
+static struct {
+	char text[HISTORY]; /* a ring, of the latest bytes written */
+	uint64_t again;	    /* how many of those are still to be repeated */
+	int queued;	    /* after the last write; a pseudo-terminal says 0 */
+	int nr_ctrl_cs;
+} history;
 
 /* O_NONBLOCK on standard output itself would change it for the shell too. */
 static void reopen_without_blocking(struct sink *sink)
@@ -38,7 +51,8 @@ void open_sink(struct sink *sink, const char *path, bool console)
 		sink->file.fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
 	if (fstat(sink->file.fd, &status))
 		die(STATUS_FAILURE, "standard output is closed; give -o FILE");
-	if (!console && isatty(sink->file.fd))
+	sink->terminal = isatty(sink->file.fd);
+	if (!console && sink->terminal)
 		die(STATUS_USAGE,
 		    "a capture is binary, and %s is a terminal; use --console",
 		    sink->file.path);
@@ -47,9 +61,8 @@ void open_sink(struct sink *sink, const char *path, bool console)
 		reopen_without_blocking(sink);
 }
 
-long write_sink(void *context, const void *data, size_t size)
+static long write_some(struct sink *sink, const void *data, size_t size)
 {
-	struct sink *sink = context;
 	struct pollfd ready = { sink->file.fd, POLLOUT, 0 };
 	ssize_t taken = 0;
 
@@ -64,8 +77,49 @@ long write_sink(void *context, const void *data, size_t size)
 		return -errno;
 	}
 	sink->blocked = taken <= 0;
-	if (sink->blocked)
-		return 0;
+	return sink->blocked ? 0 : taken;
+}
+
+/* Is positive once nothing is left to repeat, or else as write_some(). */
+static long repeat_discarded(struct sink *sink)
+{
+	int nr_ctrl_cs = count_ctrl_cs();
+	long taken = 1;
+
+	if (nr_ctrl_cs > history.nr_ctrl_cs) {
+		history.again += history.queued ?
+					 (unsigned)history.queued + UART_FIFO :
+					 HISTORY;
+		history.again = PSAMPLE_MIN(history.again,
+					    PSAMPLE_MIN(sink->bytes, HISTORY));
+	}
+	history.nr_ctrl_cs = nr_ctrl_cs;
+	while (history.again && taken > 0) {
+		size_t at = (size_t)((sink->bytes - history.again) % HISTORY);
+
+		taken = write_some(sink, history.text + at,
+				   PSAMPLE_MIN((size_t)history.again,
+					       HISTORY - at));
+		history.again -= (uint64_t)PSAMPLE_MAX(taken, 0);
+	}
+	return taken;
+}
+
+long write_sink(void *context, const void *data, size_t size)
+{
+	struct sink *sink = context;
+	long taken = sink->terminal ? repeat_discarded(sink) : 1;
+
+	if (taken > 0)
+		taken = write_some(sink, data, size);
+	if (taken <= 0)
+		return taken;
+	if (sink->terminal) {
+		for (size_t i = 0; i < (size_t)taken; i++)
+			history.text[(sink->bytes + i) % HISTORY] =
+				((const char *)data)[i];
+		ioctl(sink->file.fd, TIOCOUTQ, &history.queued);
+	}
 	sink->bytes += (uint64_t)taken;
 	return taken;
 }

@@ -10,6 +10,7 @@ struct sink {
 	struct new_file file;
 	bool regular;  /* a file, which takes whatever it is given */
 	bool may_wait; /* its descriptor blocks, so poll before writing */
+	bool terminal;
 	bool blocked;
 	int error;
 	uint64_t bytes, synced_bytes;
