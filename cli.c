@@ -23,12 +23,15 @@ static const struct entry {
 	bool desk_only;
 	const char *summary;
 } entries[] = {
-	{ "record", &record_command, false, "sample a program and write a capture" },
+	{ "record", &record_command, false,
+	  "sample a program and write a capture" },
 	{ "report", BOARD(report_command), false, "show or convert captures" },
-	{ "top", BOARD(top_command), false, "show the hottest functions, live" },
+	{ "top", BOARD(top_command), false,
+	  "show the hottest functions, live" },
 	{ "stat", BOARD(stat_command), false, "count events" },
 	{ "diff", DESK(diff_command), true, "compare two captures" },
-	{ "serial", NULL, true, "profile a board through its console" },
+	{ "serial", DESK(serial_command), true,
+	  "profile a board through its console" },
 	{ "doctor", BOARD(doctor_command), false,
 	  "say what works here, and mend what does not" },
 	{ "list", BOARD(list_command), false, "list the events" },

@@ -1,5 +1,6 @@
 /* psample record: samples a target, and writes a capture as it goes. */
 #include <sched.h>
+#include <signal.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -89,6 +90,9 @@ static void prepare_child(void)
 	    (!strcmp(recording.path, "-") ||
 	     !strcmp(recording.path, "/dev/stdout")))
 		dup2(STDERR_FILENO, STDOUT_FILENO);
+	/* "psample serial" sends it to a background job, which ignores it. */
+	if (recording.run.config.console)
+		signal(SIGINT, SIG_DFL);
 	if (recording.background)
 		let_go_of_pipes();
 }

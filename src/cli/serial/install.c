@@ -1,0 +1,126 @@
+/* Choosing the build of psample that suits the board. */
+#include "install.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "lib/api.h"
+
+/* "uname -m" does not tell a MIPS's byte order, or whether an ARM has an FPU.
+ */
+#define IS_BIG_ENDIAN                                                          \
+	"read -r x <\"${SHELL:-/bin/sh}\";case $x in ?ELF?$(printf '\\2')*);;*)exit 1;;esac"
+#define HAS_FPU                                                                \
+	"while read x;do case $x in Features*vfpv3*|Features*asimd*)exit;;esac;done </proc/cpuinfo;exit 1"
+
+/* The first row that matches, and whose test passes, and that is built, wins.
+ */
+static const struct {
+	const char *machine, *test, *board;
+} boards[] = {
+	{ "aarch64*", NULL, "aarch64" },
+	{ "armv[78]l", HAS_FPU, "armv7" },
+	{ "armv[5-8]*l", NULL, "armv5" },
+	{ "mips*", IS_BIG_ENDIAN, "mips" },
+	{ "mips*", "! (" IS_BIG_ENDIAN ")", "mipsel" },
+	{ "riscv64", NULL, "riscv64" },
+	{ "x86_64", NULL, "x86_64" },
+};
+
+/* Looks beside this program as it is built, and as it is installed. */
+static char *find_build(const char *self, const char *board)
+{
+	static const char *const folders[] = { "build", "../lib/psample" };
+	static const char *const names[] = { "psample-mini", "psample" };
+
+	for (size_t n = 0; n < PSAMPLE_COUNT(names); n++)
+		for (size_t f = 0; f < PSAMPLE_COUNT(folders); f++) {
+			char *path = new_text("%.*s%s/%s/%s",
+					      (int)(basename(self) - self),
+					      self, folders[f], board,
+					      names[n]);
+
+			if (!access(path, R_OK))
+				return path;
+			free(path);
+		}
+	return NULL;
+}
+
+static char *choose_build(struct agent *agent, const char *machine)
+{
+	char self[PATH_MAX] = "", *path;
+	const char *wanted = NULL;
+	struct utsname here;
+
+	if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
+		die(STATUS_FAILURE,
+		    "cannot find psample's builds without /proc; use 'install PATH'");
+	for (size_t i = 0; i < PSAMPLE_COUNT(boards); i++) {
+		if (fnmatch(boards[i].machine, machine, 0) ||
+		    (boards[i].test && agent_ask(agent, boards[i].test)))
+			continue;
+		path = find_build(self, boards[i].board);
+		if (path)
+			return path;
+		wanted = wanted ? wanted : boards[i].board;
+	}
+	if (!wanted)
+		die(STATUS_FAILURE,
+		    "psample has no ready build for '%s'; make one with the board's toolchain (make CC=...) and use 'install PATH'",
+		    machine);
+	if (uname(&here) || strcmp(here.machine, machine) != 0)
+		die(STATUS_FAILURE,
+		    "the board needs psample's %s build, which is not here; run 'make BOARD=%s MINI=1', or use 'install PATH'",
+		    wanted, wanted);
+	say("sending this desk build; 'make BOARD=%s MINI=1' makes one that is static and much smaller",
+	    wanted);
+	return new_text("%s", self);
+}
+
+static bool runs(struct agent *agent)
+{
+	return !agent_ask(agent, "\"$file\" --version 2>/dev/null") &&
+	       !strcmp(agent->result, "psample " PSAMPLE_VERSION);
+}
+
+void install_psample(struct agent *agent)
+{
+	char machine[sizeof(agent->result)], *path;
+	struct file file;
+
+	if (agent_ask(agent, "uname -m"))
+		die(STATUS_FAILURE,
+		    "the board has no uname to tell its architecture; use 'install PATH'");
+	memcpy(machine, agent->result, sizeof(machine));
+	path = choose_build(agent, machine);
+	read_whole_file(&file, path);
+	upload(agent, &file);
+	if (!runs(agent))
+		die(STATUS_FAILURE,
+		    "%s does not run on this %s board as psample " PSAMPLE_VERSION
+		    "; build it again, or use 'install PATH' with another build",
+		    path, machine);
+	free(file.bytes);
+	free(path);
+}
+
+bool find_psample(struct agent *agent)
+{
+	/* In a shared folder, another user's file is not to be run. */
+	static const char *const places[] = {
+		"file=$dir/psample;[ -O \"$file\" ]||r=no",
+		"file=$dir/psample-mini;[ -O \"$file\" ]||r=no",
+		"file=psample",
+		"file=psample-mini",
+	};
+
+	for (size_t i = 0; i < PSAMPLE_COUNT(places); i++) {
+		agent_run(agent, places[i]);
+		if (!*agent->result && runs(agent))
+			return true;
+	}
+	return false;
+}

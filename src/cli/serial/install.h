@@ -1,0 +1,28 @@
+/* Putting a program on the board. */
+#ifndef SERIAL_INSTALL_H
+#define SERIAL_INSTALL_H
+
+#include "agent.h"
+
+struct file {
+	uint8_t *bytes;
+	size_t size;
+	const char *path;
+};
+
+/* Exits with a message if it cannot. */
+void read_whole_file(struct file *file, const char *path);
+
+/* Sets the agent's $dir to @folder, or with NULL to its temporary folder. */
+void choose_folder(struct agent *agent, const char *folder);
+
+/* Copies @file into $dir, verified and executable, and names it in $file. */
+void upload(struct agent *agent, const struct file *file);
+
+/* Uploads the build of psample that suits the board. */
+void install_psample(struct agent *agent);
+
+/* Whether the board has this version of psample; if so, it is $file. */
+bool find_psample(struct agent *agent);
+
+#endif

@@ -1,0 +1,127 @@
+"""psample serial record, against a shell of this machine."""
+import os
+import re
+import shutil
+import signal
+import subprocess
+import termios
+from pathlib import Path
+
+from harness import (PSAMPLE, need_perf_events, plain_only, psample, report, run, start,
+                     wait_until, workload)
+from wire import POOR, Console, kernel_messages, noise, start_on_terminal
+
+HAS_A_SLICE = re.compile(rb"(#\d+a.*){2}", re.S)
+
+
+def ready(**options):
+    """A console whose board has psample already."""
+    need_perf_events()
+    board = Console(**options)
+    shutil.copy(PSAMPLE, board.bin / "psample")
+    return board
+
+
+def record_on(board, *arguments, **options):
+    return psample("serial", board.device, "record", *arguments, **options)
+
+
+def check_capture(messages, path="psample.data"):
+    """The capture is whole, holds what the recorder counted, and names spin()."""
+    profile = report(path)
+    assert f"psample: {profile['samples']} samples" in messages, messages
+    assert profile["functions"][0]["name"] == "spin"
+    assert "warning" not in messages, messages
+
+
+def test_the_capture_the_output_and_the_status_come_back():
+    with ready() as board:
+        before = board.modes(), termios.tcgetattr(board.slave)
+        result = record_on(board, "-gF500", "-o", "run.data", "sh", "-c",
+                           f"{workload('spin')} 0.3 >/dev/null; echo '#1 out'; exit 7", status=7)
+        assert result.stdout == "#1 out\n"
+        check_capture(result.stderr, "run.data")
+        assert report("run.data")["frequency"] == 500
+        assert os.stat("run.data").st_mode & 0o077 == 0
+        assert (board.modes(), termios.tcgetattr(board.slave)) == before
+        assert board.processes() == [board.shell.pid]
+
+        saved = Path("run.data").read_bytes()
+        assert "absent" in record_on(board, "-o", "run.data", "absent", status=127).stderr
+        assert Path("run.data").read_bytes() == saved
+
+        with open("piped.data", "w") as piped:
+            result = record_on(board, "-o", "-", workload("spin"), 0.2, stdout=piped)
+        check_capture(result.stderr, "piped.data")
+
+
+def test_arguments_are_only_text():
+    words = ["a b", "", "it's", '"$(touch x)"', "`touch x`;#", "-o", "\\n%s*", "\n\t\x03\x04é\n",
+             "long" * 2000]
+    with ready(lacks=POOR) as board:
+        record_on(board, "sh", "-c", r'printf "%s\0" "$@" >seen', "sh", *words)
+        assert (board.root / "seen").read_text().split("\0")[:-1] == words
+        assert not (board.root / "x").exists()
+
+
+@plain_only
+def test_record_installs_once():
+    need_perf_events()
+    run("strip", "-o", "psample", PSAMPLE)
+    with Console() as board:
+        first, second = (run("./psample", "serial", board.device, "record", workload("spin"),
+                             0.2).stderr for _ in range(2))
+        assert "installed" in first and "install" not in second
+        check_capture(second)
+        assert Path("psample.data.old").exists()
+
+
+def test_via_a_command_without_a_terminal():
+    need_perf_events()
+    result = psample("serial", "--via", "sh", "--dir", Path(PSAMPLE).parent, "record",
+                     workload("spin"), 0.2)
+    check_capture(result.stderr)
+
+
+def test_ctrl_c_ends_the_run_and_brings_the_capture():
+    for via in False, True:
+        with ready(name=f"board{via}") as board:
+            route = ["--via", f"picocom -qn {board.device}"] if via else [board.device]
+            process, keyboard, _ = start_on_terminal(
+                "sh", "-c", 'exec "$@" 2>messages', "sh", PSAMPLE, "serial", *route, "record",
+                workload("spin"), 100)
+            wait_until(lambda: HAS_A_SLICE.search(board.down.carried), "a slice")
+            os.write(keyboard, b"\x03")
+            assert process.wait(60) == 128 + signal.SIGINT
+            check_capture(Path("messages").read_text())
+            assert board.processes() == [board.shell.pid]
+
+
+def test_noise_and_kernel_messages_cost_nothing():
+    with ready(baud=115200) as board:
+        lossy, chatty = noise(5000), kernel_messages(700)
+        board.down.damage = lambda data: lossy(chatty(data))
+        check_capture(record_on(board, "-g", "--timeline", workload("spin"), 1.2).stderr)
+
+
+def test_a_pulled_cable_keeps_what_arrived():
+    with ready() as board:
+        process = start(PSAMPLE, "serial", board.device, "record", workload("spin"), 100,
+                        stderr=subprocess.PIPE)
+        wait_until(lambda: re.search(rb"(#\d+a.*){3}", board.down.carried, re.S), "slices")
+        board.unplug()
+        messages = process.communicate(timeout=60)[1]
+        assert process.returncode == 1 and "cable" in messages, messages
+        assert "before the capture's end" in messages
+        profile = report("psample.data")
+        assert profile["samples"] and profile["warnings"]
+
+
+def test_mistakes_are_caught_before_the_board_is_touched():
+    with Console() as board:
+        for status, words, arguments in ((2, "nothing to record", []),
+                                         (2, "no flag --bogus", ["--bogus", "true"]),
+                                         (2, "--background", ["--background", "-a"]),
+                                         (1, "cannot write", ["-o", "absent/x", "true"])):
+            assert words in record_on(board, *arguments, status=status).stderr
+        assert not board.up.carried
