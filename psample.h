@@ -7699,7 +7699,7 @@ PSAMPLE_INTERNAL uint32_t psample_segment_half(struct psample_segment *code,
 	uint32_t index = within % sizeof(code->bytes);
 	const uint8_t *bytes = code->bytes + index;
 
-	if (within >= (code->size & ~1u))
+	if (within >= code->size)
 		return 0;
 	if (code->window != within - index) {
 		code->window = within - index;
@@ -8294,6 +8294,24 @@ static void psample_thumb_wide(struct psample_segment *code, uint32_t word,
 	}
 }
 
+/* GCC's large switches jump through a table of words that comes next. */
+static void psample_thumb_switch(struct psample_segment *code, uint32_t pc,
+				 struct psample_step *step)
+{
+	uint32_t table = (pc + step->size + 1) & ~3u,
+		 before = psample_segment_half(code, pc - 2);
+
+	step->target = psample_segment_word(code, table);
+	if (step->size == 4 && before >> 11 == 0x14 &&
+	    psample_segment_half(code, pc) == (0xf850 | (before >> 8 & 7))) {
+		step->flow = PSAMPLE_SWITCH; /* adr, ldr.w pc */
+	} else if (before >> 8 == 0x44 && psample_segment_half(code, pc - 6) ==
+						  (0xf850u | step->via)) {
+		step->flow = PSAMPLE_SWITCH; /* ldr.w, add, bx */
+		step->target += table;
+	}
+}
+
 PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
 					 uint32_t pc, struct psample_step *step)
 {
@@ -8312,15 +8330,8 @@ PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
 			pc, step);
 	}
 	psample_arm_notice_jump(step);
-	/* "ldr.w, add, bx" is GCC's switch, with a table of offsets after it.
-	 */
-	if (step->flow == PSAMPLE_INDIRECT &&
-	    psample_segment_half(code, pc - 2) >> 8 == 0x44 &&
-	    psample_segment_half(code, pc - 6) == (0xf850u | step->via)) {
-		step->flow = PSAMPLE_SWITCH;
-		step->target = (pc + 3) & ~3u;
-		step->target += psample_segment_word(code, step->target);
-	}
+	if (step->flow == PSAMPLE_INDIRECT)
+		psample_thumb_switch(code, pc, step);
 }
 
 PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
@@ -8743,7 +8754,8 @@ PSAMPLE_INTERNAL void psample_mips16_step(struct psample_segment *code,
 	}
 }
 
-/* Goes by the next return, or change to sp, that is typical of either set. */
+/* Goes by the next call, return or change to sp that is typical of either set.
+ */
 PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
 					       uint32_t at)
 {
@@ -8755,9 +8767,10 @@ PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
 		word = psample_segment_word(code, at);
 		half = psample_segment_half(code, at);
 		if (!(at & 2) && (word == 0x03e00008 || word == 0x03200008 ||
-				  word >> 16 == 0x27bd))
+				  word == 0x0320f809 || word >> 16 == 0x27bd))
 			return 0;
-		if ((half & 0xff7f) == 0xe820 || (half & 0xff40) == 0x6440)
+		if ((half & 0xff7f) == 0xe820 || (half & 0xff40) == 0x6440 ||
+		    (half & 0xfff8) == 0x6538)
 			return 1;
 	}
 	return 0;
@@ -8859,6 +8872,8 @@ static void psample_aarch64_move(uint32_t word, struct psample_step *step)
 		return; /* literals, atomics and indexing by a register */
 	} else if (word >> 24 & 1) {
 		indexing = 0;
+		if (vector && word >> 23 & 1)
+			size = 4;
 		psample_step_move(step, stores, rt, base,
 				  psample_bits(word, 10, 12) << size);
 	} else {
@@ -9092,8 +9107,8 @@ PSAMPLE_INTERNAL void psample_riscv_step(struct psample_segment *code,
 
 
 enum {
-	PSAMPLE_MAX_VISITS = 4096, /* instructions in one search */
-	PSAMPLE_MAX_FORKS = 64,	   /* paths that wait their turn */
+	PSAMPLE_MAX_VISITS = 16384, /* instructions in one search */
+	PSAMPLE_MAX_FORKS = 64,	    /* paths that wait their turn */
 	PSAMPLE_MAX_SLOTS = 6
 };
 
@@ -9357,8 +9372,7 @@ static void psample_paths_store(struct psample_paths *search, unsigned reg,
 	 */
 	if (value->reg == PSAMPLE_STALE_LINK)
 		search->alive = 0;
-	if (place.where != PSAMPLE_IN_REGISTER ||
-	    search->step.base != search->abi->sp)
+	if (place.where != PSAMPLE_IN_REGISTER || place.reg != search->abi->sp)
 		return;
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		if (psample_is_initial(value, roles[role])) {
@@ -9966,13 +9980,15 @@ PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
 	unsigned amount = PSAMPLE_UNTRACKED;
 
 	range = PSAMPLE_MIN(range, pc - search->code.start);
-	for (back = stride; back <= range; back += stride) {
+	for (back = 0; back <= range; back += stride) {
 		psample_step_at(&search->code, pc - back, step);
 		/* A large amount is first put in a register. */
 		if (step->to == search->abi->sp && step->subtracts) {
 			amount = step->other;
 			taken = back;
 		}
+		if (!back)
+			continue;
 		if (!psample_allocates(search->abi, step) &&
 		    !(amount < PSAMPLE_ZERO && step->to == amount &&
 		      step->from == PSAMPLE_ZERO && back - taken <= 8))
@@ -10123,9 +10139,9 @@ PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
 	    rule->offset > PSAMPLE_MAX_FRAME_SIZE ||
 	    rule->offset < -PSAMPLE_MAX_FRAME_SIZE)
 		return;
-	/* ARM and MIPS keep the link at the top, under any variable arguments.
-	 */
-	if (on_stack && inquiry->search->code.word == 4 && link->offset < -32)
+	/* ARM keeps the link at the top, under any variable arguments. */
+	if (on_stack && PSAMPLE_IS(abi->machine, PSAMPLE_ARM) &&
+	    link->offset < -32)
 		return;
 	if (inquiry->returned &&
 	    !(on_stack && psample_is_stack_base(abi, rule->base)))

@@ -18,9 +18,9 @@ PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
 	    rule->offset > PSAMPLE_MAX_FRAME_SIZE ||
 	    rule->offset < -PSAMPLE_MAX_FRAME_SIZE)
 		return;
-	/* ARM and MIPS keep the link at the top, under any variable arguments.
-	 */
-	if (on_stack && inquiry->search->code.word == 4 && link->offset < -32)
+	/* ARM keeps the link at the top, under any variable arguments. */
+	if (on_stack && PSAMPLE_IS(abi->machine, PSAMPLE_ARM) &&
+	    link->offset < -32)
 		return;
 	if (inquiry->returned &&
 	    !(on_stack && psample_is_stack_base(abi, rule->base)))

@@ -168,8 +168,7 @@ static void psample_paths_store(struct psample_paths *search, unsigned reg,
 	 */
 	if (value->reg == PSAMPLE_STALE_LINK)
 		search->alive = 0;
-	if (place.where != PSAMPLE_IN_REGISTER ||
-	    search->step.base != search->abi->sp)
+	if (place.where != PSAMPLE_IN_REGISTER || place.reg != search->abi->sp)
 		return;
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		if (psample_is_initial(value, roles[role])) {

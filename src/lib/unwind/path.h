@@ -8,8 +8,8 @@
 #include "step.h"
 
 enum {
-	PSAMPLE_MAX_VISITS = 4096, /* instructions in one search */
-	PSAMPLE_MAX_FORKS = 64,	   /* paths that wait their turn */
+	PSAMPLE_MAX_VISITS = 16384, /* instructions in one search */
+	PSAMPLE_MAX_FORKS = 64,	    /* paths that wait their turn */
 	PSAMPLE_MAX_SLOTS = 6
 };
 

@@ -176,13 +176,15 @@ PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
 	unsigned amount = PSAMPLE_UNTRACKED;
 
 	range = PSAMPLE_MIN(range, pc - search->code.start);
-	for (back = stride; back <= range; back += stride) {
+	for (back = 0; back <= range; back += stride) {
 		psample_step_at(&search->code, pc - back, step);
 		/* A large amount is first put in a register. */
 		if (step->to == search->abi->sp && step->subtracts) {
 			amount = step->other;
 			taken = back;
 		}
+		if (!back)
+			continue;
 		if (!psample_allocates(search->abi, step) &&
 		    !(amount < PSAMPLE_ZERO && step->to == amount &&
 		      step->from == PSAMPLE_ZERO && back - taken <= 8))

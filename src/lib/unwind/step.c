@@ -35,7 +35,7 @@ PSAMPLE_INTERNAL uint32_t psample_segment_half(struct psample_segment *code,
 	uint32_t index = within % sizeof(code->bytes);
 	const uint8_t *bytes = code->bytes + index;
 
-	if (within >= (code->size & ~1u))
+	if (within >= code->size)
 		return 0;
 	if (code->window != within - index) {
 		code->window = within - index;

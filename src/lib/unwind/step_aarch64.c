@@ -94,6 +94,8 @@ static void psample_aarch64_move(uint32_t word, struct psample_step *step)
 		return; /* literals, atomics and indexing by a register */
 	} else if (word >> 24 & 1) {
 		indexing = 0;
+		if (vector && word >> 23 & 1)
+			size = 4;
 		psample_step_move(step, stores, rt, base,
 				  psample_bits(word, 10, 12) << size);
 	} else {

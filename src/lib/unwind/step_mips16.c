@@ -204,7 +204,8 @@ PSAMPLE_INTERNAL void psample_mips16_step(struct psample_segment *code,
 	}
 }
 
-/* Goes by the next return, or change to sp, that is typical of either set. */
+/* Goes by the next call, return or change to sp that is typical of either set.
+ */
 PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
 					       uint32_t at)
 {
@@ -216,9 +217,10 @@ PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
 		word = psample_segment_word(code, at);
 		half = psample_segment_half(code, at);
 		if (!(at & 2) && (word == 0x03e00008 || word == 0x03200008 ||
-				  word >> 16 == 0x27bd))
+				  word == 0x0320f809 || word >> 16 == 0x27bd))
 			return 0;
-		if ((half & 0xff7f) == 0xe820 || (half & 0xff40) == 0x6440)
+		if ((half & 0xff7f) == 0xe820 || (half & 0xff40) == 0x6440 ||
+		    (half & 0xfff8) == 0x6538)
 			return 1;
 	}
 	return 0;

@@ -299,6 +299,24 @@ static void psample_thumb_wide(struct psample_segment *code, uint32_t word,
 	}
 }
 
+/* GCC's large switches jump through a table of words that comes next. */
+static void psample_thumb_switch(struct psample_segment *code, uint32_t pc,
+				 struct psample_step *step)
+{
+	uint32_t table = (pc + step->size + 1) & ~3u,
+		 before = psample_segment_half(code, pc - 2);
+
+	step->target = psample_segment_word(code, table);
+	if (step->size == 4 && before >> 11 == 0x14 &&
+	    psample_segment_half(code, pc) == (0xf850 | (before >> 8 & 7))) {
+		step->flow = PSAMPLE_SWITCH; /* adr, ldr.w pc */
+	} else if (before >> 8 == 0x44 && psample_segment_half(code, pc - 6) ==
+						  (0xf850u | step->via)) {
+		step->flow = PSAMPLE_SWITCH; /* ldr.w, add, bx */
+		step->target += table;
+	}
+}
+
 PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
 					 uint32_t pc, struct psample_step *step)
 {
@@ -317,15 +335,8 @@ PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
 			pc, step);
 	}
 	psample_arm_notice_jump(step);
-	/* "ldr.w, add, bx" is GCC's switch, with a table of offsets after it.
-	 */
-	if (step->flow == PSAMPLE_INDIRECT &&
-	    psample_segment_half(code, pc - 2) >> 8 == 0x44 &&
-	    psample_segment_half(code, pc - 6) == (0xf850u | step->via)) {
-		step->flow = PSAMPLE_SWITCH;
-		step->target = (pc + 3) & ~3u;
-		step->target += psample_segment_word(code, step->target);
-	}
+	if (step->flow == PSAMPLE_INDIRECT)
+		psample_thumb_switch(code, pc, step);
 }
 
 PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
