@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/ptrace/ptrace.h"
 #include "lib/base/format.h"
 #include "record.h"
 
@@ -58,6 +59,9 @@ static void take_flags(char **arguments)
 		recording.quiet |= id == 'q';
 		take_shared_flag(&recording.run, &parser, id);
 	}
+	if (recording.ptrace && !uses_ptrace(&recording))
+		die(STATUS_USAGE,
+		    "this build has no --ptrace; the board build (make BOARD=NAME) and the desk build have it");
 	if (!take_command(&recording.run, &parser) && !recording.run.command)
 		die(STATUS_USAGE,
 		    "record needs something to sample: give a COMMAND, -p PID or -a");
@@ -122,7 +126,9 @@ static void start(void)
 {
 	struct psample_config *config = &recording.run.config;
 	struct sink *sink = &recording.sink;
-	int status = psample_open(&recording.ps, config);
+	int status = uses_ptrace(&recording) ?
+			     open_tracer(&recording) :
+			     psample_open(&recording.ps, config);
 
 	if (status)
 		fail_to_open(status);
@@ -160,10 +166,12 @@ static int sample(void)
 	int error = 0;
 
 	while (!error) {
+		uint64_t until = uses_ptrace(&recording) ? poll_tracer() : 0;
+
 		fds[1].fd = recording.has_sink && sink->blocked ?
 				    sink->file.fd :
 				    -1;
-		if (!wait_in_run(&recording.run, fds, 0))
+		if (!wait_in_run(&recording.run, fds, until))
 			break;
 		error = psample_poll(recording.ps, 0);
 		if (recording.run.config.last_ms && !recording.saving &&
@@ -228,6 +236,8 @@ static int record(char **arguments)
 	raise_priority();
 	start();
 	stopped_early = sample();
+	if (uses_ptrace(&recording))
+		stop_tracer();
 	failed = finish();
 	/* Our trouble is no reason to end COMMAND. */
 	while (stopped_early && config->on_exec &&
@@ -238,6 +248,8 @@ static int record(char **arguments)
 	if (!recording.quiet)
 		print_closing_line(&recording);
 	recording.sink.file.fd = -1;
+	if (uses_ptrace(&recording))
+		close_tracer();
 	psample_close(recording.ps);
 	return failed ? STATUS_FAILURE : status;
 }
