@@ -23,7 +23,7 @@ def test_a_board_is_profiled_through_its_console_alone():
         skip(f"needs {tool}; run 'make deps'")
     emulator.psample("armv7", mini=True)
     spin = emulator.compile_for("armv7", "tests/workloads/spin.c", "-Wl,--gc-sections")
-    with emulator.TerminalBoard("armv7", shell="getty -L 115200 ttyAMA0",
+    with emulator.TerminalBoard("armv7", shell="getty -L 115200 ttyAMA0", cpus=1,
                                 append="loglevel=7 printk.devkmsg=on") as board, \
             Cable(board.slave) as cable:
         assert "add --login" in psample("serial", cable.device, "install", status=1).stderr

@@ -11,7 +11,7 @@ struct console_capture {
 	size_t size;
 	unsigned number;   /* of this capture, from 1 */
 	unsigned count;	   /* of captures in the log */
-	char warning[512]; /* what is missing, or "" */
+	char warning[640]; /* what is missing, or "" */
 	char note[160];	   /* which capture, and how many repairs; or "" */
 };
 
