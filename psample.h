@@ -2700,15 +2700,16 @@ enum {
 
 /* What older kernels lack. */
 enum psample_feature {
-	PSAMPLE_HAS_SNAPSHOT = 1,      /* 3.7 to 5.12, by architecture */
-	PSAMPLE_HAS_CLOEXEC = 2,       /* 3.14 */
-	PSAMPLE_HAS_MMAP2 = 4,	       /* 3.16 */
-	PSAMPLE_HAS_CLOCK = 8,	       /* 4.1 */
-	PSAMPLE_HAS_SWITCHES = 16,     /* 4.3 */
-	PSAMPLE_HAS_BUILD_ID = 32,     /* 5.12 */
-	PSAMPLE_HAS_ONLY_THREADS = 64, /* 5.13 */
-	PSAMPLE_HAS_LOST = 128,	       /* 6.0 */
-	PSAMPLE_HAS_ALL = 255
+	PSAMPLE_HAS_CHAIN_CHOICE = 1 << 0, /* 3.7 */
+	PSAMPLE_HAS_SNAPSHOT = 1 << 1,	   /* 3.7 to 5.12, by architecture */
+	PSAMPLE_HAS_CLOEXEC = 1 << 2,	   /* 3.14 */
+	PSAMPLE_HAS_MMAP2 = 1 << 3,	   /* 3.16 */
+	PSAMPLE_HAS_CLOCK = 1 << 4,	   /* 4.1 */
+	PSAMPLE_HAS_SWITCHES = 1 << 5,	   /* 4.3 */
+	PSAMPLE_HAS_BUILD_ID = 1 << 6,	   /* 5.12 */
+	PSAMPLE_HAS_ONLY_THREADS = 1 << 7, /* 5.13 */
+	PSAMPLE_HAS_LOST = 1 << 8,	   /* 6.0 */
+	PSAMPLE_HAS_ALL = (1 << 9) - 1
 };
 
 enum psample_duty {
@@ -2829,6 +2830,10 @@ static void psample_attr_sample(const struct psample_source *source,
 	attr->sample_type = source->rings.layout.fields;
 	if (source->features & PSAMPLE_HAS_LOST)
 		attr->read_format |= PSAMPLE_READ_LOST;
+	/* New kernels want this said too, or they ask for privilege. */
+	if (source->features & PSAMPLE_HAS_CHAIN_CHOICE &&
+	    source->event.no_kernel)
+		attr->flags |= PSAMPLE_ATTR_NO_KERNEL_CHAIN;
 	if (!(source->features & PSAMPLE_HAS_SNAPSHOT))
 		return;
 	attr->sample_type |= PSAMPLE_FIELD_SNAPSHOT;
@@ -2939,7 +2944,10 @@ static int psample_try(const struct psample_source *source, int any_event)
 		attr.type = PSAMPLE_TYPE_SOFTWARE;
 		attr.config = PSAMPLE_CPU_CLOCK;
 		attr.period = PSAMPLE_SECOND;
+		attr.sample_type &= ~(uint64_t)PSAMPLE_FIELD_CHAIN;
 		attr.flags |= PSAMPLE_ATTR_NO_KERNEL;
+		if (source->features & PSAMPLE_HAS_CHAIN_CHOICE)
+			attr.flags |= PSAMPLE_ATTR_NO_KERNEL_CHAIN;
 		attr.flags &= ~(PSAMPLE_ATTR_FREQUENCY | PSAMPLE_ATTR_NO_USER |
 				3 * PSAMPLE_ATTR_PRECISE);
 	}
@@ -3214,6 +3222,7 @@ PSAMPLE_INTERNAL int psample_source_choose(struct psample_source *source,
 
 enum {
 	PSAMPLE_SMALL_RING = 256 << 10,
+	PSAMPLE_LARGE_RING = 1 << 20,
 	/* A record less its stack: the longest path, or 1,000 frames more. */
 	PSAMPLE_PLAIN_RECORD = 4352,
 	PSAMPLE_CHAIN_RECORD = 8704
@@ -3310,7 +3319,10 @@ static int psample_map_rings(struct psample_source *source)
 	return 0;
 }
 
-/* Room for an eighth of a second, or for a quarter of the memory. */
+/*
+ * Room for a second of small samples or an eighth of a second of large ones,
+ * but all rings together take at most half of the memory.
+ */
 static uint32_t psample_ring_size(const struct psample_source *source,
 				  uint32_t least)
 {
@@ -3324,7 +3336,9 @@ static uint32_t psample_ring_size(const struct psample_source *source,
 		wanted *= source->frequency;
 	else
 		wanted *= PSAMPLE_MAX(source->frequency, 4000u);
-	wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_SMALL_RING);
+	if (wanted > PSAMPLE_LARGE_RING)
+		wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_LARGE_RING);
+	wanted = PSAMPLE_MAX(wanted, (uint64_t)PSAMPLE_SMALL_RING);
 	while (size < wanted && size < 1u << 30 &&
 	       size <= source->memory->limit / 8 / source->rings.count)
 		size *= 2;
@@ -12891,6 +12905,7 @@ struct psample {
 
 	uint64_t stats[PSAMPLE_NR_STATS];
 	uint64_t lost_in_records;
+	uint64_t idle_throttles;    /* of CPUs that had stopped their tick */
 	int64_t user_ms, system_ms; /* by /proc, while it ran */
 	int times_unknown;
 
@@ -13719,6 +13734,7 @@ static void psample_consume(struct psample *ps,
 		psample_note_lost(ps, ps->lost_in_records += record->lost);
 	} else if (record->type == PSAMPLE_RECORD_THROTTLE) {
 		ps->stats[PSAMPLE_STAT_THROTTLED]++;
+		ps->idle_throttles += !record->tid;
 	} else if (ps->provoking || (ps->source.scope == PSAMPLE_SELF &&
 				     record->pid != ps->pid)) {
 		return;
@@ -14775,7 +14791,7 @@ PSAMPLE_INTERNAL void psample_name_frames(struct psample *ps,
 
 enum {
 	PSAMPLE_SMALLEST_TREE = 8 << 10,
-	PSAMPLE_LARGEST_EPOCH = 2 << 20, /* bytes of tree */
+	PSAMPLE_LARGEST_EPOCH = 4 << 20, /* bytes of tree */
 	PSAMPLE_EPOCH_SECONDS = 60,
 	/* A flight recorder holds up to an epoch more than its window. */
 	PSAMPLE_FLIGHT_EPOCH_SECONDS = 20,
@@ -14909,10 +14925,9 @@ PSAMPLE_INTERNAL int psample_keep_up(struct psample *ps, uint64_t time)
 	}
 	/* A table that grows needs about its own size again. */
 	tree->full = tree->size > PSAMPLE_SMALLEST_TREE &&
-		     (tree->size > psample_room(ps) ||
-		      (capture && tree->size > PSAMPLE_LARGEST_EPOCH));
-	if (!tree->full || !capture || ps->nested ||
-	    time <= capture->epoch_start ||
+		     tree->size > psample_room(ps);
+	if ((!tree->full && tree->size < PSAMPLE_LARGEST_EPOCH) || !capture ||
+	    ps->nested || time <= capture->epoch_start ||
 	    (capture->blocked && capture->writer.queued > ps->profile.reserve))
 		return 0;
 	psample_end_epoch(ps, time);
@@ -15441,7 +15456,7 @@ PSAMPLE_INTERNAL void psample_explain(struct psample *ps)
 			&ps->log, PSAMPLE_WARNING,
 			"%llu records found a ring full and were lost; raise -m or -r, or lower -F",
 			(unsigned long long)stats[PSAMPLE_STAT_LOST]);
-	if (stats[PSAMPLE_STAT_THROTTLED])
+	if (stats[PSAMPLE_STAT_THROTTLED] > ps->idle_throttles)
 		psample_say(
 			&ps->log, PSAMPLE_WARNING,
 			"the kernel throttled sampling %llu times; lower -F, or raise kernel.perf_event_max_sample_rate",

@@ -38,6 +38,28 @@ def plain_only(test):
     return test
 
 
+def noisy(test):
+    """For counts that a stalled virtual CPU can upset. A real fault fails all three tries."""
+    @functools.wraps(test)
+    def tries():
+        for left in (2, 1, 0):
+            try:
+                return test()
+            except AssertionError as error:
+                if not left:
+                    raise
+                print(f"again {test.__name__}: {error}".splitlines()[0])
+                end_started()
+    return tries
+
+
+def end_started():
+    while started:
+        process = started.pop()
+        process.kill()
+        process.wait()
+
+
 def need(*programs):
     for program in programs:
         if not shutil.which(program):
@@ -148,10 +170,7 @@ def run_test(label, test):
         except Exception:
             print(f"FAIL {label}")
             print("    " + traceback.format_exc().strip().replace("\n", "\n    "))
-        while started:
-            process = started.pop()
-            process.kill()
-            process.wait()
+        end_started()
         os.chdir(ROOT)
     sys.stdout.flush()
 

@@ -1,5 +1,5 @@
 # Tests, linters, strict builds and fuzzers.
-.PHONY: test lint format strict
+.PHONY: units fresh test lint format strict
 
 UNIT_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard tests/unit/*.c))
 
@@ -14,7 +14,13 @@ $(OUT)/table.o: cli.c
 $(UNIT_TESTS): %: %.o $(OUT)/table.o $(OUT)/parts.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
 
-test: all $(UNIT_TESTS) ## run every test that this machine can (T=PATTERN: some)
+units: $(UNIT_TESTS)
+
+fresh: ## check that psample.h is what src/lib generates
+	@src/lib/amalgamate | cmp -s - psample.h || { \
+		echo "psample.h is stale: run 'make -B psample.h' and commit it"; false; }
+
+test: all units ## run every test that this machine can (T=PATTERN: some)
 	@PSAMPLE=$(abspath $(PROGRAM)) UNIT_DIR=$(OUT)/tests/unit \
 		SANITIZE=$(SANITIZE) tests/run '$(T)'
 

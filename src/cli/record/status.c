@@ -36,7 +36,7 @@ void show_progress(struct recording *recording)
 void clear_progress(const struct recording *recording)
 {
 	if (recording->shows_progress)
-		write_progress("\033[K", 3);
+		write_progress("\r\033[K", 4);
 }
 
 void end_sink(struct recording *recording)

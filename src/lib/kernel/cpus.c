@@ -7,6 +7,7 @@
 
 enum {
 	PSAMPLE_SMALL_RING = 256 << 10,
+	PSAMPLE_LARGE_RING = 1 << 20,
 	/* A record less its stack: the longest path, or 1,000 frames more. */
 	PSAMPLE_PLAIN_RECORD = 4352,
 	PSAMPLE_CHAIN_RECORD = 8704
@@ -103,7 +104,10 @@ static int psample_map_rings(struct psample_source *source)
 	return 0;
 }
 
-/* Room for an eighth of a second, or for a quarter of the memory. */
+/*
+ * Room for a second of small samples or an eighth of a second of large ones,
+ * but all rings together take at most half of the memory.
+ */
 static uint32_t psample_ring_size(const struct psample_source *source,
 				  uint32_t least)
 {
@@ -117,7 +121,9 @@ static uint32_t psample_ring_size(const struct psample_source *source,
 		wanted *= source->frequency;
 	else
 		wanted *= PSAMPLE_MAX(source->frequency, 4000u);
-	wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_SMALL_RING);
+	if (wanted > PSAMPLE_LARGE_RING)
+		wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_LARGE_RING);
+	wanted = PSAMPLE_MAX(wanted, (uint64_t)PSAMPLE_SMALL_RING);
 	while (size < wanted && size < 1u << 30 &&
 	       size <= source->memory->limit / 8 / source->rings.count)
 		size *= 2;

@@ -130,6 +130,7 @@ static void psample_consume(struct psample *ps,
 		psample_note_lost(ps, ps->lost_in_records += record->lost);
 	} else if (record->type == PSAMPLE_RECORD_THROTTLE) {
 		ps->stats[PSAMPLE_STAT_THROTTLED]++;
+		ps->idle_throttles += !record->tid;
 	} else if (ps->provoking || (ps->source.scope == PSAMPLE_SELF &&
 				     record->pid != ps->pid)) {
 		return;

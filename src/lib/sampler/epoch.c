@@ -4,7 +4,7 @@
 
 enum {
 	PSAMPLE_SMALLEST_TREE = 8 << 10,
-	PSAMPLE_LARGEST_EPOCH = 2 << 20, /* bytes of tree */
+	PSAMPLE_LARGEST_EPOCH = 4 << 20, /* bytes of tree */
 	PSAMPLE_EPOCH_SECONDS = 60,
 	/* A flight recorder holds up to an epoch more than its window. */
 	PSAMPLE_FLIGHT_EPOCH_SECONDS = 20,
@@ -138,10 +138,9 @@ PSAMPLE_INTERNAL int psample_keep_up(struct psample *ps, uint64_t time)
 	}
 	/* A table that grows needs about its own size again. */
 	tree->full = tree->size > PSAMPLE_SMALLEST_TREE &&
-		     (tree->size > psample_room(ps) ||
-		      (capture && tree->size > PSAMPLE_LARGEST_EPOCH));
-	if (!tree->full || !capture || ps->nested ||
-	    time <= capture->epoch_start ||
+		     tree->size > psample_room(ps);
+	if ((!tree->full && tree->size < PSAMPLE_LARGEST_EPOCH) || !capture ||
+	    ps->nested || time <= capture->epoch_start ||
 	    (capture->blocked && capture->writer.queued > ps->profile.reserve))
 		return 0;
 	psample_end_epoch(ps, time);

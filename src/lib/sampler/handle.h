@@ -76,6 +76,7 @@ struct psample {
 
 	uint64_t stats[PSAMPLE_NR_STATS];
 	uint64_t lost_in_records;
+	uint64_t idle_throttles;    /* of CPUs that had stopped their tick */
 	int64_t user_ms, system_ms; /* by /proc, while it ran */
 	int times_unknown;
 

@@ -173,7 +173,7 @@ PSAMPLE_INTERNAL void psample_explain(struct psample *ps)
 			&ps->log, PSAMPLE_WARNING,
 			"%llu records found a ring full and were lost; raise -m or -r, or lower -F",
 			(unsigned long long)stats[PSAMPLE_STAT_LOST]);
-	if (stats[PSAMPLE_STAT_THROTTLED])
+	if (stats[PSAMPLE_STAT_THROTTLED] > ps->idle_throttles)
 		psample_say(
 			&ps->log, PSAMPLE_WARNING,
 			"the kernel throttled sampling %llu times; lower -F, or raise kernel.perf_event_max_sample_rate",

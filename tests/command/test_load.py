@@ -1,0 +1,86 @@
+"""Heavy loads stay within --memory, and any loss is counted."""
+
+import os
+
+from harness import (PSAMPLE, SANITIZED, assert_near, folded, need, need_perf_events, need_root,
+                     noisy, record, report, run, start, workload)
+from sampling import PIPES, agreed_report, crowd, hottest, status_kib
+
+# The program itself and libc, which --memory does not cover.
+BESIDES_KIB = 2500
+
+
+def record_within(mib, *arguments, script):
+    """Runs a shell script under record; returns the report and the script's output."""
+    need_perf_events()
+    process = start(PSAMPLE, "record", "--memory", f"{mib}M", *arguments, "sh", "-c",
+                    f"{script}; echo done; read x", **PIPES)
+    lines = list(iter(process.stdout.readline, "done\n"))
+    assert SANITIZED or status_kib(process.pid, "VmHWM") < mib * 1024 + BESIDES_KIB
+    return agreed_report(process.communicate("\n")[1]), lines
+
+
+def test_thousands_of_threads():
+    target = crowd("idle", 2000)
+    data, _ = record_within(8, "-g", "-F", 5000, "-p", target.pid, script="sleep 1")
+    assert data["synthesized"]["threads"] == 2001 and len(data["threads"]) > 500
+
+
+@noisy
+def test_fifty_thousand_mappings():
+    data, _ = record_within(16, "-g", script=f"{workload('crowd')} maps 50000 0.5")
+    assert data["records"]["mmap"] + data["lost"] >= 50000 and hottest(data) == "burn"
+    target = crowd("maps", 50000, 600)
+    data, _ = record_within(16, "-p", target.pid, script="sleep 0.3")
+    assert data["synthesized"]["mappings"] > 50000 and hottest(data) == "burn"
+
+
+def test_more_mappings_than_fit_are_told_of():
+    data, _ = record_within(1, script=f"{workload('crowd')} maps 50000 0.2")
+    assert any("found no memory" in line for line in data["warnings"]), data["warnings"]
+
+
+@noisy
+def test_twenty_kilohertz_with_stacks():
+    data, lines = record_within(16, "-g", "-F", 20000, script=f"{workload('spin')} 1")
+    assert_near(data["samples"] + data["lost"], float(lines[0]) * 20000, 0.1, "samples + lost")
+    assert hottest(data) == "spin"
+
+
+@noisy
+def test_ever_new_stacks_start_new_epochs_and_drop_nothing():
+    data, lines = record_within(2, "--call-graph", "dwarf,2048", "-F", 4000,
+                                script=f"{workload('crowd')} paths 2")
+    stacks = folded()
+    assert len(stacks) > 3000 and not any("[other]" in stack for stack in stacks)
+    assert_near(data["samples"] + data["lost"], float(lines[0]) * 4000, 0.05, "samples + lost")
+    assert not any("+0x" in frame and "crowd" in frame for stack in stacks for frame in stack
+                   if "plt" not in frame)
+
+
+def test_reused_pids_do_not_inherit_names():
+    """In a pid namespace of its own, two programs take turns at the same pid."""
+    need_root()
+    need("unshare")
+    script = f"""for i in $(seq 20); do
+        {workload('crowd')} as 1000 {workload('spin')} 0.02
+        {workload('crowd')} as 1000 {workload('crowd')} maps 1 0.02
+    done"""
+    run("unshare", "--pid", "--fork", "--mount-proc", PSAMPLE, "record", "-g", "sh", "-c", script)
+    assert {thread["pid"] for thread in report()["threads"] if thread["comm"] == "spin"} == {1000}
+    for stack in folded():
+        assert ("spin" in stack[1:]) <= (stack[0] == "spin"), stack
+        assert ("burn" in stack) <= (stack[0] == "crowd"), stack
+        assert "[unknown]" not in stack or stack[-1].endswith("_[k]"), stack
+
+
+def test_thousands_of_processes():
+    data, _ = record_within(3, "-F", 5000, script=f"{workload('crowd')} brief 3000 300")
+    assert data["records"]["fork"] + data["lost"] >= 3000 and len(data["threads"]) > 1000
+    assert not any("memory" in line for line in data["warnings"])
+
+
+def test_real_time_priority():
+    need_root()
+    result = record("-r", 5, "sh", "-c", "cut -d' ' -f40,41 /proc/$PPID/stat /proc/$$/stat")
+    assert result.stdout.split() == ["5", str(os.SCHED_FIFO), "0", str(os.SCHED_OTHER)]

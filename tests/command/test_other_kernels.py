@@ -1,0 +1,80 @@
+"""Old kernels and odd PMUs, played by a shim around the system call."""
+
+import os
+import re
+
+from harness import assert_near, folded, noisy, psample, record, report, skip, workload
+from sampling import agreed_report, crowd, hottest, other_kernel
+
+
+@noisy
+def test_each_step_down_to_linux_3_2():
+    spin = workload("spin", "-fno-omit-frame-pointer")
+    for version in (513, 512, 403, 401, 316, 314, 307, 302):
+        result = record("-g", "sh", "-c", f"{spin} 0.3; ls /proc/self/fd >&2",
+                        env=other_kernel(KERNEL=version))
+        data = agreed_report(result.stderr)
+        ours = sum(thread["samples"] for thread in data["threads"] if thread["comm"] == "spin")
+        assert_near(ours, float(result.stdout) * 997, 0.05, f"samples on {version}")
+        assert any("spin" in stack[1:] for stack in folded())
+        assert re.findall(r"^\d+$", result.stderr, re.M) == ["0", "1", "2", "3"]
+        gave_up_stacks = any("cannot copy registers" in line for line in data["warnings"])
+        assert gave_up_stacks == (version < 307)
+
+
+def test_attaching_and_counting_on_linux_3_2():
+    target, old = crowd("threads", 2), other_kernel(KERNEL=302)
+    record("--timeline", "-p", target.pid, "--duration", 1.3, env=old)
+    data = report()
+    assert hottest(data) == "burn" and len(data["threads"]) == 2
+    assert 0 < report("--time", "1.1,1.3")["samples"] < data["samples"] / 2
+    assert "task-clock" in psample("stat", "-p", target.pid, "true", env=old).stderr
+
+
+def test_off_cpu_needs_switch_records():
+    result = record("--off-cpu", "true", env=other_kernel(KERNEL=401), status=1)
+    assert "Linux 4.3" in result.stderr and "without --off-cpu" in result.stderr
+
+
+def test_no_perf_events():
+    for version, remedy in ((0, "CONFIG_PERF_EVENTS"), (-1, "perf_event_paranoid")):
+        for command in ("record", "stat", "top"):
+            said = psample(command, "touch", "ran", env=other_kernel(KERNEL=version),
+                           status=1).stderr
+            assert remedy in said and "--ptrace" in said and len(said.splitlines()) == 1, said
+            assert not os.listdir()
+
+
+def test_a_missing_event_is_replaced_in_the_open():
+    env = other_kernel(PMU="none")
+    result = record("-e", "instructions:u", "-c", 100000, workload("spin"), 0.2, env=env)
+    assert "instructions:u, so cpu-clock" in result.stderr.splitlines()[0]
+    assert (report()["event"], report()["frequency"]) == ("cpu-clock:u", 997)
+    for view in ("text", "tree", "svg"):
+        assert "no PMU here" in psample("report", "--format", view).stdout
+    record("--strict", "-e", "cycles", "true", env=env, status=1)
+
+
+def test_precision_steps_down():
+    result = record("-e", "cycles:pp", workload("spin"), 0.2, env=other_kernel(PMU="plain"))
+    data = agreed_report(result.stderr)
+    assert "precision 0" in result.stderr and data["event"].startswith("cycles")
+    assert hottest(data) == "spin"
+
+
+def test_a_silent_pmu_gives_way_to_cpu_clock():
+    env = other_kernel(PMU="silent")
+    result = record("-e", "cycles", "sh", "-c", f"{workload('spin')} 2.5; true", env=env)
+    data = agreed_report(result.stderr)
+    assert data["event"].startswith("cpu-clock") and hottest(data) == "spin"
+    assert data["samples"] > 1200
+    assert any("never interrupts" in line for line in data["warnings"])
+    record("--strict", "-e", "cycles", workload("spin"), 1.5, env=env, status=1)
+
+
+def test_cpus_without_the_event_are_named():
+    if os.cpu_count() < 2:
+        skip("needs two CPUs")
+    result = record("-e", "cycles", "true", env=other_kernel(PMU="little"))
+    assert "CPU 1 is left out" in result.stderr
+    assert any("CPU 1" in line for line in report()["warnings"])

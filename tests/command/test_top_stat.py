@@ -1,0 +1,126 @@
+"""top and stat."""
+
+import os
+import re
+import termios
+from pathlib import Path
+
+from harness import (PSAMPLE, assert_near, need_perf_events, need_root, noisy, plain_only, psample,
+                     wait_until, workload)
+from sampling import cpu_seconds, crowd, other_kernel, tids
+from terminal import Terminal
+
+
+def top(*arguments):
+    """The samples and the hottest function of each table."""
+    need_perf_events()
+    text = psample("top", *arguments).stdout
+    assert "\033" not in text
+    return [(int(samples), name) for samples, name in re.findall(
+        r"^psample top: (\d+) samples.*\n.*\n *\S+% +\S+% +\d+  (\S+)", text, re.M)]
+
+
+def stat(*arguments, **options):
+    """The result, and the columns of each line."""
+    need_perf_events()
+    result = psample("stat", "-x,", *arguments, **options)
+    return result, [line.split(",") for line in result.stderr.splitlines()
+                    if not line.startswith("psample:")]
+
+
+@noisy
+def test_top_tells_a_process_from_a_thread():
+    target = crowd("threads", 6)
+    thread = max(tids(target))
+    totals, times = {}, f"cut -d' ' -f14,15 /proc/{target.pid}/stat"
+    for flag, which in (("-p", target.pid), ("-t", thread)):
+        # COMMAND lasts just as long as the sampling, so it measures the CPU time.
+        tables = top(flag, which, "-d", 0.5, "sh", "-c", f"{times} >a; sleep 1.9; {times} >b")
+        ticks = [sum(map(int, Path(name).read_text().split())) for name in "ab"]
+        totals[flag] = sum(samples for samples, _ in tables) * 100 / (ticks[1] - ticks[0])
+        assert len(tables) >= 2 and {name for _, name in tables} == {"burn"}, tables
+    assert_near(totals["-p"], 997, 0.15, "samples a CPU second")
+    assert_near(totals["-t"], 997 / 6, 0.5, "samples a CPU second")
+
+
+def test_top_watches_the_whole_system():
+    need_root()
+    crowd("threads", 2)
+    assert re.search(r"% +\d+  burn +crowd$", psample("top", "--duration", 0.5).stdout, re.M)
+
+
+def test_top_on_a_plain_vt100():
+    need_perf_events()
+    target = crowd("threads", 1)
+    with Terminal(PSAMPLE, "top", "-g", "-d", 0.2, "-p", target.pid, TERM="vt100") as terminal:
+        terminal.expect(r"(?s)(burn.*\033\[J.*){3}")
+        terminal.send("q")
+        assert terminal.finish() == 0
+        assert termios.tcgetattr(terminal.fd)[3] & termios.ECHO
+    assert set(re.findall(r"\033.{2}", terminal.output)) == {"\033[H", "\033[J", "\033[K"}
+    for screen in terminal.output.split("\033[H")[2:]:
+        lines = re.sub(r"\033\[.", "", screen).split("\r\n")
+        assert len(lines) <= 24 and max(map(len, lines)) < 80
+        # A quarter of a second at 115200 baud.
+        assert len(screen) < 2880
+
+
+@noisy
+def test_stat_counts_command_and_its_children():
+    result, rows = stat("-e", "task-clock,faults", "-e", "cs", workload("crowd"), "brief", 20, 20000)
+    assert [row[1:3] for row in rows] == [["msec", "task-clock"], ["", "faults"], ["", "cs"]]
+    assert_near(float(rows[0][0]), float(result.stdout) * 1000, 0.05, "milliseconds")
+    assert int(rows[1][0]) > 100 and rows[0][4] == "100.00"
+
+
+@noisy
+def test_stat_tells_a_process_from_a_thread():
+    target = crowd("threads", 6)
+    for flag, which, share, slack in (("-p", target.pid, 1, 0.1),
+                                      ("-t", max(tids(target)), 1 / 6, 0.5)):
+        before = cpu_seconds(target)
+        _, rows = stat("-e", "task-clock", flag, which, "sleep", 1)
+        assert_near(float(rows[0][0]), (cpu_seconds(target) - before) * 1000 * share, slack, flag)
+
+
+@plain_only
+@noisy
+def test_stat_counts_threads_born_during_the_attach_once():
+    target = crowd("births")
+    wait_until(lambda: len(tids(target)) > 200, "a crowd")
+    before = cpu_seconds(target)
+    _, rows = stat("-e", "task-clock", "-p", target.pid, "--duration", 0.5)
+    assert float(rows[0][0]) <= (cpu_seconds(target) - before) * 1000 * 1.02
+
+
+@noisy
+def test_stat_intervals_add_up():
+    result, rows = stat("-I", 100, "-e", "task-clock", workload("spin"), 0.5)
+    times = [float(row[0]) for row in rows]
+    assert len(rows) >= 4 and times == sorted(times)
+    assert_near(sum(float(row[1]) for row in rows), float(result.stdout) * 1000, 0.05)
+
+
+@noisy
+def test_stat_scales_under_multiplexing():
+    result, rows = stat("-e", "cycles", workload("spin"), 0.3, env=other_kernel(PMU="shared"))
+    assert_near(int(rows[0][0]), float(result.stdout) * 1e9, 0.05, "scaled count")
+    assert_near(float(rows[0][4]), 50, 0.01, "share")
+
+
+def test_stat_says_what_it_cannot_count():
+    none = other_kernel(PMU="none")
+    _, rows = stat("-e", "cycles,task-clock", "true", env=none)
+    assert rows[0][0] == "<not supported>" and float(rows[1][0]) > 0
+    stat("--strict", "-e", "cycles", "true", env=none, status=1)
+    assert "psample list" in stat("-e", "task-clock,nonsense", "touch", "ran", status=2)[0].stderr
+    assert not os.path.exists("ran")
+
+
+def test_stat_to_a_file_with_commands_status():
+    need_perf_events()
+    result = psample("stat", "-o", "counts", "sh", "-c", "echo out; exit 3", status=3)
+    assert result.stdout == "out\n" and "task-clock" not in result.stderr
+    assert re.search(r"msec task-clock\n(.*\n)+ +[\d.]+ s +elapsed", Path("counts").read_text())
+    psample("stat", "-o", "counts", "no-such-command", status=127)
+    assert os.listdir() == ["counts"] and "task-clock" in Path("counts").read_text()
