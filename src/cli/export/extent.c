@@ -2,7 +2,7 @@
 
 static void mark_used(struct profile *profile, struct extent *extents)
 {
-	bool *used = profile_alloc(profile, profile->stacks.array.count + 1, 1);
+	bool *used = profile_alloc(profile, profile->stacks.count + 1, 1);
 
 	FOR_EACH(const struct count, count, &profile->counts) {
 		for (uint32_t id = count->stack; id && !used[id];

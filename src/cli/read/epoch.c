@@ -32,8 +32,6 @@ void epoch_init(struct epoch *epoch, struct profile *profile)
 	*epoch = (struct epoch){ .profile = profile };
 	TABLE_INIT(&epoch->threads, profile, struct alias, id);
 	TABLE_INIT(&epoch->modules, profile, struct alias, id);
-	TABLE_INIT(&epoch->frames, profile, struct epoch_frame, id);
-	TABLE_INIT(&epoch->stacks, profile, struct epoch_stack, id);
 	TABLE_INIT(&epoch->counts, profile, struct count, state);
 }
 
@@ -61,6 +59,40 @@ static void define(struct psample_table *aliases, uint32_t id, uint32_t merged)
 static void *find(const struct psample_table *table, uint32_t id)
 {
 	return psample_table_at(table, psample_table_find(table, &id));
+}
+
+static uint32_t id_at(const struct psample_array *array, size_t size,
+		      uint32_t index)
+{
+	return *(const uint32_t *)((const char *)array->items + index * size);
+}
+
+/* Frames and stacks are too many to hash. Their IDs rise, so they need not be.
+ */
+static void append(struct epoch *epoch, struct psample_array *array,
+		   const void *item, size_t size, struct psample_cursor *cur)
+{
+	if (array->count)
+		cur->failed |= *(const uint32_t *)item <=
+			       id_at(array, size, array->count - 1);
+	if (!cur->failed)
+		memcpy(profile_append(epoch->profile, array, size), item, size);
+}
+
+static void *search(const struct psample_array *array, size_t size, uint32_t id)
+{
+	uint32_t low = 0, high = PSAMPLE_MIN(id, array->count);
+
+	/* The first guess is right unless definitions were lost. */
+	for (uint32_t at = high - 1; low < high; at = low + (high - low) / 2) {
+		if (id_at(array, size, at) == id)
+			return (char *)array->items + at * size;
+		if (id_at(array, size, at) < id)
+			low = at + 1;
+		else
+			high = at;
+	}
+	return NULL;
 }
 
 void epoch_read_threads(struct epoch *epoch, struct psample_cursor *cur)
@@ -132,9 +164,7 @@ void epoch_read_frames(struct epoch *epoch, struct psample_cursor *cur)
 		distance = psample_get_uleb(cur);
 		frame.start = distance ? frame.address - (distance - 1) :
 					 NO_START;
-		if (!cur->failed)
-			memcpy(table_item(&epoch->frames, &id), &frame,
-			       sizeof(frame));
+		append(epoch, &epoch->frames, &frame, sizeof(frame), cur);
 	}
 }
 
@@ -161,9 +191,7 @@ void epoch_read_stacks(struct epoch *epoch, struct psample_cursor *cur)
 
 		stack.caller = distance ? id - distance : 0;
 		stack.frame = get_id(cur);
-		if (!cur->failed)
-			memcpy(table_item(&epoch->stacks, &id), &stack,
-			       sizeof(stack));
+		append(epoch, &epoch->stacks, &stack, sizeof(stack), cur);
 	}
 }
 
@@ -192,13 +220,13 @@ static int compare_names(const void *left, const void *right)
 static void name_frames(struct epoch *epoch)
 {
 	struct epoch_frame **frames = profile_alloc(
-		epoch->profile, epoch->frames.array.count, sizeof(*frames));
+		epoch->profile, epoch->frames.count, sizeof(*frames));
 	struct name *names = epoch->names.items;
 	const struct name *open = NULL;
-	uint32_t count = 0, next = 0;
+	uint32_t count = epoch->frames.count, next = 0;
 
-	FOR_EACH(struct epoch_frame, frame, &epoch->frames)
-		frames[count++] = frame;
+	for (uint32_t i = 0; i < count; i++)
+		frames[i] = (struct epoch_frame *)epoch->frames.items + i;
 	psample_sort(frames, count, sizeof(*frames), compare_frames);
 	psample_sort(names, epoch->names.count, sizeof(*names), compare_names);
 	for (uint32_t i = 0; i < count; i++) {
@@ -255,13 +283,20 @@ static uint32_t damaged_frame(struct profile *profile)
 static uint32_t add_stack(struct epoch *epoch, uint32_t caller, uint32_t frame)
 {
 	struct profile *profile = epoch->profile;
-	const struct stack key = { .caller = caller, .frame = frame };
-	uint32_t id = table_add(&profile->stacks, &key);
-	uint32_t depth = caller ? stack_at(profile, caller)->depth + 1 : 1;
+	struct stack *outer = caller ? stack_at(profile, caller) : NULL;
+	struct stack stack = { caller, frame,
+			       .depth = outer ? outer->depth + 1 : 1 };
+	uint32_t *id = outer ? &outer->callee : NULL;
 
-	stack_at(profile, id)->depth = depth;
-	epoch->too_deep |= depth > MAX_STACK_DEPTH;
-	return id;
+	if (!id || (*id && stack_at(profile, *id)->frame != frame))
+		id = find_branch(&profile->branches, caller, frame);
+	if (*id)
+		return *id;
+	*id = profile->stacks.count + 1;
+	memcpy(profile_append(profile, &profile->stacks, sizeof(stack)), &stack,
+	       sizeof(stack));
+	epoch->too_deep |= stack.depth > MAX_STACK_DEPTH;
+	return profile->stacks.count;
 }
 
 static uint32_t damaged_stack(struct epoch *epoch)
@@ -271,12 +306,14 @@ static uint32_t damaged_stack(struct epoch *epoch)
 
 static void merge_stack(struct epoch *epoch, struct epoch_stack *stack)
 {
-	const struct epoch_frame *frame = find(&epoch->frames, stack->frame);
+	const struct epoch_frame *frame = search(
+		&epoch->frames, sizeof(struct epoch_frame), stack->frame);
 	uint32_t caller = 0, innermost = frame ? frame->merged : 0;
 
 	if (stack->caller) {
 		const struct epoch_stack *outer =
-			find(&epoch->stacks, stack->caller);
+			search(&epoch->stacks, sizeof(struct epoch_stack),
+			       stack->caller);
 
 		caller = outer ? outer->merged : 0;
 		stack->damaged = !caller || outer->damaged;
@@ -294,7 +331,8 @@ static void merge_count(struct epoch *epoch, struct count count)
 {
 	struct profile *profile = epoch->profile;
 	const struct alias *thread = find(&epoch->threads, count.thread);
-	const struct epoch_stack *stack = find(&epoch->stacks, count.stack);
+	const struct epoch_stack *stack =
+		search(&epoch->stacks, sizeof(struct epoch_stack), count.stack);
 	struct thread unknown = { 0 };
 
 	if (!thread || !stack || stack->damaged)
@@ -312,7 +350,9 @@ static void merge_count(struct epoch *epoch, struct count count)
 void epoch_end(struct epoch *epoch)
 {
 	name_frames(epoch);
-	FOR_EACH(struct epoch_frame, frame, &epoch->frames) {
+	for (uint32_t i = 0; i < epoch->frames.count; i++) {
+		struct epoch_frame *frame =
+			(struct epoch_frame *)epoch->frames.items + i;
 		const struct alias *module =
 			find(&epoch->modules, frame->module);
 
@@ -320,15 +360,16 @@ void epoch_end(struct epoch *epoch)
 			frame->merged = merge_frame(epoch->profile,
 						    module->merged, frame);
 	}
-	FOR_EACH(struct epoch_stack, stack, &epoch->stacks)
-		merge_stack(epoch, stack);
+	for (uint32_t i = 0; i < epoch->stacks.count; i++)
+		merge_stack(epoch,
+			    (struct epoch_stack *)epoch->stacks.items + i);
 	FOR_EACH(const struct count, count, &epoch->counts)
 		merge_count(epoch, *count);
 
 	psample_table_free(&epoch->threads);
 	psample_table_free(&epoch->modules);
-	psample_table_free(&epoch->frames);
-	psample_table_free(&epoch->stacks);
+	psample_array_free(&epoch->profile->memory, &epoch->frames);
+	psample_array_free(&epoch->profile->memory, &epoch->stacks);
 	psample_table_free(&epoch->counts);
 	psample_array_free(&epoch->profile->memory, &epoch->names);
 }

@@ -10,8 +10,8 @@
 
 struct epoch {
 	struct profile *profile;
-	struct psample_table threads, modules, frames, stacks, counts;
-	struct psample_array names;
+	struct psample_table threads, modules, counts;
+	struct psample_array frames, stacks, names;
 	uint64_t orphans; /* counts whose definitions were lost, ever */
 	bool too_deep;
 };

@@ -16,7 +16,7 @@ void profile_init(struct profile *profile)
 	TABLE_INIT(&profile->strings, profile, struct string, rival);
 	TABLE_INIT(&profile->modules, profile, struct module, release);
 	TABLE_INIT(&profile->frames, profile, struct frame, variant);
-	TABLE_INIT(&profile->stacks, profile, struct stack, frame);
+	TABLE_INIT(&profile->branches, profile, struct branch, key);
 	TABLE_INIT(&profile->threads, profile, struct thread, comm);
 	TABLE_INIT(&profile->counts, profile, struct count, state);
 	TABLE_INIT(&profile->functions, profile, struct function, path);
@@ -30,7 +30,8 @@ void profile_free(struct profile *profile)
 	psample_table_free(&profile->strings);
 	psample_table_free(&profile->modules);
 	psample_table_free(&profile->frames);
-	psample_table_free(&profile->stacks);
+	psample_table_free(&profile->branches);
+	psample_array_free(&profile->memory, &profile->stacks);
 	psample_table_free(&profile->threads);
 	psample_table_free(&profile->counts);
 	psample_table_free(&profile->functions);
@@ -141,6 +142,14 @@ uint32_t profile_thread(struct profile *profile, struct thread thread)
 	    !profile->keep_threads)
 		thread.pid = thread.tid = 0;
 	return table_add(&profile->threads, &thread);
+}
+
+uint32_t *find_branch(struct psample_table *branches, uint32_t parent,
+		      uint32_t key)
+{
+	const struct branch branch = { .parent = parent, .key = key };
+
+	return &((struct branch *)table_item(branches, &branch))->child;
 }
 
 void add_count(struct psample_table *counts, const struct count *count)

@@ -69,9 +69,19 @@ struct frame {
 struct stack {
 	uint32_t caller; /* a stack with a lower ID */
 	uint32_t frame;	 /* the innermost */
-	/* The key ends here. */
+	uint32_t callee; /* the first stack that had this one as its caller */
 	uint32_t depth;
 	uint32_t function; /* that frame's */
+};
+
+/*
+ * Most places in a tree of calls have one child, which they name themselves.
+ * Only further children are hashed, which makes large trees much faster.
+ */
+struct branch {
+	uint32_t parent, key;
+	/* The key ends here. */
+	uint32_t child;
 };
 
 struct thread {
@@ -132,8 +142,9 @@ struct profile {
 	uint32_t nr_warnings;
 
 	struct psample_memory memory;
-	struct psample_table strings, modules, frames, stacks, threads, counts,
-		functions, cpus;
+	struct psample_table strings, modules, frames, branches, threads,
+		counts, functions, cpus;
+	struct psample_array stacks;
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): they are a type and a new name. */
@@ -161,7 +172,7 @@ static inline struct frame *frame_at(const struct profile *profile, uint32_t id)
 
 static inline struct stack *stack_at(const struct profile *profile, uint32_t id)
 {
-	return (struct stack *)profile->stacks.array.items + (id - 1);
+	return (struct stack *)profile->stacks.items + (id - 1);
 }
 
 static inline struct thread *thread_at(const struct profile *profile,
@@ -224,6 +235,11 @@ void profile_warn(struct profile *profile, const char *format, ...)
 
 /* Its ID. In a fleet's many captures, threads of one command become one. */
 uint32_t profile_thread(struct profile *profile, struct thread thread);
+
+/* Where the ID of that child is kept: 0 if it is new. It lasts as an item does.
+ */
+uint32_t *find_branch(struct psample_table *branches, uint32_t parent,
+		      uint32_t key);
 
 void add_count(struct psample_table *counts, const struct count *count);
 

@@ -156,8 +156,11 @@ void profile_select(struct profile *profile, const struct filter *filter)
 		form_function(profile, frame, filter);
 		frame->self = 0;
 	}
-	FOR_EACH(struct stack, stack, &profile->stacks)
+	for (uint32_t id = 1; id <= profile->stacks.count; id++) {
+		struct stack *stack = stack_at(profile, id);
+
 		stack->function = frame_at(profile, stack->frame)->function;
+	}
 	find_interrupt_work(profile);
 	total_cpus(profile, filter);
 	FOR_EACH(struct count, count, &profile->counts) {

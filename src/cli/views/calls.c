@@ -37,27 +37,41 @@ static void tree_init(struct tree *tree, struct profile *profile)
 {
 	*tree = (struct tree){ .profile = profile };
 	TABLE_INIT(&tree->groups, profile, struct group, state);
-	TABLE_INIT(&tree->nodes, profile, struct node, group);
+	TABLE_INIT(&tree->branches, profile, struct branch, key);
 }
 
 void tree_free(struct tree *tree)
 {
 	psample_table_free(&tree->groups);
-	psample_table_free(&tree->nodes);
+	psample_table_free(&tree->branches);
+	psample_array_free(&tree->profile->memory, &tree->nodes);
 }
 
 static uint32_t add_node(struct tree *tree, uint32_t parent, uint32_t function,
 			 uint32_t group)
 {
-	const uint32_t key[] = { parent, function, group };
-	uint32_t known = tree->nodes.array.count;
-	uint32_t id = table_add(&tree->nodes, key);
+	struct node node = { .parent = parent,
+			     .function = function,
+			     .group = group };
+	uint32_t *link = &node_at(tree, parent)->child;
 
-	if (id > known) {
-		node_at(tree, id)->sibling = node_at(tree, parent)->child;
-		node_at(tree, parent)->child = id;
+	if (*link) {
+		struct node *first = node_at(tree, *link);
+		uint32_t *id;
+
+		if (first->function == function && first->group == group)
+			return *link;
+		id = find_branch(&tree->branches, parent, function | group);
+		if (*id)
+			return *id;
+		*id = tree->nodes.count + 1;
+		link = &first->sibling;
 	}
-	return id;
+	node.sibling = *link;
+	*link = tree->nodes.count + 1;
+	memcpy(profile_append(tree->profile, &tree->nodes, sizeof(node)), &node,
+	       sizeof(node));
+	return tree->nodes.count;
 }
 
 /* Such as "httpd-81/83 cpu1". */
@@ -135,7 +149,7 @@ void tree_top_down(struct tree *tree, struct profile *profile, unsigned keys,
 	struct descent descent = { tree, in_focus, UINT32_MAX, NULL };
 
 	tree_init(tree, profile);
-	descent.known = profile_alloc(profile, profile->stacks.array.count + 1,
+	descent.known = profile_alloc(profile, profile->stacks.count + 1,
 				      sizeof(*descent.known));
 	FOR_EACH(const struct count, count, &profile->counts) {
 		uint32_t node;
@@ -146,7 +160,7 @@ void tree_top_down(struct tree *tree, struct profile *profile, unsigned keys,
 		if (node)
 			charge(&node_at(tree, node)->self, count);
 	}
-	for (uint32_t id = tree->nodes.array.count; id; id--) {
+	for (uint32_t id = tree->nodes.count; id; id--) {
 		struct node *node = node_at(tree, id);
 
 		add_weight(&node->total, &node->self);
@@ -178,7 +192,7 @@ static uint32_t climb(struct tree *tree, struct climber *climbers,
 void tree_bottom_up(struct tree *tree, struct profile *profile,
 		    const char *focus, uint64_t least)
 {
-	uint32_t nr_stacks = profile->stacks.array.count, count = 0;
+	uint32_t nr_stacks = profile->stacks.count, count = 0;
 	struct climber *climbers =
 		profile_alloc(profile, nr_stacks + 1, sizeof(*climbers));
 	bool *in_focus = find_focus(profile, focus);

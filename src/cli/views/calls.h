@@ -38,14 +38,14 @@ struct group {
 /* A function below a parent, or a group of counts at the top. */
 struct node {
 	uint32_t parent, function, group;
-	/* The key ends here. */
 	uint32_t child, sibling;
 	struct weight self, total;
 };
 
 struct tree {
 	struct profile *profile;
-	struct psample_table groups, nodes;
+	struct psample_table groups, branches;
+	struct psample_array nodes;
 	struct node root; /* has the ID 0 */
 };
 
@@ -59,8 +59,7 @@ static inline uint64_t sum(const struct weight *weight)
 
 static inline struct node *node_at(struct tree *tree, uint32_t id)
 {
-	return id ? (struct node *)tree->nodes.array.items + (id - 1) :
-		    &tree->root;
+	return id ? (struct node *)tree->nodes.items + (id - 1) : &tree->root;
 }
 
 void add_weight(struct weight *to, const struct weight *weight);
