@@ -12,6 +12,8 @@ enum {
 	LEAST_SHORTFALL = 10  /* samples */
 };
 
+#define SCATTER 2654435761u
+
 struct tracer tracer;
 
 /* The flag that needs perf events, or NULL. */
@@ -48,22 +50,39 @@ static void describe_source(struct psample_source *source,
 	source->nr_cpus += !source->nr_cpus;
 }
 
+/* With a margin, since the kernel only estimates it, from its own ticks. */
+static uint64_t time_in_calls(const struct task_stat *stat)
+{
+	return stat->field[STAT_SYSTEM_TIME] * (PROC_TICK + PROC_TICK / 4);
+}
+
 /* Brings .used up to date, which "schedstat" does better if there is one. */
 static void note_time(struct task *task, const struct task_stat *stat)
 {
 	uint64_t used = PROC_TICK * (stat->field[STAT_USER_TIME] +
 				     stat->field[STAT_SYSTEM_TIME]);
+	/* A thread that executes a program takes over its leader's ID. */
+	bool is_old = !tracer.tick || used + 3 * PROC_TICK < task->used;
 
-	if (stat->is.state == 'R' || !tracer.tick) {
+	if (stat->is.state == 'R' || is_old) {
 		uint64_t exact = read_task_number(task, "schedstat");
 
 		used = PSAMPLE_MAX(used, exact);
 	}
-	if (used <= task->used)
-		return;
-	if (tracer.tick)
+	/* Scattered, so that parts of a period add up over many threads. */
+	if (!task->born || is_old)
+		task->paid = task->paid_in_calls =
+			task->tid * SCATTER %
+			(uint32_t)tracer.ps->source.period;
+	if (is_old) {
+		task->paid += task->used = used;
+		task->paid_in_calls += time_in_calls(stat);
+	}
+	if (used > task->used) {
 		tracer.used += used - task->used;
-	task->used = used;
+		task->used = used;
+		task->busy_until = tracer.tick + tracer.ps->source.frequency;
+	}
 }
 
 /*
@@ -82,46 +101,40 @@ static void sample_if_due(struct task *task, const struct task_stat *stat,
 	count = (earned - task->paid - 1) / source->period + 1;
 	count = PSAMPLE_MIN(count, tracer.tick - task->settled);
 	task->count = (uint32_t)PSAMPLE_MIN(count, 1 + source->frequency / 4);
-	task->paid += task->count * source->period;
+	task->calls_count = time_in_calls(stat) + advance > task->paid_in_calls;
 	task->settled = tracer.tick;
+	/* A 32-bit psample cannot read the registers of a 64-bit program. */
 	if (stat->field[STAT_STACK] == (uintptr_t)stat->field[STAT_STACK])
 		ask_to_stop(task);
-	if (!task->held)
+	if (!task->held) {
 		tracer.nr_refused += task->count;
+		task->count = 0;
+	}
 }
 
 /* Returns whether it still exists. */
 static bool look_at(struct task *task, uint32_t advance)
 {
-	const struct psample_source *source = &tracer.ps->source;
-	uint64_t before = task->used;
 	struct task_stat stat;
 	uint32_t born;
 
 	if (!read_task_stat(task, &stat))
 		return false;
-	note_time(task, &stat);
 	born = (uint32_t)stat.field[STAT_START_TIME] + 1;
-	if (!task->born) {
-		/* Scattered, so that parts of a period add up over threads. */
-		task->paid =
-			task->tid * 2654435761u % (uint32_t)source->period +
-			(tracer.tick ? 0 : task->used);
-		task->born = born;
-	}
-	if (stat.is.state == 'R' || (tracer.tick && task->used != before))
-		task->busy_until = tracer.tick + source->frequency;
+	if (task->born && task->born != born)
+		return false;
+	note_time(task, &stat);
+	task->born = born;
 	if (stat.is.state == 'Z')
 		reap(task);
-	else if (task->born != born)
-		return false;
-	/* A thread that executes a program takes its leader's ID, held or not.
-	 */
-	if (stat.is.state == 't' && !task->held)
+	/* An exec can hand an ID from one thread to another, held or not. */
+	if (stat.is.state == 't' || task->held)
 		hold_if_ours(task);
-	if (stat.is.state == 'R' && !task->held && tracer.tick)
+	if (task->held)
+		return true;
+	if (stat.is.state == 'R' && tracer.tick)
 		sample_if_due(task, &stat, advance);
-	else if (stat.is.state != 'R' && !task->held)
+	else
 		task->settled = tracer.tick;
 	return true;
 }
@@ -138,7 +151,7 @@ static void look_at_all(uint32_t runnable)
 	for (uint32_t id = tracer.tasks.array.count; id; id--) {
 		struct task *task = task_at(id);
 
-		if (task->born && tracer.tick >= task->busy_until &&
+		if (tracer.tick >= task->busy_until &&
 		    tracer.tick - task->settled < stride)
 			continue;
 		if (look_at(task, advance))

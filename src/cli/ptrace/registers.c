@@ -15,8 +15,7 @@ enum {
 
 #if defined(__x86_64__) || defined(__i386__)
 
-bool read_registers(const struct task *task, struct psample_snapshot *snapshot,
-		    uint64_t *pc, uint64_t *sp)
+bool read_registers(const struct task *task, struct position *at)
 {
 #ifdef __x86_64__
 	enum {
@@ -40,17 +39,18 @@ bool read_registers(const struct task *task, struct psample_snapshot *snapshot,
 	if (trace(GET_REGISTERS, task->tid, 0, (long)regs))
 		return false;
 	for (size_t i = 0; i < sizeof(slots); i++)
-		snapshot->regs[i] = regs[slots[i]];
+		at->snapshot.regs[i] = regs[slots[i]];
 #ifdef __x86_64__
 	if (regs[CS] == CS_32) {
-		snapshot->machine = PSAMPLE_X86;
-		snapshot->word = 4;
+		at->snapshot.machine = PSAMPLE_X86;
+		at->snapshot.word = 4;
 	}
 #endif
-	*sp = snapshot->regs[7];
-	*pc = snapshot->regs[8];
-	if ((int)regs[CALL] >= 0 && (int)regs[AX] == -EINTR &&
-	    (snapshot->word == 4 || (long)regs[AX] == -EINTR))
+	at->sp = regs[slots[7]];
+	at->pc = regs[slots[8]];
+	at->in_call = (int)regs[CALL] >= 0;
+	if (at->in_call && (int)regs[AX] == -EINTR &&
+	    (at->snapshot.word == 4 || (long)regs[AX] == -EINTR))
 		trace(PTRACE_POKEUSER, task->tid, AX * sizeof(long),
 		      -RESTART_UNLESS_HANDLED);
 	return true;
@@ -58,23 +58,25 @@ bool read_registers(const struct task *task, struct psample_snapshot *snapshot,
 
 #elif defined(__mips__)
 
-bool read_registers(const struct task *task, struct psample_snapshot *snapshot,
-		    uint64_t *pc, uint64_t *sp)
+bool read_registers(const struct task *task, struct position *at)
 {
 	/* The slot of the zero register says whether a system call failed. */
 	enum {
 		FAILED = 0,
 		V0 = 2,
 		SP = 29,
-		EPC = 34
+		EPC = 34,
+		CAUSE = 37,
+		BY_SYSCALL = 8
 	};
 	uint64_t regs[38];
 
 	if (trace(GET_REGISTERS, task->tid, 0, (long)regs))
 		return false;
-	memcpy(snapshot->regs, regs, sizeof(snapshot->regs));
-	*sp = (unsigned long)regs[SP];
-	*pc = snapshot->regs[0] = (unsigned long)regs[EPC];
+	memcpy(at->snapshot.regs, regs, sizeof(at->snapshot.regs));
+	at->sp = (unsigned long)regs[SP];
+	at->snapshot.regs[0] = at->pc = (unsigned long)regs[EPC];
+	at->in_call = (regs[CAUSE] >> 2 & 31) == BY_SYSCALL;
 	if (regs[FAILED] && regs[V0] == EINTR)
 		trace(PTRACE_POKEUSER, task->tid, V0, RESTART_UNLESS_HANDLED);
 	return true;
@@ -117,18 +119,18 @@ static void restart_call(const struct task *task, unsigned long *regs)
 	trace(GET_REGISTERS + 1, task->tid, 0, (long)regs);
 }
 
-bool read_registers(const struct task *task, struct psample_snapshot *snapshot,
-		    uint64_t *pc, uint64_t *sp)
+bool read_registers(const struct task *task, struct position *at)
 {
 	unsigned long regs[18];
 
 	if (trace(GET_REGISTERS, task->tid, 0, (long)regs))
 		return false;
 	for (size_t i = 0; i <= PC; i++)
-		snapshot->regs[i] = regs[i];
-	*sp = regs[SP];
-	*pc = regs[PC];
-	if ((long)regs[0] == -EINTR && (long)regs[FIRST_ARGUMENT] != -1)
+		at->snapshot.regs[i] = regs[i];
+	at->sp = regs[SP];
+	at->pc = regs[PC];
+	at->in_call = (long)regs[FIRST_ARGUMENT] != -1;
+	if (at->in_call && (long)regs[0] == -EINTR)
 		restart_call(task, regs);
 	return true;
 }
@@ -137,9 +139,22 @@ bool read_registers(const struct task *task, struct psample_snapshot *snapshot,
 
 #include <sys/uio.h>
 
+static bool follows_call(const struct task *task, const struct position *at)
+{
+	unsigned long word = 0;
+	uint32_t code;
+
+	trace(PTRACE_PEEKTEXT, task->tid, (long)at->pc - 4, (long)&word);
+	code = (uint32_t)word;
+	if (PSAMPLE_NATIVE == PSAMPLE_RISCV)
+		return code == 0x73;
+	if (at->snapshot.word == 4)
+		return code == 0xef000000 || code >> 16 == 0xdf00;
+	return code == 0xd4000001;
+}
+
 /* These kernels hide a call's first argument, so it cannot be made again. */
-bool read_registers(const struct task *task, struct psample_snapshot *snapshot,
-		    uint64_t *pc, uint64_t *sp)
+bool read_registers(const struct task *task, struct position *at)
 {
 	union {
 		unsigned long own[PSAMPLE_MAX_REGS];
@@ -151,8 +166,8 @@ bool read_registers(const struct task *task, struct psample_snapshot *snapshot,
 	if (trace(GET_REGISTER_SET, task->tid, GENERAL_SET, (long)&set))
 		return false;
 	if (set.iov_len <= sizeof(regs.narrow)) {
-		snapshot->machine = PSAMPLE_COMPAT;
-		snapshot->word = 4;
+		at->snapshot.machine = PSAMPLE_COMPAT;
+		at->snapshot.word = 4;
 		sp_number = 13;
 		pc_number = 15;
 	}
@@ -162,21 +177,22 @@ bool read_registers(const struct task *task, struct psample_snapshot *snapshot,
 		result = 10;
 	}
 	for (size_t i = 0; i < PSAMPLE_MAX_REGS; i++)
-		snapshot->regs[i] = snapshot->word == 4 ? regs.narrow[i] :
-							  regs.own[i];
-	*sp = snapshot->regs[sp_number];
-	*pc = snapshot->regs[pc_number];
-	tracer.nr_interrupted += (int)snapshot->regs[result] == -EINTR;
+		at->snapshot.regs[i] = at->snapshot.word == 4 ? regs.narrow[i] :
+								regs.own[i];
+	at->sp = at->snapshot.regs[sp_number];
+	at->pc = at->snapshot.regs[pc_number];
+	at->in_call = follows_call(task, at);
+	tracer.nr_interrupted += at->in_call &&
+				 (int)at->snapshot.regs[result] == -EINTR;
 	return true;
 }
 
 #else
 
 /* open_tracer() refuses any other architecture. */
-bool read_registers(const struct task *task, struct psample_snapshot *snapshot,
-		    uint64_t *pc, uint64_t *sp)
+bool read_registers(const struct task *task, struct position *at)
 {
-	return !task && !snapshot && !pc && !sp;
+	return !task && !at;
 }
 
 #endif

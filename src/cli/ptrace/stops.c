@@ -88,57 +88,74 @@ static int signal_to_pass(const struct task *task, const siginfo_t *stop,
 	return status->own_signals & 1 << (SIGTRAP - 1) ? -1 : 0;
 }
 
-/* Never waiting for a stop leaves a signal with its thread if psample dies. */
-static void collect(struct task *task)
+/*
+ * A thread that had just been woken, and still waited for a CPU, stops in the
+ * call that it slept in. Only its system time tells that from work in a call.
+ */
+static bool is_fair(struct task *task, const struct position *at)
 {
-	struct psample_snapshot snapshot = { .machine = PSAMPLE_NATIVE,
+	uint64_t time = task->count * tracer.ps->source.period;
+
+	if (tracer.letting_go || (at->in_call && !task->calls_count))
+		return false;
+	task->paid += time;
+	if (at->in_call)
+		task->paid_in_calls += time;
+	return true;
+}
+
+static void collect(struct task *task, const siginfo_t *stop)
+{
+	struct position at = { .snapshot = { .machine = PSAMPLE_NATIVE,
 					     .word = sizeof(long),
 					     .big_endian = PSAMPLE_BIG_ENDIAN,
-					     .known = UINT64_MAX };
+					     .known = UINT64_MAX } };
 	struct psample_sample sample = { .pid = (int)task->pid,
 					 .tid = (int)task->tid };
 	struct task_status status = { 0 };
 	struct task_stat stat;
-	siginfo_t stop;
-	uint64_t sp;
 	int signal;
 
-	if (trace(PTRACE_GETSIGINFO, task->tid, 0, (long)&stop))
-		return;
 	read_task_status(task->tid, &status);
-	signal = signal_to_pass(task, &stop, &status);
+	signal = signal_to_pass(task, stop, &status);
 	if (signal < 0) {
 		trace(PTRACE_CONT, task->tid, 0, 0);
 		return;
 	}
-	if (read_registers(task, &snapshot, &sample.ip, &sp) &&
-	    !tracer.letting_go && read_task_stat(task, &stat)) {
+	if (read_registers(task, &at) && is_fair(task, &at) &&
+	    read_task_stat(task, &stat)) {
 		sample.time = psample_present(tracer.ps);
+		sample.ip = at.pc;
 		sample.count = task->count;
 		sample.cpu = (int)stat.field[STAT_CPU];
 		sample.comm = stat.is.comm;
 		psample_feed_thread(tracer.ps, &sample,
 				    was_remapped(task, &stat, &status));
 		if (tracer.stack)
-			copy_stack(task, (uintptr_t)sp, &snapshot);
+			copy_stack(task, at.sp, &at.snapshot);
 	}
-	trace(PTRACE_DETACH, task->tid, 0, signal);
-	if (sample.count) {
-		tracer.nr_repeats += task->count - 1;
-		psample_feed(tracer.ps, &sample, &snapshot);
-	}
-	task->held = false;
+	/* This fails if it has been killed meanwhile. */
+	task->held = trace(PTRACE_DETACH, task->tid, 0, signal);
 	task->count = 0;
+	if (sample.count) {
+		tracer.nr_repeats += (uint32_t)sample.count - 1;
+		psample_feed(tracer.ps, &sample, &at.snapshot);
+	}
 }
 
 /* A traced thread that dies is only seen by its parent once we have seen it. */
 void reap(struct task *task)
 {
+	const struct child *command = &tracer.recording->run.child;
 	int status;
+	pid_t result;
 
-	if ((pid_t)task->tid != tracer.recording->run.child.pid &&
-	    waitpid((pid_t)task->tid, &status, WNOHANG | __WALL) > 0 &&
-	    !WIFSTOPPED(status))
+	if ((pid_t)task->tid == command->pid) {
+		task->held = task->held && !child_has_ended(command);
+		return;
+	}
+	result = waitpid((pid_t)task->tid, &status, WNOHANG | __WALL);
+	if (result < 0 || (result && !WIFSTOPPED(status)))
 		task->held = false;
 }
 
@@ -149,11 +166,16 @@ static bool visit_held(bool collecting)
 
 	for (uint32_t id = tracer.tasks.array.count; id; id--) {
 		struct task *task = task_at(id);
+		siginfo_t stop;
 
-		if (task->held && collecting)
-			collect(task);
-		if (task->held)
+		if (!task->held)
+			continue;
+		/* Unlike a wait, this leaves the stop's signal with the thread.
+		 */
+		if (trace(PTRACE_GETSIGINFO, task->tid, 0, (long)&stop))
 			reap(task);
+		else if (collecting)
+			collect(task, &stop);
 		any |= task->held;
 	}
 	return any;

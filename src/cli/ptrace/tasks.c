@@ -71,6 +71,7 @@ static struct task *add_task(uint32_t pid, uint32_t tid)
 	} else if (!task->pid) {
 		task->pid = pid;
 		task->settled = tracer.tick - 1;
+		task->busy_until = tracer.tick + 2;
 	}
 	return task;
 }

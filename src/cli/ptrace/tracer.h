@@ -16,13 +16,15 @@
 struct task {
 	uint32_t tid, pid;
 	uint64_t used, paid; /* the latter in samples taken */
-	uint32_t born;	     /* tells it from a later one with its ID */
-	uint32_t layout;     /* changes with its process's code */
+	uint64_t paid_in_calls;
+	uint32_t born;	  /* tells it from a later one with its ID */
+	uint32_t layout;  /* changes with its process's code */
 	uint32_t settled; /* the tick at which it last slept or was sampled */
 	uint32_t busy_until; /* it is looked at on every tick before this one */
 	uint32_t count;	     /* the samples that its coming stop stands for */
 	uintptr_t stack_start, stack_end;
-	bool held; /* it is traced, and will stop */
+	bool calls_count; /* its system time covers a sample in a call */
+	bool held;	  /* it is traced, and will stop */
 };
 
 struct tracer {
@@ -102,8 +104,14 @@ void collect_stops(void);
 /* Waits a second at most; later stops are let go of as they come. */
 void let_all_go(void);
 
-/* registers.c: of a stopped thread. Returns whether it could. */
-bool read_registers(const struct task *task, struct psample_snapshot *snapshot,
-		    uint64_t *pc, uint64_t *sp);
+/* registers.c */
+struct position {
+	struct psample_snapshot snapshot;
+	unsigned long pc, sp;
+	bool in_call; /* it was stopped on its way out of a system call */
+};
+
+/* Returns whether it could. The snapshot comes set for psample's own kind. */
+bool read_registers(const struct task *task, struct position *at);
 
 #endif

@@ -1,0 +1,45 @@
+"""record --ptrace on emulated boards, beside the usual way of sampling."""
+
+import json
+
+from emulator import STEADY_CLOCK, Board, compile_for, missing_tool, psample
+from harness import assert_near, skip
+
+
+def boot(name, *files):
+    if missing_tool(name):
+        skip(f"needs {missing_tool(name)}; run 'make deps'")
+    traced = compile_for(name, "tests/workloads/traced.c", "-DSTATIC")
+    return Board(name, [psample(name), traced, *files], cpus=1, qemu=STEADY_CLOCK)
+
+
+def profile(board, arguments):
+    """What the program printed, the report, and each function's share of it."""
+    printed = board.run(f"psample record {arguments}").stdout
+    report = json.loads(board.run("psample report --format json").stdout)
+    shares = {function["name"]: function["total"] / report["samples"]
+              for function in report["functions"]}
+    return [int(word) for word in printed.split()], report, shares
+
+
+def check(board):
+    _, _, usual = profile(board, "-F 97 traced threads 1500")
+    (used, wakeups), report, shares = profile(board, "--ptrace -g traced threads 1500")
+    assert_near(report["samples"], used * 0.097, 0.1)
+    assert wakeups <= 1
+    for name in "heavy", "light":
+        assert abs(shares[name] - usual[name]) < 0.05, (shares, usual)
+    assert shares["main"] >= shares["light"] and shares["run_heavy"] >= shares["heavy"], shares
+    for work in "polls 300", "signals 300":
+        (_, faults), report, _ = profile(board, f"--ptrace -F 499 traced {work}")
+        assert faults == 0 and report["samples"] > 20, (work, faults, report)
+
+
+def test_armv7():
+    with boot("armv7") as board:
+        check(board)
+
+
+def test_mipsel():
+    with boot("mipsel") as board:
+        check(board)
