@@ -7605,6 +7605,12 @@ static inline uint32_t psample_stride(const struct psample_segment *code,
 	return pc & 1 || PSAMPLE_IS(code->machine, PSAMPLE_RISCV) ? 2 : 4;
 }
 
+/* Most literals are offsets or addresses, whose top byte is 0 or 255. */
+static inline int psample_may_be_literal(uint32_t word)
+{
+	return word + (1 << 24) < 1 << 25;
+}
+
 /* The rest serves the decoders, which are given a step that does nothing. */
 
 static inline uint32_t psample_bits(uint32_t word, unsigned low, unsigned count)
@@ -8312,8 +8318,8 @@ static void psample_thumb_wide(struct psample_segment *code, uint32_t word,
 static void psample_thumb_switch(struct psample_segment *code, uint32_t pc,
 				 struct psample_step *step)
 {
-	uint32_t table = (pc + step->size + 1) & ~3u,
-		 before = psample_segment_half(code, pc - 2);
+	uint32_t table = (pc + step->size + 1) & ~3u;
+	uint32_t before = psample_segment_half(code, pc - 2);
 
 	step->target = psample_segment_word(code, table);
 	if (step->size == 4 && before >> 11 == 0x14 &&
@@ -8360,65 +8366,6 @@ PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
 	while (run < 32 && half >= PSAMPLE_THUMB_WIDE &&
 	       (run > 1 || half < 0xff00));
 	return !(run & 1);
-}
-
-/*
- * How much more a word looks like two halves of Thumb than like ARM, roughly in
- * bits. Most of ARM's have the condition "always" and one of a few opcodes.
- */
-static int psample_thumb_likeness(uint32_t word)
-{
-	static const int8_t always[16] = { -3, -9, -9, -9, -2, -7, 3, 0,
-					   -1, 0,  -2, -2, 0,  0,  0, 0 };
-	unsigned condition = word >> 28, opcode = word >> 24 & 15,
-		 low = word >> 8 & 255;
-	/* The low half starts a 32-bit instruction, or is mov or ldr. */
-	int thumb = (low >= 0xe8 && low < 0xfc) || low == 0x46 || low == 0x68 ?
-			    3 :
-			    0;
-
-	if (opcode >> 1 == 5 && condition < 15) { /* a branch, which is near */
-		if ((uint8_t)((word >> 16) + 16) >= 32)
-			return 4;
-		thumb = 0;
-	}
-	if ((word & 0xfc000e00) ==
-	    0xec000a00) /* floating point, which is alike */
-		return word == 0xeef1fa10 ? -6 : 0;
-	if (!((word + (1 << 24)) >> 25)) /* a literal */
-		return 0;
-	if (condition == 14)
-		return thumb + always[opcode];
-	if (condition == 15 && opcode - 2 < 4) /* or ARM's vectors */
-		return thumb;
-	if (condition >> 2 == 1 || condition == 15 ||
-	    !(0x042e >> opcode & 1)) /* seldom seen */
-		return thumb + 4;
-	return thumb - 1;
-}
-
-/*
- * Adds up the evidence on the way to @at from either side. The sums are capped,
- * so that a neighbour in the other set is soon forgotten.
- */
-PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
-					      uint32_t at)
-{
-	int before = 0, after = 0;
-	uint32_t distance;
-
-	at &= ~3u;
-	for (distance = 128; distance; distance -= 4) {
-		before += psample_thumb_likeness(
-			psample_segment_word(code, at - distance));
-		before = PSAMPLE_MAX(-12, PSAMPLE_MIN(before, 12));
-	}
-	for (distance = 128; distance; distance -= 4) {
-		after = PSAMPLE_MAX(-14, PSAMPLE_MIN(after, 14));
-		after += psample_thumb_likeness(
-			psample_segment_word(code, at + distance - 4));
-	}
-	return before + after >= 0;
 }
 
 /* ---- src/lib/unwind/step_mips.c ---- */
@@ -8568,8 +8515,7 @@ PSAMPLE_INTERNAL void psample_mips_step(struct psample_segment *code,
 enum {
 	PSAMPLE_MIPS16_SP = 29,
 	PSAMPLE_MIPS16_RA = 31,
-	PSAMPLE_MIPS16_EXTEND = 30, /* the opcode of the prefix */
-	PSAMPLE_MIPS_FLAG_MIPS16 = 0x04000000
+	PSAMPLE_MIPS16_EXTEND = 30 /* the opcode of the prefix */
 };
 
 /* Three bits name s0, s1, or one of v0 to a3. */
@@ -8766,28 +8712,6 @@ PSAMPLE_INTERNAL void psample_mips16_step(struct psample_segment *code,
 	case 31:
 		step->flow = PSAMPLE_TRAP;
 	}
-}
-
-/* Goes by the next call, return or change to sp that is typical of either set.
- */
-PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
-					       uint32_t at)
-{
-	uint32_t end = at + 16384, word, half;
-
-	if (!(code->flags & PSAMPLE_MIPS_FLAG_MIPS16))
-		return 0;
-	for (at &= ~3u; at - end > 1u << 31; at += 2) {
-		word = psample_segment_word(code, at);
-		half = psample_segment_half(code, at);
-		if (!(at & 2) && (word == 0x03e00008 || word == 0x03200008 ||
-				  word == 0x0320f809 || word >> 16 == 0x27bd))
-			return 0;
-		if ((half & 0xff7f) == 0xe820 || (half & 0xff40) == 0x6440 ||
-		    (half & 0xfff8) == 0x6538)
-			return 1;
-	}
-	return 0;
 }
 
 /* ---- src/lib/unwind/step_aarch64.c ---- */
@@ -9109,7 +9033,95 @@ PSAMPLE_INTERNAL void psample_riscv_step(struct psample_segment *code,
 	}
 }
 
-/* ---- src/lib/unwind/path.c ---- */
+/* ---- src/lib/unwind/modes.c ---- */
+/* Telling the instruction sets of one machine apart, from their bytes alone. */
+
+enum {
+	PSAMPLE_MIPS_FLAG_MIPS16 = 0x04000000
+};
+
+/*
+ * How much more a word looks like two halves of Thumb than like ARM, roughly in
+ * bits. Most of ARM's have the condition "always" and one of a few opcodes.
+ */
+static int psample_thumb_likeness(uint32_t word)
+{
+	static const int8_t always[16] = { -3, -9, -9, -9, -2, -7, 3, 0,
+					   -1, 0,  -2, -2, 0,  0,  0, 0 };
+	unsigned condition = word >> 28, opcode = word >> 24 & 15;
+	unsigned low = word >> 8 & 255;
+	int thumb = 0;
+
+	/* The low half starts a 32-bit instruction, or is mov or ldr. */
+	if ((low >= 0xe8 && low < 0xfc) || low == 0x46 || low == 0x68)
+		thumb = 3;
+	if (opcode >> 1 == 5 && condition < 15) { /* a branch, which is near */
+		if ((uint8_t)((word >> 16) + 16) >= 32)
+			return 4;
+		thumb = 0;
+	}
+	/* Floating point reads the same in both, but for vmrs. */
+	if ((word & 0xfc000e00) == 0xec000a00)
+		return word == 0xeef1fa10 ? -6 : 0;
+	if (psample_may_be_literal(word))
+		return 0;
+	if (condition == 14)
+		return thumb + always[opcode];
+	if (condition == 15 && opcode - 2 < 4) /* or ARM's vectors */
+		return thumb;
+	/* Conditions, and conditional opcodes, that ARM seldom uses. */
+	if (condition >> 2 == 1 || condition == 15 || !(0x042e >> opcode & 1))
+		return thumb + 4;
+	return thumb - 1;
+}
+
+/*
+ * Adds up the evidence on the way to @at from either side. The sums are capped,
+ * so that a neighbour in the other set is soon forgotten.
+ */
+PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
+					      uint32_t at)
+{
+	int before = 0, after = 0;
+	uint32_t distance;
+
+	at &= ~3u;
+	for (distance = 128; distance; distance -= 4) {
+		before += psample_thumb_likeness(
+			psample_segment_word(code, at - distance));
+		before = PSAMPLE_MAX(-12, PSAMPLE_MIN(before, 12));
+	}
+	for (distance = 128; distance; distance -= 4) {
+		after = PSAMPLE_MAX(-14, PSAMPLE_MIN(after, 14));
+		after += psample_thumb_likeness(
+			psample_segment_word(code, at + distance - 4));
+	}
+	return before + after >= 0;
+}
+
+/* Goes by the next call, return or prologue that is typical of either set. */
+PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
+					       uint32_t at)
+{
+	uint32_t end = at + 16384, word, half;
+
+	if (!(code->flags & PSAMPLE_MIPS_FLAG_MIPS16))
+		return 0;
+	for (at &= ~3u; at - end > 1u << 31; at += 2) {
+		word = psample_segment_word(code, at);
+		half = psample_segment_half(code, at);
+		if (!(at & 2) && (word == 0x03e00008 || word == 0x03200008 ||
+				  word == 0x0320f809 || word >> 16 == 0x27bd))
+			return 0;
+		if ((half & 0xff7f) == 0xe820 || (half & 0xff40) == 0x6440 ||
+		    (half & 0xfff8) == 0x6538)
+			return 1;
+	}
+	return 0;
+}
+
+/* ---- src/lib/unwind/path_values.c ---- */
+/* What instructions do to the symbolic registers and stack of a path. */
 
 /* ---- src/lib/unwind/path.h ---- */
 /*
@@ -9139,8 +9151,7 @@ struct psample_path {
 	uint16_t calls;
 	uint8_t it, holds; /* Thumb's IT state, and a condition known to hold */
 	uint8_t nr_slots;
-	uint8_t stored; /* a bit for each role whose first value went on the
-			   stack */
+	uint8_t stored; /* a bit for each role whose first value was saved */
 	struct psample_slot slots[PSAMPLE_MAX_SLOTS];
 	struct psample_saved regs[PSAMPLE_NR_TRACKED];
 };
@@ -9177,6 +9188,13 @@ PSAMPLE_INTERNAL void psample_paths_begin(struct psample_paths *search,
 PSAMPLE_INTERNAL enum psample_event
 psample_paths_next(struct psample_paths *search);
 
+/* Gives each register its own first value. */
+PSAMPLE_INTERNAL void psample_path_reset(struct psample_path *path,
+					 const struct psample_abi *abi);
+
+/* Brings about the effects of .step on .path. */
+PSAMPLE_INTERNAL void psample_paths_apply(struct psample_paths *search);
+
 /* Forgets what a call may change. */
 PSAMPLE_INTERNAL void psample_paths_call(struct psample_paths *search);
 
@@ -9204,9 +9222,11 @@ static inline int psample_is_initial(const struct psample_saved *value,
 	       !value->offset;
 }
 
-/* Whether @reg is the stack pointer or a frame register. */
-PSAMPLE_INTERNAL int psample_is_stack_base(const struct psample_abi *abi,
-					   unsigned reg);
+static inline int psample_is_constant(const struct psample_saved *value)
+{
+	return value->where == PSAMPLE_IN_REGISTER &&
+	       value->reg == PSAMPLE_ZERO;
+}
 
 /* Whether @step takes a constant amount of stack. */
 static inline int psample_allocates(const struct psample_abi *abi,
@@ -9222,28 +9242,6 @@ static inline int psample_allocates(const struct psample_abi *abi,
 enum {
 	PSAMPLE_STALE_LINK = 255
 };
-
-/* How far before a literal its load is looked for. */
-enum {
-	PSAMPLE_LITERAL_REACH = 1024
-};
-
-PSAMPLE_INTERNAL int psample_is_stack_base(const struct psample_abi *abi,
-					   unsigned reg)
-{
-	return reg == abi->sp || reg == abi->roles[PSAMPLE_FRAME] ||
-	       reg == abi->roles[PSAMPLE_FRAME2];
-}
-
-PSAMPLE_INTERNAL int psample_paths_mark(struct psample_paths *search,
-					uint32_t at)
-{
-	uint8_t *byte = &search->seen[at / 16 % sizeof(search->seen)];
-	unsigned bit = 1u << (at / 2 % 8), before = *byte & bit;
-
-	*byte |= (uint8_t)bit;
-	return before != 0;
-}
 
 static void psample_path_forget(struct psample_path *path, uint32_t regs)
 {
@@ -9270,58 +9268,18 @@ PSAMPLE_INTERNAL void psample_paths_call(struct psample_paths *search)
 	search->path.regs[link].reg = PSAMPLE_STALE_LINK;
 }
 
-PSAMPLE_INTERNAL void psample_paths_begin(struct psample_paths *search,
-					  uint32_t pc, uint32_t goal)
+PSAMPLE_INTERNAL void psample_path_reset(struct psample_path *path,
+					 const struct psample_abi *abi)
 {
-	struct psample_path *path = &search->path;
 	unsigned reg;
 
-	memset(search->seen, 0, sizeof(search->seen));
 	memset(path, 0, sizeof(*path));
 	for (reg = 0; reg <= PSAMPLE_ZERO; reg++) {
 		path->regs[reg].where = PSAMPLE_IN_REGISTER;
 		path->regs[reg].reg = (uint8_t)reg;
 	}
-	psample_path_forget(path,
-			    search->abi->pc < 32 ? 1u << search->abi->pc : 0);
-	path->pc = pc;
-	path->holds = PSAMPLE_ALWAYS;
-	search->goal = goal;
-	search->visits = search->nr_forks = 0;
-	search->dropped = search->dynamic = 0;
-	search->alive = 1;
-	search->event = PSAMPLE_EXHAUSTED;
-}
-
-/* Sets a copy of the path aside, to go on at @pc, where @holds is true. */
-static void psample_paths_fork(struct psample_paths *search, uint32_t pc,
-			       unsigned holds)
-{
-	struct psample_path *fork = &search->forks[search->nr_forks];
-
-	if (search->nr_forks == PSAMPLE_MAX_FORKS) {
-		search->dropped = 1;
-		return;
-	}
-	search->nr_forks++;
-	*fork = search->path;
-	fork->pc = pc;
-	fork->holds = (uint8_t)holds;
-}
-
-/* Any call may be one that never returns, so the fewest calls go first. */
-static int psample_paths_resume(struct psample_paths *search)
-{
-	struct psample_path *fork, *best = search->forks;
-
-	if (!search->nr_forks)
-		return 0;
-	for (fork = best; fork < search->forks + search->nr_forks; fork++)
-		if (fork->calls <= best->calls)
-			best = fork;
-	search->path = *best;
-	*best = search->forks[--search->nr_forks];
-	return search->alive = 1;
+	if (PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
+		psample_path_forget(path, 1u << abi->pc);
 }
 
 static struct psample_saved psample_sum(struct psample_saved value,
@@ -9332,12 +9290,6 @@ static struct psample_saved psample_sum(struct psample_saved value,
 	else if (addend)
 		value.where = value.reg = PSAMPLE_LOST;
 	return value;
-}
-
-static int psample_is_constant(const struct psample_saved *value)
-{
-	return value->where == PSAMPLE_IN_REGISTER &&
-	       value->reg == PSAMPLE_ZERO;
 }
 
 static struct psample_slot *psample_path_slot(struct psample_path *path,
@@ -9382,8 +9334,7 @@ static void psample_paths_store(struct psample_paths *search, unsigned reg,
 	unsigned role;
 	int wanted = 0;
 
-	/* This is the next function's prologue: the last call did not return.
-	 */
+	/* The next function's prologue: the last call did not return. */
 	if (value->reg == PSAMPLE_STALE_LINK)
 		search->alive = 0;
 	if (place.where != PSAMPLE_IN_REGISTER || place.reg != search->abi->sp)
@@ -9416,7 +9367,7 @@ static void psample_path_release(struct psample_path *path,
 			path->slots[i] = path->slots[--path->nr_slots];
 }
 
-static void psample_paths_apply(struct psample_paths *search)
+PSAMPLE_INTERNAL void psample_paths_apply(struct psample_paths *search)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
@@ -9456,6 +9407,82 @@ static void psample_paths_apply(struct psample_paths *search)
 		search->dynamic = 1;
 	else if (step->to == search->abi->sp)
 		psample_path_release(path, sp);
+}
+
+PSAMPLE_INTERNAL const struct psample_saved *
+psample_saved_at(const struct psample_path *path, unsigned reg)
+{
+	unsigned i;
+
+	for (i = 0; i < path->nr_slots; i++)
+		if (psample_is_initial(&path->slots[i].value, reg))
+			return &path->slots[i].place;
+	return NULL;
+}
+
+/* ---- src/lib/unwind/path.c ---- */
+/* The order in which paths are followed, and where each of them goes. */
+
+/* How far before a literal its load is looked for. */
+enum {
+	PSAMPLE_LITERAL_REACH = 1024
+};
+
+PSAMPLE_INTERNAL int psample_paths_mark(struct psample_paths *search,
+					uint32_t at)
+{
+	uint8_t *byte = &search->seen[at / 16 % sizeof(search->seen)];
+	unsigned bit = 1u << (at / 2 % 8), before = *byte & bit;
+
+	*byte |= (uint8_t)bit;
+	return before != 0;
+}
+
+PSAMPLE_INTERNAL void psample_paths_begin(struct psample_paths *search,
+					  uint32_t pc, uint32_t goal)
+{
+	struct psample_path *path = &search->path;
+
+	memset(search->seen, 0, sizeof(search->seen));
+	psample_path_reset(path, search->abi);
+	path->pc = pc;
+	path->holds = PSAMPLE_ALWAYS;
+	search->goal = goal;
+	search->visits = search->nr_forks = 0;
+	search->dropped = search->dynamic = 0;
+	search->alive = 1;
+	search->event = PSAMPLE_EXHAUSTED;
+}
+
+/* Sets a copy of the path aside, to go on at @pc, where @holds is true. */
+static void psample_paths_fork(struct psample_paths *search, uint32_t pc,
+			       unsigned holds)
+{
+	struct psample_path *fork = &search->forks[search->nr_forks];
+
+	if (search->nr_forks == PSAMPLE_MAX_FORKS) {
+		search->dropped = 1;
+		return;
+	}
+	search->nr_forks++;
+	*fork = search->path;
+	fork->pc = pc;
+	fork->holds = (uint8_t)holds;
+}
+
+/* Any call may be one that never returns, so the fewest calls go first. */
+static int psample_paths_resume(struct psample_paths *search)
+{
+	struct psample_path *fork, *best = search->forks;
+
+	if (!search->nr_forks)
+		return 0;
+	for (fork = best; fork < search->forks + search->nr_forks; fork++)
+		if (fork->calls <= best->calls)
+			best = fork;
+	search->path = *best;
+	*best = search->forks[--search->nr_forks];
+	return search->alive = 1;
 }
 
 static unsigned psample_path_condition(const struct psample_path *path,
@@ -9594,17 +9621,6 @@ psample_paths_next(struct psample_paths *search)
 	return search->event;
 }
 
-PSAMPLE_INTERNAL const struct psample_saved *
-psample_saved_at(const struct psample_path *path, unsigned reg)
-{
-	unsigned i;
-
-	for (i = 0; i < path->nr_slots; i++)
-		if (psample_is_initial(&path->slots[i].value, reg))
-			return &path->slots[i].place;
-	return NULL;
-}
-
 PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
 					     const struct psample_step *step)
 {
@@ -9623,11 +9639,9 @@ PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
 
 	if (!(pc & 1 || PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM)))
 		return;
-	/* Most pools hold offsets or addresses, whose top byte is 0 or 255. */
 	at = (pc + 2) & ~3u;
-	while ((psample_segment_word(&search->code, at + 4 * words) +
-		(1 << 24)) >>
-	       25)
+	while (!psample_may_be_literal(
+		psample_segment_word(&search->code, at + 4 * words)))
 		if (++words == 5)
 			return;
 	for (at = pc - PSAMPLE_LITERAL_REACH; at - pc > 1u << 31;
@@ -9670,8 +9684,7 @@ struct psample_inquiry {
 	struct psample_rule *rule;
 	uint32_t pc;
 	uint32_t after_jump; /* what follows a jump that may be a tail call */
-	uint32_t stray; /* the nearest allocation that saves no link for its
-			   calls */
+	uint32_t stray;	     /* the nearest allocation that is no prologue */
 	int returned;
 	int enters; /* a prologue follows */
 	enum psample_evidence evidence;
@@ -9690,8 +9703,7 @@ PSAMPLE_INTERNAL void psample_look_back(struct psample_inquiry *inquiry);
 PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
 						  uint32_t pc, uint32_t range);
 
-/* The nearest place at or before @pc that only a call or a table can lead to.
- */
+/* The nearest place at or before @pc where a function may begin; or 0. */
 PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 					     uint32_t pc);
 
@@ -9718,8 +9730,7 @@ static void psample_propose_return(struct psample_inquiry *inquiry,
 	struct psample_rule rule;
 	unsigned role;
 
-	/* Saved through sp and reloaded through another: is it the same slot?
-	 */
+	/* Saved through sp and reloaded otherwise, slots cannot be matched. */
 	if (sp->where != PSAMPLE_IN_REGISTER ||
 	    (path->stored && sp->reg != abi->sp))
 		return;
@@ -9750,6 +9761,7 @@ static void psample_consider_jump(struct psample_inquiry *inquiry)
 	const struct psample_saved *link = &search->path.regs[reg];
 	const struct psample_saved *to = &search->destination;
 
+	/* Of two addresses that were popped, the higher is the way back. */
 	if (search->step.via != reg && psample_was_popped(link, sp) &&
 	    !(psample_was_popped(to, sp) && to->offset > link->offset))
 		psample_propose_return(inquiry, link, PSAMPLE_RETURNS);
@@ -9809,6 +9821,8 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 		}
 		if (event == PSAMPLE_AT_ALLOCATION)
 			psample_consider_allocation(inquiry);
+		/* The link went into a frame made since, even if nothing
+		 * returns. */
 		if (slot && slot->reg == abi->sp && slot->offset < 0) {
 			psample_leaf_rule(abi, &rule);
 			psample_propose(inquiry, &rule, PSAMPLE_NEW_FRAME);
@@ -9866,7 +9880,7 @@ static int psample_is_frame_pointer(const struct psample_rule *by_frame,
 	unsigned role;
 
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
-		if (by_frame->saved[role].offset == -by_frame->offset)
+		if (-by_frame->saved[role].offset == by_frame->offset)
 			return 1;
 	return by_frame->offset == by_sp->offset;
 }
@@ -9923,8 +9937,7 @@ static void psample_begin_prologue(struct psample_paths *search, uint32_t pc,
 {
 	const struct psample_step *before = &search->step;
 
-	/* Take in the branch whose delay slot this is, or APCS's "mov ip, sp".
-	 */
+	/* Take in a branch whose delay slot this is, or "mov ip, sp". */
 	psample_step_at(&search->code, pc - 4, &search->step);
 	if (before->flow == PSAMPLE_JUMP ?
 		    before->delay :
@@ -10043,6 +10056,14 @@ enum {
 	PSAMPLE_MARK_AFTER_END = 32768
 };
 
+static int psample_may_end_function(const struct psample_step *step)
+{
+	/* A jump that links is how MIPS reads its pc. */
+	if (step->flow == PSAMPLE_JUMP)
+		return !step->clobbers;
+	return step->flow >= PSAMPLE_CALL && step->flow != PSAMPLE_SWITCH;
+}
+
 PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 					     uint32_t pc)
 {
@@ -10056,8 +10077,8 @@ PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 	memset(search->seen, 0, sizeof(search->seen));
 	for (at = from; at - from < size; at += step->size) {
 		psample_step_at(&search->code, at, step);
-		if (at != pc &&
-		    psample_paths_mark(search, at)) { /* a literal */
+		/* Only a literal can have been marked before it is reached. */
+		if (at != pc && psample_paths_mark(search, at)) {
 			step->size = (uint8_t)stride;
 			continue;
 		}
@@ -10075,9 +10096,7 @@ PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 		    step->target - from < size)
 			psample_paths_mark(search,
 					   step->target + PSAMPLE_MARK_BRANCH);
-		ended = step->flow >= PSAMPLE_CALL &&
-			step->flow != PSAMPLE_SWITCH && !conditional &&
-			!(step->flow == PSAMPLE_JUMP && step->clobbers);
+		ended = !conditional && psample_may_end_function(step);
 		slot = step->delay;
 		conditional = step->it;
 	}
@@ -10091,6 +10110,7 @@ PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 }
 
 /* ---- src/lib/unwind/decode.c ---- */
+/* Rules and function starts: the methods, put in order and weighed. */
 
 /* ---- src/lib/unwind/decode.h ---- */
 /*
@@ -10157,8 +10177,11 @@ PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
 	if (on_stack && PSAMPLE_IS(abi->machine, PSAMPLE_ARM) &&
 	    link->offset < -32)
 		return;
+	/* After a call, the walk knows no other registers. */
 	if (inquiry->returned &&
-	    !(on_stack && psample_is_stack_base(abi, rule->base)))
+	    (!on_stack || (rule->base != abi->sp &&
+			   rule->base != abi->roles[PSAMPLE_FRAME] &&
+			   rule->base != abi->roles[PSAMPLE_FRAME2])))
 		return;
 	if (rule->base == abi->sp &&
 	    rule->offset + (link->where == PSAMPLE_AT_CFA ? link->offset : 0) <

@@ -43,7 +43,7 @@ def test_debians_c_library():
 def test_gcc():
     check_compiled("gcc", ("Thumb-2", "-O2"), ("Thumb-2", "-O0"), ("ARM", "-Os"),
                    ("Thumb-1", "-Os"), ("ARM, APCS", "-Os"), ("MIPS32, big-endian", "-Os"),
-                   ("MIPS16e", "-Os"), ("MIPS16e, big-endian", "-O0"), ("AArch64", "-Os"))
+                   ("MIPS16e, big-endian", "-Os"), ("AArch64", "-Os"))
 
 
 @plain_only

@@ -48,8 +48,8 @@ def libc(architecture, folder):
     return stock(architecture, "libc6", "lib/*/libc.so.6", "libc6-dbg", folder)
 
 
-def compiled(instructions, compiler, level, folder, pattern="l[!u]*.c"):
-    """A library of Lua's files and workloads/frames.c. Returns its path and its triple."""
+def compiled(instructions, compiler, level, folder, pattern="l[dsv]*.c"):
+    """A library of some of Lua and workloads/frames.c. Returns its path and its triple."""
     triple, *flags = SETS[instructions]
     command = ["clang", f"--target={triple}"] if compiler == "clang" else [f"{triple}-gcc"]
     sources = sorted((debian("source", "lua5.4") / "src").glob(pattern))

@@ -9,8 +9,7 @@
 static struct psample_decoder decoder;
 static struct psample_elf elf;
 
-/* @listing is in hexadecimal, in groups as objdump prints it. Returns its end.
- */
+/* @listing is in hexadecimal, grouped as by objdump. Returns its end. */
 static uint64_t load(enum instruction_set set, const char *listing)
 {
 	static uint8_t bytes[256];
@@ -114,8 +113,7 @@ static void a_call_that_never_returns(void)
 	CHECK_TEXT(rule_at(6, 0), "r13+0 r14");
 	CHECK_EQUAL(psample_decode_start(&decoder, &elf, CODE + 13), CODE + 6);
 
-	/* push {r4, lr}; ldr r0, =; bl; a literal that reads as pop {r4-r7, pc}
-	 */
+	/* push {r4, lr}; ldr r0, =; bl; a literal that reads as a pop */
 	load(SET_ARM, "b510 4801 f7ff fffe 0001bdf0");
 	CHECK_TEXT(rule_at(8 + 1, 1), "r13+8 c-4");
 }

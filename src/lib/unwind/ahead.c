@@ -22,8 +22,7 @@ static void psample_propose_return(struct psample_inquiry *inquiry,
 	struct psample_rule rule;
 	unsigned role;
 
-	/* Saved through sp and reloaded through another: is it the same slot?
-	 */
+	/* Saved through sp and reloaded otherwise, slots cannot be matched. */
 	if (sp->where != PSAMPLE_IN_REGISTER ||
 	    (path->stored && sp->reg != abi->sp))
 		return;
@@ -54,6 +53,7 @@ static void psample_consider_jump(struct psample_inquiry *inquiry)
 	const struct psample_saved *link = &search->path.regs[reg];
 	const struct psample_saved *to = &search->destination;
 
+	/* Of two addresses that were popped, the higher is the way back. */
 	if (search->step.via != reg && psample_was_popped(link, sp) &&
 	    !(psample_was_popped(to, sp) && to->offset > link->offset))
 		psample_propose_return(inquiry, link, PSAMPLE_RETURNS);
@@ -113,6 +113,8 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 		}
 		if (event == PSAMPLE_AT_ALLOCATION)
 			psample_consider_allocation(inquiry);
+		/* The link went into a frame made since, even if nothing
+		 * returns. */
 		if (slot && slot->reg == abi->sp && slot->offset < 0) {
 			psample_leaf_rule(abi, &rule);
 			psample_propose(inquiry, &rule, PSAMPLE_NEW_FRAME);

@@ -1,3 +1,4 @@
+/* Rules and function starts: the methods, put in order and weighed. */
 #include "decode.h"
 #include "inquiry.h"
 
@@ -22,8 +23,11 @@ PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
 	if (on_stack && PSAMPLE_IS(abi->machine, PSAMPLE_ARM) &&
 	    link->offset < -32)
 		return;
+	/* After a call, the walk knows no other registers. */
 	if (inquiry->returned &&
-	    !(on_stack && psample_is_stack_base(abi, rule->base)))
+	    (!on_stack || (rule->base != abi->sp &&
+			   rule->base != abi->roles[PSAMPLE_FRAME] &&
+			   rule->base != abi->roles[PSAMPLE_FRAME2])))
 		return;
 	if (rule->base == abi->sp &&
 	    rule->offset + (link->where == PSAMPLE_AT_CFA ? link->offset : 0) <

@@ -9,6 +9,14 @@ enum {
 	PSAMPLE_MARK_AFTER_END = 32768
 };
 
+static int psample_may_end_function(const struct psample_step *step)
+{
+	/* A jump that links is how MIPS reads its pc. */
+	if (step->flow == PSAMPLE_JUMP)
+		return !step->clobbers;
+	return step->flow >= PSAMPLE_CALL && step->flow != PSAMPLE_SWITCH;
+}
+
 PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 					     uint32_t pc)
 {
@@ -22,8 +30,8 @@ PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 	memset(search->seen, 0, sizeof(search->seen));
 	for (at = from; at - from < size; at += step->size) {
 		psample_step_at(&search->code, at, step);
-		if (at != pc &&
-		    psample_paths_mark(search, at)) { /* a literal */
+		/* Only a literal can have been marked before it is reached. */
+		if (at != pc && psample_paths_mark(search, at)) {
 			step->size = (uint8_t)stride;
 			continue;
 		}
@@ -41,9 +49,7 @@ PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 		    step->target - from < size)
 			psample_paths_mark(search,
 					   step->target + PSAMPLE_MARK_BRANCH);
-		ended = step->flow >= PSAMPLE_CALL &&
-			step->flow != PSAMPLE_SWITCH && !conditional &&
-			!(step->flow == PSAMPLE_JUMP && step->clobbers);
+		ended = !conditional && psample_may_end_function(step);
 		slot = step->delay;
 		conditional = step->it;
 	}

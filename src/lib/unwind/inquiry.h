@@ -27,8 +27,7 @@ struct psample_inquiry {
 	struct psample_rule *rule;
 	uint32_t pc;
 	uint32_t after_jump; /* what follows a jump that may be a tail call */
-	uint32_t stray; /* the nearest allocation that saves no link for its
-			   calls */
+	uint32_t stray;	     /* the nearest allocation that is no prologue */
 	int returned;
 	int enters; /* a prologue follows */
 	enum psample_evidence evidence;
@@ -47,8 +46,7 @@ PSAMPLE_INTERNAL void psample_look_back(struct psample_inquiry *inquiry);
 PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
 						  uint32_t pc, uint32_t range);
 
-/* The nearest place at or before @pc that only a call or a table can lead to.
- */
+/* The nearest place at or before @pc where a function may begin; or 0. */
 PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 					     uint32_t pc);
 

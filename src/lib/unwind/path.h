@@ -26,8 +26,7 @@ struct psample_path {
 	uint16_t calls;
 	uint8_t it, holds; /* Thumb's IT state, and a condition known to hold */
 	uint8_t nr_slots;
-	uint8_t stored; /* a bit for each role whose first value went on the
-			   stack */
+	uint8_t stored; /* a bit for each role whose first value was saved */
 	struct psample_slot slots[PSAMPLE_MAX_SLOTS];
 	struct psample_saved regs[PSAMPLE_NR_TRACKED];
 };
@@ -64,6 +63,13 @@ PSAMPLE_INTERNAL void psample_paths_begin(struct psample_paths *search,
 PSAMPLE_INTERNAL enum psample_event
 psample_paths_next(struct psample_paths *search);
 
+/* Gives each register its own first value. */
+PSAMPLE_INTERNAL void psample_path_reset(struct psample_path *path,
+					 const struct psample_abi *abi);
+
+/* Brings about the effects of .step on .path. */
+PSAMPLE_INTERNAL void psample_paths_apply(struct psample_paths *search);
+
 /* Forgets what a call may change. */
 PSAMPLE_INTERNAL void psample_paths_call(struct psample_paths *search);
 
@@ -91,9 +97,11 @@ static inline int psample_is_initial(const struct psample_saved *value,
 	       !value->offset;
 }
 
-/* Whether @reg is the stack pointer or a frame register. */
-PSAMPLE_INTERNAL int psample_is_stack_base(const struct psample_abi *abi,
-					   unsigned reg);
+static inline int psample_is_constant(const struct psample_saved *value)
+{
+	return value->where == PSAMPLE_IN_REGISTER &&
+	       value->reg == PSAMPLE_ZERO;
+}
 
 /* Whether @step takes a constant amount of stack. */
 static inline int psample_allocates(const struct psample_abi *abi,

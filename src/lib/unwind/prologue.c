@@ -48,7 +48,7 @@ static int psample_is_frame_pointer(const struct psample_rule *by_frame,
 	unsigned role;
 
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
-		if (by_frame->saved[role].offset == -by_frame->offset)
+		if (-by_frame->saved[role].offset == by_frame->offset)
 			return 1;
 	return by_frame->offset == by_sp->offset;
 }
@@ -105,8 +105,7 @@ static void psample_begin_prologue(struct psample_paths *search, uint32_t pc,
 {
 	const struct psample_step *before = &search->step;
 
-	/* Take in the branch whose delay slot this is, or APCS's "mov ip, sp".
-	 */
+	/* Take in a branch whose delay slot this is, or "mov ip, sp". */
 	psample_step_at(&search->code, pc - 4, &search->step);
 	if (before->flow == PSAMPLE_JUMP ?
 		    before->delay :

@@ -87,6 +87,12 @@ static inline uint32_t psample_stride(const struct psample_segment *code,
 	return pc & 1 || PSAMPLE_IS(code->machine, PSAMPLE_RISCV) ? 2 : 4;
 }
 
+/* Most literals are offsets or addresses, whose top byte is 0 or 255. */
+static inline int psample_may_be_literal(uint32_t word)
+{
+	return word + (1 << 24) < 1 << 25;
+}
+
 /* The rest serves the decoders, which are given a step that does nothing. */
 
 static inline uint32_t psample_bits(uint32_t word, unsigned low, unsigned count)

@@ -4,8 +4,7 @@
 enum {
 	PSAMPLE_MIPS16_SP = 29,
 	PSAMPLE_MIPS16_RA = 31,
-	PSAMPLE_MIPS16_EXTEND = 30, /* the opcode of the prefix */
-	PSAMPLE_MIPS_FLAG_MIPS16 = 0x04000000
+	PSAMPLE_MIPS16_EXTEND = 30 /* the opcode of the prefix */
 };
 
 /* Three bits name s0, s1, or one of v0 to a3. */
@@ -202,26 +201,4 @@ PSAMPLE_INTERNAL void psample_mips16_step(struct psample_segment *code,
 	case 31:
 		step->flow = PSAMPLE_TRAP;
 	}
-}
-
-/* Goes by the next call, return or change to sp that is typical of either set.
- */
-PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
-					       uint32_t at)
-{
-	uint32_t end = at + 16384, word, half;
-
-	if (!(code->flags & PSAMPLE_MIPS_FLAG_MIPS16))
-		return 0;
-	for (at &= ~3u; at - end > 1u << 31; at += 2) {
-		word = psample_segment_word(code, at);
-		half = psample_segment_half(code, at);
-		if (!(at & 2) && (word == 0x03e00008 || word == 0x03200008 ||
-				  word == 0x0320f809 || word >> 16 == 0x27bd))
-			return 0;
-		if ((half & 0xff7f) == 0xe820 || (half & 0xff40) == 0x6440 ||
-		    (half & 0xfff8) == 0x6538)
-			return 1;
-	}
-	return 0;
 }

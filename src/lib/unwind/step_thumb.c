@@ -303,8 +303,8 @@ static void psample_thumb_wide(struct psample_segment *code, uint32_t word,
 static void psample_thumb_switch(struct psample_segment *code, uint32_t pc,
 				 struct psample_step *step)
 {
-	uint32_t table = (pc + step->size + 1) & ~3u,
-		 before = psample_segment_half(code, pc - 2);
+	uint32_t table = (pc + step->size + 1) & ~3u;
+	uint32_t before = psample_segment_half(code, pc - 2);
 
 	step->target = psample_segment_word(code, table);
 	if (step->size == 4 && before >> 11 == 0x14 &&
@@ -351,63 +351,4 @@ PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
 	while (run < 32 && half >= PSAMPLE_THUMB_WIDE &&
 	       (run > 1 || half < 0xff00));
 	return !(run & 1);
-}
-
-/*
- * How much more a word looks like two halves of Thumb than like ARM, roughly in
- * bits. Most of ARM's have the condition "always" and one of a few opcodes.
- */
-static int psample_thumb_likeness(uint32_t word)
-{
-	static const int8_t always[16] = { -3, -9, -9, -9, -2, -7, 3, 0,
-					   -1, 0,  -2, -2, 0,  0,  0, 0 };
-	unsigned condition = word >> 28, opcode = word >> 24 & 15,
-		 low = word >> 8 & 255;
-	/* The low half starts a 32-bit instruction, or is mov or ldr. */
-	int thumb = (low >= 0xe8 && low < 0xfc) || low == 0x46 || low == 0x68 ?
-			    3 :
-			    0;
-
-	if (opcode >> 1 == 5 && condition < 15) { /* a branch, which is near */
-		if ((uint8_t)((word >> 16) + 16) >= 32)
-			return 4;
-		thumb = 0;
-	}
-	if ((word & 0xfc000e00) ==
-	    0xec000a00) /* floating point, which is alike */
-		return word == 0xeef1fa10 ? -6 : 0;
-	if (!((word + (1 << 24)) >> 25)) /* a literal */
-		return 0;
-	if (condition == 14)
-		return thumb + always[opcode];
-	if (condition == 15 && opcode - 2 < 4) /* or ARM's vectors */
-		return thumb;
-	if (condition >> 2 == 1 || condition == 15 ||
-	    !(0x042e >> opcode & 1)) /* seldom seen */
-		return thumb + 4;
-	return thumb - 1;
-}
-
-/*
- * Adds up the evidence on the way to @at from either side. The sums are capped,
- * so that a neighbour in the other set is soon forgotten.
- */
-PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
-					      uint32_t at)
-{
-	int before = 0, after = 0;
-	uint32_t distance;
-
-	at &= ~3u;
-	for (distance = 128; distance; distance -= 4) {
-		before += psample_thumb_likeness(
-			psample_segment_word(code, at - distance));
-		before = PSAMPLE_MAX(-12, PSAMPLE_MIN(before, 12));
-	}
-	for (distance = 128; distance; distance -= 4) {
-		after = PSAMPLE_MAX(-14, PSAMPLE_MIN(after, 14));
-		after += psample_thumb_likeness(
-			psample_segment_word(code, at + distance - 4));
-	}
-	return before + after >= 0;
 }

@@ -1,0 +1,184 @@
+/* What instructions do to the symbolic registers and stack of a path. */
+#include "path.h"
+
+/* In the .reg of an unknown value: it is the link that a call left behind. */
+enum {
+	PSAMPLE_STALE_LINK = 255
+};
+
+static void psample_path_forget(struct psample_path *path, uint32_t regs)
+{
+	struct psample_saved *value;
+
+	for (value = path->regs; regs; regs >>= 1, value++)
+		if (regs & 1)
+			value->where = value->reg = PSAMPLE_LOST;
+}
+
+PSAMPLE_INTERNAL void psample_paths_call(struct psample_paths *search)
+{
+	const struct psample_abi *abi = search->abi;
+	unsigned link = abi->roles[PSAMPLE_RETURN];
+	uint32_t scratch = 0x100f;
+
+	if (PSAMPLE_IS(abi->machine, PSAMPLE_MIPS))
+		scratch = 0x0300fffe;
+	else if (PSAMPLE_IS(abi->machine, PSAMPLE_AARCH64))
+		scratch = 0x0007ffff;
+	else if (PSAMPLE_IS(abi->machine, PSAMPLE_RISCV))
+		scratch = 0xf003fce0;
+	psample_path_forget(&search->path, scratch | 1u << link);
+	search->path.regs[link].reg = PSAMPLE_STALE_LINK;
+}
+
+PSAMPLE_INTERNAL void psample_path_reset(struct psample_path *path,
+					 const struct psample_abi *abi)
+{
+	unsigned reg;
+
+	memset(path, 0, sizeof(*path));
+	for (reg = 0; reg <= PSAMPLE_ZERO; reg++) {
+		path->regs[reg].where = PSAMPLE_IN_REGISTER;
+		path->regs[reg].reg = (uint8_t)reg;
+	}
+	if (PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
+		psample_path_forget(path, 1u << abi->pc);
+}
+
+static struct psample_saved psample_sum(struct psample_saved value,
+					uint32_t addend)
+{
+	if (value.where == PSAMPLE_IN_REGISTER)
+		value.offset = (int32_t)((uint32_t)value.offset + addend);
+	else if (addend)
+		value.where = value.reg = PSAMPLE_LOST;
+	return value;
+}
+
+static struct psample_slot *psample_path_slot(struct psample_path *path,
+					      struct psample_saved place)
+{
+	struct psample_slot *slot;
+
+	for (slot = path->slots; slot < path->slots + path->nr_slots; slot++)
+		if (slot->place.reg == place.reg &&
+		    slot->place.offset == place.offset)
+			return slot;
+	return NULL;
+}
+
+static struct psample_saved psample_paths_load(struct psample_paths *search,
+					       struct psample_saved place)
+{
+	struct psample_slot *slot = psample_path_slot(&search->path, place);
+	uint32_t at = (uint32_t)place.offset;
+
+	if (search->step.base == PSAMPLE_ZERO) {
+		place.offset = (int32_t)psample_segment_word(&search->code, at);
+	} else if (place.where != PSAMPLE_IN_REGISTER ||
+		   place.reg == PSAMPLE_ZERO) {
+		place.where = place.reg = PSAMPLE_LOST;
+	} else if (slot) {
+		place = slot->value;
+	} else {
+		place.where = PSAMPLE_AT_REGISTER;
+	}
+	return place;
+}
+
+/* Remembers only the stores that may be saving one of the roles. */
+static void psample_paths_store(struct psample_paths *search, unsigned reg,
+				struct psample_saved place)
+{
+	struct psample_path *path = &search->path;
+	struct psample_slot *slot = psample_path_slot(path, place);
+	const struct psample_saved *value = &path->regs[reg];
+	const uint8_t *roles = search->abi->roles;
+	unsigned role;
+	int wanted = 0;
+
+	/* The next function's prologue: the last call did not return. */
+	if (value->reg == PSAMPLE_STALE_LINK)
+		search->alive = 0;
+	if (place.where != PSAMPLE_IN_REGISTER || place.reg != search->abi->sp)
+		return;
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+		if (psample_is_initial(value, roles[role])) {
+			path->stored |= (uint8_t)(1 << role);
+			wanted = 1;
+		}
+		wanted |= reg == roles[role] &&
+			  value->where == PSAMPLE_AT_REGISTER;
+	}
+	if (!slot && wanted && path->nr_slots < PSAMPLE_MAX_SLOTS)
+		slot = &path->slots[path->nr_slots++];
+	if (slot) {
+		slot->place = place;
+		slot->value = *value;
+	}
+}
+
+/* Drops the slots that now lie below the stack pointer. */
+static void psample_path_release(struct psample_path *path,
+				 const struct psample_saved *sp)
+{
+	unsigned i;
+
+	for (i = path->nr_slots; i--;)
+		if (path->slots[i].place.reg == sp->reg &&
+		    path->slots[i].place.offset < sp->offset)
+			path->slots[i] = path->slots[--path->nr_slots];
+}
+
+PSAMPLE_INTERNAL void psample_paths_apply(struct psample_paths *search)
+{
+	const struct psample_step *step = &search->step;
+	struct psample_path *path = &search->path;
+	struct psample_saved *regs = path->regs, *sp = &regs[search->abi->sp];
+	struct psample_saved place =
+		psample_sum(regs[step->base], step->offset);
+	struct psample_saved from = regs[step->from], other = regs[step->other];
+	uint32_t word = search->code.word;
+	unsigned i;
+
+	psample_paths_literals(search, step);
+	for (i = 0; i < step->count; i++, place = psample_sum(place, word)) {
+		struct psample_saved loaded;
+
+		if (step->stores) {
+			psample_paths_store(search, step->regs[i], place);
+			continue;
+		}
+		loaded = psample_paths_load(search, place);
+		if (step->regs[i] < PSAMPLE_ZERO)
+			regs[step->regs[i]] = loaded;
+	}
+	if (step->to < PSAMPLE_ZERO) {
+		if (!step->subtracts && psample_is_constant(&from)) {
+			from = other;
+			other = regs[step->from];
+		}
+		regs[step->to] = psample_sum(
+			from, step->addend + (step->subtracts ?
+						      -(uint32_t)other.offset :
+						      (uint32_t)other.offset));
+		if (!psample_is_constant(&other))
+			psample_path_forget(path, 1u << step->to);
+	}
+	psample_path_forget(path, step->clobbers);
+	if (sp->where != PSAMPLE_IN_REGISTER)
+		search->dynamic = 1;
+	else if (step->to == search->abi->sp)
+		psample_path_release(path, sp);
+}
+
+PSAMPLE_INTERNAL const struct psample_saved *
+psample_saved_at(const struct psample_path *path, unsigned reg)
+{
+	unsigned i;
+
+	for (i = 0; i < path->nr_slots; i++)
+		if (psample_is_initial(&path->slots[i].value, reg))
+			return &path->slots[i].place;
+	return NULL;
+}
