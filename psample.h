@@ -6486,6 +6486,103 @@ PSAMPLE_INTERNAL int psample_record_rule(const struct psample_abi *abi,
 
 #endif
 
+/* ---- src/lib/unwind/walk.h ---- */
+/* The walk of a user stack, from registers and a copy of its top. */
+#ifndef PSAMPLE_UNWIND_WALK_H
+#define PSAMPLE_UNWIND_WALK_H
+
+
+/* Where a run-time address lies. */
+struct psample_place {
+	struct psample_module
+		*module;	 /* opaque to the walk; NULL if unmapped */
+	struct psample_elf *elf; /* NULL if there is none to be read */
+	const char *path;	 /* also "[vdso]", "[sigpage]", "[anon]" */
+	uint64_t pc;		 /* at run time */
+	uint64_t address;	 /* in the module */
+};
+
+/* A task's executable mappings. */
+struct psample_locator {
+	/* Fills in all of @place, and returns whether @pc is in one. */
+	int (*locate)(void *context, uint64_t pc, struct psample_place *place);
+	void *context;
+};
+
+enum {
+	PSAMPLE_MAX_REGS = 33
+};
+
+/* A thread at one instant. */
+struct psample_snapshot {
+	uint16_t machine; /* an enum psample_machine: the task's own */
+	uint8_t word, big_endian;
+	uint64_t known;			 /* a bit for each of .regs */
+	uint64_t regs[PSAMPLE_MAX_REGS]; /* numbered as perf events do */
+	const uint8_t *stack;		 /* from the stack pointer up */
+	uint32_t stack_size;
+	int cut; /* the copy took all its room, so the stack may go on */
+};
+
+/* Both give 0 for a machine that this build does not carry. */
+PSAMPLE_INTERNAL uint64_t
+psample_snapshot_pc(const struct psample_snapshot *snapshot);
+PSAMPLE_INTERNAL uint64_t
+psample_snapshot_sp(const struct psample_snapshot *snapshot);
+
+/*
+ * Frames, innermost first. A caller's place is its return address minus one,
+ * after the Thumb or MIPS16 bit was cleared.
+ */
+struct psample_trace {
+	struct psample_place *places;
+	unsigned depth, capacity;
+};
+
+struct psample_unwinder;
+
+/* Takes all the memory that it will need; NULL if there is too little. */
+PSAMPLE_INTERNAL struct psample_unwinder *
+psample_unwinder_new(struct psample_memory *memory);
+PSAMPLE_INTERNAL void psample_unwinder_free(struct psample_unwinder *unwinder,
+					    struct psample_memory *memory);
+
+/* Appends the frames of @snapshot to @trace, its own pc first if known. */
+PSAMPLE_INTERNAL enum psample_outcome
+psample_unwind(struct psample_unwinder *unwinder,
+	       const struct psample_snapshot *snapshot,
+	       const struct psample_locator *locator,
+	       struct psample_trace *trace);
+
+/*
+ * The same from the kernel's frame-pointer @chain, whose first entry is the pc.
+ * It keeps the frames that pass the checks. Whatever registers and stack
+ * @snapshot has give the callers of innermost functions without a frame.
+ */
+PSAMPLE_INTERNAL enum psample_outcome
+psample_unwind_chain(struct psample_unwinder *unwinder,
+		     const struct psample_snapshot *snapshot,
+		     const uint64_t *chain, unsigned length,
+		     const struct psample_locator *locator,
+		     struct psample_trace *trace);
+
+/* The start of the function around @address, with no symbols; or 0. */
+PSAMPLE_INTERNAL uint64_t
+psample_function_start(struct psample_unwinder *unwinder,
+		       struct psample_elf *elf, uint64_t address);
+
+enum {
+	PSAMPLE_BY_EH_FRAME = 1,
+	PSAMPLE_BY_DEBUG_FRAME = 2,
+	PSAMPLE_BY_EXIDX = 4,
+	PSAMPLE_BY_INSTRUCTIONS = 8
+};
+
+/* The methods that this build has for @elf, besides frame pointers. */
+PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf);
+
+#endif
+
 PSAMPLE_INTERNAL const struct psample_abi *psample_abi_of(unsigned machine)
 {
 	/* Where one frame register is enough, it stands for both. */
@@ -6520,6 +6617,31 @@ PSAMPLE_INTERNAL unsigned psample_perf_number(const struct psample_abi *abi,
 	if (PSAMPLE_IS(abi->machine, PSAMPLE_X86))
 		return x86[reg];
 	return PSAMPLE_IS(abi->machine, PSAMPLE_X86_64) ? x86_64[reg] : reg;
+}
+
+static uint64_t
+psample_snapshot_pointer(const struct psample_snapshot *snapshot, int is_pc)
+{
+	const struct psample_abi *abi = psample_abi_of(snapshot->machine);
+	uint64_t value;
+
+	if (!abi)
+		return 0;
+	value = snapshot->regs[psample_perf_number(abi,
+						   is_pc ? abi->pc : abi->sp)];
+	return snapshot->word == 8 ? value : (uint32_t)value;
+}
+
+PSAMPLE_INTERNAL uint64_t
+psample_snapshot_pc(const struct psample_snapshot *snapshot)
+{
+	return psample_snapshot_pointer(snapshot, 1);
+}
+
+PSAMPLE_INTERNAL uint64_t
+psample_snapshot_sp(const struct psample_snapshot *snapshot)
+{
+	return psample_snapshot_pointer(snapshot, 0);
 }
 
 PSAMPLE_INTERNAL void psample_leaf_rule(const struct psample_abi *abi,
@@ -10978,97 +11100,6 @@ psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
 
 #endif
 
-/* ---- src/lib/unwind/walk.h ---- */
-/* The walk of a user stack, from registers and a copy of its top. */
-#ifndef PSAMPLE_UNWIND_WALK_H
-#define PSAMPLE_UNWIND_WALK_H
-
-
-/* Where a run-time address lies. */
-struct psample_place {
-	struct psample_module
-		*module;	 /* opaque to the walk; NULL if unmapped */
-	struct psample_elf *elf; /* NULL if there is none to be read */
-	const char *path;	 /* also "[vdso]", "[sigpage]", "[anon]" */
-	uint64_t pc;		 /* at run time */
-	uint64_t address;	 /* in the module */
-};
-
-/* A task's executable mappings. */
-struct psample_locator {
-	/* Fills in all of @place, and returns whether @pc is in one. */
-	int (*locate)(void *context, uint64_t pc, struct psample_place *place);
-	void *context;
-};
-
-enum {
-	PSAMPLE_MAX_REGS = 33
-};
-
-/* A thread at one instant. */
-struct psample_snapshot {
-	uint16_t machine; /* an enum psample_machine: the task's own */
-	uint8_t word, big_endian;
-	uint64_t known;			 /* a bit for each of .regs */
-	uint64_t regs[PSAMPLE_MAX_REGS]; /* numbered as perf events do */
-	const uint8_t *stack;		 /* from the stack pointer up */
-	uint32_t stack_size;
-	int cut; /* the copy took all its room, so the stack may go on */
-};
-
-/*
- * Frames, innermost first. A caller's place is its return address minus one,
- * after the Thumb or MIPS16 bit was cleared.
- */
-struct psample_trace {
-	struct psample_place *places;
-	unsigned depth, capacity;
-};
-
-struct psample_unwinder;
-
-/* Takes all the memory that it will need; NULL if there is too little. */
-PSAMPLE_INTERNAL struct psample_unwinder *
-psample_unwinder_new(struct psample_memory *memory);
-PSAMPLE_INTERNAL void psample_unwinder_free(struct psample_unwinder *unwinder,
-					    struct psample_memory *memory);
-
-/* Appends the frames of @snapshot to @trace, its own pc first if known. */
-PSAMPLE_INTERNAL enum psample_outcome
-psample_unwind(struct psample_unwinder *unwinder,
-	       const struct psample_snapshot *snapshot,
-	       const struct psample_locator *locator,
-	       struct psample_trace *trace);
-
-/*
- * The same from the kernel's frame-pointer @chain, whose first entry is the pc.
- * It keeps the frames that pass the checks. Whatever registers and stack
- * @snapshot has give the callers of innermost functions without a frame.
- */
-PSAMPLE_INTERNAL enum psample_outcome
-psample_unwind_chain(struct psample_unwinder *unwinder,
-		     const struct psample_snapshot *snapshot,
-		     const uint64_t *chain, unsigned length,
-		     const struct psample_locator *locator,
-		     struct psample_trace *trace);
-
-/* The start of the function around @address, with no symbols; or 0. */
-PSAMPLE_INTERNAL uint64_t
-psample_function_start(struct psample_unwinder *unwinder,
-		       struct psample_elf *elf, uint64_t address);
-
-enum {
-	PSAMPLE_BY_EH_FRAME = 1,
-	PSAMPLE_BY_DEBUG_FRAME = 2,
-	PSAMPLE_BY_EXIDX = 4,
-	PSAMPLE_BY_INSTRUCTIONS = 8
-};
-
-/* The methods that this build has for @elf, besides frame pointers. */
-PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf);
-
-#endif
-
 enum {
 	PSAMPLE_MAX_SITE_PAIRS = 4096,
 	PSAMPLE_ENTRY_CODE_SIZE = 256,
@@ -11123,7 +11154,8 @@ static int psample_is_near_entry(struct psample_elf *elf, psample_word address)
 	if (!elf->entry || address - ((psample_word)elf->entry & ~1u) >=
 				   PSAMPLE_ENTRY_CODE_SIZE)
 		return 0;
-	/* Libraries and the vDSO have entry points too; only a loader's is run. */
+	/* Libraries and the vDSO have entry points too; only a loader's is run.
+	 */
 	return !psample_elf_dynamic(elf, PSAMPLE_TAG_SONAME) ||
 	       (elf->nr_loads > 1 &&
 		!psample_elf_dynamic(elf, PSAMPLE_TAG_NEEDED));
@@ -14245,6 +14277,35 @@ static void psample_trace_chain(struct psample *ps,
 	}
 }
 
+/*
+ * The kernel's copy ends at a page that was never touched, as in a large
+ * buffer. Reading a byte of each maps the page of zeros there, for the samples
+ * to come.
+ */
+static void psample_bridge_hole(uint32_t tid,
+				const struct psample_snapshot *snapshot)
+{
+#ifdef SYS_process_vm_readv
+	char bytes[16];
+	uintptr_t to[] = { (uintptr_t)bytes, sizeof(bytes) };
+	uintptr_t from[sizeof(bytes)][2];
+	/* A copy may stop a little short of the page that failed. */
+	uintptr_t hole = (uintptr_t)psample_snapshot_sp(snapshot) +
+			 snapshot->stack_size + 255;
+	unsigned i;
+
+	for (i = 0; i < sizeof(bytes); i++, hole += 4096) {
+		from[i][0] = hole;
+		from[i][1] = 1;
+	}
+	psample_syscall(SYS_process_vm_readv, (long)tid, to, 1L, from, (long)i,
+			0L);
+#else
+	(void)tid;
+	(void)snapshot;
+#endif
+}
+
 static int psample_trace_user(struct psample_whereabouts *where,
 			      const struct psample_snapshot *snapshot,
 			      const uint64_t *chain, unsigned length)
@@ -14265,6 +14326,8 @@ static int psample_trace_user(struct psample_whereabouts *where,
 	else
 		outcome = psample_unwind(profile->unwinder, snapshot, &locator,
 					 trace);
+	if (outcome == PSAMPLE_BAD_RETURN && !snapshot->cut)
+		psample_bridge_hole(where->tid, snapshot);
 	if (trace->depth == before)
 		psample_trace_chain(where->ps, where, chain, length > 0);
 	if (outcome != PSAMPLE_WHOLE)
@@ -14349,13 +14412,14 @@ PSAMPLE_INTERNAL int psample_trace_record(struct psample *ps,
 	if (!chain && (!record->abi || !record->tid))
 		return -1;
 	where = psample_whereabouts_of(ps, thread, running ? record->ip : 0);
-	/* In exec and exit, the registers belong to a program that has gone. */
-	if (!running && chain && !record->stack_size && record->abi &&
-	    !psample_mapping_at(where.space, *chain))
-		return -1;
 	if (PSAMPLE_WITH_UNWIND && record->abi) {
 		psample_snapshot_of(record, ps->source.rings.layout.regs,
 				    &snapshot);
+		/* In exec and exit, they belong to a program that has gone. */
+		if (!running && !snapshot.stack_size &&
+		    !psample_mapping_at(where.space,
+					psample_snapshot_pc(&snapshot)))
+			return -1;
 	} else if (PSAMPLE_WITH_UNWIND && ps->source.stacks && chain) {
 		memset(&snapshot, 0, sizeof(snapshot));
 		psample_guess_machine(&where, *chain, &snapshot);
@@ -15772,6 +15836,7 @@ int psample_print(struct psample *ps, FILE *out, unsigned count)
 #undef PSAMPLE_UNWIND_ABI_H
 #undef PSAMPLE_UNWIND_RULE_H
 #undef PSAMPLE_IS
+#undef PSAMPLE_UNWIND_WALK_H
 #undef PSAMPLE_UNWIND_STUBS_H
 #undef PSAMPLE_UNWIND_FDE_H
 #undef PSAMPLE_UNWIND_CFI_H
@@ -15782,7 +15847,6 @@ int psample_print(struct psample *ps, FILE *out, unsigned count)
 #undef PSAMPLE_UNWIND_DECODE_H
 #undef PSAMPLE_UNWIND_X86_H
 #undef PSAMPLE_UNWIND_SITES_H
-#undef PSAMPLE_UNWIND_WALK_H
 #undef PSAMPLE_PROFILE_TREE_H
 #undef PSAMPLE_PROFILE_WRITER_H
 #undef PSAMPLE_PROFILE_FORMAT_H

@@ -1,4 +1,5 @@
 /* From a sample's addresses and registers to its frames. */
+#include "../base/system.h"
 #include "handle.h"
 
 #define PSAMPLE_ARM_VECTORS UINT64_C(0xffff0000)
@@ -109,6 +110,35 @@ static void psample_trace_chain(struct psample *ps,
 	}
 }
 
+/*
+ * The kernel's copy ends at a page that was never touched, as in a large
+ * buffer. Reading a byte of each maps the page of zeros there, for the samples
+ * to come.
+ */
+static void psample_bridge_hole(uint32_t tid,
+				const struct psample_snapshot *snapshot)
+{
+#ifdef SYS_process_vm_readv
+	char bytes[16];
+	uintptr_t to[] = { (uintptr_t)bytes, sizeof(bytes) };
+	uintptr_t from[sizeof(bytes)][2];
+	/* A copy may stop a little short of the page that failed. */
+	uintptr_t hole = (uintptr_t)psample_snapshot_sp(snapshot) +
+			 snapshot->stack_size + 255;
+	unsigned i;
+
+	for (i = 0; i < sizeof(bytes); i++, hole += 4096) {
+		from[i][0] = hole;
+		from[i][1] = 1;
+	}
+	psample_syscall(SYS_process_vm_readv, (long)tid, to, 1L, from, (long)i,
+			0L);
+#else
+	(void)tid;
+	(void)snapshot;
+#endif
+}
+
 static int psample_trace_user(struct psample_whereabouts *where,
 			      const struct psample_snapshot *snapshot,
 			      const uint64_t *chain, unsigned length)
@@ -129,6 +159,8 @@ static int psample_trace_user(struct psample_whereabouts *where,
 	else
 		outcome = psample_unwind(profile->unwinder, snapshot, &locator,
 					 trace);
+	if (outcome == PSAMPLE_BAD_RETURN && !snapshot->cut)
+		psample_bridge_hole(where->tid, snapshot);
 	if (trace->depth == before)
 		psample_trace_chain(where->ps, where, chain, length > 0);
 	if (outcome != PSAMPLE_WHOLE)
@@ -213,13 +245,14 @@ PSAMPLE_INTERNAL int psample_trace_record(struct psample *ps,
 	if (!chain && (!record->abi || !record->tid))
 		return -1;
 	where = psample_whereabouts_of(ps, thread, running ? record->ip : 0);
-	/* In exec and exit, the registers belong to a program that has gone. */
-	if (!running && chain && !record->stack_size && record->abi &&
-	    !psample_mapping_at(where.space, *chain))
-		return -1;
 	if (PSAMPLE_WITH_UNWIND && record->abi) {
 		psample_snapshot_of(record, ps->source.rings.layout.regs,
 				    &snapshot);
+		/* In exec and exit, they belong to a program that has gone. */
+		if (!running && !snapshot.stack_size &&
+		    !psample_mapping_at(where.space,
+					psample_snapshot_pc(&snapshot)))
+			return -1;
 	} else if (PSAMPLE_WITH_UNWIND && ps->source.stacks && chain) {
 		memset(&snapshot, 0, sizeof(snapshot));
 		psample_guess_machine(&where, *chain, &snapshot);

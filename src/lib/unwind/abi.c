@@ -1,4 +1,5 @@
 #include "abi.h"
+#include "walk.h"
 
 PSAMPLE_INTERNAL const struct psample_abi *psample_abi_of(unsigned machine)
 {
@@ -34,6 +35,31 @@ PSAMPLE_INTERNAL unsigned psample_perf_number(const struct psample_abi *abi,
 	if (PSAMPLE_IS(abi->machine, PSAMPLE_X86))
 		return x86[reg];
 	return PSAMPLE_IS(abi->machine, PSAMPLE_X86_64) ? x86_64[reg] : reg;
+}
+
+static uint64_t
+psample_snapshot_pointer(const struct psample_snapshot *snapshot, int is_pc)
+{
+	const struct psample_abi *abi = psample_abi_of(snapshot->machine);
+	uint64_t value;
+
+	if (!abi)
+		return 0;
+	value = snapshot->regs[psample_perf_number(abi,
+						   is_pc ? abi->pc : abi->sp)];
+	return snapshot->word == 8 ? value : (uint32_t)value;
+}
+
+PSAMPLE_INTERNAL uint64_t
+psample_snapshot_pc(const struct psample_snapshot *snapshot)
+{
+	return psample_snapshot_pointer(snapshot, 1);
+}
+
+PSAMPLE_INTERNAL uint64_t
+psample_snapshot_sp(const struct psample_snapshot *snapshot)
+{
+	return psample_snapshot_pointer(snapshot, 0);
 }
 
 PSAMPLE_INTERNAL void psample_leaf_rule(const struct psample_abi *abi,

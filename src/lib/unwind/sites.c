@@ -59,7 +59,8 @@ static int psample_is_near_entry(struct psample_elf *elf, psample_word address)
 	if (!elf->entry || address - ((psample_word)elf->entry & ~1u) >=
 				   PSAMPLE_ENTRY_CODE_SIZE)
 		return 0;
-	/* Libraries and the vDSO have entry points too; only a loader's is run. */
+	/* Libraries and the vDSO have entry points too; only a loader's is run.
+	 */
 	return !psample_elf_dynamic(elf, PSAMPLE_TAG_SONAME) ||
 	       (elf->nr_loads > 1 &&
 		!psample_elf_dynamic(elf, PSAMPLE_TAG_NEEDED));

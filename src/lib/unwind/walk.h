@@ -36,6 +36,12 @@ struct psample_snapshot {
 	int cut; /* the copy took all its room, so the stack may go on */
 };
 
+/* Both give 0 for a machine that this build does not carry. */
+PSAMPLE_INTERNAL uint64_t
+psample_snapshot_pc(const struct psample_snapshot *snapshot);
+PSAMPLE_INTERNAL uint64_t
+psample_snapshot_sp(const struct psample_snapshot *snapshot);
+
 /*
  * Frames, innermost first. A caller's place is its return address minus one,
  * after the Thumb or MIPS16 bit was cleared.

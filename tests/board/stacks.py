@@ -1,0 +1,141 @@
+"""What the tests of call stacks share, between this machine and the emulated boards.
+
+STACK_SECONDS=10 make test T=test_stacks runs each program longer, and prints its figures.
+"""
+import collections
+import os
+import re
+from pathlib import Path
+
+import callgraph
+from harness import folded, run
+
+SECONDS = int(os.environ.get("STACK_SECONDS", 1))
+# Each of Debian's programs runs until it is stopped.
+PROGRAMS = {
+    "lua5.4": """/usr/bin/lua5.4 -e '
+        local function fib(n) return n < 2 and n or fib(n - 1) + fib(n - 2) end
+        while true do
+            local t = {}
+            for i = 1, 300 do t[i] = string.format("%d:%.3f", i * 7919 % 1009, math.sin(i)) end
+            table.sort(t, function(a, b) return a < b end)
+            pcall(error, table.concat(t, " "):gsub("%d+", string.reverse))
+            coroutine.wrap(fib)(15)
+        end'""",
+    "sqlite3": """/usr/bin/sqlite3 :memory: "
+        create table t(a integer primary key, b text, c real); create index i on t(b);
+        with recursive n(x) as (select 1 union all select x + 1 from n)
+        insert or replace into t select x % 5000, printf('%x-%s', x * 7919, hex(randomblob(6))),
+            (select avg(c) + x from (select c from t where b > x % 97 order by b limit 5)) from n"
+        """.strip(),
+    "xz": "/usr/bin/xz -1 -T1 -c >/dev/null </dev/urandom",
+}
+START_UP = r"ld[.-]|_dl_|_+start$|__libc_start_main"
+# The frames that must appear, in this order, among the samples of each detour.
+DETOURS = {
+    "leaf": "main;repeat;in_leaf;leaf$",
+    "signal": "main;repeat;in_signal;.*;handler;leaf$",
+    "nested_signal": "main;repeat;in_nested_signal;.*;info_handler;.*;handler;leaf$",
+    "vdso": "main;repeat;in_vdso;.*clock_gettime.*;.*",
+    "plt": "main;repeat;in_plt;",
+    "syscall": r"main;repeat;in_syscall;.*getppid.*_\[k\]$",
+    "libc": "main;repeat;in_libc;.*qsort.*;.+",
+    "thread": "in_thread;repeat;in_leaf;leaf$",
+}
+
+
+def for_a_while(command):
+    """Counts CPU time, so that a busy machine does not leave start-up as the whole run."""
+    return ["sh", "-c", f"ulimit -t {SECONDS}; exec {command}"]
+
+
+def share(stacks, condition):
+    return sum(n for stack, n in stacks.items() if condition(stack)) / sum(stacks.values())
+
+
+def listing(stacks, condition):
+    found = sorted((n, ";".join(stack)) for stack, n in stacks.items() if condition(stack))
+    return "".join(f"\n    {n} {stack[:200]}" for n, stack in found[:-9:-1])
+
+
+def is_incomplete(stack):
+    return "[incomplete]" in stack
+
+
+def check_rare(label, stacks, condition, most):
+    """Allows two samples more, which in a short run are a large share and prove nothing."""
+    total, found = sum(stacks.values()), share(stacks, condition)
+    summary = f"    {label}: {found:.2%} of {total}" + listing(stacks, condition)
+    assert found <= most + 2 / total, summary
+    if "STACK_SECONDS" in os.environ:
+        print(summary)
+
+
+def user_stacks(capture):
+    """Leaves out the shell that sets a limit, and exec, which runs between two programs."""
+    return {stack: n for stack, n in folded(capture).items()
+            if stack[0] != "sh" and "load_elf_binary_[k]" not in stack}
+
+
+def check_whole(label, capture):
+    """Returns the capture's stacks, of which enough must be whole."""
+    stacks = user_stacks(capture)
+    assert sum(stacks.values()) >= 10, stacks
+    check_rare(f"{label}, incomplete", stacks, is_incomplete, 0.03)
+    return stacks
+
+
+def check_reaches_libc(label, capture):
+    """Whole stacks must truly begin in start-up code: the C library's or the loader's."""
+    def begins_elsewhere(stack):
+        return not (is_incomplete(stack) or stack[1].endswith("_[k]")
+                    or any(re.match(START_UP, frame) for frame in stack[1:4]))
+
+    check_rare(f"{label}, false end", check_whole(label, capture), begins_elsewhere, 0.002)
+
+
+def check_detours(label, record, leave_out=()):
+    """record() takes the workload's arguments, and returns the capture."""
+    unseen = {name: frames for name, frames in DETOURS.items() if name not in leave_out}
+    stacks = collections.Counter()
+    # On a busy machine, a detour may pass without a sample.
+    for attempt in range(4):
+        stacks.update(user_stacks(record(100 * SECONDS << attempt, *unseen)))
+        unseen = {name: frames for name, frames in unseen.items()
+                  if not any(re.search(frames, ";".join(stack)) for stack in stacks)}
+        if not unseen:
+            break
+    assert not unseen, f"{label}: {unseen}" + listing(
+        stacks, lambda stack: any(f"in_{name}" in stack for name in unseen))
+    check_rare(f"{label}, incomplete", stacks, is_incomplete, 0.03)
+    return stacks
+
+
+def write_generated(seed):
+    source, _ = callgraph.generate(seed)
+    Path("generated.c").write_text(source)
+    return Path("generated.c").resolve()
+
+
+def check_no_invented_callers(label, capture, seed, unstripped):
+    """The program ran stripped; its names come from the symbols of its twin."""
+    _, graph = callgraph.generate(seed)
+    source = Path("generated.c").read_text()
+    check_whole(label, capture)
+    Path("symbols").mkdir(exist_ok=True)
+    run("cp", unstripped, "symbols")
+
+    def can_call(caller, callee):
+        # A function that ends in a jump leaves no frame.
+        return callee in graph[caller] or any(
+            callgraph.may_jump(source, middle) and can_call(middle, callee)
+            for middle in graph[caller])
+
+    def is_invented(stack):
+        ours = [name for name in (frame.split(".")[0] for frame in stack) if name in graph]
+        return (ours and ours[0] != "main" and not is_incomplete(stack)
+                or not all(map(can_call, ours, ours[1:])))
+
+    stacks = folded("--symbol-dir", "symbols", capture)
+    assert share(stacks, lambda stack: "main" in stack) > 0.5, label + listing(stacks, bool)
+    check_rare(f"{label}, invented call", stacks, is_invented, 0.002)
