@@ -97,6 +97,7 @@ def test_losses_are_repaired_or_stated():
     assert re.search(r"missing, beyond repair: .*-44", str(report("holed.log")["warnings"]))
 
 
+@plain_only
 def test_a_stopped_terminal_loses_no_samples():
     need_perf_events()
     with Console() as board:
@@ -140,6 +141,7 @@ def test_ten_seconds_of_stacks_fit_the_line():
     assert len(capture) + capture.count("\n") < 20 * BYTES_A_SECOND
 
 
+@plain_only
 def test_top_refreshes_in_a_quarter_of_a_second():
     need_perf_events()
     busy = start("sh", "-c", "while :; do ls -lR /usr/include; done", stdout=subprocess.DEVNULL)

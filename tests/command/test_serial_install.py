@@ -68,8 +68,9 @@ def test_the_best_decoder_is_used():
                        for line in board.up.carried.split(b"\n"))
 
 
+@plain_only
 def test_other_shells():
-    for shell in "dash", "bash":
+    for shell in "dash", "bash", "mksh":
         need(shell)
         with Console(shell, script=f"PATH=$HOME/bin:/usr/bin:/bin exec {shell} -i") as board:
             (board.bin / "sh").unlink()
@@ -95,6 +96,12 @@ def test_damaged_blocks_are_sent_again():
     payload(20000)
     with ThreadPoolExecutor() as pool:
         list(pool.map(through_noise, range(2)))
+
+
+def test_a_board_that_bursts_overrun():
+    with Console() as board:
+        board.up.damage = lambda burst: burst[:100] + burst[100:][-1:]
+        install(board, payload(1000))
 
 
 def test_a_terminal_gets_a_progress_bar():
@@ -138,6 +145,7 @@ def test_login():
         assert "set PSAMPLE_PASSWORD" in refusal(board, "--login", "root", start_new_session=True)
 
 
+@plain_only
 def test_an_open_quote_and_a_forgotten_agent_are_cleared():
     with Console(baud=921600) as board:
         board.type("echo 'open\n")
@@ -175,6 +183,7 @@ def test_a_port_in_use():
         picocom.kill()
 
 
+@plain_only
 def test_full_read_only_and_noexec_folders():
     need_root()
     if run("unshare", "-m", "true", status=None).returncode:

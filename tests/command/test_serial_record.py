@@ -11,7 +11,10 @@ from harness import (PSAMPLE, need_perf_events, plain_only, psample, report, run
                      wait_until, workload)
 from wire import POOR, Console, kernel_messages, noise, start_on_terminal
 
-HAS_A_SLICE = re.compile(rb"(#\d+a.*){2}", re.S)
+
+def wait_for_a_slice(board):
+    """Repair lines follow the heading, and then each slice."""
+    wait_until(lambda: len(re.findall(rb"\n#\d+d", board.down.carried)) > 2, "a slice")
 
 
 def ready(**options):
@@ -75,6 +78,10 @@ def test_record_installs_once():
         check_capture(second)
         assert Path("psample.data.old").exists()
 
+        version = psample("--version").stdout.split()[1]
+        (board.tmp / "psample").rename(board.tmp / f"psample-{version}-board-mini")
+        assert "install" not in record_on(board, workload("spin"), 0).stderr
+
 
 def test_via_a_command_without_a_terminal():
     need_perf_events()
@@ -90,7 +97,7 @@ def test_ctrl_c_ends_the_run_and_brings_the_capture():
             process, keyboard, _ = start_on_terminal(
                 "sh", "-c", 'exec "$@" 2>messages', "sh", PSAMPLE, "serial", *route, "record",
                 workload("spin"), 100)
-            wait_until(lambda: HAS_A_SLICE.search(board.down.carried), "a slice")
+            wait_for_a_slice(board)
             os.write(keyboard, b"\x03")
             assert process.wait(60) == 128 + signal.SIGINT
             check_capture(Path("messages").read_text())
@@ -104,11 +111,18 @@ def test_noise_and_kernel_messages_cost_nothing():
         check_capture(record_on(board, "-g", "--timeline", workload("spin"), 1.2).stderr)
 
 
+def test_each_flight_recording_gets_a_file():
+    with ready() as board:
+        spin = f"{workload('spin')} 0.3"
+        record_on(board, "--last", 5, "sh", "-c", f"{spin}; kill -USR2 $PPID; {spin}")
+        assert 0 < report("psample.data.1")["samples"] < report("psample.data")["samples"]
+
+
 def test_a_pulled_cable_keeps_what_arrived():
     with ready() as board:
         process = start(PSAMPLE, "serial", board.device, "record", workload("spin"), 100,
                         stderr=subprocess.PIPE)
-        wait_until(lambda: re.search(rb"(#\d+a.*){3}", board.down.carried, re.S), "slices")
+        wait_for_a_slice(board)
         board.unplug()
         messages = process.communicate(timeout=60)[1]
         assert process.returncode == 1 and "cable" in messages, messages

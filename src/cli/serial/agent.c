@@ -46,6 +46,8 @@ enum {
 	SHORTEST_BLOCK = 32,
 	FIRST_BLOCK = 384,
 	LONGEST_COMMAND = 250,
+	/* Noise seldom ruins so many in a row. */
+	OVERRUN_FAILURES = 8,
 	MOST_FAILURES = 40,
 
 	FIRST_POKE_MS = 400,
@@ -173,8 +175,12 @@ void agent_listen(struct agent *agent, int64_t ms)
 
 void agent_flush(struct agent *agent)
 {
-	if (agent->text_size)
-		pass_on(agent, agent->text, agent->text_size);
+	/* The echo of a last request may be under way. */
+	char *echo = memmem(agent->text, agent->text_size, AGENT_REQUEST, 2);
+	size_t size = echo ? (size_t)(echo - agent->text) : agent->text_size;
+
+	if (size)
+		pass_on(agent, agent->text, size);
 	agent->text_size = 0;
 }
 
@@ -191,7 +197,7 @@ static size_t send_request(struct agent *agent, unsigned after,
 					 check);
 	size_t length = strlen(request);
 
-	line_send(agent->line, request);
+	(agent->overruns ? line_trickle : line_send)(agent->line, request);
 	free(request);
 	free(check);
 	return length;
@@ -263,14 +269,14 @@ static void settle(struct agent *agent, struct transfer *transfer)
 		agent->block =
 			PSAMPLE_MAX(agent->block * 2 / 3, SHORTEST_BLOCK);
 		agent->resent++;
-		transfer->failures++;
+		agent->overruns |= ++transfer->failures == OVERRUN_FAILURES;
 		transfer->count = 0;
 	}
 }
 
-static bool is_lost(struct agent *agent, int64_t began)
+static bool is_lost(struct agent *agent, int64_t began, int64_t extra_patience)
 {
-	int64_t now = milliseconds() - agent->extra_patience;
+	int64_t now = milliseconds() - extra_patience;
 	const char *name = agent->line->name;
 
 	if (agent->line->hung_up)
@@ -295,6 +301,7 @@ static bool is_lost(struct agent *agent, int64_t began)
 static bool deliver(struct agent *agent, struct transfer *transfer)
 {
 	int64_t began = milliseconds();
+	int64_t extra_patience = transfer->encode ? 0 : agent->extra_patience;
 
 	while (transfer->arrived < transfer->size) {
 		unsigned count = transfer->count;
@@ -305,7 +312,7 @@ static bool deliver(struct agent *agent, struct transfer *transfer)
 		if (transfer->failures == MOST_FAILURES)
 			complain_of_noise(agent->line);
 		if (transfer->failures == MOST_FAILURES || interruptions > 1 ||
-		    is_lost(agent, began))
+		    is_lost(agent, began, extra_patience))
 			return false;
 		if (!count ||
 		    (count < WINDOW &&

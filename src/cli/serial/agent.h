@@ -33,8 +33,9 @@ extern const char agent_command[];
 struct agent {
 	struct line *line;
 	bool running;
+	bool overruns; /* the board cannot take the line at full speed */
 	bool has_md5, checks_by_md5;
-	int64_t extra_patience; /* milliseconds, for a slow request */
+	int64_t extra_patience; /* milliseconds, for a slow command */
 
 	unsigned issued;	 /* the latest ticket */
 	unsigned answered, done; /* from the latest reply */

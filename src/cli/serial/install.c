@@ -113,6 +113,9 @@ bool find_psample(struct agent *agent)
 	static const char *const places[] = {
 		"file=$dir/psample;[ -O \"$file\" ]||r=no",
 		"file=$dir/psample-mini;[ -O \"$file\" ]||r=no",
+		/* A release's file, under the name that it came with. */
+		("set +f;set -- \"$dir\"/psample-" PSAMPLE_VERSION
+		 "-*;set -f;file=$1;[ -O \"$file\" ]||r=no"),
 		"file=psample",
 		"file=psample-mini",
 	};

@@ -12,6 +12,7 @@
 
 enum {
 	SEND_PATIENCE_MS = 2000,
+	TRICKLE_MS = 10,
 	EXIT_PATIENCE_MS = 500,
 	/* timeout(1) and its like send one signal twice. */
 	ECHO_MS = 200
@@ -314,6 +315,15 @@ void line_send(struct line *line, const char *text)
 		} else {
 			return;
 		}
+	}
+}
+
+void line_trickle(struct line *line, const char *text)
+{
+	for (char keys[16]; *text; text += strlen(keys)) {
+		snprintf(keys, sizeof(keys), "%.15s", text);
+		line_send(line, keys);
+		poll(NULL, 0, TRICKLE_MS);
 	}
 }
 

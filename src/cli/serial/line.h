@@ -31,6 +31,9 @@ void line_close(struct line *line);
 /* Gives up on what the line will not take, which then shows as silence. */
 void line_send(struct line *line, const char *text);
 
+/* The same, a few bytes at a time, for a board that bursts overrun. */
+void line_trickle(struct line *line, const char *text);
+
 /* Returns 0 after @ms, a signal or a hang-up. */
 size_t line_receive(struct line *line, char *text, size_t size, int64_t ms);
 

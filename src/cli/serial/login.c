@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -17,7 +16,6 @@
 #define CTRL_Q "\021"
 
 enum {
-	TYPING_MS = 10,
 	SETTLE_MS = 100,
 	REPLY_MS = 1200,
 	/* login(1) takes about three seconds to say no. */
@@ -259,23 +257,20 @@ static int64_t patience(const struct line *line, const struct screen *screen)
 	return line->command ? CONNECT_MS : SILENCE_MS;
 }
 
-/* After a first failure it goes slowly, in case a burst overruns the board. */
+/* After a first failure, it goes slowly. */
 static void type_agent(struct login *login)
 {
 	struct line *line = login->line;
-	char keys[16];
 
 	login->logged_in = login->names_sent;
 	if (login->agents_sent == MOST_STARTS) {
 		complain_of_noise(line);
 		exit(STATUS_FAILURE);
 	}
-	for (const char *rest = agent_command; *rest; rest += strlen(keys)) {
-		snprintf(keys, sizeof(keys), "%.15s", rest);
-		line_send(line, keys);
-		poll(NULL, 0, login->agents_sent ? TYPING_MS : 0);
-	}
-	login->agents_sent++;
+	if (login->agents_sent++)
+		line_trickle(line, agent_command);
+	else
+		line_send(line, agent_command);
 }
 
 void reach_agent(struct login *login)
