@@ -9278,7 +9278,7 @@ struct psample_path {
 	struct psample_saved regs[PSAMPLE_NR_TRACKED];
 };
 
-enum psample_event {
+enum psample_path_event {
 	PSAMPLE_EXHAUSTED, /* there are no more paths, or no more time */
 	PSAMPLE_AT_GOAL,
 	PSAMPLE_AT_CALL,       /* which is yet to be made */
@@ -9295,7 +9295,7 @@ struct psample_paths {
 	uint8_t alive;	 /* .path goes on */
 	uint8_t dropped; /* some path was not followed, for want of room */
 	uint8_t dynamic; /* sp moved by an amount that is not constant */
-	enum psample_event event;
+	enum psample_path_event event;
 	struct psample_saved destination;
 	struct psample_step step;
 	struct psample_path path, forks[PSAMPLE_MAX_FORKS];
@@ -9307,7 +9307,7 @@ PSAMPLE_INTERNAL void psample_paths_begin(struct psample_paths *search,
 					  uint32_t pc, uint32_t goal);
 
 /* Runs to the next event, at which .path and .step tell how things stand. */
-PSAMPLE_INTERNAL enum psample_event
+PSAMPLE_INTERNAL enum psample_path_event
 psample_paths_next(struct psample_paths *search);
 
 /* Gives each register its own first value. */
@@ -9657,7 +9657,7 @@ static int psample_paths_performs(struct psample_paths *search, uint32_t next)
 }
 
 /* Takes one step. Returns its event, or PSAMPLE_EXHAUSTED if it has none. */
-static enum psample_event psample_paths_step(struct psample_paths *search)
+static enum psample_path_event psample_paths_step(struct psample_paths *search)
 {
 	struct psample_step *step = &search->step, jump;
 	struct psample_path *path = &search->path;
@@ -9714,7 +9714,7 @@ static enum psample_event psample_paths_step(struct psample_paths *search)
 	return PSAMPLE_EXHAUSTED;
 }
 
-PSAMPLE_INTERNAL enum psample_event
+PSAMPLE_INTERNAL enum psample_path_event
 psample_paths_next(struct psample_paths *search)
 {
 	struct psample_path *path = &search->path;
@@ -9923,7 +9923,7 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 	struct psample_paths *search = inquiry->search;
 	const struct psample_abi *abi = search->abi;
 	const struct psample_saved *slot;
-	enum psample_event event;
+	enum psample_path_event event;
 	struct psample_rule rule;
 
 	psample_paths_begin(search, inquiry->pc, 0);

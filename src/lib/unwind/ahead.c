@@ -93,7 +93,7 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 	struct psample_paths *search = inquiry->search;
 	const struct psample_abi *abi = search->abi;
 	const struct psample_saved *slot;
-	enum psample_event event;
+	enum psample_path_event event;
 	struct psample_rule rule;
 
 	psample_paths_begin(search, inquiry->pc, 0);

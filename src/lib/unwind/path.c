@@ -113,7 +113,7 @@ static int psample_paths_performs(struct psample_paths *search, uint32_t next)
 }
 
 /* Takes one step. Returns its event, or PSAMPLE_EXHAUSTED if it has none. */
-static enum psample_event psample_paths_step(struct psample_paths *search)
+static enum psample_path_event psample_paths_step(struct psample_paths *search)
 {
 	struct psample_step *step = &search->step, jump;
 	struct psample_path *path = &search->path;
@@ -170,7 +170,7 @@ static enum psample_event psample_paths_step(struct psample_paths *search)
 	return PSAMPLE_EXHAUSTED;
 }
 
-PSAMPLE_INTERNAL enum psample_event
+PSAMPLE_INTERNAL enum psample_path_event
 psample_paths_next(struct psample_paths *search)
 {
 	struct psample_path *path = &search->path;

@@ -31,7 +31,7 @@ struct psample_path {
 	struct psample_saved regs[PSAMPLE_NR_TRACKED];
 };
 
-enum psample_event {
+enum psample_path_event {
 	PSAMPLE_EXHAUSTED, /* there are no more paths, or no more time */
 	PSAMPLE_AT_GOAL,
 	PSAMPLE_AT_CALL,       /* which is yet to be made */
@@ -48,7 +48,7 @@ struct psample_paths {
 	uint8_t alive;	 /* .path goes on */
 	uint8_t dropped; /* some path was not followed, for want of room */
 	uint8_t dynamic; /* sp moved by an amount that is not constant */
-	enum psample_event event;
+	enum psample_path_event event;
 	struct psample_saved destination;
 	struct psample_step step;
 	struct psample_path path, forks[PSAMPLE_MAX_FORKS];
@@ -60,7 +60,7 @@ PSAMPLE_INTERNAL void psample_paths_begin(struct psample_paths *search,
 					  uint32_t pc, uint32_t goal);
 
 /* Runs to the next event, at which .path and .step tell how things stand. */
-PSAMPLE_INTERNAL enum psample_event
+PSAMPLE_INTERNAL enum psample_path_event
 psample_paths_next(struct psample_paths *search);
 
 /* Gives each register its own first value. */
