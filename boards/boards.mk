@@ -1,10 +1,16 @@
 # make BOARD=NAME [MINI=1 | DESK=1]; docs/boards.md is the manual.
-.PHONY: board boards FORCE
+.PHONY: board boards sizes test-more-boards FORCE
 
 BOARDS := $(sort $(basename $(notdir $(wildcard boards/*.board))))
 
 boards: $(BOARDS:%=check-%) ## build for every board, and check the sizes
 	@cat $(BOARDS:%=build/%/sizes)
+
+sizes: boards psample.h ## measure the tables of sizes in docs/ anew
+	@python3 -B tests/board/sizes.py
+
+test-more-boards: all ## boot riscv64, x86_64 and kernels built from source
+	@tests/run --file '$(T)' tests/board/on_request.py | awk '1; !/^ok /{ bad = 1 } END { exit bad }'
 
 check-%: FORCE
 	@$(MAKE) -s BOARD=$* MINI= DESK= build/$*/psample

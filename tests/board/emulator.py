@@ -22,10 +22,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BOARDS = ROOT / "boards"
+NAMES = sorted(path.stem for path in BOARDS.glob("*.board"))
 HOST_BUILD_SETTINGS = ("MAKEFLAGS", "CC", "CROSS_COMPILE", "CPPFLAGS", "CFLAGS",
                        "LDFLAGS", "DESTDIR", "PREFIX")
 # The board's clock follows its instructions, 125 million a second, and so a
-# busy host can make none of its timers late.
+# busy host can make none of its timers late. Only AArch64 boots so with two CPUs.
 STEADY_CLOCK = ("-icount", "shift=3")
 
 READY = b"@@ready"
@@ -66,6 +67,11 @@ def missing_tool(board):
     keys = settings(board)
     tools = [keys["triple"] + "-gcc", *keys.get("qemu", "").split()[:1]]
     return next((tool for tool in tools if not shutil.which(tool)), None)
+
+
+def user_mode(board):
+    """The command that runs the board's programs on the host's kernel."""
+    return ["qemu-" + settings(board)["triple"].split("-")[0]]
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
  *
  *	chores spin MS		burns CPU time; prints the milliseconds used
  *	chores hog MS		the same, at real-time priority 10
+ *	chores cycle MS		a quarter of each millisecond in early(), then late()
  *	chores pages COUNT	takes that many page faults in touch_pages()
  *	chores threads		two endless threads; prints the second's ID
  */
@@ -47,6 +48,32 @@ static int hog(long milliseconds)
 
 	return pthread_setschedparam(pthread_self(), SCHED_FIFO, &priority) ||
 	       outer(milliseconds);
+}
+
+KEEP static void early(void)
+{
+	for (volatile int i = 0; i < 300; i++)
+		;
+}
+
+KEEP static void late(void)
+{
+	for (volatile int i = 0; i < 300; i++)
+		;
+}
+
+static int cycle(long milliseconds)
+{
+	struct timespec now;
+
+	while (cpu_milliseconds() < milliseconds) {
+		clock_gettime(CLOCK_MONOTONIC, &now);
+		if (now.tv_nsec % 1000000 < 250000)
+			early();
+		else
+			late();
+	}
+	return 0;
 }
 
 KEEP static void touch_pages(volatile char *memory, long count, long size)
@@ -97,6 +124,8 @@ int main(int argc, char **argv)
 		exit(outer(amount));
 	if (!strcmp(chore, "hog"))
 		exit(hog(amount));
+	if (!strcmp(chore, "cycle"))
+		exit(cycle(amount));
 	if (!strcmp(chore, "pages"))
 		exit(pages(amount));
 	if (!strcmp(chore, "threads"))

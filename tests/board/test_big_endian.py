@@ -1,0 +1,29 @@
+"""The big-endian build, under qemu-user."""
+from pathlib import Path
+
+import emulator
+import harness
+import rig
+from harness import ROOT, run
+
+
+def test_unit_tests_pass():
+    rig.need_boards("mips")
+    out = "build/mips/desk"
+    programs = [f"{out}/tests/unit/{path.stem}" for path in ROOT.glob("tests/unit/*.c")]
+    run("make", "-s", "-j2", "-C", ROOT, f"OUT={out}", "CC=boards/cc mips", "CFLAGS=-O0",
+        "AR=mips-linux-gnu-ar", *programs, env=emulator.clean_environment(), timeout=600)
+    for program in programs:
+        result = run("qemu-mips", program, cwd=ROOT, status=None)
+        assert result.returncode == 0 and "ok " in result.stdout, result
+
+
+def test_captures_read_as_on_the_host():
+    rig.need_boards("mips")
+    harness.record("-g", "--timeline", harness.workload("spin"), "0.2")
+    Path("cut.data").write_bytes(Path("psample.data").read_bytes()[:-5])
+    for capture in "psample.data", "cut.data":
+        for form in "json", "folded", "text", "tree":
+            arguments = "report", "--format", form, capture
+            assert (run("qemu-mips", emulator.psample("mips"), *arguments).stdout ==
+                    harness.psample(*arguments).stdout)

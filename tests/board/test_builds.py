@@ -1,0 +1,82 @@
+"""The binaries' budgets, and the header in other people's toolchains."""
+import re
+import subprocess
+from pathlib import Path
+
+import emulator
+import harness
+import rig
+import sizes
+from harness import ROOT, run
+
+
+def test_every_binary_is_within_its_budget_and_runs():
+    rig.need_boards(*emulator.NAMES)
+    for board in emulator.NAMES:
+        binaries = [emulator.psample(board, mini) for mini in (False, True)]
+        run(ROOT / "boards/check", board, *binaries)
+        for binary in binaries:
+            assert "record" in run(*emulator.user_mode(board), binary, "help").stdout
+
+
+def test_oldest_processors_and_largest_pages():
+    rig.need_boards("armv5", "aarch64", "mips")
+    for board, options in ("armv5", "-cpu arm926"), ("mips", "-cpu 4Kc"), ("aarch64", "-p 65536"):
+        result = run(*emulator.user_mode(board), *options.split(), emulator.psample(board),
+                     "help", "record")
+        assert "--freq" in result.stdout
+
+
+def test_check_refuses_what_would_not_run():
+    rig.need_boards("mips")
+    Path("main.c").write_text("char room[ROOM] = {1}; volatile double x = 2;\n"
+                              "int main(void) { return room[0] + (FLOATS ? x * x : 0); }\n")
+    for room, floats, page, why in ((400000, 0, 65536, "budget"), (1, 0, 4096, "64 KiB pages"),
+                                    (1, 1, 65536, "instructions")):
+        run(ROOT / "boards/cc", "mips", f"-DROOM={room}", f"-DFLOATS={floats}",
+            f"-Wl,-z,max-page-size={page}", "main.c")
+        assert why in run(ROOT / "boards/check", "mips", "a.out", status=1).stderr
+
+
+def test_missing_compiler_is_named_by_its_package():
+    for name in "cc", "sysroot", "common.sh":
+        Path(name).symlink_to(ROOT / "boards" / name)
+    Path("new.board").write_text("triple = some_new-linux-gnu\n")
+    assert "package gcc-some-new-linux-gnu" in run("./cc", "new", status=1).stderr
+
+
+def test_every_switch_builds_and_the_table_of_costs_is_current():
+    rig.need_boards("armv7")
+    page = (ROOT / "docs/integration.md").read_text()
+    rows = [re.findall(r"^\| (\S+) \| ([\d.]+) ", table, re.M)
+            for table in (sizes.PLACE.search(page)[0], "\n".join(sizes.parts_table()))]
+    written, measured = ({name: float(size) for name, size in table} for table in rows)
+    assert written.keys() == measured.keys() and len(measured) > 2, "run 'make sizes'"
+    for name, size in measured.items():
+        assert name == "none" or size < measured["none"], f"{name} leaves nothing out"
+        harness.assert_near(written[name], size, 0.15, f"run 'make sizes': for {name},")
+
+
+def test_all_switches_add_at_most_16_kib():
+    rig.need_boards("armv7")
+    assert sizes.least_added_bytes() <= 16 * 1024, sizes.least_added_bytes()
+
+
+def test_header_builds_with_uclibc_and_linux_3_2_headers():
+    rig.need_boards("armv5")
+    gcc = "arm-linux-gnueabi-gcc"
+    folder = subprocess.check_output([ROOT / "tests/board/old-uclibc", "headers"], text=True)
+    flags = ["-nostdinc", "-isystem", f"{folder.strip()}/include",
+             "-isystem", run(gcc, "-print-file-name=include").stdout.strip(), "-Wall", "-Werror"]
+    run(gcc, *flags, "-std=c99", "-DPSAMPLE_IMPLEMENTATION", "-xc", "-c", ROOT / "psample.h")
+
+    # The header declares some of libc's functions itself, so look each one up.
+    needed = run("arm-linux-gnueabi-nm", "-uj", "psample.o").stdout.split()
+    headers = ("dirent errno fcntl poll sched stdio stdlib string time unistd sys/epoll "
+               "sys/eventfd sys/ioctl sys/mman sys/prctl sys/resource sys/stat sys/timerfd "
+               "sys/utsname").split()
+    Path("uses.c").write_text(
+        "".join(f"#include <{header}.h>\n" for header in headers) +
+        "".join(f"void *use_{name} = &{name};\n" for name in needed if not name.startswith("_")))
+    run(gcc, *flags, "-D_GNU_SOURCE", "-fsyntax-only", "uses.c")
+    assert not [name for name in needed if re.match("__(atomic|aeabi_[df])", name)], needed
