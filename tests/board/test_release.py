@@ -39,8 +39,9 @@ def unpack():
 
 def recipe(language, holding):
     """The block of code in docs/integration.md that holds this text."""
-    blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/integration.md").read_text(), re.S)
-    return next(block for block in blocks if holding in block)
+    page = (ROOT / "docs/integration.md").read_text()
+    return next(block for block in re.findall(rf"```{language}\n(.*?)```", page, re.S)
+                if holding in block)
 
 
 def assert_profiles(prefix):
