@@ -1,6 +1,7 @@
 """From power-on, and until a power cut."""
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import emulator
@@ -55,3 +56,14 @@ def test_power_cut_costs_the_last_second_or_so():
     for report in stored, harness.report("console.log"):
         assert 2500 < rig.self_samples(report, "inner") <= 5000, report
         assert any("cut" in warning for warning in report["warnings"]), report
+
+
+def test_boards_run_opens_a_shell_with_the_files():
+    rig.need_boards("aarch64")
+    Path("hello").write_text("#!/bin/sh\necho hello from $(uname -m)\n")
+    shell = harness.start(ROOT / "boards/run", "aarch64", "hello", stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, errors="replace")
+    assert "To leave" in shell.stdout.readline()
+    screen = shell.communicate("hello; psample --version; exit\n", timeout=180)[0]
+    assert "hello from aarch64" in screen and harness.psample("--version").stdout in screen, screen
+    assert shell.returncode == 0
