@@ -39,9 +39,10 @@ endif
 USER_CFLAGS := $(if $(filter-out file,$(origin CFLAGS)),$(CFLAGS))
 STATIC ?= -static
 STRIP_FLAG ?= -s
-BINARY_FLAGS += -Os -ffunction-sections -fdata-sections \
-	-fno-asynchronous-unwind-tables -fno-unwind-tables $(STATIC) \
-	$(STRIP_FLAG) -Wl,--gc-sections,-z,max-page-size=65536
+SMALL_FLAGS := -Os -ffunction-sections -fdata-sections \
+	-fno-asynchronous-unwind-tables -fno-unwind-tables
+BINARY_FLAGS += $(SMALL_FLAGS) $(STATIC) $(STRIP_FLAG) \
+	-Wl,--gc-sections,-z,max-page-size=65536
 
 TRIPLE := $(shell sed -n 's/^triple = //p' boards/$(BOARD).board 2>/dev/null)
 ifneq ($(CROSS_COMPILE)$(filter-out file,$(origin CC)),)
@@ -54,7 +55,7 @@ $(error $(CC) does not build for $(BOARD): correct CC or CROSS_COMPILE, or \
 endif
 else ifdef TRIPLE
 BINARY_CC := boards/cc $(BOARD)
-BINARY_SOURCES += boards/vfprintf.c
+BINARY_SOURCES += build/$(BOARD)/libc.o
 # RELRO and a separate code segment would each cost up to 64 KiB of padding.
 BINARY_FLAGS += -Wl,-z,norelro,-z,noseparate-code -flto -flto-partition=one
 else
@@ -71,6 +72,13 @@ board: $(BINARY) ## with BOARD=NAME [MINI=1 | DESK=1]: build for that board
 $(BINARY): $(BINARY_SOURCES) $(LIB_HEADERS) $(BINARY).command \
 		$(wildcard src/cli/*.h src/cli/*/*.h boards/$(BOARD).board)
 	@$(BINARY_COMMAND)
+
+# Compiled apart, or the optimizer would turn calloc() into a call to itself.
+build/$(BOARD)/libc.o: $(wildcard boards/libc/*.c) boards/$(BOARD).board \
+		src/lib/base/format.h
+	@mkdir -p $(@D)
+	@boards/cc $(BOARD) $(BASE_FLAGS) $(SMALL_FLAGS) -fno-builtin -nostdlib \
+		-r -o $@ $(sort $(filter %.c,$^))
 
 # Changes when the command does, so that another toolchain means a new build.
 $(BINARY).command: export COMMAND = $(BINARY_COMMAND)
