@@ -38,7 +38,7 @@ endif
 # The flags of the user's choice come last, and so win.
 USER_CFLAGS := $(if $(filter-out file,$(origin CFLAGS)),$(CFLAGS))
 STATIC ?= -static
-STRIP_FLAG ?= -s
+STRIP_FLAG ?= -Wl,-s
 SMALL_FLAGS := -Os -ffunction-sections -fdata-sections \
 	-fno-asynchronous-unwind-tables -fno-unwind-tables
 BINARY_FLAGS += $(SMALL_FLAGS) $(STATIC) $(STRIP_FLAG) \

@@ -46,16 +46,20 @@ def p_takes_the_process_and_t_one_thread(board):
         assert set(profile.thread_samples("tid")) == wanted, profile
 
 
+def assert_same_on_the_host(profile):
+    capture = profile.download()
+    assert harness.report(capture) == profile.report
+    for form in "folded", "text":
+        assert (harness.psample("report", "--format", form, capture).stdout ==
+                profile.board.run(f"psample report --format {form}").stdout)
+
+
 def real_program_reports_the_same_on_the_host(board):
     profile = Profile(board, f"psample record -g {LUA}")
     assert profile.report["modules"][0]["path"].endswith("/lua5.4"), profile
     callers = {function["name"]: function["total"] for function in profile.report["functions"]}
     assert callers["lua_pcallk"] > profile.samples / 2, profile
-    capture = profile.download()
-    assert harness.report(capture) == profile.report
-    for form in "folded", "text":
-        assert (harness.psample("report", "--format", form, capture).stdout ==
-                board.run(f"psample report --format {form}").stdout)
+    assert_same_on_the_host(profile)
 
 
 def top_names_the_hot_function(board):

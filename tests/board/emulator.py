@@ -227,18 +227,19 @@ class Machine:
     suite     the release of Debian whose kernel boots, such as "bullseye"
     flavour   another of that release's kernels, such as "arm64-16k"
     image     a kernel's file, to boot in place of Debian's
+    userland  a folder with BusyBox, in place of Debian's packages
     qemu      more arguments for QEMU, such as STEADY_CLOCK
     """
 
     def __init__(self, name, init, files=(), packages=(), modules=(),
                  system=None, memory=256, cpus=None, append="", suite=None,
-                 flavour=None, image=None, qemu=()):
+                 flavour=None, image=None, userland=None, qemu=()):
         keys = settings(name)
-        kernel = kernel_package(name, suite, flavour)
+        kernel = None if image else kernel_package(name, suite, flavour)
         root = Initramfs()
-        for folder in with_libraries(system or name,
-                                     ["busybox-static", *packages]):
-            root.add_package(folder)
+        for folder in [userland] if userland else with_libraries(
+                system or name, ["busybox-static", *packages]):
+            root.add_package(Path(folder))
         if not isinstance(files, dict):
             files = {f"usr/local/bin/{Path(path).name}": path for path in files}
         for path, source in files.items():

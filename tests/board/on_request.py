@@ -2,6 +2,7 @@
 import subprocess
 
 import checks
+import emulator
 import rig
 from harness import ROOT
 from rig import Profile
@@ -21,7 +22,8 @@ add("x86_64")
 
 
 def boot_tiny_kernel(*options):
-    return rig.boot("aarch64", image=made_by("tiny-kernel", *options), packages=checks.PACKAGES)
+    return rig.boot("aarch64", image=made_by("tiny-kernel", "aarch64", *options),
+                    packages=checks.PACKAGES)
 
 
 def missing_kallsyms_are_named(board):
@@ -44,3 +46,22 @@ rig.add_tests(globals(), "tiny_kernel", lambda: boot_tiny_kernel("PERF_EVENTS"),
     checks.real_program_reports_the_same_on_the_host, checks.top_names_the_hot_function,
     checks.stat_counts, missing_kallsyms_are_named, missing_timers_are_named])
 rig.add_tests(globals(), "tinier_kernel", boot_tiny_kernel, [missing_perf_events_are_named])
+
+
+def boot_router():
+    """Big-endian, with a kernel that emulates no FPU."""
+    image = made_by("tiny-kernel", "mips", "PERF_EVENTS", "KALLSYMS", "HIGH_RES_TIMERS", "SYSFS")
+    return rig.boot("mips", files=[emulator.psample("mips", mini=True)], image=image,
+                    userland=made_by("tiny-busybox", "mips"), memory=32)
+
+
+def shell_reports_the_same_on_the_host(board):
+    profile = Profile(board, "psample record -ag sh -c 'for i in /*/*/*; do true; done'")
+    assert profile.samples > 20, profile
+    checks.assert_same_on_the_host(profile)
+
+
+rig.add_tests(globals(), "mips", boot_router, [
+    *(check for check in checks.EVERYWHERE
+      if check is not checks.real_program_reports_the_same_on_the_host),
+    shell_reports_the_same_on_the_host, checks.mini_writes_the_same_captures])
