@@ -55,7 +55,14 @@ $(error $(CC) does not build for $(BOARD): correct CC or CROSS_COMPILE, or \
 endif
 else ifdef TRIPLE
 BINARY_CC := boards/cc $(BOARD)
-BINARY_SOURCES += build/$(BOARD)/libc.o
+# boards/libc has smaller versions of the largest pieces of musl that we use.
+LIBC_SOURCES := $(sort $(filter-out %/stdio_$(if $(filter 1,$(MINI)),board,mini).c, \
+	$(wildcard boards/libc/*.c)))
+BINARY_SOURCES += $(BINARY).libc.o
+ifeq ($(MINI),1)
+# The link must fail if anything would hand our FILE to musl's stdio.
+BINARY_FLAGS += -Wl,--wrap=__towrite
+endif
 # RELRO and a separate code segment would each cost up to 64 KiB of padding.
 BINARY_FLAGS += -Wl,-z,norelro,-z,noseparate-code -flto -flto-partition=one
 else
@@ -74,11 +81,10 @@ $(BINARY): $(BINARY_SOURCES) $(LIB_HEADERS) $(BINARY).command \
 	@$(BINARY_COMMAND)
 
 # Compiled apart, or the optimizer would turn calloc() into a call to itself.
-build/$(BOARD)/libc.o: $(wildcard boards/libc/*.c) boards/$(BOARD).board \
-		src/lib/base/format.h
+$(BINARY).libc.o: $(LIBC_SOURCES) boards/$(BOARD).board src/lib/base/format.h
 	@mkdir -p $(@D)
 	@boards/cc $(BOARD) $(BASE_FLAGS) $(SMALL_FLAGS) -fno-builtin -nostdlib \
-		-r -o $@ $(sort $(filter %.c,$^))
+		-r -o $@ $(LIBC_SOURCES)
 
 # Changes when the command does, so that another toolchain means a new build.
 $(BINARY).command: export COMMAND = $(BINARY_COMMAND)
