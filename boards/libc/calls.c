@@ -1,11 +1,15 @@
 /*
  * System calls without what musl wraps them in: the stopping of other threads,
- * which psample lacks, and the translation of requests that it never makes.
+ * which psample lacks, ways around kernels older than its oldest, and the
+ * translation of requests that it never makes.
  */
 #include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -28,6 +32,39 @@ int getrlimit(int resource, struct rlimit *limit)
 int setrlimit(int resource, const struct rlimit *limit)
 {
 	return prlimit(0, resource, limit, NULL);
+}
+
+/* musl takes these around what another thread might also be doing. */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+void __lock(volatile int *lock)
+{
+	(void)lock;
+}
+
+void __unlock(volatile int *lock)
+{
+	(void)lock;
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+int pipe2(int ends[2], int flags)
+{
+	return (int)syscall(SYS_pipe2, ends, flags);
+}
+
+int socketpair(int domain, int type, int protocol, int ends[2])
+{
+	return (int)syscall(SYS_socketpair, domain, type, protocol, ends);
+}
+
+int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+	  const sigset_t *mask)
+{
+	long left[2] = { timeout ? (long)timeout->tv_sec : 0,
+			 timeout ? timeout->tv_nsec : 0 };
+
+	return (int)syscall(SYS_ppoll, fds, count, timeout ? left : NULL, mask,
+			    _NSIG / 8);
 }
 
 static int control(long call, int fd, int request, va_list args)

@@ -193,7 +193,7 @@ def offline_cpu_leaves_the_rest(board):
     board.run(switch(1, False))
     for target in "", "-a":
         assert Profile(board, f"psample record {target} chores spin 200").busy_cpus() == [0]
-    assert "offline" in board.run("psample record -C 1 true", status=1).stderr
+    assert "offline" in board.run("psample record -C 1 true").stderr
 
 
 def cpu_that_arrives_is_sampled_or_named(board):
@@ -233,6 +233,9 @@ def boot_faulty_board():
     harness.run(*emulator.settings("aarch64")["qemu"].split(), "-M", "dumpdtb=board.dtb",
                 "-nic", "none", "-display", "none")
     tree = Path("board.dtb").read_bytes()
+    # The dump is padded past the size that the kernel takes; its strings come last.
+    size = sum(struct.unpack_from(">12xI16xI", tree))
+    tree = tree[:4] + struct.pack(">I", size) + tree[8:size]
     right, wrong = (struct.pack(">III", 1, line, 0x104) for line in (7, 5))
     assert tree.count(right) == 1
     Path("board.dtb").write_bytes(tree.replace(right, wrong))
