@@ -6,20 +6,20 @@
 #include "sink.h"
 
 struct recording {
-	struct run run;
 	struct psample *ps;
 	const char *path; /* "-" for standard output */
 	int priority;
 	bool background, ptrace, quiet;
 	bool shows_progress;
 
-	struct sink sink;
 	bool saves_to_files; /* a flight recorder; it has a sink only meanwhile
 			      */
 	bool has_sink;
 	bool saving;
 	unsigned nr_saves;
 	pid_t last_syncer;
+	struct run run;
+	struct sink sink;
 };
 
 /* background.c: returns in the recorder, whose parent waits for the next call.

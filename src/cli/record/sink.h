@@ -7,7 +7,6 @@
 #include "cli/cli.h"
 
 struct sink {
-	struct new_file file;
 	bool regular;  /* a file, which takes whatever it is given */
 	bool may_wait; /* its descriptor blocks, so poll before writing */
 	bool terminal;
@@ -16,6 +15,7 @@ struct sink {
 	uint64_t bytes, synced_bytes;
 	pid_t syncer;
 	int sync_fd;
+	struct new_file file;
 };
 
 /* Exits if it cannot. With a @path of "-", it is standard output. */

@@ -41,10 +41,10 @@ struct psample_module {
 
 struct psample_modules {
 	struct psample_memory *memory;
-	struct psample_cache cache;
 	struct psample_table table; /* from identities to modules */
 	struct psample_module *first;
 	uint32_t count;
+	struct psample_cache cache;
 };
 
 /* Returns 0 or -ENOMEM. */

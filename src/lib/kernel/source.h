@@ -52,7 +52,6 @@ struct psample_totals {
 struct psample_source {
 	struct psample_memory *memory;
 	struct psample_log *log;
-	struct psample_event event;
 	uint64_t period;    /* 0 if the kernel varies it */
 	unsigned frequency; /* 0 if a period was asked for */
 	unsigned features;
@@ -66,6 +65,7 @@ struct psample_source {
 	struct psample_rings rings;	  /* unmapped, if it only counts */
 	struct psample_totals closed;	  /* of descriptors that are gone */
 	unsigned nr_cpus;		  /* in the machine */
+	struct psample_event event;
 };
 
 /* probe.c: settles the event, its rate and its fields with this kernel. */

@@ -34,9 +34,6 @@ enum psample_urgency {
 
 /* Times are nanoseconds on the monotonic clock. */
 struct psample_capture {
-	struct psample_writer writer;
-	struct psample_output output;
-	uint64_t written[PSAMPLE_NR_STATS]; /* the figures at the last slice */
 	uint64_t date, epoch_start;
 	uint64_t window; /* of a flight recording, or 0 */
 	uint32_t epoch;	 /* from 1 */
@@ -46,12 +43,12 @@ struct psample_capture {
 	uint8_t epoch_begun, timeline, saving;
 	uint8_t blocked; /* the write callback has not taken everything */
 	char command[512], cpus[128];
+	uint64_t written[PSAMPLE_NR_STATS]; /* the figures at the last slice */
+	struct psample_writer writer;
+	struct psample_output output;
 };
 
 struct psample_profile {
-	struct psample_modules modules;
-	struct psample_tasks tasks;
-	struct psample_tree tree;
 	struct psample_unwinder *unwinder;
 	struct psample_trace trace;
 	struct psample_frame *frames; /* the trace, for callbacks */
@@ -62,19 +59,18 @@ struct psample_profile {
 	uint32_t nr_slices, modules_kept;
 	uint64_t lost_before; /* this slice */
 	size_t reserve;	      /* the memory that tasks must leave */
+	struct psample_tasks tasks;
+	struct psample_tree tree;
+	struct psample_modules modules;
 };
 
 struct psample {
 	struct psample_memory memory;
-	struct psample_log log;
-	struct psample_source source;
-	struct psample_profile profile;
 	struct psample_capture *capture; /* NULL if none is written */
 	struct psample_table first_ids;	 /* against events attached twice */
 	psample_sample_fn *on_sample;
 	void *context;
 
-	uint64_t stats[PSAMPLE_NR_STATS];
 	uint64_t lost_in_records;
 	uint64_t idle_throttles;    /* of CPUs that had stopped their tick */
 	int64_t user_ms, system_ms; /* by /proc, while it ran */
@@ -91,6 +87,12 @@ struct psample {
 	uint8_t nested; /* the rings are drained from within an epoch's end */
 	uint8_t provoking; /* the next records are of our own making */
 	uint8_t fed;	   /* samples come from psample_feed() */
+
+	/* Large members come last: short offsets make for less code. */
+	struct psample_source source;
+	uint64_t stats[PSAMPLE_NR_STATS];
+	struct psample_profile profile;
+	struct psample_log log;
 };
 
 /* open.c. A handle that is @fed opens no event; see feed.h. */
