@@ -2738,7 +2738,6 @@ struct psample_totals {
 struct psample_source {
 	struct psample_memory *memory;
 	struct psample_log *log;
-	struct psample_event event;
 	uint64_t period;    /* 0 if the kernel varies it */
 	unsigned frequency; /* 0 if a period was asked for */
 	unsigned features;
@@ -2752,6 +2751,7 @@ struct psample_source {
 	struct psample_rings rings;	  /* unmapped, if it only counts */
 	struct psample_totals closed;	  /* of descriptors that are gone */
 	unsigned nr_cpus;		  /* in the machine */
+	struct psample_event event;
 };
 
 /* probe.c: settles the event, its rate and its fields with this kernel. */
@@ -5455,10 +5455,10 @@ struct psample_module {
 
 struct psample_modules {
 	struct psample_memory *memory;
-	struct psample_cache cache;
 	struct psample_table table; /* from identities to modules */
 	struct psample_module *first;
 	uint32_t count;
+	struct psample_cache cache;
 };
 
 /* Returns 0 or -ENOMEM. */
@@ -12918,9 +12918,6 @@ enum psample_urgency {
 
 /* Times are nanoseconds on the monotonic clock. */
 struct psample_capture {
-	struct psample_writer writer;
-	struct psample_output output;
-	uint64_t written[PSAMPLE_NR_STATS]; /* the figures at the last slice */
 	uint64_t date, epoch_start;
 	uint64_t window; /* of a flight recording, or 0 */
 	uint32_t epoch;	 /* from 1 */
@@ -12930,12 +12927,12 @@ struct psample_capture {
 	uint8_t epoch_begun, timeline, saving;
 	uint8_t blocked; /* the write callback has not taken everything */
 	char command[512], cpus[128];
+	uint64_t written[PSAMPLE_NR_STATS]; /* the figures at the last slice */
+	struct psample_writer writer;
+	struct psample_output output;
 };
 
 struct psample_profile {
-	struct psample_modules modules;
-	struct psample_tasks tasks;
-	struct psample_tree tree;
 	struct psample_unwinder *unwinder;
 	struct psample_trace trace;
 	struct psample_frame *frames; /* the trace, for callbacks */
@@ -12946,19 +12943,18 @@ struct psample_profile {
 	uint32_t nr_slices, modules_kept;
 	uint64_t lost_before; /* this slice */
 	size_t reserve;	      /* the memory that tasks must leave */
+	struct psample_tasks tasks;
+	struct psample_tree tree;
+	struct psample_modules modules;
 };
 
 struct psample {
 	struct psample_memory memory;
-	struct psample_log log;
-	struct psample_source source;
-	struct psample_profile profile;
 	struct psample_capture *capture; /* NULL if none is written */
 	struct psample_table first_ids;	 /* against events attached twice */
 	psample_sample_fn *on_sample;
 	void *context;
 
-	uint64_t stats[PSAMPLE_NR_STATS];
 	uint64_t lost_in_records;
 	uint64_t idle_throttles;    /* of CPUs that had stopped their tick */
 	int64_t user_ms, system_ms; /* by /proc, while it ran */
@@ -12975,6 +12971,12 @@ struct psample {
 	uint8_t nested; /* the rings are drained from within an epoch's end */
 	uint8_t provoking; /* the next records are of our own making */
 	uint8_t fed;	   /* samples come from psample_feed() */
+
+	/* Large members come last: short offsets make for less code. */
+	struct psample_source source;
+	uint64_t stats[PSAMPLE_NR_STATS];
+	struct psample_profile profile;
+	struct psample_log log;
 };
 
 /* open.c. A handle that is @fed opens no event; see feed.h. */

@@ -62,9 +62,13 @@ BINARY_SOURCES += $(BINARY).libc.o
 ifeq ($(MINI),1)
 # The link must fail if anything would hand our FILE to musl's stdio.
 BINARY_FLAGS += -Wl,--wrap=__towrite
+# Even under -Os, these passes spend size on speed.
+BINARY_FLAGS += -fno-schedule-insns2 -fno-move-loop-invariants \
+	-fno-tree-loop-optimize -fno-caller-saves -fno-if-conversion
 endif
 # RELRO and a separate code segment would each cost up to 64 KiB of padding.
-BINARY_FLAGS += -Wl,-z,norelro,-z,noseparate-code -flto -flto-partition=one
+BINARY_FLAGS += -Wl,-z,norelro,-z,noseparate-code -flto -flto-partition=one \
+	-fno-function-sections -fno-data-sections -fmerge-all-constants
 else
 $(error no board is called '$(BOARD)': choose from $(BOARDS), or set \
 	CROSS_COMPILE to your own toolchain)
