@@ -1,4 +1,4 @@
-"""The exports, as go tool pprof and perf read them."""
+"""The exports, as go tool pprof, perf and FlameGraph read them."""
 
 import gzip
 import os
@@ -35,6 +35,15 @@ def perf(*arguments):
 def perf_rows(*arguments):
     lines = perf("report", "--stdio", "--no-children", "-g", "none", "-n", *arguments).splitlines()
     return [line.split()[1:] for line in lines if line.strip() and line[0] != "#"]
+
+
+def test_folded_in_flamegraph():
+    script = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
+    need("perl", script)
+    Capture().slice(BOARD + [Count([f"app:{name}"], 2) for name in ODD_NAMES]).save()
+    result = run("perl", script, input=psample("report", "--format", "folded").stdout)
+    assert "all (100 samples" in result.stdout and "memcpy (50 samples" in result.stdout
+    assert "Ignored" not in result.stderr
 
 
 def test_pprof():
