@@ -69,7 +69,7 @@ int main(int argc, char **argv)
 			work = jit(argv[++i]);
 		} else if (!strcmp(argv[i], "run")) {
 			run((void (*)(void))work);
-		} else if (!strcmp(argv[i], "close")) {
+		} else if (!strcmp(argv[i], "close") && library) {
 			dlclose(library);
 		} else if (!strcmp(argv[i], "wait")) {
 			close(creat("waiting", 0666));
