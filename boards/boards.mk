@@ -66,8 +66,9 @@ BINARY_FLAGS += -Wl,--wrap=__towrite
 BINARY_FLAGS += -fno-schedule-insns2 -fno-move-loop-invariants \
 	-fno-tree-loop-optimize -fno-caller-saves -fno-if-conversion
 endif
-# RELRO and a separate code segment would each cost up to 64 KiB of padding.
-BINARY_FLAGS += -Wl,-z,norelro,-z,noseparate-code -flto -flto-partition=one \
+# RELRO, a separate code segment and page-aligned data would each pad the file.
+BINARY_FLAGS += -Wl,-z,norelro,-z,noseparate-code,-z,common-page-size=16
+BINARY_FLAGS += -flto -flto-partition=one \
 	-fno-function-sections -fno-data-sections -fmerge-all-constants
 else
 $(error no board is called '$(BOARD)': choose from $(BOARDS), or set \

@@ -47,6 +47,19 @@ void __unlock(volatile int *lock)
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
+int open(const char *path, int flags, ...)
+{
+	va_list args;
+	mode_t mode = 0;
+
+	va_start(args, flags);
+	if (flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE)
+		mode = va_arg(args, mode_t);
+	va_end(args);
+	return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_LARGEFILE,
+			    mode);
+}
+
 int pipe2(int ends[2], int flags)
 {
 	return (int)syscall(SYS_pipe2, ends, flags);

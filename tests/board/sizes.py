@@ -25,7 +25,8 @@ def library_bytes(*switches):
 
 def least_program(*flags, name):
     return emulator.compile_for("armv7", "tests/workloads/least.c", *FLAGS, "-s",
-                                "-Wl,--gc-sections,-z,norelro", *flags, name=name)
+                                "-Wl,--gc-sections,-z,norelro,-z,common-page-size=16",
+                                *flags, name=name)
 
 
 @functools.cache
