@@ -98,6 +98,22 @@ def test_damaged_blocks_are_sent_again():
         list(pool.map(through_noise, range(2)))
 
 
+def test_a_ruined_ticket_after_a_lost_reply_repeats_nothing():
+    """The board stores a block unheard, and then answers a request with no number."""
+    with Console() as board:
+        def ruin_request(data):
+            if board.up.carried.count(b"#keep '") != 4:
+                return data
+            return re.sub(rb"#\d+#keep", b"##keep", data)
+
+        def ruin_reply(data):
+            blocks = re.findall(rb"#(\d+)#keep '", board.up.carried)
+            return data.replace(b"#ps=" + blocks[2], b"#px=") if blocks[2:] else data
+
+        board.up.damage, board.down.damage = ruin_request, ruin_reply
+        install(board, payload())
+
+
 def test_a_board_that_bursts_overrun():
     with Console() as board:
         board.up.damage = lambda burst: burst[:100] + burst[100:][-1:]

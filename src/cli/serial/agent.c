@@ -11,7 +11,7 @@
 #define SCRIPT                                                                 \
 	"trap \"\" INT QUIT TSTP;i=0 n=0 r= t= h=\\#ps\\=;"                    \
 	"k(){ c=$1;};g(){ IFS=# read $t -r x x i a b;};"                       \
-	"while echo \"$h$i $n $r=$i $n $r=\";"                                 \
+	"while echo \"$h$i#$n#$r=$i#$n#$r=\";"                                 \
 	"g||g&&[ \"$i\" != quit ];do "                                         \
 	"[ \"$a\" ]&&k \"$n $i $a\"&&[ \"$b\" = \"$c\" ]&&"                    \
 	"n=$i r=&&eval \"$a\";done"
@@ -100,7 +100,7 @@ static void take_reply(struct agent *agent, char *text, size_t size)
 	/* A ticket that noise has changed leaves the rest in doubt. */
 	answered = strtoul(text, &text, 10);
 	if (answered <= agent->answered || answered > agent->issued ||
-	    answered % TICKET_STEP || *text != ' ')
+	    answered % TICKET_STEP || *text++ != '#')
 		return;
 	agent->answered = (unsigned)answered;
 	agent->done = (unsigned)strtoul(text, &text, 10);

@@ -3,7 +3,7 @@
  * there. They check each request, run it once, and answer.
  *
  *     request    #ps#TICKET#COMMAND#CHECK
- *     reply      #ps=TICKET DONE RESULT=TICKET DONE RESULT=
+ *     reply      #ps=TICKET#DONE#RESULT=TICKET#DONE#RESULT=
  *
  * Every line gets a reply, said twice in place of a checksum. DONE is the
  * ticket of the last request that ran. CHECK is "DONE TICKET COMMAND", or the
@@ -24,7 +24,7 @@
 
 #define AGENT_REQUEST "#ps#"
 #define AGENT_REPLY "#ps="
-#define AGENT_GREETING AGENT_REPLY "0 0 ="
+#define AGENT_GREETING AGENT_REPLY "0#0#="
 #define AGENT_QUIT AGENT_REQUEST "quit\n"
 
 /* What starts it, when typed at a prompt. */

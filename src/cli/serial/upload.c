@@ -188,6 +188,15 @@ static bool has_content(struct agent *agent, const char *variable,
 			MD5_TEXT - 1);
 }
 
+/* Without md5sum only the size can be checked, and without wc not even that. */
+static bool arrived_whole(struct agent *agent, const struct file *file)
+{
+	if (agent->has_md5)
+		return has_content(agent, "part", file);
+	return agent_ask(agent, "wc -c <\"$part\"") ||
+	       strtoul(agent->result, NULL, 10) == file->size;
+}
+
 void choose_folder(struct agent *agent, const char *folder)
 {
 	char *command = new_text("dir=%s", folder ? "" : "${TMPDIR:-/tmp}");
@@ -219,7 +228,7 @@ static void send_file(struct agent *agent, const struct file *file,
 		 sent == file ? "" : filter);
 	if (agent_ask(agent, command))
 		die_writing(agent, folder, file->size);
-	if (agent->has_md5 && !has_content(agent, "part", file))
+	if (!arrived_whole(agent, file))
 		die(STATUS_FAILURE,
 		    "the copy in %s on the board differs from %s, though each block arrived whole; " ANOTHER_FOLDER,
 		    folder, file->path);
