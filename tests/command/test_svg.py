@@ -121,6 +121,14 @@ def test_waiting_empty_and_tiny():
     assert not frames and "no samples" in "".join(root.itertext())
 
 
+def test_a_tall_graph_hangs_from_the_top():
+    for depth, hangs in ((40, False), (60, True)):
+        Capture().slice([Count(["f"] * depth)]).save()
+        root, frames = draw()
+        tops = [int(rect["y"]) for _, rect, _ in frames]
+        assert tops == sorted(tops, reverse=not hangs) and max(tops) + 16 < int(root.get("height"))
+
+
 def odd_capture():
     capture = Capture(header={7: ODD_NAMES[0]}).chunk("W", ODD_NAMES[0].encode())
     return capture.slice([Count([f'm"<:{name}'], 100, name) for name in ODD_NAMES])

@@ -8,6 +8,9 @@ enum {
 	SPAN = WIDTH - 2 * MARGIN,
 	ROW = 17,
 	LINE_LETTERS = 160,
+	/* A taller graph hangs from the top, or it would open on thin spires.
+	 */
+	MAX_UPRIGHT_ROWS = 48,
 	/* Frames under one part in this many are left out. */
 	FINEST = 20000
 };
@@ -40,7 +43,7 @@ static const char script[] =
 	"    if (size <= 0) continue;\n"
 	"    const x = 10 + (from - to.at) * scale;\n"
 	"    const room = Math.floor((size * scale - 4) / 7.3);\n"
-	"    f.g.classList.toggle('outer', f.y > to.y);\n"
+	"    f.g.classList.toggle('outer', Math.abs(f.y - all.y) < Math.abs(to.y - all.y));\n"
 	"    f.rect.setAttribute('x', x);\n"
 	"    f.rect.setAttribute('width', size * scale);\n"
 	"    f.text.setAttribute('x', x + 3);\n"
@@ -97,6 +100,7 @@ struct graph {
 	struct tree tree;
 	uint64_t all, least;
 	const char *unit;
+	unsigned step; /* from a frame to its callees; it wraps to go up */
 	bool trimmed;
 };
 
@@ -197,10 +201,10 @@ static void draw_node(struct graph *graph, struct node *node, uint64_t at,
 	draw_box(graph, &box);
 	for (uint32_t id = sorted_children(tree, node, true); id;
 	     id = node_at(tree, id)->sibling) {
-		draw_node(graph, node_at(tree, id), at, y - ROW);
+		draw_node(graph, node_at(tree, id), at, y + graph->step);
 		at += sum(&node_at(tree, id)->total);
 	}
-	draw_waiting(graph, node, at, y - ROW);
+	draw_waiting(graph, node, at, y + graph->step);
 }
 
 static unsigned count_rows(struct graph *graph, const struct node *node)
@@ -293,12 +297,13 @@ void show_svg(const struct view *view)
 	nr_rows = count_rows(&graph, &graph.tree.root);
 	nr_warnings = make_heading(&graph, &lines);
 	top = MARGIN + lines.count * ROW + 4;
-	bottom = top + 30 + nr_rows * ROW;
+	bottom = top + 44 + nr_rows * ROW;
+	graph.step = nr_rows > MAX_UPRIGHT_ROWS ? ROW : -(unsigned)ROW;
 	print(out,
 	      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 	      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%u\" height=\"%u\" viewBox=\"0 0 %u %u\">\n"
 	      "<style>\n%s</style>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
-	      WIDTH, bottom + 26, WIDTH, bottom + 26, style);
+	      WIDTH, bottom + MARGIN, WIDTH, bottom + MARGIN, style);
 	for (uint32_t i = 0; i < lines.count; i++) {
 		print(out, "<text%s x=\"%u\" y=\"%u\">",
 		      i < nr_warnings ? " class=\"warning\"" : "", MARGIN,
@@ -308,9 +313,10 @@ void show_svg(const struct view *view)
 	}
 	draw_controls(out, waiting, top);
 	print(out, "<g id=\"frames\">\n");
-	draw_node(&graph, &graph.tree.root, 0, bottom - ROW);
+	draw_node(&graph, &graph.tree.root, 0,
+		  graph.step == ROW ? top + 44 : bottom - ROW);
 	print(out, "</g>\n<text id=\"details\" x=\"%u\" y=\"%u\"/>\n", MARGIN,
-	      bottom + 16);
+	      top + 35);
 	if (nr_rows)
 		print(out, "<script><![CDATA[\n%s]]></script>\n", script);
 	print(out, "</svg>\n");
