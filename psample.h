@@ -2700,16 +2700,15 @@ enum {
 
 /* What older kernels lack. */
 enum psample_feature {
-	PSAMPLE_HAS_CHAIN_CHOICE = 1 << 0, /* 3.7 */
-	PSAMPLE_HAS_SNAPSHOT = 1 << 1,	   /* 3.7 to 5.12, by architecture */
-	PSAMPLE_HAS_CLOEXEC = 1 << 2,	   /* 3.14 */
-	PSAMPLE_HAS_MMAP2 = 1 << 3,	   /* 3.16 */
-	PSAMPLE_HAS_CLOCK = 1 << 4,	   /* 4.1 */
-	PSAMPLE_HAS_SWITCHES = 1 << 5,	   /* 4.3 */
-	PSAMPLE_HAS_BUILD_ID = 1 << 6,	   /* 5.12 */
-	PSAMPLE_HAS_ONLY_THREADS = 1 << 7, /* 5.13 */
-	PSAMPLE_HAS_LOST = 1 << 8,	   /* 6.0 */
-	PSAMPLE_HAS_ALL = (1 << 9) - 1
+	PSAMPLE_HAS_SNAPSHOT = 1,      /* 3.7 to 5.12, by architecture */
+	PSAMPLE_HAS_CLOEXEC = 2,       /* 3.14 */
+	PSAMPLE_HAS_MMAP2 = 4,	       /* 3.16 */
+	PSAMPLE_HAS_CLOCK = 8,	       /* 4.1 */
+	PSAMPLE_HAS_SWITCHES = 16,     /* 4.3 */
+	PSAMPLE_HAS_BUILD_ID = 32,     /* 5.12 */
+	PSAMPLE_HAS_ONLY_THREADS = 64, /* 5.13 */
+	PSAMPLE_HAS_LOST = 128,	       /* 6.0 */
+	PSAMPLE_HAS_ALL = 255
 };
 
 enum psample_duty {
@@ -2830,10 +2829,6 @@ static void psample_attr_sample(const struct psample_source *source,
 	attr->sample_type = source->rings.layout.fields;
 	if (source->features & PSAMPLE_HAS_LOST)
 		attr->read_format |= PSAMPLE_READ_LOST;
-	/* New kernels want this said too, or they ask for privilege. */
-	if (source->features & PSAMPLE_HAS_CHAIN_CHOICE &&
-	    source->event.no_kernel)
-		attr->flags |= PSAMPLE_ATTR_NO_KERNEL_CHAIN;
 	if (!(source->features & PSAMPLE_HAS_SNAPSHOT))
 		return;
 	attr->sample_type |= PSAMPLE_FIELD_SNAPSHOT;
@@ -2944,10 +2939,7 @@ static int psample_try(const struct psample_source *source, int any_event)
 		attr.type = PSAMPLE_TYPE_SOFTWARE;
 		attr.config = PSAMPLE_CPU_CLOCK;
 		attr.period = PSAMPLE_SECOND;
-		attr.sample_type &= ~(uint64_t)PSAMPLE_FIELD_CHAIN;
 		attr.flags |= PSAMPLE_ATTR_NO_KERNEL;
-		if (source->features & PSAMPLE_HAS_CHAIN_CHOICE)
-			attr.flags |= PSAMPLE_ATTR_NO_KERNEL_CHAIN;
 		attr.flags &= ~(PSAMPLE_ATTR_FREQUENCY | PSAMPLE_ATTR_NO_USER |
 				3 * PSAMPLE_ATTR_PRECISE);
 	}
@@ -3321,7 +3313,7 @@ static int psample_map_rings(struct psample_source *source)
 
 /*
  * Room for a second of small samples or an eighth of a second of large ones,
- * but all rings together take at most half of the memory.
+ * but all rings together take at most a quarter of the memory.
  */
 static uint32_t psample_ring_size(const struct psample_source *source,
 				  uint32_t least)
@@ -12104,7 +12096,8 @@ struct psample_writer {
 	struct psample_chunk *first, *last;
 	size_t queued;		   /* bytes */
 	struct psample_chunk open; /* being written, unless its kind is 0 */
-	uint64_t subject;	   /* the module that open names belong to */
+	uint32_t subject; /* of open names, the module; of stacks, the top frame
+			   */
 	uint8_t payload[PSAMPLE_MAX_PAYLOAD];
 };
 
@@ -12289,8 +12282,10 @@ static const void *psample_write_next(struct psample_writer *writer, int kind,
 {
 	if (*told == table->array.count)
 		return NULL;
-	if (psample_write_needs(writer, kind, 4 * PSAMPLE_MAX_NUMBER))
+	if (psample_write_needs(writer, kind, 4 * PSAMPLE_MAX_NUMBER)) {
 		psample_write_number(writer, *told + 2);
+		writer->subject = 0;
+	}
 	return psample_table_at(table, ++*told);
 }
 
@@ -12319,10 +12314,16 @@ PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
 	while ((stack = (const struct psample_tree_stack *)psample_write_next(
 			writer, PSAMPLE_CHUNK_STACKS, &tree->stacks,
 			&tree->told_stacks))) {
-		psample_write_number(
-			writer,
-			stack->caller ? tree->told_stacks - stack->caller : 0);
-		psample_write_number(writer, stack->frame + 1);
+		uint32_t back =
+			stack->caller ? tree->told_stacks - stack->caller : 0;
+		uint32_t id = stack->frame + 1;
+
+		psample_write_number(writer,
+				     (id == writer->subject + 1 ? 0 : 2 * id) +
+					     (back == 1));
+		if (back != 1)
+			psample_write_number(writer, back);
+		writer->subject = PSAMPLE_MAX(writer->subject, id);
 	}
 }
 
@@ -12369,11 +12370,14 @@ static void psample_write_entries(struct psample_writer *writer,
 		psample_write_number(writer, first->key.state);
 		psample_write_number(writer, first->time);
 		do {
-			psample_write_number(writer, entry->count);
 			psample_write_number(
-				writer, 2 * (entry->key.stack + 1 - before));
+				writer, 2 * (entry->key.stack + 1 - before) +
+						(entry->count > 1));
+			if (entry->count > 1)
+				psample_write_number(writer, entry->count);
 			before = entry++->key.stack + 1;
 		} while (entry < last && writer->open.size < room &&
+			 entry->key.stack >= before &&
 			 !psample_compare_groups(first, entry));
 		psample_write_number(writer, 0);
 	}
@@ -13107,7 +13111,7 @@ static inline size_t psample_room(const struct psample *ps)
 
 enum {
 	PSAMPLE_DEFAULT_MEMORY = 16 << 20,
-	PSAMPLE_MEMORY_PER_CPU = 2 << 20
+	PSAMPLE_MEMORY_PER_CPU = 4 << 20
 };
 
 /* The switch that left out something which @config asks for, or NULL. */
@@ -13202,7 +13206,7 @@ static int psample_open_events(struct psample *ps,
 	if (psample_source_choose(source, config) ||
 	    psample_source_cpus(source, config->cpus))
 		return ps->log.error;
-	if (!config->memory && source->rings.count < 1024)
+	if (!config->memory && source->rings.count < 512)
 		ps->memory.limit = PSAMPLE_MAX(ps->memory.limit,
 					       (size_t)source->rings.count *
 						       PSAMPLE_MEMORY_PER_CPU);

@@ -102,7 +102,7 @@ class Capture:
             key = caller, self.frame_id(frame)
             if key not in self.stacks:
                 new = self.stacks[key] = len(self.stacks) + 1
-                self.chunk("S", numbers(new, caller and new - caller, key[1]))
+                self.chunk("S", numbers(new, 2 * key[1], caller and new - caller))
             caller = self.stacks[key]
         return caller
 
@@ -110,8 +110,8 @@ class Capture:
         """Takes Counts, or {stack: count}."""
         if isinstance(counts, dict):
             counts = [Count(*item) for item in counts.items()]
-        groups = [numbers(self.thread_id(c.pid, c.tid, c.comm), c.cpu, c.state, c.time, c.count,
-                          2 * self.stack_id(c.stack), 0) for c in counts]
+        groups = [numbers(self.thread_id(c.pid, c.tid, c.comm), c.cpu, c.state, c.time,
+                          2 * self.stack_id(c.stack) + 1, c.count, 0) for c in counts]
         for first in range(0, len(groups), 100):
             self.chunk("C", numbers(self.time, length) + b"".join(groups[first:first + 100]))
         figures = {3: sum(c.count for c in counts if c.state <= IDLE),

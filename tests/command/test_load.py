@@ -22,7 +22,7 @@ def record_within(mib, *arguments, script):
 
 def test_thousands_of_threads():
     target = crowd("idle", 2000)
-    data, _ = record_within(8, "-g", "-F", 5000, "-p", target.pid, script="sleep 1")
+    data, _ = record_within(8, "-g", "-F", 20000, "-p", target.pid, script="sleep 2")
     assert data["synthesized"]["threads"] == 2001 and len(data["threads"]) > 500
 
 

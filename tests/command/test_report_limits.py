@@ -61,9 +61,9 @@ def chain(depth):
     capture.thread_id(1, 1, "app")
     capture.stack_id("f")
     for first in range(2, depth + 1, 1000):
-        capture.chunk("S", numbers(first) + b"\1\1" * min(1000, depth + 1 - first))
+        capture.chunk("S", numbers(first) + b"\3" * min(1000, depth + 1 - first))
     capture.totals[3] = 1
-    return capture.chunk("C", numbers(0, 1, 1, 0, 0, 0, 1, 2 * depth, 0))
+    return capture.chunk("C", numbers(0, 1, 1, 0, 0, 0, 2 * depth, 0))
 
 
 def test_deepest_stack_works_in_every_form():
@@ -102,9 +102,9 @@ def varied(nr_stacks, pid=1):
     for first in range(1, nr_stacks + 1, 500):
         ids = range(first, min(first + 500, nr_stacks + 1))
         capture.chunk("S", numbers(first) + b"".join(
-            numbers(i - 1 and pick.randint(1, i // 4 + 1), pick.randint(1, nr_stacks // 10))
+            numbers(2 * pick.randint(1, nr_stacks // 10), i - 1 and pick.randint(1, i // 4 + 1))
             for i in ids))
-        capture.chunk("C", numbers(0, 1, 1, 0, 0, 0, 1, 2 * first) + b"\1\2" * (len(ids) - 1) +
+        capture.chunk("C", numbers(0, 1, 1, 0, 0, 0, 2 * first) + b"\2" * (len(ids) - 1) +
                       b"\0")
     capture.totals[3] = nr_stacks
     return capture

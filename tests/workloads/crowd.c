@@ -54,8 +54,8 @@ static void *busy(void *micros)
 static void *doze(void *unused)
 {
 	for (;;) {
-		usleep(200000 + rand() % 200000);
-		burn(0.0002);
+		usleep(1000000 + rand() % 900000);
+		burn(0.0001);
 	}
 	return unused;
 }

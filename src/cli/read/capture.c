@@ -225,10 +225,10 @@ static void read_group(struct reader *reader, struct psample_cursor *cur,
 		count.time = time;
 	if (count.state <= PSAMPLE_IDLE)
 		note_cpu(profile, count.cpu);
-	while ((count.count = psample_get_uleb(cur))) {
-		uint64_t difference = psample_get_uleb(cur);
-
-		count.stack += (uint32_t)(difference >> 1 ^ -(difference & 1));
+	for (uint32_t code; (code = get_id(cur));) {
+		count.stack += code / 2;
+		count.count = code & 1 ? psample_get_uleb(cur) : 1;
+		cur->failed |= !count.count;
 		if (cur->failed)
 			return;
 		if (count.count > MAX_COUNT - profile->recorded) {

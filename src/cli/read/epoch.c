@@ -185,12 +185,16 @@ void epoch_read_names(struct epoch *epoch, struct psample_cursor *cur)
 
 void epoch_read_stacks(struct epoch *epoch, struct psample_cursor *cur)
 {
+	uint32_t highest = 0;
+
 	for (uint32_t id = get_id(cur); psample_more(cur); id++) {
 		struct epoch_stack stack = { .id = id };
-		uint32_t distance = get_id(cur);
+		uint32_t code = get_id(cur);
+		uint32_t distance = code & 1 ? 1 : get_id(cur);
 
 		stack.caller = distance ? id - distance : 0;
-		stack.frame = get_id(cur);
+		stack.frame = code > 1 ? code / 2 : highest + 1;
+		highest = PSAMPLE_MAX(highest, stack.frame);
 		append(epoch, &epoch->stacks, &stack, sizeof(stack), cur);
 	}
 }

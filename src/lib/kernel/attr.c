@@ -29,10 +29,6 @@ static void psample_attr_sample(const struct psample_source *source,
 	attr->sample_type = source->rings.layout.fields;
 	if (source->features & PSAMPLE_HAS_LOST)
 		attr->read_format |= PSAMPLE_READ_LOST;
-	/* New kernels want this said too, or they ask for privilege. */
-	if (source->features & PSAMPLE_HAS_CHAIN_CHOICE &&
-	    source->event.no_kernel)
-		attr->flags |= PSAMPLE_ATTR_NO_KERNEL_CHAIN;
 	if (!(source->features & PSAMPLE_HAS_SNAPSHOT))
 		return;
 	attr->sample_type |= PSAMPLE_FIELD_SNAPSHOT;

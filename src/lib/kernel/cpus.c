@@ -106,7 +106,7 @@ static int psample_map_rings(struct psample_source *source)
 
 /*
  * Room for a second of small samples or an eighth of a second of large ones,
- * but all rings together take at most half of the memory.
+ * but all rings together take at most a quarter of the memory.
  */
 static uint32_t psample_ring_size(const struct psample_source *source,
 				  uint32_t least)

@@ -23,10 +23,7 @@ static int psample_try(const struct psample_source *source, int any_event)
 		attr.type = PSAMPLE_TYPE_SOFTWARE;
 		attr.config = PSAMPLE_CPU_CLOCK;
 		attr.period = PSAMPLE_SECOND;
-		attr.sample_type &= ~(uint64_t)PSAMPLE_FIELD_CHAIN;
 		attr.flags |= PSAMPLE_ATTR_NO_KERNEL;
-		if (source->features & PSAMPLE_HAS_CHAIN_CHOICE)
-			attr.flags |= PSAMPLE_ATTR_NO_KERNEL_CHAIN;
 		attr.flags &= ~(PSAMPLE_ATTR_FREQUENCY | PSAMPLE_ATTR_NO_USER |
 				3 * PSAMPLE_ATTR_PRECISE);
 	}

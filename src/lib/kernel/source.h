@@ -14,16 +14,15 @@ enum {
 
 /* What older kernels lack. */
 enum psample_feature {
-	PSAMPLE_HAS_CHAIN_CHOICE = 1 << 0, /* 3.7 */
-	PSAMPLE_HAS_SNAPSHOT = 1 << 1,	   /* 3.7 to 5.12, by architecture */
-	PSAMPLE_HAS_CLOEXEC = 1 << 2,	   /* 3.14 */
-	PSAMPLE_HAS_MMAP2 = 1 << 3,	   /* 3.16 */
-	PSAMPLE_HAS_CLOCK = 1 << 4,	   /* 4.1 */
-	PSAMPLE_HAS_SWITCHES = 1 << 5,	   /* 4.3 */
-	PSAMPLE_HAS_BUILD_ID = 1 << 6,	   /* 5.12 */
-	PSAMPLE_HAS_ONLY_THREADS = 1 << 7, /* 5.13 */
-	PSAMPLE_HAS_LOST = 1 << 8,	   /* 6.0 */
-	PSAMPLE_HAS_ALL = (1 << 9) - 1
+	PSAMPLE_HAS_SNAPSHOT = 1,      /* 3.7 to 5.12, by architecture */
+	PSAMPLE_HAS_CLOEXEC = 2,       /* 3.14 */
+	PSAMPLE_HAS_MMAP2 = 4,	       /* 3.16 */
+	PSAMPLE_HAS_CLOCK = 8,	       /* 4.1 */
+	PSAMPLE_HAS_SWITCHES = 16,     /* 4.3 */
+	PSAMPLE_HAS_BUILD_ID = 32,     /* 5.12 */
+	PSAMPLE_HAS_ONLY_THREADS = 64, /* 5.13 */
+	PSAMPLE_HAS_LOST = 128,	       /* 6.0 */
+	PSAMPLE_HAS_ALL = 255
 };
 
 enum psample_duty {

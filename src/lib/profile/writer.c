@@ -138,8 +138,10 @@ static const void *psample_write_next(struct psample_writer *writer, int kind,
 {
 	if (*told == table->array.count)
 		return NULL;
-	if (psample_write_needs(writer, kind, 4 * PSAMPLE_MAX_NUMBER))
+	if (psample_write_needs(writer, kind, 4 * PSAMPLE_MAX_NUMBER)) {
 		psample_write_number(writer, *told + 2);
+		writer->subject = 0;
+	}
 	return psample_table_at(table, ++*told);
 }
 
@@ -168,10 +170,16 @@ PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
 	while ((stack = (const struct psample_tree_stack *)psample_write_next(
 			writer, PSAMPLE_CHUNK_STACKS, &tree->stacks,
 			&tree->told_stacks))) {
-		psample_write_number(
-			writer,
-			stack->caller ? tree->told_stacks - stack->caller : 0);
-		psample_write_number(writer, stack->frame + 1);
+		uint32_t back =
+			stack->caller ? tree->told_stacks - stack->caller : 0;
+		uint32_t id = stack->frame + 1;
+
+		psample_write_number(writer,
+				     (id == writer->subject + 1 ? 0 : 2 * id) +
+					     (back == 1));
+		if (back != 1)
+			psample_write_number(writer, back);
+		writer->subject = PSAMPLE_MAX(writer->subject, id);
 	}
 }
 
@@ -218,11 +226,14 @@ static void psample_write_entries(struct psample_writer *writer,
 		psample_write_number(writer, first->key.state);
 		psample_write_number(writer, first->time);
 		do {
-			psample_write_number(writer, entry->count);
 			psample_write_number(
-				writer, 2 * (entry->key.stack + 1 - before));
+				writer, 2 * (entry->key.stack + 1 - before) +
+						(entry->count > 1));
+			if (entry->count > 1)
+				psample_write_number(writer, entry->count);
 			before = entry++->key.stack + 1;
 		} while (entry < last && writer->open.size < room &&
+			 entry->key.stack >= before &&
 			 !psample_compare_groups(first, entry));
 		psample_write_number(writer, 0);
 	}

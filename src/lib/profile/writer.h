@@ -19,7 +19,8 @@ struct psample_writer {
 	struct psample_chunk *first, *last;
 	size_t queued;		   /* bytes */
 	struct psample_chunk open; /* being written, unless its kind is 0 */
-	uint64_t subject;	   /* the module that open names belong to */
+	uint32_t subject; /* of open names, the module; of stacks, the top frame
+			   */
 	uint8_t payload[PSAMPLE_MAX_PAYLOAD];
 };
 

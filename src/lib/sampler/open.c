@@ -5,7 +5,7 @@
 
 enum {
 	PSAMPLE_DEFAULT_MEMORY = 16 << 20,
-	PSAMPLE_MEMORY_PER_CPU = 2 << 20
+	PSAMPLE_MEMORY_PER_CPU = 4 << 20
 };
 
 /* The switch that left out something which @config asks for, or NULL. */
@@ -100,7 +100,7 @@ static int psample_open_events(struct psample *ps,
 	if (psample_source_choose(source, config) ||
 	    psample_source_cpus(source, config->cpus))
 		return ps->log.error;
-	if (!config->memory && source->rings.count < 1024)
+	if (!config->memory && source->rings.count < 512)
 		ps->memory.limit = PSAMPLE_MAX(ps->memory.limit,
 					       (size_t)source->rings.count *
 						       PSAMPLE_MEMORY_PER_CPU);
