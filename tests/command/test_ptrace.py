@@ -136,11 +136,11 @@ def test_a_32_bit_program():
     stacks = folded()
     assert sum(count for stack, count in stacks.items()
                if {"_start", "main", "light"} <= set(stack)) > 25, stacks
-    assert figures(record(*FAST, program, "polls", 100))[1] == 0
+    assert figures(record(*FAST, program, "polls", 200))[1] == 0
 
 
 def test_no_call_fails_and_no_signal_is_lost():
-    for work, ms in ("polls", 150), ("signals", 300):
+    for work, ms in ("polls", 300), ("signals", 300):
         assert figures(record(*FAST, traced(), work, ms))[1] == 0
         assert report()["samples"] > 20
 
@@ -183,6 +183,23 @@ def test_the_target_runs_on_when_psample_is_killed_or_suspended():
         if number == signal.SIGTSTP:
             recorder.send_signal(signal.SIGCONT)
             end(recorder)
+
+
+def test_ctrl_z_suspends_the_whole_job():
+    recorder = start_recording(*FAST, "sh", "-c", f"echo $$; exec {workload('spin')} 60",
+                               stdout=subprocess.PIPE, process_group=0)
+    pid = int(recorder.stdout.readline())
+    try:
+        for _ in range(5):
+            let_run(pid, 20)
+            os.killpg(recorder.pid, signal.SIGTSTP)
+            wait_until(lambda: status(pid, "State") == status(recorder.pid, "State") == "T",
+                       "both to stop")
+            os.killpg(recorder.pid, signal.SIGCONT)
+    finally:
+        os.kill(pid, signal.SIGKILL)
+    assert recorder.wait(60) == 128 + signal.SIGKILL
+    assert total(report(), "spin") > 20
 
 
 def test_every_way_to_write():

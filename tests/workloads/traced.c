@@ -16,8 +16,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
-#include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -106,20 +106,38 @@ static long bursts(void)
 	return 0;
 }
 
-/* With no event to come, nearly all of the time is spent on the way in. */
+/* Wakes whoever polls @event, with nothing left for it to find. */
+static void *tease(void *event)
+{
+	eventfd_t value;
+
+	while (!done) {
+		eventfd_write(*(int *)event, 1);
+		eventfd_read(*(int *)event, &value);
+		light(1);
+	}
+	return NULL;
+}
+
+/* Runnable inside a call is where a stop does harm, even with one CPU. */
 static long polls(void)
 {
-	struct timespec instant = { 0, 1 };
-	struct epoll_event event;
-	int fd = epoll_create1(0);
+	struct epoll_event ready = { .events = EPOLLIN };
+	int poller = epoll_create1(0), event = eventfd(0, 0);
+	struct sched_param none = { 0 };
 	long failures = 0;
+	pthread_t teaser;
 
+	epoll_ctl(poller, EPOLL_CTL_ADD, event, &ready);
+	pthread_setschedparam(pthread_self(), SCHED_BATCH, &none);
+	pthread_create(&teaser, NULL, tease, &event);
 	while (!is_over()) {
-		for (volatile int i = 0; i < 20000; i++)
-			;
-		failures += epoll_wait(fd, &event, 1, 1) != 0;
-		failures += nanosleep(&instant, NULL) != 0;
+		heavy(2);
+		failures += epoll_wait(poller, &ready, 1, 10) < 0;
+		failures += usleep(1) != 0;
 	}
+	done = 1;
+	pthread_join(teaser, NULL);
 	return failures;
 }
 
@@ -152,7 +170,7 @@ static void *execute(void *unused)
 
 	light(1);
 	snprintf(left, sizeof(left), "%ld", amount - 1);
-	execl(arguments[0], arguments[0], "execs", left, NULL);
+	execlp(arguments[0], arguments[0], "execs", left, NULL);
 	abort();
 	return unused;
 }
