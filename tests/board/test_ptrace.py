@@ -6,11 +6,12 @@ from emulator import STEADY_CLOCK, Board, compile_for, missing_tool, psample
 from harness import assert_near, skip
 
 
-def boot(name, *files):
+def boot(name):
     if missing_tool(name):
         skip(f"needs {missing_tool(name)}; run 'make deps'")
     traced = compile_for(name, "tests/workloads/traced.c", "-DSTATIC")
-    return Board(name, [psample(name), traced, *files], cpus=1, qemu=STEADY_CLOCK)
+    # A MIPS kernel works out its speed from the calendar clock.
+    return Board(name, [psample(name), traced], cpus=1, qemu=[*STEADY_CLOCK, "-rtc", "clock=vm"])
 
 
 def profile(board, arguments):
@@ -30,8 +31,8 @@ def check(board):
     for name in "heavy", "light":
         assert abs(shares[name] - usual[name]) < 0.05, (shares, usual)
     assert shares["main"] >= shares["light"] and shares["run_heavy"] >= shares["heavy"], shares
-    for work in "polls 300", "signals 300":
-        (_, faults), report, _ = profile(board, f"--ptrace -F 499 traced {work}")
+    for work in "polls 800", "signals 500":
+        (_, faults), report, _ = profile(board, f"--ptrace traced {work}")
         assert faults == 0 and report["samples"] > 20, (work, faults, report)
 
 

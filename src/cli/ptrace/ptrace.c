@@ -202,19 +202,33 @@ int open_tracer(struct recording *recording)
 		"ptrace cannot see the kernel, whose time goes to its caller; each sample stops a thread briefly, and can cut a system call short");
 }
 
+/* At a high priority on a slow CPU, every tick would leave the target none. */
+static uint32_t ticks_to_rest(void)
+{
+	const struct psample_source *source = &tracer.ps->source;
+	uint64_t now = psample_now(PSAMPLE_THREAD_TIME);
+	uint64_t rest = (now - tracer.own_time) * 2 / source->period;
+
+	tracer.own_time = now;
+	return (uint32_t)PSAMPLE_MIN(rest, source->frequency / 4);
+}
+
 uint64_t poll_tracer(void)
 {
 	const struct psample *ps = tracer.ps;
-	uint32_t hz = ps->source.frequency, before = tracer.tick;
+	uint32_t hz = ps->source.frequency, before = tracer.tick, now;
 
 	collect_stops();
-	tracer.tick = (uint32_t)((psample_present(ps) - ps->origin) /
-				 ps->source.period);
-	if (tracer.tick != before) {
-		look_at_all(add_newborns(tracer.tick / hz != before / hz));
+	now = (uint32_t)((psample_present(ps) - ps->origin) /
+			 ps->source.period);
+	if (now - before > tracer.rest) {
+		tracer.tick = now;
+		look_at_all(add_newborns(now / hz != before / hz));
 		collect_stops();
+		tracer.rest = ticks_to_rest();
 	}
-	return (ps->origin + (tracer.tick + UINT64_C(1)) * ps->source.period) /
+	return (ps->origin +
+		(tracer.tick + tracer.rest + UINT64_C(1)) * ps->source.period) /
 		       PSAMPLE_MILLISECOND +
 	       1;
 }

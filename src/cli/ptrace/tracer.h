@@ -32,7 +32,8 @@ struct tracer {
 	struct psample *ps;
 	struct psample_table tasks;
 	uint8_t *stack;
-	uint32_t tick;
+	uint32_t tick, rest; /* the latter are left out after it */
+	uint64_t own_time;
 	uint32_t newest, recent[2]; /* pids: now, and in the last two seconds */
 	uint64_t used;		    /* by all tasks, since the start */
 	uint32_t nr_repeats, nr_refused, nr_interrupted;
