@@ -25,19 +25,26 @@ def doctor(board, before="", **options):
     return {check["name"]: check for check in checks["checks"] if check["status"] != "ok"}
 
 
+def sysctl(board, changes):
+    """Ends with the kernel's own lowering of the rate off: emulated interrupts are slow."""
+    board.run("sysctl -w kernel.perf_cpu_time_max_percent=25 "
+              f"{changes} kernel.perf_cpu_time_max_percent=0")
+
+
 def test_each_remedy_cures_its_complaint():
     with boot() as board:
-        assert doctor(board) == {}
+        sysctl(board, "")
+        assert not (faults := doctor(board)), faults
         assert "paranoid is 3" in doctor(board, user=True, status=1)["perf events"]["finding"]
-        board.run("sysctl -w kernel.perf_event_paranoid=2 kernel.perf_event_mlock_kb=32 "
-                  "kernel.perf_event_max_sample_rate=500 kernel.kptr_restrict=2")
+        sysctl(board, "kernel.perf_event_paranoid=2 kernel.perf_event_mlock_kb=32 "
+                      "kernel.perf_event_max_sample_rate=500 kernel.kptr_restrict=2")
         faults = doctor(board, "ulimit -l 0;", user=True)
-        assert set(faults) == {"privilege", "locked memory", "highest rate", "kernel names"}
+        assert set(faults) == {"privilege", "locked memory", "highest rate", "kernel names"}, faults
         assert faults["highest rate"]["finding"] == "500 Hz"
         for fault in faults.values():
-            board.run("sysctl -w " + fault["remedy"].split("sysctl ")[1])
+            sysctl(board, fault["remedy"].split("sysctl ")[1])
         assert set(doctor(board, "ulimit -l 0;", user=True)) == {"kernel names"}
-        assert doctor(board) == {}
+        assert not (faults := doctor(board)), faults
 
 
 def miswired_pmu():
@@ -58,7 +65,7 @@ def miswired_pmu():
 def test_a_silent_pmu_and_a_coarse_timer():
     with boot(append="highres=off", qemu=miswired_pmu()) as board:
         faults = doctor(board)
-    assert set(faults) == {"PMU", "timer", "highest rate"}
+    assert set(faults) == {"PMU", "timer", "highest rate"}, faults
     assert "no interrupt on 2 of 2" in faults["PMU"]["finding"]
     assert "pmu node" in faults["PMU"]["remedy"]
     assert "CONFIG_HIGH_RES_TIMERS" in faults["timer"]["remedy"]

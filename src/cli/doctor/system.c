@@ -18,6 +18,7 @@ enum {
 	CYCLES = 0,
 	RING_HEAD = 1024 / 8, /* the word that counts the bytes written */
 	TRIAL_MS = 200, /* of CPU time, before an event counts as silent */
+	TRIAL_ROUNDS = 1000,
 	MAX_TRIED_CPUS = 32,
 	RING_KIB = 512,
 	SMALL_RING_KIB = 128,
@@ -64,7 +65,11 @@ static int take_sample(struct psample_attr attr, int cpu, uint64_t body[5])
 	close(fd);
 	if (ring == MAP_FAILED)
 		return error;
-	while (!ring[RING_HEAD] && psample_now(PSAMPLE_THREAD_TIME) < deadline)
+	/* In a virtual machine the time can pass with no work done. */
+	for (int round = 0;
+	     !ring[RING_HEAD] && (round < TRIAL_ROUNDS ||
+				  psample_now(PSAMPLE_THREAD_TIME) < deadline);
+	     round++)
 		for (volatile int i = 0; i < 20000; i++)
 			;
 	if (ring[RING_HEAD]) {
