@@ -27,3 +27,13 @@ def test_captures_read_as_on_the_host():
             arguments = "report", "--format", form, capture
             assert (run("qemu-mips", emulator.psample("mips"), *arguments).stdout ==
                     harness.psample(*arguments).stdout)
+
+
+def test_captures_are_written_as_on_the_host():
+    rig.need_boards("mips")
+    program = emulator.compile_for("mips", "tests/workloads/known_capture.c", "-O1")
+    capture = run("qemu-mips", program, text=False).stdout
+    assert capture == run(harness.workload("known_capture"), text=False).stdout
+    Path("known.data").write_bytes(capture)
+    report = harness.report("known.data")
+    assert (report["samples"], len(report["threads"])) == (3000, 300), report["warnings"]
