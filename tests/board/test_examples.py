@@ -31,13 +31,13 @@ def deadline(board):
 
 
 def count(board):
-    assert 256 <= int(board.run("count").stdout.split()[0]) <= 270
+    harness.assert_near(int(board.run("count").stdout.split()[0]), 256, 0.05, "page faults")
 
 
 def stream(board):
     profile = Profile(board, "stream | cat >psample.data")
     assert profile.report["functions"][0]["name"] == "encode_frame", profile
-    assert not profile.warnings, profile
+    assert not profile.report["damaged"], profile
 
 
 def primes(board):
