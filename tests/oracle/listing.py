@@ -12,6 +12,7 @@ Row = namedtuple("Row", "address base offset saved")
 Function = namedtuple("Function", "name start instructions rows")
 
 LINE = re.compile(r" *([0-9a-f]+):\t([0-9a-f ]+?) *\t([a-z]\S*)\s*([^@/]*)")
+LITERAL = re.compile(r" *([0-9a-f]+):.*\t\.word\t(\w+)")
 LABEL = re.compile(r"([0-9a-f]+) <(.*)>:")
 
 
@@ -42,6 +43,15 @@ def tables(path):
     return found
 
 
+def with_literal(instruction, literals):
+    """Spells Thumb's load of a literal as the move of a constant."""
+    load = instruction.short and re.fullmatch(r"(r\d), \[pc, #(\d+)\]", instruction.operands)
+    word = literals.get((instruction.address + 4 & ~3) + int(load[2])) if load else None
+    if word is None:
+        return instruction
+    return instruction._replace(name="mov", operands=f"{load[1]}, #{(word ^ 1 << 31) - (1 << 31)}")
+
+
 def functions(path, triple, every=1):
     """Each function that has rules, or one in @every."""
     lines, addresses, names = [], [], {}
@@ -57,5 +67,7 @@ def functions(path, triple, every=1):
             Instruction(int(m[1], 16), len(m[2].replace(" ", "")) // 2, len(m[2].split()[0]) == 4,
                         m[3], m[4].strip())
             for m in map(LINE.match, own) if m]
+        literals = {int(m[1], 16): int(m[2], 16) for m in map(LITERAL.match, own) if m}
+        instructions = [with_literal(each, literals) for each in instructions]
         if start and rows and instructions:
             yield Function(names.get(start, hex(start)), start, instructions, rows)

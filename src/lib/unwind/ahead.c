@@ -84,7 +84,7 @@ static void psample_consider_allocation(struct psample_inquiry *inquiry)
 		psample_propose_return(inquiry, link, PSAMPLE_RETURNS);
 	else if (inquiry->returned || search->path.calls)
 		search->alive = 0; /* the call did not return */
-	else
+	else if (sp->where == PSAMPLE_IN_REGISTER)
 		inquiry->enters = 1;
 }
 
