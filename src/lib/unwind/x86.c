@@ -136,6 +136,10 @@ static unsigned psample_x86_follow(struct psample_x86_search *search,
 		search->calls += step.kind == PSAMPLE_X86_CALL;
 		if (step.kind > PSAMPLE_X86_JUMP)
 			return step.kind;
+		/* Past its frame record, V8's code pops any number of words. */
+		if (!goal && path->bp.where == PSAMPLE_AT_REGISTER &&
+		    path->bp.reg == PSAMPLE_X86_DWARF_BP && !path->bp.offset)
+			return PSAMPLE_X86_RETURN;
 		if (step.kind == PSAMPLE_X86_JUMP)
 			path->at = target;
 		if (step.kind == PSAMPLE_X86_BRANCH &&
