@@ -10741,7 +10741,7 @@ psample_x86_get_step(struct psample_cursor *cur)
 		step.kind = PSAMPLE_X86_BRANCH;
 	else if ((op | 2) == 0xeb)
 		step.kind = PSAMPLE_X86_JUMP;
-	else if (op == 0xc3 || (group == 4 && fields.rm == PSAMPLE_X86_RIP))
+	else if ((op | 1) == 0xc3 || (group == 4 && fields.rm == PSAMPLE_X86_RIP))
 		step.kind = PSAMPLE_X86_RETURN;
 	else if (group == 4)
 		step.kind = PSAMPLE_X86_COMPUTED_JUMP;
@@ -10890,6 +10890,10 @@ static unsigned psample_x86_follow(struct psample_x86_search *search,
 		search->calls += step.kind == PSAMPLE_X86_CALL;
 		if (step.kind > PSAMPLE_X86_JUMP)
 			return step.kind;
+		/* Past its frame record, V8's code pops any number of words. */
+		if (!goal && path->bp.where == PSAMPLE_AT_REGISTER &&
+		    path->bp.reg == PSAMPLE_X86_DWARF_BP && !path->bp.offset)
+			return PSAMPLE_X86_RETURN;
 		if (step.kind == PSAMPLE_X86_JUMP)
 			path->at = target;
 		if (step.kind == PSAMPLE_X86_BRANCH &&

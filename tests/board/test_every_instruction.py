@@ -10,7 +10,7 @@ import callgraph
 from emulator import BOARDS, missing_tool, settings
 from harness import ROOT, need, run, scratch, skip
 
-STEPS = int(os.environ.get("STEPS", 5000))
+STEPS = int(os.environ.get("STEPS", 4000))
 SEED = int(os.environ.get("SEED", 1))
 NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
 

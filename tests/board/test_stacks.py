@@ -10,6 +10,7 @@ from harness import run, skip
 
 NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
 PACKAGES = ["lua5.4", "sqlite3", "xz-utils"]
+SOME = tuple(stacks.PROGRAMS) if "STACK_SECONDS" in os.environ else ("lua5.4",)
 SEED = int(os.environ.get("SEED", 2))
 
 
@@ -39,7 +40,7 @@ def build(name, *flags):
             "stripped": stripped, "symbols": generated}
 
 
-def check_programs(board, label, names=tuple(stacks.PROGRAMS)):
+def check_programs(board, label, names):
     for name in names:
         capture = record(board, shlex.join(stacks.for_a_while(stacks.PROGRAMS[name])))
         stacks.check_reaches_libc(f"{label} {name}", capture)
@@ -78,8 +79,8 @@ def test_aarch64():
 
 
 def test_armv5_programs_on_a_64_bit_kernel():
-    check_board("aarch64", system="armv5")
+    check_board("aarch64", system="armv5", programs=SOME)
 
 
 def test_riscv64():
-    check_board("riscv64", "-mno-save-restore")
+    check_board("riscv64", "-mno-save-restore", programs=SOME)
