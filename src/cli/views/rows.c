@@ -6,6 +6,11 @@ struct tally {
 	unsigned keys;
 };
 
+static struct row *row_at(const struct tally *tally, uint32_t id)
+{
+	return (struct row *)tally->rows->array.items + (id - 1);
+}
+
 static uint32_t find_row(struct tally *tally, const struct node *node,
 			 uint32_t group)
 {
@@ -24,7 +29,7 @@ static uint32_t find_row(struct tally *tally, const struct node *node,
 			key.name = function->name;
 	}
 	id = table_add(tally->rows, &key);
-	row = psample_table_at(tally->rows, id);
+	row = row_at(tally, id);
 	row->group =
 		*(struct group *)psample_table_at(&tally->tree.groups, group);
 	row->function = function;
@@ -34,11 +39,12 @@ static uint32_t find_row(struct tally *tally, const struct node *node,
 }
 
 /* All waiting ends in the scheduler, so it is the self of who asked for it. */
-static void charge_self(struct row *row, struct row *user,
+static void charge_self(struct row *row, struct row *asker,
 			const struct weight *self)
 {
-	for (int i = 0; i < NR_ACTIVITIES; i++)
-		(i != RUNNING && user ? user : row)->self.of[i] += self->of[i];
+	row->self.of[RUNNING] += self->of[RUNNING];
+	asker->self.of[BLOCKED] += self->of[BLOCKED];
+	asker->self.of[PREEMPTED] += self->of[PREEMPTED];
 }
 
 /* @user is the row of the innermost caller in user space, or 0. */
@@ -55,14 +61,14 @@ static void tally_nodes(struct tally *tally, uint32_t first, uint32_t group,
 			continue;
 		}
 		id = find_row(tally, node, group | node->group);
-		row = psample_table_at(tally->rows, id);
+		row = row_at(tally, id);
 		asker = in_kernel(&tally->tree, node) ? user : id;
-		charge_self(row, psample_table_at(tally->rows, asker),
+		charge_self(row, row_at(tally, asker ? asker : id),
 			    &node->self);
 		if (!row->nr_open++)
 			add_weight(&row->total, &node->total);
 		tally_nodes(tally, node->child, group, asker);
-		row = psample_table_at(tally->rows, id);
+		row = row_at(tally, id);
 		row->nr_open--;
 	}
 }
