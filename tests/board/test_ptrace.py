@@ -2,16 +2,17 @@
 
 import json
 
-from emulator import STEADY_CLOCK, Board, compile_for, missing_tool, psample
-from harness import assert_near, skip
+from emulator import STEADY_CLOCK, Board, compile_for, psample
+from harness import assert_near
+from rig import need_boards
 
 
-def boot(name):
-    if missing_tool(name):
-        skip(f"needs {missing_tool(name)}; run 'make deps'")
+def boot(name, mini=False):
+    need_boards(name)
     traced = compile_for(name, "tests/workloads/traced.c", "-DSTATIC")
+    files = [traced, psample(name), *([psample(name, mini=True)] if mini else [])]
     # A MIPS kernel works out its speed from the calendar clock.
-    return Board(name, [psample(name), traced], cpus=1, qemu=[*STEADY_CLOCK, "-rtc", "clock=vm"])
+    return Board(name, files, cpus=1, qemu=[*STEADY_CLOCK, "-rtc", "clock=vm"])
 
 
 def profile(board, arguments):
@@ -37,8 +38,9 @@ def check(board):
 
 
 def test_armv7():
-    with boot("armv7") as board:
+    with boot("armv7", mini=True) as board:
         check(board)
+        assert "the board build" in board.run("psample-mini record --ptrace true", status=2).stderr
 
 
 def test_mipsel():
