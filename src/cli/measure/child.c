@@ -1,6 +1,6 @@
 /* COMMAND: held until its events are armed, and then left to itself. */
+#include <fcntl.h>
 #include <signal.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,22 +15,27 @@ enum {
 void hold_child(struct child *child, char **command, void (*prepare)(void))
 {
 	unsigned char byte;
-	int gate[2];
+	int gate[2], answer[2];
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate) ||
+	/* Pipes, since a small kernel may have no sockets. */
+	if (pipe2(gate, O_CLOEXEC) || pipe2(answer, O_CLOEXEC) ||
 	    (child->pid = fork()) < 0)
 		die(STATUS_FAILURE, "cannot start %s: %s", command[0],
 		    strerror(errno));
-	close(gate[child->pid != 0]);
-	child->gate = gate[0];
-	if (child->pid)
+	close(answer[child->pid != 0]);
+	child->gate = gate[1];
+	child->answer = answer[0];
+	if (child->pid) {
+		close(gate[0]);
 		return;
+	}
+	close(gate[1]);
 	if (prepare)
 		prepare();
-	if (read(gate[1], &byte, 1) == 1) {
+	if (read(gate[0], &byte, 1) == 1) {
 		execvp(command[0], command);
 		byte = (unsigned char)errno;
-		if (write(gate[1], &byte, 1) < 0)
+		if (write(answer[1], &byte, 1) < 0)
 			_exit(STATUS_CANNOT_RUN);
 	}
 	_exit(STATUS_NOT_FOUND);
@@ -40,9 +45,10 @@ int release_child(struct child *child, char **command)
 {
 	unsigned char error = 0;
 	bool failed = write(child->gate, &error, 1) == 1 &&
-		      read(child->gate, &error, 1) == 1;
+		      read(child->answer, &error, 1) == 1;
 
 	close(child->gate);
+	close(child->answer);
 	if (!failed)
 		return 0;
 	waitpid(child->pid, NULL, 0);

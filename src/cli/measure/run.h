@@ -17,8 +17,9 @@ enum {
 };
 
 struct child {
-	pid_t pid; /* 0 if there is none */
-	int gate;  /* it executes when a byte comes, and answers if it cannot */
+	pid_t pid;  /* 0 if there is none */
+	int gate;   /* it executes when a byte comes */
+	int answer; /* the error, if it cannot */
 };
 
 struct run {
