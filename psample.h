@@ -7669,23 +7669,21 @@ enum psample_delay {
 	PSAMPLE_DELAYED_IF_TAKEN
 };
 
-/* The effects happen in this order. */
+/* The move happens first, then the sum, the clobbers and the flow. */
 struct psample_step {
 	uint8_t size, condition;
 	uint8_t it; /* Thumb's IT: the conditions of what follows */
 
 	/* Words move between .regs and the memory from .base + .offset up. */
-	uint8_t stores, base, count, regs[16];
-	uint32_t offset;
+	uint8_t stores, base, count;
 
 	/* .to = .from + .addend + .other, or minus .other. */
 	uint8_t to, from, other, subtracts;
-	uint32_t addend;
-
-	uint32_t clobbers; /* a bit for each register changed in another way */
 
 	uint8_t flow, delay, via;
-	uint32_t target;
+	uint8_t regs[16];
+	uint32_t offset, addend, target;
+	uint32_t clobbers; /* a bit for each register changed in another way */
 };
 
 /* An executable segment, seen through a window. */
@@ -7711,6 +7709,13 @@ PSAMPLE_INTERNAL uint32_t psample_segment_word(struct psample_segment *code,
 /* Decodes the instruction at @pc; outside the segment, that is a trap. */
 PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
 				      struct psample_step *step);
+
+/*
+ * Spares long scans most of their decoding: false if the instruction at @pc
+ * surely neither takes stack (ARM's @reg 13) nor loads a literal (15).
+ */
+PSAMPLE_INTERNAL int psample_may_use(struct psample_segment *code, uint32_t pc,
+				     unsigned reg);
 
 /* How closely the instructions around @pc may follow each other. */
 static inline uint32_t psample_stride(const struct psample_segment *code,
@@ -7858,7 +7863,10 @@ PSAMPLE_INTERNAL uint32_t psample_segment_word(struct psample_segment *code,
 PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
 				      struct psample_step *step)
 {
-	memset(step, 0, sizeof(*step));
+	/* Calling memset() would cost as much as the decoding. */
+	step->it = step->stores = step->base = step->count = 0;
+	step->from = step->subtracts = step->flow = step->delay = step->via = 0;
+	step->offset = step->addend = step->clobbers = 0;
 	step->size = 4;
 	step->condition = PSAMPLE_ALWAYS;
 	step->to = PSAMPLE_UNTRACKED;
@@ -7877,6 +7885,22 @@ PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
 								   step);
 	else if (PSAMPLE_IS(code->machine, PSAMPLE_AARCH64))
 		psample_aarch64_step(code, pc, step);
+}
+
+PSAMPLE_INTERNAL int psample_may_use(struct psample_segment *code, uint32_t pc,
+				     unsigned reg)
+{
+	uint32_t half;
+
+	if (!PSAMPLE_IS(code->machine, PSAMPLE_ARM))
+		return 1;
+	if (!(pc & 1))
+		return psample_bits(psample_segment_word(code, pc), 16, 4) ==
+		       reg;
+	half = psample_segment_half(code, pc);
+	if (half >= 0xe800)
+		return (half & 15) == reg;
+	return half >> 11 == (reg == 13 ? 0xb000 >> 11 : 0x4800 >> 11);
 }
 
 PSAMPLE_INTERNAL void psample_step_add(struct psample_step *step, unsigned to,
@@ -9320,6 +9344,11 @@ PSAMPLE_INTERNAL int psample_paths_mark(struct psample_paths *search,
 PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
 					     const struct psample_step *step);
 
+/* The same for literals just @after @pc that are loaded just @before it. */
+PSAMPLE_INTERNAL void psample_paths_pools(struct psample_paths *search,
+					  uint32_t pc, uint32_t before,
+					  uint32_t after);
+
 /* The same for any literals at @pc, as may follow a call that never returns. */
 PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
 					   uint32_t pc);
@@ -9745,25 +9774,35 @@ PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
 			psample_paths_mark(search, step->offset + 2 * i);
 }
 
-PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
-					   uint32_t pc)
+PSAMPLE_INTERNAL void psample_paths_pools(struct psample_paths *search,
+					  uint32_t pc, uint32_t before,
+					  uint32_t after)
 {
+	uint32_t stride = psample_stride(&search->code, pc), at;
 	struct psample_step step;
-	uint32_t at, words = 0;
 
 	if (!(pc & 1 || PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM)))
 		return;
+	for (at = pc - before; at != pc; at += stride) {
+		if (!psample_may_use(&search->code, at, 15))
+			continue;
+		psample_step_at(&search->code, at, &step);
+		if (step.offset - (pc & ~1u) < after)
+			psample_paths_literals(search, &step);
+	}
+}
+
+PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
+					   uint32_t pc)
+{
+	uint32_t at, words = 0;
+
 	at = (pc + 2) & ~3u;
 	while (!psample_may_be_literal(
 		psample_segment_word(&search->code, at + 4 * words)))
 		if (++words == 5)
 			return;
-	for (at = pc - PSAMPLE_LITERAL_REACH; at - pc > 1u << 31;
-	     at += step.size) {
-		psample_step_at(&search->code, at, &step);
-		if (step.offset - (pc & ~1u) < 64)
-			psample_paths_literals(search, &step);
-	}
+	psample_paths_pools(search, pc, PSAMPLE_LITERAL_REACH, 64);
 }
 
 /* ---- src/lib/unwind/ahead.c ---- */
@@ -9800,6 +9839,7 @@ struct psample_inquiry {
 	uint32_t after_jump; /* what follows a jump that may be a tail call */
 	uint32_t stray;	     /* the nearest allocation that is no prologue */
 	int returned;
+	int hasty;  /* only whether there is a frame matters */
 	int enters; /* a prologue follows */
 	enum psample_evidence evidence;
 };
@@ -9927,8 +9967,7 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 	       (event = psample_paths_next(search))) {
 		slot = psample_saved_at(&search->path,
 					abi->roles[PSAMPLE_RETURN]);
-		if (event == PSAMPLE_AT_CALL)
-			psample_paths_beware(search, search->path.pc);
+
 		if (event == PSAMPLE_AT_JUMP) {
 			psample_consider_jump(inquiry);
 			inquiry->after_jump = search->path.pc;
@@ -9941,6 +9980,16 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 			psample_leaf_rule(abi, &rule);
 			psample_propose(inquiry, &rule, PSAMPLE_NEW_FRAME);
 		}
+		if (event != PSAMPLE_AT_CALL)
+			continue;
+		/* A call needs a frame: one made on the way, or else before. */
+		if (inquiry->hasty) {
+			if (inquiry->evidence != PSAMPLE_NEW_FRAME)
+				inquiry->rule->base = PSAMPLE_UNTRACKED;
+			inquiry->evidence = PSAMPLE_RETURNS;
+			return;
+		}
+		psample_paths_beware(search, search->path.pc);
 	}
 }
 
@@ -10122,6 +10171,9 @@ PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
 
 	range = PSAMPLE_MIN(range, pc - search->code.start);
 	for (back = 0; back <= range; back += stride) {
+		if (back - taken > 8 &&
+		    !psample_may_use(&search->code, pc - back, 13))
+			continue;
 		psample_step_at(&search->code, pc - back, step);
 		/* A large amount is first put in a register. */
 		if (step->to == search->abi->sp && step->subtracts) {
@@ -10164,8 +10216,9 @@ PSAMPLE_INTERNAL void psample_look_back(struct psample_inquiry *inquiry)
 
 /* The sweep; its three kinds of marks lie side by side in the search's map. */
 enum {
-	PSAMPLE_SWEEP_BEFORE = 4096,
-	PSAMPLE_SWEEP_AFTER = 1024,
+	PSAMPLE_SWEEP_BEFORE = 1536,
+	PSAMPLE_SWEEP_AFTER = 256,
+	PSAMPLE_POOL_REACH = 4096,
 	PSAMPLE_MARK_BRANCH = 16384,
 	PSAMPLE_MARK_AFTER_END = 32768
 };
@@ -10189,6 +10242,8 @@ PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 	int ended = before < PSAMPLE_SWEEP_BEFORE, slot = 0, conditional = 0;
 
 	memset(search->seen, 0, sizeof(search->seen));
+	psample_paths_pools(search, from,
+			    PSAMPLE_POOL_REACH - PSAMPLE_SWEEP_BEFORE, before);
 	for (at = from; at - from < size; at += step->size) {
 		psample_step_at(&search->code, at, step);
 		/* Only a literal can have been marked before it is reached. */
@@ -10274,6 +10329,12 @@ enum {
 	PSAMPLE_MAX_ENTRY_TRIES = 12
 };
 
+enum psample_question {
+	PSAMPLE_INTERRUPTED,
+	PSAMPLE_AFTER_CALL,
+	PSAMPLE_IS_FRAMED
+};
+
 PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
 				      const struct psample_rule *rule,
 				      enum psample_evidence evidence)
@@ -10329,13 +10390,15 @@ static int psample_is_leaf_rule(const struct psample_abi *abi,
 /* Looks ahead, which is all that most instructions need. */
 static void psample_begin_inquiry(struct psample_inquiry *inquiry,
 				  struct psample_paths *search, uint32_t pc,
-				  int returned, struct psample_rule *rule)
+				  enum psample_question asked,
+				  struct psample_rule *rule)
 {
 	memset(inquiry, 0, sizeof(*inquiry));
 	inquiry->search = search;
 	inquiry->rule = rule;
 	inquiry->pc = pc;
-	inquiry->returned = returned;
+	inquiry->returned = asked == PSAMPLE_AFTER_CALL;
+	inquiry->hasty = asked == PSAMPLE_IS_FRAMED;
 	psample_look_ahead(inquiry);
 }
 
@@ -10345,18 +10408,19 @@ static int psample_jumps_without_frame(const struct psample_inquiry *inquiry)
 	struct psample_rule rule;
 	struct psample_inquiry next;
 
-	psample_begin_inquiry(&next, inquiry->search, inquiry->after_jump, 0,
-			      &rule);
+	psample_begin_inquiry(&next, inquiry->search, inquiry->after_jump,
+			      PSAMPLE_INTERRUPTED, &rule);
 	return next.evidence == PSAMPLE_RETURNS &&
 	       psample_is_leaf_rule(next.search->abi, &rule);
 }
 
 static int psample_inquire(struct psample_paths *search, uint32_t pc,
-			   int returned, struct psample_rule *rule)
+			   enum psample_question asked,
+			   struct psample_rule *rule)
 {
 	struct psample_inquiry inquiry;
 
-	psample_begin_inquiry(&inquiry, search, pc, returned, rule);
+	psample_begin_inquiry(&inquiry, search, pc, asked, rule);
 	if (inquiry.evidence == PSAMPLE_TAIL_CALL &&
 	    psample_jumps_without_frame(&inquiry))
 		inquiry.evidence = PSAMPLE_LEAF_CASE;
@@ -10378,14 +10442,16 @@ PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
 	if (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) && !returned &&
 	    (pc & 3 || psample_looks_like_thumb(&decoder->search.code, pc)))
 		pc |= 1;
-	return psample_inquire(&decoder->search, pc, returned, rule);
+	return psample_inquire(
+		&decoder->search, pc,
+		returned ? PSAMPLE_AFTER_CALL : PSAMPLE_INTERRUPTED, rule);
 }
 
 static int psample_is_frameless(struct psample_paths *search, uint32_t pc)
 {
 	struct psample_rule rule;
 
-	return psample_inquire(search, pc, 0, &rule) &&
+	return psample_inquire(search, pc, PSAMPLE_IS_FRAMED, &rule) &&
 	       psample_is_leaf_rule(search->abi, &rule);
 }
 

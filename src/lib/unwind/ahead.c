@@ -105,8 +105,7 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 	       (event = psample_paths_next(search))) {
 		slot = psample_saved_at(&search->path,
 					abi->roles[PSAMPLE_RETURN]);
-		if (event == PSAMPLE_AT_CALL)
-			psample_paths_beware(search, search->path.pc);
+
 		if (event == PSAMPLE_AT_JUMP) {
 			psample_consider_jump(inquiry);
 			inquiry->after_jump = search->path.pc;
@@ -119,5 +118,15 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 			psample_leaf_rule(abi, &rule);
 			psample_propose(inquiry, &rule, PSAMPLE_NEW_FRAME);
 		}
+		if (event != PSAMPLE_AT_CALL)
+			continue;
+		/* A call needs a frame: one made on the way, or else before. */
+		if (inquiry->hasty) {
+			if (inquiry->evidence != PSAMPLE_NEW_FRAME)
+				inquiry->rule->base = PSAMPLE_UNTRACKED;
+			inquiry->evidence = PSAMPLE_RETURNS;
+			return;
+		}
+		psample_paths_beware(search, search->path.pc);
 	}
 }

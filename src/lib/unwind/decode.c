@@ -6,6 +6,12 @@ enum {
 	PSAMPLE_MAX_ENTRY_TRIES = 12
 };
 
+enum psample_question {
+	PSAMPLE_INTERRUPTED,
+	PSAMPLE_AFTER_CALL,
+	PSAMPLE_IS_FRAMED
+};
+
 PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
 				      const struct psample_rule *rule,
 				      enum psample_evidence evidence)
@@ -61,13 +67,15 @@ static int psample_is_leaf_rule(const struct psample_abi *abi,
 /* Looks ahead, which is all that most instructions need. */
 static void psample_begin_inquiry(struct psample_inquiry *inquiry,
 				  struct psample_paths *search, uint32_t pc,
-				  int returned, struct psample_rule *rule)
+				  enum psample_question asked,
+				  struct psample_rule *rule)
 {
 	memset(inquiry, 0, sizeof(*inquiry));
 	inquiry->search = search;
 	inquiry->rule = rule;
 	inquiry->pc = pc;
-	inquiry->returned = returned;
+	inquiry->returned = asked == PSAMPLE_AFTER_CALL;
+	inquiry->hasty = asked == PSAMPLE_IS_FRAMED;
 	psample_look_ahead(inquiry);
 }
 
@@ -77,18 +85,19 @@ static int psample_jumps_without_frame(const struct psample_inquiry *inquiry)
 	struct psample_rule rule;
 	struct psample_inquiry next;
 
-	psample_begin_inquiry(&next, inquiry->search, inquiry->after_jump, 0,
-			      &rule);
+	psample_begin_inquiry(&next, inquiry->search, inquiry->after_jump,
+			      PSAMPLE_INTERRUPTED, &rule);
 	return next.evidence == PSAMPLE_RETURNS &&
 	       psample_is_leaf_rule(next.search->abi, &rule);
 }
 
 static int psample_inquire(struct psample_paths *search, uint32_t pc,
-			   int returned, struct psample_rule *rule)
+			   enum psample_question asked,
+			   struct psample_rule *rule)
 {
 	struct psample_inquiry inquiry;
 
-	psample_begin_inquiry(&inquiry, search, pc, returned, rule);
+	psample_begin_inquiry(&inquiry, search, pc, asked, rule);
 	if (inquiry.evidence == PSAMPLE_TAIL_CALL &&
 	    psample_jumps_without_frame(&inquiry))
 		inquiry.evidence = PSAMPLE_LEAF_CASE;
@@ -110,14 +119,16 @@ PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
 	if (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) && !returned &&
 	    (pc & 3 || psample_looks_like_thumb(&decoder->search.code, pc)))
 		pc |= 1;
-	return psample_inquire(&decoder->search, pc, returned, rule);
+	return psample_inquire(
+		&decoder->search, pc,
+		returned ? PSAMPLE_AFTER_CALL : PSAMPLE_INTERRUPTED, rule);
 }
 
 static int psample_is_frameless(struct psample_paths *search, uint32_t pc)
 {
 	struct psample_rule rule;
 
-	return psample_inquire(search, pc, 0, &rule) &&
+	return psample_inquire(search, pc, PSAMPLE_IS_FRAMED, &rule) &&
 	       psample_is_leaf_rule(search->abi, &rule);
 }
 

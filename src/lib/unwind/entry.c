@@ -3,8 +3,9 @@
 
 /* The sweep; its three kinds of marks lie side by side in the search's map. */
 enum {
-	PSAMPLE_SWEEP_BEFORE = 4096,
-	PSAMPLE_SWEEP_AFTER = 1024,
+	PSAMPLE_SWEEP_BEFORE = 1536,
+	PSAMPLE_SWEEP_AFTER = 256,
+	PSAMPLE_POOL_REACH = 4096,
 	PSAMPLE_MARK_BRANCH = 16384,
 	PSAMPLE_MARK_AFTER_END = 32768
 };
@@ -28,6 +29,8 @@ PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 	int ended = before < PSAMPLE_SWEEP_BEFORE, slot = 0, conditional = 0;
 
 	memset(search->seen, 0, sizeof(search->seen));
+	psample_paths_pools(search, from,
+			    PSAMPLE_POOL_REACH - PSAMPLE_SWEEP_BEFORE, before);
 	for (at = from; at - from < size; at += step->size) {
 		psample_step_at(&search->code, at, step);
 		/* Only a literal can have been marked before it is reached. */

@@ -29,6 +29,7 @@ struct psample_inquiry {
 	uint32_t after_jump; /* what follows a jump that may be a tail call */
 	uint32_t stray;	     /* the nearest allocation that is no prologue */
 	int returned;
+	int hasty;  /* only whether there is a frame matters */
 	int enters; /* a prologue follows */
 	enum psample_evidence evidence;
 };

@@ -209,23 +209,33 @@ PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
 			psample_paths_mark(search, step->offset + 2 * i);
 }
 
-PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
-					   uint32_t pc)
+PSAMPLE_INTERNAL void psample_paths_pools(struct psample_paths *search,
+					  uint32_t pc, uint32_t before,
+					  uint32_t after)
 {
+	uint32_t stride = psample_stride(&search->code, pc), at;
 	struct psample_step step;
-	uint32_t at, words = 0;
 
 	if (!(pc & 1 || PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM)))
 		return;
+	for (at = pc - before; at != pc; at += stride) {
+		if (!psample_may_use(&search->code, at, 15))
+			continue;
+		psample_step_at(&search->code, at, &step);
+		if (step.offset - (pc & ~1u) < after)
+			psample_paths_literals(search, &step);
+	}
+}
+
+PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
+					   uint32_t pc)
+{
+	uint32_t at, words = 0;
+
 	at = (pc + 2) & ~3u;
 	while (!psample_may_be_literal(
 		psample_segment_word(&search->code, at + 4 * words)))
 		if (++words == 5)
 			return;
-	for (at = pc - PSAMPLE_LITERAL_REACH; at - pc > 1u << 31;
-	     at += step.size) {
-		psample_step_at(&search->code, at, &step);
-		if (step.offset - (pc & ~1u) < 64)
-			psample_paths_literals(search, &step);
-	}
+	psample_paths_pools(search, pc, PSAMPLE_LITERAL_REACH, 64);
 }

@@ -81,6 +81,11 @@ PSAMPLE_INTERNAL int psample_paths_mark(struct psample_paths *search,
 PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
 					     const struct psample_step *step);
 
+/* The same for literals just @after @pc that are loaded just @before it. */
+PSAMPLE_INTERNAL void psample_paths_pools(struct psample_paths *search,
+					  uint32_t pc, uint32_t before,
+					  uint32_t after);
+
 /* The same for any literals at @pc, as may follow a call that never returns. */
 PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
 					   uint32_t pc);

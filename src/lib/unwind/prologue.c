@@ -176,6 +176,9 @@ PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
 
 	range = PSAMPLE_MIN(range, pc - search->code.start);
 	for (back = 0; back <= range; back += stride) {
+		if (back - taken > 8 &&
+		    !psample_may_use(&search->code, pc - back, 13))
+			continue;
 		psample_step_at(&search->code, pc - back, step);
 		/* A large amount is first put in a register. */
 		if (step->to == search->abi->sp && step->subtracts) {

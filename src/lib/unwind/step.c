@@ -60,7 +60,10 @@ PSAMPLE_INTERNAL uint32_t psample_segment_word(struct psample_segment *code,
 PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
 				      struct psample_step *step)
 {
-	memset(step, 0, sizeof(*step));
+	/* Calling memset() would cost as much as the decoding. */
+	step->it = step->stores = step->base = step->count = 0;
+	step->from = step->subtracts = step->flow = step->delay = step->via = 0;
+	step->offset = step->addend = step->clobbers = 0;
 	step->size = 4;
 	step->condition = PSAMPLE_ALWAYS;
 	step->to = PSAMPLE_UNTRACKED;
@@ -79,6 +82,22 @@ PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
 								   step);
 	else if (PSAMPLE_IS(code->machine, PSAMPLE_AARCH64))
 		psample_aarch64_step(code, pc, step);
+}
+
+PSAMPLE_INTERNAL int psample_may_use(struct psample_segment *code, uint32_t pc,
+				     unsigned reg)
+{
+	uint32_t half;
+
+	if (!PSAMPLE_IS(code->machine, PSAMPLE_ARM))
+		return 1;
+	if (!(pc & 1))
+		return psample_bits(psample_segment_word(code, pc), 16, 4) ==
+		       reg;
+	half = psample_segment_half(code, pc);
+	if (half >= 0xe800)
+		return (half & 15) == reg;
+	return half >> 11 == (reg == 13 ? 0xb000 >> 11 : 0x4800 >> 11);
 }
 
 PSAMPLE_INTERNAL void psample_step_add(struct psample_step *step, unsigned to,

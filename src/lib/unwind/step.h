@@ -37,23 +37,21 @@ enum psample_delay {
 	PSAMPLE_DELAYED_IF_TAKEN
 };
 
-/* The effects happen in this order. */
+/* The move happens first, then the sum, the clobbers and the flow. */
 struct psample_step {
 	uint8_t size, condition;
 	uint8_t it; /* Thumb's IT: the conditions of what follows */
 
 	/* Words move between .regs and the memory from .base + .offset up. */
-	uint8_t stores, base, count, regs[16];
-	uint32_t offset;
+	uint8_t stores, base, count;
 
 	/* .to = .from + .addend + .other, or minus .other. */
 	uint8_t to, from, other, subtracts;
-	uint32_t addend;
-
-	uint32_t clobbers; /* a bit for each register changed in another way */
 
 	uint8_t flow, delay, via;
-	uint32_t target;
+	uint8_t regs[16];
+	uint32_t offset, addend, target;
+	uint32_t clobbers; /* a bit for each register changed in another way */
 };
 
 /* An executable segment, seen through a window. */
@@ -79,6 +77,13 @@ PSAMPLE_INTERNAL uint32_t psample_segment_word(struct psample_segment *code,
 /* Decodes the instruction at @pc; outside the segment, that is a trap. */
 PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
 				      struct psample_step *step);
+
+/*
+ * Spares long scans most of their decoding: false if the instruction at @pc
+ * surely neither takes stack (ARM's @reg 13) nor loads a literal (15).
+ */
+PSAMPLE_INTERNAL int psample_may_use(struct psample_segment *code, uint32_t pc,
+				     unsigned reg);
 
 /* How closely the instructions around @pc may follow each other. */
 static inline uint32_t psample_stride(const struct psample_segment *code,
