@@ -6,6 +6,7 @@
 #include "names/names.h"
 #include "read/input.h"
 #include "read/select.h"
+#include "read/unnamed.h"
 #include "views/summary.h"
 
 enum {
@@ -427,6 +428,8 @@ static int run(char **arguments)
 	read_inputs(&report);
 	if (ON_DESK)
 		names_resolve(&report.profile, &report.names);
+	else
+		list_unnamed(&report.profile, NULL, NULL);
 	profile_select(&report.profile, &report.filter);
 	if (report.view.focus)
 		check_focus(&report.view);

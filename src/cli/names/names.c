@@ -1,15 +1,9 @@
 /* Adds the desk's names to a profile, and says what is still missing. */
 #include "names.h"
 
+#include "cli/read/unnamed.h"
 #include "demangle.h"
 #include "search.h"
-
-/* A module is worth a word from this much unnamed time up. */
-enum {
-	HOT_PERCENT = 2,
-	HOT_SAMPLES = 10,
-	MAX_HOT_MODULES = 5
-};
 
 static void name_frame(void *profile, const struct site *site, uint64_t start,
 		       const char *name)
@@ -57,61 +51,12 @@ static void name_module(struct source *source, struct module *module,
 			"the board had no kallsyms, so kernel names are right only if it booted without KASLR");
 }
 
-static const char *remedy(struct profile *profile, const struct module *module,
-			  const struct finding *finding, bool hidden)
+static const char *rival_of(const void *findings, uint32_t module)
 {
-	if (hidden)
-		return "the board hid its addresses; record as root, with kernel.kptr_restrict=1 or 0";
-	if (module->kind == PSAMPLE_KIND_ANONYMOUS)
-		return "have its JIT compiler write /tmp/perf-PID.map, and record again";
-	if (module->kind == PSAMPLE_KIND_UNREAD && !module->build_id_size)
-		return "the file could not be read when it ran; record as root, with it in place";
-	if (finding->rival && finding->rival != finding->symbols)
-		return profile_format(
-			profile,
-			"%s is of another build; give --symbol-dir DIR with the one that ran",
-			finding->rival);
-	if (is_kernel(module) || !strcmp(module->path, "[vdso]"))
-		return "give --symbol-dir DIR with the kernel's build tree";
-	return "give --symbol-dir DIR with its unstripped or debug file";
-}
+	const struct finding *finding =
+		(const struct finding *)findings + module;
 
-static void list_unnamed(struct profile *profile, const struct sites *sites,
-			 const struct finding *findings)
-{
-	uint32_t nr_modules = profile->modules.array.count;
-	uint64_t *unnamed = profile_alloc(profile, nr_modules + 1, 8);
-	uint64_t total = 0;
-
-	FOR_EACH(struct frame, frame, &profile->frames) {
-		total += frame->self;
-		if (!frame->name && module_at(profile, frame->module)->kind !=
-					    PSAMPLE_KIND_LABEL)
-			unnamed[frame->module] += frame->self;
-	}
-	for (unsigned row = 0; row < MAX_HOT_MODULES; row++) {
-		const struct module *module;
-		uint32_t hottest = 0;
-		bool hidden;
-
-		for (uint32_t id = 1; id <= nr_modules; id++)
-			if (unnamed[id] > unnamed[hottest])
-				hottest = id;
-		if (unnamed[hottest] < HOT_SAMPLES ||
-		    unnamed[hottest] * 100 < total * HOT_PERCENT || !total)
-			break;
-		module = module_at(profile, hottest);
-		hidden = module->kind == PSAMPLE_KIND_KERNEL &&
-			 !module->has_base && sites[hottest].count == 1 &&
-			 !sites[hottest].items->frame->address;
-		profile_warn(profile, "%u%% of samples have no name, in %s: %s",
-			     (unsigned)(unnamed[hottest] * 100 / total),
-			     base_name(module->path),
-			     remedy(profile, module, &findings[hottest],
-				    hidden));
-		unnamed[hottest] = 0;
-	}
-	psample_free(&profile->memory, unnamed);
+	return finding->rival == finding->symbols ? NULL : finding->rival;
 }
 
 void names_resolve(struct profile *profile, const struct names_options *options)
@@ -126,7 +71,7 @@ void names_resolve(struct profile *profile, const struct names_options *options)
 		name_module(&source, module_at(profile, id), &sites[id],
 			    &findings[id]);
 	source_free(&source);
-	list_unnamed(profile, sites, findings);
+	list_unnamed(profile, rival_of, findings);
 	if (!options->keep_mangled)
 		demangle_frames(profile);
 	psample_free(&profile->memory, findings);
