@@ -1,5 +1,5 @@
 /* The functions of a module that samples have met, and their names. */
-#include "module.h"
+#include "space.h"
 #include "symbols.h"
 
 struct psample_learning {
@@ -113,7 +113,7 @@ PSAMPLE_INTERNAL int psample_module_learn(struct psample_module *module,
 	lookup.count = addresses->count;
 	lookup.memory = memory;
 	lookup.found = psample_learn_name;
-	lookup.pause = pause ? psample_learn_pause : NULL;
+	lookup.pause = psample_learn_pause;
 	lookup.context = &learning;
 	if (module->elf)
 		error = psample_symbols_find(module->elf, &lookup);
@@ -132,4 +132,5 @@ PSAMPLE_INTERNAL void psample_module_forget(struct psample_module *module,
 {
 	psample_array_free(memory, &module->functions);
 	psample_array_free(memory, &module->names);
+	psample_space_drop(&module->unnamed, memory);
 }

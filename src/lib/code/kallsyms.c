@@ -119,8 +119,7 @@ static int psample_kallsyms_scan(struct psample_kallsyms *search,
 	search->error =
 		psample_lines_open(&lines, psample_open_file(path, NULL));
 	while (!search->error && !done && (line = psample_next_line(&lines))) {
-		if (lookup->pause && !(++nr_lines % 1024))
-			lookup->pause(lookup->context);
+		psample_lookup_pause(lookup, &nr_lines);
 		if (!psample_kallsym_parse(line, &symbol))
 			continue;
 		if (!strcmp(symbol.name, "_stext")) {

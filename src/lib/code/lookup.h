@@ -19,6 +19,14 @@ enum psample_binding {
 	PSAMPLE_WEAK
 };
 
+/* Counts one more entry of a table, and now and then lets the caller work. */
+static inline void psample_lookup_pause(const struct psample_lookup *lookup,
+					unsigned *count)
+{
+	if (lookup->pause && !(++*count % 512))
+		lookup->pause(lookup->context);
+}
+
 /* The index of the first address from @address up; the count if none. */
 PSAMPLE_INTERNAL uint32_t
 psample_lookup_index(const struct psample_lookup *lookup, uint64_t address);

@@ -30,7 +30,9 @@ struct psample_module {
 	uint32_t uid; /* of the process, for code without a file */
 
 	struct psample_array functions, names; /* those met so far, in order */
-	uint64_t looked_up_at, lookup_cost;    /* for the caller */
+	struct psample_space
+		*unnamed; /* ranges from the starts of the others */
+	uint64_t looked_up_at, lookup_cost; /* for the caller */
 
 	uint8_t tried;	 /* to read it */
 	uint8_t missed;	 /* that failed, and its process had gone */
@@ -78,8 +80,8 @@ psample_function_at(const struct psample_module *module, uint64_t address);
 
 /*
  * Learns the functions around @addresses, which it sorts. The kernel's module
- * stands for its modules too, and takes run-time addresses. Reading its names
- * is slow, so @pause, unless NULL, is called now and then. Returns 0 or -errno.
+ * stands for its modules too, and takes run-time addresses. Reading names
+ * can be slow, so @pause is called now and then. Returns 0 or -errno.
  */
 PSAMPLE_INTERNAL int psample_module_learn(struct psample_module *module,
 					  struct psample_memory *memory,

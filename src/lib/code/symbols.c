@@ -158,10 +158,12 @@ static void psample_search_table(struct psample_search *search,
 				 struct psample_symtab table)
 {
 	struct psample_symbol symbol;
+	unsigned count = 0;
 
 	while (psample_more(&table.entries)) {
 		uint32_t index;
 
+		psample_lookup_pause(search->lookup, &count);
 		if (!psample_symbol_read(search->elf, &table, &symbol))
 			continue;
 		if (!search->has_locals && symbol.binding == PSAMPLE_LOCAL &&

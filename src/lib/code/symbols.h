@@ -18,7 +18,7 @@ struct psample_lookup {
 	void (*found)(void *context, uint32_t index, uint64_t start,
 		      uint64_t size, const char *name);
 	void *context;
-	/* Unless NULL, called now and then while the slow kallsyms is read. */
+	/* Unless NULL, called now and then while a long table is read. */
 	void (*pause)(void *context);
 };
 

@@ -61,8 +61,9 @@ struct psample_tree {
 	int full;		    /* set by its owner: add nothing new */
 	/* What found no room at all, in the epoch and in the slice. */
 	uint64_t spilled[PSAMPLE_NR_STATES], unwritten[PSAMPLE_NR_STATES];
-	/* How many of each the capture has been told. */
+	/* How many of each the capture has been told, and is about to be. */
 	uint32_t told_threads, told_modules, told_frames, told_stacks;
+	uint32_t due_modules, due_frames, due_stacks;
 	uint32_t placed_frames; /* whose .distance has been looked for */
 };
 

@@ -14,9 +14,13 @@ PSAMPLE_INTERNAL void psample_write_chunk(struct psample_writer *writer,
 		chunk = (struct psample_chunk *)psample_alloc(writer->memory,
 							      size);
 	if (chunk) {
+		struct psample_chunk **link =
+			writer->last ? &writer->last->next : &writer->first;
+
 		*chunk = *open;
 		memcpy(chunk + 1, writer->payload, open->size);
-		*(writer->last ? &writer->last->next : &writer->first) = chunk;
+		chunk->next = *link;
+		*link = chunk;
 		writer->last = chunk;
 		writer->queued += size;
 	}
@@ -134,9 +138,9 @@ PSAMPLE_INTERNAL void psample_write_name(struct psample_writer *writer,
 /* The next item of @table that was not told yet, with room made for it. */
 static const void *psample_write_next(struct psample_writer *writer, int kind,
 				      const struct psample_table *table,
-				      uint32_t *told)
+				      uint32_t *told, uint32_t due)
 {
-	if (*told == table->array.count)
+	if (*told == due)
 		return NULL;
 	if (psample_write_needs(writer, kind, 4 * PSAMPLE_MAX_NUMBER)) {
 		psample_write_number(writer, *told + 2);
@@ -154,7 +158,7 @@ PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
 
 	while ((thread = (const struct psample_tree_thread *)psample_write_next(
 			writer, PSAMPLE_CHUNK_THREADS, &tree->threads,
-			&tree->told_threads))) {
+			&tree->told_threads, tree->threads.array.count))) {
 		psample_write_number(writer, thread->pid);
 		psample_write_number(writer, thread->tid);
 		psample_write_string(writer, thread->comm,
@@ -162,14 +166,14 @@ PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
 	}
 	while ((frame = (const struct psample_tree_frame *)psample_write_next(
 			writer, PSAMPLE_CHUNK_FRAMES, &tree->frames,
-			&tree->told_frames))) {
+			&tree->told_frames, tree->due_frames))) {
 		psample_write_number(writer, frame->module + 1);
 		psample_write_number(writer, frame->address);
 		psample_write_number(writer, frame->distance);
 	}
 	while ((stack = (const struct psample_tree_stack *)psample_write_next(
 			writer, PSAMPLE_CHUNK_STACKS, &tree->stacks,
-			&tree->told_stacks))) {
+			&tree->told_stacks, tree->due_stacks))) {
 		uint32_t back =
 			stack->caller ? tree->told_stacks - stack->caller : 0;
 		uint32_t id = stack->frame + 1;

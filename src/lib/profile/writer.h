@@ -16,8 +16,8 @@ struct psample_chunk {
 
 struct psample_writer {
 	struct psample_memory *memory;
-	struct psample_chunk *first, *last;
-	size_t queued;		   /* bytes */
+	struct psample_chunk *first, *last; /* new ones go after .last */
+	size_t queued;			    /* bytes */
 	struct psample_chunk open; /* being written, unless its kind is 0 */
 	uint32_t subject; /* of open names, the module; of stacks, the top frame
 			   */
@@ -47,7 +47,7 @@ PSAMPLE_INTERNAL void psample_write_name(struct psample_writer *writer,
 					 uint32_t module, uint64_t start,
 					 uint64_t size, const char *name);
 
-/* The threads, frames and stacks of @tree that are new. */
+/* The threads, frames and stacks of @tree that are due. */
 PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
 					 struct psample_tree *tree);
 

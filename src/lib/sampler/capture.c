@@ -173,19 +173,29 @@ static void psample_write_module(struct psample_writer *writer, uint32_t id,
 		psample_write_elf(writer, module->elf);
 }
 
-/* Names what is new in the profile, and tells the capture if there is one. */
+PSAMPLE_INTERNAL void psample_begin_epoch(struct psample *ps)
+{
+	if (ps->capture->epoch_begun)
+		return;
+	psample_write_header(ps);
+	psample_write_warnings(ps);
+	psample_write_other(&ps->capture->writer);
+	psample_write_chunk(&ps->capture->writer, 0);
+}
+
+/* Names what is new in @tree, and tells the capture if there is one. */
 PSAMPLE_INTERNAL void psample_define(struct psample *ps,
+				     struct psample_tree *tree,
 				     enum psample_urgency urgency)
 {
 	struct psample_capture *capture = psample_capturing(ps);
-	struct psample_tree *tree = &ps->profile.tree;
 
-	if (capture && !capture->epoch_begun) {
-		psample_write_header(ps);
-		psample_write_warnings(ps);
-		psample_write_other(&capture->writer);
-	}
-	while (capture && tree->told_modules < tree->modules.array.count) {
+	tree->due_modules = tree->modules.array.count;
+	tree->due_frames = tree->frames.array.count;
+	tree->due_stacks = tree->stacks.array.count;
+	if (capture)
+		psample_begin_epoch(ps);
+	while (capture && tree->told_modules < tree->due_modules) {
 		uint32_t id = ++tree->told_modules;
 
 		psample_write_module(&capture->writer, id,
@@ -199,10 +209,19 @@ PSAMPLE_INTERNAL void psample_define(struct psample *ps,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps, uint64_t end,
+/*
+ * Naming can take longer than a ring takes to fill. So the counts are closed
+ * first, the rings are drained into the next slice meanwhile, and the
+ * definitions are then queued in front of the counts.
+ */
+PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps,
+					  struct psample_tree *tree,
+					  uint64_t end,
 					  enum psample_urgency urgency)
 {
 	struct psample_capture *capture = ps->capture;
+	struct psample_writer *writer = &capture->writer;
+	struct psample_chunk *before;
 	uint64_t own[PSAMPLE_NR_STATS];
 	unsigned key;
 
@@ -215,10 +234,18 @@ PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps, uint64_t end,
 	memcpy(capture->written, ps->stats, sizeof(capture->written));
 	ps->slice_start = end;
 
-	psample_define(ps, urgency);
-	psample_write_counts(&capture->writer, &ps->profile.tree,
-			     own[PSAMPLE_STAT_START], own[PSAMPLE_STAT_END]);
-	psample_write_stats(&capture->writer, PSAMPLE_CHUNK_SLICE, own);
+	psample_begin_epoch(ps);
+	before = writer->last;
+	psample_write_counts(writer, tree, own[PSAMPLE_STAT_START],
+			     own[PSAMPLE_STAT_END]);
+	psample_write_stats(writer, PSAMPLE_CHUNK_SLICE, own);
+	writer->last = before;
+	ps->nested = 1;
+	psample_define(ps, tree, urgency);
+	ps->nested = 0;
+	while (writer->last ? writer->last->next : writer->first)
+		writer->last = writer->last ? writer->last->next :
+					      writer->first;
 	if (capture->window && !capture->saving)
 		psample_trim_window(ps);
 }

@@ -31,7 +31,7 @@ static void psample_begin(struct psample *ps)
 	ps->slice_end = ps->origin + ps->slice_length;
 	ps->tick = PSAMPLE_FIRST_TICK;
 	if (psample_capturing(ps))
-		psample_define(ps, PSAMPLE_NAME_CHEAP);
+		psample_begin_epoch(ps);
 }
 
 /* Reading all of /proc takes long enough to overflow the rings. */
@@ -111,8 +111,8 @@ int psample_finish(struct psample *ps)
 		if (psample_profiling(ps))
 			psample_explain(ps);
 		if (capture)
-			psample_write_slice(ps, ps->stopped_at,
-					    PSAMPLE_NAME_ALL);
+			psample_write_slice(ps, &ps->profile.tree,
+					    ps->stopped_at, PSAMPLE_NAME_ALL);
 		if (capture && !capture->window)
 			psample_write_stats(&capture->writer, PSAMPLE_CHUNK_END,
 					    capture->written);

@@ -56,29 +56,18 @@ static void psample_move_threads(struct psample *ps,
 	}
 }
 
-/*
- * The kernel's names can take longer to read than a ring takes to fill, so the
- * new tree is already taking samples while the old one is named.
- */
+/* The new tree is already taking samples while the old one is named. */
 PSAMPLE_INTERNAL void psample_end_epoch(struct psample *ps, uint64_t time)
 {
 	struct psample_capture *capture = psample_capturing(ps);
 	struct psample_profile *profile = &ps->profile;
-	struct psample_tree old;
+	struct psample_tree old = profile->tree;
 
-	if (capture)
-		psample_write_slice(ps, time, PSAMPLE_NAME_CHEAP);
-	old = profile->tree;
 	psample_table_free(&old.counts);
-	psample_array_free(&ps->memory, &old.slice);
 	psample_tree_init(&profile->tree, &ps->memory);
 	psample_move_threads(ps, &old);
-	psample_table_free(&old.stacks);
 	if (capture) {
-		ps->nested = 1;
-		psample_name_frames(ps, &old, PSAMPLE_NAME_ALL);
-		ps->nested = 0;
-		psample_write_chunk(&capture->writer, 0);
+		psample_write_slice(ps, &old, time, PSAMPLE_NAME_ALL);
 		capture->epoch++;
 		capture->epoch_start = time;
 		capture->epoch_begun = 0;
@@ -124,7 +113,8 @@ static void psample_end_slice(struct psample *ps, uint64_t time)
 					      PSAMPLE_EPOCH_SECONDS))
 		psample_end_epoch(ps, end);
 	else
-		psample_write_slice(ps, end, PSAMPLE_NAME_CHEAP);
+		psample_write_slice(ps, &ps->profile.tree, end,
+				    PSAMPLE_NAME_CHEAP);
 }
 
 PSAMPLE_INTERNAL int psample_keep_up(struct psample *ps, uint64_t time)

@@ -84,7 +84,7 @@ struct psample {
 	int epoll_fd, timer_fd, lock;
 	enum psample_phase phase;
 	unsigned nr_stops, nr_runners;
-	uint8_t nested; /* the rings are drained from within an epoch's end */
+	uint8_t nested;	   /* the rings are drained while a slice is written */
 	uint8_t provoking; /* the next records are of our own making */
 	uint8_t fed;	   /* samples come from psample_feed() */
 
@@ -184,9 +184,13 @@ PSAMPLE_INTERNAL void psample_end_epoch(struct psample *ps, uint64_t time);
 PSAMPLE_INTERNAL int psample_capture_open(struct psample *ps,
 					  const struct psample_config *config);
 PSAMPLE_INTERNAL void psample_capture_close(struct psample *ps);
+PSAMPLE_INTERNAL void psample_begin_epoch(struct psample *ps);
 PSAMPLE_INTERNAL void psample_define(struct psample *ps,
+				     struct psample_tree *tree,
 				     enum psample_urgency urgency);
-PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps, uint64_t end,
+PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps,
+					  struct psample_tree *tree,
+					  uint64_t end,
 					  enum psample_urgency urgency);
 
 /* deliver.c. Streaming returns 0, -EAGAIN or the write callback's error. */

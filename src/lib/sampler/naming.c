@@ -57,16 +57,20 @@ static void psample_settle_names(struct psample *ps, struct psample_tree *tree,
 				function->size,
 				psample_function_name(namer, function));
 		}
-		if (function || all)
+		if (function || (all && *link <= tree->due_frames))
 			*link = frame->unnamed;
 		else
 			link = &frame->unnamed;
 	}
 }
 
-static void psample_drain_nested(void *ps)
+/* It may move the items of the profile's tree. */
+static void psample_pause(void *context)
 {
-	psample_drain((struct psample *)ps);
+	struct psample *ps = (struct psample *)context;
+
+	if (ps->nested)
+		psample_drain(ps);
 }
 
 /* Looks up the unnamed frames of every module that @namer has the names of. */
@@ -78,7 +82,7 @@ static void psample_learn_names(struct psample *ps, struct psample_tree *tree,
 	const struct psample_tree_frame *frame;
 	uint32_t id;
 
-	for (id = 1; id <= tree->modules.array.count; id++) {
+	for (id = 1; id <= tree->due_modules; id++) {
 		const struct psample_tree_module *entry =
 			psample_tree_module_at(tree, id);
 
@@ -94,8 +98,7 @@ static void psample_learn_names(struct psample *ps, struct psample_tree *tree,
 		}
 	}
 	switch (psample_module_learn(namer, &ps->memory, &addresses,
-				     ps->nested ? psample_drain_nested : NULL,
-				     ps)) {
+				     psample_pause, ps)) {
 	case -ENOMEM:
 		psample_say(
 			&ps->log, PSAMPLE_WARNING,
@@ -109,7 +112,7 @@ static void psample_learn_names(struct psample *ps, struct psample_tree *tree,
 				namer->identity.pid);
 	}
 	psample_array_free(&ps->memory, &addresses);
-	for (id = 1; id <= tree->modules.array.count; id++)
+	for (id = 1; id <= tree->due_modules; id++)
 		if (psample_namer(ps,
 				  psample_tree_module_at(tree, id)->module) ==
 		    namer)
@@ -134,25 +137,45 @@ static int psample_names_are_due(const struct psample *ps,
 		       namer->lookup_cost * rest;
 }
 
+/* Finding a start can take a search, so it is kept with all that lies between.
+ */
+static uint64_t psample_start_of(struct psample *ps,
+				 struct psample_module *module,
+				 uint64_t address)
+{
+	const struct psample_mapping *known =
+		psample_space_above(module->unnamed, address);
+	struct psample_mapping range = { 0, address + 1, 0, NULL };
+
+	if (known && known->start <= address)
+		return known->start - known->offset;
+	range.start = psample_function_start(ps->profile.unwinder, module->elf,
+					     address);
+	if (range.start)
+		psample_space_add(&module->unnamed, &ps->memory, &range);
+	psample_pause(ps);
+	return range.start;
+}
+
 /* Code with no name is still grouped by function, where its start can be had.
  */
 static void psample_find_starts(struct psample *ps, struct psample_tree *tree)
 {
-	while (tree->placed_frames < tree->frames.array.count) {
-		struct psample_tree_frame *frame =
-			psample_tree_frame_at(tree, ++tree->placed_frames);
+	while (tree->placed_frames < tree->due_frames) {
+		struct psample_tree_frame frame =
+			*psample_tree_frame_at(tree, ++tree->placed_frames);
 		struct psample_module *module =
-			psample_tree_module_at(tree, frame->module)->module;
+			psample_tree_module_at(tree, frame.module)->module;
 		uint64_t start;
 
 		if (!module->elf ||
-		    psample_frame_name(ps, module, frame->address, &start))
+		    psample_frame_name(ps, module, frame.address, &start))
 			continue;
-		start = psample_function_start(ps->profile.unwinder,
-					       module->elf, frame->address);
-		if (start && frame->address - start < UINT32_MAX)
-			frame->distance =
-				(uint32_t)(frame->address - start) + 1;
+		start = psample_start_of(ps, module, frame.address);
+		if (start && frame.address - start < UINT32_MAX)
+			psample_tree_frame_at(tree, tree->placed_frames)
+				->distance =
+				(uint32_t)(frame.address - start) + 1;
 	}
 }
 
@@ -160,7 +183,7 @@ PSAMPLE_INTERNAL void psample_name_frames(struct psample *ps,
 					  struct psample_tree *tree,
 					  enum psample_urgency urgency)
 {
-	uint32_t count = PSAMPLE_WITH_SYMBOLS ? tree->modules.array.count : 0;
+	uint32_t count = PSAMPLE_WITH_SYMBOLS ? tree->due_modules : 0;
 	uint32_t id;
 
 	for (id = 1; id <= count; id++)

@@ -27,9 +27,10 @@ static void psample_bring_up_to_date(struct psample *ps)
 		psample_charge_waits(ps, psample_present(ps));
 	}
 	if (ps->phase != PSAMPLE_NEW)
-		psample_define(ps, ps->phase == PSAMPLE_RUNNING ?
-					   PSAMPLE_NAME_LIVE :
-					   PSAMPLE_NAME_ALL);
+		psample_define(ps, &ps->profile.tree,
+			       ps->phase == PSAMPLE_RUNNING ?
+				       PSAMPLE_NAME_LIVE :
+				       PSAMPLE_NAME_ALL);
 }
 
 static void psample_visit(struct psample *ps, struct psample_count_key key,
