@@ -4239,7 +4239,7 @@ struct psample_lookup {
 	void (*found)(void *context, uint32_t index, uint64_t start,
 		      uint64_t size, const char *name);
 	void *context;
-	/* Unless NULL, called now and then while the slow kallsyms is read. */
+	/* Unless NULL, called now and then while a long table is read. */
 	void (*pause)(void *context);
 };
 
@@ -4296,6 +4296,14 @@ enum psample_binding {
 	PSAMPLE_GLOBAL,
 	PSAMPLE_WEAK
 };
+
+/* Counts one more entry of a table, and now and then lets the caller work. */
+static inline void psample_lookup_pause(const struct psample_lookup *lookup,
+					unsigned *count)
+{
+	if (lookup->pause && !(++*count % 512))
+		lookup->pause(lookup->context);
+}
 
 /* The index of the first address from @address up; the count if none. */
 PSAMPLE_INTERNAL uint32_t
@@ -4796,10 +4804,12 @@ static void psample_search_table(struct psample_search *search,
 				 struct psample_symtab table)
 {
 	struct psample_symbol symbol;
+	unsigned count = 0;
 
 	while (psample_more(&table.entries)) {
 		uint32_t index;
 
+		psample_lookup_pause(search->lookup, &count);
 		if (!psample_symbol_read(search->elf, &table, &symbol))
 			continue;
 		if (!search->has_locals && symbol.binding == PSAMPLE_LOCAL &&
@@ -5116,8 +5126,7 @@ static int psample_kallsyms_scan(struct psample_kallsyms *search,
 	search->error =
 		psample_lines_open(&lines, psample_open_file(path, NULL));
 	while (!search->error && !done && (line = psample_next_line(&lines))) {
-		if (lookup->pause && !(++nr_lines % 1024))
-			lookup->pause(lookup->context);
+		psample_lookup_pause(lookup, &nr_lines);
 		if (!psample_kallsym_parse(line, &symbol))
 			continue;
 		if (!strcmp(symbol.name, "_stext")) {
@@ -5436,7 +5445,9 @@ struct psample_module {
 	uint32_t uid; /* of the process, for code without a file */
 
 	struct psample_array functions, names; /* those met so far, in order */
-	uint64_t looked_up_at, lookup_cost;    /* for the caller */
+	struct psample_space
+		*unnamed; /* ranges from the starts of the others */
+	uint64_t looked_up_at, lookup_cost; /* for the caller */
 
 	uint8_t tried;	 /* to read it */
 	uint8_t missed;	 /* that failed, and its process had gone */
@@ -5484,8 +5495,8 @@ psample_function_at(const struct psample_module *module, uint64_t address);
 
 /*
  * Learns the functions around @addresses, which it sorts. The kernel's module
- * stands for its modules too, and takes run-time addresses. Reading its names
- * is slow, so @pause, unless NULL, is called now and then. Returns 0 or -errno.
+ * stands for its modules too, and takes run-time addresses. Reading names
+ * can be slow, so @pause is called now and then. Returns 0 or -errno.
  */
 PSAMPLE_INTERNAL int psample_module_learn(struct psample_module *module,
 					  struct psample_memory *memory,
@@ -5848,6 +5859,39 @@ PSAMPLE_INTERNAL void psample_module_read(struct psample_modules *modules,
 /* ---- src/lib/code/functions.c ---- */
 /* The functions of a module that samples have met, and their names. */
 
+/* ---- src/lib/code/space.h ---- */
+/* The executable mappings of one address space. */
+#ifndef PSAMPLE_CODE_SPACE_H
+#define PSAMPLE_CODE_SPACE_H
+
+
+struct psample_mapping {
+	uint64_t start, end, offset;
+	struct psample_module *module;
+};
+
+/* NULL is an empty one. A fork shares it until either side changes it. */
+struct psample_space;
+
+/* Replaces whatever @mapping overlaps. Returns 0 or -ENOMEM. */
+PSAMPLE_INTERNAL int psample_space_add(struct psample_space **space,
+				       struct psample_memory *memory,
+				       const struct psample_mapping *mapping);
+
+/* The first mapping that ends above @address, and so may hold it; or NULL. */
+PSAMPLE_INTERNAL const struct psample_mapping *
+psample_space_above(const struct psample_space *space, uint64_t address);
+
+PSAMPLE_INTERNAL struct psample_space *
+psample_space_share(struct psample_space *space);
+PSAMPLE_INTERNAL void psample_space_drop(struct psample_space **space,
+					 struct psample_memory *memory);
+
+/* Marks its modules as in use. */
+PSAMPLE_INTERNAL void psample_space_mark(struct psample_space *space);
+
+#endif
+
 struct psample_learning {
 	struct psample_module *module;
 	struct psample_memory *memory;
@@ -5959,7 +6003,7 @@ PSAMPLE_INTERNAL int psample_module_learn(struct psample_module *module,
 	lookup.count = addresses->count;
 	lookup.memory = memory;
 	lookup.found = psample_learn_name;
-	lookup.pause = pause ? psample_learn_pause : NULL;
+	lookup.pause = psample_learn_pause;
 	lookup.context = &learning;
 	if (module->elf)
 		error = psample_symbols_find(module->elf, &lookup);
@@ -5978,42 +6022,10 @@ PSAMPLE_INTERNAL void psample_module_forget(struct psample_module *module,
 {
 	psample_array_free(memory, &module->functions);
 	psample_array_free(memory, &module->names);
+	psample_space_drop(&module->unnamed, memory);
 }
 
 /* ---- src/lib/code/space.c ---- */
-
-/* ---- src/lib/code/space.h ---- */
-/* The executable mappings of one address space. */
-#ifndef PSAMPLE_CODE_SPACE_H
-#define PSAMPLE_CODE_SPACE_H
-
-
-struct psample_mapping {
-	uint64_t start, end, offset;
-	struct psample_module *module;
-};
-
-/* NULL is an empty one. A fork shares it until either side changes it. */
-struct psample_space;
-
-/* Replaces whatever @mapping overlaps. Returns 0 or -ENOMEM. */
-PSAMPLE_INTERNAL int psample_space_add(struct psample_space **space,
-				       struct psample_memory *memory,
-				       const struct psample_mapping *mapping);
-
-/* The first mapping that ends above @address, and so may hold it; or NULL. */
-PSAMPLE_INTERNAL const struct psample_mapping *
-psample_space_above(const struct psample_space *space, uint64_t address);
-
-PSAMPLE_INTERNAL struct psample_space *
-psample_space_share(struct psample_space *space);
-PSAMPLE_INTERNAL void psample_space_drop(struct psample_space **space,
-					 struct psample_memory *memory);
-
-/* Marks its modules as in use. */
-PSAMPLE_INTERNAL void psample_space_mark(struct psample_space *space);
-
-#endif
 
 /*
  * The mappings follow, in order. The spare room lies where the last one was
@@ -11855,8 +11867,9 @@ struct psample_tree {
 	int full;		    /* set by its owner: add nothing new */
 	/* What found no room at all, in the epoch and in the slice. */
 	uint64_t spilled[PSAMPLE_NR_STATES], unwritten[PSAMPLE_NR_STATES];
-	/* How many of each the capture has been told. */
+	/* How many of each the capture has been told, and is about to be. */
 	uint32_t told_threads, told_modules, told_frames, told_stacks;
+	uint32_t due_modules, due_frames, due_stacks;
 	uint32_t placed_frames; /* whose .distance has been looked for */
 };
 
@@ -12163,8 +12176,8 @@ struct psample_chunk {
 
 struct psample_writer {
 	struct psample_memory *memory;
-	struct psample_chunk *first, *last;
-	size_t queued;		   /* bytes */
+	struct psample_chunk *first, *last; /* new ones go after .last */
+	size_t queued;			    /* bytes */
 	struct psample_chunk open; /* being written, unless its kind is 0 */
 	uint32_t subject; /* of open names, the module; of stacks, the top frame
 			   */
@@ -12194,7 +12207,7 @@ PSAMPLE_INTERNAL void psample_write_name(struct psample_writer *writer,
 					 uint32_t module, uint64_t start,
 					 uint64_t size, const char *name);
 
-/* The threads, frames and stacks of @tree that are new. */
+/* The threads, frames and stacks of @tree that are due. */
 PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
 					 struct psample_tree *tree);
 
@@ -12228,9 +12241,13 @@ PSAMPLE_INTERNAL void psample_write_chunk(struct psample_writer *writer,
 		chunk = (struct psample_chunk *)psample_alloc(writer->memory,
 							      size);
 	if (chunk) {
+		struct psample_chunk **link =
+			writer->last ? &writer->last->next : &writer->first;
+
 		*chunk = *open;
 		memcpy(chunk + 1, writer->payload, open->size);
-		*(writer->last ? &writer->last->next : &writer->first) = chunk;
+		chunk->next = *link;
+		*link = chunk;
 		writer->last = chunk;
 		writer->queued += size;
 	}
@@ -12348,9 +12365,9 @@ PSAMPLE_INTERNAL void psample_write_name(struct psample_writer *writer,
 /* The next item of @table that was not told yet, with room made for it. */
 static const void *psample_write_next(struct psample_writer *writer, int kind,
 				      const struct psample_table *table,
-				      uint32_t *told)
+				      uint32_t *told, uint32_t due)
 {
-	if (*told == table->array.count)
+	if (*told == due)
 		return NULL;
 	if (psample_write_needs(writer, kind, 4 * PSAMPLE_MAX_NUMBER)) {
 		psample_write_number(writer, *told + 2);
@@ -12368,7 +12385,7 @@ PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
 
 	while ((thread = (const struct psample_tree_thread *)psample_write_next(
 			writer, PSAMPLE_CHUNK_THREADS, &tree->threads,
-			&tree->told_threads))) {
+			&tree->told_threads, tree->threads.array.count))) {
 		psample_write_number(writer, thread->pid);
 		psample_write_number(writer, thread->tid);
 		psample_write_string(writer, thread->comm,
@@ -12376,14 +12393,14 @@ PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
 	}
 	while ((frame = (const struct psample_tree_frame *)psample_write_next(
 			writer, PSAMPLE_CHUNK_FRAMES, &tree->frames,
-			&tree->told_frames))) {
+			&tree->told_frames, tree->due_frames))) {
 		psample_write_number(writer, frame->module + 1);
 		psample_write_number(writer, frame->address);
 		psample_write_number(writer, frame->distance);
 	}
 	while ((stack = (const struct psample_tree_stack *)psample_write_next(
 			writer, PSAMPLE_CHUNK_STACKS, &tree->stacks,
-			&tree->told_stacks))) {
+			&tree->told_stacks, tree->due_stacks))) {
 		uint32_t back =
 			stack->caller ? tree->told_stacks - stack->caller : 0;
 		uint32_t id = stack->frame + 1;
@@ -13016,7 +13033,7 @@ struct psample_profile {
 	uint32_t round; /* moves on whenever mappings may have been missed */
 	uint32_t nr_slices, modules_kept;
 	uint64_t lost_before; /* this slice */
-	size_t reserve;	      /* the memory that tasks must leave */
+	size_t eighth;	      /* of the memory that was free at first */
 	struct psample_tasks tasks;
 	struct psample_tree tree;
 	struct psample_modules modules;
@@ -13042,7 +13059,7 @@ struct psample {
 	int epoll_fd, timer_fd, lock;
 	enum psample_phase phase;
 	unsigned nr_stops, nr_runners;
-	uint8_t nested; /* the rings are drained from within an epoch's end */
+	uint8_t nested;	   /* the rings are drained while a slice is written */
 	uint8_t provoking; /* the next records are of our own making */
 	uint8_t fed;	   /* samples come from psample_feed() */
 
@@ -13142,9 +13159,13 @@ PSAMPLE_INTERNAL void psample_end_epoch(struct psample *ps, uint64_t time);
 PSAMPLE_INTERNAL int psample_capture_open(struct psample *ps,
 					  const struct psample_config *config);
 PSAMPLE_INTERNAL void psample_capture_close(struct psample *ps);
+PSAMPLE_INTERNAL void psample_begin_epoch(struct psample *ps);
 PSAMPLE_INTERNAL void psample_define(struct psample *ps,
+				     struct psample_tree *tree,
 				     enum psample_urgency urgency);
-PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps, uint64_t end,
+PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps,
+					  struct psample_tree *tree,
+					  uint64_t end,
 					  enum psample_urgency urgency);
 
 /* deliver.c. Streaming returns 0, -EAGAIN or the write callback's error. */
@@ -13245,7 +13266,7 @@ static int psample_profile_open(struct psample *ps)
 		&profile->modules, PSAMPLE_KIND_LABEL, "[incomplete]", 0);
 	if (PSAMPLE_WITH_UNWIND)
 		profile->unwinder = psample_unwinder_new(memory);
-	profile->reserve = psample_room(ps) / 4;
+	profile->eighth = psample_room(ps) / 8;
 	if (!profile->trace.places || !profile->frames || !profile->unknown ||
 	    !profile->incomplete || (PSAMPLE_WITH_UNWIND && !profile->unwinder))
 		return psample_no_memory(&ps->log);
@@ -13572,7 +13593,7 @@ static void psample_begin(struct psample *ps)
 	ps->slice_end = ps->origin + ps->slice_length;
 	ps->tick = PSAMPLE_FIRST_TICK;
 	if (psample_capturing(ps))
-		psample_define(ps, PSAMPLE_NAME_CHEAP);
+		psample_begin_epoch(ps);
 }
 
 /* Reading all of /proc takes long enough to overflow the rings. */
@@ -13652,8 +13673,8 @@ int psample_finish(struct psample *ps)
 		if (psample_profiling(ps))
 			psample_explain(ps);
 		if (capture)
-			psample_write_slice(ps, ps->stopped_at,
-					    PSAMPLE_NAME_ALL);
+			psample_write_slice(ps, &ps->profile.tree,
+					    ps->stopped_at, PSAMPLE_NAME_ALL);
 		if (capture && !capture->window)
 			psample_write_stats(&capture->writer, PSAMPLE_CHUNK_END,
 					    capture->written);
@@ -13953,7 +13974,7 @@ static void psample_tasks_overflow(struct psample *ps)
 
 static int psample_tasks_fit(struct psample *ps)
 {
-	if (psample_room(ps) >= ps->profile.reserve)
+	if (psample_room(ps) >= ps->profile.eighth)
 		return 1;
 	psample_tasks_overflow(ps);
 	return 0;
@@ -14829,16 +14850,20 @@ static void psample_settle_names(struct psample *ps, struct psample_tree *tree,
 				function->size,
 				psample_function_name(namer, function));
 		}
-		if (function || all)
+		if (function || (all && *link <= tree->due_frames))
 			*link = frame->unnamed;
 		else
 			link = &frame->unnamed;
 	}
 }
 
-static void psample_drain_nested(void *ps)
+/* It may move the items of the profile's tree. */
+static void psample_pause(void *context)
 {
-	psample_drain((struct psample *)ps);
+	struct psample *ps = (struct psample *)context;
+
+	if (ps->nested)
+		psample_drain(ps);
 }
 
 /* Looks up the unnamed frames of every module that @namer has the names of. */
@@ -14850,7 +14875,7 @@ static void psample_learn_names(struct psample *ps, struct psample_tree *tree,
 	const struct psample_tree_frame *frame;
 	uint32_t id;
 
-	for (id = 1; id <= tree->modules.array.count; id++) {
+	for (id = 1; id <= tree->due_modules; id++) {
 		const struct psample_tree_module *entry =
 			psample_tree_module_at(tree, id);
 
@@ -14866,8 +14891,7 @@ static void psample_learn_names(struct psample *ps, struct psample_tree *tree,
 		}
 	}
 	switch (psample_module_learn(namer, &ps->memory, &addresses,
-				     ps->nested ? psample_drain_nested : NULL,
-				     ps)) {
+				     psample_pause, ps)) {
 	case -ENOMEM:
 		psample_say(
 			&ps->log, PSAMPLE_WARNING,
@@ -14881,7 +14905,7 @@ static void psample_learn_names(struct psample *ps, struct psample_tree *tree,
 				namer->identity.pid);
 	}
 	psample_array_free(&ps->memory, &addresses);
-	for (id = 1; id <= tree->modules.array.count; id++)
+	for (id = 1; id <= tree->due_modules; id++)
 		if (psample_namer(ps,
 				  psample_tree_module_at(tree, id)->module) ==
 		    namer)
@@ -14906,25 +14930,45 @@ static int psample_names_are_due(const struct psample *ps,
 		       namer->lookup_cost * rest;
 }
 
+/* Finding a start can take a search, so it is kept with all that lies between.
+ */
+static uint64_t psample_start_of(struct psample *ps,
+				 struct psample_module *module,
+				 uint64_t address)
+{
+	const struct psample_mapping *known =
+		psample_space_above(module->unnamed, address);
+	struct psample_mapping range = { 0, address + 1, 0, NULL };
+
+	if (known && known->start <= address)
+		return known->start - known->offset;
+	range.start = psample_function_start(ps->profile.unwinder, module->elf,
+					     address);
+	if (range.start)
+		psample_space_add(&module->unnamed, &ps->memory, &range);
+	psample_pause(ps);
+	return range.start;
+}
+
 /* Code with no name is still grouped by function, where its start can be had.
  */
 static void psample_find_starts(struct psample *ps, struct psample_tree *tree)
 {
-	while (tree->placed_frames < tree->frames.array.count) {
-		struct psample_tree_frame *frame =
-			psample_tree_frame_at(tree, ++tree->placed_frames);
+	while (tree->placed_frames < tree->due_frames) {
+		struct psample_tree_frame frame =
+			*psample_tree_frame_at(tree, ++tree->placed_frames);
 		struct psample_module *module =
-			psample_tree_module_at(tree, frame->module)->module;
+			psample_tree_module_at(tree, frame.module)->module;
 		uint64_t start;
 
 		if (!module->elf ||
-		    psample_frame_name(ps, module, frame->address, &start))
+		    psample_frame_name(ps, module, frame.address, &start))
 			continue;
-		start = psample_function_start(ps->profile.unwinder,
-					       module->elf, frame->address);
-		if (start && frame->address - start < UINT32_MAX)
-			frame->distance =
-				(uint32_t)(frame->address - start) + 1;
+		start = psample_start_of(ps, module, frame.address);
+		if (start && frame.address - start < UINT32_MAX)
+			psample_tree_frame_at(tree, tree->placed_frames)
+				->distance =
+				(uint32_t)(frame.address - start) + 1;
 	}
 }
 
@@ -14932,7 +14976,7 @@ PSAMPLE_INTERNAL void psample_name_frames(struct psample *ps,
 					  struct psample_tree *tree,
 					  enum psample_urgency urgency)
 {
-	uint32_t count = PSAMPLE_WITH_SYMBOLS ? tree->modules.array.count : 0;
+	uint32_t count = PSAMPLE_WITH_SYMBOLS ? tree->due_modules : 0;
 	uint32_t id;
 
 	for (id = 1; id <= count; id++)
@@ -14954,7 +14998,6 @@ PSAMPLE_INTERNAL void psample_name_frames(struct psample *ps,
 
 enum {
 	PSAMPLE_SMALLEST_TREE = 8 << 10,
-	PSAMPLE_LARGEST_EPOCH = 4 << 20, /* bytes of tree */
 	PSAMPLE_EPOCH_SECONDS = 60,
 	/* A flight recorder holds up to an epoch more than its window. */
 	PSAMPLE_FLIGHT_EPOCH_SECONDS = 20,
@@ -14980,7 +15023,7 @@ static void psample_sweep_modules(struct psample *ps)
 /* Names are kept for the next epoch, unless they may change or crowd it. */
 static void psample_forget_names(struct psample *ps)
 {
-	int short_of_memory = psample_room(ps) < 2 * ps->profile.reserve;
+	int short_of_memory = psample_room(ps) < 3 * ps->profile.eighth;
 	struct psample_module *module;
 
 	for (module = ps->profile.modules.first; module; module = module->next)
@@ -15006,29 +15049,18 @@ static void psample_move_threads(struct psample *ps,
 	}
 }
 
-/*
- * The kernel's names can take longer to read than a ring takes to fill, so the
- * new tree is already taking samples while the old one is named.
- */
+/* The new tree is already taking samples while the old one is named. */
 PSAMPLE_INTERNAL void psample_end_epoch(struct psample *ps, uint64_t time)
 {
 	struct psample_capture *capture = psample_capturing(ps);
 	struct psample_profile *profile = &ps->profile;
-	struct psample_tree old;
+	struct psample_tree old = profile->tree;
 
-	if (capture)
-		psample_write_slice(ps, time, PSAMPLE_NAME_CHEAP);
-	old = profile->tree;
 	psample_table_free(&old.counts);
-	psample_array_free(&ps->memory, &old.slice);
 	psample_tree_init(&profile->tree, &ps->memory);
 	psample_move_threads(ps, &old);
-	psample_table_free(&old.stacks);
 	if (capture) {
-		ps->nested = 1;
-		psample_name_frames(ps, &old, PSAMPLE_NAME_ALL);
-		ps->nested = 0;
-		psample_write_chunk(&capture->writer, 0);
+		psample_write_slice(ps, &old, time, PSAMPLE_NAME_ALL);
 		capture->epoch++;
 		capture->epoch_start = time;
 		capture->epoch_begun = 0;
@@ -15074,13 +15106,15 @@ static void psample_end_slice(struct psample *ps, uint64_t time)
 					      PSAMPLE_EPOCH_SECONDS))
 		psample_end_epoch(ps, end);
 	else
-		psample_write_slice(ps, end, PSAMPLE_NAME_CHEAP);
+		psample_write_slice(ps, &ps->profile.tree, end,
+				    PSAMPLE_NAME_CHEAP);
 }
 
 PSAMPLE_INTERNAL int psample_keep_up(struct psample *ps, uint64_t time)
 {
 	const struct psample_capture *capture = psample_capturing(ps);
 	struct psample_tree *tree = &ps->profile.tree;
+	size_t eighth = ps->profile.eighth;
 
 	if (time >= ps->slice_end && !ps->nested) {
 		psample_end_slice(ps, time);
@@ -15089,9 +15123,12 @@ PSAMPLE_INTERNAL int psample_keep_up(struct psample *ps, uint64_t time)
 	/* A table that grows needs about its own size again. */
 	tree->full = tree->size > PSAMPLE_SMALLEST_TREE &&
 		     tree->size > psample_room(ps);
-	if ((!tree->full && tree->size < PSAMPLE_LARGEST_EPOCH) || !capture ||
-	    ps->nested || time <= capture->epoch_start ||
-	    (capture->blocked && capture->writer.queued > ps->profile.reserve))
+	if (!capture || ps->nested || time <= capture->epoch_start)
+		return 0;
+	/* An epoch ends early enough to leave room for the next beside it. */
+	if ((!tree->full &&
+	     tree->size < (capture->window ? eighth : 2 * eighth)) ||
+	    (capture->blocked && capture->writer.queued > 2 * eighth))
 		return 0;
 	psample_end_epoch(ps, time);
 	psample_stream(ps);
@@ -15282,19 +15319,29 @@ static void psample_write_module(struct psample_writer *writer, uint32_t id,
 		psample_write_elf(writer, module->elf);
 }
 
-/* Names what is new in the profile, and tells the capture if there is one. */
+PSAMPLE_INTERNAL void psample_begin_epoch(struct psample *ps)
+{
+	if (ps->capture->epoch_begun)
+		return;
+	psample_write_header(ps);
+	psample_write_warnings(ps);
+	psample_write_other(&ps->capture->writer);
+	psample_write_chunk(&ps->capture->writer, 0);
+}
+
+/* Names what is new in @tree, and tells the capture if there is one. */
 PSAMPLE_INTERNAL void psample_define(struct psample *ps,
+				     struct psample_tree *tree,
 				     enum psample_urgency urgency)
 {
 	struct psample_capture *capture = psample_capturing(ps);
-	struct psample_tree *tree = &ps->profile.tree;
 
-	if (capture && !capture->epoch_begun) {
-		psample_write_header(ps);
-		psample_write_warnings(ps);
-		psample_write_other(&capture->writer);
-	}
-	while (capture && tree->told_modules < tree->modules.array.count) {
+	tree->due_modules = tree->modules.array.count;
+	tree->due_frames = tree->frames.array.count;
+	tree->due_stacks = tree->stacks.array.count;
+	if (capture)
+		psample_begin_epoch(ps);
+	while (capture && tree->told_modules < tree->due_modules) {
 		uint32_t id = ++tree->told_modules;
 
 		psample_write_module(&capture->writer, id,
@@ -15308,10 +15355,19 @@ PSAMPLE_INTERNAL void psample_define(struct psample *ps,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps, uint64_t end,
+/*
+ * Naming can take longer than a ring takes to fill. So the counts are closed
+ * first, the rings are drained into the next slice meanwhile, and the
+ * definitions are then queued in front of the counts.
+ */
+PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps,
+					  struct psample_tree *tree,
+					  uint64_t end,
 					  enum psample_urgency urgency)
 {
 	struct psample_capture *capture = ps->capture;
+	struct psample_writer *writer = &capture->writer;
+	struct psample_chunk *before;
 	uint64_t own[PSAMPLE_NR_STATS];
 	unsigned key;
 
@@ -15324,10 +15380,18 @@ PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps, uint64_t end,
 	memcpy(capture->written, ps->stats, sizeof(capture->written));
 	ps->slice_start = end;
 
-	psample_define(ps, urgency);
-	psample_write_counts(&capture->writer, &ps->profile.tree,
-			     own[PSAMPLE_STAT_START], own[PSAMPLE_STAT_END]);
-	psample_write_stats(&capture->writer, PSAMPLE_CHUNK_SLICE, own);
+	psample_begin_epoch(ps);
+	before = writer->last;
+	psample_write_counts(writer, tree, own[PSAMPLE_STAT_START],
+			     own[PSAMPLE_STAT_END]);
+	psample_write_stats(writer, PSAMPLE_CHUNK_SLICE, own);
+	writer->last = before;
+	ps->nested = 1;
+	psample_define(ps, tree, urgency);
+	ps->nested = 0;
+	while (writer->last ? writer->last->next : writer->first)
+		writer->last = writer->last ? writer->last->next :
+					      writer->first;
 	if (capture->window && !capture->saving)
 		psample_trim_window(ps);
 }
@@ -15386,7 +15450,7 @@ PSAMPLE_INTERNAL void psample_trim_window(struct psample *ps)
 
 	if (psample_window_trim(&capture->writer,
 				end > length ? end - length : 0,
-				2 * ps->profile.reserve))
+				3 * ps->profile.eighth))
 		psample_say(
 			&ps->log, PSAMPLE_WARNING,
 			"the flight recording is shorter than was asked for; allow more memory (--memory)");
@@ -15671,9 +15735,10 @@ static void psample_bring_up_to_date(struct psample *ps)
 		psample_charge_waits(ps, psample_present(ps));
 	}
 	if (ps->phase != PSAMPLE_NEW)
-		psample_define(ps, ps->phase == PSAMPLE_RUNNING ?
-					   PSAMPLE_NAME_LIVE :
-					   PSAMPLE_NAME_ALL);
+		psample_define(ps, &ps->profile.tree,
+			       ps->phase == PSAMPLE_RUNNING ?
+				       PSAMPLE_NAME_LIVE :
+				       PSAMPLE_NAME_ALL);
 }
 
 static void psample_visit(struct psample *ps, struct psample_count_key key,

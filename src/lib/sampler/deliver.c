@@ -53,7 +53,7 @@ PSAMPLE_INTERNAL void psample_trim_window(struct psample *ps)
 
 	if (psample_window_trim(&capture->writer,
 				end > length ? end - length : 0,
-				2 * ps->profile.reserve))
+				3 * ps->profile.eighth))
 		psample_say(
 			&ps->log, PSAMPLE_WARNING,
 			"the flight recording is shorter than was asked for; allow more memory (--memory)");

@@ -4,7 +4,6 @@
 
 enum {
 	PSAMPLE_SMALLEST_TREE = 8 << 10,
-	PSAMPLE_LARGEST_EPOCH = 4 << 20, /* bytes of tree */
 	PSAMPLE_EPOCH_SECONDS = 60,
 	/* A flight recorder holds up to an epoch more than its window. */
 	PSAMPLE_FLIGHT_EPOCH_SECONDS = 20,
@@ -30,7 +29,7 @@ static void psample_sweep_modules(struct psample *ps)
 /* Names are kept for the next epoch, unless they may change or crowd it. */
 static void psample_forget_names(struct psample *ps)
 {
-	int short_of_memory = psample_room(ps) < 2 * ps->profile.reserve;
+	int short_of_memory = psample_room(ps) < 3 * ps->profile.eighth;
 	struct psample_module *module;
 
 	for (module = ps->profile.modules.first; module; module = module->next)
@@ -121,6 +120,7 @@ PSAMPLE_INTERNAL int psample_keep_up(struct psample *ps, uint64_t time)
 {
 	const struct psample_capture *capture = psample_capturing(ps);
 	struct psample_tree *tree = &ps->profile.tree;
+	size_t eighth = ps->profile.eighth;
 
 	if (time >= ps->slice_end && !ps->nested) {
 		psample_end_slice(ps, time);
@@ -129,9 +129,12 @@ PSAMPLE_INTERNAL int psample_keep_up(struct psample *ps, uint64_t time)
 	/* A table that grows needs about its own size again. */
 	tree->full = tree->size > PSAMPLE_SMALLEST_TREE &&
 		     tree->size > psample_room(ps);
-	if ((!tree->full && tree->size < PSAMPLE_LARGEST_EPOCH) || !capture ||
-	    ps->nested || time <= capture->epoch_start ||
-	    (capture->blocked && capture->writer.queued > ps->profile.reserve))
+	if (!capture || ps->nested || time <= capture->epoch_start)
+		return 0;
+	/* An epoch ends early enough to leave room for the next beside it. */
+	if ((!tree->full &&
+	     tree->size < (capture->window ? eighth : 2 * eighth)) ||
+	    (capture->blocked && capture->writer.queued > 2 * eighth))
 		return 0;
 	psample_end_epoch(ps, time);
 	psample_stream(ps);

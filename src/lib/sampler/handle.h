@@ -58,7 +58,7 @@ struct psample_profile {
 	uint32_t round; /* moves on whenever mappings may have been missed */
 	uint32_t nr_slices, modules_kept;
 	uint64_t lost_before; /* this slice */
-	size_t reserve;	      /* the memory that tasks must leave */
+	size_t eighth;	      /* of the memory that was free at first */
 	struct psample_tasks tasks;
 	struct psample_tree tree;
 	struct psample_modules modules;

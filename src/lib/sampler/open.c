@@ -69,7 +69,7 @@ static int psample_profile_open(struct psample *ps)
 		&profile->modules, PSAMPLE_KIND_LABEL, "[incomplete]", 0);
 	if (PSAMPLE_WITH_UNWIND)
 		profile->unwinder = psample_unwinder_new(memory);
-	profile->reserve = psample_room(ps) / 4;
+	profile->eighth = psample_room(ps) / 8;
 	if (!profile->trace.places || !profile->frames || !profile->unknown ||
 	    !profile->incomplete || (PSAMPLE_WITH_UNWIND && !profile->unwinder))
 		return psample_no_memory(&ps->log);

@@ -17,7 +17,7 @@ static void psample_tasks_overflow(struct psample *ps)
 
 static int psample_tasks_fit(struct psample *ps)
 {
-	if (psample_room(ps) >= ps->profile.reserve)
+	if (psample_room(ps) >= ps->profile.eighth)
 		return 1;
 	psample_tasks_overflow(ps);
 	return 0;
