@@ -10819,7 +10819,8 @@ psample_x86_get_step(struct psample_cursor *cur)
 		step.kind = PSAMPLE_X86_BRANCH;
 	else if ((op | 2) == 0xeb)
 		step.kind = PSAMPLE_X86_JUMP;
-	else if ((op | 1) == 0xc3 || (group == 4 && fields.rm == PSAMPLE_X86_RIP))
+	else if ((op | 1) == 0xc3 ||
+		 (group == 4 && fields.rm == PSAMPLE_X86_RIP))
 		step.kind = PSAMPLE_X86_RETURN;
 	else if (group == 4)
 		step.kind = PSAMPLE_X86_COMPUTED_JUMP;
@@ -11657,10 +11658,25 @@ static int psample_walk_is_planted(const struct psample_walk *walk,
 	       (walk->snapshot->word == 8 && psample_walk_has_no_frame(walk));
 }
 
+/* Whether sp is where a process starts: at argc, and that many pointers. */
+static int psample_walk_at_arguments(struct psample_walk *walk)
+{
+	psample_word word = walk->snapshot->word, count, first, end;
+
+	return psample_walk_load(walk, walk->sp, &count) &&
+	       count - 1 < UINT16_MAX &&
+	       psample_walk_load(walk, walk->sp + word, &first) &&
+	       first > walk->sp &&
+	       psample_walk_load(walk, walk->sp + (count + 1) * word, &end) &&
+	       !end;
+}
+
 /* The walk has come to something that is not a return address. */
 static int psample_walk_reject(struct psample_walk *walk, int ends_thread)
 {
-	if (ends_thread)
+	/* On RISC-V, a new program inherits the link register of the old. */
+	if (ends_thread || (PSAMPLE_IS(walk->abi->machine, PSAMPLE_RISCV) &&
+			    psample_walk_at_arguments(walk)))
 		return psample_walk_end(walk, PSAMPLE_WHOLE);
 	return walk->by_record ? psample_walk_stuck(walk) :
 				 psample_walk_end(walk, PSAMPLE_BAD_RETURN);

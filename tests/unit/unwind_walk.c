@@ -244,6 +244,19 @@ static void a_thread_starts_in_the_stub_that_will_exit(void)
 	CHECK_TEXT(walk(), "10280 1021f 1011f whole");
 }
 
+static void a_riscv_process_starts_at_its_arguments(void)
+{
+	begin_scene(PSAMPLE_RISCV, 0);
+	set_code(LEAF, BYTES("\x82\x80"));
+	set_register(abi->pc, LOADED + LEAF);
+	set_register(1, 0xdead0000);
+	set_stack(0, 1);
+	set_stack(8, STACK + 100);
+	CHECK_TEXT(walk(), "10280 whole");
+	set_stack(16, STACK + 200);
+	CHECK_TEXT(walk(), "10280 bad return");
+}
+
 static void the_unwinder_fits_any_budget_or_gives_it_back(void)
 {
 	unsigned made = 0;
@@ -277,6 +290,7 @@ int main(void)
 	RUN(a_big_endian_mips_signal_frame);
 	RUN(the_method_changes_from_frame_to_frame);
 	RUN(a_thread_starts_in_the_stub_that_will_exit);
+	RUN(a_riscv_process_starts_at_its_arguments);
 	RUN(the_unwinder_fits_any_budget_or_gives_it_back);
 	return check_failures != 0;
 }

@@ -178,7 +178,8 @@ psample_x86_get_step(struct psample_cursor *cur)
 		step.kind = PSAMPLE_X86_BRANCH;
 	else if ((op | 2) == 0xeb)
 		step.kind = PSAMPLE_X86_JUMP;
-	else if ((op | 1) == 0xc3 || (group == 4 && fields.rm == PSAMPLE_X86_RIP))
+	else if ((op | 1) == 0xc3 ||
+		 (group == 4 && fields.rm == PSAMPLE_X86_RIP))
 		step.kind = PSAMPLE_X86_RETURN;
 	else if (group == 4)
 		step.kind = PSAMPLE_X86_COMPUTED_JUMP;
