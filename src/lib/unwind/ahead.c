@@ -97,10 +97,12 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 	struct psample_rule rule;
 
 	psample_paths_begin(search, inquiry->pc, 0);
-	if (inquiry->returned) {
+	if (inquiry->returned)
 		psample_paths_call(search);
-		psample_paths_beware(search, inquiry->pc);
-	}
+	/* Only a sampled address is sure to be an instruction. */
+	if (inquiry->returned || inquiry->hasty)
+		psample_paths_beware(
+			search, inquiry->pc & (inquiry->hasty ? ~2u : ~0u));
 	while (inquiry->evidence < PSAMPLE_RETURNS &&
 	       (event = psample_paths_next(search))) {
 		slot = psample_saved_at(&search->path,
