@@ -11407,9 +11407,7 @@ static int psample_walk_load(struct psample_walk *walk, psample_word address,
 {
 	const struct psample_snapshot *snapshot = walk->snapshot;
 	psample_word offset = (address - walk->bottom) & walk->mask;
-	int swap = snapshot->big_endian != PSAMPLE_BIG_ENDIAN;
 	uint32_t narrow;
-	uint64_t wide;
 
 	if (offset >= snapshot->stack_size ||
 	    snapshot->stack_size - offset < snapshot->word)
@@ -11417,13 +11415,19 @@ static int psample_walk_load(struct psample_walk *walk, psample_word address,
 			walk, snapshot->cut && address >= walk->bottom ?
 				      PSAMPLE_COPY_TOO_SMALL :
 				      PSAMPLE_BAD_RETURN);
-	/* Every frame comes this way, and a cursor would double its cost. */
-	if (sizeof(*value) == 8 && snapshot->word == 8) {
-		memcpy(&wide, snapshot->stack + offset, 8);
-		*value = (psample_word)(swap ? __builtin_bswap64(wide) : wide);
+	if (snapshot->big_endian != PSAMPLE_BIG_ENDIAN) {
+		struct psample_cursor cur = psample_cursor_over(
+			snapshot->stack + offset, snapshot->word);
+
+		cur.big_endian = snapshot->big_endian;
+		*value = (psample_word)psample_get(&cur, snapshot->word);
+	} else if (snapshot->word == sizeof(*value)) {
+		/* Every frame comes this way; a cursor would double its cost.
+		 */
+		memcpy(value, snapshot->stack + offset, sizeof(*value));
 	} else {
-		memcpy(&narrow, snapshot->stack + offset, 4);
-		*value = swap ? __builtin_bswap32(narrow) : narrow;
+		memcpy(&narrow, snapshot->stack + offset, sizeof(narrow));
+		*value = narrow;
 	}
 	return 1;
 }
