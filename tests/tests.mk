@@ -1,5 +1,5 @@
 # Tests, linters, strict builds and fuzzers.
-.PHONY: units fresh test lint format strict
+.PHONY: bench units fresh test lint format strict
 
 UNIT_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard tests/unit/*.c))
 
@@ -50,3 +50,6 @@ strict: ## check the source with gcc and clang, strict warnings as errors
 
 include tests/fuzz/fuzz.mk
 -include $(UNIT_TESTS:=.d) $(OUT)/table.d
+
+bench: all ## measure psample beside perf (BENCH=SECTION...: see docs/benchmark.md)
+	@PSAMPLE=$(abspath $(PROGRAM)) python3 -B tests/bench/bench.py $(BENCH)

@@ -69,7 +69,7 @@ def test_too_little_memory_shortens_the_recording_and_says_so():
 
 @plain_only
 def test_a_short_soak_is_flat():
-    """tests/bench/soak runs this for ten minutes."""
+    """make bench BENCH=soak runs this for ten minutes."""
     need_root()
     crowd("churn")
     process = flying("-a", "-g", "--last", 1, "--memory", "6M")
