@@ -2885,9 +2885,10 @@ PSAMPLE_INTERNAL void psample_source_attr(const struct psample_source *source,
 		attr->config = PSAMPLE_CONTEXT_SWITCHES;
 		attr->period = 1;
 	} else {
-		attr->period = PSAMPLE_SECOND / (source->frequency ?
-							 source->frequency :
-							 PSAMPLE_DEFAULT_HZ);
+		attr->period =
+			PSAMPLE_SECOND / (source->frequency ?
+						  source->frequency :
+						  (unsigned)PSAMPLE_DEFAULT_HZ);
 	}
 }
 
@@ -13102,7 +13103,7 @@ PSAMPLE_INTERNAL void psample_lock(const struct psample *ps);
 PSAMPLE_INTERNAL int psample_unlock(const struct psample *ps, int result);
 PSAMPLE_INTERNAL int psample_wait_open(struct psample *ps);
 PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps);
-PSAMPLE_INTERNAL int psample_wait(const struct psample *ps, int timeout_ms);
+PSAMPLE_INTERNAL int psample_await(const struct psample *ps, int timeout_ms);
 /* Makes the descriptor readable after that many nanoseconds; 0 means never. */
 PSAMPLE_INTERNAL void psample_wake_in(const struct psample *ps, uint64_t delay);
 
@@ -13557,7 +13558,7 @@ PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps)
 		close(ps->timer_fd);
 }
 
-PSAMPLE_INTERNAL int psample_wait(const struct psample *ps, int timeout_ms)
+PSAMPLE_INTERNAL int psample_await(const struct psample *ps, int timeout_ms)
 {
 	struct epoll_event events[16];
 
@@ -13724,7 +13725,7 @@ static void psample_serve(struct psample *ps, int woken)
 
 int psample_poll(struct psample *ps, int timeout_ms)
 {
-	int woken = psample_wait(ps, timeout_ms);
+	int woken = psample_await(ps, timeout_ms);
 
 	psample_lock(ps);
 	psample_serve(ps, woken);
@@ -13745,7 +13746,7 @@ int psample_run(struct psample *ps)
 
 		ps->nr_runners++;
 		psample_unlock(ps, 0);
-		woken = psample_wait(ps, -1);
+		woken = psample_await(ps, -1);
 		psample_lock(ps);
 		ps->nr_runners--;
 		psample_serve(ps, woken);
@@ -15237,7 +15238,7 @@ static unsigned psample_header_flags(const struct psample *ps)
 	       (psample_is_clock(&source->event) ? PSAMPLE_FLAG_CLOCK : 0) |
 	       (psample_is_fed(ps) ? PSAMPLE_FLAG_PTRACE : 0) |
 	       (ps->capture->window ? PSAMPLE_FLAG_FLIGHT : 0) |
-	       (source->event.no_kernel ? PSAMPLE_FLAG_NO_KERNEL : 0u);
+	       (source->event.no_kernel ? PSAMPLE_FLAG_NO_KERNEL : 0);
 }
 
 static void psample_write_header(struct psample *ps)

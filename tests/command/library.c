@@ -346,19 +346,18 @@ static void each_allocation_may_fail(void)
 	CHECK_EQUAL(open_descriptors(0), before);
 }
 
-KEEP static int branch(unsigned path)
-{
-	static volatile int sink;
+KEEP static int left(unsigned path);
 
-	for (volatile int i = 0; path == 1 && i < 2000; i++)
+KEEP static int right(unsigned path)
+{
+	return path == 1 ? 0 : (path & 1 ? left : right)(path / 2) + 2;
+}
+
+KEEP static int left(unsigned path)
+{
+	for (volatile int i = 0; path == 1 && i < 5000; i++)
 		;
-	if (path == 1)
-		return 0;
-	if (path & 1) {
-		sink = branch(path / 2);
-		return sink + 1;
-	}
-	return branch(path / 2) * sink;
+	return path == 1 ? 0 : (path & 1 ? left : right)(path / 2) + 1;
 }
 
 static void a_full_table_charges_other(void)
@@ -370,7 +369,7 @@ static void a_full_table_charges_other(void)
 						 .memory = 600 << 10 });
 
 	while (samples_of(ps) < 3000) {
-		branch((unsigned)rand() | 1u << 30);
+		left((unsigned)rand() | 3u << 30);
 		psample_poll(ps, 0);
 	}
 	psample_stop(ps);

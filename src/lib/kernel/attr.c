@@ -85,9 +85,10 @@ PSAMPLE_INTERNAL void psample_source_attr(const struct psample_source *source,
 		attr->config = PSAMPLE_CONTEXT_SWITCHES;
 		attr->period = 1;
 	} else {
-		attr->period = PSAMPLE_SECOND / (source->frequency ?
-							 source->frequency :
-							 PSAMPLE_DEFAULT_HZ);
+		attr->period =
+			PSAMPLE_SECOND / (source->frequency ?
+						  source->frequency :
+						  (unsigned)PSAMPLE_DEFAULT_HZ);
 	}
 }
 

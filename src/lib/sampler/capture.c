@@ -69,7 +69,7 @@ static unsigned psample_header_flags(const struct psample *ps)
 	       (psample_is_clock(&source->event) ? PSAMPLE_FLAG_CLOCK : 0) |
 	       (psample_is_fed(ps) ? PSAMPLE_FLAG_PTRACE : 0) |
 	       (ps->capture->window ? PSAMPLE_FLAG_FLIGHT : 0) |
-	       (source->event.no_kernel ? PSAMPLE_FLAG_NO_KERNEL : 0u);
+	       (source->event.no_kernel ? PSAMPLE_FLAG_NO_KERNEL : 0);
 }
 
 static void psample_write_header(struct psample *ps)

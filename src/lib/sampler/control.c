@@ -140,7 +140,7 @@ static void psample_serve(struct psample *ps, int woken)
 
 int psample_poll(struct psample *ps, int timeout_ms)
 {
-	int woken = psample_wait(ps, timeout_ms);
+	int woken = psample_await(ps, timeout_ms);
 
 	psample_lock(ps);
 	psample_serve(ps, woken);
@@ -161,7 +161,7 @@ int psample_run(struct psample *ps)
 
 		ps->nr_runners++;
 		psample_unlock(ps, 0);
-		woken = psample_wait(ps, -1);
+		woken = psample_await(ps, -1);
 		psample_lock(ps);
 		ps->nr_runners--;
 		psample_serve(ps, woken);

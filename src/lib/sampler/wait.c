@@ -80,7 +80,7 @@ PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps)
 		close(ps->timer_fd);
 }
 
-PSAMPLE_INTERNAL int psample_wait(const struct psample *ps, int timeout_ms)
+PSAMPLE_INTERNAL int psample_await(const struct psample *ps, int timeout_ms)
 {
 	struct epoll_event events[16];
 
