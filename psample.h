@@ -11668,7 +11668,7 @@ static int psample_walk_is_planted(const struct psample_walk *walk,
 /* Whether sp is where a process starts: at argc, and that many pointers. */
 static int psample_walk_at_arguments(struct psample_walk *walk)
 {
-	psample_word word = walk->snapshot->word, count, first, end;
+	psample_word word = walk->snapshot->word, count = 0, first = 0, end = 0;
 
 	return psample_walk_load(walk, walk->sp, &count) &&
 	       count - 1 < UINT16_MAX &&
