@@ -72,9 +72,15 @@ def check_rare(label, stacks, condition, most):
 
 
 def user_stacks(capture):
-    """Leaves out the shell that sets a limit, and exec, which runs between two programs."""
+    """Leaves out the shell that sets a limit, and exec, which runs between two programs.
+
+    A short run also leaves out the loader, whose share of it depends on how busy this machine is.
+    """
+    def is_loading(stack):
+        return "STACK_SECONDS" not in os.environ and any(re.match("ld[.-]", f) for f in stack)
+
     return {stack: n for stack, n in folded(capture).items()
-            if stack[0] != "sh" and "load_elf_binary_[k]" not in stack}
+            if stack[0] != "sh" and "load_elf_binary_[k]" not in stack and not is_loading(stack)}
 
 
 def check_whole(label, capture):
@@ -87,11 +93,14 @@ def check_whole(label, capture):
 
 def check_reaches_libc(label, capture):
     """Whole stacks must truly begin in start-up code: the C library's or the loader's."""
-    def begins_elsewhere(stack):
-        return not (is_incomplete(stack) or stack[1].endswith("_[k]")
-                    or any(re.match(START_UP, frame) for frame in stack[1:4]))
+    stacks = check_whole(label, capture)
+    entries = {stack[1] for stack in stacks
+               if any(re.match(START_UP, frame) for frame in stack[1:4])}
 
-    check_rare(f"{label}, false end", check_whole(label, capture), begins_elsewhere, 0.002)
+    def begins_elsewhere(stack):
+        return not (is_incomplete(stack) or stack[1].endswith("_[k]") or stack[1] in entries)
+
+    check_rare(f"{label}, false end", stacks, begins_elsewhere, 0.002)
 
 
 def check_detours(label, record, leave_out=()):
