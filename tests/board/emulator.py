@@ -27,7 +27,7 @@ HOST_BUILD_SETTINGS = ("MAKEFLAGS", "CC", "CROSS_COMPILE", "CPPFLAGS", "CFLAGS",
                        "LDFLAGS", "DESTDIR", "PREFIX")
 # The board's clock follows its instructions, 125 million a second, and so a
 # busy host can make none of its timers late. Only AArch64 boots so with two CPUs.
-STEADY_CLOCK = ("-icount", "shift=3")
+STEADY_CLOCK = ("-icount", "shift=3", "-rtc", "clock=vm")
 
 READY = b"@@ready"
 SETUP = """#!/bin/busybox sh

@@ -49,7 +49,8 @@ def parts_table():
     rows = [("none", whole), *((f"`{name}`", library_bytes(name)) for name in SWITCHES),
             ("all", library_bytes(*SWITCHES))]
     return ["| Switch | Library, KiB | Saved, KiB |", "|---|--:|--:|",
-            *(f"| {name} | {kib(size)} | {kib(whole - size)} |" for name, size in rows)]
+            *(f"| {name} | {kib(size)} | {kib(whole - size)} |" for name, size in rows),
+            f"| all, with what it takes from a static musl | {kib(least_added_bytes())} | |"]
 
 
 def boards_table():

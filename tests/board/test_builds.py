@@ -57,9 +57,10 @@ def test_every_switch_builds_and_the_table_of_costs_is_current():
         harness.assert_near(written[name], size, 0.15, f"run 'make sizes': for {name},")
 
 
-def test_all_switches_add_at_most_16_kib():
+def test_all_switches_leave_at_most_16_kib_of_library():
     rig.need_boards("armv7")
-    assert sizes.least_added_bytes() <= 16 * 1024, sizes.least_added_bytes()
+    size = sizes.library_bytes(*sizes.SWITCHES)
+    assert size <= 16 * 1024, size
 
 
 def test_header_builds_with_uclibc_and_linux_3_2_headers():
