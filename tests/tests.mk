@@ -26,6 +26,7 @@ test: all units ## run every test that this machine can (T=PATTERN: some)
 
 FILES = $(shell find cli.c src tests examples boards .ci -type f ! -name '*.pyc')
 C_FILES = $(filter %.c %.h %.cc,$(FILES))
+MUSL_FILES = $(filter boards/libc/%.c,$(FILES))
 SCRIPTS = $(shell grep -lE '^.!/.*(/| )(ba)?sh$$' $(FILES))
 
 format: ## lay out the C files (FILES=...: some)
@@ -35,9 +36,12 @@ lint: ## run clang-format, clang-tidy, shellcheck and flake8 (FILES=...: some)
 	$(if $(C_FILES),clang-format --dry-run -Werror $(C_FILES))
 	$(if $(SCRIPTS),shellcheck -x $(SCRIPTS))
 	$(if $(filter %.py,$(FILES)),flake8 --max-line-length 100 $(filter %.py,$(FILES)))
-	echo $(filter %.c,$(FILES)) | xargs -r -n 4 -P "$$(nproc)" sh -c \
+	echo $(filter-out $(MUSL_FILES),$(filter %.c,$(FILES))) | \
+		xargs -r -n 4 -P "$$(nproc)" sh -c \
 		'clang-tidy --quiet "$$@" -- $(DESK_FLAGS) -I. -w \
 		-fno-caret-diagnostics' tidy
+	$(if $(MUSL_FILES),clang-tidy --quiet $(MUSL_FILES) -- $(BASE_FLAGS) -w \
+		-nostdlibinc -isystem "$$(boards/sysroot x86_64)/include")
 
 STRICT_FLAGS := -Werror -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
 	-Wmissing-prototypes -Wwrite-strings -Wundef -Wvla -fsyntax-only
