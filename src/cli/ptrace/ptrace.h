@@ -4,16 +4,15 @@
 
 #include "cli/record/record.h"
 
-/* False in a build that lacks the functions below, which then calls none. */
-static inline bool uses_ptrace(const struct recording *recording)
-{
+/*
+ * False in a build that lacks the functions below. As a macro, it removes the
+ * calls to them even with no optimization.
+ */
 #ifdef BUILD_MINI
-	(void)recording;
-	return false;
+#define uses_ptrace(recording) false
 #else
-	return recording->ptrace;
+#define uses_ptrace(recording) ((recording)->ptrace)
 #endif
-}
 
 /* In place of psample_open(), after prepare_run(). */
 int open_tracer(struct recording *recording);
