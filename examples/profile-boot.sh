@@ -6,5 +6,5 @@ export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 mount -t proc proc /proc
 # The root may be read-only yet, and init will mount over /tmp and /run.
 mount -t tmpfs tmpfs /mnt
-psample record -a -g --background --duration "${PROFILE_SECONDS:-30}" -o /mnt/boot.data
+psample record -a -g -F 199 -m 256 --background --duration "${PROFILE_SECONDS:-30}" -o /mnt/boot.data
 exec "${REAL_INIT:-/sbin/init}" "$@"
