@@ -5,9 +5,10 @@ import rig
 
 
 def no_fpu_instruction_ran(board):
-    """With "nofpu" the kernel emulates them all, and counts. Debian's programs run some."""
+    """With "nofpu" the kernel emulates them all, and counts. Debian's shell runs some."""
     count = "cat /sys/kernel/debug/mips/fpuemustats/emulated"
-    counts = board.run(f"""mount -t debugfs debug /sys/kernel/debug; {count}; {count}
+    counts = board.run(f"""mount -t debugfs debug /sys/kernel/debug; {count}
+        chores spin 1 >/dev/null; {count}
         psample record -g chores spin 50 >/dev/null; {count}
         psample report >/dev/null; {count}; psample stat chores spin 1 >/dev/null; {count}
         awk 'BEGIN {{ x = 1.5 * 3 }}'; {count}""").stdout
