@@ -14821,7 +14821,9 @@ PSAMPLE_INTERNAL void psample_find_sleepers(struct psample *ps, uint64_t now)
 enum {
 	/* How many times as long as a symbol table took, to leave it alone. */
 	PSAMPLE_REST_LIVE = 10,
-	PSAMPLE_REST = 300
+	PSAMPLE_REST = 300,
+	/* The hot functions are met early, so after that it rests this long. */
+	PSAMPLE_REST_SECONDS = 4
 };
 
 /* The kernel keeps its modules' names too, by their run-time addresses. */
@@ -14942,15 +14944,16 @@ static int psample_names_are_due(const struct psample *ps,
 				 enum psample_urgency urgency)
 {
 	int kernel = namer->kind == PSAMPLE_KIND_KERNEL;
-	unsigned rest = kernel ? PSAMPLE_REST_LIVE : PSAMPLE_REST;
+	uint64_t rested = psample_present(ps) - namer->looked_up_at;
 
-	if (kernel ?
-		    ps->profile.kernel_hidden || urgency == PSAMPLE_NAME_CHEAP :
-		    !namer->elf && namer->kind != PSAMPLE_KIND_ANONYMOUS)
+	if (kernel ? ps->profile.kernel_hidden :
+		     !namer->elf && namer->kind != PSAMPLE_KIND_ANONYMOUS)
 		return 0;
-	return urgency > (kernel ? PSAMPLE_NAME_LIVE : PSAMPLE_NAME_CHEAP) ||
-	       psample_present(ps) - namer->looked_up_at >=
-		       namer->lookup_cost * rest;
+	if (urgency == PSAMPLE_NAME_CHEAP)
+		return !kernel && rested >= namer->lookup_cost * PSAMPLE_REST &&
+		       rested >= PSAMPLE_REST_SECONDS * PSAMPLE_SECOND;
+	return !kernel || urgency == PSAMPLE_NAME_ALL ||
+	       rested >= namer->lookup_cost * PSAMPLE_REST_LIVE;
 }
 
 /* Finding a start can take a search, so it is kept with all that lies between.
