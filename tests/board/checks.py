@@ -48,10 +48,7 @@ def p_takes_the_process_and_t_one_thread(board):
 
 def assert_same_on_the_host(profile):
     capture = profile.download()
-    report = harness.report(capture)
-    # Only the desk build can add names, and so only it advises on that.
-    report["warnings"] = [text for text in report["warnings"] if "have no name" not in text]
-    assert report == profile.report
+    assert harness.report(capture) == profile.report
     assert (harness.psample("report", "--format", "folded", capture).stdout ==
             profile.board.run("psample report --format folded").stdout)
 
