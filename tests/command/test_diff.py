@@ -84,6 +84,7 @@ def test_doubtful_captures_never_pass():
             ("no samples", Capture().slice({})),
             ("same -e", Capture("cycles", flags=0).slice(work)),
             ("kernel", Capture(flags=CLOCK | 128).slice(work)),
+            ("user space", Capture("cpu-clock:k").slice(work)),
             ("whole CPUs", Capture(flags=CLOCK | WHOLE_CPUS).slice(work)),
             ("architectures", Capture(header={9: "mips"}).slice(work)),
             ("lost", Capture().slice(work, figures={5: 50}))):

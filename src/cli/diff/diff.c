@@ -142,6 +142,13 @@ static void read_side(struct diff *diff, enum side side)
 			      path));
 }
 
+static bool is_kernel_only(const struct run *run)
+{
+	const char *modifiers = event_modifiers(run->event);
+
+	return strchr(modifiers, 'k') && !strchr(modifiers, 'u');
+}
+
 static void check_match(struct diff *diff)
 {
 	const struct run *old = &diff->comparison.profiles[OLD].run;
@@ -154,6 +161,8 @@ static void check_match(struct diff *diff)
 		    diff->paths[OLD], old->event, diff->paths[NEW], new->event);
 	if (differences & (PSAMPLE_FLAG_NO_KERNEL | PSAMPLE_FLAG_PTRACE))
 		doubt(diff, "only one of the captures sampled the kernel");
+	if (is_kernel_only(old) != is_kernel_only(new))
+		doubt(diff, "only one of the captures sampled user space");
 	if (differences & PSAMPLE_FLAG_WHOLE_CPUS)
 		doubt(diff, "only one of the captures sampled whole CPUs");
 	if (strcmp(old->machine, new->machine))

@@ -178,15 +178,19 @@ uint64_t sample_weight(const struct profile *profile)
 	return weight ? weight : 1;
 }
 
-/* Without modifiers such as ":upp"; a tracepoint keeps the name after its
- * colon. */
-static size_t event_length(const char *event)
+/* A tracepoint's name has a colon too. */
+const char *event_modifiers(const char *event)
 {
 	const char *colon = strrchr(event, ':');
 
 	if (colon && !colon[1 + strspn(colon + 1, "ukhpP")])
-		return (size_t)(colon - event);
-	return strlen(event);
+		return colon;
+	return event + strlen(event);
+}
+
+static size_t event_length(const char *event)
+{
+	return (size_t)(event_modifiers(event) - event);
 }
 
 bool same_unit(const struct run *a, const struct run *b)

@@ -249,6 +249,9 @@ uint64_t period_ns(const struct run *run);
 /* The events, or nanoseconds, that a sample stands for on average. */
 uint64_t sample_weight(const struct profile *profile);
 
+/* The end of @event, such as ":upp"; empty if it has none. */
+const char *event_modifiers(const char *event);
+
 /* Whether both are clocks, or count one event, whatever its modifiers. */
 bool same_unit(const struct run *a, const struct run *b);
 
