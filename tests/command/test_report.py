@@ -297,3 +297,11 @@ def test_random_profiles_come_back_and_add_up():
         for part in ("threads", "modules"):
             assert sum(row["samples"] for row in got[part]) == got["samples"]
         assert sum(cpu["user"] + cpu["kernel"] for cpu in got["cpus"]) == got["samples"]
+
+
+def test_a_report_never_destroys_a_capture():
+    Capture().slice(CALLS).save()
+    Capture().slice({"a": 7}).save("other.data")
+    for _ in range(2):
+        text("-o", "other.data")
+        assert report("other.data.old")["samples"] == 7

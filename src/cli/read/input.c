@@ -5,7 +5,6 @@
 
 #include "capture.h"
 #include "cli/cli.h"
-#include "cli/views/print.h"
 #include "console_log.h"
 
 enum {
@@ -62,13 +61,19 @@ static uint8_t *read_whole(struct profile *profile, const struct input *input,
 	return text;
 }
 
-static void save_capture(const char *path, const struct console_capture *found)
+void save_capture(const char *path, const struct console_capture *capture)
 {
-	struct output out;
+	bool piped = !strcmp(path, "-");
+	FILE *out = piped ? stdout : fdopen(create_output(path, true), "w");
 
-	open_output(&out, path);
-	fwrite(found->data, 1, found->size, out.file);
-	close_output(&out);
+	if (!out ||
+	    fwrite(capture->data, 1, capture->size, out) != capture->size ||
+	    (piped ? fflush(out) : fclose(out)))
+		die(STATUS_FAILURE,
+		    "cannot write to %s: %s; choose another place", path,
+		    strerror(errno));
+	say("saved %zu bytes in %s", capture->size,
+	    piped ? "standard output" : path);
 }
 
 /* Points @chunks at a log's capture, or else at all the bytes. Free these. */

@@ -4,6 +4,8 @@
 
 #include "profile.h"
 
+struct console_capture;
+
 struct input {
 	const char *path; /* "-" is standard input */
 	bool is_named;	  /* its warnings say which file they are about */
@@ -13,5 +15,8 @@ struct input {
 
 /* Adds it to @profile, or exits with a message. */
 void read_input(struct profile *profile, const struct input *input);
+
+/* As with record, "-" is standard output, and an old file becomes PATH.old. */
+void save_capture(const char *path, const struct console_capture *capture);
 
 #endif

@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/read/input.h"
+
 /*
  * The recorder runs in the background so that the agent can go on listening. A
  * real Ctrl-C would make the board's terminal drop the lines it has queued.
@@ -124,22 +126,6 @@ static int follow(struct agent *agent)
 	return -1;
 }
 
-static void write_capture(const char *path,
-			  const struct console_capture *capture)
-{
-	bool piped = is_standard_output(path);
-	FILE *out = piped ? stdout : fdopen(create_output(path, true), "w");
-
-	if (!out ||
-	    fwrite(capture->data, 1, capture->size, out) != capture->size ||
-	    (piped ? fflush(out) : fclose(out)))
-		die(STATUS_FAILURE,
-		    "cannot write %s: %s; choose another place with -o", path,
-		    strerror(errno));
-	say("saved %zu bytes in %s", capture->size,
-	    piped ? "standard output" : path);
-}
-
 /* A flight recorder prints one capture for each SIGUSR2; they get numbers. */
 static void save(const struct console_log *log, unsigned number,
 		 const char *output)
@@ -153,7 +139,7 @@ static void save(const struct console_log *log, unsigned number,
 		die(STATUS_FAILURE, "out of memory");
 	if (*capture.warning)
 		say("warning: %s", capture.warning);
-	write_capture(path, &capture);
+	save_capture(path, &capture);
 	free(capture.data);
 	free(path);
 }

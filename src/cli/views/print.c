@@ -5,6 +5,7 @@
 
 #include "cli/cli.h"
 #include "lib/base/format.h"
+#include "lib/base/system.h"
 #include "lib/profile/format.h"
 
 /* How one character of a name is written. */
@@ -12,6 +13,14 @@ struct glyph {
 	char text[8];
 	unsigned width;
 };
+
+static bool holds_capture(const char *path)
+{
+	char head[sizeof(PSAMPLE_MAGIC)];
+
+	return psample_read_file(path, head, sizeof(head)) > 0 &&
+	       !strcmp(head, PSAMPLE_MAGIC);
+}
 
 void open_output(struct output *out, const char *path)
 {
@@ -21,7 +30,8 @@ void open_output(struct output *out, const char *path)
 	if (path && strcmp(path, "-"))
 		out->path = path;
 	if (out->path)
-		out->file = fdopen(create_output(path, false), "w");
+		out->file =
+			fdopen(create_output(path, holds_capture(path)), "w");
 	if (!out->file)
 		die(STATUS_FAILURE, "cannot write to %s: %s", path,
 		    strerror(errno));
