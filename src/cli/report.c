@@ -7,7 +7,7 @@
 #include "read/input.h"
 #include "read/select.h"
 #include "read/unnamed.h"
-#include "views/summary.h"
+#include "views/views.h"
 
 enum {
 	FLAG_FORMAT = FLAG_LONG,
@@ -393,15 +393,11 @@ static void show(struct report *report)
 
 	open_output(&out, report->output);
 	settle_view(report, &out);
-	report->view.profile = profile;
 	report->view.out = &out;
-	if (ON_DESK && report->lines) {
-		print_summary(&out, profile);
-		print(&out, "\n");
-		show_lines(&out, profile, &report->names, report->view.rows);
-	} else {
+	if (ON_DESK && report->lines)
+		show_lines(&report->view, &report->names);
+	else
 		formats[report->format].show(&report->view);
-	}
 	if (report->format > JSON || out.path)
 		for (uint32_t i = 0; i < profile->nr_warnings; i++)
 			say("warning: %s", profile->warnings[i]);

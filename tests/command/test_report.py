@@ -103,6 +103,9 @@ def test_trees():
     assert tree("--callees", "draw") == [
         ("35", "draw"), ("20", " memcpy"), ("15", " libc.so+0x1230"), ("15", "  fault")]
     assert tree("--callees", "walk") == [("5", "walk"), ("5", " walk"), ("5", "  walk")]
+    assert tree("--callers", "memcpy", "--rows", 2) == callers[:2]
+    assert "3 more; --rows 0" in text("--callers", "memcpy", "--rows", 2)
+    assert "1 more; --percent-limit 0" in text("--lines", "--percent-limit", 6)
     assert "no stack has" in psample("report", "--callers", "absent", status=1).stderr
 
 

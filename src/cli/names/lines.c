@@ -3,7 +3,7 @@
 
 #include "cli/cli.h"
 #include "cli/read/numbers.h"
-#include "cli/views/print.h"
+#include "cli/views/summary.h"
 #include "lib/base/format.h"
 #include "names.h"
 #include "source.h"
@@ -199,14 +199,17 @@ static void print_lines(struct output *out, const struct line *lines,
 	}
 }
 
-void show_lines(struct output *out, struct profile *profile,
-		const struct names_options *options, unsigned rows)
+void show_lines(const struct view *view, const struct names_options *options)
 {
+	struct profile *profile = view->profile;
+	struct output *out = view->out;
 	struct listing listing = { .profile = profile, .options = options };
 	struct sites *sites = sites_by_module(profile);
 	uint64_t all = all_in(profile->selected);
-	uint32_t count;
+	uint32_t count, rows = 0;
 
+	print_summary(out, profile);
+	print(out, "\n");
 	TABLE_INIT(&listing.lines, profile, struct line, function);
 	source_init(&listing.source, profile);
 	for (uint32_t id = 1; id <= profile->modules.array.count; id++)
@@ -214,11 +217,14 @@ void show_lines(struct output *out, struct profile *profile,
 	count = listing.lines.array.count;
 	psample_sort(listing.lines.array.items, count, sizeof(struct line),
 		     by_count);
-	if (!rows || rows > count)
-		rows = count;
+	FOR_EACH(const struct line, line, &listing.lines)
+		rows += line->count >= view->least &&
+			(!view->rows || rows < view->rows);
 	print_lines(out, listing.lines.array.items, rows, all);
 	if (rows < count)
-		print_line(out, "%u more; --rows 0 shows them", count - rows);
+		print_line(out, "%u more; %s 0 shows them", count - rows,
+			   rows && rows == view->rows ? "--rows" :
+							"--percent-limit");
 	if (listing.bare && !listing.tool_is_missing)
 		print_line(
 			out,

@@ -4,7 +4,7 @@
 
 #include "cli/read/profile.h"
 
-struct output;
+struct view;
 
 enum {
 	MAX_SYMBOL_DIRS = 64
@@ -25,8 +25,7 @@ void names_add_dir(struct names_options *options, const char *path);
 void names_resolve(struct profile *profile,
 		   const struct names_options *options);
 
-/* The hottest source lines of a selected profile; @rows of 0 means all. */
-void show_lines(struct output *out, struct profile *profile,
-		const struct names_options *options, unsigned rows);
+/* The hottest source lines, as one more view. */
+void show_lines(const struct view *view, const struct names_options *options);
 
 #endif

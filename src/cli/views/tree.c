@@ -4,7 +4,7 @@
 struct printer {
 	const struct view *view;
 	struct tree tree;
-	unsigned nr_hidden;
+	unsigned nr_rows, nr_hidden;
 };
 
 static void print_node(struct printer *printer, const struct node *node,
@@ -34,15 +34,17 @@ static void print_node(struct printer *printer, const struct node *node,
 static void print_children(struct printer *printer, struct node *parent,
 			   unsigned depth)
 {
+	const struct view *view = printer->view;
 	uint32_t id = sorted_children(&printer->tree, parent, false);
 
 	for (struct node *node; id; id = node->sibling) {
 		node = node_at(&printer->tree, id);
-		if (sum(&node->total) < printer->view->least) {
+		if (sum(&node->total) < view->least) {
 			printer->nr_hidden++;
 			continue;
 		}
-		print_node(printer, node, depth);
+		if (printer->nr_rows++ < view->rows || !view->rows)
+			print_node(printer, node, depth);
 		print_children(printer, node, depth + 1);
 	}
 }
@@ -71,6 +73,9 @@ void show_tree(const struct view *view)
 				     " Functions, above their callees",
 		   used);
 	print_children(&printer, &printer.tree.root, 0);
+	if (view->rows && printer.nr_rows > view->rows)
+		print_line(out, "%u more; --rows 0 shows them",
+			   printer.nr_rows - view->rows);
 	if (printer.nr_hidden)
 		print_line(
 			out,
