@@ -362,9 +362,18 @@ static void read_inputs(struct report *report)
 
 static void check_focus(const struct view *view)
 {
-	FOR_EACH(const struct function, function, &view->profile->functions)
+	const char *like = NULL;
+
+	FOR_EACH(const struct function, function, &view->profile->functions) {
 		if (lists_function(view->focus, function))
 			return;
+		if (!like && strstr(function->name, view->focus))
+			like = function->name;
+	}
+	if (like)
+		die(STATUS_FAILURE,
+		    "no stack has a function '%s'; give a whole name, such as '%s'",
+		    view->focus, like);
 	die(STATUS_FAILURE,
 	    "no stack has a function '%s'; 'psample report --rows 0' lists them",
 	    view->focus);

@@ -106,6 +106,7 @@ def test_trees():
     assert tree("--callers", "memcpy", "--rows", 2) == callers[:2]
     assert "3 more; --rows 0" in text("--callers", "memcpy", "--rows", 2)
     assert "1 more; --percent-limit 0" in text("--lines", "--percent-limit", 6)
+    assert "such as 'memcpy'" in psample("report", "--callers", "cpy", status=1).stderr
     assert "no stack has" in psample("report", "--callers", "absent", status=1).stderr
 
 
