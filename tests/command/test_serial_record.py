@@ -83,6 +83,23 @@ def test_record_installs_once():
         assert "install" not in record_on(board, workload("spin"), 0).stderr
 
 
+@plain_only
+def test_ptrace_passes_over_the_mini_build():
+    builds = Path("build", os.uname().machine)
+    builds.mkdir(parents=True)
+    run("strip", "-o", "psample", PSAMPLE)
+    shutil.copy("psample", builds)
+    mini = builds / "psample-mini"
+    mini.write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo {psample("--version").stdout}')
+    mini.chmod(0o755)
+    with Console() as board:
+        shutil.copy(mini, board.tmp)
+        first, second = (run("./psample", "serial", board.device, "record", "--ptrace",
+                             workload("spin"), 0.3).stderr for _ in range(2))
+        assert "/psample on the board" in first and "install" not in second
+        assert report()["frequency"] == 97
+
+
 def test_via_a_command_without_a_terminal():
     need_perf_events()
     result = psample("serial", "--via", "sh", "--dir", Path(PSAMPLE).parent, "record",

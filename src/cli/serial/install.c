@@ -30,12 +30,12 @@ static const struct {
 };
 
 /* Looks beside this program as it is built, and as it is installed. */
-static char *find_build(const char *self, const char *board)
+static char *find_build(const char *self, const char *board, bool full)
 {
 	static const char *const folders[] = { "build", "../lib/psample" };
 	static const char *const names[] = { "psample-mini", "psample" };
 
-	for (size_t n = 0; n < PSAMPLE_COUNT(names); n++)
+	for (size_t n = full; n < PSAMPLE_COUNT(names); n++)
 		for (size_t f = 0; f < PSAMPLE_COUNT(folders); f++) {
 			char *path = new_text("%.*s%s/%s/%s",
 					      (int)(basename(self) - self),
@@ -49,10 +49,10 @@ static char *find_build(const char *self, const char *board)
 	return NULL;
 }
 
-static char *choose_build(struct agent *agent, const char *machine)
+static char *choose_build(struct agent *agent, const char *machine, bool full)
 {
 	char self[PATH_MAX] = "", *path;
-	const char *wanted = NULL;
+	const char *wanted = NULL, *mini = full ? "" : " MINI=1";
 	struct utsname here;
 
 	if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
@@ -62,7 +62,7 @@ static char *choose_build(struct agent *agent, const char *machine)
 		if (fnmatch(boards[i].machine, machine, 0) ||
 		    (boards[i].test && agent_ask(agent, boards[i].test)))
 			continue;
-		path = find_build(self, boards[i].board);
+		path = find_build(self, boards[i].board, full);
 		if (path)
 			return path;
 		wanted = wanted ? wanted : boards[i].board;
@@ -73,10 +73,10 @@ static char *choose_build(struct agent *agent, const char *machine)
 		    machine);
 	if (uname(&here) || strcmp(here.machine, machine) != 0)
 		die(STATUS_FAILURE,
-		    "the board needs psample's %s build, which is not here; run 'make BOARD=%s MINI=1', or use 'install PATH'",
-		    wanted, wanted);
-	say("sending this desk build; 'make BOARD=%s MINI=1' makes one that is static and much smaller",
-	    wanted);
+		    "the board needs psample's %s build, which is not here; run 'make BOARD=%s%s', or use 'install PATH'",
+		    wanted, wanted, mini);
+	say("sending this desk build; 'make BOARD=%s%s' makes one that is static and much smaller",
+	    wanted, mini);
 	return new_text("%s", self);
 }
 
@@ -86,7 +86,7 @@ static bool runs(struct agent *agent)
 	       !strcmp(agent->result, "psample " PSAMPLE_VERSION);
 }
 
-void install_psample(struct agent *agent)
+void install_psample(struct agent *agent, bool full)
 {
 	char machine[sizeof(agent->result)], *path;
 	struct file file;
@@ -95,7 +95,7 @@ void install_psample(struct agent *agent)
 		die(STATUS_FAILURE,
 		    "the board has no uname to tell its architecture; use 'install PATH'");
 	memcpy(machine, agent->result, sizeof(machine));
-	path = choose_build(agent, machine);
+	path = choose_build(agent, machine, full);
 	read_whole_file(&file, path);
 	upload(agent, &file);
 	if (!runs(agent))
@@ -107,7 +107,13 @@ void install_psample(struct agent *agent)
 	free(path);
 }
 
-bool find_psample(struct agent *agent)
+/* A mini build may have any name, but it has no other command. */
+static bool is_full(struct agent *agent)
+{
+	return !agent_ask(agent, "\"$file\" help report >/dev/null");
+}
+
+bool find_psample(struct agent *agent, bool full)
 {
 	/* In a shared folder, another user's file is not to be run. */
 	static const char *const places[] = {
@@ -122,7 +128,7 @@ bool find_psample(struct agent *agent)
 
 	for (size_t i = 0; i < PSAMPLE_COUNT(places); i++) {
 		agent_run(agent, places[i]);
-		if (!*agent->result && runs(agent))
+		if (!*agent->result && runs(agent) && (!full || is_full(agent)))
 			return true;
 	}
 	return false;

@@ -19,10 +19,10 @@ void choose_folder(struct agent *agent, const char *folder);
 /* Copies @file into $dir, verified and executable, and names it in $file. */
 void upload(struct agent *agent, const struct file *file);
 
-/* Uploads the build of psample that suits the board. */
-void install_psample(struct agent *agent);
+/* Uploads the build of psample that suits the board; with @full, no mini. */
+void install_psample(struct agent *agent, bool full);
 
 /* Whether the board has this version of psample; if so, it is $file. */
-bool find_psample(struct agent *agent);
+bool find_psample(struct agent *agent, bool full);
 
 #endif

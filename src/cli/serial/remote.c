@@ -59,11 +59,13 @@ void plan_remote_run(struct remote_run *run, char **arguments)
 				 .rest = arguments };
 	int id;
 
-	*run = (struct remote_run){ new_text("%s", ""), "psample.data" };
+	*run = (struct remote_run){ .arguments = new_text("%s", ""),
+				    .output = "psample.data" };
 	while ((id = next_flag(&parser))) {
 		if (!strcmp(parser.flag, "--background"))
 			die(STATUS_USAGE,
 			    "'serial record' stays to fetch the capture; leave out --background");
+		run->outgrows_mini |= !strcmp(parser.flag, "--ptrace");
 		if (id == 'o') {
 			run->output = parser.value;
 		} else if (strcmp(parser.flag, "--console") != 0) {

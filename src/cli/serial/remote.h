@@ -7,6 +7,7 @@
 struct remote_run {
 	char *arguments; /* for the board's shell, quoted */
 	const char *output;
+	bool outgrows_mini; /* it needs what psample-mini lacks */
 };
 
 /* Checks record's flags and the output before the board is touched. */

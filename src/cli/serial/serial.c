@@ -110,8 +110,8 @@ static int run_serial(char **arguments)
 	connect_to_board(&options);
 	if (options.path)
 		upload(&agent, &file);
-	else if (!options.records || !find_psample(&agent))
-		install_psample(&agent);
+	else if (!options.records || !find_psample(&agent, run.outgrows_mini))
+		install_psample(&agent, run.outgrows_mini);
 	return options.records ? record_remotely(&agent, &run) : 0;
 }
 
