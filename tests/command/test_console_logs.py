@@ -35,6 +35,7 @@ def resaved(log):
         "wrapped": re.sub(r"(.{60})", "\\1\n> ", "\n".join(lines)).encode(),
         "quoted-printable": quopri.encodestring(windows.encode()),
         "coloured": "".join(f"\033[32m{line}\033[0m\n" for line in lines).encode(),
+        "highlighted": re.sub(r"(.{20})", "\\1\033[38:5:9m", "\n".join(lines)).encode(),
         "doubled": "".join(f"{line}\n{line}\n" for line in lines).encode(),
     }
 

@@ -197,7 +197,7 @@ size_t console_clean(char *text, size_t size)
 		if (text[at] != ESCAPE) {
 			text[kept++] = text[at];
 		} else if (at + 2 < dense && strchr("[(", text[at + 1])) {
-			at = span(text, at + 2, dense, "0123456789;?") - 1;
+			at = span(text, at + 2, dense, "0123456789:;?") - 1;
 			at += at + 1 < dense && isalpha((uint8_t)text[at + 1]);
 		}
 	}
