@@ -67,8 +67,7 @@ void say(const char *format, ...) PSAMPLE_PRINTF(1);
 /* Says it, and exits with @status. */
 _Noreturn void die(int status, const char *format, ...) PSAMPLE_PRINTF(2);
 
-/* A file under a draft name, so that a run that never starts replaces nothing.
- */
+/* A file under a draft name: a run that never starts replaces nothing. */
 struct new_file {
 	int fd;
 	const char *path;

@@ -13,8 +13,7 @@ static _Noreturn void refuse(const char *path, const char *why)
 	    "cannot write to %s: %s; choose another place with -o", path, why);
 }
 
-/* Devices and pipes are written in place. The system's own links lead to them.
- */
+/* Devices and pipes are written in place, also by the system's own links. */
 static bool is_in_place(const char *path)
 {
 	bool systems = !strncmp(path, "/dev/", 5) ||

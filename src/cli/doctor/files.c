@@ -40,8 +40,7 @@ int open_elf(struct reader *reader, struct psample_elf *elf, const char *path)
 	return error ? error : psample_elf_read(elf);
 }
 
-/* Looks along a list of @folders for a file that suits @user, if one is given.
- */
+/* Looks along a list of @folders for a file that suits @user, if any. */
 static const char *search(struct reader *reader, const char *folders,
 			  const char *name, const struct psample_elf *user)
 {

@@ -26,8 +26,8 @@ struct pprof {
 	struct profile *profile;
 	FILE *file;
 	struct psample_table strings;
-	struct bytes top, message,
-		inner;		 /* a Profile, a part, a part of that */
+	/* A Profile, a part of it, and a part of that. */
+	struct bytes top, message, inner;
 	uint32_t checksum, size; /* of what was written */
 	uint64_t period;
 	bool has_waiting;
@@ -177,8 +177,7 @@ static void put_mapping(struct pprof *pprof, uint32_t id,
 	end_message(pprof, MAPPING);
 }
 
-/* The first mapping is taken for the program: the busiest that is no library.
- */
+/* The first is taken for the program: the busiest that is no library. */
 static void put_mappings(struct pprof *pprof)
 {
 	struct profile *profile = pprof->profile;

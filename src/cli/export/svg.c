@@ -8,8 +8,7 @@ enum {
 	SPAN = WIDTH - 2 * MARGIN,
 	ROW = 17,
 	LINE_LETTERS = 160,
-	/* A taller graph hangs from the top, or it would open on thin spires.
-	 */
+	/* A taller graph hangs from the top, not to open on thin spires. */
 	MAX_UPRIGHT_ROWS = 48,
 	/* Frames under one part in this many are left out. */
 	FINEST = 20000

@@ -26,8 +26,7 @@ struct listing {
 	struct psample_table lines;
 	struct source source;
 	bool tool_is_missing;
-	const char
-		*bare; /* the module with the most samples that lack a line */
+	const char *bare; /* the hottest module with no lines */
 	uint64_t bare_count;
 };
 

@@ -25,8 +25,7 @@ struct search {
 	struct source *source;
 	struct sites *sites;
 	struct finding *findings;
-	struct psample_array
-		orphans; /* paths of debug files with no build ID */
+	struct psample_array orphans; /* debug files with no build ID */
 	char path[PATH_MAX];
 };
 
@@ -273,8 +272,7 @@ static PSAMPLE_PRINTF(3) void try_path(struct search *search, uint32_t id,
 	va_end(args);
 	if (is_complete(finding) || !source_open(search->source, search->path))
 		return;
-	/* With no build ID, only the link's checksum vouches for a debug file.
-	 */
+	/* With no build ID, only the link's checksum vouches for it. */
 	if (is_same_build(search, id) ||
 	    (!module->build_id_size && finding->link &&
 	     file_checksum(&search->source->elf.file) ==
@@ -302,10 +300,8 @@ static void follow_link(struct search *search, uint32_t id)
 static void try_usual_places(struct search *search, uint32_t id)
 {
 	const struct module *module = module_at(search->profile, id);
-	char hex[2 * PSAMPLE_MAX_BUILD_ID + 1] = "";
+	const char *hex = build_id_text(search->profile, module);
 
-	for (size_t i = 0; i < module->build_id_size; i++)
-		psample_format(hex + 2 * i, 3, "%02x", module->build_id[i]);
 	if (module->path[0] == '/')
 		try_path(search, id, "%s", module->path);
 	if (hex[0])

@@ -1,6 +1,5 @@
 #include "source.h"
 
-#include "cli/cli.h"
 #include "kernel.h"
 
 struct sites *sites_by_module(struct profile *profile)
@@ -36,7 +35,7 @@ void source_init(struct source *source, struct profile *profile)
 {
 	*source = (struct source){ .profile = profile };
 	if (psample_cache_init(&source->cache, &profile->memory))
-		die(STATUS_FAILURE, "out of memory");
+		out_of_memory();
 }
 
 static void source_close(struct source *source)
@@ -71,7 +70,7 @@ static int by_address(const void *left, const void *right)
 {
 	const struct site *a = left, *b = right;
 
-	return (a->address > b->address) - (a->address < b->address);
+	return COMPARE(a->address, b->address);
 }
 
 bool source_locate(struct source *source, const struct module *module,

@@ -170,8 +170,7 @@ static bool visit_held(bool collecting)
 
 		if (!task->held)
 			continue;
-		/* Unlike a wait, this leaves the stop's signal with the thread.
-		 */
+		/* Unlike a wait, this leaves the thread its signal. */
 		if (trace(PTRACE_GETSIGINFO, task->tid, 0, (long)&stop))
 			reap(task);
 		else if (collecting)

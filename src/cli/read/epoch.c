@@ -23,8 +23,7 @@ struct name {
 	uint32_t module;
 	uint64_t start, size;
 	const char *text;
-	const struct name
-		*outer; /* an earlier range, which may reach further */
+	const struct name *outer; /* an earlier range; it may reach further */
 };
 
 void epoch_init(struct epoch *epoch, struct profile *profile)
@@ -67,8 +66,7 @@ static uint32_t id_at(const struct psample_array *array, size_t size,
 	return *(const uint32_t *)((const char *)array->items + index * size);
 }
 
-/* Frames and stacks are too many to hash. Their IDs rise, so they need not be.
- */
+/* The IDs of frames and stacks rise, which saves hashing so many. */
 static void append(struct epoch *epoch, struct psample_array *array,
 		   const void *item, size_t size, struct psample_cursor *cur)
 {

@@ -134,8 +134,7 @@ struct profile {
 	uint64_t first, last, elapsed; /* microseconds that were read */
 	uint64_t stats[PSAMPLE_NR_STATS];
 	uint64_t recorded; /* counts read, at any time and before any filter */
-	/* By state: the counts in the window, and those that passed the
-	 * filters. */
+	/* By state: the counts in the window, and those past the filters. */
 	uint64_t unfiltered[NR_STATES], selected[NR_STATES];
 	uint64_t doubtful_idle; /* idle samples with no name to judge them by */
 	const char *warnings[MAX_WARNINGS];
@@ -236,8 +235,7 @@ void profile_warn(struct profile *profile, const char *format, ...)
 /* Its ID. In a fleet's many captures, threads of one command become one. */
 uint32_t profile_thread(struct profile *profile, struct thread thread);
 
-/* Where the ID of that child is kept: 0 if it is new. It lasts as an item does.
- */
+/* Where that child's ID is kept, 0 if it is new; until the table changes. */
 uint32_t *find_branch(struct psample_table *branches, uint32_t parent,
 		      uint32_t key);
 

@@ -145,8 +145,7 @@ static void explain_emptiness(struct profile *profile)
 			"no samples: the target hardly ran; record for longer, with a higher -F, or with --off-cpu to see it wait");
 }
 
-/* From here on, counts and CPUs are plain lists that nothing is looked up in.
- */
+/* From here on, counts and CPUs are plain lists, and no longer hashed. */
 void profile_select(struct profile *profile, const struct filter *filter)
 {
 	struct count *kept = profile->counts.array.items;

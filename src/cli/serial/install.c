@@ -8,15 +8,13 @@
 
 #include "lib/api.h"
 
-/* "uname -m" does not tell a MIPS's byte order, or whether an ARM has an FPU.
- */
+/* "uname -m" tells neither a MIPS's byte order nor if an ARM has an FPU. */
 #define IS_BIG_ENDIAN                                                          \
 	"read -r x <\"${SHELL:-/bin/sh}\";case $x in ?ELF?$(printf '\\2')*);;*)exit 1;;esac"
 #define HAS_FPU                                                                \
 	"while read x;do case $x in Features*vfpv3*|Features*asimd*)exit;;esac;done </proc/cpuinfo;exit 1"
 
-/* The first row that matches, and whose test passes, and that is built, wins.
- */
+/* The first row wins that matches, passes its test and is built. */
 static const struct {
 	const char *machine, *test, *board;
 } boards[] = {

@@ -12,8 +12,7 @@
 #define DEFINE_START "start(){ \"$file\" record --console%s </dev/null&pid=$!;}"
 #define STOP "kill -INT $pid"
 
-/* "check" puts the exit status in $r once there is one, and starts no process.
- */
+/* "check" puts any exit status in $r, and starts no process. */
 #define DEFINE_CHECK                                                           \
 	"check(){ z=;kill -0 $pid&&{ read x x z x </proc/$pid/stat;[ \"$z\" != Z ];}&&return;wait $pid;r=$? pid=;} 2>/dev/null"
 

@@ -1,5 +1,4 @@
-/* Copying a file to the board, with the best tools that it turns out to have.
- */
+/* Copying a file to the board, with the best tools that it has. */
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
