@@ -9,7 +9,6 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -63,11 +62,6 @@ int open(const char *path, int flags, ...)
 int pipe2(int ends[2], int flags)
 {
 	return (int)syscall(SYS_pipe2, ends, flags);
-}
-
-int socketpair(int domain, int type, int protocol, int ends[2])
-{
-	return (int)syscall(SYS_socketpair, domain, type, protocol, ends);
 }
 
 int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,

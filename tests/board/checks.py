@@ -1,10 +1,12 @@
 """What must hold on every board. Each check takes a board from rig.boot()."""
 import re
+import struct
 
 import harness
 from harness import assert_near
 from rig import Profile
 
+AT_PAGESZ = 6
 PACKAGES = ["lua5.4"]
 LUA = "lua5.4 -e 'local s = 0; for i = 1, 1e6 do s = s + i % 7 end'"
 # Leaves the process's ID in $pid and its second thread's in $tid.
@@ -78,7 +80,8 @@ def stat_counts(board):
 
 def pages_are(kib):
     def page_size(board):
-        assert board.run("grep -m1 KernelPageSize /proc/self/smaps").stdout.split()[1] == str(kib)
+        facts = dict(struct.iter_unpack("<QQ", board.read("/proc/self/auxv")))
+        assert facts[AT_PAGESZ] == kib * 1024
     return page_size
 
 
