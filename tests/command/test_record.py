@@ -60,6 +60,13 @@ def test_flags_in_each_spelling():
         assert report()["frequency"] == 99
 
 
+def test_wakeups_by_the_rings_are_counted():
+    record("--call-graph", "dwarf,16384", "-m", "512K", workload("spin"), 0.3)
+    data = report()
+    # Each drain of a ring yields at most 32 of these samples, and the last needs no wake-up.
+    assert (data["wakeups"] + 1) * 32 * len(data["cpus"]) >= data["samples"] > 0, data["wakeups"]
+
+
 def test_the_exit_status_is_commands():
     record("sh", "-c", "exit 7", status=7)
     result = record("sh", "-c", "kill -SEGV $$", status=128 + signal.SIGSEGV)

@@ -122,13 +122,13 @@ int psample_finish(struct psample *ps)
 	return psample_unlock(ps, error ? error : ps->log.error);
 }
 
-static void psample_serve(struct psample *ps, int woken)
+static void psample_serve(struct psample *ps)
 {
 	uint64_t now = psample_now(PSAMPLE_MONOTONIC);
 	int due = now >= ps->next_tick;
 
 	if (ps->phase == PSAMPLE_RUNNING) {
-		ps->stats[PSAMPLE_STAT_WAKEUPS] += woken > 0;
+		ps->stats[PSAMPLE_STAT_WAKEUPS]++;
 		psample_drain(ps);
 		if (due && !ps->source.count_only)
 			psample_check_health(ps);
@@ -140,10 +140,9 @@ static void psample_serve(struct psample *ps, int woken)
 
 int psample_poll(struct psample *ps, int timeout_ms)
 {
-	int woken = psample_await(ps, timeout_ms);
-
+	psample_await(ps, timeout_ms);
 	psample_lock(ps);
-	psample_serve(ps, woken);
+	psample_serve(ps);
 	return psample_unlock(ps, ps->log.error);
 }
 
@@ -157,14 +156,12 @@ int psample_run(struct psample *ps)
 		psample_go(ps);
 	while (ps->phase == PSAMPLE_RUNNING && ps->nr_stops == nr_stops &&
 	       !ps->log.error) {
-		int woken;
-
 		ps->nr_runners++;
 		psample_unlock(ps, 0);
-		woken = psample_await(ps, -1);
+		psample_await(ps, -1);
 		psample_lock(ps);
 		ps->nr_runners--;
-		psample_serve(ps, woken);
+		psample_serve(ps);
 	}
 	return psample_unlock(ps, ps->log.error);
 }

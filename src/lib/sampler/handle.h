@@ -105,7 +105,7 @@ PSAMPLE_INTERNAL void psample_lock(const struct psample *ps);
 PSAMPLE_INTERNAL int psample_unlock(const struct psample *ps, int result);
 PSAMPLE_INTERNAL int psample_wait_open(struct psample *ps);
 PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps);
-PSAMPLE_INTERNAL int psample_await(const struct psample *ps, int timeout_ms);
+PSAMPLE_INTERNAL void psample_await(const struct psample *ps, int timeout_ms);
 /* Makes the descriptor readable after that many nanoseconds; 0 means never. */
 PSAMPLE_INTERNAL void psample_wake_in(const struct psample *ps, uint64_t delay);
 

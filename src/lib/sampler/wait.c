@@ -80,12 +80,11 @@ PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps)
 		close(ps->timer_fd);
 }
 
-PSAMPLE_INTERNAL int psample_await(const struct psample *ps, int timeout_ms)
+PSAMPLE_INTERNAL void psample_await(const struct psample *ps, int timeout_ms)
 {
 	struct epoll_event events[16];
 
-	return epoll_wait(ps->epoll_fd, events, PSAMPLE_COUNT(events),
-			  timeout_ms);
+	epoll_wait(ps->epoll_fd, events, PSAMPLE_COUNT(events), timeout_ms);
 }
 
 PSAMPLE_INTERNAL void psample_wake_in(const struct psample *ps, uint64_t delay)
