@@ -36,8 +36,7 @@
  *	PSAMPLE_NO_OFF_CPU	.off_cpu
  *	PSAMPLE_NO_CONSOLE	.console
  *	PSAMPLE_NO_CAPTURE	.write, .last_ms and .console
- *	PSAMPLE_NO_PROFILE	all of the above, and the profile itself;
- *counts, counters and .on_sample remain
+ *	PSAMPLE_NO_PROFILE	all but counts, counters and .on_sample
  */
 #ifndef PSAMPLE_H
 #define PSAMPLE_H
@@ -127,8 +126,7 @@ struct psample_config {
 	const char *command; /* the capture's title */
 
 	psample_sample_fn *on_sample; /* each sample, in time order */
-	/* One line: a warning if @error is 0, else why that errno is returned.
-	 */
+	/* One line: a warning if @error is 0, or else that error's cause. */
 	void (*log)(void *context, int error, const char *message);
 	void *context; /* passed to each callback above */
 };
@@ -153,7 +151,7 @@ int psample_open(struct psample **ps, const struct psample_config *config);
 /* Starts, or goes on after psample_stop(). */
 int psample_start(struct psample *ps);
 
-/* Waits up to @timeout_ms (-1: no limit) for work, then drains the rings. */
+/* Waits up to @timeout_ms (-1: a second) for work, then drains the rings. */
 int psample_poll(struct psample *ps, int timeout_ms);
 
 /* Readable when psample_poll() is due. The handle owns it. */

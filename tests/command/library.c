@@ -193,8 +193,20 @@ static void another_thread_runs_it(void)
 	psample_close(ps);
 }
 
+static void *poll_for_ever(void *ps)
+{
+	return (void *)(intptr_t)psample_poll(ps, -1);
+}
+
 static void a_stop_is_never_missed(void)
 {
+	struct psample *polled = started((struct psample_config){ 0 });
+	pthread_t poller;
+
+	pthread_create(&poller, NULL, poll_for_ever, polled);
+	psample_stop(polled);
+	pthread_join(poller, NULL);
+	psample_close(polled);
 	for (int i = 0; i < 50; i++) {
 		struct psample *ps;
 		pthread_t runner;

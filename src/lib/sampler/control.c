@@ -140,7 +140,8 @@ static void psample_serve(struct psample *ps)
 
 int psample_poll(struct psample *ps, int timeout_ms)
 {
-	psample_await(ps, timeout_ms);
+	/* A handle that is stopped has no timer to end the wait. */
+	psample_await(ps, timeout_ms < 0 ? 1000 : timeout_ms);
 	psample_lock(ps);
 	psample_serve(ps);
 	return psample_unlock(ps, ps->log.error);
