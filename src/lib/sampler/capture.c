@@ -240,7 +240,7 @@ PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps,
 			     own[PSAMPLE_STAT_END]);
 	psample_write_stats(writer, PSAMPLE_CHUNK_SLICE, own);
 	writer->last = before;
-	ps->nested = 1;
+	ps->nested = ps->phase == PSAMPLE_RUNNING;
 	psample_define(ps, tree, urgency);
 	ps->nested = 0;
 	while (writer->last ? writer->last->next : writer->first)
