@@ -1,5 +1,7 @@
 /* main(), and the table of commands from which the help comes too. */
+#include <fcntl.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "cli/cli.h"
 #include "lib/api.h"
@@ -96,11 +98,23 @@ static const struct command *find_command(const char *name)
 	    name);
 }
 
+/* A boot with no console has them closed, and our files would take them. */
+static void reserve_standard_descriptors(void)
+{
+	int fd;
+
+	do
+		fd = open("/", O_RDONLY | O_CLOEXEC);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	close(fd);
+}
+
 int main(int argc, char **argv)
 {
 	const char *name = argv[argc > 0];
 	int status = 0;
 
+	reserve_standard_descriptors();
 	if (!name) {
 		print_commands(stderr);
 		return STATUS_USAGE;

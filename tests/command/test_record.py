@@ -194,6 +194,18 @@ def test_background_returns_once_armed():
     assert "no running process" in record("--background", "-p", 4194305, status=1).stderr
 
 
+def test_closed_standard_descriptors():
+    closed = {"preexec_fn": lambda: os.closerange(0, 3)}
+    record("-F", 1000000, "sh", "-c", "test ! -e /proc/$$/fd/1", **closed)
+    assert report()["records"]["exit"] == 1
+    record("--background", "--duration", 60, "sh", "-c", "until rm go; do sleep 0.1; done",
+           **closed)
+    Path("go").touch()
+    wait_until(lambda: not any("cut short" in line for line in report()["warnings"]), "the end")
+    said = record("-o", "-", "touch", "ran", preexec_fn=lambda: os.close(1), status=1).stderr
+    assert "standard output" in said and not os.path.exists("ran")
+
+
 def test_help_version_and_list():
     assert psample("--version").stdout.startswith("psample 0.")
     commands = psample("help").stdout

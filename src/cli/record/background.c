@@ -48,8 +48,7 @@ void let_go_of_pipes(void)
 		if (!fd || fstat(fd, &status) || S_ISFIFO(status.st_mode) ||
 		    S_ISSOCK(status.st_mode))
 			dup2(nothing, fd);
-	if (nothing > STDERR_FILENO)
-		close(nothing);
+	close(nothing);
 }
 
 void leave_parent(void)

@@ -49,14 +49,13 @@ void open_sink(struct sink *sink, const char *path, bool console)
 		prepare_output(&sink->file, path);
 	else
 		sink->file.fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
-	if (fstat(sink->file.fd, &status))
-		die(STATUS_FAILURE, "standard output is closed; give -o FILE");
 	sink->terminal = isatty(sink->file.fd);
 	if (!console && sink->terminal)
 		die(STATUS_USAGE,
 		    "a capture is binary, and %s is a terminal; use --console",
 		    sink->file.path);
-	sink->regular = S_ISREG(status.st_mode);
+	sink->regular = !fstat(sink->file.fd, &status) &&
+			S_ISREG(status.st_mode);
 	if (!sink->regular)
 		reopen_without_blocking(sink);
 }
