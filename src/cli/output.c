@@ -1,5 +1,6 @@
 /* Output files: private, never through a planted link, and losing nothing. */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -41,7 +42,12 @@ void prepare_output(struct new_file *file, const char *path)
 	if (!*path || strlen(path) + 16 > sizeof(file->draft))
 		refuse(path, "that is no file name");
 	if (is_in_place(path)) {
+		sigset_t none = { 0 }, blocked;
+
+		/* A FIFO waits for its reader, and Ctrl-C must end that. */
+		sigprocmask(SIG_SETMASK, &none, &blocked);
 		file->fd = open(path, flags | O_APPEND);
+		sigprocmask(SIG_SETMASK, &blocked, NULL);
 	} else {
 		psample_format(file->draft, sizeof(file->draft), "%s.%d~", path,
 			       getpid());

@@ -149,6 +149,14 @@ def test_a_closed_pipe_is_told_and_command_finishes():
     assert process.wait() == 1 and os.path.exists("done")
 
 
+def test_a_signal_ends_the_wait_for_a_fifos_reader():
+    need_perf_events()
+    os.mkfifo("fifo")
+    for command in ("record", "stat"):
+        run("timeout", "-k", 30, 0.5, PSAMPLE, command, "-o", "fifo", "touch", "ran", status=124)
+    assert os.listdir() == ["fifo"]
+
+
 def test_a_stalled_pipe_loses_no_sample():
     need_perf_events()
     process = start(PSAMPLE, "record", "-g", "-m", "4M", "-o", "-", workload("crowd"), "paths", 3,
