@@ -141,12 +141,14 @@ def test_a_full_disk_keeps_what_was_written():
 
 def test_a_closed_pipe_is_told_and_command_finishes():
     need_perf_events()
-    process = start(PSAMPLE, "record", "-o", "-", "sh", "-c", "sleep 1.5; touch done", text=False,
-                    **PIPES)
-    process.stdout.read(1)
-    process.stdout.close()
-    assert b"Broken pipe" in process.stderr.read()
-    assert process.wait() == 1 and os.path.exists("done")
+    for target in ([], ["-p", os.getpid()]):
+        process = start(PSAMPLE, "record", *target, "-o", "-", "sh", "-c", "sleep 1.5; touch done",
+                        text=False, **PIPES)
+        process.stdout.read(1)
+        process.stdout.close()
+        assert b"Broken pipe" in process.stderr.read()
+        assert process.wait() == 1
+        os.remove("done")
 
 
 def test_a_signal_ends_the_wait_for_a_fifos_reader():

@@ -240,7 +240,7 @@ static int record(char **arguments)
 		stop_tracer();
 	failed = finish();
 	/* Our trouble is no reason to end COMMAND. */
-	while (stopped_early && config->on_exec &&
+	while (stopped_early && recording.run.command &&
 	       wait_in_run(&recording.run, nothing, 0))
 		;
 	recording.run.cut_short |= stopped_early;
