@@ -74,6 +74,9 @@ struct new_file {
 	char draft[4096]; /* "" for a device or a pipe */
 };
 
+/* Creates the draft of .path; .fd is negative if it cannot. */
+void open_draft(struct new_file *file);
+
 /* Exits with a message if @path cannot be written. */
 void prepare_output(struct new_file *file, const char *path);
 void abandon_output(struct new_file *file);

@@ -33,10 +33,17 @@ static bool is_in_place(const char *path)
 	return !S_ISREG(status.st_mode);
 }
 
+void open_draft(struct new_file *file)
+{
+	psample_format(file->draft, sizeof(file->draft), "%s.%d~", file->path,
+		       getpid());
+	unlink(file->draft);
+	file->fd = open(file->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+			0600);
+}
+
 void prepare_output(struct new_file *file, const char *path)
 {
-	const int flags = O_WRONLY | O_NOCTTY | O_CLOEXEC;
-
 	file->path = path;
 	file->draft[0] = '\0';
 	if (!*path || strlen(path) + 16 > sizeof(file->draft))
@@ -46,13 +53,11 @@ void prepare_output(struct new_file *file, const char *path)
 
 		/* A FIFO waits for its reader, and Ctrl-C must end that. */
 		sigprocmask(SIG_SETMASK, &none, &blocked);
-		file->fd = open(path, flags | O_APPEND);
+		file->fd =
+			open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
 		sigprocmask(SIG_SETMASK, &blocked, NULL);
 	} else {
-		psample_format(file->draft, sizeof(file->draft), "%s.%d~", path,
-			       getpid());
-		unlink(file->draft);
-		file->fd = open(file->draft, flags | O_CREAT | O_EXCL, 0600);
+		open_draft(file);
 	}
 	if (file->fd < 0)
 		refuse(path, strerror(errno));

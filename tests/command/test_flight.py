@@ -46,6 +46,16 @@ def test_sigusr2_saves_numbered_files_and_nothing_is_written_meanwhile():
     assert is_whole(report()) and Path("psample.data.1").read_text() == "earlier"
 
 
+def test_a_file_is_whole_as_soon_as_it_has_its_name():
+    process = flying("--last", 9, "-g", "-p", crowd("churn").pid)
+    time.sleep(0.3)
+    for sent, path in ((signal.SIGUSR2, Path("psample.data.1")),
+                       (signal.SIGINT, Path("psample.data"))):
+        process.send_signal(sent)
+        Path("copy").write_bytes(wait_until(lambda: path.exists() and [path.read_bytes()], path)[0])
+        assert is_whole(report("copy"))
+
+
 def test_a_console_takes_each_save():
     process = flying("--last", 0.3, "--console", "-g", "-p", crowd("threads", 1).pid)
     time.sleep(0.5)

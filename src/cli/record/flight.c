@@ -1,5 +1,5 @@
 /* --last: saves the flight recording, on request and at the end. */
-#include <fcntl.h>
+#include <unistd.h>
 
 #include "lib/base/format.h"
 #include "record.h"
@@ -14,9 +14,8 @@ static bool open_numbered(struct recording *recording)
 	do {
 		psample_format(path, sizeof(path), "%s.%u", recording->path,
 			       ++recording->nr_saves);
-		sink->file.fd = open(
-			path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	} while (sink->file.fd < 0 && errno == EEXIST);
+	} while (!access(path, F_OK));
+	open_draft(&sink->file);
 	if (sink->file.fd < 0)
 		say("cannot write to %s: %s; recording goes on", path,
 		    strerror(errno));
@@ -26,12 +25,10 @@ static bool open_numbered(struct recording *recording)
 void begin_save(struct recording *recording, bool last)
 {
 	clear_progress(recording);
-	if (!recording->has_sink && last) {
+	if (!recording->has_sink && last)
 		open_sink(&recording->sink, recording->path, false);
-		commit_output(&recording->sink.file, true);
-	} else if (!recording->has_sink && !open_numbered(recording)) {
+	else if (!recording->has_sink && !open_numbered(recording))
 		return;
-	}
 	recording->has_sink = recording->saving = true;
 }
 
@@ -42,6 +39,8 @@ void go_on_saving(struct recording *recording, bool last)
 	if (psample_save(recording->ps, write_sink, sink) == -EAGAIN)
 		return;
 	recording->saving = false;
+	/* Whoever waits for the file must find all of it. */
+	commit_output(&sink->file, last);
 	sync_sink(sink);
 	if (last || !recording->saves_to_files)
 		return;
