@@ -3,7 +3,8 @@
 import os
 import re
 
-from harness import assert_near, folded, noisy, psample, record, report, skip, workload
+from harness import (assert_near, folded, need_root, noisy, psample, record, report, skip,
+                     workload)
 from sampling import agreed_report, crowd, hottest, other_kernel
 
 
@@ -34,6 +35,14 @@ def test_attaching_and_counting_on_linux_3_2():
 def test_off_cpu_needs_switch_records():
     result = record("--off-cpu", "true", env=other_kernel(KERNEL=401), status=1)
     assert "Linux 4.3" in result.stderr and "without --off-cpu" in result.stderr
+
+
+def test_a_coarse_clock_is_no_offline_cpu():
+    need_root()
+    for clock in ("coarse", "stuck"):
+        said = record("-C", 0, "-e", "emulation-faults", "sleep", 1.1,
+                      env=other_kernel(CLOCK=clock)).stderr
+        assert ("went offline" in said) == (clock == "stuck"), said
 
 
 def test_no_perf_events():

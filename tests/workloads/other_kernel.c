@@ -8,6 +8,8 @@
  *   PMU=silent   counts, and never interrupts
  *   PMU=little   is missing on CPU 1
  *   PMU=shared   counts for half of the time
+ *   CLOCK=coarse times events by a 32 kHz timer
+ *   CLOCK=stuck  stops their time, as a CPU that goes offline does
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -19,11 +21,16 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static char is_hardware[1024];
+static char is_event[1024], is_hardware[1024];
 
 static int pmu_is(const char *kind)
 {
 	return getenv("PMU") && !strcmp(getenv("PMU"), kind);
+}
+
+static int clock_is(const char *kind)
+{
+	return getenv("CLOCK") && !strcmp(getenv("CLOCK"), kind);
 }
 
 static int refusal(const struct perf_event_attr *attr, long flags)
@@ -90,8 +97,11 @@ long syscall(long number, ...)
 	if (error)
 		return errno = error, -1;
 	fd = real(number, &attr, args[1], args[2], args[3], args[4]);
-	if (fd >= 0 && fd < (long)sizeof(is_hardware))
+	if (fd >= 0 && fd < (long)sizeof(is_hardware)) {
+		is_event[fd] = attr.read_format && attr.sample_period &&
+			       (int)args[2] >= 0;
 		is_hardware[fd] = (char)hardware;
+	}
 	return fd;
 }
 
@@ -104,6 +114,12 @@ ssize_t read(int fd, void *bytes, size_t size)
 	    pmu_is("shared")) {
 		words[0] /= 2;
 		words[2] /= 2;
+	}
+	if (got >= 24 && fd < (int)sizeof(is_event) && is_event[fd]) {
+		if (clock_is("coarse"))
+			words[1] -= words[1] % 30518;
+		if (clock_is("stuck"))
+			words[1] = 1;
 	}
 	return got;
 }

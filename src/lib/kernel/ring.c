@@ -50,12 +50,8 @@ PSAMPLE_INTERNAL void psample_rings_begin(struct psample_rings *rings)
 {
 	struct psample_ring *ring, *end = rings->ring + rings->count;
 
-	for (ring = rings->ring; ring < end; ring++) {
-		uint32_t before = ring->goal;
-
+	for (ring = rings->ring; ring < end; ring++)
 		ring->goal = psample_ring_head(ring);
-		ring->was_used |= ring->goal != before;
-	}
 	for (ring = rings->ring; ring < end; ring++) {
 		ring->head = psample_ring_head(ring);
 		psample_ring_peek(rings, ring);

@@ -13,7 +13,6 @@ struct psample_ring {
 	uint64_t time; /* of the record at .tail */
 	int fd, cpu;
 	uint8_t was_full; /* records may have been lost that no record tells */
-	uint8_t was_used;
 };
 
 struct psample_rings {

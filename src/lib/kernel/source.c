@@ -94,17 +94,15 @@ PSAMPLE_INTERNAL void psample_source_revive(struct psample_source *source)
 		const struct psample_ring *ring =
 			&source->rings.ring[descriptor->ring];
 		struct psample_totals ignored = source->closed;
-		uint64_t before;
+		uint32_t before = descriptor->enabled;
 
 		if (descriptor->fd >= 0) {
-			if (ring->was_used ||
-			    (descriptor->duty == PSAMPLE_DUTY_STANDBY &&
-			     !source->on_standby))
+			if (descriptor->duty == PSAMPLE_DUTY_STANDBY &&
+			    !source->on_standby)
 				continue;
-			before = psample_add_totals(source, descriptor,
-						    &ignored);
-			if (before !=
-			    psample_add_totals(source, descriptor, &ignored))
+			descriptor->enabled = (uint32_t)psample_add_totals(
+				source, descriptor, &ignored);
+			if (descriptor->enabled != before)
 				continue;
 			psample_add_totals(source, descriptor, &source->closed);
 			close(descriptor->fd);
@@ -117,8 +115,6 @@ PSAMPLE_INTERNAL void psample_source_revive(struct psample_source *source)
 			source, (enum psample_duty)descriptor->duty, -1, ring);
 		psample_switch(source, descriptor, 1);
 	}
-	for (i = 0; i < source->rings.count; i++)
-		source->rings.ring[i].was_used = 0;
 }
 
 /* Gives this thread its own name again, on that CPU and watched by its ring. */

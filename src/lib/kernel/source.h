@@ -41,6 +41,7 @@ enum psample_scope {
 struct psample_descriptor {
 	int fd; /* -1 while its CPU is offline */
 	uint16_t ring, duty;
+	uint32_t enabled; /* the low bits of its time, at the last look */
 };
 
 struct psample_totals {
