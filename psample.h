@@ -38,8 +38,7 @@
  *	PSAMPLE_NO_OFF_CPU	.off_cpu
  *	PSAMPLE_NO_CONSOLE	.console
  *	PSAMPLE_NO_CAPTURE	.write, .last_ms and .console
- *	PSAMPLE_NO_PROFILE	all of the above, and the profile itself;
- *counts, counters and .on_sample remain
+ *	PSAMPLE_NO_PROFILE	all but counts, counters and .on_sample
  */
 #ifndef PSAMPLE_H
 #define PSAMPLE_H
@@ -129,8 +128,7 @@ struct psample_config {
 	const char *command; /* the capture's title */
 
 	psample_sample_fn *on_sample; /* each sample, in time order */
-	/* One line: a warning if @error is 0, else why that errno is returned.
-	 */
+	/* One line: a warning if @error is 0, or else that error's cause. */
 	void (*log)(void *context, int error, const char *message);
 	void *context; /* passed to each callback above */
 };
@@ -155,7 +153,7 @@ int psample_open(struct psample **ps, const struct psample_config *config);
 /* Starts, or goes on after psample_stop(). */
 int psample_start(struct psample *ps);
 
-/* Waits up to @timeout_ms (-1: no limit) for work, then drains the rings. */
+/* Waits up to @timeout_ms (-1: a second) for work, then drains the rings. */
 int psample_poll(struct psample *ps, int timeout_ms);
 
 /* Readable when psample_poll() is due. The handle owns it. */
@@ -2297,7 +2295,6 @@ struct psample_ring {
 	uint64_t time; /* of the record at .tail */
 	int fd, cpu;
 	uint8_t was_full; /* records may have been lost that no record tells */
-	uint8_t was_used;
 };
 
 struct psample_rings {
@@ -2376,12 +2373,8 @@ PSAMPLE_INTERNAL void psample_rings_begin(struct psample_rings *rings)
 {
 	struct psample_ring *ring, *end = rings->ring + rings->count;
 
-	for (ring = rings->ring; ring < end; ring++) {
-		uint32_t before = ring->goal;
-
+	for (ring = rings->ring; ring < end; ring++)
 		ring->goal = psample_ring_head(ring);
-		ring->was_used |= ring->goal != before;
-	}
 	for (ring = rings->ring; ring < end; ring++) {
 		ring->head = psample_ring_head(ring);
 		psample_ring_peek(rings, ring);
@@ -2727,6 +2720,7 @@ enum psample_scope {
 struct psample_descriptor {
 	int fd; /* -1 while its CPU is offline */
 	uint16_t ring, duty;
+	uint32_t enabled; /* the low bits of its time, at the last look */
 };
 
 struct psample_totals {
@@ -3707,17 +3701,15 @@ PSAMPLE_INTERNAL void psample_source_revive(struct psample_source *source)
 		const struct psample_ring *ring =
 			&source->rings.ring[descriptor->ring];
 		struct psample_totals ignored = source->closed;
-		uint64_t before;
+		uint32_t before = descriptor->enabled;
 
 		if (descriptor->fd >= 0) {
-			if (ring->was_used ||
-			    (descriptor->duty == PSAMPLE_DUTY_STANDBY &&
-			     !source->on_standby))
+			if (descriptor->duty == PSAMPLE_DUTY_STANDBY &&
+			    !source->on_standby)
 				continue;
-			before = psample_add_totals(source, descriptor,
-						    &ignored);
-			if (before !=
-			    psample_add_totals(source, descriptor, &ignored))
+			descriptor->enabled = (uint32_t)psample_add_totals(
+				source, descriptor, &ignored);
+			if (descriptor->enabled != before)
 				continue;
 			psample_add_totals(source, descriptor, &source->closed);
 			close(descriptor->fd);
@@ -3730,8 +3722,6 @@ PSAMPLE_INTERNAL void psample_source_revive(struct psample_source *source)
 			source, (enum psample_duty)descriptor->duty, -1, ring);
 		psample_switch(source, descriptor, 1);
 	}
-	for (i = 0; i < source->rings.count; i++)
-		source->rings.ring[i].was_used = 0;
 }
 
 /* Gives this thread its own name again, on that CPU and watched by its ring. */
@@ -13103,7 +13093,7 @@ PSAMPLE_INTERNAL void psample_lock(const struct psample *ps);
 PSAMPLE_INTERNAL int psample_unlock(const struct psample *ps, int result);
 PSAMPLE_INTERNAL int psample_wait_open(struct psample *ps);
 PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps);
-PSAMPLE_INTERNAL int psample_await(const struct psample *ps, int timeout_ms);
+PSAMPLE_INTERNAL void psample_await(const struct psample *ps, int timeout_ms);
 /* Makes the descriptor readable after that many nanoseconds; 0 means never. */
 PSAMPLE_INTERNAL void psample_wake_in(const struct psample *ps, uint64_t delay);
 
@@ -13558,12 +13548,11 @@ PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps)
 		close(ps->timer_fd);
 }
 
-PSAMPLE_INTERNAL int psample_await(const struct psample *ps, int timeout_ms)
+PSAMPLE_INTERNAL void psample_await(const struct psample *ps, int timeout_ms)
 {
 	struct epoll_event events[16];
 
-	return epoll_wait(ps->epoll_fd, events, PSAMPLE_COUNT(events),
-			  timeout_ms);
+	epoll_wait(ps->epoll_fd, events, PSAMPLE_COUNT(events), timeout_ms);
 }
 
 PSAMPLE_INTERNAL void psample_wake_in(const struct psample *ps, uint64_t delay)
@@ -13707,13 +13696,13 @@ int psample_finish(struct psample *ps)
 	return psample_unlock(ps, error ? error : ps->log.error);
 }
 
-static void psample_serve(struct psample *ps, int woken)
+static void psample_serve(struct psample *ps)
 {
 	uint64_t now = psample_now(PSAMPLE_MONOTONIC);
 	int due = now >= ps->next_tick;
 
 	if (ps->phase == PSAMPLE_RUNNING) {
-		ps->stats[PSAMPLE_STAT_WAKEUPS] += woken > 0;
+		ps->stats[PSAMPLE_STAT_WAKEUPS]++;
 		psample_drain(ps);
 		if (due && !ps->source.count_only)
 			psample_check_health(ps);
@@ -13725,10 +13714,10 @@ static void psample_serve(struct psample *ps, int woken)
 
 int psample_poll(struct psample *ps, int timeout_ms)
 {
-	int woken = psample_await(ps, timeout_ms);
-
+	/* A handle that is stopped has no timer to end the wait. */
+	psample_await(ps, timeout_ms < 0 ? 1000 : timeout_ms);
 	psample_lock(ps);
-	psample_serve(ps, woken);
+	psample_serve(ps);
 	return psample_unlock(ps, ps->log.error);
 }
 
@@ -13742,14 +13731,12 @@ int psample_run(struct psample *ps)
 		psample_go(ps);
 	while (ps->phase == PSAMPLE_RUNNING && ps->nr_stops == nr_stops &&
 	       !ps->log.error) {
-		int woken;
-
 		ps->nr_runners++;
 		psample_unlock(ps, 0);
-		woken = psample_await(ps, -1);
+		psample_await(ps, -1);
 		psample_lock(ps);
 		ps->nr_runners--;
-		psample_serve(ps, woken);
+		psample_serve(ps);
 	}
 	return psample_unlock(ps, ps->log.error);
 }
@@ -15412,7 +15399,7 @@ PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps,
 			     own[PSAMPLE_STAT_END]);
 	psample_write_stats(writer, PSAMPLE_CHUNK_SLICE, own);
 	writer->last = before;
-	ps->nested = 1;
+	ps->nested = ps->phase == PSAMPLE_RUNNING;
 	psample_define(ps, tree, urgency);
 	ps->nested = 0;
 	while (writer->last ? writer->last->next : writer->first)

@@ -71,6 +71,8 @@ static int list(char **arguments)
 	wanted = *parser.rest ? *parser.rest : "";
 	if (*parser.rest && parser.rest[1])
 		die(STATUS_USAGE, "list takes one kind, or one part of a name");
+	if (!strcmp(wanted, "sw") || !strcmp(wanted, "hw"))
+		wanted = *wanted == 's' ? "software" : "hardware";
 	list_built_in(wanted);
 	if (!*wanted)
 		printf("%-28s raw, as the CPU's manual numbers it\n", "rHEX");

@@ -16,6 +16,7 @@ static const struct flag flags[] = {
 	  "print value, unit, event, time and share" },
 	{ 'o', "output", "FILE", "default: standard error" },
 	{ FLAG_STRICT, "strict", NULL, "fail rather than degrade" },
+	{ 'f', "force", NULL, NULL },
 	{ 0 }
 };
 

@@ -58,6 +58,8 @@ def test_flags_in_each_spelling():
     for flags in (["-F", 99], ["-F99"], ["--freq=99"], ["--freq", 99], ["-gF99"], ["-fgF", 99]):
         record(*flags, "--", "true")
         assert report()["frequency"] == 99
+    psample("stat", "-f", "true")
+    assert psample("list", "sw").stdout == psample("list", "software").stdout
 
 
 def test_wakeups_by_the_rings_are_counted():
