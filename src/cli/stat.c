@@ -216,6 +216,8 @@ static int run_stat(char **arguments)
 		if (!next || now_ms() < next)
 			continue;
 		print_events(&stat);
+		if (ferror(stat.out) && !stat.run.command)
+			break;
 		while (next <= now_ms())
 			next += stat.interval_ms;
 	}
@@ -224,10 +226,10 @@ static int run_stat(char **arguments)
 	for (unsigned i = 0; i < stat.nr_events; i++)
 		psample_close(stat.events[i].ps);
 	status = end_run(&stat.run);
-	if (stat.path && ferror(stat.out))
+	if (ferror(stat.out))
 		die(STATUS_FAILURE,
 		    "cannot write to %s; make room, or choose another place with -o",
-		    stat.path);
+		    stat.path ? stat.path : "standard error");
 	return status;
 }
 

@@ -2,11 +2,12 @@
 
 import os
 import re
+import subprocess
 import termios
 from pathlib import Path
 
 from harness import (PSAMPLE, assert_near, need_perf_events, need_root, noisy, plain_only, psample,
-                     wait_until, workload)
+                     start, wait_until, workload)
 from sampling import cpu_seconds, crowd, other_kernel, tids
 from terminal import Terminal
 
@@ -124,3 +125,11 @@ def test_stat_to_a_file_with_commands_status():
     assert re.search(r"msec task-clock\n(.*\n)+ +[\d.]+ s +elapsed", Path("counts").read_text())
     psample("stat", "-o", "counts", "no-such-command", status=127)
     assert os.listdir() == ["counts"] and "task-clock" in Path("counts").read_text()
+
+
+def test_stat_ends_when_its_reader_has_gone():
+    need_perf_events()
+    process = start(PSAMPLE, "stat", "-I", 10, "-p", os.getpid(), stderr=subprocess.PIPE)
+    process.stderr.readline()
+    process.stderr.close()
+    assert process.wait(timeout=60) == 1
