@@ -27,7 +27,7 @@ PSAMPLE_INTERNAL int psample_source_target(struct psample_source *source,
 		source->scope = PSAMPLE_WHOLE_CPUS;
 	else
 		id = self;
-	for (; id && *id; id++) {
+	for (; id && *id > 0; id++) {
 		uint32_t *target = (uint32_t *)psample_array_add(
 			source->memory, &source->targets, sizeof(*target), 1);
 
