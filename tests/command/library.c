@@ -309,13 +309,15 @@ static void a_block_is_all_that_it_uses(void)
 	struct heap heap = { 0 };
 	struct psample *ps =
 		started((struct psample_config){ .stacks = 1,
-						 .stack_bytes = 2048,
 						 .block = block + 1,
 						 .memory = sizeof(block) - 1,
 						 .allocate = allocate,
 						 .context = &heap });
 
-	work(ps, 20);
+	for (int i = 0; i < 60; i++) {
+		inside(0.003);
+		psample_poll(ps, 0);
+	}
 	psample_stop(ps);
 	CHECK(tally_of(ps, "inside").named > 100);
 	psample_close(ps);

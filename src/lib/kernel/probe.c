@@ -219,13 +219,16 @@ static void psample_probe_off_cpu(struct psample_source *source,
 static void psample_choose_wishes(struct psample_source *source,
 				  const struct psample_config *config)
 {
+	/* Small rings must still hold several samples. */
+	size_t copy = PSAMPLE_MIN(source->memory->limit / 1024 * 8,
+				  (size_t)PSAMPLE_DEFAULT_STACK_COPY);
 	unsigned spared = 0;
 
 	source->stack_bytes = (config->stack_bytes + 7) & ~7u;
 	if (!source->stack_bytes)
 		source->stack_bytes = source->stacks == PSAMPLE_STACKS_FP ?
 					      PSAMPLE_FP_STACK_COPY :
-					      PSAMPLE_DEFAULT_STACK_COPY;
+					      (uint32_t)copy;
 	if (!PSAMPLE_WITH_UNWIND || !source->stacks)
 		spared |= PSAMPLE_HAS_SNAPSHOT;
 	if (!source->off_cpu)
