@@ -11,7 +11,7 @@
  *	if (psample_open(&ps, NULL) == 0) {	// this process, 997 Hz
  *		psample_start(ps);
  *		while (work())
- *			psample_poll(ps, 0);	// at least once a second
+ *			psample_poll(ps, 0);	// each second; stacks: 25 ms
  *		psample_stop(ps);
  *		psample_print(ps, stdout, 10);
  *		psample_close(ps);
@@ -3130,13 +3130,16 @@ static void psample_probe_off_cpu(struct psample_source *source,
 static void psample_choose_wishes(struct psample_source *source,
 				  const struct psample_config *config)
 {
+	/* Small rings must still hold several samples. */
+	size_t copy = PSAMPLE_MIN(source->memory->limit / 1024 * 8,
+				  (size_t)PSAMPLE_DEFAULT_STACK_COPY);
 	unsigned spared = 0;
 
 	source->stack_bytes = (config->stack_bytes + 7) & ~7u;
 	if (!source->stack_bytes)
 		source->stack_bytes = source->stacks == PSAMPLE_STACKS_FP ?
 					      PSAMPLE_FP_STACK_COPY :
-					      PSAMPLE_DEFAULT_STACK_COPY;
+					      (uint32_t)copy;
 	if (!PSAMPLE_WITH_UNWIND || !source->stacks)
 		spared |= PSAMPLE_HAS_SNAPSHOT;
 	if (!source->off_cpu)
@@ -3413,7 +3416,7 @@ PSAMPLE_INTERNAL int psample_source_target(struct psample_source *source,
 		source->scope = PSAMPLE_WHOLE_CPUS;
 	else
 		id = self;
-	for (; id && *id; id++) {
+	for (; id && *id > 0; id++) {
 		uint32_t *target = (uint32_t *)psample_array_add(
 			source->memory, &source->targets, sizeof(*target), 1);
 

@@ -9,7 +9,7 @@
  *	if (psample_open(&ps, NULL) == 0) {	// this process, 997 Hz
  *		psample_start(ps);
  *		while (work())
- *			psample_poll(ps, 0);	// at least once a second
+ *			psample_poll(ps, 0);	// each second; stacks: 25 ms
  *		psample_stop(ps);
  *		psample_print(ps, stdout, 10);
  *		psample_close(ps);
