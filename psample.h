@@ -1050,7 +1050,8 @@ static inline uint64_t psample_modified(const struct stat *status)
 	return (uint64_t)status->st_mtime * PSAMPLE_SECOND + fraction;
 }
 
-/* Reads up to @size - 1 bytes and adds a NUL. Returns their number or -errno.
+/*
+ * Reads up to @size - 1 bytes and adds a NUL. Returns their number or -errno.
  */
 PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
 				       size_t size);
@@ -2290,8 +2291,8 @@ PSAMPLE_INTERNAL int psample_record_parse(struct psample_record *record,
 struct psample_ring {
 	uint8_t *page; /* the kernel's page of positions; NULL if unmapped */
 	uint32_t tail, released;
-	uint32_t goal,
-		head;  /* this pass ends at the first, or a little after */
+	/* This pass ends at the goal, or a little after. */
+	uint32_t goal, head;
 	uint64_t time; /* of the record at .tail */
 	int fd, cpu;
 	uint8_t was_full; /* records may have been lost that no record tells */
@@ -2390,7 +2391,8 @@ psample_rings_next(struct psample_rings *rings)
 	for (ring = rings->ring; ring < rings->ring + rings->count; ring++) {
 		uint32_t taken = ring->tail - ring->released;
 
-		/* In batches, since the kernel writes to the same cache line.
+		/*
+		 * In batches, since the kernel writes to the same cache line.
 		 */
 		if (taken >= rings->size / 8 ||
 		    (taken && ring->tail == ring->head)) {
@@ -3595,7 +3597,8 @@ PSAMPLE_INTERNAL int psample_source_attach(struct psample_source *source)
 		error = psample_attach_thread(source, -1);
 		return error ? psample_attach_failed(source, error, 0) : 0;
 	}
-	/* Samples say which event took them, but counts cannot be told apart.
+	/*
+	 * Samples say which event took them, but counts cannot be told apart.
 	 */
 	for (attempt = 1;; attempt++) {
 		error = psample_attach_targets(source);
@@ -5051,7 +5054,8 @@ static int psample_kallsym_parse(char *line, struct psample_kallsym *symbol)
 	return 1;
 }
 
-/* The linker's marks, such as __sched_text_start, share functions' addresses.
+/*
+ * The linker's marks, such as __sched_text_start, share functions' addresses.
  */
 static uint32_t psample_kallsym_rank(const char *name)
 {
@@ -5439,8 +5443,7 @@ struct psample_module {
 	uint32_t uid; /* of the process, for code without a file */
 
 	struct psample_array functions, names; /* those met so far, in order */
-	struct psample_space
-		*unnamed; /* ranges from the starts of the others */
+	struct psample_space *unnamed;	    /* the others, from their starts */
 	uint64_t looked_up_at, lookup_cost; /* for the caller */
 
 	uint8_t tried;	 /* to read it */
@@ -6397,7 +6400,9 @@ PSAMPLE_INTERNAL void psample_tasks_mark(const struct psample_tasks *tasks)
 
 
 /* ---- src/lib/unwind/rule.h ---- */
-/* What every method of unwinding yields: how to get from a frame to its caller.
+/*
+ * What every method of unwinding yields: how to get from a frame to its
+ * caller.
  */
 #ifndef PSAMPLE_UNWIND_RULE_H
 #define PSAMPLE_UNWIND_RULE_H
@@ -9982,8 +9987,10 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 		}
 		if (event == PSAMPLE_AT_ALLOCATION)
 			psample_consider_allocation(inquiry);
-		/* The link went into a frame made since, even if nothing
-		 * returns. */
+		/*
+		 * The link went into a frame made since, even if nothing
+		 * returns.
+		 */
 		if (slot && slot->reg == abi->sp && slot->offset < 0) {
 			psample_leaf_rule(abi, &rule);
 			psample_propose(inquiry, &rule, PSAMPLE_NEW_FRAME);
@@ -11025,7 +11032,8 @@ static int psample_x86_look_ahead(struct psample_x86_search *search,
 	return 0;
 }
 
-/* Takes the frame that the code from @prologue to @at builds, if it is larger.
+/*
+ * Takes the frame that the code from @prologue to @at builds, if it is larger.
  */
 static int psample_x86_try_prologue(struct psample_x86_search *search,
 				    uint64_t prologue, uint64_t at,
@@ -11127,7 +11135,8 @@ PSAMPLE_INTERNAL int psample_x86_rule(struct psample_elf *elf, uint64_t address,
 /* ---- src/lib/unwind/sites.c ---- */
 
 /* ---- src/lib/unwind/sites.h ---- */
-/* What is known of each address in code: found by the best method, and cached.
+/*
+ * What is known of each address in code: found by the best method, and cached.
  */
 #ifndef PSAMPLE_UNWIND_SITES_H
 #define PSAMPLE_UNWIND_SITES_H
@@ -11225,7 +11234,9 @@ static int psample_is_near_entry(struct psample_elf *elf, psample_word address)
 	if (!elf->entry || address - ((psample_word)elf->entry & ~1u) >=
 				   PSAMPLE_ENTRY_CODE_SIZE)
 		return 0;
-	/* Libraries and the vDSO have entry points too; only a loader's is run.
+	/*
+	 * Libraries and the vDSO have entry points too; only a loader's is
+	 * run.
 	 */
 	return !psample_elf_dynamic(elf, PSAMPLE_TAG_SONAME) ||
 	       (elf->nr_loads > 1 &&
@@ -11328,7 +11339,8 @@ psample_function_start(struct psample_unwinder *unwinder,
 	if (PSAMPLE_WITH_DWARF && psample_find_fde(unwinder->indexes, elf,
 						   (psample_word)address, &fde))
 		return fde.start & ~(psample_word)abi->mode_bit;
-	/* Not from .ARM.exidx, where neighbours with one rule share an entry.
+	/*
+	 * Not from .ARM.exidx, where neighbours with one rule share an entry.
 	 */
 	return PSAMPLE_WITH_DECODE ?
 		       psample_decode_start(unwinder->decoder, elf, address) :
@@ -11416,7 +11428,8 @@ static int psample_walk_load(struct psample_walk *walk, psample_word address,
 		cur.big_endian = snapshot->big_endian;
 		*value = (psample_word)psample_get(&cur, snapshot->word);
 	} else if (snapshot->word == sizeof(*value)) {
-		/* Every frame comes this way; a cursor would double its cost.
+		/*
+		 * Every frame comes this way; a cursor would double its cost.
 		 */
 		memcpy(value, snapshot->stack + offset, sizeof(*value));
 	} else {
@@ -11466,7 +11479,8 @@ static int psample_walk_register(struct psample_walk *walk, unsigned reg,
 	return psample_walk_end(walk, PSAMPLE_NO_RULE);
 }
 
-/* Moves to the frame that the sample, or a signal with @context, interrupted.
+/*
+ * Moves to the frame that the sample, or a signal with @context, interrupted.
  */
 static int psample_walk_resume(struct psample_walk *walk, psample_word context)
 {
@@ -11535,7 +11549,8 @@ static int psample_walk_apply(struct psample_walk *walk)
 			walk, walk->sp + (psample_word)walk->rule->offset);
 	if (!psample_walk_cfa(walk, &cfa))
 		return 0;
-	/* Only a leaf can do without stack, so no walk goes round in circles.
+	/*
+	 * Only a leaf can do without stack, so no walk goes round in circles.
 	 */
 	if (cfa < walk->sp + (psample_word)walk->returned)
 		return psample_walk_end(walk, PSAMPLE_BAD_RETURN);
@@ -12083,7 +12098,8 @@ PSAMPLE_INTERNAL int psample_tree_charge(struct psample_tree *tree,
 
 
 /* ---- src/lib/profile/format.h ---- */
-/* The numbers of docs/capture-format.md, shared by the writer and the reader.
+/*
+ * The numbers of docs/capture-format.md, shared by the writer and the reader.
  */
 #ifndef PSAMPLE_PROFILE_FORMAT_H
 #define PSAMPLE_PROFILE_FORMAT_H
@@ -13970,7 +13986,8 @@ PSAMPLE_INTERNAL void psample_settle_losses(struct psample *ps)
 }
 
 /* ---- src/lib/sampler/track.c ---- */
-/* Keeps tasks and mappings in step with the kernel's records, and with /proc.
+/*
+ * Keeps tasks and mappings in step with the kernel's records, and with /proc.
  */
 
 enum {
@@ -14341,7 +14358,8 @@ static int psample_locate(void *context, uint64_t pc,
 	return module != NULL;
 }
 
-/* Asks /proc if records may have been missed, or if a running @pc is nowhere.
+/*
+ * Asks /proc if records may have been missed, or if a running @pc is nowhere.
  */
 static struct psample_whereabouts
 psample_whereabouts_of(struct psample *ps, const struct psample_thread *thread,
@@ -14489,7 +14507,8 @@ static void psample_snapshot_of(const struct psample_record *record,
 	for (reg = 0; known; reg++, known >>= 1)
 		if (known & 1)
 			snapshot->regs[reg] = *value++;
-	/* Before Linux 5.8, an AArch64 kernel gives ARM's pc only as its own.
+	/*
+	 * Before Linux 5.8, an AArch64 kernel gives ARM's pc only as its own.
 	 */
 	if (snapshot->machine == PSAMPLE_ARM && reg == PSAMPLE_MAX_REGS)
 		snapshot->regs[15] = snapshot->regs[32];
@@ -14707,7 +14726,8 @@ static uint32_t psample_unknown_wait(struct psample *ps)
 	return psample_keep_trace(ps);
 }
 
-/* At each switch away the sample with the stack comes first, then the record.
+/*
+ * At each switch away the sample with the stack comes first, then the record.
  */
 PSAMPLE_INTERNAL void psample_switched(struct psample *ps,
 				       const struct psample_record *record,
@@ -14946,7 +14966,8 @@ static int psample_names_are_due(const struct psample *ps,
 	       rested >= namer->lookup_cost * PSAMPLE_REST_LIVE;
 }
 
-/* Finding a start can take a search, so it is kept with all that lies between.
+/*
+ * Finding a start can take a search, so it is kept with all that lies between.
  */
 static uint64_t psample_start_of(struct psample *ps,
 				 struct psample_module *module,
@@ -14966,7 +14987,8 @@ static uint64_t psample_start_of(struct psample *ps,
 	return range.start;
 }
 
-/* Code with no name is still grouped by function, where its start can be had.
+/*
+ * Code with no name is still grouped by function, where its start can be had.
  */
 static void psample_find_starts(struct psample *ps, struct psample_tree *tree)
 {
@@ -15492,7 +15514,8 @@ static void psample_begin_save(struct psample *ps)
 	capture->saving = 1;
 }
 
-/* After an error, the rest goes the same way, so that the next save is whole.
+/*
+ * After an error, the rest goes the same way, so that the next save is whole.
  */
 static long psample_discard(void *context, const void *data, size_t size)
 {
@@ -15709,8 +15732,10 @@ PSAMPLE_INTERNAL void psample_explain(struct psample *ps)
 			&ps->log, PSAMPLE_WARNING,
 			"%llu counts found the profile full and went to [other]; allow more memory (--memory)",
 			(unsigned long long)stats[PSAMPLE_STAT_OTHER]);
-	/* Some idle CPUs take no samples, and events that are there twice count
-	 * so. */
+	/*
+	 * Some idle CPUs take no samples, and events that are there twice
+	 * count so.
+	 */
 	if (!psample_is_fed(ps) && psample_is_clock(&ps->source.event) &&
 	    ps->source.scope != PSAMPLE_WHOLE_CPUS &&
 	    !stats[PSAMPLE_STAT_DUPLICATES])
@@ -15724,7 +15749,8 @@ PSAMPLE_INTERNAL void psample_explain(struct psample *ps)
 }
 
 /* ---- src/lib/sampler/show.c ---- */
-/* The profile as the caller sees it: stack by stack, or its hottest functions.
+/*
+ * The profile as the caller sees it: stack by stack, or its hottest functions.
  */
 
 struct psample_row {
@@ -15882,7 +15908,8 @@ static void psample_print_row(const struct psample_row *row, uint64_t all,
 	psample_format(line, sizeof(line), "%3u.%u%% %3u.%u%% %8llu  %-34s %s",
 		       self / 10, self % 10, total / 10, total % 10,
 		       (unsigned long long)row->self, name, file);
-	/* Names come from the profiled program, and must not drive a terminal.
+	/*
+	 * Names come from the profiled program, and must not drive a terminal.
 	 */
 	for (at = line; *at; at++)
 		if (*at < ' ' || *at > '~')

@@ -1,4 +1,5 @@
-/* A small program to profile: it counts primes in a slow way and a quick one.
+/*
+ * A small program to profile: it counts primes in a slow way and a quick one.
  */
 #include <stdio.h>
 #include <string.h>

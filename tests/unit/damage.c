@@ -72,7 +72,9 @@ static void test_every_flip_is_stated(void)
 		flip = read_bytes(capture_size);
 		capture[bit / 8] ^= 1 << bit % 8;
 		CHECK(!flip.refused && flip.damaged && flip.nr_warnings);
-		/* The capture has several slices, and a flip takes at most one.
+		/*
+		 * The capture has several slices, and a flip takes at most
+		 * one.
 		 */
 		CHECK(flip.counted > 0 && flip.counted <= all);
 	}

@@ -72,7 +72,8 @@ int end_child(struct child *child, int signal);
 /* run.c */
 uint64_t now_ms(void);
 
-/* Holds COMMAND, makes it the target if there is no other, and takes signals.
+/*
+ * Holds COMMAND, makes it the target if there is no other, and takes signals.
  */
 void prepare_run(struct run *run, void (*prepare_child)(void));
 

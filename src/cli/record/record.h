@@ -22,7 +22,8 @@ struct recording {
 	struct sink sink;
 };
 
-/* background.c: returns in the recorder, whose parent waits for the next call.
+/*
+ * background.c: returns in the recorder, whose parent waits for the next call.
  */
 void enter_background(void);
 void leave_parent(void);

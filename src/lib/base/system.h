@@ -55,7 +55,8 @@ static inline uint64_t psample_modified(const struct stat *status)
 	return (uint64_t)status->st_mtime * PSAMPLE_SECOND + fraction;
 }
 
-/* Reads up to @size - 1 bytes and adds a NUL. Returns their number or -errno.
+/*
+ * Reads up to @size - 1 bytes and adds a NUL. Returns their number or -errno.
  */
 PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
 				       size_t size);

@@ -50,7 +50,8 @@ static int psample_kallsym_parse(char *line, struct psample_kallsym *symbol)
 	return 1;
 }
 
-/* The linker's marks, such as __sched_text_start, share functions' addresses.
+/*
+ * The linker's marks, such as __sched_text_start, share functions' addresses.
  */
 static uint32_t psample_kallsym_rank(const char *name)
 {

@@ -30,8 +30,7 @@ struct psample_module {
 	uint32_t uid; /* of the process, for code without a file */
 
 	struct psample_array functions, names; /* those met so far, in order */
-	struct psample_space
-		*unnamed; /* ranges from the starts of the others */
+	struct psample_space *unnamed;	    /* the others, from their starts */
 	uint64_t looked_up_at, lookup_cost; /* for the caller */
 
 	uint8_t tried;	 /* to read it */

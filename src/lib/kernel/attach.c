@@ -206,7 +206,8 @@ PSAMPLE_INTERNAL int psample_source_attach(struct psample_source *source)
 		error = psample_attach_thread(source, -1);
 		return error ? psample_attach_failed(source, error, 0) : 0;
 	}
-	/* Samples say which event took them, but counts cannot be told apart.
+	/*
+	 * Samples say which event took them, but counts cannot be told apart.
 	 */
 	for (attempt = 1;; attempt++) {
 		error = psample_attach_targets(source);

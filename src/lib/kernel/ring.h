@@ -8,8 +8,8 @@
 struct psample_ring {
 	uint8_t *page; /* the kernel's page of positions; NULL if unmapped */
 	uint32_t tail, released;
-	uint32_t goal,
-		head;  /* this pass ends at the first, or a little after */
+	/* This pass ends at the goal, or a little after. */
+	uint32_t goal, head;
 	uint64_t time; /* of the record at .tail */
 	int fd, cpu;
 	uint8_t was_full; /* records may have been lost that no record tells */

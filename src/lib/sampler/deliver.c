@@ -79,7 +79,8 @@ static void psample_begin_save(struct psample *ps)
 	capture->saving = 1;
 }
 
-/* After an error, the rest goes the same way, so that the next save is whole.
+/*
+ * After an error, the rest goes the same way, so that the next save is whole.
  */
 static long psample_discard(void *context, const void *data, size_t size)
 {

@@ -183,8 +183,10 @@ PSAMPLE_INTERNAL void psample_explain(struct psample *ps)
 			&ps->log, PSAMPLE_WARNING,
 			"%llu counts found the profile full and went to [other]; allow more memory (--memory)",
 			(unsigned long long)stats[PSAMPLE_STAT_OTHER]);
-	/* Some idle CPUs take no samples, and events that are there twice count
-	 * so. */
+	/*
+	 * Some idle CPUs take no samples, and events that are there twice
+	 * count so.
+	 */
 	if (!psample_is_fed(ps) && psample_is_clock(&ps->source.event) &&
 	    ps->source.scope != PSAMPLE_WHOLE_CPUS &&
 	    !stats[PSAMPLE_STAT_DUPLICATES])

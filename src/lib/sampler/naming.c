@@ -140,7 +140,8 @@ static int psample_names_are_due(const struct psample *ps,
 	       rested >= namer->lookup_cost * PSAMPLE_REST_LIVE;
 }
 
-/* Finding a start can take a search, so it is kept with all that lies between.
+/*
+ * Finding a start can take a search, so it is kept with all that lies between.
  */
 static uint64_t psample_start_of(struct psample *ps,
 				 struct psample_module *module,
@@ -160,7 +161,8 @@ static uint64_t psample_start_of(struct psample *ps,
 	return range.start;
 }
 
-/* Code with no name is still grouped by function, where its start can be had.
+/*
+ * Code with no name is still grouped by function, where its start can be had.
  */
 static void psample_find_starts(struct psample *ps, struct psample_tree *tree)
 {

@@ -46,7 +46,8 @@ static uint32_t psample_unknown_wait(struct psample *ps)
 	return psample_keep_trace(ps);
 }
 
-/* At each switch away the sample with the stack comes first, then the record.
+/*
+ * At each switch away the sample with the stack comes first, then the record.
  */
 PSAMPLE_INTERNAL void psample_switched(struct psample *ps,
 				       const struct psample_record *record,

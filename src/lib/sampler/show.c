@@ -1,4 +1,5 @@
-/* The profile as the caller sees it: stack by stack, or its hottest functions.
+/*
+ * The profile as the caller sees it: stack by stack, or its hottest functions.
  */
 #include "../base/format.h"
 #include "handle.h"
@@ -158,7 +159,8 @@ static void psample_print_row(const struct psample_row *row, uint64_t all,
 	psample_format(line, sizeof(line), "%3u.%u%% %3u.%u%% %8llu  %-34s %s",
 		       self / 10, self % 10, total / 10, total % 10,
 		       (unsigned long long)row->self, name, file);
-	/* Names come from the profiled program, and must not drive a terminal.
+	/*
+	 * Names come from the profiled program, and must not drive a terminal.
 	 */
 	for (at = line; *at; at++)
 		if (*at < ' ' || *at > '~')

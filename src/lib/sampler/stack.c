@@ -64,7 +64,8 @@ static int psample_locate(void *context, uint64_t pc,
 	return module != NULL;
 }
 
-/* Asks /proc if records may have been missed, or if a running @pc is nowhere.
+/*
+ * Asks /proc if records may have been missed, or if a running @pc is nowhere.
  */
 static struct psample_whereabouts
 psample_whereabouts_of(struct psample *ps, const struct psample_thread *thread,
@@ -212,7 +213,8 @@ static void psample_snapshot_of(const struct psample_record *record,
 	for (reg = 0; known; reg++, known >>= 1)
 		if (known & 1)
 			snapshot->regs[reg] = *value++;
-	/* Before Linux 5.8, an AArch64 kernel gives ARM's pc only as its own.
+	/*
+	 * Before Linux 5.8, an AArch64 kernel gives ARM's pc only as its own.
 	 */
 	if (snapshot->machine == PSAMPLE_ARM && reg == PSAMPLE_MAX_REGS)
 		snapshot->regs[15] = snapshot->regs[32];

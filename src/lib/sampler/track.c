@@ -1,4 +1,5 @@
-/* Keeps tasks and mappings in step with the kernel's records, and with /proc.
+/*
+ * Keeps tasks and mappings in step with the kernel's records, and with /proc.
  */
 #include "../kernel/proc.h"
 #include "handle.h"

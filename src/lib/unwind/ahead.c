@@ -114,8 +114,10 @@ PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
 		}
 		if (event == PSAMPLE_AT_ALLOCATION)
 			psample_consider_allocation(inquiry);
-		/* The link went into a frame made since, even if nothing
-		 * returns. */
+		/*
+		 * The link went into a frame made since, even if nothing
+		 * returns.
+		 */
 		if (slot && slot->reg == abi->sp && slot->offset < 0) {
 			psample_leaf_rule(abi, &rule);
 			psample_propose(inquiry, &rule, PSAMPLE_NEW_FRAME);

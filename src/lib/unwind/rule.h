@@ -1,4 +1,6 @@
-/* What every method of unwinding yields: how to get from a frame to its caller.
+/*
+ * What every method of unwinding yields: how to get from a frame to its
+ * caller.
  */
 #ifndef PSAMPLE_UNWIND_RULE_H
 #define PSAMPLE_UNWIND_RULE_H

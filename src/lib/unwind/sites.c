@@ -59,7 +59,9 @@ static int psample_is_near_entry(struct psample_elf *elf, psample_word address)
 	if (!elf->entry || address - ((psample_word)elf->entry & ~1u) >=
 				   PSAMPLE_ENTRY_CODE_SIZE)
 		return 0;
-	/* Libraries and the vDSO have entry points too; only a loader's is run.
+	/*
+	 * Libraries and the vDSO have entry points too; only a loader's is
+	 * run.
 	 */
 	return !psample_elf_dynamic(elf, PSAMPLE_TAG_SONAME) ||
 	       (elf->nr_loads > 1 &&
@@ -162,7 +164,8 @@ psample_function_start(struct psample_unwinder *unwinder,
 	if (PSAMPLE_WITH_DWARF && psample_find_fde(unwinder->indexes, elf,
 						   (psample_word)address, &fde))
 		return fde.start & ~(psample_word)abi->mode_bit;
-	/* Not from .ARM.exidx, where neighbours with one rule share an entry.
+	/*
+	 * Not from .ARM.exidx, where neighbours with one rule share an entry.
 	 */
 	return PSAMPLE_WITH_DECODE ?
 		       psample_decode_start(unwinder->decoder, elf, address) :

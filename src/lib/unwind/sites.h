@@ -1,4 +1,5 @@
-/* What is known of each address in code: found by the best method, and cached.
+/*
+ * What is known of each address in code: found by the best method, and cached.
  */
 #ifndef PSAMPLE_UNWIND_SITES_H
 #define PSAMPLE_UNWIND_SITES_H

@@ -62,7 +62,8 @@ static int psample_walk_load(struct psample_walk *walk, psample_word address,
 		cur.big_endian = snapshot->big_endian;
 		*value = (psample_word)psample_get(&cur, snapshot->word);
 	} else if (snapshot->word == sizeof(*value)) {
-		/* Every frame comes this way; a cursor would double its cost.
+		/*
+		 * Every frame comes this way; a cursor would double its cost.
 		 */
 		memcpy(value, snapshot->stack + offset, sizeof(*value));
 	} else {
@@ -112,7 +113,8 @@ static int psample_walk_register(struct psample_walk *walk, unsigned reg,
 	return psample_walk_end(walk, PSAMPLE_NO_RULE);
 }
 
-/* Moves to the frame that the sample, or a signal with @context, interrupted.
+/*
+ * Moves to the frame that the sample, or a signal with @context, interrupted.
  */
 static int psample_walk_resume(struct psample_walk *walk, psample_word context)
 {
@@ -181,7 +183,8 @@ static int psample_walk_apply(struct psample_walk *walk)
 			walk, walk->sp + (psample_word)walk->rule->offset);
 	if (!psample_walk_cfa(walk, &cfa))
 		return 0;
-	/* Only a leaf can do without stack, so no walk goes round in circles.
+	/*
+	 * Only a leaf can do without stack, so no walk goes round in circles.
 	 */
 	if (cfa < walk->sp + (psample_word)walk->returned)
 		return psample_walk_end(walk, PSAMPLE_BAD_RETURN);

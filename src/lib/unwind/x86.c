@@ -196,7 +196,8 @@ static int psample_x86_look_ahead(struct psample_x86_search *search,
 	return 0;
 }
 
-/* Takes the frame that the code from @prologue to @at builds, if it is larger.
+/*
+ * Takes the frame that the code from @prologue to @at builds, if it is larger.
  */
 static int psample_x86_try_prologue(struct psample_x86_search *search,
 				    uint64_t prologue, uint64_t at,
