@@ -68,7 +68,8 @@ def test_top_on_a_plain_vt100():
 
 @noisy
 def test_stat_counts_command_and_its_children():
-    result, rows = stat("-e", "task-clock,faults", "-e", "cs", workload("crowd"), "brief", 20, 20000)
+    result, rows = stat("-e", "task-clock,faults", "-e", "cs",
+                        workload("crowd"), "brief", 20, 20000)
     assert [row[1:3] for row in rows] == [["msec", "task-clock"], ["", "faults"], ["", "cs"]]
     assert_near(float(rows[0][0]), float(result.stdout) * 1000, 0.05, "milliseconds")
     assert int(rows[1][0]) > 100 and rows[0][4] == "100.00"
