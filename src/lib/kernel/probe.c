@@ -224,11 +224,11 @@ static void psample_choose_wishes(struct psample_source *source,
 				  (size_t)PSAMPLE_DEFAULT_STACK_COPY);
 	unsigned spared = 0;
 
+	if (source->stacks == PSAMPLE_STACKS_FP)
+		copy = PSAMPLE_FP_STACK_COPY;
 	source->stack_bytes = (config->stack_bytes + 7) & ~7u;
 	if (!source->stack_bytes)
-		source->stack_bytes = source->stacks == PSAMPLE_STACKS_FP ?
-					      PSAMPLE_FP_STACK_COPY :
-					      (uint32_t)copy;
+		source->stack_bytes = (uint32_t)copy;
 	if (!PSAMPLE_WITH_UNWIND || !source->stacks)
 		spared |= PSAMPLE_HAS_SNAPSHOT;
 	if (!source->off_cpu)
