@@ -112,6 +112,7 @@ struct report {
 	struct filter filter;
 	struct names_options names;
 	struct view view;
+	struct output out;
 	enum format format;
 	const char *output;
 	uint64_t rows, limit; /* the limit is in thousandths of a percent */
@@ -380,7 +381,7 @@ static void check_focus(const struct view *view)
 }
 
 /* A terminal gets a screenful, and a tree its larger branches. */
-static void settle_view(struct report *report, const struct output *out)
+static void settle_view(struct report *report)
 {
 	uint64_t all = all_in(report->profile.selected);
 	struct view *view = &report->view;
@@ -388,7 +389,7 @@ static void settle_view(struct report *report, const struct output *out)
 	if (report->rows != UNSET)
 		view->rows = (unsigned)report->rows;
 	else if (report->format == TEXT && report->limit == UNSET)
-		view->rows = screenful(out);
+		view->rows = screenful(view->out);
 	if (report->limit == UNSET)
 		report->limit = report->format == TREE && !view->focus ? 500 :
 									 0;
@@ -398,19 +399,19 @@ static void settle_view(struct report *report, const struct output *out)
 static void show(struct report *report)
 {
 	struct profile *profile = &report->profile;
-	struct output out;
+	struct output *out = &report->out;
 
-	open_output(&out, report->output);
-	settle_view(report, &out);
-	report->view.out = &out;
+	open_output(out, report->output);
+	report->view.out = out;
+	settle_view(report);
 	if (ON_DESK && report->lines)
 		show_lines(&report->view, &report->names);
 	else
 		formats[report->format].show(&report->view);
-	if (report->format > JSON || out.path)
+	if (report->format > JSON || out->path)
 		for (uint32_t i = 0; i < profile->nr_warnings; i++)
 			say("warning: %s", profile->warnings[i]);
-	close_output(&out);
+	close_output(out);
 }
 
 static int run(char **arguments)
