@@ -84,12 +84,10 @@ static uint64_t scale(struct psample_counter counter)
 {
 	uint64_t enabled = counter.enabled_ns, running = counter.running_ns;
 
-	while (enabled >> 32 && running > 1) {
-		enabled >>= 1;
-		running >>= 1;
-	}
-	if (!running)
+	if (!running || running == enabled)
 		return counter.value;
+	for (; enabled >> 32; enabled /= 2)
+		running -= running / 2;
 	return counter.value / running * enabled +
 	       counter.value % running * enabled / running;
 }

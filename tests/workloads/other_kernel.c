@@ -23,19 +23,26 @@
 
 static char is_event[1024], is_hardware[1024];
 
+static const char *setting(const char *name, const char *otherwise)
+{
+	const char *value = getenv(name);
+
+	return value ? value : otherwise;
+}
+
 static int pmu_is(const char *kind)
 {
-	return getenv("PMU") && !strcmp(getenv("PMU"), kind);
+	return !strcmp(setting("PMU", ""), kind);
 }
 
 static int clock_is(const char *kind)
 {
-	return getenv("CLOCK") && !strcmp(getenv("CLOCK"), kind);
+	return !strcmp(setting("CLOCK", ""), kind);
 }
 
 static int refusal(const struct perf_event_attr *attr, long flags)
 {
-	int version = getenv("KERNEL") ? atoi(getenv("KERNEL")) : 9999;
+	int version = atoi(setting("KERNEL", "9999"));
 
 	if (version <= 0)
 		return version ? EACCES : ENOSYS;
