@@ -20,7 +20,10 @@ def test_unit_tests_pass():
 
 def test_captures_read_as_on_the_host():
     rig.need_boards("mips")
-    harness.record("-g", "--timeline", harness.workload("spin"), "0.2")
+    # Static and then deleted, or the desk would add names from its files.
+    harness.workload("spin", "-static").rename("spin")
+    harness.record("-g", "--timeline", "./spin", "0.2")
+    Path("spin").unlink()
     Path("cut.data").write_bytes(Path("psample.data").read_bytes()[:-5])
     for capture in "psample.data", "cut.data":
         for form in "json", "folded", "text", "tree":
