@@ -63,11 +63,11 @@ enum psample_stacks {
 };
 
 enum psample_state {
-	PSAMPLE_USER,
-	PSAMPLE_KERNEL,
-	PSAMPLE_IDLE, /* the idle task, which also serves interrupts */
-	PSAMPLE_BLOCKED,
-	PSAMPLE_PREEMPTED
+	PSAMPLE_STATE_USER,
+	PSAMPLE_STATE_KERNEL,
+	PSAMPLE_STATE_IDLE, /* the idle task, which also serves interrupts */
+	PSAMPLE_STATE_BLOCKED,
+	PSAMPLE_STATE_PREEMPTED
 };
 
 struct psample_frame {
@@ -122,10 +122,10 @@ struct psample_config {
 	void (*release)(void *context, void *pointer); /* default free() */
 
 	psample_write_fn *write; /* takes the capture as the run goes on */
-	unsigned last_ms;    /* instead, keep this long for psample_save() */
-	int console;	     /* write printable, self-repairing lines */
-	int timeline;	     /* keep each sample's time */
-	const char *command; /* the capture's title */
+	unsigned last_ms;  /* instead, keep this long for psample_save() */
+	int console;	   /* write printable, self-repairing lines */
+	int timeline;	   /* keep each sample's time */
+	const char *title; /* of the capture, such as a command line */
 
 	psample_sample_fn *on_sample; /* each sample, in time order */
 	/* One line: a warning if @error is 0, or else that error's cause. */
@@ -3500,28 +3500,32 @@ static int psample_attach_thread(struct psample_source *source, int tid)
 	return error;
 }
 
-/* Attaches to the threads of @target that are not yet in @seen. */
+/*
+ * Attaches to the threads of @target that are not yet in @seen. They are all
+ * listed first, so that none on the first list can have inherited the event.
+ */
 static int psample_attach_target(struct psample_source *source,
 				 struct psample_table *seen, uint32_t target)
 {
+	uint32_t next = seen->array.count, tid;
 	struct psample_folder folder;
-	int error = -ESRCH;
-	uint32_t tid;
+	int error = -ESRCH, fits = 1;
 
 	folder.fd = -1;
 	if (source->scope != PSAMPLE_THREADS && !source->on_exec)
 		psample_folder_open(&folder, target);
 	tid = folder.fd < 0 ? target : psample_folder_next(&folder);
-	for (; tid; tid = psample_folder_next(&folder)) {
-		int result = 0;
+	for (; tid; tid = psample_folder_next(&folder))
+		fits &= psample_table_add(seen, &tid) != 0;
+	if (!fits)
+		return -ENOMEM;
+	/* It may have been named twice. */
+	if (psample_table_find(seen, &target) - 1 < next)
+		error = 0;
+	while (next < seen->array.count && (!error || error == -ESRCH)) {
+		int result = psample_attach_thread(
+			source, ((const int *)seen->array.items)[next++]);
 
-		if (error && error != -ESRCH)
-			continue;
-		if (!psample_table_find(seen, &tid))
-			result = psample_table_add(seen, &tid) ?
-					 psample_attach_thread(source,
-							       (int)tid) :
-					 -ENOMEM;
 		if (result != -ESRCH)
 			error = result;
 	}
@@ -13049,7 +13053,7 @@ struct psample_capture {
 	struct psample_chunk *saved; /* the last that a save has taken */
 	uint8_t epoch_begun, timeline, saving;
 	uint8_t blocked; /* the write callback has not taken everything */
-	char command[512], cpus[128];
+	char title[512], cpus[128];
 	uint64_t written[PSAMPLE_NR_STATS]; /* the figures at the last slice */
 	struct psample_writer writer;
 	struct psample_output output;
@@ -13872,9 +13876,10 @@ static void psample_take_sample_record(struct psample *ps,
 	sample.tid = (int)record->tid;
 	sample.cpu = cpu;
 	if ((record->misc & PSAMPLE_MISC_MODE) == PSAMPLE_MODE_USER)
-		sample.state = PSAMPLE_USER;
+		sample.state = PSAMPLE_STATE_USER;
 	else
-		sample.state = record->tid ? PSAMPLE_KERNEL : PSAMPLE_IDLE;
+		sample.state = record->tid ? PSAMPLE_STATE_KERNEL :
+					     PSAMPLE_STATE_IDLE;
 	ps->stats[PSAMPLE_STAT_SAMPLES]++;
 	ps->stats[PSAMPLE_STAT_EVENTS] += record->period ? record->period :
 							   ps->source.period;
@@ -13887,7 +13892,7 @@ static void psample_take_sample_record(struct psample *ps,
 		return;
 	}
 	/* Tasks outside our pid namespace have the idle task's number. */
-	if (!record->tid && sample.state == PSAMPLE_USER)
+	if (!record->tid && sample.state == PSAMPLE_STATE_USER)
 		thread = psample_thread_of(ps, UINT32_MAX, UINT32_MAX);
 	else
 		thread = psample_thread_of(ps, record->pid, record->tid);
@@ -14674,7 +14679,7 @@ PSAMPLE_INTERNAL void psample_charge(struct psample *ps,
 		ps->stats[PSAMPLE_STAT_OTHER] += sample->count;
 	if (!ps->on_sample)
 		return;
-	if (sample->state >= PSAMPLE_BLOCKED)
+	if (sample->state >= PSAMPLE_STATE_BLOCKED)
 		psample_load_trace(ps, &ps->profile.tree, stack);
 	sample->comm = thread ? thread->comm : "[other]";
 	psample_show_trace(ps, sample);
@@ -14754,8 +14759,8 @@ PSAMPLE_INTERNAL void psample_switched(struct psample *ps,
 		wait->since = record->time;
 		wait->cpu = (uint16_t)cpu;
 		wait->state = record->misc & PSAMPLE_MISC_PREEMPTED ?
-				      PSAMPLE_PREEMPTED :
-				      PSAMPLE_BLOCKED;
+				      PSAMPLE_STATE_PREEMPTED :
+				      PSAMPLE_STATE_BLOCKED;
 	} else {
 		psample_charge_wait(ps, thread, record->time);
 		wait->since = 0;
@@ -14819,7 +14824,7 @@ PSAMPLE_INTERNAL void psample_find_sleepers(struct psample *ps, uint64_t now)
 		    stat.state == 'R' || stat.state == 'Z')
 			continue;
 		thread->wait.stack = psample_sleeper_stack(ps, thread);
-		thread->wait.state = PSAMPLE_BLOCKED;
+		thread->wait.state = PSAMPLE_STATE_BLOCKED;
 		thread->wait.cpu = (uint16_t)ps->source.rings.ring->cpu;
 		thread->wait.since = now;
 	}
@@ -15223,8 +15228,8 @@ PSAMPLE_INTERNAL int psample_capture_open(struct psample *ps,
 			PSAMPLE_MAX(slice_ms,
 				    (unsigned)PSAMPLE_SHORTEST_SLICE_MS) *
 			PSAMPLE_MILLISECOND;
-	psample_format(capture->command, sizeof(capture->command), "%s",
-		       config->command ? config->command : "");
+	psample_format(capture->title, sizeof(capture->title), "%s",
+		       config->title ? config->title : "");
 	if (config->cpus)
 		psample_format(capture->cpus, sizeof(capture->cpus), "%s",
 			       config->cpus);
@@ -15282,7 +15287,7 @@ static void psample_write_header(struct psample *ps)
 	psample_write_field(writer, PSAMPLE_HEADER_FLAGS,
 			    psample_header_flags(ps));
 	psample_write_text_field(writer, PSAMPLE_HEADER_COMMAND,
-				 capture->command);
+				 capture->title);
 	psample_write_text_field(writer, PSAMPLE_HEADER_KERNEL, system.release);
 	psample_write_text_field(writer, PSAMPLE_HEADER_MACHINE,
 				 system.machine);
@@ -15720,7 +15725,7 @@ PSAMPLE_INTERNAL void psample_explain(struct psample *ps)
 	if (stats[PSAMPLE_STAT_LOST])
 		said = !psample_say(
 			&ps->log, PSAMPLE_WARNING,
-			"%llu records found a ring full and were lost; raise -m or -r, or lower -F",
+			"%llu records were lost before they could be read; raise -m or -r, or lower -F",
 			(unsigned long long)stats[PSAMPLE_STAT_LOST]);
 	if (stats[PSAMPLE_STAT_THROTTLED] > ps->idle_throttles)
 		psample_say(

@@ -33,7 +33,7 @@ int main(void)
 {
 	const struct psample_config config = { .stacks = 1,
 					       .write = send_some,
-					       .command = "encoder" };
+					       .title = "encoder" };
 	struct psample *ps;
 	int error = psample_open(&ps, &config);
 

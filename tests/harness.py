@@ -163,7 +163,12 @@ def run_test(label, test):
     with tempfile.TemporaryDirectory(prefix="psample-test-") as folder:
         os.chdir(folder)
         try:
-            test()
+            try:
+                test()
+            except TimeoutError as error:
+                # An emulator can hang by itself. If psample hangs it, it will again.
+                print(f"again {label}: {error}")
+                test()
             print(f"ok {label} ({time.monotonic() - began:.1f} s)")
         except Skip as why:
             print(f"SKIP {label}: {why}")

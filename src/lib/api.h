@@ -61,11 +61,11 @@ enum psample_stacks {
 };
 
 enum psample_state {
-	PSAMPLE_USER,
-	PSAMPLE_KERNEL,
-	PSAMPLE_IDLE, /* the idle task, which also serves interrupts */
-	PSAMPLE_BLOCKED,
-	PSAMPLE_PREEMPTED
+	PSAMPLE_STATE_USER,
+	PSAMPLE_STATE_KERNEL,
+	PSAMPLE_STATE_IDLE, /* the idle task, which also serves interrupts */
+	PSAMPLE_STATE_BLOCKED,
+	PSAMPLE_STATE_PREEMPTED
 };
 
 struct psample_frame {
@@ -120,10 +120,10 @@ struct psample_config {
 	void (*release)(void *context, void *pointer); /* default free() */
 
 	psample_write_fn *write; /* takes the capture as the run goes on */
-	unsigned last_ms;    /* instead, keep this long for psample_save() */
-	int console;	     /* write printable, self-repairing lines */
-	int timeline;	     /* keep each sample's time */
-	const char *command; /* the capture's title */
+	unsigned last_ms;  /* instead, keep this long for psample_save() */
+	int console;	   /* write printable, self-repairing lines */
+	int timeline;	   /* keep each sample's time */
+	const char *title; /* of the capture, such as a command line */
 
 	psample_sample_fn *on_sample; /* each sample, in time order */
 	/* One line: a warning if @error is 0, or else that error's cause. */

@@ -45,6 +45,7 @@ SERVER = """
 stty raw -echo
 echo @@ready
 while read -r script; do
+    [ -n "$script" ] || continue
     echo "$script" | base64 -d >/run/script
     sh /run/script </dev/null >/run/out 2>/run/err
     echo "@@status $?"
@@ -280,11 +281,14 @@ class Running:
         while marker not in self.unread:
             if select.select([self.console], [], [], 1)[0]:
                 self.unread += os.read(self.console, 1 << 16)
+            elif self.qemu.stdin and self.qemu.poll() is None:
+                # QEMU's Malta now and then sleeps through an interrupt; an empty line wakes it.
+                os.write(self.qemu.stdin.fileno(), b"\n")
             if marker not in self.unread and (self.qemu.poll() is not None
                                               or time.monotonic() > deadline):
                 self.kill()
-                raise AssertionError(f"the board did not print {marker}; its "
-                                     f"last words: {self.unread[-2000:]}")
+                raise TimeoutError(f"the board did not print {marker}; its "
+                                   f"last words: {self.unread[-2000:]}")
         before, _, self.unread = self.unread.partition(marker)
         return before + marker
 
@@ -313,7 +317,7 @@ class Board(Running):
         self.qemu.stdin.write(base64.b64encode(script.encode()) + b"\n")
         self.qemu.stdin.flush()
 
-    def run(self, script, status=0, user=False, timeout=180, text=True):
+    def run(self, script, status=0, user=False, timeout=120, text=True):
         """Runs a script, as root or an ordinary user, and checks its status
         unless that is None. Returns a CompletedProcess, whose .console is
         whatever went straight to the console meanwhile."""

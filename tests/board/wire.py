@@ -46,7 +46,7 @@ class Direction:
 
     def __init__(self, source, sink, baud):
         self.source, self.sink, self.baud = source, sink, baud
-        self.carried = bytearray()
+        self.carried = b""
         self.damage = bytes
         self.connected = True
         self.thread = threading.Thread(target=self.relay, daemon=True)

@@ -66,7 +66,7 @@ int main(void)
 	MEMBER(unsigned *pointer, all.config.last_ms);
 	MEMBER(int *pointer, all.config.console);
 	MEMBER(int *pointer, all.config.timeline);
-	MEMBER(const char **pointer, all.config.command);
+	MEMBER(const char **pointer, all.config.title);
 	MEMBER(void (**pointer)(void *, const struct psample_sample *),
 	       all.config.on_sample);
 	MEMBER(void (**pointer)(void *, int, const char *), all.config.log);
@@ -99,8 +99,8 @@ int main(void)
 	MEMBER(uint64_t * pointer, all.frame.address);
 
 	printf("%s %d%d%d %d%d%d%d%d\n", PSAMPLE_VERSION, PSAMPLE_STACKS_NONE,
-	       PSAMPLE_STACKS_UNWIND, PSAMPLE_STACKS_FP, PSAMPLE_USER,
-	       PSAMPLE_KERNEL, PSAMPLE_IDLE, PSAMPLE_BLOCKED,
-	       PSAMPLE_PREEMPTED);
+	       PSAMPLE_STACKS_UNWIND, PSAMPLE_STACKS_FP, PSAMPLE_STATE_USER,
+	       PSAMPLE_STATE_KERNEL, PSAMPLE_STATE_IDLE, PSAMPLE_STATE_BLOCKED,
+	       PSAMPLE_STATE_PREEMPTED);
 	return failures;
 }

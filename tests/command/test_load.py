@@ -52,7 +52,7 @@ def test_ever_new_stacks_start_new_epochs_and_drop_nothing():
     data, lines = record_within(2, "--call-graph", "dwarf,2048", "-F", 4000,
                                 script=f"{workload('crowd')} paths 2")
     stacks = folded()
-    assert len(stacks) > 3000 and not any("[other]" in stack for stack in stacks)
+    assert len(stacks) > 3000 and not data["other"], data["warnings"]
     assert_near(data["samples"] + data["lost"], float(lines[0]) * 4000, 0.05, "samples + lost")
     assert not any("+0x" in frame and "crowd" in frame for stack in stacks for frame in stack
                    if "plt" not in frame)

@@ -215,7 +215,8 @@ static int run(char **arguments)
 {
 	struct diff diff = {
 		.paths = { "psample.data.old", "psample.data" },
-		.filter.states = 1 << PSAMPLE_USER | 1 << PSAMPLE_KERNEL,
+		.filter.states = 1 << PSAMPLE_STATE_USER |
+				 1 << PSAMPLE_STATE_KERNEL,
 		.rows = UINT64_MAX,
 	};
 	struct comparison *comparison = &diff.comparison;

@@ -228,7 +228,9 @@ static void put_samples(struct writer *writer, const struct count *count,
 
 	for (uint64_t left = count->count; left; left--) {
 		put_integer(body,
-			    count->state > PSAMPLE_IDLE ? WAITING : SAMPLES, 8);
+			    count->state > PSAMPLE_STATE_IDLE ? WAITING :
+								SAMPLES,
+			    8);
 		put_integer(body, writer->space.addresses[frame], 8);
 		put_moment(writer, thread_at(profile, count->thread),
 			   count->cpu);

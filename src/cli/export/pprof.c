@@ -139,7 +139,8 @@ static void put_sample(struct pprof *pprof, const struct count *count)
 {
 	const struct profile *profile = pprof->profile;
 	const struct thread *thread = thread_at(profile, count->thread);
-	uint64_t samples = count->state <= PSAMPLE_IDLE ? count->count : 0;
+	uint64_t samples = count->state <= PSAMPLE_STATE_IDLE ? count->count :
+								0;
 
 	for (uint32_t id = count->stack; id; id = stack_at(profile, id)->caller)
 		put_varint(&pprof->inner, stack_at(profile, id)->frame);

@@ -146,7 +146,7 @@ static void draw_box(const struct graph *graph, const struct box *box)
 		if (box->weight.of[i])
 			print(out, ", %s %s",
 			      share(box->weight.of[i], graph->all).text,
-			      state_names[PSAMPLE_IDLE + i]);
+			      state_names[PSAMPLE_STATE_IDLE + i]);
 	print(out,
 	      ")</title><rect x=\"%s\" y=\"%u\" width=\"%s\" height=\"%u\" rx=\"2\"",
 	      pixels(x).text, box->y, pixels(width).text, ROW - 1);

@@ -211,7 +211,7 @@ static void read_group(struct reader *reader, struct psample_cursor *cur,
 	count.cpu = get_id(cur);
 	count.state = get_id(cur);
 	time = start + get_time(cur);
-	cur->failed |= count.state > PSAMPLE_PREEMPTED;
+	cur->failed |= count.state > PSAMPLE_STATE_PREEMPTED;
 	if (cur->failed)
 		return;
 	if (count.cpu >= MAX_CPUS) {
@@ -223,7 +223,7 @@ static void read_group(struct reader *reader, struct psample_cursor *cur,
 		wanted = in_window(profile, time);
 	if (profile->keep_times)
 		count.time = time;
-	if (count.state <= PSAMPLE_IDLE)
+	if (count.state <= PSAMPLE_STATE_IDLE)
 		note_cpu(profile, count.cpu);
 	for (uint32_t code; (code = get_id(cur));) {
 		count.stack += code / 2;

@@ -61,7 +61,7 @@ void find_interrupt_work(struct profile *profile)
 	FOR_EACH(struct count, count, &profile->counts) {
 		uint8_t verdict = UNJUDGED;
 
-		if (count->state != PSAMPLE_IDLE)
+		if (count->state != PSAMPLE_STATE_IDLE)
 			continue;
 		for (uint32_t id = count->stack; id;
 		     id = stack_at(profile, id)->caller) {
@@ -73,7 +73,7 @@ void find_interrupt_work(struct profile *profile)
 			verdict = PSAMPLE_MAX(verdict, verdicts[function]);
 		}
 		if (verdict == WORK || verdict == INTERRUPT)
-			count->state = PSAMPLE_KERNEL;
+			count->state = PSAMPLE_STATE_KERNEL;
 		if (verdict == NO_NAME)
 			profile->doubtful_idle += count->count;
 	}

@@ -3,7 +3,8 @@
 
 #include "profile.h"
 
-/* Moves the idle task's work from PSAMPLE_IDLE to PSAMPLE_KERNEL. */
+/* Moves the idle task's work from PSAMPLE_STATE_IDLE to PSAMPLE_STATE_KERNEL.
+ */
 void find_interrupt_work(struct profile *profile);
 
 #endif

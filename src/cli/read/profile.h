@@ -35,7 +35,7 @@ enum {
 };
 
 enum {
-	NR_STATES = PSAMPLE_PREEMPTED + 1
+	NR_STATES = PSAMPLE_STATE_PREEMPTED + 1
 };
 
 #define NO_START UINT64_MAX
@@ -112,7 +112,7 @@ struct cpu {
 	/* The key ends here. */
 	uint32_t last_capture;
 	uint64_t periods; /* samples due to a CPU that is never idle, or 0 */
-	uint64_t samples[PSAMPLE_IDLE + 1];
+	uint64_t samples[PSAMPLE_STATE_IDLE + 1];
 };
 
 /* What was measured, and where. */
@@ -195,13 +195,13 @@ static inline bool is_kernel(const struct module *module)
 /* Of counts by state. */
 static inline uint64_t samples_in(const uint64_t *counts)
 {
-	return counts[PSAMPLE_USER] + counts[PSAMPLE_KERNEL] +
-	       counts[PSAMPLE_IDLE];
+	return counts[PSAMPLE_STATE_USER] + counts[PSAMPLE_STATE_KERNEL] +
+	       counts[PSAMPLE_STATE_IDLE];
 }
 
 static inline uint64_t waiting_in(const uint64_t *counts)
 {
-	return counts[PSAMPLE_BLOCKED] + counts[PSAMPLE_PREEMPTED];
+	return counts[PSAMPLE_STATE_BLOCKED] + counts[PSAMPLE_STATE_PREEMPTED];
 }
 
 static inline uint64_t all_in(const uint64_t *counts)

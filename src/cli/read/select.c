@@ -83,7 +83,7 @@ static bool wants_number(const char *list, uint32_t number)
 static const struct function *owner(const struct profile *profile,
 				    const struct count *count)
 {
-	uint32_t id = count->state > PSAMPLE_IDLE ? count->stack : 0;
+	uint32_t id = count->state > PSAMPLE_STATE_IDLE ? count->stack : 0;
 
 	while (id &&
 	       function_at(profile, stack_at(profile, id)->function)->kernel)
@@ -119,7 +119,7 @@ static void total_cpus(struct profile *profile, const struct filter *filter)
 	uint32_t nr_kept = 0;
 
 	FOR_EACH(const struct count, count, &profile->counts)
-		if (count->state <= PSAMPLE_IDLE)
+		if (count->state <= PSAMPLE_STATE_IDLE)
 			((struct cpu *)table_item(&profile->cpus, &count->cpu))
 				->samples[count->state] += count->count;
 	FOR_EACH(const struct cpu, cpu, &profile->cpus)
@@ -139,7 +139,7 @@ static void explain_emptiness(struct profile *profile)
 		profile_warn(
 			profile,
 			"no samples in that time; widen --time, or record with --timeline to select less than a second");
-	else if (!profile->damaged)
+	else if (!profile->damaged && !profile->nr_warnings)
 		profile_warn(
 			profile,
 			"no samples: the target hardly ran; record for longer, with a higher -F, or with --off-cpu to see it wait");

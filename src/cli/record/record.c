@@ -226,7 +226,7 @@ static int record(char **arguments)
 	int status;
 
 	take_flags(arguments);
-	config->command = command_line(arguments);
+	config->title = command_line(arguments);
 	config->write = config->last_ms ? NULL : write_sink;
 	config->context = &recording.sink;
 	config->log = tell;

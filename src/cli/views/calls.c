@@ -29,8 +29,9 @@ void add_weight(struct weight *to, const struct weight *weight)
 
 static void charge(struct weight *weight, const struct count *count)
 {
-	weight->of[count->state > PSAMPLE_IDLE ? count->state - PSAMPLE_IDLE :
-						 RUNNING] += count->count;
+	weight->of[count->state > PSAMPLE_STATE_IDLE ?
+			   count->state - PSAMPLE_STATE_IDLE :
+			   RUNNING] += count->count;
 }
 
 static void tree_init(struct tree *tree, struct profile *profile)

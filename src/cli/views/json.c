@@ -50,7 +50,7 @@ static void print_figures(struct output *out, const struct profile *profile)
 		      stats + PSAMPLE_STAT_LOST);
 	json_number(out, ",\n ", "waiting", waiting_in(profile->selected));
 	print_numbers(out, ", ", "blocked\0preempted\0",
-		      profile->selected + PSAMPLE_BLOCKED);
+		      profile->selected + PSAMPLE_STATE_BLOCKED);
 	print_numbers(out, ",\n ", "duplicates\0other\0events\0",
 		      stats + PSAMPLE_STAT_DUPLICATES);
 	json_number(out, ",\n \"records\": {", "sample",

@@ -103,8 +103,8 @@ unsigned summarize(struct profile *profile, const char **lines)
 			"%llu periods of waiting: %s running, %s blocked, %s preempted",
 			ULL(waiting_in(counts)),
 			share(samples_in(counts), all).text,
-			share(counts[PSAMPLE_BLOCKED], all).text,
-			share(counts[PSAMPLE_PREEMPTED], all).text);
+			share(counts[PSAMPLE_STATE_BLOCKED], all).text,
+			share(counts[PSAMPLE_STATE_PREEMPTED], all).text);
 	return (unsigned)(describe_stacks(profile, line) - lines);
 }
 
@@ -112,8 +112,8 @@ static void print_cpus(struct output *out, const struct profile *profile)
 {
 	print(out, "\n%5s %8s %8s %8s\n", "CPU", "User", "Kernel", "Idle");
 	FOR_EACH(const struct cpu, cpu, &profile->cpus) {
-		uint64_t user = cpu->samples[PSAMPLE_USER];
-		uint64_t kernel = cpu->samples[PSAMPLE_KERNEL];
+		uint64_t user = cpu->samples[PSAMPLE_STATE_USER];
+		uint64_t kernel = cpu->samples[PSAMPLE_STATE_KERNEL];
 		uint64_t time = cpu_time(profile, cpu);
 
 		print(out, "%5u %8s %8s %8s\n", cpu->number,

@@ -109,28 +109,32 @@ static int psample_attach_thread(struct psample_source *source, int tid)
 	return error;
 }
 
-/* Attaches to the threads of @target that are not yet in @seen. */
+/*
+ * Attaches to the threads of @target that are not yet in @seen. They are all
+ * listed first, so that none on the first list can have inherited the event.
+ */
 static int psample_attach_target(struct psample_source *source,
 				 struct psample_table *seen, uint32_t target)
 {
+	uint32_t next = seen->array.count, tid;
 	struct psample_folder folder;
-	int error = -ESRCH;
-	uint32_t tid;
+	int error = -ESRCH, fits = 1;
 
 	folder.fd = -1;
 	if (source->scope != PSAMPLE_THREADS && !source->on_exec)
 		psample_folder_open(&folder, target);
 	tid = folder.fd < 0 ? target : psample_folder_next(&folder);
-	for (; tid; tid = psample_folder_next(&folder)) {
-		int result = 0;
+	for (; tid; tid = psample_folder_next(&folder))
+		fits &= psample_table_add(seen, &tid) != 0;
+	if (!fits)
+		return -ENOMEM;
+	/* It may have been named twice. */
+	if (psample_table_find(seen, &target) - 1 < next)
+		error = 0;
+	while (next < seen->array.count && (!error || error == -ESRCH)) {
+		int result = psample_attach_thread(
+			source, ((const int *)seen->array.items)[next++]);
 
-		if (error && error != -ESRCH)
-			continue;
-		if (!psample_table_find(seen, &tid))
-			result = psample_table_add(seen, &tid) ?
-					 psample_attach_thread(source,
-							       (int)tid) :
-					 -ENOMEM;
 		if (result != -ESRCH)
 			error = result;
 	}

@@ -39,8 +39,8 @@ PSAMPLE_INTERNAL int psample_capture_open(struct psample *ps,
 			PSAMPLE_MAX(slice_ms,
 				    (unsigned)PSAMPLE_SHORTEST_SLICE_MS) *
 			PSAMPLE_MILLISECOND;
-	psample_format(capture->command, sizeof(capture->command), "%s",
-		       config->command ? config->command : "");
+	psample_format(capture->title, sizeof(capture->title), "%s",
+		       config->title ? config->title : "");
 	if (config->cpus)
 		psample_format(capture->cpus, sizeof(capture->cpus), "%s",
 			       config->cpus);
@@ -98,7 +98,7 @@ static void psample_write_header(struct psample *ps)
 	psample_write_field(writer, PSAMPLE_HEADER_FLAGS,
 			    psample_header_flags(ps));
 	psample_write_text_field(writer, PSAMPLE_HEADER_COMMAND,
-				 capture->command);
+				 capture->title);
 	psample_write_text_field(writer, PSAMPLE_HEADER_KERNEL, system.release);
 	psample_write_text_field(writer, PSAMPLE_HEADER_MACHINE,
 				 system.machine);

@@ -94,7 +94,7 @@ PSAMPLE_INTERNAL void psample_charge(struct psample *ps,
 		ps->stats[PSAMPLE_STAT_OTHER] += sample->count;
 	if (!ps->on_sample)
 		return;
-	if (sample->state >= PSAMPLE_BLOCKED)
+	if (sample->state >= PSAMPLE_STATE_BLOCKED)
 		psample_load_trace(ps, &ps->profile.tree, stack);
 	sample->comm = thread ? thread->comm : "[other]";
 	psample_show_trace(ps, sample);

@@ -87,9 +87,10 @@ static void psample_take_sample_record(struct psample *ps,
 	sample.tid = (int)record->tid;
 	sample.cpu = cpu;
 	if ((record->misc & PSAMPLE_MISC_MODE) == PSAMPLE_MODE_USER)
-		sample.state = PSAMPLE_USER;
+		sample.state = PSAMPLE_STATE_USER;
 	else
-		sample.state = record->tid ? PSAMPLE_KERNEL : PSAMPLE_IDLE;
+		sample.state = record->tid ? PSAMPLE_STATE_KERNEL :
+					     PSAMPLE_STATE_IDLE;
 	ps->stats[PSAMPLE_STAT_SAMPLES]++;
 	ps->stats[PSAMPLE_STAT_EVENTS] += record->period ? record->period :
 							   ps->source.period;
@@ -102,7 +103,7 @@ static void psample_take_sample_record(struct psample *ps,
 		return;
 	}
 	/* Tasks outside our pid namespace have the idle task's number. */
-	if (!record->tid && sample.state == PSAMPLE_USER)
+	if (!record->tid && sample.state == PSAMPLE_STATE_USER)
 		thread = psample_thread_of(ps, UINT32_MAX, UINT32_MAX);
 	else
 		thread = psample_thread_of(ps, record->pid, record->tid);

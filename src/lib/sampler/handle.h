@@ -42,7 +42,7 @@ struct psample_capture {
 	struct psample_chunk *saved; /* the last that a save has taken */
 	uint8_t epoch_begun, timeline, saving;
 	uint8_t blocked; /* the write callback has not taken everything */
-	char command[512], cpus[128];
+	char title[512], cpus[128];
 	uint64_t written[PSAMPLE_NR_STATS]; /* the figures at the last slice */
 	struct psample_writer writer;
 	struct psample_output output;

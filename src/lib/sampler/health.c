@@ -171,7 +171,7 @@ PSAMPLE_INTERNAL void psample_explain(struct psample *ps)
 	if (stats[PSAMPLE_STAT_LOST])
 		said = !psample_say(
 			&ps->log, PSAMPLE_WARNING,
-			"%llu records found a ring full and were lost; raise -m or -r, or lower -F",
+			"%llu records were lost before they could be read; raise -m or -r, or lower -F",
 			(unsigned long long)stats[PSAMPLE_STAT_LOST]);
 	if (stats[PSAMPLE_STAT_THROTTLED] > ps->idle_throttles)
 		psample_say(

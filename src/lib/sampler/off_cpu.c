@@ -74,8 +74,8 @@ PSAMPLE_INTERNAL void psample_switched(struct psample *ps,
 		wait->since = record->time;
 		wait->cpu = (uint16_t)cpu;
 		wait->state = record->misc & PSAMPLE_MISC_PREEMPTED ?
-				      PSAMPLE_PREEMPTED :
-				      PSAMPLE_BLOCKED;
+				      PSAMPLE_STATE_PREEMPTED :
+				      PSAMPLE_STATE_BLOCKED;
 	} else {
 		psample_charge_wait(ps, thread, record->time);
 		wait->since = 0;
@@ -139,7 +139,7 @@ PSAMPLE_INTERNAL void psample_find_sleepers(struct psample *ps, uint64_t now)
 		    stat.state == 'R' || stat.state == 'Z')
 			continue;
 		thread->wait.stack = psample_sleeper_stack(ps, thread);
-		thread->wait.state = PSAMPLE_BLOCKED;
+		thread->wait.state = PSAMPLE_STATE_BLOCKED;
 		thread->wait.cpu = (uint16_t)ps->source.rings.ring->cpu;
 		thread->wait.since = now;
 	}
