@@ -3293,7 +3293,9 @@ static int psample_map_rings(struct psample_source *source)
 
 	psample_plain_attr(source, &attr);
 	attr.flags |= PSAMPLE_ATTR_WATERMARK;
-	attr.watermark = rings->size / 4;
+	/* Elsewhere new code takes longer to walk, so more room is kept. */
+	attr.watermark =
+		rings->size / (PSAMPLE_NATIVE == PSAMPLE_X86_64 ? 2 : 4);
 	for (ring = rings->ring; ring < rings->ring + rings->count; ring++) {
 		void *page;
 
@@ -11283,13 +11285,18 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	 */
 	int code_first = !returned && !psample_is_x86(abi->machine);
 
+	/* Most new sites are of this kind, and need not read the code at all.
+	 */
+	if (!returned && psample_is_x86(abi->machine) &&
+	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
+		return PSAMPLE_SITE_RULE;
 	if (psample_stub_rule(elf, plain, returned, rule))
 		return PSAMPLE_SITE_RULE;
 	if (returned && !psample_follows_call(decoder, elf, address))
 		return psample_function_start(unwinder, elf, plain) == plain ?
 			       PSAMPLE_SITE_PLANTED :
 			       PSAMPLE_SITE_NO_CALL;
-	if (!code_first &&
+	if (returned &&
 	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
 		return PSAMPLE_SITE_RULE;
 	if (PSAMPLE_WITH_DECODE &&

@@ -17,7 +17,7 @@ from statistics import median
 
 HERE = Path(__file__).resolve().parent
 sys.path[:0] = [str(HERE.parent), str(HERE.parent / "board"), str(HERE.parent / "command")]
-from harness import PSAMPLE, PYTHON, end_started, run, start, workload  # noqa: E402
+from harness import PSAMPLE, PYTHON, ROOT, end_started, run, start, workload  # noqa: E402
 from sampling import crowd, status_kib  # noqa: E402
 
 RUNS = int(os.environ.get("RUNS", 3))
@@ -52,7 +52,7 @@ def attach(tool, pid, stacks, seconds, rate=1000, event="cpu-clock:u"):
         return ["./floor", pid, rate, seconds, STACK_BYTES * stacks]
     how = [] if not stacks else ["--call-graph", "dwarf"] if tool == "perf" else ["-g"]
     return [tool, "record", "-o", "out", "-e", event, "-F", rate, *how, "-p", pid,
-            "sleep", seconds]
+            "sleep" if tool == "perf" else "--duration", seconds]
 
 
 def busy():
@@ -66,6 +66,7 @@ def both(ours, theirs, unit, scale=1):
 
 
 def cost():
+    run("make", "-sC", ROOT, "BOARD=x86_64", timeout=900)
     pid, rows, extra = busy(), [], []
     for stacks in (False, True):
         name = "-g" if stacks else "no stacks"
@@ -74,7 +75,9 @@ def cost():
                        for seconds in (5, 20))
         kernel = side_by_side(*(attach(tool, pid, stacks, 5, event="cpu-clock")
                                 for tool in (PSAMPLE, "perf")))
-        for label, (ours, perf, *_) in ((name, short), (f"{name}, with the kernel", kernel)):
+        (static,) = side_by_side(attach(ROOT / "build/x86_64/psample", pid, stacks, 5))
+        for label, (ours, perf, *_) in ((name, short), (f"{name}, static", (static, short[1])),
+                                        (f"{name}, with the kernel", kernel)):
             rows.append([label, both(ours.cpu, perf.cpu, "ms"),
                          both(ours.peak, perf.peak, "MiB", 1024),
                          both(ours.bytes, perf.bytes, "KiB", 1024)])

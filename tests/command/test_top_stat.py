@@ -60,7 +60,7 @@ def test_top_on_a_plain_vt100():
         assert termios.tcgetattr(terminal.fd)[3] & termios.ECHO
     assert set(re.findall(r"\033.{2}", terminal.output)) == {"\033[H", "\033[J", "\033[K"}
     for screen in terminal.output.split("\033[H")[2:]:
-        lines = re.sub(r"\033\[.", "", screen).split("\r\n")
+        lines = re.sub(r"\033\[.", "", screen.split("\033[J")[0]).split("\r\n")
         assert len(lines) <= 24 and max(map(len, lines)) < 80
         # A quarter of a second at 115200 baud.
         assert len(screen) < 2880

@@ -37,8 +37,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		page[PAGE + (start + i) % SIZE] = data[i];
 	memcpy(page + 1024, &head, 4);
 	for (uint32_t choice = 0; choice < 16; choice++) {
-		struct psample_ring ring = { page, start, start, start, start,
-					     0,	   0,	  0,	 0,	0 };
+		struct psample_ring ring = { .page = page,
+					     .tail = start,
+					     .released = start };
 		struct psample_rings rings = { &ring,
 					       1,
 					       PAGE,

@@ -86,7 +86,9 @@ static int psample_map_rings(struct psample_source *source)
 
 	psample_plain_attr(source, &attr);
 	attr.flags |= PSAMPLE_ATTR_WATERMARK;
-	attr.watermark = rings->size / 4;
+	/* Elsewhere new code takes longer to walk, so more room is kept. */
+	attr.watermark =
+		rings->size / (PSAMPLE_NATIVE == PSAMPLE_X86_64 ? 2 : 4);
 	for (ring = rings->ring; ring < rings->ring + rings->count; ring++) {
 		void *page;
 

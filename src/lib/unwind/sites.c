@@ -104,13 +104,18 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	 */
 	int code_first = !returned && !psample_is_x86(abi->machine);
 
+	/* Most new sites are of this kind, and need not read the code at all.
+	 */
+	if (!returned && psample_is_x86(abi->machine) &&
+	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
+		return PSAMPLE_SITE_RULE;
 	if (psample_stub_rule(elf, plain, returned, rule))
 		return PSAMPLE_SITE_RULE;
 	if (returned && !psample_follows_call(decoder, elf, address))
 		return psample_function_start(unwinder, elf, plain) == plain ?
 			       PSAMPLE_SITE_PLANTED :
 			       PSAMPLE_SITE_NO_CALL;
-	if (!code_first &&
+	if (returned &&
 	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
 		return PSAMPLE_SITE_RULE;
 	if (PSAMPLE_WITH_DECODE &&
