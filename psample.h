@@ -3293,9 +3293,11 @@ static int psample_map_rings(struct psample_source *source)
 
 	psample_plain_attr(source, &attr);
 	attr.flags |= PSAMPLE_ATTR_WATERMARK;
-	/* Elsewhere new code takes longer to walk, so more room is kept. */
-	attr.watermark =
-		rings->size / (PSAMPLE_NATIVE == PSAMPLE_X86_64 ? 2 : 4);
+	/* On boards new code takes longer to walk, so more room is kept. */
+	attr.watermark = rings->size / 4;
+#ifdef __x86_64__
+	attr.watermark *= 2;
+#endif
 	for (ring = rings->ring; ring < rings->ring + rings->count; ring++) {
 		void *page;
 

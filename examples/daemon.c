@@ -33,7 +33,7 @@ int main(void)
 
 		if (!poll(fds, 2, 1))
 			serve_clients();
-		if (fds[1].revents)
+		if (ps && fds[1].revents)
 			psample_poll(ps, 0);
 		if (fds[0].revents && read(STDIN_FILENO, &request, 1) != 1)
 			break;

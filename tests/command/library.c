@@ -44,13 +44,20 @@ static void work(struct psample *ps, int hundredths)
 	}
 }
 
-static struct psample *started(struct psample_config config)
+static struct psample *opened(const struct psample_config *config)
 {
 	struct psample *ps;
 
-	CHECK_EQUAL(psample_open(&ps, &config), 0);
+	CHECK_EQUAL(psample_open(&ps, config), 0);
 	if (!ps)
 		exit(1);
+	return ps;
+}
+
+static struct psample *started(struct psample_config config)
+{
+	struct psample *ps = opened(&config);
+
 	CHECK_EQUAL(psample_start(ps), 0);
 	return ps;
 }
@@ -179,7 +186,7 @@ static void another_thread_runs_it(void)
 	pthread_t runner;
 	void *result;
 
-	CHECK_EQUAL(psample_open(&ps, &config), 0);
+	ps = opened(&config);
 	pthread_create(&runner, NULL, run, ps);
 	while (samples_of(ps) < 200) {
 		inside(0.02);
@@ -211,7 +218,7 @@ static void a_stop_is_never_missed(void)
 		struct psample *ps;
 		pthread_t runner;
 
-		CHECK_EQUAL(psample_open(&ps, NULL), 0);
+		ps = opened(NULL);
 		pthread_create(&runner, NULL, run, ps);
 		usleep(i * 20);
 		CHECK_EQUAL(psample_stop(ps), 0);

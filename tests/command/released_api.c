@@ -4,6 +4,7 @@
  */
 #include "psample.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarators. */
 #define PIN(type, name, parameters) type(*pinned_##name) parameters = name
 
 PIN(int, psample_open, (struct psample **, const struct psample_config *));
@@ -32,6 +33,8 @@ static int failures;
 		failures += (const void *)pointer <= last;                     \
 		last = pointer;                                                \
 	} while (0)
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static struct {
 	struct psample_config config;
