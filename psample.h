@@ -39,6 +39,7 @@
  *	PSAMPLE_NO_CONSOLE	.console
  *	PSAMPLE_NO_CAPTURE	.write, .last_ms and .console
  *	PSAMPLE_NO_PROFILE	all but counts, counters and .on_sample
+ *	PSAMPLE_NO_MESSAGES	the words of errors and warnings
  */
 #ifndef PSAMPLE_H
 #define PSAMPLE_H
@@ -1679,6 +1680,12 @@ enum psample_level {
 PSAMPLE_INTERNAL int psample_say(struct psample_log *log, int level,
 				 const char *format, ...) PSAMPLE_PRINTF(3);
 
+#ifdef PSAMPLE_NO_MESSAGES
+#define psample_say(log, level, ...)                                           \
+	((void)sizeof(psample_say(log, level, __VA_ARGS__)),                   \
+	 psample_say(log, level, "PSAMPLE_NO_MESSAGES hides the reason"))
+#endif
+
 #define PSAMPLE_MEMORY_MESSAGE                                                 \
 	"too little memory to start; allow more (--memory)"
 PSAMPLE_INTERNAL int psample_no_memory(struct psample_log *log);
@@ -1702,8 +1709,8 @@ static int psample_log_keep(struct psample_log *log, const char *text)
 	return 1;
 }
 
-PSAMPLE_INTERNAL int psample_say(struct psample_log *log, int level,
-				 const char *format, ...)
+PSAMPLE_INTERNAL int(psample_say)(struct psample_log *log, int level,
+				  const char *format, ...)
 {
 	size_t length = 0;
 	char text[400];
@@ -15629,7 +15636,7 @@ PSAMPLE_INTERNAL void psample_note_times(struct psample *ps, int sign)
 	}
 }
 
-static unsigned psample_percent(uint64_t part, uint64_t whole)
+static inline unsigned psample_percent(uint64_t part, uint64_t whole)
 {
 	return (unsigned)((part * 100 + whole / 2) / whole);
 }
@@ -15990,6 +15997,7 @@ int psample_print(struct psample *ps, FILE *out, unsigned count)
 #undef PSAMPLE_BASE_FILE_H
 #undef PSAMPLE_BASE_CURSOR_H
 #undef PSAMPLE_BASE_LOG_H
+#undef psample_say
 #undef PSAMPLE_MEMORY_MESSAGE
 #undef PSAMPLE_KERNEL_EVENT_H
 #undef PSAMPLE_KERNEL_PERF_H

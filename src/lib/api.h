@@ -37,6 +37,7 @@
  *	PSAMPLE_NO_CONSOLE	.console
  *	PSAMPLE_NO_CAPTURE	.write, .last_ms and .console
  *	PSAMPLE_NO_PROFILE	all but counts, counters and .on_sample
+ *	PSAMPLE_NO_MESSAGES	the words of errors and warnings
  */
 #ifndef PSAMPLE_H
 #define PSAMPLE_H

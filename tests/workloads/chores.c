@@ -50,15 +50,16 @@ static int hog(long milliseconds)
 	       outer(milliseconds);
 }
 
-KEEP static void early(void)
+/* Their lengths vary, or under a steady clock they would keep step too. */
+KEEP static void early(int length)
 {
-	for (volatile int i = 0; i < 300; i++)
+	for (volatile int i = 0; i < length; i++)
 		;
 }
 
-KEEP static void late(void)
+KEEP static void late(int length)
 {
-	for (volatile int i = 0; i < 300; i++)
+	for (volatile int i = 0; i < length; i++)
 		;
 }
 
@@ -68,10 +69,12 @@ static int cycle(long milliseconds)
 
 	while (cpu_milliseconds() < milliseconds) {
 		clock_gettime(CLOCK_MONOTONIC, &now);
-		if (now.tv_nsec % 1000000 < 250000)
-			early();
+		/* The second quarter; the kernel's tick takes from the first.
+		 */
+		if (now.tv_nsec % 1000000 / 250000 == 1)
+			early(rand() % 1000);
 		else
-			late();
+			late(rand() % 1000);
 	}
 	return 0;
 }

@@ -18,8 +18,8 @@ static int psample_log_keep(struct psample_log *log, const char *text)
 	return 1;
 }
 
-PSAMPLE_INTERNAL int psample_say(struct psample_log *log, int level,
-				 const char *format, ...)
+PSAMPLE_INTERNAL int(psample_say)(struct psample_log *log, int level,
+				  const char *format, ...)
 {
 	size_t length = 0;
 	char text[400];

@@ -24,6 +24,12 @@ enum psample_level {
 PSAMPLE_INTERNAL int psample_say(struct psample_log *log, int level,
 				 const char *format, ...) PSAMPLE_PRINTF(3);
 
+#ifdef PSAMPLE_NO_MESSAGES
+#define psample_say(log, level, ...)                                           \
+	((void)sizeof(psample_say(log, level, __VA_ARGS__)),                   \
+	 psample_say(log, level, "PSAMPLE_NO_MESSAGES hides the reason"))
+#endif
+
 #define PSAMPLE_MEMORY_MESSAGE                                                 \
 	"too little memory to start; allow more (--memory)"
 PSAMPLE_INTERNAL int psample_no_memory(struct psample_log *log);

@@ -66,7 +66,7 @@ PSAMPLE_INTERNAL void psample_note_times(struct psample *ps, int sign)
 	}
 }
 
-static unsigned psample_percent(uint64_t part, uint64_t whole)
+static inline unsigned psample_percent(uint64_t part, uint64_t whole)
 {
 	return (unsigned)((part * 100 + whole / 2) / whole);
 }
