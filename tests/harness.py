@@ -41,10 +41,10 @@ def plain_only(test):
 def noisy(test):
     """For counts that a stalled virtual CPU can upset. A real fault fails all three tries."""
     @functools.wraps(test)
-    def tries():
+    def tries(*arguments):
         for left in (2, 1, 0):
             try:
-                return test()
+                return test(*arguments)
             except AssertionError as error:
                 if not left:
                     raise

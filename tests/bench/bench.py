@@ -157,8 +157,7 @@ def board():
              "usr/bin/measure": emulator.compile_for("armv7", HERE / "measure.c"),
              "usr/bin/chores": emulator.compile_for("armv7", "tests/workloads/chores.c")}
     rows = []
-    with emulator.Board("armv7", files, packages=emulator.with_libraries("armv7", ["linux-perf"]),
-                        memory=512) as machine:
+    with emulator.Board("armv7", files, packages=["linux-perf"], memory=512) as machine:
         for ours, perf in (("", ""), ("-g", "--call-graph dwarf")):
             peaks = [float(machine.run(f"measure {tool} -F 1000 -e cpu-clock:u chores spin 5000",
                                        timeout=600).stderr.split()[-1])

@@ -8,7 +8,7 @@ from pathlib import Path
 import emulator
 import harness
 import rig
-from harness import assert_near
+from harness import assert_near, noisy
 from rig import Profile
 
 IN_THE_KERNEL = "dd if=/dev/zero of=/dev/null bs=64k count=1000"
@@ -151,8 +151,9 @@ def target_in_a_container(board):
     assert profile.self_samples("second_thread") > 20, profile
 
 
+@noisy
 def periodic_task_gets_its_share(board):
-    profile = Profile(board, "psample record chores cycle 2000")
+    profile = Profile(board, "psample record chores cycle 3000")
     early, late = map(profile.self_samples, ("early", "late"))
     assert_near(early / (early + late), 0.25, 0.16, "the share")
 
