@@ -7,7 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import (PSAMPLE, assert_near, folded, need, need_root, plain_only, psample,
+from harness import (PSAMPLE, assert_near, folded, need, need_root, noisy, plain_only, psample,
                      report, run, start, wait_until, workload)
 
 FAST = ("-F", 997)
@@ -64,6 +64,7 @@ def end(recorder):
     assert recorder.wait(60) == 0, recorder.stderr.read()
 
 
+@noisy
 def test_samples_follow_cpu_time_and_sleepers_sleep_on():
     used, wakeups = figures(record("-g", traced(), "threads", 1200))
     profile = report()
@@ -76,6 +77,7 @@ def test_samples_follow_cpu_time_and_sleepers_sleep_on():
     assert whole >= 0.95 * profile["samples"]
 
 
+@noisy
 def test_waiting_for_a_cpu_earns_no_samples():
     need("taskset")
     cpu = min(os.sched_getaffinity(0))
@@ -86,6 +88,7 @@ def test_waiting_for_a_cpu_earns_no_samples():
     assert_near(sum(thread["samples"] for thread in spinners), 1.2 * 97, 0.2)
 
 
+@noisy
 def test_a_thread_that_was_just_woken_is_not_charged_to_its_sleep():
     cpu = min(os.sched_getaffinity(0))
     need("taskset")
@@ -95,6 +98,7 @@ def test_a_thread_that_was_just_woken_is_not_charged_to_its_sleep():
     assert total(profile, "light") >= 0.75 * profile["samples"] > 0
 
 
+@noisy
 def test_descendants_orphans_and_new_programs():
     spin = workload("spin")
     script = (f"i=0; while [ $i -lt 30000 ]; do i=$((i + 1)); done; ({spin} 0.2 &) | cat;"
@@ -107,6 +111,7 @@ def test_descendants_orphans_and_new_programs():
     assert_near(total(profile, "heavy") + total(profile, "light"), 200, 0.3)
 
 
+@noisy
 def test_a_library_in_the_place_of_another():
     shutil.copy(traced("-shared", "-fPIC"), "small.so")
     Path("pad.c").write_text('asm(".text; .skip 8192");\n')
