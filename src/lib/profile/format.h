@@ -5,11 +5,13 @@
 #define PSAMPLE_PROFILE_FORMAT_H
 
 #include "../base/base.h"
+#include "../base/machine.h"
+#include "../unwind/outcome.h"
 
 #define PSAMPLE_MAGIC "\x89PS"
 
 enum {
-	PSAMPLE_FORMAT_VERSION = 1,
+	PSAMPLE_FORMAT_VERSION = 2,
 	PSAMPLE_CHUNK_HEAD = 10,
 	PSAMPLE_CHUNK_TAIL = 4,
 	PSAMPLE_MAX_PAYLOAD = 4096,
@@ -18,13 +20,16 @@ enum {
 
 enum psample_chunk_kind {
 	PSAMPLE_CHUNK_HEADER = 'H',
-	PSAMPLE_CHUNK_WARNING = 'W',
+	PSAMPLE_CHUNK_EVENT = 'V',
+	PSAMPLE_CHUNK_DIAGNOSTIC = 'D',
+	PSAMPLE_CHUNK_WARNING = 'W', /* only in version 1 */
 	PSAMPLE_CHUNK_THREADS = 'T',
 	PSAMPLE_CHUNK_MODULE = 'M',
 	PSAMPLE_CHUNK_FRAMES = 'F',
 	PSAMPLE_CHUNK_NAMES = 'N',
 	PSAMPLE_CHUNK_STACKS = 'S',
 	PSAMPLE_CHUNK_COUNTS = 'C',
+	PSAMPLE_CHUNK_UNSAMPLED = 'U',
 	PSAMPLE_CHUNK_SLICE = 'E',
 	PSAMPLE_CHUNK_END = 'Z'
 };
@@ -56,6 +61,22 @@ enum psample_header_flag {
 	PSAMPLE_FLAG_PTRACE = 32,
 	PSAMPLE_FLAG_FLIGHT = 64,
 	PSAMPLE_FLAG_NO_KERNEL = 128
+};
+
+/* An event's other keys are the header's. */
+enum {
+	PSAMPLE_EVENT_NUMBER = 1
+};
+
+enum psample_diagnostic_key {
+	PSAMPLE_DIAGNOSTIC_CODE = 1,
+	PSAMPLE_DIAGNOSTIC_TEXT
+};
+
+enum psample_label_key {
+	PSAMPLE_LABEL_EVENT = 1,
+	PSAMPLE_LABEL_SPAN,
+	PSAMPLE_LABEL_WEIGHTS
 };
 
 enum psample_module_key {
