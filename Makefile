@@ -10,14 +10,14 @@ LIB_SOURCES := $(sort $(wildcard src/lib/*/*.c))
 LIB_HEADERS := src/lib/api.h $(wildcard src/lib/*/*.h)
 MINI_SOURCES := cli.c $(LIB_SOURCES) src/cli/message.c src/cli/options.c \
 	src/cli/output.c $(sort $(wildcard src/cli/measure/*.c src/cli/record/*.c))
-DESK_SOURCES := cli.c $(LIB_SOURCES) \
+HOST_SOURCES := cli.c $(LIB_SOURCES) \
 	$(sort $(wildcard src/cli/*.c src/cli/*/*.c))
-DESK_ONLY := src/cli/diff/% src/cli/serial/% src/cli/names/% \
+HOST_ONLY := src/cli/diff/% src/cli/serial/% src/cli/names/% \
 	src/cli/read/console_% src/cli/export/%
-BOARD_SOURCES := $(filter-out $(DESK_ONLY),$(DESK_SOURCES))
+BOARD_SOURCES := $(filter-out $(HOST_ONLY),$(HOST_SOURCES))
 
 BASE_FLAGS := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Isrc -Wall -Wextra
-DESK_FLAGS := $(BASE_FLAGS) -DBUILD_DESK -DPSAMPLE_ALL_ARCHITECTURES
+HOST_FLAGS := $(BASE_FLAGS) -DBUILD_HOST -DPSAMPLE_ALL_ARCHITECTURES
 
 # SANITIZE=1 builds and tests beside the plain build, under ASan and UBSan.
 ifdef SANITIZE
@@ -25,10 +25,10 @@ OUT := build/sanitize
 PROGRAM := $(OUT)/psample
 override CFLAGS += -fsanitize=address,undefined -fno-sanitize-recover=all
 else
-OUT := build/desk
+OUT := build/host
 PROGRAM := psample
 endif
-OBJECTS := $(DESK_SOURCES:%.c=$(OUT)/%.o)
+OBJECTS := $(HOST_SOURCES:%.c=$(OUT)/%.o)
 
 .PHONY: all demo deps clean help
 .DELETE_ON_ERROR:
@@ -40,9 +40,9 @@ $(PROGRAM): $(OBJECTS)
 
 $(OUT)/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(DESK_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	$(CC) $(HOST_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-psample.h: $(LIB_SOURCES) $(LIB_HEADERS) src/lib/parts src/lib/amalgamate
+psample.h: $(LIB_SOURCES) $(LIB_HEADERS) src/lib/parts $(wildcard src/lib/amalgamate*)
 	src/lib/amalgamate >$@
 
 demo: psample ## profile a small program and print its report

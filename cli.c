@@ -8,21 +8,21 @@
 #include "lib/base/format.h"
 
 /* A command that this build lacks is NULL, so that none of it is linked. */
-#if defined(BUILD_DESK)
-#define DESK(command) (&(command))
+#if defined(BUILD_HOST)
+#define HOST(command) (&(command))
 #define BOARD(command) (&(command))
 #elif defined(BUILD_BOARD)
-#define DESK(command) NULL
+#define HOST(command) NULL
 #define BOARD(command) (&(command))
 #else
-#define DESK(command) NULL
+#define HOST(command) NULL
 #define BOARD(command) NULL
 #endif
 
 static const struct entry {
 	const char *name;
 	const struct command *command;
-	bool desk_only;
+	bool host_only;
 	const char *summary;
 } entries[] = {
 	{ "record", &record_command, false,
@@ -31,8 +31,8 @@ static const struct entry {
 	{ "top", BOARD(top_command), false,
 	  "show the hottest functions, live" },
 	{ "stat", BOARD(stat_command), false, "count events" },
-	{ "diff", DESK(diff_command), true, "compare two captures" },
-	{ "serial", DESK(serial_command), true,
+	{ "diff", HOST(diff_command), true, "compare two captures" },
+	{ "serial", HOST(serial_command), true,
 	  "profile a board through its console" },
 	{ "doctor", BOARD(doctor_command), false,
 	  "say what works here, and mend what does not" },
@@ -90,9 +90,9 @@ static const struct command *find_command(const char *name)
 		if (entry->command)
 			return entry->command;
 		die(STATUS_USAGE, "this build has no '%s'; %s", name,
-		    entry->desk_only ?
-			    "the desk build has it (plain make, or DESK=1)" :
-			    "the board build (make BOARD=NAME) and the desk build have it");
+		    entry->host_only ?
+			    "the host build has it (plain make, or DESK=1)" :
+			    "the board build (make BOARD=NAME) and the host build have it");
 	}
 	die(STATUS_USAGE, "there is no command '%s'; 'psample help' lists them",
 	    name);

@@ -1,6 +1,11 @@
 /* Generated from src/lib by "make": edit there, not here. */
 /* SPDX-License-Identifier: MIT. Copyright (c) 2026 the psample authors */
 /*
+ * Contents: the API and its manual, and then the implementation.
+ *
+ *	1. The library
+ */
+/*
  * psample: a sampling profiler for small Linux boards, in one header.
  *
  *	#define PSAMPLE_IMPLEMENTATION		// in one C or C++ file
@@ -208,15 +213,12 @@ void psample_close(struct psample *ps);
 
 #if defined(PSAMPLE_IMPLEMENTATION) && !defined(PSAMPLE_IMPLEMENTED)
 #define PSAMPLE_IMPLEMENTED
-#define PSAMPLE_INTERNAL static __attribute__((unused))
-
-/* ---- src/lib/base/checksum.c ---- */
-/* CRC-32, four bits at a time, so that the table takes 64 bytes. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-function"
+/* ==== 1. The library ==== */
 
 /* ---- src/lib/base/base.h ---- */
 /* What every part of the library shares. */
-#ifndef PSAMPLE_BASE_H
-#define PSAMPLE_BASE_H
 
 #include <errno.h>
 #include <stdarg.h>
@@ -224,11 +226,6 @@ void psample_close(struct psample *ps);
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Shared between parts; psample.h makes these static. */
-#ifndef PSAMPLE_INTERNAL
-#define PSAMPLE_INTERNAL
-#endif
 
 #define PSAMPLE_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define PSAMPLE_MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -287,49 +284,10 @@ enum {
 #endif
 };
 
-/* Architectures go by their ELF machine numbers. */
-enum psample_machine {
-	PSAMPLE_X86 = 3,
-	PSAMPLE_MIPS = 8,
-	PSAMPLE_ARM = 40,
-	PSAMPLE_X86_64 = 62,
-	PSAMPLE_AARCH64 = 183,
-	PSAMPLE_RISCV = 243
-};
-
-/* The one that we run on, and its 32-bit sibling if the kernel runs both. */
-#if defined(__x86_64__)
-#define PSAMPLE_NATIVE PSAMPLE_X86_64
-#define PSAMPLE_COMPAT PSAMPLE_X86
-#elif defined(__aarch64__)
-#define PSAMPLE_NATIVE PSAMPLE_AARCH64
-#define PSAMPLE_COMPAT PSAMPLE_ARM
-#elif defined(__i386__)
-#define PSAMPLE_NATIVE PSAMPLE_X86
-#elif defined(__arm__)
-#define PSAMPLE_NATIVE PSAMPLE_ARM
-#elif defined(__mips__)
-#define PSAMPLE_NATIVE PSAMPLE_MIPS
-#elif defined(__riscv)
-#define PSAMPLE_NATIVE PSAMPLE_RISCV
-#else
-#define PSAMPLE_NATIVE 0
-#endif
-#ifndef PSAMPLE_COMPAT
-#define PSAMPLE_COMPAT PSAMPLE_NATIVE
-#endif
-
-/* Whether this build carries the code for the constant @machine. */
-#ifdef PSAMPLE_ALL_ARCHITECTURES
-#define PSAMPLE_CARRIES(machine) 1
-#else
-#define PSAMPLE_CARRIES(machine)                                               \
-	((machine) == PSAMPLE_NATIVE ? 1 : (machine) == PSAMPLE_COMPAT)
-#endif
-
 #define PSAMPLE_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
 enum {
+	PSAMPLE_MAX_EVENTS = 8,
 	PSAMPLE_MAX_BUILD_ID = 32,
 	PSAMPLE_MAX_DEPTH = 1024
 };
@@ -344,34 +302,11 @@ enum psample_module_kind {
 	PSAMPLE_KIND_LABEL
 };
 
-/* Why the walk of a user stack ended; likewise fixed. */
-enum psample_outcome {
-	PSAMPLE_WHOLE,
-	PSAMPLE_COPY_TOO_SMALL,
-	PSAMPLE_NO_RULE,
-	PSAMPLE_BAD_RETURN,
-	PSAMPLE_UNREADABLE_CODE,
-	PSAMPLE_TOO_DEEP,
-	PSAMPLE_NO_REGISTERS,
-	PSAMPLE_BROKEN_CHAIN,
-	PSAMPLE_NR_OUTCOMES
-};
-
-/* The cause and the remedy, to follow "12% of stacks stop short: ". */
-PSAMPLE_INTERNAL const char *psample_outcome_text(enum psample_outcome outcome);
+/* ---- src/lib/base/checksum.c ---- */
+/* CRC-32, four bits at a time, so that the table takes 64 bytes. */
 
 /* As in gzip; start with a @crc of 0. */
-PSAMPLE_INTERNAL uint32_t psample_crc32(uint32_t crc, const void *data,
-					size_t size);
-
-/* As qsort(), which may allocate. */
-PSAMPLE_INTERNAL void psample_sort(void *items, size_t count, size_t size,
-				   int (*compare)(const void *, const void *));
-
-#endif
-
-PSAMPLE_INTERNAL uint32_t psample_crc32(uint32_t crc, const void *data,
-					size_t size)
+static uint32_t psample_crc32(uint32_t crc, const void *data, size_t size)
 {
 	static const uint32_t nibble[16] = { 0x00000000, 0x1db71064, 0x3b6e20c8,
 					     0x26d930ac, 0x76dc4190, 0x6b6b51f4,
@@ -409,8 +344,9 @@ static void psample_swap(uint8_t *a, uint8_t *b, size_t size)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_sort(void *items, size_t count, size_t size,
-				   int (*compare)(const void *, const void *))
+/* As qsort(), which may allocate. */
+static void psample_sort(void *items, size_t count, size_t size,
+			 int (*compare)(const void *, const void *))
 {
 	uint8_t *heap = (uint8_t *)items;
 	size_t unbuilt = count / 2, root, child;
@@ -435,35 +371,12 @@ PSAMPLE_INTERNAL void psample_sort(void *items, size_t count, size_t size,
 	}
 }
 
-/* ---- src/lib/base/format.c ---- */
-
 /* ---- src/lib/base/format.h ---- */
 /* Text and integers. libc's printf would bring floating point with it. */
-#ifndef PSAMPLE_BASE_FORMAT_H
-#define PSAMPLE_BASE_FORMAT_H
-
 
 typedef void psample_put_fn(void *context, const char *text, size_t size);
 
-/*
- * printf's %c %d %o %s %u %x and %%, with the flags - + and 0, a width, a
- * precision for strings, and the sizes l, ll and z. Returns the length.
- */
-PSAMPLE_INTERNAL size_t psample_vformat(psample_put_fn *put, void *context,
-					const char *format, va_list args);
-
-/* Into @text, cut to fit @size > 0. Returns the length that was stored. */
-PSAMPLE_INTERNAL size_t psample_vsformat(char *text, size_t size,
-					 const char *format, va_list args);
-PSAMPLE_INTERNAL size_t psample_format(char *text, size_t size,
-				       const char *format, ...)
-	PSAMPLE_PRINTF(3);
-
-/* Skips blanks, then reads digits in @base and moves *@text past them. */
-PSAMPLE_INTERNAL uint64_t psample_parse(const char **text, unsigned base);
-
-#endif
-
+/* ---- src/lib/base/format.c ---- */
 /* One conversion, as it is laid out. */
 struct psample_field {
 	const char *text;
@@ -477,7 +390,8 @@ struct psample_text {
 	size_t room;
 };
 
-PSAMPLE_INTERNAL uint64_t psample_parse(const char **text, unsigned base)
+/* Skips blanks, then reads digits in @base and moves *@text past them. */
+static uint64_t psample_parse(const char **text, unsigned base)
 {
 	const char *at = *text;
 	uint64_t value = 0;
@@ -596,8 +510,12 @@ static const char *psample_field_value(struct psample_field *field, char *end,
 	return format + !!*format;
 }
 
-PSAMPLE_INTERNAL size_t psample_vformat(psample_put_fn *put, void *context,
-					const char *format, va_list args)
+/*
+ * printf's %c %d %o %s %u %x and %%, with the flags - + and 0, a width, a
+ * precision for strings, and the sizes l, ll and z. Returns the length.
+ */
+static size_t psample_vformat(psample_put_fn *put, void *context, const char *format,
+			      va_list args)
 {
 	size_t length = 0;
 	char digits[24];
@@ -633,8 +551,9 @@ static void psample_put_text(void *context, const char *text, size_t size)
 	out->room -= size;
 }
 
-PSAMPLE_INTERNAL size_t psample_vsformat(char *text, size_t size,
-					 const char *format, va_list args)
+/* Into @text, cut to fit @size > 0. Returns the length that was stored. */
+static size_t psample_vsformat(char *text, size_t size, const char *format,
+			       va_list args)
 {
 	struct psample_text out = { text, size - 1 };
 
@@ -643,8 +562,7 @@ PSAMPLE_INTERNAL size_t psample_vsformat(char *text, size_t size,
 	return (size_t)(out.at - text);
 }
 
-PSAMPLE_INTERNAL size_t psample_format(char *text, size_t size,
-				       const char *format, ...)
+static size_t psample_format(char *text, size_t size, const char *format, ...)
 {
 	va_list args;
 
@@ -654,13 +572,8 @@ PSAMPLE_INTERNAL size_t psample_format(char *text, size_t size,
 	return size;
 }
 
-/* ---- src/lib/base/memory.c ---- */
-
 /* ---- src/lib/base/memory.h ---- */
 /* The memory budget, through which the library takes every byte. */
-#ifndef PSAMPLE_BASE_MEMORY_H
-#define PSAMPLE_BASE_MEMORY_H
-
 
 /* All zero: malloc(), with no limit. */
 struct psample_memory {
@@ -672,39 +585,22 @@ struct psample_memory {
 	struct psample_piece *first_free; /* no free piece lies before it */
 };
 
-/* From now on, carves everything out of these bytes. */
-PSAMPLE_INTERNAL void psample_memory_use_block(struct psample_memory *memory,
-					       void *block, size_t size);
-
-/* Zeroed; NULL past the limit. */
-PSAMPLE_INTERNAL void *psample_alloc(struct psample_memory *memory,
-				     size_t size);
-PSAMPLE_INTERNAL void psample_free(struct psample_memory *memory,
-				   void *pointer);
-
 /* All zero: empty. Items move when it grows. */
 struct psample_array {
 	void *items;
 	uint32_t count, capacity;
 };
 
-/* Appends @count zeroed items of @size bytes; returns the first, or NULL. */
-PSAMPLE_INTERNAL void *psample_array_add(struct psample_memory *memory,
-					 struct psample_array *array,
-					 size_t size, uint32_t count);
-PSAMPLE_INTERNAL void psample_array_free(struct psample_memory *memory,
-					 struct psample_array *array);
-
-#endif
-
+/* ---- src/lib/base/memory.c ---- */
 /* Heads each allocation, and is the unit in which they are measured. */
 struct psample_piece {
 	size_t units; /* this header included */
 	size_t taken;
 };
 
-PSAMPLE_INTERNAL void psample_memory_use_block(struct psample_memory *memory,
-					       void *block, size_t size)
+/* From now on, carves everything out of these bytes. */
+static void psample_memory_use_block(struct psample_memory *memory, void *block,
+				     size_t size)
 {
 	size_t unit = sizeof(struct psample_piece);
 	size_t skip = -(uintptr_t)block % unit;
@@ -743,7 +639,8 @@ static struct psample_piece *psample_carve(struct psample_memory *memory,
 	return NULL;
 }
 
-PSAMPLE_INTERNAL void *psample_alloc(struct psample_memory *memory, size_t size)
+/* Zeroed; NULL past the limit. */
+static void *psample_alloc(struct psample_memory *memory, size_t size)
 {
 	struct psample_piece *piece;
 	size_t units = size / sizeof(*piece) + 2;
@@ -771,7 +668,7 @@ PSAMPLE_INTERNAL void *psample_alloc(struct psample_memory *memory, size_t size)
 	return piece + 1;
 }
 
-PSAMPLE_INTERNAL void psample_free(struct psample_memory *memory, void *pointer)
+static void psample_free(struct psample_memory *memory, void *pointer)
 {
 	struct psample_piece *piece = (struct psample_piece *)pointer;
 
@@ -788,9 +685,10 @@ PSAMPLE_INTERNAL void psample_free(struct psample_memory *memory, void *pointer)
 		memory->release(memory->context, piece);
 }
 
-PSAMPLE_INTERNAL void *psample_array_add(struct psample_memory *memory,
-					 struct psample_array *array,
-					 size_t size, uint32_t count)
+/* Appends @count zeroed items of @size bytes; returns the first, or NULL. */
+static void *psample_array_add(struct psample_memory *memory,
+			       struct psample_array *array, size_t size,
+			       uint32_t count)
 {
 	uint64_t needed = (uint64_t)array->count + count;
 	size_t used = array->count * size;
@@ -814,20 +712,15 @@ PSAMPLE_INTERNAL void *psample_array_add(struct psample_memory *memory,
 	return memset(items + used, 0, count * size);
 }
 
-PSAMPLE_INTERNAL void psample_array_free(struct psample_memory *memory,
-					 struct psample_array *array)
+static void psample_array_free(struct psample_memory *memory,
+			       struct psample_array *array)
 {
 	psample_free(memory, array->items);
 	memset(array, 0, sizeof(*array));
 }
 
-/* ---- src/lib/base/table.c ---- */
-
 /* ---- src/lib/base/table.h ---- */
 /* A hash table that numbers its items 1, 2, 3... as they are added. */
-#ifndef PSAMPLE_BASE_TABLE_H
-#define PSAMPLE_BASE_TABLE_H
-
 
 /* An item starts with its key: a multiple of 4 bytes, with no padding. */
 struct psample_table {
@@ -836,18 +729,6 @@ struct psample_table {
 	uint32_t *slots, nr_slots;
 	uint16_t item_size, key_size;
 };
-
-PSAMPLE_INTERNAL void psample_table_init(struct psample_table *table,
-					 struct psample_memory *memory,
-					 size_t item_size, size_t key_size);
-
-/* The ID of the item with @key, or 0. */
-PSAMPLE_INTERNAL uint32_t psample_table_find(const struct psample_table *table,
-					     const void *key);
-
-/* The same, but adds a missing item, zeroed past its key; 0 means no room. */
-PSAMPLE_INTERNAL uint32_t psample_table_add(struct psample_table *table,
-					    const void *key);
 
 /* NULL for ID 0. The pointer lasts until the table changes. */
 static inline void *psample_table_at(const struct psample_table *table,
@@ -858,19 +739,10 @@ static inline void *psample_table_at(const struct psample_table *table,
 		    NULL;
 }
 
-/* The last item takes over @id. */
-PSAMPLE_INTERNAL void psample_table_remove(struct psample_table *table,
-					   uint32_t id);
-
-/* Both leave it empty and usable; the first keeps its memory. */
-PSAMPLE_INTERNAL void psample_table_clear(struct psample_table *table);
-PSAMPLE_INTERNAL void psample_table_free(struct psample_table *table);
-
-#endif
-
-PSAMPLE_INTERNAL void psample_table_init(struct psample_table *table,
-					 struct psample_memory *memory,
-					 size_t item_size, size_t key_size)
+/* ---- src/lib/base/table.c ---- */
+static void psample_table_init(struct psample_table *table,
+			       struct psample_memory *memory, size_t item_size,
+			       size_t key_size)
 {
 	memset(table, 0, sizeof(*table));
 	table->memory = memory;
@@ -916,14 +788,14 @@ static void psample_table_place(struct psample_table *table, uint32_t id)
 	*psample_table_slot(table, psample_table_at(table, id)) = id;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_table_find(const struct psample_table *table,
-					     const void *key)
+/* The ID of the item with @key, or 0. */
+static uint32_t psample_table_find(const struct psample_table *table, const void *key)
 {
 	return table->slots ? *psample_table_slot(table, key) : 0;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_table_add(struct psample_table *table,
-					    const void *key)
+/* The same, but adds a missing item, zeroed past its key; 0 means no room. */
+static uint32_t psample_table_add(struct psample_table *table, const void *key)
 {
 	uint32_t id = psample_table_find(table, key);
 	void *item;
@@ -953,8 +825,8 @@ PSAMPLE_INTERNAL uint32_t psample_table_add(struct psample_table *table,
 	return table->array.count;
 }
 
-PSAMPLE_INTERNAL void psample_table_remove(struct psample_table *table,
-					   uint32_t id)
+/* The last item takes over @id. */
+static void psample_table_remove(struct psample_table *table, uint32_t id)
 {
 	void *item = psample_table_at(table, id);
 	void *last = psample_table_at(table, table->array.count);
@@ -977,14 +849,15 @@ PSAMPLE_INTERNAL void psample_table_remove(struct psample_table *table,
 	table->array.count--;
 }
 
-PSAMPLE_INTERNAL void psample_table_clear(struct psample_table *table)
+/* Both leave it empty and usable; the first keeps its memory. */
+static void psample_table_clear(struct psample_table *table)
 {
 	if (table->array.count)
 		memset(table->slots, 0, (size_t)table->nr_slots * 4);
 	table->array.count = 0;
 }
 
-PSAMPLE_INTERNAL void psample_table_free(struct psample_table *table)
+static void psample_table_free(struct psample_table *table)
 {
 	psample_array_free(table->memory, &table->array);
 	psample_free(table->memory, table->slots);
@@ -992,18 +865,13 @@ PSAMPLE_INTERNAL void psample_table_free(struct psample_table *table)
 	table->nr_slots = 0;
 }
 
-/* ---- src/lib/base/system.c ---- */
-
 /* ---- src/lib/base/system.h ---- */
 /* The system calls that libc hides under -std=c99, and small text files. */
-#ifndef PSAMPLE_BASE_SYSTEM_H
-#define PSAMPLE_BASE_SYSTEM_H
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
 
 /* libc's syscall(), under a name that cannot clash with its declaration. */
 extern long psample_syscall(long number, ...) __asm__("syscall");
@@ -1023,23 +891,6 @@ enum psample_clock {
 
 #define PSAMPLE_SECOND UINT64_C(1000000000)
 
-/* Nanoseconds. */
-PSAMPLE_INTERNAL uint64_t psample_now(enum psample_clock clock);
-PSAMPLE_INTERNAL uint32_t psample_timer_resolution(void);
-
-/* Whether there is such a thread, anyone's, even without /proc. */
-PSAMPLE_INTERNAL int psample_task_exists(uint32_t tid);
-
-/* Copies from another task, given the right to trace it. Returns the size. */
-PSAMPLE_INTERNAL size_t psample_read_memory(uint32_t tid, uint64_t address,
-					    void *bytes, size_t size);
-
-/*
- * Opens a regular file to read, and never a FIFO or a device. Returns the
- * descriptor or a negative errno; @status may be NULL.
- */
-PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status);
-
 /* In nanoseconds. libc defines st_mtime as a macro only beside st_mtim. */
 static inline uint64_t psample_modified(const struct stat *status)
 {
@@ -1051,18 +902,6 @@ static inline uint64_t psample_modified(const struct stat *status)
 	return (uint64_t)status->st_mtime * PSAMPLE_SECOND + fraction;
 }
 
-/*
- * Reads up to @size - 1 bytes and adds a NUL. Returns their number or -errno.
- */
-PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
-				       size_t size);
-
-/* The same from @fd, which it closes, and which may be a negative errno. */
-PSAMPLE_INTERNAL int psample_read_text(int fd, char *text, size_t size);
-
-/* The decimal number that a file starts with, or @otherwise. */
-PSAMPLE_INTERNAL long psample_read_number(const char *path, long otherwise);
-
 /* Streams a file of any size, a line at a time. */
 struct psample_lines {
 	int fd, skipping;
@@ -1070,16 +909,9 @@ struct psample_lines {
 	char text[4352]; /* a line of /proc/PID/maps, with the longest path */
 };
 
-/* Takes over @fd, which may be a negative errno; returns 0 or that. */
-PSAMPLE_INTERNAL int psample_lines_open(struct psample_lines *lines, int fd);
-
-/* The next line without its newline, cut if it is too long; NULL at the end. */
-PSAMPLE_INTERNAL char *psample_next_line(struct psample_lines *lines);
-PSAMPLE_INTERNAL void psample_lines_close(struct psample_lines *lines);
-
-#endif
-
-PSAMPLE_INTERNAL uint64_t psample_now(enum psample_clock clock)
+/* ---- src/lib/base/system.c ---- */
+/* Nanoseconds. */
+static uint64_t psample_now(enum psample_clock clock)
 {
 	unsigned long time[2] = { 0, 0 };
 
@@ -1091,7 +923,7 @@ PSAMPLE_INTERNAL uint64_t psample_now(enum psample_clock clock)
 	return time[0] * PSAMPLE_SECOND + time[1];
 }
 
-PSAMPLE_INTERNAL uint32_t psample_timer_resolution(void)
+static uint32_t psample_timer_resolution(void)
 {
 	unsigned long time[2] = { 0, 1 };
 
@@ -1103,13 +935,15 @@ PSAMPLE_INTERNAL uint32_t psample_timer_resolution(void)
 	return (uint32_t)time[1];
 }
 
-PSAMPLE_INTERNAL int psample_task_exists(uint32_t tid)
+/* Whether there is such a thread, anyone's, even without /proc. */
+static int psample_task_exists(uint32_t tid)
 {
 	return psample_syscall(SYS_getpgid, (long)tid) >= 0 || errno != ESRCH;
 }
 
-PSAMPLE_INTERNAL size_t psample_read_memory(uint32_t tid, uint64_t address,
-					    void *bytes, size_t size)
+/* Copies from another task, given the right to trace it. Returns the size. */
+static size_t psample_read_memory(uint32_t tid, uint64_t address, void *bytes,
+				  size_t size)
 {
 	ssize_t got;
 	char path[32];
@@ -1131,7 +965,11 @@ PSAMPLE_INTERNAL size_t psample_read_memory(uint32_t tid, uint64_t address,
 	return got < 0 ? 0 : (size_t)got;
 }
 
-PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status)
+/*
+ * Opens a regular file to read, and never a FIFO or a device. Returns the
+ * descriptor or a negative errno; @status may be NULL.
+ */
+static int psample_open_file(const char *path, struct stat *status)
 {
 	struct stat own;
 	int fd;
@@ -1152,7 +990,8 @@ PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status)
 	return -ENOEXEC;
 }
 
-PSAMPLE_INTERNAL int psample_read_text(int fd, char *text, size_t size)
+/* The same from @fd, which it closes, and which may be a negative errno. */
+static int psample_read_text(int fd, char *text, size_t size)
 {
 	int length;
 
@@ -1168,13 +1007,16 @@ PSAMPLE_INTERNAL int psample_read_text(int fd, char *text, size_t size)
 	return length;
 }
 
-PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
-				       size_t size)
+/*
+ * Reads up to @size - 1 bytes and adds a NUL. Returns their number or -errno.
+ */
+static int psample_read_file(const char *path, char *text, size_t size)
 {
 	return psample_read_text(psample_open_file(path, NULL), text, size);
 }
 
-PSAMPLE_INTERNAL long psample_read_number(const char *path, long otherwise)
+/* The decimal number that a file starts with, or @otherwise. */
+static long psample_read_number(const char *path, long otherwise)
 {
 	char text[24];
 	const char *at = text;
@@ -1187,7 +1029,8 @@ PSAMPLE_INTERNAL long psample_read_number(const char *path, long otherwise)
 	return -(long)psample_parse(&at, 10);
 }
 
-PSAMPLE_INTERNAL int psample_lines_open(struct psample_lines *lines, int fd)
+/* Takes over @fd, which may be a negative errno; returns 0 or that. */
+static int psample_lines_open(struct psample_lines *lines, int fd)
 {
 	lines->fd = fd;
 	lines->skipping = 0;
@@ -1195,7 +1038,8 @@ PSAMPLE_INTERNAL int psample_lines_open(struct psample_lines *lines, int fd)
 	return fd < 0 ? fd : 0;
 }
 
-PSAMPLE_INTERNAL char *psample_next_line(struct psample_lines *lines)
+/* The next line without its newline, cut if it is too long; NULL at the end. */
+static char *psample_next_line(struct psample_lines *lines)
 {
 	for (;;) {
 		char *line = lines->text + lines->start;
@@ -1228,22 +1072,17 @@ PSAMPLE_INTERNAL char *psample_next_line(struct psample_lines *lines)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_lines_close(struct psample_lines *lines)
+static void psample_lines_close(struct psample_lines *lines)
 {
 	if (lines->fd >= 0)
 		close(lines->fd);
 }
-
-/* ---- src/lib/base/file.c ---- */
 
 /* ---- src/lib/base/file.h ---- */
 /*
  * Files, read through a fixed cache and a bounded number of descriptors.
  * Mapping them would raise SIGBUS when one is truncated.
  */
-#ifndef PSAMPLE_BASE_FILE_H
-#define PSAMPLE_BASE_FILE_H
-
 
 enum {
 	PSAMPLE_BLOCK_SIZE = 4096,
@@ -1272,37 +1111,10 @@ struct psample_cache {
 	uint32_t nr_blocks, last_id, clock;
 };
 
+/* ---- src/lib/base/file.c ---- */
 /* Returns 0 or -ENOMEM. */
-PSAMPLE_INTERNAL int psample_cache_init(struct psample_cache *cache,
-					struct psample_memory *memory);
-PSAMPLE_INTERNAL void psample_cache_free(struct psample_cache *cache,
-					 struct psample_memory *memory);
-
-/*
- * Opens the regular file at @path, which must outlive it: the descriptor may be
- * closed and opened again, unless the file has changed. Returns 0 or -errno.
- */
-PSAMPLE_INTERNAL int psample_file_open(struct psample_file *file,
-				       struct psample_cache *cache,
-				       const char *path);
-
-/* Presents bytes in memory as a file. @cache only gives it its ID. */
-PSAMPLE_INTERNAL void psample_file_wrap(struct psample_file *file,
-					struct psample_cache *cache,
-					const void *image, size_t size);
-PSAMPLE_INTERNAL void psample_file_close(struct psample_file *file);
-
-/*
- * The bytes at @offset, with the number that follow there in *@size; or NULL.
- * They last until the next read of any file in the cache.
- */
-PSAMPLE_INTERNAL const uint8_t *
-psample_file_peek(struct psample_file *file, uint64_t offset, size_t *size);
-
-#endif
-
-PSAMPLE_INTERNAL int psample_cache_init(struct psample_cache *cache,
-					struct psample_memory *memory)
+static int psample_cache_init(struct psample_cache *cache,
+			      struct psample_memory *memory)
 {
 	memset(cache, 0, sizeof(*cache));
 	/* A small budget spares an eighth of itself. */
@@ -1315,14 +1127,14 @@ PSAMPLE_INTERNAL int psample_cache_init(struct psample_cache *cache,
 	return cache->bytes ? 0 : -ENOMEM;
 }
 
-PSAMPLE_INTERNAL void psample_cache_free(struct psample_cache *cache,
-					 struct psample_memory *memory)
+static void psample_cache_free(struct psample_cache *cache,
+			       struct psample_memory *memory)
 {
 	psample_free(memory, cache->bytes);
 	cache->bytes = NULL;
 }
 
-PSAMPLE_INTERNAL void psample_file_close(struct psample_file *file)
+static void psample_file_close(struct psample_file *file)
 {
 	unsigned i;
 
@@ -1354,9 +1166,9 @@ static void psample_file_hold(struct psample_file *file, int fd)
 	file->last_used = ++file->cache->clock;
 }
 
-PSAMPLE_INTERNAL void psample_file_wrap(struct psample_file *file,
-					struct psample_cache *cache,
-					const void *image, size_t size)
+/* Presents bytes in memory as a file. @cache only gives it its ID. */
+static void psample_file_wrap(struct psample_file *file, struct psample_cache *cache,
+			      const void *image, size_t size)
 {
 	memset(file, 0, sizeof(*file));
 	file->image = (const uint8_t *)image;
@@ -1365,9 +1177,12 @@ PSAMPLE_INTERNAL void psample_file_wrap(struct psample_file *file,
 	file->fd = -1;
 }
 
-PSAMPLE_INTERNAL int psample_file_open(struct psample_file *file,
-				       struct psample_cache *cache,
-				       const char *path)
+/*
+ * Opens the regular file at @path, which must outlive it: the descriptor may be
+ * closed and opened again, unless the file has changed. Returns 0 or -errno.
+ */
+static int psample_file_open(struct psample_file *file, struct psample_cache *cache,
+			     const char *path)
 {
 	struct stat status;
 	int fd = psample_open_file(path, &status);
@@ -1428,8 +1243,12 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
 	return (uint32_t)size;
 }
 
-PSAMPLE_INTERNAL const uint8_t *psample_file_peek(struct psample_file *file,
-						  uint64_t offset, size_t *size)
+/*
+ * The bytes at @offset, with the number that follow there in *@size; or NULL.
+ * They last until the next read of any file in the cache.
+ */
+static const uint8_t *psample_file_peek(struct psample_file *file, uint64_t offset,
+					size_t *size)
 {
 	struct psample_cache *cache = file->cache;
 	uint32_t number = (uint32_t)(offset / PSAMPLE_BLOCK_SIZE);
@@ -1457,16 +1276,11 @@ PSAMPLE_INTERNAL const uint8_t *psample_file_peek(struct psample_file *file,
 	return bytes + within;
 }
 
-/* ---- src/lib/base/cursor.c ---- */
-
 /* ---- src/lib/base/cursor.h ---- */
 /*
  * The bounded cursor, through which all outside bytes are parsed. Failure
  * sticks and reads then give zero: check .failed once a record, and in loops.
  */
-#ifndef PSAMPLE_BASE_CURSOR_H
-#define PSAMPLE_BASE_CURSOR_H
-
 
 /* Copy it to keep a place; set .at to seek. */
 struct psample_cursor {
@@ -1476,38 +1290,15 @@ struct psample_cursor {
 	int big_endian, failed;
 };
 
-/* Over memory; little-endian until told otherwise. */
-PSAMPLE_INTERNAL struct psample_cursor psample_cursor_over(const void *data,
-							   size_t size);
-
-/* An unsigned or signed integer of 1 to 8 bytes. */
-PSAMPLE_INTERNAL uint64_t psample_get(struct psample_cursor *cur,
-				      unsigned size);
-PSAMPLE_INTERNAL int64_t psample_get_signed(struct psample_cursor *cur,
-					    unsigned size);
-PSAMPLE_INTERNAL uint64_t psample_get_uleb(struct psample_cursor *cur);
-PSAMPLE_INTERNAL int64_t psample_get_sleb(struct psample_cursor *cur);
-PSAMPLE_INTERNAL void psample_get_bytes(struct psample_cursor *cur, void *bytes,
-					size_t size);
-
-/* Reads past a NUL, or until @size - 1 bytes are stored. Returns the length. */
-PSAMPLE_INTERNAL size_t psample_get_string(struct psample_cursor *cur,
-					   char *text, size_t size);
-
-/* Passes @size bytes. Over memory, returns them; otherwise NULL. */
-PSAMPLE_INTERNAL const uint8_t *psample_skip(struct psample_cursor *cur,
-					     uint64_t size);
-
 /* Whether there is more to read. */
 static inline int psample_more(const struct psample_cursor *cur)
 {
 	return !cur->failed && cur->at < cur->end;
 }
 
-#endif
-
-PSAMPLE_INTERNAL struct psample_cursor psample_cursor_over(const void *data,
-							   size_t size)
+/* ---- src/lib/base/cursor.c ---- */
+/* Over memory; little-endian until told otherwise. */
+static struct psample_cursor psample_cursor_over(const void *data, size_t size)
 {
 	struct psample_cursor cur = {
 		(const uint8_t *)data, NULL, 0, size, 0, 0
@@ -1516,8 +1307,8 @@ PSAMPLE_INTERNAL struct psample_cursor psample_cursor_over(const void *data,
 	return cur;
 }
 
-PSAMPLE_INTERNAL const uint8_t *psample_skip(struct psample_cursor *cur,
-					     uint64_t size)
+/* Passes @size bytes. Over memory, returns them; otherwise NULL. */
+static const uint8_t *psample_skip(struct psample_cursor *cur, uint64_t size)
 {
 	if (cur->failed || cur->at > cur->end || size > cur->end - cur->at) {
 		cur->failed = 1;
@@ -1527,8 +1318,7 @@ PSAMPLE_INTERNAL const uint8_t *psample_skip(struct psample_cursor *cur,
 	return cur->data ? cur->data + (cur->at - size) : NULL;
 }
 
-PSAMPLE_INTERNAL void psample_get_bytes(struct psample_cursor *cur, void *bytes,
-					size_t size)
+static void psample_get_bytes(struct psample_cursor *cur, void *bytes, size_t size)
 {
 	uint64_t offset = cur->at;
 	const uint8_t *from = psample_skip(cur, size);
@@ -1548,7 +1338,8 @@ PSAMPLE_INTERNAL void psample_get_bytes(struct psample_cursor *cur, void *bytes,
 	}
 }
 
-PSAMPLE_INTERNAL uint64_t psample_get(struct psample_cursor *cur, unsigned size)
+/* An unsigned or signed integer of 1 to 8 bytes. */
+static uint64_t psample_get(struct psample_cursor *cur, unsigned size)
 {
 	const uint8_t *from = NULL;
 	uint64_t value = 0;
@@ -1578,8 +1369,7 @@ PSAMPLE_INTERNAL uint64_t psample_get(struct psample_cursor *cur, unsigned size)
 	return value;
 }
 
-PSAMPLE_INTERNAL int64_t psample_get_signed(struct psample_cursor *cur,
-					    unsigned size)
+static int64_t psample_get_signed(struct psample_cursor *cur, unsigned size)
 {
 	uint64_t sign = (uint64_t)1 << (8 * size - 1);
 
@@ -1605,18 +1395,18 @@ static uint64_t psample_get_leb(struct psample_cursor *cur, int is_signed)
 	return value;
 }
 
-PSAMPLE_INTERNAL uint64_t psample_get_uleb(struct psample_cursor *cur)
+static uint64_t psample_get_uleb(struct psample_cursor *cur)
 {
 	return psample_get_leb(cur, 0);
 }
 
-PSAMPLE_INTERNAL int64_t psample_get_sleb(struct psample_cursor *cur)
+static int64_t psample_get_sleb(struct psample_cursor *cur)
 {
 	return (int64_t)psample_get_leb(cur, 1);
 }
 
-PSAMPLE_INTERNAL size_t psample_get_string(struct psample_cursor *cur,
-					   char *text, size_t size)
+/* Reads past a NUL, or until @size - 1 bytes are stored. Returns the length. */
+static size_t psample_get_string(struct psample_cursor *cur, char *text, size_t size)
 {
 	size_t length = 0;
 
@@ -1627,38 +1417,49 @@ PSAMPLE_INTERNAL size_t psample_get_string(struct psample_cursor *cur,
 	return length;
 }
 
-/* ---- src/lib/base/outcome.c ---- */
-/* The words for a stack that stopped short, the same on board and desk. */
+/* ---- src/lib/unwind/outcome.h ---- */
+/* Why the walk of a user stack ended. The capture format fixes the numbers. */
 
-PSAMPLE_INTERNAL const char *psample_outcome_text(enum psample_outcome outcome)
+enum psample_outcome {
+	PSAMPLE_STACK_WHOLE,
+	PSAMPLE_STACK_COPY_TOO_SMALL,
+	PSAMPLE_STACK_NO_RULE,
+	PSAMPLE_STACK_BAD_RETURN,
+	PSAMPLE_STACK_UNREADABLE_CODE,
+	PSAMPLE_STACK_TOO_DEEP,
+	PSAMPLE_STACK_NO_REGISTERS,
+	PSAMPLE_STACK_BROKEN_CHAIN,
+	PSAMPLE_NR_OUTCOMES
+};
+
+/* ---- src/lib/base/outcome.c ---- */
+/* The words for a stack that stopped short, the same on board and host. */
+
+/* The cause and the remedy, to follow "12% of stacks stop short: ". */
+static const char *psample_outcome_text(enum psample_outcome outcome)
 {
 	switch (outcome) {
-	case PSAMPLE_COPY_TOO_SMALL:
+	case PSAMPLE_STACK_COPY_TOO_SMALL:
 		return "the stack is larger than its copy; try --call-graph dwarf,65528";
-	case PSAMPLE_NO_RULE:
+	case PSAMPLE_STACK_NO_RULE:
 		return "no way was found through some code; build it with -funwind-tables";
-	case PSAMPLE_BAD_RETURN:
+	case PSAMPLE_STACK_BAD_RETURN:
 		return "a return address did not follow a call; build with -funwind-tables";
-	case PSAMPLE_UNREADABLE_CODE:
+	case PSAMPLE_STACK_UNREADABLE_CODE:
 		return "the code has no file that can be read; run as root, or give JIT code frame pointers";
-	case PSAMPLE_TOO_DEEP:
+	case PSAMPLE_STACK_TOO_DEEP:
 		return "the stack has more frames than the limit; its innermost ones are kept";
-	case PSAMPLE_NO_REGISTERS:
+	case PSAMPLE_STACK_NO_REGISTERS:
 		return "the kernel gave no usable registers; use a psample built for that program's architecture";
-	case PSAMPLE_BROKEN_CHAIN:
+	case PSAMPLE_STACK_BROKEN_CHAIN:
 		return "the frame-pointer chain broke; use plain -g, or build with -fno-omit-frame-pointer";
 	default:
 		return "";
 	}
 }
 
-/* ---- src/lib/base/log.c ---- */
-
 /* ---- src/lib/base/log.h ---- */
 /* What the library has to say: its errors, and the warnings that it keeps. */
-#ifndef PSAMPLE_BASE_LOG_H
-#define PSAMPLE_BASE_LOG_H
-
 
 struct psample_log {
 	void (*print)(void *context, int error, const char *message);
@@ -1676,22 +1477,10 @@ enum psample_level {
 	PSAMPLE_DEGRADED /* likewise; but an error if .strict */
 };
 
-/* Returns the sticky error. Only the first error is told. */
-PSAMPLE_INTERNAL int psample_say(struct psample_log *log, int level,
-				 const char *format, ...) PSAMPLE_PRINTF(3);
-
-#ifdef PSAMPLE_NO_MESSAGES
-#define psample_say(log, level, ...)                                           \
-	((void)sizeof(psample_say(log, level, __VA_ARGS__)),                   \
-	 psample_say(log, level, "PSAMPLE_NO_MESSAGES hides the reason"))
-#endif
-
 #define PSAMPLE_MEMORY_MESSAGE                                                 \
 	"too little memory to start; allow more (--memory)"
-PSAMPLE_INTERNAL int psample_no_memory(struct psample_log *log);
 
-#endif
-
+/* ---- src/lib/base/log.c ---- */
 /* Returns whether @text is new. */
 static int psample_log_keep(struct psample_log *log, const char *text)
 {
@@ -1709,8 +1498,8 @@ static int psample_log_keep(struct psample_log *log, const char *text)
 	return 1;
 }
 
-PSAMPLE_INTERNAL int(psample_say)(struct psample_log *log, int level,
-				  const char *format, ...)
+/* Returns the sticky error. Only the first error is told. */
+static int psample_say(struct psample_log *log, int level, const char *format, ...)
 {
 	size_t length = 0;
 	char text[400];
@@ -1733,29 +1522,18 @@ PSAMPLE_INTERNAL int(psample_say)(struct psample_log *log, int level,
 	return log->error;
 }
 
-PSAMPLE_INTERNAL int psample_no_memory(struct psample_log *log)
+static int psample_no_memory(struct psample_log *log)
 {
 	return psample_say(log, -ENOMEM, PSAMPLE_MEMORY_MESSAGE);
 }
-
-/* ---- src/lib/kernel/event.c ---- */
-
-/* ---- src/lib/kernel/event.h ---- */
-/* Events, by the names that perf gives them. */
-#ifndef PSAMPLE_KERNEL_EVENT_H
-#define PSAMPLE_KERNEL_EVENT_H
-
 
 /* ---- src/lib/kernel/perf.h ---- */
 /*
  * The kernel's perf-event interface. It is spelled out here because a
  * toolchain's headers are often older than the kernel that it builds for.
  */
-#ifndef PSAMPLE_KERNEL_PERF_H
-#define PSAMPLE_KERNEL_PERF_H
 
 #include <sys/ioctl.h>
-
 
 struct psample_attr {
 	uint32_t type, size;
@@ -1853,7 +1631,8 @@ struct psample_record_head {
 	uint16_t misc, size;
 };
 
-#endif
+/* ---- src/lib/kernel/event.h ---- */
+/* Events, by the names that perf gives them. */
 
 struct psample_event {
 	uint64_t config;
@@ -1861,17 +1640,6 @@ struct psample_event {
 	uint8_t no_user, no_kernel, precise;
 	char name[96];
 };
-
-/* Gives the @index'th built-in event; returns 0 past the last. */
-PSAMPLE_INTERNAL int psample_event_at(unsigned index,
-				      struct psample_event *event);
-
-/* The folder of tracepoints, which is "" if tracefs cannot be read. */
-PSAMPLE_INTERNAL const char *psample_tracepoints(void);
-
-PSAMPLE_INTERNAL int psample_event_parse(struct psample_event *event,
-					 const char *name,
-					 struct psample_log *log);
 
 static inline int psample_is_clock(const struct psample_event *event)
 {
@@ -1885,8 +1653,7 @@ static inline int psample_needs_pmu(const struct psample_event *event)
 	       event->type != PSAMPLE_TYPE_TRACEPOINT;
 }
 
-#endif
-
+/* ---- src/lib/kernel/event.c ---- */
 /* In the order of their numbers. */
 static const char psample_software_events[] =
 	"cpu-clock task-clock page-faults context-switches cpu-migrations minor-faults major-faults alignment-faults emulation-faults";
@@ -1920,8 +1687,8 @@ static char *psample_copy_word(char *to, const char *words, unsigned index)
 	return to;
 }
 
-PSAMPLE_INTERNAL int psample_event_at(unsigned index,
-				      struct psample_event *event)
+/* Gives the @index'th built-in event; returns 0 past the last. */
+static int psample_event_at(unsigned index, struct psample_event *event)
 {
 	unsigned cache, access;
 	char *end;
@@ -1951,7 +1718,8 @@ PSAMPLE_INTERNAL int psample_event_at(unsigned index,
 	return 1;
 }
 
-PSAMPLE_INTERNAL const char *psample_tracepoints(void)
+/* The folder of tracepoints, which is "" if tracefs cannot be read. */
+static const char *psample_tracepoints(void)
 {
 	const char *own = "/sys/kernel/tracing/events";
 	const char *old = "/sys/kernel/debug/tracing/events";
@@ -2021,9 +1789,8 @@ static int psample_event_modify(struct psample_event *event,
 	return 0;
 }
 
-PSAMPLE_INTERNAL int psample_event_parse(struct psample_event *event,
-					 const char *name,
-					 struct psample_log *log)
+static int psample_event_parse(struct psample_event *event, const char *name,
+			       struct psample_log *log)
 {
 	char bare[sizeof(event->name)], *colon;
 	int error = 0;
@@ -2056,19 +1823,8 @@ PSAMPLE_INTERNAL int psample_event_parse(struct psample_event *event,
 	return 0;
 }
 
-/* ---- src/lib/kernel/record.c ---- */
-
-/* ---- src/lib/kernel/record.h ---- */
-/* The records that the kernel writes to a ring. */
-#ifndef PSAMPLE_KERNEL_RECORD_H
-#define PSAMPLE_KERNEL_RECORD_H
-
-
 /* ---- src/lib/base/mmap.h ---- */
 /* An executable mapping, as a ring record or /proc describes it. */
-#ifndef PSAMPLE_BASE_MMAP_H
-#define PSAMPLE_BASE_MMAP_H
-
 
 struct psample_mmap {
 	uint64_t start, end, offset;
@@ -2079,7 +1835,8 @@ struct psample_mmap {
 	uint32_t inode, minor; /* the low bits, which overlays leave alone */
 };
 
-#endif
+/* ---- src/lib/kernel/record.h ---- */
+/* The records that the kernel writes to a ring. */
 
 /* What was asked of the kernel, and so what its records hold. */
 struct psample_layout {
@@ -2116,13 +1873,7 @@ static inline uint32_t psample_time_offset(const struct psample_layout *layout,
 	return head.size - (layout->fields & PSAMPLE_FIELD_ID ? 16u : 8u);
 }
 
-/* @bytes are aligned to 8. Returns 0, or -EBADMSG. */
-PSAMPLE_INTERNAL int psample_record_parse(struct psample_record *record,
-					  const struct psample_layout *layout,
-					  const void *bytes, size_t size);
-
-#endif
-
+/* ---- src/lib/kernel/record.c ---- */
 /* Records are in our own byte order, which spares psample_get()'s work. */
 static void psample_take(struct psample_cursor *cur, void *value, size_t size)
 {
@@ -2238,9 +1989,10 @@ static void psample_take_mmap(struct psample_cursor *cur,
 	mmap->path = psample_take_name(cur);
 }
 
-PSAMPLE_INTERNAL int psample_record_parse(struct psample_record *record,
-					  const struct psample_layout *layout,
-					  const void *bytes, size_t size)
+/* @bytes are aligned to 8. Returns 0, or -EBADMSG. */
+static int psample_record_parse(struct psample_record *record,
+				const struct psample_layout *layout, const void *bytes,
+				size_t size)
 {
 	struct psample_cursor cur = psample_cursor_over(bytes, size), trailer;
 	struct psample_record_head head;
@@ -2286,13 +2038,8 @@ PSAMPLE_INTERNAL int psample_record_parse(struct psample_record *record,
 	return cur.failed ? -EBADMSG : 0;
 }
 
-/* ---- src/lib/kernel/ring.c ---- */
-
 /* ---- src/lib/kernel/ring.h ---- */
 /* The rings that the kernel fills, one for each CPU, read in time order. */
-#ifndef PSAMPLE_KERNEL_RING_H
-#define PSAMPLE_KERNEL_RING_H
-
 
 /* Positions wrap at 32 bits, which every CPU loads and stores atomically. */
 struct psample_ring {
@@ -2314,23 +2061,7 @@ struct psample_rings {
 	uint32_t spare_size;
 };
 
-/* Begins a pass over the records that are there now. */
-PSAMPLE_INTERNAL void psample_rings_begin(struct psample_rings *rings);
-
-/* The ring with the oldest record, or NULL at the end of the pass. */
-PSAMPLE_INTERNAL struct psample_ring *
-psample_rings_next(struct psample_rings *rings);
-
-/*
- * Takes that record, which lasts until the next call on @rings. One that makes
- * no sense is given as one lost record.
- */
-PSAMPLE_INTERNAL void psample_ring_take(struct psample_rings *rings,
-					struct psample_ring *ring,
-					struct psample_record *record);
-
-#endif
-
+/* ---- src/lib/kernel/ring.c ---- */
 enum {
 	PSAMPLE_HEAD_OFFSET = 1024 + 4 * PSAMPLE_BIG_ENDIAN,
 	PSAMPLE_TAIL_OFFSET = PSAMPLE_HEAD_OFFSET + 8
@@ -2373,11 +2104,12 @@ static void psample_ring_peek(const struct psample_rings *rings,
 	       sizeof(ring->time));
 }
 
+/* Begins a pass over the records that are there now. */
 /*
  * Each head is loaded twice. Whatever led to a record of the first round, such
  * as a mapping made on another CPU, is in its ring by the second.
  */
-PSAMPLE_INTERNAL void psample_rings_begin(struct psample_rings *rings)
+static void psample_rings_begin(struct psample_rings *rings)
 {
 	struct psample_ring *ring, *end = rings->ring + rings->count;
 
@@ -2389,8 +2121,8 @@ PSAMPLE_INTERNAL void psample_rings_begin(struct psample_rings *rings)
 	}
 }
 
-PSAMPLE_INTERNAL struct psample_ring *
-psample_rings_next(struct psample_rings *rings)
+/* The ring with the oldest record, or NULL at the end of the pass. */
+static struct psample_ring *psample_rings_next(struct psample_rings *rings)
 {
 	struct psample_ring *ring, *oldest = NULL;
 	int due = 0;
@@ -2419,9 +2151,12 @@ psample_rings_next(struct psample_rings *rings)
 	return due ? oldest : NULL;
 }
 
-PSAMPLE_INTERNAL void psample_ring_take(struct psample_rings *rings,
-					struct psample_ring *ring,
-					struct psample_record *record)
+/*
+ * Takes that record, which lasts until the next call on @rings. One that makes
+ * no sense is given as one lost record.
+ */
+static void psample_ring_take(struct psample_rings *rings, struct psample_ring *ring,
+			      struct psample_record *record)
 {
 	const uint8_t *bytes = psample_ring_at(rings, ring, 0);
 	uint32_t to_end = rings->size - (ring->tail & (rings->size - 8));
@@ -2452,13 +2187,8 @@ PSAMPLE_INTERNAL void psample_ring_take(struct psample_rings *rings,
 	psample_ring_peek(rings, ring);
 }
 
-/* ---- src/lib/kernel/proc.c ---- */
-
 /* ---- src/lib/kernel/proc.h ---- */
 /* What /proc and /sys tell of tasks and CPUs. */
-#ifndef PSAMPLE_KERNEL_PROC_H
-#define PSAMPLE_KERNEL_PROC_H
-
 
 /* Lists processes or threads. opendir() would allocate. */
 struct psample_folder {
@@ -2467,13 +2197,6 @@ struct psample_folder {
 	uint64_t entries[128];
 };
 
-/* The threads of @pid, or with 0 the processes. Returns 0 or -errno. */
-PSAMPLE_INTERNAL int psample_folder_open(struct psample_folder *folder,
-					 uint32_t pid);
-
-/* The next ID. At the end it closes @folder, and returns 0. */
-PSAMPLE_INTERNAL uint32_t psample_folder_next(struct psample_folder *folder);
-
 struct psample_task_stat {
 	char comm[16];
 	char state;
@@ -2481,32 +2204,12 @@ struct psample_task_stat {
 	uint64_t user_ms, system_ms; /* with the children that it waited for */
 };
 
-/* Each returns whether it could. A @tid of 0 means the whole process. */
-PSAMPLE_INTERNAL int psample_parse_stat(const char *text,
-					struct psample_task_stat *stat);
-PSAMPLE_INTERNAL int psample_read_stat(uint32_t pid, uint32_t tid,
-				       struct psample_task_stat *stat);
-
-/* Opens the file @name of a thread. Returns a descriptor or -errno. */
-PSAMPLE_INTERNAL int psample_open_task_file(uint32_t pid, uint32_t tid,
-					    const char *name);
-
-/* The process that @tid belongs to; @tid itself if /proc cannot tell. */
-PSAMPLE_INTERNAL uint32_t psample_process_of(uint32_t tid);
-
-/* Returns whether that line of "maps" is executable; @mmap points into it. */
-PSAMPLE_INTERNAL int psample_parse_mmap(char *line, struct psample_mmap *mmap);
-
 enum {
 	PSAMPLE_MAX_CPUS = 8192,
 	PSAMPLE_BAD_CPU_LIST = -2
 };
 
-/* The lowest CPU above @after in a list such as "0,2-3", or -1. */
-PSAMPLE_INTERNAL int psample_next_cpu(const char *list, int after);
-
-#endif
-
+/* ---- src/lib/kernel/proc.c ---- */
 enum {
 	PSAMPLE_PF_KTHREAD = 0x00200000,
 	PSAMPLE_MS_PER_TICK =
@@ -2515,8 +2218,8 @@ enum {
 	PSAMPLE_DIRENT_NAME = 19
 };
 
-PSAMPLE_INTERNAL int psample_folder_open(struct psample_folder *folder,
-					 uint32_t pid)
+/* The threads of @pid, or with 0 the processes. Returns 0 or -errno. */
+static int psample_folder_open(struct psample_folder *folder, uint32_t pid)
 {
 	char path[32];
 
@@ -2527,7 +2230,8 @@ PSAMPLE_INTERNAL int psample_folder_open(struct psample_folder *folder,
 	return folder->fd < 0 ? -errno : 0;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_folder_next(struct psample_folder *folder)
+/* The next ID. At the end it closes @folder, and returns 0. */
+static uint32_t psample_folder_next(struct psample_folder *folder)
 {
 	while (folder->fd >= 0) {
 		const char *entry = (const char *)folder->entries + folder->at;
@@ -2555,12 +2259,12 @@ PSAMPLE_INTERNAL uint32_t psample_folder_next(struct psample_folder *folder)
 	return 0;
 }
 
+/* Each returns whether it could. A @tid of 0 means the whole process. */
 /*
  * A "status" without VmPeak would suggest a kernel thread, but so look zombies
  * and leaders that have exited. The flag settles it, and takes one short read.
  */
-PSAMPLE_INTERNAL int psample_parse_stat(const char *text,
-					struct psample_task_stat *stat)
+static int psample_parse_stat(const char *text, struct psample_task_stat *stat)
 {
 	const char *comm = strchr(text, '('), *at = strrchr(text, ')');
 	unsigned field;
@@ -2586,8 +2290,8 @@ PSAMPLE_INTERNAL int psample_parse_stat(const char *text,
 	return field > 17;
 }
 
-PSAMPLE_INTERNAL int psample_open_task_file(uint32_t pid, uint32_t tid,
-					    const char *name)
+/* Opens the file @name of a thread. Returns a descriptor or -errno. */
+static int psample_open_task_file(uint32_t pid, uint32_t tid, const char *name)
 {
 	char path[64];
 	int fd;
@@ -2601,8 +2305,8 @@ PSAMPLE_INTERNAL int psample_open_task_file(uint32_t pid, uint32_t tid,
 	return fd < 0 ? -errno : fd;
 }
 
-PSAMPLE_INTERNAL int psample_read_stat(uint32_t pid, uint32_t tid,
-				       struct psample_task_stat *stat)
+static int psample_read_stat(uint32_t pid, uint32_t tid,
+			     struct psample_task_stat *stat)
 {
 	char text[512];
 
@@ -2611,7 +2315,8 @@ PSAMPLE_INTERNAL int psample_read_stat(uint32_t pid, uint32_t tid,
 	return psample_parse_stat(text, stat);
 }
 
-PSAMPLE_INTERNAL uint32_t psample_process_of(uint32_t tid)
+/* The process that @tid belongs to; @tid itself if /proc cannot tell. */
+static uint32_t psample_process_of(uint32_t tid)
 {
 	const char *at;
 	char text[256];
@@ -2636,7 +2341,8 @@ static uint64_t psample_maps_field(const char **at, char end)
 	return value;
 }
 
-PSAMPLE_INTERNAL int psample_parse_mmap(char *line, struct psample_mmap *mmap)
+/* Returns whether that line of "maps" is executable; @mmap points into it. */
+static int psample_parse_mmap(char *line, struct psample_mmap *mmap)
 {
 	const char *at = line;
 
@@ -2664,7 +2370,8 @@ PSAMPLE_INTERNAL int psample_parse_mmap(char *line, struct psample_mmap *mmap)
 	return 1;
 }
 
-PSAMPLE_INTERNAL int psample_next_cpu(const char *list, int after)
+/* The lowest CPU above @after in a list such as "0,2-3", or -1. */
+static int psample_next_cpu(const char *list, int after)
 {
 	uint64_t first = 0, last;
 	int next = -1, in_range = 0;
@@ -2686,14 +2393,8 @@ PSAMPLE_INTERNAL int psample_next_cpu(const char *list, int after)
 	}
 }
 
-/* ---- src/lib/kernel/attr.c ---- */
-/* Puts a source's choices into the kernel's terms. */
-
 /* ---- src/lib/kernel/source.h ---- */
 /* One event, attached to its target: where records and counts come from. */
-#ifndef PSAMPLE_KERNEL_SOURCE_H
-#define PSAMPLE_KERNEL_SOURCE_H
-
 
 enum {
 	/* So as not to keep step with firmware's 1 ms and 10 ms loops. */
@@ -2756,63 +2457,23 @@ struct psample_source {
 	struct psample_event event;
 };
 
-/* probe.c: settles the event, its rate and its fields with this kernel. */
-PSAMPLE_INTERNAL int psample_source_choose(struct psample_source *source,
-					   const struct psample_config *config);
-PSAMPLE_INTERNAL void psample_source_use_clock(struct psample_source *source);
-
-/* attr.c. Opening returns a descriptor or a negative errno. */
-PSAMPLE_INTERNAL void psample_source_attr(const struct psample_source *source,
-					  enum psample_duty duty,
-					  struct psample_attr *attr);
-PSAMPLE_INTERNAL void psample_plain_attr(const struct psample_source *source,
-					 struct psample_attr *attr);
-PSAMPLE_INTERNAL int psample_perf_open(const struct psample_source *source,
-				       struct psample_attr *attr, int tid,
-				       int cpu);
-PSAMPLE_INTERNAL long psample_paranoia(void);
-
-/* cpus.c: lists the CPUs, and gives each a ring within the memory's limit. */
-PSAMPLE_INTERNAL int psample_source_cpus(struct psample_source *source,
-					 const char *list);
-PSAMPLE_INTERNAL int psample_source_map(struct psample_source *source,
-					unsigned pages);
-PSAMPLE_INTERNAL void psample_source_unmap(struct psample_source *source);
-
-/* attach.c */
-PSAMPLE_INTERNAL int psample_source_target(struct psample_source *source,
-					   const struct psample_config *config);
-PSAMPLE_INTERNAL int psample_source_attach(struct psample_source *source);
-PSAMPLE_INTERNAL int psample_source_open(struct psample_source *source,
-					 enum psample_duty duty, int tid,
-					 const struct psample_ring *ring);
-
 /* source.c */
-PSAMPLE_INTERNAL int psample_out_of_files(const struct psample_source *source);
-PSAMPLE_INTERNAL void psample_source_enable(struct psample_source *source,
-					    int on);
-PSAMPLE_INTERNAL struct psample_totals
-psample_source_read(const struct psample_source *source);
-
-/* Attaches again to CPUs that were offline. */
-PSAMPLE_INTERNAL void psample_source_revive(struct psample_source *source);
-
-/* Makes an old kernel write the count of lost records that it holds back. */
-PSAMPLE_INTERNAL void psample_source_provoke(struct psample_source *source);
+static int psample_out_of_files(const struct psample_source *source);
 
 /* Closes the events, and leaves the rings. */
-PSAMPLE_INTERNAL void psample_source_detach(struct psample_source *source);
+static void psample_source_detach(struct psample_source *source);
 
-#endif
+/* ---- src/lib/kernel/attr.c ---- */
+/* Puts a source's choices into the kernel's terms. */
 
-PSAMPLE_INTERNAL long psample_paranoia(void)
+static long psample_paranoia(void)
 {
 	return psample_read_number("/proc/sys/kernel/perf_event_paranoid", 2);
 }
 
 /* An event that anyone may open, and that can share a ring with the others. */
-PSAMPLE_INTERNAL void psample_plain_attr(const struct psample_source *source,
-					 struct psample_attr *attr)
+static void psample_plain_attr(const struct psample_source *source,
+			       struct psample_attr *attr)
 {
 	memset(attr, 0, sizeof(*attr));
 	attr->type = PSAMPLE_TYPE_SOFTWARE;
@@ -2863,9 +2524,9 @@ static void psample_attr_main(const struct psample_source *source,
 		attr->flags |= PSAMPLE_ATTR_SWITCHES;
 }
 
-PSAMPLE_INTERNAL void psample_source_attr(const struct psample_source *source,
-					  enum psample_duty duty,
-					  struct psample_attr *attr)
+/* attr.c. Opening returns a descriptor or a negative errno. */
+static void psample_source_attr(const struct psample_source *source,
+				enum psample_duty duty, struct psample_attr *attr)
 {
 	psample_plain_attr(source, attr);
 	attr->read_format = PSAMPLE_READ_TIMES;
@@ -2895,9 +2556,8 @@ PSAMPLE_INTERNAL void psample_source_attr(const struct psample_source *source,
 	}
 }
 
-PSAMPLE_INTERNAL int psample_perf_open(const struct psample_source *source,
-				       struct psample_attr *attr, int tid,
-				       int cpu)
+static int psample_perf_open(const struct psample_source *source,
+			     struct psample_attr *attr, int tid, int cpu)
 {
 	long flags = source->features & PSAMPLE_HAS_CLOEXEC ?
 			     PSAMPLE_OPEN_CLOEXEC :
@@ -2920,10 +2580,52 @@ PSAMPLE_INTERNAL int psample_perf_open(const struct psample_source *source,
 	return fd;
 }
 
+/* ---- src/lib/base/machine.h ---- */
+/* The architectures, and which of them this build carries. */
+
+/* Architectures go by their ELF machine numbers. */
+enum psample_machine {
+	PSAMPLE_X86 = 3,
+	PSAMPLE_MIPS = 8,
+	PSAMPLE_ARM = 40,
+	PSAMPLE_X86_64 = 62,
+	PSAMPLE_AARCH64 = 183,
+	PSAMPLE_RISCV = 243
+};
+
+/* The one that we run on, and its 32-bit sibling if the kernel runs both. */
+#if defined(__x86_64__)
+#define PSAMPLE_NATIVE PSAMPLE_X86_64
+#define PSAMPLE_COMPAT PSAMPLE_X86
+#elif defined(__aarch64__)
+#define PSAMPLE_NATIVE PSAMPLE_AARCH64
+#define PSAMPLE_COMPAT PSAMPLE_ARM
+#elif defined(__i386__)
+#define PSAMPLE_NATIVE PSAMPLE_X86
+#elif defined(__arm__)
+#define PSAMPLE_NATIVE PSAMPLE_ARM
+#elif defined(__mips__)
+#define PSAMPLE_NATIVE PSAMPLE_MIPS
+#elif defined(__riscv)
+#define PSAMPLE_NATIVE PSAMPLE_RISCV
+#else
+#define PSAMPLE_NATIVE 0
+#endif
+#ifndef PSAMPLE_COMPAT
+#define PSAMPLE_COMPAT PSAMPLE_NATIVE
+#endif
+
+/* Whether this build carries the code for the constant @machine. */
+#ifdef PSAMPLE_ALL_ARCHITECTURES
+#define PSAMPLE_CARRIES(machine) 1
+#else
+#define PSAMPLE_CARRIES(machine)                                               \
+	((machine) == PSAMPLE_NATIVE ? 1 : (machine) == PSAMPLE_COMPAT)
+#endif
+
 /* ---- src/lib/kernel/probe.c ---- */
 /* Finds out what this kernel allows by trying it, and steps down to that. */
 #include <sys/utsname.h>
-
 
 enum {
 	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long),
@@ -3044,7 +2746,7 @@ static void psample_limit_rate(struct psample_source *source)
 		source->period = second / source->frequency;
 }
 
-PSAMPLE_INTERNAL void psample_source_use_clock(struct psample_source *source)
+static void psample_source_use_clock(struct psample_source *source)
 {
 	struct psample_event *event = &source->event;
 
@@ -3173,8 +2875,9 @@ static void psample_choose_wishes(struct psample_source *source,
 		source->frequency = PSAMPLE_DEFAULT_HZ;
 }
 
-PSAMPLE_INTERNAL int psample_source_choose(struct psample_source *source,
-					   const struct psample_config *config)
+/* probe.c: settles the event, its rate and its fields with this kernel. */
+static int psample_source_choose(struct psample_source *source,
+				 const struct psample_config *config)
 {
 	struct psample_layout *layout = &source->rings.layout;
 	struct utsname system;
@@ -3218,7 +2921,6 @@ PSAMPLE_INTERNAL int psample_source_choose(struct psample_source *source,
 /* The CPUs to watch, and a ring for each. */
 #include <sys/mman.h>
 
-
 enum {
 	PSAMPLE_SMALL_RING = 256 << 10,
 	PSAMPLE_LARGE_RING = 1 << 20,
@@ -3244,8 +2946,8 @@ static void psample_present_cpus(const struct psample_source *source,
 	psample_format(list, size, "0-%d", last);
 }
 
-PSAMPLE_INTERNAL int psample_source_cpus(struct psample_source *source,
-					 const char *list)
+/* cpus.c: lists the CPUs, and gives each a ring within the memory's limit. */
+static int psample_source_cpus(struct psample_source *source, const char *list)
 {
 	struct psample_rings *rings = &source->rings;
 	int any = source->count_only && !list &&
@@ -3276,7 +2978,7 @@ PSAMPLE_INTERNAL int psample_source_cpus(struct psample_source *source,
 			   list, (int)strspn(present, "0123456789,-"), present);
 }
 
-PSAMPLE_INTERNAL void psample_source_unmap(struct psample_source *source)
+static void psample_source_unmap(struct psample_source *source)
 {
 	struct psample_rings *rings = &source->rings;
 	struct psample_ring *ring;
@@ -3348,8 +3050,7 @@ static uint32_t psample_ring_size(const struct psample_source *source,
 	return size;
 }
 
-PSAMPLE_INTERNAL int psample_source_map(struct psample_source *source,
-					unsigned pages)
+static int psample_source_map(struct psample_source *source, unsigned pages)
 {
 	struct psample_memory *memory = source->memory;
 	struct psample_rings *rings = &source->rings;
@@ -3410,8 +3111,9 @@ enum {
 	PSAMPLE_MAX_ATTEMPTS = 50
 };
 
-PSAMPLE_INTERNAL int psample_source_target(struct psample_source *source,
-					   const struct psample_config *config)
+/* attach.c */
+static int psample_source_target(struct psample_source *source,
+				 const struct psample_config *config)
 {
 	const int self[] = { (int)getpid(), 0 };
 	const int *id = config->pids ? config->pids : config->tids;
@@ -3442,9 +3144,8 @@ PSAMPLE_INTERNAL int psample_source_target(struct psample_source *source,
 	return 0;
 }
 
-PSAMPLE_INTERNAL int psample_source_open(struct psample_source *source,
-					 enum psample_duty duty, int tid,
-					 const struct psample_ring *ring)
+static int psample_source_open(struct psample_source *source, enum psample_duty duty,
+			       int tid, const struct psample_ring *ring)
 {
 	struct psample_attr attr;
 	int fd, error;
@@ -3603,7 +3304,7 @@ static int psample_attach_targets(struct psample_source *source)
 	return source->log->error;
 }
 
-PSAMPLE_INTERNAL int psample_source_attach(struct psample_source *source)
+static int psample_source_attach(struct psample_source *source)
 {
 	unsigned attempt;
 	int error;
@@ -3644,7 +3345,7 @@ psample_descriptor_at(const struct psample_source *source, uint32_t index)
 	return (struct psample_descriptor *)source->descriptors.items + index;
 }
 
-PSAMPLE_INTERNAL int psample_out_of_files(const struct psample_source *source)
+static int psample_out_of_files(const struct psample_source *source)
 {
 	return psample_say(
 		source->log, -EMFILE,
@@ -3663,8 +3364,7 @@ static void psample_switch(const struct psample_source *source,
 		ioctl(descriptor->fd, PSAMPLE_IOC_DISABLE, 0);
 }
 
-PSAMPLE_INTERNAL void psample_source_enable(struct psample_source *source,
-					    int on)
+static void psample_source_enable(struct psample_source *source, int on)
 {
 	const struct psample_descriptor *descriptor;
 	uint32_t i;
@@ -3694,8 +3394,7 @@ static uint64_t psample_add_totals(const struct psample_source *source,
 	return own.counter.enabled_ns;
 }
 
-PSAMPLE_INTERNAL struct psample_totals
-psample_source_read(const struct psample_source *source)
+static struct psample_totals psample_source_read(const struct psample_source *source)
 {
 	const struct psample_descriptor *descriptor;
 	struct psample_totals sum = source->closed;
@@ -3712,8 +3411,9 @@ psample_source_read(const struct psample_source *source)
 	return sum;
 }
 
+/* Attaches again to CPUs that were offline. */
 /* A CPU that goes offline drops its events for good, and their time stops. */
-PSAMPLE_INTERNAL void psample_source_revive(struct psample_source *source)
+static void psample_source_revive(struct psample_source *source)
 {
 	struct psample_descriptor *descriptor;
 	uint32_t i;
@@ -3771,7 +3471,8 @@ static void psample_provoke_ring(const struct psample_source *source,
 	close(fd);
 }
 
-PSAMPLE_INTERNAL void psample_source_provoke(struct psample_source *source)
+/* Makes an old kernel write the count of lost records that it holds back. */
+static void psample_source_provoke(struct psample_source *source)
 {
 	unsigned i;
 
@@ -3782,7 +3483,7 @@ PSAMPLE_INTERNAL void psample_source_provoke(struct psample_source *source)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_source_detach(struct psample_source *source)
+static void psample_source_detach(struct psample_source *source)
 {
 	const struct psample_descriptor *descriptor;
 	uint32_t i;
@@ -3793,13 +3494,8 @@ PSAMPLE_INTERNAL void psample_source_detach(struct psample_source *source)
 	source->descriptors.count = 0;
 }
 
-/* ---- src/lib/code/elf.c ---- */
-
 /* ---- src/lib/code/elf.h ---- */
 /* The outline of an ELF file of any class, byte order and machine. */
-#ifndef PSAMPLE_CODE_ELF_H
-#define PSAMPLE_CODE_ELF_H
-
 
 /* A part of the file and its virtual address. A size of 0 means absent. */
 struct psample_span {
@@ -3841,54 +3537,7 @@ struct psample_elf {
 	const uint64_t *placement;
 };
 
-/* Fills in the rest from .file, which is open. Returns 0 or -ENOEXEC. */
-PSAMPLE_INTERNAL int psample_elf_read(struct psample_elf *elf);
-
-/* Over those bytes of the file, in its byte order; .at is a file offset. */
-PSAMPLE_INTERNAL struct psample_cursor
-psample_elf_cursor(struct psample_elf *elf, uint64_t offset, uint64_t size);
-
-/* From a virtual address to its segment's end; failed if it is in none. */
-PSAMPLE_INTERNAL struct psample_cursor psample_elf_at(struct psample_elf *elf,
-						      uint64_t address);
-
-/* The executable segment that holds the virtual @address, or NULL. */
-PSAMPLE_INTERNAL const struct psample_span *
-psample_elf_code(const struct psample_elf *elf, uint64_t address);
-
-/* The first executable segment, or NULL. */
-PSAMPLE_INTERNAL const struct psample_span *
-psample_elf_text(const struct psample_elf *elf);
-
-/* The virtual address of the code at a file @offset. */
-PSAMPLE_INTERNAL uint64_t psample_elf_address(const struct psample_elf *elf,
-					      uint64_t offset);
-
-/* Each returns 0, or -ENOENT. */
-PSAMPLE_INTERNAL int psample_elf_section(struct psample_elf *elf,
-					 uint32_t index,
-					 struct psample_section *section);
-PSAMPLE_INTERNAL int psample_elf_find_section(struct psample_elf *elf,
-					      const char *name,
-					      struct psample_section *section);
-
-/* The value of the first dynamic entry with @tag, or 0. */
-PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
-					      uint64_t tag);
-
-/* As psample_elf_at(), for the address in that entry. */
-PSAMPLE_INTERNAL struct psample_cursor
-psample_elf_dynamic_at(struct psample_elf *elf, uint64_t tag);
-
-/* Tells builds apart where there is no build ID, and survives stripping. */
-PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf);
-
-/* Looks through notes for a build ID. Returns its size, or 0. */
-PSAMPLE_INTERNAL uint8_t psample_find_build_id(
-	struct psample_cursor *notes, uint8_t id[PSAMPLE_MAX_BUILD_ID]);
-
-#endif
-
+/* ---- src/lib/code/elf.c ---- */
 enum {
 	PSAMPLE_PT_LOAD = 1,
 	PSAMPLE_PT_DYNAMIC = 2,
@@ -3907,8 +3556,9 @@ enum {
 	PSAMPLE_CHECKSUM_BYTES = 128 << 10 /* at each end of the code */
 };
 
-PSAMPLE_INTERNAL struct psample_cursor
-psample_elf_cursor(struct psample_elf *elf, uint64_t offset, uint64_t size)
+/* Over those bytes of the file, in its byte order; .at is a file offset. */
+static struct psample_cursor psample_elf_cursor(struct psample_elf *elf,
+						uint64_t offset, uint64_t size)
 {
 	struct psample_cursor cur = psample_cursor_over(NULL, 0);
 
@@ -3922,8 +3572,8 @@ psample_elf_cursor(struct psample_elf *elf, uint64_t offset, uint64_t size)
 	return cur;
 }
 
-PSAMPLE_INTERNAL struct psample_cursor psample_elf_at(struct psample_elf *elf,
-						      uint64_t address)
+/* From a virtual address to its segment's end; failed if it is in none. */
+static struct psample_cursor psample_elf_at(struct psample_elf *elf, uint64_t address)
 {
 	const struct psample_span *load;
 
@@ -3937,8 +3587,9 @@ PSAMPLE_INTERNAL struct psample_cursor psample_elf_at(struct psample_elf *elf,
 	return psample_elf_cursor(elf, UINT64_MAX, 0);
 }
 
-PSAMPLE_INTERNAL const struct psample_span *
-psample_elf_code(const struct psample_elf *elf, uint64_t address)
+/* The executable segment that holds the virtual @address, or NULL. */
+static const struct psample_span *psample_elf_code(const struct psample_elf *elf,
+						   uint64_t address)
 {
 	unsigned i;
 
@@ -3949,8 +3600,8 @@ psample_elf_code(const struct psample_elf *elf, uint64_t address)
 	return NULL;
 }
 
-PSAMPLE_INTERNAL const struct psample_span *
-psample_elf_text(const struct psample_elf *elf)
+/* The first executable segment, or NULL. */
+static const struct psample_span *psample_elf_text(const struct psample_elf *elf)
 {
 	unsigned i;
 
@@ -3960,8 +3611,8 @@ psample_elf_text(const struct psample_elf *elf)
 	return NULL;
 }
 
-PSAMPLE_INTERNAL uint64_t psample_elf_address(const struct psample_elf *elf,
-					      uint64_t offset)
+/* The virtual address of the code at a file @offset. */
+static uint64_t psample_elf_address(const struct psample_elf *elf, uint64_t offset)
 {
 	const struct psample_span *load, *found = psample_elf_text(elf);
 
@@ -3972,9 +3623,9 @@ PSAMPLE_INTERNAL uint64_t psample_elf_address(const struct psample_elf *elf,
 	return found ? offset - found->offset + found->address : offset;
 }
 
-PSAMPLE_INTERNAL int psample_elf_section(struct psample_elf *elf,
-					 uint32_t index,
-					 struct psample_section *section)
+/* Each returns 0, or -ENOENT. */
+static int psample_elf_section(struct psample_elf *elf, uint32_t index,
+			       struct psample_section *section)
 {
 	unsigned word = elf->word, size = 16 + 6 * word;
 	struct psample_cursor cur = psample_elf_cursor(
@@ -3999,9 +3650,8 @@ PSAMPLE_INTERNAL int psample_elf_section(struct psample_elf *elf,
 	return 0;
 }
 
-PSAMPLE_INTERNAL int psample_elf_find_section(struct psample_elf *elf,
-					      const char *name,
-					      struct psample_section *section)
+static int psample_elf_find_section(struct psample_elf *elf, const char *name,
+				    struct psample_section *section)
 {
 	uint32_t i;
 
@@ -4011,8 +3661,8 @@ PSAMPLE_INTERNAL int psample_elf_find_section(struct psample_elf *elf,
 	return -ENOENT;
 }
 
-PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
-					      uint64_t tag)
+/* The value of the first dynamic entry with @tag, or 0. */
+static uint64_t psample_elf_dynamic(struct psample_elf *elf, uint64_t tag)
 {
 	struct psample_cursor cur =
 		psample_elf_cursor(elf, elf->dynamic.offset, elf->dynamic.size);
@@ -4030,19 +3680,21 @@ PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
 	return 0;
 }
 
-PSAMPLE_INTERNAL struct psample_cursor
-psample_elf_dynamic_at(struct psample_elf *elf, uint64_t tag)
+/* As psample_elf_at(), for the address in that entry. */
+static struct psample_cursor psample_elf_dynamic_at(struct psample_elf *elf,
+						    uint64_t tag)
 {
 	uint64_t address = psample_elf_dynamic(elf, tag);
 
 	return psample_elf_at(elf, address ? address : UINT64_MAX);
 }
 
+/* Tells builds apart where there is no build ID, and survives stripping. */
 /*
  * Leaves out what packaging rewrites: strip the file's header, sstrip those of
  * the segments, and patchelf the library path among the dynamic strings.
  */
-PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf)
+static uint32_t psample_elf_checksum(struct psample_elf *elf)
 {
 	const struct psample_span *text = psample_elf_text(elf);
 	uint64_t strings_end =
@@ -4074,8 +3726,9 @@ PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf)
 	return crc;
 }
 
-PSAMPLE_INTERNAL uint8_t psample_find_build_id(struct psample_cursor *notes,
-					       uint8_t id[PSAMPLE_MAX_BUILD_ID])
+/* Looks through notes for a build ID. Returns its size, or 0. */
+static uint8_t psample_find_build_id(struct psample_cursor *notes,
+				     uint8_t id[PSAMPLE_MAX_BUILD_ID])
 {
 	unsigned i;
 
@@ -4185,7 +3838,8 @@ static void psample_elf_read_sections(struct psample_elf *elf, uint32_t names)
 	}
 }
 
-PSAMPLE_INTERNAL int psample_elf_read(struct psample_elf *elf)
+/* Fills in the rest from .file, which is open. Returns 0 or -ENOEXEC. */
+static int psample_elf_read(struct psample_elf *elf)
 {
 	struct psample_cursor cur;
 	uint64_t segments, nr_segments;
@@ -4223,22 +3877,11 @@ PSAMPLE_INTERNAL int psample_elf_read(struct psample_elf *elf)
 	return 0;
 }
 
-/* ---- src/lib/code/lookup.c ---- */
-
-/* ---- src/lib/code/lookup.h ---- */
-/* What the readers of symbols share. */
-#ifndef PSAMPLE_CODE_LOOKUP_H
-#define PSAMPLE_CODE_LOOKUP_H
-
-
 /* ---- src/lib/code/symbols.h ---- */
 /*
  * Names for addresses. Symbol tables can be larger than the memory budget, so
  * each is streamed once past a sorted batch of addresses.
  */
-#ifndef PSAMPLE_CODE_SYMBOLS_H
-#define PSAMPLE_CODE_SYMBOLS_H
-
 
 struct psample_lookup {
 	const uint64_t *addresses; /* ascending */
@@ -4266,33 +3909,8 @@ struct psample_kernel_part {
 
 /* Each returns 0 or a negative errno. */
 
-/* ELF virtual addresses, from .symtab, .dynsym and the PLT. */
-PSAMPLE_INTERNAL int psample_symbols_find(struct psample_elf *elf,
-					  const struct psample_lookup *lookup);
-
-/* Run-time addresses, from /proc/kallsyms. */
-PSAMPLE_INTERNAL int psample_kallsyms_find(const struct psample_lookup *lookup);
-
-/*
- * Run-time addresses, from /tmp/perf-@pid.map. Returns -EPERM unless that is a
- * plain file of at most 256 MiB, which root or @uid owns.
- */
-PSAMPLE_INTERNAL int psample_jit_find(uint32_t pid, uint32_t uid,
-				      const struct psample_lookup *lookup);
-
-/*
- * Lists the kernel and then its modules, cheaply. Returns -EPERM if addresses
- * are hidden; without kallsyms it lists a base of 0, and returns -ENOENT.
- */
-PSAMPLE_INTERNAL int psample_kernel_parts(
-	void (*found)(void *context, const struct psample_kernel_part *part),
-	void *context);
-
-/* The build ID of the module @name, or else the kernel's; returns its size. */
-PSAMPLE_INTERNAL uint8_t
-psample_kernel_build_id(const char *name, uint8_t id[PSAMPLE_MAX_BUILD_ID]);
-
-#endif
+/* ---- src/lib/code/lookup.h ---- */
+/* What the readers of symbols share. */
 
 enum {
 	PSAMPLE_MAX_NAME = 2048, /* with its NUL; longer names are cut */
@@ -4317,21 +3935,10 @@ static inline void psample_lookup_pause(const struct psample_lookup *lookup,
 		lookup->pause(lookup->context);
 }
 
+/* ---- src/lib/code/lookup.c ---- */
 /* The index of the first address from @address up; the count if none. */
-PSAMPLE_INTERNAL uint32_t
-psample_lookup_index(const struct psample_lookup *lookup, uint64_t address);
-
-/*
- * Of several names for one function, the highest rank is the one that people
- * know. Mapping symbols and the assembler's own labels are no names: 0.
- */
-PSAMPLE_INTERNAL uint32_t psample_name_rank(const char *name,
-					    enum psample_binding binding);
-
-#endif
-
-PSAMPLE_INTERNAL uint32_t
-psample_lookup_index(const struct psample_lookup *lookup, uint64_t address)
+static uint32_t psample_lookup_index(const struct psample_lookup *lookup,
+				     uint64_t address)
 {
 	uint32_t low = 0, high = lookup->count;
 
@@ -4347,12 +3954,15 @@ psample_lookup_index(const struct psample_lookup *lookup, uint64_t address)
 }
 
 /*
- * In order: what stripping leaves, so that board and desk agree; read before
+ * Of several names for one function, the highest rank is the one that people
+ * know. Mapping symbols and the assembler's own labels are no names: 0.
+ */
+/*
+ * In order: what stripping leaves, so that board and host agree; read before
  * __read; strchr before the weak index; open before open64. The sum of the
  * letters settles the rest, since tables differ in their order.
  */
-PSAMPLE_INTERNAL uint32_t psample_name_rank(const char *name,
-					    enum psample_binding binding)
+static uint32_t psample_name_rank(const char *name, enum psample_binding binding)
 {
 	uint32_t underscores = 0, length, sum = 0;
 
@@ -4368,18 +3978,8 @@ PSAMPLE_INTERNAL uint32_t psample_name_rank(const char *name,
 		 length << 16 | sum);
 }
 
-/* ---- src/lib/code/plt.c ---- */
-/*
- * Linkers differ in the size, order and section of their stubs, so none of that
- * is assumed. A stub's instructions tell which GOT slot it jumps through, and
- * that slot's relocation tells where to.
- */
-
 /* ---- src/lib/code/plt.h ---- */
 /* The stubs through which code calls other modules, and ifuncs. */
-#ifndef PSAMPLE_CODE_PLT_H
-#define PSAMPLE_CODE_PLT_H
-
 
 struct psample_stub {
 	uint64_t start, size;
@@ -4389,14 +3989,12 @@ struct psample_stub {
 	int64_t bytes_left;
 };
 
-/* The addresses that hold every stub; all of them without section headers. */
-PSAMPLE_INTERNAL struct psample_span psample_plt_span(struct psample_elf *elf);
-
-/* Returns whether @address lies in a stub. Set .bytes_left before the first. */
-PSAMPLE_INTERNAL int psample_plt_find(struct psample_elf *elf, uint64_t address,
-				      struct psample_stub *stub);
-
-#endif
+/* ---- src/lib/code/plt.c ---- */
+/*
+ * Linkers differ in the size, order and section of their stubs, so none of that
+ * is assumed. A stub's instructions tell which GOT slot it jumps through, and
+ * that slot's relocation tells where to.
+ */
 
 enum {
 	PSAMPLE_SHT_RELA = 4,
@@ -4615,7 +4213,8 @@ static int psample_stub_target(struct psample_elf *elf, uint64_t slot,
 	return 0;
 }
 
-PSAMPLE_INTERNAL struct psample_span psample_plt_span(struct psample_elf *elf)
+/* The addresses that hold every stub; all of them without section headers. */
+static struct psample_span psample_plt_span(struct psample_elf *elf)
 {
 	struct psample_span all = { 0, 0, elf->nr_sections ? 0 : UINT64_MAX };
 	struct psample_section section;
@@ -4633,8 +4232,9 @@ PSAMPLE_INTERNAL struct psample_span psample_plt_span(struct psample_elf *elf)
 	return all;
 }
 
-PSAMPLE_INTERNAL int psample_plt_find(struct psample_elf *elf, uint64_t address,
-				      struct psample_stub *stub)
+/* Returns whether @address lies in a stub. Set .bytes_left before the first. */
+static int psample_plt_find(struct psample_elf *elf, uint64_t address,
+			    struct psample_stub *stub)
 {
 	unsigned back;
 
@@ -4996,8 +4596,9 @@ static void psample_search_report(struct psample_search *search)
 	}
 }
 
-PSAMPLE_INTERNAL int psample_symbols_find(struct psample_elf *elf,
-					  const struct psample_lookup *lookup)
+/* ELF virtual addresses, from .symtab, .dynsym and the PLT. */
+static int psample_symbols_find(struct psample_elf *elf,
+				const struct psample_lookup *lookup)
 {
 	size_t size =
 		((size_t)lookup->count + 1) * sizeof(struct psample_match);
@@ -5257,7 +4858,8 @@ static int psample_kallsyms_search(const char *kallsyms, const char *modules,
 	return search.error;
 }
 
-PSAMPLE_INTERNAL int psample_kallsyms_find(const struct psample_lookup *lookup)
+/* Run-time addresses, from /proc/kallsyms. */
+static int psample_kallsyms_find(const struct psample_lookup *lookup)
 {
 	return psample_kallsyms_search("/proc/kallsyms", "/proc/modules",
 				       lookup);
@@ -5283,9 +4885,13 @@ static int psample_kernel_base(const char *path, uint64_t *base)
 	return error;
 }
 
-PSAMPLE_INTERNAL int psample_kernel_parts(
-	void (*found)(void *context, const struct psample_kernel_part *part),
-	void *context)
+/*
+ * Lists the kernel and then its modules, cheaply. Returns -EPERM if addresses
+ * are hidden; without kallsyms it lists a base of 0, and returns -ENOENT.
+ */
+static int psample_kernel_parts(void (*found)(void *context,
+					      const struct psample_kernel_part *part),
+				void *context)
 {
 	struct psample_kernel_part kernel = { NULL, 0, 0 };
 	int error = psample_kernel_base("/proc/kallsyms", &kernel.base);
@@ -5297,8 +4903,9 @@ PSAMPLE_INTERNAL int psample_kernel_parts(
 	return error;
 }
 
-PSAMPLE_INTERNAL uint8_t
-psample_kernel_build_id(const char *name, uint8_t id[PSAMPLE_MAX_BUILD_ID])
+/* The build ID of the module @name, or else the kernel's; returns its size. */
+static uint8_t psample_kernel_build_id(const char *name,
+				       uint8_t id[PSAMPLE_MAX_BUILD_ID])
 {
 	struct psample_cursor cur;
 	char path[128], notes[1024];
@@ -5404,8 +5011,12 @@ static void psample_jit_scan(struct psample_lines *lines,
 	}
 }
 
-PSAMPLE_INTERNAL int psample_jit_find(uint32_t pid, uint32_t uid,
-				      const struct psample_lookup *lookup)
+/*
+ * Run-time addresses, from /tmp/perf-@pid.map. Returns -EPERM unless that is a
+ * plain file of at most 256 MiB, which root or @uid owns.
+ */
+static int psample_jit_find(uint32_t pid, uint32_t uid,
+			    const struct psample_lookup *lookup)
 {
 	struct psample_lines lines;
 	char path[64];
@@ -5426,13 +5037,8 @@ PSAMPLE_INTERNAL int psample_jit_find(uint32_t pid, uint32_t uid,
 	return 0;
 }
 
-/* ---- src/lib/code/module.c ---- */
-
 /* ---- src/lib/code/module.h ---- */
 /* Modules: the programs, libraries and other code that addresses lie in. */
-#ifndef PSAMPLE_CODE_MODULE_H
-#define PSAMPLE_CODE_MODULE_H
-
 
 struct psample_function {
 	uint64_t start;
@@ -5476,47 +5082,13 @@ struct psample_modules {
 	struct psample_cache cache;
 };
 
-/* Returns 0 or -ENOMEM. */
-PSAMPLE_INTERNAL int psample_modules_init(struct psample_modules *modules,
-					  struct psample_memory *memory);
-
-/* The module that process @pid has mapped like that; NULL without memory. */
-PSAMPLE_INTERNAL struct psample_module *
-psample_module_get(struct psample_modules *modules, uint32_t pid,
-		   const struct psample_mmap *mmap);
-
-/* The same for a label or a part of the kernel. */
-PSAMPLE_INTERNAL struct psample_module *
-psample_module_named(struct psample_modules *modules,
-		     enum psample_module_kind kind, const char *name,
-		     uint64_t base);
-
-/* Frees the modules that are not marked, and takes the marks off the rest. */
-PSAMPLE_INTERNAL void psample_modules_sweep(struct psample_modules *modules);
-PSAMPLE_INTERNAL void psample_modules_free(struct psample_modules *modules);
-
 /* reach.c: tries, once, to read what @pid has mapped from @start to @end. */
-PSAMPLE_INTERNAL void psample_module_read(struct psample_modules *modules,
-					  struct psample_module *module,
-					  uint32_t pid, uint64_t start,
-					  uint64_t end);
+static void psample_module_read(struct psample_modules *modules,
+				struct psample_module *module, uint32_t pid,
+				uint64_t start, uint64_t end);
 
-/* functions.c: the function around @address, if it has been learnt. */
-PSAMPLE_INTERNAL struct psample_function *
-psample_function_at(const struct psample_module *module, uint64_t address);
-
-/*
- * Learns the functions around @addresses, which it sorts. The kernel's module
- * stands for its modules too, and takes run-time addresses. Reading names
- * can be slow, so @pause is called now and then. Returns 0 or -errno.
- */
-PSAMPLE_INTERNAL int psample_module_learn(struct psample_module *module,
-					  struct psample_memory *memory,
-					  struct psample_array *addresses,
-					  void (*pause)(void *context),
-					  void *context);
-PSAMPLE_INTERNAL void psample_module_forget(struct psample_module *module,
-					    struct psample_memory *memory);
+static void psample_module_forget(struct psample_module *module,
+				  struct psample_memory *memory);
 
 static inline const char *
 psample_function_name(const struct psample_module *module,
@@ -5525,15 +5097,15 @@ psample_function_name(const struct psample_module *module,
 	return (const char *)module->names.items + function->name;
 }
 
-#endif
-
+/* ---- src/lib/code/module.c ---- */
 struct psample_module_slot {
 	struct psample_module_identity identity;
 	struct psample_module *module;
 };
 
-PSAMPLE_INTERNAL int psample_modules_init(struct psample_modules *modules,
-					  struct psample_memory *memory)
+/* Returns 0 or -ENOMEM. */
+static int psample_modules_init(struct psample_modules *modules,
+				struct psample_memory *memory)
 {
 	modules->memory = memory;
 	psample_table_init(&modules->table, memory,
@@ -5629,9 +5201,10 @@ psample_module_anonymous(struct psample_modules *modules, uint32_t pid)
 	return module;
 }
 
-PSAMPLE_INTERNAL struct psample_module *
-psample_module_get(struct psample_modules *modules, uint32_t pid,
-		   const struct psample_mmap *mmap)
+/* The module that process @pid has mapped like that; NULL without memory. */
+static struct psample_module *psample_module_get(struct psample_modules *modules,
+						 uint32_t pid,
+						 const struct psample_mmap *mmap)
 {
 	size_t length = strlen(mmap->path);
 	struct psample_module *module;
@@ -5664,10 +5237,10 @@ psample_module_get(struct psample_modules *modules, uint32_t pid,
 	return psample_module_anonymous(modules, pid);
 }
 
-PSAMPLE_INTERNAL struct psample_module *
-psample_module_named(struct psample_modules *modules,
-		     enum psample_module_kind kind, const char *name,
-		     uint64_t base)
+/* The same for a label or a part of the kernel. */
+static struct psample_module *psample_module_named(struct psample_modules *modules,
+						   enum psample_module_kind kind,
+						   const char *name, uint64_t base)
 {
 	struct psample_module *module = psample_module_find(
 		modules, name, strlen(name), (uint32_t)base, UINT32_MAX, 0);
@@ -5680,7 +5253,8 @@ psample_module_named(struct psample_modules *modules,
 	return module;
 }
 
-PSAMPLE_INTERNAL void psample_modules_sweep(struct psample_modules *modules)
+/* Frees the modules that are not marked, and takes the marks off the rest. */
+static void psample_modules_sweep(struct psample_modules *modules)
 {
 	struct psample_module **link = &modules->first, *module;
 
@@ -5709,7 +5283,7 @@ PSAMPLE_INTERNAL void psample_modules_sweep(struct psample_modules *modules)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_modules_free(struct psample_modules *modules)
+static void psample_modules_free(struct psample_modules *modules)
 {
 	psample_modules_sweep(modules);
 	psample_table_free(&modules->table);
@@ -5844,10 +5418,9 @@ static struct psample_elf *psample_reach_file(struct psample_modules *modules,
 	return NULL;
 }
 
-PSAMPLE_INTERNAL void psample_module_read(struct psample_modules *modules,
-					  struct psample_module *module,
-					  uint32_t pid, uint64_t start,
-					  uint64_t end)
+static void psample_module_read(struct psample_modules *modules,
+				struct psample_module *module, uint32_t pid,
+				uint64_t start, uint64_t end)
 {
 	struct psample_elf *elf = NULL;
 
@@ -5868,14 +5441,8 @@ PSAMPLE_INTERNAL void psample_module_read(struct psample_modules *modules,
 	memcpy(module->build_id, elf->build_id, sizeof(module->build_id));
 }
 
-/* ---- src/lib/code/functions.c ---- */
-/* The functions of a module that samples have met, and their names. */
-
 /* ---- src/lib/code/space.h ---- */
 /* The executable mappings of one address space. */
-#ifndef PSAMPLE_CODE_SPACE_H
-#define PSAMPLE_CODE_SPACE_H
-
 
 struct psample_mapping {
 	uint64_t start, end, offset;
@@ -5885,24 +5452,11 @@ struct psample_mapping {
 /* NULL is an empty one. A fork shares it until either side changes it. */
 struct psample_space;
 
-/* Replaces whatever @mapping overlaps. Returns 0 or -ENOMEM. */
-PSAMPLE_INTERNAL int psample_space_add(struct psample_space **space,
-				       struct psample_memory *memory,
-				       const struct psample_mapping *mapping);
+static void psample_space_drop(struct psample_space **space,
+			       struct psample_memory *memory);
 
-/* The first mapping that ends above @address, and so may hold it; or NULL. */
-PSAMPLE_INTERNAL const struct psample_mapping *
-psample_space_above(const struct psample_space *space, uint64_t address);
-
-PSAMPLE_INTERNAL struct psample_space *
-psample_space_share(struct psample_space *space);
-PSAMPLE_INTERNAL void psample_space_drop(struct psample_space **space,
-					 struct psample_memory *memory);
-
-/* Marks its modules as in use. */
-PSAMPLE_INTERNAL void psample_space_mark(struct psample_space *space);
-
-#endif
+/* ---- src/lib/code/functions.c ---- */
+/* The functions of a module that samples have met, and their names. */
 
 struct psample_learning {
 	struct psample_module *module;
@@ -5921,7 +5475,8 @@ static int psample_compare_addresses(const void *a, const void *b)
 	return first < second ? -1 : first > second;
 }
 
-PSAMPLE_INTERNAL struct psample_function *
+/* functions.c: the function around @address, if it has been learnt. */
+static struct psample_function *
 psample_function_at(const struct psample_module *module, uint64_t address)
 {
 	struct psample_function *functions =
@@ -5993,11 +5548,15 @@ static void psample_learn_keep(const struct psample_learning *learning,
 			     psample_compare_addresses);
 }
 
-PSAMPLE_INTERNAL int psample_module_learn(struct psample_module *module,
-					  struct psample_memory *memory,
-					  struct psample_array *addresses,
-					  void (*pause)(void *context),
-					  void *context)
+/*
+ * Learns the functions around @addresses, which it sorts. The kernel's module
+ * stands for its modules too, and takes run-time addresses. Reading names
+ * can be slow, so @pause is called now and then. Returns 0 or -errno.
+ */
+static int psample_module_learn(struct psample_module *module,
+				struct psample_memory *memory,
+				struct psample_array *addresses,
+				void (*pause)(void *context), void *context)
 {
 	struct psample_learning learning = { module,	 memory, NULL,
 					     UINT32_MAX, pause,	 context };
@@ -6029,8 +5588,8 @@ PSAMPLE_INTERNAL int psample_module_learn(struct psample_module *module,
 	return error;
 }
 
-PSAMPLE_INTERNAL void psample_module_forget(struct psample_module *module,
-					    struct psample_memory *memory)
+static void psample_module_forget(struct psample_module *module,
+				  struct psample_memory *memory)
 {
 	psample_array_free(memory, &module->functions);
 	psample_array_free(memory, &module->names);
@@ -6038,7 +5597,6 @@ PSAMPLE_INTERNAL void psample_module_forget(struct psample_module *module,
 }
 
 /* ---- src/lib/code/space.c ---- */
-
 /*
  * The mappings follow, in order. The spare room lies where the last one was
  * added, so that thousands of neighbours can be added without moving the rest.
@@ -6076,7 +5634,8 @@ static uint32_t psample_space_search(const struct psample_space *space,
 	return low;
 }
 
-PSAMPLE_INTERNAL const struct psample_mapping *
+/* The first mapping that ends above @address, and so may hold it; or NULL. */
+static const struct psample_mapping *
 psample_space_above(const struct psample_space *space, uint64_t address)
 {
 	uint32_t index;
@@ -6118,9 +5677,10 @@ static int psample_space_own(struct psample_space **space,
 	return 0;
 }
 
-PSAMPLE_INTERNAL int psample_space_add(struct psample_space **owner,
-				       struct psample_memory *memory,
-				       const struct psample_mapping *mapping)
+/* Replaces whatever @mapping overlaps. Returns 0 or -ENOMEM. */
+static int psample_space_add(struct psample_space **owner,
+			     struct psample_memory *memory,
+			     const struct psample_mapping *mapping)
 {
 	struct psample_mapping *mappings, *next, *end;
 	struct psample_space *space;
@@ -6154,23 +5714,23 @@ PSAMPLE_INTERNAL int psample_space_add(struct psample_space **owner,
 	return 0;
 }
 
-PSAMPLE_INTERNAL struct psample_space *
-psample_space_share(struct psample_space *space)
+static struct psample_space *psample_space_share(struct psample_space *space)
 {
 	if (space)
 		space->users++;
 	return space;
 }
 
-PSAMPLE_INTERNAL void psample_space_drop(struct psample_space **space,
-					 struct psample_memory *memory)
+static void psample_space_drop(struct psample_space **space,
+			       struct psample_memory *memory)
 {
 	if (*space && !--(*space)->users)
 		psample_free(memory, *space);
 	*space = NULL;
 }
 
-PSAMPLE_INTERNAL void psample_space_mark(struct psample_space *space)
+/* Marks its modules as in use. */
+static void psample_space_mark(struct psample_space *space)
 {
 	uint32_t i;
 
@@ -6179,13 +5739,8 @@ PSAMPLE_INTERNAL void psample_space_mark(struct psample_space *space)
 			psample_mappings(space)[i].module->marked = 1;
 }
 
-/* ---- src/lib/code/tasks.c ---- */
-
 /* ---- src/lib/code/tasks.h ---- */
 /* Threads and processes, through fork, exec and exit. */
-#ifndef PSAMPLE_CODE_TASKS_H
-#define PSAMPLE_CODE_TASKS_H
-
 
 /* Where a thread waits, for off-CPU time. */
 struct psample_wait {
@@ -6222,45 +5777,9 @@ struct psample_tasks {
 	uint32_t nr_exits; /* since the last sweep */
 };
 
-PSAMPLE_INTERNAL void psample_tasks_init(struct psample_tasks *tasks,
-					 struct psample_memory *memory);
-PSAMPLE_INTERNAL void psample_tasks_free(struct psample_tasks *tasks);
-
-/* Each returns NULL for one that is not known. */
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_find(const struct psample_tasks *tasks, uint32_t tid);
-PSAMPLE_INTERNAL struct psample_process *
-psample_process_find(const struct psample_tasks *tasks, uint32_t pid);
-
-/* For going through them all; NULL past the last. */
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_at(const struct psample_tasks *tasks, uint32_t index);
-
-/* Adds a thread, in place of any that had its ID; NULL without memory. */
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_new(struct psample_tasks *tasks, uint32_t pid, uint32_t tid);
-
-PSAMPLE_INTERNAL void psample_thread_name(struct psample_thread *thread,
-					  const char *comm);
-
-PSAMPLE_INTERNAL void psample_tasks_fork(struct psample_tasks *tasks,
-					 uint32_t pid, uint32_t tid,
-					 const struct psample_thread *parent);
-
-/*
- * Forgets threads that exited before the last sweep; until then they may still
- * be sampled. With @probe, it also looks for exits that no record told of.
- */
-PSAMPLE_INTERNAL void psample_tasks_sweep(struct psample_tasks *tasks,
-					  int probe);
-
-/* Marks the modules that are mapped as in use. */
-PSAMPLE_INTERNAL void psample_tasks_mark(const struct psample_tasks *tasks);
-
-#endif
-
-PSAMPLE_INTERNAL void psample_tasks_init(struct psample_tasks *tasks,
-					 struct psample_memory *memory)
+/* ---- src/lib/code/tasks.c ---- */
+static void psample_tasks_init(struct psample_tasks *tasks,
+			       struct psample_memory *memory)
 {
 	tasks->memory = memory;
 	psample_table_init(&tasks->threads, memory,
@@ -6269,7 +5788,7 @@ PSAMPLE_INTERNAL void psample_tasks_init(struct psample_tasks *tasks,
 			   sizeof(struct psample_process), sizeof(uint32_t));
 }
 
-PSAMPLE_INTERNAL void psample_tasks_free(struct psample_tasks *tasks)
+static void psample_tasks_free(struct psample_tasks *tasks)
 {
 	struct psample_process *processes =
 		(struct psample_process *)tasks->processes.array.items;
@@ -6281,22 +5800,24 @@ PSAMPLE_INTERNAL void psample_tasks_free(struct psample_tasks *tasks)
 	psample_table_free(&tasks->processes);
 }
 
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_find(const struct psample_tasks *tasks, uint32_t tid)
+/* Each returns NULL for one that is not known. */
+static struct psample_thread *psample_thread_find(const struct psample_tasks *tasks,
+						  uint32_t tid)
 {
 	return (struct psample_thread *)psample_table_at(
 		&tasks->threads, psample_table_find(&tasks->threads, &tid));
 }
 
-PSAMPLE_INTERNAL struct psample_process *
-psample_process_find(const struct psample_tasks *tasks, uint32_t pid)
+static struct psample_process *psample_process_find(const struct psample_tasks *tasks,
+						    uint32_t pid)
 {
 	return (struct psample_process *)psample_table_at(
 		&tasks->processes, psample_table_find(&tasks->processes, &pid));
 }
 
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_at(const struct psample_tasks *tasks, uint32_t index)
+/* For going through them all; NULL past the last. */
+static struct psample_thread *psample_thread_at(const struct psample_tasks *tasks,
+						uint32_t index)
 {
 	if (index >= tasks->threads.array.count)
 		return NULL;
@@ -6317,8 +5838,9 @@ static void psample_process_leave(struct psample_tasks *tasks, uint32_t pid)
 	psample_table_remove(&tasks->processes, id);
 }
 
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_new(struct psample_tasks *tasks, uint32_t pid, uint32_t tid)
+/* Adds a thread, in place of any that had its ID; NULL without memory. */
+static struct psample_thread *psample_thread_new(struct psample_tasks *tasks,
+						 uint32_t pid, uint32_t tid)
 {
 	struct psample_thread *thread = psample_thread_find(tasks, tid);
 	struct psample_process *process =
@@ -6345,8 +5867,7 @@ psample_thread_new(struct psample_tasks *tasks, uint32_t pid, uint32_t tid)
 	return thread;
 }
 
-PSAMPLE_INTERNAL void psample_thread_name(struct psample_thread *thread,
-					  const char *comm)
+static void psample_thread_name(struct psample_thread *thread, const char *comm)
 {
 	memset(thread->comm, 0, sizeof(thread->comm));
 	memcpy(thread->comm, comm,
@@ -6354,9 +5875,8 @@ PSAMPLE_INTERNAL void psample_thread_name(struct psample_thread *thread,
 	thread->tree_id = 0;
 }
 
-PSAMPLE_INTERNAL void psample_tasks_fork(struct psample_tasks *tasks,
-					 uint32_t pid, uint32_t tid,
-					 const struct psample_thread *parent)
+static void psample_tasks_fork(struct psample_tasks *tasks, uint32_t pid, uint32_t tid,
+			       const struct psample_thread *parent)
 {
 	struct psample_thread before = *parent;
 	struct psample_thread *thread = psample_thread_new(tasks, pid, tid);
@@ -6374,8 +5894,11 @@ PSAMPLE_INTERNAL void psample_tasks_fork(struct psample_tasks *tasks,
 	to->trusted_in = from->trusted_in;
 }
 
-PSAMPLE_INTERNAL void psample_tasks_sweep(struct psample_tasks *tasks,
-					  int probe)
+/*
+ * Forgets threads that exited before the last sweep; until then they may still
+ * be sampled. With @probe, it also looks for exits that no record told of.
+ */
+static void psample_tasks_sweep(struct psample_tasks *tasks, int probe)
 {
 	uint32_t id;
 
@@ -6396,7 +5919,8 @@ PSAMPLE_INTERNAL void psample_tasks_sweep(struct psample_tasks *tasks,
 	tasks->nr_exits = 0;
 }
 
-PSAMPLE_INTERNAL void psample_tasks_mark(const struct psample_tasks *tasks)
+/* Marks the modules that are mapped as in use. */
+static void psample_tasks_mark(const struct psample_tasks *tasks)
 {
 	const struct psample_process *processes =
 		(const struct psample_process *)tasks->processes.array.items;
@@ -6406,22 +5930,11 @@ PSAMPLE_INTERNAL void psample_tasks_mark(const struct psample_tasks *tasks)
 		psample_space_mark(processes[i].space);
 }
 
-/* ---- src/lib/unwind/abi.c ---- */
-
-/* ---- src/lib/unwind/abi.h ---- */
-/* What the walk needs to know of each architecture and its kernel. */
-#ifndef PSAMPLE_UNWIND_ABI_H
-#define PSAMPLE_UNWIND_ABI_H
-
-
 /* ---- src/lib/unwind/rule.h ---- */
 /*
  * What every method of unwinding yields: how to get from a frame to its
  * caller.
  */
-#ifndef PSAMPLE_UNWIND_RULE_H
-#define PSAMPLE_UNWIND_RULE_H
-
 
 /* The caller's registers that a rule recovers, besides its stack pointer. */
 enum psample_role {
@@ -6458,7 +5971,8 @@ struct psample_rule {
 	struct psample_saved saved[PSAMPLE_NR_ROLES];
 };
 
-#endif
+/* ---- src/lib/unwind/abi.h ---- */
+/* What the walk needs to know of each architecture and its kernel. */
 
 /* Wide enough for an address on every machine that this build carries. */
 #ifdef PSAMPLE_ALL_ARCHITECTURES
@@ -6480,35 +5994,14 @@ struct psample_abi {
 	uint8_t mode_bit;		 /* 1 if it marks Thumb or MIPS16e */
 };
 
-/* NULL if this build does not carry @machine. */
-PSAMPLE_INTERNAL const struct psample_abi *psample_abi_of(unsigned machine);
-
 static inline int psample_is_x86(unsigned machine)
 {
 	return PSAMPLE_IS(machine, PSAMPLE_X86_64) ||
 	       PSAMPLE_IS(machine, PSAMPLE_X86);
 }
 
-/* The number that perf events give to @reg, which is at most .pc or 31. */
-PSAMPLE_INTERNAL unsigned psample_perf_number(const struct psample_abi *abi,
-					      unsigned reg);
-
-/* The rule of a function that has touched nothing yet. */
-PSAMPLE_INTERNAL void psample_leaf_rule(const struct psample_abi *abi,
-					struct psample_rule *rule);
-
-/* The rule of a function with a frame record. Returns whether there is one. */
-PSAMPLE_INTERNAL int psample_record_rule(const struct psample_abi *abi,
-					 unsigned word,
-					 struct psample_rule *rule);
-
-#endif
-
 /* ---- src/lib/unwind/walk.h ---- */
 /* The walk of a user stack, from registers and a copy of its top. */
-#ifndef PSAMPLE_UNWIND_WALK_H
-#define PSAMPLE_UNWIND_WALK_H
-
 
 /* Where a run-time address lies. */
 struct psample_place {
@@ -6542,12 +6035,6 @@ struct psample_snapshot {
 	int cut; /* the copy took all its room, so the stack may go on */
 };
 
-/* Both give 0 for a machine that this build does not carry. */
-PSAMPLE_INTERNAL uint64_t
-psample_snapshot_pc(const struct psample_snapshot *snapshot);
-PSAMPLE_INTERNAL uint64_t
-psample_snapshot_sp(const struct psample_snapshot *snapshot);
-
 /*
  * Frames, innermost first. A caller's place is its return address minus one,
  * after the Thumb or MIPS16 bit was cleared.
@@ -6559,35 +6046,12 @@ struct psample_trace {
 
 struct psample_unwinder;
 
-/* Takes all the memory that it will need; NULL if there is too little. */
-PSAMPLE_INTERNAL struct psample_unwinder *
-psample_unwinder_new(struct psample_memory *memory);
-PSAMPLE_INTERNAL void psample_unwinder_free(struct psample_unwinder *unwinder,
-					    struct psample_memory *memory);
-
-/* Appends the frames of @snapshot to @trace, its own pc first if known. */
-PSAMPLE_INTERNAL enum psample_outcome
-psample_unwind(struct psample_unwinder *unwinder,
-	       const struct psample_snapshot *snapshot,
-	       const struct psample_locator *locator,
-	       struct psample_trace *trace);
-
-/*
- * The same from the kernel's frame-pointer @chain, whose first entry is the pc.
- * It keeps the frames that pass the checks. Whatever registers and stack
- * @snapshot has give the callers of innermost functions without a frame.
- */
-PSAMPLE_INTERNAL enum psample_outcome
-psample_unwind_chain(struct psample_unwinder *unwinder,
-		     const struct psample_snapshot *snapshot,
-		     const uint64_t *chain, unsigned length,
-		     const struct psample_locator *locator,
-		     struct psample_trace *trace);
+static void psample_unwinder_free(struct psample_unwinder *unwinder,
+				  struct psample_memory *memory);
 
 /* The start of the function around @address, with no symbols; or 0. */
-PSAMPLE_INTERNAL uint64_t
-psample_function_start(struct psample_unwinder *unwinder,
-		       struct psample_elf *elf, uint64_t address);
+static uint64_t psample_function_start(struct psample_unwinder *unwinder,
+				       struct psample_elf *elf, uint64_t address);
 
 enum {
 	PSAMPLE_BY_EH_FRAME = 1,
@@ -6596,12 +6060,9 @@ enum {
 	PSAMPLE_BY_INSTRUCTIONS = 8
 };
 
-/* The methods that this build has for @elf, besides frame pointers. */
-PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf);
-
-#endif
-
-PSAMPLE_INTERNAL const struct psample_abi *psample_abi_of(unsigned machine)
+/* ---- src/lib/unwind/abi.c ---- */
+/* NULL if this build does not carry @machine. */
+static const struct psample_abi *psample_abi_of(unsigned machine)
 {
 	/* Where one frame register is enough, it stands for both. */
 	static const struct psample_abi
@@ -6625,8 +6086,8 @@ PSAMPLE_INTERNAL const struct psample_abi *psample_abi_of(unsigned machine)
 	return PSAMPLE_IS(machine, PSAMPLE_RISCV) ? &riscv : NULL;
 }
 
-PSAMPLE_INTERNAL unsigned psample_perf_number(const struct psample_abi *abi,
-					      unsigned reg)
+/* The number that perf events give to @reg, which is at most .pc or 31. */
+static unsigned psample_perf_number(const struct psample_abi *abi, unsigned reg)
 {
 	static const uint8_t x86[] = { 0, 2, 3, 1, 7, 6, 4, 5, 8 };
 	static const uint8_t x86_64[] = { 0,  3,  2,  1,  4,  5,  6,  7, 16,
@@ -6650,20 +6111,19 @@ psample_snapshot_pointer(const struct psample_snapshot *snapshot, int is_pc)
 	return snapshot->word == 8 ? value : (uint32_t)value;
 }
 
-PSAMPLE_INTERNAL uint64_t
-psample_snapshot_pc(const struct psample_snapshot *snapshot)
+/* Both give 0 for a machine that this build does not carry. */
+static uint64_t psample_snapshot_pc(const struct psample_snapshot *snapshot)
 {
 	return psample_snapshot_pointer(snapshot, 1);
 }
 
-PSAMPLE_INTERNAL uint64_t
-psample_snapshot_sp(const struct psample_snapshot *snapshot)
+static uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot)
 {
 	return psample_snapshot_pointer(snapshot, 0);
 }
 
-PSAMPLE_INTERNAL void psample_leaf_rule(const struct psample_abi *abi,
-					struct psample_rule *rule)
+/* The rule of a function that has touched nothing yet. */
+static void psample_leaf_rule(const struct psample_abi *abi, struct psample_rule *rule)
 {
 	unsigned role;
 
@@ -6680,9 +6140,9 @@ PSAMPLE_INTERNAL void psample_leaf_rule(const struct psample_abi *abi,
 	}
 }
 
-PSAMPLE_INTERNAL int psample_record_rule(const struct psample_abi *abi,
-					 unsigned word,
-					 struct psample_rule *rule)
+/* The rule of a function with a frame record. Returns whether there is one. */
+static int psample_record_rule(const struct psample_abi *abi, unsigned word,
+			       struct psample_rule *rule)
 {
 	int32_t size = (int32_t)word;
 
@@ -6697,17 +6157,8 @@ PSAMPLE_INTERNAL int psample_record_rule(const struct psample_abi *abi,
 	return !PSAMPLE_IS(abi->machine, PSAMPLE_MIPS);
 }
 
-/* ---- src/lib/unwind/stubs.c ---- */
-/*
- * Tables describe few of these stubs, and none on ARM or in musl, so all are
- * known by their instructions: load a system call's number, and make the call.
- */
-
 /* ---- src/lib/unwind/stubs.h ---- */
 /* The stubs that signal handlers and threads return to, and signal frames. */
-#ifndef PSAMPLE_UNWIND_STUBS_H
-#define PSAMPLE_UNWIND_STUBS_H
-
 
 /* ARM's two frames; the first word of the plain one is the mark. */
 enum {
@@ -6716,20 +6167,11 @@ enum {
 	PSAMPLE_ARM_PLAIN_MARK = 0x5ac3c35a
 };
 
+/* ---- src/lib/unwind/stubs.c ---- */
 /*
- * Whether @address is in such a stub. If so, @rule is a signal frame's, or that
- * of a thread's outermost frame.
+ * Tables describe few of these stubs, and none on ARM or in musl, so all are
+ * known by their instructions: load a system call's number, and make the call.
  */
-PSAMPLE_INTERNAL int psample_stub_rule(struct psample_elf *elf,
-				       psample_word address, int returned,
-				       struct psample_rule *rule);
-
-/* Where @reg lies among the saved registers. */
-PSAMPLE_INTERNAL unsigned psample_context_offset(const struct psample_abi *abi,
-						 unsigned word, int big_endian,
-						 unsigned reg);
-
-#endif
 
 enum {
 	/* In place of a signal frame's context. */
@@ -6817,9 +6259,12 @@ static int psample_stub_matches(const struct psample_elf *elf,
 	return i == stub->size;
 }
 
-PSAMPLE_INTERNAL int psample_stub_rule(struct psample_elf *elf,
-				       psample_word address, int returned,
-				       struct psample_rule *rule)
+/*
+ * Whether @address is in such a stub. If so, @rule is a signal frame's, or that
+ * of a thread's outermost frame.
+ */
+static int psample_stub_rule(struct psample_elf *elf, psample_word address,
+			     int returned, struct psample_rule *rule)
 {
 	const struct psample_known_stub *stub =
 		psample_known_stubs(elf->machine);
@@ -6855,9 +6300,9 @@ PSAMPLE_INTERNAL int psample_stub_rule(struct psample_elf *elf,
 	return 0;
 }
 
-PSAMPLE_INTERNAL unsigned psample_context_offset(const struct psample_abi *abi,
-						 unsigned word, int big_endian,
-						 unsigned reg)
+/* Where @reg lies among the saved registers. */
+static unsigned psample_context_offset(const struct psample_abi *abi, unsigned word,
+				       int big_endian, unsigned reg)
 {
 	static const uint8_t x86[] = { 11, 10, 9, 8, 7, 6, 5, 4, 14 };
 	static const uint8_t x86_64[] = { 13, 12, 14, 11, 9, 8, 10, 15, 0,
@@ -6873,13 +6318,8 @@ PSAMPLE_INTERNAL unsigned psample_context_offset(const struct psample_abi *abi,
 	return reg * word;
 }
 
-/* ---- src/lib/unwind/fde.c ---- */
-
 /* ---- src/lib/unwind/fde.h ---- */
 /* Finding the entry of .eh_frame or .debug_frame that describes an address. */
-#ifndef PSAMPLE_UNWIND_FDE_H
-#define PSAMPLE_UNWIND_FDE_H
-
 
 /* A frame description entry, with what its common entry (CIE) adds. */
 struct psample_fde {
@@ -6911,14 +6351,7 @@ struct psample_fde_indexes {
 	uint32_t clock;
 };
 
-/* Returns whether there is one. */
-PSAMPLE_INTERNAL int psample_find_fde(struct psample_fde_indexes *indexes,
-				      struct psample_elf *elf,
-				      psample_word address,
-				      struct psample_fde *fde);
-
-#endif
-
+/* ---- src/lib/unwind/fde.c ---- */
 /* How pointers are encoded: a format in the low half, a base in the high. */
 enum {
 	PSAMPLE_PE_LEB = 0x01,
@@ -7163,10 +6596,10 @@ static int psample_search_eh_frame(struct psample_fde_indexes *indexes,
 	       address - fde->start < fde->size;
 }
 
-PSAMPLE_INTERNAL int psample_find_fde(struct psample_fde_indexes *indexes,
-				      struct psample_elf *elf,
-				      psample_word address,
-				      struct psample_fde *fde)
+/* Returns whether there is one. */
+static int psample_find_fde(struct psample_fde_indexes *indexes,
+			    struct psample_elf *elf, psample_word address,
+			    struct psample_fde *fde)
 {
 	struct psample_frame_table table;
 
@@ -7179,22 +6612,10 @@ PSAMPLE_INTERNAL int psample_find_fde(struct psample_fde_indexes *indexes,
 	return psample_scan_fdes(indexes, &table, address, fde);
 }
 
-/* ---- src/lib/unwind/cfi.c ---- */
-
 /* ---- src/lib/unwind/cfi.h ---- */
 /* DWARF's call frame instructions. */
-#ifndef PSAMPLE_UNWIND_CFI_H
-#define PSAMPLE_UNWIND_CFI_H
 
-
-/* Runs @fde up to @address. Returns whether a rule can express the result. */
-PSAMPLE_INTERNAL int psample_cfi_rule(const struct psample_abi *abi,
-				      struct psample_fde *fde,
-				      psample_word address,
-				      struct psample_rule *rule);
-
-#endif
-
+/* ---- src/lib/unwind/cfi.c ---- */
 enum {
 	PSAMPLE_CFA_NOP = 0x00,
 	PSAMPLE_CFA_ADVANCE_1 = 0x02,
@@ -7465,10 +6886,9 @@ static int psample_cfi_run(struct psample_cfi *cfi, struct psample_cursor *cur)
 	return !cur->failed;
 }
 
-PSAMPLE_INTERNAL int psample_cfi_rule(const struct psample_abi *abi,
-				      struct psample_fde *fde,
-				      psample_word address,
-				      struct psample_rule *rule)
+/* Runs @fde up to @address. Returns whether a rule can express the result. */
+static int psample_cfi_rule(const struct psample_abi *abi, struct psample_fde *fde,
+			    psample_word address, struct psample_rule *rule)
 {
 	struct psample_cfi cfi;
 	struct psample_saved *link = &cfi.rule.saved[PSAMPLE_RETURN];
@@ -7491,25 +6911,10 @@ PSAMPLE_INTERNAL int psample_cfi_rule(const struct psample_abi *abi,
 	return rule->base != PSAMPLE_NO_REGISTER;
 }
 
-/* ---- src/lib/unwind/exidx.c ---- */
-
 /* ---- src/lib/unwind/exidx.h ---- */
 /* ARM's exception tables, .ARM.exidx and .ARM.extab. */
-#ifndef PSAMPLE_UNWIND_EXIDX_H
-#define PSAMPLE_UNWIND_EXIDX_H
 
-
-/*
- * The rule for the body of the function around @address, which is wrong in its
- * prologue and epilogues. Returns whether there is one.
- */
-PSAMPLE_INTERNAL int psample_exidx_rule(const struct psample_abi *abi,
-					struct psample_elf *elf,
-					uint32_t address,
-					struct psample_rule *rule);
-
-#endif
-
+/* ---- src/lib/unwind/exidx.c ---- */
 enum {
 	PSAMPLE_EXIDX_CANNOT_UNWIND = 1,
 	PSAMPLE_EXIDX_FINISH = 0xb0
@@ -7599,10 +7004,12 @@ static uint32_t psample_exidx_pop(const struct psample_abi *abi, unsigned mask,
 	return size;
 }
 
-PSAMPLE_INTERNAL int psample_exidx_rule(const struct psample_abi *abi,
-					struct psample_elf *elf,
-					uint32_t address,
-					struct psample_rule *rule)
+/*
+ * The rule for the body of the function around @address, which is wrong in its
+ * prologue and epilogues. Returns whether there is one.
+ */
+static int psample_exidx_rule(const struct psample_abi *abi, struct psample_elf *elf,
+			      uint32_t address, struct psample_rule *rule)
 {
 	unsigned op, shift, popped = 0;
 	struct psample_opcodes ops;
@@ -7654,16 +7061,11 @@ PSAMPLE_INTERNAL int psample_exidx_rule(const struct psample_abi *abi,
 	return !ops.cur.failed;
 }
 
-/* ---- src/lib/unwind/step.c ---- */
-
 /* ---- src/lib/unwind/step.h ---- */
 /*
  * One instruction of any set, reduced to what matters for unwinding. Addresses
  * are the low 32 bits of virtual ones, with bit 0 set in Thumb and MIPS16e.
  */
-#ifndef PSAMPLE_UNWIND_STEP_H
-#define PSAMPLE_UNWIND_STEP_H
-
 
 /* Registers go by their DWARF numbers, and these two. */
 enum {
@@ -7721,28 +7123,6 @@ struct psample_segment {
 	uint8_t word, big_endian, bytes[128];
 };
 
-/* Returns whether @address lies in an executable segment. */
-PSAMPLE_INTERNAL int psample_segment_open(struct psample_segment *code,
-					  struct psample_elf *elf,
-					  uint64_t address);
-
-/* Both ignore bit 0 of @at, and give 0 outside the segment. */
-PSAMPLE_INTERNAL uint32_t psample_segment_half(struct psample_segment *code,
-					       uint32_t at);
-PSAMPLE_INTERNAL uint32_t psample_segment_word(struct psample_segment *code,
-					       uint32_t at);
-
-/* Decodes the instruction at @pc; outside the segment, that is a trap. */
-PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
-				      struct psample_step *step);
-
-/*
- * Spares long scans most of their decoding: false if the instruction at @pc
- * surely neither takes stack (ARM's @reg 13) nor loads a literal (15).
- */
-PSAMPLE_INTERNAL int psample_may_use(struct psample_segment *code, uint32_t pc,
-				     unsigned reg);
-
 /* How closely the instructions around @pc may follow each other. */
 static inline uint32_t psample_stride(const struct psample_segment *code,
 				      uint32_t pc)
@@ -7770,21 +7150,6 @@ static inline uint32_t psample_signed_bits(uint32_t word, unsigned low,
 			  (32 - count));
 }
 
-PSAMPLE_INTERNAL void psample_step_add(struct psample_step *step, unsigned to,
-				       unsigned from, uint32_t addend);
-PSAMPLE_INTERNAL void psample_step_combine(struct psample_step *step,
-					   unsigned to, unsigned from,
-					   unsigned other, unsigned subtracts);
-
-/* A load or store of @reg; a literal has the @base PSAMPLE_ZERO. */
-PSAMPLE_INTERNAL void psample_step_move(struct psample_step *step,
-					unsigned stores, unsigned reg,
-					unsigned base, uint32_t offset);
-
-/* Makes that move add its offset to its base: before it, or else after. */
-PSAMPLE_INTERNAL void psample_step_write_back(struct psample_step *step,
-					      unsigned before);
-
 static inline void psample_step_jump(struct psample_step *step,
 				     unsigned condition, uint32_t target)
 {
@@ -7793,49 +7158,28 @@ static inline void psample_step_jump(struct psample_step *step,
 	step->target = target;
 }
 
-/* Thumb shares these: the instruction @word, in which the pc reads as @pc. */
-PSAMPLE_INTERNAL void psample_arm_effects(uint32_t word, uint32_t pc,
-					  struct psample_step *step);
-/* Makes a jump of a step that writes the pc. */
-PSAMPLE_INTERNAL void psample_arm_notice_jump(struct psample_step *step);
+static void psample_arm_step(struct psample_segment *code, uint32_t pc,
+			     struct psample_step *step);
+static void psample_thumb_step(struct psample_segment *code, uint32_t pc,
+			       struct psample_step *step);
+static void psample_mips_step(struct psample_segment *code, uint32_t pc,
+			      struct psample_step *step);
+static void psample_mips16_step(struct psample_segment *code, uint32_t pc,
+				struct psample_step *step);
+static void psample_aarch64_step(struct psample_segment *code, uint32_t pc,
+				 struct psample_step *step);
 
-PSAMPLE_INTERNAL void psample_arm_step(struct psample_segment *code,
-				       uint32_t pc, struct psample_step *step);
-PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
-					 uint32_t pc,
-					 struct psample_step *step);
-PSAMPLE_INTERNAL void psample_mips_step(struct psample_segment *code,
-					uint32_t pc, struct psample_step *step);
-PSAMPLE_INTERNAL void psample_mips16_step(struct psample_segment *code,
-					  uint32_t pc,
-					  struct psample_step *step);
-PSAMPLE_INTERNAL void psample_aarch64_step(struct psample_segment *code,
-					   uint32_t pc,
-					   struct psample_step *step);
+static void psample_riscv_step(struct psample_segment *code, uint32_t pc,
+			       struct psample_step *step);
 
-PSAMPLE_INTERNAL void psample_riscv_step(struct psample_segment *code,
-					 uint32_t pc,
-					 struct psample_step *step);
-
-/* Whether the code around @at looks like Thumb, or like MIPS16e. */
-PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
-					      uint32_t at);
-PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
-					       uint32_t at);
-
-/* Whether @pc seems to be the second half of a Thumb instruction. */
-PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
-					  uint32_t pc);
-
-#endif
-
+/* ---- src/lib/unwind/step.c ---- */
 enum {
 	PSAMPLE_ARM_FLAG_BE8 = 0x00800000
 };
 
-PSAMPLE_INTERNAL int psample_segment_open(struct psample_segment *code,
-					  struct psample_elf *elf,
-					  uint64_t address)
+/* Returns whether @address lies in an executable segment. */
+static int psample_segment_open(struct psample_segment *code, struct psample_elf *elf,
+				uint64_t address)
 {
 	const struct psample_span *span = psample_elf_code(elf, address);
 
@@ -7857,8 +7201,8 @@ PSAMPLE_INTERNAL int psample_segment_open(struct psample_segment *code,
 	return !(code->start & 1);
 }
 
-PSAMPLE_INTERNAL uint32_t psample_segment_half(struct psample_segment *code,
-					       uint32_t at)
+/* Both ignore bit 0 of @at, and give 0 outside the segment. */
+static uint32_t psample_segment_half(struct psample_segment *code, uint32_t at)
 {
 	uint32_t within = (at & ~1u) - code->start;
 	uint32_t index = within % sizeof(code->bytes);
@@ -7877,8 +7221,7 @@ PSAMPLE_INTERNAL uint32_t psample_segment_half(struct psample_segment *code,
 			  bytes[code->big_endian]);
 }
 
-PSAMPLE_INTERNAL uint32_t psample_segment_word(struct psample_segment *code,
-					       uint32_t at)
+static uint32_t psample_segment_word(struct psample_segment *code, uint32_t at)
 {
 	uint32_t first = psample_segment_half(code, at);
 	uint32_t second = psample_segment_half(code, at + 2);
@@ -7886,8 +7229,9 @@ PSAMPLE_INTERNAL uint32_t psample_segment_word(struct psample_segment *code,
 	return code->big_endian ? first << 16 | second : second << 16 | first;
 }
 
-PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
-				      struct psample_step *step)
+/* Decodes the instruction at @pc; outside the segment, that is a trap. */
+static void psample_step_at(struct psample_segment *code, uint32_t pc,
+			    struct psample_step *step)
 {
 	/* Calling memset() would cost as much as the decoding. */
 	step->it = step->stores = step->base = step->count = 0;
@@ -7913,8 +7257,11 @@ PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
 		psample_aarch64_step(code, pc, step);
 }
 
-PSAMPLE_INTERNAL int psample_may_use(struct psample_segment *code, uint32_t pc,
-				     unsigned reg)
+/*
+ * Spares long scans most of their decoding: false if the instruction at @pc
+ * surely neither takes stack (ARM's @reg 13) nor loads a literal (15).
+ */
+static int psample_may_use(struct psample_segment *code, uint32_t pc, unsigned reg)
 {
 	uint32_t half;
 
@@ -7929,26 +7276,25 @@ PSAMPLE_INTERNAL int psample_may_use(struct psample_segment *code, uint32_t pc,
 	return half >> 11 == (reg == 13 ? 0xb000 >> 11 : 0x4800 >> 11);
 }
 
-PSAMPLE_INTERNAL void psample_step_add(struct psample_step *step, unsigned to,
-				       unsigned from, uint32_t addend)
+static void psample_step_add(struct psample_step *step, unsigned to, unsigned from,
+			     uint32_t addend)
 {
 	step->to = (uint8_t)to;
 	step->from = (uint8_t)from;
 	step->addend = addend;
 }
 
-PSAMPLE_INTERNAL void psample_step_combine(struct psample_step *step,
-					   unsigned to, unsigned from,
-					   unsigned other, unsigned subtracts)
+static void psample_step_combine(struct psample_step *step, unsigned to, unsigned from,
+				 unsigned other, unsigned subtracts)
 {
 	psample_step_add(step, to, from, 0);
 	step->other = (uint8_t)other;
 	step->subtracts = !!subtracts;
 }
 
-PSAMPLE_INTERNAL void psample_step_move(struct psample_step *step,
-					unsigned stores, unsigned reg,
-					unsigned base, uint32_t offset)
+/* A load or store of @reg; a literal has the @base PSAMPLE_ZERO. */
+static void psample_step_move(struct psample_step *step, unsigned stores, unsigned reg,
+			      unsigned base, uint32_t offset)
 {
 	step->stores = !!stores;
 	step->regs[step->count++] = (uint8_t)reg;
@@ -7956,8 +7302,8 @@ PSAMPLE_INTERNAL void psample_step_move(struct psample_step *step,
 	step->offset = offset;
 }
 
-PSAMPLE_INTERNAL void psample_step_write_back(struct psample_step *step,
-					      unsigned before)
+/* Makes that move add its offset to its base: before it, or else after. */
+static void psample_step_write_back(struct psample_step *step, unsigned before)
 {
 	psample_step_add(step, step->base, step->base, step->offset);
 	if (!before)
@@ -8068,8 +7414,8 @@ static void psample_arm_extra(uint32_t word, uint32_t pc,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_arm_effects(uint32_t word, uint32_t pc,
-					  struct psample_step *step)
+/* Thumb shares these: the instruction @word, in which the pc reads as @pc. */
+static void psample_arm_effects(uint32_t word, uint32_t pc, struct psample_step *step)
 {
 	unsigned reg = psample_bits(word, 12, 4),
 		 base = psample_bits(word, 16, 4);
@@ -8121,7 +7467,8 @@ PSAMPLE_INTERNAL void psample_arm_effects(uint32_t word, uint32_t pc,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_arm_notice_jump(struct psample_step *step)
+/* Makes a jump of a step that writes the pc. */
+static void psample_arm_notice_jump(struct psample_step *step)
 {
 	if (step->to == PSAMPLE_ARM_PC ||
 	    (step->count && !step->stores &&
@@ -8135,8 +7482,8 @@ PSAMPLE_INTERNAL void psample_arm_notice_jump(struct psample_step *step)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_arm_step(struct psample_segment *code,
-				       uint32_t pc, struct psample_step *step)
+static void psample_arm_step(struct psample_segment *code, uint32_t pc,
+			     struct psample_step *step)
 {
 	uint32_t word = psample_segment_word(code, pc);
 	unsigned condition = word >> 28;
@@ -8496,8 +7843,8 @@ static void psample_thumb_switch(struct psample_segment *code, uint32_t pc,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
-					 uint32_t pc, struct psample_step *step)
+static void psample_thumb_step(struct psample_segment *code, uint32_t pc,
+			       struct psample_step *step)
 {
 	uint32_t half = psample_segment_half(code, pc);
 
@@ -8518,8 +7865,8 @@ PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
 		psample_thumb_switch(code, pc, step);
 }
 
-PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
-					  uint32_t pc)
+/* Whether @pc seems to be the second half of a Thumb instruction. */
+static int psample_splits_thumb(struct psample_segment *code, uint32_t pc)
 {
 	unsigned run = 0;
 	uint32_t half;
@@ -8597,8 +7944,8 @@ static void psample_mips_branch(uint32_t word, uint32_t pc, int always,
 	step->delay = likely ? PSAMPLE_DELAYED_IF_TAKEN : PSAMPLE_DELAYED;
 }
 
-PSAMPLE_INTERNAL void psample_mips_step(struct psample_segment *code,
-					uint32_t pc, struct psample_step *step)
+static void psample_mips_step(struct psample_segment *code, uint32_t pc,
+			      struct psample_step *step)
 {
 	uint32_t word = psample_segment_word(code, pc);
 	uint32_t value = psample_signed_bits(word, 0, 16);
@@ -8789,9 +8136,8 @@ static void psample_mips16_pair(uint32_t word, struct psample_step *step)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_mips16_step(struct psample_segment *code,
-					  uint32_t pc,
-					  struct psample_step *step)
+static void psample_mips16_step(struct psample_segment *code, uint32_t pc,
+				struct psample_step *step)
 {
 	uint32_t word = psample_segment_half(code, pc), scaled;
 	unsigned rx, ry;
@@ -8986,9 +8332,8 @@ static void psample_aarch64_move(uint32_t word, struct psample_step *step)
 		psample_step_write_back(step, indexing & 2);
 }
 
-PSAMPLE_INTERNAL void psample_aarch64_step(struct psample_segment *code,
-					   uint32_t pc,
-					   struct psample_step *step)
+static void psample_aarch64_step(struct psample_segment *code, uint32_t pc,
+				 struct psample_step *step)
 {
 	uint32_t word = psample_segment_word(code, pc);
 	unsigned rd = psample_aarch64_register(word, 0);
@@ -9151,8 +8496,8 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_riscv_step(struct psample_segment *code,
-					 uint32_t pc, struct psample_step *step)
+static void psample_riscv_step(struct psample_segment *code, uint32_t pc,
+			       struct psample_step *step)
 {
 	uint32_t word = psample_segment_word(code, pc);
 	uint32_t immediate = psample_signed_bits(word, 20, 12);
@@ -9239,12 +8584,12 @@ static int psample_thumb_likeness(uint32_t word)
 	return thumb - 1;
 }
 
+/* Whether the code around @at looks like Thumb, or like MIPS16e. */
 /*
  * Adds up the evidence on the way to @at from either side. The sums are capped,
  * so that a neighbour in the other set is soon forgotten.
  */
-PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
-					      uint32_t at)
+static int psample_looks_like_thumb(struct psample_segment *code, uint32_t at)
 {
 	int before = 0, after = 0;
 	uint32_t distance;
@@ -9264,8 +8609,7 @@ PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
 }
 
 /* Goes by the next call, return or prologue that is typical of either set. */
-PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
-					       uint32_t at)
+static int psample_looks_like_mips16(struct psample_segment *code, uint32_t at)
 {
 	uint32_t end = at + 16384, word, half;
 
@@ -9284,17 +8628,11 @@ PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
 	return 0;
 }
 
-/* ---- src/lib/unwind/path_values.c ---- */
-/* What instructions do to the symbolic registers and stack of a path. */
-
 /* ---- src/lib/unwind/path.h ---- */
 /*
  * Following every path from an instruction, with registers as symbols: each
  * value is told in terms of the registers and memory where the search began.
  */
-#ifndef PSAMPLE_UNWIND_PATH_H
-#define PSAMPLE_UNWIND_PATH_H
-
 
 enum {
 	PSAMPLE_MAX_VISITS = 16384, /* instructions in one search */
@@ -9344,44 +8682,9 @@ struct psample_paths {
 	uint8_t seen[4096]; /* a bit for each halfword, modulo 64 KiB */
 };
 
-/* Starts at @pc; .code and .abi must be set. A @goal of 0 is none. */
-PSAMPLE_INTERNAL void psample_paths_begin(struct psample_paths *search,
-					  uint32_t pc, uint32_t goal);
-
-/* Runs to the next event, at which .path and .step tell how things stand. */
-PSAMPLE_INTERNAL enum psample_path_event
-psample_paths_next(struct psample_paths *search);
-
-/* Gives each register its own first value. */
-PSAMPLE_INTERNAL void psample_path_reset(struct psample_path *path,
-					 const struct psample_abi *abi);
-
-/* Brings about the effects of .step on .path. */
-PSAMPLE_INTERNAL void psample_paths_apply(struct psample_paths *search);
-
-/* Forgets what a call may change. */
-PSAMPLE_INTERNAL void psample_paths_call(struct psample_paths *search);
-
-/* Marks @at as seen, and returns whether it was before. */
-PSAMPLE_INTERNAL int psample_paths_mark(struct psample_paths *search,
-					uint32_t at);
-
 /* Marks the literals that @step loads, so that no path runs into them. */
-PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
-					     const struct psample_step *step);
-
-/* The same for literals just @after @pc that are loaded just @before it. */
-PSAMPLE_INTERNAL void psample_paths_pools(struct psample_paths *search,
-					  uint32_t pc, uint32_t before,
-					  uint32_t after);
-
-/* The same for any literals at @pc, as may follow a call that never returns. */
-PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
-					   uint32_t pc);
-
-/* The slot in which @path keeps the first value of @reg, or NULL. */
-PSAMPLE_INTERNAL const struct psample_saved *
-psample_saved_at(const struct psample_path *path, unsigned reg);
+static void psample_paths_literals(struct psample_paths *search,
+				   const struct psample_step *step);
 
 /* Whether @value is what @reg held at the start. */
 static inline int psample_is_initial(const struct psample_saved *value,
@@ -9405,7 +8708,8 @@ static inline int psample_allocates(const struct psample_abi *abi,
 	       (int32_t)step->addend < 0;
 }
 
-#endif
+/* ---- src/lib/unwind/path_values.c ---- */
+/* What instructions do to the symbolic registers and stack of a path. */
 
 /* In the .reg of an unknown value: it is the link that a call left behind. */
 enum {
@@ -9421,7 +8725,8 @@ static void psample_path_forget(struct psample_path *path, uint32_t regs)
 			value->where = value->reg = PSAMPLE_LOST;
 }
 
-PSAMPLE_INTERNAL void psample_paths_call(struct psample_paths *search)
+/* Forgets what a call may change. */
+static void psample_paths_call(struct psample_paths *search)
 {
 	const struct psample_abi *abi = search->abi;
 	unsigned link = abi->roles[PSAMPLE_RETURN];
@@ -9437,8 +8742,9 @@ PSAMPLE_INTERNAL void psample_paths_call(struct psample_paths *search)
 	search->path.regs[link].reg = PSAMPLE_STALE_LINK;
 }
 
-PSAMPLE_INTERNAL void psample_path_reset(struct psample_path *path,
-					 const struct psample_abi *abi)
+/* Gives each register its own first value. */
+static void psample_path_reset(struct psample_path *path,
+			       const struct psample_abi *abi)
 {
 	unsigned reg;
 
@@ -9536,7 +8842,8 @@ static void psample_path_release(struct psample_path *path,
 			path->slots[i] = path->slots[--path->nr_slots];
 }
 
-PSAMPLE_INTERNAL void psample_paths_apply(struct psample_paths *search)
+/* Brings about the effects of .step on .path. */
+static void psample_paths_apply(struct psample_paths *search)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
@@ -9578,8 +8885,9 @@ PSAMPLE_INTERNAL void psample_paths_apply(struct psample_paths *search)
 		psample_path_release(path, sp);
 }
 
-PSAMPLE_INTERNAL const struct psample_saved *
-psample_saved_at(const struct psample_path *path, unsigned reg)
+/* The slot in which @path keeps the first value of @reg, or NULL. */
+static const struct psample_saved *psample_saved_at(const struct psample_path *path,
+						    unsigned reg)
 {
 	unsigned i;
 
@@ -9597,8 +8905,8 @@ enum {
 	PSAMPLE_LITERAL_REACH = 1024
 };
 
-PSAMPLE_INTERNAL int psample_paths_mark(struct psample_paths *search,
-					uint32_t at)
+/* Marks @at as seen, and returns whether it was before. */
+static int psample_paths_mark(struct psample_paths *search, uint32_t at)
 {
 	uint8_t *byte = &search->seen[at / 16 % sizeof(search->seen)];
 	unsigned bit = 1u << (at / 2 % 8), before = *byte & bit;
@@ -9607,8 +8915,9 @@ PSAMPLE_INTERNAL int psample_paths_mark(struct psample_paths *search,
 	return before != 0;
 }
 
-PSAMPLE_INTERNAL void psample_paths_begin(struct psample_paths *search,
-					  uint32_t pc, uint32_t goal)
+/* Starts at @pc; .code and .abi must be set. A @goal of 0 is none. */
+static void psample_paths_begin(struct psample_paths *search, uint32_t pc,
+				uint32_t goal)
 {
 	struct psample_path *path = &search->path;
 
@@ -9761,8 +9070,8 @@ static enum psample_path_event psample_paths_step(struct psample_paths *search)
 	return PSAMPLE_EXHAUSTED;
 }
 
-PSAMPLE_INTERNAL enum psample_path_event
-psample_paths_next(struct psample_paths *search)
+/* Runs to the next event, at which .path and .step tell how things stand. */
+static enum psample_path_event psample_paths_next(struct psample_paths *search)
 {
 	struct psample_path *path = &search->path;
 
@@ -9790,8 +9099,8 @@ psample_paths_next(struct psample_paths *search)
 	return search->event;
 }
 
-PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
-					     const struct psample_step *step)
+static void psample_paths_literals(struct psample_paths *search,
+				   const struct psample_step *step)
 {
 	uint32_t i;
 
@@ -9800,9 +9109,9 @@ PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
 			psample_paths_mark(search, step->offset + 2 * i);
 }
 
-PSAMPLE_INTERNAL void psample_paths_pools(struct psample_paths *search,
-					  uint32_t pc, uint32_t before,
-					  uint32_t after)
+/* The same for literals just @after @pc that are loaded just @before it. */
+static void psample_paths_pools(struct psample_paths *search, uint32_t pc,
+				uint32_t before, uint32_t after)
 {
 	uint32_t stride = psample_stride(&search->code, pc), at;
 	struct psample_step step;
@@ -9818,8 +9127,8 @@ PSAMPLE_INTERNAL void psample_paths_pools(struct psample_paths *search,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
-					   uint32_t pc)
+/* The same for any literals at @pc, as may follow a call that never returns. */
+static void psample_paths_beware(struct psample_paths *search, uint32_t pc)
 {
 	uint32_t at, words = 0;
 
@@ -9831,14 +9140,8 @@ PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
 	psample_paths_pools(search, pc, PSAMPLE_LITERAL_REACH, 64);
 }
 
-/* ---- src/lib/unwind/ahead.c ---- */
-/* The rule at an instruction, from following the code after it to a return. */
-
 /* ---- src/lib/unwind/inquiry.h ---- */
 /* The search for the rule at one instruction, which weighs what it finds. */
-#ifndef PSAMPLE_UNWIND_INQUIRY_H
-#define PSAMPLE_UNWIND_INQUIRY_H
-
 
 enum {
 	PSAMPLE_MAX_FRAME_SIZE = 1 << 24,
@@ -9871,23 +9174,12 @@ struct psample_inquiry {
 };
 
 /* Takes @rule, if it can be true and is founded no worse than the last. */
-PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
-				      const struct psample_rule *rule,
-				      enum psample_evidence evidence);
+static void psample_propose(struct psample_inquiry *inquiry,
+			    const struct psample_rule *rule,
+			    enum psample_evidence evidence);
 
-/* The two methods: from where the code returns to, and from its prologue. */
-PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry);
-PSAMPLE_INTERNAL void psample_look_back(struct psample_inquiry *inquiry);
-
-/* The nearest instruction before @pc that takes stack, within @range; or 0. */
-PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
-						  uint32_t pc, uint32_t range);
-
-/* The nearest place at or before @pc where a function may begin; or 0. */
-PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
-					     uint32_t pc);
-
-#endif
+/* ---- src/lib/unwind/ahead.c ---- */
+/* The rule at an instruction, from following the code after it to a return. */
 
 /* Whether @value came from stack that has since been given up. */
 static int psample_was_popped(const struct psample_saved *value,
@@ -9976,7 +9268,8 @@ static void psample_consider_allocation(struct psample_inquiry *inquiry)
 		inquiry->enters = 1;
 }
 
-PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
+/* The two methods: from where the code returns to, and from its prologue. */
+static void psample_look_ahead(struct psample_inquiry *inquiry)
 {
 	struct psample_paths *search = inquiry->search;
 	const struct psample_abi *abi = search->abi;
@@ -10192,8 +9485,9 @@ static int psample_try_prologue(struct psample_inquiry *inquiry,
 	return saves;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
-						  uint32_t pc, uint32_t range)
+/* The nearest instruction before @pc that takes stack, within @range; or 0. */
+static uint32_t psample_last_allocation(struct psample_paths *search, uint32_t pc,
+					uint32_t range)
 {
 	uint32_t stride = psample_stride(&search->code, pc), back, taken = 0;
 	struct psample_step *step = &search->step;
@@ -10224,7 +9518,7 @@ PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
 	return 0;
 }
 
-PSAMPLE_INTERNAL void psample_look_back(struct psample_inquiry *inquiry)
+static void psample_look_back(struct psample_inquiry *inquiry)
 {
 	uint32_t range = PSAMPLE_MAX_FUNCTION_SIZE, pc = inquiry->pc, prologue;
 	unsigned tries;
@@ -10261,8 +9555,8 @@ static int psample_may_end_function(const struct psample_step *step)
 	return step->flow >= PSAMPLE_CALL && step->flow != PSAMPLE_SWITCH;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
-					     uint32_t pc)
+/* The nearest place at or before @pc where a function may begin; or 0. */
+static uint32_t psample_last_entry(struct psample_paths *search, uint32_t pc)
 {
 	uint32_t stride = psample_stride(&search->code, pc), at, back;
 	uint32_t before = PSAMPLE_MIN((pc - search->code.start) & ~3u,
@@ -10308,17 +9602,11 @@ PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
 	return 0;
 }
 
-/* ---- src/lib/unwind/decode.c ---- */
-/* Rules and function starts: the methods, put in order and weighed. */
-
 /* ---- src/lib/unwind/decode.h ---- */
 /*
  * Unwinding by reading the instructions. Addresses are the module's virtual
  * ones; in a return address, bit 0 marks Thumb or MIPS16e code.
  */
-#ifndef PSAMPLE_UNWIND_DECODE_H
-#define PSAMPLE_UNWIND_DECODE_H
-
 
 /* Scratch space; all zero at first. */
 struct psample_decoder {
@@ -10329,31 +9617,8 @@ struct psample_decoder {
 	} entries[256];
 };
 
-/*
- * The rule at @address: a return address with its mode bit if @returned, or
- * else an interrupted instruction, whose mode is worked out unless bit 0 is
- * set. Only then can the rule name a register other than the stack pointer and
- * the two frame registers. Returns whether there is a rule.
- */
-PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
-					 struct psample_elf *elf,
-					 uint64_t address, int returned,
-					 struct psample_rule *rule);
-
-/* Whether the return @address follows a call, on any architecture. */
-PSAMPLE_INTERNAL int psample_follows_call(struct psample_decoder *decoder,
-					  struct psample_elf *elf,
-					  uint64_t address);
-
-/*
- * The start of the function around @address, without a mode bit; or 0.
- * @address has no mode bit either, and may lie inside an instruction.
- */
-PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
-					       struct psample_elf *elf,
-					       uint64_t address);
-
-#endif
+/* ---- src/lib/unwind/decode.c ---- */
+/* Rules and function starts: the methods, put in order and weighed. */
 
 enum {
 	PSAMPLE_MAX_ENTRY_TRIES = 12
@@ -10365,9 +9630,9 @@ enum psample_question {
 	PSAMPLE_IS_FRAMED
 };
 
-PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
-				      const struct psample_rule *rule,
-				      enum psample_evidence evidence)
+static void psample_propose(struct psample_inquiry *inquiry,
+			    const struct psample_rule *rule,
+			    enum psample_evidence evidence)
 {
 	const struct psample_abi *abi = inquiry->search->abi;
 	const struct psample_saved *link = &rule->saved[PSAMPLE_RETURN];
@@ -10459,10 +9724,15 @@ static int psample_inquire(struct psample_paths *search, uint32_t pc,
 	return inquiry.evidence != PSAMPLE_NO_EVIDENCE;
 }
 
-PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
-					 struct psample_elf *elf,
-					 uint64_t address, int returned,
-					 struct psample_rule *rule)
+/*
+ * The rule at @address: a return address with its mode bit if @returned, or
+ * else an interrupted instruction, whose mode is worked out unless bit 0 is
+ * set. Only then can the rule name a register other than the stack pointer and
+ * the two frame registers. Returns whether there is a rule.
+ */
+static int psample_decode_rule(struct psample_decoder *decoder,
+			       struct psample_elf *elf, uint64_t address, int returned,
+			       struct psample_rule *rule)
 {
 	uint32_t pc = (uint32_t)address;
 
@@ -10531,9 +9801,12 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 	return 0;
 }
 
-PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
-					       struct psample_elf *elf,
-					       uint64_t address)
+/*
+ * The start of the function around @address, without a mode bit; or 0.
+ * @address has no mode bit either, and may lie inside an instruction.
+ */
+static uint64_t psample_decode_start(struct psample_decoder *decoder,
+				     struct psample_elf *elf, uint64_t address)
 {
 	uint32_t pc, start;
 
@@ -10590,9 +9863,9 @@ static int psample_follows_riscv_call(struct psample_segment *code, uint32_t pc,
 		(word_size == 4 && (half & 0xe003) == 0x2001));
 }
 
-PSAMPLE_INTERNAL int psample_follows_call(struct psample_decoder *decoder,
-					  struct psample_elf *elf,
-					  uint64_t address)
+/* Whether the return @address follows a call, on any architecture. */
+static int psample_follows_call(struct psample_decoder *decoder,
+				struct psample_elf *elf, uint64_t address)
 {
 	struct psample_segment *code = &decoder->search.code;
 	uint32_t pc = (uint32_t)address, back;
@@ -10616,14 +9889,8 @@ PSAMPLE_INTERNAL int psample_follows_call(struct psample_decoder *decoder,
 	return 0;
 }
 
-/* ---- src/lib/unwind/x86_step.c ---- */
-/* The length of any x86-64 instruction, and the meaning of a few. */
-
 /* ---- src/lib/unwind/x86.h ---- */
 /* Reading x86-64 instructions, for the code without tables: musl, above all. */
-#ifndef PSAMPLE_UNWIND_X86_H
-#define PSAMPLE_UNWIND_X86_H
-
 
 enum psample_x86_kind {
 	PSAMPLE_X86_OTHER,
@@ -10650,15 +9917,8 @@ struct psample_x86_step {
 	uint32_t operand;
 };
 
-/* Passes the instruction at @cur. */
-PSAMPLE_INTERNAL struct psample_x86_step
-psample_x86_get_step(struct psample_cursor *cur);
-
-/* As psample_decode_rule(). */
-PSAMPLE_INTERNAL int psample_x86_rule(struct psample_elf *elf, uint64_t address,
-				      int returned, struct psample_rule *rule);
-
-#endif
+/* ---- src/lib/unwind/x86_step.c ---- */
+/* The length of any x86-64 instruction, and the meaning of a few. */
 
 enum {
 	PSAMPLE_X86_REX_B = 1,
@@ -10807,8 +10067,8 @@ static void psample_x86_arithmetic(const struct psample_x86_fields *fields,
 	}
 }
 
-PSAMPLE_INTERNAL struct psample_x86_step
-psample_x86_get_step(struct psample_cursor *cur)
+/* Passes the instruction at @cur. */
+static struct psample_x86_step psample_x86_get_step(struct psample_cursor *cur)
 {
 	struct psample_x86_step step = { PSAMPLE_X86_OTHER, 0 };
 	struct psample_x86_fields fields;
@@ -11122,8 +10382,9 @@ static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
 	return rule->offset != 0;
 }
 
-PSAMPLE_INTERNAL int psample_x86_rule(struct psample_elf *elf, uint64_t address,
-				      int returned, struct psample_rule *rule)
+/* As psample_decode_rule(). */
+static int psample_x86_rule(struct psample_elf *elf, uint64_t address, int returned,
+			    struct psample_rule *rule)
 {
 	struct psample_x86_search search;
 	struct psample_rule built;
@@ -11147,15 +10408,10 @@ PSAMPLE_INTERNAL int psample_x86_rule(struct psample_elf *elf, uint64_t address,
 	return rule->offset != 0;
 }
 
-/* ---- src/lib/unwind/sites.c ---- */
-
 /* ---- src/lib/unwind/sites.h ---- */
 /*
  * What is known of each address in code: found by the best method, and cached.
  */
-#ifndef PSAMPLE_UNWIND_SITES_H
-#define PSAMPLE_UNWIND_SITES_H
-
 
 enum psample_finding {
 	PSAMPLE_SITE_RULE,    /* .rule holds */
@@ -11185,16 +10441,7 @@ static inline int psample_decodes(unsigned machine)
 	return PSAMPLE_WITH_DECODE && !PSAMPLE_IS(machine, PSAMPLE_X86);
 }
 
-/*
- * @address is a return address if @returned, and else an instruction that was
- * interrupted; either keeps its mode bit. The result lasts until the next call.
- */
-PSAMPLE_INTERNAL const struct psample_site *
-psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
-		psample_word address, int returned);
-
-#endif
-
+/* ---- src/lib/unwind/sites.c ---- */
 enum {
 	PSAMPLE_MAX_SITE_PAIRS = 4096,
 	PSAMPLE_ENTRY_CODE_SIZE = 256,
@@ -11202,8 +10449,8 @@ enum {
 	PSAMPLE_TAG_SONAME = 14
 };
 
-PSAMPLE_INTERNAL struct psample_unwinder *
-psample_unwinder_new(struct psample_memory *memory)
+/* Takes all the memory that it will need; NULL if there is too little. */
+static struct psample_unwinder *psample_unwinder_new(struct psample_memory *memory)
 {
 	size_t indexes =
 		PSAMPLE_WITH_DWARF ? sizeof(struct psample_fde_indexes) : 0;
@@ -11232,8 +10479,8 @@ psample_unwinder_new(struct psample_memory *memory)
 	return NULL;
 }
 
-PSAMPLE_INTERNAL void psample_unwinder_free(struct psample_unwinder *unwinder,
-					    struct psample_memory *memory)
+static void psample_unwinder_free(struct psample_unwinder *unwinder,
+				  struct psample_memory *memory)
 {
 	if (!unwinder)
 		return;
@@ -11320,9 +10567,13 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	return PSAMPLE_SITE_UNKNOWN;
 }
 
-PSAMPLE_INTERNAL const struct psample_site *
-psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
-		psample_word address, int returned)
+/*
+ * @address is a return address if @returned, and else an instruction that was
+ * interrupted; either keeps its mode bit. The result lasts until the next call.
+ */
+static const struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
+						  struct psample_elf *elf,
+						  psample_word address, int returned)
 {
 	uint32_t file = elf->file.id;
 	uint32_t hash = ((uint32_t)address + (file << 20)) * 0x9e3779b1u >> 16;
@@ -11347,9 +10598,8 @@ psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
 	return site;
 }
 
-PSAMPLE_INTERNAL uint64_t
-psample_function_start(struct psample_unwinder *unwinder,
-		       struct psample_elf *elf, uint64_t address)
+static uint64_t psample_function_start(struct psample_unwinder *unwinder,
+				       struct psample_elf *elf, uint64_t address)
 {
 	const struct psample_abi *abi = psample_abi_of(elf->machine);
 	struct psample_fde fde;
@@ -11367,7 +10617,8 @@ psample_function_start(struct psample_unwinder *unwinder,
 		       0;
 }
 
-PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf)
+/* The methods that this build has for @elf, besides frame pointers. */
+static unsigned psample_unwind_methods(const struct psample_elf *elf)
 {
 	unsigned methods = 0;
 
@@ -11387,7 +10638,6 @@ PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf)
 }
 
 /* ---- src/lib/unwind/walk.c ---- */
-
 /* A frame pointer further from sp than this is taken for something else. */
 enum {
 	PSAMPLE_MAX_RECORD_DISTANCE = 1 << 20
@@ -11421,9 +10671,9 @@ struct psample_walk {
 static int psample_walk_end(struct psample_walk *walk,
 			    enum psample_outcome outcome)
 {
-	if (walk->near_entry &&
-	    (outcome == PSAMPLE_NO_RULE || outcome == PSAMPLE_BAD_RETURN))
-		outcome = PSAMPLE_WHOLE;
+	if (walk->near_entry && (outcome == PSAMPLE_STACK_NO_RULE ||
+				 outcome == PSAMPLE_STACK_BAD_RETURN))
+		outcome = PSAMPLE_STACK_WHOLE;
 	walk->outcome = outcome;
 	return 0;
 }
@@ -11439,8 +10689,8 @@ static int psample_walk_load(struct psample_walk *walk, psample_word address,
 	    snapshot->stack_size - offset < snapshot->word)
 		return psample_walk_end(
 			walk, snapshot->cut && address >= walk->bottom ?
-				      PSAMPLE_COPY_TOO_SMALL :
-				      PSAMPLE_BAD_RETURN);
+				      PSAMPLE_STACK_COPY_TOO_SMALL :
+				      PSAMPLE_STACK_BAD_RETURN);
 	if (snapshot->big_endian != PSAMPLE_BIG_ENDIAN) {
 		struct psample_cursor cur = psample_cursor_over(
 			snapshot->stack + offset, snapshot->word);
@@ -11467,7 +10717,7 @@ static int psample_walk_interrupted(struct psample_walk *walk, unsigned reg,
 	const struct psample_abi *abi = walk->abi;
 
 	if (reg > (abi->pc ? abi->pc : 31u))
-		return psample_walk_end(walk, PSAMPLE_NO_RULE);
+		return psample_walk_end(walk, PSAMPLE_STACK_NO_RULE);
 	if (walk->context)
 		return psample_walk_load(
 			walk,
@@ -11478,7 +10728,7 @@ static int psample_walk_interrupted(struct psample_walk *walk, unsigned reg,
 	reg = psample_perf_number(abi, reg);
 	*value = (psample_word)snapshot->regs[reg] & walk->mask;
 	return snapshot->known >> reg & 1 ||
-	       psample_walk_end(walk, PSAMPLE_NO_REGISTERS);
+	       psample_walk_end(walk, PSAMPLE_STACK_NO_REGISTERS);
 }
 
 static int psample_walk_register(struct psample_walk *walk, unsigned reg,
@@ -11496,7 +10746,7 @@ static int psample_walk_register(struct psample_walk *walk, unsigned reg,
 		if (reg == walk->abi->roles[role] && walk->known >> role & 1)
 			return 1;
 	}
-	return psample_walk_end(walk, PSAMPLE_NO_RULE);
+	return psample_walk_end(walk, PSAMPLE_STACK_NO_RULE);
 }
 
 /*
@@ -11518,7 +10768,7 @@ static int psample_walk_recover(struct psample_walk *walk, unsigned role,
 	psample_word slot = cfa;
 
 	if (saved->where == PSAMPLE_LOST)
-		return psample_walk_end(walk, PSAMPLE_NO_RULE);
+		return psample_walk_end(walk, PSAMPLE_STACK_NO_RULE);
 	if (saved->where == PSAMPLE_IN_REGISTER)
 		return psample_walk_register(walk, saved->reg, value);
 	if (saved->where == PSAMPLE_AT_REGISTER &&
@@ -11573,7 +10823,7 @@ static int psample_walk_apply(struct psample_walk *walk)
 	 * Only a leaf can do without stack, so no walk goes round in circles.
 	 */
 	if (cfa < walk->sp + (psample_word)walk->returned)
-		return psample_walk_end(walk, PSAMPLE_BAD_RETURN);
+		return psample_walk_end(walk, PSAMPLE_STACK_BAD_RETURN);
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		if (psample_walk_recover(walk, role, cfa, &values[role]))
 			known |= 1u << role;
@@ -11591,8 +10841,9 @@ static int psample_walk_apply(struct psample_walk *walk)
 /* Why a frame without a rule could not be left. */
 static int psample_walk_stuck(struct psample_walk *walk)
 {
-	return psample_walk_end(walk, walk->readable ? PSAMPLE_NO_RULE :
-						       PSAMPLE_UNREADABLE_CODE);
+	return psample_walk_end(walk, walk->readable ?
+					      PSAMPLE_STACK_NO_RULE :
+					      PSAMPLE_STACK_UNREADABLE_CODE);
 }
 
 /* Whether a chain of frame pointers has come to its end, a null. */
@@ -11610,7 +10861,7 @@ static int psample_walk_leave(struct psample_walk *walk)
 	if (walk->rule)
 		return psample_walk_apply(walk);
 	if (psample_walk_chain_ended(walk))
-		return psample_walk_end(walk, PSAMPLE_WHOLE);
+		return psample_walk_end(walk, PSAMPLE_STACK_WHOLE);
 	/*
 	 * Decoders find the record of any function that has one. Where they
 	 * fail, the frame pointer is some caller's, and would skip another.
@@ -11622,7 +10873,7 @@ static int psample_walk_leave(struct psample_walk *walk)
 		return psample_walk_stuck(walk);
 	walk->rule = &walk->made;
 	if (!psample_walk_apply(walk))
-		return walk->outcome == PSAMPLE_COPY_TOO_SMALL ?
+		return walk->outcome == PSAMPLE_STACK_COPY_TOO_SMALL ?
 			       0 :
 			       psample_walk_stuck(walk);
 	walk->by_record = 1;
@@ -11712,9 +10963,10 @@ static int psample_walk_reject(struct psample_walk *walk, int ends_thread)
 	/* On RISC-V, a new program inherits the link register of the old. */
 	if (ends_thread || (PSAMPLE_IS(walk->abi->machine, PSAMPLE_RISCV) &&
 			    psample_walk_at_arguments(walk)))
-		return psample_walk_end(walk, PSAMPLE_WHOLE);
-	return walk->by_record ? psample_walk_stuck(walk) :
-				 psample_walk_end(walk, PSAMPLE_BAD_RETURN);
+		return psample_walk_end(walk, PSAMPLE_STACK_WHOLE);
+	return walk->by_record ?
+		       psample_walk_stuck(walk) :
+		       psample_walk_end(walk, PSAMPLE_STACK_BAD_RETURN);
 }
 
 /* Checks the frame, adds it to the trace, and finds the way out of it. */
@@ -11726,13 +10978,13 @@ static int psample_walk_enter(struct psample_walk *walk)
 	const struct psample_site *site;
 
 	if (trace->depth >= trace->capacity)
-		return psample_walk_end(walk, PSAMPLE_TOO_DEEP);
+		return psample_walk_end(walk, PSAMPLE_STACK_TOO_DEEP);
 	if (!psample_walk_locate(walk, place)) {
 		if (walk->returned)
 			return psample_walk_reject(walk,
 						   psample_walk_at_start(walk));
 		trace->depth += !walk->context;
-		return psample_walk_end(walk, PSAMPLE_UNREADABLE_CODE);
+		return psample_walk_end(walk, PSAMPLE_STACK_UNREADABLE_CODE);
 	}
 	walk->rule = NULL;
 	if (place->elf && place->elf->machine == abi->machine) {
@@ -11760,7 +11012,7 @@ static int psample_walk_enter(struct psample_walk *walk)
 		place->address--;
 	}
 	if (walk->rule && walk->rule->flags & PSAMPLE_RULE_OUTERMOST)
-		return psample_walk_end(walk, PSAMPLE_WHOLE);
+		return psample_walk_end(walk, PSAMPLE_STACK_WHOLE);
 	return 1;
 }
 
@@ -11785,16 +11037,16 @@ static int psample_walk_begin(struct psample_walk *walk,
 	return 1;
 }
 
-PSAMPLE_INTERNAL enum psample_outcome
-psample_unwind(struct psample_unwinder *unwinder,
-	       const struct psample_snapshot *snapshot,
-	       const struct psample_locator *locator,
-	       struct psample_trace *trace)
+/* Appends the frames of @snapshot to @trace, its own pc first if known. */
+static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
+					   const struct psample_snapshot *snapshot,
+					   const struct psample_locator *locator,
+					   struct psample_trace *trace)
 {
 	struct psample_walk walk;
 
 	if (!psample_walk_begin(&walk, unwinder, snapshot, locator, trace))
-		return PSAMPLE_NO_REGISTERS;
+		return PSAMPLE_STACK_NO_REGISTERS;
 	while (psample_walk_enter(&walk) && psample_walk_leave(&walk))
 		;
 	return walk.outcome;
@@ -11823,7 +11075,12 @@ static int psample_walk_leave_frameless(struct psample_walk *walk)
 	       psample_walk_register(walk, reg, &after) && before == after;
 }
 
-PSAMPLE_INTERNAL enum psample_outcome
+/*
+ * The same from the kernel's frame-pointer @chain, whose first entry is the pc.
+ * It keeps the frames that pass the checks. Whatever registers and stack
+ * @snapshot has give the callers of innermost functions without a frame.
+ */
+static enum psample_outcome
 psample_unwind_chain(struct psample_unwinder *unwinder,
 		     const struct psample_snapshot *snapshot,
 		     const uint64_t *chain, unsigned length,
@@ -11836,30 +11093,26 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 	unsigned next = 1;
 
 	if (!walk.abi || !length)
-		return PSAMPLE_NO_REGISTERS;
+		return PSAMPLE_STACK_NO_REGISTERS;
 	walk.values[0] = (psample_word)chain[0] & walk.mask;
 	while (psample_walk_enter(&walk)) {
 		by_rule = by_rule && psample_walk_leave_frameless(&walk);
 		if (by_rule)
 			continue;
 		if (next == length || !psample_walk_has_record(&walk))
-			return walk.near_entry ? PSAMPLE_WHOLE :
-						 PSAMPLE_BROKEN_CHAIN;
+			return walk.near_entry ? PSAMPLE_STACK_WHOLE :
+						 PSAMPLE_STACK_BROKEN_CHAIN;
 		walk.values[0] = (psample_word)chain[next++] & walk.mask;
 		walk.returned = 1;
 		walk.known = 0;
 	}
-	return walk.outcome == PSAMPLE_BAD_RETURN ? PSAMPLE_BROKEN_CHAIN :
-						    walk.outcome;
+	return walk.outcome == PSAMPLE_STACK_BAD_RETURN ?
+		       PSAMPLE_STACK_BROKEN_CHAIN :
+		       walk.outcome;
 }
-
-/* ---- src/lib/profile/tree.c ---- */
 
 /* ---- src/lib/profile/tree.h ---- */
 /* One epoch's profile: a tree of stacks, and what was counted on them. */
-#ifndef PSAMPLE_PROFILE_TREE_H
-#define PSAMPLE_PROFILE_TREE_H
-
 
 struct psample_module;
 
@@ -11924,28 +11177,11 @@ struct psample_tree {
 	uint32_t placed_frames; /* whose .distance has been looked for */
 };
 
-PSAMPLE_INTERNAL void psample_tree_init(struct psample_tree *tree,
-					struct psample_memory *memory);
-PSAMPLE_INTERNAL void psample_tree_free(struct psample_tree *tree);
-
-/* Each returns the item's ID, or 0 if there is no room for it. */
-PSAMPLE_INTERNAL uint32_t psample_tree_add_thread(
-	struct psample_tree *tree, const struct psample_tree_thread *thread);
-PSAMPLE_INTERNAL uint32_t psample_tree_add_call(struct psample_tree *tree,
-						uint32_t caller,
-						struct psample_module *module,
-						uint64_t address);
-
 enum psample_slicing {
 	PSAMPLE_UNSLICED,
 	PSAMPLE_SLICED,
 	PSAMPLE_TIMED
 };
-
-/* Never fails. Returns whether the stack had to give way to "[other]". */
-PSAMPLE_INTERNAL int psample_tree_charge(struct psample_tree *tree,
-					 struct psample_slice_entry entry,
-					 enum psample_slicing slicing);
 
 static inline struct psample_tree_module *
 psample_tree_module_at(const struct psample_tree *tree, uint32_t id)
@@ -11967,10 +11203,8 @@ psample_tree_stack_at(const struct psample_tree *tree, uint32_t id)
 		&tree->stacks, id);
 }
 
-#endif
-
-PSAMPLE_INTERNAL void psample_tree_init(struct psample_tree *tree,
-					struct psample_memory *memory)
+/* ---- src/lib/profile/tree.c ---- */
+static void psample_tree_init(struct psample_tree *tree, struct psample_memory *memory)
 {
 	memset(tree, 0, sizeof(*tree));
 	psample_table_init(&tree->threads, memory,
@@ -11990,7 +11224,7 @@ PSAMPLE_INTERNAL void psample_tree_init(struct psample_tree *tree,
 			   sizeof(struct psample_count_key));
 }
 
-PSAMPLE_INTERNAL void psample_tree_free(struct psample_tree *tree)
+static void psample_tree_free(struct psample_tree *tree)
 {
 	psample_table_free(&tree->threads);
 	psample_table_free(&tree->modules);
@@ -12014,8 +11248,9 @@ static uint32_t psample_tree_add(struct psample_tree *tree,
 	return id;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_tree_add_thread(
-	struct psample_tree *tree, const struct psample_tree_thread *thread)
+/* Each returns the item's ID, or 0 if there is no room for it. */
+static uint32_t psample_tree_add_thread(struct psample_tree *tree,
+					const struct psample_tree_thread *thread)
 {
 	return psample_tree_add(tree, &tree->threads, thread, 0);
 }
@@ -12039,10 +11274,8 @@ static uint32_t psample_tree_add_frame(struct psample_tree *tree,
 	return id;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_tree_add_call(struct psample_tree *tree,
-						uint32_t caller,
-						struct psample_module *module,
-						uint64_t address)
+static uint32_t psample_tree_add_call(struct psample_tree *tree, uint32_t caller,
+				      struct psample_module *module, uint64_t address)
 {
 	struct psample_tree_stack stack = { address, module, caller, 0 };
 	uint32_t id = psample_table_find(&tree->stacks, &stack);
@@ -12095,9 +11328,10 @@ static int psample_tree_count_on(struct psample_tree *tree,
 	return 1;
 }
 
-PSAMPLE_INTERNAL int psample_tree_charge(struct psample_tree *tree,
-					 struct psample_slice_entry entry,
-					 enum psample_slicing slicing)
+/* Never fails. Returns whether the stack had to give way to "[other]". */
+static int psample_tree_charge(struct psample_tree *tree,
+			       struct psample_slice_entry entry,
+			       enum psample_slicing slicing)
 {
 	if (entry.key.stack && psample_tree_count_on(tree, &entry, slicing))
 		return 0;
@@ -12109,26 +11343,15 @@ PSAMPLE_INTERNAL int psample_tree_charge(struct psample_tree *tree,
 	return 1;
 }
 
-/* ---- src/lib/profile/writer.c ---- */
-
-/* ---- src/lib/profile/writer.h ---- */
-/* Encodes a capture's chunks, and queues them until they are wanted. */
-#ifndef PSAMPLE_PROFILE_WRITER_H
-#define PSAMPLE_PROFILE_WRITER_H
-
-
 /* ---- src/lib/profile/format.h ---- */
 /*
  * The numbers of docs/capture-format.md, shared by the writer and the reader.
  */
-#ifndef PSAMPLE_PROFILE_FORMAT_H
-#define PSAMPLE_PROFILE_FORMAT_H
-
 
 #define PSAMPLE_MAGIC "\x89PS"
 
 enum {
-	PSAMPLE_FORMAT_VERSION = 1,
+	PSAMPLE_FORMAT_VERSION = 2,
 	PSAMPLE_CHUNK_HEAD = 10,
 	PSAMPLE_CHUNK_TAIL = 4,
 	PSAMPLE_MAX_PAYLOAD = 4096,
@@ -12137,13 +11360,16 @@ enum {
 
 enum psample_chunk_kind {
 	PSAMPLE_CHUNK_HEADER = 'H',
-	PSAMPLE_CHUNK_WARNING = 'W',
+	PSAMPLE_CHUNK_EVENT = 'V',
+	PSAMPLE_CHUNK_DIAGNOSTIC = 'D',
+	PSAMPLE_CHUNK_WARNING = 'W', /* only in version 1 */
 	PSAMPLE_CHUNK_THREADS = 'T',
 	PSAMPLE_CHUNK_MODULE = 'M',
 	PSAMPLE_CHUNK_FRAMES = 'F',
 	PSAMPLE_CHUNK_NAMES = 'N',
 	PSAMPLE_CHUNK_STACKS = 'S',
 	PSAMPLE_CHUNK_COUNTS = 'C',
+	PSAMPLE_CHUNK_UNSAMPLED = 'U',
 	PSAMPLE_CHUNK_SLICE = 'E',
 	PSAMPLE_CHUNK_END = 'Z'
 };
@@ -12175,6 +11401,22 @@ enum psample_header_flag {
 	PSAMPLE_FLAG_PTRACE = 32,
 	PSAMPLE_FLAG_FLIGHT = 64,
 	PSAMPLE_FLAG_NO_KERNEL = 128
+};
+
+/* An event's other keys are the header's. */
+enum {
+	PSAMPLE_EVENT_NUMBER = 1
+};
+
+enum psample_diagnostic_key {
+	PSAMPLE_DIAGNOSTIC_CODE = 1,
+	PSAMPLE_DIAGNOSTIC_TEXT
+};
+
+enum psample_label_key {
+	PSAMPLE_LABEL_EVENT = 1,
+	PSAMPLE_LABEL_SPAN,
+	PSAMPLE_LABEL_WEIGHTS
 };
 
 enum psample_module_key {
@@ -12215,7 +11457,8 @@ enum psample_stat {
 	PSAMPLE_NR_STATS = PSAMPLE_STAT_OUTCOMES + PSAMPLE_NR_OUTCOMES
 };
 
-#endif
+/* ---- src/lib/profile/writer.h ---- */
+/* Encodes a capture's chunks, and queues them until they are wanted. */
 
 /* Its payload follows it. Its number and checksum come on the way out. */
 struct psample_chunk {
@@ -12236,55 +11479,13 @@ struct psample_writer {
 	uint8_t payload[PSAMPLE_MAX_PAYLOAD];
 };
 
-/* Ends the open chunk, and opens one of @kind unless that is 0. */
-PSAMPLE_INTERNAL void psample_write_chunk(struct psample_writer *writer,
-					  int kind);
-
-PSAMPLE_INTERNAL void psample_write_bytes(struct psample_writer *writer,
-					  const void *bytes, size_t size);
-
-/* Fields; those that are zero or empty are left out. */
-PSAMPLE_INTERNAL void psample_write_field(struct psample_writer *writer,
-					  unsigned key, uint64_t value);
-PSAMPLE_INTERNAL void psample_write_string_field(struct psample_writer *writer,
-						 unsigned key,
-						 const void *bytes,
-						 size_t size);
-PSAMPLE_INTERNAL void psample_write_text_field(struct psample_writer *writer,
-					       unsigned key, const char *text);
-
-/* The capture's IDs are the tree's plus one; the first is for "[other]". */
-PSAMPLE_INTERNAL void psample_write_other(struct psample_writer *writer);
-PSAMPLE_INTERNAL void psample_write_name(struct psample_writer *writer,
-					 uint32_t module, uint64_t start,
-					 uint64_t size, const char *name);
-
-/* The threads, frames and stacks of @tree that are due. */
-PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
-					 struct psample_tree *tree);
-
-/* Empties the tree's slice into the capture. */
-PSAMPLE_INTERNAL void psample_write_counts(struct psample_writer *writer,
-					   struct psample_tree *tree,
-					   uint64_t start, uint64_t end);
-
-/* A slice's figures, or the capture's. */
-PSAMPLE_INTERNAL void psample_write_stats(struct psample_writer *writer,
-					  enum psample_chunk_kind kind,
-					  const uint64_t *stats);
-
-/* Frees the chunk after @before, or with NULL the first. */
-PSAMPLE_INTERNAL void psample_writer_drop(struct psample_writer *writer,
-					  struct psample_chunk *before);
-
-#endif
-
+/* ---- src/lib/profile/writer.c ---- */
 enum {
 	PSAMPLE_MAX_NUMBER = 10 /* bytes */
 };
 
-PSAMPLE_INTERNAL void psample_write_chunk(struct psample_writer *writer,
-					  int kind)
+/* Ends the open chunk, and opens one of @kind unless that is 0. */
+static void psample_write_chunk(struct psample_writer *writer, int kind)
 {
 	struct psample_chunk *open = &writer->open, *chunk = NULL;
 	size_t size = sizeof(*chunk) + open->size;
@@ -12309,8 +11510,9 @@ PSAMPLE_INTERNAL void psample_write_chunk(struct psample_writer *writer,
 	open->size = 0;
 }
 
-PSAMPLE_INTERNAL void psample_writer_drop(struct psample_writer *writer,
-					  struct psample_chunk *before)
+/* Frees the chunk after @before, or with NULL the first. */
+static void psample_writer_drop(struct psample_writer *writer,
+				struct psample_chunk *before)
 {
 	struct psample_chunk **link = before ? &before->next : &writer->first;
 	struct psample_chunk *chunk = *link;
@@ -12333,8 +11535,8 @@ static int psample_write_needs(struct psample_writer *writer, int kind,
 	return 1;
 }
 
-PSAMPLE_INTERNAL void psample_write_bytes(struct psample_writer *writer,
-					  const void *bytes, size_t size)
+static void psample_write_bytes(struct psample_writer *writer, const void *bytes,
+				size_t size)
 {
 	memcpy(writer->payload + writer->open.size, bytes, size);
 	writer->open.size = (uint16_t)(writer->open.size + size);
@@ -12355,8 +11557,9 @@ static void psample_write_string(struct psample_writer *writer,
 	psample_write_bytes(writer, bytes, size);
 }
 
-PSAMPLE_INTERNAL void psample_write_field(struct psample_writer *writer,
-					  unsigned key, uint64_t value)
+/* Fields; those that are zero or empty are left out. */
+static void psample_write_field(struct psample_writer *writer, unsigned key,
+				uint64_t value)
 {
 	if (!value)
 		return;
@@ -12364,9 +11567,8 @@ PSAMPLE_INTERNAL void psample_write_field(struct psample_writer *writer,
 	psample_write_number(writer, value);
 }
 
-PSAMPLE_INTERNAL void psample_write_string_field(struct psample_writer *writer,
-						 unsigned key,
-						 const void *bytes, size_t size)
+static void psample_write_string_field(struct psample_writer *writer, unsigned key,
+				       const void *bytes, size_t size)
 {
 	if (!size)
 		return;
@@ -12374,13 +11576,14 @@ PSAMPLE_INTERNAL void psample_write_string_field(struct psample_writer *writer,
 	psample_write_string(writer, bytes, size);
 }
 
-PSAMPLE_INTERNAL void psample_write_text_field(struct psample_writer *writer,
-					       unsigned key, const char *text)
+static void psample_write_text_field(struct psample_writer *writer, unsigned key,
+				     const char *text)
 {
 	psample_write_string_field(writer, key, text, text ? strlen(text) : 0);
 }
 
-PSAMPLE_INTERNAL void psample_write_other(struct psample_writer *writer)
+/* The capture's IDs are the tree's plus one; the first is for "[other]". */
+static void psample_write_other(struct psample_writer *writer)
 {
 	static const char name[] = "[other]";
 
@@ -12397,9 +11600,8 @@ PSAMPLE_INTERNAL void psample_write_other(struct psample_writer *writer)
 	psample_write_bytes(writer, "\1\0\1", 3);
 }
 
-PSAMPLE_INTERNAL void psample_write_name(struct psample_writer *writer,
-					 uint32_t module, uint64_t start,
-					 uint64_t size, const char *name)
+static void psample_write_name(struct psample_writer *writer, uint32_t module,
+			       uint64_t start, uint64_t size, const char *name)
 {
 	size_t length = strlen(name);
 
@@ -12428,8 +11630,9 @@ static const void *psample_write_next(struct psample_writer *writer, int kind,
 	return psample_table_at(table, ++*told);
 }
 
-PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
-					 struct psample_tree *tree)
+/* The threads, frames and stacks of @tree that are due. */
+static void psample_write_news(struct psample_writer *writer,
+			       struct psample_tree *tree)
 {
 	const struct psample_tree_thread *thread;
 	const struct psample_tree_frame *frame;
@@ -12522,9 +11725,10 @@ static void psample_write_entries(struct psample_writer *writer,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_write_counts(struct psample_writer *writer,
-					   struct psample_tree *tree,
-					   uint64_t start, uint64_t end)
+/* Empties the tree's slice into the capture. */
+static void psample_write_counts(struct psample_writer *writer,
+				 struct psample_tree *tree, uint64_t start,
+				 uint64_t end)
 {
 	struct psample_slice_entry other = { { 0, 0, 0, 0 }, 0, 0 };
 
@@ -12549,9 +11753,9 @@ PSAMPLE_INTERNAL void psample_write_counts(struct psample_writer *writer,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_write_stats(struct psample_writer *writer,
-					  enum psample_chunk_kind kind,
-					  const uint64_t *stats)
+/* A slice's figures, or the capture's. */
+static void psample_write_stats(struct psample_writer *writer,
+				enum psample_chunk_kind kind, const uint64_t *stats)
 {
 	unsigned key;
 
@@ -12561,27 +11765,10 @@ PSAMPLE_INTERNAL void psample_write_stats(struct psample_writer *writer,
 	psample_write_chunk(writer, 0);
 }
 
-/* ---- src/lib/profile/window.c ---- */
-
 /* ---- src/lib/profile/window.h ---- */
 /* A writer's queue as a flight recorder: the last seconds, kept in memory. */
-#ifndef PSAMPLE_PROFILE_WINDOW_H
-#define PSAMPLE_PROFILE_WINDOW_H
 
-
-/*
- * Forgets the slices that ended by @horizon, and then the oldest until the
- * queue fits @budget, but never the newest. Returns whether it had to do that.
- */
-PSAMPLE_INTERNAL int psample_window_trim(struct psample_writer *writer,
-					 uint64_t horizon, size_t budget);
-
-/* Adds up the figures of the slices that are left. */
-PSAMPLE_INTERNAL void psample_window_sum(const struct psample_writer *writer,
-					 uint64_t *stats);
-
-#endif
-
+/* ---- src/lib/profile/window.c ---- */
 static int psample_is_counted(const struct psample_chunk *chunk)
 {
 	return chunk->kind == PSAMPLE_CHUNK_COUNTS ||
@@ -12613,8 +11800,12 @@ static void psample_window_cut(struct psample_writer *writer,
 	}
 }
 
-PSAMPLE_INTERNAL int psample_window_trim(struct psample_writer *writer,
-					 uint64_t horizon, size_t budget)
+/*
+ * Forgets the slices that ended by @horizon, and then the oldest until the
+ * queue fits @budget, but never the newest. Returns whether it had to do that.
+ */
+static int psample_window_trim(struct psample_writer *writer, uint64_t horizon,
+			       size_t budget)
 {
 	const struct psample_chunk *start;
 	unsigned cuts = 0;
@@ -12628,8 +11819,8 @@ PSAMPLE_INTERNAL int psample_window_trim(struct psample_writer *writer,
 	return cuts > 1;
 }
 
-PSAMPLE_INTERNAL void psample_window_sum(const struct psample_writer *writer,
-					 uint64_t *stats)
+/* Adds up the figures of the slices that are left. */
+static void psample_window_sum(const struct psample_writer *writer, uint64_t *stats)
 {
 	const struct psample_chunk *chunk;
 	int first = 1;
@@ -12653,16 +11844,11 @@ PSAMPLE_INTERNAL void psample_window_sum(const struct psample_writer *writer,
 	}
 }
 
-/* ---- src/lib/profile/armor.c ---- */
-
 /* ---- src/lib/profile/armor.h ---- */
 /*
  * Console armor: turns a capture's bytes into short printable lines that
  * survive a noisy serial console. docs/console-format.md specifies them.
  */
-#ifndef PSAMPLE_PROFILE_ARMOR_H
-#define PSAMPLE_PROFILE_ARMOR_H
-
 
 enum {
 	PSAMPLE_ARMOR_LINE = 80,	  /* the longest, with its newline */
@@ -12702,47 +11888,13 @@ struct psample_armor {
 	int closing; /* the group takes no more */
 };
 
-PSAMPLE_INTERNAL void psample_galois_init(struct psample_galois *field);
-
-/* Adds @size bytes, times @factor and divided by @divisor (not 0), to @sum. */
-PSAMPLE_INTERNAL void psample_galois_add(const struct psample_galois *field,
-					 uint8_t *sum, const uint8_t *bytes,
-					 size_t size, uint8_t factor,
-					 uint8_t divisor);
-
-/*
- * What a group's data line is divided by in a repair line, both counted from
- * 0. These make a Cauchy matrix, so any N repair lines restore any N others.
- */
-PSAMPLE_INTERNAL uint8_t psample_armor_divisor(uint32_t repair, uint32_t line);
-
-/* @capture_id tells captures in one log apart: take it from a fine clock. */
-PSAMPLE_INTERNAL void psample_armor_init(struct psample_armor *armor,
-					 uint32_t capture_id);
-
-/* Returns how many bytes it took, which is 0 while lines are due. */
-PSAMPLE_INTERNAL size_t psample_armor_put(struct psample_armor *armor,
-					  const uint8_t *data, size_t size);
-
-/*
- * Makes the partial line and the repair lines due. That costs four lines or
- * more, unless nothing was put since the last call. @last ends the capture.
- */
-PSAMPLE_INTERNAL void psample_armor_flush(struct psample_armor *armor,
-					  int last);
-
-/* Returns the length of the next due line, newline included, or 0. */
-PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
-					   char line[PSAMPLE_ARMOR_LINE]);
-
-#endif
-
+/* ---- src/lib/profile/armor.c ---- */
 /* One more than the longest burst that is promised to do no harm. */
 enum {
 	PSAMPLE_ARMOR_SPARES = 4
 };
 
-PSAMPLE_INTERNAL void psample_galois_init(struct psample_galois *field)
+static void psample_galois_init(struct psample_galois *field)
 {
 	unsigned power = 1;
 
@@ -12754,10 +11906,10 @@ PSAMPLE_INTERNAL void psample_galois_init(struct psample_galois *field)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_galois_add(const struct psample_galois *field,
-					 uint8_t *sum, const uint8_t *bytes,
-					 size_t size, uint8_t factor,
-					 uint8_t divisor)
+/* Adds @size bytes, times @factor and divided by @divisor (not 0), to @sum. */
+static void psample_galois_add(const struct psample_galois *field, uint8_t *sum,
+			       const uint8_t *bytes, size_t size, uint8_t factor,
+			       uint8_t divisor)
 {
 	unsigned scale =
 		(field->log[factor] + 255u - field->log[divisor]) % 255;
@@ -12767,21 +11919,26 @@ PSAMPLE_INTERNAL void psample_galois_add(const struct psample_galois *field,
 			sum[i] ^= field->exp[field->log[bytes[i]] + scale];
 }
 
-PSAMPLE_INTERNAL uint8_t psample_armor_divisor(uint32_t repair, uint32_t line)
+/*
+ * What a group's data line is divided by in a repair line, both counted from
+ * 0. These make a Cauchy matrix, so any N repair lines restore any N others.
+ */
+static uint8_t psample_armor_divisor(uint32_t repair, uint32_t line)
 {
 	return (uint8_t)((PSAMPLE_ARMOR_GROUP + repair) ^ line);
 }
 
-PSAMPLE_INTERNAL void psample_armor_init(struct psample_armor *armor,
-					 uint32_t capture_id)
+/* @capture_id tells captures in one log apart: take it from a fine clock. */
+static void psample_armor_init(struct psample_armor *armor, uint32_t capture_id)
 {
 	memset(armor, 0, sizeof(*armor));
 	psample_galois_init(&armor->field);
 	armor->id = (capture_id ^ capture_id >> 16) & 0xffff;
 }
 
-PSAMPLE_INTERNAL size_t psample_armor_put(struct psample_armor *armor,
-					  const uint8_t *data, size_t size)
+/* Returns how many bytes it took, which is 0 while lines are due. */
+static size_t psample_armor_put(struct psample_armor *armor, const uint8_t *data,
+				size_t size)
 {
 	size_t room = PSAMPLE_ARMOR_PAYLOAD - armor->filled;
 
@@ -12798,7 +11955,11 @@ PSAMPLE_INTERNAL size_t psample_armor_put(struct psample_armor *armor,
 	return size;
 }
 
-PSAMPLE_INTERNAL void psample_armor_flush(struct psample_armor *armor, int last)
+/*
+ * Makes the partial line and the repair lines due. That costs four lines or
+ * more, unless nothing was put since the last call. @last ends the capture.
+ */
+static void psample_armor_flush(struct psample_armor *armor, int last)
 {
 	armor->closing = armor->group_bytes > 0;
 	if (last)
@@ -12884,8 +12045,9 @@ static size_t psample_armor_end(struct psample_armor *armor, char *line)
 				    armor->payload);
 }
 
-PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
-					   char line[PSAMPLE_ARMOR_LINE])
+/* Returns the length of the next due line, newline included, or 0. */
+static size_t psample_armor_line(struct psample_armor *armor,
+				 char line[PSAMPLE_ARMOR_LINE])
 {
 	if (armor->filled == PSAMPLE_ARMOR_PAYLOAD ||
 	    (armor->filled && armor->closing))
@@ -12895,13 +12057,8 @@ PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
 	return armor->ends_due ? psample_armor_end(armor, line) : 0;
 }
 
-/* ---- src/lib/profile/output.c ---- */
-
 /* ---- src/lib/profile/output.h ---- */
 /* Hands one capture's chunks to a write callback, as bytes or as lines. */
-#ifndef PSAMPLE_PROFILE_OUTPUT_H
-#define PSAMPLE_PROFILE_OUTPUT_H
-
 
 struct psample_output {
 	psample_write_fn *write;
@@ -12914,23 +12071,9 @@ struct psample_output {
 	uint8_t bytes[2 * PSAMPLE_MAX_PAYLOAD];
 };
 
+/* ---- src/lib/profile/output.c ---- */
 /* Begins a capture. */
-PSAMPLE_INTERNAL void psample_output_begin(struct psample_output *output);
-
-/* Returns whether there was room, which there is after a flush. */
-PSAMPLE_INTERNAL int psample_output_put(struct psample_output *output,
-					const struct psample_chunk *chunk);
-
-/*
- * Writes what was put; with @pause, also what a console would hold back for
- * more. Returns 0, -EAGAIN or the callback's error.
- */
-PSAMPLE_INTERNAL int psample_output_flush(struct psample_output *output,
-					  int pause);
-
-#endif
-
-PSAMPLE_INTERNAL void psample_output_begin(struct psample_output *output)
+static void psample_output_begin(struct psample_output *output)
 {
 	output->sequence = output->ended = 0;
 	output->size = output->sent = output->line_size = output->line_sent = 0;
@@ -12947,8 +12090,9 @@ static uint8_t *psample_store(uint8_t *to, uint32_t value, unsigned size)
 	return to;
 }
 
-PSAMPLE_INTERNAL int psample_output_put(struct psample_output *output,
-					const struct psample_chunk *chunk)
+/* Returns whether there was room, which there is after a flush. */
+static int psample_output_put(struct psample_output *output,
+			      const struct psample_chunk *chunk)
 {
 	unsigned size = PSAMPLE_CHUNK_HEAD + chunk->size;
 	uint8_t *start = output->bytes + output->size, *at = start + 3;
@@ -13012,8 +12156,11 @@ static int psample_output_lines(struct psample_output *output, int pause)
 	return error;
 }
 
-PSAMPLE_INTERNAL int psample_output_flush(struct psample_output *output,
-					  int pause)
+/*
+ * Writes what was put; with @pause, also what a console would hold back for
+ * more. Returns 0, -EAGAIN or the callback's error.
+ */
+static int psample_output_flush(struct psample_output *output, int pause)
 {
 	int error = PSAMPLE_WITH_CONSOLE && output->armor ?
 			    psample_output_lines(output, pause) :
@@ -13025,14 +12172,8 @@ PSAMPLE_INTERNAL int psample_output_flush(struct psample_output *output,
 	return error;
 }
 
-/* ---- src/lib/sampler/open.c ---- */
-/* Making a handle, and taking it apart. */
-
 /* ---- src/lib/sampler/handle.h ---- */
 /* The handle behind the public API, and what the sampler's files share. */
-#ifndef PSAMPLE_SAMPLER_HANDLE_H
-#define PSAMPLE_SAMPLER_HANDLE_H
-
 
 #define PSAMPLE_MILLISECOND UINT64_C(1000000)
 
@@ -13122,107 +12263,56 @@ struct psample {
 	struct psample_log log;
 };
 
-/* open.c. A handle that is @fed opens no event; see feed.h. */
-PSAMPLE_INTERNAL int psample_create(struct psample **handle,
-				    const struct psample_config *config,
-				    int fed);
-
-/* wait.c */
-PSAMPLE_INTERNAL void psample_lock(const struct psample *ps);
-PSAMPLE_INTERNAL int psample_unlock(const struct psample *ps, int result);
-PSAMPLE_INTERNAL int psample_wait_open(struct psample *ps);
-PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps);
-PSAMPLE_INTERNAL void psample_await(const struct psample *ps, int timeout_ms);
-/* Makes the descriptor readable after that many nanoseconds; 0 means never. */
-PSAMPLE_INTERNAL void psample_wake_in(const struct psample *ps, uint64_t delay);
+static int psample_wait_open(struct psample *ps);
+static void psample_wait_close(struct psample *ps);
 
 /* drain.c: takes what is in the rings. The present stands still at a stop. */
-PSAMPLE_INTERNAL void psample_drain(struct psample *ps);
-PSAMPLE_INTERNAL uint64_t psample_present(const struct psample *ps);
-PSAMPLE_INTERNAL void psample_settle_losses(struct psample *ps);
+static void psample_drain(struct psample *ps);
+static void psample_settle_losses(struct psample *ps);
 
 /* health.c */
-PSAMPLE_INTERNAL void psample_check_health(struct psample *ps);
-PSAMPLE_INTERNAL void psample_note_times(struct psample *ps, int sign);
-PSAMPLE_INTERNAL void psample_explain(struct psample *ps);
+static void psample_check_health(struct psample *ps);
+static void psample_note_times(struct psample *ps, int sign);
+static void psample_explain(struct psample *ps);
 
 /* track.c: keeps tasks and mappings in step with records and with /proc. */
-PSAMPLE_INTERNAL void psample_synthesize(struct psample *ps);
-PSAMPLE_INTERNAL void psample_track(struct psample *ps,
-				    const struct psample_record *record);
+static void psample_synthesize(struct psample *ps);
+static void psample_track(struct psample *ps, const struct psample_record *record);
 /* It is learnt if it is new; NULL without memory. */
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_of(struct psample *ps, uint32_t pid, uint32_t tid);
-PSAMPLE_INTERNAL void psample_read_maps(struct psample *ps,
-					const struct psample_thread *thread);
+static struct psample_thread *psample_thread_of(struct psample *ps, uint32_t pid,
+						uint32_t tid);
 
 /* stack.c: each fills in .trace, and returns -1 if no user stack was walked. */
-PSAMPLE_INTERNAL int psample_trace_record(struct psample *ps,
-					  const struct psample_thread *thread,
-					  const struct psample_record *record);
-PSAMPLE_INTERNAL int
-psample_trace_snapshot(struct psample *ps, const struct psample_thread *thread,
-		       uint64_t pc, const struct psample_snapshot *snapshot);
-/* Tells @snapshot what kind of machine runs the code at @pc. */
-PSAMPLE_INTERNAL void psample_identify(struct psample *ps,
-				       const struct psample_thread *thread,
-				       uint64_t pc,
-				       struct psample_snapshot *snapshot);
-
-/* kernel_code.c */
-PSAMPLE_INTERNAL void psample_locate_kernel(struct psample *ps, uint64_t pc,
-					    struct psample_place *place);
+static int psample_trace_record(struct psample *ps,
+				const struct psample_thread *thread,
+				const struct psample_record *record);
 
 /* charge.c: the ID of the stack in .trace, and counting on such an ID. */
-PSAMPLE_INTERNAL uint32_t psample_keep_trace(struct psample *ps);
-PSAMPLE_INTERNAL void psample_load_trace(struct psample *ps,
-					 const struct psample_tree *tree,
-					 uint32_t stack);
+static uint32_t psample_keep_trace(struct psample *ps);
 /* Counts @sample, whose .comm and .frames it fills in for the callback. */
-PSAMPLE_INTERNAL void psample_charge(struct psample *ps,
-				     struct psample_thread *thread,
-				     uint32_t stack,
-				     struct psample_sample *sample);
-PSAMPLE_INTERNAL void psample_show_trace(struct psample *ps,
-					 struct psample_sample *sample);
+static void psample_charge(struct psample *ps, struct psample_thread *thread,
+			   uint32_t stack, struct psample_sample *sample);
 
 /* off_cpu.c */
-PSAMPLE_INTERNAL void psample_find_sleepers(struct psample *ps, uint64_t now);
-PSAMPLE_INTERNAL void psample_switched(struct psample *ps,
-				       const struct psample_record *record,
-				       int cpu);
-PSAMPLE_INTERNAL void psample_charge_waits(struct psample *ps, uint64_t until);
-
-/* naming.c */
-PSAMPLE_INTERNAL void psample_name_frames(struct psample *ps,
-					  struct psample_tree *tree,
-					  enum psample_urgency urgency);
-/* The name of the function around a frame or NULL, and where that starts. */
-PSAMPLE_INTERNAL const char *psample_frame_name(const struct psample *ps,
-						struct psample_module *module,
-						uint64_t address,
-						uint64_t *start);
+static void psample_find_sleepers(struct psample *ps, uint64_t now);
+static void psample_switched(struct psample *ps, const struct psample_record *record,
+			     int cpu);
+static void psample_charge_waits(struct psample *ps, uint64_t until);
 
 /* epoch.c. The first returns whether it did anything, which moves the rings. */
-PSAMPLE_INTERNAL int psample_keep_up(struct psample *ps, uint64_t time);
-PSAMPLE_INTERNAL void psample_end_epoch(struct psample *ps, uint64_t time);
+static int psample_keep_up(struct psample *ps, uint64_t time);
 
 /* capture.c */
-PSAMPLE_INTERNAL int psample_capture_open(struct psample *ps,
-					  const struct psample_config *config);
-PSAMPLE_INTERNAL void psample_capture_close(struct psample *ps);
-PSAMPLE_INTERNAL void psample_begin_epoch(struct psample *ps);
-PSAMPLE_INTERNAL void psample_define(struct psample *ps,
-				     struct psample_tree *tree,
-				     enum psample_urgency urgency);
-PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps,
-					  struct psample_tree *tree,
-					  uint64_t end,
-					  enum psample_urgency urgency);
+static int psample_capture_open(struct psample *ps,
+				const struct psample_config *config);
+static void psample_capture_close(struct psample *ps);
+static void psample_begin_epoch(struct psample *ps);
+static void psample_write_slice(struct psample *ps, struct psample_tree *tree,
+				uint64_t end, enum psample_urgency urgency);
 
 /* deliver.c. Streaming returns 0, -EAGAIN or the write callback's error. */
-PSAMPLE_INTERNAL int psample_stream(struct psample *ps);
-PSAMPLE_INTERNAL void psample_trim_window(struct psample *ps);
+static int psample_stream(struct psample *ps);
+static void psample_trim_window(struct psample *ps);
 
 static inline struct psample_capture *
 psample_capturing(const struct psample *ps)
@@ -13250,7 +12340,8 @@ static inline size_t psample_room(const struct psample *ps)
 	return ps->memory.limit - ps->memory.used;
 }
 
-#endif
+/* ---- src/lib/sampler/open.c ---- */
+/* Making a handle, and taking it apart. */
 
 enum {
 	PSAMPLE_DEFAULT_MEMORY = 16 << 20,
@@ -13419,9 +12510,9 @@ static struct psample *psample_allocate(const struct psample_config *config)
 	return ps;
 }
 
-PSAMPLE_INTERNAL int psample_create(struct psample **handle,
-				    const struct psample_config *config,
-				    int fed)
+/* open.c. A handle that is @fed opens no event; see feed.h. */
+static int psample_create(struct psample **handle, const struct psample_config *config,
+			  int fed)
 {
 	struct psample *ps = psample_allocate(config);
 	int error;
@@ -13510,7 +12601,6 @@ void psample_close(struct psample *ps)
 /* Waiting for the rings, for the time, and for other threads; no signals. */
 #include <sys/epoll.h>
 
-
 enum {
 	PSAMPLE_FREE,
 	PSAMPLE_HELD,
@@ -13519,8 +12609,9 @@ enum {
 	PSAMPLE_FUTEX_WAKE = 129
 };
 
+/* wait.c */
 /* A futex, so that a program without threads needs no thread library. */
-PSAMPLE_INTERNAL void psample_lock(const struct psample *ps)
+static void psample_lock(const struct psample *ps)
 {
 	int *lock = (int *)(uintptr_t)&ps->lock, state = PSAMPLE_HELD;
 
@@ -13533,7 +12624,7 @@ PSAMPLE_INTERNAL void psample_lock(const struct psample *ps)
 	}
 }
 
-PSAMPLE_INTERNAL int psample_unlock(const struct psample *ps, int result)
+static int psample_unlock(const struct psample *ps, int result)
 {
 	int *lock = (int *)(uintptr_t)&ps->lock;
 
@@ -13553,7 +12644,7 @@ static int psample_wait_for(const struct psample *ps, int fd, uint32_t how)
 	return epoll_ctl(ps->epoll_fd, EPOLL_CTL_ADD, fd, &event);
 }
 
-PSAMPLE_INTERNAL int psample_wait_open(struct psample *ps)
+static int psample_wait_open(struct psample *ps)
 {
 	const struct psample_rings *rings = &ps->source.rings;
 	unsigned i;
@@ -13579,7 +12670,7 @@ PSAMPLE_INTERNAL int psample_wait_open(struct psample *ps)
 	return ps->log.error;
 }
 
-PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps)
+static void psample_wait_close(struct psample *ps)
 {
 	if (ps->epoll_fd >= 0)
 		close(ps->epoll_fd);
@@ -13587,14 +12678,15 @@ PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps)
 		close(ps->timer_fd);
 }
 
-PSAMPLE_INTERNAL void psample_await(const struct psample *ps, int timeout_ms)
+static void psample_await(const struct psample *ps, int timeout_ms)
 {
 	struct epoll_event events[16];
 
 	epoll_wait(ps->epoll_fd, events, PSAMPLE_COUNT(events), timeout_ms);
 }
 
-PSAMPLE_INTERNAL void psample_wake_in(const struct psample *ps, uint64_t delay)
+/* Makes the descriptor readable after that many nanoseconds; 0 means never. */
+static void psample_wake_in(const struct psample *ps, uint64_t delay)
 {
 	long times[4] = { 0, 0, 0, 0 };
 
@@ -13790,9 +12882,9 @@ void psample_get_counts(const struct psample *ps, struct psample_counts *counts)
 	counts->lost = ps->stats[PSAMPLE_STAT_LOST];
 	counts->throttled = ps->stats[PSAMPLE_STAT_THROTTLED];
 	counts->waiting = ps->stats[PSAMPLE_STAT_WAITING];
-	counts->whole_stacks = outcomes[PSAMPLE_WHOLE];
+	counts->whole_stacks = outcomes[PSAMPLE_STACK_WHOLE];
 	counts->incomplete_stacks = 0;
-	for (i = PSAMPLE_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
+	for (i = PSAMPLE_STACK_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
 		counts->incomplete_stacks += outcomes[i];
 	psample_unlock(ps, 0);
 }
@@ -13825,7 +12917,7 @@ struct psample_first_id {
 	uint64_t id;
 };
 
-PSAMPLE_INTERNAL uint64_t psample_present(const struct psample *ps)
+static uint64_t psample_present(const struct psample *ps)
 {
 	return ps->phase == PSAMPLE_RUNNING ? psample_now(PSAMPLE_MONOTONIC) :
 					      ps->stopped_at;
@@ -13964,7 +13056,7 @@ static uint64_t psample_our_time(struct psample *ps, uint64_t time,
 	return PSAMPLE_MIN(time + (uint64_t)ps->clock_offset, now);
 }
 
-PSAMPLE_INTERNAL void psample_drain(struct psample *ps)
+static void psample_drain(struct psample *ps)
 {
 	struct psample_rings *rings = &ps->source.rings;
 	struct psample_record record;
@@ -13991,7 +13083,7 @@ PSAMPLE_INTERNAL void psample_drain(struct psample *ps)
 }
 
 /* A loss is only told in front of a later record, and at a stop none comes. */
-PSAMPLE_INTERNAL void psample_settle_losses(struct psample *ps)
+static void psample_settle_losses(struct psample *ps)
 {
 	psample_drain(ps);
 	if (ps->source.count_only)
@@ -14044,8 +13136,8 @@ static struct psample_thread *psample_add_thread(struct psample *ps,
 	return thread;
 }
 
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_of(struct psample *ps, uint32_t pid, uint32_t tid)
+static struct psample_thread *psample_thread_of(struct psample *ps, uint32_t pid,
+						uint32_t tid)
 {
 	struct psample_thread *thread =
 		psample_thread_find(&ps->profile.tasks, tid);
@@ -14115,8 +13207,7 @@ static unsigned psample_add_maps(struct psample *ps,
 	return count;
 }
 
-PSAMPLE_INTERNAL void psample_read_maps(struct psample *ps,
-					const struct psample_thread *thread)
+static void psample_read_maps(struct psample *ps, const struct psample_thread *thread)
 {
 	if (thread->tid && thread->tid != UINT32_MAX)
 		psample_add_maps(ps, thread);
@@ -14156,7 +13247,7 @@ static void psample_synthesize_process(struct psample *ps, uint32_t pid)
 			psample_synthesize_thread(ps, pid, tid);
 }
 
-PSAMPLE_INTERNAL void psample_synthesize(struct psample *ps)
+static void psample_synthesize(struct psample *ps)
 {
 	const uint32_t *targets = (const uint32_t *)ps->source.targets.items;
 	struct psample_folder processes;
@@ -14215,8 +13306,7 @@ static void psample_track_exit(struct psample *ps, uint32_t tid)
 		psample_tasks_sweep(tasks, 0);
 }
 
-PSAMPLE_INTERNAL void psample_track(struct psample *ps,
-				    const struct psample_record *record)
+static void psample_track(struct psample *ps, const struct psample_record *record)
 {
 	const struct psample_thread *parent;
 
@@ -14298,8 +13388,9 @@ static void psample_list_kernel(struct psample *ps)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_locate_kernel(struct psample *ps, uint64_t pc,
-					    struct psample_place *place)
+/* kernel_code.c */
+static void psample_locate_kernel(struct psample *ps, uint64_t pc,
+				  struct psample_place *place)
 {
 	struct psample_profile *profile = &ps->profile;
 	const struct psample_mapping *mapping;
@@ -14475,11 +13566,11 @@ static int psample_trace_user(struct psample_whereabouts *where,
 	else
 		outcome = psample_unwind(profile->unwinder, snapshot, &locator,
 					 trace);
-	if (outcome == PSAMPLE_BAD_RETURN && !snapshot->cut)
+	if (outcome == PSAMPLE_STACK_BAD_RETURN && !snapshot->cut)
 		psample_bridge_hole(where->tid, snapshot);
 	if (trace->depth == before)
 		psample_trace_chain(where->ps, where, chain, length > 0);
-	if (outcome != PSAMPLE_WHOLE)
+	if (outcome != PSAMPLE_STACK_WHOLE)
 		trace->places[trace->depth++].module = profile->incomplete;
 	return (int)outcome;
 }
@@ -14538,9 +13629,9 @@ static void psample_snapshot_of(const struct psample_record *record,
 	snapshot->cut = record->stack_size == record->stack_room;
 }
 
-PSAMPLE_INTERNAL int psample_trace_record(struct psample *ps,
-					  const struct psample_thread *thread,
-					  const struct psample_record *record)
+static int psample_trace_record(struct psample *ps,
+				const struct psample_thread *thread,
+				const struct psample_record *record)
 {
 	unsigned mode = record->misc & PSAMPLE_MISC_MODE, length;
 	int running = mode == PSAMPLE_MODE_USER;
@@ -14577,10 +13668,9 @@ PSAMPLE_INTERNAL int psample_trace_record(struct psample *ps,
 	return psample_trace_user(&where, &snapshot, chain, length);
 }
 
-PSAMPLE_INTERNAL void psample_identify(struct psample *ps,
-				       const struct psample_thread *thread,
-				       uint64_t pc,
-				       struct psample_snapshot *snapshot)
+/* Tells @snapshot what kind of machine runs the code at @pc. */
+static void psample_identify(struct psample *ps, const struct psample_thread *thread,
+			     uint64_t pc, struct psample_snapshot *snapshot)
 {
 	struct psample_whereabouts where =
 		psample_whereabouts_of(ps, thread, pc);
@@ -14588,9 +13678,9 @@ PSAMPLE_INTERNAL void psample_identify(struct psample *ps,
 	psample_guess_machine(&where, pc, snapshot);
 }
 
-PSAMPLE_INTERNAL int
-psample_trace_snapshot(struct psample *ps, const struct psample_thread *thread,
-		       uint64_t pc, const struct psample_snapshot *snapshot)
+static int psample_trace_snapshot(struct psample *ps,
+				  const struct psample_thread *thread, uint64_t pc,
+				  const struct psample_snapshot *snapshot)
 {
 	struct psample_whereabouts where =
 		psample_whereabouts_of(ps, thread, pc);
@@ -14602,7 +13692,7 @@ psample_trace_snapshot(struct psample *ps, const struct psample_thread *thread,
 /* ---- src/lib/sampler/charge.c ---- */
 /* Counts a trace in the profile, and shows it to the caller. */
 
-PSAMPLE_INTERNAL uint32_t psample_keep_trace(struct psample *ps)
+static uint32_t psample_keep_trace(struct psample *ps)
 {
 	struct psample_profile *profile = &ps->profile;
 	struct psample_place *places = profile->trace.places, *place;
@@ -14624,9 +13714,8 @@ PSAMPLE_INTERNAL uint32_t psample_keep_trace(struct psample *ps)
 	return stack;
 }
 
-PSAMPLE_INTERNAL void psample_load_trace(struct psample *ps,
-					 const struct psample_tree *tree,
-					 uint32_t id)
+static void psample_load_trace(struct psample *ps, const struct psample_tree *tree,
+			       uint32_t id)
 {
 	struct psample_trace *trace = &ps->profile.trace;
 	const struct psample_tree_stack *stack;
@@ -14638,8 +13727,7 @@ PSAMPLE_INTERNAL void psample_load_trace(struct psample *ps,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_show_trace(struct psample *ps,
-					 struct psample_sample *sample)
+static void psample_show_trace(struct psample *ps, struct psample_sample *sample)
 {
 	const struct psample_trace *trace = &ps->profile.trace;
 	struct psample_frame *frames = ps->profile.frames;
@@ -14671,10 +13759,8 @@ static uint32_t psample_keep_thread(struct psample_tree *tree,
 	return thread ? thread->tree_id : 0;
 }
 
-PSAMPLE_INTERNAL void psample_charge(struct psample *ps,
-				     struct psample_thread *thread,
-				     uint32_t stack,
-				     struct psample_sample *sample)
+static void psample_charge(struct psample *ps, struct psample_thread *thread,
+			   uint32_t stack, struct psample_sample *sample)
 {
 	const struct psample_capture *capture = psample_capturing(ps);
 	enum psample_slicing slicing = PSAMPLE_UNSLICED;
@@ -14731,7 +13817,7 @@ static void psample_charge_wait(struct psample *ps,
 	psample_charge(ps, thread, wait->stack, &sample);
 }
 
-PSAMPLE_INTERNAL void psample_charge_waits(struct psample *ps, uint64_t until)
+static void psample_charge_waits(struct psample *ps, uint64_t until)
 {
 	struct psample_thread *thread;
 	uint32_t i;
@@ -14750,9 +13836,8 @@ static uint32_t psample_unknown_wait(struct psample *ps)
 /*
  * At each switch away the sample with the stack comes first, then the record.
  */
-PSAMPLE_INTERNAL void psample_switched(struct psample *ps,
-				       const struct psample_record *record,
-				       int cpu)
+static void psample_switched(struct psample *ps, const struct psample_record *record,
+			     int cpu)
 {
 	struct psample_thread *thread;
 	struct psample_wait *wait;
@@ -14827,7 +13912,7 @@ static uint32_t psample_sleeper_stack(struct psample *ps,
 }
 
 /* A thread that is asleep from the start may never be heard from. */
-PSAMPLE_INTERNAL void psample_find_sleepers(struct psample *ps, uint64_t now)
+static void psample_find_sleepers(struct psample *ps, uint64_t now)
 {
 	struct psample_task_stat stat;
 	struct psample_thread *thread;
@@ -14866,10 +13951,10 @@ static struct psample_module *psample_namer(const struct psample *ps,
 	return module;
 }
 
-PSAMPLE_INTERNAL const char *psample_frame_name(const struct psample *ps,
-						struct psample_module *module,
-						uint64_t address,
-						uint64_t *start)
+/* The name of the function around a frame or NULL, and where that starts. */
+static const char *psample_frame_name(const struct psample *ps,
+				      struct psample_module *module, uint64_t address,
+				      uint64_t *start)
 {
 	const struct psample_module *namer = psample_namer(ps, module);
 	const struct psample_function *function =
@@ -15031,9 +14116,9 @@ static void psample_find_starts(struct psample *ps, struct psample_tree *tree)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_name_frames(struct psample *ps,
-					  struct psample_tree *tree,
-					  enum psample_urgency urgency)
+/* naming.c */
+static void psample_name_frames(struct psample *ps, struct psample_tree *tree,
+				enum psample_urgency urgency)
 {
 	uint32_t count = PSAMPLE_WITH_SYMBOLS ? tree->due_modules : 0;
 	uint32_t id;
@@ -15109,7 +14194,7 @@ static void psample_move_threads(struct psample *ps,
 }
 
 /* The new tree is already taking samples while the old one is named. */
-PSAMPLE_INTERNAL void psample_end_epoch(struct psample *ps, uint64_t time)
+static void psample_end_epoch(struct psample *ps, uint64_t time)
 {
 	struct psample_capture *capture = psample_capturing(ps);
 	struct psample_profile *profile = &ps->profile;
@@ -15169,7 +14254,7 @@ static void psample_end_slice(struct psample *ps, uint64_t time)
 				    PSAMPLE_NAME_CHEAP);
 }
 
-PSAMPLE_INTERNAL int psample_keep_up(struct psample *ps, uint64_t time)
+static int psample_keep_up(struct psample *ps, uint64_t time)
 {
 	const struct psample_capture *capture = psample_capturing(ps);
 	struct psample_tree *tree = &ps->profile.tree;
@@ -15208,16 +14293,14 @@ int psample_reset(struct psample *ps)
 
 /* ---- src/lib/sampler/capture.c ---- */
 /* Says in a capture's chunks what was measured, and what each slice held. */
-#include <sys/utsname.h>
-
 
 enum {
 	PSAMPLE_SLICES_PER_WINDOW = 16,
 	PSAMPLE_SHORTEST_SLICE_MS = 20
 };
 
-PSAMPLE_INTERNAL int psample_capture_open(struct psample *ps,
-					  const struct psample_config *config)
+static int psample_capture_open(struct psample *ps,
+				const struct psample_config *config)
 {
 	int console = PSAMPLE_WITH_CONSOLE && config->console;
 	struct psample_capture *capture =
@@ -15255,7 +14338,7 @@ PSAMPLE_INTERNAL int psample_capture_open(struct psample *ps,
 	return 0;
 }
 
-PSAMPLE_INTERNAL void psample_capture_close(struct psample *ps)
+static void psample_capture_close(struct psample *ps)
 {
 	while (ps->capture->writer.first)
 		psample_writer_drop(&ps->capture->writer, NULL);
@@ -15378,7 +14461,7 @@ static void psample_write_module(struct psample_writer *writer, uint32_t id,
 		psample_write_elf(writer, module->elf);
 }
 
-PSAMPLE_INTERNAL void psample_begin_epoch(struct psample *ps)
+static void psample_begin_epoch(struct psample *ps)
 {
 	if (ps->capture->epoch_begun)
 		return;
@@ -15389,9 +14472,8 @@ PSAMPLE_INTERNAL void psample_begin_epoch(struct psample *ps)
 }
 
 /* Names what is new in @tree, and tells the capture if there is one. */
-PSAMPLE_INTERNAL void psample_define(struct psample *ps,
-				     struct psample_tree *tree,
-				     enum psample_urgency urgency)
+static void psample_define(struct psample *ps, struct psample_tree *tree,
+			   enum psample_urgency urgency)
 {
 	struct psample_capture *capture = psample_capturing(ps);
 
@@ -15419,10 +14501,8 @@ PSAMPLE_INTERNAL void psample_define(struct psample *ps,
  * first, the rings are drained into the next slice meanwhile, and the
  * definitions are then queued in front of the counts.
  */
-PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps,
-					  struct psample_tree *tree,
-					  uint64_t end,
-					  enum psample_urgency urgency)
+static void psample_write_slice(struct psample *ps, struct psample_tree *tree,
+				uint64_t end, enum psample_urgency urgency)
 {
 	struct psample_capture *capture = ps->capture;
 	struct psample_writer *writer = &capture->writer;
@@ -15481,7 +14561,7 @@ static int psample_deliver(struct psample_capture *capture)
 	return error;
 }
 
-PSAMPLE_INTERNAL int psample_stream(struct psample *ps)
+static int psample_stream(struct psample *ps)
 {
 	struct psample_capture *capture = psample_capturing(ps);
 	int error;
@@ -15501,7 +14581,7 @@ PSAMPLE_INTERNAL int psample_stream(struct psample *ps)
 	return capture->write_error;
 }
 
-PSAMPLE_INTERNAL void psample_trim_window(struct psample *ps)
+static void psample_trim_window(struct psample *ps)
 {
 	struct psample_capture *capture = ps->capture;
 	uint64_t end = ps->stats[PSAMPLE_STAT_END],
@@ -15595,7 +14675,7 @@ static int psample_pmu_is_silent(const struct psample *ps,
 					      ps->stats[PSAMPLE_STAT_FORKS]);
 }
 
-PSAMPLE_INTERNAL void psample_check_health(struct psample *ps)
+static void psample_check_health(struct psample *ps)
 {
 	struct psample_source *source = &ps->source;
 	struct psample_counter counter;
@@ -15620,7 +14700,7 @@ PSAMPLE_INTERNAL void psample_check_health(struct psample *ps)
 }
 
 /* /proc also counts the time of tasks that have shaken off their events. */
-PSAMPLE_INTERNAL void psample_note_times(struct psample *ps, int sign)
+static void psample_note_times(struct psample *ps, int sign)
 {
 	const uint32_t *targets = (const uint32_t *)ps->source.targets.items;
 	struct psample_task_stat stat;
@@ -15722,7 +14802,7 @@ static void psample_explain_stacks(struct psample *ps)
 
 	for (i = 0; i < PSAMPLE_NR_OUTCOMES; i++)
 		all += outcomes[i];
-	for (i = PSAMPLE_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
+	for (i = PSAMPLE_STACK_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
 		if (outcomes[i] > 2 && outcomes[i] >= all / 50)
 			psample_say(
 				&ps->log, PSAMPLE_NOTE,
@@ -15731,7 +14811,7 @@ static void psample_explain_stacks(struct psample *ps)
 				psample_outcome_text((enum psample_outcome)i));
 }
 
-PSAMPLE_INTERNAL void psample_explain(struct psample *ps)
+static void psample_explain(struct psample *ps)
 {
 	struct psample_counter counter =
 		psample_source_read(&ps->source).counter;
@@ -15978,29 +15058,15 @@ int psample_print(struct psample *ps, FILE *out, unsigned count)
 	return psample_unlock(ps, !fits ? -ENOMEM : ferror(out) ? -EIO : 0);
 }
 
-#undef PSAMPLE_BASE_H
-#undef PSAMPLE_INTERNAL
+#pragma GCC diagnostic pop
 #undef PSAMPLE_COUNT
 #undef PSAMPLE_MIN
 #undef PSAMPLE_MAX
 #undef PSAMPLE_PRINTF
-#undef PSAMPLE_NATIVE
-#undef PSAMPLE_COMPAT
-#undef PSAMPLE_CARRIES
 #undef PSAMPLE_BIG_ENDIAN
-#undef PSAMPLE_BASE_FORMAT_H
-#undef PSAMPLE_BASE_MEMORY_H
-#undef PSAMPLE_BASE_TABLE_H
-#undef PSAMPLE_BASE_SYSTEM_H
 #undef PSAMPLE_CLOEXEC
 #undef PSAMPLE_SECOND
-#undef PSAMPLE_BASE_FILE_H
-#undef PSAMPLE_BASE_CURSOR_H
-#undef PSAMPLE_BASE_LOG_H
-#undef psample_say
 #undef PSAMPLE_MEMORY_MESSAGE
-#undef PSAMPLE_KERNEL_EVENT_H
-#undef PSAMPLE_KERNEL_PERF_H
 #undef PSAMPLE_BIT
 #undef PSAMPLE_ATTR_DISABLED
 #undef PSAMPLE_ATTR_INHERIT
@@ -16027,41 +15093,12 @@ int psample_print(struct psample *ps, FILE *out, unsigned count)
 #undef PSAMPLE_CHAIN_MARKS
 #undef PSAMPLE_CHAIN_KERNEL
 #undef PSAMPLE_CHAIN_USER
-#undef PSAMPLE_KERNEL_RECORD_H
-#undef PSAMPLE_BASE_MMAP_H
-#undef PSAMPLE_KERNEL_RING_H
-#undef PSAMPLE_KERNEL_PROC_H
-#undef PSAMPLE_KERNEL_SOURCE_H
-#undef PSAMPLE_CODE_ELF_H
-#undef PSAMPLE_CODE_LOOKUP_H
-#undef PSAMPLE_CODE_SYMBOLS_H
-#undef PSAMPLE_CODE_PLT_H
-#undef PSAMPLE_CODE_MODULE_H
-#undef PSAMPLE_CODE_SPACE_H
-#undef PSAMPLE_CODE_TASKS_H
-#undef PSAMPLE_UNWIND_ABI_H
-#undef PSAMPLE_UNWIND_RULE_H
+#undef PSAMPLE_NATIVE
+#undef PSAMPLE_COMPAT
+#undef PSAMPLE_CARRIES
 #undef PSAMPLE_IS
-#undef PSAMPLE_UNWIND_WALK_H
-#undef PSAMPLE_UNWIND_STUBS_H
-#undef PSAMPLE_UNWIND_FDE_H
-#undef PSAMPLE_UNWIND_CFI_H
-#undef PSAMPLE_UNWIND_EXIDX_H
-#undef PSAMPLE_UNWIND_STEP_H
-#undef PSAMPLE_UNWIND_PATH_H
-#undef PSAMPLE_UNWIND_INQUIRY_H
-#undef PSAMPLE_UNWIND_DECODE_H
-#undef PSAMPLE_UNWIND_X86_H
-#undef PSAMPLE_UNWIND_SITES_H
-#undef PSAMPLE_PROFILE_TREE_H
-#undef PSAMPLE_PROFILE_WRITER_H
-#undef PSAMPLE_PROFILE_FORMAT_H
 #undef PSAMPLE_MAGIC
-#undef PSAMPLE_PROFILE_WINDOW_H
-#undef PSAMPLE_PROFILE_ARMOR_H
 #undef PSAMPLE_ARMOR_DIGITS
-#undef PSAMPLE_PROFILE_OUTPUT_H
-#undef PSAMPLE_SAMPLER_HANDLE_H
 #undef PSAMPLE_MILLISECOND
 #undef PSAMPLE_FIRST_TICK
 #undef PSAMPLE_ARM_VECTORS

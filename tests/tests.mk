@@ -9,7 +9,7 @@ $(OUT)/parts.a: $(filter-out $(OUT)/cli.o,$(OBJECTS))
 
 # cli.c comes last, with main() renamed, for the tests that need its help.
 $(OUT)/table.o: cli.c
-	$(CC) $(DESK_FLAGS) $(CFLAGS) -Dmain=cli_main -MMD -MP -c -o $@ $<
+	$(CC) $(HOST_FLAGS) $(CFLAGS) -Dmain=cli_main -MMD -MP -c -o $@ $<
 
 $(UNIT_TESTS): %: %.o $(OUT)/table.o $(OUT)/parts.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
@@ -38,7 +38,7 @@ lint: ## run clang-format, clang-tidy, shellcheck and flake8 (FILES=...: some)
 	$(if $(filter %.py,$(FILES)),flake8 --max-line-length 100 $(filter %.py,$(FILES)))
 	echo $(filter-out $(MUSL_FILES),$(filter %.c,$(FILES))) | \
 		xargs -r -n 4 -P "$$(nproc)" sh -c \
-		'clang-tidy --quiet "$$@" -- $(DESK_FLAGS) -I. -w \
+		'clang-tidy --quiet "$$@" -- $(HOST_FLAGS) -I. -w \
 		-fno-caret-diagnostics' tidy
 	$(if $(MUSL_FILES),clang-tidy --quiet $(MUSL_FILES) -- $(BASE_FLAGS) -w \
 		-nostdlibinc -isystem "$$(boards/sysroot x86_64)/include")
@@ -47,8 +47,8 @@ STRICT_FLAGS := -Werror -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
 	-Wmissing-prototypes -Wwrite-strings -Wundef -Wvla -fsyntax-only
 
 strict: ## check the source with gcc and clang, strict warnings as errors
-	@gcc $(DESK_FLAGS) $(STRICT_FLAGS) $(DESK_SOURCES)
-	@clang $(DESK_FLAGS) $(STRICT_FLAGS) $(DESK_SOURCES)
+	@gcc $(HOST_FLAGS) $(STRICT_FLAGS) $(HOST_SOURCES)
+	@clang $(HOST_FLAGS) $(STRICT_FLAGS) $(HOST_SOURCES)
 	@clang $(BASE_FLAGS) -DBUILD_BOARD $(STRICT_FLAGS) $(BOARD_SOURCES)
 	@clang $(BASE_FLAGS) -DBUILD_MINI $(STRICT_FLAGS) $(MINI_SOURCES)
 

@@ -23,7 +23,7 @@ enum {
 	FLAG_ROWS,
 	FLAG_PERCENT_LIMIT,
 	FLAG_IGNORED,
-	/* The rest need the desk build. */
+	/* The rest need the host build. */
 	FLAG_SYMBOL_DIR,
 	FLAG_NO_DEMANGLE,
 	FLAG_LINES,
@@ -32,11 +32,11 @@ enum {
 	FLAG_SAVE
 };
 
-#ifdef BUILD_DESK
-#define DESK(thing) (thing)
+#ifdef BUILD_HOST
+#define HOST(thing) (thing)
 #define FORMAT_NAMES "text, tree, json, folded, svg, pprof or perf"
 #else
-#define DESK(thing) NULL
+#define HOST(thing) NULL
 #define FORMAT_NAMES "text, tree, json or folded"
 #endif
 
@@ -62,13 +62,13 @@ static const struct flag flags[] = {
 	{ FLAG_STATE, "state", "STATES", "only running, blocked or preempted" },
 	{ FLAG_TIME, "time", "FROM,TO", "only these seconds of the run" },
 	{ FLAG_SYMBOL_DIR, "symbol-dir", "DIR",
-	  DESK("find unstripped files under DIR") },
+	  HOST("find unstripped files under DIR") },
 	{ FLAG_NO_DEMANGLE, "no-demangle", NULL,
-	  DESK("keep C++ and Rust names as they are") },
-	{ FLAG_LINES, "lines", NULL, DESK("show the hottest source lines") },
-	{ FLAG_ADDR2LINE, "addr2line", "PATH", DESK("the tool for --lines") },
-	{ FLAG_CAPTURE, "capture", "N", DESK("take a log's Nth capture") },
-	{ FLAG_SAVE, "save", "FILE", DESK("keep a log's capture as a file") },
+	  HOST("keep C++ and Rust names as they are") },
+	{ FLAG_LINES, "lines", NULL, HOST("show the hottest source lines") },
+	{ FLAG_ADDR2LINE, "addr2line", "PATH", HOST("the tool for --lines") },
+	{ FLAG_CAPTURE, "capture", "N", HOST("take a log's Nth capture") },
+	{ FLAG_SAVE, "save", "FILE", HOST("keep a log's capture as a file") },
 	{ 'c', "comm", "NAMES", NULL },
 	{ 'd', "module", "NAMES", NULL },
 	{ 'S', "function", "NAMES", NULL },
@@ -97,10 +97,10 @@ static const struct {
 	{ "tree", ".tree\0", show_tree },
 	{ "json", ".json\0", show_json },
 	{ "folded", ".folded\0.collapsed\0", show_folded },
-	{ "svg", ".svg\0", DESK(show_svg) },
+	{ "svg", ".svg\0", HOST(show_svg) },
 	{ "pprof", ".pprof\0.pb.gz\0.pb\0.pprof.gz\0.prof\0",
-	  DESK(show_pprof) },
-	{ "perf", ".perf\0.data\0", DESK(show_perf) },
+	  HOST(show_pprof) },
+	{ "perf", ".perf\0.data\0", HOST(show_perf) },
 };
 
 #define UNSET UINT64_MAX
@@ -197,12 +197,12 @@ static void add_path(struct report *report, const char *path)
 				       sizeof(path)) = path;
 }
 
-static void take_desk_flag(struct report *report, const struct parser *parser,
+static void take_host_flag(struct report *report, const struct parser *parser,
 			   int flag)
 {
-	if (!ON_DESK)
+	if (!ON_HOST)
 		die(STATUS_USAGE,
-		    "this build has no %s; copy the capture to the desk build (plain make, or DESK=1)",
+		    "this build has no %s; copy the capture to the host build (plain make, or DESK=1)",
 		    parser->flag);
 	else if (flag == FLAG_SYMBOL_DIR)
 		names_add_dir(&report->names, parser->value);
@@ -294,7 +294,7 @@ static void take_flag(struct report *report, const struct parser *parser,
 		break;
 	default:
 		if (flag >= FLAG_SYMBOL_DIR)
-			take_desk_flag(report, parser, flag);
+			take_host_flag(report, parser, flag);
 		else
 			take_filter(&report->filter, parser, flag);
 	}
@@ -312,12 +312,12 @@ static void settle_format(struct report *report)
 	}
 	if (!formats[report->format].show)
 		die(STATUS_USAGE,
-		    "this build cannot write %s; copy the capture to the desk build (plain make, or DESK=1)",
+		    "this build cannot write %s; copy the capture to the host build (plain make, or DESK=1)",
 		    formats[report->format].name);
-	if (ON_DESK && report->lines && report->format != TEXT)
+	if (ON_HOST && report->lines && report->format != TEXT)
 		die(STATUS_USAGE,
 		    "--lines prints text; leave out the other format");
-	if (ON_DESK && report->format >= PPROF && isatty(STDOUT_FILENO) &&
+	if (ON_HOST && report->format >= PPROF && isatty(STDOUT_FILENO) &&
 	    (!report->output || !strcmp(report->output, "-")))
 		die(STATUS_USAGE,
 		    "%s is binary and this is a terminal; name a file with -o",
@@ -343,7 +343,7 @@ static void read_inputs(struct report *report)
 
 	if (!report->paths.count)
 		add_path(report, "psample.data");
-	if (ON_DESK && report->input.save && report->paths.count > 1)
+	if (ON_HOST && report->input.save && report->paths.count > 1)
 		die(STATUS_USAGE, "--save keeps one capture; name one log");
 	profile->keep_times = report->format == PERF;
 	profile->keep_threads = profile->keep_times || report->filter.pids ||
@@ -354,7 +354,7 @@ static void read_inputs(struct report *report)
 	for (uint32_t i = 0; i < report->paths.count; i++) {
 		report->input.path = paths[i];
 		keep_apart(paths[i], report->output);
-		if (ON_DESK)
+		if (ON_HOST)
 			keep_apart(paths[i], report->input.save);
 		read_input(profile, &report->input);
 	}
@@ -404,7 +404,7 @@ static void show(struct report *report)
 	open_output(out, report->output);
 	report->view.out = out;
 	settle_view(report);
-	if (ON_DESK && report->lines)
+	if (ON_HOST && report->lines)
 		show_lines(&report->view, &report->names);
 	else
 		formats[report->format].show(&report->view);
@@ -432,7 +432,7 @@ static int run(char **arguments)
 	}
 	settle_format(&report);
 	read_inputs(&report);
-	if (ON_DESK)
+	if (ON_HOST)
 		names_resolve(&report.profile, &report.names);
 	else
 		list_unnamed(&report.profile, NULL, NULL);

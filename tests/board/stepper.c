@@ -292,13 +292,13 @@ static void check_walk(struct psample_unwinder *unwinder)
 	       calls[nr_calls - right].back - places[right].pc <= 1)
 		right++;
 	if (right < trace.depth ||
-	    (outcome == PSAMPLE_WHOLE && right <= nr_calls)) {
+	    (outcome == PSAMPLE_STACK_WHOLE && right <= nr_calls)) {
 		nr_wrong++;
 		blame(right < trace.depth ? "wrong" : "false-end",
 		      &places[right - 1]);
-	} else if (outcome != PSAMPLE_WHOLE) {
+	} else if (outcome != PSAMPLE_STACK_WHOLE) {
 		nr_short++;
-		blame(outcome == PSAMPLE_NO_RULE ? "no-rule" : "bad-rule",
+		blame(outcome == PSAMPLE_STACK_NO_RULE ? "no-rule" : "bad-rule",
 		      &places[right - 1]);
 	} else {
 		nr_whole++;

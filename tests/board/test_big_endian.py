@@ -9,7 +9,7 @@ from harness import ROOT, run
 
 def test_unit_tests_pass():
     rig.need_boards("mips")
-    out = "build/mips/desk"
+    out = "build/mips/host"
     programs = [f"{out}/tests/unit/{path.stem}" for path in ROOT.glob("tests/unit/*.c")]
     run("make", "-s", "-j2", "-C", ROOT, f"OUT={out}", "CC=boards/cc mips", "CFLAGS=-O0",
         "AR=mips-linux-gnu-ar", *programs, env=emulator.clean_environment(), timeout=600)
@@ -20,7 +20,7 @@ def test_unit_tests_pass():
 
 def test_captures_read_as_on_the_host():
     rig.need_boards("mips")
-    # Static and then deleted, or the desk would add names from its files.
+    # Static and then deleted, or the host would add names from its files.
     harness.workload("spin", "-static").rename("spin")
     harness.record("-g", "--timeline", "./spin", "0.2")
     Path("spin").unlink()

@@ -18,9 +18,9 @@ NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
 @functools.cache
 def stepper():
     program = Path(scratch().name) / "stepper"
-    run("make", "-s", "-C", ROOT, "build/desk/parts.a")
+    run("make", "-s", "-C", ROOT, "build/host/parts.a")
     run("cc", "-O1", "-D_GNU_SOURCE", "-DPSAMPLE_ALL_ARCHITECTURES", f"-I{ROOT}/src", "-o", program,
-        ROOT / "tests/board/stepper.c", ROOT / "build/desk/parts.a")
+        ROOT / "tests/board/stepper.c", ROOT / "build/host/parts.a")
     return program
 
 

@@ -1,4 +1,4 @@
-"""The desk must lay out a .ko file as a real kernel's loader does."""
+"""The host must lay out a .ko file as a real kernel's loader does."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""Names from the desk's files and toolchain, for captures of stripped programs."""
+"""Names from the host's files and toolchain, for captures of stripped programs."""
 
 import os
 import re

@@ -1,5 +1,5 @@
 # Each tests/fuzz/NAME.c is a libFuzzer target, linked with whatever it needs of
-# the desk build. tests/fuzz/run says where its seeds come from.
+# the host build. tests/fuzz/run says where its seeds come from.
 .PHONY: fuzz fuzz-brief fuzz-run
 
 FUZZ ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
@@ -11,12 +11,12 @@ FUZZ_LEVEL := O1
 FUZZ_OUT := build/fuzz/$(FUZZ_LEVEL)
 FUZZ_FLAGS := -$(FUZZ_LEVEL) -gline-tables-only \
 	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
-FUZZ_PARTS := $(patsubst %.c,$(FUZZ_OUT)/%.o,$(DESK_SOURCES))
+FUZZ_PARTS := $(patsubst %.c,$(FUZZ_OUT)/%.o,$(HOST_SOURCES))
 FUZZERS := $(FUZZ:%=$(FUZZ_OUT)/tests/fuzz/%)
 
 $(FUZZ_OUT)/%.o: %.c
 	@mkdir -p $(@D)
-	@clang $(DESK_FLAGS) $(FUZZ_FLAGS) -Dmain=cli_main -MMD -MP -c -o $@ $<
+	@clang $(HOST_FLAGS) $(FUZZ_FLAGS) -Dmain=cli_main -MMD -MP -c -o $@ $<
 
 $(FUZZ_OUT)/parts.a: $(FUZZ_PARTS)
 	@rm -f $@

@@ -1,4 +1,4 @@
-/* Adds the desk's names to a profile, and says what is still missing. */
+/* Adds the host's names to a profile, and says what is still missing. */
 #include "names.h"
 
 #include "cli/read/unnamed.h"

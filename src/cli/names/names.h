@@ -1,4 +1,4 @@
-/* Names that only the desk can give: from its files and its toolchain. */
+/* Names that only the host can give: from its files and its toolchain. */
 #ifndef NAMES_NAMES_H
 #define NAMES_NAMES_H
 

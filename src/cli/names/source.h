@@ -1,4 +1,4 @@
-/* A file on the desk, opened to name the frames of one module. */
+/* A file on the host, opened to name the frames of one module. */
 #ifndef NAMES_SOURCE_H
 #define NAMES_SOURCE_H
 

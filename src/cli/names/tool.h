@@ -1,4 +1,4 @@
-/* A program of the desk's toolchain, which answers a list of questions. */
+/* A program of the host's toolchain, which answers a list of questions. */
 #ifndef NAMES_TOOL_H
 #define NAMES_TOOL_H
 

@@ -135,10 +135,10 @@ static const char *guess_cause(const struct chunks *chunks)
 		return "it is compressed; pipe it through zcat into 'psample report -'";
 	if (starts_with(chunks, PSAMPLE_MAGIC))
 		return NULL;
-#ifdef BUILD_DESK
+#ifdef BUILD_HOST
 	return "it is neither a capture nor a log with one in it; name a file that 'psample record' wrote";
 #else
-	return "it is no capture; name one that 'psample record' wrote, or read a console's log with the desk build";
+	return "it is no capture; name one that 'psample record' wrote, or read a console's log with the host build";
 #endif
 }
 
@@ -164,7 +164,7 @@ void read_input(struct profile *profile, const struct input *input)
 	chunks.fd = fd;
 	if (!chunks_present(&chunks) && !chunks.error) {
 		cause = guess_cause(&chunks);
-		if (ON_DESK)
+		if (ON_HOST)
 			whole = read_log(profile, input, &chunks, prefix,
 					 &is_log);
 		else if (cause)

@@ -2,7 +2,7 @@
  * One or more captures, merged in memory. It is filled in steps:
  *
  *	profile_read()		modules, frames, stacks, threads and counts
- *	(the desk's names)	may change any frame's .name and .start
+ *	(the host's names)	may change any frame's .name and .start
  *	profile_select()	forms functions, and drops what is filtered out
  *
  * Items are numbered from 1 in their tables, and 0 means none. Every string
@@ -19,10 +19,10 @@
 #include "numbers.h"
 
 /* For a plain "if"; the compiler drops what board builds do not call. */
-#ifdef BUILD_DESK
-#define ON_DESK true
+#ifdef BUILD_HOST
+#define ON_HOST true
 #else
-#define ON_DESK false
+#define ON_HOST false
 #endif
 
 /* docs/reports.md states these. */
@@ -52,7 +52,7 @@ struct module {
 	const char *release; /* the kernel's, for it and its modules; or NULL */
 	/* The key ends here. */
 	uint64_t base;		 /* in the first capture that had it */
-	const char *symbol_file; /* where the desk found its names, or NULL */
+	const char *symbol_file; /* where the host found its names, or NULL */
 };
 
 struct frame {

@@ -21,8 +21,8 @@ static const char *remedy(const struct module *module, bool has_addresses)
 	if (module->kind == PSAMPLE_KIND_UNREAD && !module->build_id_size)
 		return "record as root, with the file in place";
 	if (is_kernel(module) || !strcmp(module->path, "[vdso]"))
-		return "on the desk, give --symbol-dir DIR with the kernel's build tree";
-	return "on the desk, give --symbol-dir DIR with its unstripped or debug file";
+		return "on the host, give --symbol-dir DIR with the kernel's build tree";
+	return "on the host, give --symbol-dir DIR with its unstripped or debug file";
 }
 
 void list_unnamed(struct profile *profile, rival_fn *rival_of,

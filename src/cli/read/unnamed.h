@@ -1,4 +1,4 @@
-/* The hot modules that have no names, in the same words on board and desk. */
+/* The hot modules that have no names, in the same words on board and host. */
 #ifndef READ_UNNAMED_H
 #define READ_UNNAMED_H
 

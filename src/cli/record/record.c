@@ -61,7 +61,7 @@ static void take_flags(char **arguments)
 	}
 	if (recording.ptrace && !uses_ptrace(&recording))
 		die(STATUS_USAGE,
-		    "this build has no --ptrace; the board build (make BOARD=NAME) and the desk build have it");
+		    "this build has no --ptrace; the board build (make BOARD=NAME) and the host build have it");
 	if (!take_command(&recording.run, &parser) && !recording.run.command)
 		die(STATUS_USAGE,
 		    "record needs something to sample: give a COMMAND, -p PID or -a");

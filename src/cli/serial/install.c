@@ -73,7 +73,7 @@ static char *choose_build(struct agent *agent, const char *machine, bool full)
 		die(STATUS_FAILURE,
 		    "the board needs psample's %s build, which is not here; run 'make BOARD=%s%s', or use 'install PATH'",
 		    wanted, wanted, mini);
-	say("sending this desk build; 'make BOARD=%s%s' makes one that is static and much smaller",
+	say("sending this host build; 'make BOARD=%s%s' makes one that is static and much smaller",
 	    wanted, mini);
 	return new_text("%s", self);
 }

@@ -51,9 +51,9 @@ static const char **describe_stacks(struct profile *profile, const char **line)
 		return line;
 	memcpy(left, profile->stats + PSAMPLE_STAT_OUTCOMES, sizeof(left));
 	*line++ = profile_format(profile, "%s of user stacks are whole",
-				 share(left[PSAMPLE_WHOLE], all).text);
+				 share(left[PSAMPLE_STACK_WHOLE], all).text);
 	for (bool first = true;; first = false) {
-		enum psample_outcome worst = PSAMPLE_COPY_TOO_SMALL;
+		enum psample_outcome worst = PSAMPLE_STACK_COPY_TOO_SMALL;
 
 		for (enum psample_outcome i = worst; i < PSAMPLE_NR_OUTCOMES;
 		     i++)

@@ -9,11 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Shared between parts; psample.h makes these static. */
-#ifndef PSAMPLE_INTERNAL
-#define PSAMPLE_INTERNAL
-#endif
-
 #define PSAMPLE_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define PSAMPLE_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define PSAMPLE_MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -71,49 +66,10 @@ enum {
 #endif
 };
 
-/* Architectures go by their ELF machine numbers. */
-enum psample_machine {
-	PSAMPLE_X86 = 3,
-	PSAMPLE_MIPS = 8,
-	PSAMPLE_ARM = 40,
-	PSAMPLE_X86_64 = 62,
-	PSAMPLE_AARCH64 = 183,
-	PSAMPLE_RISCV = 243
-};
-
-/* The one that we run on, and its 32-bit sibling if the kernel runs both. */
-#if defined(__x86_64__)
-#define PSAMPLE_NATIVE PSAMPLE_X86_64
-#define PSAMPLE_COMPAT PSAMPLE_X86
-#elif defined(__aarch64__)
-#define PSAMPLE_NATIVE PSAMPLE_AARCH64
-#define PSAMPLE_COMPAT PSAMPLE_ARM
-#elif defined(__i386__)
-#define PSAMPLE_NATIVE PSAMPLE_X86
-#elif defined(__arm__)
-#define PSAMPLE_NATIVE PSAMPLE_ARM
-#elif defined(__mips__)
-#define PSAMPLE_NATIVE PSAMPLE_MIPS
-#elif defined(__riscv)
-#define PSAMPLE_NATIVE PSAMPLE_RISCV
-#else
-#define PSAMPLE_NATIVE 0
-#endif
-#ifndef PSAMPLE_COMPAT
-#define PSAMPLE_COMPAT PSAMPLE_NATIVE
-#endif
-
-/* Whether this build carries the code for the constant @machine. */
-#ifdef PSAMPLE_ALL_ARCHITECTURES
-#define PSAMPLE_CARRIES(machine) 1
-#else
-#define PSAMPLE_CARRIES(machine)                                               \
-	((machine) == PSAMPLE_NATIVE ? 1 : (machine) == PSAMPLE_COMPAT)
-#endif
-
 #define PSAMPLE_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
 enum {
+	PSAMPLE_MAX_EVENTS = 8,
 	PSAMPLE_MAX_BUILD_ID = 32,
 	PSAMPLE_MAX_DEPTH = 1024
 };
@@ -128,28 +84,11 @@ enum psample_module_kind {
 	PSAMPLE_KIND_LABEL
 };
 
-/* Why the walk of a user stack ended; likewise fixed. */
-enum psample_outcome {
-	PSAMPLE_WHOLE,
-	PSAMPLE_COPY_TOO_SMALL,
-	PSAMPLE_NO_RULE,
-	PSAMPLE_BAD_RETURN,
-	PSAMPLE_UNREADABLE_CODE,
-	PSAMPLE_TOO_DEEP,
-	PSAMPLE_NO_REGISTERS,
-	PSAMPLE_BROKEN_CHAIN,
-	PSAMPLE_NR_OUTCOMES
-};
-
-/* The cause and the remedy, to follow "12% of stacks stop short: ". */
-PSAMPLE_INTERNAL const char *psample_outcome_text(enum psample_outcome outcome);
-
 /* As in gzip; start with a @crc of 0. */
-PSAMPLE_INTERNAL uint32_t psample_crc32(uint32_t crc, const void *data,
-					size_t size);
+uint32_t psample_crc32(uint32_t crc, const void *data, size_t size);
 
 /* As qsort(), which may allocate. */
-PSAMPLE_INTERNAL void psample_sort(void *items, size_t count, size_t size,
-				   int (*compare)(const void *, const void *));
+void psample_sort(void *items, size_t count, size_t size,
+		  int (*compare)(const void *, const void *));
 
 #endif

@@ -1,8 +1,7 @@
 /* CRC-32, four bits at a time, so that the table takes 64 bytes. */
 #include "base.h"
 
-PSAMPLE_INTERNAL uint32_t psample_crc32(uint32_t crc, const void *data,
-					size_t size)
+uint32_t psample_crc32(uint32_t crc, const void *data, size_t size)
 {
 	static const uint32_t nibble[16] = { 0x00000000, 0x1db71064, 0x3b6e20c8,
 					     0x26d930ac, 0x76dc4190, 0x6b6b51f4,

@@ -1,7 +1,6 @@
 #include "cursor.h"
 
-PSAMPLE_INTERNAL struct psample_cursor psample_cursor_over(const void *data,
-							   size_t size)
+struct psample_cursor psample_cursor_over(const void *data, size_t size)
 {
 	struct psample_cursor cur = {
 		(const uint8_t *)data, NULL, 0, size, 0, 0
@@ -10,8 +9,7 @@ PSAMPLE_INTERNAL struct psample_cursor psample_cursor_over(const void *data,
 	return cur;
 }
 
-PSAMPLE_INTERNAL const uint8_t *psample_skip(struct psample_cursor *cur,
-					     uint64_t size)
+const uint8_t *psample_skip(struct psample_cursor *cur, uint64_t size)
 {
 	if (cur->failed || cur->at > cur->end || size > cur->end - cur->at) {
 		cur->failed = 1;
@@ -21,8 +19,7 @@ PSAMPLE_INTERNAL const uint8_t *psample_skip(struct psample_cursor *cur,
 	return cur->data ? cur->data + (cur->at - size) : NULL;
 }
 
-PSAMPLE_INTERNAL void psample_get_bytes(struct psample_cursor *cur, void *bytes,
-					size_t size)
+void psample_get_bytes(struct psample_cursor *cur, void *bytes, size_t size)
 {
 	uint64_t offset = cur->at;
 	const uint8_t *from = psample_skip(cur, size);
@@ -42,7 +39,7 @@ PSAMPLE_INTERNAL void psample_get_bytes(struct psample_cursor *cur, void *bytes,
 	}
 }
 
-PSAMPLE_INTERNAL uint64_t psample_get(struct psample_cursor *cur, unsigned size)
+uint64_t psample_get(struct psample_cursor *cur, unsigned size)
 {
 	const uint8_t *from = NULL;
 	uint64_t value = 0;
@@ -72,8 +69,7 @@ PSAMPLE_INTERNAL uint64_t psample_get(struct psample_cursor *cur, unsigned size)
 	return value;
 }
 
-PSAMPLE_INTERNAL int64_t psample_get_signed(struct psample_cursor *cur,
-					    unsigned size)
+int64_t psample_get_signed(struct psample_cursor *cur, unsigned size)
 {
 	uint64_t sign = (uint64_t)1 << (8 * size - 1);
 
@@ -99,18 +95,17 @@ static uint64_t psample_get_leb(struct psample_cursor *cur, int is_signed)
 	return value;
 }
 
-PSAMPLE_INTERNAL uint64_t psample_get_uleb(struct psample_cursor *cur)
+uint64_t psample_get_uleb(struct psample_cursor *cur)
 {
 	return psample_get_leb(cur, 0);
 }
 
-PSAMPLE_INTERNAL int64_t psample_get_sleb(struct psample_cursor *cur)
+int64_t psample_get_sleb(struct psample_cursor *cur)
 {
 	return (int64_t)psample_get_leb(cur, 1);
 }
 
-PSAMPLE_INTERNAL size_t psample_get_string(struct psample_cursor *cur,
-					   char *text, size_t size)
+size_t psample_get_string(struct psample_cursor *cur, char *text, size_t size)
 {
 	size_t length = 0;
 

@@ -16,26 +16,20 @@ struct psample_cursor {
 };
 
 /* Over memory; little-endian until told otherwise. */
-PSAMPLE_INTERNAL struct psample_cursor psample_cursor_over(const void *data,
-							   size_t size);
+struct psample_cursor psample_cursor_over(const void *data, size_t size);
 
 /* An unsigned or signed integer of 1 to 8 bytes. */
-PSAMPLE_INTERNAL uint64_t psample_get(struct psample_cursor *cur,
-				      unsigned size);
-PSAMPLE_INTERNAL int64_t psample_get_signed(struct psample_cursor *cur,
-					    unsigned size);
-PSAMPLE_INTERNAL uint64_t psample_get_uleb(struct psample_cursor *cur);
-PSAMPLE_INTERNAL int64_t psample_get_sleb(struct psample_cursor *cur);
-PSAMPLE_INTERNAL void psample_get_bytes(struct psample_cursor *cur, void *bytes,
-					size_t size);
+uint64_t psample_get(struct psample_cursor *cur, unsigned size);
+int64_t psample_get_signed(struct psample_cursor *cur, unsigned size);
+uint64_t psample_get_uleb(struct psample_cursor *cur);
+int64_t psample_get_sleb(struct psample_cursor *cur);
+void psample_get_bytes(struct psample_cursor *cur, void *bytes, size_t size);
 
 /* Reads past a NUL, or until @size - 1 bytes are stored. Returns the length. */
-PSAMPLE_INTERNAL size_t psample_get_string(struct psample_cursor *cur,
-					   char *text, size_t size);
+size_t psample_get_string(struct psample_cursor *cur, char *text, size_t size);
 
 /* Passes @size bytes. Over memory, returns them; otherwise NULL. */
-PSAMPLE_INTERNAL const uint8_t *psample_skip(struct psample_cursor *cur,
-					     uint64_t size);
+const uint8_t *psample_skip(struct psample_cursor *cur, uint64_t size);
 
 /* Whether there is more to read. */
 static inline int psample_more(const struct psample_cursor *cur)

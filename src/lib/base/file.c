@@ -1,8 +1,8 @@
 #include "file.h"
 #include "system.h"
 
-PSAMPLE_INTERNAL int psample_cache_init(struct psample_cache *cache,
-					struct psample_memory *memory)
+int psample_cache_init(struct psample_cache *cache,
+		       struct psample_memory *memory)
 {
 	memset(cache, 0, sizeof(*cache));
 	/* A small budget spares an eighth of itself. */
@@ -15,14 +15,14 @@ PSAMPLE_INTERNAL int psample_cache_init(struct psample_cache *cache,
 	return cache->bytes ? 0 : -ENOMEM;
 }
 
-PSAMPLE_INTERNAL void psample_cache_free(struct psample_cache *cache,
-					 struct psample_memory *memory)
+void psample_cache_free(struct psample_cache *cache,
+			struct psample_memory *memory)
 {
 	psample_free(memory, cache->bytes);
 	cache->bytes = NULL;
 }
 
-PSAMPLE_INTERNAL void psample_file_close(struct psample_file *file)
+void psample_file_close(struct psample_file *file)
 {
 	unsigned i;
 
@@ -54,9 +54,8 @@ static void psample_file_hold(struct psample_file *file, int fd)
 	file->last_used = ++file->cache->clock;
 }
 
-PSAMPLE_INTERNAL void psample_file_wrap(struct psample_file *file,
-					struct psample_cache *cache,
-					const void *image, size_t size)
+void psample_file_wrap(struct psample_file *file, struct psample_cache *cache,
+		       const void *image, size_t size)
 {
 	memset(file, 0, sizeof(*file));
 	file->image = (const uint8_t *)image;
@@ -65,9 +64,8 @@ PSAMPLE_INTERNAL void psample_file_wrap(struct psample_file *file,
 	file->fd = -1;
 }
 
-PSAMPLE_INTERNAL int psample_file_open(struct psample_file *file,
-				       struct psample_cache *cache,
-				       const char *path)
+int psample_file_open(struct psample_file *file, struct psample_cache *cache,
+		      const char *path)
 {
 	struct stat status;
 	int fd = psample_open_file(path, &status);
@@ -128,8 +126,8 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
 	return (uint32_t)size;
 }
 
-PSAMPLE_INTERNAL const uint8_t *psample_file_peek(struct psample_file *file,
-						  uint64_t offset, size_t *size)
+const uint8_t *psample_file_peek(struct psample_file *file, uint64_t offset,
+				 size_t *size)
 {
 	struct psample_cache *cache = file->cache;
 	uint32_t number = (uint32_t)(offset / PSAMPLE_BLOCK_SIZE);

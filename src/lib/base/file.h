@@ -35,30 +35,28 @@ struct psample_cache {
 };
 
 /* Returns 0 or -ENOMEM. */
-PSAMPLE_INTERNAL int psample_cache_init(struct psample_cache *cache,
-					struct psample_memory *memory);
-PSAMPLE_INTERNAL void psample_cache_free(struct psample_cache *cache,
-					 struct psample_memory *memory);
+int psample_cache_init(struct psample_cache *cache,
+		       struct psample_memory *memory);
+void psample_cache_free(struct psample_cache *cache,
+			struct psample_memory *memory);
 
 /*
  * Opens the regular file at @path, which must outlive it: the descriptor may be
  * closed and opened again, unless the file has changed. Returns 0 or -errno.
  */
-PSAMPLE_INTERNAL int psample_file_open(struct psample_file *file,
-				       struct psample_cache *cache,
-				       const char *path);
+int psample_file_open(struct psample_file *file, struct psample_cache *cache,
+		      const char *path);
 
 /* Presents bytes in memory as a file. @cache only gives it its ID. */
-PSAMPLE_INTERNAL void psample_file_wrap(struct psample_file *file,
-					struct psample_cache *cache,
-					const void *image, size_t size);
-PSAMPLE_INTERNAL void psample_file_close(struct psample_file *file);
+void psample_file_wrap(struct psample_file *file, struct psample_cache *cache,
+		       const void *image, size_t size);
+void psample_file_close(struct psample_file *file);
 
 /*
  * The bytes at @offset, with the number that follow there in *@size; or NULL.
  * They last until the next read of any file in the cache.
  */
-PSAMPLE_INTERNAL const uint8_t *
-psample_file_peek(struct psample_file *file, uint64_t offset, size_t *size);
+const uint8_t *psample_file_peek(struct psample_file *file, uint64_t offset,
+				 size_t *size);
 
 #endif

@@ -13,7 +13,7 @@ struct psample_text {
 	size_t room;
 };
 
-PSAMPLE_INTERNAL uint64_t psample_parse(const char **text, unsigned base)
+uint64_t psample_parse(const char **text, unsigned base)
 {
 	const char *at = *text;
 	uint64_t value = 0;
@@ -132,8 +132,8 @@ static const char *psample_field_value(struct psample_field *field, char *end,
 	return format + !!*format;
 }
 
-PSAMPLE_INTERNAL size_t psample_vformat(psample_put_fn *put, void *context,
-					const char *format, va_list args)
+size_t psample_vformat(psample_put_fn *put, void *context, const char *format,
+		       va_list args)
 {
 	size_t length = 0;
 	char digits[24];
@@ -169,8 +169,8 @@ static void psample_put_text(void *context, const char *text, size_t size)
 	out->room -= size;
 }
 
-PSAMPLE_INTERNAL size_t psample_vsformat(char *text, size_t size,
-					 const char *format, va_list args)
+size_t psample_vsformat(char *text, size_t size, const char *format,
+			va_list args)
 {
 	struct psample_text out = { text, size - 1 };
 
@@ -179,8 +179,7 @@ PSAMPLE_INTERNAL size_t psample_vsformat(char *text, size_t size,
 	return (size_t)(out.at - text);
 }
 
-PSAMPLE_INTERNAL size_t psample_format(char *text, size_t size,
-				       const char *format, ...)
+size_t psample_format(char *text, size_t size, const char *format, ...)
 {
 	va_list args;
 

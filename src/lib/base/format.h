@@ -10,17 +10,16 @@ typedef void psample_put_fn(void *context, const char *text, size_t size);
  * printf's %c %d %o %s %u %x and %%, with the flags - + and 0, a width, a
  * precision for strings, and the sizes l, ll and z. Returns the length.
  */
-PSAMPLE_INTERNAL size_t psample_vformat(psample_put_fn *put, void *context,
-					const char *format, va_list args);
+size_t psample_vformat(psample_put_fn *put, void *context, const char *format,
+		       va_list args);
 
 /* Into @text, cut to fit @size > 0. Returns the length that was stored. */
-PSAMPLE_INTERNAL size_t psample_vsformat(char *text, size_t size,
-					 const char *format, va_list args);
-PSAMPLE_INTERNAL size_t psample_format(char *text, size_t size,
-				       const char *format, ...)
+size_t psample_vsformat(char *text, size_t size, const char *format,
+			va_list args);
+size_t psample_format(char *text, size_t size, const char *format, ...)
 	PSAMPLE_PRINTF(3);
 
 /* Skips blanks, then reads digits in @base and moves *@text past them. */
-PSAMPLE_INTERNAL uint64_t psample_parse(const char **text, unsigned base);
+uint64_t psample_parse(const char **text, unsigned base);
 
 #endif

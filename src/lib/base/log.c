@@ -18,8 +18,7 @@ static int psample_log_keep(struct psample_log *log, const char *text)
 	return 1;
 }
 
-PSAMPLE_INTERNAL int(psample_say)(struct psample_log *log, int level,
-				  const char *format, ...)
+int psample_say(struct psample_log *log, int level, const char *format, ...)
 {
 	size_t length = 0;
 	char text[400];
@@ -42,7 +41,7 @@ PSAMPLE_INTERNAL int(psample_say)(struct psample_log *log, int level,
 	return log->error;
 }
 
-PSAMPLE_INTERNAL int psample_no_memory(struct psample_log *log)
+int psample_no_memory(struct psample_log *log)
 {
 	return psample_say(log, -ENOMEM, PSAMPLE_MEMORY_MESSAGE);
 }

@@ -21,17 +21,11 @@ enum psample_level {
 };
 
 /* Returns the sticky error. Only the first error is told. */
-PSAMPLE_INTERNAL int psample_say(struct psample_log *log, int level,
-				 const char *format, ...) PSAMPLE_PRINTF(3);
-
-#ifdef PSAMPLE_NO_MESSAGES
-#define psample_say(log, level, ...)                                           \
-	((void)sizeof(psample_say(log, level, __VA_ARGS__)),                   \
-	 psample_say(log, level, "PSAMPLE_NO_MESSAGES hides the reason"))
-#endif
+int psample_say(struct psample_log *log, int level, const char *format, ...)
+	PSAMPLE_PRINTF(3);
 
 #define PSAMPLE_MEMORY_MESSAGE                                                 \
 	"too little memory to start; allow more (--memory)"
-PSAMPLE_INTERNAL int psample_no_memory(struct psample_log *log);
+int psample_no_memory(struct psample_log *log);
 
 #endif

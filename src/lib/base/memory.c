@@ -6,8 +6,8 @@ struct psample_piece {
 	size_t taken;
 };
 
-PSAMPLE_INTERNAL void psample_memory_use_block(struct psample_memory *memory,
-					       void *block, size_t size)
+void psample_memory_use_block(struct psample_memory *memory, void *block,
+			      size_t size)
 {
 	size_t unit = sizeof(struct psample_piece);
 	size_t skip = -(uintptr_t)block % unit;
@@ -46,7 +46,7 @@ static struct psample_piece *psample_carve(struct psample_memory *memory,
 	return NULL;
 }
 
-PSAMPLE_INTERNAL void *psample_alloc(struct psample_memory *memory, size_t size)
+void *psample_alloc(struct psample_memory *memory, size_t size)
 {
 	struct psample_piece *piece;
 	size_t units = size / sizeof(*piece) + 2;
@@ -74,7 +74,7 @@ PSAMPLE_INTERNAL void *psample_alloc(struct psample_memory *memory, size_t size)
 	return piece + 1;
 }
 
-PSAMPLE_INTERNAL void psample_free(struct psample_memory *memory, void *pointer)
+void psample_free(struct psample_memory *memory, void *pointer)
 {
 	struct psample_piece *piece = (struct psample_piece *)pointer;
 
@@ -91,9 +91,9 @@ PSAMPLE_INTERNAL void psample_free(struct psample_memory *memory, void *pointer)
 		memory->release(memory->context, piece);
 }
 
-PSAMPLE_INTERNAL void *psample_array_add(struct psample_memory *memory,
-					 struct psample_array *array,
-					 size_t size, uint32_t count)
+void *psample_array_add(struct psample_memory *memory,
+			struct psample_array *array, size_t size,
+			uint32_t count)
 {
 	uint64_t needed = (uint64_t)array->count + count;
 	size_t used = array->count * size;
@@ -117,8 +117,8 @@ PSAMPLE_INTERNAL void *psample_array_add(struct psample_memory *memory,
 	return memset(items + used, 0, count * size);
 }
 
-PSAMPLE_INTERNAL void psample_array_free(struct psample_memory *memory,
-					 struct psample_array *array)
+void psample_array_free(struct psample_memory *memory,
+			struct psample_array *array)
 {
 	psample_free(memory, array->items);
 	memset(array, 0, sizeof(*array));

@@ -15,14 +15,12 @@ struct psample_memory {
 };
 
 /* From now on, carves everything out of these bytes. */
-PSAMPLE_INTERNAL void psample_memory_use_block(struct psample_memory *memory,
-					       void *block, size_t size);
+void psample_memory_use_block(struct psample_memory *memory, void *block,
+			      size_t size);
 
 /* Zeroed; NULL past the limit. */
-PSAMPLE_INTERNAL void *psample_alloc(struct psample_memory *memory,
-				     size_t size);
-PSAMPLE_INTERNAL void psample_free(struct psample_memory *memory,
-				   void *pointer);
+void *psample_alloc(struct psample_memory *memory, size_t size);
+void psample_free(struct psample_memory *memory, void *pointer);
 
 /* All zero: empty. Items move when it grows. */
 struct psample_array {
@@ -31,10 +29,10 @@ struct psample_array {
 };
 
 /* Appends @count zeroed items of @size bytes; returns the first, or NULL. */
-PSAMPLE_INTERNAL void *psample_array_add(struct psample_memory *memory,
-					 struct psample_array *array,
-					 size_t size, uint32_t count);
-PSAMPLE_INTERNAL void psample_array_free(struct psample_memory *memory,
-					 struct psample_array *array);
+void *psample_array_add(struct psample_memory *memory,
+			struct psample_array *array, size_t size,
+			uint32_t count);
+void psample_array_free(struct psample_memory *memory,
+			struct psample_array *array);
 
 #endif

@@ -18,8 +18,8 @@ static void psample_swap(uint8_t *a, uint8_t *b, size_t size)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_sort(void *items, size_t count, size_t size,
-				   int (*compare)(const void *, const void *))
+void psample_sort(void *items, size_t count, size_t size,
+		  int (*compare)(const void *, const void *))
 {
 	uint8_t *heap = (uint8_t *)items;
 	size_t unbuilt = count / 2, root, child;

@@ -1,7 +1,7 @@
 #include "system.h"
 #include "format.h"
 
-PSAMPLE_INTERNAL uint64_t psample_now(enum psample_clock clock)
+uint64_t psample_now(enum psample_clock clock)
 {
 	unsigned long time[2] = { 0, 0 };
 
@@ -13,7 +13,7 @@ PSAMPLE_INTERNAL uint64_t psample_now(enum psample_clock clock)
 	return time[0] * PSAMPLE_SECOND + time[1];
 }
 
-PSAMPLE_INTERNAL uint32_t psample_timer_resolution(void)
+uint32_t psample_timer_resolution(void)
 {
 	unsigned long time[2] = { 0, 1 };
 
@@ -25,13 +25,13 @@ PSAMPLE_INTERNAL uint32_t psample_timer_resolution(void)
 	return (uint32_t)time[1];
 }
 
-PSAMPLE_INTERNAL int psample_task_exists(uint32_t tid)
+int psample_task_exists(uint32_t tid)
 {
 	return psample_syscall(SYS_getpgid, (long)tid) >= 0 || errno != ESRCH;
 }
 
-PSAMPLE_INTERNAL size_t psample_read_memory(uint32_t tid, uint64_t address,
-					    void *bytes, size_t size)
+size_t psample_read_memory(uint32_t tid, uint64_t address, void *bytes,
+			   size_t size)
 {
 	ssize_t got;
 	char path[32];
@@ -53,7 +53,7 @@ PSAMPLE_INTERNAL size_t psample_read_memory(uint32_t tid, uint64_t address,
 	return got < 0 ? 0 : (size_t)got;
 }
 
-PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status)
+int psample_open_file(const char *path, struct stat *status)
 {
 	struct stat own;
 	int fd;
@@ -74,7 +74,7 @@ PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status)
 	return -ENOEXEC;
 }
 
-PSAMPLE_INTERNAL int psample_read_text(int fd, char *text, size_t size)
+int psample_read_text(int fd, char *text, size_t size)
 {
 	int length;
 
@@ -90,13 +90,12 @@ PSAMPLE_INTERNAL int psample_read_text(int fd, char *text, size_t size)
 	return length;
 }
 
-PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
-				       size_t size)
+int psample_read_file(const char *path, char *text, size_t size)
 {
 	return psample_read_text(psample_open_file(path, NULL), text, size);
 }
 
-PSAMPLE_INTERNAL long psample_read_number(const char *path, long otherwise)
+long psample_read_number(const char *path, long otherwise)
 {
 	char text[24];
 	const char *at = text;
@@ -109,7 +108,7 @@ PSAMPLE_INTERNAL long psample_read_number(const char *path, long otherwise)
 	return -(long)psample_parse(&at, 10);
 }
 
-PSAMPLE_INTERNAL int psample_lines_open(struct psample_lines *lines, int fd)
+int psample_lines_open(struct psample_lines *lines, int fd)
 {
 	lines->fd = fd;
 	lines->skipping = 0;
@@ -117,7 +116,7 @@ PSAMPLE_INTERNAL int psample_lines_open(struct psample_lines *lines, int fd)
 	return fd < 0 ? fd : 0;
 }
 
-PSAMPLE_INTERNAL char *psample_next_line(struct psample_lines *lines)
+char *psample_next_line(struct psample_lines *lines)
 {
 	for (;;) {
 		char *line = lines->text + lines->start;
@@ -150,7 +149,7 @@ PSAMPLE_INTERNAL char *psample_next_line(struct psample_lines *lines)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_lines_close(struct psample_lines *lines)
+void psample_lines_close(struct psample_lines *lines)
 {
 	if (lines->fd >= 0)
 		close(lines->fd);

@@ -28,21 +28,21 @@ enum psample_clock {
 #define PSAMPLE_SECOND UINT64_C(1000000000)
 
 /* Nanoseconds. */
-PSAMPLE_INTERNAL uint64_t psample_now(enum psample_clock clock);
-PSAMPLE_INTERNAL uint32_t psample_timer_resolution(void);
+uint64_t psample_now(enum psample_clock clock);
+uint32_t psample_timer_resolution(void);
 
 /* Whether there is such a thread, anyone's, even without /proc. */
-PSAMPLE_INTERNAL int psample_task_exists(uint32_t tid);
+int psample_task_exists(uint32_t tid);
 
 /* Copies from another task, given the right to trace it. Returns the size. */
-PSAMPLE_INTERNAL size_t psample_read_memory(uint32_t tid, uint64_t address,
-					    void *bytes, size_t size);
+size_t psample_read_memory(uint32_t tid, uint64_t address, void *bytes,
+			   size_t size);
 
 /*
  * Opens a regular file to read, and never a FIFO or a device. Returns the
  * descriptor or a negative errno; @status may be NULL.
  */
-PSAMPLE_INTERNAL int psample_open_file(const char *path, struct stat *status);
+int psample_open_file(const char *path, struct stat *status);
 
 /* In nanoseconds. libc defines st_mtime as a macro only beside st_mtim. */
 static inline uint64_t psample_modified(const struct stat *status)
@@ -58,14 +58,13 @@ static inline uint64_t psample_modified(const struct stat *status)
 /*
  * Reads up to @size - 1 bytes and adds a NUL. Returns their number or -errno.
  */
-PSAMPLE_INTERNAL int psample_read_file(const char *path, char *text,
-				       size_t size);
+int psample_read_file(const char *path, char *text, size_t size);
 
 /* The same from @fd, which it closes, and which may be a negative errno. */
-PSAMPLE_INTERNAL int psample_read_text(int fd, char *text, size_t size);
+int psample_read_text(int fd, char *text, size_t size);
 
 /* The decimal number that a file starts with, or @otherwise. */
-PSAMPLE_INTERNAL long psample_read_number(const char *path, long otherwise);
+long psample_read_number(const char *path, long otherwise);
 
 /* Streams a file of any size, a line at a time. */
 struct psample_lines {
@@ -75,10 +74,10 @@ struct psample_lines {
 };
 
 /* Takes over @fd, which may be a negative errno; returns 0 or that. */
-PSAMPLE_INTERNAL int psample_lines_open(struct psample_lines *lines, int fd);
+int psample_lines_open(struct psample_lines *lines, int fd);
 
 /* The next line without its newline, cut if it is too long; NULL at the end. */
-PSAMPLE_INTERNAL char *psample_next_line(struct psample_lines *lines);
-PSAMPLE_INTERNAL void psample_lines_close(struct psample_lines *lines);
+char *psample_next_line(struct psample_lines *lines);
+void psample_lines_close(struct psample_lines *lines);
 
 #endif

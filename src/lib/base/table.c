@@ -1,8 +1,8 @@
 #include "table.h"
 
-PSAMPLE_INTERNAL void psample_table_init(struct psample_table *table,
-					 struct psample_memory *memory,
-					 size_t item_size, size_t key_size)
+void psample_table_init(struct psample_table *table,
+			struct psample_memory *memory, size_t item_size,
+			size_t key_size)
 {
 	memset(table, 0, sizeof(*table));
 	table->memory = memory;
@@ -48,14 +48,12 @@ static void psample_table_place(struct psample_table *table, uint32_t id)
 	*psample_table_slot(table, psample_table_at(table, id)) = id;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_table_find(const struct psample_table *table,
-					     const void *key)
+uint32_t psample_table_find(const struct psample_table *table, const void *key)
 {
 	return table->slots ? *psample_table_slot(table, key) : 0;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_table_add(struct psample_table *table,
-					    const void *key)
+uint32_t psample_table_add(struct psample_table *table, const void *key)
 {
 	uint32_t id = psample_table_find(table, key);
 	void *item;
@@ -85,8 +83,7 @@ PSAMPLE_INTERNAL uint32_t psample_table_add(struct psample_table *table,
 	return table->array.count;
 }
 
-PSAMPLE_INTERNAL void psample_table_remove(struct psample_table *table,
-					   uint32_t id)
+void psample_table_remove(struct psample_table *table, uint32_t id)
 {
 	void *item = psample_table_at(table, id);
 	void *last = psample_table_at(table, table->array.count);
@@ -109,14 +106,14 @@ PSAMPLE_INTERNAL void psample_table_remove(struct psample_table *table,
 	table->array.count--;
 }
 
-PSAMPLE_INTERNAL void psample_table_clear(struct psample_table *table)
+void psample_table_clear(struct psample_table *table)
 {
 	if (table->array.count)
 		memset(table->slots, 0, (size_t)table->nr_slots * 4);
 	table->array.count = 0;
 }
 
-PSAMPLE_INTERNAL void psample_table_free(struct psample_table *table)
+void psample_table_free(struct psample_table *table)
 {
 	psample_array_free(table->memory, &table->array);
 	psample_free(table->memory, table->slots);

@@ -12,17 +12,15 @@ struct psample_table {
 	uint16_t item_size, key_size;
 };
 
-PSAMPLE_INTERNAL void psample_table_init(struct psample_table *table,
-					 struct psample_memory *memory,
-					 size_t item_size, size_t key_size);
+void psample_table_init(struct psample_table *table,
+			struct psample_memory *memory, size_t item_size,
+			size_t key_size);
 
 /* The ID of the item with @key, or 0. */
-PSAMPLE_INTERNAL uint32_t psample_table_find(const struct psample_table *table,
-					     const void *key);
+uint32_t psample_table_find(const struct psample_table *table, const void *key);
 
 /* The same, but adds a missing item, zeroed past its key; 0 means no room. */
-PSAMPLE_INTERNAL uint32_t psample_table_add(struct psample_table *table,
-					    const void *key);
+uint32_t psample_table_add(struct psample_table *table, const void *key);
 
 /* NULL for ID 0. The pointer lasts until the table changes. */
 static inline void *psample_table_at(const struct psample_table *table,
@@ -34,11 +32,10 @@ static inline void *psample_table_at(const struct psample_table *table,
 }
 
 /* The last item takes over @id. */
-PSAMPLE_INTERNAL void psample_table_remove(struct psample_table *table,
-					   uint32_t id);
+void psample_table_remove(struct psample_table *table, uint32_t id);
 
 /* Both leave it empty and usable; the first keeps its memory. */
-PSAMPLE_INTERNAL void psample_table_clear(struct psample_table *table);
-PSAMPLE_INTERNAL void psample_table_free(struct psample_table *table);
+void psample_table_clear(struct psample_table *table);
+void psample_table_free(struct psample_table *table);
 
 #endif

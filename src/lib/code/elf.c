@@ -18,8 +18,8 @@ enum {
 	PSAMPLE_CHECKSUM_BYTES = 128 << 10 /* at each end of the code */
 };
 
-PSAMPLE_INTERNAL struct psample_cursor
-psample_elf_cursor(struct psample_elf *elf, uint64_t offset, uint64_t size)
+struct psample_cursor psample_elf_cursor(struct psample_elf *elf,
+					 uint64_t offset, uint64_t size)
 {
 	struct psample_cursor cur = psample_cursor_over(NULL, 0);
 
@@ -33,8 +33,7 @@ psample_elf_cursor(struct psample_elf *elf, uint64_t offset, uint64_t size)
 	return cur;
 }
 
-PSAMPLE_INTERNAL struct psample_cursor psample_elf_at(struct psample_elf *elf,
-						      uint64_t address)
+struct psample_cursor psample_elf_at(struct psample_elf *elf, uint64_t address)
 {
 	const struct psample_span *load;
 
@@ -48,8 +47,8 @@ PSAMPLE_INTERNAL struct psample_cursor psample_elf_at(struct psample_elf *elf,
 	return psample_elf_cursor(elf, UINT64_MAX, 0);
 }
 
-PSAMPLE_INTERNAL const struct psample_span *
-psample_elf_code(const struct psample_elf *elf, uint64_t address)
+const struct psample_span *psample_elf_code(const struct psample_elf *elf,
+					    uint64_t address)
 {
 	unsigned i;
 
@@ -60,8 +59,7 @@ psample_elf_code(const struct psample_elf *elf, uint64_t address)
 	return NULL;
 }
 
-PSAMPLE_INTERNAL const struct psample_span *
-psample_elf_text(const struct psample_elf *elf)
+const struct psample_span *psample_elf_text(const struct psample_elf *elf)
 {
 	unsigned i;
 
@@ -71,8 +69,7 @@ psample_elf_text(const struct psample_elf *elf)
 	return NULL;
 }
 
-PSAMPLE_INTERNAL uint64_t psample_elf_address(const struct psample_elf *elf,
-					      uint64_t offset)
+uint64_t psample_elf_address(const struct psample_elf *elf, uint64_t offset)
 {
 	const struct psample_span *load, *found = psample_elf_text(elf);
 
@@ -83,9 +80,8 @@ PSAMPLE_INTERNAL uint64_t psample_elf_address(const struct psample_elf *elf,
 	return found ? offset - found->offset + found->address : offset;
 }
 
-PSAMPLE_INTERNAL int psample_elf_section(struct psample_elf *elf,
-					 uint32_t index,
-					 struct psample_section *section)
+int psample_elf_section(struct psample_elf *elf, uint32_t index,
+			struct psample_section *section)
 {
 	unsigned word = elf->word, size = 16 + 6 * word;
 	struct psample_cursor cur = psample_elf_cursor(
@@ -110,9 +106,8 @@ PSAMPLE_INTERNAL int psample_elf_section(struct psample_elf *elf,
 	return 0;
 }
 
-PSAMPLE_INTERNAL int psample_elf_find_section(struct psample_elf *elf,
-					      const char *name,
-					      struct psample_section *section)
+int psample_elf_find_section(struct psample_elf *elf, const char *name,
+			     struct psample_section *section)
 {
 	uint32_t i;
 
@@ -122,8 +117,7 @@ PSAMPLE_INTERNAL int psample_elf_find_section(struct psample_elf *elf,
 	return -ENOENT;
 }
 
-PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
-					      uint64_t tag)
+uint64_t psample_elf_dynamic(struct psample_elf *elf, uint64_t tag)
 {
 	struct psample_cursor cur =
 		psample_elf_cursor(elf, elf->dynamic.offset, elf->dynamic.size);
@@ -141,8 +135,8 @@ PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
 	return 0;
 }
 
-PSAMPLE_INTERNAL struct psample_cursor
-psample_elf_dynamic_at(struct psample_elf *elf, uint64_t tag)
+struct psample_cursor psample_elf_dynamic_at(struct psample_elf *elf,
+					     uint64_t tag)
 {
 	uint64_t address = psample_elf_dynamic(elf, tag);
 
@@ -153,7 +147,7 @@ psample_elf_dynamic_at(struct psample_elf *elf, uint64_t tag)
  * Leaves out what packaging rewrites: strip the file's header, sstrip those of
  * the segments, and patchelf the library path among the dynamic strings.
  */
-PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf)
+uint32_t psample_elf_checksum(struct psample_elf *elf)
 {
 	const struct psample_span *text = psample_elf_text(elf);
 	uint64_t strings_end =
@@ -185,8 +179,8 @@ PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf)
 	return crc;
 }
 
-PSAMPLE_INTERNAL uint8_t psample_find_build_id(struct psample_cursor *notes,
-					       uint8_t id[PSAMPLE_MAX_BUILD_ID])
+uint8_t psample_find_build_id(struct psample_cursor *notes,
+			      uint8_t id[PSAMPLE_MAX_BUILD_ID])
 {
 	unsigned i;
 
@@ -296,7 +290,7 @@ static void psample_elf_read_sections(struct psample_elf *elf, uint32_t names)
 	}
 }
 
-PSAMPLE_INTERNAL int psample_elf_read(struct psample_elf *elf)
+int psample_elf_read(struct psample_elf *elf)
 {
 	struct psample_cursor cur;
 	uint64_t segments, nr_segments;

@@ -3,6 +3,7 @@
 #define PSAMPLE_CODE_ELF_H
 
 #include "../base/cursor.h"
+#include "../base/machine.h"
 
 /* A part of the file and its virtual address. A size of 0 means absent. */
 struct psample_span {
@@ -45,49 +46,43 @@ struct psample_elf {
 };
 
 /* Fills in the rest from .file, which is open. Returns 0 or -ENOEXEC. */
-PSAMPLE_INTERNAL int psample_elf_read(struct psample_elf *elf);
+int psample_elf_read(struct psample_elf *elf);
 
 /* Over those bytes of the file, in its byte order; .at is a file offset. */
-PSAMPLE_INTERNAL struct psample_cursor
-psample_elf_cursor(struct psample_elf *elf, uint64_t offset, uint64_t size);
+struct psample_cursor psample_elf_cursor(struct psample_elf *elf,
+					 uint64_t offset, uint64_t size);
 
 /* From a virtual address to its segment's end; failed if it is in none. */
-PSAMPLE_INTERNAL struct psample_cursor psample_elf_at(struct psample_elf *elf,
-						      uint64_t address);
+struct psample_cursor psample_elf_at(struct psample_elf *elf, uint64_t address);
 
 /* The executable segment that holds the virtual @address, or NULL. */
-PSAMPLE_INTERNAL const struct psample_span *
-psample_elf_code(const struct psample_elf *elf, uint64_t address);
+const struct psample_span *psample_elf_code(const struct psample_elf *elf,
+					    uint64_t address);
 
 /* The first executable segment, or NULL. */
-PSAMPLE_INTERNAL const struct psample_span *
-psample_elf_text(const struct psample_elf *elf);
+const struct psample_span *psample_elf_text(const struct psample_elf *elf);
 
 /* The virtual address of the code at a file @offset. */
-PSAMPLE_INTERNAL uint64_t psample_elf_address(const struct psample_elf *elf,
-					      uint64_t offset);
+uint64_t psample_elf_address(const struct psample_elf *elf, uint64_t offset);
 
 /* Each returns 0, or -ENOENT. */
-PSAMPLE_INTERNAL int psample_elf_section(struct psample_elf *elf,
-					 uint32_t index,
-					 struct psample_section *section);
-PSAMPLE_INTERNAL int psample_elf_find_section(struct psample_elf *elf,
-					      const char *name,
-					      struct psample_section *section);
+int psample_elf_section(struct psample_elf *elf, uint32_t index,
+			struct psample_section *section);
+int psample_elf_find_section(struct psample_elf *elf, const char *name,
+			     struct psample_section *section);
 
 /* The value of the first dynamic entry with @tag, or 0. */
-PSAMPLE_INTERNAL uint64_t psample_elf_dynamic(struct psample_elf *elf,
-					      uint64_t tag);
+uint64_t psample_elf_dynamic(struct psample_elf *elf, uint64_t tag);
 
 /* As psample_elf_at(), for the address in that entry. */
-PSAMPLE_INTERNAL struct psample_cursor
-psample_elf_dynamic_at(struct psample_elf *elf, uint64_t tag);
+struct psample_cursor psample_elf_dynamic_at(struct psample_elf *elf,
+					     uint64_t tag);
 
 /* Tells builds apart where there is no build ID, and survives stripping. */
-PSAMPLE_INTERNAL uint32_t psample_elf_checksum(struct psample_elf *elf);
+uint32_t psample_elf_checksum(struct psample_elf *elf);
 
 /* Looks through notes for a build ID. Returns its size, or 0. */
-PSAMPLE_INTERNAL uint8_t psample_find_build_id(
-	struct psample_cursor *notes, uint8_t id[PSAMPLE_MAX_BUILD_ID]);
+uint8_t psample_find_build_id(struct psample_cursor *notes,
+			      uint8_t id[PSAMPLE_MAX_BUILD_ID]);
 
 #endif

@@ -19,7 +19,7 @@ static int psample_compare_addresses(const void *a, const void *b)
 	return first < second ? -1 : first > second;
 }
 
-PSAMPLE_INTERNAL struct psample_function *
+struct psample_function *
 psample_function_at(const struct psample_module *module, uint64_t address)
 {
 	struct psample_function *functions =
@@ -91,11 +91,10 @@ static void psample_learn_keep(const struct psample_learning *learning,
 			     psample_compare_addresses);
 }
 
-PSAMPLE_INTERNAL int psample_module_learn(struct psample_module *module,
-					  struct psample_memory *memory,
-					  struct psample_array *addresses,
-					  void (*pause)(void *context),
-					  void *context)
+int psample_module_learn(struct psample_module *module,
+			 struct psample_memory *memory,
+			 struct psample_array *addresses,
+			 void (*pause)(void *context), void *context)
 {
 	struct psample_learning learning = { module,	 memory, NULL,
 					     UINT32_MAX, pause,	 context };
@@ -127,8 +126,8 @@ PSAMPLE_INTERNAL int psample_module_learn(struct psample_module *module,
 	return error;
 }
 
-PSAMPLE_INTERNAL void psample_module_forget(struct psample_module *module,
-					    struct psample_memory *memory)
+void psample_module_forget(struct psample_module *module,
+			   struct psample_memory *memory)
 {
 	psample_array_free(memory, &module->functions);
 	psample_array_free(memory, &module->names);

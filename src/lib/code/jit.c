@@ -90,8 +90,8 @@ static void psample_jit_scan(struct psample_lines *lines,
 	}
 }
 
-PSAMPLE_INTERNAL int psample_jit_find(uint32_t pid, uint32_t uid,
-				      const struct psample_lookup *lookup)
+int psample_jit_find(uint32_t pid, uint32_t uid,
+		     const struct psample_lookup *lookup)
 {
 	struct psample_lines lines;
 	char path[64];

@@ -238,7 +238,7 @@ static int psample_kallsyms_search(const char *kallsyms, const char *modules,
 	return search.error;
 }
 
-PSAMPLE_INTERNAL int psample_kallsyms_find(const struct psample_lookup *lookup)
+int psample_kallsyms_find(const struct psample_lookup *lookup)
 {
 	return psample_kallsyms_search("/proc/kallsyms", "/proc/modules",
 				       lookup);
@@ -264,9 +264,9 @@ static int psample_kernel_base(const char *path, uint64_t *base)
 	return error;
 }
 
-PSAMPLE_INTERNAL int psample_kernel_parts(
-	void (*found)(void *context, const struct psample_kernel_part *part),
-	void *context)
+int psample_kernel_parts(void (*found)(void *context,
+				       const struct psample_kernel_part *part),
+			 void *context)
 {
 	struct psample_kernel_part kernel = { NULL, 0, 0 };
 	int error = psample_kernel_base("/proc/kallsyms", &kernel.base);
@@ -278,8 +278,8 @@ PSAMPLE_INTERNAL int psample_kernel_parts(
 	return error;
 }
 
-PSAMPLE_INTERNAL uint8_t
-psample_kernel_build_id(const char *name, uint8_t id[PSAMPLE_MAX_BUILD_ID])
+uint8_t psample_kernel_build_id(const char *name,
+				uint8_t id[PSAMPLE_MAX_BUILD_ID])
 {
 	struct psample_cursor cur;
 	char path[128], notes[1024];

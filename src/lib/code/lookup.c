@@ -1,7 +1,7 @@
 #include "lookup.h"
 
-PSAMPLE_INTERNAL uint32_t
-psample_lookup_index(const struct psample_lookup *lookup, uint64_t address)
+uint32_t psample_lookup_index(const struct psample_lookup *lookup,
+			      uint64_t address)
 {
 	uint32_t low = 0, high = lookup->count;
 
@@ -17,12 +17,11 @@ psample_lookup_index(const struct psample_lookup *lookup, uint64_t address)
 }
 
 /*
- * In order: what stripping leaves, so that board and desk agree; read before
+ * In order: what stripping leaves, so that board and host agree; read before
  * __read; strchr before the weak index; open before open64. The sum of the
  * letters settles the rest, since tables differ in their order.
  */
-PSAMPLE_INTERNAL uint32_t psample_name_rank(const char *name,
-					    enum psample_binding binding)
+uint32_t psample_name_rank(const char *name, enum psample_binding binding)
 {
 	uint32_t underscores = 0, length, sum = 0;
 

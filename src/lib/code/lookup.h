@@ -28,14 +28,13 @@ static inline void psample_lookup_pause(const struct psample_lookup *lookup,
 }
 
 /* The index of the first address from @address up; the count if none. */
-PSAMPLE_INTERNAL uint32_t
-psample_lookup_index(const struct psample_lookup *lookup, uint64_t address);
+uint32_t psample_lookup_index(const struct psample_lookup *lookup,
+			      uint64_t address);
 
 /*
  * Of several names for one function, the highest rank is the one that people
  * know. Mapping symbols and the assembler's own labels are no names: 0.
  */
-PSAMPLE_INTERNAL uint32_t psample_name_rank(const char *name,
-					    enum psample_binding binding);
+uint32_t psample_name_rank(const char *name, enum psample_binding binding);
 
 #endif

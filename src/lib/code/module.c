@@ -7,8 +7,8 @@ struct psample_module_slot {
 	struct psample_module *module;
 };
 
-PSAMPLE_INTERNAL int psample_modules_init(struct psample_modules *modules,
-					  struct psample_memory *memory)
+int psample_modules_init(struct psample_modules *modules,
+			 struct psample_memory *memory)
 {
 	modules->memory = memory;
 	psample_table_init(&modules->table, memory,
@@ -104,9 +104,9 @@ psample_module_anonymous(struct psample_modules *modules, uint32_t pid)
 	return module;
 }
 
-PSAMPLE_INTERNAL struct psample_module *
-psample_module_get(struct psample_modules *modules, uint32_t pid,
-		   const struct psample_mmap *mmap)
+struct psample_module *psample_module_get(struct psample_modules *modules,
+					  uint32_t pid,
+					  const struct psample_mmap *mmap)
 {
 	size_t length = strlen(mmap->path);
 	struct psample_module *module;
@@ -139,10 +139,9 @@ psample_module_get(struct psample_modules *modules, uint32_t pid,
 	return psample_module_anonymous(modules, pid);
 }
 
-PSAMPLE_INTERNAL struct psample_module *
-psample_module_named(struct psample_modules *modules,
-		     enum psample_module_kind kind, const char *name,
-		     uint64_t base)
+struct psample_module *psample_module_named(struct psample_modules *modules,
+					    enum psample_module_kind kind,
+					    const char *name, uint64_t base)
 {
 	struct psample_module *module = psample_module_find(
 		modules, name, strlen(name), (uint32_t)base, UINT32_MAX, 0);
@@ -155,7 +154,7 @@ psample_module_named(struct psample_modules *modules,
 	return module;
 }
 
-PSAMPLE_INTERNAL void psample_modules_sweep(struct psample_modules *modules)
+void psample_modules_sweep(struct psample_modules *modules)
 {
 	struct psample_module **link = &modules->first, *module;
 
@@ -184,7 +183,7 @@ PSAMPLE_INTERNAL void psample_modules_sweep(struct psample_modules *modules)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_modules_free(struct psample_modules *modules)
+void psample_modules_free(struct psample_modules *modules)
 {
 	psample_modules_sweep(modules);
 	psample_table_free(&modules->table);

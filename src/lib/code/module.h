@@ -49,32 +49,30 @@ struct psample_modules {
 };
 
 /* Returns 0 or -ENOMEM. */
-PSAMPLE_INTERNAL int psample_modules_init(struct psample_modules *modules,
-					  struct psample_memory *memory);
+int psample_modules_init(struct psample_modules *modules,
+			 struct psample_memory *memory);
 
 /* The module that process @pid has mapped like that; NULL without memory. */
-PSAMPLE_INTERNAL struct psample_module *
-psample_module_get(struct psample_modules *modules, uint32_t pid,
-		   const struct psample_mmap *mmap);
+struct psample_module *psample_module_get(struct psample_modules *modules,
+					  uint32_t pid,
+					  const struct psample_mmap *mmap);
 
 /* The same for a label or a part of the kernel. */
-PSAMPLE_INTERNAL struct psample_module *
-psample_module_named(struct psample_modules *modules,
-		     enum psample_module_kind kind, const char *name,
-		     uint64_t base);
+struct psample_module *psample_module_named(struct psample_modules *modules,
+					    enum psample_module_kind kind,
+					    const char *name, uint64_t base);
 
 /* Frees the modules that are not marked, and takes the marks off the rest. */
-PSAMPLE_INTERNAL void psample_modules_sweep(struct psample_modules *modules);
-PSAMPLE_INTERNAL void psample_modules_free(struct psample_modules *modules);
+void psample_modules_sweep(struct psample_modules *modules);
+void psample_modules_free(struct psample_modules *modules);
 
 /* reach.c: tries, once, to read what @pid has mapped from @start to @end. */
-PSAMPLE_INTERNAL void psample_module_read(struct psample_modules *modules,
-					  struct psample_module *module,
-					  uint32_t pid, uint64_t start,
-					  uint64_t end);
+void psample_module_read(struct psample_modules *modules,
+			 struct psample_module *module, uint32_t pid,
+			 uint64_t start, uint64_t end);
 
 /* functions.c: the function around @address, if it has been learnt. */
-PSAMPLE_INTERNAL struct psample_function *
+struct psample_function *
 psample_function_at(const struct psample_module *module, uint64_t address);
 
 /*
@@ -82,13 +80,12 @@ psample_function_at(const struct psample_module *module, uint64_t address);
  * stands for its modules too, and takes run-time addresses. Reading names
  * can be slow, so @pause is called now and then. Returns 0 or -errno.
  */
-PSAMPLE_INTERNAL int psample_module_learn(struct psample_module *module,
-					  struct psample_memory *memory,
-					  struct psample_array *addresses,
-					  void (*pause)(void *context),
-					  void *context);
-PSAMPLE_INTERNAL void psample_module_forget(struct psample_module *module,
-					    struct psample_memory *memory);
+int psample_module_learn(struct psample_module *module,
+			 struct psample_memory *memory,
+			 struct psample_array *addresses,
+			 void (*pause)(void *context), void *context);
+void psample_module_forget(struct psample_module *module,
+			   struct psample_memory *memory);
 
 static inline const char *
 psample_function_name(const struct psample_module *module,

@@ -222,7 +222,7 @@ static int psample_stub_target(struct psample_elf *elf, uint64_t slot,
 	return 0;
 }
 
-PSAMPLE_INTERNAL struct psample_span psample_plt_span(struct psample_elf *elf)
+struct psample_span psample_plt_span(struct psample_elf *elf)
 {
 	struct psample_span all = { 0, 0, elf->nr_sections ? 0 : UINT64_MAX };
 	struct psample_section section;
@@ -240,8 +240,8 @@ PSAMPLE_INTERNAL struct psample_span psample_plt_span(struct psample_elf *elf)
 	return all;
 }
 
-PSAMPLE_INTERNAL int psample_plt_find(struct psample_elf *elf, uint64_t address,
-				      struct psample_stub *stub)
+int psample_plt_find(struct psample_elf *elf, uint64_t address,
+		     struct psample_stub *stub)
 {
 	unsigned back;
 

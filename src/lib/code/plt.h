@@ -13,10 +13,10 @@ struct psample_stub {
 };
 
 /* The addresses that hold every stub; all of them without section headers. */
-PSAMPLE_INTERNAL struct psample_span psample_plt_span(struct psample_elf *elf);
+struct psample_span psample_plt_span(struct psample_elf *elf);
 
 /* Returns whether @address lies in a stub. Set .bytes_left before the first. */
-PSAMPLE_INTERNAL int psample_plt_find(struct psample_elf *elf, uint64_t address,
-				      struct psample_stub *stub);
+int psample_plt_find(struct psample_elf *elf, uint64_t address,
+		     struct psample_stub *stub);
 
 #endif

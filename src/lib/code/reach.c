@@ -128,10 +128,9 @@ static struct psample_elf *psample_reach_file(struct psample_modules *modules,
 	return NULL;
 }
 
-PSAMPLE_INTERNAL void psample_module_read(struct psample_modules *modules,
-					  struct psample_module *module,
-					  uint32_t pid, uint64_t start,
-					  uint64_t end)
+void psample_module_read(struct psample_modules *modules,
+			 struct psample_module *module, uint32_t pid,
+			 uint64_t start, uint64_t end)
 {
 	struct psample_elf *elf = NULL;
 

@@ -37,7 +37,7 @@ static uint32_t psample_space_search(const struct psample_space *space,
 	return low;
 }
 
-PSAMPLE_INTERNAL const struct psample_mapping *
+const struct psample_mapping *
 psample_space_above(const struct psample_space *space, uint64_t address)
 {
 	uint32_t index;
@@ -79,9 +79,9 @@ static int psample_space_own(struct psample_space **space,
 	return 0;
 }
 
-PSAMPLE_INTERNAL int psample_space_add(struct psample_space **owner,
-				       struct psample_memory *memory,
-				       const struct psample_mapping *mapping)
+int psample_space_add(struct psample_space **owner,
+		      struct psample_memory *memory,
+		      const struct psample_mapping *mapping)
 {
 	struct psample_mapping *mappings, *next, *end;
 	struct psample_space *space;
@@ -115,23 +115,22 @@ PSAMPLE_INTERNAL int psample_space_add(struct psample_space **owner,
 	return 0;
 }
 
-PSAMPLE_INTERNAL struct psample_space *
-psample_space_share(struct psample_space *space)
+struct psample_space *psample_space_share(struct psample_space *space)
 {
 	if (space)
 		space->users++;
 	return space;
 }
 
-PSAMPLE_INTERNAL void psample_space_drop(struct psample_space **space,
-					 struct psample_memory *memory)
+void psample_space_drop(struct psample_space **space,
+			struct psample_memory *memory)
 {
 	if (*space && !--(*space)->users)
 		psample_free(memory, *space);
 	*space = NULL;
 }
 
-PSAMPLE_INTERNAL void psample_space_mark(struct psample_space *space)
+void psample_space_mark(struct psample_space *space)
 {
 	uint32_t i;
 

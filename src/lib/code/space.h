@@ -13,20 +13,19 @@ struct psample_mapping {
 struct psample_space;
 
 /* Replaces whatever @mapping overlaps. Returns 0 or -ENOMEM. */
-PSAMPLE_INTERNAL int psample_space_add(struct psample_space **space,
-				       struct psample_memory *memory,
-				       const struct psample_mapping *mapping);
+int psample_space_add(struct psample_space **space,
+		      struct psample_memory *memory,
+		      const struct psample_mapping *mapping);
 
 /* The first mapping that ends above @address, and so may hold it; or NULL. */
-PSAMPLE_INTERNAL const struct psample_mapping *
+const struct psample_mapping *
 psample_space_above(const struct psample_space *space, uint64_t address);
 
-PSAMPLE_INTERNAL struct psample_space *
-psample_space_share(struct psample_space *space);
-PSAMPLE_INTERNAL void psample_space_drop(struct psample_space **space,
-					 struct psample_memory *memory);
+struct psample_space *psample_space_share(struct psample_space *space);
+void psample_space_drop(struct psample_space **space,
+			struct psample_memory *memory);
 
 /* Marks its modules as in use. */
-PSAMPLE_INTERNAL void psample_space_mark(struct psample_space *space);
+void psample_space_mark(struct psample_space *space);
 
 #endif

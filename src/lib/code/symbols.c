@@ -338,8 +338,8 @@ static void psample_search_report(struct psample_search *search)
 	}
 }
 
-PSAMPLE_INTERNAL int psample_symbols_find(struct psample_elf *elf,
-					  const struct psample_lookup *lookup)
+int psample_symbols_find(struct psample_elf *elf,
+			 const struct psample_lookup *lookup)
 {
 	size_t size =
 		((size_t)lookup->count + 1) * sizeof(struct psample_match);

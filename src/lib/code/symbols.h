@@ -34,29 +34,29 @@ struct psample_kernel_part {
 /* Each returns 0 or a negative errno. */
 
 /* ELF virtual addresses, from .symtab, .dynsym and the PLT. */
-PSAMPLE_INTERNAL int psample_symbols_find(struct psample_elf *elf,
-					  const struct psample_lookup *lookup);
+int psample_symbols_find(struct psample_elf *elf,
+			 const struct psample_lookup *lookup);
 
 /* Run-time addresses, from /proc/kallsyms. */
-PSAMPLE_INTERNAL int psample_kallsyms_find(const struct psample_lookup *lookup);
+int psample_kallsyms_find(const struct psample_lookup *lookup);
 
 /*
  * Run-time addresses, from /tmp/perf-@pid.map. Returns -EPERM unless that is a
  * plain file of at most 256 MiB, which root or @uid owns.
  */
-PSAMPLE_INTERNAL int psample_jit_find(uint32_t pid, uint32_t uid,
-				      const struct psample_lookup *lookup);
+int psample_jit_find(uint32_t pid, uint32_t uid,
+		     const struct psample_lookup *lookup);
 
 /*
  * Lists the kernel and then its modules, cheaply. Returns -EPERM if addresses
  * are hidden; without kallsyms it lists a base of 0, and returns -ENOENT.
  */
-PSAMPLE_INTERNAL int psample_kernel_parts(
-	void (*found)(void *context, const struct psample_kernel_part *part),
-	void *context);
+int psample_kernel_parts(void (*found)(void *context,
+				       const struct psample_kernel_part *part),
+			 void *context);
 
 /* The build ID of the module @name, or else the kernel's; returns its size. */
-PSAMPLE_INTERNAL uint8_t
-psample_kernel_build_id(const char *name, uint8_t id[PSAMPLE_MAX_BUILD_ID]);
+uint8_t psample_kernel_build_id(const char *name,
+				uint8_t id[PSAMPLE_MAX_BUILD_ID]);
 
 #endif

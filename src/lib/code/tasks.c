@@ -1,8 +1,8 @@
 #include "tasks.h"
 #include "../base/system.h"
 
-PSAMPLE_INTERNAL void psample_tasks_init(struct psample_tasks *tasks,
-					 struct psample_memory *memory)
+void psample_tasks_init(struct psample_tasks *tasks,
+			struct psample_memory *memory)
 {
 	tasks->memory = memory;
 	psample_table_init(&tasks->threads, memory,
@@ -11,7 +11,7 @@ PSAMPLE_INTERNAL void psample_tasks_init(struct psample_tasks *tasks,
 			   sizeof(struct psample_process), sizeof(uint32_t));
 }
 
-PSAMPLE_INTERNAL void psample_tasks_free(struct psample_tasks *tasks)
+void psample_tasks_free(struct psample_tasks *tasks)
 {
 	struct psample_process *processes =
 		(struct psample_process *)tasks->processes.array.items;
@@ -23,22 +23,22 @@ PSAMPLE_INTERNAL void psample_tasks_free(struct psample_tasks *tasks)
 	psample_table_free(&tasks->processes);
 }
 
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_find(const struct psample_tasks *tasks, uint32_t tid)
+struct psample_thread *psample_thread_find(const struct psample_tasks *tasks,
+					   uint32_t tid)
 {
 	return (struct psample_thread *)psample_table_at(
 		&tasks->threads, psample_table_find(&tasks->threads, &tid));
 }
 
-PSAMPLE_INTERNAL struct psample_process *
-psample_process_find(const struct psample_tasks *tasks, uint32_t pid)
+struct psample_process *psample_process_find(const struct psample_tasks *tasks,
+					     uint32_t pid)
 {
 	return (struct psample_process *)psample_table_at(
 		&tasks->processes, psample_table_find(&tasks->processes, &pid));
 }
 
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_at(const struct psample_tasks *tasks, uint32_t index)
+struct psample_thread *psample_thread_at(const struct psample_tasks *tasks,
+					 uint32_t index)
 {
 	if (index >= tasks->threads.array.count)
 		return NULL;
@@ -59,8 +59,8 @@ static void psample_process_leave(struct psample_tasks *tasks, uint32_t pid)
 	psample_table_remove(&tasks->processes, id);
 }
 
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_new(struct psample_tasks *tasks, uint32_t pid, uint32_t tid)
+struct psample_thread *psample_thread_new(struct psample_tasks *tasks,
+					  uint32_t pid, uint32_t tid)
 {
 	struct psample_thread *thread = psample_thread_find(tasks, tid);
 	struct psample_process *process =
@@ -87,8 +87,7 @@ psample_thread_new(struct psample_tasks *tasks, uint32_t pid, uint32_t tid)
 	return thread;
 }
 
-PSAMPLE_INTERNAL void psample_thread_name(struct psample_thread *thread,
-					  const char *comm)
+void psample_thread_name(struct psample_thread *thread, const char *comm)
 {
 	memset(thread->comm, 0, sizeof(thread->comm));
 	memcpy(thread->comm, comm,
@@ -96,9 +95,8 @@ PSAMPLE_INTERNAL void psample_thread_name(struct psample_thread *thread,
 	thread->tree_id = 0;
 }
 
-PSAMPLE_INTERNAL void psample_tasks_fork(struct psample_tasks *tasks,
-					 uint32_t pid, uint32_t tid,
-					 const struct psample_thread *parent)
+void psample_tasks_fork(struct psample_tasks *tasks, uint32_t pid, uint32_t tid,
+			const struct psample_thread *parent)
 {
 	struct psample_thread before = *parent;
 	struct psample_thread *thread = psample_thread_new(tasks, pid, tid);
@@ -116,8 +114,7 @@ PSAMPLE_INTERNAL void psample_tasks_fork(struct psample_tasks *tasks,
 	to->trusted_in = from->trusted_in;
 }
 
-PSAMPLE_INTERNAL void psample_tasks_sweep(struct psample_tasks *tasks,
-					  int probe)
+void psample_tasks_sweep(struct psample_tasks *tasks, int probe)
 {
 	uint32_t id;
 
@@ -138,7 +135,7 @@ PSAMPLE_INTERNAL void psample_tasks_sweep(struct psample_tasks *tasks,
 	tasks->nr_exits = 0;
 }
 
-PSAMPLE_INTERNAL void psample_tasks_mark(const struct psample_tasks *tasks)
+void psample_tasks_mark(const struct psample_tasks *tasks)
 {
 	const struct psample_process *processes =
 		(const struct psample_process *)tasks->processes.array.items;

@@ -39,39 +39,36 @@ struct psample_tasks {
 	uint32_t nr_exits; /* since the last sweep */
 };
 
-PSAMPLE_INTERNAL void psample_tasks_init(struct psample_tasks *tasks,
-					 struct psample_memory *memory);
-PSAMPLE_INTERNAL void psample_tasks_free(struct psample_tasks *tasks);
+void psample_tasks_init(struct psample_tasks *tasks,
+			struct psample_memory *memory);
+void psample_tasks_free(struct psample_tasks *tasks);
 
 /* Each returns NULL for one that is not known. */
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_find(const struct psample_tasks *tasks, uint32_t tid);
-PSAMPLE_INTERNAL struct psample_process *
-psample_process_find(const struct psample_tasks *tasks, uint32_t pid);
+struct psample_thread *psample_thread_find(const struct psample_tasks *tasks,
+					   uint32_t tid);
+struct psample_process *psample_process_find(const struct psample_tasks *tasks,
+					     uint32_t pid);
 
 /* For going through them all; NULL past the last. */
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_at(const struct psample_tasks *tasks, uint32_t index);
+struct psample_thread *psample_thread_at(const struct psample_tasks *tasks,
+					 uint32_t index);
 
 /* Adds a thread, in place of any that had its ID; NULL without memory. */
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_new(struct psample_tasks *tasks, uint32_t pid, uint32_t tid);
+struct psample_thread *psample_thread_new(struct psample_tasks *tasks,
+					  uint32_t pid, uint32_t tid);
 
-PSAMPLE_INTERNAL void psample_thread_name(struct psample_thread *thread,
-					  const char *comm);
+void psample_thread_name(struct psample_thread *thread, const char *comm);
 
-PSAMPLE_INTERNAL void psample_tasks_fork(struct psample_tasks *tasks,
-					 uint32_t pid, uint32_t tid,
-					 const struct psample_thread *parent);
+void psample_tasks_fork(struct psample_tasks *tasks, uint32_t pid, uint32_t tid,
+			const struct psample_thread *parent);
 
 /*
  * Forgets threads that exited before the last sweep; until then they may still
  * be sampled. With @probe, it also looks for exits that no record told of.
  */
-PSAMPLE_INTERNAL void psample_tasks_sweep(struct psample_tasks *tasks,
-					  int probe);
+void psample_tasks_sweep(struct psample_tasks *tasks, int probe);
 
 /* Marks the modules that are mapped as in use. */
-PSAMPLE_INTERNAL void psample_tasks_mark(const struct psample_tasks *tasks);
+void psample_tasks_mark(const struct psample_tasks *tasks);
 
 #endif

@@ -8,8 +8,8 @@ enum {
 	PSAMPLE_MAX_ATTEMPTS = 50
 };
 
-PSAMPLE_INTERNAL int psample_source_target(struct psample_source *source,
-					   const struct psample_config *config)
+int psample_source_target(struct psample_source *source,
+			  const struct psample_config *config)
 {
 	const int self[] = { (int)getpid(), 0 };
 	const int *id = config->pids ? config->pids : config->tids;
@@ -40,9 +40,8 @@ PSAMPLE_INTERNAL int psample_source_target(struct psample_source *source,
 	return 0;
 }
 
-PSAMPLE_INTERNAL int psample_source_open(struct psample_source *source,
-					 enum psample_duty duty, int tid,
-					 const struct psample_ring *ring)
+int psample_source_open(struct psample_source *source, enum psample_duty duty,
+			int tid, const struct psample_ring *ring)
 {
 	struct psample_attr attr;
 	int fd, error;
@@ -201,7 +200,7 @@ static int psample_attach_targets(struct psample_source *source)
 	return source->log->error;
 }
 
-PSAMPLE_INTERNAL int psample_source_attach(struct psample_source *source)
+int psample_source_attach(struct psample_source *source)
 {
 	unsigned attempt;
 	int error;

@@ -2,14 +2,14 @@
 #include "../base/system.h"
 #include "source.h"
 
-PSAMPLE_INTERNAL long psample_paranoia(void)
+long psample_paranoia(void)
 {
 	return psample_read_number("/proc/sys/kernel/perf_event_paranoid", 2);
 }
 
 /* An event that anyone may open, and that can share a ring with the others. */
-PSAMPLE_INTERNAL void psample_plain_attr(const struct psample_source *source,
-					 struct psample_attr *attr)
+void psample_plain_attr(const struct psample_source *source,
+			struct psample_attr *attr)
 {
 	memset(attr, 0, sizeof(*attr));
 	attr->type = PSAMPLE_TYPE_SOFTWARE;
@@ -60,9 +60,8 @@ static void psample_attr_main(const struct psample_source *source,
 		attr->flags |= PSAMPLE_ATTR_SWITCHES;
 }
 
-PSAMPLE_INTERNAL void psample_source_attr(const struct psample_source *source,
-					  enum psample_duty duty,
-					  struct psample_attr *attr)
+void psample_source_attr(const struct psample_source *source,
+			 enum psample_duty duty, struct psample_attr *attr)
 {
 	psample_plain_attr(source, attr);
 	attr->read_format = PSAMPLE_READ_TIMES;
@@ -92,9 +91,8 @@ PSAMPLE_INTERNAL void psample_source_attr(const struct psample_source *source,
 	}
 }
 
-PSAMPLE_INTERNAL int psample_perf_open(const struct psample_source *source,
-				       struct psample_attr *attr, int tid,
-				       int cpu)
+int psample_perf_open(const struct psample_source *source,
+		      struct psample_attr *attr, int tid, int cpu)
 {
 	long flags = source->features & PSAMPLE_HAS_CLOEXEC ?
 			     PSAMPLE_OPEN_CLOEXEC :

@@ -30,8 +30,7 @@ static void psample_present_cpus(const struct psample_source *source,
 	psample_format(list, size, "0-%d", last);
 }
 
-PSAMPLE_INTERNAL int psample_source_cpus(struct psample_source *source,
-					 const char *list)
+int psample_source_cpus(struct psample_source *source, const char *list)
 {
 	struct psample_rings *rings = &source->rings;
 	int any = source->count_only && !list &&
@@ -62,7 +61,7 @@ PSAMPLE_INTERNAL int psample_source_cpus(struct psample_source *source,
 			   list, (int)strspn(present, "0123456789,-"), present);
 }
 
-PSAMPLE_INTERNAL void psample_source_unmap(struct psample_source *source)
+void psample_source_unmap(struct psample_source *source)
 {
 	struct psample_rings *rings = &source->rings;
 	struct psample_ring *ring;
@@ -134,8 +133,7 @@ static uint32_t psample_ring_size(const struct psample_source *source,
 	return size;
 }
 
-PSAMPLE_INTERNAL int psample_source_map(struct psample_source *source,
-					unsigned pages)
+int psample_source_map(struct psample_source *source, unsigned pages)
 {
 	struct psample_memory *memory = source->memory;
 	struct psample_rings *rings = &source->rings;

@@ -35,8 +35,7 @@ static char *psample_copy_word(char *to, const char *words, unsigned index)
 	return to;
 }
 
-PSAMPLE_INTERNAL int psample_event_at(unsigned index,
-				      struct psample_event *event)
+int psample_event_at(unsigned index, struct psample_event *event)
 {
 	unsigned cache, access;
 	char *end;
@@ -66,7 +65,7 @@ PSAMPLE_INTERNAL int psample_event_at(unsigned index,
 	return 1;
 }
 
-PSAMPLE_INTERNAL const char *psample_tracepoints(void)
+const char *psample_tracepoints(void)
 {
 	const char *own = "/sys/kernel/tracing/events";
 	const char *old = "/sys/kernel/debug/tracing/events";
@@ -136,9 +135,8 @@ static int psample_event_modify(struct psample_event *event,
 	return 0;
 }
 
-PSAMPLE_INTERNAL int psample_event_parse(struct psample_event *event,
-					 const char *name,
-					 struct psample_log *log)
+int psample_event_parse(struct psample_event *event, const char *name,
+			struct psample_log *log)
 {
 	char bare[sizeof(event->name)], *colon;
 	int error = 0;

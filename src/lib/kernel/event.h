@@ -13,15 +13,13 @@ struct psample_event {
 };
 
 /* Gives the @index'th built-in event; returns 0 past the last. */
-PSAMPLE_INTERNAL int psample_event_at(unsigned index,
-				      struct psample_event *event);
+int psample_event_at(unsigned index, struct psample_event *event);
 
 /* The folder of tracepoints, which is "" if tracefs cannot be read. */
-PSAMPLE_INTERNAL const char *psample_tracepoints(void);
+const char *psample_tracepoints(void);
 
-PSAMPLE_INTERNAL int psample_event_parse(struct psample_event *event,
-					 const char *name,
-					 struct psample_log *log);
+int psample_event_parse(struct psample_event *event, const char *name,
+			struct psample_log *log);
 
 static inline int psample_is_clock(const struct psample_event *event)
 {

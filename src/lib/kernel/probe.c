@@ -2,6 +2,7 @@
 #include <sys/utsname.h>
 
 #include "../base/format.h"
+#include "../base/machine.h"
 #include "../base/system.h"
 #include "source.h"
 
@@ -124,7 +125,7 @@ static void psample_limit_rate(struct psample_source *source)
 		source->period = second / source->frequency;
 }
 
-PSAMPLE_INTERNAL void psample_source_use_clock(struct psample_source *source)
+void psample_source_use_clock(struct psample_source *source)
 {
 	struct psample_event *event = &source->event;
 
@@ -253,8 +254,8 @@ static void psample_choose_wishes(struct psample_source *source,
 		source->frequency = PSAMPLE_DEFAULT_HZ;
 }
 
-PSAMPLE_INTERNAL int psample_source_choose(struct psample_source *source,
-					   const struct psample_config *config)
+int psample_source_choose(struct psample_source *source,
+			  const struct psample_config *config)
 {
 	struct psample_layout *layout = &source->rings.layout;
 	struct utsname system;

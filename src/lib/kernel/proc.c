@@ -9,8 +9,7 @@ enum {
 	PSAMPLE_DIRENT_NAME = 19
 };
 
-PSAMPLE_INTERNAL int psample_folder_open(struct psample_folder *folder,
-					 uint32_t pid)
+int psample_folder_open(struct psample_folder *folder, uint32_t pid)
 {
 	char path[32];
 
@@ -21,7 +20,7 @@ PSAMPLE_INTERNAL int psample_folder_open(struct psample_folder *folder,
 	return folder->fd < 0 ? -errno : 0;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_folder_next(struct psample_folder *folder)
+uint32_t psample_folder_next(struct psample_folder *folder)
 {
 	while (folder->fd >= 0) {
 		const char *entry = (const char *)folder->entries + folder->at;
@@ -53,8 +52,7 @@ PSAMPLE_INTERNAL uint32_t psample_folder_next(struct psample_folder *folder)
  * A "status" without VmPeak would suggest a kernel thread, but so look zombies
  * and leaders that have exited. The flag settles it, and takes one short read.
  */
-PSAMPLE_INTERNAL int psample_parse_stat(const char *text,
-					struct psample_task_stat *stat)
+int psample_parse_stat(const char *text, struct psample_task_stat *stat)
 {
 	const char *comm = strchr(text, '('), *at = strrchr(text, ')');
 	unsigned field;
@@ -80,8 +78,7 @@ PSAMPLE_INTERNAL int psample_parse_stat(const char *text,
 	return field > 17;
 }
 
-PSAMPLE_INTERNAL int psample_open_task_file(uint32_t pid, uint32_t tid,
-					    const char *name)
+int psample_open_task_file(uint32_t pid, uint32_t tid, const char *name)
 {
 	char path[64];
 	int fd;
@@ -95,8 +92,8 @@ PSAMPLE_INTERNAL int psample_open_task_file(uint32_t pid, uint32_t tid,
 	return fd < 0 ? -errno : fd;
 }
 
-PSAMPLE_INTERNAL int psample_read_stat(uint32_t pid, uint32_t tid,
-				       struct psample_task_stat *stat)
+int psample_read_stat(uint32_t pid, uint32_t tid,
+		      struct psample_task_stat *stat)
 {
 	char text[512];
 
@@ -105,7 +102,7 @@ PSAMPLE_INTERNAL int psample_read_stat(uint32_t pid, uint32_t tid,
 	return psample_parse_stat(text, stat);
 }
 
-PSAMPLE_INTERNAL uint32_t psample_process_of(uint32_t tid)
+uint32_t psample_process_of(uint32_t tid)
 {
 	const char *at;
 	char text[256];
@@ -130,7 +127,7 @@ static uint64_t psample_maps_field(const char **at, char end)
 	return value;
 }
 
-PSAMPLE_INTERNAL int psample_parse_mmap(char *line, struct psample_mmap *mmap)
+int psample_parse_mmap(char *line, struct psample_mmap *mmap)
 {
 	const char *at = line;
 
@@ -158,7 +155,7 @@ PSAMPLE_INTERNAL int psample_parse_mmap(char *line, struct psample_mmap *mmap)
 	return 1;
 }
 
-PSAMPLE_INTERNAL int psample_next_cpu(const char *list, int after)
+int psample_next_cpu(const char *list, int after)
 {
 	uint64_t first = 0, last;
 	int next = -1, in_range = 0;

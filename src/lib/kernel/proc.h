@@ -13,11 +13,10 @@ struct psample_folder {
 };
 
 /* The threads of @pid, or with 0 the processes. Returns 0 or -errno. */
-PSAMPLE_INTERNAL int psample_folder_open(struct psample_folder *folder,
-					 uint32_t pid);
+int psample_folder_open(struct psample_folder *folder, uint32_t pid);
 
 /* The next ID. At the end it closes @folder, and returns 0. */
-PSAMPLE_INTERNAL uint32_t psample_folder_next(struct psample_folder *folder);
+uint32_t psample_folder_next(struct psample_folder *folder);
 
 struct psample_task_stat {
 	char comm[16];
@@ -27,20 +26,18 @@ struct psample_task_stat {
 };
 
 /* Each returns whether it could. A @tid of 0 means the whole process. */
-PSAMPLE_INTERNAL int psample_parse_stat(const char *text,
-					struct psample_task_stat *stat);
-PSAMPLE_INTERNAL int psample_read_stat(uint32_t pid, uint32_t tid,
-				       struct psample_task_stat *stat);
+int psample_parse_stat(const char *text, struct psample_task_stat *stat);
+int psample_read_stat(uint32_t pid, uint32_t tid,
+		      struct psample_task_stat *stat);
 
 /* Opens the file @name of a thread. Returns a descriptor or -errno. */
-PSAMPLE_INTERNAL int psample_open_task_file(uint32_t pid, uint32_t tid,
-					    const char *name);
+int psample_open_task_file(uint32_t pid, uint32_t tid, const char *name);
 
 /* The process that @tid belongs to; @tid itself if /proc cannot tell. */
-PSAMPLE_INTERNAL uint32_t psample_process_of(uint32_t tid);
+uint32_t psample_process_of(uint32_t tid);
 
 /* Returns whether that line of "maps" is executable; @mmap points into it. */
-PSAMPLE_INTERNAL int psample_parse_mmap(char *line, struct psample_mmap *mmap);
+int psample_parse_mmap(char *line, struct psample_mmap *mmap);
 
 enum {
 	PSAMPLE_MAX_CPUS = 8192,
@@ -48,6 +45,6 @@ enum {
 };
 
 /* The lowest CPU above @after in a list such as "0,2-3", or -1. */
-PSAMPLE_INTERNAL int psample_next_cpu(const char *list, int after);
+int psample_next_cpu(const char *list, int after);
 
 #endif

@@ -116,9 +116,9 @@ static void psample_take_mmap(struct psample_cursor *cur,
 	mmap->path = psample_take_name(cur);
 }
 
-PSAMPLE_INTERNAL int psample_record_parse(struct psample_record *record,
-					  const struct psample_layout *layout,
-					  const void *bytes, size_t size)
+int psample_record_parse(struct psample_record *record,
+			 const struct psample_layout *layout, const void *bytes,
+			 size_t size)
 {
 	struct psample_cursor cur = psample_cursor_over(bytes, size), trailer;
 	struct psample_record_head head;

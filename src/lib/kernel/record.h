@@ -41,8 +41,8 @@ static inline uint32_t psample_time_offset(const struct psample_layout *layout,
 }
 
 /* @bytes are aligned to 8. Returns 0, or -EBADMSG. */
-PSAMPLE_INTERNAL int psample_record_parse(struct psample_record *record,
-					  const struct psample_layout *layout,
-					  const void *bytes, size_t size);
+int psample_record_parse(struct psample_record *record,
+			 const struct psample_layout *layout, const void *bytes,
+			 size_t size);
 
 #endif

@@ -46,7 +46,7 @@ static void psample_ring_peek(const struct psample_rings *rings,
  * Each head is loaded twice. Whatever led to a record of the first round, such
  * as a mapping made on another CPU, is in its ring by the second.
  */
-PSAMPLE_INTERNAL void psample_rings_begin(struct psample_rings *rings)
+void psample_rings_begin(struct psample_rings *rings)
 {
 	struct psample_ring *ring, *end = rings->ring + rings->count;
 
@@ -58,8 +58,7 @@ PSAMPLE_INTERNAL void psample_rings_begin(struct psample_rings *rings)
 	}
 }
 
-PSAMPLE_INTERNAL struct psample_ring *
-psample_rings_next(struct psample_rings *rings)
+struct psample_ring *psample_rings_next(struct psample_rings *rings)
 {
 	struct psample_ring *ring, *oldest = NULL;
 	int due = 0;
@@ -88,9 +87,8 @@ psample_rings_next(struct psample_rings *rings)
 	return due ? oldest : NULL;
 }
 
-PSAMPLE_INTERNAL void psample_ring_take(struct psample_rings *rings,
-					struct psample_ring *ring,
-					struct psample_record *record)
+void psample_ring_take(struct psample_rings *rings, struct psample_ring *ring,
+		       struct psample_record *record)
 {
 	const uint8_t *bytes = psample_ring_at(rings, ring, 0);
 	uint32_t to_end = rings->size - (ring->tail & (rings->size - 8));

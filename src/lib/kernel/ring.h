@@ -25,18 +25,16 @@ struct psample_rings {
 };
 
 /* Begins a pass over the records that are there now. */
-PSAMPLE_INTERNAL void psample_rings_begin(struct psample_rings *rings);
+void psample_rings_begin(struct psample_rings *rings);
 
 /* The ring with the oldest record, or NULL at the end of the pass. */
-PSAMPLE_INTERNAL struct psample_ring *
-psample_rings_next(struct psample_rings *rings);
+struct psample_ring *psample_rings_next(struct psample_rings *rings);
 
 /*
  * Takes that record, which lasts until the next call on @rings. One that makes
  * no sense is given as one lost record.
  */
-PSAMPLE_INTERNAL void psample_ring_take(struct psample_rings *rings,
-					struct psample_ring *ring,
-					struct psample_record *record);
+void psample_ring_take(struct psample_rings *rings, struct psample_ring *ring,
+		       struct psample_record *record);
 
 #endif

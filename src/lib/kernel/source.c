@@ -16,7 +16,7 @@ psample_descriptor_at(const struct psample_source *source, uint32_t index)
 	return (struct psample_descriptor *)source->descriptors.items + index;
 }
 
-PSAMPLE_INTERNAL int psample_out_of_files(const struct psample_source *source)
+int psample_out_of_files(const struct psample_source *source)
 {
 	return psample_say(
 		source->log, -EMFILE,
@@ -35,8 +35,7 @@ static void psample_switch(const struct psample_source *source,
 		ioctl(descriptor->fd, PSAMPLE_IOC_DISABLE, 0);
 }
 
-PSAMPLE_INTERNAL void psample_source_enable(struct psample_source *source,
-					    int on)
+void psample_source_enable(struct psample_source *source, int on)
 {
 	const struct psample_descriptor *descriptor;
 	uint32_t i;
@@ -66,8 +65,7 @@ static uint64_t psample_add_totals(const struct psample_source *source,
 	return own.counter.enabled_ns;
 }
 
-PSAMPLE_INTERNAL struct psample_totals
-psample_source_read(const struct psample_source *source)
+struct psample_totals psample_source_read(const struct psample_source *source)
 {
 	const struct psample_descriptor *descriptor;
 	struct psample_totals sum = source->closed;
@@ -85,7 +83,7 @@ psample_source_read(const struct psample_source *source)
 }
 
 /* A CPU that goes offline drops its events for good, and their time stops. */
-PSAMPLE_INTERNAL void psample_source_revive(struct psample_source *source)
+void psample_source_revive(struct psample_source *source)
 {
 	struct psample_descriptor *descriptor;
 	uint32_t i;
@@ -143,7 +141,7 @@ static void psample_provoke_ring(const struct psample_source *source,
 	close(fd);
 }
 
-PSAMPLE_INTERNAL void psample_source_provoke(struct psample_source *source)
+void psample_source_provoke(struct psample_source *source)
 {
 	unsigned i;
 
@@ -154,7 +152,7 @@ PSAMPLE_INTERNAL void psample_source_provoke(struct psample_source *source)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_source_detach(struct psample_source *source)
+void psample_source_detach(struct psample_source *source)
 {
 	const struct psample_descriptor *descriptor;
 	uint32_t i;

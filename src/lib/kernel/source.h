@@ -69,50 +69,43 @@ struct psample_source {
 };
 
 /* probe.c: settles the event, its rate and its fields with this kernel. */
-PSAMPLE_INTERNAL int psample_source_choose(struct psample_source *source,
-					   const struct psample_config *config);
-PSAMPLE_INTERNAL void psample_source_use_clock(struct psample_source *source);
+int psample_source_choose(struct psample_source *source,
+			  const struct psample_config *config);
+void psample_source_use_clock(struct psample_source *source);
 
 /* attr.c. Opening returns a descriptor or a negative errno. */
-PSAMPLE_INTERNAL void psample_source_attr(const struct psample_source *source,
-					  enum psample_duty duty,
-					  struct psample_attr *attr);
-PSAMPLE_INTERNAL void psample_plain_attr(const struct psample_source *source,
-					 struct psample_attr *attr);
-PSAMPLE_INTERNAL int psample_perf_open(const struct psample_source *source,
-				       struct psample_attr *attr, int tid,
-				       int cpu);
-PSAMPLE_INTERNAL long psample_paranoia(void);
+void psample_source_attr(const struct psample_source *source,
+			 enum psample_duty duty, struct psample_attr *attr);
+void psample_plain_attr(const struct psample_source *source,
+			struct psample_attr *attr);
+int psample_perf_open(const struct psample_source *source,
+		      struct psample_attr *attr, int tid, int cpu);
+long psample_paranoia(void);
 
 /* cpus.c: lists the CPUs, and gives each a ring within the memory's limit. */
-PSAMPLE_INTERNAL int psample_source_cpus(struct psample_source *source,
-					 const char *list);
-PSAMPLE_INTERNAL int psample_source_map(struct psample_source *source,
-					unsigned pages);
-PSAMPLE_INTERNAL void psample_source_unmap(struct psample_source *source);
+int psample_source_cpus(struct psample_source *source, const char *list);
+int psample_source_map(struct psample_source *source, unsigned pages);
+void psample_source_unmap(struct psample_source *source);
 
 /* attach.c */
-PSAMPLE_INTERNAL int psample_source_target(struct psample_source *source,
-					   const struct psample_config *config);
-PSAMPLE_INTERNAL int psample_source_attach(struct psample_source *source);
-PSAMPLE_INTERNAL int psample_source_open(struct psample_source *source,
-					 enum psample_duty duty, int tid,
-					 const struct psample_ring *ring);
+int psample_source_target(struct psample_source *source,
+			  const struct psample_config *config);
+int psample_source_attach(struct psample_source *source);
+int psample_source_open(struct psample_source *source, enum psample_duty duty,
+			int tid, const struct psample_ring *ring);
 
 /* source.c */
-PSAMPLE_INTERNAL int psample_out_of_files(const struct psample_source *source);
-PSAMPLE_INTERNAL void psample_source_enable(struct psample_source *source,
-					    int on);
-PSAMPLE_INTERNAL struct psample_totals
-psample_source_read(const struct psample_source *source);
+int psample_out_of_files(const struct psample_source *source);
+void psample_source_enable(struct psample_source *source, int on);
+struct psample_totals psample_source_read(const struct psample_source *source);
 
 /* Attaches again to CPUs that were offline. */
-PSAMPLE_INTERNAL void psample_source_revive(struct psample_source *source);
+void psample_source_revive(struct psample_source *source);
 
 /* Makes an old kernel write the count of lost records that it holds back. */
-PSAMPLE_INTERNAL void psample_source_provoke(struct psample_source *source);
+void psample_source_provoke(struct psample_source *source);
 
 /* Closes the events, and leaves the rings. */
-PSAMPLE_INTERNAL void psample_source_detach(struct psample_source *source);
+void psample_source_detach(struct psample_source *source);
 
 #endif

@@ -5,7 +5,7 @@ enum {
 	PSAMPLE_ARMOR_SPARES = 4
 };
 
-PSAMPLE_INTERNAL void psample_galois_init(struct psample_galois *field)
+void psample_galois_init(struct psample_galois *field)
 {
 	unsigned power = 1;
 
@@ -17,10 +17,9 @@ PSAMPLE_INTERNAL void psample_galois_init(struct psample_galois *field)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_galois_add(const struct psample_galois *field,
-					 uint8_t *sum, const uint8_t *bytes,
-					 size_t size, uint8_t factor,
-					 uint8_t divisor)
+void psample_galois_add(const struct psample_galois *field, uint8_t *sum,
+			const uint8_t *bytes, size_t size, uint8_t factor,
+			uint8_t divisor)
 {
 	unsigned scale =
 		(field->log[factor] + 255u - field->log[divisor]) % 255;
@@ -30,21 +29,20 @@ PSAMPLE_INTERNAL void psample_galois_add(const struct psample_galois *field,
 			sum[i] ^= field->exp[field->log[bytes[i]] + scale];
 }
 
-PSAMPLE_INTERNAL uint8_t psample_armor_divisor(uint32_t repair, uint32_t line)
+uint8_t psample_armor_divisor(uint32_t repair, uint32_t line)
 {
 	return (uint8_t)((PSAMPLE_ARMOR_GROUP + repair) ^ line);
 }
 
-PSAMPLE_INTERNAL void psample_armor_init(struct psample_armor *armor,
-					 uint32_t capture_id)
+void psample_armor_init(struct psample_armor *armor, uint32_t capture_id)
 {
 	memset(armor, 0, sizeof(*armor));
 	psample_galois_init(&armor->field);
 	armor->id = (capture_id ^ capture_id >> 16) & 0xffff;
 }
 
-PSAMPLE_INTERNAL size_t psample_armor_put(struct psample_armor *armor,
-					  const uint8_t *data, size_t size)
+size_t psample_armor_put(struct psample_armor *armor, const uint8_t *data,
+			 size_t size)
 {
 	size_t room = PSAMPLE_ARMOR_PAYLOAD - armor->filled;
 
@@ -61,7 +59,7 @@ PSAMPLE_INTERNAL size_t psample_armor_put(struct psample_armor *armor,
 	return size;
 }
 
-PSAMPLE_INTERNAL void psample_armor_flush(struct psample_armor *armor, int last)
+void psample_armor_flush(struct psample_armor *armor, int last)
 {
 	armor->closing = armor->group_bytes > 0;
 	if (last)
@@ -147,8 +145,8 @@ static size_t psample_armor_end(struct psample_armor *armor, char *line)
 				    armor->payload);
 }
 
-PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
-					   char line[PSAMPLE_ARMOR_LINE])
+size_t psample_armor_line(struct psample_armor *armor,
+			  char line[PSAMPLE_ARMOR_LINE])
 {
 	if (armor->filled == PSAMPLE_ARMOR_PAYLOAD ||
 	    (armor->filled && armor->closing))

@@ -45,37 +45,34 @@ struct psample_armor {
 	int closing; /* the group takes no more */
 };
 
-PSAMPLE_INTERNAL void psample_galois_init(struct psample_galois *field);
+void psample_galois_init(struct psample_galois *field);
 
 /* Adds @size bytes, times @factor and divided by @divisor (not 0), to @sum. */
-PSAMPLE_INTERNAL void psample_galois_add(const struct psample_galois *field,
-					 uint8_t *sum, const uint8_t *bytes,
-					 size_t size, uint8_t factor,
-					 uint8_t divisor);
+void psample_galois_add(const struct psample_galois *field, uint8_t *sum,
+			const uint8_t *bytes, size_t size, uint8_t factor,
+			uint8_t divisor);
 
 /*
  * What a group's data line is divided by in a repair line, both counted from
  * 0. These make a Cauchy matrix, so any N repair lines restore any N others.
  */
-PSAMPLE_INTERNAL uint8_t psample_armor_divisor(uint32_t repair, uint32_t line);
+uint8_t psample_armor_divisor(uint32_t repair, uint32_t line);
 
 /* @capture_id tells captures in one log apart: take it from a fine clock. */
-PSAMPLE_INTERNAL void psample_armor_init(struct psample_armor *armor,
-					 uint32_t capture_id);
+void psample_armor_init(struct psample_armor *armor, uint32_t capture_id);
 
 /* Returns how many bytes it took, which is 0 while lines are due. */
-PSAMPLE_INTERNAL size_t psample_armor_put(struct psample_armor *armor,
-					  const uint8_t *data, size_t size);
+size_t psample_armor_put(struct psample_armor *armor, const uint8_t *data,
+			 size_t size);
 
 /*
  * Makes the partial line and the repair lines due. That costs four lines or
  * more, unless nothing was put since the last call. @last ends the capture.
  */
-PSAMPLE_INTERNAL void psample_armor_flush(struct psample_armor *armor,
-					  int last);
+void psample_armor_flush(struct psample_armor *armor, int last);
 
 /* Returns the length of the next due line, newline included, or 0. */
-PSAMPLE_INTERNAL size_t psample_armor_line(struct psample_armor *armor,
-					   char line[PSAMPLE_ARMOR_LINE]);
+size_t psample_armor_line(struct psample_armor *armor,
+			  char line[PSAMPLE_ARMOR_LINE]);
 
 #endif

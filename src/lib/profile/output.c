@@ -1,7 +1,7 @@
 #include "output.h"
 #include "../base/system.h"
 
-PSAMPLE_INTERNAL void psample_output_begin(struct psample_output *output)
+void psample_output_begin(struct psample_output *output)
 {
 	output->sequence = output->ended = 0;
 	output->size = output->sent = output->line_size = output->line_sent = 0;
@@ -18,8 +18,8 @@ static uint8_t *psample_store(uint8_t *to, uint32_t value, unsigned size)
 	return to;
 }
 
-PSAMPLE_INTERNAL int psample_output_put(struct psample_output *output,
-					const struct psample_chunk *chunk)
+int psample_output_put(struct psample_output *output,
+		       const struct psample_chunk *chunk)
 {
 	unsigned size = PSAMPLE_CHUNK_HEAD + chunk->size;
 	uint8_t *start = output->bytes + output->size, *at = start + 3;
@@ -83,8 +83,7 @@ static int psample_output_lines(struct psample_output *output, int pause)
 	return error;
 }
 
-PSAMPLE_INTERNAL int psample_output_flush(struct psample_output *output,
-					  int pause)
+int psample_output_flush(struct psample_output *output, int pause)
 {
 	int error = PSAMPLE_WITH_CONSOLE && output->armor ?
 			    psample_output_lines(output, pause) :

@@ -18,17 +18,16 @@ struct psample_output {
 };
 
 /* Begins a capture. */
-PSAMPLE_INTERNAL void psample_output_begin(struct psample_output *output);
+void psample_output_begin(struct psample_output *output);
 
 /* Returns whether there was room, which there is after a flush. */
-PSAMPLE_INTERNAL int psample_output_put(struct psample_output *output,
-					const struct psample_chunk *chunk);
+int psample_output_put(struct psample_output *output,
+		       const struct psample_chunk *chunk);
 
 /*
  * Writes what was put; with @pause, also what a console would hold back for
  * more. Returns 0, -EAGAIN or the callback's error.
  */
-PSAMPLE_INTERNAL int psample_output_flush(struct psample_output *output,
-					  int pause);
+int psample_output_flush(struct psample_output *output, int pause);
 
 #endif

@@ -1,7 +1,6 @@
 #include "tree.h"
 
-PSAMPLE_INTERNAL void psample_tree_init(struct psample_tree *tree,
-					struct psample_memory *memory)
+void psample_tree_init(struct psample_tree *tree, struct psample_memory *memory)
 {
 	memset(tree, 0, sizeof(*tree));
 	psample_table_init(&tree->threads, memory,
@@ -21,7 +20,7 @@ PSAMPLE_INTERNAL void psample_tree_init(struct psample_tree *tree,
 			   sizeof(struct psample_count_key));
 }
 
-PSAMPLE_INTERNAL void psample_tree_free(struct psample_tree *tree)
+void psample_tree_free(struct psample_tree *tree)
 {
 	psample_table_free(&tree->threads);
 	psample_table_free(&tree->modules);
@@ -45,8 +44,8 @@ static uint32_t psample_tree_add(struct psample_tree *tree,
 	return id;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_tree_add_thread(
-	struct psample_tree *tree, const struct psample_tree_thread *thread)
+uint32_t psample_tree_add_thread(struct psample_tree *tree,
+				 const struct psample_tree_thread *thread)
 {
 	return psample_tree_add(tree, &tree->threads, thread, 0);
 }
@@ -70,10 +69,8 @@ static uint32_t psample_tree_add_frame(struct psample_tree *tree,
 	return id;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_tree_add_call(struct psample_tree *tree,
-						uint32_t caller,
-						struct psample_module *module,
-						uint64_t address)
+uint32_t psample_tree_add_call(struct psample_tree *tree, uint32_t caller,
+			       struct psample_module *module, uint64_t address)
 {
 	struct psample_tree_stack stack = { address, module, caller, 0 };
 	uint32_t id = psample_table_find(&tree->stacks, &stack);
@@ -126,9 +123,9 @@ static int psample_tree_count_on(struct psample_tree *tree,
 	return 1;
 }
 
-PSAMPLE_INTERNAL int psample_tree_charge(struct psample_tree *tree,
-					 struct psample_slice_entry entry,
-					 enum psample_slicing slicing)
+int psample_tree_charge(struct psample_tree *tree,
+			struct psample_slice_entry entry,
+			enum psample_slicing slicing)
 {
 	if (entry.key.stack && psample_tree_count_on(tree, &entry, slicing))
 		return 0;

@@ -67,17 +67,15 @@ struct psample_tree {
 	uint32_t placed_frames; /* whose .distance has been looked for */
 };
 
-PSAMPLE_INTERNAL void psample_tree_init(struct psample_tree *tree,
-					struct psample_memory *memory);
-PSAMPLE_INTERNAL void psample_tree_free(struct psample_tree *tree);
+void psample_tree_init(struct psample_tree *tree,
+		       struct psample_memory *memory);
+void psample_tree_free(struct psample_tree *tree);
 
 /* Each returns the item's ID, or 0 if there is no room for it. */
-PSAMPLE_INTERNAL uint32_t psample_tree_add_thread(
-	struct psample_tree *tree, const struct psample_tree_thread *thread);
-PSAMPLE_INTERNAL uint32_t psample_tree_add_call(struct psample_tree *tree,
-						uint32_t caller,
-						struct psample_module *module,
-						uint64_t address);
+uint32_t psample_tree_add_thread(struct psample_tree *tree,
+				 const struct psample_tree_thread *thread);
+uint32_t psample_tree_add_call(struct psample_tree *tree, uint32_t caller,
+			       struct psample_module *module, uint64_t address);
 
 enum psample_slicing {
 	PSAMPLE_UNSLICED,
@@ -86,9 +84,9 @@ enum psample_slicing {
 };
 
 /* Never fails. Returns whether the stack had to give way to "[other]". */
-PSAMPLE_INTERNAL int psample_tree_charge(struct psample_tree *tree,
-					 struct psample_slice_entry entry,
-					 enum psample_slicing slicing);
+int psample_tree_charge(struct psample_tree *tree,
+			struct psample_slice_entry entry,
+			enum psample_slicing slicing);
 
 static inline struct psample_tree_module *
 psample_tree_module_at(const struct psample_tree *tree, uint32_t id)

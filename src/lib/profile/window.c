@@ -32,8 +32,8 @@ static void psample_window_cut(struct psample_writer *writer,
 	}
 }
 
-PSAMPLE_INTERNAL int psample_window_trim(struct psample_writer *writer,
-					 uint64_t horizon, size_t budget)
+int psample_window_trim(struct psample_writer *writer, uint64_t horizon,
+			size_t budget)
 {
 	const struct psample_chunk *start;
 	unsigned cuts = 0;
@@ -47,8 +47,7 @@ PSAMPLE_INTERNAL int psample_window_trim(struct psample_writer *writer,
 	return cuts > 1;
 }
 
-PSAMPLE_INTERNAL void psample_window_sum(const struct psample_writer *writer,
-					 uint64_t *stats)
+void psample_window_sum(const struct psample_writer *writer, uint64_t *stats)
 {
 	const struct psample_chunk *chunk;
 	int first = 1;

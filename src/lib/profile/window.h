@@ -8,11 +8,10 @@
  * Forgets the slices that ended by @horizon, and then the oldest until the
  * queue fits @budget, but never the newest. Returns whether it had to do that.
  */
-PSAMPLE_INTERNAL int psample_window_trim(struct psample_writer *writer,
-					 uint64_t horizon, size_t budget);
+int psample_window_trim(struct psample_writer *writer, uint64_t horizon,
+			size_t budget);
 
 /* Adds up the figures of the slices that are left. */
-PSAMPLE_INTERNAL void psample_window_sum(const struct psample_writer *writer,
-					 uint64_t *stats);
+void psample_window_sum(const struct psample_writer *writer, uint64_t *stats);
 
 #endif

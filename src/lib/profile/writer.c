@@ -4,8 +4,7 @@ enum {
 	PSAMPLE_MAX_NUMBER = 10 /* bytes */
 };
 
-PSAMPLE_INTERNAL void psample_write_chunk(struct psample_writer *writer,
-					  int kind)
+void psample_write_chunk(struct psample_writer *writer, int kind)
 {
 	struct psample_chunk *open = &writer->open, *chunk = NULL;
 	size_t size = sizeof(*chunk) + open->size;
@@ -30,8 +29,8 @@ PSAMPLE_INTERNAL void psample_write_chunk(struct psample_writer *writer,
 	open->size = 0;
 }
 
-PSAMPLE_INTERNAL void psample_writer_drop(struct psample_writer *writer,
-					  struct psample_chunk *before)
+void psample_writer_drop(struct psample_writer *writer,
+			 struct psample_chunk *before)
 {
 	struct psample_chunk **link = before ? &before->next : &writer->first;
 	struct psample_chunk *chunk = *link;
@@ -54,8 +53,8 @@ static int psample_write_needs(struct psample_writer *writer, int kind,
 	return 1;
 }
 
-PSAMPLE_INTERNAL void psample_write_bytes(struct psample_writer *writer,
-					  const void *bytes, size_t size)
+void psample_write_bytes(struct psample_writer *writer, const void *bytes,
+			 size_t size)
 {
 	memcpy(writer->payload + writer->open.size, bytes, size);
 	writer->open.size = (uint16_t)(writer->open.size + size);
@@ -76,8 +75,8 @@ static void psample_write_string(struct psample_writer *writer,
 	psample_write_bytes(writer, bytes, size);
 }
 
-PSAMPLE_INTERNAL void psample_write_field(struct psample_writer *writer,
-					  unsigned key, uint64_t value)
+void psample_write_field(struct psample_writer *writer, unsigned key,
+			 uint64_t value)
 {
 	if (!value)
 		return;
@@ -85,9 +84,8 @@ PSAMPLE_INTERNAL void psample_write_field(struct psample_writer *writer,
 	psample_write_number(writer, value);
 }
 
-PSAMPLE_INTERNAL void psample_write_string_field(struct psample_writer *writer,
-						 unsigned key,
-						 const void *bytes, size_t size)
+void psample_write_string_field(struct psample_writer *writer, unsigned key,
+				const void *bytes, size_t size)
 {
 	if (!size)
 		return;
@@ -95,13 +93,13 @@ PSAMPLE_INTERNAL void psample_write_string_field(struct psample_writer *writer,
 	psample_write_string(writer, bytes, size);
 }
 
-PSAMPLE_INTERNAL void psample_write_text_field(struct psample_writer *writer,
-					       unsigned key, const char *text)
+void psample_write_text_field(struct psample_writer *writer, unsigned key,
+			      const char *text)
 {
 	psample_write_string_field(writer, key, text, text ? strlen(text) : 0);
 }
 
-PSAMPLE_INTERNAL void psample_write_other(struct psample_writer *writer)
+void psample_write_other(struct psample_writer *writer)
 {
 	static const char name[] = "[other]";
 
@@ -118,9 +116,8 @@ PSAMPLE_INTERNAL void psample_write_other(struct psample_writer *writer)
 	psample_write_bytes(writer, "\1\0\1", 3);
 }
 
-PSAMPLE_INTERNAL void psample_write_name(struct psample_writer *writer,
-					 uint32_t module, uint64_t start,
-					 uint64_t size, const char *name)
+void psample_write_name(struct psample_writer *writer, uint32_t module,
+			uint64_t start, uint64_t size, const char *name)
 {
 	size_t length = strlen(name);
 
@@ -149,8 +146,8 @@ static const void *psample_write_next(struct psample_writer *writer, int kind,
 	return psample_table_at(table, ++*told);
 }
 
-PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
-					 struct psample_tree *tree)
+void psample_write_news(struct psample_writer *writer,
+			struct psample_tree *tree)
 {
 	const struct psample_tree_thread *thread;
 	const struct psample_tree_frame *frame;
@@ -243,9 +240,9 @@ static void psample_write_entries(struct psample_writer *writer,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_write_counts(struct psample_writer *writer,
-					   struct psample_tree *tree,
-					   uint64_t start, uint64_t end)
+void psample_write_counts(struct psample_writer *writer,
+			  struct psample_tree *tree, uint64_t start,
+			  uint64_t end)
 {
 	struct psample_slice_entry other = { { 0, 0, 0, 0 }, 0, 0 };
 
@@ -270,9 +267,8 @@ PSAMPLE_INTERNAL void psample_write_counts(struct psample_writer *writer,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_write_stats(struct psample_writer *writer,
-					  enum psample_chunk_kind kind,
-					  const uint64_t *stats)
+void psample_write_stats(struct psample_writer *writer,
+			 enum psample_chunk_kind kind, const uint64_t *stats)
 {
 	unsigned key;
 

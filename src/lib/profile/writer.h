@@ -25,44 +25,39 @@ struct psample_writer {
 };
 
 /* Ends the open chunk, and opens one of @kind unless that is 0. */
-PSAMPLE_INTERNAL void psample_write_chunk(struct psample_writer *writer,
-					  int kind);
+void psample_write_chunk(struct psample_writer *writer, int kind);
 
-PSAMPLE_INTERNAL void psample_write_bytes(struct psample_writer *writer,
-					  const void *bytes, size_t size);
+void psample_write_bytes(struct psample_writer *writer, const void *bytes,
+			 size_t size);
 
 /* Fields; those that are zero or empty are left out. */
-PSAMPLE_INTERNAL void psample_write_field(struct psample_writer *writer,
-					  unsigned key, uint64_t value);
-PSAMPLE_INTERNAL void psample_write_string_field(struct psample_writer *writer,
-						 unsigned key,
-						 const void *bytes,
-						 size_t size);
-PSAMPLE_INTERNAL void psample_write_text_field(struct psample_writer *writer,
-					       unsigned key, const char *text);
+void psample_write_field(struct psample_writer *writer, unsigned key,
+			 uint64_t value);
+void psample_write_string_field(struct psample_writer *writer, unsigned key,
+				const void *bytes, size_t size);
+void psample_write_text_field(struct psample_writer *writer, unsigned key,
+			      const char *text);
 
 /* The capture's IDs are the tree's plus one; the first is for "[other]". */
-PSAMPLE_INTERNAL void psample_write_other(struct psample_writer *writer);
-PSAMPLE_INTERNAL void psample_write_name(struct psample_writer *writer,
-					 uint32_t module, uint64_t start,
-					 uint64_t size, const char *name);
+void psample_write_other(struct psample_writer *writer);
+void psample_write_name(struct psample_writer *writer, uint32_t module,
+			uint64_t start, uint64_t size, const char *name);
 
 /* The threads, frames and stacks of @tree that are due. */
-PSAMPLE_INTERNAL void psample_write_news(struct psample_writer *writer,
-					 struct psample_tree *tree);
+void psample_write_news(struct psample_writer *writer,
+			struct psample_tree *tree);
 
 /* Empties the tree's slice into the capture. */
-PSAMPLE_INTERNAL void psample_write_counts(struct psample_writer *writer,
-					   struct psample_tree *tree,
-					   uint64_t start, uint64_t end);
+void psample_write_counts(struct psample_writer *writer,
+			  struct psample_tree *tree, uint64_t start,
+			  uint64_t end);
 
 /* A slice's figures, or the capture's. */
-PSAMPLE_INTERNAL void psample_write_stats(struct psample_writer *writer,
-					  enum psample_chunk_kind kind,
-					  const uint64_t *stats);
+void psample_write_stats(struct psample_writer *writer,
+			 enum psample_chunk_kind kind, const uint64_t *stats);
 
 /* Frees the chunk after @before, or with NULL the first. */
-PSAMPLE_INTERNAL void psample_writer_drop(struct psample_writer *writer,
-					  struct psample_chunk *before);
+void psample_writer_drop(struct psample_writer *writer,
+			 struct psample_chunk *before);
 
 #endif

@@ -11,8 +11,8 @@ enum {
 	PSAMPLE_SHORTEST_SLICE_MS = 20
 };
 
-PSAMPLE_INTERNAL int psample_capture_open(struct psample *ps,
-					  const struct psample_config *config)
+int psample_capture_open(struct psample *ps,
+			 const struct psample_config *config)
 {
 	int console = PSAMPLE_WITH_CONSOLE && config->console;
 	struct psample_capture *capture =
@@ -50,7 +50,7 @@ PSAMPLE_INTERNAL int psample_capture_open(struct psample *ps,
 	return 0;
 }
 
-PSAMPLE_INTERNAL void psample_capture_close(struct psample *ps)
+void psample_capture_close(struct psample *ps)
 {
 	while (ps->capture->writer.first)
 		psample_writer_drop(&ps->capture->writer, NULL);
@@ -173,7 +173,7 @@ static void psample_write_module(struct psample_writer *writer, uint32_t id,
 		psample_write_elf(writer, module->elf);
 }
 
-PSAMPLE_INTERNAL void psample_begin_epoch(struct psample *ps)
+void psample_begin_epoch(struct psample *ps)
 {
 	if (ps->capture->epoch_begun)
 		return;
@@ -184,9 +184,8 @@ PSAMPLE_INTERNAL void psample_begin_epoch(struct psample *ps)
 }
 
 /* Names what is new in @tree, and tells the capture if there is one. */
-PSAMPLE_INTERNAL void psample_define(struct psample *ps,
-				     struct psample_tree *tree,
-				     enum psample_urgency urgency)
+void psample_define(struct psample *ps, struct psample_tree *tree,
+		    enum psample_urgency urgency)
 {
 	struct psample_capture *capture = psample_capturing(ps);
 
@@ -214,10 +213,8 @@ PSAMPLE_INTERNAL void psample_define(struct psample *ps,
  * first, the rings are drained into the next slice meanwhile, and the
  * definitions are then queued in front of the counts.
  */
-PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps,
-					  struct psample_tree *tree,
-					  uint64_t end,
-					  enum psample_urgency urgency)
+void psample_write_slice(struct psample *ps, struct psample_tree *tree,
+			 uint64_t end, enum psample_urgency urgency)
 {
 	struct psample_capture *capture = ps->capture;
 	struct psample_writer *writer = &capture->writer;

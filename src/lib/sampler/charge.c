@@ -1,7 +1,7 @@
 /* Counts a trace in the profile, and shows it to the caller. */
 #include "handle.h"
 
-PSAMPLE_INTERNAL uint32_t psample_keep_trace(struct psample *ps)
+uint32_t psample_keep_trace(struct psample *ps)
 {
 	struct psample_profile *profile = &ps->profile;
 	struct psample_place *places = profile->trace.places, *place;
@@ -23,9 +23,8 @@ PSAMPLE_INTERNAL uint32_t psample_keep_trace(struct psample *ps)
 	return stack;
 }
 
-PSAMPLE_INTERNAL void psample_load_trace(struct psample *ps,
-					 const struct psample_tree *tree,
-					 uint32_t id)
+void psample_load_trace(struct psample *ps, const struct psample_tree *tree,
+			uint32_t id)
 {
 	struct psample_trace *trace = &ps->profile.trace;
 	const struct psample_tree_stack *stack;
@@ -37,8 +36,7 @@ PSAMPLE_INTERNAL void psample_load_trace(struct psample *ps,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_show_trace(struct psample *ps,
-					 struct psample_sample *sample)
+void psample_show_trace(struct psample *ps, struct psample_sample *sample)
 {
 	const struct psample_trace *trace = &ps->profile.trace;
 	struct psample_frame *frames = ps->profile.frames;
@@ -70,10 +68,8 @@ static uint32_t psample_keep_thread(struct psample_tree *tree,
 	return thread ? thread->tree_id : 0;
 }
 
-PSAMPLE_INTERNAL void psample_charge(struct psample *ps,
-				     struct psample_thread *thread,
-				     uint32_t stack,
-				     struct psample_sample *sample)
+void psample_charge(struct psample *ps, struct psample_thread *thread,
+		    uint32_t stack, struct psample_sample *sample)
 {
 	const struct psample_capture *capture = psample_capturing(ps);
 	enum psample_slicing slicing = PSAMPLE_UNSLICED;

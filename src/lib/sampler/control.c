@@ -177,9 +177,9 @@ void psample_get_counts(const struct psample *ps, struct psample_counts *counts)
 	counts->lost = ps->stats[PSAMPLE_STAT_LOST];
 	counts->throttled = ps->stats[PSAMPLE_STAT_THROTTLED];
 	counts->waiting = ps->stats[PSAMPLE_STAT_WAITING];
-	counts->whole_stacks = outcomes[PSAMPLE_WHOLE];
+	counts->whole_stacks = outcomes[PSAMPLE_STACK_WHOLE];
 	counts->incomplete_stacks = 0;
-	for (i = PSAMPLE_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
+	for (i = PSAMPLE_STACK_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
 		counts->incomplete_stacks += outcomes[i];
 	psample_unlock(ps, 0);
 }

@@ -25,7 +25,7 @@ static int psample_deliver(struct psample_capture *capture)
 	return error;
 }
 
-PSAMPLE_INTERNAL int psample_stream(struct psample *ps)
+int psample_stream(struct psample *ps)
 {
 	struct psample_capture *capture = psample_capturing(ps);
 	int error;
@@ -45,7 +45,7 @@ PSAMPLE_INTERNAL int psample_stream(struct psample *ps)
 	return capture->write_error;
 }
 
-PSAMPLE_INTERNAL void psample_trim_window(struct psample *ps)
+void psample_trim_window(struct psample *ps)
 {
 	struct psample_capture *capture = ps->capture;
 	uint64_t end = ps->stats[PSAMPLE_STAT_END],

@@ -20,7 +20,7 @@ struct psample_first_id {
 	uint64_t id;
 };
 
-PSAMPLE_INTERNAL uint64_t psample_present(const struct psample *ps)
+uint64_t psample_present(const struct psample *ps)
 {
 	return ps->phase == PSAMPLE_RUNNING ? psample_now(PSAMPLE_MONOTONIC) :
 					      ps->stopped_at;
@@ -159,7 +159,7 @@ static uint64_t psample_our_time(struct psample *ps, uint64_t time,
 	return PSAMPLE_MIN(time + (uint64_t)ps->clock_offset, now);
 }
 
-PSAMPLE_INTERNAL void psample_drain(struct psample *ps)
+void psample_drain(struct psample *ps)
 {
 	struct psample_rings *rings = &ps->source.rings;
 	struct psample_record record;
@@ -186,7 +186,7 @@ PSAMPLE_INTERNAL void psample_drain(struct psample *ps)
 }
 
 /* A loss is only told in front of a later record, and at a stop none comes. */
-PSAMPLE_INTERNAL void psample_settle_losses(struct psample *ps)
+void psample_settle_losses(struct psample *ps)
 {
 	psample_drain(ps);
 	if (ps->source.count_only)

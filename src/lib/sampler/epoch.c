@@ -56,7 +56,7 @@ static void psample_move_threads(struct psample *ps,
 }
 
 /* The new tree is already taking samples while the old one is named. */
-PSAMPLE_INTERNAL void psample_end_epoch(struct psample *ps, uint64_t time)
+void psample_end_epoch(struct psample *ps, uint64_t time)
 {
 	struct psample_capture *capture = psample_capturing(ps);
 	struct psample_profile *profile = &ps->profile;
@@ -116,7 +116,7 @@ static void psample_end_slice(struct psample *ps, uint64_t time)
 				    PSAMPLE_NAME_CHEAP);
 }
 
-PSAMPLE_INTERNAL int psample_keep_up(struct psample *ps, uint64_t time)
+int psample_keep_up(struct psample *ps, uint64_t time)
 {
 	const struct psample_capture *capture = psample_capturing(ps);
 	struct psample_tree *tree = &ps->profile.tree;

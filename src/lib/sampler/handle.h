@@ -96,106 +96,91 @@ struct psample {
 };
 
 /* open.c. A handle that is @fed opens no event; see feed.h. */
-PSAMPLE_INTERNAL int psample_create(struct psample **handle,
-				    const struct psample_config *config,
-				    int fed);
+int psample_create(struct psample **handle, const struct psample_config *config,
+		   int fed);
 
 /* wait.c */
-PSAMPLE_INTERNAL void psample_lock(const struct psample *ps);
-PSAMPLE_INTERNAL int psample_unlock(const struct psample *ps, int result);
-PSAMPLE_INTERNAL int psample_wait_open(struct psample *ps);
-PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps);
-PSAMPLE_INTERNAL void psample_await(const struct psample *ps, int timeout_ms);
+void psample_lock(const struct psample *ps);
+int psample_unlock(const struct psample *ps, int result);
+int psample_wait_open(struct psample *ps);
+void psample_wait_close(struct psample *ps);
+void psample_await(const struct psample *ps, int timeout_ms);
 /* Makes the descriptor readable after that many nanoseconds; 0 means never. */
-PSAMPLE_INTERNAL void psample_wake_in(const struct psample *ps, uint64_t delay);
+void psample_wake_in(const struct psample *ps, uint64_t delay);
 
 /* drain.c: takes what is in the rings. The present stands still at a stop. */
-PSAMPLE_INTERNAL void psample_drain(struct psample *ps);
-PSAMPLE_INTERNAL uint64_t psample_present(const struct psample *ps);
-PSAMPLE_INTERNAL void psample_settle_losses(struct psample *ps);
+void psample_drain(struct psample *ps);
+uint64_t psample_present(const struct psample *ps);
+void psample_settle_losses(struct psample *ps);
 
 /* health.c */
-PSAMPLE_INTERNAL void psample_check_health(struct psample *ps);
-PSAMPLE_INTERNAL void psample_note_times(struct psample *ps, int sign);
-PSAMPLE_INTERNAL void psample_explain(struct psample *ps);
+void psample_check_health(struct psample *ps);
+void psample_note_times(struct psample *ps, int sign);
+void psample_explain(struct psample *ps);
 
 /* track.c: keeps tasks and mappings in step with records and with /proc. */
-PSAMPLE_INTERNAL void psample_synthesize(struct psample *ps);
-PSAMPLE_INTERNAL void psample_track(struct psample *ps,
-				    const struct psample_record *record);
+void psample_synthesize(struct psample *ps);
+void psample_track(struct psample *ps, const struct psample_record *record);
 /* It is learnt if it is new; NULL without memory. */
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_of(struct psample *ps, uint32_t pid, uint32_t tid);
-PSAMPLE_INTERNAL void psample_read_maps(struct psample *ps,
-					const struct psample_thread *thread);
+struct psample_thread *psample_thread_of(struct psample *ps, uint32_t pid,
+					 uint32_t tid);
+void psample_read_maps(struct psample *ps, const struct psample_thread *thread);
 
 /* stack.c: each fills in .trace, and returns -1 if no user stack was walked. */
-PSAMPLE_INTERNAL int psample_trace_record(struct psample *ps,
-					  const struct psample_thread *thread,
-					  const struct psample_record *record);
-PSAMPLE_INTERNAL int
-psample_trace_snapshot(struct psample *ps, const struct psample_thread *thread,
-		       uint64_t pc, const struct psample_snapshot *snapshot);
+int psample_trace_record(struct psample *ps,
+			 const struct psample_thread *thread,
+			 const struct psample_record *record);
+int psample_trace_snapshot(struct psample *ps,
+			   const struct psample_thread *thread, uint64_t pc,
+			   const struct psample_snapshot *snapshot);
 /* Tells @snapshot what kind of machine runs the code at @pc. */
-PSAMPLE_INTERNAL void psample_identify(struct psample *ps,
-				       const struct psample_thread *thread,
-				       uint64_t pc,
-				       struct psample_snapshot *snapshot);
+void psample_identify(struct psample *ps, const struct psample_thread *thread,
+		      uint64_t pc, struct psample_snapshot *snapshot);
 
 /* kernel_code.c */
-PSAMPLE_INTERNAL void psample_locate_kernel(struct psample *ps, uint64_t pc,
-					    struct psample_place *place);
+void psample_locate_kernel(struct psample *ps, uint64_t pc,
+			   struct psample_place *place);
 
 /* charge.c: the ID of the stack in .trace, and counting on such an ID. */
-PSAMPLE_INTERNAL uint32_t psample_keep_trace(struct psample *ps);
-PSAMPLE_INTERNAL void psample_load_trace(struct psample *ps,
-					 const struct psample_tree *tree,
-					 uint32_t stack);
+uint32_t psample_keep_trace(struct psample *ps);
+void psample_load_trace(struct psample *ps, const struct psample_tree *tree,
+			uint32_t stack);
 /* Counts @sample, whose .comm and .frames it fills in for the callback. */
-PSAMPLE_INTERNAL void psample_charge(struct psample *ps,
-				     struct psample_thread *thread,
-				     uint32_t stack,
-				     struct psample_sample *sample);
-PSAMPLE_INTERNAL void psample_show_trace(struct psample *ps,
-					 struct psample_sample *sample);
+void psample_charge(struct psample *ps, struct psample_thread *thread,
+		    uint32_t stack, struct psample_sample *sample);
+void psample_show_trace(struct psample *ps, struct psample_sample *sample);
 
 /* off_cpu.c */
-PSAMPLE_INTERNAL void psample_find_sleepers(struct psample *ps, uint64_t now);
-PSAMPLE_INTERNAL void psample_switched(struct psample *ps,
-				       const struct psample_record *record,
-				       int cpu);
-PSAMPLE_INTERNAL void psample_charge_waits(struct psample *ps, uint64_t until);
+void psample_find_sleepers(struct psample *ps, uint64_t now);
+void psample_switched(struct psample *ps, const struct psample_record *record,
+		      int cpu);
+void psample_charge_waits(struct psample *ps, uint64_t until);
 
 /* naming.c */
-PSAMPLE_INTERNAL void psample_name_frames(struct psample *ps,
-					  struct psample_tree *tree,
-					  enum psample_urgency urgency);
+void psample_name_frames(struct psample *ps, struct psample_tree *tree,
+			 enum psample_urgency urgency);
 /* The name of the function around a frame or NULL, and where that starts. */
-PSAMPLE_INTERNAL const char *psample_frame_name(const struct psample *ps,
-						struct psample_module *module,
-						uint64_t address,
-						uint64_t *start);
+const char *psample_frame_name(const struct psample *ps,
+			       struct psample_module *module, uint64_t address,
+			       uint64_t *start);
 
 /* epoch.c. The first returns whether it did anything, which moves the rings. */
-PSAMPLE_INTERNAL int psample_keep_up(struct psample *ps, uint64_t time);
-PSAMPLE_INTERNAL void psample_end_epoch(struct psample *ps, uint64_t time);
+int psample_keep_up(struct psample *ps, uint64_t time);
+void psample_end_epoch(struct psample *ps, uint64_t time);
 
 /* capture.c */
-PSAMPLE_INTERNAL int psample_capture_open(struct psample *ps,
-					  const struct psample_config *config);
-PSAMPLE_INTERNAL void psample_capture_close(struct psample *ps);
-PSAMPLE_INTERNAL void psample_begin_epoch(struct psample *ps);
-PSAMPLE_INTERNAL void psample_define(struct psample *ps,
-				     struct psample_tree *tree,
-				     enum psample_urgency urgency);
-PSAMPLE_INTERNAL void psample_write_slice(struct psample *ps,
-					  struct psample_tree *tree,
-					  uint64_t end,
-					  enum psample_urgency urgency);
+int psample_capture_open(struct psample *ps,
+			 const struct psample_config *config);
+void psample_capture_close(struct psample *ps);
+void psample_begin_epoch(struct psample *ps);
+void psample_define(struct psample *ps, struct psample_tree *tree,
+		    enum psample_urgency urgency);
+void psample_write_slice(struct psample *ps, struct psample_tree *tree,
+			 uint64_t end, enum psample_urgency urgency);
 
 /* deliver.c. Streaming returns 0, -EAGAIN or the write callback's error. */
-PSAMPLE_INTERNAL int psample_stream(struct psample *ps);
-PSAMPLE_INTERNAL void psample_trim_window(struct psample *ps);
+int psample_stream(struct psample *ps);
+void psample_trim_window(struct psample *ps);
 
 static inline struct psample_capture *
 psample_capturing(const struct psample *ps)

@@ -25,7 +25,7 @@ static int psample_pmu_is_silent(const struct psample *ps,
 					      ps->stats[PSAMPLE_STAT_FORKS]);
 }
 
-PSAMPLE_INTERNAL void psample_check_health(struct psample *ps)
+void psample_check_health(struct psample *ps)
 {
 	struct psample_source *source = &ps->source;
 	struct psample_counter counter;
@@ -50,7 +50,7 @@ PSAMPLE_INTERNAL void psample_check_health(struct psample *ps)
 }
 
 /* /proc also counts the time of tasks that have shaken off their events. */
-PSAMPLE_INTERNAL void psample_note_times(struct psample *ps, int sign)
+void psample_note_times(struct psample *ps, int sign)
 {
 	const uint32_t *targets = (const uint32_t *)ps->source.targets.items;
 	struct psample_task_stat stat;
@@ -152,7 +152,7 @@ static void psample_explain_stacks(struct psample *ps)
 
 	for (i = 0; i < PSAMPLE_NR_OUTCOMES; i++)
 		all += outcomes[i];
-	for (i = PSAMPLE_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
+	for (i = PSAMPLE_STACK_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
 		if (outcomes[i] > 2 && outcomes[i] >= all / 50)
 			psample_say(
 				&ps->log, PSAMPLE_NOTE,
@@ -161,7 +161,7 @@ static void psample_explain_stacks(struct psample *ps)
 				psample_outcome_text((enum psample_outcome)i));
 }
 
-PSAMPLE_INTERNAL void psample_explain(struct psample *ps)
+void psample_explain(struct psample *ps)
 {
 	struct psample_counter counter =
 		psample_source_read(&ps->source).counter;

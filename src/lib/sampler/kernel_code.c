@@ -51,8 +51,8 @@ static void psample_list_kernel(struct psample *ps)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_locate_kernel(struct psample *ps, uint64_t pc,
-					    struct psample_place *place)
+void psample_locate_kernel(struct psample *ps, uint64_t pc,
+			   struct psample_place *place)
 {
 	struct psample_profile *profile = &ps->profile;
 	const struct psample_mapping *mapping;

@@ -19,10 +19,9 @@ static struct psample_module *psample_namer(const struct psample *ps,
 	return module;
 }
 
-PSAMPLE_INTERNAL const char *psample_frame_name(const struct psample *ps,
-						struct psample_module *module,
-						uint64_t address,
-						uint64_t *start)
+const char *psample_frame_name(const struct psample *ps,
+			       struct psample_module *module, uint64_t address,
+			       uint64_t *start)
 {
 	const struct psample_module *namer = psample_namer(ps, module);
 	const struct psample_function *function =
@@ -184,9 +183,8 @@ static void psample_find_starts(struct psample *ps, struct psample_tree *tree)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_name_frames(struct psample *ps,
-					  struct psample_tree *tree,
-					  enum psample_urgency urgency)
+void psample_name_frames(struct psample *ps, struct psample_tree *tree,
+			 enum psample_urgency urgency)
 {
 	uint32_t count = PSAMPLE_WITH_SYMBOLS ? tree->due_modules : 0;
 	uint32_t id;

@@ -30,7 +30,7 @@ static void psample_charge_wait(struct psample *ps,
 	psample_charge(ps, thread, wait->stack, &sample);
 }
 
-PSAMPLE_INTERNAL void psample_charge_waits(struct psample *ps, uint64_t until)
+void psample_charge_waits(struct psample *ps, uint64_t until)
 {
 	struct psample_thread *thread;
 	uint32_t i;
@@ -49,9 +49,8 @@ static uint32_t psample_unknown_wait(struct psample *ps)
 /*
  * At each switch away the sample with the stack comes first, then the record.
  */
-PSAMPLE_INTERNAL void psample_switched(struct psample *ps,
-				       const struct psample_record *record,
-				       int cpu)
+void psample_switched(struct psample *ps, const struct psample_record *record,
+		      int cpu)
 {
 	struct psample_thread *thread;
 	struct psample_wait *wait;
@@ -126,7 +125,7 @@ static uint32_t psample_sleeper_stack(struct psample *ps,
 }
 
 /* A thread that is asleep from the start may never be heard from. */
-PSAMPLE_INTERNAL void psample_find_sleepers(struct psample *ps, uint64_t now)
+void psample_find_sleepers(struct psample *ps, uint64_t now)
 {
 	struct psample_task_stat stat;
 	struct psample_thread *thread;

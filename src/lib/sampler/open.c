@@ -170,9 +170,8 @@ static struct psample *psample_allocate(const struct psample_config *config)
 	return ps;
 }
 
-PSAMPLE_INTERNAL int psample_create(struct psample **handle,
-				    const struct psample_config *config,
-				    int fed)
+int psample_create(struct psample **handle, const struct psample_config *config,
+		   int fed)
 {
 	struct psample *ps = psample_allocate(config);
 	int error;

@@ -160,11 +160,11 @@ static int psample_trace_user(struct psample_whereabouts *where,
 	else
 		outcome = psample_unwind(profile->unwinder, snapshot, &locator,
 					 trace);
-	if (outcome == PSAMPLE_BAD_RETURN && !snapshot->cut)
+	if (outcome == PSAMPLE_STACK_BAD_RETURN && !snapshot->cut)
 		psample_bridge_hole(where->tid, snapshot);
 	if (trace->depth == before)
 		psample_trace_chain(where->ps, where, chain, length > 0);
-	if (outcome != PSAMPLE_WHOLE)
+	if (outcome != PSAMPLE_STACK_WHOLE)
 		trace->places[trace->depth++].module = profile->incomplete;
 	return (int)outcome;
 }
@@ -223,9 +223,9 @@ static void psample_snapshot_of(const struct psample_record *record,
 	snapshot->cut = record->stack_size == record->stack_room;
 }
 
-PSAMPLE_INTERNAL int psample_trace_record(struct psample *ps,
-					  const struct psample_thread *thread,
-					  const struct psample_record *record)
+int psample_trace_record(struct psample *ps,
+			 const struct psample_thread *thread,
+			 const struct psample_record *record)
 {
 	unsigned mode = record->misc & PSAMPLE_MISC_MODE, length;
 	int running = mode == PSAMPLE_MODE_USER;
@@ -262,10 +262,8 @@ PSAMPLE_INTERNAL int psample_trace_record(struct psample *ps,
 	return psample_trace_user(&where, &snapshot, chain, length);
 }
 
-PSAMPLE_INTERNAL void psample_identify(struct psample *ps,
-				       const struct psample_thread *thread,
-				       uint64_t pc,
-				       struct psample_snapshot *snapshot)
+void psample_identify(struct psample *ps, const struct psample_thread *thread,
+		      uint64_t pc, struct psample_snapshot *snapshot)
 {
 	struct psample_whereabouts where =
 		psample_whereabouts_of(ps, thread, pc);
@@ -273,9 +271,9 @@ PSAMPLE_INTERNAL void psample_identify(struct psample *ps,
 	psample_guess_machine(&where, pc, snapshot);
 }
 
-PSAMPLE_INTERNAL int
-psample_trace_snapshot(struct psample *ps, const struct psample_thread *thread,
-		       uint64_t pc, const struct psample_snapshot *snapshot)
+int psample_trace_snapshot(struct psample *ps,
+			   const struct psample_thread *thread, uint64_t pc,
+			   const struct psample_snapshot *snapshot)
 {
 	struct psample_whereabouts where =
 		psample_whereabouts_of(ps, thread, pc);

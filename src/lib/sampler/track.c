@@ -37,8 +37,8 @@ static struct psample_thread *psample_add_thread(struct psample *ps,
 	return thread;
 }
 
-PSAMPLE_INTERNAL struct psample_thread *
-psample_thread_of(struct psample *ps, uint32_t pid, uint32_t tid)
+struct psample_thread *psample_thread_of(struct psample *ps, uint32_t pid,
+					 uint32_t tid)
 {
 	struct psample_thread *thread =
 		psample_thread_find(&ps->profile.tasks, tid);
@@ -108,8 +108,7 @@ static unsigned psample_add_maps(struct psample *ps,
 	return count;
 }
 
-PSAMPLE_INTERNAL void psample_read_maps(struct psample *ps,
-					const struct psample_thread *thread)
+void psample_read_maps(struct psample *ps, const struct psample_thread *thread)
 {
 	if (thread->tid && thread->tid != UINT32_MAX)
 		psample_add_maps(ps, thread);
@@ -149,7 +148,7 @@ static void psample_synthesize_process(struct psample *ps, uint32_t pid)
 			psample_synthesize_thread(ps, pid, tid);
 }
 
-PSAMPLE_INTERNAL void psample_synthesize(struct psample *ps)
+void psample_synthesize(struct psample *ps)
 {
 	const uint32_t *targets = (const uint32_t *)ps->source.targets.items;
 	struct psample_folder processes;
@@ -208,8 +207,7 @@ static void psample_track_exit(struct psample *ps, uint32_t tid)
 		psample_tasks_sweep(tasks, 0);
 }
 
-PSAMPLE_INTERNAL void psample_track(struct psample *ps,
-				    const struct psample_record *record)
+void psample_track(struct psample *ps, const struct psample_record *record)
 {
 	const struct psample_thread *parent;
 

@@ -13,7 +13,7 @@ enum {
 };
 
 /* A futex, so that a program without threads needs no thread library. */
-PSAMPLE_INTERNAL void psample_lock(const struct psample *ps)
+void psample_lock(const struct psample *ps)
 {
 	int *lock = (int *)(uintptr_t)&ps->lock, state = PSAMPLE_HELD;
 
@@ -26,7 +26,7 @@ PSAMPLE_INTERNAL void psample_lock(const struct psample *ps)
 	}
 }
 
-PSAMPLE_INTERNAL int psample_unlock(const struct psample *ps, int result)
+int psample_unlock(const struct psample *ps, int result)
 {
 	int *lock = (int *)(uintptr_t)&ps->lock;
 
@@ -46,7 +46,7 @@ static int psample_wait_for(const struct psample *ps, int fd, uint32_t how)
 	return epoll_ctl(ps->epoll_fd, EPOLL_CTL_ADD, fd, &event);
 }
 
-PSAMPLE_INTERNAL int psample_wait_open(struct psample *ps)
+int psample_wait_open(struct psample *ps)
 {
 	const struct psample_rings *rings = &ps->source.rings;
 	unsigned i;
@@ -72,7 +72,7 @@ PSAMPLE_INTERNAL int psample_wait_open(struct psample *ps)
 	return ps->log.error;
 }
 
-PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps)
+void psample_wait_close(struct psample *ps)
 {
 	if (ps->epoll_fd >= 0)
 		close(ps->epoll_fd);
@@ -80,14 +80,14 @@ PSAMPLE_INTERNAL void psample_wait_close(struct psample *ps)
 		close(ps->timer_fd);
 }
 
-PSAMPLE_INTERNAL void psample_await(const struct psample *ps, int timeout_ms)
+void psample_await(const struct psample *ps, int timeout_ms)
 {
 	struct epoll_event events[16];
 
 	epoll_wait(ps->epoll_fd, events, PSAMPLE_COUNT(events), timeout_ms);
 }
 
-PSAMPLE_INTERNAL void psample_wake_in(const struct psample *ps, uint64_t delay)
+void psample_wake_in(const struct psample *ps, uint64_t delay)
 {
 	long times[4] = { 0, 0, 0, 0 };
 

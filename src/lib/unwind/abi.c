@@ -1,7 +1,7 @@
 #include "abi.h"
 #include "walk.h"
 
-PSAMPLE_INTERNAL const struct psample_abi *psample_abi_of(unsigned machine)
+const struct psample_abi *psample_abi_of(unsigned machine)
 {
 	/* Where one frame register is enough, it stands for both. */
 	static const struct psample_abi
@@ -25,8 +25,7 @@ PSAMPLE_INTERNAL const struct psample_abi *psample_abi_of(unsigned machine)
 	return PSAMPLE_IS(machine, PSAMPLE_RISCV) ? &riscv : NULL;
 }
 
-PSAMPLE_INTERNAL unsigned psample_perf_number(const struct psample_abi *abi,
-					      unsigned reg)
+unsigned psample_perf_number(const struct psample_abi *abi, unsigned reg)
 {
 	static const uint8_t x86[] = { 0, 2, 3, 1, 7, 6, 4, 5, 8 };
 	static const uint8_t x86_64[] = { 0,  3,  2,  1,  4,  5,  6,  7, 16,
@@ -50,20 +49,17 @@ psample_snapshot_pointer(const struct psample_snapshot *snapshot, int is_pc)
 	return snapshot->word == 8 ? value : (uint32_t)value;
 }
 
-PSAMPLE_INTERNAL uint64_t
-psample_snapshot_pc(const struct psample_snapshot *snapshot)
+uint64_t psample_snapshot_pc(const struct psample_snapshot *snapshot)
 {
 	return psample_snapshot_pointer(snapshot, 1);
 }
 
-PSAMPLE_INTERNAL uint64_t
-psample_snapshot_sp(const struct psample_snapshot *snapshot)
+uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot)
 {
 	return psample_snapshot_pointer(snapshot, 0);
 }
 
-PSAMPLE_INTERNAL void psample_leaf_rule(const struct psample_abi *abi,
-					struct psample_rule *rule)
+void psample_leaf_rule(const struct psample_abi *abi, struct psample_rule *rule)
 {
 	unsigned role;
 
@@ -80,9 +76,8 @@ PSAMPLE_INTERNAL void psample_leaf_rule(const struct psample_abi *abi,
 	}
 }
 
-PSAMPLE_INTERNAL int psample_record_rule(const struct psample_abi *abi,
-					 unsigned word,
-					 struct psample_rule *rule)
+int psample_record_rule(const struct psample_abi *abi, unsigned word,
+			struct psample_rule *rule)
 {
 	int32_t size = (int32_t)word;
 

@@ -26,7 +26,7 @@ struct psample_abi {
 };
 
 /* NULL if this build does not carry @machine. */
-PSAMPLE_INTERNAL const struct psample_abi *psample_abi_of(unsigned machine);
+const struct psample_abi *psample_abi_of(unsigned machine);
 
 static inline int psample_is_x86(unsigned machine)
 {
@@ -35,16 +35,14 @@ static inline int psample_is_x86(unsigned machine)
 }
 
 /* The number that perf events give to @reg, which is at most .pc or 31. */
-PSAMPLE_INTERNAL unsigned psample_perf_number(const struct psample_abi *abi,
-					      unsigned reg);
+unsigned psample_perf_number(const struct psample_abi *abi, unsigned reg);
 
 /* The rule of a function that has touched nothing yet. */
-PSAMPLE_INTERNAL void psample_leaf_rule(const struct psample_abi *abi,
-					struct psample_rule *rule);
+void psample_leaf_rule(const struct psample_abi *abi,
+		       struct psample_rule *rule);
 
 /* The rule of a function with a frame record. Returns whether there is one. */
-PSAMPLE_INTERNAL int psample_record_rule(const struct psample_abi *abi,
-					 unsigned word,
-					 struct psample_rule *rule);
+int psample_record_rule(const struct psample_abi *abi, unsigned word,
+			struct psample_rule *rule);
 
 #endif

@@ -88,7 +88,7 @@ static void psample_consider_allocation(struct psample_inquiry *inquiry)
 		inquiry->enters = 1;
 }
 
-PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry)
+void psample_look_ahead(struct psample_inquiry *inquiry)
 {
 	struct psample_paths *search = inquiry->search;
 	const struct psample_abi *abi = search->abi;

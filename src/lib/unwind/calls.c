@@ -43,9 +43,8 @@ static int psample_follows_riscv_call(struct psample_segment *code, uint32_t pc,
 		(word_size == 4 && (half & 0xe003) == 0x2001));
 }
 
-PSAMPLE_INTERNAL int psample_follows_call(struct psample_decoder *decoder,
-					  struct psample_elf *elf,
-					  uint64_t address)
+int psample_follows_call(struct psample_decoder *decoder,
+			 struct psample_elf *elf, uint64_t address)
 {
 	struct psample_segment *code = &decoder->search.code;
 	uint32_t pc = (uint32_t)address, back;

@@ -270,10 +270,8 @@ static int psample_cfi_run(struct psample_cfi *cfi, struct psample_cursor *cur)
 	return !cur->failed;
 }
 
-PSAMPLE_INTERNAL int psample_cfi_rule(const struct psample_abi *abi,
-				      struct psample_fde *fde,
-				      psample_word address,
-				      struct psample_rule *rule)
+int psample_cfi_rule(const struct psample_abi *abi, struct psample_fde *fde,
+		     psample_word address, struct psample_rule *rule)
 {
 	struct psample_cfi cfi;
 	struct psample_saved *link = &cfi.rule.saved[PSAMPLE_RETURN];

@@ -5,9 +5,7 @@
 #include "fde.h"
 
 /* Runs @fde up to @address. Returns whether a rule can express the result. */
-PSAMPLE_INTERNAL int psample_cfi_rule(const struct psample_abi *abi,
-				      struct psample_fde *fde,
-				      psample_word address,
-				      struct psample_rule *rule);
+int psample_cfi_rule(const struct psample_abi *abi, struct psample_fde *fde,
+		     psample_word address, struct psample_rule *rule);
 
 #endif

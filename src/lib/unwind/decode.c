@@ -12,9 +12,9 @@ enum psample_question {
 	PSAMPLE_IS_FRAMED
 };
 
-PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
-				      const struct psample_rule *rule,
-				      enum psample_evidence evidence)
+void psample_propose(struct psample_inquiry *inquiry,
+		     const struct psample_rule *rule,
+		     enum psample_evidence evidence)
 {
 	const struct psample_abi *abi = inquiry->search->abi;
 	const struct psample_saved *link = &rule->saved[PSAMPLE_RETURN];
@@ -106,10 +106,9 @@ static int psample_inquire(struct psample_paths *search, uint32_t pc,
 	return inquiry.evidence != PSAMPLE_NO_EVIDENCE;
 }
 
-PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
-					 struct psample_elf *elf,
-					 uint64_t address, int returned,
-					 struct psample_rule *rule)
+int psample_decode_rule(struct psample_decoder *decoder,
+			struct psample_elf *elf, uint64_t address, int returned,
+			struct psample_rule *rule)
 {
 	uint32_t pc = (uint32_t)address;
 
@@ -178,9 +177,8 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 	return 0;
 }
 
-PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
-					       struct psample_elf *elf,
-					       uint64_t address)
+uint64_t psample_decode_start(struct psample_decoder *decoder,
+			      struct psample_elf *elf, uint64_t address)
 {
 	uint32_t pc, start;
 

@@ -22,22 +22,19 @@ struct psample_decoder {
  * set. Only then can the rule name a register other than the stack pointer and
  * the two frame registers. Returns whether there is a rule.
  */
-PSAMPLE_INTERNAL int psample_decode_rule(struct psample_decoder *decoder,
-					 struct psample_elf *elf,
-					 uint64_t address, int returned,
-					 struct psample_rule *rule);
+int psample_decode_rule(struct psample_decoder *decoder,
+			struct psample_elf *elf, uint64_t address, int returned,
+			struct psample_rule *rule);
 
 /* Whether the return @address follows a call, on any architecture. */
-PSAMPLE_INTERNAL int psample_follows_call(struct psample_decoder *decoder,
-					  struct psample_elf *elf,
-					  uint64_t address);
+int psample_follows_call(struct psample_decoder *decoder,
+			 struct psample_elf *elf, uint64_t address);
 
 /*
  * The start of the function around @address, without a mode bit; or 0.
  * @address has no mode bit either, and may lie inside an instruction.
  */
-PSAMPLE_INTERNAL uint64_t psample_decode_start(struct psample_decoder *decoder,
-					       struct psample_elf *elf,
-					       uint64_t address);
+uint64_t psample_decode_start(struct psample_decoder *decoder,
+			      struct psample_elf *elf, uint64_t address);
 
 #endif

@@ -18,8 +18,7 @@ static int psample_may_end_function(const struct psample_step *step)
 	return step->flow >= PSAMPLE_CALL && step->flow != PSAMPLE_SWITCH;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
-					     uint32_t pc)
+uint32_t psample_last_entry(struct psample_paths *search, uint32_t pc)
 {
 	uint32_t stride = psample_stride(&search->code, pc), at, back;
 	uint32_t before = PSAMPLE_MIN((pc - search->code.start) & ~3u,

@@ -89,10 +89,8 @@ static uint32_t psample_exidx_pop(const struct psample_abi *abi, unsigned mask,
 	return size;
 }
 
-PSAMPLE_INTERNAL int psample_exidx_rule(const struct psample_abi *abi,
-					struct psample_elf *elf,
-					uint32_t address,
-					struct psample_rule *rule)
+int psample_exidx_rule(const struct psample_abi *abi, struct psample_elf *elf,
+		       uint32_t address, struct psample_rule *rule)
 {
 	unsigned op, shift, popped = 0;
 	struct psample_opcodes ops;

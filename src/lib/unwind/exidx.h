@@ -8,9 +8,7 @@
  * The rule for the body of the function around @address, which is wrong in its
  * prologue and epilogues. Returns whether there is one.
  */
-PSAMPLE_INTERNAL int psample_exidx_rule(const struct psample_abi *abi,
-					struct psample_elf *elf,
-					uint32_t address,
-					struct psample_rule *rule);
+int psample_exidx_rule(const struct psample_abi *abi, struct psample_elf *elf,
+		       uint32_t address, struct psample_rule *rule);
 
 #endif

@@ -244,10 +244,9 @@ static int psample_search_eh_frame(struct psample_fde_indexes *indexes,
 	       address - fde->start < fde->size;
 }
 
-PSAMPLE_INTERNAL int psample_find_fde(struct psample_fde_indexes *indexes,
-				      struct psample_elf *elf,
-				      psample_word address,
-				      struct psample_fde *fde)
+int psample_find_fde(struct psample_fde_indexes *indexes,
+		     struct psample_elf *elf, psample_word address,
+		     struct psample_fde *fde)
 {
 	struct psample_frame_table table;
 

@@ -35,9 +35,8 @@ struct psample_fde_indexes {
 };
 
 /* Returns whether there is one. */
-PSAMPLE_INTERNAL int psample_find_fde(struct psample_fde_indexes *indexes,
-				      struct psample_elf *elf,
-				      psample_word address,
-				      struct psample_fde *fde);
+int psample_find_fde(struct psample_fde_indexes *indexes,
+		     struct psample_elf *elf, psample_word address,
+		     struct psample_fde *fde);
 
 #endif

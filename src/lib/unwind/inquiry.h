@@ -35,20 +35,19 @@ struct psample_inquiry {
 };
 
 /* Takes @rule, if it can be true and is founded no worse than the last. */
-PSAMPLE_INTERNAL void psample_propose(struct psample_inquiry *inquiry,
-				      const struct psample_rule *rule,
-				      enum psample_evidence evidence);
+void psample_propose(struct psample_inquiry *inquiry,
+		     const struct psample_rule *rule,
+		     enum psample_evidence evidence);
 
 /* The two methods: from where the code returns to, and from its prologue. */
-PSAMPLE_INTERNAL void psample_look_ahead(struct psample_inquiry *inquiry);
-PSAMPLE_INTERNAL void psample_look_back(struct psample_inquiry *inquiry);
+void psample_look_ahead(struct psample_inquiry *inquiry);
+void psample_look_back(struct psample_inquiry *inquiry);
 
 /* The nearest instruction before @pc that takes stack, within @range; or 0. */
-PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
-						  uint32_t pc, uint32_t range);
+uint32_t psample_last_allocation(struct psample_paths *search, uint32_t pc,
+				 uint32_t range);
 
 /* The nearest place at or before @pc where a function may begin; or 0. */
-PSAMPLE_INTERNAL uint32_t psample_last_entry(struct psample_paths *search,
-					     uint32_t pc);
+uint32_t psample_last_entry(struct psample_paths *search, uint32_t pc);
 
 #endif

@@ -44,8 +44,7 @@ static int psample_thumb_likeness(uint32_t word)
  * Adds up the evidence on the way to @at from either side. The sums are capped,
  * so that a neighbour in the other set is soon forgotten.
  */
-PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
-					      uint32_t at)
+int psample_looks_like_thumb(struct psample_segment *code, uint32_t at)
 {
 	int before = 0, after = 0;
 	uint32_t distance;
@@ -65,8 +64,7 @@ PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
 }
 
 /* Goes by the next call, return or prologue that is typical of either set. */
-PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
-					       uint32_t at)
+int psample_looks_like_mips16(struct psample_segment *code, uint32_t at)
 {
 	uint32_t end = at + 16384, word, half;
 

@@ -6,8 +6,7 @@ enum {
 	PSAMPLE_LITERAL_REACH = 1024
 };
 
-PSAMPLE_INTERNAL int psample_paths_mark(struct psample_paths *search,
-					uint32_t at)
+int psample_paths_mark(struct psample_paths *search, uint32_t at)
 {
 	uint8_t *byte = &search->seen[at / 16 % sizeof(search->seen)];
 	unsigned bit = 1u << (at / 2 % 8), before = *byte & bit;
@@ -16,8 +15,8 @@ PSAMPLE_INTERNAL int psample_paths_mark(struct psample_paths *search,
 	return before != 0;
 }
 
-PSAMPLE_INTERNAL void psample_paths_begin(struct psample_paths *search,
-					  uint32_t pc, uint32_t goal)
+void psample_paths_begin(struct psample_paths *search, uint32_t pc,
+			 uint32_t goal)
 {
 	struct psample_path *path = &search->path;
 
@@ -170,8 +169,7 @@ static enum psample_path_event psample_paths_step(struct psample_paths *search)
 	return PSAMPLE_EXHAUSTED;
 }
 
-PSAMPLE_INTERNAL enum psample_path_event
-psample_paths_next(struct psample_paths *search)
+enum psample_path_event psample_paths_next(struct psample_paths *search)
 {
 	struct psample_path *path = &search->path;
 
@@ -199,8 +197,8 @@ psample_paths_next(struct psample_paths *search)
 	return search->event;
 }
 
-PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
-					     const struct psample_step *step)
+void psample_paths_literals(struct psample_paths *search,
+			    const struct psample_step *step)
 {
 	uint32_t i;
 
@@ -209,9 +207,8 @@ PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
 			psample_paths_mark(search, step->offset + 2 * i);
 }
 
-PSAMPLE_INTERNAL void psample_paths_pools(struct psample_paths *search,
-					  uint32_t pc, uint32_t before,
-					  uint32_t after)
+void psample_paths_pools(struct psample_paths *search, uint32_t pc,
+			 uint32_t before, uint32_t after)
 {
 	uint32_t stride = psample_stride(&search->code, pc), at;
 	struct psample_step step;
@@ -227,8 +224,7 @@ PSAMPLE_INTERNAL void psample_paths_pools(struct psample_paths *search,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
-					   uint32_t pc)
+void psample_paths_beware(struct psample_paths *search, uint32_t pc)
 {
 	uint32_t at, words = 0;
 

@@ -56,43 +56,39 @@ struct psample_paths {
 };
 
 /* Starts at @pc; .code and .abi must be set. A @goal of 0 is none. */
-PSAMPLE_INTERNAL void psample_paths_begin(struct psample_paths *search,
-					  uint32_t pc, uint32_t goal);
+void psample_paths_begin(struct psample_paths *search, uint32_t pc,
+			 uint32_t goal);
 
 /* Runs to the next event, at which .path and .step tell how things stand. */
-PSAMPLE_INTERNAL enum psample_path_event
-psample_paths_next(struct psample_paths *search);
+enum psample_path_event psample_paths_next(struct psample_paths *search);
 
 /* Gives each register its own first value. */
-PSAMPLE_INTERNAL void psample_path_reset(struct psample_path *path,
-					 const struct psample_abi *abi);
+void psample_path_reset(struct psample_path *path,
+			const struct psample_abi *abi);
 
 /* Brings about the effects of .step on .path. */
-PSAMPLE_INTERNAL void psample_paths_apply(struct psample_paths *search);
+void psample_paths_apply(struct psample_paths *search);
 
 /* Forgets what a call may change. */
-PSAMPLE_INTERNAL void psample_paths_call(struct psample_paths *search);
+void psample_paths_call(struct psample_paths *search);
 
 /* Marks @at as seen, and returns whether it was before. */
-PSAMPLE_INTERNAL int psample_paths_mark(struct psample_paths *search,
-					uint32_t at);
+int psample_paths_mark(struct psample_paths *search, uint32_t at);
 
 /* Marks the literals that @step loads, so that no path runs into them. */
-PSAMPLE_INTERNAL void psample_paths_literals(struct psample_paths *search,
-					     const struct psample_step *step);
+void psample_paths_literals(struct psample_paths *search,
+			    const struct psample_step *step);
 
 /* The same for literals just @after @pc that are loaded just @before it. */
-PSAMPLE_INTERNAL void psample_paths_pools(struct psample_paths *search,
-					  uint32_t pc, uint32_t before,
-					  uint32_t after);
+void psample_paths_pools(struct psample_paths *search, uint32_t pc,
+			 uint32_t before, uint32_t after);
 
 /* The same for any literals at @pc, as may follow a call that never returns. */
-PSAMPLE_INTERNAL void psample_paths_beware(struct psample_paths *search,
-					   uint32_t pc);
+void psample_paths_beware(struct psample_paths *search, uint32_t pc);
 
 /* The slot in which @path keeps the first value of @reg, or NULL. */
-PSAMPLE_INTERNAL const struct psample_saved *
-psample_saved_at(const struct psample_path *path, unsigned reg);
+const struct psample_saved *psample_saved_at(const struct psample_path *path,
+					     unsigned reg);
 
 /* Whether @value is what @reg held at the start. */
 static inline int psample_is_initial(const struct psample_saved *value,

@@ -15,7 +15,7 @@ static void psample_path_forget(struct psample_path *path, uint32_t regs)
 			value->where = value->reg = PSAMPLE_LOST;
 }
 
-PSAMPLE_INTERNAL void psample_paths_call(struct psample_paths *search)
+void psample_paths_call(struct psample_paths *search)
 {
 	const struct psample_abi *abi = search->abi;
 	unsigned link = abi->roles[PSAMPLE_RETURN];
@@ -31,8 +31,8 @@ PSAMPLE_INTERNAL void psample_paths_call(struct psample_paths *search)
 	search->path.regs[link].reg = PSAMPLE_STALE_LINK;
 }
 
-PSAMPLE_INTERNAL void psample_path_reset(struct psample_path *path,
-					 const struct psample_abi *abi)
+void psample_path_reset(struct psample_path *path,
+			const struct psample_abi *abi)
 {
 	unsigned reg;
 
@@ -130,7 +130,7 @@ static void psample_path_release(struct psample_path *path,
 			path->slots[i] = path->slots[--path->nr_slots];
 }
 
-PSAMPLE_INTERNAL void psample_paths_apply(struct psample_paths *search)
+void psample_paths_apply(struct psample_paths *search)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
@@ -172,8 +172,8 @@ PSAMPLE_INTERNAL void psample_paths_apply(struct psample_paths *search)
 		psample_path_release(path, sp);
 }
 
-PSAMPLE_INTERNAL const struct psample_saved *
-psample_saved_at(const struct psample_path *path, unsigned reg)
+const struct psample_saved *psample_saved_at(const struct psample_path *path,
+					     unsigned reg)
 {
 	unsigned i;
 

@@ -167,8 +167,8 @@ static int psample_try_prologue(struct psample_inquiry *inquiry,
 	return saves;
 }
 
-PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
-						  uint32_t pc, uint32_t range)
+uint32_t psample_last_allocation(struct psample_paths *search, uint32_t pc,
+				 uint32_t range)
 {
 	uint32_t stride = psample_stride(&search->code, pc), back, taken = 0;
 	struct psample_step *step = &search->step;
@@ -199,7 +199,7 @@ PSAMPLE_INTERNAL uint32_t psample_last_allocation(struct psample_paths *search,
 	return 0;
 }
 
-PSAMPLE_INTERNAL void psample_look_back(struct psample_inquiry *inquiry)
+void psample_look_back(struct psample_inquiry *inquiry)
 {
 	uint32_t range = PSAMPLE_MAX_FUNCTION_SIZE, pc = inquiry->pc, prologue;
 	unsigned tries;

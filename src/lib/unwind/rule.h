@@ -6,6 +6,7 @@
 #define PSAMPLE_UNWIND_RULE_H
 
 #include "../base/base.h"
+#include "../base/machine.h"
 
 /* The caller's registers that a rule recovers, besides its stack pointer. */
 enum psample_role {

@@ -12,8 +12,7 @@ enum {
 	PSAMPLE_TAG_SONAME = 14
 };
 
-PSAMPLE_INTERNAL struct psample_unwinder *
-psample_unwinder_new(struct psample_memory *memory)
+struct psample_unwinder *psample_unwinder_new(struct psample_memory *memory)
 {
 	size_t indexes =
 		PSAMPLE_WITH_DWARF ? sizeof(struct psample_fde_indexes) : 0;
@@ -42,8 +41,8 @@ psample_unwinder_new(struct psample_memory *memory)
 	return NULL;
 }
 
-PSAMPLE_INTERNAL void psample_unwinder_free(struct psample_unwinder *unwinder,
-					    struct psample_memory *memory)
+void psample_unwinder_free(struct psample_unwinder *unwinder,
+			   struct psample_memory *memory)
 {
 	if (!unwinder)
 		return;
@@ -130,9 +129,9 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	return PSAMPLE_SITE_UNKNOWN;
 }
 
-PSAMPLE_INTERNAL const struct psample_site *
-psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
-		psample_word address, int returned)
+const struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
+					   struct psample_elf *elf,
+					   psample_word address, int returned)
 {
 	uint32_t file = elf->file.id;
 	uint32_t hash = ((uint32_t)address + (file << 20)) * 0x9e3779b1u >> 16;
@@ -157,9 +156,8 @@ psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
 	return site;
 }
 
-PSAMPLE_INTERNAL uint64_t
-psample_function_start(struct psample_unwinder *unwinder,
-		       struct psample_elf *elf, uint64_t address)
+uint64_t psample_function_start(struct psample_unwinder *unwinder,
+				struct psample_elf *elf, uint64_t address)
 {
 	const struct psample_abi *abi = psample_abi_of(elf->machine);
 	struct psample_fde fde;
@@ -177,7 +175,7 @@ psample_function_start(struct psample_unwinder *unwinder,
 		       0;
 }
 
-PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf)
+unsigned psample_unwind_methods(const struct psample_elf *elf)
 {
 	unsigned methods = 0;
 

@@ -39,8 +39,8 @@ static inline int psample_decodes(unsigned machine)
  * @address is a return address if @returned, and else an instruction that was
  * interrupted; either keeps its mode bit. The result lasts until the next call.
  */
-PSAMPLE_INTERNAL const struct psample_site *
-psample_site_at(struct psample_unwinder *unwinder, struct psample_elf *elf,
-		psample_word address, int returned);
+const struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
+					   struct psample_elf *elf,
+					   psample_word address, int returned);
 
 #endif

@@ -4,9 +4,8 @@ enum {
 	PSAMPLE_ARM_FLAG_BE8 = 0x00800000
 };
 
-PSAMPLE_INTERNAL int psample_segment_open(struct psample_segment *code,
-					  struct psample_elf *elf,
-					  uint64_t address)
+int psample_segment_open(struct psample_segment *code, struct psample_elf *elf,
+			 uint64_t address)
 {
 	const struct psample_span *span = psample_elf_code(elf, address);
 
@@ -28,8 +27,7 @@ PSAMPLE_INTERNAL int psample_segment_open(struct psample_segment *code,
 	return !(code->start & 1);
 }
 
-PSAMPLE_INTERNAL uint32_t psample_segment_half(struct psample_segment *code,
-					       uint32_t at)
+uint32_t psample_segment_half(struct psample_segment *code, uint32_t at)
 {
 	uint32_t within = (at & ~1u) - code->start;
 	uint32_t index = within % sizeof(code->bytes);
@@ -48,8 +46,7 @@ PSAMPLE_INTERNAL uint32_t psample_segment_half(struct psample_segment *code,
 			  bytes[code->big_endian]);
 }
 
-PSAMPLE_INTERNAL uint32_t psample_segment_word(struct psample_segment *code,
-					       uint32_t at)
+uint32_t psample_segment_word(struct psample_segment *code, uint32_t at)
 {
 	uint32_t first = psample_segment_half(code, at);
 	uint32_t second = psample_segment_half(code, at + 2);
@@ -57,8 +54,8 @@ PSAMPLE_INTERNAL uint32_t psample_segment_word(struct psample_segment *code,
 	return code->big_endian ? first << 16 | second : second << 16 | first;
 }
 
-PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
-				      struct psample_step *step)
+void psample_step_at(struct psample_segment *code, uint32_t pc,
+		     struct psample_step *step)
 {
 	/* Calling memset() would cost as much as the decoding. */
 	step->it = step->stores = step->base = step->count = 0;
@@ -84,8 +81,7 @@ PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
 		psample_aarch64_step(code, pc, step);
 }
 
-PSAMPLE_INTERNAL int psample_may_use(struct psample_segment *code, uint32_t pc,
-				     unsigned reg)
+int psample_may_use(struct psample_segment *code, uint32_t pc, unsigned reg)
 {
 	uint32_t half;
 
@@ -100,26 +96,24 @@ PSAMPLE_INTERNAL int psample_may_use(struct psample_segment *code, uint32_t pc,
 	return half >> 11 == (reg == 13 ? 0xb000 >> 11 : 0x4800 >> 11);
 }
 
-PSAMPLE_INTERNAL void psample_step_add(struct psample_step *step, unsigned to,
-				       unsigned from, uint32_t addend)
+void psample_step_add(struct psample_step *step, unsigned to, unsigned from,
+		      uint32_t addend)
 {
 	step->to = (uint8_t)to;
 	step->from = (uint8_t)from;
 	step->addend = addend;
 }
 
-PSAMPLE_INTERNAL void psample_step_combine(struct psample_step *step,
-					   unsigned to, unsigned from,
-					   unsigned other, unsigned subtracts)
+void psample_step_combine(struct psample_step *step, unsigned to, unsigned from,
+			  unsigned other, unsigned subtracts)
 {
 	psample_step_add(step, to, from, 0);
 	step->other = (uint8_t)other;
 	step->subtracts = !!subtracts;
 }
 
-PSAMPLE_INTERNAL void psample_step_move(struct psample_step *step,
-					unsigned stores, unsigned reg,
-					unsigned base, uint32_t offset)
+void psample_step_move(struct psample_step *step, unsigned stores, unsigned reg,
+		       unsigned base, uint32_t offset)
 {
 	step->stores = !!stores;
 	step->regs[step->count++] = (uint8_t)reg;
@@ -127,8 +121,7 @@ PSAMPLE_INTERNAL void psample_step_move(struct psample_step *step,
 	step->offset = offset;
 }
 
-PSAMPLE_INTERNAL void psample_step_write_back(struct psample_step *step,
-					      unsigned before)
+void psample_step_write_back(struct psample_step *step, unsigned before)
 {
 	psample_step_add(step, step->base, step->base, step->offset);
 	if (!before)

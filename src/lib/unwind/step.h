@@ -64,26 +64,22 @@ struct psample_segment {
 };
 
 /* Returns whether @address lies in an executable segment. */
-PSAMPLE_INTERNAL int psample_segment_open(struct psample_segment *code,
-					  struct psample_elf *elf,
-					  uint64_t address);
+int psample_segment_open(struct psample_segment *code, struct psample_elf *elf,
+			 uint64_t address);
 
 /* Both ignore bit 0 of @at, and give 0 outside the segment. */
-PSAMPLE_INTERNAL uint32_t psample_segment_half(struct psample_segment *code,
-					       uint32_t at);
-PSAMPLE_INTERNAL uint32_t psample_segment_word(struct psample_segment *code,
-					       uint32_t at);
+uint32_t psample_segment_half(struct psample_segment *code, uint32_t at);
+uint32_t psample_segment_word(struct psample_segment *code, uint32_t at);
 
 /* Decodes the instruction at @pc; outside the segment, that is a trap. */
-PSAMPLE_INTERNAL void psample_step_at(struct psample_segment *code, uint32_t pc,
-				      struct psample_step *step);
+void psample_step_at(struct psample_segment *code, uint32_t pc,
+		     struct psample_step *step);
 
 /*
  * Spares long scans most of their decoding: false if the instruction at @pc
  * surely neither takes stack (ARM's @reg 13) nor loads a literal (15).
  */
-PSAMPLE_INTERNAL int psample_may_use(struct psample_segment *code, uint32_t pc,
-				     unsigned reg);
+int psample_may_use(struct psample_segment *code, uint32_t pc, unsigned reg);
 
 /* How closely the instructions around @pc may follow each other. */
 static inline uint32_t psample_stride(const struct psample_segment *code,
@@ -112,20 +108,17 @@ static inline uint32_t psample_signed_bits(uint32_t word, unsigned low,
 			  (32 - count));
 }
 
-PSAMPLE_INTERNAL void psample_step_add(struct psample_step *step, unsigned to,
-				       unsigned from, uint32_t addend);
-PSAMPLE_INTERNAL void psample_step_combine(struct psample_step *step,
-					   unsigned to, unsigned from,
-					   unsigned other, unsigned subtracts);
+void psample_step_add(struct psample_step *step, unsigned to, unsigned from,
+		      uint32_t addend);
+void psample_step_combine(struct psample_step *step, unsigned to, unsigned from,
+			  unsigned other, unsigned subtracts);
 
 /* A load or store of @reg; a literal has the @base PSAMPLE_ZERO. */
-PSAMPLE_INTERNAL void psample_step_move(struct psample_step *step,
-					unsigned stores, unsigned reg,
-					unsigned base, uint32_t offset);
+void psample_step_move(struct psample_step *step, unsigned stores, unsigned reg,
+		       unsigned base, uint32_t offset);
 
 /* Makes that move add its offset to its base: before it, or else after. */
-PSAMPLE_INTERNAL void psample_step_write_back(struct psample_step *step,
-					      unsigned before);
+void psample_step_write_back(struct psample_step *step, unsigned before);
 
 static inline void psample_step_jump(struct psample_step *step,
 				     unsigned condition, uint32_t target)
@@ -136,37 +129,29 @@ static inline void psample_step_jump(struct psample_step *step,
 }
 
 /* Thumb shares these: the instruction @word, in which the pc reads as @pc. */
-PSAMPLE_INTERNAL void psample_arm_effects(uint32_t word, uint32_t pc,
-					  struct psample_step *step);
+void psample_arm_effects(uint32_t word, uint32_t pc, struct psample_step *step);
 /* Makes a jump of a step that writes the pc. */
-PSAMPLE_INTERNAL void psample_arm_notice_jump(struct psample_step *step);
+void psample_arm_notice_jump(struct psample_step *step);
 
-PSAMPLE_INTERNAL void psample_arm_step(struct psample_segment *code,
-				       uint32_t pc, struct psample_step *step);
-PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
-					 uint32_t pc,
-					 struct psample_step *step);
-PSAMPLE_INTERNAL void psample_mips_step(struct psample_segment *code,
-					uint32_t pc, struct psample_step *step);
-PSAMPLE_INTERNAL void psample_mips16_step(struct psample_segment *code,
-					  uint32_t pc,
-					  struct psample_step *step);
-PSAMPLE_INTERNAL void psample_aarch64_step(struct psample_segment *code,
-					   uint32_t pc,
-					   struct psample_step *step);
+void psample_arm_step(struct psample_segment *code, uint32_t pc,
+		      struct psample_step *step);
+void psample_thumb_step(struct psample_segment *code, uint32_t pc,
+			struct psample_step *step);
+void psample_mips_step(struct psample_segment *code, uint32_t pc,
+		       struct psample_step *step);
+void psample_mips16_step(struct psample_segment *code, uint32_t pc,
+			 struct psample_step *step);
+void psample_aarch64_step(struct psample_segment *code, uint32_t pc,
+			  struct psample_step *step);
 
-PSAMPLE_INTERNAL void psample_riscv_step(struct psample_segment *code,
-					 uint32_t pc,
-					 struct psample_step *step);
+void psample_riscv_step(struct psample_segment *code, uint32_t pc,
+			struct psample_step *step);
 
 /* Whether the code around @at looks like Thumb, or like MIPS16e. */
-PSAMPLE_INTERNAL int psample_looks_like_thumb(struct psample_segment *code,
-					      uint32_t at);
-PSAMPLE_INTERNAL int psample_looks_like_mips16(struct psample_segment *code,
-					       uint32_t at);
+int psample_looks_like_thumb(struct psample_segment *code, uint32_t at);
+int psample_looks_like_mips16(struct psample_segment *code, uint32_t at);
 
 /* Whether @pc seems to be the second half of a Thumb instruction. */
-PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
-					  uint32_t pc);
+int psample_splits_thumb(struct psample_segment *code, uint32_t pc);
 
 #endif

@@ -106,9 +106,8 @@ static void psample_aarch64_move(uint32_t word, struct psample_step *step)
 		psample_step_write_back(step, indexing & 2);
 }
 
-PSAMPLE_INTERNAL void psample_aarch64_step(struct psample_segment *code,
-					   uint32_t pc,
-					   struct psample_step *step)
+void psample_aarch64_step(struct psample_segment *code, uint32_t pc,
+			  struct psample_step *step)
 {
 	uint32_t word = psample_segment_word(code, pc);
 	unsigned rd = psample_aarch64_register(word, 0);

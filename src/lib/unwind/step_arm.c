@@ -102,8 +102,7 @@ static void psample_arm_extra(uint32_t word, uint32_t pc,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_arm_effects(uint32_t word, uint32_t pc,
-					  struct psample_step *step)
+void psample_arm_effects(uint32_t word, uint32_t pc, struct psample_step *step)
 {
 	unsigned reg = psample_bits(word, 12, 4),
 		 base = psample_bits(word, 16, 4);
@@ -155,7 +154,7 @@ PSAMPLE_INTERNAL void psample_arm_effects(uint32_t word, uint32_t pc,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_arm_notice_jump(struct psample_step *step)
+void psample_arm_notice_jump(struct psample_step *step)
 {
 	if (step->to == PSAMPLE_ARM_PC ||
 	    (step->count && !step->stores &&
@@ -169,8 +168,8 @@ PSAMPLE_INTERNAL void psample_arm_notice_jump(struct psample_step *step)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_arm_step(struct psample_segment *code,
-				       uint32_t pc, struct psample_step *step)
+void psample_arm_step(struct psample_segment *code, uint32_t pc,
+		      struct psample_step *step)
 {
 	uint32_t word = psample_segment_word(code, pc);
 	unsigned condition = word >> 28;

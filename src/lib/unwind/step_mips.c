@@ -63,8 +63,8 @@ static void psample_mips_branch(uint32_t word, uint32_t pc, int always,
 	step->delay = likely ? PSAMPLE_DELAYED_IF_TAKEN : PSAMPLE_DELAYED;
 }
 
-PSAMPLE_INTERNAL void psample_mips_step(struct psample_segment *code,
-					uint32_t pc, struct psample_step *step)
+void psample_mips_step(struct psample_segment *code, uint32_t pc,
+		       struct psample_step *step)
 {
 	uint32_t word = psample_segment_word(code, pc);
 	uint32_t value = psample_signed_bits(word, 0, 16);

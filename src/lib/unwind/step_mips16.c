@@ -114,9 +114,8 @@ static void psample_mips16_pair(uint32_t word, struct psample_step *step)
 	}
 }
 
-PSAMPLE_INTERNAL void psample_mips16_step(struct psample_segment *code,
-					  uint32_t pc,
-					  struct psample_step *step)
+void psample_mips16_step(struct psample_segment *code, uint32_t pc,
+			 struct psample_step *step)
 {
 	uint32_t word = psample_segment_half(code, pc), scaled;
 	unsigned rx, ry;

@@ -134,8 +134,8 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_riscv_step(struct psample_segment *code,
-					 uint32_t pc, struct psample_step *step)
+void psample_riscv_step(struct psample_segment *code, uint32_t pc,
+			struct psample_step *step)
 {
 	uint32_t word = psample_segment_word(code, pc);
 	uint32_t immediate = psample_signed_bits(word, 20, 12);

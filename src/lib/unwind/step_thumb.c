@@ -317,8 +317,8 @@ static void psample_thumb_switch(struct psample_segment *code, uint32_t pc,
 	}
 }
 
-PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
-					 uint32_t pc, struct psample_step *step)
+void psample_thumb_step(struct psample_segment *code, uint32_t pc,
+			struct psample_step *step)
 {
 	uint32_t half = psample_segment_half(code, pc);
 
@@ -339,8 +339,7 @@ PSAMPLE_INTERNAL void psample_thumb_step(struct psample_segment *code,
 		psample_thumb_switch(code, pc, step);
 }
 
-PSAMPLE_INTERNAL int psample_splits_thumb(struct psample_segment *code,
-					  uint32_t pc)
+int psample_splits_thumb(struct psample_segment *code, uint32_t pc)
 {
 	unsigned run = 0;
 	uint32_t half;

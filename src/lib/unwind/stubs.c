@@ -90,9 +90,8 @@ static int psample_stub_matches(const struct psample_elf *elf,
 	return i == stub->size;
 }
 
-PSAMPLE_INTERNAL int psample_stub_rule(struct psample_elf *elf,
-				       psample_word address, int returned,
-				       struct psample_rule *rule)
+int psample_stub_rule(struct psample_elf *elf, psample_word address,
+		      int returned, struct psample_rule *rule)
 {
 	const struct psample_known_stub *stub =
 		psample_known_stubs(elf->machine);
@@ -128,9 +127,8 @@ PSAMPLE_INTERNAL int psample_stub_rule(struct psample_elf *elf,
 	return 0;
 }
 
-PSAMPLE_INTERNAL unsigned psample_context_offset(const struct psample_abi *abi,
-						 unsigned word, int big_endian,
-						 unsigned reg)
+unsigned psample_context_offset(const struct psample_abi *abi, unsigned word,
+				int big_endian, unsigned reg)
 {
 	static const uint8_t x86[] = { 11, 10, 9, 8, 7, 6, 5, 4, 14 };
 	static const uint8_t x86_64[] = { 13, 12, 14, 11, 9, 8, 10, 15, 0,

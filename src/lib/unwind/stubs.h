@@ -15,13 +15,11 @@ enum {
  * Whether @address is in such a stub. If so, @rule is a signal frame's, or that
  * of a thread's outermost frame.
  */
-PSAMPLE_INTERNAL int psample_stub_rule(struct psample_elf *elf,
-				       psample_word address, int returned,
-				       struct psample_rule *rule);
+int psample_stub_rule(struct psample_elf *elf, psample_word address,
+		      int returned, struct psample_rule *rule);
 
 /* Where @reg lies among the saved registers. */
-PSAMPLE_INTERNAL unsigned psample_context_offset(const struct psample_abi *abi,
-						 unsigned word, int big_endian,
-						 unsigned reg);
+unsigned psample_context_offset(const struct psample_abi *abi, unsigned word,
+				int big_endian, unsigned reg);
 
 #endif

@@ -35,9 +35,9 @@ struct psample_walk {
 static int psample_walk_end(struct psample_walk *walk,
 			    enum psample_outcome outcome)
 {
-	if (walk->near_entry &&
-	    (outcome == PSAMPLE_NO_RULE || outcome == PSAMPLE_BAD_RETURN))
-		outcome = PSAMPLE_WHOLE;
+	if (walk->near_entry && (outcome == PSAMPLE_STACK_NO_RULE ||
+				 outcome == PSAMPLE_STACK_BAD_RETURN))
+		outcome = PSAMPLE_STACK_WHOLE;
 	walk->outcome = outcome;
 	return 0;
 }
@@ -53,8 +53,8 @@ static int psample_walk_load(struct psample_walk *walk, psample_word address,
 	    snapshot->stack_size - offset < snapshot->word)
 		return psample_walk_end(
 			walk, snapshot->cut && address >= walk->bottom ?
-				      PSAMPLE_COPY_TOO_SMALL :
-				      PSAMPLE_BAD_RETURN);
+				      PSAMPLE_STACK_COPY_TOO_SMALL :
+				      PSAMPLE_STACK_BAD_RETURN);
 	if (snapshot->big_endian != PSAMPLE_BIG_ENDIAN) {
 		struct psample_cursor cur = psample_cursor_over(
 			snapshot->stack + offset, snapshot->word);
@@ -81,7 +81,7 @@ static int psample_walk_interrupted(struct psample_walk *walk, unsigned reg,
 	const struct psample_abi *abi = walk->abi;
 
 	if (reg > (abi->pc ? abi->pc : 31u))
-		return psample_walk_end(walk, PSAMPLE_NO_RULE);
+		return psample_walk_end(walk, PSAMPLE_STACK_NO_RULE);
 	if (walk->context)
 		return psample_walk_load(
 			walk,
@@ -92,7 +92,7 @@ static int psample_walk_interrupted(struct psample_walk *walk, unsigned reg,
 	reg = psample_perf_number(abi, reg);
 	*value = (psample_word)snapshot->regs[reg] & walk->mask;
 	return snapshot->known >> reg & 1 ||
-	       psample_walk_end(walk, PSAMPLE_NO_REGISTERS);
+	       psample_walk_end(walk, PSAMPLE_STACK_NO_REGISTERS);
 }
 
 static int psample_walk_register(struct psample_walk *walk, unsigned reg,
@@ -110,7 +110,7 @@ static int psample_walk_register(struct psample_walk *walk, unsigned reg,
 		if (reg == walk->abi->roles[role] && walk->known >> role & 1)
 			return 1;
 	}
-	return psample_walk_end(walk, PSAMPLE_NO_RULE);
+	return psample_walk_end(walk, PSAMPLE_STACK_NO_RULE);
 }
 
 /*
@@ -132,7 +132,7 @@ static int psample_walk_recover(struct psample_walk *walk, unsigned role,
 	psample_word slot = cfa;
 
 	if (saved->where == PSAMPLE_LOST)
-		return psample_walk_end(walk, PSAMPLE_NO_RULE);
+		return psample_walk_end(walk, PSAMPLE_STACK_NO_RULE);
 	if (saved->where == PSAMPLE_IN_REGISTER)
 		return psample_walk_register(walk, saved->reg, value);
 	if (saved->where == PSAMPLE_AT_REGISTER &&
@@ -187,7 +187,7 @@ static int psample_walk_apply(struct psample_walk *walk)
 	 * Only a leaf can do without stack, so no walk goes round in circles.
 	 */
 	if (cfa < walk->sp + (psample_word)walk->returned)
-		return psample_walk_end(walk, PSAMPLE_BAD_RETURN);
+		return psample_walk_end(walk, PSAMPLE_STACK_BAD_RETURN);
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		if (psample_walk_recover(walk, role, cfa, &values[role]))
 			known |= 1u << role;
@@ -205,8 +205,9 @@ static int psample_walk_apply(struct psample_walk *walk)
 /* Why a frame without a rule could not be left. */
 static int psample_walk_stuck(struct psample_walk *walk)
 {
-	return psample_walk_end(walk, walk->readable ? PSAMPLE_NO_RULE :
-						       PSAMPLE_UNREADABLE_CODE);
+	return psample_walk_end(walk, walk->readable ?
+					      PSAMPLE_STACK_NO_RULE :
+					      PSAMPLE_STACK_UNREADABLE_CODE);
 }
 
 /* Whether a chain of frame pointers has come to its end, a null. */
@@ -224,7 +225,7 @@ static int psample_walk_leave(struct psample_walk *walk)
 	if (walk->rule)
 		return psample_walk_apply(walk);
 	if (psample_walk_chain_ended(walk))
-		return psample_walk_end(walk, PSAMPLE_WHOLE);
+		return psample_walk_end(walk, PSAMPLE_STACK_WHOLE);
 	/*
 	 * Decoders find the record of any function that has one. Where they
 	 * fail, the frame pointer is some caller's, and would skip another.
@@ -236,7 +237,7 @@ static int psample_walk_leave(struct psample_walk *walk)
 		return psample_walk_stuck(walk);
 	walk->rule = &walk->made;
 	if (!psample_walk_apply(walk))
-		return walk->outcome == PSAMPLE_COPY_TOO_SMALL ?
+		return walk->outcome == PSAMPLE_STACK_COPY_TOO_SMALL ?
 			       0 :
 			       psample_walk_stuck(walk);
 	walk->by_record = 1;
@@ -326,9 +327,10 @@ static int psample_walk_reject(struct psample_walk *walk, int ends_thread)
 	/* On RISC-V, a new program inherits the link register of the old. */
 	if (ends_thread || (PSAMPLE_IS(walk->abi->machine, PSAMPLE_RISCV) &&
 			    psample_walk_at_arguments(walk)))
-		return psample_walk_end(walk, PSAMPLE_WHOLE);
-	return walk->by_record ? psample_walk_stuck(walk) :
-				 psample_walk_end(walk, PSAMPLE_BAD_RETURN);
+		return psample_walk_end(walk, PSAMPLE_STACK_WHOLE);
+	return walk->by_record ?
+		       psample_walk_stuck(walk) :
+		       psample_walk_end(walk, PSAMPLE_STACK_BAD_RETURN);
 }
 
 /* Checks the frame, adds it to the trace, and finds the way out of it. */
@@ -340,13 +342,13 @@ static int psample_walk_enter(struct psample_walk *walk)
 	const struct psample_site *site;
 
 	if (trace->depth >= trace->capacity)
-		return psample_walk_end(walk, PSAMPLE_TOO_DEEP);
+		return psample_walk_end(walk, PSAMPLE_STACK_TOO_DEEP);
 	if (!psample_walk_locate(walk, place)) {
 		if (walk->returned)
 			return psample_walk_reject(walk,
 						   psample_walk_at_start(walk));
 		trace->depth += !walk->context;
-		return psample_walk_end(walk, PSAMPLE_UNREADABLE_CODE);
+		return psample_walk_end(walk, PSAMPLE_STACK_UNREADABLE_CODE);
 	}
 	walk->rule = NULL;
 	if (place->elf && place->elf->machine == abi->machine) {
@@ -374,7 +376,7 @@ static int psample_walk_enter(struct psample_walk *walk)
 		place->address--;
 	}
 	if (walk->rule && walk->rule->flags & PSAMPLE_RULE_OUTERMOST)
-		return psample_walk_end(walk, PSAMPLE_WHOLE);
+		return psample_walk_end(walk, PSAMPLE_STACK_WHOLE);
 	return 1;
 }
 
@@ -399,16 +401,15 @@ static int psample_walk_begin(struct psample_walk *walk,
 	return 1;
 }
 
-PSAMPLE_INTERNAL enum psample_outcome
-psample_unwind(struct psample_unwinder *unwinder,
-	       const struct psample_snapshot *snapshot,
-	       const struct psample_locator *locator,
-	       struct psample_trace *trace)
+enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
+				    const struct psample_snapshot *snapshot,
+				    const struct psample_locator *locator,
+				    struct psample_trace *trace)
 {
 	struct psample_walk walk;
 
 	if (!psample_walk_begin(&walk, unwinder, snapshot, locator, trace))
-		return PSAMPLE_NO_REGISTERS;
+		return PSAMPLE_STACK_NO_REGISTERS;
 	while (psample_walk_enter(&walk) && psample_walk_leave(&walk))
 		;
 	return walk.outcome;
@@ -437,7 +438,7 @@ static int psample_walk_leave_frameless(struct psample_walk *walk)
 	       psample_walk_register(walk, reg, &after) && before == after;
 }
 
-PSAMPLE_INTERNAL enum psample_outcome
+enum psample_outcome
 psample_unwind_chain(struct psample_unwinder *unwinder,
 		     const struct psample_snapshot *snapshot,
 		     const uint64_t *chain, unsigned length,
@@ -450,19 +451,20 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 	unsigned next = 1;
 
 	if (!walk.abi || !length)
-		return PSAMPLE_NO_REGISTERS;
+		return PSAMPLE_STACK_NO_REGISTERS;
 	walk.values[0] = (psample_word)chain[0] & walk.mask;
 	while (psample_walk_enter(&walk)) {
 		by_rule = by_rule && psample_walk_leave_frameless(&walk);
 		if (by_rule)
 			continue;
 		if (next == length || !psample_walk_has_record(&walk))
-			return walk.near_entry ? PSAMPLE_WHOLE :
-						 PSAMPLE_BROKEN_CHAIN;
+			return walk.near_entry ? PSAMPLE_STACK_WHOLE :
+						 PSAMPLE_STACK_BROKEN_CHAIN;
 		walk.values[0] = (psample_word)chain[next++] & walk.mask;
 		walk.returned = 1;
 		walk.known = 0;
 	}
-	return walk.outcome == PSAMPLE_BAD_RETURN ? PSAMPLE_BROKEN_CHAIN :
-						    walk.outcome;
+	return walk.outcome == PSAMPLE_STACK_BAD_RETURN ?
+		       PSAMPLE_STACK_BROKEN_CHAIN :
+		       walk.outcome;
 }

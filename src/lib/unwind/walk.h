@@ -2,7 +2,9 @@
 #ifndef PSAMPLE_UNWIND_WALK_H
 #define PSAMPLE_UNWIND_WALK_H
 
+#include "../base/machine.h"
 #include "../code/elf.h"
+#include "outcome.h"
 
 /* Where a run-time address lies. */
 struct psample_place {
@@ -37,10 +39,8 @@ struct psample_snapshot {
 };
 
 /* Both give 0 for a machine that this build does not carry. */
-PSAMPLE_INTERNAL uint64_t
-psample_snapshot_pc(const struct psample_snapshot *snapshot);
-PSAMPLE_INTERNAL uint64_t
-psample_snapshot_sp(const struct psample_snapshot *snapshot);
+uint64_t psample_snapshot_pc(const struct psample_snapshot *snapshot);
+uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot);
 
 /*
  * Frames, innermost first. A caller's place is its return address minus one,
@@ -54,24 +54,22 @@ struct psample_trace {
 struct psample_unwinder;
 
 /* Takes all the memory that it will need; NULL if there is too little. */
-PSAMPLE_INTERNAL struct psample_unwinder *
-psample_unwinder_new(struct psample_memory *memory);
-PSAMPLE_INTERNAL void psample_unwinder_free(struct psample_unwinder *unwinder,
-					    struct psample_memory *memory);
+struct psample_unwinder *psample_unwinder_new(struct psample_memory *memory);
+void psample_unwinder_free(struct psample_unwinder *unwinder,
+			   struct psample_memory *memory);
 
 /* Appends the frames of @snapshot to @trace, its own pc first if known. */
-PSAMPLE_INTERNAL enum psample_outcome
-psample_unwind(struct psample_unwinder *unwinder,
-	       const struct psample_snapshot *snapshot,
-	       const struct psample_locator *locator,
-	       struct psample_trace *trace);
+enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
+				    const struct psample_snapshot *snapshot,
+				    const struct psample_locator *locator,
+				    struct psample_trace *trace);
 
 /*
  * The same from the kernel's frame-pointer @chain, whose first entry is the pc.
  * It keeps the frames that pass the checks. Whatever registers and stack
  * @snapshot has give the callers of innermost functions without a frame.
  */
-PSAMPLE_INTERNAL enum psample_outcome
+enum psample_outcome
 psample_unwind_chain(struct psample_unwinder *unwinder,
 		     const struct psample_snapshot *snapshot,
 		     const uint64_t *chain, unsigned length,
@@ -79,9 +77,8 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 		     struct psample_trace *trace);
 
 /* The start of the function around @address, with no symbols; or 0. */
-PSAMPLE_INTERNAL uint64_t
-psample_function_start(struct psample_unwinder *unwinder,
-		       struct psample_elf *elf, uint64_t address);
+uint64_t psample_function_start(struct psample_unwinder *unwinder,
+				struct psample_elf *elf, uint64_t address);
 
 enum {
 	PSAMPLE_BY_EH_FRAME = 1,
@@ -91,6 +88,6 @@ enum {
 };
 
 /* The methods that this build has for @elf, besides frame pointers. */
-PSAMPLE_INTERNAL unsigned psample_unwind_methods(const struct psample_elf *elf);
+unsigned psample_unwind_methods(const struct psample_elf *elf);
 
 #endif

@@ -271,8 +271,8 @@ static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
 	return rule->offset != 0;
 }
 
-PSAMPLE_INTERNAL int psample_x86_rule(struct psample_elf *elf, uint64_t address,
-				      int returned, struct psample_rule *rule)
+int psample_x86_rule(struct psample_elf *elf, uint64_t address, int returned,
+		     struct psample_rule *rule)
 {
 	struct psample_x86_search search;
 	struct psample_rule built;

@@ -30,11 +30,10 @@ struct psample_x86_step {
 };
 
 /* Passes the instruction at @cur. */
-PSAMPLE_INTERNAL struct psample_x86_step
-psample_x86_get_step(struct psample_cursor *cur);
+struct psample_x86_step psample_x86_get_step(struct psample_cursor *cur);
 
 /* As psample_decode_rule(). */
-PSAMPLE_INTERNAL int psample_x86_rule(struct psample_elf *elf, uint64_t address,
-				      int returned, struct psample_rule *rule);
+int psample_x86_rule(struct psample_elf *elf, uint64_t address, int returned,
+		     struct psample_rule *rule);
 
 #endif

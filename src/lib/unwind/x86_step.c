@@ -148,8 +148,7 @@ static void psample_x86_arithmetic(const struct psample_x86_fields *fields,
 	}
 }
 
-PSAMPLE_INTERNAL struct psample_x86_step
-psample_x86_get_step(struct psample_cursor *cur)
+struct psample_x86_step psample_x86_get_step(struct psample_cursor *cur)
 {
 	struct psample_x86_step step = { PSAMPLE_X86_OTHER, 0 };
 	struct psample_x86_fields fields;
