@@ -9,6 +9,7 @@ import importlib.util
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -20,12 +21,17 @@ ROOT = Path(__file__).resolve().parent.parent
 PSAMPLE = os.environ.get("PSAMPLE", str(ROOT / "psample"))
 SANITIZED = bool(os.environ.get("SANITIZE"))
 PYTHON = sys.executable
+CRASHES = {signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV}
 
 started = []
 
 
 class Skip(Exception):
     pass
+
+
+class Deviation(AssertionError):
+    """A statistical comparison failed, as chance or a stalled virtual CPU can make it."""
 
 
 def skip(why):
@@ -39,25 +45,23 @@ def plain_only(test):
 
 
 def noisy(test):
-    """For counts that a stalled virtual CPU can upset. A real fault fails all three tries."""
-    @functools.wraps(test)
-    def tries(*arguments):
-        for left in (2, 1, 0):
-            try:
-                return test(*arguments)
-            except AssertionError as error:
-                if not left:
-                    raise
-                print(f"again {test.__name__}: {error}".splitlines()[0])
-                end_started()
-    return tries
+    """Marks a test that starts again after a Deviation, and after nothing else.
+
+    Not for a test of a race: there, a wrong count now and then is the fault.
+    """
+    test.tries = 3
+    return test
 
 
 def end_started():
-    while started:
-        process = started.pop()
+    """Ends the background commands. One that crashed fails the test."""
+    ended = started[:]
+    started.clear()
+    for process in ended:
         process.kill()
         process.wait()
+    for process in ended:
+        assert -process.returncode not in CRASHES, f"{process.args} crashed"
 
 
 def need(*programs):
@@ -83,7 +87,7 @@ def need_perf_events():
 
 
 def run(*command, status=0, timeout=120, **options):
-    """Runs a command to its end; status=None accepts any exit status."""
+    """Runs a command to its end; status=None accepts any exit status, but no crash."""
     options.setdefault("stdout", subprocess.PIPE)
     options.setdefault("stderr", subprocess.PIPE)
     if options.setdefault("text", True):
@@ -91,6 +95,7 @@ def run(*command, status=0, timeout=120, **options):
     result = subprocess.run([str(word) for word in command], timeout=timeout, **options)
     assert status in (None, result.returncode), (
         f"{result.args} exited with {result.returncode}, not {status}:\n{result.stderr}")
+    assert status or -result.returncode not in CRASHES, f"{result.args} crashed:\n{result.stderr}"
     assert "Sanitizer" not in str(result.stderr), result.stderr
     return result
 
@@ -154,29 +159,46 @@ def wait_until(condition, what, seconds=60):
     return result
 
 
+def assert_likely(condition, what):
+    """For a bound on a count of samples, or on a time."""
+    if not condition:
+        raise Deviation(what)
+
+
 def assert_near(got, want, share, what=""):
-    assert abs(got - want) <= share * want, f"{what} {got} is not within {share:.0%} of {want}"
+    assert_likely(abs(got - want) <= share * want,
+                  f"{what} {got} is not within {share:.0%} of {want}")
+
+
+def try_once(test):
+    with tempfile.TemporaryDirectory(prefix="psample-test-") as folder:
+        os.chdir(folder)
+        try:
+            test()
+        finally:
+            os.chdir(ROOT)
+            end_started()
+
+
+def try_as_allowed(label, test):
+    for _ in range(getattr(test, "tries", 1) - 1):
+        try:
+            return try_once(test)
+        except Deviation as deviation:
+            print(f"RETRY {label}: {deviation}".splitlines()[0][:300])
+    try_once(test)
 
 
 def run_test(label, test):
     began = time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="psample-test-") as folder:
-        os.chdir(folder)
-        try:
-            try:
-                test()
-            except TimeoutError as error:
-                # An emulator can hang by itself. If psample hangs it, it will again.
-                print(f"again {label}: {error}")
-                test()
-            print(f"ok {label} ({time.monotonic() - began:.1f} s)")
-        except Skip as why:
-            print(f"SKIP {label}: {why}")
-        except Exception:
-            print(f"FAIL {label}")
-            print("    " + traceback.format_exc().strip().replace("\n", "\n    "))
-        end_started()
-        os.chdir(ROOT)
+    try:
+        try_as_allowed(label, test)
+        print(f"ok {label} ({time.monotonic() - began:.1f} s)")
+    except Skip as why:
+        print(f"SKIP {label}: {why}")
+    except Exception:
+        print(f"FAIL {label}")
+        print("    " + traceback.format_exc().strip().replace("\n", "\n    "))
     sys.stdout.flush()
 
 
@@ -185,6 +207,8 @@ def main(path, only=""):
     sys.path.append(str(ROOT / "tests/board"))
     for name in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS", "SANITIZE", "T"):
         os.environ.pop(name, None)
+    # A report is then a crash, whoever reads the command's stderr and whatever status is due.
+    os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = "abort_on_error=1"
     spec = importlib.util.spec_from_file_location(Path(path).stem, Path(path).resolve())
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -1,5 +1,6 @@
 """What the tests that boot a board share."""
 import atexit
+import functools
 import json
 import re
 from pathlib import Path
@@ -48,6 +49,7 @@ def add_tests(module, prefix, start, checks):
     shared = SharedBoot(start)
 
     def test_of(check):
+        @functools.wraps(check)
         def test():
             try:
                 check(shared())

@@ -68,7 +68,8 @@ def hottest(data):
 def other_kernel(**settings):
     """The environment for tests/workloads/other_kernel.c."""
     shim = workload("other_kernel", "-shared", "-fPIC", "-ldl")
-    return {**os.environ, "LD_PRELOAD": str(shim), "ASAN_OPTIONS": "verify_asan_link_order=0",
+    return {**os.environ, "LD_PRELOAD": str(shim),
+            "ASAN_OPTIONS": "abort_on_error=1:verify_asan_link_order=0",
             **{name: str(value) for name, value in settings.items()}}
 
 

@@ -5,8 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import (ROOT, SANITIZED, folded, need, need_perf_events, noisy, plain_only, report,
-                     run, start, wait_until)
+from harness import (ROOT, SANITIZED, assert_likely, folded, need, need_perf_events, noisy,
+                     plain_only, report, run, start, wait_until)
 from sampling import cpu_seconds, hottest
 
 IMPLEMENTATION = '#define PSAMPLE_IMPLEMENTATION\n#include "psample.h"\n'
@@ -86,8 +86,9 @@ def keeps_its_promises(program):
     counted = re.search(r"counted (\d+) (\d+)", result.stdout).groups()
     for path, samples in zip(("streamed", "saved"), counted):
         data = report(path)
-        assert data["samples"] == int(samples) > 500 and hottest(data) == "inside"
+        assert data["samples"] == int(samples) and hottest(data) == "inside"
         assert not any("cut short" in line or "damaged" in line for line in data["warnings"])
+    assert_likely("deviation" not in result.stdout and min(map(int, counted)) > 500, result.stdout)
 
 
 @noisy

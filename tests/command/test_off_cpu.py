@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from harness import (assert_near, folded, need_root, noisy, record, report, run, skip, start,
-                     wait_until, workload)
+from harness import (assert_likely, assert_near, folded, need_root, noisy, record, report, run,
+                     skip, start, wait_until, workload)
 from sampling import agreed_report, as_nobody, crowd, paranoia, tids
 
 
@@ -19,12 +19,13 @@ def test_wall_time_goes_to_the_stacks_that_spent_it():
     rested, worked = map(float, result.stdout.split())
     data, stacks = agreed_report(result.stderr), folded()
     resting, working = under(stacks, "rest"), under(stacks, "work")
-    assert abs(resting / (resting + working) - rested / (rested + worked)) < 0.03
+    assert_likely(abs(resting / (resting + working) - rested / (rested + worked)) < 0.03, stacks)
     assert_near(resting + working, (rested + worked) * 997, 0.03, "periods")
     assert_near(under(stacks, "hibernate"), (rested + worked) * 997, 0.05, "the sleeper")
-    assert data["samples"] <= worked * 997 * 1.05 + 30
+    assert_likely(data["samples"] <= worked * 997 * 1.05 + 30, data["samples"])
     blocked = folded("--state", "blocked")
-    assert under(blocked, "rest") > 0.9 * resting and under(blocked, "work") == 0
+    assert under(blocked, "work") == 0
+    assert_likely(under(blocked, "rest") > 0.9 * resting, blocked)
 
 
 @noisy
@@ -35,7 +36,8 @@ def test_waiting_for_a_cpu_is_told_apart():
     data = agreed_report(record("--off-cpu", "-p", target.pid, "--duration", 1.5).stderr)
     running, preempted, blocked = (under(folded("--state", state), "burn")
                                    for state in ("running", "preempted", "blocked"))
-    assert preempted >= 1.8 * running and blocked < preempted / 20
+    assert blocked < preempted / 20
+    assert_likely(preempted >= 1.8 * running, (preempted, running))
     assert_near(running + preempted + blocked, 3 * data["seconds"] * 997, 0.05, "periods")
 
 

@@ -7,8 +7,8 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import (PSAMPLE, assert_near, folded, need, need_root, noisy, plain_only, psample,
-                     report, run, start, wait_until, workload)
+from harness import (PSAMPLE, assert_likely, assert_near, folded, need, need_root, noisy,
+                     plain_only, psample, report, run, start, wait_until, workload)
 
 FAST = ("-F", 997)
 
@@ -74,7 +74,7 @@ def test_samples_follow_cpu_time_and_sleepers_sleep_on():
     assert wakeups <= 1
     assert "cannot see the kernel" in profile["warnings"][0]
     whole = sum(count for stack, count in folded().items() if "[incomplete]" not in stack)
-    assert whole >= 0.95 * profile["samples"]
+    assert_likely(whole >= 0.95 * profile["samples"], folded())
 
 
 @noisy
@@ -95,7 +95,7 @@ def test_a_thread_that_was_just_woken_is_not_charged_to_its_sleep():
     start("taskset", "-c", cpu, workload("spin"), 60)
     record("-g", *FAST, "taskset", "-c", cpu, traced(), "bursts", 400)
     profile = report()
-    assert total(profile, "light") >= 0.75 * profile["samples"] > 0
+    assert_likely(total(profile, "light") >= 0.75 * profile["samples"] > 0, folded())
 
 
 @noisy

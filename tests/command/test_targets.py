@@ -83,16 +83,15 @@ def test_t_samples_those_threads_alone():
 
 
 @plain_only
-@noisy
 def test_threads_born_during_the_attach_count_once():
     target = crowd("births")
     wait_until(lambda: len(tids(target)) > 200, "a crowd")
-    # Each thread burns half a millisecond, once: ten samples, or twenty if counted twice.
-    data = agreed_report(record("-e", "cpu-clock:u", "-F", 20000, "-p", target.pid,
+    # Each thread takes ten faults, and a few for its stack: twenty if counted twice.
+    data = agreed_report(record("-e", "page-faults:u", "-c", 1, "-p", target.pid,
                                 "--duration", 1).stderr)
     counts = sorted(thread["samples"] for thread in data["threads"] if thread["tid"] != target.pid)
-    assert len(counts) > 200 and counts[len(counts) // 2] >= 7, counts
-    assert counts[-1] <= 13, counts[-20:]
+    assert len(counts) > 200 and counts[len(counts) // 2] >= 10, counts
+    assert counts[-1] < 20, counts[-20:]
 
 
 def test_a_process_whose_leader_has_exited():

@@ -7,7 +7,7 @@ import termios
 from pathlib import Path
 
 from harness import (PSAMPLE, assert_near, need_perf_events, need_root, noisy, plain_only, psample,
-                     start, wait_until, workload)
+                     run, start, wait_until, workload)
 from sampling import cpu_seconds, crowd, other_kernel, tids
 from terminal import Terminal
 
@@ -86,13 +86,17 @@ def test_stat_tells_a_process_from_a_thread():
 
 
 @plain_only
-@noisy
 def test_stat_counts_threads_born_during_the_attach_once():
     target = crowd("births")
     wait_until(lambda: len(tids(target)) > 200, "a crowd")
-    before = cpu_seconds(target)
-    _, rows = stat("-e", "task-clock", "-p", target.pid, "--duration", 0.5)
-    assert float(rows[0][0]) <= (cpu_seconds(target) - before) * 1000 * 1.02
+    faults = f"cut -d' ' -f10 /proc/{target.pid}/stat"
+    before = int(run("sh", "-c", faults).stdout)
+    result, rows = stat("-e", "minor-faults", "-p", target.pid,
+                        "sh", "-c", f"{faults}; sleep 0.5; {faults}")
+    after = int(run("sh", "-c", faults).stdout)
+    first, last = map(int, result.stdout.split())
+    # A thread that is born just as its parent is attached may be missed.
+    assert 0 < 0.95 * (last - first) <= int(rows[0][0]) <= after - before
 
 
 @noisy

@@ -3,7 +3,7 @@
  * is ready, and those that end print the CPU seconds that they used.
  *
  *   threads N       N busy threads; each byte of input adds one
- *   births          short busy threads, without pause
+ *   births          short threads without pause; each takes ten page faults
  *   idle N          N threads that wake now and then
  *   orphan          a busy thread whose leader has exited
  *   churn           forks and maps without pause
@@ -72,12 +72,24 @@ static pthread_t spawn(void *(*run)(void *), long argument)
 	return thread;
 }
 
+static void take_page_faults(int count)
+{
+	char *page = mmap(NULL, 1, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	while (count--) {
+		*(volatile char *)page = 1;
+		madvise(page, 1, MADV_DONTNEED);
+	}
+	munmap(page, 1);
+}
+
 /* Lives long enough to be found by a second scan, and to be sampled twice. */
 static void *late_comer(void *unused)
 {
 	pthread_detach(pthread_self());
 	usleep(300000);
-	burn(0.0005);
+	take_page_faults(10);
 	usleep(300000);
 	return unused;
 }
