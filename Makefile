@@ -30,26 +30,32 @@ PROGRAM := psample
 endif
 OBJECTS := $(HOST_SOURCES:%.c=$(OUT)/%.o)
 
+# $(call step,VERB,FILE) starts a recipe's line: it prints those two words in
+# place of the command. V=1 shows the commands, and make -s nothing.
+ifneq ($(V),1)
+step = @$(if $(findstring s,$(firstword -$(MAKEFLAGS))),,printf '  %-5s %s\n' $(1) $(2);)
+endif
+
 .PHONY: all demo deps clean help
 .DELETE_ON_ERROR:
 
 all: $(PROGRAM) psample.h ## build ./psample, and psample.h from src/lib
 
 $(PROGRAM): $(OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
+	$(call step,LINK,$@)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
 
 $(OUT)/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(HOST_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	$(call step,CC,$<)$(CC) $(HOST_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 psample.h: $(LIB_SOURCES) $(LIB_HEADERS) src/lib/parts $(wildcard src/lib/amalgamate*)
-	src/lib/amalgamate >$@
+	$(call step,JOIN,$@)src/lib/amalgamate >$@
 
 demo: psample ## profile a small program and print its report
 	@mkdir -p build
-	$(CC) -O1 -o build/primes examples/primes.c
+	$(call step,CC,examples/primes.c)$(CC) -O1 -o build/primes examples/primes.c
 	./psample record -g -o build/demo.data build/primes
-	./psample report build/demo.data
+	./psample report --rows 10 build/demo.data
 
 deps: ## install Debian's packages for every test, linter and board
 	tests/packages/install

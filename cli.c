@@ -55,7 +55,7 @@ static void print_flags(const struct flag *flag)
 			       flag->name ? "--" : "",
 			       flag->name ? flag->name : "",
 			       flag->value ? flag->value : "");
-		printf("  %-26s %s\n", spelling, flag->help);
+		write_text(STDOUT_FILENO, "  %-26s %s\n", spelling, flag->help);
 	}
 }
 
@@ -63,22 +63,23 @@ void print_help(const struct command *command)
 {
 	for (const struct entry *entry = entries; entry < entries_end; entry++)
 		if (entry->command == command)
-			printf("psample %s: %s\n\nusage: psample %s %s\n\n",
-			       entry->name, entry->summary, entry->name,
-			       command->usage);
+			write_text(STDOUT_FILENO,
+				   "psample %s: %s\n\nusage: psample %s %s\n\n",
+				   entry->name, entry->summary, entry->name,
+				   command->usage);
 	print_flags(command->shared);
 	print_flags(command->flags);
 }
 
-static void print_commands(FILE *out)
+static void print_commands(int fd)
 {
-	fprintf(out, "psample: a sampling profiler for small Linux boards\n\n"
-		     "usage: psample COMMAND [ARGUMENTS]\n\n");
+	write_text(fd, "psample: a sampling profiler for small Linux boards\n\n"
+		       "usage: psample COMMAND [ARGUMENTS]\n\n");
 	for (const struct entry *entry = entries; entry < entries_end; entry++)
 		if (entry->command)
-			fprintf(out, "  %-8s %s\n", entry->name,
-				entry->summary);
-	fprintf(out, "\n'psample help COMMAND' lists a command's flags.\n");
+			write_text(fd, "  %-8s %s\n", entry->name,
+				   entry->summary);
+	write_text(fd, "\n'psample help COMMAND' lists a command's flags.\n");
 }
 
 static const struct command *find_command(const char *name)
@@ -116,21 +117,22 @@ int main(int argc, char **argv)
 
 	reserve_standard_descriptors();
 	if (!name) {
-		print_commands(stderr);
+		print_commands(STDERR_FILENO);
 		return STATUS_USAGE;
 	}
 	if (!strcmp(name, "--version") || !strcmp(name, "version") ||
 	    !strcmp(name, "-v"))
-		printf("psample %s\n", PSAMPLE_VERSION);
+		write_text(STDOUT_FILENO, "psample %s\n", PSAMPLE_VERSION);
 	else if (strcmp(name, "help") && strcmp(name, "--help") &&
 		 strcmp(name, "-h"))
 		status = find_command(name)->run(argv + 2);
 	else if (argv[2] && strcmp(argv[2], "help"))
 		print_help(find_command(argv[2]));
 	else
-		print_commands(stdout);
+		print_commands(STDOUT_FILENO);
+#ifndef BUILD_MINI /* which links no stdio */
 	if ((fflush(stdout) || ferror(stdout)) && !status)
-		die(STATUS_FAILURE, "cannot write to standard output: %s",
-		    strerror(errno));
+		die_of_standard_output();
+#endif
 	return status;
 }

@@ -56,12 +56,9 @@ endif
 else ifdef TRIPLE
 BINARY_CC := boards/cc $(BOARD)
 # boards/libc has smaller versions of the largest pieces of musl that we use.
-LIBC_SOURCES := $(sort $(filter-out %/stdio_$(if $(filter 1,$(MINI)),board,mini).c, \
-	$(wildcard boards/libc/*.c)))
+LIBC_SOURCES := $(sort $(wildcard boards/libc/*.c))
 BINARY_SOURCES += $(BINARY).libc.o
 ifeq ($(MINI),1)
-# The link must fail if anything would hand our FILE to musl's stdio.
-BINARY_FLAGS += -Wl,--wrap=__towrite
 # Even under -Os, these passes spend size on speed.
 BINARY_FLAGS += -fno-schedule-insns2 -fno-move-loop-invariants \
 	-fno-tree-loop-optimize -fno-caller-saves -fno-if-conversion

@@ -67,6 +67,13 @@ void say(const char *format, ...) PSAMPLE_PRINTF(1);
 /* Says it, and exits with @status. */
 _Noreturn void die(int status, const char *format, ...) PSAMPLE_PRINTF(2);
 
+/* Exits, saying that errno kept our output from being written. */
+_Noreturn void die_of_standard_output(void);
+
+/* Up to 1 KiB, unbuffered: for what the mini build prints, as it has no stdio.
+ */
+void write_text(int fd, const char *format, ...) PSAMPLE_PRINTF(2);
+
 /* A file under a draft name: a run that never starts replaces nothing. */
 struct new_file {
 	int fd;

@@ -45,6 +45,25 @@ void die(int status, const char *format, ...)
 	exit(status);
 }
 
+void die_of_standard_output(void)
+{
+	die(STATUS_FAILURE, "cannot write to standard output: %s",
+	    strerror(errno));
+}
+
+void write_text(int fd, const char *format, ...)
+{
+	char text[1024];
+	va_list args;
+	size_t length;
+
+	va_start(args, format);
+	length = psample_vsformat(text, sizeof(text), format, args);
+	va_end(args);
+	if (write(fd, text, length) < 0 && fd == STDOUT_FILENO)
+		die_of_standard_output();
+}
+
 void terminal_size(int fd, unsigned *columns, unsigned *rows)
 {
 	struct winsize size = { 0 };

@@ -8,10 +8,9 @@
 #define realloc board_realloc
 #define free board_free
 #define strstr board_strstr
-#define strspn board_strspn
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #include "../../boards/libc/malloc.c"
-#include "../../boards/libc/string.c"
+#include "../../boards/libc/strstr.c"
 /* NOLINTEND(bugprone-suspicious-include) */
 
 static int all_are(const unsigned char *bytes, size_t size, unsigned value)
@@ -70,7 +69,6 @@ static void words_are_found(void)
 	CHECK_TEXT(strstr("_stetext", "text"), "text");
 	CHECK_TEXT(strstr("abc", ""), "abc");
 	CHECK(!strstr("_stex", "text") && !strstr("", "a"));
-	CHECK(strspn("12,x3", "123,") == 3 && strspn("12", "21") == 2);
 }
 
 int main(void)

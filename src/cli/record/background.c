@@ -1,7 +1,6 @@
 /* --background: the caller goes on as soon as sampling is armed. */
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,7 +27,7 @@ void enter_background(void)
 	}
 	close(ends[1]);
 	if (read(ends[0], &byte, 1) == 1) {
-		printf("%d\n", recorder);
+		write_text(STDOUT_FILENO, "%d\n", recorder);
 		exit(0);
 	}
 	waitpid(recorder, &status, 0);

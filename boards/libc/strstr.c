@@ -1,4 +1,4 @@
-/* Searches for short words; musl's are built for long ones. */
+/* Searches for short words; musl's is built for long ones. */
 #include <string.h>
 
 char *strstr(const char *text, const char *word)
@@ -13,13 +13,4 @@ char *strstr(const char *text, const char *word)
 		if (!text[same])
 			return NULL;
 	}
-}
-
-size_t strspn(const char *text, const char *letters)
-{
-	size_t length = 0;
-
-	while (text[length] && strchr(letters, text[length]))
-		length++;
-	return length;
 }
