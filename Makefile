@@ -17,6 +17,9 @@ HOST_ONLY := src/cli/diff/% src/cli/serial/% src/cli/names/% \
 BOARD_SOURCES := $(filter-out $(HOST_ONLY),$(HOST_SOURCES))
 
 BASE_FLAGS := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Isrc -Wall -Wextra
+# The rows of the table by which "psample serial" chooses a build.
+BOARD_TABLE := '-DBOARD_TABLE=$(foreach file,$(sort $(wildcard boards/*.board)),{$(shell sed -nE \
+	's/^(uname|needs) = (.*)/.\1="\2",/p' $(file)).name="$(basename $(notdir $(file)))"},)'
 HOST_FLAGS := $(BASE_FLAGS) -DBUILD_HOST -DPSAMPLE_ALL_ARCHITECTURES
 
 # SANITIZE=1 builds and tests beside the plain build, under ASan and UBSan.
@@ -47,6 +50,9 @@ $(PROGRAM): $(OBJECTS)
 $(OUT)/%.o: %.c
 	@mkdir -p $(@D)
 	$(call step,CC,$<)$(CC) $(HOST_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(OUT)/src/cli/serial/install.o: $(wildcard boards/*.board)
+$(OUT)/src/cli/serial/install.o: HOST_FLAGS += $(BOARD_TABLE)
 
 psample.h: $(LIB_SOURCES) $(LIB_HEADERS) src/lib/parts $(wildcard src/lib/amalgamate*)
 	$(call step,JOIN,$@)src/lib/amalgamate >$@

@@ -9,7 +9,9 @@
 
 enum {
 	STATUS_FAILURE = 1,
-	STATUS_USAGE = 2
+	STATUS_USAGE = 2,
+	STATUS_CANNOT_RUN = 126,
+	STATUS_NOT_FOUND = 127
 };
 
 struct flag {
@@ -20,7 +22,9 @@ struct flag {
 };
 
 enum {
-	FLAG_LONG = 256
+	FLAG_LONG = 256,
+	/* From here up, psample-mini refuses them and "serial" avoids it. */
+	FLAG_NOT_IN_MINI = 512
 };
 
 struct command {

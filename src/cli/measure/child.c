@@ -7,8 +7,6 @@
 #include "run.h"
 
 enum {
-	STATUS_CANNOT_RUN = 126,
-	STATUS_NOT_FOUND = 127,
 	PATIENCE_MS = 1000
 };
 

@@ -6,7 +6,7 @@
 #include "run.h"
 
 const struct flag target_flags[] = {
-	{ 'p', "pid", "PID,...", "these processes, and what they start" },
+	{ 'p', "pid", "PID|NAME,...", "these processes, and what they start" },
 	{ 't', "tid", "TID,...", "these threads alone" },
 	{ 'a', "all-cpus", NULL, "everything that runs" },
 	{ 'C', "cpu", "CPUS", "only these CPUs, such as 0,2-3" },
@@ -14,33 +14,63 @@ const struct flag target_flags[] = {
 	{ 0 }
 };
 
-/* Adds to the list @known, which ends with 0. */
-static const int *take_ids(const int *known, const struct parser *parser)
+static void *resize(const void *old, size_t size)
+{
+	void *resized = realloc((void *)(uintptr_t)old, size);
+
+	if (!resized)
+		die(STATUS_FAILURE, "out of memory");
+	return resized;
+}
+
+void add_id(const int **ids, int id)
+{
+	size_t count = 0;
+	int *longer;
+
+	while (*ids && (*ids)[count])
+		count++;
+	longer = resize(*ids, (count + 2) * sizeof(id));
+	longer[count] = id;
+	longer[count + 1] = 0;
+	*ids = longer;
+}
+
+/* Adds a word to a list with commas, which is NULL or on the heap. */
+static char *join(const char *list, const char *word, size_t length)
+{
+	size_t at = list ? strlen(list) : 0;
+	char *longer = resize(list, at + length + 2);
+
+	psample_format(longer + at, length + 2, "%s%.*s", at ? "," : "",
+		       (int)length, word);
+	return longer;
+}
+
+/* What is no number goes to *@names, unless that is NULL. */
+static void take_tasks(const struct parser *parser, const int **ids,
+		       char **names)
 {
 	const char *at = parser->value;
-	size_t count = 0;
-	int *ids;
 
-	while (known && known[count])
-		count++;
-	ids = realloc((void *)(uintptr_t)known,
-		      (count + strlen(at) + 2) * sizeof(*ids));
-	if (!ids)
-		die(STATUS_FAILURE, "out of memory");
 	do {
 		const char *start = at;
 		uint64_t id = psample_parse(&at, 10);
-
 		/* pidof and pgrep part their numbers with white space. */
-		if (!id || id > INT_MAX || at - start > 12 ||
-		    !strchr(", \n", *at))
+		bool is_number = strchr(", \n", *at);
+
+		if (!is_number && names) {
+			at = strchrnul(at, ',');
+			*names = join(*names, start, (size_t)(at - start));
+		} else if (is_number && id && id <= INT_MAX &&
+			   at - start <= 12) {
+			add_id(ids, (int)id);
+		} else {
 			die(STATUS_USAGE,
 			    "%s cannot be '%s'; give IDs from ps, such as 81,82",
 			    parser->flag, parser->value);
-		ids[count++] = (int)id;
+		}
 	} while (*at++);
-	ids[count] = 0;
-	return ids;
 }
 
 static void take_call_graph(struct psample_config *config,
@@ -86,12 +116,18 @@ void take_shared_flag(struct run *run, const struct parser *parser, int id)
 {
 	struct psample_config *config = &run->config;
 
+#ifdef BUILD_MINI
+	if (id >= FLAG_NOT_IN_MINI)
+		die(STATUS_USAGE,
+		    "this build has no %s; the board build (make BOARD=NAME) and the host build have it",
+		    parser->flag);
+#endif
 	switch (id) {
 	case 'p':
-		config->pids = take_ids(config->pids, parser);
+		take_tasks(parser, &config->pids, &run->names);
 		break;
 	case 't':
-		config->tids = take_ids(config->tids, parser);
+		take_tasks(parser, &config->tids, NULL);
 		break;
 	case 'a':
 		config->all_cpus = 1;
@@ -103,10 +139,12 @@ void take_shared_flag(struct run *run, const struct parser *parser, int id)
 		run->duration_ms = flag_milliseconds(parser);
 		break;
 	case 'e':
-		if (config->event || strchr(parser->value, ','))
+		if (!*parser->value)
 			die(STATUS_USAGE,
-			    "one event can be sampled at a time; 'psample stat' counts several");
-		config->event = parser->value;
+			    "%s needs an event; 'psample list' names them",
+			    parser->flag);
+		config->event = join(config->event, parser->value,
+				     strlen(parser->value));
 		break;
 	case 'F':
 		config->frequency = take_frequency(parser);
@@ -136,11 +174,12 @@ void take_shared_flag(struct run *run, const struct parser *parser, int id)
 bool take_command(struct run *run, const struct parser *parser)
 {
 	const struct psample_config *config = &run->config;
+	bool processes = config->pids || run->names;
 
-	if (!!config->pids + !!config->tids + config->all_cpus > 1)
+	if (processes + !!config->tids + config->all_cpus > 1)
 		die(STATUS_USAGE, "-p, -t and -a do not go together; give one");
 	if (config->frequency && config->period)
 		die(STATUS_USAGE, "-F and -c do not go together; give one");
 	run->command = *parser->rest ? parser->rest : NULL;
-	return config->pids || config->tids || config->all_cpus || config->cpus;
+	return processes || config->tids || config->all_cpus || config->cpus;
 }

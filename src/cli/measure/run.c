@@ -77,6 +77,7 @@ void prepare_run(struct run *run, void (*prepare_child)(void))
 	struct psample_config *config = &run->config;
 	struct rlimit files;
 
+	find_named_processes(run);
 	run->watch_fd = -1;
 	if (run->command)
 		hold_child(&run->child, run->command, prepare_child);
@@ -86,7 +87,7 @@ void prepare_run(struct run *run, void (*prepare_child)(void))
 	    !config->cpus) {
 		run->own_target[0] = run->child.pid;
 		config->pids = run->own_target;
-		config->on_exec = 1;
+		config->on_exec = !run->delay_ms;
 	}
 	if (!config->log)
 		config->log = tell;
@@ -110,7 +111,7 @@ int begin_run(struct run *run)
 }
 
 /* A process lives on while any thread does, even if its leader is a zombie. */
-static bool is_alive(uint32_t id, bool process)
+bool is_alive(uint32_t id, bool process)
 {
 	struct psample_task_stat stat;
 	struct psample_folder threads;
@@ -153,6 +154,8 @@ bool wait_in_run(struct run *run, struct pollfd fds[2], uint64_t until_ms)
 	struct pollfd all[] = { fds[0], fds[1], { run->watch_fd, POLLIN, 0 } };
 	struct timespec timeout = { 0, 0 };
 
+	if (run->over)
+		return false;
 	if (run->duration_ms)
 		until_ms = sooner(until_ms, end);
 	if (run->watched && run->watch_fd < 0)
@@ -180,6 +183,27 @@ bool wait_in_run(struct run *run, struct pollfd fds[2], uint64_t until_ms)
 		return false;
 	run->cut_short = run->duration_ms && now_ms() >= end;
 	return !nr_interrupts && !run->cut_short;
+}
+
+void wait_out_delay(struct run *run)
+{
+	struct pollfd nothing[2] = { { -1, 0, 0 }, { -1, 0, 0 } };
+	uint64_t end = run->began_ms + run->delay_ms;
+	uint64_t duration_ms = run->duration_ms;
+
+	run->duration_ms = 0;
+	while (!run->over && now_ms() < end)
+		run->over = !wait_in_run(run, nothing, end);
+	if (run->over)
+		say("the run ended within the %llu ms of -D, so nothing was measured",
+		    (unsigned long long)run->delay_ms);
+	run->duration_ms = duration_ms;
+	run->began_ms = now_ms();
+}
+
+bool was_interrupted(void)
+{
+	return nr_interrupts;
 }
 
 bool wait_to_write(int fd)

@@ -25,7 +25,8 @@ struct child {
 struct run {
 	struct psample_config config;
 	char **command; /* NULL if there is none */
-	uint64_t duration_ms;
+	uint64_t duration_ms, delay_ms;
+	char *names; /* from -p, with commas between; until they are found */
 
 	struct child child;
 	int own_target[2];
@@ -33,17 +34,28 @@ struct run {
 	int watch_fd;
 	uint64_t began_ms, heeded_ms; /* the latter for signals */
 	bool cut_short; /* by us, so that COMMAND's status means nothing */
+	bool over;	/* before its delay was */
 };
 
 /* flags.c: those for the target, and those that choose what is sampled. */
 extern const struct flag target_flags[];
 void take_shared_flag(struct run *run, const struct parser *parser, int id);
 
+/* Adds to *@ids, which is NULL or ends with 0. */
+void add_id(const int **ids, int id);
+
+/* Each exits with a message if the command would refuse these arguments. */
+void check_top_arguments(char **arguments);
+void check_stat_arguments(char **arguments);
+
+/* by_name.c: turns .names into pids, or exits with a message. */
+void find_named_processes(struct run *run);
+
 /* Takes COMMAND, if there is one. Returns whether a target was given. */
 bool take_command(struct run *run, const struct parser *parser);
 
 #define SAMPLING_FLAGS                                                         \
-	{ 'e', "event", "EVENT", "what to sample; default cpu-clock" },        \
+	{ 'e', "event", "EVENT,...", "what to sample; default cpu-clock" },    \
 		{ 'F', "freq", "HZ",                                           \
 		  "samples a second, or max; default 997" },                   \
 		{ 'c', "count", "PERIOD",                                      \
@@ -88,6 +100,14 @@ int begin_run(struct run *run);
  * that is 0. Returns false once the run is over.
  */
 bool wait_in_run(struct run *run, struct pollfd fds[2], uint64_t until_ms);
+
+/* Waits for -D to pass; the run then begins anew, unless it is over. */
+void wait_out_delay(struct run *run);
+
+bool is_alive(uint32_t id, bool process);
+
+/* Whether a signal has asked us to end. */
+bool was_interrupted(void);
 
 /* Waits for @fd to take output. Returns false if a signal says to give up. */
 bool wait_to_write(int fd);

@@ -14,8 +14,8 @@ enum {
 	FLAG_OFF_CPU,
 	FLAG_LAST,
 	FLAG_BACKGROUND,
-	FLAG_PTRACE,
-	FLAG_CONSOLE
+	FLAG_CONSOLE,
+	FLAG_PTRACE = FLAG_NOT_IN_MINI
 };
 
 static const struct flag flags[] = {
@@ -59,9 +59,6 @@ static void take_flags(char **arguments)
 		recording.quiet |= id == 'q';
 		take_shared_flag(&recording.run, &parser, id);
 	}
-	if (recording.ptrace && !uses_ptrace(&recording))
-		die(STATUS_USAGE,
-		    "this build has no --ptrace; the board build (make BOARD=NAME) and the host build have it");
 	if (!take_command(&recording.run, &parser) && !recording.run.command)
 		die(STATUS_USAGE,
 		    "record needs something to sample: give a COMMAND, -p PID or -a");

@@ -14,18 +14,34 @@
 #define HAS_FPU                                                                \
 	"while read x;do case $x in Features*vfpv3*|Features*asimd*)exit;;esac;done </proc/cpuinfo;exit 1"
 
-/* The first row wins that matches, passes its test and is built. */
 static const struct {
-	const char *machine, *test, *board;
-} boards[] = {
-	{ "aarch64*", NULL, "aarch64" },
-	{ "armv[78]l", HAS_FPU, "armv7" },
-	{ "armv[5-8]*l", NULL, "armv5" },
-	{ "mips*", IS_BIG_ENDIAN, "mips" },
-	{ "mips*", "! (" IS_BIG_ENDIAN ")", "mipsel" },
-	{ "riscv64", NULL, "riscv64" },
-	{ "x86_64", NULL, "x86_64" },
+	const char *need, *test;
+} tests[] = {
+	{ "fpu", HAS_FPU },
+	{ "big-endian", IS_BIG_ENDIAN },
+	{ "little-endian", "! (" IS_BIG_ENDIAN ")" },
 };
+
+/* The Makefile makes the rows from the files in boards/. */
+static const struct board {
+	const char *name, *uname, *needs;
+} boards[] = {
+#ifdef BOARD_TABLE
+	BOARD_TABLE
+#endif
+	{ NULL, NULL, NULL }
+};
+
+static bool suits(struct agent *agent, const struct board *board,
+		  const char *machine)
+{
+	if (!board->uname || fnmatch(board->uname, machine, 0))
+		return false;
+	for (size_t i = 0; board->needs && i < PSAMPLE_COUNT(tests); i++)
+		if (!strcmp(tests[i].need, board->needs))
+			return !agent_ask(agent, tests[i].test);
+	return !board->needs;
+}
 
 /* Looks beside this program as it is built, and as it is installed. */
 static char *find_build(const char *self, const char *board, bool full)
@@ -56,15 +72,17 @@ static char *choose_build(struct agent *agent, const char *machine, bool full)
 	if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
 		die(STATUS_FAILURE,
 		    "cannot find psample's builds without /proc; use 'install PATH'");
-	for (size_t i = 0; i < PSAMPLE_COUNT(boards); i++) {
-		if (fnmatch(boards[i].machine, machine, 0) ||
-		    (boards[i].test && agent_ask(agent, boards[i].test)))
-			continue;
-		path = find_build(self, boards[i].board, full);
-		if (path)
-			return path;
-		wanted = wanted ? wanted : boards[i].board;
-	}
+	/* A build that needs more of the processor makes better use of it. */
+	for (int plain = 0; plain < 2; plain++)
+		for (const struct board *board = boards; board->name; board++) {
+			if (plain != !board->needs ||
+			    !suits(agent, board, machine))
+				continue;
+			path = find_build(self, board->name, full);
+			if (path)
+				return path;
+			wanted = wanted ? wanted : board->name;
+		}
 	if (!wanted)
 		die(STATUS_FAILURE,
 		    "psample has no ready build for '%s'; make one with the board's toolchain (make CC=...) and use 'install PATH'",

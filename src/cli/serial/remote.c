@@ -17,9 +17,6 @@
 	"check(){ z=;kill -0 $pid&&{ read x x z x </proc/$pid/stat;[ \"$z\" != Z ];}&&return;wait $pid;r=$? pid=;} 2>/dev/null"
 
 enum {
-	STATUS_CANNOT_RUN = 126,
-	STATUS_NOT_FOUND = 127,
-
 	STARTUP_MS = 3000,
 	FIRST_CHECK_MS = 50,
 	/* Often enough that the agent, which waits 8 s, knows we are here. */
@@ -64,7 +61,7 @@ void plan_remote_run(struct remote_run *run, char **arguments)
 		if (!strcmp(parser.flag, "--background"))
 			die(STATUS_USAGE,
 			    "'serial record' stays to fetch the capture; leave out --background");
-		run->outgrows_mini |= !strcmp(parser.flag, "--ptrace");
+		run->outgrows_mini |= id >= FLAG_NOT_IN_MINI;
 		if (id == 'o') {
 			run->output = parser.value;
 		} else if (strcmp(parser.flag, "--console") != 0) {
