@@ -6,8 +6,8 @@ CC = $(if $(CROSS_COMPILE),$(CROSS_COMPILE)gcc,cc)
 endif
 CFLAGS ?= -O2 -g
 
-LIB_SOURCES := $(sort $(wildcard src/lib/*/*.c))
-LIB_HEADERS := src/lib/api.h $(wildcard src/lib/*/*.h)
+LIB_SOURCES := $(sort $(wildcard src/lib/*/*.c src/lib/*/*/*.c))
+LIB_HEADERS := src/lib/api.h $(wildcard src/lib/*/*.h src/lib/*/*/*.h)
 MINI_SOURCES := cli.c $(LIB_SOURCES) src/cli/message.c src/cli/options.c \
 	src/cli/output.c $(sort $(wildcard src/cli/measure/*.c src/cli/record/*.c))
 HOST_SOURCES := cli.c $(LIB_SOURCES) \

@@ -3989,6 +3989,175 @@ struct psample_stub {
 	int64_t bytes_left;
 };
 
+/* ---- src/lib/arch/rule.h ---- */
+/*
+ * What every method of unwinding yields: how to get from a frame to its
+ * caller.
+ */
+
+/* The caller's registers that a rule recovers, besides its stack pointer. */
+enum psample_role {
+	PSAMPLE_RETURN, /* the return address */
+	PSAMPLE_FRAME,	/* r11, s8, x29, s0 on RISC-V, rbp or ebp */
+	PSAMPLE_FRAME2, /* r7 for Thumb, s1 for MIPS16e, rbx or ebx */
+	PSAMPLE_NR_ROLES
+};
+
+enum psample_where {
+	PSAMPLE_LOST,	     /* nobody knows */
+	PSAMPLE_IN_REGISTER, /* in .reg, which is itself if it was left alone */
+	PSAMPLE_AT_CFA,	     /* in memory at the CFA plus .offset */
+	PSAMPLE_AT_REGISTER  /* in memory at .reg plus .offset */
+};
+
+/* Registers go by their DWARF numbers, and mean their values in this frame. */
+struct psample_saved {
+	int32_t offset;
+	uint8_t where, reg;
+};
+
+enum {
+	PSAMPLE_RULE_OUTERMOST = 1, /* there is no caller */
+	PSAMPLE_RULE_SIGNAL = 2,    /* all registers lie at sp plus .offset */
+	PSAMPLE_RULE_INDIRECT = 4   /* load from there, then add .addend */
+};
+
+/* The CFA, which is the caller's stack pointer, is .base plus .offset. */
+struct psample_rule {
+	int32_t offset;
+	uint8_t base, flags;
+	int16_t addend;
+	struct psample_saved saved[PSAMPLE_NR_ROLES];
+};
+
+/* ---- src/lib/arch/arch.h ---- */
+/* The table that holds all that is particular to one architecture. */
+
+/* Wide enough for an address on every machine that this build carries. */
+#ifdef PSAMPLE_ALL_ARCHITECTURES
+typedef uint64_t psample_word;
+#else
+typedef uintptr_t psample_word;
+#endif
+
+/* Keeps a table from dragging in the parts that a build has left out. */
+#define PSAMPLE_IF(with, pointer) (PSAMPLE_WITH_##with ? (pointer) : NULL)
+
+struct psample_segment;
+struct psample_step;
+
+enum {
+	PSAMPLE_HAS_MODE_BIT = 1,    /* bit 0 of a pc marks Thumb or MIPS16e */
+	PSAMPLE_CALL_PUSHES = 2,     /* there is no link register */
+	PSAMPLE_RECORD_AT_FP = 4,    /* {frame pointer, return address} */
+	PSAMPLE_RECORD_BELOW_FP = 8, /* the same, ending there */
+	PSAMPLE_RECORD_FLOATS = 16,  /* it may lie anywhere in its frame */
+	PSAMPLE_SIGNS_RETURNS = 32,  /* pointer authentication */
+	PSAMPLE_LINK_ON_TOP = 64,    /* only arguments are saved above it */
+	PSAMPLE_FRAMES_SAVE_SP =
+		128, /* without switching stacks, as APCS does */
+	PSAMPLE_EXEC_KEEPS_LINK =
+		256,		      /* a new program inherits the old one's */
+	PSAMPLE_CODE_LIKE_DATA = 512, /* in byte order; else little-endian */
+	PSAMPLE_PC_HAS_MODE = 1024    /* in samples too, not only in links */
+};
+
+/* In place of a trampoline's .context. */
+enum {
+	PSAMPLE_PC_THUNK = 0xfffe, /* i386's way to learn the pc */
+	PSAMPLE_THREAD_EXIT
+};
+
+/* Code that is known by its bytes, which are little-endian here. */
+struct psample_trampoline {
+	uint16_t context; /* from sp to the registers in a signal frame */
+	uint8_t size;	  /* 0 ends a list */
+	char code[11];
+};
+
+struct psample_signal_frames {
+	const struct psample_trampoline *trampolines;
+	/* Where @reg lies among the saved registers; NULL if they are in order.
+	 */
+	unsigned (*offset_of)(unsigned reg, unsigned word, int big_endian);
+	/* The rule in a page of the kernel's, given the word at sp; or NULL. */
+	int (*page_rule)(const char *path, psample_word top,
+			 struct psample_rule *rule);
+};
+
+/* What the search in unwind/ needs in order to read the instructions. */
+struct psample_decoding {
+	uint8_t alignment; /* of an instruction without the mode bit */
+	void (*step)(struct psample_segment *code, uint32_t pc,
+		     struct psample_step *step);
+	/* The rest may be NULL. Whether the code around @at has the mode bit.
+	 */
+	int (*mode_at)(struct psample_segment *code, uint32_t at);
+	/* Whether @pc seems to be the second half of an instruction. */
+	int (*splits)(struct psample_segment *code, uint32_t pc);
+	/* False if the instruction surely does not count from sp or the pc. */
+	int (*may_use)(struct psample_segment *code, uint32_t pc, unsigned reg);
+};
+
+/* Any of these may be NULL. Those for rules return whether there is one. */
+struct psample_methods {
+	/* Reads the PLT stub at @pc, up to its end. Returns its GOT slot, or 0.
+	 */
+	uint64_t (*plt_slot)(struct psample_elf *elf,
+			     struct psample_cursor *code, uint64_t pc);
+	/* From a kind of table other than DWARF's. */
+	int (*table_rule)(struct psample_elf *elf, uint32_t address,
+			  struct psample_rule *rule);
+	/* These two serve an architecture that has no .step. */
+	int (*code_rule)(struct psample_elf *elf, uint64_t address,
+			 int returned, struct psample_rule *rule);
+	int (*follows_call)(struct psample_elf *elf, uint64_t address);
+};
+
+/* C++ takes its designated initializers only as an __extension__, and all in
+ * order. */
+struct psample_arch {
+	uint16_t machine, traits;
+	uint8_t word; /* of the programs whose instructions can be read */
+	/* Registers go by their DWARF numbers. */
+	uint8_t sp, pc, roles[PSAMPLE_NR_ROLES];
+	uint32_t scratch;	     /* a bit for each that a call may change */
+	uint64_t sampled;	     /* perf_event_attr.sample_regs_user */
+	const uint8_t *perf_numbers; /* NULL if they are the same */
+	struct psample_signal_frames signals;
+	struct psample_decoding decoding;
+	struct psample_methods methods;
+};
+
+static const struct psample_arch *psample_arch_aarch64(void);
+static const struct psample_arch *psample_arch_arm(void);
+static const struct psample_arch *psample_arch_i386(void);
+static const struct psample_arch *psample_arch_mips(void);
+static const struct psample_arch *psample_arch_riscv(void);
+static const struct psample_arch *psample_arch_x86_64(void);
+
+/* NULL if this build does not carry @machine. */
+static const struct psample_arch *psample_arch_of(unsigned machine);
+
+static inline psample_word psample_mode_bit(const struct psample_arch *arch)
+{
+	return arch->traits & PSAMPLE_HAS_MODE_BIT;
+}
+
+/* Whether this build reads the instructions of @arch. */
+static inline int psample_decodes(const struct psample_arch *arch)
+{
+	return PSAMPLE_WITH_DECODE &&
+	       (arch->decoding.step || arch->methods.code_rule);
+}
+
+/* The number that perf events give to @reg, which is at most .pc or 31. */
+static inline unsigned psample_perf_number(const struct psample_arch *arch,
+					   unsigned reg)
+{
+	return arch->perf_numbers ? arch->perf_numbers[reg] : reg;
+}
+
 /* ---- src/lib/code/plt.c ---- */
 /*
  * Linkers differ in the size, order and section of their stubs, so none of that
@@ -4000,152 +4169,12 @@ enum {
 	PSAMPLE_SHT_RELA = 4,
 	PSAMPLE_SHT_REL = 9,
 	PSAMPLE_DT_PLTRELSZ = 2,
-	PSAMPLE_DT_PLTGOT = 3,
 	PSAMPLE_DT_RELA = 7,
 	PSAMPLE_DT_REL = 17,
 	PSAMPLE_DT_PLTREL = 20,
 	PSAMPLE_DT_JMPREL = 23,
 	PSAMPLE_LONGEST_STUB = 24
 };
-
-static uint32_t psample_stub_word(struct psample_cursor *code)
-{
-	return (uint32_t)psample_get(code, 4);
-}
-
-static uint64_t psample_stub_extend(uint64_t value, unsigned bits)
-{
-	uint64_t sign = (uint64_t)1 << (bits - 1);
-
-	return ((value & (2 * sign - 1)) ^ sign) - sign;
-}
-
-/*
- * Each of these reads a stub that starts at @pc, leaves @code at its end, and
- * returns its slot; or returns 0.
- */
-
-static uint64_t psample_stub_x86(struct psample_elf *elf,
-				 struct psample_cursor *code, uint64_t pc)
-{
-	uint64_t start = code->at, slot, opcode, mode;
-	int wide = (psample_stub_word(code) | 0x01000000) == 0xfb1e0ff3;
-
-	if (!wide) /* no endbr */
-		code->at = start;
-	opcode = psample_get(code, 1);
-	if (opcode == 0x41 && psample_get(code, 1) == 0xbb) { /* mov $n,%r11d */
-		psample_skip(code, 4);
-		opcode = psample_get(code, 1);
-	}
-	if (opcode == 0xf2) /* bnd */
-		opcode = psample_get(code, 1);
-	mode = psample_get(code, 1);
-	slot = (uint64_t)psample_get_signed(code, 4);
-	if (opcode != 0xff || (mode != 0x25 && mode != 0xa3) || pc % 8)
-		return 0;
-	if (mode == 0xa3) /* jmp *n(%ebx) */
-		slot += psample_elf_dynamic(elf, PSAMPLE_DT_PLTGOT);
-	else if (elf->machine == PSAMPLE_X86_64) /* jmp *n(%rip) */
-		slot += pc + code->at - start;
-	opcode = psample_get(code, 1);
-	code->at =
-		start + (wide || (opcode != 0x66 && opcode != 0x90) ? 16 : 8);
-	return slot;
-}
-
-static uint64_t psample_stub_arm(struct psample_cursor *code, uint64_t pc)
-{
-	uint32_t word = psample_stub_word(code), slot = (uint32_t)pc + 8;
-	unsigned i;
-
-	if ((word & 0xffff) == 0x4778) { /* bx pc, for callers in Thumb */
-		word = psample_stub_word(code);
-		slot += 4;
-	}
-	if (word == 0xe59fc004) { /* ldr ip, 1f; add ip, ip, pc; ldr pc, [ip] */
-		if (psample_get(code, 8) != UINT64_C(0xe59cf000e08cc00f))
-			return 0;
-		return slot + 4 + psample_stub_word(code);
-	}
-	/* add ip, pc, #n; up to two of add ip, ip, #n; ldr pc, [ip, #n]! */
-	for (i = 0; i < 3 && word >> 12 == (i ? 0xe28cc : 0xe28fc); i++) {
-		uint32_t byte = word & 255, turn = word >> 7 & 30;
-
-		slot += byte >> turn | byte << (-turn & 31);
-		word = psample_stub_word(code);
-	}
-	return i && word >> 12 == 0xe5bcf ? slot + (word & 0xfff) : 0;
-}
-
-static uint64_t psample_stub_aarch64(struct psample_cursor *code, uint64_t pc)
-{
-	uint32_t page = psample_stub_word(code), load, jump;
-
-	if (page == 0xd503245f) { /* bti c */
-		page = psample_stub_word(code);
-		pc += 4;
-	}
-	load = psample_stub_word(code);
-	psample_skip(code, 4);
-	jump = psample_stub_word(code);
-	if ((jump | 0x40) == 0xd50321df) /* autia1716 or autib1716 */
-		jump = psample_stub_word(code);
-	/* adrp x16, n; ldr x17, [x16, #n]; add x16, x16, #n; br x17 */
-	if ((page & 0x9f00001f) != 0x90000010 ||
-	    (load & 0xffc003ff) != 0xf9400211 || jump != 0xd61f0220)
-		return 0;
-	page = (page >> 3 & 0x1ffffc) | (page >> 29 & 3);
-	return (((pc >> 12) + psample_stub_extend(page, 21)) << 12) +
-	       (load >> 10 & 0xfff) * 8;
-}
-
-static uint64_t psample_stub_riscv(struct psample_cursor *code, uint64_t pc)
-{
-	uint32_t high = psample_stub_word(code), load = psample_stub_word(code);
-
-	psample_skip(code, 8);
-	/* auipc t3, n; lw or ld t3, n(t3); jalr t1, t3; nop */
-	if ((high & 0xfff) != 0xe17 || (load & 0xfefff) != 0xe2e03)
-		return 0;
-	return pc + psample_stub_extend(high & 0xfffff000, 32) +
-	       psample_stub_extend(load >> 20, 12);
-}
-
-static uint64_t psample_stub_mips(struct psample_cursor *code)
-{
-	uint32_t high = psample_stub_word(code), load = psample_stub_word(code);
-	uint32_t last;
-
-	psample_skip(code, 4);
-	last = psample_stub_word(code);
-	/* MIPS16: lw v0, 1f; lw v1, (v0); four more; 1: the slot */
-	if (high == (code->big_endian ? 0xb2039a60 : 0x9a60b203))
-		return last;
-	/* lui t7, n; lw t9, n(t7); a jump and its delay slot */
-	if (high >> 16 != 0x3c0f || load >> 16 != 0x8df9)
-		return 0;
-	return (high << 16) + psample_stub_extend(load, 16);
-}
-
-static uint64_t psample_stub_slot(struct psample_elf *elf,
-				  struct psample_cursor *code, uint64_t pc)
-{
-	unsigned machine = elf->machine;
-
-	if (PSAMPLE_CARRIES(PSAMPLE_X86) &&
-	    (machine == PSAMPLE_X86 || machine == PSAMPLE_X86_64))
-		return psample_stub_x86(elf, code, pc);
-	if (PSAMPLE_CARRIES(PSAMPLE_ARM) && machine == PSAMPLE_ARM)
-		return psample_stub_arm(code, pc);
-	if (PSAMPLE_CARRIES(PSAMPLE_AARCH64) && machine == PSAMPLE_AARCH64)
-		return psample_stub_aarch64(code, pc);
-	if (PSAMPLE_CARRIES(PSAMPLE_RISCV) && machine == PSAMPLE_RISCV)
-		return psample_stub_riscv(code, pc);
-	if (PSAMPLE_CARRIES(PSAMPLE_MIPS) && machine == PSAMPLE_MIPS)
-		return psample_stub_mips(code);
-	return 0;
-}
 
 /* From the end, since the many relative relocations come first. */
 static int psample_stub_search(struct psample_elf *elf,
@@ -4236,17 +4265,17 @@ static struct psample_span psample_plt_span(struct psample_elf *elf)
 static int psample_plt_find(struct psample_elf *elf, uint64_t address,
 			    struct psample_stub *stub)
 {
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	unsigned back;
 
 	/* The farthest start first, so that optional prefixes count. */
-	for (back = PSAMPLE_LONGEST_STUB; back; back -= 4) {
+	for (back = PSAMPLE_LONGEST_STUB; arch && back; back -= 4) {
 		uint64_t pc = (address & ~(uint64_t)3) + 4 - back, slot;
 		struct psample_cursor code = psample_elf_at(elf, pc);
 		uint64_t offset = code.at;
 
-		/* Only MIPS stores its instructions as it does its data. */
-		code.big_endian &= elf->machine == PSAMPLE_MIPS;
-		slot = psample_stub_slot(elf, &code, pc);
+		code.big_endian &= !!(arch->traits & PSAMPLE_CODE_LIKE_DATA);
+		slot = arch->methods.plt_slot(elf, &code, pc);
 		stub->start = pc;
 		stub->size = code.at - offset;
 		if (slot && !code.failed && address - pc < stub->size)
@@ -5930,1138 +5959,44 @@ static void psample_tasks_mark(const struct psample_tasks *tasks)
 		psample_space_mark(processes[i].space);
 }
 
-/* ---- src/lib/unwind/rule.h ---- */
-/*
- * What every method of unwinding yields: how to get from a frame to its
- * caller.
- */
-
-/* The caller's registers that a rule recovers, besides its stack pointer. */
-enum psample_role {
-	PSAMPLE_RETURN, /* the return address */
-	PSAMPLE_FRAME,	/* r11, s8, x29, s0 on RISC-V, rbp or ebp */
-	PSAMPLE_FRAME2, /* r7 for Thumb, s1 for MIPS16e, rbx or ebx */
-	PSAMPLE_NR_ROLES
-};
-
-enum psample_where {
-	PSAMPLE_LOST,	     /* nobody knows */
-	PSAMPLE_IN_REGISTER, /* in .reg, which is itself if it was left alone */
-	PSAMPLE_AT_CFA,	     /* in memory at the CFA plus .offset */
-	PSAMPLE_AT_REGISTER  /* in memory at .reg plus .offset */
-};
-
-/* Registers go by their DWARF numbers, and mean their values in this frame. */
-struct psample_saved {
-	int32_t offset;
-	uint8_t where, reg;
-};
-
-enum {
-	PSAMPLE_RULE_OUTERMOST = 1, /* there is no caller */
-	PSAMPLE_RULE_SIGNAL = 2,    /* all registers lie at sp plus .offset */
-	PSAMPLE_RULE_INDIRECT = 4   /* load from there, then add .addend */
-};
-
-/* The CFA, which is the caller's stack pointer, is .base plus .offset. */
-struct psample_rule {
-	int32_t offset;
-	uint8_t base, flags;
-	int16_t addend;
-	struct psample_saved saved[PSAMPLE_NR_ROLES];
-};
-
-/* ---- src/lib/unwind/abi.h ---- */
-/* What the walk needs to know of each architecture and its kernel. */
-
-/* Wide enough for an address on every machine that this build carries. */
-#ifdef PSAMPLE_ALL_ARCHITECTURES
-typedef uint64_t psample_word;
-#else
-typedef uintptr_t psample_word;
-#endif
-
-/* Constantly false for a machine that this build does not carry. */
-#define PSAMPLE_IS(machine, which)                                             \
-	(PSAMPLE_CARRIES(which) && (machine) == (which))
-
-/* Registers go by their DWARF numbers. */
-struct psample_abi {
-	uint16_t machine;
-	uint8_t sp, pc;
-	uint8_t roles[PSAMPLE_NR_ROLES]; /* as they are on entry to a function
-					  */
-	uint8_t mode_bit;		 /* 1 if it marks Thumb or MIPS16e */
-};
-
-static inline int psample_is_x86(unsigned machine)
+/* ---- src/lib/arch/arch.c ---- */
+static const struct psample_arch *psample_arch_of(unsigned machine)
 {
-	return PSAMPLE_IS(machine, PSAMPLE_X86_64) ||
-	       PSAMPLE_IS(machine, PSAMPLE_X86);
-}
-
-/* ---- src/lib/unwind/walk.h ---- */
-/* The walk of a user stack, from registers and a copy of its top. */
-
-/* Where a run-time address lies. */
-struct psample_place {
-	struct psample_module
-		*module;	 /* opaque to the walk; NULL if unmapped */
-	struct psample_elf *elf; /* NULL if there is none to be read */
-	const char *path;	 /* also "[vdso]", "[sigpage]", "[anon]" */
-	uint64_t pc;		 /* at run time */
-	uint64_t address;	 /* in the module */
-};
-
-/* A task's executable mappings. */
-struct psample_locator {
-	/* Fills in all of @place, and returns whether @pc is in one. */
-	int (*locate)(void *context, uint64_t pc, struct psample_place *place);
-	void *context;
-};
-
-enum {
-	PSAMPLE_MAX_REGS = 33
-};
-
-/* A thread at one instant. */
-struct psample_snapshot {
-	uint16_t machine; /* an enum psample_machine: the task's own */
-	uint8_t word, big_endian;
-	uint64_t known;			 /* a bit for each of .regs */
-	uint64_t regs[PSAMPLE_MAX_REGS]; /* numbered as perf events do */
-	const uint8_t *stack;		 /* from the stack pointer up */
-	uint32_t stack_size;
-	int cut; /* the copy took all its room, so the stack may go on */
-};
-
-/*
- * Frames, innermost first. A caller's place is its return address minus one,
- * after the Thumb or MIPS16 bit was cleared.
- */
-struct psample_trace {
-	struct psample_place *places;
-	unsigned depth, capacity;
-};
-
-struct psample_unwinder;
-
-static void psample_unwinder_free(struct psample_unwinder *unwinder,
-				  struct psample_memory *memory);
-
-/* The start of the function around @address, with no symbols; or 0. */
-static uint64_t psample_function_start(struct psample_unwinder *unwinder,
-				       struct psample_elf *elf, uint64_t address);
-
-enum {
-	PSAMPLE_BY_EH_FRAME = 1,
-	PSAMPLE_BY_DEBUG_FRAME = 2,
-	PSAMPLE_BY_EXIDX = 4,
-	PSAMPLE_BY_INSTRUCTIONS = 8
-};
-
-/* ---- src/lib/unwind/abi.c ---- */
-/* NULL if this build does not carry @machine. */
-static const struct psample_abi *psample_abi_of(unsigned machine)
-{
-	/* Where one frame register is enough, it stands for both. */
-	static const struct psample_abi
-		x86 = { PSAMPLE_X86, 4, 8, { 8, 5, 3 }, 0 },
-		x86_64 = { PSAMPLE_X86_64, 7, 16, { 16, 6, 3 }, 0 },
-		arm = { PSAMPLE_ARM, 13, 15, { 14, 11, 7 }, 1 },
-		aarch64 = { PSAMPLE_AARCH64, 31, 32, { 30, 29, 29 }, 0 },
-		mips32 = { PSAMPLE_MIPS, 29, 0, { 31, 30, 17 }, 1 },
-		riscv = { PSAMPLE_RISCV, 2, 0, { 1, 8, 8 }, 0 };
-
-	if (PSAMPLE_IS(machine, PSAMPLE_X86))
-		return &x86;
-	if (PSAMPLE_IS(machine, PSAMPLE_X86_64))
-		return &x86_64;
-	if (PSAMPLE_IS(machine, PSAMPLE_ARM))
-		return &arm;
-	if (PSAMPLE_IS(machine, PSAMPLE_AARCH64))
-		return &aarch64;
-	if (PSAMPLE_IS(machine, PSAMPLE_MIPS))
-		return &mips32;
-	return PSAMPLE_IS(machine, PSAMPLE_RISCV) ? &riscv : NULL;
-}
-
-/* The number that perf events give to @reg, which is at most .pc or 31. */
-static unsigned psample_perf_number(const struct psample_abi *abi, unsigned reg)
-{
-	static const uint8_t x86[] = { 0, 2, 3, 1, 7, 6, 4, 5, 8 };
-	static const uint8_t x86_64[] = { 0,  3,  2,  1,  4,  5,  6,  7, 16,
-					  17, 18, 19, 20, 21, 22, 23, 8 };
-
-	if (PSAMPLE_IS(abi->machine, PSAMPLE_X86))
-		return x86[reg];
-	return PSAMPLE_IS(abi->machine, PSAMPLE_X86_64) ? x86_64[reg] : reg;
-}
-
-static uint64_t
-psample_snapshot_pointer(const struct psample_snapshot *snapshot, int is_pc)
-{
-	const struct psample_abi *abi = psample_abi_of(snapshot->machine);
-	uint64_t value;
-
-	if (!abi)
-		return 0;
-	value = snapshot->regs[psample_perf_number(abi,
-						   is_pc ? abi->pc : abi->sp)];
-	return snapshot->word == 8 ? value : (uint32_t)value;
-}
-
-/* Both give 0 for a machine that this build does not carry. */
-static uint64_t psample_snapshot_pc(const struct psample_snapshot *snapshot)
-{
-	return psample_snapshot_pointer(snapshot, 1);
-}
-
-static uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot)
-{
-	return psample_snapshot_pointer(snapshot, 0);
+	if (PSAMPLE_CARRIES(PSAMPLE_AARCH64) && machine == PSAMPLE_AARCH64)
+		return psample_arch_aarch64();
+	if (PSAMPLE_CARRIES(PSAMPLE_ARM) && machine == PSAMPLE_ARM)
+		return psample_arch_arm();
+	if (PSAMPLE_CARRIES(PSAMPLE_MIPS) && machine == PSAMPLE_MIPS)
+		return psample_arch_mips();
+	if (PSAMPLE_CARRIES(PSAMPLE_RISCV) && machine == PSAMPLE_RISCV)
+		return psample_arch_riscv();
+	if (PSAMPLE_CARRIES(PSAMPLE_X86) && machine == PSAMPLE_X86)
+		return psample_arch_i386();
+	if (PSAMPLE_CARRIES(PSAMPLE_X86_64) && machine == PSAMPLE_X86_64)
+		return psample_arch_x86_64();
+	return NULL;
 }
 
 /* The rule of a function that has touched nothing yet. */
-static void psample_leaf_rule(const struct psample_abi *abi, struct psample_rule *rule)
+static void psample_leaf_rule(const struct psample_arch *arch,
+			      struct psample_rule *rule)
 {
 	unsigned role;
 
 	memset(rule, 0, sizeof(*rule));
-	rule->base = abi->sp;
+	rule->base = arch->sp;
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		rule->saved[role].where = PSAMPLE_IN_REGISTER;
-		rule->saved[role].reg = abi->roles[role];
+		rule->saved[role].reg = arch->roles[role];
 	}
-	if (psample_is_x86(abi->machine)) {
-		rule->offset = abi->machine == PSAMPLE_X86 ? 4 : 8;
+	if (arch->traits & PSAMPLE_CALL_PUSHES) {
+		rule->offset = arch->word;
 		rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
 		rule->saved[PSAMPLE_RETURN].offset = -rule->offset;
 	}
 }
 
-/* The rule of a function with a frame record. Returns whether there is one. */
-static int psample_record_rule(const struct psample_abi *abi, unsigned word,
-			       struct psample_rule *rule)
-{
-	int32_t size = (int32_t)word;
-
-	memset(rule, 0, sizeof(*rule));
-	rule->base = abi->roles[PSAMPLE_FRAME];
-	/* RISC-V points just past the record, and the others at it. */
-	rule->offset = PSAMPLE_IS(abi->machine, PSAMPLE_RISCV) ? 0 : 2 * size;
-	rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
-	rule->saved[PSAMPLE_RETURN].offset = -size;
-	rule->saved[PSAMPLE_FRAME].where = PSAMPLE_AT_CFA;
-	rule->saved[PSAMPLE_FRAME].offset = -2 * size;
-	return !PSAMPLE_IS(abi->machine, PSAMPLE_MIPS);
-}
-
-/* ---- src/lib/unwind/stubs.h ---- */
-/* The stubs that signal handlers and threads return to, and signal frames. */
-
-/* ARM's two frames; the first word of the plain one is the mark. */
-enum {
-	PSAMPLE_ARM_PLAIN_CONTEXT = 32,
-	PSAMPLE_ARM_RT_CONTEXT = 160,
-	PSAMPLE_ARM_PLAIN_MARK = 0x5ac3c35a
-};
-
-/* ---- src/lib/unwind/stubs.c ---- */
-/*
- * Tables describe few of these stubs, and none on ARM or in musl, so all are
- * known by their instructions: load a system call's number, and make the call.
- */
-
-enum {
-	/* In place of a signal frame's context. */
-	PSAMPLE_THUNK = 0xfffe, /* i386's way to learn the pc */
-	PSAMPLE_EXITS,
-	PSAMPLE_STUB_REACH = 16 /* bytes to either side of an address */
-};
-
-/* A list ends with a .size of 0. Instructions are little-endian here. */
-struct psample_known_stub {
-	uint16_t context;
-	uint8_t size;
-	char code[11];
-};
-
-static const struct psample_known_stub *psample_known_stubs(unsigned machine)
-{
-	static const struct psample_known_stub x86[] = {
-		{ 0, 7, "\xb8\x77\0\0\0\xcd\x80" },	/* after the pop */
-		{ 4, 8, "\x58\xb8\x77\0\0\0\xcd\x80" }, /* sigreturn */
-		{ 160, 7, "\xb8\xad\0\0\0\xcd\x80" },	/* rt_sigreturn */
-		{ PSAMPLE_THUNK, 4, "\x8b\x1c\x24\xc3" },
-		{ PSAMPLE_EXITS, 5, "\x31\xc0\x40\xcd\x80" },
-		{ 0, 0, "" }
-	};
-	static const struct psample_known_stub x86_64[] = {
-		{ 40, 9, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05" },
-		{ 40, 7, "\xb8\x0f\0\0\0\x0f\x05" },
-		{ PSAMPLE_EXITS, 4, "\xb0\x3c\x0f\x05" },
-		{ 0, 0, "" }
-	};
-	/* Each as ARM, Thumb and Thumb-2 code. */
-	static const struct psample_known_stub arm[] = {
-		{ PSAMPLE_ARM_PLAIN_CONTEXT, 8, "\x77\x70\xa0\xe3\0\0\0\xef" },
-		{ PSAMPLE_ARM_PLAIN_CONTEXT, 4, "\x77\x27\0\xdf" },
-		{ PSAMPLE_ARM_PLAIN_CONTEXT, 6, "\x4f\xf0\x77\x07\0\xdf" },
-		{ PSAMPLE_ARM_RT_CONTEXT, 8, "\xad\x70\xa0\xe3\0\0\0\xef" },
-		{ PSAMPLE_ARM_RT_CONTEXT, 4, "\xad\x27\0\xdf" },
-		{ PSAMPLE_ARM_RT_CONTEXT, 6, "\x4f\xf0\xad\x07\0\xdf" },
-		{ PSAMPLE_EXITS, 8, "\x01\x70\xa0\xe3\0\0\0\xef" },
-		{ PSAMPLE_EXITS, 4, "\x01\x27\0\xdf" },
-		{ PSAMPLE_EXITS, 6, "\x4f\xf0\x01\x07\0\xdf" },
-		{ 0, 0, "" }
-	};
-	static const struct psample_known_stub aarch64[] = {
-		{ 312, 8, "\x68\x11\x80\xd2\x01\0\0\xd4" },
-		{ PSAMPLE_EXITS, 8, "\xa8\x0b\x80\xd2\x01\0\0\xd4" },
-		{ 0, 0, "" }
-	};
-	static const struct psample_known_stub mips32[] = {
-		{ 32, 8, "\x17\x10\x02\x24\x0c\0\0\0" },  /* sigreturn */
-		{ 184, 8, "\x61\x10\x02\x24\x0c\0\0\0" }, /* rt_sigreturn */
-		{ PSAMPLE_EXITS, 8, "\xa1\x0f\x02\x24\x0c\0\0\0" },
-		{ 0, 0, "" }
-	};
-	static const struct psample_known_stub riscv[] = {
-		{ 304, 8, "\x93\x08\xb0\x08\x73\0\0\0" },
-		{ PSAMPLE_EXITS, 8, "\x93\x08\xd0\x05\x73\0\0\0" },
-		{ 0, 0, "" }
-	};
-
-	if (PSAMPLE_IS(machine, PSAMPLE_X86))
-		return x86;
-	if (PSAMPLE_IS(machine, PSAMPLE_X86_64))
-		return x86_64;
-	if (PSAMPLE_IS(machine, PSAMPLE_ARM))
-		return arm;
-	if (PSAMPLE_IS(machine, PSAMPLE_AARCH64))
-		return aarch64;
-	if (PSAMPLE_IS(machine, PSAMPLE_MIPS))
-		return mips32;
-	return PSAMPLE_IS(machine, PSAMPLE_RISCV) ? riscv : NULL;
-}
-
-static int psample_stub_matches(const struct psample_elf *elf,
-				const struct psample_known_stub *stub,
-				const char *code)
-{
-	unsigned swap = 0, i = 0;
-
-	if (PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) && elf->big_endian)
-		swap = 3;
-	while (i < stub->size && code[i] == stub->code[i ^ swap])
-		i++;
-	return i == stub->size;
-}
-
-/*
- * Whether @address is in such a stub. If so, @rule is a signal frame's, or that
- * of a thread's outermost frame.
- */
-static int psample_stub_rule(struct psample_elf *elf, psample_word address,
-			     int returned, struct psample_rule *rule)
-{
-	const struct psample_known_stub *stub =
-		psample_known_stubs(elf->machine);
-	char code[2 * PSAMPLE_STUB_REACH] = { 0 };
-	char *here = code + PSAMPLE_STUB_REACH;
-	struct psample_cursor cur = psample_elf_at(elf, address);
-	size_t before =
-		(size_t)PSAMPLE_MIN(cur.at, (unsigned)PSAMPLE_STUB_REACH);
-	size_t after = (size_t)PSAMPLE_MIN(cur.end - cur.at,
-					   (unsigned)PSAMPLE_STUB_REACH);
-
-	cur.at -= before;
-	psample_get_bytes(&cur, here - before, before + after);
-	for (; stub && stub->size; stub++) {
-		int exits = stub->context == PSAMPLE_EXITS;
-		/* During the system call, the pc is already past it. */
-		const char *at = here - (returned ? 0 : stub->size);
-		/* A thread's result may be moved into place first. */
-		const char *last = exits ? here + 8 : here;
-
-		while (at <= last && !psample_stub_matches(elf, stub, at))
-			at++;
-		if (at > last || (exits && !returned))
-			continue;
-		rule->flags = exits ? PSAMPLE_RULE_OUTERMOST :
-				      PSAMPLE_RULE_SIGNAL;
-		rule->offset = stub->context;
-		if (PSAMPLE_IS(elf->machine, PSAMPLE_X86) &&
-		    stub->context == PSAMPLE_THUNK)
-			psample_leaf_rule(psample_abi_of(PSAMPLE_X86), rule);
-		return 1;
-	}
-	return 0;
-}
-
-/* Where @reg lies among the saved registers. */
-static unsigned psample_context_offset(const struct psample_abi *abi, unsigned word,
-				       int big_endian, unsigned reg)
-{
-	static const uint8_t x86[] = { 11, 10, 9, 8, 7, 6, 5, 4, 14 };
-	static const uint8_t x86_64[] = { 13, 12, 14, 11, 9, 8, 10, 15, 0,
-					  1,  2,  3,  4,  5, 6, 7,  16 };
-
-	if (PSAMPLE_IS(abi->machine, PSAMPLE_X86))
-		return x86[reg] * word;
-	if (PSAMPLE_IS(abi->machine, PSAMPLE_X86_64))
-		return x86_64[reg] * word;
-	/* The pc and then every register, each in 64 bits. */
-	if (PSAMPLE_IS(abi->machine, PSAMPLE_MIPS))
-		return (reg ? reg + 1 : 0) * 8 + (big_endian ? 8 - word : 0);
-	return reg * word;
-}
-
-/* ---- src/lib/unwind/fde.h ---- */
-/* Finding the entry of .eh_frame or .debug_frame that describes an address. */
-
-/* A frame description entry, with what its common entry (CIE) adds. */
-struct psample_fde {
-	psample_word start, size;
-	struct psample_cursor common, own; /* their instructions */
-	uint32_t code_align, return_column;
-	int32_t data_align;
-};
-
-enum {
-	PSAMPLE_NR_STRIPES = 256,
-	PSAMPLE_NR_FDE_INDEXES = 8
-};
-
-/*
- * Stands in for a missing .eh_frame_hdr, in a fixed size: the code is cut into
- * stripes, each of which knows the stretch of the table that describes it.
- */
-struct psample_fde_index {
-	uint32_t file, is_debug, last_used;
-	struct {
-		uint32_t from, to;
-	} stripes[PSAMPLE_NR_STRIPES];
-};
-
-/* All zero: empty. */
-struct psample_fde_indexes {
-	struct psample_fde_index of[PSAMPLE_NR_FDE_INDEXES];
-	uint32_t clock;
-};
-
-/* ---- src/lib/unwind/fde.c ---- */
-/* How pointers are encoded: a format in the low half, a base in the high. */
-enum {
-	PSAMPLE_PE_LEB = 0x01,
-	PSAMPLE_PE_SIGNED = 0x08,
-	PSAMPLE_PE_FORMAT = 0x0f,
-	PSAMPLE_PE_PC_RELATIVE = 0x10,
-	PSAMPLE_PE_BASE = 0x70,
-	PSAMPLE_PE_SEARCH_TABLE = 0x3b /* 4 signed bytes from the header */
-};
-
-struct psample_frame_table {
-	struct psample_elf *elf;
-	struct psample_cursor all;
-	psample_word bias; /* from a file offset to an address */
-	uint32_t is_debug;
-	/* The CIE that was read last, since most entries share one. */
-	uint64_t cie;
-	uint8_t encoding, augmented;
-};
-
-static psample_word psample_get_encoded(const struct psample_frame_table *table,
-					struct psample_cursor *cur,
-					unsigned encoding)
-{
-	psample_word base = 0;
-	unsigned size = encoding & 7;
-
-	if ((encoding & PSAMPLE_PE_BASE) == PSAMPLE_PE_PC_RELATIVE)
-		base = (psample_word)cur->at + table->bias;
-	if (size > 4)
-		cur->failed = 1;
-	if (size == PSAMPLE_PE_LEB || size > 4)
-		return base + (encoding & PSAMPLE_PE_SIGNED ?
-				       (psample_word)psample_get_sleb(cur) :
-				       (psample_word)psample_get_uleb(cur));
-	size = size ? 1u << (size - 1) : table->elf->word;
-	return base + (encoding & PSAMPLE_PE_SIGNED ?
-			       (psample_word)psample_get_signed(cur, size) :
-			       (psample_word)psample_get(cur, size));
-}
-
-/* Passes one entry, and returns a cursor over what follows its length. */
-static struct psample_cursor psample_get_entry(struct psample_cursor *cur)
-{
-	uint32_t size = (uint32_t)psample_get(cur, 4);
-	struct psample_cursor entry = *cur;
-
-	psample_skip(cur, size);
-	cur->failed |= !size;
-	entry.end = cur->at;
-	return entry;
-}
-
-static int psample_read_cie(struct psample_frame_table *table, uint64_t offset,
-			    struct psample_fde *fde)
-{
-	struct psample_cursor *cur = &fde->common, data = table->all;
-	char augmentation[8];
-	const char *letter;
-	unsigned version;
-
-	data.at = offset;
-	*cur = psample_get_entry(&data);
-	psample_skip(cur, 4);
-	version = (unsigned)psample_get(cur, 1);
-	psample_get_string(cur, augmentation, sizeof(augmentation));
-	if (version >= 4)
-		psample_skip(cur, 2); /* the sizes of addresses and segments */
-	fde->code_align = (uint32_t)psample_get_uleb(cur);
-	fde->data_align = (int32_t)psample_get_sleb(cur);
-	fde->return_column = (uint32_t)psample_get(cur, 1);
-	table->encoding = 0;
-	table->augmented = augmentation[0] == 'z';
-	if (table->augmented) {
-		uint64_t size = psample_get_uleb(cur);
-
-		data = *cur;
-		psample_skip(cur, size);
-	} else if (augmentation[0]) {
-		cur->failed = 1;
-	}
-	for (letter = augmentation; *letter; letter++) {
-		if (*letter == 'R')
-			table->encoding = (uint8_t)psample_get(&data, 1);
-		else if (*letter == 'L')
-			psample_skip(&data, 1);
-		else if (*letter == 'P')
-			psample_get_encoded(table, &data,
-					    (unsigned)psample_get(&data, 1));
-	}
-	table->cie = cur->failed ? UINT64_MAX : offset;
-	return !cur->failed;
-}
-
-/* Passes one entry. Returns whether it was a sound FDE. */
-static int psample_read_fde(struct psample_frame_table *table,
-			    struct psample_cursor *cur, struct psample_fde *fde)
-{
-	struct psample_cursor *own = &fde->own;
-	uint32_t link;
-	uint64_t cie;
-
-	*own = psample_get_entry(cur);
-	link = (uint32_t)psample_get(own, 4);
-	if (own->failed || link == (table->is_debug ? UINT32_MAX : 0))
-		return 0;
-	cie = table->is_debug ? table->all.at + link : own->at - 4 - link;
-	if ((cie != table->cie || cie == UINT64_MAX) &&
-	    !psample_read_cie(table, cie, fde))
-		return 0;
-	fde->start = psample_get_encoded(table, own, table->encoding);
-	fde->size = psample_get_encoded(table, own,
-					table->encoding & PSAMPLE_PE_FORMAT);
-	if (table->augmented)
-		psample_skip(own, psample_get_uleb(own));
-	/* Linkers leave the entries of discarded functions at address 0. */
-	return !own->failed && fde->start && fde->size;
-}
-
-static void psample_open_frame_table(struct psample_frame_table *table,
-				     const struct psample_span *span)
-{
-	table->all = psample_elf_cursor(table->elf, span->offset, span->size);
-	table->bias = (psample_word)(span->address - span->offset);
-	table->cie = UINT64_MAX;
-}
-
-/* What lies outside the first executable segment joins the last stripe. */
-static unsigned psample_stripe_of(const struct psample_span *text,
-				  psample_word address)
-{
-	psample_word within = address - (psample_word)text->address;
-	psample_word size = (psample_word)text->size;
-
-	for (; size >= PSAMPLE_NR_STRIPES; size >>= 1)
-		within >>= 1;
-	return (unsigned)PSAMPLE_MIN(within, PSAMPLE_NR_STRIPES - 1);
-}
-
-static void psample_build_fde_index(struct psample_fde_index *index,
-				    struct psample_frame_table *table,
-				    const struct psample_span *text,
-				    struct psample_fde *fde)
-{
-	struct psample_cursor cur = table->all;
-
-	memset(index, 0, sizeof(*index));
-	index->file = table->elf->file.id;
-	index->is_debug = table->is_debug;
-	while (psample_more(&cur)) {
-		uint32_t from = (uint32_t)(cur.at - table->all.at);
-		unsigned i, last;
-
-		if (!psample_read_fde(table, &cur, fde))
-			continue;
-		last = psample_stripe_of(text, fde->start + fde->size - 1);
-		for (i = psample_stripe_of(text, fde->start); i <= last; i++) {
-			if (!index->stripes[i].to)
-				index->stripes[i].from = from;
-			index->stripes[i].to =
-				(uint32_t)(cur.at - table->all.at);
-		}
-	}
-}
-
-/* Searches a table that has no index of its own. */
-static int psample_scan_fdes(struct psample_fde_indexes *indexes,
-			     struct psample_frame_table *table,
-			     psample_word address, struct psample_fde *fde)
-{
-	const struct psample_span *text = psample_elf_text(table->elf);
-	struct psample_fde_index *index, *oldest = indexes->of;
-	struct psample_cursor cur = table->all;
-	unsigned stripe;
-
-	if (!text || cur.end - cur.at <= 4)
-		return 0;
-	for (index = indexes->of;; index++) {
-		if (index == indexes->of + PSAMPLE_NR_FDE_INDEXES) {
-			index = oldest;
-			psample_build_fde_index(index, table, text, fde);
-		}
-		if (index->file == table->elf->file.id &&
-		    index->is_debug == table->is_debug)
-			break;
-		if (index->last_used < oldest->last_used)
-			oldest = index;
-	}
-	index->last_used = ++indexes->clock;
-	stripe = psample_stripe_of(text, address);
-	cur.end = cur.at + index->stripes[stripe].to;
-	cur.at += index->stripes[stripe].from;
-	while (psample_more(&cur))
-		if (psample_read_fde(table, &cur, fde) &&
-		    address - fde->start < fde->size)
-			return 1;
-	return 0;
-}
-
-/* Searches .eh_frame, through .eh_frame_hdr if that has a table. */
-static int psample_search_eh_frame(struct psample_fde_indexes *indexes,
-				   struct psample_frame_table *table,
-				   psample_word address,
-				   struct psample_fde *fde)
-{
-	struct psample_elf *elf = table->elf;
-	psample_word header = (psample_word)elf->eh_frame_hdr.address;
-	struct psample_span span = elf->eh_frame;
-	struct psample_cursor cur, frames;
-	uint32_t low = 0, count = 0;
-	uint8_t form[4]; /* version; encodings of pointer, count and table */
-	uint64_t pairs;
-
-	psample_open_frame_table(table, &elf->eh_frame_hdr);
-	cur = table->all;
-	psample_get_bytes(&cur, form, sizeof(form));
-	if (form[0] == 1) {
-		span.address = psample_get_encoded(table, &cur, form[1]);
-		frames = psample_elf_at(elf, span.address);
-		span.offset = frames.at;
-		span.size = frames.end - frames.at;
-		if (form[3] == PSAMPLE_PE_SEARCH_TABLE)
-			count = (uint32_t)psample_get_encoded(table, &cur,
-							      form[2]);
-	}
-	psample_open_frame_table(table, &span);
-	if (!count)
-		return psample_scan_fdes(indexes, table, address, fde);
-
-	/* Sorted pairs: a function's address, and its entry's. */
-	for (pairs = cur.at; count > 1; count -= count / 2) {
-		cur.at = pairs + (uint64_t)(low + count / 2) * 8;
-		if (header + (psample_word)psample_get_signed(&cur, 4) <=
-		    address)
-			low += count / 2;
-	}
-	cur.at = pairs + (uint64_t)low * 8 + 4;
-	frames = table->all;
-	frames.at = header + (psample_word)psample_get_signed(&cur, 4) -
-		    table->bias;
-	return psample_read_fde(table, &frames, fde) &&
-	       address - fde->start < fde->size;
-}
-
-/* Returns whether there is one. */
-static int psample_find_fde(struct psample_fde_indexes *indexes,
-			    struct psample_elf *elf, psample_word address,
-			    struct psample_fde *fde)
-{
-	struct psample_frame_table table;
-
-	table.elf = elf;
-	table.is_debug = 0;
-	if (psample_search_eh_frame(indexes, &table, address, fde))
-		return 1;
-	table.is_debug = 1;
-	psample_open_frame_table(&table, &elf->debug_frame);
-	return psample_scan_fdes(indexes, &table, address, fde);
-}
-
-/* ---- src/lib/unwind/cfi.h ---- */
-/* DWARF's call frame instructions. */
-
-/* ---- src/lib/unwind/cfi.c ---- */
-enum {
-	PSAMPLE_CFA_NOP = 0x00,
-	PSAMPLE_CFA_ADVANCE_1 = 0x02,
-	PSAMPLE_CFA_ADVANCE_2,
-	PSAMPLE_CFA_ADVANCE_4,
-	PSAMPLE_CFA_OFFSET_EXTENDED,
-	PSAMPLE_CFA_RESTORE_EXTENDED,
-	PSAMPLE_CFA_UNDEFINED,
-	PSAMPLE_CFA_SAME_VALUE,
-	PSAMPLE_CFA_REGISTER,
-	PSAMPLE_CFA_REMEMBER_STATE,
-	PSAMPLE_CFA_RESTORE_STATE,
-	PSAMPLE_CFA_DEF,
-	PSAMPLE_CFA_DEF_REGISTER,
-	PSAMPLE_CFA_DEF_OFFSET,
-	PSAMPLE_CFA_DEF_EXPRESSION,
-	PSAMPLE_CFA_EXPRESSION,
-	PSAMPLE_CFA_OFFSET_SIGNED,
-	PSAMPLE_CFA_DEF_SIGNED,
-	PSAMPLE_CFA_DEF_OFFSET_SIGNED,
-	PSAMPLE_CFA_VALUE_OFFSET,
-	PSAMPLE_CFA_VALUE_OFFSET_SIGNED,
-	PSAMPLE_CFA_VALUE_EXPRESSION,
-	PSAMPLE_CFA_NEGATE_RA_STATE = 0x2d,
-	PSAMPLE_CFA_ARGS_SIZE,
-	/* These hold an operand in their low six bits. */
-	PSAMPLE_CFA_ADVANCE = 0x40,
-	PSAMPLE_CFA_OFFSET = 0x80,
-	PSAMPLE_CFA_RESTORE = 0xc0
-};
-
-enum {
-	PSAMPLE_DW_DEREF = 0x06,
-	PSAMPLE_DW_AND = 0x1a,
-	PSAMPLE_DW_PLUS = 0x22,
-	PSAMPLE_DW_PLUS_CONSTANT,
-	PSAMPLE_DW_SHIFT_LEFT,
-	PSAMPLE_DW_AT_LEAST = 0x2a,
-	PSAMPLE_DW_LITERAL = 0x30,
-	PSAMPLE_DW_REGISTER = 0x70
-};
-
-enum {
-	PSAMPLE_NO_REGISTER = 255,
-	PSAMPLE_MAX_REMEMBERED = 4,
-	PSAMPLE_MAX_OPERANDS = 4
-};
-
-struct psample_cfi {
-	const struct psample_abi *abi;
-	const struct psample_fde *fde;
-	psample_word location, target;
-	struct psample_rule rule, initial, remembered[PSAMPLE_MAX_REMEMBERED];
-	unsigned nr_remembered;
-};
-
-static uint32_t psample_get_operand(struct psample_cursor *cur)
-{
-	return (uint32_t)psample_get_uleb(cur);
-}
-
-static uint8_t psample_get_column(struct psample_cursor *cur)
-{
-	uint32_t column = psample_get_operand(cur);
-
-	return (uint8_t)PSAMPLE_MIN(column, (unsigned)PSAMPLE_NO_REGISTER);
-}
-
-static int32_t psample_get_factored(const struct psample_cfi *cfi,
-				    struct psample_cursor *cur, int is_signed)
-{
-	uint32_t factor = is_signed ? (uint32_t)psample_get_sleb(cur) :
-				      psample_get_operand(cur);
-
-	return (int32_t)(factor * (uint32_t)cfi->fde->data_align);
-}
-
-/*
- * Reduces an expression to the .base, .offset, .flags and .addend of @result,
- * so that it can be cached like any rule. Those in real code start with a
- * register, add a constant or some function of the pc (PLT stubs), and load at
- * most once (realigned stacks). Any other gives PSAMPLE_NO_REGISTER.
- */
-static void psample_reduce_expression(const struct psample_cfi *cfi,
-				      struct psample_cursor *outer,
-				      struct psample_rule *result)
-{
-	uint32_t size = psample_get_operand(outer);
-	uint32_t stack[PSAMPLE_MAX_OPERANDS], *top = stack;
-	struct psample_cursor cur = *outer;
-	unsigned base;
-
-	psample_skip(outer, size);
-	cur.end = outer->at;
-	base = (unsigned)psample_get(&cur, 1) - PSAMPLE_DW_REGISTER;
-	*top = (uint32_t)psample_get_sleb(&cur);
-	result->flags = 0;
-	while (psample_more(&cur)) {
-		unsigned op = (unsigned)psample_get(&cur, 1);
-		int room = top < stack + PSAMPLE_MAX_OPERANDS - 1;
-
-		if (op == PSAMPLE_DW_PLUS_CONSTANT) {
-			*top += psample_get_operand(&cur);
-		} else if (op == PSAMPLE_DW_DEREF && top == stack &&
-			   !result->flags) {
-			result->flags = PSAMPLE_RULE_INDIRECT;
-			result->offset = (int32_t)*top;
-			*top = 0;
-		} else if (op - PSAMPLE_DW_LITERAL < 32 && room) {
-			*++top = op - PSAMPLE_DW_LITERAL;
-		} else if (op - PSAMPLE_DW_REGISTER == cfi->abi->pc && room) {
-			*++top = (uint32_t)cfi->target +
-				 (uint32_t)psample_get_sleb(&cur);
-		} else if (op == PSAMPLE_DW_PLUS && top > stack) {
-			top--;
-			*top += top[1];
-		} else if (op == PSAMPLE_DW_AND && top > stack + 1) {
-			top--;
-			*top &= top[1];
-		} else if (op == PSAMPLE_DW_AT_LEAST && top > stack + 1) {
-			top--;
-			*top = *top >= top[1];
-		} else if (op == PSAMPLE_DW_SHIFT_LEFT && top > stack + 1) {
-			top--;
-			*top <<= top[1] & 31;
-		} else {
-			cur.failed = 1;
-		}
-	}
-	if (result->flags)
-		result->addend = (int16_t)*top;
-	else
-		result->offset = (int32_t)*top;
-	if (cur.failed || base > 31 || top != stack ||
-	    (result->flags && result->addend != (int32_t)*top))
-		base = PSAMPLE_NO_REGISTER;
-	result->base = (uint8_t)base;
-}
-
-/* Runs an instruction about one register; fails @cur if @op is not one. */
-static void psample_cfi_save(struct psample_cfi *cfi,
-			     struct psample_cursor *cur, unsigned op,
-			     uint8_t column)
-{
-	struct psample_saved saved = { 0, PSAMPLE_LOST, column };
-	struct psample_rule place;
-	unsigned role;
-
-	switch (op) {
-	case PSAMPLE_CFA_OFFSET_EXTENDED:
-	case PSAMPLE_CFA_OFFSET_SIGNED:
-		saved.where = PSAMPLE_AT_CFA;
-		saved.offset = psample_get_factored(
-			cfi, cur, op == PSAMPLE_CFA_OFFSET_SIGNED);
-		break;
-	case PSAMPLE_CFA_REGISTER:
-		saved.reg = psample_get_column(cur);
-		/* fall through */
-	case PSAMPLE_CFA_SAME_VALUE:
-		saved.where = PSAMPLE_IN_REGISTER;
-		break;
-	case PSAMPLE_CFA_EXPRESSION:
-	case PSAMPLE_CFA_VALUE_EXPRESSION:
-		psample_reduce_expression(cfi, cur, &place);
-		if (op == PSAMPLE_CFA_EXPRESSION && !place.flags) {
-			saved.where = PSAMPLE_AT_REGISTER;
-			saved.reg = place.base;
-			saved.offset = place.offset;
-		}
-		break;
-	case PSAMPLE_CFA_VALUE_OFFSET:
-	case PSAMPLE_CFA_VALUE_OFFSET_SIGNED:
-		psample_get_operand(cur);
-		break;
-	case PSAMPLE_CFA_UNDEFINED:
-		saved.reg = PSAMPLE_NO_REGISTER;
-		break;
-	case PSAMPLE_CFA_RESTORE_EXTENDED:
-		break;
-	default:
-		cur->failed = 1;
-	}
-	/* A saved sp means a switch of stacks, unless in ARM's APCS frames. */
-	if (column == cfi->abi->sp && saved.where != PSAMPLE_LOST &&
-	    op != PSAMPLE_CFA_SAME_VALUE &&
-	    !PSAMPLE_IS(cfi->abi->machine, PSAMPLE_ARM))
-		cfi->rule.base = PSAMPLE_NO_REGISTER;
-	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
-		if (column == (role == PSAMPLE_RETURN ?
-				       cfi->fde->return_column :
-				       cfi->abi->roles[role]))
-			cfi->rule.saved[role] =
-				op == PSAMPLE_CFA_RESTORE_EXTENDED ?
-					cfi->initial.saved[role] :
-					saved;
-}
-
-static void psample_cfi_step(struct psample_cfi *cfi,
-			     struct psample_cursor *cur)
-{
-	unsigned op = (unsigned)psample_get(cur, 1);
-	struct psample_rule *rule = &cfi->rule;
-	uint8_t low = op & 63;
-
-	switch (op < PSAMPLE_CFA_ADVANCE ? op : op - low) {
-	case PSAMPLE_CFA_ADVANCE:
-		cfi->location += (psample_word)low * cfi->fde->code_align;
-		break;
-	case PSAMPLE_CFA_ADVANCE_1:
-	case PSAMPLE_CFA_ADVANCE_2:
-	case PSAMPLE_CFA_ADVANCE_4:
-		cfi->location +=
-			(psample_word)psample_get(
-				cur, 1u << (op - PSAMPLE_CFA_ADVANCE_1)) *
-			cfi->fde->code_align;
-		break;
-	case PSAMPLE_CFA_OFFSET:
-		psample_cfi_save(cfi, cur, PSAMPLE_CFA_OFFSET_EXTENDED, low);
-		break;
-	case PSAMPLE_CFA_RESTORE:
-		psample_cfi_save(cfi, cur, PSAMPLE_CFA_RESTORE_EXTENDED, low);
-		break;
-	case PSAMPLE_CFA_REMEMBER_STATE:
-		if (cfi->nr_remembered < PSAMPLE_MAX_REMEMBERED)
-			cfi->remembered[cfi->nr_remembered++] = *rule;
-		else
-			cur->failed = 1;
-		break;
-	case PSAMPLE_CFA_RESTORE_STATE:
-		if (cfi->nr_remembered)
-			*rule = cfi->remembered[--cfi->nr_remembered];
-		else
-			cur->failed = 1;
-		break;
-	case PSAMPLE_CFA_DEF:
-	case PSAMPLE_CFA_DEF_SIGNED:
-	case PSAMPLE_CFA_DEF_REGISTER:
-		rule->base = psample_get_column(cur);
-		rule->flags = 0;
-		if (op == PSAMPLE_CFA_DEF_REGISTER)
-			break;
-		/* fall through */
-	case PSAMPLE_CFA_DEF_OFFSET:
-	case PSAMPLE_CFA_DEF_OFFSET_SIGNED:
-		rule->offset = op < PSAMPLE_CFA_DEF_SIGNED ?
-				       (int32_t)psample_get_operand(cur) :
-				       psample_get_factored(cfi, cur, 1);
-		break;
-	case PSAMPLE_CFA_DEF_EXPRESSION:
-		psample_reduce_expression(cfi, cur, rule);
-		break;
-	case PSAMPLE_CFA_ARGS_SIZE:
-		psample_get_operand(cur);
-		break;
-	case PSAMPLE_CFA_NOP:
-	case PSAMPLE_CFA_NEGATE_RA_STATE: /* signatures are always stripped */
-		break;
-	default:
-		psample_cfi_save(cfi, cur, op, psample_get_column(cur));
-	}
-}
-
-static int psample_cfi_run(struct psample_cfi *cfi, struct psample_cursor *cur)
-{
-	cfi->initial = cfi->rule;
-	while (psample_more(cur) && cfi->location <= cfi->target)
-		psample_cfi_step(cfi, cur);
-	return !cur->failed;
-}
-
-/* Runs @fde up to @address. Returns whether a rule can express the result. */
-static int psample_cfi_rule(const struct psample_abi *abi, struct psample_fde *fde,
-			    psample_word address, struct psample_rule *rule)
-{
-	struct psample_cfi cfi;
-	struct psample_saved *link = &cfi.rule.saved[PSAMPLE_RETURN];
-
-	cfi.abi = abi;
-	cfi.fde = fde;
-	cfi.location = fde->start;
-	cfi.target = address;
-	cfi.nr_remembered = 0;
-	psample_leaf_rule(abi, &cfi.rule);
-	link->reg = (uint8_t)fde->return_column;
-	if (!psample_cfi_run(&cfi, &fde->common) ||
-	    !psample_cfi_run(&cfi, &fde->own))
-		return 0;
-	*rule = cfi.rule;
-	if (link->where == PSAMPLE_LOST && link->reg == PSAMPLE_NO_REGISTER)
-		rule->flags = PSAMPLE_RULE_OUTERMOST;
-	else if (link->where == PSAMPLE_LOST)
-		return 0;
-	return rule->base != PSAMPLE_NO_REGISTER;
-}
-
-/* ---- src/lib/unwind/exidx.h ---- */
-/* ARM's exception tables, .ARM.exidx and .ARM.extab. */
-
-/* ---- src/lib/unwind/exidx.c ---- */
-enum {
-	PSAMPLE_EXIDX_CANNOT_UNWIND = 1,
-	PSAMPLE_EXIDX_FINISH = 0xb0
-};
-
-/* Opcodes are packed into words, the first in the top byte. */
-struct psample_opcodes {
-	struct psample_cursor cur;
-	uint32_t word;
-	unsigned left; /* bytes, in .word and after it */
-};
-
-static unsigned psample_next_opcode(struct psample_opcodes *ops)
-{
-	if (!ops->left)
-		return PSAMPLE_EXIDX_FINISH;
-	if (ops->left-- % 4 == 0)
-		ops->word = (uint32_t)psample_get(&ops->cur, 4);
-	return ops->word >> ops->left % 4 * 8 & 255;
-}
-
-/* The address that the 31-bit offset in @word, found at @address, leads to. */
-static uint32_t psample_prel31(uint32_t address, uint32_t word)
-{
-	return address + ((word & 0x7fffffff) ^ 0x40000000) - 0x40000000;
-}
-
-static int psample_find_opcodes(struct psample_elf *elf, uint32_t address,
-				struct psample_opcodes *ops)
-{
-	uint32_t entry = (uint32_t)elf->exidx.address, found = 0;
-	uint32_t count = (uint32_t)elf->exidx.size / 8, word;
-
-	/* Sorted pairs: a function, and its opcodes or the way to them. */
-	while (count) {
-		uint32_t middle = entry + count / 2 * 8;
-
-		ops->cur = psample_elf_at(elf, middle);
-		word = (uint32_t)psample_get(&ops->cur, 4);
-		if ((psample_prel31(middle, word) & ~1u) <= address) {
-			found = middle + 4;
-			entry = middle + 8;
-			count--;
-		}
-		count /= 2;
-	}
-	ops->cur = psample_elf_at(elf, found);
-	word = (uint32_t)psample_get(&ops->cur, 4);
-	if (!found || ops->cur.failed || word == PSAMPLE_EXIDX_CANNOT_UNWIND)
-		return 0;
-	if (!(word >> 31)) {
-		ops->cur = psample_elf_at(elf, psample_prel31(found, word));
-		word = (uint32_t)psample_get(&ops->cur, 4);
-	}
-	if (!(word >> 31)) {
-		/* A personality routine; GCC's and LLVM's share this form. */
-		word = (uint32_t)psample_get(&ops->cur, 4);
-		ops->left = 3 + (word >> 24) * 4;
-	} else if (word >> 24 == 0x80) {
-		ops->left = 3;
-	} else {
-		ops->left = 2 + (word >> 16 & 255) * 4;
-	}
-	ops->word = word;
-	return 1;
-}
-
-/* Pops the registers in @mask from .base plus @offset; returns their size. */
-static uint32_t psample_exidx_pop(const struct psample_abi *abi, unsigned mask,
-				  uint32_t offset, struct psample_rule *rule)
-{
-	uint32_t size = 0;
-	unsigned reg, role;
-
-	for (reg = 0; mask >> reg; reg++) {
-		if (!(mask >> reg & 1))
-			continue;
-		for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
-			if (reg != abi->roles[role])
-				continue;
-			rule->saved[role].where = PSAMPLE_AT_REGISTER;
-			rule->saved[role].reg = rule->base;
-			rule->saved[role].offset = (int32_t)(offset + size);
-		}
-		size += 4;
-	}
-	return size;
-}
-
-/*
- * The rule for the body of the function around @address, which is wrong in its
- * prologue and epilogues. Returns whether there is one.
- */
-static int psample_exidx_rule(const struct psample_abi *abi, struct psample_elf *elf,
-			      uint32_t address, struct psample_rule *rule)
-{
-	unsigned op, shift, popped = 0;
-	struct psample_opcodes ops;
-	uint32_t offset = 0;
-
-	if (!psample_find_opcodes(elf, address, &ops))
-		return 0;
-	psample_leaf_rule(abi, rule);
-	while ((op = psample_next_opcode(&ops)) != PSAMPLE_EXIDX_FINISH) {
-		unsigned mask = 0;
-
-		if (op < 0x40) { /* add to sp */
-			offset += op * 4 + 4;
-		} else if (op < 0x80) { /* subtract from sp */
-			offset -= (op & 63) * 4 + 4;
-		} else if (op < 0x90) { /* pop any of r4 to r15 */
-			mask = (op & 15) << 12 | psample_next_opcode(&ops) << 4;
-			if (!mask || mask >> abi->sp & 1 || mask >> abi->pc)
-				return 0;
-		} else if (op < 0xa0) { /* take sp from a register */
-			if (popped >> (op & 15) & 1)
-				return 0;
-			rule->base = op & 15;
-			offset = 0;
-		} else if (op < 0xb0) { /* pop r4 and up, and perhaps lr */
-			mask = ((2u << (op & 7)) - 1) << 4 | (op & 8) << 11;
-		} else if (op == 0xb1) { /* pop any of r0 to r3 */
-			mask = psample_next_opcode(&ops) & 15;
-		} else if (op == 0xb2) { /* add much to sp */
-			offset += 0x204;
-			for (shift = 2; op & 128 && shift < 30; shift += 7) {
-				op = psample_next_opcode(&ops);
-				offset += (op & 127) << shift;
-			}
-		} else if (op == 0xb3 || op == 0xc8 || op == 0xc9) {
-			/* Pop doubles; the older form has a spare word. */
-			offset += (psample_next_opcode(&ops) & 15) * 8 +
-				  (op == 0xb3 ? 12 : 8);
-		} else if (op >> 3 == 0xb8 >> 3 || op >> 3 == 0xd0 >> 3) {
-			/* Likewise, from d8 up. */
-			offset += (op & 7) * 8 + (op < 0xd0 ? 12 : 8);
-		} else {
-			return 0;
-		}
-		offset += psample_exidx_pop(abi, mask, offset, rule);
-		popped |= mask;
-	}
-	rule->offset = (int32_t)offset;
-	return !ops.cur.failed;
-}
-
-/* ---- src/lib/unwind/step.h ---- */
+/* ---- src/lib/arch/step.h ---- */
 /*
  * One instruction of any set, reduced to what matters for unwinding. Addresses
  * are the low 32 bits of virtual ones, with bit 0 set in Thumb and MIPS16e.
@@ -7092,7 +6027,7 @@ enum {
 };
 
 enum psample_delay {
-	PSAMPLE_NO_DELAY,
+	PSAMPLE_UNDELAYED,
 	PSAMPLE_DELAYED,
 	PSAMPLE_DELAYED_IF_TAKEN
 };
@@ -7114,20 +6049,56 @@ struct psample_step {
 	uint32_t clobbers; /* a bit for each register changed in another way */
 };
 
-/* An executable segment, seen through a window. */
+/*
+ * An executable segment. Its window is a block of the file cache, so it must be
+ * opened anew after anything else has read a file.
+ */
 struct psample_segment {
-	struct psample_cursor cursor;
+	const struct psample_arch *arch;
+	struct psample_elf *elf;
 	uint64_t offset;
-	uint32_t start, size, flags, window;
-	uint16_t machine;
-	uint8_t word, big_endian, bytes[128];
+	uint32_t start, size, window, window_size;
+	const uint8_t *bytes;
+	int big_endian;
 };
+
+/* Moves the window over @at, and returns whether it could. */
+static int psample_segment_slide(struct psample_segment *code, uint32_t at);
+
+/* Ignores bit 0 of @at, and gives 0 outside the segment. */
+static inline uint32_t psample_segment_half(struct psample_segment *code,
+					    uint32_t at)
+{
+	const uint8_t *bytes;
+
+	at &= ~1u;
+	if (at - code->window >= code->window_size &&
+	    !psample_segment_slide(code, at))
+		return 0;
+	bytes = code->bytes + (at - code->window);
+	return (uint32_t)(code->big_endian ? bytes[0] << 8 | bytes[1] :
+					     bytes[1] << 8 | bytes[0]);
+}
+
+/* Spares long scans most of their decoding. */
+static inline int psample_may_use(struct psample_segment *code, uint32_t pc,
+				  unsigned reg)
+{
+	return !code->arch->decoding.may_use ||
+	       code->arch->decoding.may_use(code, pc, reg);
+}
+
+static inline int psample_splits(struct psample_segment *code, uint32_t pc)
+{
+	return pc & 1 && code->arch->decoding.splits &&
+	       code->arch->decoding.splits(code, pc);
+}
 
 /* How closely the instructions around @pc may follow each other. */
 static inline uint32_t psample_stride(const struct psample_segment *code,
 				      uint32_t pc)
 {
-	return pc & 1 || PSAMPLE_IS(code->machine, PSAMPLE_RISCV) ? 2 : 4;
+	return pc & 1 ? 2 : code->arch->decoding.alignment;
 }
 
 /* Most literals are offsets or addresses, whose top byte is 0 or 255. */
@@ -7158,23 +6129,14 @@ static inline void psample_step_jump(struct psample_step *step,
 	step->target = target;
 }
 
-static void psample_arm_step(struct psample_segment *code, uint32_t pc,
-			     struct psample_step *step);
-static void psample_thumb_step(struct psample_segment *code, uint32_t pc,
-			       struct psample_step *step);
-static void psample_mips_step(struct psample_segment *code, uint32_t pc,
-			      struct psample_step *step);
-static void psample_mips16_step(struct psample_segment *code, uint32_t pc,
-				struct psample_step *step);
-static void psample_aarch64_step(struct psample_segment *code, uint32_t pc,
-				 struct psample_step *step);
+static inline uint32_t psample_get_instruction(struct psample_cursor *code)
+{
+	return (uint32_t)psample_get(code, 4);
+}
 
-static void psample_riscv_step(struct psample_segment *code, uint32_t pc,
-			       struct psample_step *step);
-
-/* ---- src/lib/unwind/step.c ---- */
+/* ---- src/lib/arch/step.c ---- */
 enum {
-	PSAMPLE_ARM_FLAG_BE8 = 0x00800000
+	PSAMPLE_EF_ARM_BE8 = 0x00800000 /* only the data is big-endian */
 };
 
 /* Returns whether @address lies in an executable segment. */
@@ -7183,42 +6145,37 @@ static int psample_segment_open(struct psample_segment *code, struct psample_elf
 {
 	const struct psample_span *span = psample_elf_code(elf, address);
 
-	if (!span)
+	code->arch = psample_arch_of(elf->machine);
+	if (!span || !code->arch)
 		return 0;
-	code->cursor = psample_elf_cursor(elf, span->offset, span->size);
+	code->elf = elf;
 	code->offset = span->offset;
 	code->start = (uint32_t)span->address;
 	code->size = (uint32_t)span->size;
-	code->flags = elf->flags;
-	code->window = 1;
-	code->machine = elf->machine;
-	code->word = elf->word;
-	/* Since ARMv6, instructions are little-endian whatever the data is. */
+	code->window_size = 0;
 	code->big_endian = elf->big_endian &&
-			   (PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) ||
-			    (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) &&
-			     !(elf->flags & PSAMPLE_ARM_FLAG_BE8)));
+			   code->arch->traits & PSAMPLE_CODE_LIKE_DATA &&
+			   !(elf->flags & PSAMPLE_EF_ARM_BE8);
 	return !(code->start & 1);
 }
 
-/* Both ignore bit 0 of @at, and give 0 outside the segment. */
-static uint32_t psample_segment_half(struct psample_segment *code, uint32_t at)
+static int psample_segment_slide(struct psample_segment *code, uint32_t at)
 {
-	uint32_t within = (at & ~1u) - code->start;
-	uint32_t index = within % sizeof(code->bytes);
-	const uint8_t *bytes = code->bytes + index;
+	uint32_t within = at - code->start;
+	uint32_t back = ((uint32_t)code->offset + within) % PSAMPLE_BLOCK_SIZE;
+	size_t size = 0;
 
 	if (within >= code->size)
 		return 0;
-	if (code->window != within - index) {
-		code->window = within - index;
-		code->cursor.at = code->offset + code->window;
-		psample_get_bytes(&code->cursor, code->bytes,
-				  PSAMPLE_MIN(sizeof(code->bytes),
-					      code->size - code->window));
-	}
-	return (uint32_t)(bytes[!code->big_endian] << 8 |
-			  bytes[code->big_endian]);
+	within -= PSAMPLE_MIN(back & ~1u, within);
+	code->bytes = psample_file_peek(&code->elf->file, code->offset + within,
+					&size);
+	if (!code->bytes)
+		code->size = within;
+	code->window = code->start + within;
+	code->window_size = (uint32_t)PSAMPLE_MIN(size, code->size - within) &
+			    ~1u;
+	return at - code->window < code->window_size;
 }
 
 static uint32_t psample_segment_word(struct psample_segment *code, uint32_t at)
@@ -7241,39 +6198,11 @@ static void psample_step_at(struct psample_segment *code, uint32_t pc,
 	step->condition = PSAMPLE_ALWAYS;
 	step->to = PSAMPLE_UNTRACKED;
 	step->other = PSAMPLE_ZERO;
-	if (pc - code->start >= code->size || code->cursor.failed)
+	if (pc - code->start >= code->size ||
+	    pc & (psample_stride(code, pc) - 2))
 		step->flow = PSAMPLE_TRAP;
-	else if (PSAMPLE_IS(code->machine, PSAMPLE_RISCV))
-		psample_riscv_step(code, pc, step);
-	else if ((pc & 3) == 2)
-		step->flow = PSAMPLE_TRAP;
-	else if (PSAMPLE_IS(code->machine, PSAMPLE_ARM))
-		(pc & 1 ? psample_thumb_step : psample_arm_step)(code, pc,
-								 step);
-	else if (PSAMPLE_IS(code->machine, PSAMPLE_MIPS))
-		(pc & 1 ? psample_mips16_step : psample_mips_step)(code, pc,
-								   step);
-	else if (PSAMPLE_IS(code->machine, PSAMPLE_AARCH64))
-		psample_aarch64_step(code, pc, step);
-}
-
-/*
- * Spares long scans most of their decoding: false if the instruction at @pc
- * surely neither takes stack (ARM's @reg 13) nor loads a literal (15).
- */
-static int psample_may_use(struct psample_segment *code, uint32_t pc, unsigned reg)
-{
-	uint32_t half;
-
-	if (!PSAMPLE_IS(code->machine, PSAMPLE_ARM))
-		return 1;
-	if (!(pc & 1))
-		return psample_bits(psample_segment_word(code, pc), 16, 4) ==
-		       reg;
-	half = psample_segment_half(code, pc);
-	if (half >= 0xe800)
-		return (half & 15) == reg;
-	return half >> 11 == (reg == 13 ? 0xb000 >> 11 : 0x4800 >> 11);
+	else
+		code->arch->decoding.step(code, pc, step);
 }
 
 static void psample_step_add(struct psample_step *step, unsigned to, unsigned from,
@@ -7310,13 +6239,21 @@ static void psample_step_write_back(struct psample_step *step, unsigned before)
 		step->offset = 0;
 }
 
-/* ---- src/lib/unwind/step_arm.c ---- */
-/* ARM's 32-bit instructions. */
+/* ---- src/lib/arch/arm/arm.h ---- */
+/* 32-bit ARM, with its two instruction sets. */
 
 enum {
 	PSAMPLE_ARM_IP = 12,
-	PSAMPLE_ARM_PC = 15,
+	PSAMPLE_ARM_SP,
+	PSAMPLE_ARM_LR,
+	PSAMPLE_ARM_PC,
+	PSAMPLE_THUMB_WIDE = 0xe800 /* and above: the first of two halves */
+};
 
+/* ---- src/lib/arch/arm/a32.c ---- */
+/* ARM's 32-bit instructions. */
+
+enum {
 	/* The bits of loads and stores. */
 	PSAMPLE_ARM_LOADS = 1 << 20,
 	PSAMPLE_ARM_WRITES_BACK = 1 << 21,
@@ -7414,7 +6351,7 @@ static void psample_arm_extra(uint32_t word, uint32_t pc,
 	}
 }
 
-/* Thumb shares these: the instruction @word, in which the pc reads as @pc. */
+/* Thumb shares this: the instruction @word, in which the pc reads as @pc. */
 static void psample_arm_effects(uint32_t word, uint32_t pc, struct psample_step *step)
 {
 	unsigned reg = psample_bits(word, 12, 4),
@@ -7482,7 +6419,7 @@ static void psample_arm_notice_jump(struct psample_step *step)
 	}
 }
 
-static void psample_arm_step(struct psample_segment *code, uint32_t pc,
+static void psample_a32_step(struct psample_segment *code, uint32_t pc,
 			     struct psample_step *step)
 {
 	uint32_t word = psample_segment_word(code, pc);
@@ -7524,14 +6461,8 @@ static void psample_arm_step(struct psample_segment *code, uint32_t pc,
 		step->flow = PSAMPLE_CALL;
 }
 
-/* ---- src/lib/unwind/step_thumb.c ---- */
+/* ---- src/lib/arch/arm/thumb.c ---- */
 /* Thumb and Thumb-2. */
-
-enum {
-	PSAMPLE_THUMB_SP = 13,
-	PSAMPLE_THUMB_PC = 15,
-	PSAMPLE_THUMB_WIDE = 0xe800 /* and above: the first of two halves */
-};
 
 /* What pc-relative loads count from. */
 static uint32_t psample_thumb_origin(uint32_t pc)
@@ -7571,7 +6502,7 @@ static void psample_thumb_miscellany(uint32_t half, uint32_t pc,
 		psample_step_jump(step, PSAMPLE_SOMETIMES,
 				  pc + 4 + (half >> 2 & 62) + (half >> 3 & 64));
 	else if (half >> 8 == 0xb0)
-		psample_step_add(step, PSAMPLE_THUMB_SP, PSAMPLE_THUMB_SP,
+		psample_step_add(step, PSAMPLE_ARM_SP, PSAMPLE_ARM_SP,
 				 half & 0x80 ? -size : size);
 	else if (half >> 9 == 0xb4 >> 1) /* push */
 		psample_arm_effects(
@@ -7634,12 +6565,11 @@ static void psample_thumb_narrow(uint32_t half, uint32_t pc,
 			step->clobbers = 1u << low;
 		break;
 	case 9:
-		psample_step_move(step, !loads, high, PSAMPLE_THUMB_SP,
-				  byte * 4);
+		psample_step_move(step, !loads, high, PSAMPLE_ARM_SP, byte * 4);
 		break;
 	case 10:
 		psample_step_add(step, high,
-				 loads ? PSAMPLE_THUMB_SP : PSAMPLE_THUMB_PC,
+				 loads ? PSAMPLE_ARM_SP : PSAMPLE_ARM_PC,
 				 byte * 4);
 		break;
 	case 11:
@@ -7712,7 +6642,7 @@ static void psample_thumb_arithmetic(uint32_t word, struct psample_step *step)
 	int immediate = word >> 28 == 15;
 	unsigned subtracts;
 
-	if (to == PSAMPLE_THUMB_PC) /* a comparison */
+	if (to == PSAMPLE_ARM_PC) /* a comparison */
 		return;
 	if (!immediate)
 		opcode &= 15;
@@ -7725,7 +6655,7 @@ static void psample_thumb_arithmetic(uint32_t word, struct psample_step *step)
 			psample_step_add(step, to, to, value << 16);
 		return;
 	}
-	if (opcode == 2 && from == PSAMPLE_THUMB_PC) /* mov */
+	if (opcode == 2 && from == PSAMPLE_ARM_PC) /* mov */
 		from = PSAMPLE_ZERO;
 	else if (opcode != 8 && opcode != 16 && !subtracts)
 		from = PSAMPLE_UNTRACKED;
@@ -7750,11 +6680,11 @@ static void psample_thumb_single(uint32_t word, uint32_t pc,
 	uint32_t arm = 0xe4000000 | (word & 0x001ff000);
 
 	if (psample_bits(word, 21, 2) != 2) {
-		if (!loads || reg == PSAMPLE_THUMB_PC) /* or a hint */
+		if (!loads || reg == PSAMPLE_ARM_PC) /* or a hint */
 			return;
 		step->clobbers = 1u << reg;
 	}
-	if (word >> 23 & 1 || psample_bits(word, 16, 4) == PSAMPLE_THUMB_PC)
+	if (word >> 23 & 1 || psample_bits(word, 16, 4) == PSAMPLE_ARM_PC)
 		psample_arm_effects(arm | 1 << 24 | (word & 0x00800fff),
 				    psample_thumb_origin(pc), step);
 	else if (word & 0x800)
@@ -7865,7 +6795,6 @@ static void psample_thumb_step(struct psample_segment *code, uint32_t pc,
 		psample_thumb_switch(code, pc, step);
 }
 
-/* Whether @pc seems to be the second half of a Thumb instruction. */
 static int psample_splits_thumb(struct psample_segment *code, uint32_t pc)
 {
 	unsigned run = 0;
@@ -7879,352 +6808,332 @@ static int psample_splits_thumb(struct psample_segment *code, uint32_t pc)
 	return !(run & 1);
 }
 
-/* ---- src/lib/unwind/step_mips.c ---- */
-/* MIPS32, releases 1 to 5. */
+/* ---- src/lib/arch/arm/mode.c ---- */
+/* Telling Thumb from ARM, by the bytes alone. */
+
+/*
+ * How much more a word looks like two halves of Thumb than like ARM, roughly in
+ * bits. Most of ARM's have the condition "always" and one of a few opcodes.
+ */
+static int psample_thumb_likeness(uint32_t word)
+{
+	static const int8_t always[16] = { -3, -9, -9, -9, -2, -7, 3, 0,
+					   -1, 0,  -2, -2, 0,  0,  0, 0 };
+	unsigned condition = word >> 28, opcode = word >> 24 & 15;
+	unsigned low = word >> 8 & 255;
+	int thumb = 0;
+
+	/* The low half starts a 32-bit instruction, or is mov or ldr. */
+	if ((low >= 0xe8 && low < 0xfc) || low == 0x46 || low == 0x68)
+		thumb = 3;
+	if (opcode >> 1 == 5 && condition < 15) { /* a branch, which is near */
+		if ((uint8_t)((word >> 16) + 16) >= 32)
+			return 4;
+		thumb = 0;
+	}
+	/* Floating point reads the same in both, but for vmrs. */
+	if ((word & 0xfc000e00) == 0xec000a00)
+		return word == 0xeef1fa10 ? -6 : 0;
+	if (psample_may_be_literal(word))
+		return 0;
+	if (condition == 14)
+		return thumb + always[opcode];
+	if (condition == 15 && opcode - 2 < 4) /* or ARM's vectors */
+		return thumb;
+	/* Conditions, and conditional opcodes, that ARM seldom uses. */
+	if (condition >> 2 == 1 || condition == 15 || !(0x042e >> opcode & 1))
+		return thumb + 4;
+	return thumb - 1;
+}
+
+/*
+ * Adds up the evidence on the way to @at from either side. The sums are capped,
+ * so that a neighbour in the other set is soon forgotten.
+ */
+static int psample_looks_like_thumb(struct psample_segment *code, uint32_t at)
+{
+	int before = 0, after = 0;
+	uint32_t distance;
+
+	at &= ~3u;
+	for (distance = 128; distance; distance -= 4) {
+		before += psample_thumb_likeness(
+			psample_segment_word(code, at - distance));
+		before = PSAMPLE_MAX(-12, PSAMPLE_MIN(before, 12));
+	}
+	for (distance = 128; distance; distance -= 4) {
+		after = PSAMPLE_MAX(-14, PSAMPLE_MIN(after, 14));
+		after += psample_thumb_likeness(
+			psample_segment_word(code, at + distance - 4));
+	}
+	return before + after >= 0;
+}
+
+/* ---- src/lib/arch/arm/exidx.c ---- */
+/* ARM's exception tables, .ARM.exidx and .ARM.extab. */
 
 enum {
-	PSAMPLE_MIPS_T9 = 25,
-	PSAMPLE_MIPS_RA = 31
+	PSAMPLE_EXIDX_CANNOT_UNWIND = 1,
+	PSAMPLE_EXIDX_FINISH = 0xb0
 };
 
-static unsigned psample_mips_register(uint32_t word, unsigned low)
-{
-	unsigned reg = psample_bits(word, low, 5);
+/* Opcodes are packed into words, the first in the top byte. */
+struct psample_opcodes {
+	struct psample_cursor cur;
+	uint32_t word;
+	unsigned left; /* bytes, in .word and after it */
+};
 
-	return reg ? reg : (unsigned)PSAMPLE_ZERO;
+static unsigned psample_next_opcode(struct psample_opcodes *ops)
+{
+	if (!ops->left)
+		return PSAMPLE_EXIDX_FINISH;
+	if (ops->left-- % 4 == 0)
+		ops->word = (uint32_t)psample_get(&ops->cur, 4);
+	return ops->word >> ops->left % 4 * 8 & 255;
 }
 
-static void psample_mips_special(uint32_t word, struct psample_step *step)
+/* The address that the 31-bit offset in @word, found at @address, leads to. */
+static uint32_t psample_prel31(uint32_t address, uint32_t word)
 {
-	unsigned rs = psample_mips_register(word, 21);
-	unsigned rt = psample_mips_register(word, 16);
-	unsigned rd = psample_bits(word, 11, 5);
+	return address + ((word & 0x7fffffff) ^ 0x40000000) - 0x40000000;
+}
 
-	switch (word & 63) {
-	case 8: /* jr; a function is entered with its address in t9 */
-		step->flow = rs == PSAMPLE_MIPS_T9 ? PSAMPLE_LEAVE :
-						     PSAMPLE_INDIRECT;
-		step->via = (uint8_t)rs;
-		step->delay = PSAMPLE_DELAYED;
-		break;
-	case 9: /* jalr */
-		step->flow = PSAMPLE_CALL;
-		step->delay = PSAMPLE_DELAYED;
-		break;
-	case 13: /* break */
-		step->flow = PSAMPLE_TRAP;
-		break;
-	case 33: /* addu */
-	case 35: /* subu */
-		psample_step_combine(step, rd, rs, rt, word & 2);
-		break;
-	case 37: /* or, which is also move */
-		psample_step_add(
-			step, rd,
-			rt == PSAMPLE_ZERO ? rs : (unsigned)PSAMPLE_UNTRACKED,
-			0);
-		break;
-	case 52: /* teq */
-		if (rs == rt)
-			step->flow = PSAMPLE_TRAP;
-		break;
-	default:
-		if (!word)
-			step->flow = PSAMPLE_PADDING;
-		else if ((word & 63) < 48)
-			step->clobbers = 1u << rd;
+static int psample_find_opcodes(struct psample_elf *elf, uint32_t address,
+				struct psample_opcodes *ops)
+{
+	uint32_t entry = (uint32_t)elf->exidx.address, found = 0;
+	uint32_t count = (uint32_t)elf->exidx.size / 8, word;
+
+	/* Sorted pairs: a function, and its opcodes or the way to them. */
+	while (count) {
+		uint32_t middle = entry + count / 2 * 8;
+
+		ops->cur = psample_elf_at(elf, middle);
+		word = (uint32_t)psample_get(&ops->cur, 4);
+		if ((psample_prel31(middle, word) & ~1u) <= address) {
+			found = middle + 4;
+			entry = middle + 8;
+			count--;
+		}
+		count /= 2;
 	}
-}
-
-static void psample_mips_branch(uint32_t word, uint32_t pc, int always,
-				unsigned likely, struct psample_step *step)
-{
-	psample_step_jump(step, always ? PSAMPLE_ALWAYS : PSAMPLE_SOMETIMES,
-			  pc + 4 + psample_signed_bits(word, 0, 16) * 4);
-	step->delay = likely ? PSAMPLE_DELAYED_IF_TAKEN : PSAMPLE_DELAYED;
-}
-
-static void psample_mips_step(struct psample_segment *code, uint32_t pc,
-			      struct psample_step *step)
-{
-	uint32_t word = psample_segment_word(code, pc);
-	uint32_t value = psample_signed_bits(word, 0, 16);
-	unsigned opcode = word >> 26, rs = psample_mips_register(word, 21);
-	unsigned rt = psample_bits(word, 16, 5), rd = psample_bits(word, 11, 5);
-
-	switch (opcode) {
-	case 0:
-		psample_mips_special(word, step);
-		break;
-	case 1: /* bltz and bgez, which can link */
-		if (rt & 12)
-			break;
-		psample_mips_branch(word, pc, rs == PSAMPLE_ZERO && rt & 1,
-				    rt & 2, step);
-		/* Linking to the next instruction, or never, reads the pc. */
-		if (rt & 16 &&
-		    (value == 1 || (rs == PSAMPLE_ZERO && !(rt & 1))))
-			step->clobbers = 1u << PSAMPLE_MIPS_RA;
-		else if (rt & 16)
-			step->flow = PSAMPLE_CALL;
-		if (step->clobbers)
-			step->target = pc + 8;
-		break;
-	case 2:	 /* j */
-	case 3:	 /* jal */
-	case 29: /* jalx */
-		step->flow = opcode == 2 ? PSAMPLE_JUMP : PSAMPLE_CALL;
-		step->target = ((pc + 4) & 0xf0000000) | word << 6 >> 4;
-		step->delay = PSAMPLE_DELAYED;
-		break;
-	case 4: /* beq, bne, blez, bgtz */
-	case 5:
-	case 6:
-	case 7:
-	case 20: /* the same, "likely" */
-	case 21:
-	case 22:
-	case 23:
-		psample_mips_branch(word, pc, word >> 16 == 0x1000, opcode & 16,
-				    step);
-		break;
-	case 8: /* addi, addiu */
-	case 9:
-		psample_step_add(step, rt, rs, value);
-		break;
-	case 13: /* ori, which completes a constant */
-		psample_step_add(step, rt, rs, word & 0xffff);
-		break;
-	case 15: /* lui */
-		psample_step_add(step, rt, PSAMPLE_ZERO, word << 16);
-		break;
-	case 17: /* the FPU's branches, and moves from it */
-		if (rs == 8)
-			psample_mips_branch(word, pc, 0, rt & 2, step);
-		else if (psample_bits(word, 21, 5) < 4)
-			step->clobbers = 1u << rt;
-		break;
-	case 28: /* mul, clz */
-		step->clobbers = 1u << rd;
-		break;
-	case 31: /* seb and its kin; ext, ins and rdhwr */
-		step->clobbers = 1u << ((word & 63) == 32 ? rd : rt);
-		break;
-	case 35: /* lw */
-	case 43: /* sw */
-		psample_step_move(step, opcode & 8, rt, rs, value);
-		break;
-	default:
-		if (opcode >> 3 == 1 || opcode >> 3 == 4 || opcode == 48)
-			step->clobbers = 1u << rt;
+	ops->cur = psample_elf_at(elf, found);
+	word = (uint32_t)psample_get(&ops->cur, 4);
+	if (!found || ops->cur.failed || word == PSAMPLE_EXIDX_CANNOT_UNWIND)
+		return 0;
+	if (!(word >> 31)) {
+		ops->cur = psample_elf_at(elf, psample_prel31(found, word));
+		word = (uint32_t)psample_get(&ops->cur, 4);
 	}
+	if (!(word >> 31)) {
+		/* A personality routine; GCC's and LLVM's share this form. */
+		word = (uint32_t)psample_get(&ops->cur, 4);
+		ops->left = 3 + (word >> 24) * 4;
+	} else if (word >> 24 == 0x80) {
+		ops->left = 3;
+	} else {
+		ops->left = 2 + (word >> 16 & 255) * 4;
+	}
+	ops->word = word;
+	return 1;
 }
 
-/* ---- src/lib/unwind/step_mips16.c ---- */
-/* MIPS16e. */
+/* Pops the registers in @mask from .base plus @offset; returns their size. */
+static uint32_t psample_exidx_pop(const struct psample_arch *arch,
+				  unsigned mask, uint32_t offset,
+				  struct psample_rule *rule)
+{
+	uint32_t size = 0;
+	unsigned reg, role;
 
+	for (reg = 0; mask >> reg; reg++) {
+		if (!(mask >> reg & 1))
+			continue;
+		for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+			if (reg != arch->roles[role])
+				continue;
+			rule->saved[role].where = PSAMPLE_AT_REGISTER;
+			rule->saved[role].reg = rule->base;
+			rule->saved[role].offset = (int32_t)(offset + size);
+		}
+		size += 4;
+	}
+	return size;
+}
+
+/*
+ * The rule that .ARM.exidx gives for the body of the function around @address.
+ * It is wrong in the prologue and epilogues.
+ */
+static int psample_exidx_rule(struct psample_elf *elf, uint32_t address,
+			      struct psample_rule *rule)
+{
+	const struct psample_arch *arch = psample_arch_arm();
+	unsigned op, shift, popped = 0;
+	struct psample_opcodes ops;
+	uint32_t offset = 0;
+
+	if (!psample_find_opcodes(elf, address, &ops))
+		return 0;
+	psample_leaf_rule(arch, rule);
+	while ((op = psample_next_opcode(&ops)) != PSAMPLE_EXIDX_FINISH) {
+		unsigned mask = 0;
+
+		if (op < 0x40) { /* add to sp */
+			offset += op * 4 + 4;
+		} else if (op < 0x80) { /* subtract from sp */
+			offset -= (op & 63) * 4 + 4;
+		} else if (op < 0x90) { /* pop any of r4 to r15 */
+			mask = (op & 15) << 12 | psample_next_opcode(&ops) << 4;
+			if (!mask || mask >> arch->sp & 1 || mask >> arch->pc)
+				return 0;
+		} else if (op < 0xa0) { /* take sp from a register */
+			if (popped >> (op & 15) & 1)
+				return 0;
+			rule->base = op & 15;
+			offset = 0;
+		} else if (op < 0xb0) { /* pop r4 and up, and perhaps lr */
+			mask = ((2u << (op & 7)) - 1) << 4 | (op & 8) << 11;
+		} else if (op == 0xb1) { /* pop any of r0 to r3 */
+			mask = psample_next_opcode(&ops) & 15;
+		} else if (op == 0xb2) { /* add much to sp */
+			offset += 0x204;
+			for (shift = 2; op & 128 && shift < 30; shift += 7) {
+				op = psample_next_opcode(&ops);
+				offset += (op & 127) << shift;
+			}
+		} else if (op == 0xb3 || op == 0xc8 || op == 0xc9) {
+			/* Pop doubles; the older form has a spare word. */
+			offset += (psample_next_opcode(&ops) & 15) * 8 +
+				  (op == 0xb3 ? 12 : 8);
+		} else if (op >> 3 == 0xb8 >> 3 || op >> 3 == 0xd0 >> 3) {
+			/* Likewise, from d8 up. */
+			offset += (op & 7) * 8 + (op < 0xd0 ? 12 : 8);
+		} else {
+			return 0;
+		}
+		offset += psample_exidx_pop(arch, mask, offset, rule);
+		popped |= mask;
+	}
+	rule->offset = (int32_t)offset;
+	return !ops.cur.failed;
+}
+
+/* ---- src/lib/arch/arm/arm.c ---- */
+/* The two signal frames; the first word of the plain one is the mark. */
 enum {
-	PSAMPLE_MIPS16_SP = 29,
-	PSAMPLE_MIPS16_RA = 31,
-	PSAMPLE_MIPS16_EXTEND = 30 /* the opcode of the prefix */
+	PSAMPLE_ARM_PLAIN_CONTEXT = 32,
+	PSAMPLE_ARM_RT_CONTEXT = 160,
+	PSAMPLE_ARM_PLAIN_MARK = 0x5ac3c35a
 };
 
-/* Three bits name s0, s1, or one of v0 to a3. */
-static unsigned psample_mips16_register(uint32_t word, unsigned low)
-{
-	unsigned reg = psample_bits(word, low, 3);
+/* sigreturn, rt_sigreturn and exit, each in ARM, Thumb and Thumb-2 code. */
+static const struct psample_trampoline psample_arm_trampolines[] = {
+	{ PSAMPLE_ARM_PLAIN_CONTEXT, 8, "\x77\x70\xa0\xe3\0\0\0\xef" },
+	{ PSAMPLE_ARM_PLAIN_CONTEXT, 4, "\x77\x27\0\xdf" },
+	{ PSAMPLE_ARM_PLAIN_CONTEXT, 6, "\x4f\xf0\x77\x07\0\xdf" },
+	{ PSAMPLE_ARM_RT_CONTEXT, 8, "\xad\x70\xa0\xe3\0\0\0\xef" },
+	{ PSAMPLE_ARM_RT_CONTEXT, 4, "\xad\x27\0\xdf" },
+	{ PSAMPLE_ARM_RT_CONTEXT, 6, "\x4f\xf0\xad\x07\0\xdf" },
+	{ PSAMPLE_THREAD_EXIT, 8, "\x01\x70\xa0\xe3\0\0\0\xef" },
+	{ PSAMPLE_THREAD_EXIT, 4, "\x01\x27\0\xdf" },
+	{ PSAMPLE_THREAD_EXIT, 6, "\x4f\xf0\x01\x07\0\xdf" },
+	{ 0, 0, "" }
+};
 
-	return reg < 2 ? reg + 16 : reg;
+/* The kernel's two pages of helpers are not ELF files. */
+static int psample_arm_page_rule(const char *path, psample_word top,
+				 struct psample_rule *rule)
+{
+	psample_leaf_rule(psample_arch_arm(), rule);
+	if (strcmp(path, "[sigpage]"))
+		return !strcmp(path, "[vectors]");
+	rule->flags = PSAMPLE_RULE_SIGNAL;
+	rule->offset = top == PSAMPLE_ARM_PLAIN_MARK ?
+			       PSAMPLE_ARM_PLAIN_CONTEXT :
+			       PSAMPLE_ARM_RT_CONTEXT;
+	return 1;
 }
 
-/* In @word, any prefix is the upper half. It replaces the @plain immediate. */
-static uint32_t psample_mips16_value(uint32_t word, uint32_t plain)
+static void psample_arm_step(struct psample_segment *code, uint32_t pc,
+			     struct psample_step *step)
 {
-	if (!(word >> 16))
-		return plain;
-	return psample_signed_bits(word, 16, 5) << 11 | (word >> 16 & 0x7e0) |
-	       (word & 31);
+	if (pc & 1)
+		psample_thumb_step(code, pc, step);
+	else
+		psample_a32_step(code, pc, step);
 }
 
-static void psample_mips16_branch(uint32_t word, uint32_t pc, unsigned bits,
-				  struct psample_step *step)
+static int psample_arm_may_use(struct psample_segment *code, uint32_t pc,
+			       unsigned reg)
 {
-	uint32_t halves =
-		psample_mips16_value(word, psample_signed_bits(word, 0, bits));
+	uint32_t half;
 
-	psample_step_jump(step, bits == 8 ? PSAMPLE_SOMETIMES : PSAMPLE_ALWAYS,
-			  pc + step->size + halves * 2);
+	if (!(pc & 1))
+		return psample_bits(psample_segment_word(code, pc), 16, 4) ==
+		       reg;
+	half = psample_segment_half(code, pc);
+	if (half >= PSAMPLE_THUMB_WIDE)
+		return (half & 15) == reg;
+	return half >> 11 ==
+	       (reg == PSAMPLE_ARM_SP ? 0xb000 >> 11 : 0x4800 >> 11);
 }
 
-/* save and restore */
-static void psample_mips16_frame(uint32_t word, struct psample_step *step)
+static uint64_t psample_arm_plt_slot(struct psample_elf *elf,
+				     struct psample_cursor *code, uint64_t pc)
 {
-	uint32_t size = ((word >> 16 & 0xf0) | (word & 15)) * 8;
-	unsigned more = psample_bits(word, 24, 3), saves = word & 0x80, reg;
-	uint32_t regs = (word & 0x20) << 11 | (word & 0x10) << 13 |
-			((1u << PSAMPLE_MIN(more, 6u)) - 1) << 18 |
-			(uint32_t)(more == 7) << 30 | (word & 0x40) << 25;
+	uint32_t word = psample_get_instruction(code), slot = (uint32_t)pc + 8;
+	unsigned i;
 
-	if (!size && !(word >> 16))
-		size = 128;
-	for (reg = 16; reg < 32; reg++)
-		if (regs >> reg & 1)
-			psample_step_move(step, saves, reg, PSAMPLE_MIPS16_SP,
-					  0);
-	step->offset = (saves ? 0 : size) - 4u * step->count;
-	psample_step_add(step, PSAMPLE_MIPS16_SP, PSAMPLE_MIPS16_SP,
-			 saves ? -size : size);
-}
-
-/* The instructions that name sp, ra or any of the 32 registers. */
-static void psample_mips16_special(uint32_t word, uint32_t pc,
-				   struct psample_step *step)
-{
-	unsigned to = (word >> 5 & 7) | (word & 24);
-
-	switch (psample_bits(word, 8, 3)) {
-	case 0: /* bteqz, btnez */
-	case 1:
-		psample_mips16_branch(word, pc, 8, step);
-		break;
-	case 2:
-		psample_step_move(step, 1, PSAMPLE_MIPS16_RA, PSAMPLE_MIPS16_SP,
-				  psample_mips16_value(word, (word & 255) * 4));
-		break;
-	case 3:
-		psample_step_add(step, PSAMPLE_MIPS16_SP, PSAMPLE_MIPS16_SP,
-				 psample_mips16_value(
-					 word,
-					 psample_signed_bits(word, 0, 8) * 8));
-		break;
-	case 4:
-		psample_mips16_frame(word, step);
-		break;
-	case 5:
-		if (to)
-			psample_step_add(step, to,
-					 psample_mips16_register(word, 0), 0);
-		else
-			step->flow = PSAMPLE_PADDING;
-		break;
-	case 7:
-		psample_step_add(step, psample_mips16_register(word, 5),
-				 word & 31, 0);
-		break;
-	default:
-		step->flow = PSAMPLE_TRAP;
+	(void)elf;
+	if ((word & 0xffff) == 0x4778) { /* bx pc, for callers in Thumb */
+		word = psample_get_instruction(code);
+		slot += 4;
 	}
-}
-
-/* Jumps through registers, and operations on two of them. */
-static void psample_mips16_pair(uint32_t word, struct psample_step *step)
-{
-	unsigned rx = psample_mips16_register(word, 8), function = word & 31;
-
-	if (!function) {
-		step->flow = word & 0x40 ? PSAMPLE_CALL : PSAMPLE_INDIRECT;
-		step->via = (uint8_t)(word & 0x20 ?
-					      (unsigned)PSAMPLE_MIPS16_RA :
-					      rx);
-		step->delay = word & 0x80 ? PSAMPLE_NO_DELAY : PSAMPLE_DELAYED;
-	} else if (function == 5) { /* break */
-		step->flow = PSAMPLE_TRAP;
-	} else if (function == 4 || function == 6 || function == 7) {
-		step->clobbers = 1u << psample_mips16_register(word, 5);
-	} else if (function > 10 && function < 24) {
-		step->clobbers = 1u << rx;
+	if (word == 0xe59fc004) { /* ldr ip, 1f; add ip, ip, pc; ldr pc, [ip] */
+		if (psample_get(code, 8) != UINT64_C(0xe59cf000e08cc00f))
+			return 0;
+		return slot + 4 + psample_get_instruction(code);
 	}
-}
+	/* add ip, pc, #n; up to two of add ip, ip, #n; ldr pc, [ip, #n]! */
+	for (i = 0; i < 3 && word >> 12 == (i ? 0xe28cc : 0xe28fc); i++) {
+		uint32_t byte = word & 255, turn = word >> 7 & 30;
 
-static void psample_mips16_step(struct psample_segment *code, uint32_t pc,
-				struct psample_step *step)
-{
-	uint32_t word = psample_segment_half(code, pc), scaled;
-	unsigned rx, ry;
-
-	if (word >> 11 == PSAMPLE_MIPS16_EXTEND)
-		word = word << 16 | psample_segment_half(code, pc + 2);
-	else if (word >> 11 != 3)
-		step->size = 2;
-	rx = psample_mips16_register(word, 8);
-	ry = psample_mips16_register(word, 5);
-	scaled = psample_mips16_value(word, (word & 255) * 4);
-	switch (psample_bits(word, 11, 5)) {
-	case 0:
-		psample_step_add(step, rx, PSAMPLE_MIPS16_SP, scaled);
-		if (!word)
-			step->flow = PSAMPLE_TRAP;
-		break;
-	case 1: /* addiu from the pc; shifts */
-	case 6:
-		step->clobbers = 1u << rx;
-		break;
-	case 2:
-		psample_mips16_branch(word, pc, 11, step);
-		break;
-	case 3: /* jal, jalx */
-		step->flow = PSAMPLE_CALL;
-		step->delay = PSAMPLE_DELAYED;
-		break;
-	case 4: /* beqz, bnez */
-	case 5:
-		psample_mips16_branch(word, pc, 8, step);
-		break;
-	case 8:
-		psample_step_add(step, ry, rx,
-				 word >> 16 ? psample_signed_bits(word, 16, 4)
-							      << 11 |
-						      (word >> 16 & 0x7f0) |
-						      (word & 15) :
-					      psample_signed_bits(word, 0, 4));
-		break;
-	case 9:
-		psample_step_add(
-			step, rx, rx,
-			psample_mips16_value(word,
-					     psample_signed_bits(word, 0, 8)));
-		break;
-	case 12:
-		psample_mips16_special(word, pc, step);
-		break;
-	case 13:
-		psample_step_add(step, rx, PSAMPLE_ZERO,
-				 psample_mips16_value(word, word & 255) &
-					 0xffff);
-		break;
-	case 16: /* loads through a register */
-	case 17:
-	case 19:
-	case 20:
-	case 21:
-		step->clobbers = 1u << ry;
-		break;
-	case 18: /* lw and sw through sp */
-	case 26:
-		psample_step_move(step, word & 0x4000, rx, PSAMPLE_MIPS16_SP,
-				  scaled);
-		break;
-	case 22:
-		psample_step_move(step, 0, rx, PSAMPLE_ZERO,
-				  (pc & ~3u) + scaled);
-		break;
-	case 28: /* addu, subu */
-		psample_step_combine(step, psample_mips16_register(word, 2), rx,
-				     ry, word & 2);
-		break;
-	case 29:
-		psample_mips16_pair(word, step);
-		break;
-	case 7: /* only in 64-bit code */
-	case 15:
-	case 23:
-	case 30:
-	case 31:
-		step->flow = PSAMPLE_TRAP;
+		slot += byte >> turn | byte << (-turn & 31);
+		word = psample_get_instruction(code);
 	}
+	return i && word >> 12 == 0xe5bcf ? slot + (word & 0xfff) : 0;
 }
 
-/* ---- src/lib/unwind/step_aarch64.c ---- */
+static const struct psample_arch *psample_arch_arm(void)
+{
+	__extension__ static const struct psample_arch arch = {
+		.machine = PSAMPLE_ARM,
+		.traits = PSAMPLE_HAS_MODE_BIT | PSAMPLE_RECORD_AT_FP |
+			  PSAMPLE_LINK_ON_TOP | PSAMPLE_FRAMES_SAVE_SP |
+			  PSAMPLE_CODE_LIKE_DATA,
+		.word = 4,
+		.sp = PSAMPLE_ARM_SP,
+		.pc = PSAMPLE_ARM_PC,
+		.roles = { PSAMPLE_ARM_LR, 11, 7 },
+		.scratch = 0x100f,
+		.sampled = 0xffff,
+		.perf_numbers = NULL,
+		.signals = { psample_arm_trampolines, NULL,
+			     PSAMPLE_IF(UNWIND, psample_arm_page_rule) },
+		.decoding = { 4, PSAMPLE_IF(UNWIND, psample_arm_step),
+			      PSAMPLE_IF(DECODE, psample_looks_like_thumb),
+			      PSAMPLE_IF(DECODE, psample_splits_thumb),
+			      PSAMPLE_IF(DECODE, psample_arm_may_use) },
+		.methods = { psample_arm_plt_slot,
+			     PSAMPLE_IF(EXIDX, psample_exidx_rule), NULL, NULL }
+	};
+
+	return &arch;
+}
+
+/* ---- src/lib/arch/aarch64.c ---- */
 /* AArch64. Constants are kept to 32 bits, which is enough for any frame. */
 
 enum {
@@ -8360,7 +7269,499 @@ static void psample_aarch64_step(struct psample_segment *code, uint32_t pc,
 		step->clobbers = 1u << PSAMPLE_AARCH64_SP;
 }
 
-/* ---- src/lib/unwind/step_riscv.c ---- */
+static uint64_t psample_aarch64_plt_slot(struct psample_elf *elf,
+					 struct psample_cursor *code,
+					 uint64_t pc)
+{
+	uint32_t page = psample_get_instruction(code), load, jump;
+
+	(void)elf;
+	if (page == 0xd503245f) { /* bti c */
+		page = psample_get_instruction(code);
+		pc += 4;
+	}
+	load = psample_get_instruction(code);
+	psample_skip(code, 4);
+	jump = psample_get_instruction(code);
+	if ((jump | 0x40) == 0xd50321df) /* autia1716 or autib1716 */
+		jump = psample_get_instruction(code);
+	/* adrp x16, n; ldr x17, [x16, #n]; add x16, x16, #n; br x17 */
+	if ((page & 0x9f00001f) != 0x90000010 ||
+	    (load & 0xffc003ff) != 0xf9400211 || jump != 0xd61f0220)
+		return 0;
+	page = (page >> 3 & 0x1ffffc) | (page >> 29 & 3);
+	return (((pc >> 12) +
+		 (uint64_t)(int32_t)psample_signed_bits(page, 0, 21))
+		<< 12) +
+	       (load >> 10 & 0xfff) * 8;
+}
+
+static const struct psample_arch *psample_arch_aarch64(void)
+{
+	static const struct psample_trampoline trampolines[] = {
+		{ 312, 8, "\x68\x11\x80\xd2\x01\0\0\xd4" }, /* rt_sigreturn */
+		{ PSAMPLE_THREAD_EXIT, 8, "\xa8\x0b\x80\xd2\x01\0\0\xd4" },
+		{ 0, 0, "" }
+	};
+	__extension__ static const struct psample_arch arch = {
+		.machine = PSAMPLE_AARCH64,
+		.traits = PSAMPLE_RECORD_AT_FP | PSAMPLE_RECORD_FLOATS |
+			  PSAMPLE_SIGNS_RETURNS,
+		.word = 8,
+		.sp = PSAMPLE_AARCH64_SP,
+		.pc = 32,
+		.roles = { 30, 29, 29 },
+		.scratch = 0x0007ffff,
+		.sampled = UINT64_C(0x1ffffffff),
+		.perf_numbers = NULL,
+		.signals = { trampolines, NULL, NULL },
+		.decoding = { 4, PSAMPLE_IF(UNWIND, psample_aarch64_step), NULL,
+			      NULL, NULL },
+		.methods = { psample_aarch64_plt_slot, NULL, NULL, NULL }
+	};
+
+	return &arch;
+}
+
+/* ---- src/lib/arch/mips/mips.h ---- */
+/* 32-bit MIPS, with its two instruction sets. */
+
+enum {
+	PSAMPLE_MIPS_T9 = 25,
+	PSAMPLE_MIPS_SP = 29,
+	PSAMPLE_MIPS_RA = 31
+};
+
+/* ---- src/lib/arch/mips/mips32.c ---- */
+/* MIPS32, releases 1 to 5. */
+
+static unsigned psample_mips_register(uint32_t word, unsigned low)
+{
+	unsigned reg = psample_bits(word, low, 5);
+
+	return reg ? reg : (unsigned)PSAMPLE_ZERO;
+}
+
+static void psample_mips_special(uint32_t word, struct psample_step *step)
+{
+	unsigned rs = psample_mips_register(word, 21);
+	unsigned rt = psample_mips_register(word, 16);
+	unsigned rd = psample_bits(word, 11, 5);
+
+	switch (word & 63) {
+	case 8: /* jr; a function is entered with its address in t9 */
+		step->flow = rs == PSAMPLE_MIPS_T9 ? PSAMPLE_LEAVE :
+						     PSAMPLE_INDIRECT;
+		step->via = (uint8_t)rs;
+		step->delay = PSAMPLE_DELAYED;
+		break;
+	case 9: /* jalr */
+		step->flow = PSAMPLE_CALL;
+		step->delay = PSAMPLE_DELAYED;
+		break;
+	case 13: /* break */
+		step->flow = PSAMPLE_TRAP;
+		break;
+	case 33: /* addu */
+	case 35: /* subu */
+		psample_step_combine(step, rd, rs, rt, word & 2);
+		break;
+	case 37: /* or, which is also move */
+		psample_step_add(
+			step, rd,
+			rt == PSAMPLE_ZERO ? rs : (unsigned)PSAMPLE_UNTRACKED,
+			0);
+		break;
+	case 52: /* teq */
+		if (rs == rt)
+			step->flow = PSAMPLE_TRAP;
+		break;
+	default:
+		if (!word)
+			step->flow = PSAMPLE_PADDING;
+		else if ((word & 63) < 48)
+			step->clobbers = 1u << rd;
+	}
+}
+
+static void psample_mips_branch(uint32_t word, uint32_t pc, int always,
+				unsigned likely, struct psample_step *step)
+{
+	psample_step_jump(step, always ? PSAMPLE_ALWAYS : PSAMPLE_SOMETIMES,
+			  pc + 4 + psample_signed_bits(word, 0, 16) * 4);
+	step->delay = likely ? PSAMPLE_DELAYED_IF_TAKEN : PSAMPLE_DELAYED;
+}
+
+static void psample_mips32_step(struct psample_segment *code, uint32_t pc,
+				struct psample_step *step)
+{
+	uint32_t word = psample_segment_word(code, pc);
+	uint32_t value = psample_signed_bits(word, 0, 16);
+	unsigned opcode = word >> 26, rs = psample_mips_register(word, 21);
+	unsigned rt = psample_bits(word, 16, 5), rd = psample_bits(word, 11, 5);
+
+	switch (opcode) {
+	case 0:
+		psample_mips_special(word, step);
+		break;
+	case 1: /* bltz and bgez, which can link */
+		if (rt & 12)
+			break;
+		psample_mips_branch(word, pc, rs == PSAMPLE_ZERO && rt & 1,
+				    rt & 2, step);
+		/* Linking to the next instruction, or never, reads the pc. */
+		if (rt & 16 &&
+		    (value == 1 || (rs == PSAMPLE_ZERO && !(rt & 1))))
+			step->clobbers = 1u << PSAMPLE_MIPS_RA;
+		else if (rt & 16)
+			step->flow = PSAMPLE_CALL;
+		if (step->clobbers)
+			step->target = pc + 8;
+		break;
+	case 2:	 /* j */
+	case 3:	 /* jal */
+	case 29: /* jalx */
+		step->flow = opcode == 2 ? PSAMPLE_JUMP : PSAMPLE_CALL;
+		step->target = ((pc + 4) & 0xf0000000) | word << 6 >> 4;
+		step->delay = PSAMPLE_DELAYED;
+		break;
+	case 4: /* beq, bne, blez, bgtz */
+	case 5:
+	case 6:
+	case 7:
+	case 20: /* the same, "likely" */
+	case 21:
+	case 22:
+	case 23:
+		psample_mips_branch(word, pc, word >> 16 == 0x1000, opcode & 16,
+				    step);
+		break;
+	case 8: /* addi, addiu */
+	case 9:
+		psample_step_add(step, rt, rs, value);
+		break;
+	case 13: /* ori, which completes a constant */
+		psample_step_add(step, rt, rs, word & 0xffff);
+		break;
+	case 15: /* lui */
+		psample_step_add(step, rt, PSAMPLE_ZERO, word << 16);
+		break;
+	case 17: /* the FPU's branches, and moves from it */
+		if (rs == 8)
+			psample_mips_branch(word, pc, 0, rt & 2, step);
+		else if (psample_bits(word, 21, 5) < 4)
+			step->clobbers = 1u << rt;
+		break;
+	case 28: /* mul, clz */
+		step->clobbers = 1u << rd;
+		break;
+	case 31: /* seb and its kin; ext, ins and rdhwr */
+		step->clobbers = 1u << ((word & 63) == 32 ? rd : rt);
+		break;
+	case 35: /* lw */
+	case 43: /* sw */
+		psample_step_move(step, opcode & 8, rt, rs, value);
+		break;
+	default:
+		if (opcode >> 3 == 1 || opcode >> 3 == 4 || opcode == 48)
+			step->clobbers = 1u << rt;
+	}
+}
+
+/* ---- src/lib/arch/mips/mips16.c ---- */
+/* MIPS16e. */
+
+enum {
+	PSAMPLE_MIPS16_EXTEND = 30 /* the opcode of the prefix */
+};
+
+/* Three bits name s0, s1, or one of v0 to a3. */
+static unsigned psample_mips16_register(uint32_t word, unsigned low)
+{
+	unsigned reg = psample_bits(word, low, 3);
+
+	return reg < 2 ? reg + 16 : reg;
+}
+
+/* In @word, any prefix is the upper half. It replaces the @plain immediate. */
+static uint32_t psample_mips16_value(uint32_t word, uint32_t plain)
+{
+	if (!(word >> 16))
+		return plain;
+	return psample_signed_bits(word, 16, 5) << 11 | (word >> 16 & 0x7e0) |
+	       (word & 31);
+}
+
+static void psample_mips16_branch(uint32_t word, uint32_t pc, unsigned bits,
+				  struct psample_step *step)
+{
+	uint32_t halves =
+		psample_mips16_value(word, psample_signed_bits(word, 0, bits));
+
+	psample_step_jump(step, bits == 8 ? PSAMPLE_SOMETIMES : PSAMPLE_ALWAYS,
+			  pc + step->size + halves * 2);
+}
+
+/* save and restore */
+static void psample_mips16_frame(uint32_t word, struct psample_step *step)
+{
+	uint32_t size = ((word >> 16 & 0xf0) | (word & 15)) * 8;
+	unsigned more = psample_bits(word, 24, 3), saves = word & 0x80, reg;
+	uint32_t regs = (word & 0x20) << 11 | (word & 0x10) << 13 |
+			((1u << PSAMPLE_MIN(more, 6u)) - 1) << 18 |
+			(uint32_t)(more == 7) << 30 | (word & 0x40) << 25;
+
+	if (!size && !(word >> 16))
+		size = 128;
+	for (reg = 16; reg < 32; reg++)
+		if (regs >> reg & 1)
+			psample_step_move(step, saves, reg, PSAMPLE_MIPS_SP, 0);
+	step->offset = (saves ? 0 : size) - 4u * step->count;
+	psample_step_add(step, PSAMPLE_MIPS_SP, PSAMPLE_MIPS_SP,
+			 saves ? -size : size);
+}
+
+/* The instructions that name sp, ra or any of the 32 registers. */
+static void psample_mips16_special(uint32_t word, uint32_t pc,
+				   struct psample_step *step)
+{
+	unsigned to = (word >> 5 & 7) | (word & 24);
+
+	switch (psample_bits(word, 8, 3)) {
+	case 0: /* bteqz, btnez */
+	case 1:
+		psample_mips16_branch(word, pc, 8, step);
+		break;
+	case 2:
+		psample_step_move(step, 1, PSAMPLE_MIPS_RA, PSAMPLE_MIPS_SP,
+				  psample_mips16_value(word, (word & 255) * 4));
+		break;
+	case 3:
+		psample_step_add(step, PSAMPLE_MIPS_SP, PSAMPLE_MIPS_SP,
+				 psample_mips16_value(
+					 word,
+					 psample_signed_bits(word, 0, 8) * 8));
+		break;
+	case 4:
+		psample_mips16_frame(word, step);
+		break;
+	case 5:
+		if (to)
+			psample_step_add(step, to,
+					 psample_mips16_register(word, 0), 0);
+		else
+			step->flow = PSAMPLE_PADDING;
+		break;
+	case 7:
+		psample_step_add(step, psample_mips16_register(word, 5),
+				 word & 31, 0);
+		break;
+	default:
+		step->flow = PSAMPLE_TRAP;
+	}
+}
+
+/* Jumps through registers, and operations on two of them. */
+static void psample_mips16_pair(uint32_t word, struct psample_step *step)
+{
+	unsigned rx = psample_mips16_register(word, 8), function = word & 31;
+
+	if (!function) {
+		step->flow = word & 0x40 ? PSAMPLE_CALL : PSAMPLE_INDIRECT;
+		step->via =
+			(uint8_t)(word & 0x20 ? (unsigned)PSAMPLE_MIPS_RA : rx);
+		step->delay = word & 0x80 ? PSAMPLE_UNDELAYED : PSAMPLE_DELAYED;
+	} else if (function == 5) { /* break */
+		step->flow = PSAMPLE_TRAP;
+	} else if (function == 4 || function == 6 || function == 7) {
+		step->clobbers = 1u << psample_mips16_register(word, 5);
+	} else if (function > 10 && function < 24) {
+		step->clobbers = 1u << rx;
+	}
+}
+
+static void psample_mips16_step(struct psample_segment *code, uint32_t pc,
+				struct psample_step *step)
+{
+	uint32_t word = psample_segment_half(code, pc), scaled;
+	unsigned rx, ry;
+
+	if (word >> 11 == PSAMPLE_MIPS16_EXTEND)
+		word = word << 16 | psample_segment_half(code, pc + 2);
+	else if (word >> 11 != 3)
+		step->size = 2;
+	rx = psample_mips16_register(word, 8);
+	ry = psample_mips16_register(word, 5);
+	scaled = psample_mips16_value(word, (word & 255) * 4);
+	switch (psample_bits(word, 11, 5)) {
+	case 0:
+		psample_step_add(step, rx, PSAMPLE_MIPS_SP, scaled);
+		if (!word)
+			step->flow = PSAMPLE_TRAP;
+		break;
+	case 1: /* addiu from the pc; shifts */
+	case 6:
+		step->clobbers = 1u << rx;
+		break;
+	case 2:
+		psample_mips16_branch(word, pc, 11, step);
+		break;
+	case 3: /* jal, jalx */
+		step->flow = PSAMPLE_CALL;
+		step->delay = PSAMPLE_DELAYED;
+		break;
+	case 4: /* beqz, bnez */
+	case 5:
+		psample_mips16_branch(word, pc, 8, step);
+		break;
+	case 8:
+		psample_step_add(step, ry, rx,
+				 word >> 16 ? psample_signed_bits(word, 16, 4)
+							      << 11 |
+						      (word >> 16 & 0x7f0) |
+						      (word & 15) :
+					      psample_signed_bits(word, 0, 4));
+		break;
+	case 9:
+		psample_step_add(
+			step, rx, rx,
+			psample_mips16_value(word,
+					     psample_signed_bits(word, 0, 8)));
+		break;
+	case 12:
+		psample_mips16_special(word, pc, step);
+		break;
+	case 13:
+		psample_step_add(step, rx, PSAMPLE_ZERO,
+				 psample_mips16_value(word, word & 255) &
+					 0xffff);
+		break;
+	case 16: /* loads through a register */
+	case 17:
+	case 19:
+	case 20:
+	case 21:
+		step->clobbers = 1u << ry;
+		break;
+	case 18: /* lw and sw through sp */
+	case 26:
+		psample_step_move(step, word & 0x4000, rx, PSAMPLE_MIPS_SP,
+				  scaled);
+		break;
+	case 22:
+		psample_step_move(step, 0, rx, PSAMPLE_ZERO,
+				  (pc & ~3u) + scaled);
+		break;
+	case 28: /* addu, subu */
+		psample_step_combine(step, psample_mips16_register(word, 2), rx,
+				     ry, word & 2);
+		break;
+	case 29:
+		psample_mips16_pair(word, step);
+		break;
+	case 7: /* only in 64-bit code */
+	case 15:
+	case 23:
+	case 30:
+	case 31:
+		step->flow = PSAMPLE_TRAP;
+	}
+}
+
+/* ---- src/lib/arch/mips/mips.c ---- */
+enum {
+	PSAMPLE_EF_MIPS_ARCH_ASE_M16 = 0x04000000
+};
+
+static const struct psample_trampoline psample_mips_trampolines[] = {
+	{ 32, 8, "\x17\x10\x02\x24\x0c\0\0\0" },  /* sigreturn */
+	{ 184, 8, "\x61\x10\x02\x24\x0c\0\0\0" }, /* rt_sigreturn */
+	{ PSAMPLE_THREAD_EXIT, 8, "\xa1\x0f\x02\x24\x0c\0\0\0" },
+	{ 0, 0, "" }
+};
+
+/* A signal frame has the pc and then every register, each in 64 bits. */
+static unsigned psample_mips_offset_of(unsigned reg, unsigned word,
+				       int big_endian)
+{
+	return (reg ? reg + 1 : 0) * 8 + (big_endian ? 8 - word : 0);
+}
+
+static void psample_mips_step(struct psample_segment *code, uint32_t pc,
+			      struct psample_step *step)
+{
+	if (pc & 1)
+		psample_mips16_step(code, pc, step);
+	else
+		psample_mips32_step(code, pc, step);
+}
+
+/* Goes by the next call, return or prologue that is typical of either set. */
+static int psample_looks_like_mips16(struct psample_segment *code, uint32_t at)
+{
+	uint32_t end = at + 16384, word, half;
+
+	if (!(code->elf->flags & PSAMPLE_EF_MIPS_ARCH_ASE_M16))
+		return 0;
+	for (at &= ~3u; at - end > 1u << 31; at += 2) {
+		word = psample_segment_word(code, at);
+		half = psample_segment_half(code, at);
+		if (!(at & 2) && (word == 0x03e00008 || word == 0x03200008 ||
+				  word == 0x0320f809 || word >> 16 == 0x27bd))
+			return 0;
+		if ((half & 0xff7f) == 0xe820 || (half & 0xff40) == 0x6440 ||
+		    (half & 0xfff8) == 0x6538)
+			return 1;
+	}
+	return 0;
+}
+
+static uint64_t psample_mips_plt_slot(struct psample_elf *elf,
+				      struct psample_cursor *code, uint64_t pc)
+{
+	uint32_t high = psample_get_instruction(code),
+		 load = psample_get_instruction(code);
+	uint32_t last;
+
+	(void)elf;
+	(void)pc;
+	psample_skip(code, 4);
+	last = psample_get_instruction(code);
+	/* MIPS16: lw v0, 1f; lw v1, (v0); four more; 1: the slot */
+	if (high == (code->big_endian ? 0xb2039a60 : 0x9a60b203))
+		return last;
+	/* lui t7, n; lw t9, n(t7); a jump and its delay slot */
+	if (high >> 16 != 0x3c0f || load >> 16 != 0x8df9)
+		return 0;
+	return (high << 16) + psample_signed_bits(load, 0, 16);
+}
+
+static const struct psample_arch *psample_arch_mips(void)
+{
+	/* perf events put the pc in place of register 0, and omit k0 and k1. */
+	__extension__ static const struct psample_arch arch = {
+		.machine = PSAMPLE_MIPS,
+		.traits = PSAMPLE_HAS_MODE_BIT | PSAMPLE_PC_HAS_MODE |
+			  PSAMPLE_CODE_LIKE_DATA,
+		.word = 4,
+		.sp = PSAMPLE_MIPS_SP,
+		.pc = 0,
+		.roles = { PSAMPLE_MIPS_RA, 30, 17 },
+		.scratch = 0x0300fffe,
+		.sampled = 0xf3ffffff,
+		.perf_numbers = NULL,
+		.signals = { psample_mips_trampolines, psample_mips_offset_of,
+			     NULL },
+		.decoding = { 4, PSAMPLE_IF(UNWIND, psample_mips_step),
+			      PSAMPLE_IF(DECODE, psample_looks_like_mips16),
+			      NULL, NULL },
+		.methods = { psample_mips_plt_slot, NULL, NULL, NULL }
+	};
+
+	return &arch;
+}
+
+/* ---- src/lib/arch/riscv.c ---- */
 /* 64-bit RISC-V, with the compressed instructions. */
 
 enum {
@@ -8376,27 +7777,11 @@ static unsigned psample_riscv_register(uint32_t word, unsigned low)
 	return reg ? reg : (unsigned)PSAMPLE_ZERO;
 }
 
-/*
- * Gathers a scattered immediate. From bit @top of @word down, each letter of
- * @places says which bit of the result that is ('a' for 0), or '.' for none.
- */
-static uint32_t psample_riscv_gather(uint32_t word, unsigned top,
-				     const char *places)
+/* Immediates are scattered: this moves @count bits from @low to @place. */
+static uint32_t psample_field(uint32_t word, unsigned low, unsigned count,
+			      unsigned place)
 {
-	uint32_t value = 0;
-
-	for (; *places; places++, top--)
-		if (*places != '.')
-			value |= (word >> top & 1) << (*places - 'a');
-	return value;
-}
-
-/* The same, where bit @top is the sign. */
-static uint32_t psample_riscv_signed(uint32_t word, unsigned top,
-				     const char *places)
-{
-	return psample_signed_bits(psample_riscv_gather(word, top, places), 0,
-				   (unsigned)(*places - 'a' + 1));
+	return psample_bits(word, low, count) << place;
 }
 
 static void psample_riscv_jump_via(struct psample_step *step, unsigned link,
@@ -8421,13 +7806,17 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 	unsigned rd = psample_riscv_register(half, 7), links = half >> 12 & 1;
 	unsigned rs2 = psample_riscv_register(half, 2);
 	unsigned short_rd = 8 + psample_bits(half, 2, 3);
-	uint32_t small = psample_riscv_signed(half, 12, "f.....edcba");
+	uint32_t small = (psample_signed_bits(half, 12, 1) << 5) +
+			 psample_field(half, 2, 5, 0);
 
 	step->size = 2;
 	switch ((half & 3) << 3 | half >> 13) {
 	case 000: /* addi4spn */
 		psample_step_add(step, short_rd, PSAMPLE_RISCV_SP,
-				 psample_riscv_gather(half, 12, "fejihgcd"));
+				 psample_field(half, 11, 2, 4) +
+					 psample_field(half, 7, 4, 6) +
+					 psample_field(half, 6, 1, 2) +
+					 psample_field(half, 5, 1, 3));
 		if (!half)
 			step->flow = PSAMPLE_TRAP;
 		break;
@@ -8447,8 +7836,11 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 	case 013: /* addi16sp, lui */
 		if (rd == PSAMPLE_RISCV_SP)
 			psample_step_add(step, rd, rd,
-					 psample_riscv_signed(half, 12,
-							      "j.....egihf"));
+					 (psample_signed_bits(half, 12, 1)
+					  << 9) + psample_field(half, 6, 1, 4) +
+						 psample_field(half, 5, 1, 6) +
+						 psample_field(half, 3, 2, 7) +
+						 psample_field(half, 2, 1, 5));
 		else
 			psample_step_add(step, rd, PSAMPLE_ZERO, small << 12);
 		break;
@@ -8456,15 +7848,25 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		step->clobbers = 1u << (8 + psample_bits(half, 7, 3));
 		break;
 	case 015: /* j */
-		psample_step_jump(step, PSAMPLE_ALWAYS,
-				  pc + psample_riscv_signed(half, 12,
-							    "lejikghdcbf"));
+		psample_step_jump(
+			step, PSAMPLE_ALWAYS,
+			pc + (psample_signed_bits(half, 12, 1) << 11) +
+				psample_field(half, 11, 1, 4) +
+				psample_field(half, 9, 2, 8) +
+				psample_field(half, 8, 1, 10) +
+				psample_field(half, 7, 1, 6) +
+				psample_field(half, 6, 1, 7) +
+				psample_field(half, 3, 3, 1) +
+				psample_field(half, 2, 1, 5));
 		break;
 	case 016: /* beqz */
 	case 017: /* bnez */
 		psample_step_jump(step, PSAMPLE_SOMETIMES,
-				  pc + psample_riscv_signed(half, 12,
-							    "ied...hgcbf"));
+				  pc + (psample_signed_bits(half, 12, 1) << 8) +
+					  psample_field(half, 10, 2, 3) +
+					  psample_field(half, 5, 2, 6) +
+					  psample_field(half, 3, 2, 1) +
+					  psample_field(half, 2, 1, 5));
 		break;
 	case 020: /* slli */
 	case 022: /* lwsp */
@@ -8472,8 +7874,9 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		break;
 	case 023: /* ldsp */
 		psample_step_move(step, 0, rd, PSAMPLE_RISCV_SP,
-				  psample_riscv_gather(half, 12,
-						       "f.....edihg"));
+				  psample_field(half, 12, 1, 5) +
+					  psample_field(half, 5, 2, 3) +
+					  psample_field(half, 2, 3, 6));
 		break;
 	case 024: /* mv, add; jr, jalr; ebreak */
 		if (rs2 != PSAMPLE_ZERO)
@@ -8489,7 +7892,8 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		break;
 	case 027: /* sdsp */
 		psample_step_move(step, 1, rs2, PSAMPLE_RISCV_SP,
-				  psample_riscv_gather(half, 12, "fedihg"));
+				  psample_field(half, 10, 3, 3) +
+					  psample_field(half, 7, 3, 6));
 		break;
 	default:
 		break;
@@ -8505,7 +7909,10 @@ static void psample_riscv_step(struct psample_segment *code, uint32_t pc,
 	unsigned rs1 = psample_riscv_register(word, 15);
 	unsigned rs2 = psample_riscv_register(word, 20);
 
-	if ((word & 3) != 3) {
+	if ((word & 0xe003) == 0x2001 && code->elf->word == 4) { /* c.jal */
+		step->size = 2;
+		step->flow = PSAMPLE_CALL;
+	} else if ((word & 3) != 3) {
 		psample_riscv_compressed(word & 0xffff, pc, step);
 	} else if (word == 0x13) {
 		step->flow = PSAMPLE_PADDING;
@@ -8524,13 +7931,17 @@ static void psample_riscv_step(struct psample_segment *code, uint32_t pc,
 	} else if (major == 0x63) { /* branches */
 		psample_step_jump(
 			step, PSAMPLE_SOMETIMES,
-			pc + psample_riscv_signed(word, 31,
-						  "mkjihgf.............edcbl"));
+			pc + (psample_signed_bits(word, 31, 1) << 12) +
+				psample_field(word, 25, 6, 5) +
+				psample_field(word, 8, 4, 1) +
+				psample_field(word, 7, 1, 11));
 	} else if (major == 0x6f) { /* jal */
 		psample_step_jump(
 			step, PSAMPLE_ALWAYS,
-			pc + psample_riscv_signed(word, 31,
-						  "ukjihgfedcbltsrqponm"));
+			pc + (psample_signed_bits(word, 31, 1) << 20) +
+				psample_field(word, 21, 10, 1) +
+				psample_field(word, 20, 1, 11) +
+				psample_field(word, 12, 8, 12));
 		if (rd == PSAMPLE_RISCV_RA)
 			step->flow = PSAMPLE_CALL;
 		else
@@ -8542,1354 +7953,49 @@ static void psample_riscv_step(struct psample_segment *code, uint32_t pc,
 	}
 }
 
-/* ---- src/lib/unwind/modes.c ---- */
-/* Telling the instruction sets of one machine apart, from their bytes alone. */
-
-enum {
-	PSAMPLE_MIPS_FLAG_MIPS16 = 0x04000000
-};
-
-/*
- * How much more a word looks like two halves of Thumb than like ARM, roughly in
- * bits. Most of ARM's have the condition "always" and one of a few opcodes.
- */
-static int psample_thumb_likeness(uint32_t word)
+static uint64_t psample_riscv_plt_slot(struct psample_elf *elf,
+				       struct psample_cursor *code, uint64_t pc)
 {
-	static const int8_t always[16] = { -3, -9, -9, -9, -2, -7, 3, 0,
-					   -1, 0,  -2, -2, 0,  0,  0, 0 };
-	unsigned condition = word >> 28, opcode = word >> 24 & 15;
-	unsigned low = word >> 8 & 255;
-	int thumb = 0;
+	uint32_t high = psample_get_instruction(code),
+		 load = psample_get_instruction(code);
 
-	/* The low half starts a 32-bit instruction, or is mov or ldr. */
-	if ((low >= 0xe8 && low < 0xfc) || low == 0x46 || low == 0x68)
-		thumb = 3;
-	if (opcode >> 1 == 5 && condition < 15) { /* a branch, which is near */
-		if ((uint8_t)((word >> 16) + 16) >= 32)
-			return 4;
-		thumb = 0;
-	}
-	/* Floating point reads the same in both, but for vmrs. */
-	if ((word & 0xfc000e00) == 0xec000a00)
-		return word == 0xeef1fa10 ? -6 : 0;
-	if (psample_may_be_literal(word))
+	(void)elf;
+	psample_skip(code, 8);
+	/* auipc t3, n; lw or ld t3, n(t3); jalr t1, t3; nop */
+	if ((high & 0xfff) != 0xe17 || (load & 0xfefff) != 0xe2e03)
 		return 0;
-	if (condition == 14)
-		return thumb + always[opcode];
-	if (condition == 15 && opcode - 2 < 4) /* or ARM's vectors */
-		return thumb;
-	/* Conditions, and conditional opcodes, that ARM seldom uses. */
-	if (condition >> 2 == 1 || condition == 15 || !(0x042e >> opcode & 1))
-		return thumb + 4;
-	return thumb - 1;
+	return pc + (uint64_t)(int32_t)(high & 0xfffff000) +
+	       (uint64_t)((int32_t)load >> 20);
 }
 
-/* Whether the code around @at looks like Thumb, or like MIPS16e. */
-/*
- * Adds up the evidence on the way to @at from either side. The sums are capped,
- * so that a neighbour in the other set is soon forgotten.
- */
-static int psample_looks_like_thumb(struct psample_segment *code, uint32_t at)
+static const struct psample_arch *psample_arch_riscv(void)
 {
-	int before = 0, after = 0;
-	uint32_t distance;
+	static const struct psample_trampoline trampolines[] = {
+		{ 304, 8, "\x93\x08\xb0\x08\x73\0\0\0" }, /* rt_sigreturn */
+		{ PSAMPLE_THREAD_EXIT, 8, "\x93\x08\xd0\x05\x73\0\0\0" },
+		{ 0, 0, "" }
+	};
+	/* perf events put the pc in place of register 0. */
+	__extension__ static const struct psample_arch arch = {
+		.machine = PSAMPLE_RISCV,
+		.traits = PSAMPLE_RECORD_BELOW_FP | PSAMPLE_EXEC_KEEPS_LINK,
+		.word = 8,
+		.sp = PSAMPLE_RISCV_SP,
+		.pc = 0,
+		.roles = { PSAMPLE_RISCV_RA, 8, 8 },
+		.scratch = 0xf003fce0,
+		.sampled = 0xffffffff,
+		.perf_numbers = NULL,
+		.signals = { trampolines, NULL, NULL },
+		.decoding = { 2, PSAMPLE_IF(UNWIND, psample_riscv_step), NULL,
+			      NULL, NULL },
+		.methods = { psample_riscv_plt_slot, NULL, NULL, NULL }
+	};
 
-	at &= ~3u;
-	for (distance = 128; distance; distance -= 4) {
-		before += psample_thumb_likeness(
-			psample_segment_word(code, at - distance));
-		before = PSAMPLE_MAX(-12, PSAMPLE_MIN(before, 12));
-	}
-	for (distance = 128; distance; distance -= 4) {
-		after = PSAMPLE_MAX(-14, PSAMPLE_MIN(after, 14));
-		after += psample_thumb_likeness(
-			psample_segment_word(code, at + distance - 4));
-	}
-	return before + after >= 0;
+	return &arch;
 }
 
-/* Goes by the next call, return or prologue that is typical of either set. */
-static int psample_looks_like_mips16(struct psample_segment *code, uint32_t at)
-{
-	uint32_t end = at + 16384, word, half;
-
-	if (!(code->flags & PSAMPLE_MIPS_FLAG_MIPS16))
-		return 0;
-	for (at &= ~3u; at - end > 1u << 31; at += 2) {
-		word = psample_segment_word(code, at);
-		half = psample_segment_half(code, at);
-		if (!(at & 2) && (word == 0x03e00008 || word == 0x03200008 ||
-				  word == 0x0320f809 || word >> 16 == 0x27bd))
-			return 0;
-		if ((half & 0xff7f) == 0xe820 || (half & 0xff40) == 0x6440 ||
-		    (half & 0xfff8) == 0x6538)
-			return 1;
-	}
-	return 0;
-}
-
-/* ---- src/lib/unwind/path.h ---- */
-/*
- * Following every path from an instruction, with registers as symbols: each
- * value is told in terms of the registers and memory where the search began.
- */
-
-enum {
-	PSAMPLE_MAX_VISITS = 16384, /* instructions in one search */
-	PSAMPLE_MAX_FORKS = 64,	    /* paths that wait their turn */
-	PSAMPLE_MAX_SLOTS = 6
-};
-
-/*
- * A value is a struct psample_saved: unknown, a register plus an offset (with
- * PSAMPLE_ZERO, a constant), or the word in memory at that sum.
- */
-struct psample_slot {
-	struct psample_saved place, value;
-};
-
-struct psample_path {
-	uint32_t pc;
-	uint16_t calls;
-	uint8_t it, holds; /* Thumb's IT state, and a condition known to hold */
-	uint8_t nr_slots;
-	uint8_t stored; /* a bit for each role whose first value was saved */
-	struct psample_slot slots[PSAMPLE_MAX_SLOTS];
-	struct psample_saved regs[PSAMPLE_NR_TRACKED];
-};
-
-enum psample_path_event {
-	PSAMPLE_EXHAUSTED, /* there are no more paths, or no more time */
-	PSAMPLE_AT_GOAL,
-	PSAMPLE_AT_CALL,       /* which is yet to be made */
-	PSAMPLE_AT_ALLOCATION, /* of stack; likewise */
-	PSAMPLE_AT_SWITCH,     /* known to be one */
-	PSAMPLE_AT_JUMP	       /* to .destination, which ends the path */
-};
-
-struct psample_paths {
-	struct psample_segment code;
-	const struct psample_abi *abi;
-	uint32_t goal, visits;
-	unsigned nr_forks;
-	uint8_t alive;	 /* .path goes on */
-	uint8_t dropped; /* some path was not followed, for want of room */
-	uint8_t dynamic; /* sp moved by an amount that is not constant */
-	enum psample_path_event event;
-	struct psample_saved destination;
-	struct psample_step step;
-	struct psample_path path, forks[PSAMPLE_MAX_FORKS];
-	uint8_t seen[4096]; /* a bit for each halfword, modulo 64 KiB */
-};
-
-/* Marks the literals that @step loads, so that no path runs into them. */
-static void psample_paths_literals(struct psample_paths *search,
-				   const struct psample_step *step);
-
-/* Whether @value is what @reg held at the start. */
-static inline int psample_is_initial(const struct psample_saved *value,
-				     unsigned reg)
-{
-	return value->where == PSAMPLE_IN_REGISTER && value->reg == reg &&
-	       !value->offset;
-}
-
-static inline int psample_is_constant(const struct psample_saved *value)
-{
-	return value->where == PSAMPLE_IN_REGISTER &&
-	       value->reg == PSAMPLE_ZERO;
-}
-
-/* Whether @step takes a constant amount of stack. */
-static inline int psample_allocates(const struct psample_abi *abi,
-				    const struct psample_step *step)
-{
-	return step->to == abi->sp && step->from == abi->sp &&
-	       (int32_t)step->addend < 0;
-}
-
-/* ---- src/lib/unwind/path_values.c ---- */
-/* What instructions do to the symbolic registers and stack of a path. */
-
-/* In the .reg of an unknown value: it is the link that a call left behind. */
-enum {
-	PSAMPLE_STALE_LINK = 255
-};
-
-static void psample_path_forget(struct psample_path *path, uint32_t regs)
-{
-	struct psample_saved *value;
-
-	for (value = path->regs; regs; regs >>= 1, value++)
-		if (regs & 1)
-			value->where = value->reg = PSAMPLE_LOST;
-}
-
-/* Forgets what a call may change. */
-static void psample_paths_call(struct psample_paths *search)
-{
-	const struct psample_abi *abi = search->abi;
-	unsigned link = abi->roles[PSAMPLE_RETURN];
-	uint32_t scratch = 0x100f;
-
-	if (PSAMPLE_IS(abi->machine, PSAMPLE_MIPS))
-		scratch = 0x0300fffe;
-	else if (PSAMPLE_IS(abi->machine, PSAMPLE_AARCH64))
-		scratch = 0x0007ffff;
-	else if (PSAMPLE_IS(abi->machine, PSAMPLE_RISCV))
-		scratch = 0xf003fce0;
-	psample_path_forget(&search->path, scratch | 1u << link);
-	search->path.regs[link].reg = PSAMPLE_STALE_LINK;
-}
-
-/* Gives each register its own first value. */
-static void psample_path_reset(struct psample_path *path,
-			       const struct psample_abi *abi)
-{
-	unsigned reg;
-
-	memset(path, 0, sizeof(*path));
-	for (reg = 0; reg <= PSAMPLE_ZERO; reg++) {
-		path->regs[reg].where = PSAMPLE_IN_REGISTER;
-		path->regs[reg].reg = (uint8_t)reg;
-	}
-	if (PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
-		psample_path_forget(path, 1u << abi->pc);
-}
-
-static struct psample_saved psample_sum(struct psample_saved value,
-					uint32_t addend)
-{
-	if (value.where == PSAMPLE_IN_REGISTER)
-		value.offset = (int32_t)((uint32_t)value.offset + addend);
-	else if (addend)
-		value.where = value.reg = PSAMPLE_LOST;
-	return value;
-}
-
-static struct psample_slot *psample_path_slot(struct psample_path *path,
-					      struct psample_saved place)
-{
-	struct psample_slot *slot;
-
-	for (slot = path->slots; slot < path->slots + path->nr_slots; slot++)
-		if (slot->place.reg == place.reg &&
-		    slot->place.offset == place.offset)
-			return slot;
-	return NULL;
-}
-
-static struct psample_saved psample_paths_load(struct psample_paths *search,
-					       struct psample_saved place)
-{
-	struct psample_slot *slot = psample_path_slot(&search->path, place);
-	uint32_t at = (uint32_t)place.offset;
-
-	if (search->step.base == PSAMPLE_ZERO) {
-		place.offset = (int32_t)psample_segment_word(&search->code, at);
-	} else if (place.where != PSAMPLE_IN_REGISTER ||
-		   place.reg == PSAMPLE_ZERO) {
-		place.where = place.reg = PSAMPLE_LOST;
-	} else if (slot) {
-		place = slot->value;
-	} else {
-		place.where = PSAMPLE_AT_REGISTER;
-	}
-	return place;
-}
-
-/* Remembers only the stores that may be saving one of the roles. */
-static void psample_paths_store(struct psample_paths *search, unsigned reg,
-				struct psample_saved place)
-{
-	struct psample_path *path = &search->path;
-	struct psample_slot *slot = psample_path_slot(path, place);
-	const struct psample_saved *value = &path->regs[reg];
-	const uint8_t *roles = search->abi->roles;
-	unsigned role;
-	int wanted = 0;
-
-	/* The next function's prologue: the last call did not return. */
-	if (value->reg == PSAMPLE_STALE_LINK)
-		search->alive = 0;
-	if (place.where != PSAMPLE_IN_REGISTER || place.reg != search->abi->sp)
-		return;
-	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
-		if (psample_is_initial(value, roles[role])) {
-			path->stored |= (uint8_t)(1 << role);
-			wanted = 1;
-		}
-		wanted |= reg == roles[role] &&
-			  value->where == PSAMPLE_AT_REGISTER;
-	}
-	if (!slot && wanted && path->nr_slots < PSAMPLE_MAX_SLOTS)
-		slot = &path->slots[path->nr_slots++];
-	if (slot) {
-		slot->place = place;
-		slot->value = *value;
-	}
-}
-
-/* Drops the slots that now lie below the stack pointer. */
-static void psample_path_release(struct psample_path *path,
-				 const struct psample_saved *sp)
-{
-	unsigned i;
-
-	for (i = path->nr_slots; i--;)
-		if (path->slots[i].place.reg == sp->reg &&
-		    path->slots[i].place.offset < sp->offset)
-			path->slots[i] = path->slots[--path->nr_slots];
-}
-
-/* Brings about the effects of .step on .path. */
-static void psample_paths_apply(struct psample_paths *search)
-{
-	const struct psample_step *step = &search->step;
-	struct psample_path *path = &search->path;
-	struct psample_saved *regs = path->regs, *sp = &regs[search->abi->sp];
-	struct psample_saved place =
-		psample_sum(regs[step->base], step->offset);
-	struct psample_saved from = regs[step->from], other = regs[step->other];
-	uint32_t word = search->code.word;
-	unsigned i;
-
-	psample_paths_literals(search, step);
-	for (i = 0; i < step->count; i++, place = psample_sum(place, word)) {
-		struct psample_saved loaded;
-
-		if (step->stores) {
-			psample_paths_store(search, step->regs[i], place);
-			continue;
-		}
-		loaded = psample_paths_load(search, place);
-		if (step->regs[i] < PSAMPLE_ZERO)
-			regs[step->regs[i]] = loaded;
-	}
-	if (step->to < PSAMPLE_ZERO) {
-		if (!step->subtracts && psample_is_constant(&from)) {
-			from = other;
-			other = regs[step->from];
-		}
-		regs[step->to] = psample_sum(
-			from, step->addend + (step->subtracts ?
-						      -(uint32_t)other.offset :
-						      (uint32_t)other.offset));
-		if (!psample_is_constant(&other))
-			psample_path_forget(path, 1u << step->to);
-	}
-	psample_path_forget(path, step->clobbers);
-	if (sp->where != PSAMPLE_IN_REGISTER)
-		search->dynamic = 1;
-	else if (step->to == search->abi->sp)
-		psample_path_release(path, sp);
-}
-
-/* The slot in which @path keeps the first value of @reg, or NULL. */
-static const struct psample_saved *psample_saved_at(const struct psample_path *path,
-						    unsigned reg)
-{
-	unsigned i;
-
-	for (i = 0; i < path->nr_slots; i++)
-		if (psample_is_initial(&path->slots[i].value, reg))
-			return &path->slots[i].place;
-	return NULL;
-}
-
-/* ---- src/lib/unwind/path.c ---- */
-/* The order in which paths are followed, and where each of them goes. */
-
-/* How far before a literal its load is looked for. */
-enum {
-	PSAMPLE_LITERAL_REACH = 1024
-};
-
-/* Marks @at as seen, and returns whether it was before. */
-static int psample_paths_mark(struct psample_paths *search, uint32_t at)
-{
-	uint8_t *byte = &search->seen[at / 16 % sizeof(search->seen)];
-	unsigned bit = 1u << (at / 2 % 8), before = *byte & bit;
-
-	*byte |= (uint8_t)bit;
-	return before != 0;
-}
-
-/* Starts at @pc; .code and .abi must be set. A @goal of 0 is none. */
-static void psample_paths_begin(struct psample_paths *search, uint32_t pc,
-				uint32_t goal)
-{
-	struct psample_path *path = &search->path;
-
-	memset(search->seen, 0, sizeof(search->seen));
-	psample_path_reset(path, search->abi);
-	path->pc = pc;
-	path->holds = PSAMPLE_ALWAYS;
-	search->goal = goal;
-	search->visits = search->nr_forks = 0;
-	search->dropped = search->dynamic = 0;
-	search->alive = 1;
-	search->event = PSAMPLE_EXHAUSTED;
-}
-
-/* Sets a copy of the path aside, to go on at @pc, where @holds is true. */
-static void psample_paths_fork(struct psample_paths *search, uint32_t pc,
-			       unsigned holds)
-{
-	struct psample_path *fork = &search->forks[search->nr_forks];
-
-	if (search->nr_forks == PSAMPLE_MAX_FORKS) {
-		search->dropped = 1;
-		return;
-	}
-	search->nr_forks++;
-	*fork = search->path;
-	fork->pc = pc;
-	fork->holds = (uint8_t)holds;
-}
-
-/* Any call may be one that never returns, so the fewest calls go first. */
-static int psample_paths_resume(struct psample_paths *search)
-{
-	struct psample_path *fork, *best = search->forks;
-
-	if (!search->nr_forks)
-		return 0;
-	for (fork = best; fork < search->forks + search->nr_forks; fork++)
-		if (fork->calls <= best->calls)
-			best = fork;
-	search->path = *best;
-	*best = search->forks[--search->nr_forks];
-	return search->alive = 1;
-}
-
-static unsigned psample_path_condition(const struct psample_path *path,
-				       const struct psample_step *step)
-{
-	return path->it ? path->it >> 4 : step->condition;
-}
-
-/* Whether @step has a condition, and the path knows if it holds. */
-static int psample_path_decides(const struct psample_path *path,
-				const struct psample_step *step)
-{
-	return path->holds < PSAMPLE_ALWAYS &&
-	       (psample_path_condition(path, step) ^ path->holds) < 2;
-}
-
-/*
- * Whether the path performs the step. Where it matters and is not known, the
- * other case is set aside. Neighbours with one condition go the same way.
- */
-static int psample_paths_performs(struct psample_paths *search, uint32_t next)
-{
-	const struct psample_step *step = &search->step;
-	struct psample_path *path = &search->path;
-	unsigned condition = psample_path_condition(path, step);
-	int decided = psample_path_decides(path, step);
-
-	if (path->it)
-		path->it = path->it & 7 ? (uint8_t)((path->it & 0xe0) |
-						    (path->it << 1 & 31)) :
-					  0;
-	else
-		path->it = step->it;
-	if (decided)
-		return condition == path->holds;
-	path->holds = PSAMPLE_ALWAYS;
-	if (condition == PSAMPLE_ALWAYS ||
-	    (step->flow < PSAMPLE_CALL && step->to != search->abi->sp))
-		return 1;
-	if (step->flow >= PSAMPLE_CALL) {
-		/* A delay slot runs on this way too, unless it is annulled. */
-		if (step->delay == PSAMPLE_DELAYED_IF_TAKEN)
-			next += 4;
-		psample_paths_fork(search, next, PSAMPLE_ALWAYS);
-		return 1;
-	}
-	psample_paths_fork(search, next, condition ^ 1);
-	path->holds = (uint8_t)condition;
-	return 1;
-}
-
-/* Takes one step. Returns its event, or PSAMPLE_EXHAUSTED if it has none. */
-static enum psample_path_event psample_paths_step(struct psample_paths *search)
-{
-	struct psample_step *step = &search->step, jump;
-	struct psample_path *path = &search->path;
-
-	psample_step_at(&search->code, path->pc, step);
-	/* A conditional epilogue is passed twice: done, and skipped. */
-	if (psample_paths_mark(search, path->pc) &&
-	    !psample_path_decides(path, step)) {
-		search->alive = 0;
-		return PSAMPLE_EXHAUSTED;
-	}
-	path->pc += step->size;
-	if (!psample_paths_performs(search, path->pc))
-		return PSAMPLE_EXHAUSTED;
-	if (psample_allocates(search->abi, step))
-		return PSAMPLE_AT_ALLOCATION;
-	psample_paths_apply(search);
-	search->destination = path->regs[step->via];
-	if (PSAMPLE_CARRIES(PSAMPLE_MIPS) && step->delay) {
-		jump = *step;
-		psample_step_at(&search->code, path->pc, step);
-		path->pc += step->size;
-		if (jump.flow == PSAMPLE_JUMP &&
-		    psample_allocates(search->abi, step)) {
-			path->pc = jump.target;
-			return PSAMPLE_AT_ALLOCATION;
-		}
-		psample_paths_apply(search);
-		*step = jump;
-	}
-	switch (step->flow) {
-	case PSAMPLE_CALL:
-		return PSAMPLE_AT_CALL;
-	case PSAMPLE_JUMP:
-		path->pc = step->target;
-		break;
-	case PSAMPLE_SWITCH:
-		path->pc = step->target;
-		return PSAMPLE_AT_SWITCH;
-	case PSAMPLE_INDIRECT:
-		/* RISC-V's routines that save registers return through t0. */
-		if (PSAMPLE_IS(search->abi->machine, PSAMPLE_RISCV) &&
-		    psample_is_constant(&search->destination)) {
-			path->pc = (uint32_t)search->destination.offset;
-			break;
-		}
-		/* fall through */
-	case PSAMPLE_LEAVE:
-		search->alive = 0;
-		return PSAMPLE_AT_JUMP;
-	case PSAMPLE_TRAP:
-		search->alive = 0;
-	}
-	return PSAMPLE_EXHAUSTED;
-}
-
-/* Runs to the next event, at which .path and .step tell how things stand. */
-static enum psample_path_event psample_paths_next(struct psample_paths *search)
-{
-	struct psample_path *path = &search->path;
-
-	if (search->alive && search->event == PSAMPLE_AT_ALLOCATION)
-		psample_paths_apply(search);
-	if (search->alive && search->event == PSAMPLE_AT_CALL) {
-		psample_paths_call(search);
-		path->calls++;
-		psample_paths_fork(search, path->pc, PSAMPLE_ALWAYS);
-		search->alive = 0;
-	}
-	search->event = PSAMPLE_EXHAUSTED;
-	while (!search->event &&
-	       (search->alive || psample_paths_resume(search))) {
-		if (search->goal && path->pc == search->goal) {
-			search->goal = 0;
-			search->event = PSAMPLE_AT_GOAL;
-		} else if (++search->visits > PSAMPLE_MAX_VISITS) {
-			search->dropped = 1;
-			break;
-		} else {
-			search->event = psample_paths_step(search);
-		}
-	}
-	return search->event;
-}
-
-static void psample_paths_literals(struct psample_paths *search,
-				   const struct psample_step *step)
-{
-	uint32_t i;
-
-	if (step->base == PSAMPLE_ZERO)
-		for (i = 0; i < 2u * step->count; i++)
-			psample_paths_mark(search, step->offset + 2 * i);
-}
-
-/* The same for literals just @after @pc that are loaded just @before it. */
-static void psample_paths_pools(struct psample_paths *search, uint32_t pc,
-				uint32_t before, uint32_t after)
-{
-	uint32_t stride = psample_stride(&search->code, pc), at;
-	struct psample_step step;
-
-	if (!(pc & 1 || PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM)))
-		return;
-	for (at = pc - before; at != pc; at += stride) {
-		if (!psample_may_use(&search->code, at, 15))
-			continue;
-		psample_step_at(&search->code, at, &step);
-		if (step.offset - (pc & ~1u) < after)
-			psample_paths_literals(search, &step);
-	}
-}
-
-/* The same for any literals at @pc, as may follow a call that never returns. */
-static void psample_paths_beware(struct psample_paths *search, uint32_t pc)
-{
-	uint32_t at, words = 0;
-
-	at = (pc + 2) & ~3u;
-	while (!psample_may_be_literal(
-		psample_segment_word(&search->code, at + 4 * words)))
-		if (++words == 5)
-			return;
-	psample_paths_pools(search, pc, PSAMPLE_LITERAL_REACH, 64);
-}
-
-/* ---- src/lib/unwind/inquiry.h ---- */
-/* The search for the rule at one instruction, which weighs what it finds. */
-
-enum {
-	PSAMPLE_MAX_FRAME_SIZE = 1 << 24,
-	PSAMPLE_MAX_FUNCTION_SIZE = 1 << 17
-};
-
-/* How well a rule is founded, from worst to best. */
-enum psample_evidence {
-	PSAMPLE_NO_EVIDENCE,
-	PSAMPLE_NEARBY_CALL, /* the function before it is too large to search */
-	PSAMPLE_NEARBY_SWITCH, /* the function before it has a switch */
-	PSAMPLE_TAIL_CALL,     /* a jump follows that may be one */
-	PSAMPLE_NEARBY_GOTO,   /* the function before it has such jumps too */
-	PSAMPLE_LEAF_CASE,     /* after that jump comes code without a frame */
-	PSAMPLE_NEW_FRAME,     /* a prologue follows */
-	PSAMPLE_PATH,	       /* a prologue leads here */
-	PSAMPLE_RETURNS
-};
-
-struct psample_inquiry {
-	struct psample_paths *search;
-	struct psample_rule *rule;
-	uint32_t pc;
-	uint32_t after_jump; /* what follows a jump that may be a tail call */
-	uint32_t stray;	     /* the nearest allocation that is no prologue */
-	int returned;
-	int hasty;  /* only whether there is a frame matters */
-	int enters; /* a prologue follows */
-	enum psample_evidence evidence;
-};
-
-/* Takes @rule, if it can be true and is founded no worse than the last. */
-static void psample_propose(struct psample_inquiry *inquiry,
-			    const struct psample_rule *rule,
-			    enum psample_evidence evidence);
-
-/* ---- src/lib/unwind/ahead.c ---- */
-/* The rule at an instruction, from following the code after it to a return. */
-
-/* Whether @value came from stack that has since been given up. */
-static int psample_was_popped(const struct psample_saved *value,
-			      const struct psample_saved *sp)
-{
-	return value->where == PSAMPLE_AT_REGISTER && value->reg == sp->reg &&
-	       value->offset < sp->offset &&
-	       (uint32_t)sp->offset - (uint32_t)value->offset <
-		       PSAMPLE_MAX_FRAME_SIZE;
-}
-
-/* Proposes that the path, as it stands, returns to @link. */
-static void psample_propose_return(struct psample_inquiry *inquiry,
-				   const struct psample_saved *link,
-				   enum psample_evidence evidence)
-{
-	const struct psample_abi *abi = inquiry->search->abi;
-	const struct psample_path *path = &inquiry->search->path;
-	const struct psample_saved *sp = &path->regs[abi->sp];
-	struct psample_rule rule;
-	unsigned role;
-
-	/* Saved through sp and reloaded otherwise, slots cannot be matched. */
-	if (sp->where != PSAMPLE_IN_REGISTER ||
-	    (path->stored && sp->reg != abi->sp))
-		return;
-	memset(&rule, 0, sizeof(rule));
-	rule.base = sp->reg;
-	rule.offset = sp->offset;
-	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
-		const struct psample_saved *value =
-			role ? &path->regs[abi->roles[role]] : link;
-
-		if (psample_was_popped(value, sp)) {
-			rule.saved[role].where = PSAMPLE_AT_CFA;
-			rule.saved[role].offset = value->offset - sp->offset;
-		} else if (psample_is_initial(value, value->reg) &&
-			   value->reg < PSAMPLE_ZERO) {
-			rule.saved[role] = *value;
-		}
-	}
-	psample_propose(inquiry, &rule, evidence);
-}
-
-/* Works out what a jump through a register is. */
-static void psample_consider_jump(struct psample_inquiry *inquiry)
-{
-	const struct psample_paths *search = inquiry->search;
-	unsigned reg = search->abi->roles[PSAMPLE_RETURN];
-	const struct psample_saved *sp = &search->path.regs[search->abi->sp];
-	const struct psample_saved *link = &search->path.regs[reg];
-	const struct psample_saved *to = &search->destination;
-
-	/* Of two addresses that were popped, the higher is the way back. */
-	if (search->step.via != reg && psample_was_popped(link, sp) &&
-	    !(psample_was_popped(to, sp) && to->offset > link->offset))
-		psample_propose_return(inquiry, link, PSAMPLE_RETURNS);
-	else if (search->step.via == reg || psample_is_initial(to, reg) ||
-		 (psample_was_popped(to, sp) &&
-		  search->step.flow == PSAMPLE_INDIRECT))
-		psample_propose_return(inquiry, to, PSAMPLE_RETURNS);
-	else if (psample_is_initial(link, reg))
-		psample_propose_return(inquiry, link,
-				       search->step.flow == PSAMPLE_LEAVE ||
-						       sp->offset > 0 ?
-					       PSAMPLE_RETURNS :
-					       PSAMPLE_TAIL_CALL);
-}
-
-/* Works out whose frame is about to grow. */
-static void psample_consider_allocation(struct psample_inquiry *inquiry)
-{
-	struct psample_paths *search = inquiry->search;
-	unsigned reg = search->abi->roles[PSAMPLE_RETURN];
-	const struct psample_saved *sp = &search->path.regs[search->abi->sp];
-	const struct psample_saved *link = &search->path.regs[reg];
-
-	/* One frame was given up before another is made: a tail call. */
-	if (psample_was_popped(link, sp) ||
-	    (psample_is_initial(link, reg) && sp->reg == search->abi->sp &&
-	     sp->offset > 0))
-		psample_propose_return(inquiry, link, PSAMPLE_RETURNS);
-	else if (inquiry->returned || search->path.calls)
-		search->alive = 0; /* the call did not return */
-	else if (sp->where == PSAMPLE_IN_REGISTER)
-		inquiry->enters = 1;
-}
-
-/* The two methods: from where the code returns to, and from its prologue. */
-static void psample_look_ahead(struct psample_inquiry *inquiry)
-{
-	struct psample_paths *search = inquiry->search;
-	const struct psample_abi *abi = search->abi;
-	const struct psample_saved *slot;
-	enum psample_path_event event;
-	struct psample_rule rule;
-
-	psample_paths_begin(search, inquiry->pc, 0);
-	if (inquiry->returned)
-		psample_paths_call(search);
-	/* Only a sampled address is sure to be an instruction. */
-	if (inquiry->returned || inquiry->hasty)
-		psample_paths_beware(
-			search, inquiry->pc & (inquiry->hasty ? ~2u : ~0u));
-	while (inquiry->evidence < PSAMPLE_RETURNS &&
-	       (event = psample_paths_next(search))) {
-		slot = psample_saved_at(&search->path,
-					abi->roles[PSAMPLE_RETURN]);
-
-		if (event == PSAMPLE_AT_JUMP) {
-			psample_consider_jump(inquiry);
-			inquiry->after_jump = search->path.pc;
-		}
-		if (event == PSAMPLE_AT_ALLOCATION)
-			psample_consider_allocation(inquiry);
-		/*
-		 * The link went into a frame made since, even if nothing
-		 * returns.
-		 */
-		if (slot && slot->reg == abi->sp && slot->offset < 0) {
-			psample_leaf_rule(abi, &rule);
-			psample_propose(inquiry, &rule, PSAMPLE_NEW_FRAME);
-		}
-		if (event != PSAMPLE_AT_CALL)
-			continue;
-		/* A call needs a frame: one made on the way, or else before. */
-		if (inquiry->hasty) {
-			if (inquiry->evidence != PSAMPLE_NEW_FRAME)
-				inquiry->rule->base = PSAMPLE_UNTRACKED;
-			inquiry->evidence = PSAMPLE_RETURNS;
-			return;
-		}
-		psample_paths_beware(search, search->path.pc);
-	}
-}
-
-/* ---- src/lib/unwind/prologue.c ---- */
-/* The rule at an instruction, from following its function's prologue to it. */
-
-enum {
-	/* How far before the link is saved a frame may begin, as for "...". */
-	PSAMPLE_PROLOGUE_LEAD = 32,
-	PSAMPLE_MAX_PROLOGUES = 16
-};
-
-/* The rule for a path that began at a prologue, counting from @base. */
-static void psample_frame_rule(const struct psample_paths *search,
-			       unsigned base, struct psample_rule *rule)
-{
-	const struct psample_path *path = &search->path;
-	const struct psample_saved *value = &path->regs[base], *slot;
-	unsigned role, reg;
-
-	psample_leaf_rule(search->abi, rule);
-	rule->base = (uint8_t)base;
-	rule->offset = (int32_t)(0 - (uint32_t)value->offset);
-	if (value->where != PSAMPLE_IN_REGISTER ||
-	    value->reg != search->abi->sp)
-		rule->base = PSAMPLE_UNTRACKED;
-	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
-		reg = search->abi->roles[role];
-		slot = psample_saved_at(path, reg);
-		if (slot && slot->offset < 0 &&
-		    slot->offset > -PSAMPLE_MAX_FRAME_SIZE) {
-			rule->saved[role].where = PSAMPLE_AT_CFA;
-			rule->saved[role].offset = slot->offset;
-		} else if (!psample_is_initial(&path->regs[reg], reg)) {
-			rule->saved[role].where = PSAMPLE_LOST;
-		}
-	}
-}
-
-/* The frame register of the instruction set at @pc. */
-static unsigned psample_frame_register(const struct psample_abi *abi,
-				       uint32_t pc)
-{
-	return abi->roles[pc & 1 ? PSAMPLE_FRAME2 : PSAMPLE_FRAME];
-}
-
-/* Whether the frame register points where compilers make one point. */
-static int psample_is_frame_pointer(const struct psample_rule *by_frame,
-				    const struct psample_rule *by_sp)
-{
-	unsigned role;
-
-	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
-		if (-by_frame->saved[role].offset == by_frame->offset)
-			return 1;
-	return by_frame->offset == by_sp->offset;
-}
-
-/* Unlike GCC, Clang sets up its kind of @frame pointer in any function. */
-static int psample_may_call_alloca(const struct psample_paths *search,
-				   unsigned frame)
-{
-	const struct psample_saved *value = &search->path.regs[frame];
-	const struct psample_saved *slot =
-		psample_saved_at(&search->path, frame);
-
-	return value->reg == search->abi->sp && slot &&
-	       (search->dynamic || slot->offset != value->offset);
-}
-
-/* What an event on the way from a prologue says of the goal. */
-static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
-					   unsigned frame)
-{
-	struct psample_paths *search = inquiry->search;
-	const struct psample_abi *abi = search->abi;
-	const struct psample_path *path = &search->path;
-	unsigned link = abi->roles[PSAMPLE_RETURN];
-	int framed = !!psample_saved_at(path, link);
-
-	switch (search->event) {
-	case PSAMPLE_AT_GOAL:
-		/* A function may follow a call that does not return. */
-		return path->calls && inquiry->enters ? PSAMPLE_NO_EVIDENCE :
-							PSAMPLE_PATH;
-	case PSAMPLE_AT_ALLOCATION:
-		/* A new function follows an epilogue, and may follow a call. */
-		if (!framed && path->stored & 1 << PSAMPLE_RETURN)
-			search->alive = 0;
-		if (path->calls && !psample_may_call_alloca(search, frame))
-			search->alive = 0;
-		return PSAMPLE_NO_EVIDENCE;
-	case PSAMPLE_AT_CALL:
-		search->alive &= (uint8_t)framed;
-		return framed ? PSAMPLE_NEARBY_CALL : PSAMPLE_NO_EVIDENCE;
-	case PSAMPLE_AT_SWITCH:
-		return framed ? PSAMPLE_NEARBY_SWITCH : PSAMPLE_NO_EVIDENCE;
-	default:
-		if (search->step.flow == PSAMPLE_LEAVE ||
-		    psample_is_initial(&search->destination, link))
-			return PSAMPLE_NO_EVIDENCE;
-		return framed ? PSAMPLE_NEARBY_GOTO : PSAMPLE_NO_EVIDENCE;
-	}
-}
-
-static void psample_begin_prologue(struct psample_paths *search, uint32_t pc,
-				   uint32_t goal)
-{
-	const struct psample_step *before = &search->step;
-
-	/* Take in a branch whose delay slot this is, or "mov ip, sp". */
-	psample_step_at(&search->code, pc - 4, &search->step);
-	if (before->flow == PSAMPLE_JUMP ?
-		    before->delay :
-		    !(pc & 1) && before->other == search->abi->sp)
-		pc -= 4;
-	psample_paths_begin(search, pc, goal);
-	psample_paths_beware(search, pc & ~2u);
-}
-
-/*
- * Follows the code from a @prologue to the instruction in question. Returns
- * whether it saves the link.
- */
-static int psample_try_prologue(struct psample_inquiry *inquiry,
-				uint32_t prologue)
-{
-	struct psample_paths *search = inquiry->search;
-	unsigned frame = psample_frame_register(search->abi, prologue);
-	enum psample_evidence best = PSAMPLE_NO_EVIDENCE, evidence;
-	struct psample_rule by_sp, by_frame;
-	int saves = 0, calls = 0, hidden = 0;
-
-	psample_begin_prologue(search, prologue, inquiry->pc);
-	while (psample_paths_next(search)) {
-		saves |= search->path.stored & 1 << PSAMPLE_RETURN;
-		calls |= search->event == PSAMPLE_AT_CALL;
-		evidence = psample_weigh(inquiry, frame);
-		hidden |= evidence == PSAMPLE_NEARBY_SWITCH ||
-			  evidence == PSAMPLE_NEARBY_GOTO ||
-			  (search->event == PSAMPLE_AT_ALLOCATION &&
-			   search->path.calls);
-		if (evidence <= best)
-			continue;
-		best = evidence;
-		psample_frame_rule(search, search->abi->sp, &by_sp);
-		psample_frame_rule(search, frame, &by_frame);
-		/* Or else go on, to see whether any path calls alloca(). */
-		if (best == PSAMPLE_PATH && saves &&
-		    by_frame.base == PSAMPLE_UNTRACKED)
-			break;
-	}
-	/* Calls without a saved link: this is not where the frame began. */
-	if (calls && !saves) {
-		if (!inquiry->stray)
-			inquiry->stray = prologue;
-		return 0;
-	}
-	if (!best || (best == PSAMPLE_NEARBY_CALL && !search->dropped))
-		return saves;
-	/* Nor did it begin here, if another function has begun since. */
-	if (best < PSAMPLE_PATH && inquiry->stray &&
-	    !psample_paths_mark(search, inquiry->stray))
-		return saves;
-	if (by_frame.base != PSAMPLE_UNTRACKED &&
-	    (search->dynamic || ((hidden || search->dropped) &&
-				 psample_is_frame_pointer(&by_frame, &by_sp))))
-		by_sp = by_frame;
-	psample_propose(inquiry, &by_sp, best);
-	return saves;
-}
-
-/* The nearest instruction before @pc that takes stack, within @range; or 0. */
-static uint32_t psample_last_allocation(struct psample_paths *search, uint32_t pc,
-					uint32_t range)
-{
-	uint32_t stride = psample_stride(&search->code, pc), back, taken = 0;
-	struct psample_step *step = &search->step;
-	unsigned amount = PSAMPLE_UNTRACKED;
-
-	range = PSAMPLE_MIN(range, pc - search->code.start);
-	for (back = 0; back <= range; back += stride) {
-		if (back - taken > 8 &&
-		    !psample_may_use(&search->code, pc - back, 13))
-			continue;
-		psample_step_at(&search->code, pc - back, step);
-		/* A large amount is first put in a register. */
-		if (step->to == search->abi->sp && step->subtracts) {
-			amount = step->other;
-			taken = back;
-		}
-		if (!back)
-			continue;
-		if (!psample_allocates(search->abi, step) &&
-		    !(amount < PSAMPLE_ZERO && step->to == amount &&
-		      step->from == PSAMPLE_ZERO && back - taken <= 8))
-			continue;
-		if (!PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM) ||
-		    !(pc & 1) ||
-		    !psample_splits_thumb(&search->code, pc - back))
-			return pc - back;
-	}
-	return 0;
-}
-
-static void psample_look_back(struct psample_inquiry *inquiry)
-{
-	uint32_t range = PSAMPLE_MAX_FUNCTION_SIZE, pc = inquiry->pc, prologue;
-	unsigned tries;
-
-	for (tries = 0; tries < PSAMPLE_MAX_PROLOGUES; tries++) {
-		prologue = psample_last_allocation(inquiry->search, pc, range);
-		if (!prologue)
-			break;
-		range -= pc - prologue;
-		pc = prologue;
-		if (psample_try_prologue(inquiry, prologue))
-			range = PSAMPLE_MIN(range,
-					    (uint32_t)PSAMPLE_PROLOGUE_LEAD);
-	}
-}
-
-/* ---- src/lib/unwind/entry.c ---- */
-/* Where a function may begin: after code that ends, with no branch to it. */
-
-/* The sweep; its three kinds of marks lie side by side in the search's map. */
-enum {
-	PSAMPLE_SWEEP_BEFORE = 1536,
-	PSAMPLE_SWEEP_AFTER = 256,
-	PSAMPLE_POOL_REACH = 4096,
-	PSAMPLE_MARK_BRANCH = 16384,
-	PSAMPLE_MARK_AFTER_END = 32768
-};
-
-static int psample_may_end_function(const struct psample_step *step)
-{
-	/* A jump that links is how MIPS reads its pc. */
-	if (step->flow == PSAMPLE_JUMP)
-		return !step->clobbers;
-	return step->flow >= PSAMPLE_CALL && step->flow != PSAMPLE_SWITCH;
-}
-
-/* The nearest place at or before @pc where a function may begin; or 0. */
-static uint32_t psample_last_entry(struct psample_paths *search, uint32_t pc)
-{
-	uint32_t stride = psample_stride(&search->code, pc), at, back;
-	uint32_t before = PSAMPLE_MIN((pc - search->code.start) & ~3u,
-				      (uint32_t)PSAMPLE_SWEEP_BEFORE);
-	uint32_t from = pc - before, size = before + PSAMPLE_SWEEP_AFTER;
-	struct psample_step *step = &search->step;
-	int ended = before < PSAMPLE_SWEEP_BEFORE, slot = 0, conditional = 0;
-
-	memset(search->seen, 0, sizeof(search->seen));
-	psample_paths_pools(search, from,
-			    PSAMPLE_POOL_REACH - PSAMPLE_SWEEP_BEFORE, before);
-	for (at = from; at - from < size; at += step->size) {
-		psample_step_at(&search->code, at, step);
-		/* Only a literal can have been marked before it is reached. */
-		if (at != pc && psample_paths_mark(search, at)) {
-			step->size = (uint8_t)stride;
-			continue;
-		}
-		psample_paths_literals(search, step);
-		if (slot) {
-			slot = 0;
-			continue;
-		}
-		if (step->flow == PSAMPLE_PADDING)
-			continue;
-		if (ended && step->flow != PSAMPLE_TRAP)
-			psample_paths_mark(search, at + PSAMPLE_MARK_AFTER_END);
-		conditional |= step->condition != PSAMPLE_ALWAYS;
-		if (conditional && step->flow == PSAMPLE_JUMP &&
-		    step->target - from < size)
-			psample_paths_mark(search,
-					   step->target + PSAMPLE_MARK_BRANCH);
-		ended = !conditional && psample_may_end_function(step);
-		slot = step->delay;
-		conditional = step->it;
-	}
-	for (back = 0; back <= before; back += stride)
-		if (psample_paths_mark(search,
-				       pc - back + PSAMPLE_MARK_AFTER_END) &&
-		    !psample_paths_mark(search,
-					pc - back + PSAMPLE_MARK_BRANCH))
-			return pc - back;
-	return 0;
-}
-
-/* ---- src/lib/unwind/decode.h ---- */
-/*
- * Unwinding by reading the instructions. Addresses are the module's virtual
- * ones; in a return address, bit 0 marks Thumb or MIPS16e code.
- */
-
-/* Scratch space; all zero at first. */
-struct psample_decoder {
-	struct psample_paths search;
-	/* The entries last found, which every frame of a function asks for. */
-	struct {
-		uint32_t file, pc, entry;
-	} entries[256];
-};
-
-/* ---- src/lib/unwind/decode.c ---- */
-/* Rules and function starts: the methods, put in order and weighed. */
-
-enum {
-	PSAMPLE_MAX_ENTRY_TRIES = 12
-};
-
-enum psample_question {
-	PSAMPLE_INTERRUPTED,
-	PSAMPLE_AFTER_CALL,
-	PSAMPLE_IS_FRAMED
-};
-
-static void psample_propose(struct psample_inquiry *inquiry,
-			    const struct psample_rule *rule,
-			    enum psample_evidence evidence)
-{
-	const struct psample_abi *abi = inquiry->search->abi;
-	const struct psample_saved *link = &rule->saved[PSAMPLE_RETURN];
-	int on_stack = link->where >= PSAMPLE_AT_CFA;
-
-	if (evidence < inquiry->evidence || link->where == PSAMPLE_LOST ||
-	    rule->base >= PSAMPLE_ZERO || rule->offset & 3 ||
-	    rule->offset > PSAMPLE_MAX_FRAME_SIZE ||
-	    rule->offset < -PSAMPLE_MAX_FRAME_SIZE)
-		return;
-	/* ARM keeps the link at the top, under any variable arguments. */
-	if (on_stack && PSAMPLE_IS(abi->machine, PSAMPLE_ARM) &&
-	    link->offset < -32)
-		return;
-	/* After a call, the walk knows no other registers. */
-	if (inquiry->returned &&
-	    (!on_stack || (rule->base != abi->sp &&
-			   rule->base != abi->roles[PSAMPLE_FRAME] &&
-			   rule->base != abi->roles[PSAMPLE_FRAME2])))
-		return;
-	if (rule->base == abi->sp &&
-	    rule->offset + (link->where == PSAMPLE_AT_CFA ? link->offset : 0) <
-		    0)
-		return;
-	*inquiry->rule = *rule;
-	inquiry->evidence = evidence;
-}
-
-/* Returns whether there is a decoder for the code at @address. */
-static int psample_decoder_open(struct psample_decoder *decoder,
-				struct psample_elf *elf, uint64_t address)
-{
-	decoder->search.abi = psample_abi_of(elf->machine);
-	return (elf->word == 4 ?
-			PSAMPLE_IS(elf->machine, PSAMPLE_ARM) ||
-				PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) :
-			PSAMPLE_IS(elf->machine, PSAMPLE_AARCH64) ||
-				PSAMPLE_IS(elf->machine, PSAMPLE_RISCV)) &&
-	       psample_segment_open(&decoder->search.code, elf, address);
-}
-
-/* Whether things stand as they do on entry to a function. */
-static int psample_is_leaf_rule(const struct psample_abi *abi,
-				const struct psample_rule *rule)
-{
-	return rule->base == abi->sp && !rule->offset &&
-	       rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER;
-}
-
-/* Looks ahead, which is all that most instructions need. */
-static void psample_begin_inquiry(struct psample_inquiry *inquiry,
-				  struct psample_paths *search, uint32_t pc,
-				  enum psample_question asked,
-				  struct psample_rule *rule)
-{
-	memset(inquiry, 0, sizeof(*inquiry));
-	inquiry->search = search;
-	inquiry->rule = rule;
-	inquiry->pc = pc;
-	inquiry->returned = asked == PSAMPLE_AFTER_CALL;
-	inquiry->hasty = asked == PSAMPLE_IS_FRAMED;
-	psample_look_ahead(inquiry);
-}
-
-/* If the jump is a switch after all, the code after it is one of its cases. */
-static int psample_jumps_without_frame(const struct psample_inquiry *inquiry)
-{
-	struct psample_rule rule;
-	struct psample_inquiry next;
-
-	psample_begin_inquiry(&next, inquiry->search, inquiry->after_jump,
-			      PSAMPLE_INTERRUPTED, &rule);
-	return next.evidence == PSAMPLE_RETURNS &&
-	       psample_is_leaf_rule(next.search->abi, &rule);
-}
-
-static int psample_inquire(struct psample_paths *search, uint32_t pc,
-			   enum psample_question asked,
-			   struct psample_rule *rule)
-{
-	struct psample_inquiry inquiry;
-
-	psample_begin_inquiry(&inquiry, search, pc, asked, rule);
-	if (inquiry.evidence == PSAMPLE_TAIL_CALL &&
-	    psample_jumps_without_frame(&inquiry))
-		inquiry.evidence = PSAMPLE_LEAF_CASE;
-	if (inquiry.evidence < PSAMPLE_RETURNS)
-		psample_look_back(&inquiry);
-	return inquiry.evidence != PSAMPLE_NO_EVIDENCE;
-}
-
-/*
- * The rule at @address: a return address with its mode bit if @returned, or
- * else an interrupted instruction, whose mode is worked out unless bit 0 is
- * set. Only then can the rule name a register other than the stack pointer and
- * the two frame registers. Returns whether there is a rule.
- */
-static int psample_decode_rule(struct psample_decoder *decoder,
-			       struct psample_elf *elf, uint64_t address, int returned,
-			       struct psample_rule *rule)
-{
-	uint32_t pc = (uint32_t)address;
-
-	if (!psample_decoder_open(decoder, elf, address - (returned ? 2 : 0)))
-		return 0;
-	/* MIPS keeps the mode in its pc, but ARM's samples come without it. */
-	if (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) && !returned &&
-	    (pc & 3 || psample_looks_like_thumb(&decoder->search.code, pc)))
-		pc |= 1;
-	return psample_inquire(
-		&decoder->search, pc,
-		returned ? PSAMPLE_AFTER_CALL : PSAMPLE_INTERRUPTED, rule);
-}
-
-static int psample_is_frameless(struct psample_paths *search, uint32_t pc)
-{
-	struct psample_rule rule;
-
-	return psample_inquire(search, pc, PSAMPLE_IS_FRAMED, &rule) &&
-	       psample_is_leaf_rule(search->abi, &rule);
-}
-
-/* The instruction that holds the byte at @at, with its mode bit. */
-static uint32_t psample_instruction_around(struct psample_segment *code,
-					   uint32_t at)
-{
-	if (PSAMPLE_IS(code->machine, PSAMPLE_ARM) &&
-	    psample_looks_like_thumb(code, at))
-		return (at | 1) - (psample_splits_thumb(code, at) ? 2 : 0);
-	if (PSAMPLE_IS(code->machine, PSAMPLE_MIPS) &&
-	    psample_looks_like_mips16(code, at))
-		return at | 1;
-	return at & -psample_stride(code, 0);
-}
-
-static uint32_t psample_cached_entry(struct psample_decoder *decoder,
-				     uint32_t file, uint32_t pc)
-{
-	uint32_t i = pc * 0x9e3779b1u >> 24;
-
-	if (decoder->entries[i].file != file || decoder->entries[i].pc != pc) {
-		decoder->entries[i].file = file;
-		decoder->entries[i].pc = pc;
-		decoder->entries[i].entry =
-			psample_last_entry(&decoder->search, pc);
-	}
-	return decoder->entries[i].entry;
-}
-
-/* Goes back in turns to where a frame began, and to the entry before that. */
-static uint32_t psample_find_start(struct psample_decoder *decoder,
-				   uint32_t file, uint32_t pc)
-{
-	struct psample_paths *search = &decoder->search;
-	unsigned tries;
-
-	for (tries = 0; pc && tries < PSAMPLE_MAX_ENTRY_TRIES; tries++) {
-		if (psample_is_frameless(search, pc)) {
-			pc = psample_cached_entry(decoder, file, pc);
-			if (!pc || psample_is_frameless(search, pc))
-				return pc;
-		}
-		pc = psample_last_allocation(search, pc,
-					     PSAMPLE_MAX_FUNCTION_SIZE);
-	}
-	return 0;
-}
-
-/*
- * The start of the function around @address, without a mode bit; or 0.
- * @address has no mode bit either, and may lie inside an instruction.
- */
-static uint64_t psample_decode_start(struct psample_decoder *decoder,
-				     struct psample_elf *elf, uint64_t address)
-{
-	uint32_t pc, start;
-
-	if (!psample_decoder_open(decoder, elf, address))
-		return 0;
-	pc = psample_instruction_around(&decoder->search.code,
-					(uint32_t)address);
-	start = psample_find_start(decoder, elf->file.id, pc);
-	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
-}
-
-/* ---- src/lib/unwind/calls.c ---- */
-/* Whether an address follows a call, as every true return address does. */
-
-/* The length of the x86 instruction "call *operand" at @code, or 0. */
-static unsigned psample_x86_indirect_call(const uint8_t *code)
-{
-	unsigned mode = code[1] >> 6, base = code[1] & 7, length = 2;
-
-	if (code[0] != 0xff || (code[1] >> 3 & 7) != 2)
-		return 0;
-	if (mode == 3)
-		return length;
-	if (base == 4) {
-		base = code[2] & 7;
-		length++;
-	}
-	return length + (mode == 1 ? 1 : mode == 2 || base == 5 ? 4 : 0);
-}
-
-static int psample_follows_x86_call(struct psample_segment *code, uint32_t pc)
-{
-	uint8_t bytes[8] = { 0 };
-	unsigned i;
-
-	for (i = 0; i < 7; i++)
-		bytes[i] = (uint8_t)(psample_segment_half(code, pc - 7 + i) >>
-				     ((pc - 7 + i) & 1) * 8);
-	for (i = 2; i <= 7; i++)
-		if (psample_x86_indirect_call(bytes + 7 - i) == i)
-			return 1;
-	return bytes[2] == 0xe8;
-}
-
-/* jal and jalr that link, and their short forms. */
-static int psample_follows_riscv_call(struct psample_segment *code, uint32_t pc,
-				      unsigned word_size)
-{
-	uint32_t word = psample_segment_word(code, pc - 4), half = word >> 16;
-
-	return !(pc & 1) &&
-	       ((word & 0xfff) == 0x0ef || (word & 0x7fff) == 0x00e7 ||
-		((half & 0xf07f) == 0x9002 && half != 0x9002) ||
-		(word_size == 4 && (half & 0xe003) == 0x2001));
-}
-
-/* Whether the return @address follows a call, on any architecture. */
-static int psample_follows_call(struct psample_decoder *decoder,
-				struct psample_elf *elf, uint64_t address)
-{
-	struct psample_segment *code = &decoder->search.code;
-	uint32_t pc = (uint32_t)address, back;
-	struct psample_step step;
-
-	/* A call that never returns may be the last thing in its segment. */
-	if (!psample_segment_open(code, elf, address - 2))
-		return 0;
-	if (psample_is_x86(elf->machine))
-		return psample_follows_x86_call(code, pc);
-	if (PSAMPLE_IS(elf->machine, PSAMPLE_RISCV))
-		return psample_follows_riscv_call(code, pc, elf->word);
-	if (pc & 1 ? PSAMPLE_IS(elf->machine, PSAMPLE_AARCH64) : pc & 2)
-		return 0;
-	for (back = 2; back <= 8; back += 2) {
-		psample_step_at(code, pc - back, &step);
-		if (step.flow == PSAMPLE_CALL &&
-		    step.size + (step.delay ? pc & 1 ? 2u : 4u : 0) == back)
-			return 1;
-	}
-	return 0;
-}
-
-/* ---- src/lib/unwind/x86.h ---- */
+/* ---- src/lib/arch/x86/x86.h ---- */
 /* Reading x86-64 instructions, for the code without tables: musl, above all. */
 
 enum psample_x86_kind {
@@ -9917,7 +8023,7 @@ struct psample_x86_step {
 	uint32_t operand;
 };
 
-/* ---- src/lib/unwind/x86_step.c ---- */
+/* ---- src/lib/arch/x86/decode.c ---- */
 /* The length of any x86-64 instruction, and the meaning of a few. */
 
 enum {
@@ -10109,7 +8215,7 @@ static struct psample_x86_step psample_x86_get_step(struct psample_cursor *cur)
 	return step;
 }
 
-/* ---- src/lib/unwind/x86.c ---- */
+/* ---- src/lib/arch/x86/search.c ---- */
 /*
  * The return address is always on the stack here, so it is enough to follow sp:
  * forward to a return, or else from a prologue to the instruction in question.
@@ -10382,7 +8488,7 @@ static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
 	return rule->offset != 0;
 }
 
-/* As psample_decode_rule(). */
+/* The rule at @address, which is a return address if @returned. */
 static int psample_x86_rule(struct psample_elf *elf, uint64_t address, int returned,
 			    struct psample_rule *rule)
 {
@@ -10394,7 +8500,7 @@ static int psample_x86_rule(struct psample_elf *elf, uint64_t address, int retur
 	if (search.cur.failed)
 		return 0;
 	at = search.cur.at + (unsigned)returned;
-	psample_leaf_rule(psample_abi_of(PSAMPLE_X86_64), rule);
+	psample_leaf_rule(psample_arch_x86_64(), rule);
 	rule->offset = 0;
 	rule->saved[PSAMPLE_FRAME2].where = PSAMPLE_LOST;
 	built = *rule;
@@ -10407,6 +8513,434 @@ static int psample_x86_rule(struct psample_elf *elf, uint64_t address, int retur
 		*rule = built;
 	return rule->offset != 0;
 }
+
+/* ---- src/lib/arch/x86/x86.c ---- */
+enum {
+	PSAMPLE_DT_PLTGOT = 3
+};
+
+/* The length of the x86 instruction "call *operand" at @code, or 0. */
+static unsigned psample_x86_indirect_call(const uint8_t *code)
+{
+	unsigned mode = code[1] >> 6, base = code[1] & 7, length = 2;
+
+	if (code[0] != 0xff || (code[1] >> 3 & 7) != 2)
+		return 0;
+	if (mode == 3)
+		return length;
+	if (base == 4) {
+		base = code[2] & 7;
+		length++;
+	}
+	return length + (mode == 1 ? 1 : mode == 2 || base == 5 ? 4 : 0);
+}
+
+static int psample_follows_x86_call(struct psample_elf *elf, uint64_t address)
+{
+	struct psample_cursor cur = psample_elf_at(elf, address - 1);
+	unsigned size = (unsigned)PSAMPLE_MIN(cur.at + 1, 7u), i;
+	uint8_t bytes[8] = { 0 };
+
+	cur.at -= size - 1;
+	psample_get_bytes(&cur, bytes + 7 - size, size);
+	for (i = 2; i <= 7; i++)
+		if (psample_x86_indirect_call(bytes + 7 - i) == i)
+			return 1;
+	return bytes[2] == 0xe8;
+}
+
+static uint64_t psample_x86_plt_slot(struct psample_elf *elf,
+				     struct psample_cursor *code, uint64_t pc)
+{
+	uint64_t start = code->at, slot, opcode, mode;
+	int wide = (psample_get_instruction(code) | 0x01000000) == 0xfb1e0ff3;
+
+	if (!wide) /* no endbr */
+		code->at = start;
+	opcode = psample_get(code, 1);
+	if (opcode == 0x41 && psample_get(code, 1) == 0xbb) { /* mov $n,%r11d */
+		psample_skip(code, 4);
+		opcode = psample_get(code, 1);
+	}
+	if (opcode == 0xf2) /* bnd */
+		opcode = psample_get(code, 1);
+	mode = psample_get(code, 1);
+	slot = (uint64_t)psample_get_signed(code, 4);
+	if (opcode != 0xff || (mode != 0x25 && mode != 0xa3) || pc % 8)
+		return 0;
+	if (mode == 0xa3) /* jmp *n(%ebx) */
+		slot += psample_elf_dynamic(elf, PSAMPLE_DT_PLTGOT);
+	else if (elf->machine == PSAMPLE_X86_64) /* jmp *n(%rip) */
+		slot += pc + code->at - start;
+	opcode = psample_get(code, 1);
+	code->at =
+		start + (wide || (opcode != 0x66 && opcode != 0x90) ? 16 : 8);
+	return slot;
+}
+
+static unsigned psample_i386_offset_of(unsigned reg, unsigned word,
+				       int big_endian)
+{
+	static const uint8_t slots[] = { 11, 10, 9, 8, 7, 6, 5, 4, 14 };
+
+	(void)big_endian;
+	return slots[reg] * word;
+}
+
+static const struct psample_arch *psample_arch_i386(void)
+{
+	static const uint8_t perf_numbers[] = { 0, 2, 3, 1, 7, 6, 4, 5, 8 };
+	static const struct psample_trampoline trampolines[] = {
+		{ 0, 7, "\xb8\x77\0\0\0\xcd\x80" },	/* after the pop */
+		{ 4, 8, "\x58\xb8\x77\0\0\0\xcd\x80" }, /* sigreturn */
+		{ 160, 7, "\xb8\xad\0\0\0\xcd\x80" },	/* rt_sigreturn */
+		{ PSAMPLE_PC_THUNK, 4, "\x8b\x1c\x24\xc3" },
+		{ PSAMPLE_THREAD_EXIT, 5, "\x31\xc0\x40\xcd\x80" },
+		{ 0, 0, "" }
+	};
+	__extension__ static const struct psample_arch arch = {
+		.machine = PSAMPLE_X86,
+		.traits = PSAMPLE_CALL_PUSHES | PSAMPLE_RECORD_AT_FP,
+		.word = 4,
+		.sp = 4,
+		.pc = 8,
+		.roles = { 8, 5, 3 },
+		.scratch = 0,
+		.sampled = 0x1ff,
+		.perf_numbers = perf_numbers,
+		.signals = { trampolines, psample_i386_offset_of, NULL },
+		.decoding = { 1, NULL, NULL, NULL, NULL },
+		.methods = { psample_x86_plt_slot, NULL, NULL,
+			     PSAMPLE_IF(UNWIND, psample_follows_x86_call) }
+	};
+
+	return &arch;
+}
+
+static unsigned psample_x86_64_offset_of(unsigned reg, unsigned word,
+					 int big_endian)
+{
+	static const uint8_t slots[] = { 13, 12, 14, 11, 9, 8, 10, 15, 0,
+					 1,  2,	 3,  4,	 5, 6, 7,  16 };
+
+	(void)big_endian;
+	return slots[reg] * word;
+}
+
+static const struct psample_arch *psample_arch_x86_64(void)
+{
+	static const uint8_t perf_numbers[] = { 0,  3,	2,  1,	4,  5,
+						6,  7,	16, 17, 18, 19,
+						20, 21, 22, 23, 8 };
+	static const struct psample_trampoline trampolines[] = {
+		{ 40, 9, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05" }, /* rt_sigreturn */
+		{ 40, 7, "\xb8\x0f\0\0\0\x0f\x05" },
+		{ PSAMPLE_THREAD_EXIT, 4, "\xb0\x3c\x0f\x05" },
+		{ 0, 0, "" }
+	};
+	__extension__ static const struct psample_arch arch = {
+		.machine = PSAMPLE_X86_64,
+		.traits = PSAMPLE_CALL_PUSHES | PSAMPLE_RECORD_AT_FP,
+		.word = 8,
+		.sp = 7,
+		.pc = 16,
+		.roles = { 16, 6, 3 },
+		.scratch = 0,
+		.sampled = 0xff01ff,
+		.perf_numbers = perf_numbers,
+		.signals = { trampolines, psample_x86_64_offset_of, NULL },
+		.decoding = { 1, NULL, NULL, NULL, NULL },
+		.methods = { psample_x86_plt_slot, NULL,
+			     PSAMPLE_IF(DECODE, psample_x86_rule),
+			     PSAMPLE_IF(UNWIND, psample_follows_x86_call) }
+	};
+
+	return &arch;
+}
+
+/* ---- src/lib/unwind/walk.h ---- */
+/* The walk of a user stack, from registers and a copy of its top. */
+
+/* Where a run-time address lies. */
+struct psample_place {
+	struct psample_module
+		*module;	 /* opaque to the walk; NULL if unmapped */
+	struct psample_elf *elf; /* NULL if there is none to be read */
+	const char *path;	 /* also "[vdso]", "[sigpage]", "[anon]" */
+	uint64_t pc;		 /* at run time */
+	uint64_t address;	 /* in the module */
+};
+
+/* A task's executable mappings. */
+struct psample_locator {
+	/* Fills in all of @place, and returns whether @pc is in one. */
+	int (*locate)(void *context, uint64_t pc, struct psample_place *place);
+	void *context;
+};
+
+enum {
+	PSAMPLE_MAX_REGS = 33
+};
+
+/* A thread at one instant. */
+struct psample_snapshot {
+	uint16_t machine; /* an enum psample_machine: the task's own */
+	uint8_t word, big_endian;
+	uint64_t known;			 /* a bit for each of .regs */
+	uint64_t regs[PSAMPLE_MAX_REGS]; /* numbered as perf events do */
+	const uint8_t *stack;		 /* from the stack pointer up */
+	uint32_t stack_size;
+	int cut; /* the copy took all its room, so the stack may go on */
+};
+
+/*
+ * Frames, innermost first. A caller's place is its return address minus one,
+ * after the Thumb or MIPS16 bit was cleared.
+ */
+struct psample_trace {
+	struct psample_place *places;
+	unsigned depth, capacity;
+};
+
+struct psample_unwinder;
+
+static void psample_unwinder_free(struct psample_unwinder *unwinder,
+				  struct psample_memory *memory);
+
+/* The start of the function around @address, with no symbols; or 0. */
+static uint64_t psample_function_start(struct psample_unwinder *unwinder,
+				       struct psample_elf *elf, uint64_t address);
+
+/* ---- src/lib/unwind/snapshot.c ---- */
+/* From what the kernel tells of a thread to a snapshot. */
+
+enum {
+	PSAMPLE_SAMPLE_REGS_ABI_32 = 1
+};
+
+/* The machine of this family that has words of that size, if it is carried. */
+static const struct psample_arch *psample_family_member(unsigned word)
+{
+	if (word == sizeof(long))
+		return psample_arch_of(PSAMPLE_NATIVE);
+	return PSAMPLE_COMPAT != PSAMPLE_NATIVE ?
+		       psample_arch_of(PSAMPLE_COMPAT) :
+		       NULL;
+}
+
+/* perf_event_attr.sample_regs_user, for a kernel that uname() calls @machine.
+ */
+static uint64_t psample_sample_regs_user(const char *machine)
+{
+	const struct psample_arch *arch = psample_arch_of(PSAMPLE_NATIVE);
+
+	/* A 64-bit ARM kernel numbers a 32-bit task's registers as its own. */
+	if (PSAMPLE_CARRIES(PSAMPLE_ARM) &&
+	    (!strncmp(machine, "aarch64", 7) || !strncmp(machine, "armv8", 5)))
+		return (UINT64_C(1) << PSAMPLE_MAX_REGS) - 1;
+	return arch ? arch->sampled : 0;
+}
+
+/* Fills in all but the stack, from a sample's PERF_SAMPLE_REGS_USER. */
+static void psample_snapshot_from_perf(struct psample_snapshot *snapshot, uint64_t abi,
+				       uint64_t mask, const uint64_t *regs)
+{
+	const struct psample_arch *arch;
+	unsigned reg;
+
+	snapshot->word = abi == PSAMPLE_SAMPLE_REGS_ABI_32 ? 4 : 8;
+	arch = psample_family_member(snapshot->word);
+	snapshot->machine = arch ? arch->machine : 0;
+	snapshot->big_endian = PSAMPLE_BIG_ENDIAN;
+	snapshot->known = mask;
+	for (reg = 0; mask; reg++, mask >>= 1)
+		if (mask & 1)
+			snapshot->regs[reg] = *regs++;
+	/* Before Linux 5.8, that kernel gives the pc only in its own place. */
+	if (arch && reg == PSAMPLE_MAX_REGS)
+		snapshot->regs[arch->pc] = snapshot->regs[reg - 1];
+}
+
+/* Makes these two its only registers. Returns whether .machine is carried. */
+static int psample_snapshot_set_sp_pc(struct psample_snapshot *snapshot, uint64_t sp,
+				      uint64_t pc)
+{
+	const struct psample_arch *arch = psample_arch_of(snapshot->machine);
+	unsigned sp_number, pc_number;
+
+	if (!arch)
+		return 0;
+	sp_number = psample_perf_number(arch, arch->sp);
+	pc_number = psample_perf_number(arch, arch->pc);
+	snapshot->regs[sp_number] = sp;
+	snapshot->regs[pc_number] = pc;
+	snapshot->known = UINT64_C(1) << sp_number | UINT64_C(1) << pc_number;
+	return 1;
+}
+
+static uint64_t
+psample_snapshot_pointer(const struct psample_snapshot *snapshot, int is_pc)
+{
+	const struct psample_arch *arch = psample_arch_of(snapshot->machine);
+	uint64_t value;
+
+	if (!arch)
+		return 0;
+	value = snapshot->regs[psample_perf_number(arch, is_pc ? arch->pc :
+								 arch->sp)];
+	return snapshot->word == 8 ? value : (uint32_t)value;
+}
+
+/* Both give 0 for a machine that this build does not carry. */
+static uint64_t psample_snapshot_pc(const struct psample_snapshot *snapshot)
+{
+	return psample_snapshot_pointer(snapshot, 1);
+}
+
+static uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot)
+{
+	return psample_snapshot_pointer(snapshot, 0);
+}
+
+/*
+ * The name of the page at @pc if every process has it and no record tells of
+ * it, with the *@offset in it; or NULL.
+ */
+static const char *psample_fixed_page(uint64_t pc, uint64_t *offset)
+{
+	if (!PSAMPLE_CARRIES(PSAMPLE_ARM) || pc >> 12 != 0xffff0)
+		return NULL;
+	*offset = pc & 0xfff;
+	return "[vectors]";
+}
+
+/* ---- src/lib/unwind/path.h ---- */
+/*
+ * Following every path from an instruction, with registers as symbols: each
+ * value is told in terms of the registers and memory where the search began.
+ */
+
+enum {
+	PSAMPLE_MAX_VISITS = 16384, /* instructions in one search */
+	PSAMPLE_MAX_FORKS = 64,	    /* paths that wait their turn */
+	PSAMPLE_MAX_SLOTS = 6
+};
+
+/*
+ * A value is a struct psample_saved: unknown, a register plus an offset (with
+ * PSAMPLE_ZERO, a constant), or the word in memory at that sum.
+ */
+struct psample_slot {
+	struct psample_saved place, value;
+};
+
+struct psample_path {
+	uint32_t pc;
+	uint16_t calls;
+	uint8_t it, holds; /* Thumb's IT state, and a condition known to hold */
+	uint8_t nr_slots;
+	uint8_t stored; /* a bit for each role whose first value was saved */
+	struct psample_slot slots[PSAMPLE_MAX_SLOTS];
+	struct psample_saved regs[PSAMPLE_NR_TRACKED];
+};
+
+enum psample_path_event {
+	PSAMPLE_EXHAUSTED, /* there are no more paths, or no more time */
+	PSAMPLE_AT_GOAL,
+	PSAMPLE_AT_CALL,       /* which is yet to be made */
+	PSAMPLE_AT_ALLOCATION, /* of stack; likewise */
+	PSAMPLE_AT_SWITCH,     /* known to be one */
+	PSAMPLE_AT_JUMP	       /* to .destination, which ends the path */
+};
+
+struct psample_paths {
+	struct psample_segment code;
+	const struct psample_arch *arch;
+	uint32_t goal, visits;
+	unsigned nr_forks;
+	uint8_t alive;	 /* .path goes on */
+	uint8_t dropped; /* some path was not followed, for want of room */
+	uint8_t dynamic; /* sp moved by an amount that is not constant */
+	enum psample_path_event event;
+	struct psample_saved destination;
+	struct psample_step step;
+	struct psample_path path, forks[PSAMPLE_MAX_FORKS];
+	uint8_t seen[4096]; /* a bit for each halfword, modulo 64 KiB */
+};
+
+/* Marks the literals that @step loads, so that no path runs into them. */
+static void psample_paths_literals(struct psample_paths *search,
+				   const struct psample_step *step);
+
+/* Whether @value is what @reg held at the start. */
+static inline int psample_is_initial(const struct psample_saved *value,
+				     unsigned reg)
+{
+	return value->where == PSAMPLE_IN_REGISTER && value->reg == reg &&
+	       !value->offset;
+}
+
+static inline int psample_is_constant(const struct psample_saved *value)
+{
+	return value->where == PSAMPLE_IN_REGISTER &&
+	       value->reg == PSAMPLE_ZERO;
+}
+
+/* Whether @step takes a constant amount of stack. */
+static inline int psample_allocates(const struct psample_arch *arch,
+				    const struct psample_step *step)
+{
+	return step->to == arch->sp && step->from == arch->sp &&
+	       (int32_t)step->addend < 0;
+}
+
+/* ---- src/lib/unwind/decode.h ---- */
+/*
+ * Unwinding by reading the instructions. Addresses are the module's virtual
+ * ones; in a return address, bit 0 marks Thumb or MIPS16e code.
+ */
+
+/* Scratch space; all zero at first. */
+struct psample_decoder {
+	struct psample_paths search;
+	/* The entries last found, which every frame of a function asks for. */
+	struct {
+		uint32_t file, pc, entry;
+	} entries[256];
+};
+
+/* ---- src/lib/unwind/fde.h ---- */
+/* DWARF's call frame information, in .eh_frame or .debug_frame. */
+
+/* A frame description entry, with what its common entry (CIE) adds. */
+struct psample_fde {
+	psample_word start, size;
+	struct psample_cursor common, own; /* their instructions */
+	uint32_t code_align, return_column;
+	int32_t data_align;
+};
+
+enum {
+	PSAMPLE_NR_STRIPES = 256,
+	PSAMPLE_NR_FDE_INDEXES = 8
+};
+
+/*
+ * Stands in for a missing .eh_frame_hdr, in a fixed size: the code is cut into
+ * stripes, each of which knows the stretch of the table that describes it.
+ */
+struct psample_fde_index {
+	uint32_t file, is_debug, last_used;
+	struct {
+		uint32_t from, to;
+	} stripes[PSAMPLE_NR_STRIPES];
+};
+
+/* All zero: empty. */
+struct psample_fde_indexes {
+	struct psample_fde_index of[PSAMPLE_NR_FDE_INDEXES];
+	uint32_t clock;
+};
 
 /* ---- src/lib/unwind/sites.h ---- */
 /*
@@ -10435,10 +8969,1733 @@ struct psample_unwinder {
 	struct psample_decoder *decoder;
 };
 
-/* Whether this build reads the instructions of @machine. */
-static inline int psample_decodes(unsigned machine)
+/* ---- src/lib/unwind/trampoline.c ---- */
+/*
+ * The code that signal handlers and threads return to. Tables seldom describe
+ * it, so it is known by its instructions: load a system call's number, and
+ * call.
+ */
+
+enum {
+	PSAMPLE_TRAMPOLINE_REACH = 16 /* bytes to either side of an address */
+};
+
+static int psample_trampoline_matches(const struct psample_trampoline *known,
+				      const char *code, unsigned swap)
 {
-	return PSAMPLE_WITH_DECODE && !PSAMPLE_IS(machine, PSAMPLE_X86);
+	unsigned i = 0;
+
+	while (i < known->size && code[i] == known->code[i ^ swap])
+		i++;
+	return i == known->size;
+}
+
+/*
+ * Whether @address is in a trampoline. If so, @rule is a signal frame's, or
+ * that of a thread's outermost frame.
+ */
+static int psample_trampoline_rule(struct psample_elf *elf, psample_word address,
+				   int returned, struct psample_rule *rule)
+{
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	const struct psample_trampoline *known = arch->signals.trampolines;
+	char code[2 * PSAMPLE_TRAMPOLINE_REACH] = { 0 };
+	char *here = code + PSAMPLE_TRAMPOLINE_REACH;
+	struct psample_cursor cur = psample_elf_at(elf, address);
+	size_t before =
+		(size_t)PSAMPLE_MIN(cur.at, (unsigned)PSAMPLE_TRAMPOLINE_REACH);
+	size_t after = (size_t)PSAMPLE_MIN(cur.end - cur.at,
+					   (unsigned)PSAMPLE_TRAMPOLINE_REACH);
+	struct psample_segment segment;
+	unsigned swap;
+
+	if (!psample_segment_open(&segment, elf, address))
+		return 0;
+	swap = segment.big_endian ? 3 : 0;
+	cur.at -= before;
+	psample_get_bytes(&cur, here - before, before + after);
+	for (; known->size; known++) {
+		int exits = known->context == PSAMPLE_THREAD_EXIT;
+		/* During the system call, the pc is already past it. */
+		const char *at = here - (returned ? 0 : known->size);
+		/* A thread's result may be moved into place first. */
+		const char *last = exits ? here + 8 : here;
+
+		while (at <= last &&
+		       !psample_trampoline_matches(known, at, swap))
+			at++;
+		if (at > last || (exits && !returned))
+			continue;
+		rule->flags = exits ? PSAMPLE_RULE_OUTERMOST :
+				      PSAMPLE_RULE_SIGNAL;
+		rule->offset = known->context;
+		if (known->context == PSAMPLE_PC_THUNK)
+			psample_leaf_rule(arch, rule);
+		return 1;
+	}
+	return 0;
+}
+
+/* ---- src/lib/unwind/fde.c ---- */
+/* How pointers are encoded: a format in the low half, a base in the high. */
+enum {
+	PSAMPLE_PE_LEB = 0x01,
+	PSAMPLE_PE_SIGNED = 0x08,
+	PSAMPLE_PE_FORMAT = 0x0f,
+	PSAMPLE_PE_PC_RELATIVE = 0x10,
+	PSAMPLE_PE_BASE = 0x70,
+	PSAMPLE_PE_SEARCH_TABLE = 0x3b /* 4 signed bytes from the header */
+};
+
+struct psample_frame_table {
+	struct psample_elf *elf;
+	struct psample_cursor all;
+	psample_word bias; /* from a file offset to an address */
+	uint32_t is_debug;
+	/* The CIE that was read last, since most entries share one. */
+	uint64_t cie;
+	uint8_t encoding, augmented;
+};
+
+static psample_word psample_get_encoded(const struct psample_frame_table *table,
+					struct psample_cursor *cur,
+					unsigned encoding)
+{
+	psample_word base = 0;
+	unsigned size = encoding & 7;
+
+	if ((encoding & PSAMPLE_PE_BASE) == PSAMPLE_PE_PC_RELATIVE)
+		base = (psample_word)cur->at + table->bias;
+	if (size > 4)
+		cur->failed = 1;
+	if (size == PSAMPLE_PE_LEB || size > 4)
+		return base + (encoding & PSAMPLE_PE_SIGNED ?
+				       (psample_word)psample_get_sleb(cur) :
+				       (psample_word)psample_get_uleb(cur));
+	size = size ? 1u << (size - 1) : table->elf->word;
+	return base + (encoding & PSAMPLE_PE_SIGNED ?
+			       (psample_word)psample_get_signed(cur, size) :
+			       (psample_word)psample_get(cur, size));
+}
+
+/* Passes one entry, and returns a cursor over what follows its length. */
+static struct psample_cursor psample_get_entry(struct psample_cursor *cur)
+{
+	uint32_t size = (uint32_t)psample_get(cur, 4);
+	struct psample_cursor entry = *cur;
+
+	psample_skip(cur, size);
+	cur->failed |= !size;
+	entry.end = cur->at;
+	return entry;
+}
+
+static int psample_read_cie(struct psample_frame_table *table, uint64_t offset,
+			    struct psample_fde *fde)
+{
+	struct psample_cursor *cur = &fde->common, data = table->all;
+	char augmentation[8];
+	const char *letter;
+	unsigned version;
+
+	data.at = offset;
+	*cur = psample_get_entry(&data);
+	psample_skip(cur, 4);
+	version = (unsigned)psample_get(cur, 1);
+	psample_get_string(cur, augmentation, sizeof(augmentation));
+	if (version >= 4)
+		psample_skip(cur, 2); /* the sizes of addresses and segments */
+	fde->code_align = (uint32_t)psample_get_uleb(cur);
+	fde->data_align = (int32_t)psample_get_sleb(cur);
+	fde->return_column = (uint32_t)psample_get(cur, 1);
+	table->encoding = 0;
+	table->augmented = augmentation[0] == 'z';
+	if (table->augmented) {
+		uint64_t size = psample_get_uleb(cur);
+
+		data = *cur;
+		psample_skip(cur, size);
+	} else if (augmentation[0]) {
+		cur->failed = 1;
+	}
+	for (letter = augmentation; *letter; letter++) {
+		if (*letter == 'R')
+			table->encoding = (uint8_t)psample_get(&data, 1);
+		else if (*letter == 'L')
+			psample_skip(&data, 1);
+		else if (*letter == 'P')
+			psample_get_encoded(table, &data,
+					    (unsigned)psample_get(&data, 1));
+	}
+	table->cie = cur->failed ? UINT64_MAX : offset;
+	return !cur->failed;
+}
+
+/* Passes one entry. Returns whether it was a sound FDE. */
+static int psample_read_fde(struct psample_frame_table *table,
+			    struct psample_cursor *cur, struct psample_fde *fde)
+{
+	struct psample_cursor *own = &fde->own;
+	uint32_t link;
+	uint64_t cie;
+
+	*own = psample_get_entry(cur);
+	link = (uint32_t)psample_get(own, 4);
+	if (own->failed || link == (table->is_debug ? UINT32_MAX : 0))
+		return 0;
+	cie = table->is_debug ? table->all.at + link : own->at - 4 - link;
+	if ((cie != table->cie || cie == UINT64_MAX) &&
+	    !psample_read_cie(table, cie, fde))
+		return 0;
+	fde->start = psample_get_encoded(table, own, table->encoding);
+	fde->size = psample_get_encoded(table, own,
+					table->encoding & PSAMPLE_PE_FORMAT);
+	if (table->augmented)
+		psample_skip(own, psample_get_uleb(own));
+	/* Linkers leave the entries of discarded functions at address 0. */
+	return !own->failed && fde->start && fde->size;
+}
+
+static void psample_open_frame_table(struct psample_frame_table *table,
+				     const struct psample_span *span)
+{
+	table->all = psample_elf_cursor(table->elf, span->offset, span->size);
+	table->bias = (psample_word)(span->address - span->offset);
+	table->cie = UINT64_MAX;
+}
+
+/* What lies outside the first executable segment joins the last stripe. */
+static unsigned psample_stripe_of(const struct psample_span *text,
+				  psample_word address)
+{
+	psample_word within = address - (psample_word)text->address;
+	psample_word size = (psample_word)text->size;
+
+	for (; size >= PSAMPLE_NR_STRIPES; size >>= 1)
+		within >>= 1;
+	return (unsigned)PSAMPLE_MIN(within, PSAMPLE_NR_STRIPES - 1);
+}
+
+static void psample_build_fde_index(struct psample_fde_index *index,
+				    struct psample_frame_table *table,
+				    const struct psample_span *text,
+				    struct psample_fde *fde)
+{
+	struct psample_cursor cur = table->all;
+
+	memset(index, 0, sizeof(*index));
+	index->file = table->elf->file.id;
+	index->is_debug = table->is_debug;
+	while (psample_more(&cur)) {
+		uint32_t from = (uint32_t)(cur.at - table->all.at);
+		unsigned i, last;
+
+		if (!psample_read_fde(table, &cur, fde))
+			continue;
+		last = psample_stripe_of(text, fde->start + fde->size - 1);
+		for (i = psample_stripe_of(text, fde->start); i <= last; i++) {
+			if (!index->stripes[i].to)
+				index->stripes[i].from = from;
+			index->stripes[i].to =
+				(uint32_t)(cur.at - table->all.at);
+		}
+	}
+}
+
+/* Searches a table that has no index of its own. */
+static int psample_scan_fdes(struct psample_fde_indexes *indexes,
+			     struct psample_frame_table *table,
+			     psample_word address, struct psample_fde *fde)
+{
+	const struct psample_span *text = psample_elf_text(table->elf);
+	struct psample_fde_index *index, *oldest = indexes->of;
+	struct psample_cursor cur = table->all;
+	unsigned stripe;
+
+	if (!text || cur.end - cur.at <= 4)
+		return 0;
+	for (index = indexes->of;; index++) {
+		if (index == indexes->of + PSAMPLE_NR_FDE_INDEXES) {
+			index = oldest;
+			psample_build_fde_index(index, table, text, fde);
+		}
+		if (index->file == table->elf->file.id &&
+		    index->is_debug == table->is_debug)
+			break;
+		if (index->last_used < oldest->last_used)
+			oldest = index;
+	}
+	index->last_used = ++indexes->clock;
+	stripe = psample_stripe_of(text, address);
+	cur.end = cur.at + index->stripes[stripe].to;
+	cur.at += index->stripes[stripe].from;
+	while (psample_more(&cur))
+		if (psample_read_fde(table, &cur, fde) &&
+		    address - fde->start < fde->size)
+			return 1;
+	return 0;
+}
+
+/* Searches .eh_frame, through .eh_frame_hdr if that has a table. */
+static int psample_search_eh_frame(struct psample_fde_indexes *indexes,
+				   struct psample_frame_table *table,
+				   psample_word address,
+				   struct psample_fde *fde)
+{
+	struct psample_elf *elf = table->elf;
+	psample_word header = (psample_word)elf->eh_frame_hdr.address;
+	struct psample_span span = elf->eh_frame;
+	struct psample_cursor cur, frames;
+	uint32_t low = 0, count = 0;
+	uint8_t form[4]; /* version; encodings of pointer, count and table */
+	uint64_t pairs;
+
+	psample_open_frame_table(table, &elf->eh_frame_hdr);
+	cur = table->all;
+	psample_get_bytes(&cur, form, sizeof(form));
+	if (form[0] == 1) {
+		span.address = psample_get_encoded(table, &cur, form[1]);
+		frames = psample_elf_at(elf, span.address);
+		span.offset = frames.at;
+		span.size = frames.end - frames.at;
+		if (form[3] == PSAMPLE_PE_SEARCH_TABLE)
+			count = (uint32_t)psample_get_encoded(table, &cur,
+							      form[2]);
+	}
+	psample_open_frame_table(table, &span);
+	if (!count)
+		return psample_scan_fdes(indexes, table, address, fde);
+
+	/* Sorted pairs: a function's address, and its entry's. */
+	for (pairs = cur.at; count > 1; count -= count / 2) {
+		cur.at = pairs + (uint64_t)(low + count / 2) * 8;
+		if (header + (psample_word)psample_get_signed(&cur, 4) <=
+		    address)
+			low += count / 2;
+	}
+	cur.at = pairs + (uint64_t)low * 8 + 4;
+	frames = table->all;
+	frames.at = header + (psample_word)psample_get_signed(&cur, 4) -
+		    table->bias;
+	return psample_read_fde(table, &frames, fde) &&
+	       address - fde->start < fde->size;
+}
+
+/* Finds the entry that describes @address; returns whether there is one. */
+static int psample_find_fde(struct psample_fde_indexes *indexes,
+			    struct psample_elf *elf, psample_word address,
+			    struct psample_fde *fde)
+{
+	struct psample_frame_table table;
+
+	table.elf = elf;
+	table.is_debug = 0;
+	if (psample_search_eh_frame(indexes, &table, address, fde))
+		return 1;
+	table.is_debug = 1;
+	psample_open_frame_table(&table, &elf->debug_frame);
+	return psample_scan_fdes(indexes, &table, address, fde);
+}
+
+/* ---- src/lib/unwind/cfi.c ---- */
+enum {
+	PSAMPLE_CFA_NOP = 0x00,
+	PSAMPLE_CFA_ADVANCE_1 = 0x02,
+	PSAMPLE_CFA_ADVANCE_2,
+	PSAMPLE_CFA_ADVANCE_4,
+	PSAMPLE_CFA_OFFSET_EXTENDED,
+	PSAMPLE_CFA_RESTORE_EXTENDED,
+	PSAMPLE_CFA_UNDEFINED,
+	PSAMPLE_CFA_SAME_VALUE,
+	PSAMPLE_CFA_REGISTER,
+	PSAMPLE_CFA_REMEMBER_STATE,
+	PSAMPLE_CFA_RESTORE_STATE,
+	PSAMPLE_CFA_DEF,
+	PSAMPLE_CFA_DEF_REGISTER,
+	PSAMPLE_CFA_DEF_OFFSET,
+	PSAMPLE_CFA_DEF_EXPRESSION,
+	PSAMPLE_CFA_EXPRESSION,
+	PSAMPLE_CFA_OFFSET_SIGNED,
+	PSAMPLE_CFA_DEF_SIGNED,
+	PSAMPLE_CFA_DEF_OFFSET_SIGNED,
+	PSAMPLE_CFA_VALUE_OFFSET,
+	PSAMPLE_CFA_VALUE_OFFSET_SIGNED,
+	PSAMPLE_CFA_VALUE_EXPRESSION,
+	PSAMPLE_CFA_NEGATE_RA_STATE = 0x2d,
+	PSAMPLE_CFA_ARGS_SIZE,
+	/* These hold an operand in their low six bits. */
+	PSAMPLE_CFA_ADVANCE = 0x40,
+	PSAMPLE_CFA_OFFSET = 0x80,
+	PSAMPLE_CFA_RESTORE = 0xc0
+};
+
+enum {
+	PSAMPLE_DW_DEREF = 0x06,
+	PSAMPLE_DW_AND = 0x1a,
+	PSAMPLE_DW_PLUS = 0x22,
+	PSAMPLE_DW_PLUS_CONSTANT,
+	PSAMPLE_DW_SHIFT_LEFT,
+	PSAMPLE_DW_AT_LEAST = 0x2a,
+	PSAMPLE_DW_LITERAL = 0x30,
+	PSAMPLE_DW_REGISTER = 0x70
+};
+
+enum {
+	PSAMPLE_BAD_REGISTER = 255,
+	PSAMPLE_MAX_REMEMBERED = 4,
+	PSAMPLE_MAX_OPERANDS = 4
+};
+
+struct psample_cfi {
+	const struct psample_arch *arch;
+	const struct psample_fde *fde;
+	psample_word location, target;
+	struct psample_rule rule, initial, remembered[PSAMPLE_MAX_REMEMBERED];
+	unsigned nr_remembered;
+};
+
+static uint32_t psample_get_operand(struct psample_cursor *cur)
+{
+	return (uint32_t)psample_get_uleb(cur);
+}
+
+static uint8_t psample_get_column(struct psample_cursor *cur)
+{
+	uint32_t column = psample_get_operand(cur);
+
+	return (uint8_t)PSAMPLE_MIN(column, (unsigned)PSAMPLE_BAD_REGISTER);
+}
+
+static int32_t psample_get_factored(const struct psample_cfi *cfi,
+				    struct psample_cursor *cur, int is_signed)
+{
+	uint32_t factor = is_signed ? (uint32_t)psample_get_sleb(cur) :
+				      psample_get_operand(cur);
+
+	return (int32_t)(factor * (uint32_t)cfi->fde->data_align);
+}
+
+/*
+ * Reduces an expression to the .base, .offset, .flags and .addend of @result,
+ * so that it can be cached like any rule. Those in real code start with a
+ * register, add a constant or some function of the pc (PLT stubs), and load at
+ * most once (realigned stacks). Any other gives PSAMPLE_BAD_REGISTER.
+ */
+static void psample_reduce_expression(const struct psample_cfi *cfi,
+				      struct psample_cursor *outer,
+				      struct psample_rule *result)
+{
+	uint32_t size = psample_get_operand(outer);
+	uint32_t stack[PSAMPLE_MAX_OPERANDS], *top = stack;
+	struct psample_cursor cur = *outer;
+	unsigned base;
+
+	psample_skip(outer, size);
+	cur.end = outer->at;
+	base = (unsigned)psample_get(&cur, 1) - PSAMPLE_DW_REGISTER;
+	*top = (uint32_t)psample_get_sleb(&cur);
+	result->flags = 0;
+	while (psample_more(&cur)) {
+		unsigned op = (unsigned)psample_get(&cur, 1);
+		int room = top < stack + PSAMPLE_MAX_OPERANDS - 1;
+
+		if (op == PSAMPLE_DW_PLUS_CONSTANT) {
+			*top += psample_get_operand(&cur);
+		} else if (op == PSAMPLE_DW_DEREF && top == stack &&
+			   !result->flags) {
+			result->flags = PSAMPLE_RULE_INDIRECT;
+			result->offset = (int32_t)*top;
+			*top = 0;
+		} else if (op - PSAMPLE_DW_LITERAL < 32 && room) {
+			*++top = op - PSAMPLE_DW_LITERAL;
+		} else if (op - PSAMPLE_DW_REGISTER == cfi->arch->pc && room) {
+			*++top = (uint32_t)cfi->target +
+				 (uint32_t)psample_get_sleb(&cur);
+		} else if (op == PSAMPLE_DW_PLUS && top > stack) {
+			top--;
+			*top += top[1];
+		} else if (op == PSAMPLE_DW_AND && top > stack + 1) {
+			top--;
+			*top &= top[1];
+		} else if (op == PSAMPLE_DW_AT_LEAST && top > stack + 1) {
+			top--;
+			*top = *top >= top[1];
+		} else if (op == PSAMPLE_DW_SHIFT_LEFT && top > stack + 1) {
+			top--;
+			*top <<= top[1] & 31;
+		} else {
+			cur.failed = 1;
+		}
+	}
+	if (result->flags)
+		result->addend = (int16_t)*top;
+	else
+		result->offset = (int32_t)*top;
+	if (cur.failed || base > 31 || top != stack ||
+	    (result->flags && result->addend != (int32_t)*top))
+		base = PSAMPLE_BAD_REGISTER;
+	result->base = (uint8_t)base;
+}
+
+/* Runs an instruction about one register; fails @cur if @op is not one. */
+static void psample_cfi_save(struct psample_cfi *cfi,
+			     struct psample_cursor *cur, unsigned op,
+			     uint8_t column)
+{
+	struct psample_saved saved = { 0, PSAMPLE_LOST, column };
+	struct psample_rule place;
+	unsigned role;
+
+	switch (op) {
+	case PSAMPLE_CFA_OFFSET_EXTENDED:
+	case PSAMPLE_CFA_OFFSET_SIGNED:
+		saved.where = PSAMPLE_AT_CFA;
+		saved.offset = psample_get_factored(
+			cfi, cur, op == PSAMPLE_CFA_OFFSET_SIGNED);
+		break;
+	case PSAMPLE_CFA_REGISTER:
+		saved.reg = psample_get_column(cur);
+		/* fall through */
+	case PSAMPLE_CFA_SAME_VALUE:
+		saved.where = PSAMPLE_IN_REGISTER;
+		break;
+	case PSAMPLE_CFA_EXPRESSION:
+	case PSAMPLE_CFA_VALUE_EXPRESSION:
+		psample_reduce_expression(cfi, cur, &place);
+		if (op == PSAMPLE_CFA_EXPRESSION && !place.flags) {
+			saved.where = PSAMPLE_AT_REGISTER;
+			saved.reg = place.base;
+			saved.offset = place.offset;
+		}
+		break;
+	case PSAMPLE_CFA_VALUE_OFFSET:
+	case PSAMPLE_CFA_VALUE_OFFSET_SIGNED:
+		psample_get_operand(cur);
+		break;
+	case PSAMPLE_CFA_UNDEFINED:
+		saved.reg = PSAMPLE_BAD_REGISTER;
+		break;
+	case PSAMPLE_CFA_RESTORE_EXTENDED:
+		break;
+	default:
+		cur->failed = 1;
+	}
+	/* A saved sp means a switch of stacks, unless in ARM's APCS frames. */
+	if (column == cfi->arch->sp && saved.where != PSAMPLE_LOST &&
+	    op != PSAMPLE_CFA_SAME_VALUE &&
+	    !(cfi->arch->traits & PSAMPLE_FRAMES_SAVE_SP))
+		cfi->rule.base = PSAMPLE_BAD_REGISTER;
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
+		if (column == (role == PSAMPLE_RETURN ?
+				       cfi->fde->return_column :
+				       cfi->arch->roles[role]))
+			cfi->rule.saved[role] =
+				op == PSAMPLE_CFA_RESTORE_EXTENDED ?
+					cfi->initial.saved[role] :
+					saved;
+}
+
+static void psample_cfi_step(struct psample_cfi *cfi,
+			     struct psample_cursor *cur)
+{
+	unsigned op = (unsigned)psample_get(cur, 1);
+	struct psample_rule *rule = &cfi->rule;
+	uint8_t low = op & 63;
+
+	switch (op < PSAMPLE_CFA_ADVANCE ? op : op - low) {
+	case PSAMPLE_CFA_ADVANCE:
+		cfi->location += (psample_word)low * cfi->fde->code_align;
+		break;
+	case PSAMPLE_CFA_ADVANCE_1:
+	case PSAMPLE_CFA_ADVANCE_2:
+	case PSAMPLE_CFA_ADVANCE_4:
+		cfi->location +=
+			(psample_word)psample_get(
+				cur, 1u << (op - PSAMPLE_CFA_ADVANCE_1)) *
+			cfi->fde->code_align;
+		break;
+	case PSAMPLE_CFA_OFFSET:
+		psample_cfi_save(cfi, cur, PSAMPLE_CFA_OFFSET_EXTENDED, low);
+		break;
+	case PSAMPLE_CFA_RESTORE:
+		psample_cfi_save(cfi, cur, PSAMPLE_CFA_RESTORE_EXTENDED, low);
+		break;
+	case PSAMPLE_CFA_REMEMBER_STATE:
+		if (cfi->nr_remembered < PSAMPLE_MAX_REMEMBERED)
+			cfi->remembered[cfi->nr_remembered++] = *rule;
+		else
+			cur->failed = 1;
+		break;
+	case PSAMPLE_CFA_RESTORE_STATE:
+		if (cfi->nr_remembered)
+			*rule = cfi->remembered[--cfi->nr_remembered];
+		else
+			cur->failed = 1;
+		break;
+	case PSAMPLE_CFA_DEF:
+	case PSAMPLE_CFA_DEF_SIGNED:
+	case PSAMPLE_CFA_DEF_REGISTER:
+		rule->base = psample_get_column(cur);
+		rule->flags = 0;
+		if (op == PSAMPLE_CFA_DEF_REGISTER)
+			break;
+		/* fall through */
+	case PSAMPLE_CFA_DEF_OFFSET:
+	case PSAMPLE_CFA_DEF_OFFSET_SIGNED:
+		rule->offset = op < PSAMPLE_CFA_DEF_SIGNED ?
+				       (int32_t)psample_get_operand(cur) :
+				       psample_get_factored(cfi, cur, 1);
+		break;
+	case PSAMPLE_CFA_DEF_EXPRESSION:
+		psample_reduce_expression(cfi, cur, rule);
+		break;
+	case PSAMPLE_CFA_ARGS_SIZE:
+		psample_get_operand(cur);
+		break;
+	case PSAMPLE_CFA_NOP:
+	case PSAMPLE_CFA_NEGATE_RA_STATE: /* signatures are always stripped */
+		break;
+	default:
+		psample_cfi_save(cfi, cur, op, psample_get_column(cur));
+	}
+}
+
+static int psample_cfi_run(struct psample_cfi *cfi, struct psample_cursor *cur)
+{
+	cfi->initial = cfi->rule;
+	while (psample_more(cur) && cfi->location <= cfi->target)
+		psample_cfi_step(cfi, cur);
+	return !cur->failed;
+}
+
+/* Runs @fde up to @address. Returns whether a rule can express the result. */
+static int psample_cfi_rule(const struct psample_arch *arch, struct psample_fde *fde,
+			    psample_word address, struct psample_rule *rule)
+{
+	struct psample_cfi cfi;
+	struct psample_saved *link = &cfi.rule.saved[PSAMPLE_RETURN];
+
+	cfi.arch = arch;
+	cfi.fde = fde;
+	cfi.location = fde->start;
+	cfi.target = address;
+	cfi.nr_remembered = 0;
+	psample_leaf_rule(arch, &cfi.rule);
+	link->reg = (uint8_t)fde->return_column;
+	if (!psample_cfi_run(&cfi, &fde->common) ||
+	    !psample_cfi_run(&cfi, &fde->own))
+		return 0;
+	*rule = cfi.rule;
+	if (link->where == PSAMPLE_LOST && link->reg == PSAMPLE_BAD_REGISTER)
+		rule->flags = PSAMPLE_RULE_OUTERMOST;
+	else if (link->where == PSAMPLE_LOST)
+		return 0;
+	return rule->base != PSAMPLE_BAD_REGISTER;
+}
+
+/* ---- src/lib/unwind/path_values.c ---- */
+/* What instructions do to the symbolic registers and stack of a path. */
+
+/* In the .reg of an unknown value: it is the link that a call left behind. */
+enum {
+	PSAMPLE_STALE_LINK = 255
+};
+
+static void psample_path_forget(struct psample_path *path, uint32_t regs)
+{
+	struct psample_saved *value;
+
+	for (value = path->regs; regs; regs >>= 1, value++)
+		if (regs & 1)
+			value->where = value->reg = PSAMPLE_LOST;
+}
+
+/* Forgets what a call may change. */
+static void psample_paths_call(struct psample_paths *search)
+{
+	const struct psample_arch *arch = search->arch;
+	unsigned link = arch->roles[PSAMPLE_RETURN];
+
+	psample_path_forget(&search->path, arch->scratch | 1u << link);
+	search->path.regs[link].reg = PSAMPLE_STALE_LINK;
+}
+
+/* Gives each register its own first value. */
+static void psample_path_reset(struct psample_path *path,
+			       const struct psample_arch *arch)
+{
+	unsigned reg;
+
+	memset(path, 0, sizeof(*path));
+	for (reg = 0; reg <= PSAMPLE_ZERO; reg++) {
+		path->regs[reg].where = PSAMPLE_IN_REGISTER;
+		path->regs[reg].reg = (uint8_t)reg;
+	}
+	if (arch->pc < PSAMPLE_ZERO)
+		psample_path_forget(path, 1u << arch->pc);
+}
+
+static struct psample_saved psample_sum(struct psample_saved value,
+					uint32_t addend)
+{
+	if (value.where == PSAMPLE_IN_REGISTER)
+		value.offset = (int32_t)((uint32_t)value.offset + addend);
+	else if (addend)
+		value.where = value.reg = PSAMPLE_LOST;
+	return value;
+}
+
+static struct psample_slot *psample_path_slot(struct psample_path *path,
+					      struct psample_saved place)
+{
+	struct psample_slot *slot;
+
+	for (slot = path->slots; slot < path->slots + path->nr_slots; slot++)
+		if (slot->place.reg == place.reg &&
+		    slot->place.offset == place.offset)
+			return slot;
+	return NULL;
+}
+
+static struct psample_saved psample_paths_load(struct psample_paths *search,
+					       struct psample_saved place)
+{
+	struct psample_slot *slot = psample_path_slot(&search->path, place);
+	uint32_t at = (uint32_t)place.offset;
+
+	if (search->step.base == PSAMPLE_ZERO) {
+		place.offset = (int32_t)psample_segment_word(&search->code, at);
+	} else if (place.where != PSAMPLE_IN_REGISTER ||
+		   place.reg == PSAMPLE_ZERO) {
+		place.where = place.reg = PSAMPLE_LOST;
+	} else if (slot) {
+		place = slot->value;
+	} else {
+		place.where = PSAMPLE_AT_REGISTER;
+	}
+	return place;
+}
+
+/* Remembers only the stores that may be saving one of the roles. */
+static void psample_paths_store(struct psample_paths *search, unsigned reg,
+				struct psample_saved place)
+{
+	struct psample_path *path = &search->path;
+	struct psample_slot *slot = psample_path_slot(path, place);
+	const struct psample_saved *value = &path->regs[reg];
+	const uint8_t *roles = search->arch->roles;
+	unsigned role;
+	int wanted = 0;
+
+	/* The next function's prologue: the last call did not return. */
+	if (value->reg == PSAMPLE_STALE_LINK)
+		search->alive = 0;
+	if (place.where != PSAMPLE_IN_REGISTER || place.reg != search->arch->sp)
+		return;
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+		if (psample_is_initial(value, roles[role])) {
+			path->stored |= (uint8_t)(1 << role);
+			wanted = 1;
+		}
+		wanted |= reg == roles[role] &&
+			  value->where == PSAMPLE_AT_REGISTER;
+	}
+	if (!slot && wanted && path->nr_slots < PSAMPLE_MAX_SLOTS)
+		slot = &path->slots[path->nr_slots++];
+	if (slot) {
+		slot->place = place;
+		slot->value = *value;
+	}
+}
+
+/* Drops the slots that now lie below the stack pointer. */
+static void psample_path_release(struct psample_path *path,
+				 const struct psample_saved *sp)
+{
+	unsigned i;
+
+	for (i = path->nr_slots; i--;)
+		if (path->slots[i].place.reg == sp->reg &&
+		    path->slots[i].place.offset < sp->offset)
+			path->slots[i] = path->slots[--path->nr_slots];
+}
+
+/* Brings about the effects of .step on .path. */
+static void psample_paths_apply(struct psample_paths *search)
+{
+	const struct psample_step *step = &search->step;
+	struct psample_path *path = &search->path;
+	struct psample_saved *regs = path->regs, *sp = &regs[search->arch->sp];
+	struct psample_saved place =
+		psample_sum(regs[step->base], step->offset);
+	struct psample_saved from = regs[step->from], other = regs[step->other];
+	uint32_t word = search->arch->word;
+	unsigned i;
+
+	psample_paths_literals(search, step);
+	for (i = 0; i < step->count; i++, place = psample_sum(place, word)) {
+		struct psample_saved loaded;
+
+		if (step->stores) {
+			psample_paths_store(search, step->regs[i], place);
+			continue;
+		}
+		loaded = psample_paths_load(search, place);
+		if (step->regs[i] < PSAMPLE_ZERO)
+			regs[step->regs[i]] = loaded;
+	}
+	if (step->to < PSAMPLE_ZERO) {
+		if (!step->subtracts && psample_is_constant(&from)) {
+			from = other;
+			other = regs[step->from];
+		}
+		regs[step->to] = psample_sum(
+			from, step->addend + (step->subtracts ?
+						      -(uint32_t)other.offset :
+						      (uint32_t)other.offset));
+		if (!psample_is_constant(&other))
+			psample_path_forget(path, 1u << step->to);
+	}
+	psample_path_forget(path, step->clobbers);
+	if (sp->where != PSAMPLE_IN_REGISTER)
+		search->dynamic = 1;
+	else if (step->to == search->arch->sp)
+		psample_path_release(path, sp);
+}
+
+/* The slot in which @path keeps the first value of @reg, or NULL. */
+static const struct psample_saved *psample_saved_at(const struct psample_path *path,
+						    unsigned reg)
+{
+	unsigned i;
+
+	for (i = 0; i < path->nr_slots; i++)
+		if (psample_is_initial(&path->slots[i].value, reg))
+			return &path->slots[i].place;
+	return NULL;
+}
+
+/* ---- src/lib/unwind/path.c ---- */
+/* The order in which paths are followed, and where each of them goes. */
+
+/* How far before a literal its load is looked for. */
+enum {
+	PSAMPLE_LITERAL_REACH = 1024
+};
+
+/* Marks @at as seen, and returns whether it was before. */
+static int psample_paths_mark(struct psample_paths *search, uint32_t at)
+{
+	uint8_t *byte = &search->seen[at / 16 % sizeof(search->seen)];
+	unsigned bit = 1u << (at / 2 % 8), before = *byte & bit;
+
+	*byte |= (uint8_t)bit;
+	return before != 0;
+}
+
+/* Starts at @pc; .code and .arch must be set. A @goal of 0 is none. */
+static void psample_paths_begin(struct psample_paths *search, uint32_t pc,
+				uint32_t goal)
+{
+	struct psample_path *path = &search->path;
+
+	memset(search->seen, 0, sizeof(search->seen));
+	psample_path_reset(path, search->arch);
+	path->pc = pc;
+	path->holds = PSAMPLE_ALWAYS;
+	search->goal = goal;
+	search->visits = search->nr_forks = 0;
+	search->dropped = search->dynamic = 0;
+	search->alive = 1;
+	search->event = PSAMPLE_EXHAUSTED;
+}
+
+/* Sets a copy of the path aside, to go on at @pc, where @holds is true. */
+static void psample_paths_fork(struct psample_paths *search, uint32_t pc,
+			       unsigned holds)
+{
+	struct psample_path *fork = &search->forks[search->nr_forks];
+
+	if (search->nr_forks == PSAMPLE_MAX_FORKS) {
+		search->dropped = 1;
+		return;
+	}
+	search->nr_forks++;
+	*fork = search->path;
+	fork->pc = pc;
+	fork->holds = (uint8_t)holds;
+}
+
+/* Any call may be one that never returns, so the fewest calls go first. */
+static int psample_paths_resume(struct psample_paths *search)
+{
+	struct psample_path *fork, *best = search->forks;
+
+	if (!search->nr_forks)
+		return 0;
+	for (fork = best; fork < search->forks + search->nr_forks; fork++)
+		if (fork->calls <= best->calls)
+			best = fork;
+	search->path = *best;
+	*best = search->forks[--search->nr_forks];
+	return search->alive = 1;
+}
+
+static unsigned psample_path_condition(const struct psample_path *path,
+				       const struct psample_step *step)
+{
+	return path->it ? path->it >> 4 : step->condition;
+}
+
+/* Whether @step has a condition, and the path knows if it holds. */
+static int psample_path_decides(const struct psample_path *path,
+				const struct psample_step *step)
+{
+	return path->holds < PSAMPLE_ALWAYS &&
+	       (psample_path_condition(path, step) ^ path->holds) < 2;
+}
+
+/*
+ * Whether the path performs the step. Where it matters and is not known, the
+ * other case is set aside. Neighbours with one condition go the same way.
+ */
+static int psample_paths_performs(struct psample_paths *search, uint32_t next)
+{
+	const struct psample_step *step = &search->step;
+	struct psample_path *path = &search->path;
+	unsigned condition = psample_path_condition(path, step);
+	int decided = psample_path_decides(path, step);
+
+	if (path->it)
+		path->it = path->it & 7 ? (uint8_t)((path->it & 0xe0) |
+						    (path->it << 1 & 31)) :
+					  0;
+	else
+		path->it = step->it;
+	if (decided)
+		return condition == path->holds;
+	path->holds = PSAMPLE_ALWAYS;
+	if (condition == PSAMPLE_ALWAYS ||
+	    (step->flow < PSAMPLE_CALL && step->to != search->arch->sp))
+		return 1;
+	if (step->flow >= PSAMPLE_CALL) {
+		/* A delay slot runs on this way too, unless it is annulled. */
+		if (step->delay == PSAMPLE_DELAYED_IF_TAKEN)
+			next += 4;
+		psample_paths_fork(search, next, PSAMPLE_ALWAYS);
+		return 1;
+	}
+	psample_paths_fork(search, next, condition ^ 1);
+	path->holds = (uint8_t)condition;
+	return 1;
+}
+
+/* Takes one step. Returns its event, or PSAMPLE_EXHAUSTED if it has none. */
+static enum psample_path_event psample_paths_step(struct psample_paths *search)
+{
+	struct psample_step *step = &search->step, jump;
+	struct psample_path *path = &search->path;
+
+	psample_step_at(&search->code, path->pc, step);
+	/* A conditional epilogue is passed twice: done, and skipped. */
+	if (psample_paths_mark(search, path->pc) &&
+	    !psample_path_decides(path, step)) {
+		search->alive = 0;
+		return PSAMPLE_EXHAUSTED;
+	}
+	path->pc += step->size;
+	if (!psample_paths_performs(search, path->pc))
+		return PSAMPLE_EXHAUSTED;
+	if (psample_allocates(search->arch, step))
+		return PSAMPLE_AT_ALLOCATION;
+	psample_paths_apply(search);
+	search->destination = path->regs[step->via];
+	if (step->delay) {
+		jump = *step;
+		psample_step_at(&search->code, path->pc, step);
+		path->pc += step->size;
+		if (jump.flow == PSAMPLE_JUMP &&
+		    psample_allocates(search->arch, step)) {
+			path->pc = jump.target;
+			return PSAMPLE_AT_ALLOCATION;
+		}
+		psample_paths_apply(search);
+		*step = jump;
+	}
+	switch (step->flow) {
+	case PSAMPLE_CALL:
+		return PSAMPLE_AT_CALL;
+	case PSAMPLE_JUMP:
+		path->pc = step->target;
+		break;
+	case PSAMPLE_SWITCH:
+		path->pc = step->target;
+		return PSAMPLE_AT_SWITCH;
+	case PSAMPLE_INDIRECT:
+		/* As routines that save registers for their callers return. */
+		if (psample_is_constant(&search->destination)) {
+			path->pc = (uint32_t)search->destination.offset;
+			break;
+		}
+		/* fall through */
+	case PSAMPLE_LEAVE:
+		search->alive = 0;
+		return PSAMPLE_AT_JUMP;
+	case PSAMPLE_TRAP:
+		search->alive = 0;
+	}
+	return PSAMPLE_EXHAUSTED;
+}
+
+/* Runs to the next event, at which .path and .step tell how things stand. */
+static enum psample_path_event psample_paths_next(struct psample_paths *search)
+{
+	struct psample_path *path = &search->path;
+
+	if (search->alive && search->event == PSAMPLE_AT_ALLOCATION)
+		psample_paths_apply(search);
+	if (search->alive && search->event == PSAMPLE_AT_CALL) {
+		psample_paths_call(search);
+		path->calls++;
+		psample_paths_fork(search, path->pc, PSAMPLE_ALWAYS);
+		search->alive = 0;
+	}
+	search->event = PSAMPLE_EXHAUSTED;
+	while (!search->event &&
+	       (search->alive || psample_paths_resume(search))) {
+		if (search->goal && path->pc == search->goal) {
+			search->goal = 0;
+			search->event = PSAMPLE_AT_GOAL;
+		} else if (++search->visits > PSAMPLE_MAX_VISITS) {
+			search->dropped = 1;
+			break;
+		} else {
+			search->event = psample_paths_step(search);
+		}
+	}
+	return search->event;
+}
+
+static void psample_paths_literals(struct psample_paths *search,
+				   const struct psample_step *step)
+{
+	uint32_t i;
+
+	if (step->base == PSAMPLE_ZERO)
+		for (i = 0; i < 2u * step->count; i++)
+			psample_paths_mark(search, step->offset + 2 * i);
+}
+
+/* The same for literals just @after @pc that are loaded just @before it. */
+static void psample_paths_pools(struct psample_paths *search, uint32_t pc,
+				uint32_t before, uint32_t after)
+{
+	uint32_t stride = psample_stride(&search->code, pc), at;
+	struct psample_step step;
+
+	if (!(pc & 1 || search->arch->decoding.may_use))
+		return;
+	for (at = pc - before; at != pc; at += stride) {
+		if (!psample_may_use(&search->code, at, search->arch->pc))
+			continue;
+		psample_step_at(&search->code, at, &step);
+		if (step.offset - (pc & ~1u) < after)
+			psample_paths_literals(search, &step);
+	}
+}
+
+/* The same for any literals at @pc, as may follow a call that never returns. */
+static void psample_paths_avoid_literals(struct psample_paths *search, uint32_t pc)
+{
+	uint32_t at, words = 0;
+
+	at = (pc + 2) & ~3u;
+	while (!psample_may_be_literal(
+		psample_segment_word(&search->code, at + 4 * words)))
+		if (++words == 5)
+			return;
+	psample_paths_pools(search, pc, PSAMPLE_LITERAL_REACH, 64);
+}
+
+/* ---- src/lib/unwind/query.h ---- */
+/* The search for the rule at one instruction, which weighs what it finds. */
+
+enum {
+	PSAMPLE_MAX_FRAME_SIZE = 1 << 24,
+	PSAMPLE_MAX_FUNCTION_SIZE = 1 << 17
+};
+
+/* How well a rule is founded, from worst to best. */
+enum psample_evidence {
+	PSAMPLE_UNFOUNDED,
+	PSAMPLE_NEARBY_CALL, /* the function before it is too large to search */
+	PSAMPLE_NEARBY_SWITCH, /* the function before it has a switch */
+	PSAMPLE_TAIL_CALL,     /* a jump follows that may be one */
+	PSAMPLE_NEARBY_GOTO,   /* the function before it has such jumps too */
+	PSAMPLE_LEAF_CASE,     /* after that jump comes code without a frame */
+	PSAMPLE_NEW_FRAME,     /* a prologue follows */
+	PSAMPLE_PATH,	       /* a prologue leads here */
+	PSAMPLE_RETURNS
+};
+
+struct psample_query {
+	struct psample_paths *search;
+	struct psample_rule *rule;
+	uint32_t pc;
+	uint32_t after_jump; /* what follows a jump that may be a tail call */
+	uint32_t stray;	     /* the nearest allocation that is no prologue */
+	int returned;
+	int frame_only; /* only whether there is a frame matters */
+	int enters;	/* a prologue follows */
+	enum psample_evidence evidence;
+};
+
+/* Takes @rule, if it can be true and is founded no worse than the last. */
+static void psample_propose(struct psample_query *query,
+			    const struct psample_rule *rule,
+			    enum psample_evidence evidence);
+
+/* ---- src/lib/unwind/ahead.c ---- */
+/* The rule at an instruction, from following the code after it to a return. */
+
+/* Whether @value came from stack that has since been given up. */
+static int psample_was_popped(const struct psample_saved *value,
+			      const struct psample_saved *sp)
+{
+	return value->where == PSAMPLE_AT_REGISTER && value->reg == sp->reg &&
+	       value->offset < sp->offset &&
+	       (uint32_t)sp->offset - (uint32_t)value->offset <
+		       PSAMPLE_MAX_FRAME_SIZE;
+}
+
+/* Proposes that the path, as it stands, returns to @link. */
+static void psample_propose_return(struct psample_query *query,
+				   const struct psample_saved *link,
+				   enum psample_evidence evidence)
+{
+	const struct psample_arch *arch = query->search->arch;
+	const struct psample_path *path = &query->search->path;
+	const struct psample_saved *sp = &path->regs[arch->sp];
+	struct psample_rule rule;
+	unsigned role;
+
+	/* Saved through sp and reloaded otherwise, slots cannot be matched. */
+	if (sp->where != PSAMPLE_IN_REGISTER ||
+	    (path->stored && sp->reg != arch->sp))
+		return;
+	memset(&rule, 0, sizeof(rule));
+	rule.base = sp->reg;
+	rule.offset = sp->offset;
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+		const struct psample_saved *value =
+			role ? &path->regs[arch->roles[role]] : link;
+
+		if (psample_was_popped(value, sp)) {
+			rule.saved[role].where = PSAMPLE_AT_CFA;
+			rule.saved[role].offset = value->offset - sp->offset;
+		} else if (psample_is_initial(value, value->reg) &&
+			   value->reg < PSAMPLE_ZERO) {
+			rule.saved[role] = *value;
+		}
+	}
+	psample_propose(query, &rule, evidence);
+}
+
+/* Works out what a jump through a register is. */
+static void psample_consider_jump(struct psample_query *query)
+{
+	const struct psample_paths *search = query->search;
+	unsigned reg = search->arch->roles[PSAMPLE_RETURN];
+	const struct psample_saved *sp = &search->path.regs[search->arch->sp];
+	const struct psample_saved *link = &search->path.regs[reg];
+	const struct psample_saved *to = &search->destination;
+
+	/* Of two addresses that were popped, the higher is the way back. */
+	if (search->step.via != reg && psample_was_popped(link, sp) &&
+	    !(psample_was_popped(to, sp) && to->offset > link->offset))
+		psample_propose_return(query, link, PSAMPLE_RETURNS);
+	else if (search->step.via == reg || psample_is_initial(to, reg) ||
+		 (psample_was_popped(to, sp) &&
+		  search->step.flow == PSAMPLE_INDIRECT))
+		psample_propose_return(query, to, PSAMPLE_RETURNS);
+	else if (psample_is_initial(link, reg))
+		psample_propose_return(query, link,
+				       search->step.flow == PSAMPLE_LEAVE ||
+						       sp->offset > 0 ?
+					       PSAMPLE_RETURNS :
+					       PSAMPLE_TAIL_CALL);
+}
+
+/* Works out whose frame is about to grow. */
+static void psample_consider_allocation(struct psample_query *query)
+{
+	struct psample_paths *search = query->search;
+	unsigned reg = search->arch->roles[PSAMPLE_RETURN];
+	const struct psample_saved *sp = &search->path.regs[search->arch->sp];
+	const struct psample_saved *link = &search->path.regs[reg];
+
+	/* One frame was given up before another is made: a tail call. */
+	if (psample_was_popped(link, sp) ||
+	    (psample_is_initial(link, reg) && sp->reg == search->arch->sp &&
+	     sp->offset > 0))
+		psample_propose_return(query, link, PSAMPLE_RETURNS);
+	else if (query->returned || search->path.calls)
+		search->alive = 0; /* the call did not return */
+	else if (sp->where == PSAMPLE_IN_REGISTER)
+		query->enters = 1;
+}
+
+/* The two methods: from where the code returns to, and from its prologue. */
+static void psample_look_ahead(struct psample_query *query)
+{
+	struct psample_paths *search = query->search;
+	const struct psample_arch *arch = search->arch;
+	const struct psample_saved *slot;
+	enum psample_path_event event;
+	struct psample_rule rule;
+
+	psample_paths_begin(search, query->pc, 0);
+	if (query->returned)
+		psample_paths_call(search);
+	/* Only a sampled address is sure to be an instruction. */
+	if (query->returned || query->frame_only)
+		psample_paths_avoid_literals(
+			search, query->pc & (query->frame_only ? ~2u : ~0u));
+	while (query->evidence < PSAMPLE_RETURNS &&
+	       (event = psample_paths_next(search))) {
+		slot = psample_saved_at(&search->path,
+					arch->roles[PSAMPLE_RETURN]);
+
+		if (event == PSAMPLE_AT_JUMP) {
+			psample_consider_jump(query);
+			query->after_jump = search->path.pc;
+		}
+		if (event == PSAMPLE_AT_ALLOCATION)
+			psample_consider_allocation(query);
+		/*
+		 * The link went into a frame made since, even if nothing
+		 * returns.
+		 */
+		if (slot && slot->reg == arch->sp && slot->offset < 0) {
+			psample_leaf_rule(arch, &rule);
+			psample_propose(query, &rule, PSAMPLE_NEW_FRAME);
+		}
+		if (event != PSAMPLE_AT_CALL)
+			continue;
+		/* A call needs a frame: one made on the way, or else before. */
+		if (query->frame_only) {
+			if (query->evidence != PSAMPLE_NEW_FRAME)
+				query->rule->base = PSAMPLE_UNTRACKED;
+			query->evidence = PSAMPLE_RETURNS;
+			return;
+		}
+		psample_paths_avoid_literals(search, search->path.pc);
+	}
+}
+
+/* ---- src/lib/unwind/prologue.c ---- */
+/* The rule at an instruction, from following its function's prologue to it. */
+
+enum {
+	/* How far before the link is saved a frame may begin, as for "...". */
+	PSAMPLE_PROLOGUE_LEAD = 32,
+	PSAMPLE_MAX_PROLOGUES = 16
+};
+
+/* The rule for a path that began at a prologue, counting from @base. */
+static void psample_frame_rule(const struct psample_paths *search,
+			       unsigned base, struct psample_rule *rule)
+{
+	const struct psample_path *path = &search->path;
+	const struct psample_saved *value = &path->regs[base], *slot;
+	unsigned role, reg;
+
+	psample_leaf_rule(search->arch, rule);
+	rule->base = (uint8_t)base;
+	rule->offset = (int32_t)(0 - (uint32_t)value->offset);
+	if (value->where != PSAMPLE_IN_REGISTER ||
+	    value->reg != search->arch->sp)
+		rule->base = PSAMPLE_UNTRACKED;
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+		reg = search->arch->roles[role];
+		slot = psample_saved_at(path, reg);
+		if (slot && slot->offset < 0 &&
+		    slot->offset > -PSAMPLE_MAX_FRAME_SIZE) {
+			rule->saved[role].where = PSAMPLE_AT_CFA;
+			rule->saved[role].offset = slot->offset;
+		} else if (!psample_is_initial(&path->regs[reg], reg)) {
+			rule->saved[role].where = PSAMPLE_LOST;
+		}
+	}
+}
+
+/* The frame register of the instruction set at @pc. */
+static unsigned psample_frame_register(const struct psample_arch *arch,
+				       uint32_t pc)
+{
+	return arch->roles[pc & 1 ? PSAMPLE_FRAME2 : PSAMPLE_FRAME];
+}
+
+/* Whether the frame register points where compilers make one point. */
+static int psample_is_frame_pointer(const struct psample_rule *by_frame,
+				    const struct psample_rule *by_sp)
+{
+	unsigned role;
+
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
+		if (-by_frame->saved[role].offset == by_frame->offset)
+			return 1;
+	return by_frame->offset == by_sp->offset;
+}
+
+/* Unlike GCC, Clang sets up its kind of @frame pointer in any function. */
+static int psample_may_call_alloca(const struct psample_paths *search,
+				   unsigned frame)
+{
+	const struct psample_saved *value = &search->path.regs[frame];
+	const struct psample_saved *slot =
+		psample_saved_at(&search->path, frame);
+
+	return value->reg == search->arch->sp && slot &&
+	       (search->dynamic || slot->offset != value->offset);
+}
+
+/* What an event on the way from a prologue says of the goal. */
+static enum psample_evidence psample_weigh(struct psample_query *query,
+					   unsigned frame)
+{
+	struct psample_paths *search = query->search;
+	const struct psample_arch *arch = search->arch;
+	const struct psample_path *path = &search->path;
+	unsigned link = arch->roles[PSAMPLE_RETURN];
+	int framed = !!psample_saved_at(path, link);
+
+	switch (search->event) {
+	case PSAMPLE_AT_GOAL:
+		/* A function may follow a call that does not return. */
+		return path->calls && query->enters ? PSAMPLE_UNFOUNDED :
+						      PSAMPLE_PATH;
+	case PSAMPLE_AT_ALLOCATION:
+		/* A new function follows an epilogue, and may follow a call. */
+		if (!framed && path->stored & 1 << PSAMPLE_RETURN)
+			search->alive = 0;
+		if (path->calls && !psample_may_call_alloca(search, frame))
+			search->alive = 0;
+		return PSAMPLE_UNFOUNDED;
+	case PSAMPLE_AT_CALL:
+		search->alive &= (uint8_t)framed;
+		return framed ? PSAMPLE_NEARBY_CALL : PSAMPLE_UNFOUNDED;
+	case PSAMPLE_AT_SWITCH:
+		return framed ? PSAMPLE_NEARBY_SWITCH : PSAMPLE_UNFOUNDED;
+	default:
+		if (search->step.flow == PSAMPLE_LEAVE ||
+		    psample_is_initial(&search->destination, link))
+			return PSAMPLE_UNFOUNDED;
+		return framed ? PSAMPLE_NEARBY_GOTO : PSAMPLE_UNFOUNDED;
+	}
+}
+
+static void psample_begin_prologue(struct psample_paths *search, uint32_t pc,
+				   uint32_t goal)
+{
+	const struct psample_step *before = &search->step;
+
+	/* Take in a branch whose delay slot this is, or "mov ip, sp". */
+	psample_step_at(&search->code, pc - 4, &search->step);
+	if (before->flow == PSAMPLE_JUMP ?
+		    before->delay :
+		    !(pc & 1) && before->other == search->arch->sp)
+		pc -= 4;
+	psample_paths_begin(search, pc, goal);
+	psample_paths_avoid_literals(search, pc & ~2u);
+}
+
+/*
+ * Follows the code from a @prologue to the instruction in question. Returns
+ * whether it saves the link.
+ */
+static int psample_try_prologue(struct psample_query *query, uint32_t prologue)
+{
+	struct psample_paths *search = query->search;
+	unsigned frame = psample_frame_register(search->arch, prologue);
+	enum psample_evidence best = PSAMPLE_UNFOUNDED, evidence;
+	struct psample_rule by_sp, by_frame;
+	int saves = 0, calls = 0, hidden = 0;
+
+	psample_begin_prologue(search, prologue, query->pc);
+	while (psample_paths_next(search)) {
+		saves |= search->path.stored & 1 << PSAMPLE_RETURN;
+		calls |= search->event == PSAMPLE_AT_CALL;
+		evidence = psample_weigh(query, frame);
+		hidden |= evidence == PSAMPLE_NEARBY_SWITCH ||
+			  evidence == PSAMPLE_NEARBY_GOTO ||
+			  (search->event == PSAMPLE_AT_ALLOCATION &&
+			   search->path.calls);
+		if (evidence <= best)
+			continue;
+		best = evidence;
+		psample_frame_rule(search, search->arch->sp, &by_sp);
+		psample_frame_rule(search, frame, &by_frame);
+		/* Or else go on, to see whether any path calls alloca(). */
+		if (best == PSAMPLE_PATH && saves &&
+		    by_frame.base == PSAMPLE_UNTRACKED)
+			break;
+	}
+	/* Calls without a saved link: this is not where the frame began. */
+	if (calls && !saves) {
+		if (!query->stray)
+			query->stray = prologue;
+		return 0;
+	}
+	if (!best || (best == PSAMPLE_NEARBY_CALL && !search->dropped))
+		return saves;
+	/* Nor did it begin here, if another function has begun since. */
+	if (best < PSAMPLE_PATH && query->stray &&
+	    !psample_paths_mark(search, query->stray))
+		return saves;
+	if (by_frame.base != PSAMPLE_UNTRACKED &&
+	    (search->dynamic || ((hidden || search->dropped) &&
+				 psample_is_frame_pointer(&by_frame, &by_sp))))
+		by_sp = by_frame;
+	psample_propose(query, &by_sp, best);
+	return saves;
+}
+
+/* The nearest instruction before @pc that takes stack, within @range; or 0. */
+static uint32_t psample_last_allocation(struct psample_paths *search, uint32_t pc,
+					uint32_t range)
+{
+	uint32_t stride = psample_stride(&search->code, pc), back, taken = 0;
+	struct psample_step *step = &search->step;
+	unsigned amount = PSAMPLE_UNTRACKED;
+
+	range = PSAMPLE_MIN(range, pc - search->code.start);
+	for (back = 0; back <= range; back += stride) {
+		if (back - taken > 8 &&
+		    !psample_may_use(&search->code, pc - back,
+				     search->arch->sp))
+			continue;
+		psample_step_at(&search->code, pc - back, step);
+		/* A large amount is first put in a register. */
+		if (step->to == search->arch->sp && step->subtracts) {
+			amount = step->other;
+			taken = back;
+		}
+		if (!back)
+			continue;
+		if (!psample_allocates(search->arch, step) &&
+		    !(amount < PSAMPLE_ZERO && step->to == amount &&
+		      step->from == PSAMPLE_ZERO && back - taken <= 8))
+			continue;
+		if (!psample_splits(&search->code, pc - back))
+			return pc - back;
+	}
+	return 0;
+}
+
+static void psample_look_back(struct psample_query *query)
+{
+	uint32_t range = PSAMPLE_MAX_FUNCTION_SIZE, pc = query->pc, prologue;
+	unsigned tries;
+
+	for (tries = 0; tries < PSAMPLE_MAX_PROLOGUES; tries++) {
+		prologue = psample_last_allocation(query->search, pc, range);
+		if (!prologue)
+			break;
+		range -= pc - prologue;
+		pc = prologue;
+		if (psample_try_prologue(query, prologue))
+			range = PSAMPLE_MIN(range,
+					    (uint32_t)PSAMPLE_PROLOGUE_LEAD);
+	}
+}
+
+/* ---- src/lib/unwind/entry.c ---- */
+/* Where a function may begin: after code that ends, with no branch to it. */
+
+/* The sweep; its three kinds of marks lie side by side in the search's map. */
+enum {
+	PSAMPLE_SWEEP_BEFORE = 1536,
+	PSAMPLE_SWEEP_AFTER = 256,
+	PSAMPLE_POOL_REACH = 4096,
+	PSAMPLE_MARK_BRANCH = 16384,
+	PSAMPLE_MARK_AFTER_END = 32768
+};
+
+static int psample_may_end_function(const struct psample_step *step)
+{
+	/* A jump that links is how MIPS reads its pc. */
+	if (step->flow == PSAMPLE_JUMP)
+		return !step->clobbers;
+	return step->flow >= PSAMPLE_CALL && step->flow != PSAMPLE_SWITCH;
+}
+
+/* The nearest place at or before @pc where a function may begin; or 0. */
+static uint32_t psample_last_entry(struct psample_paths *search, uint32_t pc)
+{
+	uint32_t stride = psample_stride(&search->code, pc), at, back;
+	uint32_t before = PSAMPLE_MIN((pc - search->code.start) & ~3u,
+				      (uint32_t)PSAMPLE_SWEEP_BEFORE);
+	uint32_t from = pc - before, size = before + PSAMPLE_SWEEP_AFTER;
+	struct psample_step *step = &search->step;
+	int ended = before < PSAMPLE_SWEEP_BEFORE, slot = 0, conditional = 0;
+
+	memset(search->seen, 0, sizeof(search->seen));
+	psample_paths_pools(search, from,
+			    PSAMPLE_POOL_REACH - PSAMPLE_SWEEP_BEFORE, before);
+	for (at = from; at - from < size; at += step->size) {
+		psample_step_at(&search->code, at, step);
+		/* Only a literal can have been marked before it is reached. */
+		if (at != pc && psample_paths_mark(search, at)) {
+			step->size = (uint8_t)stride;
+			continue;
+		}
+		psample_paths_literals(search, step);
+		if (slot) {
+			slot = 0;
+			continue;
+		}
+		if (step->flow == PSAMPLE_PADDING)
+			continue;
+		if (ended && step->flow != PSAMPLE_TRAP)
+			psample_paths_mark(search, at + PSAMPLE_MARK_AFTER_END);
+		conditional |= step->condition != PSAMPLE_ALWAYS;
+		if (conditional && step->flow == PSAMPLE_JUMP &&
+		    step->target - from < size)
+			psample_paths_mark(search,
+					   step->target + PSAMPLE_MARK_BRANCH);
+		ended = !conditional && psample_may_end_function(step);
+		slot = step->delay;
+		conditional = step->it;
+	}
+	for (back = 0; back <= before; back += stride)
+		if (psample_paths_mark(search,
+				       pc - back + PSAMPLE_MARK_AFTER_END) &&
+		    !psample_paths_mark(search,
+					pc - back + PSAMPLE_MARK_BRANCH))
+			return pc - back;
+	return 0;
+}
+
+/* ---- src/lib/unwind/decode.c ---- */
+/* Rules and function starts: the methods, put in order and weighed. */
+
+enum {
+	PSAMPLE_MAX_ENTRY_TRIES = 12
+};
+
+enum psample_question {
+	PSAMPLE_INTERRUPTED,
+	PSAMPLE_AFTER_CALL,
+	PSAMPLE_IS_FRAMED
+};
+
+static void psample_propose(struct psample_query *query,
+			    const struct psample_rule *rule,
+			    enum psample_evidence evidence)
+{
+	const struct psample_arch *arch = query->search->arch;
+	const struct psample_saved *link = &rule->saved[PSAMPLE_RETURN];
+	int on_stack = link->where >= PSAMPLE_AT_CFA;
+
+	if (evidence < query->evidence || link->where == PSAMPLE_LOST ||
+	    rule->base >= PSAMPLE_ZERO || rule->offset & 3 ||
+	    rule->offset > PSAMPLE_MAX_FRAME_SIZE ||
+	    rule->offset < -PSAMPLE_MAX_FRAME_SIZE)
+		return;
+	if (on_stack && arch->traits & PSAMPLE_LINK_ON_TOP &&
+	    link->offset < -32)
+		return;
+	/* After a call, the walk knows no other registers. */
+	if (query->returned &&
+	    (!on_stack || (rule->base != arch->sp &&
+			   rule->base != arch->roles[PSAMPLE_FRAME] &&
+			   rule->base != arch->roles[PSAMPLE_FRAME2])))
+		return;
+	if (rule->base == arch->sp &&
+	    rule->offset + (link->where == PSAMPLE_AT_CFA ? link->offset : 0) <
+		    0)
+		return;
+	*query->rule = *rule;
+	query->evidence = evidence;
+}
+
+/* Returns whether there is a decoder for the code at @address. */
+static int psample_decoder_open(struct psample_decoder *decoder,
+				struct psample_elf *elf, uint64_t address)
+{
+	struct psample_paths *search = &decoder->search;
+
+	if (!psample_segment_open(&search->code, elf, address))
+		return 0;
+	search->arch = search->code.arch;
+	return search->arch->decoding.step && elf->word == search->arch->word;
+}
+
+/* Whether things stand as they do on entry to a function. */
+static int psample_is_leaf_rule(const struct psample_arch *arch,
+				const struct psample_rule *rule)
+{
+	return rule->base == arch->sp && !rule->offset &&
+	       rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER;
+}
+
+/* Looks ahead, which is all that most instructions need. */
+static void psample_begin_query(struct psample_query *query,
+				struct psample_paths *search, uint32_t pc,
+				enum psample_question asked,
+				struct psample_rule *rule)
+{
+	memset(query, 0, sizeof(*query));
+	query->search = search;
+	query->rule = rule;
+	query->pc = pc;
+	query->returned = asked == PSAMPLE_AFTER_CALL;
+	query->frame_only = asked == PSAMPLE_IS_FRAMED;
+	psample_look_ahead(query);
+}
+
+/* If the jump is a switch after all, the code after it is one of its cases. */
+static int psample_jumps_without_frame(const struct psample_query *query)
+{
+	struct psample_rule rule;
+	struct psample_query next;
+
+	psample_begin_query(&next, query->search, query->after_jump,
+			    PSAMPLE_INTERRUPTED, &rule);
+	return next.evidence == PSAMPLE_RETURNS &&
+	       psample_is_leaf_rule(next.search->arch, &rule);
+}
+
+static int psample_ask(struct psample_paths *search, uint32_t pc,
+		       enum psample_question asked, struct psample_rule *rule)
+{
+	struct psample_query query;
+
+	psample_begin_query(&query, search, pc, asked, rule);
+	if (query.evidence == PSAMPLE_TAIL_CALL &&
+	    psample_jumps_without_frame(&query))
+		query.evidence = PSAMPLE_LEAF_CASE;
+	if (query.evidence < PSAMPLE_RETURNS)
+		psample_look_back(&query);
+	return query.evidence != PSAMPLE_UNFOUNDED;
+}
+
+/*
+ * The rule at @address: a return address with its mode bit if @returned, or
+ * else an interrupted instruction, whose mode is worked out unless bit 0 is
+ * set. Only then can the rule name a register other than the stack pointer and
+ * the two frame registers. Returns whether there is a rule.
+ */
+static int psample_decode_rule(struct psample_decoder *decoder,
+			       struct psample_elf *elf, uint64_t address, int returned,
+			       struct psample_rule *rule)
+{
+	const struct psample_arch *arch;
+	uint32_t pc = (uint32_t)address;
+
+	if (!psample_decoder_open(decoder, elf, address - (returned ? 2 : 0)))
+		return 0;
+	arch = decoder->search.arch;
+	if (!returned && psample_mode_bit(arch) &&
+	    !(arch->traits & PSAMPLE_PC_HAS_MODE) &&
+	    (pc & 3 || arch->decoding.mode_at(&decoder->search.code, pc)))
+		pc |= 1;
+	return psample_ask(&decoder->search, pc,
+			   returned ? PSAMPLE_AFTER_CALL : PSAMPLE_INTERRUPTED,
+			   rule);
+}
+
+static int psample_is_frameless(struct psample_paths *search, uint32_t pc)
+{
+	struct psample_rule rule;
+
+	return psample_ask(search, pc, PSAMPLE_IS_FRAMED, &rule) &&
+	       psample_is_leaf_rule(search->arch, &rule);
+}
+
+/* The instruction that holds the byte at @at, with its mode bit. */
+static uint32_t psample_instruction_around(struct psample_segment *code,
+					   uint32_t at)
+{
+	if (code->arch->decoding.mode_at &&
+	    code->arch->decoding.mode_at(code, at))
+		return (at | 1) - (psample_splits(code, at | 1) ? 2 : 0);
+	return at & -psample_stride(code, 0);
+}
+
+static uint32_t psample_cached_entry(struct psample_decoder *decoder,
+				     uint32_t file, uint32_t pc)
+{
+	uint32_t i = pc * 0x9e3779b1u >> 24;
+
+	if (decoder->entries[i].file != file || decoder->entries[i].pc != pc) {
+		decoder->entries[i].file = file;
+		decoder->entries[i].pc = pc;
+		decoder->entries[i].entry =
+			psample_last_entry(&decoder->search, pc);
+	}
+	return decoder->entries[i].entry;
+}
+
+/* Goes back in turns to where a frame began, and to the entry before that. */
+static uint32_t psample_find_start(struct psample_decoder *decoder,
+				   uint32_t file, uint32_t pc)
+{
+	struct psample_paths *search = &decoder->search;
+	unsigned tries;
+
+	for (tries = 0; pc && tries < PSAMPLE_MAX_ENTRY_TRIES; tries++) {
+		if (psample_is_frameless(search, pc)) {
+			pc = psample_cached_entry(decoder, file, pc);
+			if (!pc || psample_is_frameless(search, pc))
+				return pc;
+		}
+		pc = psample_last_allocation(search, pc,
+					     PSAMPLE_MAX_FUNCTION_SIZE);
+	}
+	return 0;
+}
+
+/*
+ * The start of the function around @address, without a mode bit; or 0.
+ * @address has no mode bit either, and may lie inside an instruction.
+ */
+static uint64_t psample_decode_start(struct psample_decoder *decoder,
+				     struct psample_elf *elf, uint64_t address)
+{
+	uint32_t pc, start;
+
+	if (!psample_decoder_open(decoder, elf, address))
+		return 0;
+	pc = psample_instruction_around(&decoder->search.code,
+					(uint32_t)address);
+	start = psample_find_start(decoder, elf->file.id, pc);
+	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
+}
+
+/* Whether the return @address follows a call, on any architecture. */
+static int psample_follows_call(struct psample_elf *elf, uint64_t address)
+{
+	uint32_t pc = (uint32_t)address, back;
+	struct psample_segment code;
+	struct psample_step step;
+
+	/* A call that never returns may be the last thing in its segment. */
+	if (!psample_segment_open(&code, elf, address - 2))
+		return 0;
+	if (code.arch->methods.follows_call)
+		return code.arch->methods.follows_call(elf, address);
+	if (pc & 1 && !psample_mode_bit(code.arch))
+		return 0;
+	for (back = 2; back <= 8; back += 2) {
+		psample_step_at(&code, pc - back, &step);
+		if (step.flow == PSAMPLE_CALL &&
+		    step.size + (step.delay ? psample_stride(&code, pc) : 0) ==
+			    back)
+			return 1;
+	}
+	return 0;
 }
 
 /* ---- src/lib/unwind/sites.c ---- */
@@ -10507,23 +10764,23 @@ static int psample_is_near_entry(struct psample_elf *elf, psample_word address)
 
 /* The rule from whichever table describes the instruction at @address. */
 static int psample_table_rule(struct psample_unwinder *unwinder,
-			      const struct psample_abi *abi,
+			      const struct psample_arch *arch,
 			      struct psample_elf *elf, psample_word address,
 			      int returned, struct psample_rule *rule)
 {
 	struct psample_fde fde;
 	int found = PSAMPLE_WITH_DWARF &&
 		    psample_find_fde(unwinder->indexes, elf, address, &fde) &&
-		    psample_cfi_rule(abi, &fde, address, rule);
+		    psample_cfi_rule(arch, &fde, address, rule);
 
-	if (!found && PSAMPLE_WITH_EXIDX &&
-	    PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
-		found = psample_exidx_rule(abi, elf, (uint32_t)address, rule);
+	if (!found && arch->methods.table_rule)
+		found = arch->methods.table_rule(elf, (uint32_t)address, rule);
 	/* A call overwrites the link register, whatever a table says. */
 	return found &&
 	       !(returned &&
 		 rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER &&
-		 rule->saved[PSAMPLE_RETURN].reg == abi->roles[PSAMPLE_RETURN]);
+		 rule->saved[PSAMPLE_RETURN].reg ==
+			 arch->roles[PSAMPLE_RETURN]);
 }
 
 static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
@@ -10531,38 +10788,38 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 					    psample_word address, int returned,
 					    struct psample_rule *rule)
 {
-	const struct psample_abi *abi = psample_abi_of(elf->machine);
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	struct psample_decoder *decoder = unwinder->decoder;
-	psample_word plain = address & ~(psample_word)abi->mode_bit;
+	psample_word plain = address & ~psample_mode_bit(arch);
 	psample_word inside = plain - (psample_word)returned;
 	/*
 	 * Outside x86, many tables are right only at calls: .ARM.exidx always,
 	 * and DWARF from compilers that leave epilogues undescribed.
 	 */
-	int code_first = !returned && !psample_is_x86(abi->machine);
+	int code_first = !returned && !(arch->traits & PSAMPLE_CALL_PUSHES);
 
 	/* Most new sites are of this kind, and need not read the code at all.
 	 */
-	if (!returned && psample_is_x86(abi->machine) &&
-	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
+	if (!returned && !code_first &&
+	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
 		return PSAMPLE_SITE_RULE;
-	if (psample_stub_rule(elf, plain, returned, rule))
+	if (psample_trampoline_rule(elf, plain, returned, rule))
 		return PSAMPLE_SITE_RULE;
-	if (returned && !psample_follows_call(decoder, elf, address))
+	if (returned && !psample_follows_call(elf, address))
 		return psample_function_start(unwinder, elf, plain) == plain ?
 			       PSAMPLE_SITE_PLANTED :
 			       PSAMPLE_SITE_NO_CALL;
 	if (returned &&
-	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
+	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
 		return PSAMPLE_SITE_RULE;
 	if (PSAMPLE_WITH_DECODE &&
-	    (PSAMPLE_IS(abi->machine, PSAMPLE_X86_64) ?
-		     psample_x86_rule(elf, address, returned, rule) :
+	    (arch->methods.code_rule ?
+		     arch->methods.code_rule(elf, address, returned, rule) :
 		     psample_decode_rule(decoder, elf, address, returned,
 					 rule)))
 		return PSAMPLE_SITE_RULE;
 	if (code_first &&
-	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
+	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
 		return PSAMPLE_SITE_RULE;
 	return PSAMPLE_SITE_UNKNOWN;
 }
@@ -10601,40 +10858,20 @@ static const struct psample_site *psample_site_at(struct psample_unwinder *unwin
 static uint64_t psample_function_start(struct psample_unwinder *unwinder,
 				       struct psample_elf *elf, uint64_t address)
 {
-	const struct psample_abi *abi = psample_abi_of(elf->machine);
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	struct psample_fde fde;
 
-	if (!abi)
+	if (!arch)
 		return 0;
 	if (PSAMPLE_WITH_DWARF && psample_find_fde(unwinder->indexes, elf,
 						   (psample_word)address, &fde))
-		return fde.start & ~(psample_word)abi->mode_bit;
+		return fde.start & ~psample_mode_bit(arch);
 	/*
 	 * Not from .ARM.exidx, where neighbours with one rule share an entry.
 	 */
 	return PSAMPLE_WITH_DECODE ?
 		       psample_decode_start(unwinder->decoder, elf, address) :
 		       0;
-}
-
-/* The methods that this build has for @elf, besides frame pointers. */
-static unsigned psample_unwind_methods(const struct psample_elf *elf)
-{
-	unsigned methods = 0;
-
-	if (!psample_abi_of(elf->machine))
-		return 0;
-	/* An empty .eh_frame still has its terminator. */
-	if (PSAMPLE_WITH_DWARF &&
-	    (elf->eh_frame_hdr.size > 12 || elf->eh_frame.size > 4))
-		methods |= PSAMPLE_BY_EH_FRAME;
-	if (PSAMPLE_WITH_DWARF && elf->debug_frame.size)
-		methods |= PSAMPLE_BY_DEBUG_FRAME;
-	if (PSAMPLE_WITH_EXIDX && elf->exidx.size > 8)
-		methods |= PSAMPLE_BY_EXIDX;
-	if (psample_decodes(elf->machine))
-		methods |= PSAMPLE_BY_INSTRUCTIONS;
-	return methods;
 }
 
 /* ---- src/lib/unwind/walk.c ---- */
@@ -10644,11 +10881,11 @@ enum {
 };
 
 /* A walk, standing in one frame. */
-struct psample_walk {
+struct psample_unwinding {
 	struct psample_unwinder *unwinder;
 	const struct psample_snapshot *snapshot;
 	const struct psample_locator *locator;
-	const struct psample_abi *abi;
+	const struct psample_arch *arch;
 	struct psample_trace *trace;
 	psample_word mask;   /* of the task's word */
 	psample_word bottom; /* the address of the stack copy */
@@ -10668,8 +10905,8 @@ struct psample_walk {
 };
 
 /* Ends the walk; like every step that cannot go on, it returns 0. */
-static int psample_walk_end(struct psample_walk *walk,
-			    enum psample_outcome outcome)
+static int psample_unwind_end(struct psample_unwinding *walk,
+			      enum psample_outcome outcome)
 {
 	if (walk->near_entry && (outcome == PSAMPLE_STACK_NO_RULE ||
 				 outcome == PSAMPLE_STACK_BAD_RETURN))
@@ -10678,8 +10915,8 @@ static int psample_walk_end(struct psample_walk *walk,
 	return 0;
 }
 
-static int psample_walk_load(struct psample_walk *walk, psample_word address,
-			     psample_word *value)
+static int psample_unwind_load(struct psample_unwinding *walk,
+			       psample_word address, psample_word *value)
 {
 	const struct psample_snapshot *snapshot = walk->snapshot;
 	psample_word offset = (address - walk->bottom) & walk->mask;
@@ -10687,7 +10924,7 @@ static int psample_walk_load(struct psample_walk *walk, psample_word address,
 
 	if (offset >= snapshot->stack_size ||
 	    snapshot->stack_size - offset < snapshot->word)
-		return psample_walk_end(
+		return psample_unwind_end(
 			walk, snapshot->cut && address >= walk->bottom ?
 				      PSAMPLE_STACK_COPY_TOO_SMALL :
 				      PSAMPLE_STACK_BAD_RETURN);
@@ -10710,122 +10947,125 @@ static int psample_walk_load(struct psample_walk *walk, psample_word address,
 }
 
 /* Any register of an interrupted frame. */
-static int psample_walk_interrupted(struct psample_walk *walk, unsigned reg,
-				    psample_word *value)
+static int psample_unwind_interrupted(struct psample_unwinding *walk,
+				      unsigned reg, psample_word *value)
 {
 	const struct psample_snapshot *snapshot = walk->snapshot;
-	const struct psample_abi *abi = walk->abi;
+	const struct psample_arch *arch = walk->arch;
 
-	if (reg > (abi->pc ? abi->pc : 31u))
-		return psample_walk_end(walk, PSAMPLE_STACK_NO_RULE);
+	if (reg > (arch->pc ? arch->pc : 31u))
+		return psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
 	if (walk->context)
-		return psample_walk_load(
+		return psample_unwind_load(
 			walk,
-			walk->context + psample_context_offset(
-						abi, snapshot->word,
-						snapshot->big_endian, reg),
+			walk->context + (arch->signals.offset_of ?
+						 arch->signals.offset_of(
+							 reg, snapshot->word,
+							 snapshot->big_endian) :
+						 reg * snapshot->word),
 			value);
-	reg = psample_perf_number(abi, reg);
+	reg = psample_perf_number(arch, reg);
 	*value = (psample_word)snapshot->regs[reg] & walk->mask;
 	return snapshot->known >> reg & 1 ||
-	       psample_walk_end(walk, PSAMPLE_STACK_NO_REGISTERS);
+	       psample_unwind_end(walk, PSAMPLE_STACK_NO_REGISTERS);
 }
 
-static int psample_walk_register(struct psample_walk *walk, unsigned reg,
-				 psample_word *value)
+static int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
+				   psample_word *value)
 {
 	unsigned role;
 
 	*value = walk->sp;
-	if (reg == walk->abi->sp)
+	if (reg == walk->arch->sp)
 		return 1;
 	if (!walk->returned)
-		return psample_walk_interrupted(walk, reg, value);
+		return psample_unwind_interrupted(walk, reg, value);
 	for (role = PSAMPLE_FRAME; role < PSAMPLE_NR_ROLES; role++) {
 		*value = walk->values[role];
-		if (reg == walk->abi->roles[role] && walk->known >> role & 1)
+		if (reg == walk->arch->roles[role] && walk->known >> role & 1)
 			return 1;
 	}
-	return psample_walk_end(walk, PSAMPLE_STACK_NO_RULE);
+	return psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
 }
 
 /*
  * Moves to the frame that the sample, or a signal with @context, interrupted.
  */
-static int psample_walk_resume(struct psample_walk *walk, psample_word context)
+static int psample_unwind_resume(struct psample_unwinding *walk,
+				 psample_word context)
 {
 	walk->context = context;
 	walk->returned = walk->by_record = 0;
-	return psample_walk_interrupted(walk, walk->abi->pc, walk->values) &&
-	       psample_walk_interrupted(walk, walk->abi->sp, &walk->sp);
+	return psample_unwind_interrupted(walk, walk->arch->pc, walk->values) &&
+	       psample_unwind_interrupted(walk, walk->arch->sp, &walk->sp);
 }
 
 /* Finds the caller's value of the register that plays @role. */
-static int psample_walk_recover(struct psample_walk *walk, unsigned role,
-				psample_word cfa, psample_word *value)
+static int psample_unwind_recover(struct psample_unwinding *walk, unsigned role,
+				  psample_word cfa, psample_word *value)
 {
 	const struct psample_saved *saved = &walk->rule->saved[role];
 	psample_word slot = cfa;
 
 	if (saved->where == PSAMPLE_LOST)
-		return psample_walk_end(walk, PSAMPLE_STACK_NO_RULE);
+		return psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
 	if (saved->where == PSAMPLE_IN_REGISTER)
-		return psample_walk_register(walk, saved->reg, value);
+		return psample_unwind_register(walk, saved->reg, value);
 	if (saved->where == PSAMPLE_AT_REGISTER &&
-	    !psample_walk_register(walk, saved->reg, &slot))
+	    !psample_unwind_register(walk, saved->reg, &slot))
 		return 0;
 	slot += (psample_word)saved->offset;
 	/* Tables do not bother to say that an epilogue has popped it. */
 	if (slot < walk->sp && !walk->returned && role != PSAMPLE_RETURN)
-		return psample_walk_register(walk, walk->abi->roles[role],
-					     value);
-	return psample_walk_load(walk, slot, value);
+		return psample_unwind_register(walk, walk->arch->roles[role],
+					       value);
+	return psample_unwind_load(walk, slot, value);
 }
 
-static int psample_walk_cfa(struct psample_walk *walk, psample_word *cfa)
+static int psample_unwind_cfa(struct psample_unwinding *walk, psample_word *cfa)
 {
 	const struct psample_rule *rule = walk->rule;
 	const struct psample_saved *frame = &rule->saved[PSAMPLE_FRAME];
 
 	/*
-	 * On ARM a record may lie anywhere in its frame, so the last one did
+	 * If a record may lie anywhere in its frame, the last one did
 	 * not tell sp. This frame's own record is the way back in.
 	 */
-	if (walk->by_record && rule->base == walk->abi->sp &&
+	if (walk->by_record && rule->base == walk->arch->sp &&
 	    frame->where == PSAMPLE_AT_CFA &&
-	    PSAMPLE_IS(walk->abi->machine, PSAMPLE_AARCH64)) {
+	    walk->arch->traits & PSAMPLE_RECORD_FLOATS) {
 		*cfa = walk->values[PSAMPLE_FRAME] -
 		       (psample_word)frame->offset;
 		return 1;
 	}
-	if (!psample_walk_register(walk, rule->base, cfa))
+	if (!psample_unwind_register(walk, rule->base, cfa))
 		return 0;
 	*cfa = (*cfa + (psample_word)rule->offset) & walk->mask;
 	if (rule->flags & PSAMPLE_RULE_INDIRECT) {
-		if (!psample_walk_load(walk, *cfa, cfa))
+		if (!psample_unwind_load(walk, *cfa, cfa))
 			return 0;
 		*cfa = *cfa + (psample_word)rule->addend;
 	}
 	return 1;
 }
 
-static int psample_walk_apply(struct psample_walk *walk)
+static int psample_unwind_apply(struct psample_unwinding *walk)
 {
 	psample_word cfa, values[PSAMPLE_NR_ROLES] = { 0 };
 	unsigned role, known = 0;
 
 	if (walk->rule->flags & PSAMPLE_RULE_SIGNAL)
-		return psample_walk_resume(
+		return psample_unwind_resume(
 			walk, walk->sp + (psample_word)walk->rule->offset);
-	if (!psample_walk_cfa(walk, &cfa))
+	if (!psample_unwind_cfa(walk, &cfa))
 		return 0;
 	/*
 	 * Only a leaf can do without stack, so no walk goes round in circles.
 	 */
 	if (cfa < walk->sp + (psample_word)walk->returned)
-		return psample_walk_end(walk, PSAMPLE_STACK_BAD_RETURN);
+		return psample_unwind_end(walk, PSAMPLE_STACK_BAD_RETURN);
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
-		if (psample_walk_recover(walk, role, cfa, &values[role]))
+		if (psample_unwind_recover(walk, role, cfa, &values[role]))
 			known |= 1u << role;
 		else if (role == PSAMPLE_RETURN)
 			return 0;
@@ -10839,57 +11079,71 @@ static int psample_walk_apply(struct psample_walk *walk)
 }
 
 /* Why a frame without a rule could not be left. */
-static int psample_walk_stuck(struct psample_walk *walk)
+static int psample_unwind_stuck(struct psample_unwinding *walk)
 {
-	return psample_walk_end(walk, walk->readable ?
-					      PSAMPLE_STACK_NO_RULE :
-					      PSAMPLE_STACK_UNREADABLE_CODE);
+	return psample_unwind_end(walk, walk->readable ?
+						PSAMPLE_STACK_NO_RULE :
+						PSAMPLE_STACK_UNREADABLE_CODE);
 }
 
 /* Whether a chain of frame pointers has come to its end, a null. */
-static int psample_walk_chain_ended(const struct psample_walk *walk)
+static int psample_unwind_chain_ended(const struct psample_unwinding *walk)
 {
 	return walk->by_record && !walk->values[PSAMPLE_FRAME];
 }
 
-/* Moves to the caller: by the rule, or else by the frame pointer. */
-static int psample_walk_leave(struct psample_walk *walk)
+/* The rule of a function with a frame record. Returns whether there is one. */
+static int psample_record_rule(const struct psample_arch *arch, int32_t word,
+			       struct psample_rule *rule)
 {
-	const struct psample_abi *abi = walk->abi;
+	memset(rule, 0, sizeof(*rule));
+	rule->base = arch->roles[PSAMPLE_FRAME];
+	rule->offset = arch->traits & PSAMPLE_RECORD_AT_FP ? 2 * word : 0;
+	rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
+	rule->saved[PSAMPLE_RETURN].offset = -word;
+	rule->saved[PSAMPLE_FRAME].where = PSAMPLE_AT_CFA;
+	rule->saved[PSAMPLE_FRAME].offset = -2 * word;
+	return arch->traits & (PSAMPLE_RECORD_AT_FP | PSAMPLE_RECORD_BELOW_FP);
+}
+
+/* Moves to the caller: by the rule, or else by the frame pointer. */
+static int psample_unwind_leave(struct psample_unwinding *walk)
+{
+	const struct psample_arch *arch = walk->arch;
 	psample_word record;
 
 	if (walk->rule)
-		return psample_walk_apply(walk);
-	if (psample_walk_chain_ended(walk))
-		return psample_walk_end(walk, PSAMPLE_STACK_WHOLE);
+		return psample_unwind_apply(walk);
+	if (psample_unwind_chain_ended(walk))
+		return psample_unwind_end(walk, PSAMPLE_STACK_WHOLE);
 	/*
 	 * Decoders find the record of any function that has one. Where they
 	 * fail, the frame pointer is some caller's, and would skip another.
 	 */
-	if ((walk->readable && psample_decodes(abi->machine)) ||
-	    !psample_record_rule(abi, walk->snapshot->word, &walk->made) ||
-	    !psample_walk_register(walk, walk->made.base, &record) ||
+	if ((walk->readable && psample_decodes(arch)) ||
+	    !psample_record_rule(arch, walk->snapshot->word, &walk->made) ||
+	    !psample_unwind_register(walk, walk->made.base, &record) ||
 	    record - walk->sp > PSAMPLE_MAX_RECORD_DISTANCE || record & 3)
-		return psample_walk_stuck(walk);
+		return psample_unwind_stuck(walk);
 	walk->rule = &walk->made;
-	if (!psample_walk_apply(walk))
+	if (!psample_unwind_apply(walk))
 		return walk->outcome == PSAMPLE_STACK_COPY_TOO_SMALL ?
 			       0 :
-			       psample_walk_stuck(walk);
+			       psample_unwind_stuck(walk);
 	walk->by_record = 1;
 	return 1;
 }
 
-static int psample_walk_locate(struct psample_walk *walk,
-			       struct psample_place *place)
+static int psample_unwind_locate(struct psample_unwinding *walk,
+				 struct psample_place *place)
 {
 	/* A signature fills what the kernel's size of addresses leaves free. */
 	static const uint8_t address_bits[] = { 48, 47, 42, 39 };
 	const struct psample_locator *locator = walk->locator;
-	uint64_t pc = walk->values[0] & ~(psample_word)walk->abi->mode_bit;
+	uint64_t pc = walk->values[0] & ~psample_mode_bit(walk->arch);
 	unsigned i;
 
-	if (!PSAMPLE_IS(walk->abi->machine, PSAMPLE_AARCH64) || !walk->returned)
+	if (!(walk->arch->traits & PSAMPLE_SIGNS_RETURNS) || !walk->returned)
 		return locator->locate(locator->context, pc, place);
 	for (i = 0; i < sizeof(address_bits); i++) {
 		pc &= ((uint64_t)1 << address_bits[i]) - 1;
@@ -10900,109 +11154,100 @@ static int psample_walk_locate(struct psample_walk *walk,
 	return 0;
 }
 
-/* The rule in ARM's two pages of kernel helpers, which are not ELF files. */
-static void psample_walk_helper_page(struct psample_walk *walk,
-				     const char *path)
+static void psample_unwind_kernel_page(struct psample_unwinding *walk,
+				       const char *path)
 {
-	psample_word first;
+	psample_word top = 0;
 
-	psample_leaf_rule(walk->abi, &walk->made);
-	if (!strcmp(path, "[vectors]")) {
+	psample_unwind_load(walk, walk->sp, &top);
+	if (walk->arch->signals.page_rule &&
+	    walk->arch->signals.page_rule(path, top, &walk->made))
 		walk->rule = &walk->made;
-	} else if (!strcmp(path, "[sigpage]") &&
-		   psample_walk_load(walk, walk->sp, &first)) {
-		walk->rule = &walk->made;
-		walk->made.flags = PSAMPLE_RULE_SIGNAL;
-		walk->made.offset = first == PSAMPLE_ARM_PLAIN_MARK ?
-					    PSAMPLE_ARM_PLAIN_CONTEXT :
-					    PSAMPLE_ARM_RT_CONTEXT;
-	}
 }
 
-static int psample_walk_has_no_frame(const struct psample_walk *walk)
+static int psample_unwind_has_no_frame(const struct psample_unwinding *walk)
 {
 	return walk->known >> PSAMPLE_FRAME & 1 && !walk->values[PSAMPLE_FRAME];
 }
 
 /* Start-up code that jumps onwards leaves a null for both link and frame. */
-static int psample_walk_at_start(const struct psample_walk *walk)
+static int psample_unwind_at_start(const struct psample_unwinding *walk)
 {
 	return !walk->by_record && !walk->values[PSAMPLE_RETURN] &&
-	       psample_walk_has_no_frame(walk);
+	       psample_unwind_has_no_frame(walk);
 }
 
 /*
  * A coroutine's first function returns to where it was told: to the start of a
  * function, or as in Go to anywhere, but with a null frame pointer.
  */
-static int psample_walk_is_planted(const struct psample_walk *walk,
-				   const struct psample_site *site)
+static int psample_unwind_is_planted(const struct psample_unwinding *walk,
+				     const struct psample_site *site)
 {
 	if (walk->by_record)
-		return psample_walk_chain_ended(walk);
+		return psample_unwind_chain_ended(walk);
 	return site->finding == PSAMPLE_SITE_PLANTED ||
-	       (walk->snapshot->word == 8 && psample_walk_has_no_frame(walk));
+	       (walk->snapshot->word == 8 && psample_unwind_has_no_frame(walk));
 }
 
 /* Whether sp is where a process starts: at argc, and that many pointers. */
-static int psample_walk_at_arguments(struct psample_walk *walk)
+static int psample_unwind_at_arguments(struct psample_unwinding *walk)
 {
 	psample_word word = walk->snapshot->word, count = 0, first = 0, end = 0;
 
-	return psample_walk_load(walk, walk->sp, &count) &&
+	return psample_unwind_load(walk, walk->sp, &count) &&
 	       count - 1 < UINT16_MAX &&
-	       psample_walk_load(walk, walk->sp + word, &first) &&
+	       psample_unwind_load(walk, walk->sp + word, &first) &&
 	       first > walk->sp &&
-	       psample_walk_load(walk, walk->sp + (count + 1) * word, &end) &&
+	       psample_unwind_load(walk, walk->sp + (count + 1) * word, &end) &&
 	       !end;
 }
 
 /* The walk has come to something that is not a return address. */
-static int psample_walk_reject(struct psample_walk *walk, int ends_thread)
+static int psample_unwind_reject(struct psample_unwinding *walk,
+				 int ends_thread)
 {
-	/* On RISC-V, a new program inherits the link register of the old. */
-	if (ends_thread || (PSAMPLE_IS(walk->abi->machine, PSAMPLE_RISCV) &&
-			    psample_walk_at_arguments(walk)))
-		return psample_walk_end(walk, PSAMPLE_STACK_WHOLE);
+	if (ends_thread || (walk->arch->traits & PSAMPLE_EXEC_KEEPS_LINK &&
+			    psample_unwind_at_arguments(walk)))
+		return psample_unwind_end(walk, PSAMPLE_STACK_WHOLE);
 	return walk->by_record ?
-		       psample_walk_stuck(walk) :
-		       psample_walk_end(walk, PSAMPLE_STACK_BAD_RETURN);
+		       psample_unwind_stuck(walk) :
+		       psample_unwind_end(walk, PSAMPLE_STACK_BAD_RETURN);
 }
 
 /* Checks the frame, adds it to the trace, and finds the way out of it. */
-static int psample_walk_enter(struct psample_walk *walk)
+static int psample_unwind_enter(struct psample_unwinding *walk)
 {
 	struct psample_trace *trace = walk->trace;
 	struct psample_place *place = &trace->places[trace->depth];
-	const struct psample_abi *abi = walk->abi;
+	const struct psample_arch *arch = walk->arch;
 	const struct psample_site *site;
 
 	if (trace->depth >= trace->capacity)
-		return psample_walk_end(walk, PSAMPLE_STACK_TOO_DEEP);
-	if (!psample_walk_locate(walk, place)) {
+		return psample_unwind_end(walk, PSAMPLE_STACK_TOO_DEEP);
+	if (!psample_unwind_locate(walk, place)) {
 		if (walk->returned)
-			return psample_walk_reject(walk,
-						   psample_walk_at_start(walk));
+			return psample_unwind_reject(
+				walk, psample_unwind_at_start(walk));
 		trace->depth += !walk->context;
-		return psample_walk_end(walk, PSAMPLE_STACK_UNREADABLE_CODE);
+		return psample_unwind_end(walk, PSAMPLE_STACK_UNREADABLE_CODE);
 	}
 	walk->rule = NULL;
-	if (place->elf && place->elf->machine == abi->machine) {
+	if (place->elf && place->elf->machine == arch->machine) {
 		site = psample_site_at(walk->unwinder, place->elf,
 				       (psample_word)place->address |
 					       (walk->values[0] &
-						abi->mode_bit),
+						psample_mode_bit(arch)),
 				       walk->returned);
 		if (site->finding >= PSAMPLE_SITE_NO_CALL)
-			return psample_walk_reject(
-				walk, psample_walk_is_planted(walk, site));
+			return psample_unwind_reject(
+				walk, psample_unwind_is_planted(walk, site));
 		if (site->finding == PSAMPLE_SITE_RULE)
 			walk->rule = &site->rule;
 		walk->readable = 1;
 		walk->near_entry = site->near_entry;
 	} else {
-		if (PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
-			psample_walk_helper_page(walk, place->path);
+		psample_unwind_kernel_page(walk, place->path);
 		walk->readable = walk->near_entry = 0;
 	}
 	trace->depth++;
@@ -11012,26 +11257,26 @@ static int psample_walk_enter(struct psample_walk *walk)
 		place->address--;
 	}
 	if (walk->rule && walk->rule->flags & PSAMPLE_RULE_OUTERMOST)
-		return psample_walk_end(walk, PSAMPLE_STACK_WHOLE);
+		return psample_unwind_end(walk, PSAMPLE_STACK_WHOLE);
 	return 1;
 }
 
 /* Returns whether the snapshot has the registers to start from. */
-static int psample_walk_begin(struct psample_walk *walk,
-			      struct psample_unwinder *unwinder,
-			      const struct psample_snapshot *snapshot,
-			      const struct psample_locator *locator,
-			      struct psample_trace *trace)
+static int psample_unwind_begin(struct psample_unwinding *walk,
+				struct psample_unwinder *unwinder,
+				const struct psample_snapshot *snapshot,
+				const struct psample_locator *locator,
+				struct psample_trace *trace)
 {
 	memset(walk, 0, sizeof(*walk));
 	walk->unwinder = unwinder;
 	walk->snapshot = snapshot;
 	walk->locator = locator;
 	walk->trace = trace;
-	walk->abi = psample_abi_of(snapshot->machine);
+	walk->arch = psample_arch_of(snapshot->machine);
 	walk->mask =
 		(psample_word)(snapshot->word == 8 ? UINT64_MAX : UINT32_MAX);
-	if (!walk->abi || !psample_walk_resume(walk, 0))
+	if (!walk->arch || !psample_unwind_resume(walk, 0))
 		return 0;
 	walk->bottom = walk->sp;
 	return 1;
@@ -11043,36 +11288,36 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 					   const struct psample_locator *locator,
 					   struct psample_trace *trace)
 {
-	struct psample_walk walk;
+	struct psample_unwinding walk;
 
-	if (!psample_walk_begin(&walk, unwinder, snapshot, locator, trace))
+	if (!psample_unwind_begin(&walk, unwinder, snapshot, locator, trace))
 		return PSAMPLE_STACK_NO_REGISTERS;
-	while (psample_walk_enter(&walk) && psample_walk_leave(&walk))
+	while (psample_unwind_enter(&walk) && psample_unwind_leave(&walk))
 		;
 	return walk.outcome;
 }
 
 /* Whether the frame may have a record; if not, a chain skips its caller. */
-static int psample_walk_has_record(const struct psample_walk *walk)
+static int psample_unwind_has_record(const struct psample_unwinding *walk)
 {
 	const struct psample_rule *rule = walk->rule;
 
 	if (!rule)
 		return 1;
-	if (psample_is_x86(walk->abi->machine))
-		return rule->base == walk->abi->roles[PSAMPLE_FRAME];
+	if (walk->arch->traits & PSAMPLE_CALL_PUSHES)
+		return rule->base == walk->arch->roles[PSAMPLE_FRAME];
 	return rule->saved[PSAMPLE_FRAME].where >= PSAMPLE_AT_CFA;
 }
 
 /* Leaves a frame that has not touched the frame pointer, by its rule. */
-static int psample_walk_leave_frameless(struct psample_walk *walk)
+static int psample_unwind_leave_frameless(struct psample_unwinding *walk)
 {
-	unsigned reg = walk->abi->roles[PSAMPLE_FRAME];
+	unsigned reg = walk->arch->roles[PSAMPLE_FRAME];
 	psample_word before, after;
 
-	return walk->rule && psample_walk_register(walk, reg, &before) &&
-	       psample_walk_apply(walk) &&
-	       psample_walk_register(walk, reg, &after) && before == after;
+	return walk->rule && psample_unwind_register(walk, reg, &before) &&
+	       psample_unwind_apply(walk) &&
+	       psample_unwind_register(walk, reg, &after) && before == after;
 }
 
 /*
@@ -11087,19 +11332,19 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 		     const struct psample_locator *locator,
 		     struct psample_trace *trace)
 {
-	struct psample_walk walk;
+	struct psample_unwinding walk;
 	int by_rule =
-		psample_walk_begin(&walk, unwinder, snapshot, locator, trace);
+		psample_unwind_begin(&walk, unwinder, snapshot, locator, trace);
 	unsigned next = 1;
 
-	if (!walk.abi || !length)
+	if (!walk.arch || !length)
 		return PSAMPLE_STACK_NO_REGISTERS;
 	walk.values[0] = (psample_word)chain[0] & walk.mask;
-	while (psample_walk_enter(&walk)) {
-		by_rule = by_rule && psample_walk_leave_frameless(&walk);
+	while (psample_unwind_enter(&walk)) {
+		by_rule = by_rule && psample_unwind_leave_frameless(&walk);
 		if (by_rule)
 			continue;
-		if (next == length || !psample_walk_has_record(&walk))
+		if (next == length || !psample_unwind_has_record(&walk))
 			return walk.near_entry ? PSAMPLE_STACK_WHOLE :
 						 PSAMPLE_STACK_BROKEN_CHAIN;
 		walk.values[0] = (psample_word)chain[next++] & walk.mask;
@@ -13820,6 +14065,11 @@ static void psample_charge(struct psample *ps, struct psample_thread *thread,
 	ps->on_sample(ps->context, sample);
 }
 
+/* ---- src/lib/unwind/abi.h ---- */
+/* The former names, until the sampler calls psample_snapshot_set_sp_pc(). */
+#define psample_abi psample_arch
+#define psample_abi_of psample_arch_of
+
 /* ---- src/lib/sampler/off_cpu.c ---- */
 /* Time off the CPU, charged in sampling periods to the stack that waited. */
 
@@ -15128,10 +15378,12 @@ int psample_print(struct psample *ps, FILE *out, unsigned count)
 #undef PSAMPLE_NATIVE
 #undef PSAMPLE_COMPAT
 #undef PSAMPLE_CARRIES
-#undef PSAMPLE_IS
+#undef PSAMPLE_IF
 #undef PSAMPLE_MAGIC
 #undef PSAMPLE_ARMOR_DIGITS
 #undef PSAMPLE_MILLISECOND
 #undef PSAMPLE_FIRST_TICK
 #undef PSAMPLE_ARM_VECTORS
+#undef psample_abi
+#undef psample_abi_of
 #endif

@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 
 #include "lib/base/system.h"
-#include "lib/unwind/step.h"
+#include "lib/arch/step.h"
 #include "lib/unwind/walk.h"
 
 enum {
@@ -50,7 +50,7 @@ struct fault {
 static struct psample_memory memory;
 static struct psample_cache cache;
 static struct psample_snapshot now;
-static const struct psample_abi *abi;
+static const struct psample_arch *arch;
 static struct mapping mappings[MAX_MAPPINGS];
 static struct call calls[PSAMPLE_MAX_DEPTH];
 static struct fault faults[MAX_FAULTS];
@@ -98,7 +98,7 @@ static uint64_t word_at(const void *bytes)
 
 static uint64_t get_register(unsigned dwarf_number)
 {
-	return now.regs[psample_perf_number(abi, dwarf_number)];
+	return now.regs[psample_perf_number(arch, dwarf_number)];
 }
 
 /* The place in GDB's list of the register that perf events number @reg. */
@@ -135,7 +135,7 @@ static void take_snapshot(void)
 				(char[]){ digits[0], digits[1], 0 }, NULL, 16);
 		now.regs[reg] = word_at(bytes);
 	}
-	sp = get_register(abi->sp);
+	sp = get_register(arch->sp);
 	if (!top)
 		top = sp + 256;
 	size = pread(guest_memory, stack, PSAMPLE_MIN(top - sp, sizeof(stack)),
@@ -215,17 +215,17 @@ static int locate(void *context, uint64_t pc, struct psample_place *place)
 
 static uint64_t current_pc(void)
 {
-	return get_register(abi->pc) & ~(uint64_t)abi->mode_bit;
+	return get_register(arch->pc) & ~(uint64_t)psample_mode_bit(arch);
 }
 
 /* Where the function that was just entered will return to. */
 static uint64_t current_link(void)
 {
-	uint64_t link = psample_is_x86(now.machine) ?
+	uint64_t link = arch->traits & PSAMPLE_CALL_PUSHES ?
 				word_at(now.stack) :
-				get_register(abi->roles[PSAMPLE_RETURN]);
+				get_register(arch->roles[PSAMPLE_RETURN]);
 
-	return link & ~(uint64_t)abi->mode_bit;
+	return link & ~(uint64_t)psample_mode_bit(arch);
 }
 
 static void push_call(uint64_t back, uint64_t sp, int interrupted)
@@ -241,9 +241,10 @@ static void follow(uint64_t pc, uint64_t sp, uint64_t old_link)
 {
 	/* A loop calls again with the link unchanged, so remember who calls. */
 	static uint64_t callers[NR_CALL_SLOTS];
-	uint64_t link = current_link(), new_sp = get_register(abi->sp);
-	int links = psample_is_x86(now.machine) ? new_sp == sp - now.word :
-						  link != old_link;
+	uint64_t link = current_link(), new_sp = get_register(arch->sp);
+	int links = arch->traits & PSAMPLE_CALL_PUSHES ?
+			    new_sp == sp - now.word :
+			    link != old_link;
 	int leaves = current_pc() - pc > link - pc;
 
 	/* Some calls only find the pc; MIPS's first skips some data too. */
@@ -253,7 +254,8 @@ static void follow(uint64_t pc, uint64_t sp, uint64_t old_link)
 	if (link - pc - 1 < 8 && leaves &&
 	    (links || callers[pc % NR_CALL_SLOTS] == pc)) {
 		callers[pc % NR_CALL_SLOTS] = pc;
-		push_call(link, psample_is_x86(now.machine) ? sp : new_sp, 0);
+		push_call(link,
+			  arch->traits & PSAMPLE_CALL_PUSHES ? sp : new_sp, 0);
 		return;
 	}
 	/* A return; or longjmp(), or an exception, past several frames. */
@@ -308,7 +310,7 @@ static void check_walk(struct psample_unwinder *unwinder)
 /* qemu stops in MIPS's delay slots, where a kernel would report the branch. */
 static int is_in_delay_slot(uint64_t last_pc)
 {
-	uint64_t mode = get_register(abi->pc) & abi->mode_bit;
+	uint64_t mode = get_register(arch->pc) & psample_mode_bit(arch);
 	struct psample_place place;
 	struct psample_segment code;
 	struct psample_step last;
@@ -323,7 +325,7 @@ static int is_in_delay_slot(uint64_t last_pc)
 /* Runs one instruction, or enters a signal handler. Returns 0 at the end. */
 static int step(void)
 {
-	uint64_t pc = current_pc(), sp = get_register(abi->sp);
+	uint64_t pc = current_pc(), sp = get_register(arch->sp);
 	uint64_t link = current_link();
 	const char *answer = ask("s");
 	char deliver[4] = "S";
@@ -337,7 +339,7 @@ static int step(void)
 	follow(pc, sp, link);
 	if (!strcmp(deliver, "S05")) /* the step's own SIGTRAP */
 		return 1;
-	push_call(current_pc(), get_register(abi->sp), 1);
+	push_call(current_pc(), get_register(arch->sp), 1);
 	if (ask(deliver)[0] != 'T')
 		return 0;
 	take_snapshot();
@@ -354,7 +356,7 @@ static void read_machine(const char *program)
 	now.machine = elf.machine;
 	now.word = elf.word;
 	now.big_endian = elf.big_endian;
-	abi = psample_abi_of(elf.machine);
+	arch = psample_arch_of(elf.machine);
 	guest_base = elf.word == 4 ? LOW_GUEST_BASE : 0;
 	psample_file_close(&elf.file);
 }

@@ -3,7 +3,7 @@
  *
  * Seeds: make test T=unit/unwind_tables
  */
-#include "lib/unwind/exidx.h"
+#include "lib/arch/arm/arm.h"
 #include "../unit/scene.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -18,7 +18,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	elf = scene_elf(scene);
 	for (unsigned address = TEXT; address < INDEX; address += 64)
-		psample_exidx_rule(psample_abi_of(PSAMPLE_ARM), &elf, address,
-				   &rule);
+		psample_exidx_rule(&elf, address, &rule);
 	return 0;
 }

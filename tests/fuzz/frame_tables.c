@@ -4,7 +4,7 @@
  * Seeds: make test T=unit/unwind_tables
  */
 #include "../unit/scene.h"
-#include "lib/unwind/cfi.h"
+#include "lib/unwind/fde.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -24,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			continue;
 		if (address - fde.start >= fde.size)
 			abort();
-		psample_cfi_rule(psample_abi_of(elf.machine), &fde, address,
+		psample_cfi_rule(psample_arch_of(elf.machine), &fde, address,
 				 &rule);
 	}
 	return 0;

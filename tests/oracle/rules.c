@@ -46,8 +46,7 @@ int main(int argc, char **argv)
 		if (line[0] == 's')
 			printf("%" PRIu64 "\n",
 			       psample_decode_start(&decoder, &elf, address));
-		else if (returned &&
-			 !psample_follows_call(&decoder, &elf, address))
+		else if (returned && !psample_follows_call(&elf, address))
 			puts("no call");
 		else if (psample_decode_rule(&decoder, &elf, address, returned,
 					     &rule))

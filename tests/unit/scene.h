@@ -5,7 +5,7 @@
 #ifndef SCENE_H
 #define SCENE_H
 
-#include "lib/unwind/abi.h"
+#include "lib/arch/arch.h"
 #include "lib/unwind/walk.h"
 
 /* Addresses in the module, which are its file offsets too. */
@@ -126,7 +126,7 @@ static inline const struct scene *scene_from(const uint8_t *data, size_t size)
 
 	memset(&scene, 0, sizeof(scene));
 	memcpy(&scene, data, PSAMPLE_MIN(size, sizeof(scene)));
-	return psample_abi_of(scene.machine) ? &scene : NULL;
+	return psample_arch_of(scene.machine) ? &scene : NULL;
 }
 
 #endif

@@ -9,7 +9,7 @@
 #define BYTES(text) text, sizeof(text) - 1
 
 static struct scene scene;
-static const struct psample_abi *abi;
+static const struct psample_arch *arch;
 static unsigned table_end, cie, nr_fdes;
 
 static inline void store(uint8_t *to, uint64_t value, unsigned size)
@@ -32,7 +32,7 @@ static inline void put_bytes(const char *bytes, size_t size)
 
 static inline void set_register(unsigned dwarf_number, uint64_t value)
 {
-	scene.regs[psample_perf_number(abi, dwarf_number)] = value;
+	scene.regs[psample_perf_number(arch, dwarf_number)] = value;
 }
 
 static inline void set_stack(unsigned offset, uint64_t value)
@@ -45,10 +45,10 @@ static inline void begin_scene(enum psample_machine machine, unsigned tables)
 	memset(&scene, 0, sizeof(scene));
 	scene.machine = (uint8_t)machine;
 	scene.tables = (uint8_t)tables;
-	abi = psample_abi_of(machine);
+	arch = psample_arch_of(machine);
 	table_end = TABLE;
 	nr_fdes = 0;
-	set_register(abi->sp, STACK);
+	set_register(arch->sp, STACK);
 }
 
 static inline void end_entry(unsigned start)
@@ -69,7 +69,7 @@ static inline void add_cie(const char *instructions, size_t size)
 	else
 		put_bytes(BYTES("\1zPLR\0\1"));
 	put(128u - scene_word(&scene), 1);
-	put(abi->roles[PSAMPLE_RETURN], 1);
+	put(arch->roles[PSAMPLE_RETURN], 1);
 	if (!is_debug)
 		put_bytes(BYTES("\7\x9b....\x03\x1b"));
 	put_bytes(instructions, size);

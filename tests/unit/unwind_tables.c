@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "check.h"
-#include "lib/unwind/cfi.h"
-#include "lib/unwind/exidx.h"
+#include "lib/unwind/fde.h"
+#include "lib/arch/arm/arm.h"
 #include "scene_writer.h"
 
 #define X86_64_CIE "\x0c\7\x08\x90\1"
@@ -37,10 +37,10 @@ static const char *rule_at(unsigned address)
 
 	keep_seed(&scene, sizeof(scene));
 	if (scene.tables & HAS_EXIDX) {
-		if (!psample_exidx_rule(abi, &elf, address, &rule))
+		if (!psample_exidx_rule(&elf, address, &rule))
 			return "none";
 	} else if (!psample_find_fde(&indexes, &elf, address, &fde) ||
-		   !psample_cfi_rule(abi, &fde, address, &rule)) {
+		   !psample_cfi_rule(arch, &fde, address, &rule)) {
 		return "none";
 	}
 	if (rule.flags & PSAMPLE_RULE_OUTERMOST)
@@ -212,13 +212,6 @@ static void functions_start_where_their_entries_do(void)
 	elf = scene_elf(&scene);
 	CHECK_EQUAL(psample_function_start(unwinder, &elf, TEXT + 99), TEXT);
 	CHECK_EQUAL(psample_function_start(unwinder, &elf, TEXT - 1), 0);
-	CHECK(psample_unwind_methods(&elf) & PSAMPLE_BY_EH_FRAME);
-	begin_scene(PSAMPLE_ARM, HAS_EXIDX);
-	add_exidx(0x100, 0x80a8b0b0);
-	add_exidx(0x140, 1);
-	elf = scene_elf(&scene);
-	CHECK_EQUAL(psample_unwind_methods(&elf),
-		    PSAMPLE_BY_EXIDX | PSAMPLE_BY_INSTRUCTIONS);
 	psample_unwinder_free(unwinder, &memory);
 	CHECK_EQUAL(memory.used, 0);
 }

@@ -47,7 +47,7 @@ static void add_calls(const char *call, size_t size)
 	scene.entry = START;
 	for (unsigned at = START; at < STUB; at += 0x80)
 		set_code(at + 32 - (unsigned)size, call, size);
-	set_register(abi->pc, LOADED + LEAF);
+	set_register(arch->pc, LOADED + LEAF);
 }
 
 /* MIDDLE has a frame record and 16 more bytes; LEAF has no frame. */
@@ -152,7 +152,7 @@ static void frame_pointers_lead_through_jit_code(void)
 static void a_frame_record_finds_sp_again_on_aarch64(void)
 {
 	aarch64_scene();
-	set_register(abi->pc, JIT);
+	set_register(arch->pc, JIT);
 	set_register(29, STACK + 16);
 	set_stack(16, STACK + 128);
 	set_stack(24, BACK + MIDDLE);
@@ -212,7 +212,7 @@ static void a_big_endian_mips_signal_frame(void)
 	add_calls(BYTES("\x03\x20\xf8\x09\0\0\0\0"));
 	set_code(LEAF, BYTES("\x03\xe0\0\x08"));
 	set_code(STUB, BYTES("\x24\x02\x10\x61\0\0\0\x0c"));
-	set_register(abi->pc, LOADED + STUB + 4);
+	set_register(arch->pc, LOADED + STUB + 4);
 	store(scene.stack + 184, LOADED + LEAF, 8);
 	store(scene.stack + 192 + 29 * 8, STACK + 700, 8);
 	store(scene.stack + 192 + 31 * 8, BACK + START, 8);
@@ -228,7 +228,7 @@ static void the_method_changes_from_frame_to_frame(void)
 	add_fde(MIDDLE, 64, BYTES("\x0e\x18\x8e\1"));
 	add_exidx(START, 1);
 	add_exidx(LEAF, 0x8001a8b0);
-	set_register(abi->pc, VECTORS + 16);
+	set_register(arch->pc, VECTORS + 16);
 	set_register(14, BACK + LEAF + 1);
 	set_stack(12, BACK + MIDDLE + 1);
 	set_stack(36, BACK + START + 1);
@@ -248,7 +248,7 @@ static void a_riscv_process_starts_at_its_arguments(void)
 {
 	begin_scene(PSAMPLE_RISCV, 0);
 	set_code(LEAF, BYTES("\x82\x80"));
-	set_register(abi->pc, LOADED + LEAF);
+	set_register(arch->pc, LOADED + LEAF);
 	set_register(1, 0xdead0000);
 	set_stack(0, 1);
 	set_stack(8, STACK + 100);

@@ -3,8 +3,8 @@
  * the file given as an argument.
  */
 #include "check.h"
-#include "lib/unwind/cfi.h"
-#include "lib/unwind/x86.h"
+#include "lib/unwind/fde.h"
+#include "lib/arch/x86/x86.h"
 
 static struct psample_elf elf;
 static unsigned functions, misread, right, declined, wrong, stride = 16;
@@ -21,7 +21,7 @@ static void compare_at(const struct psample_fde *fde, uint64_t address,
 	struct psample_fde unread = *fde;
 	struct psample_rule table, read;
 
-	if (!psample_cfi_rule(psample_abi_of(PSAMPLE_X86_64), &unread,
+	if (!psample_cfi_rule(psample_arch_of(PSAMPLE_X86_64), &unread,
 			      address - (unsigned)returned, &table) ||
 	    table.flags)
 		return;

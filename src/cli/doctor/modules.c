@@ -4,20 +4,42 @@
 #include <elf.h>
 #include <sys/stat.h>
 
+#include "lib/arch/arch.h"
 #include "lib/base/format.h"
 #include "lib/code/symbols.h"
-#include "lib/unwind/walk.h"
 
 struct description {
 	const char *names, *remedy;
 	char build_id[2 * PSAMPLE_MAX_BUILD_ID + 1], stacks[48];
 };
 
+static void add_method(struct description *about, const char *name)
+{
+	if (about->stacks[0])
+		strcpy(strchr(about->stacks, 0), ",");
+	strcpy(strchr(about->stacks, 0), name);
+}
+
+/* The ways to unwind @elf that this build has, besides frame pointers. */
+static void list_methods(struct description *about, struct psample_elf *elf)
+{
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
+
+	if (!arch)
+		return;
+	/* An empty .eh_frame still has its terminator. */
+	if (elf->eh_frame_hdr.size > 12 || elf->eh_frame.size > 4)
+		add_method(about, "eh_frame");
+	if (elf->debug_frame.size)
+		add_method(about, "debug_frame");
+	if (elf->exidx.size > 8)
+		add_method(about, "exidx");
+	if (psample_decodes(arch))
+		add_method(about, "instructions");
+}
+
 static void describe_file(struct description *about, struct psample_elf *elf)
 {
-	static const char methods[][14] = { ",eh_frame", ",debug_frame",
-					    ",exidx", ",instructions" };
-	unsigned usable = psample_unwind_methods(elf);
 	struct psample_section symbols;
 
 	about->names = "all";
@@ -31,11 +53,8 @@ static void describe_file(struct description *about, struct psample_elf *elf)
 	for (size_t i = 0; i < elf->build_id_size; i++)
 		psample_format(about->build_id + 2 * i, 3, "%02x",
 			       elf->build_id[i]);
-	for (unsigned i = 0; i < PSAMPLE_COUNT(methods); i++)
-		if (usable >> i & 1)
-			psample_format(strchr(about->stacks, 0), 14, "%s",
-				       methods[i] + !about->stacks[0]);
-	if (!usable)
+	list_methods(about, elf);
+	if (!about->stacks[0])
 		about->remedy =
 			"For whole stacks, build with -fasynchronous-unwind-tables.";
 }

@@ -1,5 +1,5 @@
 /* The rule at an instruction, from following the code after it to a return. */
-#include "inquiry.h"
+#include "query.h"
 
 /* Whether @value came from stack that has since been given up. */
 static int psample_was_popped(const struct psample_saved *value,
@@ -12,26 +12,26 @@ static int psample_was_popped(const struct psample_saved *value,
 }
 
 /* Proposes that the path, as it stands, returns to @link. */
-static void psample_propose_return(struct psample_inquiry *inquiry,
+static void psample_propose_return(struct psample_query *query,
 				   const struct psample_saved *link,
 				   enum psample_evidence evidence)
 {
-	const struct psample_abi *abi = inquiry->search->abi;
-	const struct psample_path *path = &inquiry->search->path;
-	const struct psample_saved *sp = &path->regs[abi->sp];
+	const struct psample_arch *arch = query->search->arch;
+	const struct psample_path *path = &query->search->path;
+	const struct psample_saved *sp = &path->regs[arch->sp];
 	struct psample_rule rule;
 	unsigned role;
 
 	/* Saved through sp and reloaded otherwise, slots cannot be matched. */
 	if (sp->where != PSAMPLE_IN_REGISTER ||
-	    (path->stored && sp->reg != abi->sp))
+	    (path->stored && sp->reg != arch->sp))
 		return;
 	memset(&rule, 0, sizeof(rule));
 	rule.base = sp->reg;
 	rule.offset = sp->offset;
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		const struct psample_saved *value =
-			role ? &path->regs[abi->roles[role]] : link;
+			role ? &path->regs[arch->roles[role]] : link;
 
 		if (psample_was_popped(value, sp)) {
 			rule.saved[role].where = PSAMPLE_AT_CFA;
@@ -41,28 +41,28 @@ static void psample_propose_return(struct psample_inquiry *inquiry,
 			rule.saved[role] = *value;
 		}
 	}
-	psample_propose(inquiry, &rule, evidence);
+	psample_propose(query, &rule, evidence);
 }
 
 /* Works out what a jump through a register is. */
-static void psample_consider_jump(struct psample_inquiry *inquiry)
+static void psample_consider_jump(struct psample_query *query)
 {
-	const struct psample_paths *search = inquiry->search;
-	unsigned reg = search->abi->roles[PSAMPLE_RETURN];
-	const struct psample_saved *sp = &search->path.regs[search->abi->sp];
+	const struct psample_paths *search = query->search;
+	unsigned reg = search->arch->roles[PSAMPLE_RETURN];
+	const struct psample_saved *sp = &search->path.regs[search->arch->sp];
 	const struct psample_saved *link = &search->path.regs[reg];
 	const struct psample_saved *to = &search->destination;
 
 	/* Of two addresses that were popped, the higher is the way back. */
 	if (search->step.via != reg && psample_was_popped(link, sp) &&
 	    !(psample_was_popped(to, sp) && to->offset > link->offset))
-		psample_propose_return(inquiry, link, PSAMPLE_RETURNS);
+		psample_propose_return(query, link, PSAMPLE_RETURNS);
 	else if (search->step.via == reg || psample_is_initial(to, reg) ||
 		 (psample_was_popped(to, sp) &&
 		  search->step.flow == PSAMPLE_INDIRECT))
-		psample_propose_return(inquiry, to, PSAMPLE_RETURNS);
+		psample_propose_return(query, to, PSAMPLE_RETURNS);
 	else if (psample_is_initial(link, reg))
-		psample_propose_return(inquiry, link,
+		psample_propose_return(query, link,
 				       search->step.flow == PSAMPLE_LEAVE ||
 						       sp->offset > 0 ?
 					       PSAMPLE_RETURNS :
@@ -70,67 +70,67 @@ static void psample_consider_jump(struct psample_inquiry *inquiry)
 }
 
 /* Works out whose frame is about to grow. */
-static void psample_consider_allocation(struct psample_inquiry *inquiry)
+static void psample_consider_allocation(struct psample_query *query)
 {
-	struct psample_paths *search = inquiry->search;
-	unsigned reg = search->abi->roles[PSAMPLE_RETURN];
-	const struct psample_saved *sp = &search->path.regs[search->abi->sp];
+	struct psample_paths *search = query->search;
+	unsigned reg = search->arch->roles[PSAMPLE_RETURN];
+	const struct psample_saved *sp = &search->path.regs[search->arch->sp];
 	const struct psample_saved *link = &search->path.regs[reg];
 
 	/* One frame was given up before another is made: a tail call. */
 	if (psample_was_popped(link, sp) ||
-	    (psample_is_initial(link, reg) && sp->reg == search->abi->sp &&
+	    (psample_is_initial(link, reg) && sp->reg == search->arch->sp &&
 	     sp->offset > 0))
-		psample_propose_return(inquiry, link, PSAMPLE_RETURNS);
-	else if (inquiry->returned || search->path.calls)
+		psample_propose_return(query, link, PSAMPLE_RETURNS);
+	else if (query->returned || search->path.calls)
 		search->alive = 0; /* the call did not return */
 	else if (sp->where == PSAMPLE_IN_REGISTER)
-		inquiry->enters = 1;
+		query->enters = 1;
 }
 
-void psample_look_ahead(struct psample_inquiry *inquiry)
+void psample_look_ahead(struct psample_query *query)
 {
-	struct psample_paths *search = inquiry->search;
-	const struct psample_abi *abi = search->abi;
+	struct psample_paths *search = query->search;
+	const struct psample_arch *arch = search->arch;
 	const struct psample_saved *slot;
 	enum psample_path_event event;
 	struct psample_rule rule;
 
-	psample_paths_begin(search, inquiry->pc, 0);
-	if (inquiry->returned)
+	psample_paths_begin(search, query->pc, 0);
+	if (query->returned)
 		psample_paths_call(search);
 	/* Only a sampled address is sure to be an instruction. */
-	if (inquiry->returned || inquiry->hasty)
-		psample_paths_beware(
-			search, inquiry->pc & (inquiry->hasty ? ~2u : ~0u));
-	while (inquiry->evidence < PSAMPLE_RETURNS &&
+	if (query->returned || query->frame_only)
+		psample_paths_avoid_literals(
+			search, query->pc & (query->frame_only ? ~2u : ~0u));
+	while (query->evidence < PSAMPLE_RETURNS &&
 	       (event = psample_paths_next(search))) {
 		slot = psample_saved_at(&search->path,
-					abi->roles[PSAMPLE_RETURN]);
+					arch->roles[PSAMPLE_RETURN]);
 
 		if (event == PSAMPLE_AT_JUMP) {
-			psample_consider_jump(inquiry);
-			inquiry->after_jump = search->path.pc;
+			psample_consider_jump(query);
+			query->after_jump = search->path.pc;
 		}
 		if (event == PSAMPLE_AT_ALLOCATION)
-			psample_consider_allocation(inquiry);
+			psample_consider_allocation(query);
 		/*
 		 * The link went into a frame made since, even if nothing
 		 * returns.
 		 */
-		if (slot && slot->reg == abi->sp && slot->offset < 0) {
-			psample_leaf_rule(abi, &rule);
-			psample_propose(inquiry, &rule, PSAMPLE_NEW_FRAME);
+		if (slot && slot->reg == arch->sp && slot->offset < 0) {
+			psample_leaf_rule(arch, &rule);
+			psample_propose(query, &rule, PSAMPLE_NEW_FRAME);
 		}
 		if (event != PSAMPLE_AT_CALL)
 			continue;
 		/* A call needs a frame: one made on the way, or else before. */
-		if (inquiry->hasty) {
-			if (inquiry->evidence != PSAMPLE_NEW_FRAME)
-				inquiry->rule->base = PSAMPLE_UNTRACKED;
-			inquiry->evidence = PSAMPLE_RETURNS;
+		if (query->frame_only) {
+			if (query->evidence != PSAMPLE_NEW_FRAME)
+				query->rule->base = PSAMPLE_UNTRACKED;
+			query->evidence = PSAMPLE_RETURNS;
 			return;
 		}
-		psample_paths_beware(search, search->path.pc);
+		psample_paths_avoid_literals(search, search->path.pc);
 	}
 }

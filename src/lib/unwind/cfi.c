@@ -1,4 +1,4 @@
-#include "cfi.h"
+#include "fde.h"
 
 enum {
 	PSAMPLE_CFA_NOP = 0x00,
@@ -43,13 +43,13 @@ enum {
 };
 
 enum {
-	PSAMPLE_NO_REGISTER = 255,
+	PSAMPLE_BAD_REGISTER = 255,
 	PSAMPLE_MAX_REMEMBERED = 4,
 	PSAMPLE_MAX_OPERANDS = 4
 };
 
 struct psample_cfi {
-	const struct psample_abi *abi;
+	const struct psample_arch *arch;
 	const struct psample_fde *fde;
 	psample_word location, target;
 	struct psample_rule rule, initial, remembered[PSAMPLE_MAX_REMEMBERED];
@@ -65,7 +65,7 @@ static uint8_t psample_get_column(struct psample_cursor *cur)
 {
 	uint32_t column = psample_get_operand(cur);
 
-	return (uint8_t)PSAMPLE_MIN(column, (unsigned)PSAMPLE_NO_REGISTER);
+	return (uint8_t)PSAMPLE_MIN(column, (unsigned)PSAMPLE_BAD_REGISTER);
 }
 
 static int32_t psample_get_factored(const struct psample_cfi *cfi,
@@ -81,7 +81,7 @@ static int32_t psample_get_factored(const struct psample_cfi *cfi,
  * Reduces an expression to the .base, .offset, .flags and .addend of @result,
  * so that it can be cached like any rule. Those in real code start with a
  * register, add a constant or some function of the pc (PLT stubs), and load at
- * most once (realigned stacks). Any other gives PSAMPLE_NO_REGISTER.
+ * most once (realigned stacks). Any other gives PSAMPLE_BAD_REGISTER.
  */
 static void psample_reduce_expression(const struct psample_cfi *cfi,
 				      struct psample_cursor *outer,
@@ -110,7 +110,7 @@ static void psample_reduce_expression(const struct psample_cfi *cfi,
 			*top = 0;
 		} else if (op - PSAMPLE_DW_LITERAL < 32 && room) {
 			*++top = op - PSAMPLE_DW_LITERAL;
-		} else if (op - PSAMPLE_DW_REGISTER == cfi->abi->pc && room) {
+		} else if (op - PSAMPLE_DW_REGISTER == cfi->arch->pc && room) {
 			*++top = (uint32_t)cfi->target +
 				 (uint32_t)psample_get_sleb(&cur);
 		} else if (op == PSAMPLE_DW_PLUS && top > stack) {
@@ -135,7 +135,7 @@ static void psample_reduce_expression(const struct psample_cfi *cfi,
 		result->offset = (int32_t)*top;
 	if (cur.failed || base > 31 || top != stack ||
 	    (result->flags && result->addend != (int32_t)*top))
-		base = PSAMPLE_NO_REGISTER;
+		base = PSAMPLE_BAD_REGISTER;
 	result->base = (uint8_t)base;
 }
 
@@ -175,7 +175,7 @@ static void psample_cfi_save(struct psample_cfi *cfi,
 		psample_get_operand(cur);
 		break;
 	case PSAMPLE_CFA_UNDEFINED:
-		saved.reg = PSAMPLE_NO_REGISTER;
+		saved.reg = PSAMPLE_BAD_REGISTER;
 		break;
 	case PSAMPLE_CFA_RESTORE_EXTENDED:
 		break;
@@ -183,14 +183,14 @@ static void psample_cfi_save(struct psample_cfi *cfi,
 		cur->failed = 1;
 	}
 	/* A saved sp means a switch of stacks, unless in ARM's APCS frames. */
-	if (column == cfi->abi->sp && saved.where != PSAMPLE_LOST &&
+	if (column == cfi->arch->sp && saved.where != PSAMPLE_LOST &&
 	    op != PSAMPLE_CFA_SAME_VALUE &&
-	    !PSAMPLE_IS(cfi->abi->machine, PSAMPLE_ARM))
-		cfi->rule.base = PSAMPLE_NO_REGISTER;
+	    !(cfi->arch->traits & PSAMPLE_FRAMES_SAVE_SP))
+		cfi->rule.base = PSAMPLE_BAD_REGISTER;
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
 		if (column == (role == PSAMPLE_RETURN ?
 				       cfi->fde->return_column :
-				       cfi->abi->roles[role]))
+				       cfi->arch->roles[role]))
 			cfi->rule.saved[role] =
 				op == PSAMPLE_CFA_RESTORE_EXTENDED ?
 					cfi->initial.saved[role] :
@@ -270,26 +270,26 @@ static int psample_cfi_run(struct psample_cfi *cfi, struct psample_cursor *cur)
 	return !cur->failed;
 }
 
-int psample_cfi_rule(const struct psample_abi *abi, struct psample_fde *fde,
+int psample_cfi_rule(const struct psample_arch *arch, struct psample_fde *fde,
 		     psample_word address, struct psample_rule *rule)
 {
 	struct psample_cfi cfi;
 	struct psample_saved *link = &cfi.rule.saved[PSAMPLE_RETURN];
 
-	cfi.abi = abi;
+	cfi.arch = arch;
 	cfi.fde = fde;
 	cfi.location = fde->start;
 	cfi.target = address;
 	cfi.nr_remembered = 0;
-	psample_leaf_rule(abi, &cfi.rule);
+	psample_leaf_rule(arch, &cfi.rule);
 	link->reg = (uint8_t)fde->return_column;
 	if (!psample_cfi_run(&cfi, &fde->common) ||
 	    !psample_cfi_run(&cfi, &fde->own))
 		return 0;
 	*rule = cfi.rule;
-	if (link->where == PSAMPLE_LOST && link->reg == PSAMPLE_NO_REGISTER)
+	if (link->where == PSAMPLE_LOST && link->reg == PSAMPLE_BAD_REGISTER)
 		rule->flags = PSAMPLE_RULE_OUTERMOST;
 	else if (link->where == PSAMPLE_LOST)
 		return 0;
-	return rule->base != PSAMPLE_NO_REGISTER;
+	return rule->base != PSAMPLE_BAD_REGISTER;
 }

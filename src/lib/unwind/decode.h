@@ -27,8 +27,7 @@ int psample_decode_rule(struct psample_decoder *decoder,
 			struct psample_rule *rule);
 
 /* Whether the return @address follows a call, on any architecture. */
-int psample_follows_call(struct psample_decoder *decoder,
-			 struct psample_elf *elf, uint64_t address);
+int psample_follows_call(struct psample_elf *elf, uint64_t address);
 
 /*
  * The start of the function around @address, without a mode bit; or 0.

@@ -1,5 +1,5 @@
 /* Where a function may begin: after code that ends, with no branch to it. */
-#include "inquiry.h"
+#include "query.h"
 
 /* The sweep; its three kinds of marks lie side by side in the search's map. */
 enum {

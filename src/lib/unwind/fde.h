@@ -1,8 +1,8 @@
-/* Finding the entry of .eh_frame or .debug_frame that describes an address. */
+/* DWARF's call frame information, in .eh_frame or .debug_frame. */
 #ifndef PSAMPLE_UNWIND_FDE_H
 #define PSAMPLE_UNWIND_FDE_H
 
-#include "abi.h"
+#include "../arch/arch.h"
 
 /* A frame description entry, with what its common entry (CIE) adds. */
 struct psample_fde {
@@ -34,9 +34,13 @@ struct psample_fde_indexes {
 	uint32_t clock;
 };
 
-/* Returns whether there is one. */
+/* Finds the entry that describes @address; returns whether there is one. */
 int psample_find_fde(struct psample_fde_indexes *indexes,
 		     struct psample_elf *elf, psample_word address,
 		     struct psample_fde *fde);
+
+/* Runs @fde up to @address. Returns whether a rule can express the result. */
+int psample_cfi_rule(const struct psample_arch *arch, struct psample_fde *fde,
+		     psample_word address, struct psample_rule *rule);
 
 #endif

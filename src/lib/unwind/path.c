@@ -21,7 +21,7 @@ void psample_paths_begin(struct psample_paths *search, uint32_t pc,
 	struct psample_path *path = &search->path;
 
 	memset(search->seen, 0, sizeof(search->seen));
-	psample_path_reset(path, search->abi);
+	psample_path_reset(path, search->arch);
 	path->pc = pc;
 	path->holds = PSAMPLE_ALWAYS;
 	search->goal = goal;
@@ -97,7 +97,7 @@ static int psample_paths_performs(struct psample_paths *search, uint32_t next)
 		return condition == path->holds;
 	path->holds = PSAMPLE_ALWAYS;
 	if (condition == PSAMPLE_ALWAYS ||
-	    (step->flow < PSAMPLE_CALL && step->to != search->abi->sp))
+	    (step->flow < PSAMPLE_CALL && step->to != search->arch->sp))
 		return 1;
 	if (step->flow >= PSAMPLE_CALL) {
 		/* A delay slot runs on this way too, unless it is annulled. */
@@ -127,16 +127,16 @@ static enum psample_path_event psample_paths_step(struct psample_paths *search)
 	path->pc += step->size;
 	if (!psample_paths_performs(search, path->pc))
 		return PSAMPLE_EXHAUSTED;
-	if (psample_allocates(search->abi, step))
+	if (psample_allocates(search->arch, step))
 		return PSAMPLE_AT_ALLOCATION;
 	psample_paths_apply(search);
 	search->destination = path->regs[step->via];
-	if (PSAMPLE_CARRIES(PSAMPLE_MIPS) && step->delay) {
+	if (step->delay) {
 		jump = *step;
 		psample_step_at(&search->code, path->pc, step);
 		path->pc += step->size;
 		if (jump.flow == PSAMPLE_JUMP &&
-		    psample_allocates(search->abi, step)) {
+		    psample_allocates(search->arch, step)) {
 			path->pc = jump.target;
 			return PSAMPLE_AT_ALLOCATION;
 		}
@@ -153,9 +153,8 @@ static enum psample_path_event psample_paths_step(struct psample_paths *search)
 		path->pc = step->target;
 		return PSAMPLE_AT_SWITCH;
 	case PSAMPLE_INDIRECT:
-		/* RISC-V's routines that save registers return through t0. */
-		if (PSAMPLE_IS(search->abi->machine, PSAMPLE_RISCV) &&
-		    psample_is_constant(&search->destination)) {
+		/* As routines that save registers for their callers return. */
+		if (psample_is_constant(&search->destination)) {
 			path->pc = (uint32_t)search->destination.offset;
 			break;
 		}
@@ -213,10 +212,10 @@ void psample_paths_pools(struct psample_paths *search, uint32_t pc,
 	uint32_t stride = psample_stride(&search->code, pc), at;
 	struct psample_step step;
 
-	if (!(pc & 1 || PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM)))
+	if (!(pc & 1 || search->arch->decoding.may_use))
 		return;
 	for (at = pc - before; at != pc; at += stride) {
-		if (!psample_may_use(&search->code, at, 15))
+		if (!psample_may_use(&search->code, at, search->arch->pc))
 			continue;
 		psample_step_at(&search->code, at, &step);
 		if (step.offset - (pc & ~1u) < after)
@@ -224,7 +223,7 @@ void psample_paths_pools(struct psample_paths *search, uint32_t pc,
 	}
 }
 
-void psample_paths_beware(struct psample_paths *search, uint32_t pc)
+void psample_paths_avoid_literals(struct psample_paths *search, uint32_t pc)
 {
 	uint32_t at, words = 0;
 

@@ -5,7 +5,7 @@
 #ifndef PSAMPLE_UNWIND_PATH_H
 #define PSAMPLE_UNWIND_PATH_H
 
-#include "step.h"
+#include "../arch/step.h"
 
 enum {
 	PSAMPLE_MAX_VISITS = 16384, /* instructions in one search */
@@ -42,7 +42,7 @@ enum psample_path_event {
 
 struct psample_paths {
 	struct psample_segment code;
-	const struct psample_abi *abi;
+	const struct psample_arch *arch;
 	uint32_t goal, visits;
 	unsigned nr_forks;
 	uint8_t alive;	 /* .path goes on */
@@ -55,7 +55,7 @@ struct psample_paths {
 	uint8_t seen[4096]; /* a bit for each halfword, modulo 64 KiB */
 };
 
-/* Starts at @pc; .code and .abi must be set. A @goal of 0 is none. */
+/* Starts at @pc; .code and .arch must be set. A @goal of 0 is none. */
 void psample_paths_begin(struct psample_paths *search, uint32_t pc,
 			 uint32_t goal);
 
@@ -64,7 +64,7 @@ enum psample_path_event psample_paths_next(struct psample_paths *search);
 
 /* Gives each register its own first value. */
 void psample_path_reset(struct psample_path *path,
-			const struct psample_abi *abi);
+			const struct psample_arch *arch);
 
 /* Brings about the effects of .step on .path. */
 void psample_paths_apply(struct psample_paths *search);
@@ -84,7 +84,7 @@ void psample_paths_pools(struct psample_paths *search, uint32_t pc,
 			 uint32_t before, uint32_t after);
 
 /* The same for any literals at @pc, as may follow a call that never returns. */
-void psample_paths_beware(struct psample_paths *search, uint32_t pc);
+void psample_paths_avoid_literals(struct psample_paths *search, uint32_t pc);
 
 /* The slot in which @path keeps the first value of @reg, or NULL. */
 const struct psample_saved *psample_saved_at(const struct psample_path *path,
@@ -105,10 +105,10 @@ static inline int psample_is_constant(const struct psample_saved *value)
 }
 
 /* Whether @step takes a constant amount of stack. */
-static inline int psample_allocates(const struct psample_abi *abi,
+static inline int psample_allocates(const struct psample_arch *arch,
 				    const struct psample_step *step)
 {
-	return step->to == abi->sp && step->from == abi->sp &&
+	return step->to == arch->sp && step->from == arch->sp &&
 	       (int32_t)step->addend < 0;
 }
 

@@ -17,22 +17,15 @@ static void psample_path_forget(struct psample_path *path, uint32_t regs)
 
 void psample_paths_call(struct psample_paths *search)
 {
-	const struct psample_abi *abi = search->abi;
-	unsigned link = abi->roles[PSAMPLE_RETURN];
-	uint32_t scratch = 0x100f;
+	const struct psample_arch *arch = search->arch;
+	unsigned link = arch->roles[PSAMPLE_RETURN];
 
-	if (PSAMPLE_IS(abi->machine, PSAMPLE_MIPS))
-		scratch = 0x0300fffe;
-	else if (PSAMPLE_IS(abi->machine, PSAMPLE_AARCH64))
-		scratch = 0x0007ffff;
-	else if (PSAMPLE_IS(abi->machine, PSAMPLE_RISCV))
-		scratch = 0xf003fce0;
-	psample_path_forget(&search->path, scratch | 1u << link);
+	psample_path_forget(&search->path, arch->scratch | 1u << link);
 	search->path.regs[link].reg = PSAMPLE_STALE_LINK;
 }
 
 void psample_path_reset(struct psample_path *path,
-			const struct psample_abi *abi)
+			const struct psample_arch *arch)
 {
 	unsigned reg;
 
@@ -41,8 +34,8 @@ void psample_path_reset(struct psample_path *path,
 		path->regs[reg].where = PSAMPLE_IN_REGISTER;
 		path->regs[reg].reg = (uint8_t)reg;
 	}
-	if (PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
-		psample_path_forget(path, 1u << abi->pc);
+	if (arch->pc < PSAMPLE_ZERO)
+		psample_path_forget(path, 1u << arch->pc);
 }
 
 static struct psample_saved psample_sum(struct psample_saved value,
@@ -93,14 +86,14 @@ static void psample_paths_store(struct psample_paths *search, unsigned reg,
 	struct psample_path *path = &search->path;
 	struct psample_slot *slot = psample_path_slot(path, place);
 	const struct psample_saved *value = &path->regs[reg];
-	const uint8_t *roles = search->abi->roles;
+	const uint8_t *roles = search->arch->roles;
 	unsigned role;
 	int wanted = 0;
 
 	/* The next function's prologue: the last call did not return. */
 	if (value->reg == PSAMPLE_STALE_LINK)
 		search->alive = 0;
-	if (place.where != PSAMPLE_IN_REGISTER || place.reg != search->abi->sp)
+	if (place.where != PSAMPLE_IN_REGISTER || place.reg != search->arch->sp)
 		return;
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		if (psample_is_initial(value, roles[role])) {
@@ -134,11 +127,11 @@ void psample_paths_apply(struct psample_paths *search)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
-	struct psample_saved *regs = path->regs, *sp = &regs[search->abi->sp];
+	struct psample_saved *regs = path->regs, *sp = &regs[search->arch->sp];
 	struct psample_saved place =
 		psample_sum(regs[step->base], step->offset);
 	struct psample_saved from = regs[step->from], other = regs[step->other];
-	uint32_t word = search->code.word;
+	uint32_t word = search->arch->word;
 	unsigned i;
 
 	psample_paths_literals(search, step);
@@ -168,7 +161,7 @@ void psample_paths_apply(struct psample_paths *search)
 	psample_path_forget(path, step->clobbers);
 	if (sp->where != PSAMPLE_IN_REGISTER)
 		search->dynamic = 1;
-	else if (step->to == search->abi->sp)
+	else if (step->to == search->arch->sp)
 		psample_path_release(path, sp);
 }
 

@@ -1,5 +1,5 @@
 /* The rule at an instruction, from following its function's prologue to it. */
-#include "inquiry.h"
+#include "query.h"
 
 enum {
 	/* How far before the link is saved a frame may begin, as for "...". */
@@ -15,14 +15,14 @@ static void psample_frame_rule(const struct psample_paths *search,
 	const struct psample_saved *value = &path->regs[base], *slot;
 	unsigned role, reg;
 
-	psample_leaf_rule(search->abi, rule);
+	psample_leaf_rule(search->arch, rule);
 	rule->base = (uint8_t)base;
 	rule->offset = (int32_t)(0 - (uint32_t)value->offset);
 	if (value->where != PSAMPLE_IN_REGISTER ||
-	    value->reg != search->abi->sp)
+	    value->reg != search->arch->sp)
 		rule->base = PSAMPLE_UNTRACKED;
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
-		reg = search->abi->roles[role];
+		reg = search->arch->roles[role];
 		slot = psample_saved_at(path, reg);
 		if (slot && slot->offset < 0 &&
 		    slot->offset > -PSAMPLE_MAX_FRAME_SIZE) {
@@ -35,10 +35,10 @@ static void psample_frame_rule(const struct psample_paths *search,
 }
 
 /* The frame register of the instruction set at @pc. */
-static unsigned psample_frame_register(const struct psample_abi *abi,
+static unsigned psample_frame_register(const struct psample_arch *arch,
 				       uint32_t pc)
 {
-	return abi->roles[pc & 1 ? PSAMPLE_FRAME2 : PSAMPLE_FRAME];
+	return arch->roles[pc & 1 ? PSAMPLE_FRAME2 : PSAMPLE_FRAME];
 }
 
 /* Whether the frame register points where compilers make one point. */
@@ -61,42 +61,42 @@ static int psample_may_call_alloca(const struct psample_paths *search,
 	const struct psample_saved *slot =
 		psample_saved_at(&search->path, frame);
 
-	return value->reg == search->abi->sp && slot &&
+	return value->reg == search->arch->sp && slot &&
 	       (search->dynamic || slot->offset != value->offset);
 }
 
 /* What an event on the way from a prologue says of the goal. */
-static enum psample_evidence psample_weigh(struct psample_inquiry *inquiry,
+static enum psample_evidence psample_weigh(struct psample_query *query,
 					   unsigned frame)
 {
-	struct psample_paths *search = inquiry->search;
-	const struct psample_abi *abi = search->abi;
+	struct psample_paths *search = query->search;
+	const struct psample_arch *arch = search->arch;
 	const struct psample_path *path = &search->path;
-	unsigned link = abi->roles[PSAMPLE_RETURN];
+	unsigned link = arch->roles[PSAMPLE_RETURN];
 	int framed = !!psample_saved_at(path, link);
 
 	switch (search->event) {
 	case PSAMPLE_AT_GOAL:
 		/* A function may follow a call that does not return. */
-		return path->calls && inquiry->enters ? PSAMPLE_NO_EVIDENCE :
-							PSAMPLE_PATH;
+		return path->calls && query->enters ? PSAMPLE_UNFOUNDED :
+						      PSAMPLE_PATH;
 	case PSAMPLE_AT_ALLOCATION:
 		/* A new function follows an epilogue, and may follow a call. */
 		if (!framed && path->stored & 1 << PSAMPLE_RETURN)
 			search->alive = 0;
 		if (path->calls && !psample_may_call_alloca(search, frame))
 			search->alive = 0;
-		return PSAMPLE_NO_EVIDENCE;
+		return PSAMPLE_UNFOUNDED;
 	case PSAMPLE_AT_CALL:
 		search->alive &= (uint8_t)framed;
-		return framed ? PSAMPLE_NEARBY_CALL : PSAMPLE_NO_EVIDENCE;
+		return framed ? PSAMPLE_NEARBY_CALL : PSAMPLE_UNFOUNDED;
 	case PSAMPLE_AT_SWITCH:
-		return framed ? PSAMPLE_NEARBY_SWITCH : PSAMPLE_NO_EVIDENCE;
+		return framed ? PSAMPLE_NEARBY_SWITCH : PSAMPLE_UNFOUNDED;
 	default:
 		if (search->step.flow == PSAMPLE_LEAVE ||
 		    psample_is_initial(&search->destination, link))
-			return PSAMPLE_NO_EVIDENCE;
-		return framed ? PSAMPLE_NEARBY_GOTO : PSAMPLE_NO_EVIDENCE;
+			return PSAMPLE_UNFOUNDED;
+		return framed ? PSAMPLE_NEARBY_GOTO : PSAMPLE_UNFOUNDED;
 	}
 }
 
@@ -109,30 +109,29 @@ static void psample_begin_prologue(struct psample_paths *search, uint32_t pc,
 	psample_step_at(&search->code, pc - 4, &search->step);
 	if (before->flow == PSAMPLE_JUMP ?
 		    before->delay :
-		    !(pc & 1) && before->other == search->abi->sp)
+		    !(pc & 1) && before->other == search->arch->sp)
 		pc -= 4;
 	psample_paths_begin(search, pc, goal);
-	psample_paths_beware(search, pc & ~2u);
+	psample_paths_avoid_literals(search, pc & ~2u);
 }
 
 /*
  * Follows the code from a @prologue to the instruction in question. Returns
  * whether it saves the link.
  */
-static int psample_try_prologue(struct psample_inquiry *inquiry,
-				uint32_t prologue)
+static int psample_try_prologue(struct psample_query *query, uint32_t prologue)
 {
-	struct psample_paths *search = inquiry->search;
-	unsigned frame = psample_frame_register(search->abi, prologue);
-	enum psample_evidence best = PSAMPLE_NO_EVIDENCE, evidence;
+	struct psample_paths *search = query->search;
+	unsigned frame = psample_frame_register(search->arch, prologue);
+	enum psample_evidence best = PSAMPLE_UNFOUNDED, evidence;
 	struct psample_rule by_sp, by_frame;
 	int saves = 0, calls = 0, hidden = 0;
 
-	psample_begin_prologue(search, prologue, inquiry->pc);
+	psample_begin_prologue(search, prologue, query->pc);
 	while (psample_paths_next(search)) {
 		saves |= search->path.stored & 1 << PSAMPLE_RETURN;
 		calls |= search->event == PSAMPLE_AT_CALL;
-		evidence = psample_weigh(inquiry, frame);
+		evidence = psample_weigh(query, frame);
 		hidden |= evidence == PSAMPLE_NEARBY_SWITCH ||
 			  evidence == PSAMPLE_NEARBY_GOTO ||
 			  (search->event == PSAMPLE_AT_ALLOCATION &&
@@ -140,7 +139,7 @@ static int psample_try_prologue(struct psample_inquiry *inquiry,
 		if (evidence <= best)
 			continue;
 		best = evidence;
-		psample_frame_rule(search, search->abi->sp, &by_sp);
+		psample_frame_rule(search, search->arch->sp, &by_sp);
 		psample_frame_rule(search, frame, &by_frame);
 		/* Or else go on, to see whether any path calls alloca(). */
 		if (best == PSAMPLE_PATH && saves &&
@@ -149,21 +148,21 @@ static int psample_try_prologue(struct psample_inquiry *inquiry,
 	}
 	/* Calls without a saved link: this is not where the frame began. */
 	if (calls && !saves) {
-		if (!inquiry->stray)
-			inquiry->stray = prologue;
+		if (!query->stray)
+			query->stray = prologue;
 		return 0;
 	}
 	if (!best || (best == PSAMPLE_NEARBY_CALL && !search->dropped))
 		return saves;
 	/* Nor did it begin here, if another function has begun since. */
-	if (best < PSAMPLE_PATH && inquiry->stray &&
-	    !psample_paths_mark(search, inquiry->stray))
+	if (best < PSAMPLE_PATH && query->stray &&
+	    !psample_paths_mark(search, query->stray))
 		return saves;
 	if (by_frame.base != PSAMPLE_UNTRACKED &&
 	    (search->dynamic || ((hidden || search->dropped) &&
 				 psample_is_frame_pointer(&by_frame, &by_sp))))
 		by_sp = by_frame;
-	psample_propose(inquiry, &by_sp, best);
+	psample_propose(query, &by_sp, best);
 	return saves;
 }
 
@@ -177,40 +176,39 @@ uint32_t psample_last_allocation(struct psample_paths *search, uint32_t pc,
 	range = PSAMPLE_MIN(range, pc - search->code.start);
 	for (back = 0; back <= range; back += stride) {
 		if (back - taken > 8 &&
-		    !psample_may_use(&search->code, pc - back, 13))
+		    !psample_may_use(&search->code, pc - back,
+				     search->arch->sp))
 			continue;
 		psample_step_at(&search->code, pc - back, step);
 		/* A large amount is first put in a register. */
-		if (step->to == search->abi->sp && step->subtracts) {
+		if (step->to == search->arch->sp && step->subtracts) {
 			amount = step->other;
 			taken = back;
 		}
 		if (!back)
 			continue;
-		if (!psample_allocates(search->abi, step) &&
+		if (!psample_allocates(search->arch, step) &&
 		    !(amount < PSAMPLE_ZERO && step->to == amount &&
 		      step->from == PSAMPLE_ZERO && back - taken <= 8))
 			continue;
-		if (!PSAMPLE_IS(search->abi->machine, PSAMPLE_ARM) ||
-		    !(pc & 1) ||
-		    !psample_splits_thumb(&search->code, pc - back))
+		if (!psample_splits(&search->code, pc - back))
 			return pc - back;
 	}
 	return 0;
 }
 
-void psample_look_back(struct psample_inquiry *inquiry)
+void psample_look_back(struct psample_query *query)
 {
-	uint32_t range = PSAMPLE_MAX_FUNCTION_SIZE, pc = inquiry->pc, prologue;
+	uint32_t range = PSAMPLE_MAX_FUNCTION_SIZE, pc = query->pc, prologue;
 	unsigned tries;
 
 	for (tries = 0; tries < PSAMPLE_MAX_PROLOGUES; tries++) {
-		prologue = psample_last_allocation(inquiry->search, pc, range);
+		prologue = psample_last_allocation(query->search, pc, range);
 		if (!prologue)
 			break;
 		range -= pc - prologue;
 		pc = prologue;
-		if (psample_try_prologue(inquiry, prologue))
+		if (psample_try_prologue(query, prologue))
 			range = PSAMPLE_MIN(range,
 					    (uint32_t)PSAMPLE_PROLOGUE_LEAD);
 	}

@@ -1,9 +1,5 @@
 #include "sites.h"
-#include "cfi.h"
-#include "exidx.h"
-#include "stubs.h"
 #include "walk.h"
-#include "x86.h"
 
 enum {
 	PSAMPLE_MAX_SITE_PAIRS = 4096,
@@ -69,23 +65,23 @@ static int psample_is_near_entry(struct psample_elf *elf, psample_word address)
 
 /* The rule from whichever table describes the instruction at @address. */
 static int psample_table_rule(struct psample_unwinder *unwinder,
-			      const struct psample_abi *abi,
+			      const struct psample_arch *arch,
 			      struct psample_elf *elf, psample_word address,
 			      int returned, struct psample_rule *rule)
 {
 	struct psample_fde fde;
 	int found = PSAMPLE_WITH_DWARF &&
 		    psample_find_fde(unwinder->indexes, elf, address, &fde) &&
-		    psample_cfi_rule(abi, &fde, address, rule);
+		    psample_cfi_rule(arch, &fde, address, rule);
 
-	if (!found && PSAMPLE_WITH_EXIDX &&
-	    PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
-		found = psample_exidx_rule(abi, elf, (uint32_t)address, rule);
+	if (!found && arch->methods.table_rule)
+		found = arch->methods.table_rule(elf, (uint32_t)address, rule);
 	/* A call overwrites the link register, whatever a table says. */
 	return found &&
 	       !(returned &&
 		 rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER &&
-		 rule->saved[PSAMPLE_RETURN].reg == abi->roles[PSAMPLE_RETURN]);
+		 rule->saved[PSAMPLE_RETURN].reg ==
+			 arch->roles[PSAMPLE_RETURN]);
 }
 
 static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
@@ -93,38 +89,38 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 					    psample_word address, int returned,
 					    struct psample_rule *rule)
 {
-	const struct psample_abi *abi = psample_abi_of(elf->machine);
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	struct psample_decoder *decoder = unwinder->decoder;
-	psample_word plain = address & ~(psample_word)abi->mode_bit;
+	psample_word plain = address & ~psample_mode_bit(arch);
 	psample_word inside = plain - (psample_word)returned;
 	/*
 	 * Outside x86, many tables are right only at calls: .ARM.exidx always,
 	 * and DWARF from compilers that leave epilogues undescribed.
 	 */
-	int code_first = !returned && !psample_is_x86(abi->machine);
+	int code_first = !returned && !(arch->traits & PSAMPLE_CALL_PUSHES);
 
 	/* Most new sites are of this kind, and need not read the code at all.
 	 */
-	if (!returned && psample_is_x86(abi->machine) &&
-	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
+	if (!returned && !code_first &&
+	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
 		return PSAMPLE_SITE_RULE;
-	if (psample_stub_rule(elf, plain, returned, rule))
+	if (psample_trampoline_rule(elf, plain, returned, rule))
 		return PSAMPLE_SITE_RULE;
-	if (returned && !psample_follows_call(decoder, elf, address))
+	if (returned && !psample_follows_call(elf, address))
 		return psample_function_start(unwinder, elf, plain) == plain ?
 			       PSAMPLE_SITE_PLANTED :
 			       PSAMPLE_SITE_NO_CALL;
 	if (returned &&
-	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
+	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
 		return PSAMPLE_SITE_RULE;
 	if (PSAMPLE_WITH_DECODE &&
-	    (PSAMPLE_IS(abi->machine, PSAMPLE_X86_64) ?
-		     psample_x86_rule(elf, address, returned, rule) :
+	    (arch->methods.code_rule ?
+		     arch->methods.code_rule(elf, address, returned, rule) :
 		     psample_decode_rule(decoder, elf, address, returned,
 					 rule)))
 		return PSAMPLE_SITE_RULE;
 	if (code_first &&
-	    psample_table_rule(unwinder, abi, elf, inside, returned, rule))
+	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
 		return PSAMPLE_SITE_RULE;
 	return PSAMPLE_SITE_UNKNOWN;
 }
@@ -159,37 +155,18 @@ const struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
 uint64_t psample_function_start(struct psample_unwinder *unwinder,
 				struct psample_elf *elf, uint64_t address)
 {
-	const struct psample_abi *abi = psample_abi_of(elf->machine);
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	struct psample_fde fde;
 
-	if (!abi)
+	if (!arch)
 		return 0;
 	if (PSAMPLE_WITH_DWARF && psample_find_fde(unwinder->indexes, elf,
 						   (psample_word)address, &fde))
-		return fde.start & ~(psample_word)abi->mode_bit;
+		return fde.start & ~psample_mode_bit(arch);
 	/*
 	 * Not from .ARM.exidx, where neighbours with one rule share an entry.
 	 */
 	return PSAMPLE_WITH_DECODE ?
 		       psample_decode_start(unwinder->decoder, elf, address) :
 		       0;
-}
-
-unsigned psample_unwind_methods(const struct psample_elf *elf)
-{
-	unsigned methods = 0;
-
-	if (!psample_abi_of(elf->machine))
-		return 0;
-	/* An empty .eh_frame still has its terminator. */
-	if (PSAMPLE_WITH_DWARF &&
-	    (elf->eh_frame_hdr.size > 12 || elf->eh_frame.size > 4))
-		methods |= PSAMPLE_BY_EH_FRAME;
-	if (PSAMPLE_WITH_DWARF && elf->debug_frame.size)
-		methods |= PSAMPLE_BY_DEBUG_FRAME;
-	if (PSAMPLE_WITH_EXIDX && elf->exidx.size > 8)
-		methods |= PSAMPLE_BY_EXIDX;
-	if (psample_decodes(elf->machine))
-		methods |= PSAMPLE_BY_INSTRUCTIONS;
-	return methods;
 }

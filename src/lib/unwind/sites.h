@@ -29,11 +29,12 @@ struct psample_unwinder {
 	struct psample_decoder *decoder;
 };
 
-/* Whether this build reads the instructions of @machine. */
-static inline int psample_decodes(unsigned machine)
-{
-	return PSAMPLE_WITH_DECODE && !PSAMPLE_IS(machine, PSAMPLE_X86);
-}
+/*
+ * Whether @address is in a trampoline. If so, @rule is a signal frame's, or
+ * that of a thread's outermost frame.
+ */
+int psample_trampoline_rule(struct psample_elf *elf, psample_word address,
+			    int returned, struct psample_rule *rule);
 
 /*
  * @address is a return address if @returned, and else an instruction that was

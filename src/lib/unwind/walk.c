@@ -1,5 +1,4 @@
 #include "walk.h"
-#include "stubs.h"
 #include "sites.h"
 
 /* A frame pointer further from sp than this is taken for something else. */
@@ -8,11 +7,11 @@ enum {
 };
 
 /* A walk, standing in one frame. */
-struct psample_walk {
+struct psample_unwinding {
 	struct psample_unwinder *unwinder;
 	const struct psample_snapshot *snapshot;
 	const struct psample_locator *locator;
-	const struct psample_abi *abi;
+	const struct psample_arch *arch;
 	struct psample_trace *trace;
 	psample_word mask;   /* of the task's word */
 	psample_word bottom; /* the address of the stack copy */
@@ -32,8 +31,8 @@ struct psample_walk {
 };
 
 /* Ends the walk; like every step that cannot go on, it returns 0. */
-static int psample_walk_end(struct psample_walk *walk,
-			    enum psample_outcome outcome)
+static int psample_unwind_end(struct psample_unwinding *walk,
+			      enum psample_outcome outcome)
 {
 	if (walk->near_entry && (outcome == PSAMPLE_STACK_NO_RULE ||
 				 outcome == PSAMPLE_STACK_BAD_RETURN))
@@ -42,8 +41,8 @@ static int psample_walk_end(struct psample_walk *walk,
 	return 0;
 }
 
-static int psample_walk_load(struct psample_walk *walk, psample_word address,
-			     psample_word *value)
+static int psample_unwind_load(struct psample_unwinding *walk,
+			       psample_word address, psample_word *value)
 {
 	const struct psample_snapshot *snapshot = walk->snapshot;
 	psample_word offset = (address - walk->bottom) & walk->mask;
@@ -51,7 +50,7 @@ static int psample_walk_load(struct psample_walk *walk, psample_word address,
 
 	if (offset >= snapshot->stack_size ||
 	    snapshot->stack_size - offset < snapshot->word)
-		return psample_walk_end(
+		return psample_unwind_end(
 			walk, snapshot->cut && address >= walk->bottom ?
 				      PSAMPLE_STACK_COPY_TOO_SMALL :
 				      PSAMPLE_STACK_BAD_RETURN);
@@ -74,122 +73,125 @@ static int psample_walk_load(struct psample_walk *walk, psample_word address,
 }
 
 /* Any register of an interrupted frame. */
-static int psample_walk_interrupted(struct psample_walk *walk, unsigned reg,
-				    psample_word *value)
+static int psample_unwind_interrupted(struct psample_unwinding *walk,
+				      unsigned reg, psample_word *value)
 {
 	const struct psample_snapshot *snapshot = walk->snapshot;
-	const struct psample_abi *abi = walk->abi;
+	const struct psample_arch *arch = walk->arch;
 
-	if (reg > (abi->pc ? abi->pc : 31u))
-		return psample_walk_end(walk, PSAMPLE_STACK_NO_RULE);
+	if (reg > (arch->pc ? arch->pc : 31u))
+		return psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
 	if (walk->context)
-		return psample_walk_load(
+		return psample_unwind_load(
 			walk,
-			walk->context + psample_context_offset(
-						abi, snapshot->word,
-						snapshot->big_endian, reg),
+			walk->context + (arch->signals.offset_of ?
+						 arch->signals.offset_of(
+							 reg, snapshot->word,
+							 snapshot->big_endian) :
+						 reg * snapshot->word),
 			value);
-	reg = psample_perf_number(abi, reg);
+	reg = psample_perf_number(arch, reg);
 	*value = (psample_word)snapshot->regs[reg] & walk->mask;
 	return snapshot->known >> reg & 1 ||
-	       psample_walk_end(walk, PSAMPLE_STACK_NO_REGISTERS);
+	       psample_unwind_end(walk, PSAMPLE_STACK_NO_REGISTERS);
 }
 
-static int psample_walk_register(struct psample_walk *walk, unsigned reg,
-				 psample_word *value)
+static int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
+				   psample_word *value)
 {
 	unsigned role;
 
 	*value = walk->sp;
-	if (reg == walk->abi->sp)
+	if (reg == walk->arch->sp)
 		return 1;
 	if (!walk->returned)
-		return psample_walk_interrupted(walk, reg, value);
+		return psample_unwind_interrupted(walk, reg, value);
 	for (role = PSAMPLE_FRAME; role < PSAMPLE_NR_ROLES; role++) {
 		*value = walk->values[role];
-		if (reg == walk->abi->roles[role] && walk->known >> role & 1)
+		if (reg == walk->arch->roles[role] && walk->known >> role & 1)
 			return 1;
 	}
-	return psample_walk_end(walk, PSAMPLE_STACK_NO_RULE);
+	return psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
 }
 
 /*
  * Moves to the frame that the sample, or a signal with @context, interrupted.
  */
-static int psample_walk_resume(struct psample_walk *walk, psample_word context)
+static int psample_unwind_resume(struct psample_unwinding *walk,
+				 psample_word context)
 {
 	walk->context = context;
 	walk->returned = walk->by_record = 0;
-	return psample_walk_interrupted(walk, walk->abi->pc, walk->values) &&
-	       psample_walk_interrupted(walk, walk->abi->sp, &walk->sp);
+	return psample_unwind_interrupted(walk, walk->arch->pc, walk->values) &&
+	       psample_unwind_interrupted(walk, walk->arch->sp, &walk->sp);
 }
 
 /* Finds the caller's value of the register that plays @role. */
-static int psample_walk_recover(struct psample_walk *walk, unsigned role,
-				psample_word cfa, psample_word *value)
+static int psample_unwind_recover(struct psample_unwinding *walk, unsigned role,
+				  psample_word cfa, psample_word *value)
 {
 	const struct psample_saved *saved = &walk->rule->saved[role];
 	psample_word slot = cfa;
 
 	if (saved->where == PSAMPLE_LOST)
-		return psample_walk_end(walk, PSAMPLE_STACK_NO_RULE);
+		return psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
 	if (saved->where == PSAMPLE_IN_REGISTER)
-		return psample_walk_register(walk, saved->reg, value);
+		return psample_unwind_register(walk, saved->reg, value);
 	if (saved->where == PSAMPLE_AT_REGISTER &&
-	    !psample_walk_register(walk, saved->reg, &slot))
+	    !psample_unwind_register(walk, saved->reg, &slot))
 		return 0;
 	slot += (psample_word)saved->offset;
 	/* Tables do not bother to say that an epilogue has popped it. */
 	if (slot < walk->sp && !walk->returned && role != PSAMPLE_RETURN)
-		return psample_walk_register(walk, walk->abi->roles[role],
-					     value);
-	return psample_walk_load(walk, slot, value);
+		return psample_unwind_register(walk, walk->arch->roles[role],
+					       value);
+	return psample_unwind_load(walk, slot, value);
 }
 
-static int psample_walk_cfa(struct psample_walk *walk, psample_word *cfa)
+static int psample_unwind_cfa(struct psample_unwinding *walk, psample_word *cfa)
 {
 	const struct psample_rule *rule = walk->rule;
 	const struct psample_saved *frame = &rule->saved[PSAMPLE_FRAME];
 
 	/*
-	 * On ARM a record may lie anywhere in its frame, so the last one did
+	 * If a record may lie anywhere in its frame, the last one did
 	 * not tell sp. This frame's own record is the way back in.
 	 */
-	if (walk->by_record && rule->base == walk->abi->sp &&
+	if (walk->by_record && rule->base == walk->arch->sp &&
 	    frame->where == PSAMPLE_AT_CFA &&
-	    PSAMPLE_IS(walk->abi->machine, PSAMPLE_AARCH64)) {
+	    walk->arch->traits & PSAMPLE_RECORD_FLOATS) {
 		*cfa = walk->values[PSAMPLE_FRAME] -
 		       (psample_word)frame->offset;
 		return 1;
 	}
-	if (!psample_walk_register(walk, rule->base, cfa))
+	if (!psample_unwind_register(walk, rule->base, cfa))
 		return 0;
 	*cfa = (*cfa + (psample_word)rule->offset) & walk->mask;
 	if (rule->flags & PSAMPLE_RULE_INDIRECT) {
-		if (!psample_walk_load(walk, *cfa, cfa))
+		if (!psample_unwind_load(walk, *cfa, cfa))
 			return 0;
 		*cfa = *cfa + (psample_word)rule->addend;
 	}
 	return 1;
 }
 
-static int psample_walk_apply(struct psample_walk *walk)
+static int psample_unwind_apply(struct psample_unwinding *walk)
 {
 	psample_word cfa, values[PSAMPLE_NR_ROLES] = { 0 };
 	unsigned role, known = 0;
 
 	if (walk->rule->flags & PSAMPLE_RULE_SIGNAL)
-		return psample_walk_resume(
+		return psample_unwind_resume(
 			walk, walk->sp + (psample_word)walk->rule->offset);
-	if (!psample_walk_cfa(walk, &cfa))
+	if (!psample_unwind_cfa(walk, &cfa))
 		return 0;
 	/*
 	 * Only a leaf can do without stack, so no walk goes round in circles.
 	 */
 	if (cfa < walk->sp + (psample_word)walk->returned)
-		return psample_walk_end(walk, PSAMPLE_STACK_BAD_RETURN);
+		return psample_unwind_end(walk, PSAMPLE_STACK_BAD_RETURN);
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
-		if (psample_walk_recover(walk, role, cfa, &values[role]))
+		if (psample_unwind_recover(walk, role, cfa, &values[role]))
 			known |= 1u << role;
 		else if (role == PSAMPLE_RETURN)
 			return 0;
@@ -203,57 +205,71 @@ static int psample_walk_apply(struct psample_walk *walk)
 }
 
 /* Why a frame without a rule could not be left. */
-static int psample_walk_stuck(struct psample_walk *walk)
+static int psample_unwind_stuck(struct psample_unwinding *walk)
 {
-	return psample_walk_end(walk, walk->readable ?
-					      PSAMPLE_STACK_NO_RULE :
-					      PSAMPLE_STACK_UNREADABLE_CODE);
+	return psample_unwind_end(walk, walk->readable ?
+						PSAMPLE_STACK_NO_RULE :
+						PSAMPLE_STACK_UNREADABLE_CODE);
 }
 
 /* Whether a chain of frame pointers has come to its end, a null. */
-static int psample_walk_chain_ended(const struct psample_walk *walk)
+static int psample_unwind_chain_ended(const struct psample_unwinding *walk)
 {
 	return walk->by_record && !walk->values[PSAMPLE_FRAME];
 }
 
-/* Moves to the caller: by the rule, or else by the frame pointer. */
-static int psample_walk_leave(struct psample_walk *walk)
+/* The rule of a function with a frame record. Returns whether there is one. */
+static int psample_record_rule(const struct psample_arch *arch, int32_t word,
+			       struct psample_rule *rule)
 {
-	const struct psample_abi *abi = walk->abi;
+	memset(rule, 0, sizeof(*rule));
+	rule->base = arch->roles[PSAMPLE_FRAME];
+	rule->offset = arch->traits & PSAMPLE_RECORD_AT_FP ? 2 * word : 0;
+	rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
+	rule->saved[PSAMPLE_RETURN].offset = -word;
+	rule->saved[PSAMPLE_FRAME].where = PSAMPLE_AT_CFA;
+	rule->saved[PSAMPLE_FRAME].offset = -2 * word;
+	return arch->traits & (PSAMPLE_RECORD_AT_FP | PSAMPLE_RECORD_BELOW_FP);
+}
+
+/* Moves to the caller: by the rule, or else by the frame pointer. */
+static int psample_unwind_leave(struct psample_unwinding *walk)
+{
+	const struct psample_arch *arch = walk->arch;
 	psample_word record;
 
 	if (walk->rule)
-		return psample_walk_apply(walk);
-	if (psample_walk_chain_ended(walk))
-		return psample_walk_end(walk, PSAMPLE_STACK_WHOLE);
+		return psample_unwind_apply(walk);
+	if (psample_unwind_chain_ended(walk))
+		return psample_unwind_end(walk, PSAMPLE_STACK_WHOLE);
 	/*
 	 * Decoders find the record of any function that has one. Where they
 	 * fail, the frame pointer is some caller's, and would skip another.
 	 */
-	if ((walk->readable && psample_decodes(abi->machine)) ||
-	    !psample_record_rule(abi, walk->snapshot->word, &walk->made) ||
-	    !psample_walk_register(walk, walk->made.base, &record) ||
+	if ((walk->readable && psample_decodes(arch)) ||
+	    !psample_record_rule(arch, walk->snapshot->word, &walk->made) ||
+	    !psample_unwind_register(walk, walk->made.base, &record) ||
 	    record - walk->sp > PSAMPLE_MAX_RECORD_DISTANCE || record & 3)
-		return psample_walk_stuck(walk);
+		return psample_unwind_stuck(walk);
 	walk->rule = &walk->made;
-	if (!psample_walk_apply(walk))
+	if (!psample_unwind_apply(walk))
 		return walk->outcome == PSAMPLE_STACK_COPY_TOO_SMALL ?
 			       0 :
-			       psample_walk_stuck(walk);
+			       psample_unwind_stuck(walk);
 	walk->by_record = 1;
 	return 1;
 }
 
-static int psample_walk_locate(struct psample_walk *walk,
-			       struct psample_place *place)
+static int psample_unwind_locate(struct psample_unwinding *walk,
+				 struct psample_place *place)
 {
 	/* A signature fills what the kernel's size of addresses leaves free. */
 	static const uint8_t address_bits[] = { 48, 47, 42, 39 };
 	const struct psample_locator *locator = walk->locator;
-	uint64_t pc = walk->values[0] & ~(psample_word)walk->abi->mode_bit;
+	uint64_t pc = walk->values[0] & ~psample_mode_bit(walk->arch);
 	unsigned i;
 
-	if (!PSAMPLE_IS(walk->abi->machine, PSAMPLE_AARCH64) || !walk->returned)
+	if (!(walk->arch->traits & PSAMPLE_SIGNS_RETURNS) || !walk->returned)
 		return locator->locate(locator->context, pc, place);
 	for (i = 0; i < sizeof(address_bits); i++) {
 		pc &= ((uint64_t)1 << address_bits[i]) - 1;
@@ -264,109 +280,100 @@ static int psample_walk_locate(struct psample_walk *walk,
 	return 0;
 }
 
-/* The rule in ARM's two pages of kernel helpers, which are not ELF files. */
-static void psample_walk_helper_page(struct psample_walk *walk,
-				     const char *path)
+static void psample_unwind_kernel_page(struct psample_unwinding *walk,
+				       const char *path)
 {
-	psample_word first;
+	psample_word top = 0;
 
-	psample_leaf_rule(walk->abi, &walk->made);
-	if (!strcmp(path, "[vectors]")) {
+	psample_unwind_load(walk, walk->sp, &top);
+	if (walk->arch->signals.page_rule &&
+	    walk->arch->signals.page_rule(path, top, &walk->made))
 		walk->rule = &walk->made;
-	} else if (!strcmp(path, "[sigpage]") &&
-		   psample_walk_load(walk, walk->sp, &first)) {
-		walk->rule = &walk->made;
-		walk->made.flags = PSAMPLE_RULE_SIGNAL;
-		walk->made.offset = first == PSAMPLE_ARM_PLAIN_MARK ?
-					    PSAMPLE_ARM_PLAIN_CONTEXT :
-					    PSAMPLE_ARM_RT_CONTEXT;
-	}
 }
 
-static int psample_walk_has_no_frame(const struct psample_walk *walk)
+static int psample_unwind_has_no_frame(const struct psample_unwinding *walk)
 {
 	return walk->known >> PSAMPLE_FRAME & 1 && !walk->values[PSAMPLE_FRAME];
 }
 
 /* Start-up code that jumps onwards leaves a null for both link and frame. */
-static int psample_walk_at_start(const struct psample_walk *walk)
+static int psample_unwind_at_start(const struct psample_unwinding *walk)
 {
 	return !walk->by_record && !walk->values[PSAMPLE_RETURN] &&
-	       psample_walk_has_no_frame(walk);
+	       psample_unwind_has_no_frame(walk);
 }
 
 /*
  * A coroutine's first function returns to where it was told: to the start of a
  * function, or as in Go to anywhere, but with a null frame pointer.
  */
-static int psample_walk_is_planted(const struct psample_walk *walk,
-				   const struct psample_site *site)
+static int psample_unwind_is_planted(const struct psample_unwinding *walk,
+				     const struct psample_site *site)
 {
 	if (walk->by_record)
-		return psample_walk_chain_ended(walk);
+		return psample_unwind_chain_ended(walk);
 	return site->finding == PSAMPLE_SITE_PLANTED ||
-	       (walk->snapshot->word == 8 && psample_walk_has_no_frame(walk));
+	       (walk->snapshot->word == 8 && psample_unwind_has_no_frame(walk));
 }
 
 /* Whether sp is where a process starts: at argc, and that many pointers. */
-static int psample_walk_at_arguments(struct psample_walk *walk)
+static int psample_unwind_at_arguments(struct psample_unwinding *walk)
 {
 	psample_word word = walk->snapshot->word, count = 0, first = 0, end = 0;
 
-	return psample_walk_load(walk, walk->sp, &count) &&
+	return psample_unwind_load(walk, walk->sp, &count) &&
 	       count - 1 < UINT16_MAX &&
-	       psample_walk_load(walk, walk->sp + word, &first) &&
+	       psample_unwind_load(walk, walk->sp + word, &first) &&
 	       first > walk->sp &&
-	       psample_walk_load(walk, walk->sp + (count + 1) * word, &end) &&
+	       psample_unwind_load(walk, walk->sp + (count + 1) * word, &end) &&
 	       !end;
 }
 
 /* The walk has come to something that is not a return address. */
-static int psample_walk_reject(struct psample_walk *walk, int ends_thread)
+static int psample_unwind_reject(struct psample_unwinding *walk,
+				 int ends_thread)
 {
-	/* On RISC-V, a new program inherits the link register of the old. */
-	if (ends_thread || (PSAMPLE_IS(walk->abi->machine, PSAMPLE_RISCV) &&
-			    psample_walk_at_arguments(walk)))
-		return psample_walk_end(walk, PSAMPLE_STACK_WHOLE);
+	if (ends_thread || (walk->arch->traits & PSAMPLE_EXEC_KEEPS_LINK &&
+			    psample_unwind_at_arguments(walk)))
+		return psample_unwind_end(walk, PSAMPLE_STACK_WHOLE);
 	return walk->by_record ?
-		       psample_walk_stuck(walk) :
-		       psample_walk_end(walk, PSAMPLE_STACK_BAD_RETURN);
+		       psample_unwind_stuck(walk) :
+		       psample_unwind_end(walk, PSAMPLE_STACK_BAD_RETURN);
 }
 
 /* Checks the frame, adds it to the trace, and finds the way out of it. */
-static int psample_walk_enter(struct psample_walk *walk)
+static int psample_unwind_enter(struct psample_unwinding *walk)
 {
 	struct psample_trace *trace = walk->trace;
 	struct psample_place *place = &trace->places[trace->depth];
-	const struct psample_abi *abi = walk->abi;
+	const struct psample_arch *arch = walk->arch;
 	const struct psample_site *site;
 
 	if (trace->depth >= trace->capacity)
-		return psample_walk_end(walk, PSAMPLE_STACK_TOO_DEEP);
-	if (!psample_walk_locate(walk, place)) {
+		return psample_unwind_end(walk, PSAMPLE_STACK_TOO_DEEP);
+	if (!psample_unwind_locate(walk, place)) {
 		if (walk->returned)
-			return psample_walk_reject(walk,
-						   psample_walk_at_start(walk));
+			return psample_unwind_reject(
+				walk, psample_unwind_at_start(walk));
 		trace->depth += !walk->context;
-		return psample_walk_end(walk, PSAMPLE_STACK_UNREADABLE_CODE);
+		return psample_unwind_end(walk, PSAMPLE_STACK_UNREADABLE_CODE);
 	}
 	walk->rule = NULL;
-	if (place->elf && place->elf->machine == abi->machine) {
+	if (place->elf && place->elf->machine == arch->machine) {
 		site = psample_site_at(walk->unwinder, place->elf,
 				       (psample_word)place->address |
 					       (walk->values[0] &
-						abi->mode_bit),
+						psample_mode_bit(arch)),
 				       walk->returned);
 		if (site->finding >= PSAMPLE_SITE_NO_CALL)
-			return psample_walk_reject(
-				walk, psample_walk_is_planted(walk, site));
+			return psample_unwind_reject(
+				walk, psample_unwind_is_planted(walk, site));
 		if (site->finding == PSAMPLE_SITE_RULE)
 			walk->rule = &site->rule;
 		walk->readable = 1;
 		walk->near_entry = site->near_entry;
 	} else {
-		if (PSAMPLE_IS(abi->machine, PSAMPLE_ARM))
-			psample_walk_helper_page(walk, place->path);
+		psample_unwind_kernel_page(walk, place->path);
 		walk->readable = walk->near_entry = 0;
 	}
 	trace->depth++;
@@ -376,26 +383,26 @@ static int psample_walk_enter(struct psample_walk *walk)
 		place->address--;
 	}
 	if (walk->rule && walk->rule->flags & PSAMPLE_RULE_OUTERMOST)
-		return psample_walk_end(walk, PSAMPLE_STACK_WHOLE);
+		return psample_unwind_end(walk, PSAMPLE_STACK_WHOLE);
 	return 1;
 }
 
 /* Returns whether the snapshot has the registers to start from. */
-static int psample_walk_begin(struct psample_walk *walk,
-			      struct psample_unwinder *unwinder,
-			      const struct psample_snapshot *snapshot,
-			      const struct psample_locator *locator,
-			      struct psample_trace *trace)
+static int psample_unwind_begin(struct psample_unwinding *walk,
+				struct psample_unwinder *unwinder,
+				const struct psample_snapshot *snapshot,
+				const struct psample_locator *locator,
+				struct psample_trace *trace)
 {
 	memset(walk, 0, sizeof(*walk));
 	walk->unwinder = unwinder;
 	walk->snapshot = snapshot;
 	walk->locator = locator;
 	walk->trace = trace;
-	walk->abi = psample_abi_of(snapshot->machine);
+	walk->arch = psample_arch_of(snapshot->machine);
 	walk->mask =
 		(psample_word)(snapshot->word == 8 ? UINT64_MAX : UINT32_MAX);
-	if (!walk->abi || !psample_walk_resume(walk, 0))
+	if (!walk->arch || !psample_unwind_resume(walk, 0))
 		return 0;
 	walk->bottom = walk->sp;
 	return 1;
@@ -406,36 +413,36 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 				    const struct psample_locator *locator,
 				    struct psample_trace *trace)
 {
-	struct psample_walk walk;
+	struct psample_unwinding walk;
 
-	if (!psample_walk_begin(&walk, unwinder, snapshot, locator, trace))
+	if (!psample_unwind_begin(&walk, unwinder, snapshot, locator, trace))
 		return PSAMPLE_STACK_NO_REGISTERS;
-	while (psample_walk_enter(&walk) && psample_walk_leave(&walk))
+	while (psample_unwind_enter(&walk) && psample_unwind_leave(&walk))
 		;
 	return walk.outcome;
 }
 
 /* Whether the frame may have a record; if not, a chain skips its caller. */
-static int psample_walk_has_record(const struct psample_walk *walk)
+static int psample_unwind_has_record(const struct psample_unwinding *walk)
 {
 	const struct psample_rule *rule = walk->rule;
 
 	if (!rule)
 		return 1;
-	if (psample_is_x86(walk->abi->machine))
-		return rule->base == walk->abi->roles[PSAMPLE_FRAME];
+	if (walk->arch->traits & PSAMPLE_CALL_PUSHES)
+		return rule->base == walk->arch->roles[PSAMPLE_FRAME];
 	return rule->saved[PSAMPLE_FRAME].where >= PSAMPLE_AT_CFA;
 }
 
 /* Leaves a frame that has not touched the frame pointer, by its rule. */
-static int psample_walk_leave_frameless(struct psample_walk *walk)
+static int psample_unwind_leave_frameless(struct psample_unwinding *walk)
 {
-	unsigned reg = walk->abi->roles[PSAMPLE_FRAME];
+	unsigned reg = walk->arch->roles[PSAMPLE_FRAME];
 	psample_word before, after;
 
-	return walk->rule && psample_walk_register(walk, reg, &before) &&
-	       psample_walk_apply(walk) &&
-	       psample_walk_register(walk, reg, &after) && before == after;
+	return walk->rule && psample_unwind_register(walk, reg, &before) &&
+	       psample_unwind_apply(walk) &&
+	       psample_unwind_register(walk, reg, &after) && before == after;
 }
 
 enum psample_outcome
@@ -445,19 +452,19 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 		     const struct psample_locator *locator,
 		     struct psample_trace *trace)
 {
-	struct psample_walk walk;
+	struct psample_unwinding walk;
 	int by_rule =
-		psample_walk_begin(&walk, unwinder, snapshot, locator, trace);
+		psample_unwind_begin(&walk, unwinder, snapshot, locator, trace);
 	unsigned next = 1;
 
-	if (!walk.abi || !length)
+	if (!walk.arch || !length)
 		return PSAMPLE_STACK_NO_REGISTERS;
 	walk.values[0] = (psample_word)chain[0] & walk.mask;
-	while (psample_walk_enter(&walk)) {
-		by_rule = by_rule && psample_walk_leave_frameless(&walk);
+	while (psample_unwind_enter(&walk)) {
+		by_rule = by_rule && psample_unwind_leave_frameless(&walk);
 		if (by_rule)
 			continue;
-		if (next == length || !psample_walk_has_record(&walk))
+		if (next == length || !psample_unwind_has_record(&walk))
 			return walk.near_entry ? PSAMPLE_STACK_WHOLE :
 						 PSAMPLE_STACK_BROKEN_CHAIN;
 		walk.values[0] = (psample_word)chain[next++] & walk.mask;

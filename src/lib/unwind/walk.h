@@ -38,6 +38,24 @@ struct psample_snapshot {
 	int cut; /* the copy took all its room, so the stack may go on */
 };
 
+/* perf_event_attr.sample_regs_user, for a kernel that uname() calls @machine.
+ */
+uint64_t psample_sample_regs_user(const char *machine);
+
+/* Fills in all but the stack, from a sample's PERF_SAMPLE_REGS_USER. */
+void psample_snapshot_from_perf(struct psample_snapshot *snapshot, uint64_t abi,
+				uint64_t mask, const uint64_t *regs);
+
+/* Makes these two its only registers. Returns whether .machine is carried. */
+int psample_snapshot_set_sp_pc(struct psample_snapshot *snapshot, uint64_t sp,
+			       uint64_t pc);
+
+/*
+ * The name of the page at @pc if every process has it and no record tells of
+ * it, with the *@offset in it; or NULL.
+ */
+const char *psample_fixed_page(uint64_t pc, uint64_t *offset);
+
 /* Both give 0 for a machine that this build does not carry. */
 uint64_t psample_snapshot_pc(const struct psample_snapshot *snapshot);
 uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot);
@@ -79,15 +97,5 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 /* The start of the function around @address, with no symbols; or 0. */
 uint64_t psample_function_start(struct psample_unwinder *unwinder,
 				struct psample_elf *elf, uint64_t address);
-
-enum {
-	PSAMPLE_BY_EH_FRAME = 1,
-	PSAMPLE_BY_DEBUG_FRAME = 2,
-	PSAMPLE_BY_EXIDX = 4,
-	PSAMPLE_BY_INSTRUCTIONS = 8
-};
-
-/* The methods that this build has for @elf, besides frame pointers. */
-unsigned psample_unwind_methods(const struct psample_elf *elf);
 
 #endif

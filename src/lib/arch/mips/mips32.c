@@ -1,10 +1,5 @@
 /* MIPS32, releases 1 to 5. */
-#include "step.h"
-
-enum {
-	PSAMPLE_MIPS_T9 = 25,
-	PSAMPLE_MIPS_RA = 31
-};
+#include "mips.h"
 
 static unsigned psample_mips_register(uint32_t word, unsigned low)
 {
@@ -63,8 +58,8 @@ static void psample_mips_branch(uint32_t word, uint32_t pc, int always,
 	step->delay = likely ? PSAMPLE_DELAYED_IF_TAKEN : PSAMPLE_DELAYED;
 }
 
-void psample_mips_step(struct psample_segment *code, uint32_t pc,
-		       struct psample_step *step)
+void psample_mips32_step(struct psample_segment *code, uint32_t pc,
+			 struct psample_step *step)
 {
 	uint32_t word = psample_segment_word(code, pc);
 	uint32_t value = psample_signed_bits(word, 0, 16);

@@ -1,4 +1,5 @@
-#include "exidx.h"
+/* ARM's exception tables, .ARM.exidx and .ARM.extab. */
+#include "arm.h"
 
 enum {
 	PSAMPLE_EXIDX_CANNOT_UNWIND = 1,
@@ -68,8 +69,9 @@ static int psample_find_opcodes(struct psample_elf *elf, uint32_t address,
 }
 
 /* Pops the registers in @mask from .base plus @offset; returns their size. */
-static uint32_t psample_exidx_pop(const struct psample_abi *abi, unsigned mask,
-				  uint32_t offset, struct psample_rule *rule)
+static uint32_t psample_exidx_pop(const struct psample_arch *arch,
+				  unsigned mask, uint32_t offset,
+				  struct psample_rule *rule)
 {
 	uint32_t size = 0;
 	unsigned reg, role;
@@ -78,7 +80,7 @@ static uint32_t psample_exidx_pop(const struct psample_abi *abi, unsigned mask,
 		if (!(mask >> reg & 1))
 			continue;
 		for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
-			if (reg != abi->roles[role])
+			if (reg != arch->roles[role])
 				continue;
 			rule->saved[role].where = PSAMPLE_AT_REGISTER;
 			rule->saved[role].reg = rule->base;
@@ -89,16 +91,17 @@ static uint32_t psample_exidx_pop(const struct psample_abi *abi, unsigned mask,
 	return size;
 }
 
-int psample_exidx_rule(const struct psample_abi *abi, struct psample_elf *elf,
-		       uint32_t address, struct psample_rule *rule)
+int psample_exidx_rule(struct psample_elf *elf, uint32_t address,
+		       struct psample_rule *rule)
 {
+	const struct psample_arch *arch = psample_arch_arm();
 	unsigned op, shift, popped = 0;
 	struct psample_opcodes ops;
 	uint32_t offset = 0;
 
 	if (!psample_find_opcodes(elf, address, &ops))
 		return 0;
-	psample_leaf_rule(abi, rule);
+	psample_leaf_rule(arch, rule);
 	while ((op = psample_next_opcode(&ops)) != PSAMPLE_EXIDX_FINISH) {
 		unsigned mask = 0;
 
@@ -108,7 +111,7 @@ int psample_exidx_rule(const struct psample_abi *abi, struct psample_elf *elf,
 			offset -= (op & 63) * 4 + 4;
 		} else if (op < 0x90) { /* pop any of r4 to r15 */
 			mask = (op & 15) << 12 | psample_next_opcode(&ops) << 4;
-			if (!mask || mask >> abi->sp & 1 || mask >> abi->pc)
+			if (!mask || mask >> arch->sp & 1 || mask >> arch->pc)
 				return 0;
 		} else if (op < 0xa0) { /* take sp from a register */
 			if (popped >> (op & 15) & 1)
@@ -135,7 +138,7 @@ int psample_exidx_rule(const struct psample_abi *abi, struct psample_elf *elf,
 		} else {
 			return 0;
 		}
-		offset += psample_exidx_pop(abi, mask, offset, rule);
+		offset += psample_exidx_pop(arch, mask, offset, rule);
 		popped |= mask;
 	}
 	rule->offset = (int32_t)offset;

@@ -14,27 +14,11 @@ static unsigned psample_riscv_register(uint32_t word, unsigned low)
 	return reg ? reg : (unsigned)PSAMPLE_ZERO;
 }
 
-/*
- * Gathers a scattered immediate. From bit @top of @word down, each letter of
- * @places says which bit of the result that is ('a' for 0), or '.' for none.
- */
-static uint32_t psample_riscv_gather(uint32_t word, unsigned top,
-				     const char *places)
+/* Immediates are scattered: this moves @count bits from @low to @place. */
+static uint32_t psample_field(uint32_t word, unsigned low, unsigned count,
+			      unsigned place)
 {
-	uint32_t value = 0;
-
-	for (; *places; places++, top--)
-		if (*places != '.')
-			value |= (word >> top & 1) << (*places - 'a');
-	return value;
-}
-
-/* The same, where bit @top is the sign. */
-static uint32_t psample_riscv_signed(uint32_t word, unsigned top,
-				     const char *places)
-{
-	return psample_signed_bits(psample_riscv_gather(word, top, places), 0,
-				   (unsigned)(*places - 'a' + 1));
+	return psample_bits(word, low, count) << place;
 }
 
 static void psample_riscv_jump_via(struct psample_step *step, unsigned link,
@@ -59,13 +43,17 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 	unsigned rd = psample_riscv_register(half, 7), links = half >> 12 & 1;
 	unsigned rs2 = psample_riscv_register(half, 2);
 	unsigned short_rd = 8 + psample_bits(half, 2, 3);
-	uint32_t small = psample_riscv_signed(half, 12, "f.....edcba");
+	uint32_t small = (psample_signed_bits(half, 12, 1) << 5) +
+			 psample_field(half, 2, 5, 0);
 
 	step->size = 2;
 	switch ((half & 3) << 3 | half >> 13) {
 	case 000: /* addi4spn */
 		psample_step_add(step, short_rd, PSAMPLE_RISCV_SP,
-				 psample_riscv_gather(half, 12, "fejihgcd"));
+				 psample_field(half, 11, 2, 4) +
+					 psample_field(half, 7, 4, 6) +
+					 psample_field(half, 6, 1, 2) +
+					 psample_field(half, 5, 1, 3));
 		if (!half)
 			step->flow = PSAMPLE_TRAP;
 		break;
@@ -85,8 +73,11 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 	case 013: /* addi16sp, lui */
 		if (rd == PSAMPLE_RISCV_SP)
 			psample_step_add(step, rd, rd,
-					 psample_riscv_signed(half, 12,
-							      "j.....egihf"));
+					 (psample_signed_bits(half, 12, 1)
+					  << 9) + psample_field(half, 6, 1, 4) +
+						 psample_field(half, 5, 1, 6) +
+						 psample_field(half, 3, 2, 7) +
+						 psample_field(half, 2, 1, 5));
 		else
 			psample_step_add(step, rd, PSAMPLE_ZERO, small << 12);
 		break;
@@ -94,15 +85,25 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		step->clobbers = 1u << (8 + psample_bits(half, 7, 3));
 		break;
 	case 015: /* j */
-		psample_step_jump(step, PSAMPLE_ALWAYS,
-				  pc + psample_riscv_signed(half, 12,
-							    "lejikghdcbf"));
+		psample_step_jump(
+			step, PSAMPLE_ALWAYS,
+			pc + (psample_signed_bits(half, 12, 1) << 11) +
+				psample_field(half, 11, 1, 4) +
+				psample_field(half, 9, 2, 8) +
+				psample_field(half, 8, 1, 10) +
+				psample_field(half, 7, 1, 6) +
+				psample_field(half, 6, 1, 7) +
+				psample_field(half, 3, 3, 1) +
+				psample_field(half, 2, 1, 5));
 		break;
 	case 016: /* beqz */
 	case 017: /* bnez */
 		psample_step_jump(step, PSAMPLE_SOMETIMES,
-				  pc + psample_riscv_signed(half, 12,
-							    "ied...hgcbf"));
+				  pc + (psample_signed_bits(half, 12, 1) << 8) +
+					  psample_field(half, 10, 2, 3) +
+					  psample_field(half, 5, 2, 6) +
+					  psample_field(half, 3, 2, 1) +
+					  psample_field(half, 2, 1, 5));
 		break;
 	case 020: /* slli */
 	case 022: /* lwsp */
@@ -110,8 +111,9 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		break;
 	case 023: /* ldsp */
 		psample_step_move(step, 0, rd, PSAMPLE_RISCV_SP,
-				  psample_riscv_gather(half, 12,
-						       "f.....edihg"));
+				  psample_field(half, 12, 1, 5) +
+					  psample_field(half, 5, 2, 3) +
+					  psample_field(half, 2, 3, 6));
 		break;
 	case 024: /* mv, add; jr, jalr; ebreak */
 		if (rs2 != PSAMPLE_ZERO)
@@ -127,15 +129,16 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		break;
 	case 027: /* sdsp */
 		psample_step_move(step, 1, rs2, PSAMPLE_RISCV_SP,
-				  psample_riscv_gather(half, 12, "fedihg"));
+				  psample_field(half, 10, 3, 3) +
+					  psample_field(half, 7, 3, 6));
 		break;
 	default:
 		break;
 	}
 }
 
-void psample_riscv_step(struct psample_segment *code, uint32_t pc,
-			struct psample_step *step)
+static void psample_riscv_step(struct psample_segment *code, uint32_t pc,
+			       struct psample_step *step)
 {
 	uint32_t word = psample_segment_word(code, pc);
 	uint32_t immediate = psample_signed_bits(word, 20, 12);
@@ -143,7 +146,10 @@ void psample_riscv_step(struct psample_segment *code, uint32_t pc,
 	unsigned rs1 = psample_riscv_register(word, 15);
 	unsigned rs2 = psample_riscv_register(word, 20);
 
-	if ((word & 3) != 3) {
+	if ((word & 0xe003) == 0x2001 && code->elf->word == 4) { /* c.jal */
+		step->size = 2;
+		step->flow = PSAMPLE_CALL;
+	} else if ((word & 3) != 3) {
 		psample_riscv_compressed(word & 0xffff, pc, step);
 	} else if (word == 0x13) {
 		step->flow = PSAMPLE_PADDING;
@@ -162,13 +168,17 @@ void psample_riscv_step(struct psample_segment *code, uint32_t pc,
 	} else if (major == 0x63) { /* branches */
 		psample_step_jump(
 			step, PSAMPLE_SOMETIMES,
-			pc + psample_riscv_signed(word, 31,
-						  "mkjihgf.............edcbl"));
+			pc + (psample_signed_bits(word, 31, 1) << 12) +
+				psample_field(word, 25, 6, 5) +
+				psample_field(word, 8, 4, 1) +
+				psample_field(word, 7, 1, 11));
 	} else if (major == 0x6f) { /* jal */
 		psample_step_jump(
 			step, PSAMPLE_ALWAYS,
-			pc + psample_riscv_signed(word, 31,
-						  "ukjihgfedcbltsrqponm"));
+			pc + (psample_signed_bits(word, 31, 1) << 20) +
+				psample_field(word, 21, 10, 1) +
+				psample_field(word, 20, 1, 11) +
+				psample_field(word, 12, 8, 12));
 		if (rd == PSAMPLE_RISCV_RA)
 			step->flow = PSAMPLE_CALL;
 		else
@@ -178,4 +188,46 @@ void psample_riscv_step(struct psample_segment *code, uint32_t pc,
 	} else if (major == 0x03 || (major & 0x53) == 0x13 || major == 0x2f) {
 		psample_step_add(step, rd, PSAMPLE_UNTRACKED, 0);
 	}
+}
+
+static uint64_t psample_riscv_plt_slot(struct psample_elf *elf,
+				       struct psample_cursor *code, uint64_t pc)
+{
+	uint32_t high = psample_get_instruction(code),
+		 load = psample_get_instruction(code);
+
+	(void)elf;
+	psample_skip(code, 8);
+	/* auipc t3, n; lw or ld t3, n(t3); jalr t1, t3; nop */
+	if ((high & 0xfff) != 0xe17 || (load & 0xfefff) != 0xe2e03)
+		return 0;
+	return pc + (uint64_t)(int32_t)(high & 0xfffff000) +
+	       (uint64_t)((int32_t)load >> 20);
+}
+
+const struct psample_arch *psample_arch_riscv(void)
+{
+	static const struct psample_trampoline trampolines[] = {
+		{ 304, 8, "\x93\x08\xb0\x08\x73\0\0\0" }, /* rt_sigreturn */
+		{ PSAMPLE_THREAD_EXIT, 8, "\x93\x08\xd0\x05\x73\0\0\0" },
+		{ 0, 0, "" }
+	};
+	/* perf events put the pc in place of register 0. */
+	__extension__ static const struct psample_arch arch = {
+		.machine = PSAMPLE_RISCV,
+		.traits = PSAMPLE_RECORD_BELOW_FP | PSAMPLE_EXEC_KEEPS_LINK,
+		.word = 8,
+		.sp = PSAMPLE_RISCV_SP,
+		.pc = 0,
+		.roles = { PSAMPLE_RISCV_RA, 8, 8 },
+		.scratch = 0xf003fce0,
+		.sampled = 0xffffffff,
+		.perf_numbers = NULL,
+		.signals = { trampolines, NULL, NULL },
+		.decoding = { 2, PSAMPLE_IF(UNWIND, psample_riscv_step), NULL,
+			      NULL, NULL },
+		.methods = { psample_riscv_plt_slot, NULL, NULL, NULL }
+	};
+
+	return &arch;
 }

@@ -1,10 +1,7 @@
 /* ARM's 32-bit instructions. */
-#include "step.h"
+#include "arm.h"
 
 enum {
-	PSAMPLE_ARM_IP = 12,
-	PSAMPLE_ARM_PC = 15,
-
 	/* The bits of loads and stores. */
 	PSAMPLE_ARM_LOADS = 1 << 20,
 	PSAMPLE_ARM_WRITES_BACK = 1 << 21,
@@ -168,7 +165,7 @@ void psample_arm_notice_jump(struct psample_step *step)
 	}
 }
 
-void psample_arm_step(struct psample_segment *code, uint32_t pc,
+void psample_a32_step(struct psample_segment *code, uint32_t pc,
 		      struct psample_step *step)
 {
 	uint32_t word = psample_segment_word(code, pc);

@@ -1,6 +1,6 @@
 /* The search for the rule at one instruction, which weighs what it finds. */
-#ifndef PSAMPLE_UNWIND_INQUIRY_H
-#define PSAMPLE_UNWIND_INQUIRY_H
+#ifndef PSAMPLE_UNWIND_QUERY_H
+#define PSAMPLE_UNWIND_QUERY_H
 
 #include "path.h"
 
@@ -11,7 +11,7 @@ enum {
 
 /* How well a rule is founded, from worst to best. */
 enum psample_evidence {
-	PSAMPLE_NO_EVIDENCE,
+	PSAMPLE_UNFOUNDED,
 	PSAMPLE_NEARBY_CALL, /* the function before it is too large to search */
 	PSAMPLE_NEARBY_SWITCH, /* the function before it has a switch */
 	PSAMPLE_TAIL_CALL,     /* a jump follows that may be one */
@@ -22,26 +22,26 @@ enum psample_evidence {
 	PSAMPLE_RETURNS
 };
 
-struct psample_inquiry {
+struct psample_query {
 	struct psample_paths *search;
 	struct psample_rule *rule;
 	uint32_t pc;
 	uint32_t after_jump; /* what follows a jump that may be a tail call */
 	uint32_t stray;	     /* the nearest allocation that is no prologue */
 	int returned;
-	int hasty;  /* only whether there is a frame matters */
-	int enters; /* a prologue follows */
+	int frame_only; /* only whether there is a frame matters */
+	int enters;	/* a prologue follows */
 	enum psample_evidence evidence;
 };
 
 /* Takes @rule, if it can be true and is founded no worse than the last. */
-void psample_propose(struct psample_inquiry *inquiry,
+void psample_propose(struct psample_query *query,
 		     const struct psample_rule *rule,
 		     enum psample_evidence evidence);
 
 /* The two methods: from where the code returns to, and from its prologue. */
-void psample_look_ahead(struct psample_inquiry *inquiry);
-void psample_look_back(struct psample_inquiry *inquiry);
+void psample_look_ahead(struct psample_query *query);
+void psample_look_back(struct psample_query *query);
 
 /* The nearest instruction before @pc that takes stack, within @range; or 0. */
 uint32_t psample_last_allocation(struct psample_paths *search, uint32_t pc,

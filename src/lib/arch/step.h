@@ -2,10 +2,10 @@
  * One instruction of any set, reduced to what matters for unwinding. Addresses
  * are the low 32 bits of virtual ones, with bit 0 set in Thumb and MIPS16e.
  */
-#ifndef PSAMPLE_UNWIND_STEP_H
-#define PSAMPLE_UNWIND_STEP_H
+#ifndef PSAMPLE_ARCH_STEP_H
+#define PSAMPLE_ARCH_STEP_H
 
-#include "abi.h"
+#include "arch.h"
 
 /* Registers go by their DWARF numbers, and these two. */
 enum {
@@ -32,7 +32,7 @@ enum {
 };
 
 enum psample_delay {
-	PSAMPLE_NO_DELAY,
+	PSAMPLE_UNDELAYED,
 	PSAMPLE_DELAYED,
 	PSAMPLE_DELAYED_IF_TAKEN
 };
@@ -54,38 +54,66 @@ struct psample_step {
 	uint32_t clobbers; /* a bit for each register changed in another way */
 };
 
-/* An executable segment, seen through a window. */
+/*
+ * An executable segment. Its window is a block of the file cache, so it must be
+ * opened anew after anything else has read a file.
+ */
 struct psample_segment {
-	struct psample_cursor cursor;
+	const struct psample_arch *arch;
+	struct psample_elf *elf;
 	uint64_t offset;
-	uint32_t start, size, flags, window;
-	uint16_t machine;
-	uint8_t word, big_endian, bytes[128];
+	uint32_t start, size, window, window_size;
+	const uint8_t *bytes;
+	int big_endian;
 };
 
 /* Returns whether @address lies in an executable segment. */
 int psample_segment_open(struct psample_segment *code, struct psample_elf *elf,
 			 uint64_t address);
 
-/* Both ignore bit 0 of @at, and give 0 outside the segment. */
-uint32_t psample_segment_half(struct psample_segment *code, uint32_t at);
+/* Moves the window over @at, and returns whether it could. */
+int psample_segment_slide(struct psample_segment *code, uint32_t at);
+
+/* Ignores bit 0 of @at, and gives 0 outside the segment. */
+static inline uint32_t psample_segment_half(struct psample_segment *code,
+					    uint32_t at)
+{
+	const uint8_t *bytes;
+
+	at &= ~1u;
+	if (at - code->window >= code->window_size &&
+	    !psample_segment_slide(code, at))
+		return 0;
+	bytes = code->bytes + (at - code->window);
+	return (uint32_t)(code->big_endian ? bytes[0] << 8 | bytes[1] :
+					     bytes[1] << 8 | bytes[0]);
+}
+
 uint32_t psample_segment_word(struct psample_segment *code, uint32_t at);
 
 /* Decodes the instruction at @pc; outside the segment, that is a trap. */
 void psample_step_at(struct psample_segment *code, uint32_t pc,
 		     struct psample_step *step);
 
-/*
- * Spares long scans most of their decoding: false if the instruction at @pc
- * surely neither takes stack (ARM's @reg 13) nor loads a literal (15).
- */
-int psample_may_use(struct psample_segment *code, uint32_t pc, unsigned reg);
+/* Spares long scans most of their decoding. */
+static inline int psample_may_use(struct psample_segment *code, uint32_t pc,
+				  unsigned reg)
+{
+	return !code->arch->decoding.may_use ||
+	       code->arch->decoding.may_use(code, pc, reg);
+}
+
+static inline int psample_splits(struct psample_segment *code, uint32_t pc)
+{
+	return pc & 1 && code->arch->decoding.splits &&
+	       code->arch->decoding.splits(code, pc);
+}
 
 /* How closely the instructions around @pc may follow each other. */
 static inline uint32_t psample_stride(const struct psample_segment *code,
 				      uint32_t pc)
 {
-	return pc & 1 || PSAMPLE_IS(code->machine, PSAMPLE_RISCV) ? 2 : 4;
+	return pc & 1 ? 2 : code->arch->decoding.alignment;
 }
 
 /* Most literals are offsets or addresses, whose top byte is 0 or 255. */
@@ -128,30 +156,9 @@ static inline void psample_step_jump(struct psample_step *step,
 	step->target = target;
 }
 
-/* Thumb shares these: the instruction @word, in which the pc reads as @pc. */
-void psample_arm_effects(uint32_t word, uint32_t pc, struct psample_step *step);
-/* Makes a jump of a step that writes the pc. */
-void psample_arm_notice_jump(struct psample_step *step);
-
-void psample_arm_step(struct psample_segment *code, uint32_t pc,
-		      struct psample_step *step);
-void psample_thumb_step(struct psample_segment *code, uint32_t pc,
-			struct psample_step *step);
-void psample_mips_step(struct psample_segment *code, uint32_t pc,
-		       struct psample_step *step);
-void psample_mips16_step(struct psample_segment *code, uint32_t pc,
-			 struct psample_step *step);
-void psample_aarch64_step(struct psample_segment *code, uint32_t pc,
-			  struct psample_step *step);
-
-void psample_riscv_step(struct psample_segment *code, uint32_t pc,
-			struct psample_step *step);
-
-/* Whether the code around @at looks like Thumb, or like MIPS16e. */
-int psample_looks_like_thumb(struct psample_segment *code, uint32_t at);
-int psample_looks_like_mips16(struct psample_segment *code, uint32_t at);
-
-/* Whether @pc seems to be the second half of a Thumb instruction. */
-int psample_splits_thumb(struct psample_segment *code, uint32_t pc);
+static inline uint32_t psample_get_instruction(struct psample_cursor *code)
+{
+	return (uint32_t)psample_get(code, 4);
+}
 
 #endif

@@ -1,11 +1,5 @@
 /* Thumb and Thumb-2. */
-#include "step.h"
-
-enum {
-	PSAMPLE_THUMB_SP = 13,
-	PSAMPLE_THUMB_PC = 15,
-	PSAMPLE_THUMB_WIDE = 0xe800 /* and above: the first of two halves */
-};
+#include "arm.h"
 
 /* What pc-relative loads count from. */
 static uint32_t psample_thumb_origin(uint32_t pc)
@@ -45,7 +39,7 @@ static void psample_thumb_miscellany(uint32_t half, uint32_t pc,
 		psample_step_jump(step, PSAMPLE_SOMETIMES,
 				  pc + 4 + (half >> 2 & 62) + (half >> 3 & 64));
 	else if (half >> 8 == 0xb0)
-		psample_step_add(step, PSAMPLE_THUMB_SP, PSAMPLE_THUMB_SP,
+		psample_step_add(step, PSAMPLE_ARM_SP, PSAMPLE_ARM_SP,
 				 half & 0x80 ? -size : size);
 	else if (half >> 9 == 0xb4 >> 1) /* push */
 		psample_arm_effects(
@@ -108,12 +102,11 @@ static void psample_thumb_narrow(uint32_t half, uint32_t pc,
 			step->clobbers = 1u << low;
 		break;
 	case 9:
-		psample_step_move(step, !loads, high, PSAMPLE_THUMB_SP,
-				  byte * 4);
+		psample_step_move(step, !loads, high, PSAMPLE_ARM_SP, byte * 4);
 		break;
 	case 10:
 		psample_step_add(step, high,
-				 loads ? PSAMPLE_THUMB_SP : PSAMPLE_THUMB_PC,
+				 loads ? PSAMPLE_ARM_SP : PSAMPLE_ARM_PC,
 				 byte * 4);
 		break;
 	case 11:
@@ -186,7 +179,7 @@ static void psample_thumb_arithmetic(uint32_t word, struct psample_step *step)
 	int immediate = word >> 28 == 15;
 	unsigned subtracts;
 
-	if (to == PSAMPLE_THUMB_PC) /* a comparison */
+	if (to == PSAMPLE_ARM_PC) /* a comparison */
 		return;
 	if (!immediate)
 		opcode &= 15;
@@ -199,7 +192,7 @@ static void psample_thumb_arithmetic(uint32_t word, struct psample_step *step)
 			psample_step_add(step, to, to, value << 16);
 		return;
 	}
-	if (opcode == 2 && from == PSAMPLE_THUMB_PC) /* mov */
+	if (opcode == 2 && from == PSAMPLE_ARM_PC) /* mov */
 		from = PSAMPLE_ZERO;
 	else if (opcode != 8 && opcode != 16 && !subtracts)
 		from = PSAMPLE_UNTRACKED;
@@ -224,11 +217,11 @@ static void psample_thumb_single(uint32_t word, uint32_t pc,
 	uint32_t arm = 0xe4000000 | (word & 0x001ff000);
 
 	if (psample_bits(word, 21, 2) != 2) {
-		if (!loads || reg == PSAMPLE_THUMB_PC) /* or a hint */
+		if (!loads || reg == PSAMPLE_ARM_PC) /* or a hint */
 			return;
 		step->clobbers = 1u << reg;
 	}
-	if (word >> 23 & 1 || psample_bits(word, 16, 4) == PSAMPLE_THUMB_PC)
+	if (word >> 23 & 1 || psample_bits(word, 16, 4) == PSAMPLE_ARM_PC)
 		psample_arm_effects(arm | 1 << 24 | (word & 0x00800fff),
 				    psample_thumb_origin(pc), step);
 	else if (word & 0x800)

@@ -282,7 +282,7 @@ int psample_x86_rule(struct psample_elf *elf, uint64_t address, int returned,
 	if (search.cur.failed)
 		return 0;
 	at = search.cur.at + (unsigned)returned;
-	psample_leaf_rule(psample_abi_of(PSAMPLE_X86_64), rule);
+	psample_leaf_rule(psample_arch_x86_64(), rule);
 	rule->offset = 0;
 	rule->saved[PSAMPLE_FRAME2].where = PSAMPLE_LOST;
 	built = *rule;

@@ -1,9 +1,7 @@
 /* MIPS16e. */
-#include "step.h"
+#include "mips.h"
 
 enum {
-	PSAMPLE_MIPS16_SP = 29,
-	PSAMPLE_MIPS16_RA = 31,
 	PSAMPLE_MIPS16_EXTEND = 30 /* the opcode of the prefix */
 };
 
@@ -47,10 +45,9 @@ static void psample_mips16_frame(uint32_t word, struct psample_step *step)
 		size = 128;
 	for (reg = 16; reg < 32; reg++)
 		if (regs >> reg & 1)
-			psample_step_move(step, saves, reg, PSAMPLE_MIPS16_SP,
-					  0);
+			psample_step_move(step, saves, reg, PSAMPLE_MIPS_SP, 0);
 	step->offset = (saves ? 0 : size) - 4u * step->count;
-	psample_step_add(step, PSAMPLE_MIPS16_SP, PSAMPLE_MIPS16_SP,
+	psample_step_add(step, PSAMPLE_MIPS_SP, PSAMPLE_MIPS_SP,
 			 saves ? -size : size);
 }
 
@@ -66,11 +63,11 @@ static void psample_mips16_special(uint32_t word, uint32_t pc,
 		psample_mips16_branch(word, pc, 8, step);
 		break;
 	case 2:
-		psample_step_move(step, 1, PSAMPLE_MIPS16_RA, PSAMPLE_MIPS16_SP,
+		psample_step_move(step, 1, PSAMPLE_MIPS_RA, PSAMPLE_MIPS_SP,
 				  psample_mips16_value(word, (word & 255) * 4));
 		break;
 	case 3:
-		psample_step_add(step, PSAMPLE_MIPS16_SP, PSAMPLE_MIPS16_SP,
+		psample_step_add(step, PSAMPLE_MIPS_SP, PSAMPLE_MIPS_SP,
 				 psample_mips16_value(
 					 word,
 					 psample_signed_bits(word, 0, 8) * 8));
@@ -101,10 +98,9 @@ static void psample_mips16_pair(uint32_t word, struct psample_step *step)
 
 	if (!function) {
 		step->flow = word & 0x40 ? PSAMPLE_CALL : PSAMPLE_INDIRECT;
-		step->via = (uint8_t)(word & 0x20 ?
-					      (unsigned)PSAMPLE_MIPS16_RA :
-					      rx);
-		step->delay = word & 0x80 ? PSAMPLE_NO_DELAY : PSAMPLE_DELAYED;
+		step->via =
+			(uint8_t)(word & 0x20 ? (unsigned)PSAMPLE_MIPS_RA : rx);
+		step->delay = word & 0x80 ? PSAMPLE_UNDELAYED : PSAMPLE_DELAYED;
 	} else if (function == 5) { /* break */
 		step->flow = PSAMPLE_TRAP;
 	} else if (function == 4 || function == 6 || function == 7) {
@@ -129,7 +125,7 @@ void psample_mips16_step(struct psample_segment *code, uint32_t pc,
 	scaled = psample_mips16_value(word, (word & 255) * 4);
 	switch (psample_bits(word, 11, 5)) {
 	case 0:
-		psample_step_add(step, rx, PSAMPLE_MIPS16_SP, scaled);
+		psample_step_add(step, rx, PSAMPLE_MIPS_SP, scaled);
 		if (!word)
 			step->flow = PSAMPLE_TRAP;
 		break;
@@ -179,7 +175,7 @@ void psample_mips16_step(struct psample_segment *code, uint32_t pc,
 		break;
 	case 18: /* lw and sw through sp */
 	case 26:
-		psample_step_move(step, word & 0x4000, rx, PSAMPLE_MIPS16_SP,
+		psample_step_move(step, word & 0x4000, rx, PSAMPLE_MIPS_SP,
 				  scaled);
 		break;
 	case 22:

@@ -1,8 +1,8 @@
 /* Reading x86-64 instructions, for the code without tables: musl, above all. */
-#ifndef PSAMPLE_UNWIND_X86_H
-#define PSAMPLE_UNWIND_X86_H
+#ifndef PSAMPLE_ARCH_X86_H
+#define PSAMPLE_ARCH_X86_H
 
-#include "abi.h"
+#include "../step.h"
 
 enum psample_x86_kind {
 	PSAMPLE_X86_OTHER,
@@ -32,7 +32,7 @@ struct psample_x86_step {
 /* Passes the instruction at @cur. */
 struct psample_x86_step psample_x86_get_step(struct psample_cursor *cur);
 
-/* As psample_decode_rule(). */
+/* The rule at @address, which is a return address if @returned. */
 int psample_x86_rule(struct psample_elf *elf, uint64_t address, int returned,
 		     struct psample_rule *rule);
 

@@ -2,8 +2,8 @@
  * What every method of unwinding yields: how to get from a frame to its
  * caller.
  */
-#ifndef PSAMPLE_UNWIND_RULE_H
-#define PSAMPLE_UNWIND_RULE_H
+#ifndef PSAMPLE_ARCH_RULE_H
+#define PSAMPLE_ARCH_RULE_H
 
 #include "../base/base.h"
 #include "../base/machine.h"

@@ -1,7 +1,7 @@
 #include "step.h"
 
 enum {
-	PSAMPLE_ARM_FLAG_BE8 = 0x00800000
+	PSAMPLE_EF_ARM_BE8 = 0x00800000 /* only the data is big-endian */
 };
 
 int psample_segment_open(struct psample_segment *code, struct psample_elf *elf,
@@ -9,41 +9,37 @@ int psample_segment_open(struct psample_segment *code, struct psample_elf *elf,
 {
 	const struct psample_span *span = psample_elf_code(elf, address);
 
-	if (!span)
+	code->arch = psample_arch_of(elf->machine);
+	if (!span || !code->arch)
 		return 0;
-	code->cursor = psample_elf_cursor(elf, span->offset, span->size);
+	code->elf = elf;
 	code->offset = span->offset;
 	code->start = (uint32_t)span->address;
 	code->size = (uint32_t)span->size;
-	code->flags = elf->flags;
-	code->window = 1;
-	code->machine = elf->machine;
-	code->word = elf->word;
-	/* Since ARMv6, instructions are little-endian whatever the data is. */
+	code->window_size = 0;
 	code->big_endian = elf->big_endian &&
-			   (PSAMPLE_IS(elf->machine, PSAMPLE_MIPS) ||
-			    (PSAMPLE_IS(elf->machine, PSAMPLE_ARM) &&
-			     !(elf->flags & PSAMPLE_ARM_FLAG_BE8)));
+			   code->arch->traits & PSAMPLE_CODE_LIKE_DATA &&
+			   !(elf->flags & PSAMPLE_EF_ARM_BE8);
 	return !(code->start & 1);
 }
 
-uint32_t psample_segment_half(struct psample_segment *code, uint32_t at)
+int psample_segment_slide(struct psample_segment *code, uint32_t at)
 {
-	uint32_t within = (at & ~1u) - code->start;
-	uint32_t index = within % sizeof(code->bytes);
-	const uint8_t *bytes = code->bytes + index;
+	uint32_t within = at - code->start;
+	uint32_t back = ((uint32_t)code->offset + within) % PSAMPLE_BLOCK_SIZE;
+	size_t size = 0;
 
 	if (within >= code->size)
 		return 0;
-	if (code->window != within - index) {
-		code->window = within - index;
-		code->cursor.at = code->offset + code->window;
-		psample_get_bytes(&code->cursor, code->bytes,
-				  PSAMPLE_MIN(sizeof(code->bytes),
-					      code->size - code->window));
-	}
-	return (uint32_t)(bytes[!code->big_endian] << 8 |
-			  bytes[code->big_endian]);
+	within -= PSAMPLE_MIN(back & ~1u, within);
+	code->bytes = psample_file_peek(&code->elf->file, code->offset + within,
+					&size);
+	if (!code->bytes)
+		code->size = within;
+	code->window = code->start + within;
+	code->window_size = (uint32_t)PSAMPLE_MIN(size, code->size - within) &
+			    ~1u;
+	return at - code->window < code->window_size;
 }
 
 uint32_t psample_segment_word(struct psample_segment *code, uint32_t at)
@@ -65,35 +61,11 @@ void psample_step_at(struct psample_segment *code, uint32_t pc,
 	step->condition = PSAMPLE_ALWAYS;
 	step->to = PSAMPLE_UNTRACKED;
 	step->other = PSAMPLE_ZERO;
-	if (pc - code->start >= code->size || code->cursor.failed)
+	if (pc - code->start >= code->size ||
+	    pc & (psample_stride(code, pc) - 2))
 		step->flow = PSAMPLE_TRAP;
-	else if (PSAMPLE_IS(code->machine, PSAMPLE_RISCV))
-		psample_riscv_step(code, pc, step);
-	else if ((pc & 3) == 2)
-		step->flow = PSAMPLE_TRAP;
-	else if (PSAMPLE_IS(code->machine, PSAMPLE_ARM))
-		(pc & 1 ? psample_thumb_step : psample_arm_step)(code, pc,
-								 step);
-	else if (PSAMPLE_IS(code->machine, PSAMPLE_MIPS))
-		(pc & 1 ? psample_mips16_step : psample_mips_step)(code, pc,
-								   step);
-	else if (PSAMPLE_IS(code->machine, PSAMPLE_AARCH64))
-		psample_aarch64_step(code, pc, step);
-}
-
-int psample_may_use(struct psample_segment *code, uint32_t pc, unsigned reg)
-{
-	uint32_t half;
-
-	if (!PSAMPLE_IS(code->machine, PSAMPLE_ARM))
-		return 1;
-	if (!(pc & 1))
-		return psample_bits(psample_segment_word(code, pc), 16, 4) ==
-		       reg;
-	half = psample_segment_half(code, pc);
-	if (half >= 0xe800)
-		return (half & 15) == reg;
-	return half >> 11 == (reg == 13 ? 0xb000 >> 11 : 0x4800 >> 11);
+	else
+		code->arch->decoding.step(code, pc, step);
 }
 
 void psample_step_add(struct psample_step *step, unsigned to, unsigned from,

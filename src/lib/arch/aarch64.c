@@ -106,8 +106,8 @@ static void psample_aarch64_move(uint32_t word, struct psample_step *step)
 		psample_step_write_back(step, indexing & 2);
 }
 
-void psample_aarch64_step(struct psample_segment *code, uint32_t pc,
-			  struct psample_step *step)
+static void psample_aarch64_step(struct psample_segment *code, uint32_t pc,
+				 struct psample_step *step)
 {
 	uint32_t word = psample_segment_word(code, pc);
 	unsigned rd = psample_aarch64_register(word, 0);
@@ -132,4 +132,58 @@ void psample_aarch64_step(struct psample_segment *code, uint32_t pc,
 		psample_step_add(step, rd, PSAMPLE_UNTRACKED, 0);
 	else if ((word & 0xffa0f81f) == 0x0420501f) /* SVE's addvl to sp */
 		step->clobbers = 1u << PSAMPLE_AARCH64_SP;
+}
+
+static uint64_t psample_aarch64_plt_slot(struct psample_elf *elf,
+					 struct psample_cursor *code,
+					 uint64_t pc)
+{
+	uint32_t page = psample_get_instruction(code), load, jump;
+
+	(void)elf;
+	if (page == 0xd503245f) { /* bti c */
+		page = psample_get_instruction(code);
+		pc += 4;
+	}
+	load = psample_get_instruction(code);
+	psample_skip(code, 4);
+	jump = psample_get_instruction(code);
+	if ((jump | 0x40) == 0xd50321df) /* autia1716 or autib1716 */
+		jump = psample_get_instruction(code);
+	/* adrp x16, n; ldr x17, [x16, #n]; add x16, x16, #n; br x17 */
+	if ((page & 0x9f00001f) != 0x90000010 ||
+	    (load & 0xffc003ff) != 0xf9400211 || jump != 0xd61f0220)
+		return 0;
+	page = (page >> 3 & 0x1ffffc) | (page >> 29 & 3);
+	return (((pc >> 12) +
+		 (uint64_t)(int32_t)psample_signed_bits(page, 0, 21))
+		<< 12) +
+	       (load >> 10 & 0xfff) * 8;
+}
+
+const struct psample_arch *psample_arch_aarch64(void)
+{
+	static const struct psample_trampoline trampolines[] = {
+		{ 312, 8, "\x68\x11\x80\xd2\x01\0\0\xd4" }, /* rt_sigreturn */
+		{ PSAMPLE_THREAD_EXIT, 8, "\xa8\x0b\x80\xd2\x01\0\0\xd4" },
+		{ 0, 0, "" }
+	};
+	__extension__ static const struct psample_arch arch = {
+		.machine = PSAMPLE_AARCH64,
+		.traits = PSAMPLE_RECORD_AT_FP | PSAMPLE_RECORD_FLOATS |
+			  PSAMPLE_SIGNS_RETURNS,
+		.word = 8,
+		.sp = PSAMPLE_AARCH64_SP,
+		.pc = 32,
+		.roles = { 30, 29, 29 },
+		.scratch = 0x0007ffff,
+		.sampled = UINT64_C(0x1ffffffff),
+		.perf_numbers = NULL,
+		.signals = { trampolines, NULL, NULL },
+		.decoding = { 4, PSAMPLE_IF(UNWIND, psample_aarch64_step), NULL,
+			      NULL, NULL },
+		.methods = { psample_aarch64_plt_slot, NULL, NULL, NULL }
+	};
+
+	return &arch;
 }

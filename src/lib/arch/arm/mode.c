@@ -1,9 +1,5 @@
-/* Telling the instruction sets of one machine apart, from their bytes alone. */
-#include "step.h"
-
-enum {
-	PSAMPLE_MIPS_FLAG_MIPS16 = 0x04000000
-};
+/* Telling Thumb from ARM, by the bytes alone. */
+#include "arm.h"
 
 /*
  * How much more a word looks like two halves of Thumb than like ARM, roughly in
@@ -61,24 +57,4 @@ int psample_looks_like_thumb(struct psample_segment *code, uint32_t at)
 			psample_segment_word(code, at + distance - 4));
 	}
 	return before + after >= 0;
-}
-
-/* Goes by the next call, return or prologue that is typical of either set. */
-int psample_looks_like_mips16(struct psample_segment *code, uint32_t at)
-{
-	uint32_t end = at + 16384, word, half;
-
-	if (!(code->flags & PSAMPLE_MIPS_FLAG_MIPS16))
-		return 0;
-	for (at &= ~3u; at - end > 1u << 31; at += 2) {
-		word = psample_segment_word(code, at);
-		half = psample_segment_half(code, at);
-		if (!(at & 2) && (word == 0x03e00008 || word == 0x03200008 ||
-				  word == 0x0320f809 || word >> 16 == 0x27bd))
-			return 0;
-		if ((half & 0xff7f) == 0xe820 || (half & 0xff40) == 0x6440 ||
-		    (half & 0xfff8) == 0x6538)
-			return 1;
-	}
-	return 0;
 }
