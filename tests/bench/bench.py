@@ -1,6 +1,6 @@
 """psample, perf and the floor on the same work: medians and ratios, as Markdown tables.
 
-Arguments name the sections to run; the default is all but "long", "board" and "soak".
+Arguments name the sections to run; the default is all but "long" and "soak".
 RUNS in the environment sets how many runs a median is of.
 """
 
@@ -17,18 +17,14 @@ from statistics import median
 
 HERE = Path(__file__).resolve().parent
 sys.path[:0] = [str(HERE.parent), str(HERE.parent / "board"), str(HERE.parent / "command")]
+import slow_core  # noqa: E402
 from harness import PSAMPLE, PYTHON, ROOT, end_started, run, start, workload  # noqa: E402
+from markdown import table  # noqa: E402
 from sampling import crowd, status_kib  # noqa: E402
 
 RUNS = int(os.environ.get("RUNS", 3))
 STACK_BYTES = 32768
 Cost = namedtuple("Cost", "cpu wall peak samples bytes")
-
-
-def table(title, head, rows):
-    print(f"\n{title}\n")
-    for row in (head, ["---"] * len(head), *rows):
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
 def measure(*command):
@@ -63,6 +59,10 @@ def busy():
 
 def both(ours, theirs, unit, scale=1):
     return f"{ours / scale:.1f} / {theirs / scale:.1f} {unit}: {theirs / ours:.1f}x"
+
+
+def slow():
+    slow_core.main()
 
 
 def cost():
@@ -151,21 +151,6 @@ def long():
            for seconds in (10, 60, 600)])
 
 
-def board():
-    import emulator
-    files = {"usr/bin/psample": emulator.psample("armv7"),
-             "usr/bin/measure": emulator.compile_for("armv7", HERE / "measure.c"),
-             "usr/bin/chores": emulator.compile_for("armv7", "tests/workloads/chores.c")}
-    rows = []
-    with emulator.Board("armv7", files, packages=["linux-perf"], memory=512) as machine:
-        for ours, perf in (("", ""), ("-g", "--call-graph dwarf")):
-            peaks = [float(machine.run(f"measure {tool} -F 1000 -e cpu-clock:u chores spin 5000",
-                                       timeout=600).stderr.split()[-1])
-                     for tool in (f"psample record {ours}", f"perf record {perf}")]
-            rows.append([ours or "no stacks", both(*peaks, "MiB", 1024)])
-    table("Five seconds on the emulated armv7 board: psample / perf", ["", "Peak memory"], rows)
-
-
 def soak():
     start("sh", "-c", f"while :; do {workload('spin')} 0.005 >/dev/null; done")
     recorder, rows = start(PSAMPLE, "record", "-a", "-g", "--last", 10, "-o", "out"), []
@@ -180,8 +165,8 @@ def soak():
 
 
 def main(names):
-    usual = [cost, start_up, to_folded, slowdown, growth]
-    sections = {section.__name__: section for section in (*usual, long, board, soak)}
+    usual = [slow, cost, start_up, to_folded, slowdown, growth]
+    sections = {section.__name__: section for section in (*usual, long, soak)}
     if not set(names) <= set(sections):
         sys.exit(f"choose from: {' '.join(sections)}")
     with tempfile.TemporaryDirectory(prefix="psample-bench-") as folder:
