@@ -38,6 +38,12 @@ extern const struct command record_command, top_command, stat_command,
 	report_command, diff_command, serial_command, doctor_command,
 	list_command;
 
+/* Each exits with a message if its command would refuse them on any machine. */
+void check_record_arguments(char **arguments);
+void check_top_arguments(char **arguments);
+void check_stat_arguments(char **arguments);
+void check_doctor_arguments(char **arguments);
+
 /* Walks a command's arguments; set the first two members. */
 struct parser {
 	const struct command *command;

@@ -38,6 +38,29 @@ void diagnose(struct doctor *doctor, const char *name, enum verdict verdict,
 	doctor->lines += *remedy ? 2 : 1;
 }
 
+static bool is_json(const struct parser *parser)
+{
+	if (strcmp(parser->value, "json") && strcmp(parser->value, "text"))
+		die(STATUS_USAGE, "%s cannot be '%s'; give %s", parser->flag,
+		    parser->value, "text or json");
+	return *parser->value == 'j';
+}
+
+void check_doctor_arguments(char **arguments)
+{
+	struct parser parser = { .command = &doctor_command,
+				 .rest = arguments };
+
+	for (int flag; (flag = next_flag(&parser)) || *parser.rest;) {
+		if (!flag)
+			parser.rest++;
+		else if (flag == 'p')
+			flag_number(&parser, 1, INT32_MAX);
+		else
+			is_json(&parser);
+	}
+}
+
 static int run(char **arguments)
 {
 	struct parser parser = { .command = &doctor_command,
@@ -52,11 +75,8 @@ static int run(char **arguments)
 		else if (flag == 'p')
 			list_process(&profile, (unsigned)flag_number(
 						       &parser, 1, INT32_MAX));
-		else if (!strcmp(parser.value, "json"))
-			doctor.json = true;
-		else if (strcmp(parser.value, "text"))
-			die(STATUS_USAGE, "%s cannot be '%s'; give %s",
-			    parser.flag, parser.value, "text or json");
+		else
+			doctor.json = is_json(&parser);
 	}
 	open_output(&doctor.out, NULL);
 	if (doctor.json)

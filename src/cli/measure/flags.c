@@ -138,6 +138,9 @@ void take_shared_flag(struct run *run, const struct parser *parser, int id)
 	case FLAG_DURATION:
 		run->duration_ms = flag_milliseconds(parser);
 		break;
+	case 'D':
+		run->delay_ms = flag_number(parser, 0, UINT32_MAX);
+		break;
 	case 'e':
 		if (!*parser->value)
 			die(STATUS_USAGE,
@@ -169,6 +172,12 @@ void take_shared_flag(struct run *run, const struct parser *parser, int id)
 		config->strict = 1;
 		break;
 	}
+}
+
+bool is_clock(const char *event)
+{
+	return !strncmp(event, "cpu-clock", 9) ||
+	       !strncmp(event, "task-clock", 10);
 }
 
 bool take_command(struct run *run, const struct parser *parser)

@@ -41,18 +41,22 @@ struct run {
 extern const struct flag target_flags[];
 void take_shared_flag(struct run *run, const struct parser *parser, int id);
 
+/* Whether the event, or the first of a list, counts nanoseconds of CPU time. */
+bool is_clock(const char *event);
+
 /* Adds to *@ids, which is NULL or ends with 0. */
 void add_id(const int **ids, int id);
-
-/* Each exits with a message if the command would refuse these arguments. */
-void check_top_arguments(char **arguments);
-void check_stat_arguments(char **arguments);
 
 /* by_name.c: turns .names into pids, or exits with a message. */
 void find_named_processes(struct run *run);
 
 /* Takes COMMAND, if there is one. Returns whether a target was given. */
 bool take_command(struct run *run, const struct parser *parser);
+
+#define DELAY_FLAG                                                             \
+	{                                                                      \
+		'D', "delay", "MS", "skip that much of the start"              \
+	}
 
 #define SAMPLING_FLAGS                                                         \
 	{ 'e', "event", "EVENT,...", "what to sample; default cpu-clock" },    \

@@ -73,6 +73,11 @@ static void take_flags(char **arguments)
 		    "--background prints its pid on standard output; give -o FILE");
 }
 
+void check_record_arguments(char **arguments)
+{
+	take_flags(arguments);
+}
+
 static const char *command_line(char **arguments)
 {
 	static char line[512] = "psample record";

@@ -124,18 +124,13 @@ static size_t take_capture_lines(struct agent *agent, char *text, size_t size)
 static void pass_on(struct agent *agent, char *text, size_t size)
 {
 	size_t whole = console_clean(text, size);
-	FILE *out = agent->output;
 
 	size = take_capture_lines(agent, text, whole);
 	whole -= size;
 	while (size && (text[size - 1] == '\n' || text[size - 1] == '\r'))
 		size--;
-	if (!out || (whole && !size))
-		return;
-	if (size > 9 && !memcmp(text, "psample: ", 9))
-		out = stderr;
-	fprintf(out, "%.*s\n", (int)size, text);
-	fflush(out);
+	if (agent->show && (size || !whole))
+		agent->show(agent->context, text, size);
 }
 
 /* A reply, or a request's echo, may land in the middle of another line. */

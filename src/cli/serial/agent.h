@@ -48,7 +48,8 @@ struct agent {
 	size_t text_size;
 	/* While these are set, they get capture lines and all other text. */
 	struct console_log *log;
-	FILE *output;
+	void (*show)(void *context, const char *line, size_t size);
+	void *context;
 };
 
 /* Call it once the agent has greeted. */

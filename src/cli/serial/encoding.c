@@ -3,11 +3,11 @@
 #include <ctype.h>
 #include <stdio.h>
 
+static const char base64_digits[] =
+	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
 size_t encode_base64(const uint8_t *data, size_t size, char *text, size_t room)
 {
-	static const char digits[] =
-		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-
 	size = PSAMPLE_MIN(size, (room - 1) / 4 * 3);
 	for (size_t at = 0; at < size; at += 3) {
 		uint32_t bits = 0;
@@ -16,7 +16,8 @@ size_t encode_base64(const uint8_t *data, size_t size, char *text, size_t room)
 			bits = bits << 8 | (at + i < size ? data[at + i] : 0);
 		for (size_t i = 0; i < 4; i++)
 			*text++ = at + i <= size ?
-					  digits[bits >> (18 - 6 * i) & 63] :
+					  base64_digits[bits >> (18 - 6 * i) &
+							63] :
 					  '=';
 	}
 	*text = 0;
@@ -44,6 +45,39 @@ size_t encode_for_printf(const uint8_t *data, size_t size, char *text,
 	}
 	*text = 0;
 	return at;
+}
+
+static size_t decode(const char *text, size_t size, uint8_t *data, size_t room,
+		     const char *digits, unsigned digit_bits, char filler)
+{
+	unsigned bits = 0, nr_bits = 0;
+	size_t count = 0;
+
+	for (size_t i = 0; i < size && count < room; i++) {
+		const char *digit = text[i] ? strchr(digits, text[i]) : NULL;
+
+		if (text[i] == filler)
+			continue;
+		if (!digit)
+			return 0;
+		bits = bits << digit_bits | (unsigned)(digit - digits);
+		nr_bits += digit_bits;
+		if (nr_bits >= 8) {
+			nr_bits -= 8;
+			data[count++] = (uint8_t)(bits >> nr_bits);
+		}
+	}
+	return count;
+}
+
+size_t decode_base64(const char *text, size_t size, uint8_t *data, size_t room)
+{
+	return decode(text, size, data, room, base64_digits, 6, '=');
+}
+
+size_t decode_hex(const char *text, size_t size, uint8_t *data, size_t room)
+{
+	return decode(text, size, data, room, "0123456789abcdef", 4, ' ');
 }
 
 char *new_text(const char *format, ...)

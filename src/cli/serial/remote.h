@@ -1,19 +1,23 @@
-/* Running "record" on the board, and keeping its capture here. */
+/* Running one of psample's commands on the board, and keeping its result here.
+ */
 #ifndef SERIAL_REMOTE_H
 #define SERIAL_REMOTE_H
 
 #include "agent.h"
 
 struct remote_run {
-	char *arguments; /* for the board's shell, quoted */
-	const char *output;
+	const struct command *command;
+	char *arguments;    /* from its name on, quoted for the board's shell */
+	const char *output; /* on the host, or NULL */
 	bool outgrows_mini; /* it needs what psample-mini lacks */
+	bool full_screen;
 };
 
-/* Checks record's flags and the output before the board is touched. */
-void plan_remote_run(struct remote_run *run, char **arguments);
+/* Checks the arguments and the output before the board is touched. */
+void plan_remote_run(struct remote_run *run, const char *name,
+		     const struct command *command, char **arguments);
 
 /* Runs the agent's $file. Returns the exit status. */
-int record_remotely(struct agent *agent, const struct remote_run *run);
+int run_remotely(struct agent *agent, const struct remote_run *run);
 
 #endif

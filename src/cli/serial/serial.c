@@ -1,4 +1,5 @@
 /* psample serial: profiles a board through its console. */
+#include "download.h"
 #include "install.h"
 #include "login.h"
 #include "remote.h"
@@ -11,12 +12,27 @@ enum {
 	DEFAULT_BAUD = 115200
 };
 
+/* Those with a command run it on the board. */
+static const struct action {
+	const char *name;
+	const struct command *command;
+	void (*check)(char **arguments);
+} actions[] = {
+	{ "install", NULL, NULL },
+	{ "get", NULL, NULL },
+	{ "record", &record_command, check_record_arguments },
+	{ "top", &top_command, check_top_arguments },
+	{ "stat", &stat_command, check_stat_arguments },
+	{ "doctor", &doctor_command, check_doctor_arguments },
+};
+
 struct options {
 	const char *device, *via, *user, *folder;
 	unsigned baud;
-	bool records;
-	const char *path; /* to install */
-	char **record_arguments;
+	const struct action *action;
+	const char *path;   /* to install or get */
+	const char *output; /* of get */
+	char **arguments;   /* of the action's command */
 };
 
 /* Static, so that every way out can put things back as they were. */
@@ -41,15 +57,35 @@ static const char *next_operand(struct parser *parser, struct options *options)
 			options->via = parser->value;
 		else if (id == FLAG_LOGIN)
 			options->user = parser->value;
+		else if (id == 'o')
+			options->output = parser->value;
 		else
 			options->folder = parser->value;
 	}
 	return *parser->rest ? *parser->rest++ : NULL;
 }
 
-static bool is_action(const char *word)
+static const struct action *find_action(const char *word)
 {
-	return word && (!strcmp(word, "install") || !strcmp(word, "record"));
+	for (size_t i = 0; word && i < PSAMPLE_COUNT(actions); i++)
+		if (!strcmp(word, actions[i].name))
+			return &actions[i];
+	return NULL;
+}
+
+static bool gets(const struct options *options)
+{
+	return !strcmp(options->action->name, "get");
+}
+
+static void plan_get(struct options *options)
+{
+	if (!options->path || !*basename(options->path))
+		die(STATUS_USAGE,
+		    "'get' needs the path of a file on the board");
+	if (!options->output)
+		options->output = basename(options->path);
+	check_output(options->output);
 }
 
 static void parse(struct options *options, char **arguments)
@@ -58,20 +94,24 @@ static void parse(struct options *options, char **arguments)
 				 .rest = arguments };
 	const char *word = next_operand(&parser, options);
 
-	if (!is_action(word)) {
+	if (!find_action(word)) {
 		options->device = word;
 		word = next_operand(&parser, options);
 	}
-	if (!is_action(word))
+	options->action = find_action(word);
+	if (!options->action)
 		die(STATUS_USAGE,
-		    "say where the board is, then 'install' or 'record': psample serial /dev/ttyUSB0 record -g COMMAND");
-	options->records = !strcmp(word, "record");
-	options->record_arguments = parser.rest;
-	if (!options->records) {
+		    "say where the board is, then 'install', 'get', 'record', 'top', 'stat' or 'doctor': psample serial /dev/ttyUSB0 record -g COMMAND");
+	options->arguments = parser.rest;
+	if (!options->action->command) {
 		options->path = next_operand(&parser, options);
 		if (next_operand(&parser, options))
-			die(STATUS_USAGE, "'install' takes one file at a time");
+			die(STATUS_USAGE, "'%s' takes one file at a time%s",
+			    word,
+			    gets(options) ? "; -o FILE names its copy" : "");
 	}
+	if (options->output && !gets(options))
+		die(STATUS_USAGE, "-o belongs after 'get', 'record' or 'stat'");
 	if (!options->device == !options->via)
 		die(STATUS_USAGE,
 		    "give either a DEVICE, such as /dev/ttyUSB0, or --via COMMAND");
@@ -95,24 +135,48 @@ static void connect_to_board(const struct options *options)
 	choose_folder(&agent, options->folder);
 }
 
+static int install(const struct options *options)
+{
+	static struct file file;
+
+	if (options->path)
+		read_whole_file(&file, options->path);
+	connect_to_board(options);
+	if (options->path)
+		upload(&agent, &file);
+	else
+		install_psample(&agent, false);
+	return 0;
+}
+
+static int get(struct options *options)
+{
+	char *command = new_text("src=");
+
+	plan_get(options);
+	connect_to_board(options);
+	append_quoted(&command, options->path);
+	agent_run(&agent, command);
+	free(command);
+	return download(&agent, options->path, options->output);
+}
+
 static int run_serial(char **arguments)
 {
 	static struct remote_run run;
-	static struct file file;
 	struct options options = { 0 };
+	const struct action *action;
 
 	parse(&options, arguments);
-	if (options.records)
-		plan_remote_run(&run, options.record_arguments);
-	else if (options.path)
-		read_whole_file(&file, options.path);
-
+	action = options.action;
+	if (!action->command)
+		return gets(&options) ? get(&options) : install(&options);
+	action->check(options.arguments);
+	plan_remote_run(&run, action->name, action->command, options.arguments);
 	connect_to_board(&options);
-	if (options.path)
-		upload(&agent, &file);
-	else if (!options.records || !find_psample(&agent, run.outgrows_mini))
+	if (!find_psample(&agent, run.outgrows_mini))
 		install_psample(&agent, run.outgrows_mini);
-	return options.records ? record_remotely(&agent, &run) : 0;
+	return run_remotely(&agent, &run);
 }
 
 static const struct flag flags[] = {
@@ -122,13 +186,15 @@ static const struct flag flags[] = {
 	{ FLAG_LOGIN, "login", "USER",
 	  "log in; asks for the password, or takes $PSAMPLE_PASSWORD" },
 	{ FLAG_DIR, "dir", "FOLDER", "where psample goes on the board (/tmp)" },
+	{ 'o', "output", "FILE", "where get puts it; default: its own name" },
 	{ 0 },
 };
 
 const struct command serial_command = {
 	.usage =
 		"{DEVICE | --via COMMAND} [FLAGS] install [PATH]\n"
-		"       psample serial {DEVICE | --via COMMAND} [FLAGS] record [record's arguments]",
+		"       psample serial {DEVICE | --via COMMAND} [FLAGS] get PATH\n"
+		"       psample serial {DEVICE | --via COMMAND} [FLAGS] {record | top | stat | doctor} [ARGUMENTS]",
 	.flags = flags,
 	.run = run_serial,
 };

@@ -8,12 +8,12 @@
 
 #include "install.h"
 #include "md5.h"
+#include "progress.h"
 
 #define ANOTHER_FOLDER "choose another folder with --dir"
 
 enum {
 	LARGEST_FILE = 64 << 20,
-	BAR_WIDTH = 40,
 	/* Bytes a millisecond that even a slow board decodes and writes. */
 	SLOWEST_WRITE = 20
 };
@@ -126,20 +126,6 @@ static const char *best_decompressor(struct agent *agent,
 	return "";
 }
 
-/* The cursor goes back to the start, so that any message replaces the bar. */
-static void show_progress(size_t done, size_t size)
-{
-	char bar[BAR_WIDTH + 1] = "";
-
-	if (done < size) {
-		memset(bar, '=', done * BAR_WIDTH / size);
-		fprintf(stderr, "[%-*s] %3zu%%\r", BAR_WIDTH, bar,
-			done * 100 / size);
-	} else {
-		fprintf(stderr, "%*s\r", BAR_WIDTH + 7, "");
-	}
-}
-
 static _Noreturn void die_writing(const struct agent *agent, const char *folder,
 				  size_t size)
 {
@@ -220,8 +206,9 @@ static void send_file(struct agent *agent, const struct file *file,
 	char command[128];
 
 	agent->resent = 0;
+	begin_progress("sending", basename(file->path), file->size);
 	agent_store(agent, sent->bytes, sent->size, decoder->encode,
-		    isatty(STDERR_FILENO) ? show_progress : NULL);
+		    show_transfer);
 	free(packed.bytes);
 	snprintf(command, sizeof(command), "%s%s >\"$part\"", decoder->command,
 		 sent == file ? "" : filter);

@@ -1,0 +1,45 @@
+/*
+ * Interrupts run on whichever task they land on. Only the names of the kernel's
+ * functions tell that work from the task's own, and from idling.
+ */
+#ifndef READ_INTERRUPTS_H
+#define READ_INTERRUPTS_H
+
+#include <stdbool.h>
+
+/* What a kernel function says of the stacks that it is in. */
+enum role {
+	ROLE_NONE,
+	ROLE_IDLE,
+	ROLE_TASK, /* the task's own work, though on the way out of an interrupt
+		    */
+	ROLE_IRQ,
+	ROLE_IRQ_DISPATCH, /* it calls the handler */
+	ROLE_SOFTIRQ,
+	ROLE_SOFTIRQ_DISPATCH
+};
+
+enum activity {
+	ACTIVITY_TASK,
+	ACTIVITY_IRQ,
+	ACTIVITY_SOFTIRQ
+};
+
+/* Of one stack. Start with all zero. */
+struct stack_verdict {
+	enum activity activity;
+	const char *handler; /* of an irq or softirq */
+	bool decided;
+	bool in_idle_loop;
+};
+
+enum role role_of(const char *name);
+
+/* Call it for each of a stack's kernel functions, from the innermost. */
+void judge_frame(struct stack_verdict *verdict, const char *name,
+		 enum role role);
+
+/* "[irq]" or "[softirq]", which stand where a command's name would. */
+const char *activity_label(enum activity activity);
+
+#endif

@@ -1,0 +1,321 @@
+#include "table.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/read/interrupts.h"
+#include "lib/base/format.h"
+#include "lib/base/table.h"
+#include "lib/kernel/proc.h"
+
+enum {
+	/* In place of a pid. */
+	NO_ID = -1,
+	IRQ_ID = -2,
+	SOFTIRQ_ID = -3
+};
+
+/* A process, or whatever else the samples are grouped by. */
+struct group {
+	int id;
+	char name[20];
+	/* The key ends here. */
+	uint64_t weight;
+	char comm[16];
+	uint32_t number; /* its ID in the table, which sorting would lose */
+};
+
+struct row {
+	uint32_t group;
+	char function[96], module[24];
+	/* The key ends here. */
+	uint32_t seen_in; /* the last stack that it was added to */
+	uint64_t self, total;
+};
+
+struct tally {
+	const struct table_request *request;
+	struct psample_table groups, rows;
+	uint64_t weight;
+	uint32_t nr_stacks;
+	int own_pid;
+};
+
+void print_on_page(struct page *page, const char *format, ...)
+{
+	char line[256];
+	va_list args;
+
+	if (!page->lines_left)
+		return;
+	page->lines_left--;
+	va_start(args, format);
+	psample_vsformat(line,
+			 PSAMPLE_MIN(page->width - 1, sizeof(line) - 1) + 1,
+			 format, args);
+	va_end(args);
+	/* Names come from the profiled program, and must not drive a terminal.
+	 */
+	for (char *at = line; *at; at++)
+		if (*at < ' ' || *at > '~')
+			*at = '?';
+	printf("%s%s\n", line, page->width ? "\033[K" : "");
+}
+
+char *format_share(char text[8], uint64_t part, uint64_t whole)
+{
+	unsigned tenths = (unsigned)((part * 1000 + whole / 2) / whole);
+
+	psample_format(text, 8, "%3u.%u%%", tenths / 10, tenths % 10);
+	return text;
+}
+
+static const char *module_name(const struct psample_frame *frame)
+{
+	const char *slash = frame->module ? strrchr(frame->module, '/') : NULL;
+
+	return slash ? slash + 1 : frame->module ? frame->module : "[unknown]";
+}
+
+static struct stack_verdict judge(const struct psample_sample *sample)
+{
+	struct stack_verdict verdict = { 0 };
+	const struct psample_frame *frame = sample->frames;
+
+	for (; sample->state != PSAMPLE_STATE_USER &&
+	       frame < sample->frames + sample->depth && frame->module &&
+	       *frame->module == '[';
+	     frame++)
+		if (frame->function)
+			judge_frame(&verdict, frame->function,
+				    role_of(frame->function));
+	return verdict;
+}
+
+static void choose_key(struct group *key, enum grouping grouping,
+		       const struct psample_sample *sample,
+		       const struct stack_verdict *verdict)
+{
+	int id = grouping == BY_THREAD ? sample->tid : sample->pid;
+	const char *name = "";
+
+	key->id = NO_ID;
+	if (grouping == BY_FUNCTION)
+		return;
+	if (grouping == BY_CPU) {
+		key->id = sample->cpu;
+	} else if (grouping == BY_MODULE) {
+		name = module_name(sample->frames);
+	} else if (verdict->activity) {
+		key->id = verdict->activity == ACTIVITY_IRQ ? IRQ_ID :
+							      SOFTIRQ_ID;
+		name = verdict->handler;
+	} else if (grouping == BY_COMMAND || !id ||
+		   !psample_task_exists((uint32_t)id)) {
+		/* A script's short programs only show when they are added up.
+		 */
+		name = sample->comm;
+	} else {
+		key->id = id;
+	}
+	psample_format(key->name, sizeof(key->name), "%s", name);
+}
+
+static struct row *find_row(struct tally *tally, uint32_t group,
+			    const char *function, const char *module)
+{
+	struct row key = { .group = group };
+
+	psample_format(key.function, sizeof(key.function), "%s", function);
+	psample_format(key.module, sizeof(key.module), "%s", module);
+	return psample_table_at(&tally->rows,
+				psample_table_add(&tally->rows, &key));
+}
+
+static struct row *row_of_frame(struct tally *tally, uint32_t group,
+				const struct psample_frame *frame)
+{
+	const char *module = module_name(frame);
+
+	return find_row(tally, group,
+			frame->function ? frame->function : module, module);
+}
+
+static void add_to_rows(struct tally *tally, uint32_t group,
+			const struct psample_sample *sample)
+{
+	bool is_own = sample->pid == tally->own_pid;
+	unsigned depth = tally->request->totals && !is_own ? sample->depth : 1;
+
+	tally->nr_stacks++;
+	for (unsigned i = 0; i < depth; i++) {
+		struct row *row =
+			is_own ?
+				find_row(tally, group, "[psample itself]", "") :
+				row_of_frame(tally, group, &sample->frames[i]);
+
+		if (!row)
+			return;
+		if (!i)
+			row->self += sample->count;
+		if (row->seen_in != tally->nr_stacks)
+			row->total += sample->count;
+		row->seen_in = tally->nr_stacks;
+	}
+}
+
+static void add_stack(void *context, const struct psample_sample *sample)
+{
+	struct stack_verdict verdict = judge(sample);
+	struct tally *tally = context;
+	struct group key = { 0 }, *group;
+	uint32_t number;
+
+	if (sample->state == PSAMPLE_STATE_IDLE && !verdict.activity)
+		return;
+	choose_key(&key, tally->request->grouping, sample, &verdict);
+	number = psample_table_add(&tally->groups, &key);
+	group = psample_table_at(&tally->groups, number);
+	if (!group)
+		return;
+	group->number = number;
+	group->weight += sample->count;
+	psample_format(group->comm, sizeof(group->comm), "%s", sample->comm);
+	tally->weight += sample->count;
+	add_to_rows(tally, number, sample);
+}
+
+static int heavier_first(uint64_t a, uint64_t b)
+{
+	return (a < b) - (a > b);
+}
+
+static int compare_groups(const void *a, const void *b)
+{
+	return heavier_first(((const struct group *)a)->weight,
+			     ((const struct group *)b)->weight);
+}
+
+static int compare_rows(const void *first, const void *second)
+{
+	const struct row *a = first, *b = second;
+
+	return a->self != b->self ? heavier_first(a->self, b->self) :
+				    heavier_first(a->total, b->total);
+}
+
+static uint64_t whole_of(const struct tally *tally)
+{
+	return tally->request->one_cpu ? tally->request->one_cpu :
+					 tally->weight;
+}
+
+/* The columns that come before a group's first function. */
+static void describe(char *text, size_t size, const struct tally *tally,
+		     const struct group *group)
+{
+	enum grouping grouping = tally->request->grouping;
+	const char *name = group->name;
+	struct psample_task_stat stat;
+	char id[12], share[8];
+
+	psample_format(id, sizeof(id), "%d", group->id);
+	if (group->id < 0)
+		psample_format(id, sizeof(id), "%s",
+			       group->id == IRQ_ID     ? "irq" :
+			       group->id == SOFTIRQ_ID ? "softirq" :
+			       grouping <= BY_THREAD   ? "ended" :
+							 "");
+	else if (grouping <= BY_THREAD)
+		name = psample_read_stat((uint32_t)group->id, 0, &stat) ?
+			       stat.comm :
+			       group->comm;
+	psample_format(text, size, "%s %7s %-17.17s",
+		       format_share(share, group->weight, whole_of(tally)), id,
+		       name);
+}
+
+static void print_group(struct page *page, const struct tally *tally,
+			const struct group *group, unsigned lines)
+{
+	const struct row *row = tally->rows.array.items;
+	char lead[40], share[8];
+
+	describe(lead, sizeof(lead), tally, group);
+	for (uint32_t i = 0; lines && i < tally->rows.array.count; i++, row++) {
+		if (row->group != group->number)
+			continue;
+		print_on_page(page,
+			      page->width ? "%32s %s %-26.26s %s" :
+					    "%32s %s %-26s %s",
+			      lead,
+			      format_share(share, row->self, whole_of(tally)),
+			      row->function, row->module);
+		lead[0] = '\0';
+		lines--;
+	}
+}
+
+/* Each group that fits has a line, and shares the spare ones by its weight. */
+static void print_groups(struct page *page, const struct tally *tally,
+			 const char *unit)
+{
+	static const char *const headings[] = {
+		[BY_PROCESS] = "    pid command",
+		[BY_THREAD] = "    tid command",
+		[BY_COMMAND] = "        command",
+		[BY_CPU] = "    cpu",
+		[BY_MODULE] = "        module",
+	};
+	const struct group *groups = tally->groups.array.items;
+	uint32_t count = tally->groups.array.count, spare;
+
+	print_on_page(page, "%6s %-25s %6s %-26s module", unit,
+		      headings[tally->request->grouping], unit, "function");
+	spare = page->lines_left - PSAMPLE_MIN(count, page->lines_left / 2);
+	for (uint32_t i = 0; i < count && page->lines_left; i++) {
+		uint64_t more = spare * groups[i].weight / tally->weight;
+
+		print_group(page, tally, &groups[i],
+			    1 + (unsigned)PSAMPLE_MIN(
+					more, count > 1 ? spare / 2 : spare));
+	}
+}
+
+static void print_functions(struct page *page, const struct tally *tally)
+{
+	const struct row *row = tally->rows.array.items;
+	char self[8], total[8];
+
+	print_on_page(page, "  self  total  %-44s module", "function");
+	for (uint32_t i = 0; i < tally->rows.array.count; i++, row++)
+		print_on_page(page,
+			      page->width ? "%s %s  %-44.44s %s" :
+					    "%s %s  %-44s %s",
+			      format_share(self, row->self, whole_of(tally)),
+			      format_share(total, row->total, whole_of(tally)),
+			      row->function, row->module);
+}
+
+void print_busiest(struct page *page, struct psample *ps,
+		   const struct table_request *request)
+{
+	struct tally tally = { .request = request, .own_pid = getpid() };
+	struct psample_memory memory = { 0 };
+
+	psample_table_init(&tally.groups, &memory, sizeof(struct group),
+			   offsetof(struct group, weight));
+	psample_table_init(&tally.rows, &memory, sizeof(struct row),
+			   offsetof(struct row, seen_in));
+	psample_walk(ps, add_stack, &tally);
+	psample_sort(tally.groups.array.items, tally.groups.array.count,
+		     sizeof(struct group), compare_groups);
+	psample_sort(tally.rows.array.items, tally.rows.array.count,
+		     sizeof(struct row), compare_rows);
+	if (request->grouping == BY_FUNCTION)
+		print_functions(page, &tally);
+	else
+		print_groups(page, &tally, request->one_cpu ? "cpu%" : "share");
+	psample_table_free(&tally.groups);
+	psample_table_free(&tally.rows);
+}

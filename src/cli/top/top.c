@@ -1,0 +1,303 @@
+/* psample top: the CPUs, and who keeps them busy with what, live. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/measure/run.h"
+#include "cpu_times.h"
+#include "keyboard.h"
+#include "lib/base/format.h"
+#include "table.h"
+
+enum {
+	FLAG_STDIO = FLAG_OWN,
+	MAX_WARNINGS = 3,
+	MAX_ROWS = 100,
+	/* A screen that a key asks for still needs some samples. */
+	SHORTEST_INTERVAL_MS = 300
+};
+
+static const struct flag flags[] = {
+	SAMPLING_FLAGS,
+	{ 'd', "delay", "SECONDS", "between refreshes; default 2" },
+	{ 's', "sort", "KEY", "group by pid, tid, comm, cpu, dso or symbol" },
+	{ 'E', "entries", "COUNT", "rows to show; default: a screenful" },
+	{ FLAG_STDIO, "stdio", NULL,
+	  "print table after table, as into a pipe" },
+	{ 0 }
+};
+
+static const struct {
+	const char *name, *synonym;
+	char key;
+} groupings[NR_GROUPINGS] = {
+	[BY_PROCESS] = { "pid", "process", 'p' },
+	[BY_THREAD] = { "tid", "thread", 't' },
+	[BY_COMMAND] = { "comm", "command", 'c' },
+	[BY_CPU] = { "cpu", "cpu", 'u' },
+	[BY_MODULE] = { "dso", "module", 'm' },
+	[BY_FUNCTION] = { "symbol", "function", 'f' },
+};
+
+struct top {
+	struct run run;
+	struct psample *ps;
+	struct psample_counts before;
+	struct cpu_times cpu_times;
+	uint64_t delay_ms, shown_ms;
+	unsigned entries;
+	enum grouping grouping;
+	bool full_screen, reads_keys, has_stacks;
+	struct termios terminal;
+	unsigned nr_warnings;
+	char warnings[MAX_WARNINGS][160];
+};
+
+/* The next refresh wipes what is said, so warnings are kept on the screen. */
+static void tell(void *context, int error, const char *message)
+{
+	struct top *top = context;
+
+	say("%s", message);
+	if (!error && top->nr_warnings < MAX_WARNINGS)
+		psample_format(top->warnings[top->nr_warnings++],
+			       sizeof(top->warnings[0]), "%s", message);
+}
+
+static void print_head(struct top *top, struct page *page, uint64_t ms)
+{
+	uint64_t tenths = (ms + 50) / 100;
+	struct psample_counts counts;
+
+	psample_get_counts(top->ps, &counts);
+	print_on_page(
+		page, "psample top: %llu samples, %llu lost, in %llu.%u s%s",
+		(unsigned long long)(counts.samples - top->before.samples),
+		(unsigned long long)(counts.lost - top->before.lost),
+		(unsigned long long)tenths / 10, (unsigned)(tenths % 10),
+		top->reads_keys ? "; s regroups, q quits" : "");
+	for (unsigned i = 0; top->full_screen && i < top->nr_warnings; i++)
+		print_on_page(page, "%s", top->warnings[i]);
+	top->before = counts;
+}
+
+static uint32_t sum_of_modes(const uint32_t *ticks)
+{
+	uint32_t sum = 0;
+
+	for (unsigned mode = 0; mode < NR_CPU_MODES; mode++)
+		sum += ticks[mode];
+	return sum;
+}
+
+static void print_cpu(struct page *page, const char *name,
+		      const uint32_t *ticks)
+{
+	char line[8 * NR_CPU_MODES + 1], share[8];
+
+	for (size_t mode = 0; mode < NR_CPU_MODES; mode++)
+		psample_format(line + 8 * mode, 9, "%8s",
+			       format_share(share, ticks[mode],
+					    sum_of_modes(ticks)));
+	print_on_page(page, "%6s%s", name, line);
+}
+
+/* CPUs get a third of the page at most; the last line then sums the rest. */
+static void print_cpus(struct top *top, struct page *page)
+{
+	unsigned room = page->width ? page->lines_left / 3 : MAX_TIMED_CPUS;
+	uint32_t others[NR_CPU_MODES] = { 0 };
+	struct cpu_times *times = &top->cpu_times, spent;
+	char name[8];
+
+	if (!advance_cpu_times(times, top->run.config.cpus, &spent))
+		return;
+	print_on_page(page, "   cpu    user  kernel     irq softirq    idle");
+	for (unsigned cpu = 0; cpu < MAX_TIMED_CPUS; cpu++) {
+		const uint32_t *ticks = spent.ticks[cpu];
+
+		if (sum_of_modes(ticks) && room) {
+			psample_format(name, sizeof(name), "%u", cpu);
+			print_cpu(page, name, ticks);
+			room--;
+			continue;
+		}
+		for (unsigned mode = 0; mode < NR_CPU_MODES; mode++)
+			others[mode] += ticks[mode];
+	}
+	if (sum_of_modes(others))
+		print_cpu(page, "others", others);
+	print_on_page(page, "%s", "");
+}
+
+static uint64_t samples_of_a_busy_cpu(const struct psample_config *config,
+				      uint64_t ms)
+{
+	if (config->event && !is_clock(config->event))
+		return 0;
+	if (config->period)
+		return ms * 1000000 / config->period;
+	return ms * (config->frequency ? config->frequency : 997) / 1000;
+}
+
+/* Only what a VT100 has. The last column and row stay free, or it scrolls. */
+static bool refresh(struct top *top)
+{
+	uint64_t ms = now_ms() - top->shown_ms;
+	struct table_request request = {
+		top->grouping, top->has_stacks && top->grouping == BY_FUNCTION,
+		samples_of_a_busy_cpu(&top->run.config, ms)
+	};
+	struct page page = { 0, MAX_TIMED_CPUS + MAX_ROWS + 8 };
+	unsigned columns, rows;
+
+	top->shown_ms += ms;
+	terminal_size(STDOUT_FILENO, &columns, &rows);
+	if (top->full_screen) {
+		page = (struct page){ columns - 1, rows - 1 };
+		fputs("\033[H", stdout);
+	}
+	print_head(top, &page, ms);
+	print_cpus(top, &page);
+	if (top->entries || !top->full_screen)
+		page.lines_left =
+			PSAMPLE_MIN(page.lines_left,
+				    1 + (top->entries ? top->entries : rows));
+	print_busiest(&page, top->ps, &request);
+	psample_reset(top->ps);
+	fputs(top->full_screen ? "\033[J" : "\n", stdout);
+	return !fflush(stdout);
+}
+
+/* Returns whether it changed the grouping. */
+static bool regroup(struct top *top, int key)
+{
+	for (unsigned i = 0; i < NR_GROUPINGS; i++)
+		if (key == groupings[i].key ||
+		    (key == 's' && i == (top->grouping + 1) % NR_GROUPINGS)) {
+			top->grouping = i;
+			return true;
+		}
+	return false;
+}
+
+static int read_key(void)
+{
+	unsigned char key;
+
+	return read(STDIN_FILENO, &key, 1) == 1 ? key | 32 : 'q';
+}
+
+static int watch(struct top *top)
+{
+	struct pollfd fds[2] = { { psample_fd(top->ps), POLLIN, 0 },
+				 { top->reads_keys ? STDIN_FILENO : -1, POLLIN,
+				   0 } };
+	/* An empty screen looks broken, so the first comes early. */
+	uint64_t next = top->shown_ms +
+			(top->full_screen ? PSAMPLE_MIN(top->delay_ms, 500) :
+					    top->delay_ms);
+	bool shown = false;
+
+	while (wait_in_run(&top->run, fds, next)) {
+		/* SIGUSR2 is how "psample serial" passes on the key s. */
+		int key = fds[1].revents      ? read_key() :
+			  was_asked_to_save() ? 's' :
+						0;
+
+		if (psample_poll(top->ps, 0))
+			return STATUS_FAILURE;
+		if (key == 'q')
+			return 0;
+		if (regroup(top, key))
+			next = PSAMPLE_MIN(next, top->shown_ms +
+							 SHORTEST_INTERVAL_MS);
+		if (now_ms() < next)
+			continue;
+		if (!refresh(top))
+			return STATUS_FAILURE;
+		shown = true;
+		next = PSAMPLE_MAX(next + top->delay_ms,
+				   top->shown_ms + top->delay_ms / 2);
+	}
+	psample_stop(top->ps);
+	if (!shown || now_ms() - top->shown_ms >= top->delay_ms / 4)
+		refresh(top);
+	return 0;
+}
+
+static enum grouping take_grouping(const struct parser *parser)
+{
+	for (unsigned i = 0; i < NR_GROUPINGS; i++)
+		if (!strcmp(parser->value, groupings[i].name) ||
+		    !strcmp(parser->value, groupings[i].synonym))
+			return i;
+	if (strcmp(parser->value, "sym"))
+		die(STATUS_USAGE,
+		    "%s cannot be '%s'; give one of pid, tid, comm, cpu, dso and symbol",
+		    parser->flag, parser->value);
+	return BY_FUNCTION;
+}
+
+static void take_flags(struct top *top, char **arguments)
+{
+	struct parser parser = { .command = &top_command, .rest = arguments };
+	struct psample_config *config = &top->run.config;
+	const char *term = getenv("TERM");
+
+	top->delay_ms = 2000;
+	top->full_screen = isatty(STDOUT_FILENO) &&
+			   !(term && !strcmp(term, "dumb"));
+	for (int id; (id = next_flag(&parser));) {
+		if (id == 'd')
+			top->delay_ms = flag_milliseconds(&parser);
+		else if (id == 'E')
+			top->entries =
+				(unsigned)flag_number(&parser, 1, MAX_ROWS);
+		else if (id == 's')
+			top->grouping = take_grouping(&parser);
+		top->full_screen &= id != FLAG_STDIO;
+		take_shared_flag(&top->run, &parser, id);
+	}
+	if (!take_command(&top->run, &parser))
+		config->all_cpus = 1;
+	top->has_stacks = config->stacks;
+}
+
+void check_top_arguments(char **arguments)
+{
+	static struct top top;
+
+	take_flags(&top, arguments);
+}
+
+static int run_top(char **arguments)
+{
+	static struct top top;
+	int status;
+
+	take_flags(&top, arguments);
+	top.run.config.log = tell;
+	top.run.config.context = &top;
+	prepare_run(&top.run, NULL);
+	status = psample_open(&top.ps, &top.run.config);
+	if (status)
+		fail_to_open(status);
+	status = psample_start(top.ps) ? STATUS_FAILURE : begin_run(&top.run);
+	if (status)
+		exit(status);
+	top.shown_ms = top.run.began_ms;
+	advance_cpu_times(&top.cpu_times, top.run.config.cpus, NULL);
+	if (top.full_screen) {
+		fputs("\033[H\033[J", stdout);
+		top.reads_keys = !top.run.command &&
+				 take_keyboard(&top.terminal);
+	}
+	status = watch(&top);
+	if (top.reads_keys)
+		tcsetattr(STDIN_FILENO, TCSANOW, &top.terminal);
+	psample_close(top.ps);
+	top.run.cut_short |= status != 0;
+	return end_run(&top.run) | status;
+}
+
+const struct command top_command = { "[FLAGS]", flags, target_flags, run_top };
