@@ -29,7 +29,7 @@ static const struct entry {
 	  "sample a program and write a capture" },
 	{ "report", BOARD(report_command), false, "show or convert captures" },
 	{ "top", BOARD(top_command), false,
-	  "show the hottest functions, live" },
+	  "show who is busy, and with what, live" },
 	{ "stat", BOARD(stat_command), false, "count events" },
 	{ "diff", HOST(diff_command), true, "compare two captures" },
 	{ "serial", HOST(serial_command), true,

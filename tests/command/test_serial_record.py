@@ -44,6 +44,7 @@ def test_the_capture_the_output_and_the_status_come_back():
                            f"{workload('spin')} 0.3 >/dev/null; echo '#1 out'; exit 7", status=7)
         assert result.stdout == "#1 out\n"
         check_capture(result.stderr, "run.data")
+        assert re.findall(r"(\d+) bytes", result.stderr) == [str(os.path.getsize("run.data"))]
         assert report("run.data")["frequency"] == 500
         assert os.stat("run.data").st_mode & 0o077 == 0
         assert (board.modes(), termios.tcgetattr(board.slave)) == before
@@ -148,9 +149,9 @@ def test_a_pulled_cable_keeps_what_arrived():
         assert profile["samples"] and profile["warnings"]
 
 
-def test_mistakes_are_caught_before_the_board_is_touched():
+def test_usage_errors_are_caught_before_the_board_is_touched():
     with Console() as board:
-        for status, words, arguments in ((2, "nothing to record", []),
+        for status, words, arguments in ((2, "something to sample", []),
                                          (2, "no flag --bogus", ["--bogus", "true"]),
                                          (2, "--background", ["--background", "-a"]),
                                          (1, "cannot write", ["-o", "absent/x", "true"])):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import termios
 from pathlib import Path
@@ -18,7 +19,7 @@ def top(*arguments):
     text = psample("top", *arguments).stdout
     assert "\033" not in text
     return [(int(samples), name) for samples, name in re.findall(
-        r"^psample top: (\d+) samples.*\n.*\n *\S+% +\S+% +\d+  (\S+)", text, re.M)]
+        r"^psample top: (\d+) samples(?:.*\n)+?.*module\n.*% (\S+)", text, re.M)]
 
 
 def stat(*arguments, **options):
@@ -46,8 +47,36 @@ def test_top_tells_a_process_from_a_thread():
 
 def test_top_watches_the_whole_system():
     need_root()
-    crowd("threads", 2)
-    assert re.search(r"% +\d+  burn +crowd$", psample("top", "--duration", 0.5).stdout, re.M)
+    target = crowd("threads", 2)
+    text = psample("top", "--duration", 0.5, "-E", 100).stdout
+    assert re.search(rf"% +{target.pid} crowd +\S+% burn +crowd$", text, re.M), text
+    cpus = re.findall(r"(?m)^ +\d+" + r" +(\S+)%" * 5 + "$", text)
+    assert len(cpus) == os.cpu_count() and "swapper" not in text
+    assert all(abs(sum(map(float, shares)) - 100) < 0.3 for shares in cpus)
+
+
+def test_top_groups_as_it_is_told():
+    need_perf_events()
+    target = crowd("threads", 2)
+    for key, row in (("tid", rf"{max(tids(target))} \S+ +\S+% burn"), ("comm", r" +\S+ +\S+% burn"),
+                     ("cpu", r"\d +\S+% burn"), ("dso", r"crowd +\S+% burn"),
+                     ("symbol", r"\S+%  burn +crowd")):
+        text = psample("top", "-s", key, "-p", target.pid, "--duration", 0.2).stdout
+        assert re.search("% +" + row, text), text
+
+
+def test_processes_are_found_by_name():
+    need_perf_events()
+    name = f"a-long-program-{os.getpid()}"
+    shutil.copy(workload("spin"), name)
+    shutil.copy(workload("spin"), name + "x")
+    twins = [start(f"./{name}", 100) for _ in range(2)]
+    start(f"./{name}x", 100)
+    text = psample("top", "-p", name, "--duration", 0.3).stdout
+    assert sorted(map(int, re.findall(r"% +(\d+) a-long", text))) == sorted(
+        twin.pid for twin in twins), text
+    said = psample("stat", "-p", "a-long-prOgram", "touch", "ran", status=1).stderr
+    assert "near it are 'a-long-program-'" in said and not os.path.exists("ran"), said
 
 
 def test_top_on_a_plain_vt100():
@@ -55,6 +84,8 @@ def test_top_on_a_plain_vt100():
     target = crowd("threads", 1)
     with Terminal(PSAMPLE, "top", "-g", "-d", 0.2, "-p", target.pid, TERM="vt100") as terminal:
         terminal.expect(r"(?s)(burn.*\033\[J.*){3}")
+        terminal.send("f")
+        terminal.expect("self  total")
         terminal.send("q")
         assert terminal.finish() == 0
         assert termios.tcgetattr(terminal.fd)[3] & termios.ECHO
@@ -138,3 +169,29 @@ def test_stat_ends_when_its_reader_has_gone():
     process.stderr.readline()
     process.stderr.close()
     assert process.wait(timeout=60) == 1
+
+
+def test_stat_repeats_in_the_same_surroundings():
+    show = ["grep", "-E", "SigBlk|SigIgn|open files", "/proc/self/status", "/proc/self/limits"]
+    result, rows = stat("-r", 3, "-e", "faults", *show)
+    assert result.stdout == subprocess.check_output(show, text=True) * 3
+    assert len(rows) == 1 and re.fullmatch(r"\d+\.\d\d%", rows[0][5])
+
+
+@noisy
+def test_stat_gives_means_with_user_and_system_time():
+    need_perf_events()
+    # Runs of 0.1 and 0.3 s: the mean is 0.2, and its standard error half of that.
+    text = psample("stat", "-r", 2, "-e", "task-clock", "sh", "-c",
+                   f"[ -e ran ] && s=0.3 || s=0.1; : >ran; exec {workload('spin')} $s").stderr
+    user, system = (float(re.search(rf"(\S+) s +{name}", text)[1]) for name in ("user", "system"))
+    assert_near(user + system, 0.2, 0.15, "seconds")
+    assert_near(float(re.search(r"task-clock +\(\+- (\S+)%", text)[1]), 50, 0.15, "error")
+
+
+def test_stat_skips_the_start():
+    burst = "dd if=/dev/zero of=/dev/null bs=8M count=1 2>/dev/null"
+    whole = int(stat("-e", "faults", "sh", "-c", burst)[1][0][0])
+    result, rows = stat("-D", 100000, "-e", "faults", "sh", "-c", burst)
+    assert whole > 0 and rows[0][0] == "0" and "nothing was measured" in result.stderr
+    assert int(stat("-D", 1, "-e", "faults", "sh", "-c", f"sleep 0.3; {burst}")[1][0][0]) > 0
