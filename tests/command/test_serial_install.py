@@ -258,7 +258,7 @@ def test_each_dead_end_is_named_in_bounded_time():
 def test_wrong_usage():
     payload()
     for status, words, arguments in (
-            (2, "then 'install' or 'record'", ["program"]),
+            (2, "then 'install', 'get'", ["program"]),
             (2, "either a DEVICE", ["install"]),
             (2, "standard rate", ["program", "--baud", "1234", "install"]),
             (1, "not a terminal", ["program", "install"]),
