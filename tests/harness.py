@@ -165,9 +165,17 @@ def assert_likely(condition, what):
         raise Deviation(what)
 
 
-def assert_near(got, want, share, what=""):
-    assert_likely(abs(got - want) <= share * want,
+def assert_near(got, want, share, what="", slack=0):
+    assert_likely(abs(got - want) <= share * want + slack,
                   f"{what} {got} is not within {share:.0%} of {want}")
+
+
+def stolen_ms():
+    """The time so far in which a hypervisor ran something else.
+
+    task-clock counts it, a process's CPU time does not, and it yields no samples.
+    """
+    return int(Path("/proc/stat").read_text().split()[8]) * 1000 / os.sysconf("SC_CLK_TCK")
 
 
 def try_once(test):

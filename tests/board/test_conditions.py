@@ -184,9 +184,11 @@ def spin_on(cpu, milliseconds):
     return f"taskset {1 << cpu} chores spin {milliseconds}"
 
 
-def assert_sampled_or_named(profile, cpu, before=0):
+def assert_sampled(profile, cpu, due):
+    """A CPU is looked for once a second, and what that misses must be said."""
     samples = sum(each["user"] for each in profile.report["cpus"] if each["cpu"] == cpu)
-    if samples < before + 100:
+    assert due - 1050 < samples < 1.15 * due, profile.report["cpus"]
+    if samples < 0.9 * due:
         profile.assert_warns(rf"CPUs? {cpu}\b")
 
 
@@ -197,23 +199,23 @@ def offline_cpu_leaves_the_rest(board):
     assert "offline" in board.run("psample record -C 1 true").stderr
 
 
-def cpu_that_arrives_is_sampled_or_named(board):
+def cpu_that_arrives_is_sampled(board):
     for target in "", "-a":
         board.run(switch(1, False))
         profile = Profile(board, f"psample record {target} sh -c "
                           f"'{switch(1, True)}; {spin_on(1, 1500)}; {spin_on(0, 100)}'")
         assert 0 in profile.busy_cpus(), profile
-        assert_sampled_or_named(profile, 1)
+        assert_sampled(profile, 1, due=1500)
 
 
-def cpu_that_returns_is_sampled_or_named(board):
+def cpu_that_returns_is_sampled(board):
     for target in "", "-a":
         board.run(switch(1, True))
         profile = Profile(board, f"psample record {target} sh -c '{spin_on(1, 100)}; "
                           f"{switch(1, False)}; {spin_on(0, 100)}; {switch(1, True)}; "
                           f"{spin_on(1, 1500)}'")
         assert profile.busy_cpus() == [0, 1], profile
-        assert_sampled_or_named(profile, 1, before=200)
+        assert_sampled(profile, 1, due=1600)
 
 
 def second_cpu_is_found_without_sys_or_proc(board):
@@ -224,8 +226,8 @@ def second_cpu_is_found_without_sys_or_proc(board):
 
 
 rig.add_tests(globals(), "aarch64", lambda: rig.boot("aarch64", cpus=2), [
-    offline_cpu_leaves_the_rest, cpu_that_arrives_is_sampled_or_named,
-    cpu_that_returns_is_sampled_or_named, second_cpu_is_found_without_sys_or_proc])
+    offline_cpu_leaves_the_rest, cpu_that_arrives_is_sampled,
+    cpu_that_returns_is_sampled, second_cpu_is_found_without_sys_or_proc])
 
 
 def boot_faulty_board():

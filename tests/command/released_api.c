@@ -23,16 +23,15 @@ PIN(int, psample_walk, (struct psample *, psample_sample_fn *, void *));
 PIN(int, psample_reset, (struct psample *));
 PIN(void, psample_close, (struct psample *));
 
-static const void *last;
-static int failures;
+#define HOLDS(name, condition) typedef char holds_##name[(condition) ? 1 : -1]
+#define VALUE(name, value) HOLDS(name, name == value)
 
-/* Its type, and its place after the member before it. */
-#define MEMBER(declaration, member)                                            \
-	do {                                                                   \
-		declaration = &(member);                                       \
-		failures += (const void *)pointer <= last;                     \
-		last = pointer;                                                \
-	} while (0)
+/* Its offset with 32-bit pointers, as on ARM and MIPS, and with 64-bit ones. */
+#define MEMBER(structure, member, at32, at64, type)                            \
+	HOLDS(structure##_##member,                                            \
+	      offsetof(struct psample_##structure, member) ==                  \
+		      (sizeof(void *) == 4 ? at32 : at64));                    \
+	__typeof__(type) *type_of_##structure##_##member = &all.structure.member
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -44,66 +43,75 @@ static struct {
 	struct psample_frame frame;
 } all;
 
+/* NOLINTBEGIN(bugprone-branch-clone): some offsets are the same in both. */
+MEMBER(config, event, 0, 0, const char *);
+MEMBER(config, frequency, 4, 8, unsigned);
+MEMBER(config, stacks, 8, 12, int);
+MEMBER(config, period, 16, 16, uint64_t);
+MEMBER(config, stack_bytes, 24, 24, unsigned);
+MEMBER(config, off_cpu, 28, 28, int);
+MEMBER(config, count_only, 32, 32, int);
+MEMBER(config, strict, 36, 36, int);
+MEMBER(config, pids, 40, 40, const int *);
+MEMBER(config, tids, 44, 48, const int *);
+MEMBER(config, all_cpus, 48, 56, int);
+MEMBER(config, cpus, 52, 64, const char *);
+MEMBER(config, on_exec, 56, 72, int);
+MEMBER(config, memory, 60, 80, size_t);
+MEMBER(config, ring_pages, 64, 88, unsigned);
+MEMBER(config, block, 68, 96, void *);
+MEMBER(config, allocate, 72, 104, void *(*)(void *, size_t));
+MEMBER(config, release, 76, 112, void (*)(void *, void *));
+MEMBER(config, write, 80, 120, long (*)(void *, const void *, size_t));
+MEMBER(config, last_ms, 84, 128, unsigned);
+MEMBER(config, console, 88, 132, int);
+MEMBER(config, timeline, 92, 136, int);
+MEMBER(config, title, 96, 144, const char *);
+MEMBER(config, on_sample, 100, 152,
+       void (*)(void *, const struct psample_sample *));
+MEMBER(config, log, 104, 160, void (*)(void *, int, const char *));
+MEMBER(config, context, 108, 168, void *);
+
+MEMBER(counts, samples, 0, 0, uint64_t);
+MEMBER(counts, lost, 8, 8, uint64_t);
+MEMBER(counts, throttled, 16, 16, uint64_t);
+MEMBER(counts, waiting, 24, 24, uint64_t);
+MEMBER(counts, whole_stacks, 32, 32, uint64_t);
+MEMBER(counts, incomplete_stacks, 40, 40, uint64_t);
+
+MEMBER(counter, value, 0, 0, uint64_t);
+MEMBER(counter, enabled_ns, 8, 8, uint64_t);
+MEMBER(counter, running_ns, 16, 16, uint64_t);
+
+MEMBER(sample, time, 0, 0, uint64_t);
+MEMBER(sample, ip, 8, 8, uint64_t);
+MEMBER(sample, count, 16, 16, uint64_t);
+MEMBER(sample, pid, 24, 24, int);
+MEMBER(sample, tid, 28, 28, int);
+MEMBER(sample, cpu, 32, 32, int);
+MEMBER(sample, state, 36, 36, enum psample_state);
+MEMBER(sample, comm, 40, 40, const char *);
+MEMBER(sample, frames, 44, 48, const struct psample_frame *);
+MEMBER(sample, depth, 48, 56, unsigned);
+
+MEMBER(frame, module, 0, 0, const char *);
+MEMBER(frame, function, 4, 8, const char *);
+MEMBER(frame, address, 8, 16, uint64_t);
+/* NOLINTEND(bugprone-branch-clone) */
+
+/* Frames come in arrays, so this one cannot grow. */
+HOLDS(frame_size, sizeof(struct psample_frame) == 2 * sizeof(void *) + 8);
+
+VALUE(PSAMPLE_STACKS_NONE, 0);
+VALUE(PSAMPLE_STACKS_UNWIND, 1);
+VALUE(PSAMPLE_STACKS_FP, 2);
+VALUE(PSAMPLE_STATE_USER, 0);
+VALUE(PSAMPLE_STATE_KERNEL, 1);
+VALUE(PSAMPLE_STATE_IDLE, 2);
+VALUE(PSAMPLE_STATE_BLOCKED, 3);
+VALUE(PSAMPLE_STATE_PREEMPTED, 4);
+
 int main(void)
 {
-	MEMBER(const char **pointer, all.config.event);
-	MEMBER(unsigned *pointer, all.config.frequency);
-	MEMBER(int *pointer, all.config.stacks);
-	MEMBER(uint64_t * pointer, all.config.period);
-	MEMBER(unsigned *pointer, all.config.stack_bytes);
-	MEMBER(int *pointer, all.config.off_cpu);
-	MEMBER(int *pointer, all.config.count_only);
-	MEMBER(int *pointer, all.config.strict);
-	MEMBER(const int **pointer, all.config.pids);
-	MEMBER(const int **pointer, all.config.tids);
-	MEMBER(int *pointer, all.config.all_cpus);
-	MEMBER(const char **pointer, all.config.cpus);
-	MEMBER(int *pointer, all.config.on_exec);
-	MEMBER(size_t * pointer, all.config.memory);
-	MEMBER(unsigned *pointer, all.config.ring_pages);
-	MEMBER(void **pointer, all.config.block);
-	MEMBER(void *(**pointer)(void *, size_t), all.config.allocate);
-	MEMBER(void (**pointer)(void *, void *), all.config.release);
-	MEMBER(long (**pointer)(void *, const void *, size_t),
-	       all.config.write);
-	MEMBER(unsigned *pointer, all.config.last_ms);
-	MEMBER(int *pointer, all.config.console);
-	MEMBER(int *pointer, all.config.timeline);
-	MEMBER(const char **pointer, all.config.title);
-	MEMBER(void (**pointer)(void *, const struct psample_sample *),
-	       all.config.on_sample);
-	MEMBER(void (**pointer)(void *, int, const char *), all.config.log);
-	MEMBER(void **pointer, all.config.context);
-
-	MEMBER(uint64_t * pointer, all.counts.samples);
-	MEMBER(uint64_t * pointer, all.counts.lost);
-	MEMBER(uint64_t * pointer, all.counts.throttled);
-	MEMBER(uint64_t * pointer, all.counts.waiting);
-	MEMBER(uint64_t * pointer, all.counts.whole_stacks);
-	MEMBER(uint64_t * pointer, all.counts.incomplete_stacks);
-
-	MEMBER(uint64_t * pointer, all.counter.value);
-	MEMBER(uint64_t * pointer, all.counter.enabled_ns);
-	MEMBER(uint64_t * pointer, all.counter.running_ns);
-
-	MEMBER(uint64_t * pointer, all.sample.time);
-	MEMBER(uint64_t * pointer, all.sample.ip);
-	MEMBER(uint64_t * pointer, all.sample.count);
-	MEMBER(int *pointer, all.sample.pid);
-	MEMBER(int *pointer, all.sample.tid);
-	MEMBER(int *pointer, all.sample.cpu);
-	MEMBER(enum psample_state * pointer, all.sample.state);
-	MEMBER(const char **pointer, all.sample.comm);
-	MEMBER(const struct psample_frame **pointer, all.sample.frames);
-	MEMBER(unsigned *pointer, all.sample.depth);
-
-	MEMBER(const char **pointer, all.frame.module);
-	MEMBER(const char **pointer, all.frame.function);
-	MEMBER(uint64_t * pointer, all.frame.address);
-
-	printf("%s %d%d%d %d%d%d%d%d\n", PSAMPLE_VERSION, PSAMPLE_STACKS_NONE,
-	       PSAMPLE_STACKS_UNWIND, PSAMPLE_STACKS_FP, PSAMPLE_STATE_USER,
-	       PSAMPLE_STATE_KERNEL, PSAMPLE_STATE_IDLE, PSAMPLE_STATE_BLOCKED,
-	       PSAMPLE_STATE_PREEMPTED);
-	return failures;
+	return puts(PSAMPLE_VERSION) < 0;
 }

@@ -71,15 +71,6 @@ def test_it_leaks_no_name_and_has_no_mutable_global():
         "PSAMPLE_H", "PSAMPLE_VERSION", "PSAMPLE_IMPLEMENTATION", "PSAMPLE_IMPLEMENTED"}
 
 
-@plain_only
-def test_the_released_api_still_holds():
-    compile_alone("gcc", "-std=c99")
-    for compiler in (["gcc", "-std=c99"], ["g++", "-std=c++17"]):
-        run(*compiler, "-Wall", "-Werror", "-I.", "-o", "pins",
-            ROOT / "tests/command/released_api.c", "user.o")
-        assert run("./pins").stdout.split()[1:] == ["012", "01234"]
-
-
 def keeps_its_promises(program):
     result = run(program, status=None, timeout=300)
     assert result.returncode == 0 and result.stdout.count("ok ") == 13, result.stdout

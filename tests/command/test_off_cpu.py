@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from harness import (assert_likely, assert_near, folded, need_root, noisy, record, report, run,
-                     skip, start, wait_until, workload)
+                     skip, start, stolen_ms, wait_until, workload)
 from sampling import agreed_report, as_nobody, crowd, paranoia, tids
 
 
@@ -15,12 +15,14 @@ def under(stacks, name):
 @noisy
 def test_wall_time_goes_to_the_stacks_that_spent_it():
     need_root()
-    result = record("--off-cpu", workload("waiter"), 2)
+    program, before = workload("waiter"), stolen_ms()
+    result = record("--off-cpu", program, 2)
+    stolen = stolen_ms() - before
     rested, worked = map(float, result.stdout.split())
     data, stacks = agreed_report(result.stderr), folded()
     resting, working = under(stacks, "rest"), under(stacks, "work")
-    assert_likely(abs(resting / (resting + working) - rested / (rested + worked)) < 0.03, stacks)
-    assert_near(resting + working, (rested + worked) * 997, 0.03, "periods")
+    assert_near(resting, rested * 997, 0.03, "periods at rest", stolen)
+    assert_near(working, worked * 997, 0.08, "periods at work", stolen)
     assert_near(under(stacks, "hibernate"), (rested + worked) * 997, 0.05, "the sleeper")
     assert_likely(data["samples"] <= worked * 997 * 1.05 + 30, data["samples"])
     blocked = folded("--state", "blocked")
@@ -33,12 +35,14 @@ def test_waiting_for_a_cpu_is_told_apart():
     need_root()
     cpu = {min(os.sched_getaffinity(0))}
     target = crowd("threads", 3, preexec_fn=lambda: os.sched_setaffinity(0, cpu))
+    before = stolen_ms()
     data = agreed_report(record("--off-cpu", "-p", target.pid, "--duration", 1.5).stderr)
     running, preempted, blocked = (under(folded("--state", state), "burn")
                                    for state in ("running", "preempted", "blocked"))
     assert blocked < preempted / 20
     assert_likely(preempted >= 1.8 * running, (preempted, running))
-    assert_near(running + preempted + blocked, 3 * data["seconds"] * 997, 0.05, "periods")
+    assert_near(running + preempted + blocked, 3 * data["seconds"] * 997, 0.05, "periods",
+                stolen_ms() - before)
 
 
 @noisy

@@ -21,8 +21,15 @@ def holds(got, want):
 def test_version_1_still_gives_its_report():
     capture = FIXTURES / "version1.data"
     assert holds(report(capture), json.loads((FIXTURES / "version1.json").read_text()))
-    assert psample("report", "--format", "folded", capture).stdout == (
-        FIXTURES / "version1.folded").read_text()
+
+
+def test_every_version_1_capture_gives_its_released_stacks():
+    captures = [*FIXTURES.glob("version1*.data"), *FIXTURES.glob("version1*.log")]
+    assert len(captures) >= 8
+    for capture in captures:
+        assert psample("report", "--format", "folded", capture).stdout == (
+            capture.with_suffix(".folded").read_text()), capture
+        assert not report(capture)["damaged"], capture
 
 
 def test_other_readers_agree():

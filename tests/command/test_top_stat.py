@@ -8,7 +8,7 @@ import termios
 from pathlib import Path
 
 from harness import (PSAMPLE, assert_near, need_perf_events, need_root, noisy, plain_only, psample,
-                     run, start, wait_until, workload)
+                     run, start, stolen_ms, wait_until, workload)
 from sampling import cpu_seconds, crowd, other_kernel, tids
 from terminal import Terminal
 
@@ -25,7 +25,9 @@ def top(*arguments):
 def stat(*arguments, **options):
     """The result, and the columns of each line."""
     need_perf_events()
+    before = stolen_ms()
     result = psample("stat", "-x,", *arguments, **options)
+    result.stolen_ms = stolen_ms() - before
     return result, [line.split(",") for line in result.stderr.splitlines()
                     if not line.startswith("psample:")]
 
@@ -102,7 +104,7 @@ def test_stat_counts_command_and_its_children():
     result, rows = stat("-e", "task-clock,faults", "-e", "cs",
                         workload("crowd"), "brief", 20, 20000)
     assert [row[1:3] for row in rows] == [["msec", "task-clock"], ["", "faults"], ["", "cs"]]
-    assert_near(float(rows[0][0]), float(result.stdout) * 1000, 0.05, "milliseconds")
+    assert_near(float(rows[0][0]), float(result.stdout) * 1000, 0.05, "ms", result.stolen_ms)
     assert int(rows[1][0]) > 100 and rows[0][4] == "100.00"
 
 
@@ -112,8 +114,9 @@ def test_stat_tells_a_process_from_a_thread():
     for flag, which, share, slack in (("-p", target.pid, 1, 0.1),
                                       ("-t", max(tids(target)), 1 / 6, 0.5)):
         before = cpu_seconds(target)
-        _, rows = stat("-e", "task-clock", flag, which, "sleep", 1)
-        assert_near(float(rows[0][0]), (cpu_seconds(target) - before) * 1000 * share, slack, flag)
+        result, rows = stat("-e", "task-clock", flag, which, "sleep", 1)
+        assert_near(float(rows[0][0]), (cpu_seconds(target) - before) * 1000 * share, slack, flag,
+                    result.stolen_ms)
 
 
 @plain_only
@@ -135,13 +138,15 @@ def test_stat_intervals_add_up():
     result, rows = stat("-I", 100, "-e", "task-clock", workload("spin"), 0.5)
     times = [float(row[0]) for row in rows]
     assert len(rows) >= 4 and times == sorted(times)
-    assert_near(sum(float(row[1]) for row in rows), float(result.stdout) * 1000, 0.05)
+    assert_near(sum(float(row[1]) for row in rows), float(result.stdout) * 1000, 0.05, "ms",
+                result.stolen_ms)
 
 
 @noisy
 def test_stat_scales_under_multiplexing():
     result, rows = stat("-e", "cycles", workload("spin"), 0.3, env=other_kernel(PMU="shared"))
-    assert_near(int(rows[0][0]), float(result.stdout) * 1e9, 0.05, "scaled count")
+    assert_near(int(rows[0][0]), float(result.stdout) * 1e9, 0.05, "scaled count",
+                result.stolen_ms * 1e6)
     assert_near(float(rows[0][4]), 50, 0.01, "share")
 
 
