@@ -17,8 +17,8 @@ ODD_NAMES = ("</title><script>window.broken=1</script>", "]]>&amp;", "a;b c", 'q
              "new\nline", "\x1b[31mred\x9b", "bad\udcff\udcc3", "naïve 関数",
              "\u202eback\uffff", "%s%n")
 
-Count = namedtuple("Count", "stack count comm pid tid cpu state time",
-                   defaults=(1, "app", 10, 10, 0, USER, 0))
+Count = namedtuple("Count", "stack count comm pid tid cpu state time event span weight",
+                   defaults=(1, "app", 10, 10, 0, USER, 0, 0, 0, 0))
 
 
 def number(value):
@@ -46,7 +46,7 @@ def fields(values):
 class Capture:
     def __init__(self, event="cpu-clock", frequency=1000, flags=STACKS | CLOCK, header=None):
         period = 10**9 // frequency if flags & CLOCK else 0
-        self.header = {1: 1, 2: 77, 3: event, 4: frequency, 5: period, 6: flags, 7: "app --run",
+        self.header = {1: 2, 2: 77, 3: event, 4: frequency, 5: period, 6: flags, 7: "app --run",
                        8: "6.1.0", 9: "armv7l", 10: "board", 11: 2, **(header or {})}
         self.chunks, self.totals, self.time, self.epoch = [], Counter(), 0, -1
         self.new_epoch()
@@ -61,6 +61,9 @@ class Capture:
         self.epoch += 1
         self.threads, self.modules, self.frames, self.stacks = {}, {}, {}, {}
         return self.chunk("H", fields(self.header))
+
+    def event(self, index, name, period=0, flags=0):
+        return self.chunk("V", fields({1: index, 3: name, 5: period, 6: flags}))
 
     def thread_id(self, *thread):
         if thread not in self.threads:
@@ -106,12 +109,20 @@ class Capture:
             caller = self.stacks[key]
         return caller
 
-    def slice(self, counts, length=SECOND, figures=None):
-        """Takes Counts, or {stack: count}."""
+    def group(self, c):
+        labels = {key: value for key, value in ((1, c.event), (2, c.span), (3, int(c.weight > 0)))
+                  if value}
+        return numbers(self.thread_id(c.pid, c.tid, c.comm), c.cpu, c.state + 8 * len(labels),
+                       c.time, *sum(labels.items(), ()), 2 * self.stack_id(c.stack) + 1, c.count,
+                       *[c.weight] * (c.weight > 0), 0)
+
+    def slice(self, counts, length=SECOND, figures=None, unsampled=()):
+        """Takes Counts, or {stack: count}. Each of unsampled is (event, CPU or -1, weight)."""
         if isinstance(counts, dict):
             counts = [Count(*item) for item in counts.items()]
-        groups = [numbers(self.thread_id(c.pid, c.tid, c.comm), c.cpu, c.state, c.time,
-                          2 * self.stack_id(c.stack) + 1, c.count, 0) for c in counts]
+        groups = [self.group(count) for count in counts]
+        for event, cpu, weight in unsampled:
+            self.chunk("U", numbers(self.time, length, event, cpu + 1, weight))
         for first in range(0, len(groups), 100):
             self.chunk("C", numbers(self.time, length) + b"".join(groups[first:first + 100]))
         figures = {3: sum(c.count for c in counts if c.state <= IDLE),

@@ -101,5 +101,5 @@ def test_usage():
     Capture().slice({"a": 1}).save("psample.data.old")
     Capture().slice({"a": 2}).save()
     assert "+100.0%" in psample("diff").stdout
-    for arguments in (["one"], ["a", "b", "c"], ["--fail-above", "-1"], ["--format", "svg"]):
+    for arguments in (["one"], ["a", "b", "c"], ["--fail-above", "-1"], ["--format", "pdf"]):
         assert psample("diff", *arguments, status=2).stderr.count("\n") == 1

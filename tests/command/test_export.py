@@ -62,7 +62,7 @@ def test_pprof_of_waiting_and_of_other_events():
     Capture(flags=STACKS | CLOCK | OFF_CPU).slice(WAITING).save()
     assert "Total samples = 25" in pprof("-top", "-sample_index=0")
     assert re.search(r"Type: wall(?s:.*)75ms 75.00% .* nap\n", pprof("-top"))
-    Capture("page-faults", flags=0).slice({"f": 4}, figures={17: 400}).save()
+    Capture("page-faults", flags=0).slice([Count("f", 4, weight=400)]).save()
     assert re.search(r"Type: page-faults(?s:.*)400   100% .* f\n", pprof("-top"))
 
 

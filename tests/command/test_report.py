@@ -32,7 +32,8 @@ def table(*arguments):
 
 def tree(*arguments):
     """Each line's total and indented name."""
-    return re.findall(r"(?m)(\d+)\.\d\d%  ( *[^ \d].*)$", text(*arguments))
+    lines = re.findall(r"(?m)(\d+)\.\d\d%  ((?:[|` ][- ])*)([^ \d].*)$", text(*arguments))
+    return [(total, " " * (len(guides) // 2) + name) for total, guides, name in lines]
 
 
 def on_terminal(*arguments, columns=80, status=0, **environment):
@@ -61,12 +62,13 @@ def test_json_and_folded():
         100, 3, 2, 9, 0]
     assert got["records"] == dict(sample=100, mmap=4, comm=1, fork=5, exit=6, switch=0)
     assert got["synthesized"] == dict(threads=7, mappings=8, kernel_threads=11)
-    assert got["threads"] == [dict(pid=10, tid=10, comm="app", samples=100)]
+    assert got["threads"] == [dict(pid=10, tid=10, comm="app", samples=100, weight=10**8)]
     assert got["warnings"] == ["used cpu-clock"] and not got["damaged"]
     assert got["stacks"]["whole"] == 95 and got["stacks"]["reasons"]["copy_too_small"] == 5
     assert got["modules"][0]["path"] == "/firmware/libc.so" and got["modules"][0]["samples"] == 70
     assert got["modules"][0]["build_id"].startswith(b"libc.so".hex())
-    assert got["functions"][0] == dict(name="memcpy", module="/firmware/libc.so", self=70, total=70)
+    assert got["functions"][0] == dict(name="memcpy", module="/firmware/libc.so", self=70, total=70,
+                                       self_weight=70e6, total_weight=70e6)
     assert [f["total"] for f in got["functions"] if f["name"] == "walk"] == [5]
     assert folded() == {
         ("app", "main", "parse", "memcpy"): 50, ("app", "main", "parse"): 10,
@@ -82,10 +84,10 @@ def test_text():
     assert lines[0] == "warning: a warning"
     assert lines[2] == "100 samples of cpu-clock at 1000 Hz in 1.000 s, 3 lost, 0 throttled"
     assert lines[3] == "90.00% of user stacks are whole"
-    assert lines[4].startswith("8.00% stop short") and "-funwind-tables" in lines[4]
-    assert lines[5].startswith("2.00% stop short") and "--call-graph dwarf," in lines[5]
-    assert table()[0] == ["70.00%", "70.00%", "70", "libc.so", "memcpy"]
-    assert table("--children")[0] == ["0.00%", "95.00%", "0", "app", "main"]
+    assert lines[4].startswith("8.00% stop short") and "unwound" in lines[4]
+    assert lines[5].startswith("2.00% stop short") and "copied" in lines[5]
+    assert table()[0] == ["70.00%", "70.00%", "70", "70.0", "libc.so", "memcpy"]
+    assert table("--children")[0] == ["0.00%", "95.00%", "0", "0.0", "app", "main"]
     assert table("--rows", "1")[1][:3] == ["7", "more;", "--rows"]
     assert [row[-1] for row in table("--percent-limit", "60")[:-1]] == ["memcpy", "parse", "main"]
 
@@ -101,12 +103,14 @@ def test_trees():
     assert tree("--callers", "memcpy") == callers
     assert tree("--callers", "draw") == [("35", "draw"), ("35", " main")]
     assert tree("--callees", "draw") == [
-        ("35", "draw"), ("20", " memcpy"), ("15", " libc.so+0x1230"), ("15", "  fault")]
+        ("35", "draw"), ("20", " memcpy"), ("15", " libc.so+0x1230"), ("15", "  fault [k]")]
     assert tree("--callees", "walk") == [("5", "walk"), ("5", " walk"), ("5", "  walk")]
     assert tree("--callers", "memcpy", "--rows", 2) == callers[:2]
     assert "3 more; --rows 0" in text("--callers", "memcpy", "--rows", 2)
     assert "1 more; --percent-limit 0" in text("--lines", "--percent-limit", 6)
-    assert "such as 'memcpy'" in psample("report", "--callers", "cpy", status=1).stderr
+    assert [line[17:] for line in text("--callees", "main").splitlines()[-7:]] == [
+        "main", "|-parse", "| `-memcpy", "`-draw", "  |-memcpy", "  `-libc.so+0x1230",
+        "    `-fault [k]"]
     assert "no stack has" in psample("report", "--callers", "absent", status=1).stderr
 
 
@@ -123,12 +127,12 @@ def test_filters_and_groups():
         assert report(*arguments)["samples"] == sum(folded(*arguments).values()) == samples
     assert "filters" in report("-c", "we")["warnings"][0]
     assert "selected: 20.00% of all" in text("-c", "web")
-    assert [row[2:] for row in table("-s", "comm")] == [["12", "db"], ["3", "web"]]
-    assert [row[2:] for row in table("-s", "pid")] == [["12", "3"], ["3", "1"]]
-    assert table("-s", "tid,cpu")[0][2:] == ["8", "db", "4", "3"]
-    assert table("--sort=dso")[0] == ["60.00%", "86.67%", "9", "app"]
+    assert [row[3:] for row in table("-s", "comm")] == [["12.0", "db"], ["3.0", "web"]]
+    assert [row[4:] for row in table("-s", "pid")] == [["db", "3"], ["web", "1"]]
+    assert table("-s", "tid,cpu")[0][2:] == ["8", "8.0", "db", "4", "3"]
+    assert table("--sort=dso")[0] == ["60.00%", "86.67%", "9", "9.0", "app"]
     assert report("-s", "comm,state")["groups"][1] == dict(
-        self=4, total=4, comm="db", state="kernel")
+        self=4, total=4, self_weight=4e6, total_weight=4e6, comm="db", state="kernel")
     assert folded("-s", "pid,tid")["web-1/2", "b"] == 2
 
 
@@ -139,11 +143,13 @@ def test_time():
         assert report("--time", window)["samples"] == samples
     got = report("--time", "1,3")
     assert (got["seconds"], got["lost"]) == (2, 0)
-    assert "--time" in report("--time", "9,")["warnings"][0]
+    assert report("--time", "9,")["warnings"][0].endswith("covers seconds 0.000 to 3.000")
+    assert "--timeline" in report("--time", "0.1,0.2")["warnings"][0]
     Capture(flags=CLOCK | TIMELINE).slice(
         [Count("f", time=i * SECOND // 100) for i in range(100)]).save()
     got = report("--time", "0.25,0.3")
     assert (got["samples"], got["seconds"]) == (5, 0.05)
+    assert "--timeline" not in report("--time", "0.251,0.252")["warnings"][0]
 
 
 def test_waiting():
@@ -153,8 +159,8 @@ def test_waiting():
     got = report()
     assert (got["samples"], got["waiting"], got["blocked"], got["preempted"]) == (20, 80, 75, 5)
     assert got["threads"][0]["samples"] == 20 and sum(folded().values()) == 100
-    assert table()[:2] == [["75.00%", "75.00%", "0.00%", "75.00%", "0.00%", "app", "nap"],
-                           ["25.00%", "25.00%", "20.00%", "0.00%", "5.00%", "app", "work"]]
+    assert table()[:2] == [["75.00%", "75.00%", "0.0", "75.0", "0.0", "app", "nap"],
+                           ["25.00%", "25.00%", "20.0", "0.0", "5.0", "app", "work"]]
     assert report("-S", "nap")["waiting"] == 75
     for state, count in (("running", 20), ("blocked", 75), ("preempted", 5), ("waiting", 80)):
         assert sum(folded("--state", state).values()) == count
@@ -171,7 +177,7 @@ def test_cpu_shares():
         idle("nf_hook_slow", count=100), Count("f", 250, cpu=1)]).save()
     assert [(cpu["user"], cpu["kernel"], cpu["idle"], cpu["unsampled"])
             for cpu in report()["cpus"]] == [(100, 400, 500, 0), (250, 0, 0, 750), (0, 0, 0, 1000)]
-    assert re.findall(r"(?m)^ +(\d) +(\S+)% +(\S+)% +(\S+)%$", text()) == [
+    assert re.findall(r"(?m)^ +(\d) +(\S+)% +(\S+)% +0.00% +(\S+)%$", text()) == [
         ("0", "10.00", "40.00", "50.00"), ("1", "25.00", "0.00", "75.00"),
         ("2", "0.00", "0.00", "100.00")]
     Capture(flags=CLOCK | WHOLE_CPUS).slice([idle("0x40", count=9)]).save()
@@ -233,7 +239,7 @@ def test_several_captures():
     Path("cut").write_bytes(Path("one").read_bytes()[:-1])
     assert report("two", "cut")["warnings"][0].startswith("cut: ")
     Capture(frequency=99).slice({"a": 1}).save("slow")
-    assert "rate" in report("one", "slow")["warnings"][0]
+    assert not report("one", "slow")["warnings"]
     Capture("page-faults", flags=0).slice({"a": 1}).save("faults")
     assert "page-faults" in psample("report", "one", "faults", status=1).stderr
 
@@ -258,7 +264,7 @@ def test_bad_input():
     Path("empty").touch()
     Path("words").write_text("hello\n" * 20000)
     Path("perf.data").write_bytes(b"PERFILE2" + bytes(200))
-    Capture(header={1: 2}).chunk("Z", fields({})).save("newer")
+    Capture(header={1: 3}).chunk("Z", fields({})).save("newer")
     for status, words, *arguments in (
             (1, "psample record"), (1, "directory", "."), (1, "empty", "empty"),
             (1, "neither", "words"), (1, "perf report", "perf.data"), (1, "newer psample", "newer"),

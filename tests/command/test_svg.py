@@ -99,11 +99,11 @@ def test_readable_without_scripts():
     root, frames = draw()
     boxes = {title: (float(rect["x"]), float(rect["width"]), label)
              for title, rect, label in frames}
-    assert boxes["all (1000 samples, 100.00%)"] == (10, 1180, "all")
-    assert boxes["parse (500 samples, 50.00%)"] == (600, 590, "parse")
-    assert boxes["a_long_name_in_a_narrow_frame (10 samples, 1.00%)"] == (10, 11.8, "")
+    assert boxes["all (1000 samples, 1000.0 ms, 100.00%)"] == (10, 1180, "all")
+    assert boxes["parse (500 samples, 500.0 ms, 50.00%)"] == (600, 590, "parse")
+    assert boxes["a_long_name_in_a_narrow_frame (10 samples, 10.0 ms, 1.00%)"] == (10, 11.8, "")
     greenish = [title for title, rect, _ in frames if rect["fill"][3:5] > rect["fill"][1:3]]
-    assert greenish == ["fault (240 samples, 24.00%)"]
+    assert greenish == ["fault (240 samples, 240.0 ms, 24.00%)"]
     heading = root.findall(f"{SVG}text")
     assert heading[0].text.startswith("warning: beware") and heading[1].text.startswith("beware")
     assert max(int(text.get("y")) for text in heading[:4]) < min(int(f[1]["y"]) for f in frames)
@@ -115,7 +115,7 @@ def test_waiting_empty_and_tiny():
         [Count("work", 25000), Count("nap", 74999, state=BLOCKED), Count("tiny")]).save()
     root, frames = draw()
     assert [label for _, _, label in frames] == ["all", "app", "nap", "[blocked]", "work"]
-    assert "75.00% blocked" in frames[2][0] and "not drawn" in "".join(root.itertext())
+    assert "74999.0 ms blocked" in frames[2][0] and "not drawn" in "".join(root.itertext())
     Capture().slice({}).save()
     root, frames = draw()
     assert not frames and "no samples" in "".join(root.itertext())
@@ -147,15 +147,17 @@ def test_in_a_browser():
     draw()
     browser = Browser("flame.svg")
     browser.point(frame("fault"))
-    assert browser.text("details") == "fault (240 samples, 12.00%) [kernel]"
+    assert browser.text("details") == "fault (240 samples, 240.0 ms, 12.00%) [kernel]"
 
+    span = browser.value("innerWidth") - 20
     browser.click(frame("draw"))
     widths = [round(browser.box(frame(name))["width"]) for name in ("main", "fault", "parse")]
-    assert widths == [1180, 566, 0]
+    assert span > 1200 and widths == [span, round(span * 0.48), 0]
     browser.click(frame("a_long"))
     assert browser.value(frame("a_long", "text") + ".textContent").endswith("narrow_frame")
     browser.click("document.getElementById('reset')")
-    assert round(browser.box(frame("parse"))["width"]) == 295 and not browser.text("reset")
+    assert round(browser.box(frame("parse"))["width"]) == round(span / 4)
+    assert not browser.text("reset")
 
     plain = browser.value(f"getComputedStyle({frame('scan')}).fill")
     browser.press("f", modifiers=2)

@@ -31,19 +31,20 @@ static void mend_checksums(uint8_t *data, size_t size)
 
 static void check_sums(struct profile *profile)
 {
-	struct psample_table rows;
-	uint64_t all = 0;
+	const struct view view = { .profile = profile };
+	uint64_t all = 0, recorded = profile->event->recorded;
+	struct rows rows;
 
-	make_rows(&rows, profile, 1 << BY_TID | 1 << BY_FUNCTION, false);
-	FOR_EACH(const struct row, row, &rows) {
-		all += sum(&row->self);
-		if (sum(&row->self) > sum(&row->total) ||
-		    sum(&row->total) > profile->recorded)
+	make_rows(&rows, &view, 1 << BY_TID | 1 << BY_FUNCTION);
+	FOR_EACH_IN(const struct row, row, &rows.shown) {
+		all += sum(row->self.weights);
+		if (sum(row->self.weights) > sum(row->total.weights) ||
+		    sum(row->total.weights) > recorded)
 			abort();
 	}
-	if (all != profile->recorded)
+	if (all != recorded)
 		abort();
-	psample_table_free(&rows);
+	free_rows(&rows, &view);
 }
 
 static void show(struct profile *profile, size_t choice)
@@ -56,7 +57,8 @@ static void show(struct profile *profile, size_t choice)
 			      .columns = choice % 100 };
 	struct view view = { .profile = profile,
 			     .out = &out,
-			     .bottom_up = choice & 1 };
+			     .bottom_up = choice & 1,
+			     .every_event = choice & 2 };
 
 	choice %= PSAMPLE_COUNT(views);
 	if (views[choice] != show_perf || profile->recorded < 10000)
@@ -73,7 +75,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	mend_checksums(memcpy(copy, data, size), size);
 	profile_init(&profile);
 	if (!profile_read(&profile, &chunks, "")) {
-		profile_select(&profile, &(struct filter){ 0 });
+		profile_select(&profile,
+			       &(struct filter){ .for_people = size & 1 });
 		check_sums(&profile);
 		show(&profile, psample_crc32(0, data, size));
 	}

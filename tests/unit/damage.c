@@ -30,7 +30,7 @@ static struct outcome read_bytes(size_t size)
 			outcome.nr_warnings += !strncmp(profile.warnings[i],
 							"the capture", 11);
 		profile_select(&profile, &(struct filter){ 0 });
-		outcome.counted = all_in(profile.selected);
+		outcome.counted = all_in(profile.event->selected.counts);
 		show_text(&(struct view){ .profile = &profile, .out = &out });
 		fclose(out.file);
 	}

@@ -1,5 +1,7 @@
 #include "compare.h"
 
+#include "cli/read/short_name.h"
+
 enum {
 	/* Fewer samples than this can never stand out from the noise. */
 	MIN_SAMPLES = 8
@@ -89,34 +91,87 @@ static const char *name_in_both(struct comparison *comparison,
 	return profile_format(strings, "%s+?", base_name(function->path));
 }
 
-static void add_side(struct comparison *comparison,
-		     struct psample_table *builds, enum side side)
+static void name_side(struct comparison *comparison,
+		      struct psample_table *builds, enum side side)
 {
 	struct profile *profile = &comparison->profiles[side];
+	uint32_t count = profile->functions.array.count;
 
-	FOR_EACH(const struct frame, frame, &profile->frames) {
-		const struct function *function =
-			function_at(profile, frame->function);
+	comparison->change_ids[side] =
+		profile_alloc(profile, count + 1, sizeof(uint32_t));
+	for (uint32_t id = 1; id <= count; id++) {
+		const struct function *function = function_at(profile, id);
 		struct change key = { .kernel = function->kernel }, *change;
 
-		if (!frame->self)
-			continue;
 		key.name = name_in_both(comparison, builds, side, function);
-		change = table_item(&comparison->changes, &key);
+		comparison->change_ids[side][id] =
+			table_add(&comparison->changes, &key);
+		change = psample_table_at(&comparison->changes,
+					  comparison->change_ids[side][id]);
+		change->inlined = function->inlined &&
+				  (change->inlined || !change->module);
 		change->module = function->path;
-		change->self[side] += frame->self;
+		change->label =
+			function->label == function->name ?
+				key.name :
+				short_name(comparison->profiles, key.name);
 	}
-	comparison->total.self[side] = samples_in(profile->selected);
-	comparison->weights[side] = (double)sample_weight(profile);
-	if (comparison->per_second)
-		comparison->weights[side] *=
-			1e6 / (double)PSAMPLE_MAX(profile->elapsed, 1);
+}
+
+void add_samples(struct portion *portion, uint64_t samples, uint64_t weight)
+{
+	portion->samples += samples;
+	portion->weight += weight;
+	portion->squares += (double)weight * (double)weight / (double)samples;
+}
+
+static void add_side(struct comparison *comparison, enum side side)
+{
+	struct profile *profile = &comparison->profiles[side];
+	/* By change: the last count that it got, so that recursion counts once.
+	 */
+	const struct count **last = profile_alloc(
+		profile, comparison->changes.array.count + 1, sizeof(void *));
+
+	FOR_EACH_IN(const struct count, count, &profile->event->counts) {
+		add_samples(&comparison->total.of[side], count->count,
+			    count->weight);
+		for (uint32_t stack = count->stack; stack;
+		     stack = comparison->by_total ?
+				     stack_at(profile, stack)->caller :
+				     0) {
+			uint32_t id =
+				comparison->change_ids[side]
+						      [stack_at(profile, stack)
+							       ->function];
+			struct change *change =
+				psample_table_at(&comparison->changes, id);
+
+			if (last[id] != count)
+				add_samples(&change->of[side], count->count,
+					    count->weight);
+			last[id] = count;
+		}
+	}
+	psample_free(&profile->memory, last);
+}
+
+/* What turns a weight into a cost. */
+static double scale(const struct comparison *comparison, enum side side)
+{
+	uint64_t elapsed = PSAMPLE_MAX(comparison->profiles[side].elapsed, 1);
+
+	return comparison->per_second ? 1e6 / (double)elapsed : 1;
 }
 
 double cost(const struct comparison *comparison, const struct change *change,
 	    enum side side)
 {
-	return (double)change->self[side] * comparison->weights[side];
+	uint64_t weight = change->of[side].weight;
+
+	if (change == &comparison->total && comparison->counts_unsampled)
+		weight += comparison->profiles[side].event->unsampled;
+	return (double)weight * scale(comparison, side);
 }
 
 /*
@@ -130,39 +185,50 @@ static double noise_limit(const struct comparison *comparison)
 	uint32_t count = 0;
 
 	FOR_EACH(const struct change, change, &comparison->changes)
-		count += change->self[OLD] + change->self[NEW] >= MIN_SAMPLES;
+		count += change->of[OLD].samples + change->of[NEW].samples >=
+			 MIN_SAMPLES;
 	for (; count > 1; count = (count + 1) / 2)
 		limit += 1.3;
 	return limit;
 }
 
-/* With no change, each sample would be in NEW with this @chance. */
-static bool is_noise(const struct change *change, double chance, double limit)
+/* With no change, each of the @samples would be in NEW with this @chance. */
+static bool is_noise(const double *samples, double chance, double limit)
 {
-	double count = (double)(change->self[OLD] + change->self[NEW]);
-	double excess = (double)change->self[NEW] - count * chance;
+	double count = samples[OLD] + samples[NEW];
+	double excess = samples[NEW] - count * chance;
 
 	/* The margin is for small counts, whose tails are long. */
 	excess = (excess < 0 ? -excess : excess) - 1;
-	return excess <= 0 || count < MIN_SAMPLES ||
+	return excess <= 0 || count < MIN_SAMPLES - 0.5 ||
 	       excess * excess <= limit * count * chance * (1 - chance);
 }
 
-static void judge(const struct comparison *comparison, struct change *change,
-		  double limit)
+/* Samples of unequal weights are as noisy as fewer of one larger weight. */
+void judge(const struct comparison *comparison, struct change *change)
 {
-	const uint64_t *all = comparison->total.self;
-	const double *weights = comparison->weights;
-	double both = (double)(all[OLD] + all[NEW]);
-	double rest =
-		1 - (double)(change->self[OLD] + change->self[NEW]) / both;
+	const struct portion *all = comparison->total.of, *own = change->of;
+	double samples[NR_SIDES], share[NR_SIDES], time[NR_SIDES];
+	double rest = 1 - (double)(own[OLD].samples + own[NEW].samples) /
+				  (double)(all[OLD].samples + all[NEW].samples);
 
-	change->shift = (int64_t)hundredths(change->self[NEW], all[NEW]) -
-			(int64_t)hundredths(change->self[OLD], all[OLD]);
-	change->share_noise =
-		is_noise(change, (double)all[NEW] / both, limit * rest);
-	change->time_noise = is_noise(
-		change, weights[OLD] / (weights[OLD] + weights[NEW]), limit);
+	for (enum side side = OLD; side < NR_SIDES; side++) {
+		const struct portion *like = own[side].weight ? &own[side] :
+								&all[side];
+		double each = like->squares / (double)like->weight;
+
+		samples[side] = (double)own[side].weight / each;
+		share[side] = each / (double)all[side].weight;
+		time[side] = each * scale(comparison, side);
+	}
+	change->shift = (int64_t)hundredths(own[NEW].weight, all[NEW].weight) -
+			(int64_t)hundredths(own[OLD].weight, all[OLD].weight);
+	change->share_noise = is_noise(samples,
+				       share[OLD] / (share[OLD] + share[NEW]),
+				       comparison->noise_limit * rest);
+	change->time_noise = is_noise(samples,
+				      time[OLD] / (time[OLD] + time[NEW]),
+				      comparison->noise_limit);
 }
 
 static int compare_changes(const void *left, const void *right)
@@ -176,26 +242,47 @@ static int compare_changes(const void *left, const void *right)
 	if (!order)
 		order = COMPARE(b->shift, a->shift);
 	if (!order)
-		order = COMPARE(b->self[NEW], a->self[NEW]);
+		order = COMPARE(b->of[NEW].weight, a->of[NEW].weight);
 	return order ? order : strcmp(a->name, b->name);
 }
 
 void compare(struct comparison *comparison)
 {
-	struct psample_table builds, *changes = &comparison->changes;
-	double limit;
+	struct psample_array *sorted = &comparison->sorted;
+	struct psample_table builds;
 
-	TABLE_INIT(changes, comparison->profiles, struct change, kernel);
+	TABLE_INIT(&comparison->changes, comparison->profiles, struct change,
+		   kernel);
 	list_builds(comparison, &builds);
-	add_side(comparison, &builds, OLD);
-	add_side(comparison, &builds, NEW);
+	for (enum side side = OLD; side < NR_SIDES; side++) {
+		name_side(comparison, &builds, side);
+		add_side(comparison, side);
+	}
 	psample_table_free(&builds);
-	limit = noise_limit(comparison);
-	comparison->total.name = "[total]";
+	comparison->noise_limit = noise_limit(comparison);
+	comparison->total.name = comparison->total.label = "[total]";
 	comparison->total.module = "";
-	judge(comparison, &comparison->total, limit);
-	FOR_EACH(struct change, change, changes)
-		judge(comparison, change, limit);
-	psample_sort(changes->array.items, changes->array.count,
-		     sizeof(struct change), compare_changes);
+	judge(comparison, &comparison->total);
+	FOR_EACH(struct change, change, &comparison->changes) {
+		if (!change->of[OLD].samples && !change->of[NEW].samples)
+			continue;
+		judge(comparison, change);
+		memcpy(profile_append(comparison->profiles, sorted,
+				      sizeof(*change)),
+		       change, sizeof(*change));
+	}
+	psample_sort(sorted->items, sorted->count, sizeof(struct change),
+		     compare_changes);
+}
+
+void comparison_free(struct comparison *comparison)
+{
+	psample_table_free(&comparison->changes);
+	psample_array_free(&comparison->profiles[OLD].memory,
+			   &comparison->sorted);
+	for (enum side side = OLD; side < NR_SIDES; side++) {
+		psample_free(&comparison->profiles[side].memory,
+			     comparison->change_ids[side]);
+		profile_free(&comparison->profiles[side]);
+	}
 }

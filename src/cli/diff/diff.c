@@ -7,25 +7,49 @@
 
 enum {
 	STATUS_GREW = 3,
-	MAX_NAMED_FAILURES = 5
+	MAX_NAMED_FAILURES = 5,
+	/* A gate bears as much unsampled as it allows growth, within these. */
+	MIN_UNSAMPLED_PERCENT = 1,
+	MAX_UNSAMPLED_PERCENT = 10
 };
 
 enum {
 	FLAG_FAIL_ABOVE = FLAG_LONG,
 	FLAG_PER_SECOND,
+	FLAG_CHILDREN,
+	FLAG_EVENT,
 	FLAG_FORMAT,
 	FLAG_ROWS,
+	FLAG_MERGE_THREADS,
+	FLAG_INLINE,
+	FLAG_FULL_NAMES,
 	FLAG_SYMBOL_DIR,
 	FLAG_NO_DEMANGLE
 };
 
-/* The letters are those of perf diff, whose -o and -c mean other things. */
+enum format {
+	TEXT,
+	JSON,
+	SVG,
+	NR_FORMATS
+};
+
+static const char *const format_names[NR_FORMATS] = { "text", "json", "svg" };
+
+/* The letters of the filters are those of perf diff. */
 static const struct flag flags[] = {
 	{ FLAG_FAIL_ABOVE, "fail-above", "PERCENT",
 	  "exit with 3 if CPU time grew by more" },
 	{ FLAG_PER_SECOND, "per-second", NULL,
 	  "divide CPU time by each run's length" },
-	{ FLAG_FORMAT, "format", "NAME", "text or json" },
+	{ FLAG_CHILDREN, "children", NULL,
+	  "compare totals, with each function's callees" },
+	{ FLAG_EVENT, "event", "NAME",
+	  "compare this event; default the first" },
+	{ 'o', "output", "FILE", "write here, in the extension's format" },
+	{ FLAG_FORMAT, "format", "NAME", "text, json or svg" },
+	{ FLAG_MERGE_THREADS, "merge-threads", NULL,
+	  "do not split the svg by command" },
 	{ FLAG_ROWS, "rows", "N", "show N rows; 0 for all" },
 	{ 'C', "comms", "NAMES", "only these commands" },
 	{ 'd', "dsos", "NAMES", "only these modules" },
@@ -34,6 +58,11 @@ static const struct flag flags[] = {
 	  "find unstripped files under DIR" },
 	{ FLAG_NO_DEMANGLE, "no-demangle", NULL,
 	  "keep C++ and Rust names as they are" },
+	{ FLAG_FULL_NAMES, "full-names", NULL,
+	  "keep their templates and parameters" },
+	{ FLAG_INLINE, "inline", NULL,
+	  "have inlined functions in the json too" },
+	{ FLAG_CHILDREN, "total", NULL, NULL },
 	{ 'f', "force", NULL, NULL },
 	{ 0 }
 };
@@ -47,9 +76,22 @@ struct diff {
 	const char *threshold; /* as it was given, or NULL */
 	uint64_t allowed;      /* in thousandths of a percent */
 	uint64_t rows;
-	bool json;
-	const char *doubt; /* the first reason why nothing may pass, or NULL */
+	const char *output;
+	enum format format;
+	bool merge_threads, wants_inlines;
+	const char *
+		doubt; /* the first reason why nothing can be judged, or NULL */
 };
+
+/* NR_FORMATS if there is none. */
+static enum format format_named(const char *name)
+{
+	enum format format = TEXT;
+
+	while (format < NR_FORMATS && strcmp(format_names[format], name))
+		format++;
+	return format;
+}
 
 static void take_flag(struct diff *diff, const struct parser *parser, int flag)
 {
@@ -63,12 +105,25 @@ static void take_flag(struct diff *diff, const struct parser *parser, int flag)
 			    parser->value);
 		diff->threshold = parser->value;
 	} else if (flag == FLAG_FORMAT) {
-		diff->json = !strcmp(at, "json");
-		if (!diff->json && strcmp(at, "text"))
+		diff->format = format_named(at);
+		if (diff->format == NR_FORMATS)
 			die(STATUS_USAGE,
-			    "--format cannot be '%s'; give text or json", at);
+			    "--format cannot be '%s'; give text, json or svg",
+			    at);
 	} else if (flag == FLAG_PER_SECOND) {
 		diff->comparison.per_second = true;
+	} else if (flag == 'o') {
+		diff->output = at;
+	} else if (flag == FLAG_CHILDREN) {
+		diff->comparison.by_total = true;
+	} else if (flag == FLAG_EVENT) {
+		diff->filter.event = at;
+	} else if (flag == FLAG_MERGE_THREADS) {
+		diff->merge_threads = true;
+	} else if (flag == FLAG_INLINE) {
+		diff->wants_inlines = true;
+	} else if (flag == FLAG_FULL_NAMES) {
+		diff->filter.full_names = true;
 	} else if (flag == FLAG_ROWS) {
 		diff->rows = flag_number(parser, 0, UINT32_MAX);
 	} else if (flag == 'C') {
@@ -103,6 +158,18 @@ static void parse(struct diff *diff, char **arguments)
 		    "diff compares two captures; write psample diff OLD NEW");
 }
 
+static void settle_format(struct diff *diff)
+{
+	const char *ending = diff->output ? strrchr(diff->output, '.') : NULL;
+
+	if (diff->format == NR_FORMATS && ending)
+		diff->format = format_named(ending + 1);
+	if (diff->format == NR_FORMATS)
+		diff->format = TEXT;
+	diff->filter.for_people = diff->format != JSON;
+	diff->wants_inlines |= diff->format != JSON;
+}
+
 static void doubt(struct diff *diff, const char *why)
 {
 	profile_warn(diff->comparison.profiles, "%s", why);
@@ -117,10 +184,11 @@ static void read_side(struct diff *diff, enum side side)
 	const char *path = diff->paths[side];
 	uint32_t nr_warnings;
 
+	keep_apart(path, diff->output);
 	read_input(profile, &(struct input){ .path = path });
 	names_resolve(profile, &diff->names);
 	profile_select(profile, &diff->filter);
-	if (!samples_in(profile->selected))
+	if (!profile->event->counts.count)
 		die(STATUS_FAILURE,
 		    "%s has no samples of running code to compare; 'psample report' says why",
 		    path);
@@ -130,11 +198,11 @@ static void read_side(struct diff *diff, enum side side)
 		profile_warn(first, "%s: %s", path, profile->warnings[i]);
 	if (profile->damaged)
 		doubt(diff, profile_format(first, "%s is not whole", path));
-	if (profile->mixed)
-		doubt(diff, profile_format(first, "%s mixes rates", path));
+	if (profile->event->averaged)
+		doubt(diff, profile_format(first, "%s has no weights", path));
 	if (profile->stats[PSAMPLE_STAT_THROTTLED] ||
 	    profile->stats[PSAMPLE_STAT_LOST] >
-		    samples_in(profile->unfiltered) / 100)
+		    running_in(profile->event->unfiltered.counts) / 100)
 		doubt(diff,
 		      profile_format(
 			      first,
@@ -142,30 +210,34 @@ static void read_side(struct diff *diff, enum side side)
 			      path));
 }
 
-static bool is_kernel_only(const struct run *run)
+static bool is_kernel_only(const struct event *event)
 {
-	const char *modifiers = event_modifiers(run->event);
+	const char *modifiers = event_modifiers(event->name);
 
 	return strchr(modifiers, 'k') && !strchr(modifiers, 'u');
 }
 
 static void check_match(struct diff *diff)
 {
-	const struct run *old = &diff->comparison.profiles[OLD].run;
-	const struct run *new = &diff->comparison.profiles[NEW].run;
-	uint64_t differences = old->flags ^ new->flags;
+	const struct profile *profiles = diff->comparison.profiles;
+	const struct event *old = profiles[OLD].event,
+			   *new = profiles[NEW].event;
+	uint64_t differences = profiles[OLD].recording.flags ^
+			       profiles[NEW].recording.flags;
 
 	if (!same_unit(old, new))
 		die(STATUS_FAILURE,
 		    "%s samples '%s' and %s '%s', which do not compare; record both with the same -e",
-		    diff->paths[OLD], old->event, diff->paths[NEW], new->event);
-	if (differences & (PSAMPLE_FLAG_NO_KERNEL | PSAMPLE_FLAG_PTRACE))
+		    diff->paths[OLD], old->name, diff->paths[NEW], new->name);
+	if ((old->flags ^ new->flags) & PSAMPLE_FLAG_NO_KERNEL ||
+	    differences & PSAMPLE_FLAG_PTRACE)
 		doubt(diff, "only one of the captures sampled the kernel");
 	if (is_kernel_only(old) != is_kernel_only(new))
 		doubt(diff, "only one of the captures sampled user space");
 	if (differences & PSAMPLE_FLAG_WHOLE_CPUS)
 		doubt(diff, "only one of the captures sampled whole CPUs");
-	if (strcmp(old->machine, new->machine))
+	if (strcmp(profiles[OLD].recording.machine,
+		   profiles[NEW].recording.machine))
 		doubt(diff, "the captures are from different architectures");
 }
 
@@ -182,7 +254,7 @@ static void find_failures(struct diff *diff)
 	struct comparison *comparison = &diff->comparison;
 
 	comparison->total.fails = grew(diff, &comparison->total);
-	FOR_EACH(struct change, change, &comparison->changes)
+	FOR_EACH_IN(struct change, change, &comparison->sorted)
 		change->fails = !change->time_noise && grew(diff, change);
 }
 
@@ -191,6 +263,22 @@ static void say_failure(const struct diff *diff, const struct change *change)
 	say("%.500s grew by more than %.*s%%: %s", change->name,
 	    (int)strcspn(diff->threshold, "%"), diff->threshold,
 	    growth(&diff->comparison, change).text);
+}
+
+/* What no sample stands for could be any function's growth. */
+static bool is_blind(const struct diff *diff, enum side side)
+{
+	const struct comparison *comparison = &diff->comparison;
+	uint64_t unsampled = comparison->profiles[side].event->unsampled;
+	uint64_t part = hundredths(
+		unsampled, unsampled + comparison->total.of[side].weight);
+
+	if (part <= MIN_UNSAMPLED_PERCENT * 100 ||
+	    (part <= MAX_UNSAMPLED_PERCENT * 100 && part * 10 <= diff->allowed))
+		return false;
+	say("--fail-above cannot judge, as %s of %s is unsampled; 'psample report' shows what is known of the cause",
+	    share(part, 10000).text, diff->paths[side]);
+	return true;
 }
 
 static int give_verdict(const struct diff *diff)
@@ -203,12 +291,38 @@ static int give_verdict(const struct diff *diff)
 		    diff->doubt);
 		return STATUS_FAILURE;
 	}
+	/* The total's cost includes what is unsampled, so its growth is
+	 * certain. */
+	if (!(count && comparison->counts_unsampled) &&
+	    (is_blind(diff, NEW) || is_blind(diff, OLD)))
+		return STATUS_FAILURE;
 	if (count)
 		say_failure(diff, &comparison->total);
-	FOR_EACH(const struct change, change, &comparison->changes)
+	FOR_EACH_IN(const struct change, change, &comparison->sorted)
 		if (change->fails && count++ < MAX_NAMED_FAILURES)
 			say_failure(diff, change);
 	return count ? STATUS_GREW : 0;
+}
+
+static void show(struct diff *diff)
+{
+	struct comparison *comparison = &diff->comparison;
+	const struct profile *first = comparison->profiles;
+	struct output out;
+
+	open_output(&out, diff->output);
+	if (diff->format == JSON)
+		show_changes_json(&out, comparison);
+	else if (diff->format == SVG)
+		show_changes_svg(&out, comparison, diff->merge_threads);
+	else
+		show_changes(&out, comparison,
+			     diff->rows == UINT64_MAX ? screenful(&out) :
+							(unsigned)diff->rows);
+	fflush(out.file);
+	for (uint32_t i = 0; out.path && i < first->nr_warnings; i++)
+		say("warning: %s", first->warnings[i]);
+	close_output(&out);
 }
 
 static int run(char **arguments)
@@ -217,13 +331,18 @@ static int run(char **arguments)
 		.paths = { "psample.data.old", "psample.data" },
 		.filter.states = 1 << PSAMPLE_STATE_USER |
 				 1 << PSAMPLE_STATE_KERNEL,
+		.filter.whole_names = true,
 		.rows = UINT64_MAX,
+		.format = NR_FORMATS,
 	};
 	struct comparison *comparison = &diff.comparison;
-	struct output out;
 	int status = 0;
 
 	parse(&diff, arguments);
+	settle_format(&diff);
+	comparison->counts_unsampled = !diff.filter.comms &&
+				       !diff.filter.modules &&
+				       !diff.filter.functions;
 	for (enum side side = OLD; side < NR_SIDES; side++) {
 		profile_init(&comparison->profiles[side]);
 		read_side(&diff, side);
@@ -232,19 +351,10 @@ static int run(char **arguments)
 	compare(comparison);
 	if (diff.threshold)
 		find_failures(&diff);
-	open_output(&out, NULL);
-	if (diff.json)
-		show_changes_json(&out, comparison);
-	else
-		show_changes(&out, comparison,
-			     diff.rows == UINT64_MAX ? screenful(&out) :
-						       (unsigned)diff.rows);
-	fflush(out.file);
+	show(&diff);
 	if (diff.threshold)
 		status = give_verdict(&diff);
-	psample_table_free(&comparison->changes);
-	profile_free(&comparison->profiles[OLD]);
-	profile_free(&comparison->profiles[NEW]);
+	comparison_free(comparison);
 	return status;
 }
 

@@ -1,6 +1,7 @@
 /* A comparison as a table, and as JSON. */
 #include "show.h"
 
+#include "cli/views/columns.h"
 #include "cli/views/summary.h"
 #include "lib/base/format.h"
 
@@ -27,9 +28,9 @@ struct figure growth(const struct comparison *comparison,
 {
 	double ratio;
 
-	if (!change->self[OLD])
+	if (!change->of[OLD].weight)
 		return (struct figure){ "new" };
-	if (!change->self[NEW])
+	if (!change->of[NEW].weight)
 		return (struct figure){ "gone" };
 	ratio = cost(comparison, change, NEW) / cost(comparison, change, OLD);
 	return signed_figure((int64_t)rounded(1000 * ratio) - 1000, 1, "%");
@@ -37,7 +38,7 @@ struct figure growth(const struct comparison *comparison,
 
 static bool is_time(const struct comparison *comparison)
 {
-	return period_ns(&comparison->profiles[OLD].run);
+	return is_clock(comparison->profiles[OLD].event);
 }
 
 /* Milliseconds for a clock; events get a prefix to stay narrow. */
@@ -61,7 +62,9 @@ static void print_change(struct output *out,
 			 const struct comparison *comparison,
 			 const struct change *change)
 {
-	const uint64_t *all = comparison->total.self;
+	const struct function function = { .label = change->label,
+					   .inlined = change->inlined };
+	const struct portion *all = comparison->total.of;
 	bool grew = cost(comparison, change, NEW) >
 		    cost(comparison, change, OLD);
 
@@ -71,37 +74,48 @@ static void print_change(struct output *out,
 				     RED :
 				     GREEN);
 	print(out, "%7s %7s %7s%c %8s %8s %8s%c %c ",
-	      share(change->self[OLD], all[OLD]).text,
-	      share(change->self[NEW], all[NEW]).text,
+	      share(change->of[OLD].weight, all[OLD].weight).text,
+	      share(change->of[NEW].weight, all[NEW].weight).text,
 	      signed_figure(change->shift, 2, "").text,
 	      change->share_noise ? '~' : ' ',
 	      amount(comparison, change, OLD).text,
 	      amount(comparison, change, NEW).text,
 	      growth(comparison, change).text, change->time_noise ? '~' : ' ',
 	      change->fails ? '!' : ' ');
-	print_last(out, change->name, 55);
+	print_function(out, &function, false, 55);
 }
 
-static void print_side(struct output *out, const char *title,
-		       const struct profile *profile)
+const char *describe_side(struct comparison *comparison, enum side side)
 {
-	print_line(out, "%s: %llu samples of %s in %s s; %.200s", title,
-		   ULL(samples_in(profile->selected)), profile->run.event,
-		   seconds(profile->elapsed).text, profile->run.command);
+	struct profile *profile = &comparison->profiles[side];
+	const struct event *event = profile->event;
+	const char *unsampled = "";
+
+	if (event->unsampled)
+		unsampled = profile_format(profile, ", and %s unsampled",
+					   weight_text(profile, event,
+						       event->unsampled));
+	return profile_format(profile,
+			      "%s: %llu samples of %s in %s s%s; %.200s",
+			      side == OLD ? "old" : "new",
+			      ULL(comparison->total.of[side].samples),
+			      event->name, seconds(profile->elapsed).text,
+			      unsampled, profile->recording.command);
 }
 
-void show_changes(struct output *out, const struct comparison *comparison,
+void show_changes(struct output *out, struct comparison *comparison,
 		  unsigned rows)
 {
-	const struct change *changes = comparison->changes.array.items;
-	uint32_t count = comparison->changes.array.count;
+	const struct change *changes = comparison->sorted.items;
+	uint32_t count = comparison->sorted.count;
 	const char *unit = is_time(comparison) ? "CPU time, ms" : "Events";
 
 	print_warnings(out, &comparison->profiles[OLD]);
-	print_side(out, "old", &comparison->profiles[OLD]);
-	print_side(out, "new", &comparison->profiles[NEW]);
+	for (enum side side = OLD; side < NR_SIDES; side++)
+		print_line(out, "%s", describe_side(comparison, side));
 	print_colour(out, BOLD);
-	print(out, "\n%-26s%s%s\n%7s %7s %7s  %8s %8s %8s    ", "  Share", unit,
+	print(out, "\n%-26s%s%s\n%7s %7s %7s  %8s %8s %8s    ",
+	      comparison->by_total ? "  Share, with callees" : "  Share", unit,
 	      comparison->per_second ? " a second" : "", "Old", "New", "Change",
 	      "Old", "New", "Change");
 	print_last(out, "Function", 55);
@@ -125,9 +139,11 @@ static void print_member(struct output *out,
 	struct figure shift = signed_figure(change->shift, 2, "");
 
 	json_text(out, "{", "name", change->name);
+	if (change->inlined)
+		print(out, ", \"inlined\": true");
 	json_text(out, ", ", "module", change->module);
-	json_number(out, ", ", "old", change->self[OLD]);
-	json_number(out, ", ", "new", change->self[NEW]);
+	json_number(out, ", ", "old", change->of[OLD].samples);
+	json_number(out, ", ", "new", change->of[NEW].samples);
 	json_number(out, ", ", "old_cost",
 		    rounded(cost(comparison, change, OLD)));
 	json_number(out, ", ", "new_cost",
@@ -151,16 +167,19 @@ void show_changes_json(struct output *out, const struct comparison *comparison)
 
 		json_text(out,
 			  side == OLD ? ",\n \"old\": {" : ",\n \"new\": {",
-			  "event", profile->run.event);
-		json_text(out, ", ", "command", profile->run.command);
-		json_number(out, ", ", "samples", comparison->total.self[side]);
+			  "event", profile->event->name);
+		json_text(out, ", ", "command", profile->recording.command);
+		json_number(out, ", ", "samples",
+			    comparison->total.of[side].samples);
+		json_number(out, ", ", "unsampled_weight",
+			    profile->event->unsampled);
 		print(out, ", \"seconds\": %s}",
 		      seconds(profile->elapsed).text);
 	}
 	print(out, ",\n \"total\": ");
 	print_member(out, comparison, &comparison->total);
 	print(out, ",\n \"functions\": [");
-	FOR_EACH(const struct change, change, &comparison->changes) {
+	FOR_EACH_IN(const struct change, change, &comparison->sorted) {
 		print(out, "%s\n  ", before);
 		print_member(out, comparison, change);
 		before = ",";

@@ -1,10 +1,11 @@
 #include "extent.h"
 
-static void mark_used(struct profile *profile, struct extent *extents)
+static void mark_used(struct profile *profile, const struct event *event,
+		      struct extent *extents)
 {
 	bool *used = profile_alloc(profile, profile->stacks.count + 1, 1);
 
-	FOR_EACH(const struct count, count, &profile->counts) {
+	FOR_EACH_IN(const struct count, count, &event->counts) {
 		for (uint32_t id = count->stack; id && !used[id];
 		     id = stack_at(profile, id)->caller) {
 			uint32_t frame = stack_at(profile, id)->frame;
@@ -40,6 +41,7 @@ struct extent *find_extents(struct profile *profile)
 			extent->start = start;
 		extent->end = PSAMPLE_MAX(extent->end, frame->address + 1);
 		extent->self += frame->self;
+		extent->has_lines |= frame->file != NULL;
 	}
 	for (uint32_t id = 1; id <= count; id++) {
 		const struct module *module = module_at(profile, id);
@@ -47,6 +49,7 @@ struct extent *find_extents(struct profile *profile)
 		extents[id].offset = extents[id].start - module->text_address +
 				     module->text_offset;
 	}
-	mark_used(profile, extents);
+	FOR_EACH_EVENT(event, profile)
+		mark_used(profile, event, extents);
 	return extents;
 }

@@ -10,6 +10,7 @@ struct extent {
 	uint64_t offset; /* of .start, in its file */
 	uint64_t self;	 /* the counts that end in it */
 	bool is_used;	 /* by a stack that has counts */
+	bool has_lines;
 };
 
 /* Indexed by module ID; the caller frees them. */

@@ -26,12 +26,6 @@ enum feature {
 static const enum feature features[] = { HOSTNAME, OSRELEASE, ARCH, NRCPUS,
 					 EVENT_DESC };
 
-/* Waiting is an event of its own, so that the count of samples stays exact. */
-enum event {
-	SAMPLES = 1,
-	WAITING
-};
-
 static const struct thread kernel = { .pid = UINT32_MAX };
 
 /*
@@ -56,7 +50,9 @@ struct writer {
 	struct space space;
 	struct psample_table told;
 	struct bytes bytes, body;
-	uint64_t size, time, period;
+	struct psample_array
+		counts; /* of all events, by time; .event is perf's ID */
+	uint64_t size, time;
 	unsigned nr_events;
 	bool has_stacks;
 };
@@ -75,19 +71,31 @@ static void put_string(struct bytes *bytes, const char *text)
 	put_padded(bytes, text);
 }
 
-static void put_attribute(const struct writer *writer, struct bytes *bytes,
-			  enum event event)
+/*
+ * The profile's events have the IDs from 1. Waiting follows as an event of its
+ * own, so that the counts of samples stay exact; it gives NULL.
+ */
+static const struct event *event_of(const struct writer *writer, unsigned id)
 {
+	return id <= writer->profile->nr_events ?
+		       &writer->profile->events[id - 1] :
+		       NULL;
+}
+
+static void put_attribute(const struct writer *writer, struct bytes *bytes,
+			  unsigned id)
+{
+	const struct event *event = event_of(writer, id);
 	/* The bits of mmap, comm and sample_id_all. */
 	const uint64_t flags = 1 << 8 | 1 << 9 | 1 << 18;
 
 	put_integer(bytes, PERF_TYPE_SOFTWARE, 4);
 	put_integer(bytes, ATTRIBUTE_SIZE, 4);
 	put_integer(bytes,
-		    event == SAMPLES ? PERF_COUNT_SW_CPU_CLOCK :
-				       PERF_COUNT_SW_TASK_CLOCK,
+		    event ? PERF_COUNT_SW_CPU_CLOCK : PERF_COUNT_SW_TASK_CLOCK,
 		    8);
-	put_integer(bytes, writer->period, 8);
+	put_integer(bytes,
+		    sample_weight(event ? event : writer->profile->event), 8);
 	put_integer(bytes,
 		    PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
 			    PERF_SAMPLE_TIME | PERF_SAMPLE_CPU |
@@ -134,7 +142,7 @@ static void end_side_record(struct writer *writer, unsigned type, unsigned misc,
 			    const struct thread *thread)
 {
 	put_moment(writer, thread, 0);
-	put_integer(&writer->body, SAMPLES, 8);
+	put_integer(&writer->body, 1, 8); /* the first event's ID */
 	end_record(writer, type, misc);
 }
 
@@ -224,17 +232,18 @@ static void put_samples(struct writer *writer, const struct count *count,
 {
 	const struct profile *profile = writer->profile;
 	uint32_t frame = stack_at(profile, count->stack)->frame;
+	uint64_t weight = count->weight;
 	struct bytes *body = &writer->body;
 
 	for (uint64_t left = count->count; left; left--) {
-		put_integer(body,
-			    count->state > PSAMPLE_STATE_IDLE ? WAITING :
-								SAMPLES,
-			    8);
+		uint64_t period = weight / left;
+
+		weight -= period;
+		put_integer(body, count->event, 8);
 		put_integer(body, writer->space.addresses[frame], 8);
 		put_moment(writer, thread_at(profile, count->thread),
 			   count->cpu);
-		put_integer(body, writer->period, 8);
+		put_integer(body, period, 8);
 		if (writer->has_stacks) {
 			put_integer(body, chain->array.count / 8, 8);
 			put_bytes(body, chain->array.items, chain->array.count);
@@ -253,7 +262,7 @@ static void put_data(struct writer *writer)
 	writer->size = writer->time = 0;
 	psample_table_clear(&writer->told);
 	put_mapping(writer, &kernel, &no_kernel);
-	FOR_EACH(const struct count, count, &profile->counts) {
+	FOR_EACH_IN(const struct count, count, &writer->counts) {
 		writer->time = PSAMPLE_MAX(writer->time, count->time * 1000);
 		tell_name(writer, thread_at(profile, count->thread));
 		make_chain(writer, count, &chain);
@@ -291,11 +300,11 @@ static uint64_t put_header(struct writer *writer)
 		bits |= 1u << features[i];
 	put_integer(bytes, bits, 8);
 	put_zeros(bytes, 24);
-	for (unsigned event = SAMPLES; event <= writer->nr_events; event++)
+	for (unsigned event = 1; event <= writer->nr_events; event++)
 		put_integer(bytes, event, 8);
-	for (unsigned event = SAMPLES; event <= writer->nr_events; event++) {
+	for (unsigned event = 1; event <= writer->nr_events; event++) {
 		put_attribute(writer, bytes, event);
-		put_section(bytes, HEADER_SIZE + 8 * (event - SAMPLES), 8);
+		put_section(bytes, HEADER_SIZE + 8 * (event - 1), 8);
 	}
 	flush_bytes(bytes, writer->file);
 	return data;
@@ -303,35 +312,34 @@ static uint64_t put_header(struct writer *writer)
 
 static void put_feature(struct writer *writer, enum feature feature)
 {
-	const struct run *run = &writer->profile->run;
-	uint64_t nr_cpus = PSAMPLE_MIN(run->nr_cpus, MAX_CPUS);
+	const struct recording *recording = &writer->profile->recording;
+	uint64_t nr_cpus = PSAMPLE_MIN(recording->nr_cpus, MAX_CPUS);
 	struct bytes *body = &writer->body;
 
 	switch (feature) {
 	case HOSTNAME:
-		put_string(body, run->host);
+		put_string(body, recording->host);
 		break;
 	case OSRELEASE:
-		put_string(body, run->release);
+		put_string(body, recording->release);
 		break;
 	case ARCH:
-		put_string(body, run->machine);
+		put_string(body, recording->machine);
 		break;
 	case NRCPUS:
-		FOR_EACH(const struct cpu, cpu, &writer->profile->cpus)
-			nr_cpus = PSAMPLE_MAX(nr_cpus, cpu->number + 1);
+		nr_cpus = PSAMPLE_MAX(nr_cpus, writer->profile->cpus.count);
 		put_integer(body, nr_cpus, 4); /* present */
 		put_integer(body, nr_cpus, 4); /* online */
 		break;
 	case EVENT_DESC:
 		put_integer(body, writer->nr_events, 4);
 		put_integer(body, ATTRIBUTE_SIZE, 4);
-		for (unsigned event = SAMPLES; event <= writer->nr_events;
-		     event++) {
+		for (unsigned event = 1; event <= writer->nr_events; event++) {
 			put_attribute(writer, body, event);
 			put_integer(body, 1, 4); /* IDs */
-			put_string(body,
-				   event == SAMPLES ? run->event : "off-cpu");
+			put_string(body, event_of(writer, event) ?
+						 event_of(writer, event)->name :
+						 "off-cpu");
 			put_integer(body, event, 8);
 		}
 	}
@@ -359,6 +367,34 @@ static int compare_times(const void *left, const void *right)
 				    COMPARE(a->thread, b->thread);
 }
 
+/* Returns how many samples they are. */
+static uint64_t gather_counts(struct writer *writer)
+{
+	struct profile *profile = writer->profile;
+	uint64_t nr_samples = 0;
+
+	writer->nr_events = profile->nr_events;
+	FOR_EACH_EVENT(event, profile) {
+		FOR_EACH_IN(const struct count, count, &event->counts) {
+			struct count *copy = profile_append(
+				profile, &writer->counts, sizeof(*copy));
+
+			*copy = *count;
+			copy->event =
+				(uint16_t)(1 +
+					   (is_waiting(count) ?
+						    profile->nr_events :
+						    event - profile->events));
+			writer->nr_events =
+				PSAMPLE_MAX(writer->nr_events, copy->event);
+			nr_samples += count->count;
+		}
+	}
+	psample_sort(writer->counts.items, writer->counts.count,
+		     sizeof(struct count), compare_times);
+	return nr_samples;
+}
+
 static const char *regular_file(const struct output *out)
 {
 	struct stat status;
@@ -375,20 +411,16 @@ void show_perf(const struct view *view)
 		.profile = profile,
 		.bytes.profile = profile,
 		.body.profile = profile,
-		.period = sample_weight(profile),
-		.nr_events = waiting_in(profile->selected) ? WAITING : SAMPLES,
-		.has_stacks = profile->run.flags & PSAMPLE_FLAG_STACKS,
+		.has_stacks = profile->recording.flags & PSAMPLE_FLAG_STACKS,
 	};
 	uint64_t data;
 
-	if (all_in(profile->selected) > MAX_SAMPLES)
+	if (gather_counts(&writer) > MAX_SAMPLES)
 		die(STATUS_FAILURE,
 		    "perf's format needs a record for each sample, and these pass the limit of %d; select a part with --time, or use --format pprof",
 		    MAX_SAMPLES);
 	TABLE_INIT(&writer.told, profile, struct told, module);
 	space_init(&writer.space, profile, regular_file(view->out));
-	psample_sort(profile->counts.array.items, profile->counts.array.count,
-		     sizeof(struct count), compare_times);
 	/* The header has the data's size, and the output may be a pipe. */
 	put_data(&writer);
 	writer.file = view->out->file;
@@ -396,6 +428,7 @@ void show_perf(const struct view *view)
 	put_data(&writer);
 	put_features(&writer, data + writer.size);
 	space_free(&writer.space);
+	psample_array_free(&profile->memory, &writer.counts);
 	psample_table_free(&writer.told);
 	free_bytes(&writer.bytes);
 	free_bytes(&writer.body);

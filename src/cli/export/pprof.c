@@ -15,22 +15,26 @@ enum {
 	DURATION_NANOS,
 	PERIOD_TYPE,
 	PERIOD,
-	COMMENT
+	COMMENT,
+	DEFAULT_SAMPLE_TYPE
 };
 
 enum {
 	MAX_BLOCK = 65535
 };
 
+/* To pprof, a function in another source file is another function. */
+struct source_function {
+	const char *name, *file;
+};
+
 struct pprof {
 	struct profile *profile;
 	FILE *file;
-	struct psample_table strings;
+	struct psample_table strings, functions;
 	/* A Profile, a part of it, and a part of that. */
 	struct bytes top, message, inner;
 	uint32_t checksum, size; /* of what was written */
-	uint64_t period;
-	bool has_waiting;
 };
 
 static void put_varint(struct bytes *bytes, uint64_t value)
@@ -103,20 +107,59 @@ static void put_type(struct pprof *pprof, unsigned field, const char *type,
 	end_message(pprof, field);
 }
 
+static bool waited(const struct event *event)
+{
+	return waiting_in(event->selected.counts);
+}
+
+/* The first clock's weights are "cpu", as in Go's own profiles. */
+static const char *weight_type(struct profile *profile,
+			       const struct event *event)
+{
+	FOR_EACH_EVENT(clock, profile)
+		if (is_clock(clock))
+			return clock == event ? "cpu" : event->name;
+	return event->name;
+}
+
+static const char *unit_of(const struct event *event)
+{
+	return is_clock(event) ? "nanoseconds" : "count";
+}
+
+/* For each event: its samples, their weight, and that with any waiting added.
+ */
+static void put_types(struct pprof *pprof)
+{
+	struct profile *profile = pprof->profile;
+
+	FOR_EACH_EVENT(event, profile) {
+		put_type(pprof, SAMPLE_TYPE,
+			 event == profile->events ?
+				 "samples" :
+				 profile_format(profile, "%s-samples",
+						event->name),
+			 "count");
+		put_type(pprof, SAMPLE_TYPE, weight_type(profile, event),
+			 unit_of(event));
+		if (waited(event))
+			put_type(pprof, SAMPLE_TYPE, "wall", unit_of(event));
+	}
+}
+
 static void put_header(struct pprof *pprof)
 {
-	const struct profile *profile = pprof->profile;
-	bool is_clock = period_ns(&profile->run);
-	const char *type = is_clock ? "cpu" : profile->run.event;
-	const char *unit = is_clock ? "nanoseconds" : "count";
+	struct profile *profile = pprof->profile;
+	const struct event *event = profile->event;
+	const char *type = weight_type(profile, event);
 
-	put_type(pprof, SAMPLE_TYPE, "samples", "count");
-	put_type(pprof, SAMPLE_TYPE, type, unit);
-	if (pprof->has_waiting)
-		put_type(pprof, SAMPLE_TYPE, "wall", unit);
-	put_type(pprof, PERIOD_TYPE, type, unit);
-	put_number(&pprof->top, PERIOD, pprof->period);
-	put_number(&pprof->top, TIME_NANOS, profile->run.date * 1000000000);
+	put_types(pprof);
+	put_type(pprof, PERIOD_TYPE, type, unit_of(event));
+	put_number(&pprof->top, PERIOD, sample_weight(event));
+	put_text(pprof, &pprof->top, DEFAULT_SAMPLE_TYPE,
+		 waited(event) ? "wall" : type);
+	put_number(&pprof->top, TIME_NANOS,
+		   profile->recording.date * 1000000000);
 	put_number(&pprof->top, DURATION_NANOS, profile->elapsed * 1000);
 	for (uint32_t i = 0; i < profile->nr_warnings; i++)
 		put_text(pprof, &pprof->top, COMMENT, profile->warnings[i]);
@@ -134,30 +177,49 @@ static void put_label(struct pprof *pprof, const char *key, const char *text,
 	put_nested(&pprof->message, 3, &pprof->inner);
 }
 
+static void put_values(struct pprof *pprof, const struct event *own,
+		       const struct count *count)
+{
+	FOR_EACH_EVENT(event, pprof->profile) {
+		bool ran = event == own && !is_waiting(count);
+
+		put_varint(&pprof->inner, ran ? count->count : 0);
+		put_varint(&pprof->inner, ran ? count->weight : 0);
+		if (waited(event))
+			put_varint(&pprof->inner,
+				   event == own ? count->weight : 0);
+	}
+	put_nested(&pprof->message, 2, &pprof->inner);
+}
+
 /* A Sample is locations, values and labels. */
-static void put_sample(struct pprof *pprof, const struct count *count)
+static void put_sample(struct pprof *pprof, const struct event *event,
+		       const struct count *count)
 {
 	const struct profile *profile = pprof->profile;
 	const struct thread *thread = thread_at(profile, count->thread);
-	uint64_t samples = count->state <= PSAMPLE_STATE_IDLE ? count->count :
-								0;
 
-	for (uint32_t id = count->stack; id; id = stack_at(profile, id)->caller)
-		put_varint(&pprof->inner, stack_at(profile, id)->frame);
+	for (uint32_t id = count->stack; id;
+	     id = stack_at(profile, id)->caller) {
+		uint32_t frame = stack_at(profile, id)->frame;
+
+		if (!frame_at(profile, frame)->inlined)
+			put_varint(&pprof->inner, frame);
+	}
 	put_nested(&pprof->message, 1, &pprof->inner);
-	put_varint(&pprof->inner, samples);
-	put_varint(&pprof->inner, samples * pprof->period);
-	if (pprof->has_waiting)
-		put_varint(&pprof->inner, count->count * pprof->period);
-	put_nested(&pprof->message, 2, &pprof->inner);
+	put_values(pprof, event, count);
 	put_label(pprof, "comm", thread->comm, 0);
 	if (thread->tid) {
 		put_label(pprof, "pid", NULL, thread->pid);
 		put_label(pprof, "tid", NULL, thread->tid);
 	}
-	if (pprof->has_waiting)
+	if (count->span)
+		put_label(pprof, "span", span_name(profile, count->span), 0);
+	if (waited(event))
 		put_label(pprof, "state",
-			  samples ? "running" : state_names[count->state], 0);
+			  is_waiting(count) ? state_names[count->state] :
+					      "running",
+			  0);
 	end_message(pprof, SAMPLE);
 }
 
@@ -175,6 +237,9 @@ static void put_mapping(struct pprof *pprof, uint32_t id,
 	put_text(pprof, message, 5, module->path);
 	put_text(pprof, message, 6, build_id_text(pprof->profile, module));
 	put_number(message, 7, true); /* has_functions */
+	/* has_filenames, has_line_numbers and has_inline_frames */
+	for (unsigned field = 8; extent->has_lines && field <= 10; field++)
+		put_number(message, field, true);
 	end_message(pprof, MAPPING);
 }
 
@@ -188,8 +253,7 @@ static void put_mappings(struct pprof *pprof)
 	for (uint32_t id = 1; id <= count; id++) {
 		const char *path = module_at(profile, id)->path;
 
-		if (extents[id].is_used && *path == '/' &&
-		    !strstr(base_name(path), ".so") &&
+		if (extents[id].is_used && !is_library(path) &&
 		    (!program || extents[id].self > extents[program].self))
 			program = id;
 	}
@@ -201,7 +265,22 @@ static void put_mappings(struct pprof *pprof)
 	psample_free(&profile->memory, extents);
 }
 
-/* A Location is an ID, a mapping, an address and a Line with its function. */
+/* A Line is a function and a number; the innermost inlined call comes first. */
+static void put_lines(struct pprof *pprof, const struct frame *frame)
+{
+	const struct source_function function = {
+		function_at(pprof->profile, frame->function)->name,
+		frame->file ? frame->file : ""
+	};
+
+	if (frame->inlinee)
+		put_lines(pprof, frame_at(pprof->profile, frame->inlinee));
+	put_number(&pprof->inner, 1, table_add(&pprof->functions, &function));
+	put_number(&pprof->inner, 2, frame->line);
+	put_nested(&pprof->message, 4, &pprof->inner);
+}
+
+/* A Location is an ID, a mapping, an address and Lines. */
 static void put_code(struct pprof *pprof)
 {
 	const struct profile *profile = pprof->profile;
@@ -209,19 +288,22 @@ static void put_code(struct pprof *pprof)
 	uint32_t id = 0;
 
 	FOR_EACH(const struct frame, frame, &profile->frames) {
-		put_number(message, 1, ++id);
+		id++;
+		if (frame->inlined)
+			continue;
+		put_number(message, 1, id);
 		put_number(message, 2, frame->module);
 		put_number(message, 3,
 			   module_at(profile, frame->module)->base +
 				   frame->address);
-		put_number(&pprof->inner, 1, frame->function);
-		put_nested(message, 4, &pprof->inner);
+		put_lines(pprof, frame);
 		end_message(pprof, LOCATION);
 	}
 	id = 0;
-	FOR_EACH(const struct function, function, &profile->functions) {
+	FOR_EACH(const struct source_function, function, &pprof->functions) {
 		put_number(message, 1, ++id);
 		put_text(pprof, message, 2, function->name);
+		put_text(pprof, message, 4, function->file);
 		end_message(pprof, FUNCTION);
 	}
 }
@@ -251,19 +333,18 @@ void show_pprof(const struct view *view)
 {
 	static const uint8_t gzip_header[] = { 0x1f, 0x8b, 8, [9] = 3 };
 	struct profile *profile = view->profile;
-	struct pprof pprof = { .profile = profile,
-			       .file = view->out->file,
-			       .period = sample_weight(profile),
-			       .has_waiting = waiting_in(profile->selected) };
+	struct pprof pprof = { .profile = profile, .file = view->out->file };
 
 	pprof.top.profile = pprof.message.profile = profile;
 	pprof.inner.profile = profile;
 	psample_table_init(&pprof.strings, &profile->memory, sizeof(char *),
 			   sizeof(char *));
+	TABLE_INIT(&pprof.functions, profile, struct source_function, file);
 	fwrite(gzip_header, 1, sizeof(gzip_header), pprof.file);
 	put_header(&pprof);
-	FOR_EACH(const struct count, count, &profile->counts)
-		put_sample(&pprof, count);
+	FOR_EACH_EVENT(event, profile)
+		FOR_EACH_IN(const struct count, count, &event->counts)
+			put_sample(&pprof, event, count);
 	put_mappings(&pprof);
 	put_code(&pprof);
 	put_strings(&pprof);
@@ -275,4 +356,5 @@ void show_pprof(const struct view *view)
 	free_bytes(&pprof.message);
 	free_bytes(&pprof.inner);
 	psample_table_free(&pprof.strings);
+	psample_table_free(&pprof.functions);
 }

@@ -17,7 +17,7 @@ struct line {
 	const char *place; /* "FILE:LINE", or the module if that is unknown */
 	const char *function; /* with those that it was inlined in */
 	/* The key ends here. */
-	uint64_t count;
+	uint64_t count, weight;
 };
 
 struct listing {
@@ -27,7 +27,7 @@ struct listing {
 	struct source source;
 	bool tool_is_missing;
 	const char *bare; /* the hottest module with no lines */
-	uint64_t bare_count;
+	uint64_t bare_weight;
 };
 
 /* Cuts "FILE:LINE (discriminator 2)" to size; NULL for "??:0" or "FILE:?". */
@@ -139,32 +139,33 @@ static void list_module(struct listing *listing, const struct module *module,
 	asked = sampled ? ask(listing, &tool, module, sites) : 0;
 	for (uint32_t i = 0; i < sampled; i++) {
 		const struct frame *frame = sites->items[i].frame;
-		struct line line = read_answer(profile, &tool);
+		struct line line = read_answer(profile, &tool), *total;
 
 		if (!line.place) {
 			line.place = base_name(module->path);
 			line.function =
 				function_at(profile, frame->function)->name;
-			bare += frame->self;
+			bare += frame->self_weight;
 		}
-		((struct line *)table_item(&listing->lines, &line))->count +=
-			frame->self;
+		total = table_item(&listing->lines, &line);
+		total->count += frame->self;
+		total->weight += frame->self_weight;
 	}
 	tool_finish(&tool);
-	if (!asked && bare > listing->bare_count &&
+	if (!asked && bare > listing->bare_weight &&
 	    module->kind <= PSAMPLE_KIND_KERNEL_MODULE) {
 		listing->bare = module->path;
-		listing->bare_count = bare;
+		listing->bare_weight = bare;
 	}
 }
 
-static int by_count(const void *left, const void *right)
+static int by_weight(const void *left, const void *right)
 {
 	const struct line *a = left, *b = right;
 	int order = strcmp(a->place, b->place);
 
-	if (a->count != b->count)
-		return a->count < b->count ? 1 : -1;
+	if (a->weight != b->weight)
+		return a->weight < b->weight ? 1 : -1;
 	return order ? order : strcmp(a->function, b->function);
 }
 
@@ -189,7 +190,7 @@ static void print_lines(struct output *out, const struct line *lines,
 	for (uint32_t i = 0; i < count; i++) {
 		unsigned used;
 
-		print(out, "%7s %8llu  ", share(lines[i].count, all).text,
+		print(out, "%7s %8llu  ", share(lines[i].weight, all).text,
 		      ULL(lines[i].count));
 		used = print_cut(out, place_of(out, &lines[i]),
 				 out->columns ? width : UINT16_MAX, AS_TEXT);
@@ -204,7 +205,7 @@ void show_lines(const struct view *view, const struct names_options *options)
 	struct output *out = view->out;
 	struct listing listing = { .profile = profile, .options = options };
 	struct sites *sites = sites_by_module(profile);
-	uint64_t all = all_in(profile->selected);
+	uint64_t all = selected_weight(profile);
 	uint32_t count, rows = 0;
 
 	print_summary(out, profile);
@@ -215,9 +216,9 @@ void show_lines(const struct view *view, const struct names_options *options)
 		list_module(&listing, module_at(profile, id), &sites[id]);
 	count = listing.lines.array.count;
 	psample_sort(listing.lines.array.items, count, sizeof(struct line),
-		     by_count);
+		     by_weight);
 	FOR_EACH(const struct line, line, &listing.lines)
-		rows += line->count >= view->least &&
+		rows += line->weight >= view->least &&
 			(!view->rows || rows < view->rows);
 	print_lines(out, listing.lines.array.items, rows, all);
 	if (rows < count)
@@ -229,7 +230,7 @@ void show_lines(const struct view *view, const struct names_options *options)
 			out,
 			"No line table for %s (%s); build it with -g, and give --symbol-dir DIR",
 			base_name(listing.bare),
-			share(listing.bare_count, all).text);
+			share(listing.bare_weight, all).text);
 	source_free(&listing.source);
 	psample_table_free(&listing.lines);
 	sites_free(profile, sites);

@@ -1,7 +1,8 @@
 /* Follows captures chunk by chunk, and accounts for whatever is missing. */
 #include "capture.h"
 
-#include "epoch.h"
+#include "events.h"
+#include "extension.h"
 
 enum {
 	/* A sequence number this far behind is a repeat, not a gap. */
@@ -12,7 +13,8 @@ enum {
 
 struct capture {
 	bool begun, has_header, has_end;
-	struct run run;
+	struct recording recording;
+	struct capture_events events;
 	uint16_t sequence, epoch; /* that the next chunk should have */
 	uint64_t lost_chunks, stray_bytes;
 	uint64_t counted;   /* in C chunks */
@@ -21,7 +23,7 @@ struct capture {
 	uint64_t stats[PSAMPLE_NR_STATS];
 };
 
-struct reader {
+struct capture_reader {
 	struct profile *profile;
 	const char *prefix, *refusal;
 	struct epoch epoch;
@@ -33,37 +35,43 @@ static bool in_window(const struct profile *profile, uint64_t time)
 	return time >= profile->from && time < profile->to;
 }
 
-static struct run run_from(struct profile *profile, const struct field *at)
+static const char *text_of(struct profile *profile, const struct field *field)
 {
-#define TEXT(key) profile_string(profile, at[key].text, at[key].size)
-	return (struct run){ .event = TEXT(PSAMPLE_HEADER_EVENT),
-			     .command = TEXT(PSAMPLE_HEADER_COMMAND),
-			     .release = TEXT(PSAMPLE_HEADER_KERNEL),
-			     .machine = TEXT(PSAMPLE_HEADER_MACHINE),
-			     .host = TEXT(PSAMPLE_HEADER_HOST),
-			     .cpu_list = TEXT(PSAMPLE_HEADER_CPU_LIST),
-			     .id = at[PSAMPLE_HEADER_RUN].number,
-			     .frequency = at[PSAMPLE_HEADER_FREQUENCY].number,
-			     .period = at[PSAMPLE_HEADER_PERIOD].number,
-			     .flags = at[PSAMPLE_HEADER_FLAGS].number,
-			     .nr_cpus = at[PSAMPLE_HEADER_CPUS].number,
-			     .date = at[PSAMPLE_HEADER_DATE].number };
-#undef TEXT
+	return profile_string(profile, field->text, field->size);
 }
 
-static void begin_capture(struct reader *reader)
+static struct recording recording_from(struct profile *profile,
+				       const struct field *at)
+{
+	return (struct recording){
+		.command = text_of(profile, &at[PSAMPLE_HEADER_COMMAND]),
+		.release = text_of(profile, &at[PSAMPLE_HEADER_KERNEL]),
+		.machine = text_of(profile, &at[PSAMPLE_HEADER_MACHINE]),
+		.host = text_of(profile, &at[PSAMPLE_HEADER_HOST]),
+		.cpu_list = text_of(profile, &at[PSAMPLE_HEADER_CPU_LIST]),
+		.version = at[PSAMPLE_HEADER_VERSION].number,
+		.id = at[PSAMPLE_HEADER_RUN].number,
+		.flags = at[PSAMPLE_HEADER_FLAGS].number,
+		.nr_cpus = at[PSAMPLE_HEADER_CPUS].number,
+		.date = at[PSAMPLE_HEADER_DATE].number,
+		.monotonic_start = at[PSAMPLE_HEADER_UPTIME].number * 1000,
+	};
+}
+
+static void begin_capture(struct capture_reader *reader)
 {
 	struct psample_cursor nothing = { 0 };
 	struct fields fields;
 
 	get_fields(&nothing, &fields);
-	reader->capture = (struct capture){ .begun = true };
-	reader->capture.run = run_from(reader->profile, fields.at);
+	reader->capture = (struct capture){ .begun = true,
+					    .events.profile = reader->profile };
+	reader->capture.recording = recording_from(reader->profile, fields.at);
 	reader->epoch.orphans = 0;
 	reader->profile->nr_captures++;
 }
 
-static void warn_of_damage(struct reader *reader)
+static void warn_of_damage(struct capture_reader *reader)
 {
 	const struct capture *capture = &reader->capture;
 	struct profile *profile = reader->profile;
@@ -97,59 +105,60 @@ static void warn_of_damage(struct reader *reader)
 		ULL(orphans));
 }
 
-/* Counts add up only if they count the same thing. */
-static void merge_run(struct reader *reader)
+static void merge_recording(struct capture_reader *reader)
 {
-	struct profile *profile = reader->profile;
-	const struct run *run = &reader->capture.run;
-	struct run *all = &profile->run;
+	const struct recording *own = &reader->capture.recording;
+	struct recording *all = &reader->profile->recording;
 
-	if (!all->event || !*all->event) {
-		*all = *run;
-		return;
-	}
-	if (!reader->capture.has_header)
-		return;
-	if (!same_unit(all, run))
-		reader->refusal = profile_format(
-			profile,
-			"it samples %s, which cannot be added to %s; report them apart",
-			run->event, all->event);
-	if (run->event != all->event || run->frequency != all->frequency ||
-	    run->period != all->period) {
-		profile->mixed = true;
+	if (!all->version)
+		*all = *own;
+	all->flags |= own->flags;
+}
+
+/* Version 1 kept only the sum of the weights. */
+static void end_events(struct capture_reader *reader)
+{
+	struct capture *capture = &reader->capture;
+	struct capture_events *events = &capture->events;
+	uint64_t samples = capture->stats[PSAMPLE_STAT_SAMPLES];
+	uint64_t weight = capture->stats[PSAMPLE_STAT_EVENTS];
+	struct event *event = events->by_number[0].event;
+
+	if (capture->recording.version == 1 && event &&
+	    !events->by_number[0].period && samples > 1 && weight > samples) {
+		event->averaged = true;
 		profile_warn(
-			profile,
-			"the captures differ in event or rate, yet each sample counts once; report them apart for true shares");
+			reader->profile,
+			"%sthis version 1 capture has no weights, so its shares follow time and not %s; record it again with this psample",
+			reader->prefix, event->name);
 	}
-	all->flags |= run->flags;
+	events_end(events, samples ? weight / samples : 1);
+	if (!reader->refusal)
+		reader->refusal = events->refusal;
 }
 
 static void note_cpu(struct profile *profile, uint32_t number)
 {
-	struct cpu *cpu = table_item(&profile->cpus, &number);
-
-	cpu->last_capture = profile->nr_captures;
+	profile_cpu(profile, number)->last_capture = profile->nr_captures;
 }
 
 /* An idle CPU whose tick has stopped may give no sample, but time passes. */
-static void credit_cpus(struct reader *reader)
+static void credit_cpus(struct capture_reader *reader)
 {
-	const struct run *run = &reader->capture.run;
+	const struct recording *recording = &reader->capture.recording;
 	struct profile *profile = reader->profile;
-	uint64_t period = period_ns(run);
 
-	if (!(run->flags & PSAMPLE_FLAG_WHOLE_CPUS))
+	if (!(recording->flags & PSAMPLE_FLAG_WHOLE_CPUS))
 		return;
-	for (uint32_t cpu = 0; *run->cpu_list && cpu < MAX_CPUS; cpu++)
-		if (in_numbers(run->cpu_list, cpu) > 0)
+	for (uint32_t cpu = 0; *recording->cpu_list && cpu < MAX_CPUS; cpu++)
+		if (in_numbers(recording->cpu_list, cpu) > 0)
 			note_cpu(profile, cpu);
-	FOR_EACH(struct cpu, cpu, &profile->cpus)
-		if (period && cpu->last_capture == profile->nr_captures)
-			cpu->periods += reader->capture.elapsed * 1000 / period;
+	FOR_EACH_IN(struct cpu, cpu, &profile->cpus)
+		if (cpu->last_capture == profile->nr_captures)
+			cpu->elapsed += reader->capture.elapsed;
 }
 
-static void end_capture(struct reader *reader)
+static void end_capture(struct capture_reader *reader)
 {
 	struct capture *capture = &reader->capture;
 	struct profile *profile = reader->profile;
@@ -159,7 +168,8 @@ static void end_capture(struct reader *reader)
 	capture->begun = false;
 	epoch_end(&reader->epoch);
 	warn_of_damage(reader);
-	merge_run(reader);
+	merge_recording(reader);
+	end_events(reader);
 	credit_cpus(reader);
 	profile->elapsed += capture->elapsed;
 	for (unsigned key = 0; key < PSAMPLE_NR_STATS; key++)
@@ -170,15 +180,18 @@ static void end_capture(struct reader *reader)
  * Moves the clock over a slice. Without a timeline, a slice lies in the window
  * if its middle does, so that windows that meet share out every sample.
  */
-static bool pass_slice(struct reader *reader, uint64_t start, uint64_t end)
+static bool pass_slice(struct capture_reader *reader, uint64_t start,
+		       uint64_t end)
 {
 	struct capture *capture = &reader->capture;
 	struct profile *profile = reader->profile;
 	bool inside = in_window(profile, (start + end) / 2);
 
+	profile->begin = PSAMPLE_MIN(profile->begin, start);
+	profile->end = PSAMPLE_MAX(profile->end, end);
 	start = PSAMPLE_MAX(start, capture->reached);
 	capture->reached = PSAMPLE_MAX(end, capture->reached);
-	if (capture->run.flags & PSAMPLE_FLAG_TIMELINE) {
+	if (capture->recording.flags & PSAMPLE_FLAG_TIMELINE) {
 		start = PSAMPLE_MAX(start, profile->from);
 		end = PSAMPLE_MIN(end, profile->to);
 	} else if (!inside) {
@@ -200,62 +213,157 @@ static uint64_t get_time(struct psample_cursor *cur)
 	return time;
 }
 
-static void read_group(struct reader *reader, struct psample_cursor *cur,
-		       uint64_t start, bool wanted)
+static bool check_cpu(struct capture_reader *reader, uint32_t cpu)
+{
+	if (cpu >= MAX_CPUS)
+		reader->refusal =
+			"it has more CPUs than the limit of 8192; record fewer with -C";
+	return cpu < MAX_CPUS;
+}
+
+/* The labels of a group that this reader knows, by key. */
+struct labels {
+	uint64_t of[PSAMPLE_LABEL_WEIGHTS + 1];
+};
+
+static struct labels get_labels(struct psample_cursor *cur, uint32_t count)
+{
+	struct labels labels = { 0 };
+
+	for (; count && !cur->failed; count--) {
+		uint64_t key = psample_get_uleb(cur);
+		uint64_t value = psample_get_uleb(cur);
+
+		if (key < PSAMPLE_COUNT(labels.of))
+			labels.of[key] = value;
+	}
+	cur->failed |= labels.of[PSAMPLE_LABEL_EVENT] >= MAX_CAPTURE_EVENTS;
+	return labels;
+}
+
+static void take_count(struct capture_reader *reader, unsigned event,
+		       struct count count, bool wanted)
+{
+	struct profile *profile = reader->profile;
+
+	if (count.count > MAX_COUNT - profile->recorded) {
+		reader->refusal =
+			"it takes the samples past the limit of 2^40; report fewer captures at once";
+		return;
+	}
+	profile->recorded += count.count;
+	reader->capture.counted += count.count;
+	if (!wanted)
+		count = (struct count){ .state = STATE_OUTSIDE,
+					.count = count.count,
+					.weight = count.weight };
+	events_weigh(&reader->capture.events, event, &count);
+	add_count(count.state < NR_STATES ? &reader->epoch.counts :
+					    &profile->counts,
+		  &count);
+}
+
+static void read_group(struct capture_reader *reader,
+		       struct psample_cursor *cur, uint64_t start, bool wanted)
 {
 	struct profile *profile = reader->profile;
 	struct count count = { 0 };
+	struct labels labels;
+	uint32_t state;
 	uint64_t time;
 
 	count.thread = get_id(cur);
 	count.cpu = get_id(cur);
-	count.state = get_id(cur);
+	state = get_id(cur);
 	time = start + get_time(cur);
-	cur->failed |= count.state > PSAMPLE_STATE_PREEMPTED;
-	if (cur->failed)
+	labels = get_labels(cur, state / 8);
+	count.state = state % 8;
+	count.span = (uint32_t)labels.of[PSAMPLE_LABEL_SPAN];
+	cur->failed |= count.state >= NR_STATES;
+	if (cur->failed || !check_cpu(reader, count.cpu))
 		return;
-	if (count.cpu >= MAX_CPUS) {
-		reader->refusal =
-			"it has more CPUs than the limit of 8192; record fewer with -C";
-		return;
-	}
-	if (reader->capture.run.flags & PSAMPLE_FLAG_TIMELINE)
+	if (reader->capture.recording.flags & PSAMPLE_FLAG_TIMELINE)
 		wanted = in_window(profile, time);
 	if (profile->keep_times)
 		count.time = time;
-	if (count.state <= PSAMPLE_STATE_IDLE)
+	if (!is_waiting(&count))
 		note_cpu(profile, count.cpu);
-	for (uint32_t code; (code = get_id(cur));) {
+	for (uint32_t code; !reader->refusal && (code = get_id(cur));) {
 		count.stack += code / 2;
 		count.count = code & 1 ? psample_get_uleb(cur) : 1;
+		/* A sample stands for at least the event that caused it. */
+		if (labels.of[PSAMPLE_LABEL_WEIGHTS]) {
+			count.weight = psample_get_uleb(cur);
+			count.weight = PSAMPLE_MAX(count.weight, count.count);
+		}
 		cur->failed |= !count.count;
 		if (cur->failed)
 			return;
-		if (count.count > MAX_COUNT - profile->recorded) {
-			reader->refusal =
-				"it takes the samples past the limit of 2^40; report fewer captures at once";
-			return;
-		}
-		profile->recorded += count.count;
-		reader->capture.counted += count.count;
-		if (wanted)
-			add_count(&reader->epoch.counts, &count);
+		take_count(reader, (unsigned)labels.of[PSAMPLE_LABEL_EVENT],
+			   count, wanted);
 	}
 }
 
-static void read_counts(struct reader *reader, struct psample_cursor *cur)
+static void read_shortfall(struct capture_reader *reader,
+			   struct psample_cursor *cur, bool wanted)
 {
+	struct count count = { .state = STATE_UNSAMPLED };
+	uint32_t event = get_id(cur);
+
+	count.cpu = get_id(cur) - 1;
+	count.weight = psample_get_uleb(cur);
+	cur->failed |= event >= MAX_CAPTURE_EVENTS;
+	if (cur->failed || !wanted || !count.weight)
+		return;
+	if (count.cpu != NO_CPU && check_cpu(reader, count.cpu))
+		note_cpu(reader->profile, count.cpu);
+	take_count(reader, event, count, true);
+}
+
+/* C and U chunks both start with their slice's time. */
+static void read_counts(struct capture_reader *reader, struct chunk *chunk)
+{
+	struct psample_cursor *cur = &chunk->payload;
 	uint64_t start = get_time(cur);
 	uint64_t length = get_time(cur);
 	bool wanted = !cur->failed && pass_slice(reader, start, start + length);
 
 	while (psample_more(cur) && !reader->refusal)
-		read_group(reader, cur, start, wanted);
+		if (chunk->kind == PSAMPLE_CHUNK_COUNTS)
+			read_group(reader, cur, start, wanted);
+		else
+			read_shortfall(reader, cur, wanted);
+}
+
+static void read_event(struct capture_reader *reader,
+		       struct psample_cursor *cur)
+{
+	struct fields fields;
+	uint64_t number;
+
+	get_fields(cur, &fields);
+	number = fields.at[PSAMPLE_EVENT_NUMBER].number;
+	cur->failed |= !number || number >= MAX_CAPTURE_EVENTS;
+	if (!cur->failed)
+		events_declare(&reader->capture.events, (unsigned)number,
+			       fields.at);
+}
+
+static void read_diagnostic(struct profile *profile, struct psample_cursor *cur)
+{
+	struct fields fields;
+
+	get_fields(cur, &fields);
+	if (!cur->failed)
+		profile_diagnose(
+			profile,
+			(unsigned)fields.at[PSAMPLE_DIAGNOSTIC_CODE].number,
+			text_of(profile, &fields.at[PSAMPLE_DIAGNOSTIC_TEXT]));
 }
 
 /* An E adds a slice's figures; a Z has their sums, whatever was lost. */
-static void read_figures(struct reader *reader, struct psample_cursor *cur,
-			 bool is_end)
+static void read_figures(struct capture_reader *reader,
+			 struct psample_cursor *cur, bool is_end)
 {
 	struct capture *capture = &reader->capture;
 	const struct profile *profile = reader->profile;
@@ -286,15 +394,13 @@ static void read_figures(struct reader *reader, struct psample_cursor *cur,
 }
 
 /* False if the header is malformed, or of a version that we cannot read. */
-static bool read_header(struct reader *reader, struct psample_cursor *cur,
-			struct run *run)
+static bool read_header(struct capture_reader *reader,
+			struct psample_cursor *cur, struct fields *fields)
 {
-	struct fields fields;
 	uint64_t version;
 
-	get_fields(cur, &fields);
-	version = fields.at[PSAMPLE_HEADER_VERSION].number;
-	*run = run_from(reader->profile, fields.at);
+	get_fields(cur, fields);
+	version = fields->at[PSAMPLE_HEADER_VERSION].number;
 	if (version > PSAMPLE_FORMAT_VERSION)
 		reader->refusal = profile_format(
 			reader->profile,
@@ -303,7 +409,19 @@ static bool read_header(struct reader *reader, struct psample_cursor *cur,
 	return !cur->failed && !reader->refusal;
 }
 
-static void read_payload(struct reader *reader, struct chunk *chunk)
+/* Each extension reads the payload from its start. */
+static void extend(struct epoch *epoch, struct chunk *chunk)
+{
+	FOR_EACH_EXTENSION(extension, epoch->profile) {
+		struct chunk copy = *chunk;
+
+		if (chunk->kind && strchr(extension->kinds, chunk->kind))
+			extension->read(extension, epoch, &copy);
+		chunk->payload.failed |= copy.payload.failed;
+	}
+}
+
+static void read_payload(struct capture_reader *reader, struct chunk *chunk)
 {
 	struct psample_cursor *cur = &chunk->payload;
 	struct epoch *epoch = &reader->epoch;
@@ -313,11 +431,17 @@ static void read_payload(struct reader *reader, struct chunk *chunk)
 		profile_warn(reader->profile, "%.*s", (int)cur->end,
 			     (const char *)cur->data);
 		break;
+	case PSAMPLE_CHUNK_DIAGNOSTIC:
+		read_diagnostic(reader->profile, cur);
+		break;
+	case PSAMPLE_CHUNK_EVENT:
+		read_event(reader, cur);
+		break;
 	case PSAMPLE_CHUNK_THREADS:
 		epoch_read_threads(epoch, cur);
 		break;
 	case PSAMPLE_CHUNK_MODULE:
-		epoch_read_module(epoch, cur, reader->capture.run.release);
+		epoch_read_module(epoch, cur);
 		break;
 	case PSAMPLE_CHUNK_FRAMES:
 		epoch_read_frames(epoch, cur);
@@ -329,29 +453,32 @@ static void read_payload(struct reader *reader, struct chunk *chunk)
 		epoch_read_stacks(epoch, cur);
 		break;
 	case PSAMPLE_CHUNK_COUNTS:
-		read_counts(reader, cur);
+	case PSAMPLE_CHUNK_UNSAMPLED:
+		read_counts(reader, chunk);
 		break;
 	case PSAMPLE_CHUNK_SLICE:
 	case PSAMPLE_CHUNK_END:
 		read_figures(reader, cur, chunk->kind == PSAMPLE_CHUNK_END);
 		break;
 	default:
-		break;
+		extend(epoch, chunk);
 	}
 }
 
-static void read_chunk(struct reader *reader, struct chunk *chunk,
+static void read_chunk(struct capture_reader *reader, struct chunk *chunk,
 		       uint64_t skipped)
 {
 	struct capture *capture = &reader->capture;
-	struct run run;
+	struct fields header;
 	bool is_header = chunk->kind == PSAMPLE_CHUNK_HEADER &&
-			 read_header(reader, &chunk->payload, &run);
+			 read_header(reader, &chunk->payload, &header);
 	uint16_t gap;
 
 	/* Captures may follow one another, as cat joins them. */
-	if (is_header && ((!chunk->sequence && capture->sequence) ||
-			  (capture->has_header && run.id != capture->run.id))) {
+	if (is_header &&
+	    ((!chunk->sequence && capture->sequence) ||
+	     (capture->has_header &&
+	      header.at[PSAMPLE_HEADER_RUN].number != capture->recording.id))) {
 		capture->stray_bytes += skipped;
 		skipped = 0;
 		end_capture(reader);
@@ -375,7 +502,8 @@ static void read_chunk(struct reader *reader, struct chunk *chunk,
 		epoch_end(&reader->epoch);
 	capture->epoch = chunk->epoch;
 	if (is_header) {
-		capture->run = run;
+		capture->recording = recording_from(reader->profile, header.at);
+		events_declare(&capture->events, 0, header.at);
 		capture->has_header = true;
 	}
 	read_payload(reader, chunk);
@@ -385,11 +513,13 @@ static void read_chunk(struct reader *reader, struct chunk *chunk,
 const char *profile_read(struct profile *profile, struct chunks *chunks,
 			 const char *prefix)
 {
-	struct reader reader = { .profile = profile, .prefix = prefix };
+	struct capture_reader reader = { .profile = profile, .prefix = prefix };
 	struct chunk chunk;
 
 	epoch_init(&reader.epoch, profile);
-	while (!reader.refusal && next_chunk(chunks, &chunk)) {
+	reader.epoch.recording = &reader.capture.recording;
+	while (!reader.refusal && !reader.capture.events.refusal &&
+	       next_chunk(chunks, &chunk)) {
 		read_chunk(&reader, &chunk, chunks->skipped);
 		chunks->skipped = 0;
 	}

@@ -1,5 +1,7 @@
 #include "epoch.h"
 
+#include "extension.h"
+
 /* What stands in for a definition that damage took. */
 #define DAMAGED "[damaged]"
 
@@ -31,7 +33,8 @@ void epoch_init(struct epoch *epoch, struct profile *profile)
 	*epoch = (struct epoch){ .profile = profile };
 	TABLE_INIT(&epoch->threads, profile, struct alias, id);
 	TABLE_INIT(&epoch->modules, profile, struct alias, id);
-	TABLE_INIT(&epoch->counts, profile, struct count, state);
+	TABLE_INIT(&epoch->spans, profile, struct alias, id);
+	TABLE_INIT(&epoch->counts, profile, struct count, event);
 }
 
 uint32_t get_id(struct psample_cursor *cur)
@@ -42,7 +45,7 @@ uint32_t get_id(struct psample_cursor *cur)
 	return (uint32_t)id;
 }
 
-static const char *get_text(struct epoch *epoch, struct psample_cursor *cur)
+const char *get_text(struct epoch *epoch, struct psample_cursor *cur)
 {
 	size_t size;
 	const char *text = get_string(cur, &size);
@@ -110,6 +113,11 @@ void epoch_read_threads(struct epoch *epoch, struct psample_cursor *cur)
 	}
 }
 
+void epoch_define_span(struct epoch *epoch, uint32_t id, const char *name)
+{
+	define(&epoch->spans, id, table_add(&epoch->profile->spans, &name));
+}
+
 static uint32_t add_module(struct profile *profile, const struct module *key)
 {
 	uint32_t known = profile->modules.array.count;
@@ -120,8 +128,7 @@ static uint32_t add_module(struct profile *profile, const struct module *key)
 	return id;
 }
 
-void epoch_read_module(struct epoch *epoch, struct psample_cursor *cur,
-		       const char *release)
+void epoch_read_module(struct epoch *epoch, struct psample_cursor *cur)
 {
 	struct fields fields;
 	const struct field *at = fields.at;
@@ -146,7 +153,7 @@ void epoch_read_module(struct epoch *epoch, struct psample_cursor *cur,
 	module.pid = (uint32_t)at[PSAMPLE_MODULE_PID].number;
 	module.base = at[PSAMPLE_MODULE_BASE].number;
 	module.has_base = module.base != 0;
-	module.release = is_kernel(&module) ? release : NULL;
+	module.release = is_kernel(&module) ? epoch->recording->release : NULL;
 	define(&epoch->modules, (uint32_t)at[PSAMPLE_MODULE_ID].number,
 	       add_module(epoch->profile, &module));
 }
@@ -329,21 +336,47 @@ static void merge_stack(struct epoch *epoch, struct epoch_stack *stack)
 	stack->merged = add_stack(epoch, caller, innermost);
 }
 
+uint32_t epoch_thread(struct epoch *epoch, uint32_t id)
+{
+	const struct alias *thread = find(&epoch->threads, id);
+	struct thread unknown = { 0 };
+
+	if (thread)
+		return thread->merged;
+	unknown.comm = profile_format(epoch->profile, DAMAGED);
+	return profile_thread(epoch->profile, unknown);
+}
+
+static const struct epoch_stack *find_stack(const struct epoch *epoch,
+					    uint32_t id)
+{
+	return search(&epoch->stacks, sizeof(struct epoch_stack), id);
+}
+
+uint32_t epoch_stack(struct epoch *epoch, uint32_t id)
+{
+	const struct epoch_stack *stack = find_stack(epoch, id);
+
+	return stack ? stack->merged : damaged_stack(epoch);
+}
+
+uint32_t epoch_span(const struct epoch *epoch, uint32_t id)
+{
+	const struct alias *span = id ? find(&epoch->spans, id) : NULL;
+
+	return span ? span->merged : 0;
+}
+
 static void merge_count(struct epoch *epoch, struct count count)
 {
 	struct profile *profile = epoch->profile;
-	const struct alias *thread = find(&epoch->threads, count.thread);
-	const struct epoch_stack *stack =
-		search(&epoch->stacks, sizeof(struct epoch_stack), count.stack);
-	struct thread unknown = { 0 };
+	const struct epoch_stack *stack = find_stack(epoch, count.stack);
 
-	if (!thread || !stack || stack->damaged)
+	if (!find(&epoch->threads, count.thread) || !stack || stack->damaged)
 		epoch->orphans += count.count;
-	if (!thread)
-		unknown.comm = profile_format(profile, DAMAGED);
-	count.thread = thread ? thread->merged :
-				profile_thread(profile, unknown);
-	count.stack = stack ? stack->merged : damaged_stack(epoch);
+	count.thread = epoch_thread(epoch, count.thread);
+	count.stack = epoch_stack(epoch, count.stack);
+	count.span = epoch_span(epoch, count.span);
 	add_count(&profile->counts, &count);
 	frame_at(profile, stack_at(profile, count.stack)->frame)->self +=
 		count.count;
@@ -367,9 +400,13 @@ void epoch_end(struct epoch *epoch)
 			    (struct epoch_stack *)epoch->stacks.items + i);
 	FOR_EACH(const struct count, count, &epoch->counts)
 		merge_count(epoch, *count);
+	FOR_EACH_EXTENSION(extension, epoch->profile)
+		if (extension->end_epoch)
+			extension->end_epoch(extension, epoch);
 
 	psample_table_free(&epoch->threads);
 	psample_table_free(&epoch->modules);
+	psample_table_free(&epoch->spans);
 	psample_array_free(&epoch->profile->memory, &epoch->frames);
 	psample_array_free(&epoch->profile->memory, &epoch->stacks);
 	psample_table_free(&epoch->counts);

@@ -14,25 +14,38 @@ enum verdict {
 };
 
 /* Pieces of the names on the way in from an interrupt, on each architecture. */
-static const char interrupt_words[] =
-	"softirq\0irq_enter\0irq_exit\0handle_irq\0domain_irq\0arch_irq\0"
-	"do_IRQ\0do_irq\0_IPI\0interrupt\0sysvec_\0__irq_svc\0el1_irq\0"
-	"64_irq\0irq_dispatch\0handle_int\0except_vec\0riscv_irq\0intc_irq\0"
-	"net_rx_action\0";
+static const char *const interrupt_words[] = {
+	"softirq",    "irq_enter",  "irq_exit",	 "handle_irq", "domain_irq",
+	"arch_irq",   "do_IRQ",	    "do_irq",	 "_IPI",       "interrupt",
+	"sysvec_",    "__irq_svc",  "el1_irq",	 "64_irq",     "irq_dispatch",
+	"handle_int", "except_vec", "riscv_irq", "intc_irq",   "net_rx_action",
+	NULL
+};
 
 /* Of those in the idle loop, and of its ways to stop the CPU. */
-static const char idle_words[] =
-	"idle\0halt\0mwait\0wfi\0r4k_wait\0au1k_wait\0rm7k_wait\0cstate_enter\0"
-	"cpu_startup_entry\0cpu_suspend\0hypercall_sched_op\0";
+static const char *const idle_words[] = { "idle",
+					  "halt",
+					  "mwait",
+					  "wfi",
+					  "r4k_wait",
+					  "au1k_wait",
+					  "rm7k_wait",
+					  "cstate_enter",
+					  "cpu_startup_entry",
+					  "cpu_suspend",
+					  "hypercall_sched_op",
+					  NULL };
 
 /* The scheduler, waking a task, asks about idle CPUs without being one. */
-static const char scheduler_words[] =
-	"select_idle\0idle_cpu\0idle_balance\0_if_idle\0idle_core\0nohz_idle_b\0";
+static const char *const scheduler_words[] = {
+	"select_idle", "idle_cpu", "idle_balance", "_if_idle", "idle_core",
+	"nohz_idle_b", NULL
+};
 
-static bool has_word(const char *name, const char *words)
+static bool has_word(const char *name, const char *const *words)
 {
-	for (; *words; words += strlen(words) + 1)
-		if (strstr(name, words))
+	for (; *words; words++)
+		if (strstr(name, *words))
 			return true;
 	return false;
 }
@@ -53,12 +66,12 @@ static enum verdict judge_function(const struct function *function)
 	return WORK;
 }
 
-void find_interrupt_work(struct profile *profile)
+void find_interrupt_work(struct profile *profile, struct psample_array *counts)
 {
 	uint8_t *verdicts =
 		profile_alloc(profile, profile->functions.array.count + 1, 1);
 
-	FOR_EACH(struct count, count, &profile->counts) {
+	FOR_EACH_IN(struct count, count, counts) {
 		uint8_t verdict = UNJUDGED;
 
 		if (count->state != PSAMPLE_STATE_IDLE)

@@ -5,6 +5,6 @@
 
 /* Moves the idle task's work from PSAMPLE_STATE_IDLE to PSAMPLE_STATE_KERNEL.
  */
-void find_interrupt_work(struct profile *profile);
+void find_interrupt_work(struct profile *profile, struct psample_array *counts);
 
 #endif

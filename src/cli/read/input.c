@@ -1,6 +1,7 @@
 #include "input.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "capture.h"
@@ -184,4 +185,16 @@ void read_input(struct profile *profile, const struct input *input)
 	psample_free(&profile->memory, buffer);
 	if (fd != STDIN_FILENO)
 		close(fd);
+}
+
+void keep_apart(const char *input, const char *output)
+{
+	struct stat from, to;
+
+	if (output && !stat(input, &from) && !stat(output, &to) &&
+	    S_ISREG(to.st_mode) && from.st_dev == to.st_dev &&
+	    from.st_ino == to.st_ino)
+		die(STATUS_USAGE,
+		    "%s is being read, and would be replaced; write to another file",
+		    output);
 }

@@ -4,6 +4,9 @@
 
 uint64_t hundredths(uint64_t part, uint64_t whole)
 {
+	/* Weights can be large enough to overflow the product. */
+	for (; (part | whole) >> 49; whole /= 2)
+		part /= 2;
 	return whole ? (part * 10000 + whole / 2) / whole : 0;
 }
 
@@ -19,12 +22,29 @@ struct figure share(uint64_t part, uint64_t whole)
 
 struct figure seconds(uint64_t microseconds)
 {
-	uint64_t milliseconds = (microseconds + 500) / 1000;
+	uint64_t rounded = (microseconds + 500) / 1000;
 	struct figure figure;
 
 	psample_format(figure.text, sizeof(figure.text), "%llu.%03u",
-		       ULL(milliseconds / 1000),
-		       (unsigned)(milliseconds % 1000));
+		       ULL(rounded / 1000), (unsigned)(rounded % 1000));
+	return figure;
+}
+
+struct figure decimal(uint64_t number)
+{
+	struct figure figure;
+
+	psample_format(figure.text, sizeof(figure.text), "%llu", ULL(number));
+	return figure;
+}
+
+struct figure in_ms(uint64_t nanoseconds)
+{
+	uint64_t tenths = (nanoseconds + 50000) / 100000;
+	struct figure figure;
+
+	psample_format(figure.text, sizeof(figure.text), "%llu.%u",
+		       ULL(tenths / 10), (unsigned)(tenths % 10));
 	return figure;
 }
 

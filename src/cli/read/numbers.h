@@ -23,6 +23,11 @@ struct figure share(uint64_t part, uint64_t whole);
 /* Such as "1.250". */
 struct figure seconds(uint64_t microseconds);
 
+/* Such as "1250.0". */
+struct figure in_ms(uint64_t nanoseconds);
+
+struct figure decimal(uint64_t number);
+
 /* 1 if a list such as "0,2-3" has @number, 0 if not, -1 if it is malformed. */
 int in_numbers(const char *list, uint64_t number);
 

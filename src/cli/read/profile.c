@@ -2,6 +2,7 @@
 #include "profile.h"
 
 #include "cli/cli.h"
+#include "extension.h"
 #include "lib/base/format.h"
 
 struct string {
@@ -12,19 +13,31 @@ struct string {
 
 void profile_init(struct profile *profile)
 {
-	*profile = (struct profile){ .to = UINT64_MAX, .first = UINT64_MAX };
+	*profile = (struct profile){ .to = UINT64_MAX,
+				     .first = UINT64_MAX,
+				     .begin = UINT64_MAX };
 	TABLE_INIT(&profile->strings, profile, struct string, rival);
 	TABLE_INIT(&profile->modules, profile, struct module, release);
-	TABLE_INIT(&profile->frames, profile, struct frame, variant);
+	TABLE_INIT(&profile->frames, profile, struct frame, inlined);
 	TABLE_INIT(&profile->branches, profile, struct branch, key);
 	TABLE_INIT(&profile->threads, profile, struct thread, comm);
-	TABLE_INIT(&profile->counts, profile, struct count, state);
-	TABLE_INIT(&profile->functions, profile, struct function, path);
-	TABLE_INIT(&profile->cpus, profile, struct cpu, number);
+	TABLE_INIT(&profile->counts, profile, struct count, event);
+	TABLE_INIT(&profile->functions, profile, struct function, inlined);
+	psample_table_init(&profile->spans, &profile->memory, sizeof(char *),
+			   sizeof(char *));
 }
 
 void profile_free(struct profile *profile)
 {
+	while (ON_HOST && profile->extensions) {
+		struct extension *extension = profile->extensions;
+
+		profile->extensions = extension->next;
+		if (extension->free)
+			extension->free(extension);
+	}
+	FOR_EACH_EVENT(event, profile)
+		psample_array_free(&profile->memory, &event->counts);
 	FOR_EACH(struct string, string, &profile->strings)
 		psample_free(&profile->memory, string->text);
 	psample_table_free(&profile->strings);
@@ -35,7 +48,22 @@ void profile_free(struct profile *profile)
 	psample_table_free(&profile->threads);
 	psample_table_free(&profile->counts);
 	psample_table_free(&profile->functions);
-	psample_table_free(&profile->cpus);
+	psample_table_free(&profile->spans);
+	psample_array_free(&profile->memory, &profile->cpus);
+}
+
+void profile_extend(struct profile *profile, struct extension *extension)
+{
+	extension->next = profile->extensions;
+	profile->extensions = extension;
+}
+
+struct extension *find_extension(const struct profile *profile, char kind)
+{
+	FOR_EACH_EXTENSION(extension, profile)
+		if (strchr(extension->kinds, kind))
+			return extension;
+	return NULL;
 }
 
 void out_of_memory(void)
@@ -118,22 +146,30 @@ const char *profile_format(struct profile *profile, const char *format, ...)
 	return text;
 }
 
-void profile_warn(struct profile *profile, const char *format, ...)
+void profile_diagnose(struct profile *profile, unsigned code, const char *text)
 {
-	const char *text;
-	va_list args;
-
 	if (profile->nr_warnings == MAX_WARNINGS)
 		return;
-	va_start(args, format);
-	text = format_list(profile, format, args);
-	va_end(args);
 	for (uint32_t i = 0; i < profile->nr_warnings; i++)
 		if (profile->warnings[i] == text)
 			return;
-	if (profile->nr_warnings == MAX_WARNINGS - 1)
+	if (profile->nr_warnings == MAX_WARNINGS - 1) {
 		text = "there are more warnings; report fewer captures at once to see them";
+		code = 0;
+	}
+	profile->codes[profile->nr_warnings] = code;
 	profile->warnings[profile->nr_warnings++] = text;
+}
+
+void profile_warn(struct profile *profile, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	if (profile->nr_warnings < MAX_WARNINGS)
+		profile_diagnose(profile, 0,
+				 format_list(profile, format, args));
+	va_end(args);
 }
 
 uint32_t profile_thread(struct profile *profile, struct thread thread)
@@ -154,28 +190,41 @@ uint32_t *find_branch(struct psample_table *branches, uint32_t parent,
 
 void add_count(struct psample_table *counts, const struct count *count)
 {
-	((struct count *)table_item(counts, count))->count += count->count;
+	struct count *sum = table_item(counts, count);
+
+	sum->count += count->count;
+	sum->weight += count->weight;
 }
 
-uint64_t period_ns(const struct run *run)
+struct cpu *profile_cpu(struct profile *profile, uint32_t number)
 {
-	if (!(run->flags & PSAMPLE_FLAG_CLOCK))
-		return 0;
-	return run->period || !run->frequency ? run->period :
-						1000000000 / run->frequency;
+	while (profile->cpus.count <= number)
+		profile_append(profile, &profile->cpus, sizeof(struct cpu));
+	return (struct cpu *)profile->cpus.items + number;
 }
 
-uint64_t sample_weight(const struct profile *profile)
+uint32_t profile_add_inlinee(struct profile *profile, uint32_t outer,
+			     const char *name)
 {
-	const uint64_t *stats = profile->stats;
-	uint64_t weight = period_ns(&profile->run);
+	struct frame key = *frame_at(profile, outer);
+	uint32_t id;
 
-	if (!weight)
-		weight = profile->run.period;
-	if (!weight && stats[PSAMPLE_STAT_SAMPLES])
-		weight = stats[PSAMPLE_STAT_EVENTS] /
-			 stats[PSAMPLE_STAT_SAMPLES];
-	return weight ? weight : 1;
+	key.inlined++;
+	id = table_add(&profile->frames, &key);
+	frame_at(profile, id)->name = name;
+	frame_at(profile, id)->start = key.start;
+	frame_at(profile, outer)->inlinee = id;
+	return id;
+}
+
+uint64_t sample_weight(const struct event *event)
+{
+	uint64_t count = all_in(event->unfiltered.counts);
+
+	if (count && (event->mixed || !event->period))
+		return PSAMPLE_MAX(all_in(event->unfiltered.weights) / count,
+				   1);
+	return PSAMPLE_MAX(event->period, 1);
 }
 
 /* A tracepoint's name has a colon too. */
@@ -193,13 +242,13 @@ static size_t event_length(const char *event)
 	return (size_t)(event_modifiers(event) - event);
 }
 
-bool same_unit(const struct run *a, const struct run *b)
+bool same_unit(const struct event *a, const struct event *b)
 {
-	size_t length = event_length(a->event);
+	size_t length = event_length(a->name);
 
-	return a->flags & b->flags & PSAMPLE_FLAG_CLOCK ||
-	       (length == event_length(b->event) &&
-		!memcmp(a->event, b->event, length));
+	return (is_clock(a) && is_clock(b)) ||
+	       (length == event_length(b->name) &&
+		!memcmp(a->name, b->name, length));
 }
 
 const char *build_id_text(struct profile *profile, const struct module *module)
@@ -211,6 +260,14 @@ const char *build_id_text(struct profile *profile, const struct module *module)
 		size += psample_format(text + size, 3, "%02x",
 				       module->build_id[i]);
 	return profile_string(profile, text, size);
+}
+
+bool is_library(const char *path)
+{
+	const char *name = base_name(path);
+
+	return *path == '[' || strstr(name, ".so.") ||
+	       (strrchr(name, '.') && !strcmp(strrchr(name, '.'), ".so"));
 }
 
 const char *base_name(const char *path)

@@ -2,7 +2,8 @@
  * One or more captures, merged in memory. It is filled in steps:
  *
  *	profile_read()		modules, frames, stacks, threads and counts
- *	(the host's names)	may change any frame's .name and .start
+ *	(the host's names)	may change any frame's .name and .start, and
+ *				add the frames that were inlined in it
  *	profile_select()	forms functions, and drops what is filtered out
  *
  * Items are numbered from 1 in their tables, and 0 means none. Every string
@@ -27,18 +28,25 @@
 
 /* docs/reports.md states these. */
 #define MAX_COUNT (UINT64_C(1) << 40)
+#define MAX_WEIGHT (UINT64_C(1) << 62)
 enum {
 	MAX_STACK_DEPTH = 4096,
 	MAX_CPUS = 8192,
+	MAX_EVENTS = 16,
 	MAX_WARNINGS = 100,
 	MAX_CAPTURES_BY_THREAD = 16
 };
 
 enum {
-	NR_STATES = PSAMPLE_STATE_PREEMPTED + 1
+	NR_STATES = PSAMPLE_STATE_PREEMPTED + 1,
+	/* Until they are selected, some counts have no thread and no stack. */
+	STATE_UNSAMPLED = NR_STATES,
+	STATE_OUTSIDE /* the window of time */
 };
 
 #define NO_START UINT64_MAX
+#define NO_CPU UINT32_MAX
+#define UNRANKED UINT32_MAX /* an event that the last header did not list */
 
 struct module {
 	uint64_t text_offset, text_address, text_size;
@@ -53,24 +61,31 @@ struct module {
 	/* The key ends here. */
 	uint64_t base;		 /* in the first capture that had it */
 	const char *symbol_file; /* where the host found its names, or NULL */
+	const char *code_file;	 /* and its instructions, or NULL */
 };
 
 struct frame {
 	uint64_t address;
 	uint32_t module;
 	uint32_t variant; /* tells apart JIT code that reused an address */
+	uint32_t
+		inlined; /* how many inlined calls deep it is at that address */
 	/* The key ends here. */
+	uint32_t inlinee; /* the frame that is inlined here, or 0 */
 	uint64_t start;	  /* of its function, or NO_START */
 	const char *name; /* of its function, or NULL */
-	uint64_t self;	  /* the counts of the stacks that end here */
+	const char *file; /* its source, or NULL */
+	uint32_t line;
 	uint32_t function;
+	/* Of the stacks that end here; once selected, of the chosen event. */
+	uint64_t self, self_weight;
 };
 
 struct stack {
-	uint32_t caller; /* a stack with a lower ID */
-	uint32_t frame;	 /* the innermost */
-	uint32_t callee; /* the first stack that had this one as its caller */
-	uint32_t depth;
+	uint32_t caller;
+	uint32_t frame;	   /* the innermost */
+	uint32_t callee;   /* the first stack that had this one as its caller */
+	uint32_t depth;	   /* without inlined frames */
 	uint32_t function; /* that frame's */
 };
 
@@ -92,65 +107,107 @@ struct thread {
 struct count {
 	uint64_t time; /* microseconds; 0 unless .keep_times is set */
 	uint32_t thread, stack, cpu;
-	uint32_t state; /* an enum psample_state */
+	uint32_t span;	/* for span_name() */
+	uint16_t state; /* an enum psample_state */
+	uint16_t event; /* an index into .events, until it is selected */
 	/* The key ends here. */
-	uint64_t count;
+	uint64_t count;	 /* samples, or sampling periods spent waiting */
+	uint64_t weight; /* the events, or nanoseconds, that they stand for */
 };
 
 struct function {
 	const char *name; /* or "libfoo.so+0x1a2b" */
 	const char *path; /* its module's */
+	uint32_t inlined; /* 1 for the copies of it inside other functions */
 	/* The key ends here. */
-	uint32_t module; /* the first with that path */
+	uint32_t module;   /* the first with that path */
+	const char *label; /* the name as people are shown it */
 	bool kernel, unnamed;
 	bool wanted; /* the filters on modules and functions let it by */
+	bool passes_waiting; /* to its caller, as the kernel's functions do */
 };
 
-/* Its shares of time come from before any filter but --time. */
+/* Counts and their weights, by state. */
+struct totals {
+	uint64_t counts[NR_STATES], weights[NR_STATES];
+};
+
+/* Its figures are the chosen event's, from before any filter but --time. */
 struct cpu {
-	uint32_t number;
-	/* The key ends here. */
+	bool is_shown;
 	uint32_t last_capture;
-	uint64_t periods; /* samples due to a CPU that is never idle, or 0 */
-	uint64_t samples[PSAMPLE_STATE_IDLE + 1];
+	uint64_t elapsed; /* microseconds for which all of it was sampled */
+	struct totals sampled;
+	uint64_t unsampled; /* a weight */
+	uint64_t tickless;  /* nanoseconds of idling that gave no samples */
 };
 
-/* What was measured, and where. */
-struct run {
-	const char *event, *command, *release, *machine, *host, *cpu_list;
-	uint64_t id, frequency, period, flags, nr_cpus, date;
+struct event {
+	const char *name;
+	/* As in the first header with it; a period of 0 varies. */
+	uint64_t frequency, period, flags;
+	uint64_t unit; /* divides the weight of each of its samples */
+	uint32_t rank; /* the lowest comes first in a report */
+	uint32_t last_capture;
+	bool mixed;    /* the captures differ in its name or rate */
+	bool averaged; /* a version 1 capture did not keep its weights */
+	/* profile_select() fills in the rest. */
+	struct psample_array counts; /* those that pass the filters */
+	struct totals selected;	     /* their sums */
+	struct totals unfiltered;    /* of all in the window of time */
+	uint64_t recorded;  /* the weight at any time, before any filter */
+	uint64_t unsampled; /* the weight that no sample stands for */
 };
+
+/* How a capture was made, and where. */
+struct recording {
+	const char *command, *release, *machine, *host, *cpu_list;
+	uint64_t version, id, flags, nr_cpus, date;
+	uint64_t monotonic_start; /* microseconds */
+};
+
+struct extension;
 
 struct profile {
 	/* What to read; set these after profile_init(). */
 	uint64_t from, to; /* microseconds since each run started */
 	bool keep_threads; /* even past MAX_CAPTURES_BY_THREAD */
 	bool keep_times;
+	struct extension *extensions;
 
-	struct run run; /* the first capture's, with the flags of all */
+	struct recording recording; /* the first, with the flags of all */
 	uint32_t nr_captures;
 	bool damaged;
-	bool mixed;		       /* their events or rates differ */
 	uint64_t first, last, elapsed; /* microseconds that were read */
+	uint64_t begin, end;	       /* the same, outside the window too */
 	uint64_t stats[PSAMPLE_NR_STATS];
-	uint64_t recorded; /* counts read, at any time and before any filter */
-	/* By state: the counts in the window, and those past the filters. */
-	uint64_t unfiltered[NR_STATES], selected[NR_STATES];
+	uint64_t recorded, recorded_weight; /* all that was read */
 	uint64_t doubtful_idle; /* idle samples with no name to judge them by */
 	const char *warnings[MAX_WARNINGS];
+	unsigned codes[MAX_WARNINGS]; /* of the recorder's diagnostics, or 0 */
 	uint32_t nr_warnings;
 
+	struct event events[MAX_EVENTS];
+	uint32_t nr_events;
+	struct event *event; /* the one that profile_select() chose */
+
 	struct psample_memory memory;
-	struct psample_table strings, modules, frames, branches, threads,
-		counts, functions, cpus;
+	struct psample_table strings, modules, frames, branches, threads, spans,
+		functions;
+	struct psample_table counts; /* until they are selected */
 	struct psample_array stacks;
+	struct psample_array cpus; /* by number */
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): they are a type and a new name. */
-#define FOR_EACH(type, item, table)                                            \
-	for (type *item = psample_table_at(table, !!(table)->array.count),     \
-		  *item##_end = item ? item + (table)->array.count : NULL;     \
+#define FOR_EACH_IN(type, item, list)                                          \
+	for (type *item = (list)->count ? (list)->items : NULL,                \
+		  *item##_end = item ? item + (list)->count : NULL;            \
 	     item != item##_end; item++)
+#define FOR_EACH(type, item, table) FOR_EACH_IN(type, item, &(table)->array)
+#define FOR_EACH_EVENT(item, profile)                                          \
+	for (struct event *item = (profile)->events;                           \
+	     item < (profile)->events + (profile)->nr_events; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A table of @type, whose key ends with the member @last. */
@@ -186,14 +243,40 @@ static inline struct function *function_at(const struct profile *profile,
 	return (struct function *)profile->functions.array.items + (id - 1);
 }
 
+/* NULL outside any span. */
+static inline const char *span_name(const struct profile *profile, uint32_t id)
+{
+	return id ? *(const char **)psample_table_at(&profile->spans, id) :
+		    NULL;
+}
+
+static inline bool is_waiting(const struct count *count)
+{
+	return count->state == PSAMPLE_STATE_BLOCKED ||
+	       count->state == PSAMPLE_STATE_PREEMPTED;
+}
+
+/* Its weights are nanoseconds. */
+static inline bool is_clock(const struct event *event)
+{
+	return event->flags & PSAMPLE_FLAG_CLOCK;
+}
+
 static inline bool is_kernel(const struct module *module)
 {
 	return module->kind == PSAMPLE_KIND_KERNEL ||
 	       module->kind == PSAMPLE_KIND_KERNEL_MODULE;
 }
 
-/* Of counts by state. */
-static inline uint64_t samples_in(const uint64_t *counts)
+/* Such as [incomplete], which is no code. */
+static inline bool is_label(const struct profile *profile,
+			    const struct function *function)
+{
+	return module_at(profile, function->module)->kind == PSAMPLE_KIND_LABEL;
+}
+
+/* Of counts or weights by state. */
+static inline uint64_t running_in(const uint64_t *counts)
 {
 	return counts[PSAMPLE_STATE_USER] + counts[PSAMPLE_STATE_KERNEL] +
 	       counts[PSAMPLE_STATE_IDLE];
@@ -206,7 +289,18 @@ static inline uint64_t waiting_in(const uint64_t *counts)
 
 static inline uint64_t all_in(const uint64_t *counts)
 {
-	return samples_in(counts) + waiting_in(counts);
+	return running_in(counts) + waiting_in(counts);
+}
+
+/* What shares are of. */
+static inline uint64_t selected_weight(const struct profile *profile)
+{
+	return all_in(profile->event->selected.weights);
+}
+
+static inline bool has_waiting(const struct profile *profile)
+{
+	return waiting_in(profile->event->selected.counts);
 }
 
 /* It may not move afterwards. */
@@ -232,6 +326,9 @@ const char *profile_format(struct profile *profile, const char *format, ...)
 void profile_warn(struct profile *profile, const char *format, ...)
 	PSAMPLE_PRINTF(2);
 
+/* The same for a recorder's diagnostic. */
+void profile_diagnose(struct profile *profile, unsigned code, const char *text);
+
 /* Its ID. In a fleet's many captures, threads of one command become one. */
 uint32_t profile_thread(struct profile *profile, struct thread thread);
 
@@ -241,20 +338,30 @@ uint32_t *find_branch(struct psample_table *branches, uint32_t parent,
 
 void add_count(struct psample_table *counts, const struct count *count);
 
-/* The time that a sample stands for; 0 if the event is no clock. */
-uint64_t period_ns(const struct run *run);
+struct cpu *profile_cpu(struct profile *profile, uint32_t number);
+
+/*
+ * Adds the frame of a function that is inlined at the address of frame @outer,
+ * and returns its ID. profile_select() splices it into every stack with @outer,
+ * and each stack keeps its ID. Pointers to frames do not last past this call.
+ */
+uint32_t profile_add_inlinee(struct profile *profile, uint32_t outer,
+			     const char *name);
 
 /* The events, or nanoseconds, that a sample stands for on average. */
-uint64_t sample_weight(const struct profile *profile);
+uint64_t sample_weight(const struct event *event);
 
 /* The end of @event, such as ":upp"; empty if it has none. */
 const char *event_modifiers(const char *event);
 
 /* Whether both are clocks, or count one event, whatever its modifiers. */
-bool same_unit(const struct run *a, const struct run *b);
+bool same_unit(const struct event *a, const struct event *b);
 
 /* In hexadecimal; empty if it has none. */
 const char *build_id_text(struct profile *profile, const struct module *module);
+
+/* Whether the file at @path is a shared library, by its name. */
+bool is_library(const char *path);
 
 /* What follows the last slash. */
 const char *base_name(const char *path);

@@ -1,103 +1,26 @@
 /* Turns the frames and counts that were read into what a report is about. */
 #include "select.h"
 
+#include "cli/cli.h"
+#include "functions.h"
 #include "idle.h"
-
-/* A name with commas of its own, as templates have, is found too. */
-static bool lists(const char *list, const char *name, size_t size)
-{
-	for (const char *item = list; item; item = strchr(item, ',')) {
-		item += *item == ',';
-		if (!strncmp(item, name, size) &&
-		    (!item[size] || item[size] == ','))
-			return true;
-	}
-	return false;
-}
-
-static bool lists_name(const char *list, const char *name)
-{
-	return lists(list, name, strlen(name));
-}
-
-bool lists_function(const char *list, const struct function *function)
-{
-	const char *name = function->name;
-
-	for (const char *at = name; *at && (at = strchr(at + 1, '('));)
-		if (lists(list, name, (size_t)(at - name)))
-			return true;
-	return lists_name(list, name);
-}
-
-static bool lists_module(const char *list, const struct module *module)
-{
-	return lists_name(list, module->path) ||
-	       lists_name(list, base_name(module->path)) ||
-	       (module->kind == PSAMPLE_KIND_KERNEL &&
-		lists_name(list, "[kernel.kallsyms]"));
-}
-
-static const char *function_name(struct profile *profile,
-				 const struct frame *frame)
-{
-	const struct module *module = module_at(profile, frame->module);
-	bool hidden = is_kernel(module) && !module->has_base && !frame->address;
-
-	if (frame->name)
-		return frame->name;
-	if (module->kind == PSAMPLE_KIND_LABEL || hidden)
-		return module->path;
-	return profile_format(profile, "%s+0x%llx", base_name(module->path),
-			      ULL(frame->start == NO_START ? frame->address :
-							     frame->start));
-}
-
-static void form_function(struct profile *profile, struct frame *frame,
-			  const struct filter *filter)
-{
-	const struct module *module = module_at(profile, frame->module);
-	const struct function key = { .name = function_name(profile, frame),
-				      .path = module->path };
-	struct function *function;
-
-	frame->function = table_add(&profile->functions, &key);
-	function = function_at(profile, frame->function);
-	if (function->module)
-		return;
-	function->module = frame->module;
-	function->kernel = is_kernel(module);
-	function->unnamed = !frame->name && key.name != key.path;
-	function->wanted =
-		(!filter->modules || lists_module(filter->modules, module)) &&
-		(!filter->functions ||
-		 lists_function(filter->functions, function));
-}
+#include "match.h"
 
 static bool wants_number(const char *list, uint32_t number)
 {
 	return !list || in_numbers(list, number) > 0;
 }
 
-/* As in the tables, waiting belongs to the last function in user space. */
-static const struct function *owner(const struct profile *profile,
-				    const struct count *count)
-{
-	uint32_t id = count->state > PSAMPLE_STATE_IDLE ? count->stack : 0;
-
-	while (id &&
-	       function_at(profile, stack_at(profile, id)->function)->kernel)
-		id = stack_at(profile, id)->caller;
-	return function_at(profile,
-			   stack_at(profile, id ? id : count->stack)->function);
-}
-
 static bool wants(const struct profile *profile, const struct filter *filter,
 		  const struct count *count)
 {
 	const struct thread *thread = thread_at(profile, count->thread);
+	uint32_t owner = is_waiting(count) ?
+				 waiting_call(profile, count->stack) :
+				 count->stack;
 
-	return owner(profile, count)->wanted &&
+	return function_at(profile, stack_at(profile, owner)->function)
+		       ->wanted &&
 	       (!filter->states || filter->states >> count->state & 1) &&
 	       (!filter->comms || lists_name(filter->comms, thread->comm)) &&
 	       wants_number(filter->pids, thread->pid) &&
@@ -105,76 +28,204 @@ static bool wants(const struct profile *profile, const struct filter *filter,
 	       wants_number(filter->cpus, count->cpu);
 }
 
-static int compare_cpus(const void *left, const void *right)
+static void add_to(struct totals *totals, const struct count *count)
 {
-	const struct cpu *a = left, *b = right;
-
-	return COMPARE(a->number, b->number);
+	totals->counts[count->state] += count->count;
+	totals->weights[count->state] += count->weight;
 }
 
-static void total_cpus(struct profile *profile, const struct filter *filter)
+/* Empties the table into a list for each event. */
+static void deal_counts(struct profile *profile, const struct filter *filter)
 {
-	struct psample_array *cpus = &profile->cpus.array;
-	struct cpu *kept = cpus->items;
+	FOR_EACH(const struct count, count, &profile->counts) {
+		struct event *event = &profile->events[count->event];
+
+		if (count->state != STATE_UNSAMPLED)
+			event->recorded += count->weight;
+		else if (count->cpu == NO_CPU ||
+			 wants_number(filter->cpus, count->cpu))
+			event->unsampled += count->weight;
+		if (count->state != STATE_OUTSIDE)
+			memcpy(profile_append(profile, &event->counts,
+					      sizeof(*count)),
+			       count, sizeof(*count));
+	}
+	psample_table_free(&profile->counts);
+}
+
+static int compare_events(const void *left, const void *right)
+{
+	const struct event *a = left, *b = right;
+
+	return a->rank != b->rank ? COMPARE(a->rank, b->rank) :
+				    strcmp(a->name, b->name);
+}
+
+static void order_events(struct profile *profile)
+{
+	struct event *events = profile->events;
+
+	if (!profile->nr_events)
+		events[profile->nr_events++].name = "";
+	psample_sort(events, profile->nr_events, sizeof(*events),
+		     compare_events);
+	/* An event that was silent, and was replaced, is not worth a column. */
+	for (struct event *last = events + profile->nr_events - 1;
+	     last > events && last->rank == UNRANKED && !last->recorded &&
+	     !last->unsampled;
+	     last--)
+		profile->nr_events--;
+}
+
+/* Its modifiers may be left out. */
+static struct event *choose_event(struct profile *profile, const char *name)
+{
+	struct event *like = NULL;
+	const char *names = NULL;
+
+	FOR_EACH_EVENT(event, profile) {
+		size_t size =
+			(size_t)(event_modifiers(event->name) - event->name);
+
+		if (!name || !strcmp(event->name, name))
+			return event;
+		if (!like && !strncmp(event->name, name, size) && !name[size])
+			like = event;
+		names = names ? profile_format(profile, "%s, %s", names,
+					       event->name) :
+				event->name;
+	}
+	if (!like)
+		die(STATUS_FAILURE,
+		    "no event '%s' was recorded; give --event one of: %s", name,
+		    names);
+	return like;
+}
+
+/*
+ * The recorder accounts for busy time that has no samples, so the rest of a
+ * CPU's time is idle, unless the capture shows that its account falls short.
+ */
+static void explain_silence(const struct profile *profile, struct cpu *cpu)
+{
+	const struct event *event = profile->event;
+	uint64_t known = running_in(cpu->sampled.weights) + cpu->unsampled;
+	uint64_t silent =
+		cpu->elapsed * 1000 - PSAMPLE_MIN(known, cpu->elapsed * 1000);
+	uint64_t lost = profile->stats[PSAMPLE_STAT_LOST], doubtful = 0;
+
+	if (!is_clock(event))
+		return;
+	if (profile->damaged || event->flags & PSAMPLE_FLAG_NO_KERNEL)
+		doubtful = silent;
+	else if (!event->unsampled)
+		doubtful =
+			profile->stats[PSAMPLE_STAT_THROTTLED] ||
+					lost > silent / sample_weight(event) ?
+				silent :
+				lost * sample_weight(event);
+	cpu->unsampled += doubtful;
+	cpu->tickless = silent - doubtful;
+}
+
+static void add_to_cpu(struct profile *profile, const struct count *count)
+{
+	if (count->state != STATE_UNSAMPLED && !is_waiting(count))
+		add_to(&profile_cpu(profile, count->cpu)->sampled, count);
+	if (count->state == STATE_UNSAMPLED && count->cpu != NO_CPU)
+		profile_cpu(profile, count->cpu)->unsampled += count->weight;
+}
+
+static void filter_counts(struct profile *profile, const struct filter *filter,
+			  struct event *event)
+{
+	struct count *kept = event->counts.items;
 	uint32_t nr_kept = 0;
 
-	FOR_EACH(const struct count, count, &profile->counts)
-		if (count->state <= PSAMPLE_STATE_IDLE)
-			((struct cpu *)table_item(&profile->cpus, &count->cpu))
-				->samples[count->state] += count->count;
-	FOR_EACH(const struct cpu, cpu, &profile->cpus)
-		if (wants_number(filter->cpus, cpu->number))
-			kept[nr_kept++] = *cpu;
-	cpus->count = nr_kept;
-	psample_sort(kept, nr_kept, sizeof(*kept), compare_cpus);
-}
-
-static void explain_emptiness(struct profile *profile)
-{
-	if (all_in(profile->unfiltered))
-		profile_warn(
-			profile,
-			"no sample passes the filters; --sort lists what there is");
-	else if (profile->recorded)
-		profile_warn(
-			profile,
-			"no samples in that time; widen --time, or record with --timeline to select less than a second");
-	else if (!profile->damaged && !profile->nr_warnings)
-		profile_warn(
-			profile,
-			"no samples: the target hardly ran; record for longer, with a higher -F, or with --off-cpu to see it wait");
-}
-
-/* From here on, counts and CPUs are plain lists, and no longer hashed. */
-void profile_select(struct profile *profile, const struct filter *filter)
-{
-	struct count *kept = profile->counts.array.items;
-	uint32_t nr_kept = 0;
-
-	FOR_EACH(struct frame, frame, &profile->frames) {
-		form_function(profile, frame, filter);
-		frame->self = 0;
-	}
-	for (uint32_t id = 1; id <= profile->stacks.count; id++) {
-		struct stack *stack = stack_at(profile, id);
-
-		stack->function = frame_at(profile, stack->frame)->function;
-	}
-	find_interrupt_work(profile);
-	total_cpus(profile, filter);
-	FOR_EACH(struct count, count, &profile->counts) {
-		profile->unfiltered[count->state] += count->count;
+	FOR_EACH_IN(struct count, count, &event->counts) {
+		if (event == profile->event)
+			add_to_cpu(profile, count);
+		if (count->state == STATE_UNSAMPLED)
+			continue;
+		add_to(&event->unfiltered, count);
 		if (!wants(profile, filter, count))
 			continue;
-		profile->selected[count->state] += count->count;
-		frame_at(profile, stack_at(profile, count->stack)->frame)
-			->self += count->count;
+		add_to(&event->selected, count);
 		/* The first captures were read before we knew how many came. */
 		count->thread = profile_thread(
 			profile, *thread_at(profile, count->thread));
 		kept[nr_kept++] = *count;
 	}
-	profile->counts.array.count = nr_kept;
-	if (!nr_kept)
+	event->counts.count = nr_kept;
+}
+
+static void total_frames(struct profile *profile)
+{
+	FOR_EACH(struct frame, frame, &profile->frames)
+		frame->self = 0;
+	FOR_EACH_IN(const struct count, count, &profile->event->counts) {
+		struct frame *frame = frame_at(
+			profile, stack_at(profile, count->stack)->frame);
+
+		frame->self += count->count;
+		frame->self_weight += count->weight;
+	}
+}
+
+static void explain_emptiness(struct profile *profile)
+{
+	const struct event *event = profile->event;
+	uint64_t flags = profile->recording.flags;
+	bool is_inside = profile->from < profile->end &&
+			 profile->to > profile->begin;
+
+	if (all_in(event->unfiltered.counts))
+		profile_warn(
+			profile,
+			"no sample passes the filters; a report without them shows what there is");
+	else if (event->recorded)
+		profile_warn(
+			profile,
+			"no samples in that time; the capture covers seconds %s to %s%s",
+			seconds(profile->begin).text,
+			seconds(profile->end).text,
+			is_inside && !profile->elapsed &&
+					!(flags & PSAMPLE_FLAG_TIMELINE) ?
+				", and to select less than a second, record with --timeline" :
+				"");
+	else if (profile->damaged || profile->nr_warnings || event->unsampled)
+		return;
+	else if (!is_clock(event))
+		profile_warn(profile, "no samples of %s", event->name);
+	else
+		profile_warn(
+			profile,
+			"no samples: the target hardly ran; record for longer%s",
+			flags & (PSAMPLE_FLAG_OFF_CPU |
+				 PSAMPLE_FLAG_WHOLE_CPUS |
+				 PSAMPLE_FLAG_PTRACE) ?
+				"" :
+				", or with --off-cpu to see it wait");
+}
+
+void profile_select(struct profile *profile, const struct filter *filter)
+{
+	form_functions(profile, filter);
+	deal_counts(profile, filter);
+	order_events(profile);
+	profile->event = choose_event(profile, filter->event);
+	FOR_EACH_EVENT(event, profile) {
+		find_interrupt_work(profile, &event->counts);
+		filter_counts(profile, filter, event);
+	}
+	for (uint32_t number = 0; number < profile->cpus.count; number++) {
+		struct cpu *cpu = profile_cpu(profile, number);
+
+		cpu->is_shown = cpu->last_capture &&
+				wants_number(filter->cpus, number);
+		explain_silence(profile, cpu);
+	}
+	total_frames(profile);
+	if (!profile->event->counts.count)
 		explain_emptiness(profile);
 }

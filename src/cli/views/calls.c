@@ -1,9 +1,11 @@
 #include "calls.h"
 
-#include "cli/read/select.h"
+#include "cli/read/functions.h"
 
 const char *const state_names[NR_STATES] = { "user", "kernel", "idle",
 					     "blocked", "preempted" };
+const char *const activity_names[NR_ACTIVITIES] = { "running", "blocked",
+						    "preempted" };
 
 /* Remembers each stack's node for the group that last asked. */
 struct descent {
@@ -11,27 +13,47 @@ struct descent {
 	const bool *focus; /* by function, or NULL */
 	uint32_t top;	   /* the group's node */
 	struct {
-		uint32_t top, node;
+		uint32_t top, node; /* .top is 1 more, so that 0 is none */
 	} * known;
 };
 
 /* A stack's counts, on their way up through its callers. */
 struct climber {
 	uint32_t stack, node;
-	struct weight weight;
+	struct amount amount;
 };
 
-void add_weight(struct weight *to, const struct weight *weight)
+void add_amount(struct amount *to, const struct amount *amount)
 {
-	for (int i = 0; i < NR_ACTIVITIES; i++)
-		to->of[i] += weight->of[i];
+	for (int i = 0; i < NR_ACTIVITIES; i++) {
+		to->weights[i] += amount->weights[i];
+		to->counts[i] += amount->counts[i];
+	}
 }
 
-static void charge(struct weight *weight, const struct count *count)
+struct amount self_of(struct tree *tree, const struct node *node)
 {
-	weight->of[count->state > PSAMPLE_STATE_IDLE ?
-			   count->state - PSAMPLE_STATE_IDLE :
-			   RUNNING] += count->count;
+	struct amount self = node->total;
+
+	for (uint32_t id = node->child; id; id = node->sibling) {
+		node = node_at(tree, id);
+		for (int i = 0; i < NR_ACTIVITIES; i++) {
+			self.weights[i] -= node->total.weights[i];
+			self.counts[i] -= node->total.counts[i];
+		}
+	}
+	return self;
+}
+
+static void charge(struct amount *amount, const struct count *count)
+{
+	enum activity activity = !is_waiting(count) ? RUNNING :
+				 count->state == PSAMPLE_STATE_BLOCKED ?
+						      BLOCKED :
+						      PREEMPTED;
+
+	amount->weights[activity] += count->weight;
+	amount->counts[activity] += count->count;
 }
 
 static void tree_init(struct tree *tree, struct profile *profile)
@@ -93,6 +115,9 @@ static const char *group_label(struct profile *profile,
 	if (keys & 1 << BY_STATE)
 		label = profile_format(profile, "%s [%s]", label,
 				       state_names[group->state]);
+	if (group->span)
+		label = profile_format(profile, "%s [span %s]", label,
+				       group->span);
 	return label;
 }
 
@@ -102,6 +127,9 @@ static uint32_t group_node(struct tree *tree, const struct count *count,
 	const struct thread *thread = thread_at(tree->profile, count->thread);
 	const struct group key = {
 		.comm = keys & 1 << BY_COMM ? thread->comm : NULL,
+		.span = keys & 1 << BY_SPAN ?
+				span_name(tree->profile, count->span) :
+				NULL,
 		.pid = keys & 1 << BY_PID ? thread->pid : 0,
 		.tid = keys & 1 << BY_TID ? thread->tid : 0,
 		.cpu = keys & 1 << BY_CPU ? count->cpu : 0,
@@ -115,16 +143,6 @@ static uint32_t group_node(struct tree *tree, const struct count *count,
 	return add_node(tree, 0, 0, id);
 }
 
-static bool *find_focus(struct profile *profile, const char *list)
-{
-	uint32_t count = profile->functions.array.count;
-	bool *focus = list ? profile_alloc(profile, count + 1, 1) : NULL;
-
-	for (uint32_t id = 1; focus && id <= count; id++)
-		focus[id] = lists_function(list, function_at(profile, id));
-	return focus;
-}
-
 /* The stack's node; 0 while it has not yet come to the focus. */
 static uint32_t descend(struct descent *descent, uint32_t id)
 {
@@ -133,42 +151,39 @@ static uint32_t descend(struct descent *descent, uint32_t id)
 
 	if (!id)
 		return descent->focus ? 0 : descent->top;
-	if (descent->known[id].top == descent->top)
+	if (descent->known[id].top == descent->top + 1)
 		return descent->known[id].node;
 	stack = stack_at(descent->tree->profile, id);
 	node = descend(descent, stack->caller);
-	if (node || (descent->focus && descent->focus[stack->function]))
+	if (node || !descent->focus || descent->focus[stack->function])
 		node = add_node(descent->tree, node, stack->function, 0);
-	descent->known[id].top = descent->top;
+	descent->known[id].top = descent->top + 1;
 	return descent->known[id].node = node;
 }
 
 void tree_top_down(struct tree *tree, struct profile *profile, unsigned keys,
-		   const char *focus)
+		   const bool *focus)
 {
-	bool *in_focus = find_focus(profile, focus);
-	struct descent descent = { tree, in_focus, UINT32_MAX, NULL };
+	struct descent descent = { .tree = tree, .focus = focus };
 
 	tree_init(tree, profile);
 	descent.known = profile_alloc(profile, profile->stacks.count + 1,
 				      sizeof(*descent.known));
-	FOR_EACH(const struct count, count, &profile->counts) {
+	FOR_EACH_IN(const struct count, count, &profile->event->counts) {
 		uint32_t node;
 
-		if (!focus)
+		if (!focus && keys & GROUP_KEYS)
 			descent.top = group_node(tree, count, keys);
-		node = descend(&descent, keys >> BY_MODULE ? count->stack : 0);
+		node = descend(&descent, keys & ~GROUP_KEYS ? count->stack : 0);
 		if (node)
-			charge(&node_at(tree, node)->self, count);
+			charge(&node_at(tree, node)->total, count);
 	}
 	for (uint32_t id = tree->nodes.count; id; id--) {
 		struct node *node = node_at(tree, id);
 
-		add_weight(&node->total, &node->self);
-		add_weight(&node_at(tree, node->parent)->total, &node->total);
+		add_amount(&node_at(tree, node->parent)->total, &node->total);
 	}
 	psample_free(&profile->memory, descent.known);
-	psample_free(&profile->memory, in_focus);
 }
 
 /* Takes each climber one caller further; returns how many go on. */
@@ -182,34 +197,39 @@ static uint32_t climb(struct tree *tree, struct climber *climbers,
 
 		at->node = add_node(tree, at->node, stack->function, 0);
 		at->stack = stack->caller;
-		add_weight(&node_at(tree, at->node)->total, &at->weight);
+		add_amount(&node_at(tree, at->node)->total, &at->amount);
 	}
 	for (struct climber *at = climbers; at < climbers + count; at++)
-		if (at->stack && sum(&node_at(tree, at->node)->total) >= least)
+		if (at->stack && weight_of(node_at(tree, at->node)) >= least)
 			climbers[nr_kept++] = *at;
 	return nr_kept;
 }
 
+/* From its innermost call of the focus, or else from the call that it counts
+ * in. */
+static uint32_t climb_from(const struct profile *profile,
+			   const struct count *count, const bool *focus)
+{
+	uint32_t id = count->stack;
+
+	while (focus && id && !focus[stack_at(profile, id)->function])
+		id = stack_at(profile, id)->caller;
+	return !focus && is_waiting(count) ? waiting_call(profile, id) : id;
+}
+
 void tree_bottom_up(struct tree *tree, struct profile *profile,
-		    const char *focus, uint64_t least)
+		    const bool *focus, uint64_t least)
 {
 	uint32_t nr_stacks = profile->stacks.count, count = 0;
 	struct climber *climbers =
 		profile_alloc(profile, nr_stacks + 1, sizeof(*climbers));
-	bool *in_focus = find_focus(profile, focus);
 
 	tree_init(tree, profile);
-	FOR_EACH(const struct count, item, &profile->counts)
-		charge(&climbers[item->stack].weight, item);
-	/* Counts below the focus start from its innermost call. */
-	for (uint32_t id = nr_stacks; id; id--) {
-		const struct stack *stack = stack_at(profile, id);
+	FOR_EACH_IN(const struct count, item, &profile->event->counts) {
+		uint32_t id = climb_from(profile, item, focus);
 
-		if (in_focus && !in_focus[stack->function])
-			add_weight(&climbers[stack->caller].weight,
-				   &climbers[id].weight);
-		else if (sum(&climbers[id].weight))
-			climbers[id].stack = id;
+		climbers[id].stack = id;
+		charge(&climbers[id].amount, item);
 	}
 	for (uint32_t id = 1; id <= nr_stacks; id++)
 		if (climbers[id].stack)
@@ -217,7 +237,12 @@ void tree_bottom_up(struct tree *tree, struct profile *profile,
 	while (count)
 		count = climb(tree, climbers, count, least);
 	psample_free(&profile->memory, climbers);
-	psample_free(&profile->memory, in_focus);
+}
+
+const struct function *function_of(const struct tree *tree,
+				   const struct node *node)
+{
+	return psample_table_at(&tree->profile->functions, node->function);
 }
 
 const char *node_name(const struct tree *tree, const struct node *node)
@@ -230,17 +255,11 @@ const char *node_name(const struct tree *tree, const struct node *node)
 	return group ? group->label : "all";
 }
 
-bool in_kernel(const struct tree *tree, const struct node *node)
-{
-	return node->function &&
-	       function_at(tree->profile, node->function)->kernel;
-}
-
 static bool comes_before(struct tree *tree, const struct node *a,
 			 const struct node *b, bool by_name)
 {
-	if (!by_name && sum(&a->total) != sum(&b->total))
-		return sum(&a->total) > sum(&b->total);
+	if (!by_name && weight_of(a) != weight_of(b))
+		return weight_of(a) > weight_of(b);
 	return strcmp(node_name(tree, a), node_name(tree, b)) < 0;
 }
 

@@ -4,21 +4,29 @@
 static void print_path(struct output *out, struct tree *tree,
 		       const struct node *node)
 {
+	const struct function *function = function_of(tree, node);
+
 	if (node->parent) {
 		print_path(out, tree, node_at(tree, node->parent));
 		fputc(';', out->file);
 	}
 	print_escaped(out, node_name(tree, node), AS_FOLDED);
-	if (in_kernel(tree, node))
+	if (function && function->inlined)
+		print(out, "_[i]");
+	else if (function && function->kernel)
 		print(out, "_[k]");
 }
 
+/* Where the period never varied it is the unit, so the counts are samples. */
 static void print_stacks(struct output *out, struct tree *tree,
 			 struct node *node)
 {
-	if (sum(&node->self)) {
+	struct amount self = self_of(tree, node);
+
+	if (sum(self.weights)) {
 		print_path(out, tree, node);
-		print(out, " %llu\n", ULL(sum(&node->self)));
+		print(out, " %llu\n",
+		      ULL(sum(self.weights) / tree->profile->event->unit));
 	}
 	for (uint32_t id = sorted_children(tree, node, true); id;
 	     id = node_at(tree, id)->sibling)

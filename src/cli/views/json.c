@@ -1,29 +1,37 @@
 /* The whole report for programs; docs/reports.md lists its members. */
+#include "cli/outcomes.h"
+#include "cli/read/extension.h"
 #include "rows.h"
 #include "summary.h"
 
 typedef void row_fn(const struct view *view, const struct row *row);
 
-/* Members for a run of figures; @keys has a NUL after each, and two at last. */
+/* Members for a run of figures; @keys ends with NULL. */
 static void print_numbers(struct output *out, const char *before,
-			  const char *keys, const uint64_t *numbers)
+			  const char *const *keys, const uint64_t *numbers)
 {
-	for (; *keys; keys += strlen(keys) + 1, before = ", ")
-		json_number(out, before, keys, *numbers++);
+	for (; *keys; keys++, before = ", ")
+		json_number(out, before, *keys, *numbers++);
 }
 
-static void print_run(struct output *out, const struct profile *profile)
-{
-	const struct run *run = &profile->run;
+#define KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-	json_text(out, "{", "event", run->event);
-	json_number(out, ", ", "frequency", run->frequency);
-	json_number(out, ", ", "period", run->period);
+static void print_recording(struct output *out, const struct profile *profile)
+{
+	const struct recording *recording = &profile->recording;
+	const struct event *event = profile->event;
+
+	json_text(out, "{", "event", event->name);
+	json_number(out, ", ", "frequency", event->frequency);
+	json_number(out, ", ", "period", event->period);
 	print(out, ", \"seconds\": %s", seconds(profile->elapsed).text);
-	json_text(out, ",\n ", "command", run->command);
-	json_text(out, ",\n ", "host", run->host);
-	json_text(out, ", ", "kernel", run->release);
-	json_text(out, ", ", "machine", run->machine);
+	print(out, ", \"monotonic_start\": %llu.%06u",
+	      ULL(recording->monotonic_start / 1000000),
+	      (unsigned)(recording->monotonic_start % 1000000));
+	json_text(out, ",\n ", "command", recording->command);
+	json_text(out, ",\n ", "host", recording->host);
+	json_text(out, ", ", "kernel", recording->release);
+	json_text(out, ", ", "machine", recording->machine);
 	json_number(out, ",\n ", "captures", profile->nr_captures);
 	print(out, ", \"damaged\": %s,\n ",
 	      profile->damaged ? "true" : "false");
@@ -41,51 +49,126 @@ void json_warnings(struct output *out, const struct profile *profile)
 	print(out, "]");
 }
 
-static void print_figures(struct output *out, const struct profile *profile)
+static void print_diagnostics(struct output *out, const struct profile *profile)
 {
-	const uint64_t *stats = profile->stats;
+	const char *before = "\n  {";
 
-	json_number(out, ",\n ", "samples", samples_in(profile->selected));
-	print_numbers(out, ", ", "lost\0throttled\0wakeups\0",
+	print(out, ",\n \"diagnostics\": [");
+	for (uint32_t i = 0; i < profile->nr_warnings; i++) {
+		if (!profile->codes[i])
+			continue;
+		json_text(out, before, "code", decimal(profile->codes[i]).text);
+		json_text(out, ", ", "text", profile->warnings[i]);
+		print(out, "}");
+		before = ",\n  {";
+	}
+	print(out, "]");
+}
+
+static void print_event(struct output *out, const char *before,
+			const struct event *event, uint64_t samples,
+			uint64_t weight)
+{
+	json_text(out, before, "event", event->name);
+	json_number(out, ", ", "samples", samples);
+	json_number(out, ", ", "weight", weight);
+	print(out, "}");
+}
+
+static void print_events(struct output *out, struct profile *profile)
+{
+	print(out, ",\n \"sampled\": [");
+	FOR_EACH_EVENT(event, profile)
+		print_event(out, event == profile->events ? "\n  {" : ",\n  {",
+			    event, running_in(event->selected.counts),
+			    running_in(event->selected.weights));
+	print(out, "],\n \"unsampled\": [");
+	FOR_EACH_EVENT(event, profile)
+		print_event(out, event == profile->events ? "\n  {" : ",\n  {",
+			    event, samples_worth(event, event->unsampled),
+			    event->unsampled);
+	print(out, "]");
+}
+
+static void print_figures(struct output *out, struct profile *profile)
+{
+	const uint64_t *counts = profile->event->selected.counts;
+	const uint64_t *stats = profile->stats;
+	uint64_t all = 0;
+
+	FOR_EACH_EVENT(event, profile)
+		all += running_in(event->unfiltered.counts);
+
+	json_number(out, ",\n ", "samples", running_in(counts));
+	print_numbers(out, ", ", KEYS("lost", "throttled", "wakeups"),
 		      stats + PSAMPLE_STAT_LOST);
-	json_number(out, ",\n ", "waiting", waiting_in(profile->selected));
-	print_numbers(out, ", ", "blocked\0preempted\0",
-		      profile->selected + PSAMPLE_STATE_BLOCKED);
-	print_numbers(out, ",\n ", "duplicates\0other\0events\0",
+	json_number(out, ",\n ", "waiting", waiting_in(counts));
+	print_numbers(out, ", ", KEYS("blocked", "preempted"),
+		      counts + PSAMPLE_STATE_BLOCKED);
+	print_numbers(out, ",\n ", KEYS("duplicates", "other", "events"),
 		      stats + PSAMPLE_STAT_DUPLICATES);
-	json_number(out, ",\n \"records\": {", "sample",
-		    samples_in(profile->unfiltered));
-	print_numbers(out, ", ", "mmap\0comm\0fork\0exit\0",
+	json_number(out, ",\n \"records\": {", "sample", all);
+	print_numbers(out, ", ", KEYS("mmap", "comm", "fork", "exit"),
 		      stats + PSAMPLE_STAT_MMAPS);
 	json_number(out, ", ", "switch", stats[PSAMPLE_STAT_SWITCHES]);
 	print_numbers(out, "},\n \"synthesized\": {",
-		      "threads\0mappings\0kernel_threads\0",
+		      KEYS("threads", "mappings", "kernel_threads"),
 		      stats + PSAMPLE_STAT_PROC_THREADS);
 	json_number(out, "},\n \"stacks\": {", "whole",
 		    stats[PSAMPLE_STAT_OUTCOMES]);
 	json_number(out, ", ", "incomplete",
 		    stacks_walked(profile) - stats[PSAMPLE_STAT_OUTCOMES]);
-	print_numbers(out, ", \"reasons\": {\n  ",
-		      "copy_too_small\0no_rule\0bad_return\0unreadable_code\0"
-		      "too_deep\0no_registers\0broken_chain\0",
-		      stats + PSAMPLE_STAT_OUTCOMES + 1);
+	for (enum psample_outcome i = 1; i < PSAMPLE_NR_OUTCOMES; i++)
+		json_number(out, i == 1 ? ", \"reasons\": {\n  " : ", ",
+			    outcome_name(i), stats[PSAMPLE_STAT_OUTCOMES + i]);
 	print(out, "}}");
 }
 
-static void print_cpus(struct output *out, const struct profile *profile)
+static void print_cpus(struct output *out, struct profile *profile)
 {
 	const char *before = "\n  {";
 
 	print(out, ",\n \"cpus\": [");
-	FOR_EACH(const struct cpu, cpu, &profile->cpus) {
-		json_number(out, before, "cpu", cpu->number);
-		print_numbers(out, ", ", "user\0kernel\0idle\0", cpu->samples);
+	for (uint32_t number = 0; number < profile->cpus.count; number++) {
+		const struct cpu *cpu = profile_cpu(profile, number);
+
+		if (!cpu->is_shown)
+			continue;
+		json_number(out, before, "cpu", number);
+		print_numbers(out, ", ", KEYS("user", "kernel", "idle"),
+			      cpu->sampled.counts);
 		json_number(out, ", ", "unsampled",
-			    cpu_time(profile, cpu) - samples_in(cpu->samples));
+			    samples_worth(profile->event,
+					  cpu->unsampled + cpu->tickless));
+		json_number(out, ", ", "tickless",
+			    samples_worth(profile->event, cpu->tickless));
 		print(out, "}");
 		before = ",\n  {";
 	}
 	print(out, "]");
+}
+
+static void print_samples(struct output *out, const struct row *row)
+{
+	json_number(out, ", ", "samples", row->self.counts[RUNNING]);
+	json_number(out, ", ", "weight", row->self.weights[RUNNING]);
+}
+
+static void print_amounts(struct output *out, const char *before,
+			  const struct row *row)
+{
+	json_number(out, before, "self", sum(row->self.counts));
+	json_number(out, ", ", "total", sum(row->total.counts));
+	json_number(out, ", ", "self_weight", sum(row->self.weights));
+	json_number(out, ", ", "total_weight", sum(row->total.weights));
+}
+
+static void print_name(struct output *out, const char *before,
+		       const struct function *function)
+{
+	json_text(out, before, "name", function->name);
+	if (ON_HOST && function->inlined)
+		print(out, ", \"inlined\": true");
 }
 
 static void print_thread(const struct view *view, const struct row *row)
@@ -93,7 +176,7 @@ static void print_thread(const struct view *view, const struct row *row)
 	json_number(view->out, "", "pid", row->group.pid);
 	json_number(view->out, ", ", "tid", row->group.tid);
 	json_text(view->out, ", ", "comm", row->group.comm);
-	json_number(view->out, ", ", "samples", row->self.of[RUNNING]);
+	print_samples(view->out, row);
 }
 
 static void print_module(const struct view *view, const struct row *row)
@@ -106,25 +189,24 @@ static void print_module(const struct view *view, const struct row *row)
 		  build_id_text(view->profile, module));
 	if (module->symbol_file)
 		json_text(view->out, ", ", "symbol_file", module->symbol_file);
-	json_number(view->out, ", ", "samples", row->self.of[RUNNING]);
+	print_samples(view->out, row);
 	json_number(view->out, ", ", "unnamed", row->unnamed);
-	json_number(view->out, ", ", "total", sum(&row->total));
+	json_number(view->out, ", ", "total", sum(row->total.counts));
+	json_number(view->out, ", ", "total_weight", sum(row->total.weights));
 }
 
 static void print_function(const struct view *view, const struct row *row)
 {
-	json_text(view->out, "", "name", row->name);
+	print_name(view->out, "", row->function);
 	json_text(view->out, ", ", "module", row->path);
-	json_number(view->out, ", ", "self", sum(&row->self));
-	json_number(view->out, ", ", "total", sum(&row->total));
+	print_amounts(view->out, ", ", row);
 }
 
 static void print_group(const struct view *view, const struct row *row)
 {
 	struct output *out = view->out;
 
-	json_number(out, "", "self", sum(&row->self));
-	json_number(out, ", ", "total", sum(&row->total));
+	print_amounts(out, "", row);
 	if (row->group.comm)
 		json_text(out, ", ", "comm", row->group.comm);
 	if (view->keys & 1 << BY_PID)
@@ -135,41 +217,44 @@ static void print_group(const struct view *view, const struct row *row)
 		json_number(out, ", ", "cpu", row->group.cpu);
 	if (view->keys & 1 << BY_STATE)
 		json_text(out, ", ", "state", state_names[row->group.state]);
+	if (row->group.span)
+		json_text(out, ", ", "span", row->group.span);
+	else if (view->keys & 1 << BY_SPAN)
+		print(out, ", \"span\": null");
 	if (row->path)
 		json_text(out, ", ", "module", row->path);
-	if (row->name)
-		json_text(out, ", ", "name", row->name);
+	if (row->function_id)
+		print_name(out, ", ", row->function);
 }
 
 static void print_rows(const struct view *view, const char *name, unsigned keys,
 		       row_fn *print_row)
 {
 	struct output *out = view->out;
-	struct psample_table rows;
+	struct rows rows;
 	unsigned count = 0;
 
-	make_rows(&rows, view->profile, keys, view->by_total);
+	make_rows(&rows, view, keys);
 	print(out, ",\n \"%s\": [", name);
-	FOR_EACH(const struct row, row, &rows) {
-		if (sum(&row->total) < view->least ||
-		    (view->rows && count == view->rows))
-			continue;
+	FOR_EACH_IN(const struct row, row, &rows.shown) {
 		print(out, "%s\n  {", count++ ? "," : "");
 		print_row(view, row);
-		if (view->profile->run.flags & PSAMPLE_FLAG_OFF_CPU)
+		if (view->profile->recording.flags & PSAMPLE_FLAG_OFF_CPU)
 			print_numbers(out, ", ",
-				      "running\0blocked\0preempted\0",
-				      row->total.of);
+				      KEYS("running", "blocked", "preempted"),
+				      row->total.counts);
 		print(out, "}");
 	}
 	print(out, "]");
-	psample_table_free(&rows);
+	free_rows(&rows, view);
 }
 
 void show_json(const struct view *view)
 {
-	print_run(view->out, view->profile);
+	print_recording(view->out, view->profile);
+	print_diagnostics(view->out, view->profile);
 	print_figures(view->out, view->profile);
+	print_events(view->out, view->profile);
 	print_cpus(view->out, view->profile);
 	print_rows(view, "threads", 1 << BY_COMM | 1 << BY_PID | 1 << BY_TID,
 		   print_thread);
@@ -177,5 +262,8 @@ void show_json(const struct view *view)
 	print_rows(view, "functions", 1 << BY_FUNCTION, print_function);
 	if (view->keys)
 		print_rows(view, "groups", view->keys, print_group);
+	FOR_EACH_EXTENSION(extension, view->profile)
+		if (extension->show_json)
+			extension->show_json(extension, view);
 	print(view->out, "}\n");
 }

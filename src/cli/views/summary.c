@@ -1,5 +1,7 @@
 #include "summary.h"
 
+#include "cli/outcomes.h"
+
 uint64_t stacks_walked(const struct profile *profile)
 {
 	uint64_t count = 0;
@@ -9,37 +11,63 @@ uint64_t stacks_walked(const struct profile *profile)
 	return count;
 }
 
-uint64_t cpu_time(const struct profile *profile, const struct cpu *cpu)
+uint64_t samples_worth(const struct event *event, uint64_t weight)
 {
-	uint64_t samples = samples_in(cpu->samples);
-	uint64_t lost = profile->stats[PSAMPLE_STAT_LOST];
+	uint64_t each = sample_weight(event);
 
-	/* Time without a sample is idle, unless its sample went missing. */
-	if (profile->damaged || profile->stats[PSAMPLE_STAT_THROTTLED] ||
-	    lost > cpu->periods)
-		return samples;
-	return PSAMPLE_MAX(samples, cpu->periods - lost);
+	return (weight + each / 2) / each;
 }
 
-static const char *describe_counts(struct profile *profile)
+const char *weight_text(struct profile *profile, const struct event *event,
+			uint64_t weight)
 {
-	const struct run *run = &profile->run;
-	const char *rate = "";
+	if (is_clock(event))
+		return profile_format(profile, "%s ms", in_ms(weight).text);
+	return profile_format(profile, "%llu %s", ULL(weight), event->name);
+}
 
-	if (run->frequency && !profile->mixed)
-		rate = profile_format(profile, " at %llu Hz",
-				      ULL(run->frequency));
-	else if (run->period && !profile->mixed)
-		rate = profile_format(profile, ", one every %llu,",
-				      ULL(run->period));
+/* The first event's line also has what holds for them all. */
+static const char *describe_samples(struct profile *profile,
+				    const struct event *event)
+{
+	const char *text =
+		profile_format(profile, "%llu samples of %s",
+			       ULL(running_in(event->selected.counts)),
+			       *event->name ? event->name : "an unknown event");
+	bool is_first = event == profile->events;
+
+	if (event->frequency && !event->mixed)
+		text = profile_format(profile, "%s at %llu Hz", text,
+				      ULL(event->frequency));
+	else if (event->period && !event->mixed)
+		text = profile_format(profile, "%s, one every %llu%s", text,
+				      ULL(event->period), is_first ? "," : "");
+	if (is_first)
+		text = profile_format(
+			profile, "%s in %s s, %llu lost, %llu throttled", text,
+			seconds(profile->elapsed).text,
+			ULL(profile->stats[PSAMPLE_STAT_LOST]),
+			ULL(profile->stats[PSAMPLE_STAT_THROTTLED]));
+	if (!is_clock(event) && *event->name)
+		text = profile_format(profile, "%s; they stand for %llu events",
+				      text,
+				      ULL(running_in(event->selected.weights)));
+	return text;
+}
+
+static const char *describe_unsampled(struct profile *profile,
+				      const struct event *event)
+{
+	const uint64_t *weights = event->unfiltered.weights;
+	uint64_t busy =
+		weights[PSAMPLE_STATE_USER] + weights[PSAMPLE_STATE_KERNEL];
+
 	return profile_format(
 		profile,
-		"%llu samples of %s%s in %s s, %llu lost, %llu throttled",
-		ULL(samples_in(profile->selected)),
-		*run->event ? run->event : "an unknown event", rate,
-		seconds(profile->elapsed).text,
-		ULL(profile->stats[PSAMPLE_STAT_LOST]),
-		ULL(profile->stats[PSAMPLE_STAT_THROTTLED]));
+		"unsampled: %s, or %s of the %s; the shares leave it out",
+		weight_text(profile, event, event->unsampled),
+		share(event->unsampled, event->unsampled + busy).text,
+		is_clock(event) ? "CPU time" : "events");
 }
 
 /* The reasons come in falling order; those under 1% are left to the JSON. */
@@ -63,65 +91,88 @@ static const char **describe_stacks(struct profile *profile, const char **line)
 			return line;
 		*line++ = profile_format(profile, "%s stop short: %s",
 					 share(left[worst], all).text,
-					 psample_outcome_text(worst));
+					 outcome_text(worst));
 		left[worst] = 0;
 	}
 }
 
 unsigned summarize(struct profile *profile, const char **lines)
 {
-	const uint64_t *counts = profile->selected;
-	const struct run *run = &profile->run;
-	uint64_t all = all_in(counts);
+	const uint64_t *weights = profile->event->selected.weights;
+	const struct recording *recording = &profile->recording;
+	uint64_t all = all_in(weights);
 	const char **line = lines;
 
 	if (profile->nr_captures > 1)
 		*line++ = profile_format(profile, "%u captures, merged",
 					 profile->nr_captures);
-	else if (*run->command || *run->release)
-		*line++ = profile_format(profile, "%.200s%s(%s%sLinux %s %s)",
-					 run->command, *run->command ? " " : "",
-					 run->host, *run->host ? ", " : "",
-					 run->release, run->machine);
-	*line++ = describe_counts(profile);
-	if (run->flags & PSAMPLE_FLAG_FLIGHT && profile->last)
+	else if (*recording->command || *recording->release)
+		*line++ = profile_format(
+			profile, "%.200s%s(%s%sLinux %s %s)",
+			recording->command, *recording->command ? " " : "",
+			recording->host, *recording->host ? ", " : "",
+			recording->release, recording->machine);
+	FOR_EACH_EVENT(event, profile) {
+		*line++ = describe_samples(profile, event);
+		if (event->unsampled)
+			*line++ = describe_unsampled(profile, event);
+	}
+	if (profile->event != profile->events)
+		*line++ = profile_format(profile, "the shares are of %s",
+					 profile->event->name);
+	if (recording->flags & PSAMPLE_FLAG_FLIGHT && profile->last)
 		*line++ = profile_format(
 			profile, "a flight recording of seconds %s to %s",
 			seconds(profile->first).text,
 			seconds(profile->last).text);
-	if (all != profile->recorded)
+	if (all != profile->event->recorded)
 		*line++ = profile_format(
 			profile,
 			"selected: %s of all, between %s and %s s; shares are of these",
-			share(all, profile->recorded).text,
+			share(all, profile->event->recorded).text,
 			seconds(PSAMPLE_MIN(profile->first, profile->last))
 				.text,
 			seconds(profile->last).text);
-	if (waiting_in(counts))
+	if (has_waiting(profile))
 		*line++ = profile_format(
 			profile,
-			"%llu periods of waiting: %s running, %s blocked, %s preempted",
-			ULL(waiting_in(counts)),
-			share(samples_in(counts), all).text,
-			share(counts[PSAMPLE_STATE_BLOCKED], all).text,
-			share(counts[PSAMPLE_STATE_PREEMPTED], all).text);
+			"%s ms of waiting: %s running, %s blocked, %s preempted",
+			in_ms(waiting_in(weights)).text,
+			share(running_in(weights), all).text,
+			share(weights[PSAMPLE_STATE_BLOCKED], all).text,
+			share(weights[PSAMPLE_STATE_PREEMPTED], all).text);
 	return (unsigned)(describe_stacks(profile, line) - lines);
 }
 
-static void print_cpus(struct output *out, const struct profile *profile)
+static void print_cpus(struct output *out, struct profile *profile)
 {
-	print(out, "\n%5s %8s %8s %8s\n", "CPU", "User", "Kernel", "Idle");
-	FOR_EACH(const struct cpu, cpu, &profile->cpus) {
-		uint64_t user = cpu->samples[PSAMPLE_STATE_USER];
-		uint64_t kernel = cpu->samples[PSAMPLE_STATE_KERNEL];
-		uint64_t time = cpu_time(profile, cpu);
+	uint64_t tickless = 0;
 
-		print(out, "%5u %8s %8s %8s\n", cpu->number,
-		      share(user, time).text, share(kernel, time).text,
-		      share(time - user - kernel, time).text);
+	print(out, "\n%5s %8s %8s %9s %8s\n", "CPU", "User", "Kernel",
+	      "Unsampled", "Idle");
+	for (uint32_t number = 0; number < profile->cpus.count; number++) {
+		const struct cpu *cpu = profile_cpu(profile, number);
+		const uint64_t *weights = cpu->sampled.weights;
+		uint64_t all =
+			running_in(weights) + cpu->unsampled + cpu->tickless;
+
+		if (!cpu->is_shown)
+			continue;
+		print(out, "%5u %8s %8s %9s %8s\n", number,
+		      share(weights[PSAMPLE_STATE_USER], all).text,
+		      share(weights[PSAMPLE_STATE_KERNEL], all).text,
+		      share(cpu->unsampled, all).text,
+		      share(weights[PSAMPLE_STATE_IDLE] + cpu->tickless, all)
+			      .text);
+		tickless =
+			PSAMPLE_MAX(tickless, hundredths(cpu->tickless, all));
 	}
-	if (!period_ns(&profile->run))
+	if (!is_clock(profile->event))
 		print_line(out, "These are shares of events, not of time.");
+	if (profile->recording.version == 1 && tickless >= 100)
+		print_line(
+			out,
+			"In a version 1 capture, Idle includes any busy time that gave no samples.");
 	if (profile->doubtful_idle)
 		print_line(
 			out,
@@ -145,36 +196,6 @@ void print_summary(struct output *out, struct profile *profile)
 	print_warnings(out, profile);
 	for (unsigned i = 0; i < count; i++)
 		print_line(out, "%s", lines[i]);
-	if (profile->run.flags & PSAMPLE_FLAG_WHOLE_CPUS)
+	if (profile->recording.flags & PSAMPLE_FLAG_WHOLE_CPUS)
 		print_cpus(out, profile);
-}
-
-static unsigned print_share(const struct view *view, const char *title,
-			    bool is_title, uint64_t count)
-{
-	unsigned width = (unsigned)PSAMPLE_MAX(strlen(title), 7);
-
-	print(view->out, "%*s ", (int)width,
-	      is_title ? title :
-			 share(count, all_in(view->profile->selected)).text);
-	return width + 1;
-}
-
-unsigned print_shares(const struct view *view, const struct weight *self,
-		      const struct weight *total)
-{
-	static const char *const titles[] = { "Running", "Blocked",
-					      "Preempted" };
-	const struct profile *profile = view->profile;
-	unsigned used = 0;
-
-	if (!total)
-		print_colour(view->out, BOLD);
-	if (self)
-		used += print_share(view, "Self", !total, sum(self));
-	used += print_share(view, "Total", !total, total ? sum(total) : 0);
-	for (int i = 0; waiting_in(profile->selected) && i < NR_ACTIVITIES; i++)
-		used += print_share(view, titles[i], !total,
-				    total ? total->of[i] : 0);
-	return used;
 }

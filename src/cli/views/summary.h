@@ -1,11 +1,11 @@
-/* What heads a report, and the columns that its text forms share. */
+/* What heads a report. */
 #ifndef VIEWS_SUMMARY_H
 #define VIEWS_SUMMARY_H
 
 #include "views.h"
 
 enum {
-	MAX_SUMMARY_LINES = 5 + PSAMPLE_NR_OUTCOMES
+	MAX_SUMMARY_LINES = 5 + 2 * MAX_EVENTS + PSAMPLE_NR_OUTCOMES
 };
 
 /* What was measured and how well, in @lines; returns their number. */
@@ -19,14 +19,11 @@ void print_summary(struct output *out, struct profile *profile);
 /* The user stacks that were walked, whole or not. */
 uint64_t stacks_walked(const struct profile *profile);
 
-/* A CPU's time in samples, which may be more than it gave. */
-uint64_t cpu_time(const struct profile *profile, const struct cpu *cpu);
+/* How many samples of @event would have stood for @weight. */
+uint64_t samples_worth(const struct event *event, uint64_t weight);
 
-/*
- * Starts a line with the shares of @self, unless it is NULL, and of @total; or
- * with their titles if @total is NULL. Returns the columns that they took.
- */
-unsigned print_shares(const struct view *view, const struct weight *self,
-		      const struct weight *total);
+/* Such as "12.5 ms" for a clock, or "340 page-faults". */
+const char *weight_text(struct profile *profile, const struct event *event,
+			uint64_t weight);
 
 #endif

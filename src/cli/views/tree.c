@@ -1,4 +1,5 @@
-/* Calls as an indented tree, from the callers down or from the callees up. */
+/* Calls as a tree with guides, from the callers down or from the callees up. */
+#include "columns.h"
 #include "summary.h"
 
 struct printer {
@@ -7,45 +8,77 @@ struct printer {
 	unsigned nr_rows, nr_hidden;
 };
 
-static void print_node(struct printer *printer, const struct node *node,
-		       unsigned depth)
+/* The way from a node to the top of its tree. */
+struct guide {
+	const struct guide *outer;
+	unsigned depth;
+	bool has_more; /* a sibling is still to come */
+};
+
+/* Two columns for each of the innermost @count levels. */
+static void print_guides(struct output *out, const struct guide *guide,
+			 unsigned count, bool is_innermost)
 {
+	if (!count)
+		return;
+	print_guides(out, guide->outer, count - 1, false);
+	if (is_innermost)
+		print(out, guide->has_more ? "|-" : "`-");
+	else
+		print(out, guide->has_more ? "| " : "  ");
+}
+
+static void print_node(struct printer *printer, const struct node *node,
+		       const struct guide *guide)
+{
+	const struct function *function = function_of(&printer->tree, node);
+	struct amount self = self_of(&printer->tree, node);
 	const struct view *view = printer->view;
 	struct output *out = view->out;
-	unsigned used = 1 + print_shares(view,
-					 view->bottom_up ? NULL : &node->self,
+	unsigned used = 1 + print_shares(view, view->bottom_up ? NULL : &self,
 					 &node->total);
-	unsigned room = out->columns > used ? (out->columns - used) / 2 : 0;
+	unsigned room = out->columns > used ? (out->columns - used) / 4 : 0;
+	unsigned levels = guide->depth;
 
-	/* Past half of a terminal's room, a number stands for the indent. */
-	if (out->columns && depth > room) {
-		room = PSAMPLE_MAX(room, 5);
-		print(out, " %*u ", (int)room - 1, depth);
-		used += room;
-	} else {
-		print(out, " %*s", (int)depth, "");
-		used += depth;
+	print(out, " ");
+	/* Past half of a terminal's room, a number stands for the outer guides.
+	 */
+	if (out->columns && levels > PSAMPLE_MAX(room, 3)) {
+		print(out, "%-4u", levels);
+		levels = PSAMPLE_MAX(room, 3) - 2;
+		used += 4;
 	}
-	if (in_kernel(&printer->tree, node))
-		print_colour(out, CYAN);
-	print_last(out, node_name(&printer->tree, node), used);
+	print_guides(out, guide, levels, true);
+	used += 2 * levels;
+	if (function)
+		print_function(out, function, true, used);
+	else
+		print_last(out, node_name(&printer->tree, node), used);
+}
+
+static bool is_shown(struct printer *printer, uint32_t id)
+{
+	return id &&
+	       weight_of(node_at(&printer->tree, id)) >= printer->view->least;
 }
 
 static void print_children(struct printer *printer, struct node *parent,
-			   unsigned depth)
+			   const struct guide *outer)
 {
+	struct guide guide = { outer, outer ? outer->depth + 1 : 0, false };
 	const struct view *view = printer->view;
 	uint32_t id = sorted_children(&printer->tree, parent, false);
 
 	for (struct node *node; id; id = node->sibling) {
 		node = node_at(&printer->tree, id);
-		if (sum(&node->total) < view->least) {
+		if (!is_shown(printer, id)) {
 			printer->nr_hidden++;
 			continue;
 		}
+		guide.has_more = is_shown(printer, node->sibling);
 		if (printer->nr_rows++ < view->rows || !view->rows)
-			print_node(printer, node, depth);
-		print_children(printer, node, depth + 1);
+			print_node(printer, node, &guide);
+		print_children(printer, node, &guide);
 	}
 }
 
@@ -57,7 +90,7 @@ void show_tree(const struct view *view)
 	unsigned used;
 
 	print_summary(out, profile);
-	if (!profile->counts.array.count)
+	if (!profile->event->counts.count)
 		return;
 	if (view->bottom_up)
 		tree_bottom_up(&printer.tree, profile, view->focus,
@@ -67,12 +100,12 @@ void show_tree(const struct view *view)
 			      view->focus);
 	print(out, "\n");
 	used = print_shares(
-		view, view->bottom_up ? NULL : &printer.tree.root.self, NULL);
+		view, view->bottom_up ? NULL : &printer.tree.root.total, NULL);
 	print_last(out,
 		   view->bottom_up ? " Functions, above their callers" :
 				     " Functions, above their callees",
 		   used);
-	print_children(&printer, &printer.tree.root, 0);
+	print_children(&printer, &printer.tree.root, NULL);
 	if (view->rows && printer.nr_rows > view->rows)
 		print_line(out, "%u more; --rows 0 shows them",
 			   printer.nr_rows - view->rows);
@@ -81,7 +114,7 @@ void show_tree(const struct view *view)
 			out,
 			"%u small branches more; --percent-limit 0 shows them",
 			printer.nr_hidden);
-	if (!(profile->run.flags & PSAMPLE_FLAG_STACKS))
+	if (!(profile->recording.flags & PSAMPLE_FLAG_STACKS))
 		print_line(out, "This capture has no calls; record with -g.");
 	tree_free(&printer.tree);
 }

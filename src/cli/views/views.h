@@ -8,11 +8,13 @@
 struct view {
 	struct profile *profile;
 	struct output *out;
-	unsigned keys;	   /* as given to --sort, or 0 */
-	unsigned rows;	   /* at most this many; 0 means all */
-	uint64_t least;	   /* leaves out what has a smaller total */
-	const char *focus; /* the functions of --callers or --callees */
-	bool bottom_up, by_total;
+	unsigned keys;	/* as given to --sort, or 0 */
+	unsigned rows;	/* at most this many; 0 means all */
+	uint64_t limit; /* --percent-limit, in thousandths of a percent */
+	uint64_t least; /* the same as a weight: smaller totals are left out */
+	const bool *focus; /* by function ID: those of --callers or --callees */
+	bool bottom_up, by_total, merge_threads;
+	bool every_event; /* a table gets a column for each */
 };
 
 void show_text(const struct view *view);
@@ -26,12 +28,13 @@ void show_perf(const struct view *view);
 /* The JSON member "warnings". */
 void json_warnings(struct output *out, const struct profile *profile);
 
-/* The keys of a top-down tree: those given, or else the command. */
+/* The keys of a top-down tree: those given, and the command. */
 static inline unsigned tree_keys(const struct view *view)
 {
-	unsigned keys = view->keys & ((1 << BY_MODULE) - 1);
+	unsigned keys = view->keys & GROUP_KEYS;
 
-	return keys | 1 << BY_COMM | 1 << BY_FUNCTION;
+	return keys | (view->merge_threads ? 0 : 1 << BY_COMM) |
+	       1 << BY_FUNCTION;
 }
 
 #endif

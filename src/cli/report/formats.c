@@ -1,0 +1,71 @@
+/* The formats that psample report writes. */
+#include <unistd.h>
+
+#include "cli/read/match.h"
+#include "report.h"
+
+#ifdef BUILD_HOST
+static void keep_times(struct report *report)
+{
+	report->profile.keep_times = true;
+}
+#endif
+
+static const struct format formats[] = {
+	{ "text", ".txt,.text", FOR_PEOPLE | HAS_INLINES | SHOWS_WARNINGS,
+	  show_text, NULL },
+	{ "tree", ".tree", FOR_PEOPLE | HAS_INLINES | SHOWS_WARNINGS, show_tree,
+	  NULL },
+	{ "json", ".json", SHOWS_WARNINGS, show_json, NULL },
+	{ "folded", ".folded,.collapsed", 0, show_folded, NULL },
+	{ "svg", ".svg", FOR_PEOPLE | HAS_INLINES, HOST(show_svg), NULL },
+	{ "pprof", ".pprof,.pb.gz,.pb,.pprof.gz,.prof", HAS_INLINES | IS_BINARY,
+	  HOST(show_pprof), NULL },
+	{ "perf", ".perf,.data", IS_BINARY, HOST(show_perf), HOST(keep_times) },
+};
+
+const struct format *format_named(const char *name)
+{
+	for (size_t i = 0; i < PSAMPLE_COUNT(formats); i++)
+		if (!strcmp(formats[i].name, name))
+			return &formats[i];
+	return NULL;
+}
+
+static const struct format *format_of(const char *path)
+{
+	for (; path && (path = strchr(path, '.')); path++)
+		for (size_t i = 0; i < PSAMPLE_COUNT(formats); i++)
+			if (lists_name(formats[i].endings, path))
+				return &formats[i];
+	return formats;
+}
+
+void settle_format(struct report *report)
+{
+	const struct format *format =
+		report->format ? report->format : format_of(report->output);
+
+	if (report->focus || report->view.bottom_up) {
+		if ((format->show != show_text && format->show != show_tree) ||
+		    report->lines)
+			die(STATUS_USAGE,
+			    "--bottom-up, --callers and --callees print a tree; leave out the other format");
+		format = format_named("tree");
+	}
+	if (!format->show)
+		die(STATUS_USAGE,
+		    "this build cannot write %s; copy the capture to the host build (plain make, or DESK=1)",
+		    format->name);
+	if (ON_HOST && report->lines && format->show != show_text)
+		die(STATUS_USAGE,
+		    "--lines prints text; leave out the other format");
+	if (ON_HOST && format->traits & IS_BINARY && isatty(STDOUT_FILENO) &&
+	    (!report->output || !strcmp(report->output, "-")))
+		die(STATUS_USAGE,
+		    "%s is binary and this is a terminal; name a file with -o",
+		    format->name);
+	report->format = format;
+	report->filter.for_people = format->traits & FOR_PEOPLE;
+	report->wants_inlines |= (format->traits & HAS_INLINES) != 0;
+}

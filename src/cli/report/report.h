@@ -1,0 +1,65 @@
+/* What the parts of psample report share. */
+#ifndef REPORT_REPORT_H
+#define REPORT_REPORT_H
+
+#include "cli/cli.h"
+#include "cli/names/names.h"
+#include "cli/read/input.h"
+#include "cli/read/select.h"
+#include "cli/views/views.h"
+
+#ifdef BUILD_HOST
+#define HOST(thing) (thing)
+#define FORMAT_NAMES "text, tree, json, folded, svg, pprof or perf"
+#else
+#define HOST(thing) NULL
+#define FORMAT_NAMES "text, tree, json or folded"
+#endif
+
+#define UNSET UINT64_MAX
+
+enum format_trait {
+	FOR_PEOPLE = 1,	    /* its names may be made easier to read */
+	HAS_INLINES = 2,    /* even without --inline */
+	SHOWS_WARNINGS = 4, /* so that they need not be said as well */
+	IS_BINARY = 8
+};
+
+struct report;
+
+struct format {
+	const char *name;
+	const char *endings; /* of -o, with commas */
+	unsigned traits;
+	void (*show)(const struct view *view);	/* NULL if not in this build */
+	void (*prepare)(struct report *report); /* before reading; or NULL */
+};
+
+struct report {
+	struct profile profile;
+	struct psample_array paths;
+	struct input input;
+	struct filter filter;
+	struct names_options names;
+	struct view view;
+	struct output out;
+	const struct format *format;
+	const char *output;
+	const char *focus; /* the functions of --callers or --callees */
+	uint64_t rows;
+	bool lines;
+	bool wants_inlines;
+};
+
+extern const struct flag report_flags[];
+
+/* Exits with a message on wrong usage. */
+void parse_report(struct report *report, char **arguments);
+
+/* NULL if there is none. */
+const struct format *format_named(const char *name);
+
+/* Chooses .format, and what follows from it; exits if it cannot be written. */
+void settle_format(struct report *report);
+
+#endif
