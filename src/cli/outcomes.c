@@ -5,7 +5,7 @@ static const struct {
 } outcomes[PSAMPLE_NR_OUTCOMES] = {
 	[PSAMPLE_STACK_WHOLE] = { "whole", "" },
 	[PSAMPLE_STACK_COPY_TOO_SMALL] = { "copy_too_small",
-					   "the stack is deeper than the part that was copied" },
+					   "the stack is larger than its copy" },
 	[PSAMPLE_STACK_NO_RULE] = { "no_rule",
 				    "some code could not be unwound" },
 	[PSAMPLE_STACK_BAD_RETURN] = { "bad_return",

@@ -6,7 +6,7 @@
 
 /*
  * The cause, to follow "12% of stacks stop short: ". It names no remedy, since
- * only the recorder knows which of them apply.
+ * that depends on how the capture was made.
  */
 const char *outcome_text(enum psample_outcome outcome);
 

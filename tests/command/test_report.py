@@ -85,7 +85,10 @@ def test_text():
     assert lines[2] == "100 samples of cpu-clock at 1000 Hz in 1.000 s, 3 lost, 0 throttled"
     assert lines[3] == "90.00% of user stacks are whole"
     assert lines[4].startswith("8.00% stop short") and "unwound" in lines[4]
-    assert lines[5].startswith("2.00% stop short") and "copied" in lines[5]
+    assert lines[5].startswith("2.00% stop short") and lines[5].endswith("than its copy")
+    for flags, advised in (("-g", True), ("--call-graph dwarf,65528", False)):
+        Capture(header={7: f"psample record {flags} app"}).slice(CALLS, figures={33: 9}).save("cut")
+        assert ("try --call-graph" in text("cut")) == advised
     assert table()[0] == ["70.00%", "70.00%", "70", "70.0", "libc.so", "memcpy"]
     assert table("--children")[0] == ["0.00%", "95.00%", "0", "0.0", "app", "main"]
     assert table("--rows", "1")[1][:3] == ["7", "more;", "--rows"]

@@ -70,6 +70,18 @@ static const char *describe_unsampled(struct profile *profile,
 		is_clock(event) ? "CPU time" : "events");
 }
 
+/* Only what the recording's own command line shows to apply. */
+static const char *remedy(const struct recording *recording,
+			  enum psample_outcome outcome)
+{
+	const char *flags = strstr(recording->command, " record ");
+
+	if (flags && outcome == PSAMPLE_STACK_COPY_TOO_SMALL &&
+	    !strstr(flags, ",655") && !(recording->flags & PSAMPLE_FLAG_PTRACE))
+		return "; try --call-graph dwarf,65528";
+	return "";
+}
+
 /* The reasons come in falling order; those under 1% are left to the JSON. */
 static const char **describe_stacks(struct profile *profile, const char **line)
 {
@@ -89,9 +101,10 @@ static const char **describe_stacks(struct profile *profile, const char **line)
 				worst = i;
 		if (!left[worst] || (!first && left[worst] < all / 100))
 			return line;
-		*line++ = profile_format(profile, "%s stop short: %s",
+		*line++ = profile_format(profile, "%s stop short: %s%s",
 					 share(left[worst], all).text,
-					 outcome_text(worst));
+					 outcome_text(worst),
+					 remedy(&profile->recording, worst));
 		left[worst] = 0;
 	}
 }
