@@ -1,6 +1,7 @@
 """--last, and the memory that a long run takes."""
 
 import os
+import resource
 import signal
 import time
 from pathlib import Path
@@ -10,10 +11,11 @@ from harness import (PSAMPLE, folded, need_perf_events, need_root, plain_only, r
 from sampling import PIPES, crowd, hottest, status_kib
 
 
-def flying(*arguments):
+def flying(*arguments, **options):
     """Starts a flight recorder, and waits until it is armed and takes SIGUSR2."""
     need_perf_events()
-    process = start(PSAMPLE, "record", *arguments, "sh", "-c", "echo >&2 armed; read x", **PIPES)
+    process = start(PSAMPLE, "record", *arguments, "sh", "-c", "echo >&2 armed; read x", **PIPES,
+                    **options)
     wait_until(lambda: process.stderr.readline() in ("armed\n", ""), "the recorder")
     return process
 
@@ -54,6 +56,18 @@ def test_a_file_is_whole_as_soon_as_it_has_its_name():
         process.send_signal(sent)
         Path("copy").write_bytes(wait_until(lambda: path.exists() and [path.read_bytes()], path)[0])
         assert is_whole(report("copy"))
+
+
+def test_a_save_that_fails_gets_no_name():
+    Path("psample.data").write_text("earlier")
+    process = flying("--last", 9, "-g", "-p", crowd("threads", 1).pid,
+                     preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)))
+    process.send_signal(signal.SIGUSR2)
+    wait_until(lambda: "psample.data.1: File too large" in process.stderr.readline(), "the failure")
+    said = process.communicate("\n")[1]
+    assert "psample.data: File too large" in said and " 0 bytes to" in said, said
+    assert process.returncode == 1
+    assert os.listdir() == ["psample.data"] and Path("psample.data").read_text() == "earlier"
 
 
 def test_a_console_takes_each_save():

@@ -6,10 +6,6 @@
 
 #include "run.h"
 
-enum {
-	PATIENCE_MS = 1000
-};
-
 void hold_child(struct child *child, char **command, void (*prepare)(void))
 {
 	unsigned char byte;
@@ -66,30 +62,10 @@ bool child_has_ended(const struct child *child)
 	       (info.si_pid && info.si_code != CLD_TRAPPED);
 }
 
-static bool ends_soon(const struct child *child)
-{
-	for (unsigned ms = 0; ms < PATIENCE_MS; ms += 10) {
-		if (child_has_ended(child))
-			return true;
-		poll(NULL, 0, 10);
-	}
-	return false;
-}
-
-int end_child(struct child *child, int signal)
+int reap_child(const struct child *child)
 {
 	int status = 0;
 
-	if (signal && !child_has_ended(child))
-		kill(child->pid, signal);
-	if (!ends_soon(child)) {
-		kill(child->pid, SIGTERM);
-		if (!ends_soon(child)) {
-			say("COMMAND (pid %d) does not end when asked, and is left running",
-			    child->pid);
-			return 0;
-		}
-	}
 	waitpid(child->pid, &status, 0);
 	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) :
 				     WEXITSTATUS(status);

@@ -6,11 +6,14 @@
 #include "run.h"
 
 enum {
-	WATCH_MS = 250 /* between looks at a target, where no pidfd tells */
+	WATCH_MS = 250, /* between looks at a target, where no pidfd tells */
+	PATIENCE_MS = 10000, /* for COMMAND to act on a signal */
+	LAST_PATIENCE_MS = 3000
 };
 
-static volatile sig_atomic_t nr_interrupts, nr_ctrl_cs, to_pass_on,
-	child_changed, save_wanted;
+static volatile sig_atomic_t nr_interrupts, nr_ctrl_cs, child_changed,
+	save_wanted;
+static volatile sig_atomic_t to_pass_on; /* a bit for each signal */
 static sigset_t while_waiting;
 
 uint64_t now_ms(void)
@@ -28,10 +31,10 @@ static void note_signal(int signal, siginfo_t *info, void *context)
 	} else {
 		nr_interrupts++;
 		/* The terminal sends its Ctrl-C to COMMAND too. */
-		to_pass_on = signal == SIGINT && info->si_code == SI_KERNEL ?
-				     0 :
-				     signal;
-		nr_ctrl_cs += !to_pass_on;
+		if (signal == SIGINT && info->si_code == SI_KERNEL)
+			nr_ctrl_cs++;
+		else
+			to_pass_on |= 1 << signal;
 	}
 }
 
@@ -223,12 +226,43 @@ bool was_asked_to_save(void)
 	return wanted;
 }
 
+/* Passes signals on meanwhile. A second one shortens the wait. */
+static bool child_ends_in_time(const struct child *child)
+{
+	const struct timespec step = { 0, 100000000 };
+	uint64_t until = now_ms() + PATIENCE_MS;
+
+	while (!child_has_ended(child)) {
+		for (int signal = 1; to_pass_on >> signal; signal++)
+			if (to_pass_on >> signal & 1)
+				kill(child->pid, signal);
+		to_pass_on = 0;
+		if (nr_interrupts > 1)
+			until = sooner(until, now_ms() + LAST_PATIENCE_MS);
+		if (now_ms() >= until)
+			return false;
+		ppoll(NULL, 0, &step, &while_waiting);
+	}
+	return true;
+}
+
 int end_run(struct run *run)
 {
+	const struct child *child = &run->child;
+	bool ended_by_us;
+	int status;
+
 	if (!run->command)
 		return 0;
-	if (!run->cut_short || child_has_ended(&run->child))
-		return end_child(&run->child, to_pass_on);
-	end_child(&run->child, SIGTERM);
-	return 0;
+	ended_by_us = run->cut_short && !nr_interrupts &&
+		      !child_has_ended(child);
+	if (ended_by_us)
+		kill(child->pid, SIGTERM);
+	if (!child_ends_in_time(child)) {
+		say("COMMAND (pid %d) has not ended, and is left running",
+		    child->pid);
+		return 0;
+	}
+	status = reap_child(child);
+	return ended_by_us ? 0 : status;
 }

@@ -82,8 +82,8 @@ void hold_child(struct child *child, char **command, void (*prepare)(void));
 int release_child(struct child *child, char **command);
 bool child_has_ended(const struct child *child);
 
-/* Sends @signal unless it is 0, and insists a little. Returns the status. */
-int end_child(struct child *child, int signal);
+/* Waits for its end, and returns its status as a shell would. */
+int reap_child(const struct child *child);
 
 /* run.c */
 uint64_t now_ms(void);
@@ -122,7 +122,10 @@ int count_ctrl_cs(void);
 /* Whether SIGUSR2 has come since the last call. */
 bool was_asked_to_save(void);
 
-/* Ends COMMAND if it still runs, and returns the status to exit with. */
+/*
+ * Gives COMMAND the signals that we were sent, or else SIGTERM if the run was
+ * cut short, and time to end. Returns the status to exit with.
+ */
 int end_run(struct run *run);
 
 #endif

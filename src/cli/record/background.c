@@ -22,7 +22,6 @@ void enter_background(void)
 		close(ends[0]);
 		to_parent = ends[1];
 		setsid();
-		signal(SIGHUP, SIG_IGN);
 		return;
 	}
 	close(ends[1]);
@@ -52,6 +51,8 @@ void let_go_of_pipes(void)
 
 void leave_parent(void)
 {
+	/* Only now, or COMMAND would ignore it too. */
+	signal(SIGHUP, SIG_IGN);
 	let_go_of_pipes();
 	if (write(to_parent, "", 1) > 0)
 		close(to_parent);

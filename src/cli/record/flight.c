@@ -32,13 +32,32 @@ void begin_save(struct recording *recording, bool last)
 	recording->has_sink = recording->saving = true;
 }
 
-void go_on_saving(struct recording *recording, bool last)
+/* A save that failed takes no name, and leaves any earlier capture in place. */
+static void discard_save(struct recording *recording)
 {
 	struct sink *sink = &recording->sink;
 
-	if (psample_save(recording->ps, write_sink, sink) == -EAGAIN)
+	say("cannot write to %s: %s; this save is dropped; make room, or choose another place with -o",
+	    sink->file.path, strerror(sink->error));
+	abandon_output(&sink->file);
+	sink->bytes = 0;
+	recording->has_sink = false;
+}
+
+void go_on_saving(struct recording *recording, bool last)
+{
+	struct sink *sink = &recording->sink;
+	int error = psample_save(recording->ps, write_sink, sink);
+
+	if (error == -EAGAIN)
 		return;
 	recording->saving = false;
+	if (!sink->error)
+		sink->error = -error;
+	if (sink->error && recording->saves_to_files) {
+		discard_save(recording);
+		return;
+	}
 	/* Whoever waits for the file must find all of it. */
 	commit_output(&sink->file, last);
 	sync_sink(sink);

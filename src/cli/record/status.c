@@ -43,6 +43,8 @@ void end_sink(struct recording *recording)
 {
 	struct sink *sink = &recording->sink;
 
+	if (!recording->has_sink)
+		return;
 	if (recording->last_syncer)
 		waitpid(recording->last_syncer, NULL, 0);
 	recording->last_syncer = close_sink(sink);
