@@ -26,7 +26,9 @@ void enter_background(void)
 	}
 	close(ends[1]);
 	if (read(ends[0], &byte, 1) == 1) {
-		write_text(STDOUT_FILENO, "%d\n", recorder);
+		/* A closed standard output is held open for reading. */
+		if ((fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) != O_RDONLY)
+			write_text(STDOUT_FILENO, "%d\n", recorder);
 		exit(0);
 	}
 	waitpid(recorder, &status, 0);
