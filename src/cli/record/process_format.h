@@ -1,0 +1,32 @@
+/* The numbers in the P and R chunks of docs/capture-format.md. */
+#ifndef RECORD_PROCESS_FORMAT_H
+#define RECORD_PROCESS_FORMAT_H
+
+enum process_key {
+	PROCESS_PID = 1,
+	PROCESS_CPU_TIME,
+	PROCESS_RSS,
+	PROCESS_PPID,
+	PROCESS_START,
+	PROCESS_LIFETIME,
+	PROCESS_FLAGS,
+	PROCESS_PEAK_RSS,
+	PROCESS_COMM,
+	PROCESS_ARGS,
+	NR_PROCESS_KEYS
+};
+
+enum process_flag {
+	PROCESS_OLDER = 1,
+	PROCESS_ENDED = 2,
+	PROCESS_ARGS_CUT = 4,
+	PROCESS_IS_COMMAND = 8,
+	PROCESS_KERNEL_THREAD = 16,
+	PROCESS_CPU_ESTIMATED = 32
+};
+
+enum {
+	MAX_ARGS_SIZE = 256
+};
+
+#endif
