@@ -180,8 +180,8 @@ def test_cpu_shares():
         idle("nf_hook_slow", count=100), Count("f", 250, cpu=1)]).save()
     assert [(cpu["user"], cpu["kernel"], cpu["idle"], cpu["unsampled"])
             for cpu in report()["cpus"]] == [(100, 400, 500, 0), (250, 0, 0, 750), (0, 0, 0, 1000)]
-    assert re.findall(r"(?m)^ +(\d) +(\S+)% +(\S+)% +0.00% +(\S+)%$", text()) == [
-        ("0", "10.00", "40.00", "50.00"), ("1", "25.00", "0.00", "75.00"),
+    assert re.findall(r"(?m)^ +(\d) +(\S+)% +(\S+)% .* 0.00% +(\S+)%$", text()) == [
+        ("0", "10.00", "20.00", "50.00"), ("1", "25.00", "0.00", "75.00"),
         ("2", "0.00", "0.00", "100.00")]
     Capture(flags=CLOCK | WHOLE_CPUS).slice([idle("0x40", count=9)]).save()
     assert "may include interrupts" in text()

@@ -1,94 +1,118 @@
-/*
- * Interrupts run on whichever task they land on, which on a router is mostly
- * the idle task. Only the kernel's function names tell that work from idling.
- */
 #include "idle.h"
 
-/* Of a stack's functions, the one that is latest in this list decides. */
-enum verdict {
-	UNJUDGED,
-	NO_NAME,
-	WORK,
-	IDLING,
-	INTERRUPT
+struct findings {
+	struct stack_verdict verdict;
+	bool has_names;
+	uint32_t entry; /* the stack of the outermost frame of an interrupt */
 };
 
-/* Pieces of the names on the way in from an interrupt, on each architecture. */
-static const char *const interrupt_words[] = {
-	"softirq",    "irq_enter",  "irq_exit",	 "handle_irq", "domain_irq",
-	"arch_irq",   "do_IRQ",	    "do_irq",	 "_IPI",       "interrupt",
-	"sysvec_",    "__irq_svc",  "el1_irq",	 "64_irq",     "irq_dispatch",
-	"handle_int", "except_vec", "riscv_irq", "intc_irq",   "net_rx_action",
-	NULL
-};
-
-/* Of those in the idle loop, and of its ways to stop the CPU. */
-static const char *const idle_words[] = { "idle",
-					  "halt",
-					  "mwait",
-					  "wfi",
-					  "r4k_wait",
-					  "au1k_wait",
-					  "rm7k_wait",
-					  "cstate_enter",
-					  "cpu_startup_entry",
-					  "cpu_suspend",
-					  "hypercall_sched_op",
-					  NULL };
-
-/* The scheduler, waking a task, asks about idle CPUs without being one. */
-static const char *const scheduler_words[] = {
-	"select_idle", "idle_cpu", "idle_balance", "_if_idle", "idle_core",
-	"nohz_idle_b", NULL
-};
-
-static bool has_word(const char *name, const char *const *words)
+static struct findings examine(const struct profile *profile,
+			       const struct count *count)
 {
-	for (; *words; words++)
-		if (strstr(name, *words))
-			return true;
-	return false;
+	struct findings found = { 0 };
+
+	if (count->state != PSAMPLE_STATE_KERNEL &&
+	    count->state != PSAMPLE_STATE_IDLE)
+		return found;
+	for (uint32_t id = count->stack; id;
+	     id = stack_at(profile, id)->caller) {
+		struct function *function =
+			function_at(profile, stack_at(profile, id)->function);
+
+		if (!function->kernel)
+			break;
+		if (!function->role)
+			function->role = role_of(function->name);
+		/* A driver's code is work, even if it has lost its name. */
+		found.has_names |= function->unnamed ?
+					   strcmp(function->path, "[kernel]") !=
+						   0 :
+					   function->name != function->path;
+		judge_frame(&found.verdict, function->name, function->role);
+		if (function->role >= ROLE_IRQ)
+			found.entry = id;
+	}
+	return found;
 }
 
-static enum verdict judge_function(const struct function *function)
+static void add_interrupt(struct profile *profile, const struct count *count,
+			  const struct stack_verdict *verdict)
 {
-	const char *name = function->name;
+	struct cpu *cpu = profile_cpu(profile, count->cpu);
+	struct handler key = { .name = verdict->handler,
+			       .context = verdict->context };
+	struct handler *handler = table_item(&profile->handlers, &key);
 
-	if (!function->kernel || name == function->path)
-		return NO_NAME;
-	/* A driver's code is work, even if it has lost its name. */
-	if (function->unnamed)
-		return strcmp(function->path, "[kernel]") ? WORK : NO_NAME;
-	if (has_word(name, interrupt_words))
-		return INTERRUPT;
-	if (has_word(name, idle_words) && !has_word(name, scheduler_words))
-		return IDLING;
-	return WORK;
+	cpu->interrupt_counts[verdict->context] += count->count;
+	cpu->interrupt_weights[verdict->context] += count->weight;
+	handler->count += count->count;
+	handler->weight += count->weight;
 }
 
-void find_interrupt_work(struct profile *profile, struct psample_array *counts)
+static int compare_handlers(const void *left, const void *right)
 {
-	uint8_t *verdicts =
-		profile_alloc(profile, profile->functions.array.count + 1, 1);
+	const struct handler *a = left, *b = right;
 
-	FOR_EACH_IN(struct count, count, counts) {
-		uint8_t verdict = UNJUDGED;
+	return a->weight != b->weight ? COMPARE(b->weight, a->weight) :
+					strcmp(a->name, b->name);
+}
 
+void find_interrupt_work(struct profile *profile, const struct event *event)
+{
+	FOR_EACH_IN(struct count, count, &event->counts) {
+		struct findings found = examine(profile, count);
+
+		if (found.verdict.context && event == profile->event)
+			add_interrupt(profile, count, &found.verdict);
 		if (count->state != PSAMPLE_STATE_IDLE)
 			continue;
-		for (uint32_t id = count->stack; id;
-		     id = stack_at(profile, id)->caller) {
-			uint32_t function = stack_at(profile, id)->function;
-
-			if (!verdicts[function])
-				verdicts[function] = (uint8_t)judge_function(
-					function_at(profile, function));
-			verdict = PSAMPLE_MAX(verdict, verdicts[function]);
-		}
-		if (verdict == WORK || verdict == INTERRUPT)
-			count->state = PSAMPLE_STATE_KERNEL;
-		if (verdict == NO_NAME)
+		if (!found.has_names)
 			profile->doubtful_idle += count->count;
+		else if (found.verdict.context || !found.verdict.in_idle_loop)
+			count->state = PSAMPLE_STATE_KERNEL;
 	}
-	psample_free(&profile->memory, verdicts);
+	psample_sort(profile->handlers.array.items,
+		     profile->handlers.array.count, sizeof(struct handler),
+		     compare_handlers);
+}
+
+/* A copy of @stack without the callers of @entry. */
+static uint32_t cut_stack(struct profile *profile, uint32_t stack,
+			  uint32_t entry)
+{
+	uint32_t first = profile->stacks.count + 1;
+
+	for (bool last = false; !last;) {
+		struct stack copy = *stack_at(profile, stack);
+
+		last = stack == entry;
+		stack = copy.caller;
+		copy.caller = last ? 0 : profile->stacks.count + 2;
+		memcpy(profile_append(profile, &profile->stacks, sizeof(copy)),
+		       &copy, sizeof(copy));
+	}
+	return first;
+}
+
+void detach_interrupts(struct profile *profile, const struct event *event)
+{
+	uint32_t *cut =
+		profile_alloc(profile, profile->stacks.count + 1, sizeof(*cut));
+
+	FOR_EACH_IN(struct count, count, &event->counts) {
+		struct findings found = examine(profile, count);
+		struct thread owner = { 0 };
+
+		if (!found.verdict.context)
+			continue;
+		owner.comm = profile_format(
+			profile, "[%s]", context_name(found.verdict.context));
+		count->thread = profile_thread(profile, owner);
+		if (ON_HOST && !cut[count->stack])
+			cut[count->stack] =
+				cut_stack(profile, count->stack, found.entry);
+		if (ON_HOST)
+			count->stack = cut[count->stack];
+	}
+	psample_free(&profile->memory, cut);
 }

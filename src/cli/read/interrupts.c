@@ -125,11 +125,10 @@ void judge_frame(struct stack_verdict *verdict, const char *name,
 		verdict->handler = name;
 	verdict->decided = role >= ROLE_TASK;
 	if (role >= ROLE_IRQ)
-		verdict->activity = role >= ROLE_SOFTIRQ ? ACTIVITY_SOFTIRQ :
-							   ACTIVITY_IRQ;
+		verdict->context = role >= ROLE_SOFTIRQ ? IN_SOFTIRQ : IN_IRQ;
 }
 
-const char *activity_label(enum activity activity)
+const char *context_name(enum context context)
 {
-	return activity == ACTIVITY_IRQ ? "[irq]" : "[softirq]";
+	return context == IN_IRQ ? "irq" : "softirq";
 }

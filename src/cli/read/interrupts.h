@@ -9,7 +9,7 @@
 
 /* What a kernel function says of the stacks that it is in. */
 enum role {
-	ROLE_NONE,
+	ROLE_NONE = 1, /* so that 0 can mean that it was not looked up */
 	ROLE_IDLE,
 	ROLE_TASK, /* the task's own work, though on the way out of an interrupt
 		    */
@@ -19,15 +19,16 @@ enum role {
 	ROLE_SOFTIRQ_DISPATCH
 };
 
-enum activity {
-	ACTIVITY_TASK,
-	ACTIVITY_IRQ,
-	ACTIVITY_SOFTIRQ
+enum context {
+	IN_TASK,
+	IN_IRQ,
+	IN_SOFTIRQ,
+	NR_CONTEXTS
 };
 
 /* Of one stack. Start with all zero. */
 struct stack_verdict {
-	enum activity activity;
+	enum context context;
 	const char *handler; /* of an irq or softirq */
 	bool decided;
 	bool in_idle_loop;
@@ -39,7 +40,7 @@ enum role role_of(const char *name);
 void judge_frame(struct stack_verdict *verdict, const char *name,
 		 enum role role);
 
-/* "[irq]" or "[softirq]", which stand where a command's name would. */
-const char *activity_label(enum activity activity);
+/* "irq" or "softirq". */
+const char *context_name(enum context context);
 
 #endif

@@ -22,6 +22,7 @@ void profile_init(struct profile *profile)
 	TABLE_INIT(&profile->branches, profile, struct branch, key);
 	TABLE_INIT(&profile->threads, profile, struct thread, comm);
 	TABLE_INIT(&profile->counts, profile, struct count, event);
+	TABLE_INIT(&profile->handlers, profile, struct handler, context);
 	TABLE_INIT(&profile->functions, profile, struct function, inlined);
 	psample_table_init(&profile->spans, &profile->memory, sizeof(char *),
 			   sizeof(char *));
@@ -49,6 +50,7 @@ void profile_free(struct profile *profile)
 	psample_table_free(&profile->counts);
 	psample_table_free(&profile->functions);
 	psample_table_free(&profile->spans);
+	psample_table_free(&profile->handlers);
 	psample_array_free(&profile->memory, &profile->cpus);
 }
 

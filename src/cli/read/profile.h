@@ -14,6 +14,7 @@
 
 #include <stdbool.h>
 
+#include "interrupts.h"
 #include "lib/api.h"
 #include "lib/base/table.h"
 #include "lib/profile/format.h"
@@ -122,6 +123,7 @@ struct function {
 	/* The key ends here. */
 	uint32_t module;   /* the first with that path */
 	const char *label; /* the name as people are shown it */
+	enum role role;
 	bool kernel, unnamed;
 	bool wanted; /* the filters on modules and functions let it by */
 	bool passes_waiting; /* to its caller, as the kernel's functions do */
@@ -138,8 +140,18 @@ struct cpu {
 	uint32_t last_capture;
 	uint64_t elapsed; /* microseconds for which all of it was sampled */
 	struct totals sampled;
+	/* By context: the interrupts' part of its time in the kernel. */
+	uint64_t interrupt_counts[NR_CONTEXTS], interrupt_weights[NR_CONTEXTS];
 	uint64_t unsampled; /* a weight */
 	uint64_t tickless;  /* nanoseconds of idling that gave no samples */
+};
+
+/* Of interrupts; its figures are taken as a CPU's are. */
+struct handler {
+	const char *name;
+	enum context context;
+	/* The key ends here. */
+	uint64_t count, weight;
 };
 
 struct event {
@@ -194,7 +206,8 @@ struct profile {
 	struct psample_memory memory;
 	struct psample_table strings, modules, frames, branches, threads, spans,
 		functions;
-	struct psample_table counts; /* until they are selected */
+	struct psample_table counts;   /* until they are selected */
+	struct psample_table handlers; /* the heaviest first */
 	struct psample_array stacks;
 	struct psample_array cpus; /* by number */
 };

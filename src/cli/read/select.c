@@ -215,8 +215,11 @@ void profile_select(struct profile *profile, const struct filter *filter)
 	order_events(profile);
 	profile->event = choose_event(profile, filter->event);
 	FOR_EACH_EVENT(event, profile) {
-		find_interrupt_work(profile, &event->counts);
+		find_interrupt_work(profile, event);
 		filter_counts(profile, filter, event);
+		if (filter->for_people &&
+		    profile->recording.flags & PSAMPLE_FLAG_WHOLE_CPUS)
+			detach_interrupts(profile, event);
 	}
 	for (uint32_t number = 0; number < profile->cpus.count; number++) {
 		struct cpu *cpu = profile_cpu(profile, number);

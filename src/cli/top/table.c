@@ -106,9 +106,8 @@ static void choose_key(struct group *key, enum grouping grouping,
 		key->id = sample->cpu;
 	} else if (grouping == BY_MODULE) {
 		name = module_name(sample->frames);
-	} else if (verdict->activity) {
-		key->id = verdict->activity == ACTIVITY_IRQ ? IRQ_ID :
-							      SOFTIRQ_ID;
+	} else if (verdict->context) {
+		key->id = verdict->context == IN_IRQ ? IRQ_ID : SOFTIRQ_ID;
 		name = verdict->handler;
 	} else if (grouping == BY_COMMAND || !id ||
 		   !psample_task_exists((uint32_t)id)) {
@@ -171,7 +170,7 @@ static void add_stack(void *context, const struct psample_sample *sample)
 	struct group key = { 0 }, *group;
 	uint32_t number;
 
-	if (sample->state == PSAMPLE_STATE_IDLE && !verdict.activity)
+	if (sample->state == PSAMPLE_STATE_IDLE && !verdict.context)
 		return;
 	choose_key(&key, tally->request->grouping, sample, &verdict);
 	number = psample_table_add(&tally->groups, &key);

@@ -137,11 +137,29 @@ static void print_cpus(struct output *out, struct profile *profile)
 		json_number(out, before, "cpu", number);
 		print_numbers(out, ", ", KEYS("user", "kernel", "idle"),
 			      cpu->sampled.counts);
+		print_numbers(out, ", ", KEYS("irq", "softirq"),
+			      cpu->interrupt_counts + IN_IRQ);
 		json_number(out, ", ", "unsampled",
 			    samples_worth(profile->event,
 					  cpu->unsampled + cpu->tickless));
 		json_number(out, ", ", "tickless",
 			    samples_worth(profile->event, cpu->tickless));
+		print(out, "}");
+		before = ",\n  {";
+	}
+	print(out, "]");
+}
+
+static void print_handlers(struct output *out, const struct profile *profile)
+{
+	const char *before = "\n  {";
+
+	print(out, ",\n \"interrupts\": [");
+	FOR_EACH(const struct handler, handler, &profile->handlers) {
+		json_text(out, before, "kind", context_name(handler->context));
+		json_text(out, ", ", "handler", handler->name);
+		json_number(out, ", ", "samples", handler->count);
+		json_number(out, ", ", "weight", handler->weight);
 		print(out, "}");
 		before = ",\n  {";
 	}
@@ -256,6 +274,7 @@ void show_json(const struct view *view)
 	print_figures(view->out, view->profile);
 	print_events(view->out, view->profile);
 	print_cpus(view->out, view->profile);
+	print_handlers(view->out, view->profile);
 	print_rows(view, "threads", 1 << BY_COMM | 1 << BY_PID | 1 << BY_TID,
 		   print_thread);
 	print_rows(view, "modules", 1 << BY_MODULE, print_module);

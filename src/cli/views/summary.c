@@ -161,19 +161,23 @@ static void print_cpus(struct output *out, struct profile *profile)
 {
 	uint64_t tickless = 0;
 
-	print(out, "\n%5s %8s %8s %9s %8s\n", "CPU", "User", "Kernel",
-	      "Unsampled", "Idle");
+	print(out, "\n%5s %8s %8s %8s %8s %9s %8s\n", "CPU", "User", "Kernel",
+	      "IRQ", "Softirq", "Unsampled", "Idle");
 	for (uint32_t number = 0; number < profile->cpus.count; number++) {
 		const struct cpu *cpu = profile_cpu(profile, number);
 		const uint64_t *weights = cpu->sampled.weights;
+		uint64_t irq = cpu->interrupt_weights[IN_IRQ];
+		uint64_t softirq = cpu->interrupt_weights[IN_SOFTIRQ];
 		uint64_t all =
 			running_in(weights) + cpu->unsampled + cpu->tickless;
 
 		if (!cpu->is_shown)
 			continue;
-		print(out, "%5u %8s %8s %9s %8s\n", number,
+		print(out, "%5u %8s %8s %8s %8s %9s %8s\n", number,
 		      share(weights[PSAMPLE_STATE_USER], all).text,
-		      share(weights[PSAMPLE_STATE_KERNEL], all).text,
+		      share(weights[PSAMPLE_STATE_KERNEL] - irq - softirq, all)
+			      .text,
+		      share(irq, all).text, share(softirq, all).text,
 		      share(cpu->unsampled, all).text,
 		      share(weights[PSAMPLE_STATE_IDLE] + cpu->tickless, all)
 			      .text);
@@ -190,6 +194,22 @@ static void print_cpus(struct output *out, struct profile *profile)
 		print_line(
 			out,
 			"The kernel's functions have no names here, so Idle may include interrupts.");
+}
+
+/* Where whole CPUs were not sampled, only a large share is worth a word. */
+static void print_handlers(struct output *out, struct profile *profile)
+{
+	uint64_t all = running_in(profile->event->unfiltered.weights);
+	bool whole_cpus = profile->recording.flags & PSAMPLE_FLAG_WHOLE_CPUS;
+
+	FOR_EACH(const struct handler, handler, &profile->handlers)
+		if (handler->count >= 10 &&
+		    handler->weight >= all / (whole_cpus ? 50 : 10))
+			print_line(out,
+				   "%s of the samples are in the %s handler %s",
+				   share(handler->weight, all).text,
+				   context_name(handler->context),
+				   handler->name);
 }
 
 void print_warnings(struct output *out, const struct profile *profile)
@@ -211,4 +231,5 @@ void print_summary(struct output *out, struct profile *profile)
 		print_line(out, "%s", lines[i]);
 	if (profile->recording.flags & PSAMPLE_FLAG_WHOLE_CPUS)
 		print_cpus(out, profile);
+	print_handlers(out, profile);
 }
