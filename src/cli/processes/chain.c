@@ -16,7 +16,8 @@ static int compare_ends(const void *left, const void *right)
 	const struct process *a = *(struct process *const *)left;
 	const struct process *b = *(struct process *const *)right;
 
-	return a->end != b->end ? COMPARE(b->end, a->end) : COMPARE(b->start, a->start);
+	return a->end != b->end ? COMPARE(b->end, a->end) :
+				  COMPARE(b->start, a->start);
 }
 
 /*
@@ -40,8 +41,10 @@ static bool holds_up(const struct process *earlier, const struct process *later)
 	uint64_t cpu_us = later->cpu_with_children_us;
 
 	return earlier->start <= later->start &&
-	       later->end - earlier->end < PSAMPLE_MIN(lifetime_of(later) / 4, TOGETHER_US) &&
-	       (earlier->cpu_with_children_us > cpu_us || cpu_us < lifetime_of(later) / 10);
+	       later->end - earlier->end <
+		       PSAMPLE_MIN(lifetime_of(later) / 4, TOGETHER_US) &&
+	       (earlier->cpu_with_children_us > cpu_us ||
+		cpu_us < lifetime_of(later) / 10);
 }
 
 /* @children are in the order of compare_ends(). */
@@ -61,7 +64,8 @@ static void follow_children(struct process *parent, struct process **children,
 		covered += lifetime_of(child);
 		before = child->start;
 	}
-	parent->delay_us = lifetime_of(parent) - PSAMPLE_MIN(covered, lifetime_of(parent));
+	parent->delay_us =
+		lifetime_of(parent) - PSAMPLE_MIN(covered, lifetime_of(parent));
 }
 
 /* Without a COMMAND, the whole is whatever was there when recording began. */
@@ -74,7 +78,8 @@ static bool starts_chain(const struct process *process, bool has_command)
 	return !process->parent || process->flags & PROCESS_OLDER;
 }
 
-/* One that only sits there, like init or a shell at its prompt, delays nobody. */
+/* One that only sits there, like init or a shell at its prompt, delays nobody.
+ */
 static bool is_bystander(const struct process *process)
 {
 	if (has_ended(process) || process->flags & PROCESS_IS_COMMAND)
@@ -91,8 +96,9 @@ void find_chain(struct processes *processes)
 	bool has_command = false;
 
 	FOR_EACH_PROCESS(process, processes)
-		has_command |= process->flags & PROCESS_IS_COMMAND;
-	FOR_EACH_PROCESS(process, processes) {
+	has_command |= process->flags & PROCESS_IS_COMMAND;
+	FOR_EACH_PROCESS(process, processes)
+	{
 		uint32_t count = 0;
 
 		if (!process->waited_for && !starts_chain(process, has_command))
@@ -101,7 +107,8 @@ void find_chain(struct processes *processes)
 		     child = child->next_sibling)
 			if (may_be_waited_for(child))
 				children[count++] = child;
-		psample_sort(children, count, sizeof(struct process *), compare_ends);
+		psample_sort(children, count, sizeof(struct process *),
+			     compare_ends);
 		follow_children(process, children, count);
 		if (is_bystander(process))
 			process->delay_us = 0;

@@ -1,7 +1,8 @@
 #include "folds.h"
 
 enum {
-	/* One that takes a fiftieth of the whole is not folded with the unlike. */
+	/* One that takes a fiftieth of the whole is not folded with the unlike.
+	 */
 	STANDS_OUT = 50
 };
 
@@ -10,10 +11,12 @@ static struct fold *fold_at(const struct psample_table *folds, uint32_t id)
 	return psample_table_at(folds, id);
 }
 
-static uint32_t find_fold(struct psample_table *folds, const struct process *process,
-			  uint32_t parent, uint64_t whole_us)
+static uint32_t find_fold(struct psample_table *folds,
+			  const struct process *process, uint32_t parent,
+			  uint64_t whole_us)
 {
-	struct fold key = { .name = process->name, .parent = parent,
+	struct fold key = { .name = process->name,
+			    .parent = parent,
 			    .waited_for = process->waited_for };
 	uint32_t known = folds->array.count, id;
 	struct fold *outer;
@@ -50,10 +53,12 @@ static void add_to_fold(struct fold *fold, const struct process *process)
 static void rank_folds(struct psample_table *folds)
 {
 	for (uint32_t id = folds->array.count; id; id--) {
-		struct fold *fold = fold_at(folds, id), *outer = fold_at(folds, fold->parent);
+		struct fold *fold = fold_at(folds, id),
+			    *outer = fold_at(folds, fold->parent);
 		bool is_new = !(fold->first->flags & PROCESS_OLDER);
 
-		fold->rank = PSAMPLE_MAX(fold->rank, fold->cpu_with_children_us + is_new);
+		fold->rank = PSAMPLE_MAX(fold->rank,
+					 fold->cpu_with_children_us + is_new);
 		if (fold->delay_us || !fold->still_runs)
 			fold->rank = PSAMPLE_MAX(fold->rank, fold->wall_us);
 		if (outer && fold->rank)
@@ -65,16 +70,19 @@ void fold_processes(struct psample_table *folds, struct processes *processes)
 {
 	struct profile *profile = processes->profile;
 	/* By depth: the folds of the latest process and of its ancestors. */
-	uint32_t *path = profile_alloc(profile, processes->tree.count + 2, sizeof(*path));
+	uint32_t *path = profile_alloc(profile, processes->tree.count + 2,
+				       sizeof(*path));
 	uint64_t whole_us = 0;
 
 	TABLE_INIT(folds, profile, struct fold, waited_for);
 	FOR_EACH_PROCESS(process, processes)
-		whole_us += process->delay_us;
+	whole_us += process->delay_us;
 	if (!whole_us)
 		whole_us = profile->elapsed;
-	FOR_EACH_PROCESS(process, processes) {
-		uint32_t id = find_fold(folds, process, path[process->depth], whole_us);
+	FOR_EACH_PROCESS(process, processes)
+	{
+		uint32_t id = find_fold(folds, process, path[process->depth],
+					whole_us);
 
 		path[process->depth + 1] = id;
 		add_to_fold(fold_at(folds, id), process);

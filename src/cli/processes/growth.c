@@ -2,7 +2,8 @@
 #include "processes.h"
 
 enum {
-	/* With fewer, any program that is still starting up would seem to leak. */
+	/* With fewer, any program that is still starting up would seem to leak.
+	 */
 	FEWEST_READINGS = 3,
 	MS_PER_MINUTE = 60000
 };
@@ -37,8 +38,10 @@ static int compare_growths(const void *left, const void *right)
 void list_growing(struct processes *processes, struct psample_array *list)
 {
 	FOR_EACH_PROCESS(process, processes)
-		if (growth_of(process).kib > 0)
-			*(struct process **)profile_append(processes->profile, list,
-				sizeof(struct process *)) = process;
-	psample_sort(list->items, list->count, sizeof(struct process *), compare_growths);
+	if (growth_of(process).kib > 0)
+		*(struct process **)profile_append(processes->profile, list,
+						   sizeof(struct process *)) =
+			process;
+	psample_sort(list->items, list->count, sizeof(struct process *),
+		     compare_growths);
 }

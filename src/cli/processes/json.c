@@ -35,10 +35,12 @@ static void print_memory(struct output *out, const struct process *process)
 	const char *before = "[";
 
 	json_number(out, ", ", "peak_rss_kib", process->peak_kib);
-	print(out, ", \"rss_growth_kib\": %lld, \"rss_growth_kib_per_minute\": %lld, \"rss_kib\": [",
+	print(out,
+	      ", \"rss_growth_kib\": %lld, \"rss_growth_kib_per_minute\": %lld, \"rss_kib\": [",
 	      (long long)growth.kib, (long long)growth.kib_per_minute);
 	FOR_EACH_IN(const struct rss_reading, reading, &process->readings) {
-		print_fraction(out, before, process->monotonic_start + reading->time, 6);
+		print_fraction(out, before,
+			       process->monotonic_start + reading->time, 6);
 		print(out, ", %llu]", ULL(reading->kib));
 		before = ", [";
 	}
@@ -51,7 +53,8 @@ static void print_process(struct output *out, const struct process *process)
 	json_number(out, ", ", "ppid", process->ppid);
 	json_text(out, ", ", "comm", process->comm);
 	print_args(out, process);
-	print_fraction(out, ", \"start\": ", process->monotonic_start + process->start, 6);
+	print_fraction(out, ", \"start\": ",
+		       process->monotonic_start + process->start, 6);
 	print_fraction(out, ", \"seconds\": ", lifetime_of(process), 6);
 	print_fraction(out, ", \"own_seconds\": ", process->alone_us, 6);
 	print_truth(out, "older", process->flags & PROCESS_OLDER);
@@ -59,8 +62,10 @@ static void print_process(struct output *out, const struct process *process)
 	print_truth(out, "waited_for", process->waited_for);
 	print_fraction(out, ", \"delay_seconds\": ", process->delay_us, 6);
 	print_fraction(out, ", \"cpu_ms\": ", process->cpu_us, 3);
-	print_fraction(out, ", \"cpu_ms_with_children\": ", process->cpu_with_children_us, 3);
-	print_truth(out, "cpu_estimated", process->flags & PROCESS_CPU_ESTIMATED);
+	print_fraction(out, ", \"cpu_ms_with_children\": ",
+		       process->cpu_with_children_us, 3);
+	print_truth(out, "cpu_estimated",
+		    process->flags & PROCESS_CPU_ESTIMATED);
 	print_memory(out, process);
 	print(out, "}");
 }
@@ -71,7 +76,8 @@ void show_processes_json(struct extension *self, const struct view *view)
 
 	(void)self;
 	print(view->out, ",\n \"processes\": [");
-	FOR_EACH_PROCESS(process, settle_processes(view->profile)) {
+	FOR_EACH_PROCESS(process, settle_processes(view->profile))
+	{
 		print(view->out, "%s\n  ", before);
 		print_process(view->out, process);
 		before = ",";

@@ -16,7 +16,7 @@ struct process {
 	uint32_t pid;
 	/* The key ends here. */
 	uint32_t ppid, flags;
-	uint64_t end; /* or when it was last seen */
+	uint64_t end;		  /* or when it was last seen */
 	uint64_t monotonic_start; /* of its run */
 	uint64_t cpu_us, peak_kib;
 	const char *comm;
@@ -24,8 +24,10 @@ struct process {
 	struct psample_array readings; /* in order, and in the window of time */
 
 	/* settle_processes() fills in the rest. */
-	struct process *parent, *first_child, *next_sibling; /* by their start */
-	const char *name; /* its command's, or for an interpreter its script's */
+	struct process *parent, *first_child,
+		*next_sibling; /* by their start */
+	const char
+		*name; /* its command's, or for an interpreter its script's */
 	const char *line; /* its arguments, or else its name */
 	unsigned depth;
 	uint64_t cpu_with_children_us;

@@ -49,9 +49,11 @@ static void take_args(struct profile *profile, struct process *process,
 	process->args = NULL;
 	if (!args->size)
 		return;
-	arg = process->args = profile_alloc(profile, args->size + 1, sizeof(*arg));
+	arg = process->args =
+		profile_alloc(profile, args->size + 1, sizeof(*arg));
 	for (size_t at = 0; at < args->size; at += strlen(*arg++) + 1)
-		*arg = profile_string(profile, args->text + at, args->size - at);
+		*arg = profile_string(profile, args->text + at,
+				      args->size - at);
 }
 
 static struct latest *latest_of(struct processes *processes,
@@ -110,7 +112,8 @@ static void take_reading(struct processes *processes, struct epoch *epoch,
 	earlier = process->readings.items;
 	if (reading.kib && time >= profile->from && time <= profile->to &&
 	    (!earlier || earlier[process->readings.count - 1].time < time))
-		memcpy(profile_append(profile, &process->readings, sizeof(reading)),
+		memcpy(profile_append(profile, &process->readings,
+				      sizeof(reading)),
 		       &reading, sizeof(reading));
 }
 

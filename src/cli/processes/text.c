@@ -10,7 +10,8 @@ enum {
 	TREE_FIGURES_WIDTH = 50
 };
 
-static void print_heading(struct output *out, const char *title, const char *columns)
+static void print_heading(struct output *out, const char *title,
+			  const char *columns)
 {
 	print(out, "\n");
 	print_line(out, "%s", title);
@@ -26,7 +27,8 @@ static const char *label_of(struct profile *profile, const struct fold *fold)
 		return text;
 	/* The count must not be cut off. */
 	return profile_format(profile, "%s, %u times",
-			      strlen(text) > 16 ? fold->name : text, fold->count);
+			      strlen(text) > 16 ? fold->name : text,
+			      fold->count);
 }
 
 static int compare_delays(const void *left, const void *right)
@@ -34,7 +36,8 @@ static int compare_delays(const void *left, const void *right)
 	const struct fold *a = *(const struct fold *const *)left;
 	const struct fold *b = *(const struct fold *const *)right;
 
-	return a->delay_us != b->delay_us ? COMPARE(b->delay_us, a->delay_us) : COMPARE(a, b);
+	return a->delay_us != b->delay_us ? COMPARE(b->delay_us, a->delay_us) :
+					    COMPARE(a, b);
 }
 
 static int compare_ranks(const void *left, const void *right)
@@ -44,40 +47,51 @@ static int compare_ranks(const void *left, const void *right)
 }
 
 /* Pointers to the folds, and then NULL. The caller frees them. */
-static const struct fold **sort_folds(struct profile *profile, const struct psample_table *folds,
-				      int (*compare)(const void *, const void *))
+static const struct fold **
+sort_folds(struct profile *profile, const struct psample_table *folds,
+	   int (*compare)(const void *, const void *))
 {
-	const struct fold **sorted = profile_alloc(profile, folds->array.count + 1, sizeof(struct fold *));
+	const struct fold **sorted = profile_alloc(
+		profile, folds->array.count + 1, sizeof(struct fold *));
 
 	for (uint32_t i = 0; i < folds->array.count; i++)
 		sorted[i] = psample_table_at(folds, i + 1);
-	psample_sort(sorted, folds->array.count, sizeof(struct fold *), compare);
+	psample_sort(sorted, folds->array.count, sizeof(struct fold *),
+		     compare);
 	return sorted;
 }
 
-static void print_delay(const struct view *view, const struct psample_table *folds,
+static void print_delay(const struct view *view,
+			const struct psample_table *folds,
 			const struct fold *fold)
 {
 	const char *label = label_of(view->profile, fold);
-	const char *text = profile_format(view->profile, "%.32s%s", label, strlen(label) > 32 ? ".." : "");
+	const char *text = profile_format(view->profile, "%.32s%s", label,
+					  strlen(label) > 32 ? ".." : "");
 
-	print(view->out, "%8s %8s  ", seconds(fold->delay_us).text, seconds(fold->first->start).text);
+	print(view->out, "%8s %8s  ", seconds(fold->delay_us).text,
+	      seconds(fold->first->start).text);
 	for (int i = 0; i < LISTED_ANCESTORS && fold->parent; i++) {
 		fold = psample_table_at(folds, fold->parent);
-		text = profile_format(view->profile, "%s < %s", text, fold->name);
+		text = profile_format(view->profile, "%s < %s", text,
+				      fold->name);
 	}
 	print_last(view->out, text, 19);
 }
 
-static void print_delays(const struct view *view, const struct psample_table *folds)
+static void print_delays(const struct view *view,
+			 const struct psample_table *folds)
 {
-	const struct fold **sorted = sort_folds(view->profile, folds, compare_delays);
+	const struct fold **sorted =
+		sort_folds(view->profile, folds, compare_delays);
 
 	for (int i = 0; i < LISTED_DELAYS && sorted[i] &&
-			sorted[i]->delay_us > sorted[0]->delay_us / 100; i++) {
+			sorted[i]->delay_us > sorted[0]->delay_us / 100;
+	     i++) {
 		if (!i)
-			print_heading(view->out, "What the whole waited for longest:",
-				      " Seconds    Start  Command < its parents");
+			print_heading(
+				view->out, "What the whole waited for longest:",
+				" Seconds    Start  Command < its parents");
 		print_delay(view, folds, sorted[i]);
 	}
 	psample_free(&view->profile->memory, sorted);
@@ -100,14 +114,17 @@ static void print_growths(const struct view *view, struct processes *processes)
 	uint32_t count;
 
 	list_growing(processes, &list);
-	count = view->rows ? PSAMPLE_MIN(list.count, LISTED_GROWTHS) : list.count;
+	count = view->rows ? PSAMPLE_MIN(list.count, LISTED_GROWTHS) :
+			     list.count;
 	if (count)
-		print_heading(view->out, "Whose resident memory grew:",
-			      "     KiB  a minute   Now KiB Slices it rose   PID  Command");
+		print_heading(
+			view->out, "Whose resident memory grew:",
+			"     KiB  a minute   Now KiB Slices it rose   PID  Command");
 	for (uint32_t i = 0; i < count; i++)
 		print_growth(view->out, ((struct process **)list.items)[i]);
 	if (count < list.count)
-		print_line(view->out, "%u more; --rows 0 shows them", list.count - count);
+		print_line(view->out, "%u more; --rows 0 shows them",
+			   list.count - count);
 	psample_array_free(&view->profile->memory, &list);
 }
 
@@ -117,16 +134,22 @@ static void print_fold(const struct view *view, const struct fold *fold)
 	struct output *out = view->out;
 
 	print(out, "%7s %7s%c %7s %7s %7s %7s %c %*s",
-	      fold->first->flags & PROCESS_OLDER ? "before" : seconds(fold->first->start).text,
+	      fold->first->flags & PROCESS_OLDER ?
+		      "before" :
+		      seconds(fold->first->start).text,
 	      seconds(fold->wall_us).text, fold->still_runs ? '+' : ' ',
-	      seconds(fold->alone_us).text, seconds(fold->cpu_with_children_us).text,
-	      seconds(fold->cpu_us).text, fold->peak_kib ? decimal(fold->peak_kib).text : "-",
+	      seconds(fold->alone_us).text,
+	      seconds(fold->cpu_with_children_us).text,
+	      seconds(fold->cpu_us).text,
+	      fold->peak_kib ? decimal(fold->peak_kib).text : "-",
 	      fold->waited_for ? '*' : ' ', (int)indent, "");
-	print_last(out, label_of(view->profile, fold), TREE_FIGURES_WIDTH + 1 + indent);
+	print_last(out, label_of(view->profile, fold),
+		   TREE_FIGURES_WIDTH + 1 + indent);
 }
 
 /* The fold after @fold in its tree, or NULL. */
-static const struct fold *next_fold(const struct psample_table *folds, const struct fold *fold)
+static const struct fold *next_fold(const struct psample_table *folds,
+				    const struct fold *fold)
 {
 	if (fold->first_child)
 		return psample_table_at(folds, fold->first_child);
@@ -135,10 +158,13 @@ static const struct fold *next_fold(const struct psample_table *folds, const str
 	return fold ? psample_table_at(folds, fold->next_sibling) : NULL;
 }
 
-/* The rank that a row must pass for the tree to fit --rows and --percent-limit. */
-static uint64_t rank_to_pass(const struct view *view, const struct psample_table *folds)
+/* The rank that a row must pass for the tree to fit --rows and --percent-limit.
+ */
+static uint64_t rank_to_pass(const struct view *view,
+			     const struct psample_table *folds)
 {
-	const struct fold **sorted = sort_folds(view->profile, folds, compare_ranks);
+	const struct fold **sorted =
+		sort_folds(view->profile, folds, compare_ranks);
 	uint64_t rank = view->profile->elapsed / 100000 * view->limit;
 
 	if (view->rows && view->rows < folds->array.count)
@@ -147,23 +173,27 @@ static uint64_t rank_to_pass(const struct view *view, const struct psample_table
 	return rank;
 }
 
-static void print_tree(const struct view *view, const struct psample_table *folds)
+static void print_tree(const struct view *view,
+		       const struct psample_table *folds)
 {
 	uint64_t least = rank_to_pass(view, folds);
 	uint32_t idle = 0, small = 0;
 
-	print_heading(view->out, "In seconds; Own leaves out the children, + still ran, * was waited for:",
-		      "  Start    Wall      Own     CPU Own CPU Max KiB   Command");
+	print_heading(
+		view->out,
+		"In seconds; Own leaves out the children, + still ran, * was waited for:",
+		"  Start    Wall      Own     CPU Own CPU Max KiB   Command");
 	FOR_EACH(const struct fold, root, folds)
-		for (const struct fold *fold = root->parent ? NULL : root; fold; fold = next_fold(folds, fold)) {
+		for (const struct fold *fold = root->parent ? NULL : root; fold;
+		     fold = next_fold(folds, fold)) {
 			if (fold->rank > least)
 				print_fold(view, fold);
 			else
 				*(fold->rank ? &small : &idle) += fold->count;
 		}
 	if (small)
-		print_line(view->out, "%u smaller processes; %s 0 shows them", small,
-			   view->limit ? "--percent-limit" : "--rows");
+		print_line(view->out, "%u smaller processes; %s 0 shows them",
+			   small, view->limit ? "--percent-limit" : "--rows");
 	if (idle)
 		print_line(view->out, "%u older processes did not run", idle);
 }
@@ -176,12 +206,15 @@ void show_processes_text(struct extension *self, const struct view *view)
 	bool estimated = false;
 
 	(void)self;
-	FOR_EACH_PROCESS(process, processes) {
+	FOR_EACH_PROCESS(process, processes)
+	{
 		started += !(process->flags & PROCESS_OLDER);
 		estimated |= process->flags & PROCESS_CPU_ESTIMATED;
 	}
-	print_line(view->out, "%u processes, of which %u started in the run%s", processes->tree.count, started,
-		   estimated ? "; their CPU time is estimated from samples" : "");
+	print_line(view->out, "%u processes, of which %u started in the run%s",
+		   processes->tree.count, started,
+		   estimated ? "; their CPU time is estimated from samples" :
+			       "");
 	fold_processes(&folds, processes);
 	print_delays(view, &folds);
 	print_growths(view, processes);

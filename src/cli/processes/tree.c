@@ -12,22 +12,29 @@ struct holder {
 };
 
 static const char *const interpreters[] = {
-	"sh", "ash", "bash", "dash", "hush", "mksh", "busybox", "python*", "perl*", "lua*",
+	"sh",	"ash",	   "bash",    "dash",  "hush",
+	"mksh", "busybox", "python*", "perl*", "lua*",
 };
 
 /* Without this, every script that is run as "sh FILE" would be "sh". */
-static const char *name_of(struct profile *profile, const struct process *process)
+static const char *name_of(struct profile *profile,
+			   const struct process *process)
 {
 	const char *const *args = process->args;
 
-	for (size_t i = 0; args && args[1] && *args[1] != '-' && i < PSAMPLE_COUNT(interpreters); i++)
+	for (size_t i = 0; args && args[1] && *args[1] != '-' &&
+			   i < PSAMPLE_COUNT(interpreters);
+	     i++)
 		if (!fnmatch(interpreters[i], base_name(args[0]), 0))
-			return profile_format(profile, "%s", base_name(args[1]));
+			return profile_format(profile, "%s",
+					      base_name(args[1]));
 	return process->comm;
 }
 
-/* It starts at the name: folders and an interpreter would push that off a line. */
-static const char *line_of(struct profile *profile, const struct process *process)
+/* It starts at the name: folders and an interpreter would push that off a line.
+ */
+static const char *line_of(struct profile *profile,
+			   const struct process *process)
 {
 	const char *const *arg = process->args;
 	char line[2 * PSAMPLE_MAX_STRING];
@@ -37,7 +44,8 @@ static const char *line_of(struct profile *profile, const struct process *proces
 		return process->name;
 	if (arg[1] && !strcmp(base_name(arg[1]), process->name))
 		arg++;
-	length = snprintf(line, sizeof(line), "%s", strchr(*arg, ' ') ? *arg : base_name(*arg));
+	length = snprintf(line, sizeof(line), "%s",
+			  strchr(*arg, ' ') ? *arg : base_name(*arg));
 	while (*++arg)
 		length += sprintf(line + length, " %s", *arg);
 	return profile_format(profile, "%s%s", line,
@@ -72,11 +80,14 @@ static void find_parents(struct processes *processes)
 	TABLE_INIT(&holders, processes->profile, struct holder, pid);
 	FOR_EACH(struct process, process, &processes->all)
 		if (!process->start)
-			*holder_of(&holders, process->run, process->pid) = process;
+			*holder_of(&holders, process->run, process->pid) =
+				process;
 	FOR_EACH(struct process, process, &processes->all) {
-		struct process *parent = *holder_of(&holders, process->run, process->ppid);
+		struct process *parent =
+			*holder_of(&holders, process->run, process->ppid);
 
-		if (parent && parent != process && parent->end >= process->start)
+		if (parent && parent != process &&
+		    parent->end >= process->start)
 			process->parent = parent;
 		*holder_of(&holders, process->run, process->pid) = process;
 	}
@@ -144,11 +155,14 @@ static void apply_filter(struct processes *processes)
 	const struct profile *profile = processes->profile;
 
 	FOR_EACH_PROCESS(process, processes)
-		process->wanted = (process->parent && process->parent->wanted) ||
-				  passes(processes->filter, process);
-	FOR_EACH_PROCESS(process, processes) {
-		process->wanted &= process->start <= profile->to && process->end >= profile->from;
-		if (process->parent && (!process->wanted || !process->parent->wanted))
+	process->wanted = (process->parent && process->parent->wanted) ||
+			  passes(processes->filter, process);
+	FOR_EACH_PROCESS(process, processes)
+	{
+		process->wanted &= process->start <= profile->to &&
+				   process->end >= profile->from;
+		if (process->parent &&
+		    (!process->wanted || !process->parent->wanted))
 			process->parent = NULL;
 	}
 }
@@ -163,7 +177,8 @@ static uint64_t time_alone(const struct process *process)
 			alone += child->start - covered_to;
 		covered_to = PSAMPLE_MAX(covered_to, child->end);
 	}
-	return alone + (process->end > covered_to ? process->end - covered_to : 0);
+	return alone +
+	       (process->end > covered_to ? process->end - covered_to : 0);
 }
 
 static void add_up(struct processes *processes)
@@ -176,7 +191,8 @@ static void add_up(struct processes *processes)
 		process->alone_us = time_alone(process);
 		process->cpu_with_children_us += process->cpu_us;
 		if (process->parent)
-			process->parent->cpu_with_children_us += process->cpu_with_children_us;
+			process->parent->cpu_with_children_us +=
+				process->cpu_with_children_us;
 	}
 }
 
