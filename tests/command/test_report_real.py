@@ -1,10 +1,11 @@
 """report and diff on captures that psample itself wrote, today and in the past."""
 
 import json
+import re
 from pathlib import Path
 
-from harness import ROOT, folded, plain_only, psample, record, report, run, workload
-from test_export import perf_rows, pprof
+from harness import ROOT, folded, need_root, plain_only, psample, record, report, run, workload
+from test_export import perf, perf_rows, pprof
 
 FIXTURES = ROOT / "tests/fixtures"
 
@@ -46,6 +47,13 @@ def test_other_readers_agree():
         listing = pprof("-top", "-sample_index=0")
         assert f"Total samples = {got['samples']}" in listing
         assert listing.split("cum%\n")[1].split()[0:6:5] == [str(top["self"]), top["name"]]
+
+
+def test_perf_script_has_the_kernel_names_of_the_capture():
+    need_root()
+    record("-g", "dd", "if=/dev/zero", "of=/dev/null", "count=200k")
+    ours = {frame[:-4] for stack in folded() for frame in stack if frame.endswith("_[k]")}
+    assert len(ours) > 2 and set(re.findall(r"\tffff\w+ (\S+)\+0x", perf("script"))) == ours
 
 
 def test_a_log_with_two_captures():

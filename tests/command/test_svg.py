@@ -16,9 +16,9 @@ CALLS = {"main;parse;scan": 500, "main;draw;scan": 250, "main;draw;[kernel]:faul
          "main;draw;a_long_name_in_a_narrow_frame": 10}
 
 
-def draw():
+def draw(*command):
     """The picture's root, and its frames as (title, rectangle, label)."""
-    psample("report", "-o", "flame.svg")
+    psample(*command or ["report"], "-o", "flame.svg")
     root = ElementTree.parse("flame.svg").getroot()
     return root, [(title.text, rect.attrib, text.text or "")
                   for title, rect, text in root.find(f"{SVG}g")]
@@ -173,3 +173,30 @@ def test_in_a_browser():
     assert browser.value(frame("</title>", "text") + ".textContent") == ODD_NAMES[0]
     assert not browser.value("window.broken") and "Runtime.exceptionThrown" not in browser.events
     browser.close()
+
+
+def colours(frames):
+    return {title.partition(" (")[0]: bytes.fromhex(rect["fill"][1:]) for title, rect, _ in frames}
+
+
+def test_colours_and_labels():
+    name = "a_rather_long_namespace::Parser<int>::parse(char const*)"
+    Capture().slice([Count(["main", f"app:{name}"], 10), Count("main;libc.so.6:read", 90)]).save()
+    root, frames = draw()
+    assert (f"{name} (10 samples, 10.0 ms, 10.00%)", "..Parser::parse") in [f[::2] for f in frames]
+    paint = colours(frames)
+    assert paint["read"][1] > 200 > max(paint["main"][1], paint[name][1])
+    assert [text.text for text in root.findall(f"{SVG}text")][-3:-1] == ["program", "library"]
+
+
+def test_differential():
+    Capture().slice({"main;up.isra.0": 200, "main;down": 600, "main;same": 100,
+                     "main;gone": 100}).save("old")
+    Capture().slice([Count(stack, count, "renamed") for stack, count in (
+        ("main;up.isra.1", 600), ("main;down", 200), ("main;same", 104), ("born", 96))]).save("new")
+    root, frames = draw("diff", "old", "new")
+    paint = colours(frames)
+    assert [name for name, (red, _, blue) in paint.items() if red > blue] == ["born", "up.isra.1"]
+    assert [name for name, (red, _, blue) in paint.items() if red < blue] == ["down"]
+    assert frames[-1][0].endswith("60.00%; was 200.0 ms, 20.00%; +200.0%)")
+    assert "10.00% of old is in calls that are gone" in "".join(root.itertext())

@@ -31,10 +31,12 @@ static const struct thread kernel = { .pid = UINT32_MAX };
 /*
  * The board's kernel appears as a module, so that this machine's never lends it
  * names. perf complains unless there is a kernel too: here is one with no code.
+ * perf script still lays this machine's symbols from there on, so it is far
+ * off.
  */
 static const struct mapping no_kernel = { .path = "[kernel.kallsyms]_stext",
-					  .start = KERNEL_START - 4096,
-					  .offset = KERNEL_START - 4096,
+					  .start = NO_KERNEL_START,
+					  .offset = NO_KERNEL_START,
 					  .size = 1 };
 
 /* What perf has been told of a thread, or of a module in a process. */

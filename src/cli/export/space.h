@@ -5,6 +5,7 @@
 #include "cli/read/profile.h"
 
 #define USER_START UINT64_C(0x10000000)
+#define NO_KERNEL_START UINT64_C(0xffff000000000000)
 #define KERNEL_START UINT64_C(0xffffff0000000000)
 
 struct mapping {
