@@ -28,6 +28,8 @@ static const struct entry {
 	{ "record", &record_command, false,
 	  "sample a program and write a capture" },
 	{ "report", BOARD(report_command), false, "show or convert captures" },
+	{ "annotate", HOST(annotate_command), true,
+	  "show a function's hot lines and instructions" },
 	{ "top", BOARD(top_command), false,
 	  "show who is busy, and with what, live" },
 	{ "stat", BOARD(stat_command), false, "count events" },

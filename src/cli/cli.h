@@ -35,8 +35,8 @@ struct command {
 };
 
 extern const struct command record_command, top_command, stat_command,
-	report_command, diff_command, serial_command, doctor_command,
-	list_command;
+	report_command, annotate_command, diff_command, serial_command,
+	doctor_command, list_command;
 
 /* Each exits with a message if its command would refuse them on any machine. */
 void check_record_arguments(char **arguments);

@@ -1,6 +1,8 @@
 """Real ELF files, what binutils say of them, and captures that point into them."""
 
+import os
 import re
+import shutil
 import struct
 import zlib
 from collections import namedtuple
@@ -89,12 +91,13 @@ def start_of(name, path):
     return dict(functions(path))[name][0]
 
 
-def capture_of(module, addresses, known=(), count=1, release="6.1.0", path="psample.data"):
+def capture_of(module, addresses, known=(), count=1, release="6.1.0", path="psample.data",
+               start=None):
     """Samples at each address, in a thread named after it. known has (start, size, name)."""
     capture = Capture(header={8: release}).chunk("M", fields({1: 1, **module}))
     for i, address in enumerate(addresses, 1):
         capture.frames[str(address)] = i
-        capture.chunk("F", numbers(i, 1, address % 2**64, 0))
+        capture.chunk("F", numbers(i, 1, address % 2**64, address - start + 1 if start else 0))
     for start, size, name in known:
         capture.chunk("N", numbers(1, start, size) + string(name))
     return capture.slice([Count(str(a), count, comm=str(a)) for a in addresses]).save(path)
@@ -104,3 +107,48 @@ def names_in(*arguments):
     """{address: name or None} for a capture from capture_of()."""
     return {int(comm): None if "+0x" in name else name.removesuffix("_[k]")
             for comm, name in folded(*arguments)}
+
+
+KERNEL = """
+    .section .rodata; .asciz "Linux version 6.1.0 (builder)"
+    .section .modinfo, "a"; .asciz "vermagic=6.1.0 SMP mod_unload "
+    .macro function name, size
+    .type \\name, %function; \\name: .space \\size; .size \\name, \\size
+    .endm
+    .text; function head, 0x40
+    .globl _stext; _stext: function first, SIZE; function second, 0x14
+    .section .init.text, "ax"; function setup, 0x100
+    .section .text.unlikely, "ax"; .balign 16; function cold, 0x20
+"""
+
+
+def build_kernel(path, board, *flags, size=0x20):
+    Path(path).parent.mkdir(exist_ok=True)
+    run(tool("gcc", board), "-nostdlib", *flags, "-xassembler", "-", "-o", path,
+        input=KERNEL.replace("SIZE", str(size)))
+    return Elf(path)
+
+
+def fake_tool(path, script):
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_text(f"#!/bin/sh\n{script}\n")
+    Path(path).chmod(0o755)
+    return str(Path(path).resolve())
+
+
+def only_on_path(program):
+    """An environment whose one program notes each of its runs in the file "runs"."""
+    need(program)
+    fake_tool(f"path/{program}", f'echo >>runs; exec {shutil.which(program)} "$@"')
+    return {**os.environ, "PATH": os.path.abspath("path")}
+
+
+def line_of(comment):
+    return next(number for number, line in enumerate(SOURCE.read_text().splitlines(), 1)
+                if comment in line)
+
+
+def capture_every_instruction(board, *flags):
+    whole = build("tree/$(app); x", *flags, board=board)
+    start = start_of("hidden", whole)
+    capture_of(Elf(whole).as_module("/bin/app"), range(start, start_of("exported", whole), 2))

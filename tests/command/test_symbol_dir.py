@@ -1,13 +1,13 @@
 """Names from the host's files and toolchain, for captures of stripped programs."""
 
 import os
-import re
 import shutil
 from pathlib import Path
 
-from binaries import SOURCE, Elf, build, capture_of, names_in, sstrip, start_of, tool
+from binaries import (Elf, build, build_kernel, capture_of, names_in, only_on_path, sstrip,
+                      start_of, tool)
 from captures import Capture
-from harness import folded, need, plain_only, psample, report, run, skip
+from harness import folded, plain_only, psample, report, run, skip
 
 NO_ID = "-Wl,--build-id=none"
 
@@ -152,26 +152,6 @@ def test_hot_modules_without_names_are_listed_with_their_remedy():
     assert "kptr_restrict" in report()["warnings"][0]
 
 
-KERNEL = """
-    .section .rodata; .asciz "Linux version 6.1.0 (builder)"
-    .section .modinfo, "a"; .asciz "vermagic=6.1.0 SMP mod_unload "
-    .macro function name, size
-    .type \\name, %function; \\name: .space \\size; .size \\name, \\size
-    .endm
-    .text; function head, 0x40
-    .globl _stext; _stext: function first, SIZE; function second, 0x14
-    .section .init.text, "ax"; function setup, 0x100
-    .section .text.unlikely, "ax"; .balign 16; function cold, 0x20
-"""
-
-
-def build_kernel(path, board, *flags, size=0x20):
-    Path(path).parent.mkdir(exist_ok=True)
-    run(tool("gcc", board), "-nostdlib", *flags, "-xassembler", "-", "-o", path,
-        input=KERNEL.replace("SIZE", str(size)))
-    return Elf(path)
-
-
 def test_vmlinux_names_a_kernel_that_moved():
     for board, text in ("aarch64", "ffff800008000000"), ("mipsel", "80100000"):
         flags = "-static", "-Wl,--build-id,-Ttext=" + text
@@ -204,16 +184,6 @@ def test_a_ko_file_corrects_the_names_of_a_stripped_module():
         assert set(names_in("--symbol-dir=linux").values()) == {"first"}
 
 
-def only_on_path(program):
-    """An environment whose one program notes each of its runs in the file "runs"."""
-    need(program)
-    Path("path").mkdir()
-    script = Path("path", program)
-    script.write_text(f'#!/bin/sh\necho >>runs\nexec {shutil.which(program)} "$@"\n')
-    script.chmod(0o755)
-    return {**os.environ, "PATH": str(script.parent.resolve())}
-
-
 def test_cpp_and_rust_names_are_made_readable():
     names = {"_ZN3app6Parser4nextEi": "app::Parser::next(int)",
              "_ZdlPv@plt": "operator delete(void*)@plt",
@@ -238,38 +208,3 @@ def test_a_name_that_grows_without_end_does_not_hang_the_report():
     result = report()
     assert {function["name"] for function in result["functions"]} == {"first()", bomb}
     assert "stopped early" in result["warnings"][0]
-
-
-def line_of(comment):
-    return next(number for number, line in enumerate(SOURCE.read_text().splitlines(), 1)
-                if comment in line)
-
-
-def capture_every_instruction(board):
-    whole = build("tree/$(app); x", board=board)
-    start = start_of("hidden", whole)
-    capture_of(Elf(whole).as_module("/bin/app"), range(start, start_of("exported", whole), 2))
-
-
-def test_lines_show_inlined_functions():
-    inlined = (rf"^ *[\d.]+% +\d+  \S*named.c:{line_of('inlined line')} +"
-               rf"mix, inlined in hidden \(named.c:{line_of('calling line')}\)$")
-    environment = only_on_path("addr2line")
-    for board in "x86_64", "armv7", "mips":
-        capture_every_instruction(board)
-        text = psample("report", "--lines", "--symbol-dir=tree", env=environment).stdout
-        assert re.search(inlined, text, re.M), text
-        counts = re.findall(r"^ *[\d.]+% +(\d+)  ", text, re.M)
-        assert sum(map(int, counts)) == report()["samples"]
-    assert Path("runs").read_text() == "\n" * 3
-    need("llvm-addr2line")
-    text = psample("report", "--lines", "--symbol-dir=tree", "--addr2line=llvm-addr2line").stdout
-    assert re.search(inlined, text, re.M), text
-
-
-def test_lines_go_on_without_the_tool_or_the_table():
-    capture_every_instruction("x86_64")
-    for program, complaint in ("/nowhere", "cannot run /nowhere"), ("false", "gave no lines"):
-        result = psample("report", "--lines", "--symbol-dir=tree", "--addr2line", program)
-        assert complaint in result.stderr and "hidden" in result.stdout
-    assert "No line table for app" in psample("report", "--lines").stdout

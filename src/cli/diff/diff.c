@@ -78,7 +78,7 @@ struct diff {
 	uint64_t rows;
 	const char *output;
 	enum format format;
-	bool merge_threads, wants_inlines;
+	bool merge_threads;
 	const char *
 		doubt; /* the first reason why nothing can be judged, or NULL */
 };
@@ -121,7 +121,7 @@ static void take_flag(struct diff *diff, const struct parser *parser, int flag)
 	} else if (flag == FLAG_MERGE_THREADS) {
 		diff->merge_threads = true;
 	} else if (flag == FLAG_INLINE) {
-		diff->wants_inlines = true;
+		diff->names.inlines = true;
 	} else if (flag == FLAG_FULL_NAMES) {
 		diff->filter.full_names = true;
 	} else if (flag == FLAG_ROWS) {
@@ -167,7 +167,7 @@ static void settle_format(struct diff *diff)
 	if (diff->format == NR_FORMATS)
 		diff->format = TEXT;
 	diff->filter.for_people = diff->format != JSON;
-	diff->wants_inlines |= diff->format != JSON;
+	diff->names.inlines |= diff->format != JSON;
 }
 
 static void doubt(struct diff *diff, const char *why)

@@ -1,14 +1,11 @@
 /* Readable C++ and Rust names, from one run of c++filt. */
 #include "demangle.h"
 
-#include <sys/resource.h>
-
 #include "tool.h"
 
 enum {
 	MAX_READABLE_NAME = 4096,
-	SLOWEST_NAMES_A_SECOND = 2000,
-	MAX_DEMANGLE_MEMORY = 256 << 20
+	SLOWEST_NAMES_A_SECOND = 2000
 };
 
 struct translation {
@@ -25,42 +22,40 @@ static bool is_mangled(const char *name)
 	return !*name;
 }
 
-/* A short name can refer to its own parts until no time or memory is enough. */
-static void restrain(pid_t pid, uint32_t nr_names)
-{
-	rlim_t seconds = 2 + nr_names / SLOWEST_NAMES_A_SECOND;
-	struct rlimit time = { seconds, seconds };
-	struct rlimit memory = { MAX_DEMANGLE_MEMORY, MAX_DEMANGLE_MEMORY };
-
-	prlimit(pid, RLIMIT_CPU, &time, NULL);
-	prlimit(pid, RLIMIT_DATA, &memory, NULL);
-}
-
 static void translate(struct profile *profile, struct psample_table *table)
 {
 	/* -i leaves off Rust's hashes, which change with every build. */
 	static const char *const command[] = { "c++filt", "-i", NULL };
-	struct tool tool = { 0 };
-	const char *line = NULL;
-	int error;
+	/* A short name can refer to its own parts until no time is enough. */
+	struct tool tool = { .job = "demangling names",
+			     .total = table->array.count,
+			     .cpu_limit = 2 + table->array.count /
+						      SLOWEST_NAMES_A_SECOND };
 
 	FOR_EACH(struct translation, name, table)
 		tool_ask(&tool, name->mangled);
-	error = tool_start(&tool, command);
-	if (!error)
-		restrain(tool.pid, table->array.count);
+	tool_start(&tool, command);
 	FOR_EACH(struct translation, name, table) {
-		line = tool_answer(&tool);
-		if (line && *line)
+		const char *line = tool_line(&tool);
+
+		if (!line)
+			tool_fail(&tool, "it stopped early");
+		else if (*line)
 			name->readable = profile_string(profile, line,
 							MAX_READABLE_NAME);
+		tool.done++;
+		tool_progress(&tool);
 	}
-	tool_finish(&tool);
-	if (!line)
-		profile_warn(
-			profile,
-			"C++ and Rust names stay mangled: c++filt: %s; install binutils, or give --no-demangle",
-			error ? strerror(error) : "it stopped early");
+	if (tool_line(&tool)) {
+		tool_fail(&tool, "its output makes no sense");
+		psample_table_clear(table);
+	}
+	if (!tool_finish(&tool))
+		return;
+	profile_warn(
+		profile,
+		"C++ and Rust names stay mangled: c++filt: %s; install binutils, or give --no-demangle",
+		tool.failure);
 }
 
 void demangle_frames(struct profile *profile)

@@ -90,8 +90,10 @@ void kernel_module_place(struct psample_elf *elf, uint64_t *placement)
 }
 
 /* The kernel lists foo-bar.ko as foo_bar. */
-static bool is_named_after(const char *file, const char *module)
+bool is_named_after(const char *path, const char *module)
 {
+	const char *file = base_name(path);
+
 	if (*module++ != '[')
 		return false;
 	while (*module && *module == (*file == '-' ? '_' : *file)) {
@@ -101,9 +103,10 @@ static bool is_named_after(const char *file, const char *module)
 	return !strcmp(module, "]") && starts_with(file, ".ko");
 }
 
-bool kernel_file_fits(struct psample_elf *elf, const struct module *module)
+bool kernel_file_fits(struct psample_elf *elf, const char *path,
+		      const struct module *module)
 {
-	const char *file = base_name(elf->file.path);
+	const char *file = base_name(path);
 	bool whole = module->kind == PSAMPLE_KIND_KERNEL;
 	char prefix[128], rest[1];
 

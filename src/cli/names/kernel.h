@@ -11,7 +11,11 @@ uint64_t kernel_text_start(struct psample_elf *elf);
 /* Each section's distance from the module's load address, once it is loaded. */
 void kernel_module_place(struct psample_elf *elf, uint64_t *placement);
 
+/* Whether @path is the name of a file for the module called @module. */
+bool is_named_after(const char *path, const char *module);
+
 /* Whether it is that kernel or module, as far as its name and release tell. */
-bool kernel_file_fits(struct psample_elf *elf, const struct module *module);
+bool kernel_file_fits(struct psample_elf *elf, const char *path,
+		      const struct module *module);
 
 #endif

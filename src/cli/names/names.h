@@ -4,26 +4,44 @@
 
 #include "cli/read/profile.h"
 
+struct sites;
+struct source;
 struct view;
 
 enum {
-	MAX_SYMBOL_DIRS = 64
+	MAX_FOLDERS = 64
+};
+
+struct folders {
+	const char *paths[MAX_FOLDERS];
+	unsigned count;
 };
 
 /* All zero: the usual places, and readable C++ and Rust names. */
 struct names_options {
-	const char *symbol_dirs[MAX_SYMBOL_DIRS];
-	unsigned nr_symbol_dirs;
+	struct folders symbol_dirs, source_dirs;
 	bool keep_mangled;
+	bool inlines; /* also find source lines and inlined functions */
 	const char *addr2line;
 };
 
-/* Takes a --symbol-dir; exits with a message if it cannot be searched. */
+/* Each takes its flag's value; exits with a message if it cannot be searched.
+ */
 void names_add_dir(struct names_options *options, const char *path);
+void names_add_source_dir(struct names_options *options, const char *path);
 
-/* Sets frames' .name and .start, and modules' .symbol_file. */
+/* Finds the modules' files, names frames from them, and says what is missing.
+ */
 void names_resolve(struct profile *profile,
 		   const struct names_options *options);
+
+/* Only the naming, for modules whose files are known. */
+void names_from_files(struct profile *profile,
+		      const struct names_options *options);
+
+/* Sets .name and .start for the frames of one such module's @sites. */
+void name_sites(struct source *source, const struct module *module,
+		struct sites *sites);
 
 /* The hottest source lines, as one more view. */
 void show_lines(const struct view *view, const struct names_options *options);

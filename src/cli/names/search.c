@@ -4,20 +4,23 @@
 #include <elf.h>
 #include <limits.h>
 #include <linux/magic.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
-#include <unistd.h>
 
-#include "cli/cli.h"
+#include "debuginfod.h"
 #include "kernel.h"
 #include "lib/base/format.h"
+#include "source.h"
+#include "unpack.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
 enum {
 	HAS_HEADERS = 1,
-	HAS_LINES = 2,
-	HAS_SYMBOLS = 4
+	HAS_MINIDEBUGINFO = 2,
+	HAS_LINES = 4,
+	HAS_SYMBOLS = 8
 };
 
 struct search {
@@ -28,23 +31,6 @@ struct search {
 	struct psample_array orphans; /* debug files with no build ID */
 	char path[PATH_MAX];
 };
-
-void names_add_dir(struct names_options *options, const char *path)
-{
-	DIR *folder = opendir(path);
-
-	if (options->nr_symbol_dirs == MAX_SYMBOL_DIRS)
-		die(STATUS_USAGE,
-		    "--symbol-dir can be given %d times; name a folder above them",
-		    MAX_SYMBOL_DIRS);
-	if (folder)
-		closedir(folder);
-	else if (errno != ENOTDIR || access(path, R_OK))
-		die(STATUS_FAILURE,
-		    "cannot search %s: %s; --symbol-dir takes the folder that holds the unstripped files",
-		    path, strerror(errno));
-	options->symbol_dirs[options->nr_symbol_dirs++] = path;
-}
 
 /* A separate debug file has the sections of its code, but not their bytes. */
 static bool has_code(struct psample_elf *elf)
@@ -57,11 +43,12 @@ static bool has_code(struct psample_elf *elf)
 
 static unsigned worth_of(struct source *source)
 {
-	struct psample_section symbols;
 	unsigned worth = HAS_HEADERS;
 
-	if (!psample_elf_find_section(&source->elf, ".symtab", &symbols))
+	if (source_has_section(source, ".symtab"))
 		worth |= HAS_SYMBOLS;
+	else if (source_has_section(source, ".gnu_debugdata"))
+		worth |= HAS_MINIDEBUGINFO;
 	return source_has_lines(source) ? worth | HAS_LINES : worth;
 }
 
@@ -98,6 +85,28 @@ static bool agrees_with_board(struct search *search, uint32_t id)
 	return agreed >= known.count - known.count / 10;
 }
 
+/* Go's linker puts the section headers in the text, and strip blanks them. */
+static uint32_t checksum_after_strip(struct source *source)
+{
+	struct psample_elf elf = source->elf;
+	size_t size = (size_t)elf.file.size;
+	size_t headers = elf.nr_sections * (16 + 6 * (size_t)elf.word);
+	uint32_t checksum;
+	uint8_t *image;
+
+	if (elf.sections > size || headers > size - elf.sections)
+		return 0;
+	image = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE,
+		     elf.file.fd, 0);
+	if (image == MAP_FAILED)
+		return 0;
+	memset(image + elf.sections, 0, headers);
+	psample_file_wrap(&elf.file, &source->cache, image, size);
+	checksum = psample_elf_checksum(&elf);
+	munmap(image, size);
+	return checksum;
+}
+
 static bool is_same_build(struct search *search, uint32_t id)
 {
 	const struct module *module = module_at(search->profile, id);
@@ -112,18 +121,18 @@ static bool is_same_build(struct search *search, uint32_t id)
 			       elf->build_id_size) &&
 		       (module->kind != PSAMPLE_KIND_UNREAD || has_code(elf));
 	if (is_kernel(module))
-		return kernel_file_fits(elf, module) &&
+		return kernel_file_fits(elf, search->source->path, module) &&
 		       agrees_with_board(search, id);
 	return module->kind == PSAMPLE_KIND_ELF && text &&
 	       text->address == module->text_address &&
 	       text->size == module->text_size &&
-	       psample_elf_checksum(elf) == module->checksum;
+	       (psample_elf_checksum(elf) == module->checksum ||
+		checksum_after_strip(search->source) == module->checksum);
 }
 
 static const char *open_path(const struct search *search)
 {
-	return profile_format(search->profile, "%s",
-			      search->source->elf.file.path);
+	return profile_format(search->profile, "%s", search->source->path);
 }
 
 static void read_link(struct search *search, struct finding *finding)
@@ -150,12 +159,12 @@ static void take(struct search *search, struct finding *finding)
 	struct psample_elf *elf = &search->source->elf;
 	unsigned worth = worth_of(search->source);
 
+	if (has_code(elf) && (!finding->code || worth > finding->worth))
+		finding->code = open_path(search);
 	if (worth > finding->worth) {
 		finding->worth = worth;
 		finding->symbols = open_path(search);
 	}
-	if (!finding->code && has_code(elf))
-		finding->code = open_path(search);
 	if (!finding->link)
 		read_link(search, finding);
 }
@@ -165,13 +174,25 @@ static bool is_complete(const struct finding *finding)
 	return finding->worth == (HAS_HEADERS | HAS_LINES | HAS_SYMBOLS);
 }
 
+/* A kernel has thousands of modules, and unpacking one takes a while. */
+static bool is_worth_opening(const struct search *search)
+{
+	if (!is_compressed_module(search->path))
+		return true;
+	FOR_EACH(const struct module, module, &search->profile->modules)
+		if (is_named_after(search->path, module->path))
+			return true;
+	return false;
+}
+
 static void offer_to_all(struct search *search)
 {
 	struct profile *profile = search->profile;
 	struct psample_elf *elf = &search->source->elf;
 	const char *name = base_name(search->path);
 
-	if (!source_open(search->source, search->path))
+	if (!is_worth_opening(search) ||
+	    !source_open(search->source, search->path))
 		return;
 	for (uint32_t id = 1; id <= profile->modules.array.count; id++) {
 		struct finding *finding = &search->findings[id];
@@ -270,7 +291,8 @@ static PSAMPLE_PRINTF(3) void try_path(struct search *search, uint32_t id,
 	va_start(args, format);
 	psample_vsformat(search->path, sizeof(search->path), format, args);
 	va_end(args);
-	if (is_complete(finding) || !source_open(search->source, search->path))
+	if ((is_complete(finding) && finding->code) ||
+	    !source_open(search->source, search->path))
 		return;
 	/* With no build ID, only the link's checksum vouches for it. */
 	if (is_same_build(search, id) ||
@@ -314,6 +336,16 @@ static void try_usual_places(struct search *search, uint32_t id)
 		follow_link(search, id);
 }
 
+static void try_servers(struct search *search, uint32_t id)
+{
+	const char *path = debuginfod_find(search->profile,
+					   module_at(search->profile, id),
+					   "debuginfo", NULL);
+
+	if (path)
+		try_path(search, id, "%s", path);
+}
+
 /* Distributions keep the debug files of a kernel and its modules here. */
 static void walk_kernel_folders(struct search *search)
 {
@@ -332,23 +364,31 @@ static void walk_kernel_folders(struct search *search)
 	}
 }
 
-struct finding *search_files(struct source *source, struct sites *sites,
+struct finding *search_files(struct profile *profile,
 			     const struct names_options *options)
 {
-	struct profile *profile = source->profile;
+	struct sites *sites = sites_by_module(profile);
+	struct source source;
 	uint32_t nr_modules = profile->modules.array.count;
-	struct search search = { profile, source, sites, NULL, { 0 }, "" };
+	struct search search = { profile, &source, sites, NULL, { 0 }, "" };
 
+	source_init(&source, profile);
 	search.findings =
 		profile_alloc(profile, nr_modules + 1, sizeof(struct finding));
-	for (unsigned i = 0; i < options->nr_symbol_dirs; i++) {
+	for (unsigned i = 0; i < options->symbol_dirs.count; i++) {
 		psample_format(search.path, sizeof(search.path), "%s",
-			       options->symbol_dirs[i]);
+			       options->symbol_dirs.paths[i]);
 		walk(&search);
 	}
 	walk_kernel_folders(&search);
-	for (uint32_t id = 1; id <= nr_modules; id++)
+	for (uint32_t id = 1; id <= nr_modules; id++) {
 		try_usual_places(&search, id);
+		if (sites[id].count && !is_complete(&search.findings[id]) &&
+		    (options->inlines || !all_named(&sites[id])))
+			try_servers(&search, id);
+	}
 	psample_array_free(&profile->memory, &search.orphans);
+	source_free(&source);
+	sites_free(profile, sites);
 	return search.findings;
 }

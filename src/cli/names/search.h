@@ -3,7 +3,6 @@
 #define NAMES_SEARCH_H
 
 #include "names.h"
-#include "source.h"
 
 /* What was found for one module; each path may be NULL. */
 struct finding {
@@ -16,8 +15,8 @@ struct finding {
 	uint32_t link_checksum;
 };
 
-/* Both arrays go by module ID. The caller frees the result. */
-struct finding *search_files(struct source *source, struct sites *sites,
+/* By module ID. The caller frees them. */
+struct finding *search_files(struct profile *profile,
 			     const struct names_options *options);
 
 #endif

@@ -1,6 +1,8 @@
 #include "source.h"
 
+#include "go.h"
 #include "kernel.h"
+#include "unpack.h"
 
 struct sites *sites_by_module(struct profile *profile)
 {
@@ -31,6 +33,14 @@ void sites_free(struct profile *profile, struct sites *all)
 	psample_free(&profile->memory, all);
 }
 
+bool all_named(const struct sites *sites)
+{
+	FOR_EACH_IN(const struct site, site, sites)
+		if (!site->frame->name)
+			return false;
+	return true;
+}
+
 void source_init(struct source *source, struct profile *profile)
 {
 	*source = (struct source){ .profile = profile };
@@ -43,6 +53,9 @@ static void source_close(struct source *source)
 	psample_file_close(&source->elf.file);
 	psample_free(&source->profile->memory, source->placement);
 	source->elf.placement = source->placement = NULL;
+	if (source->unpacked)
+		fclose(source->unpacked);
+	source->unpacked = NULL;
 }
 
 void source_free(struct source *source)
@@ -51,19 +64,53 @@ void source_free(struct source *source)
 	psample_cache_free(&source->cache, &source->profile->memory);
 }
 
-bool source_open(struct source *source, const char *path)
+static bool open_elf(struct source *source, const char *path)
 {
 	source_close(source);
 	return !psample_file_open(&source->elf.file, &source->cache, path) &&
 	       !psample_elf_read(&source->elf);
 }
 
+/* Tools inherit the descriptor, so the same path serves them. */
+static bool open_unpacked(struct source *source, FILE *file)
+{
+	bool is_elf = file &&
+		      open_elf(source, profile_format(source->profile,
+						      "/proc/self/fd/%d",
+						      fileno(file)));
+
+	if (file)
+		source->unpacked = file;
+	return is_elf;
+}
+
+bool source_open(struct source *source, const char *path)
+{
+	source->path = path;
+	if (is_compressed_module(path))
+		return open_unpacked(source,
+				     unpack_module(source->profile, path));
+	return open_elf(source, path);
+}
+
+bool source_open_minidebuginfo(struct source *source)
+{
+	return open_unpacked(source,
+			     unpack_minidebuginfo(source->profile, &source->elf,
+						  source->path));
+}
+
+bool source_has_section(struct source *source, const char *name)
+{
+	struct psample_section section;
+
+	return !psample_elf_find_section(&source->elf, name, &section);
+}
+
 bool source_has_lines(struct source *source)
 {
-	struct psample_section lines;
-
-	return !psample_elf_find_section(&source->elf, ".debug_line", &lines) ||
-	       !psample_elf_find_section(&source->elf, ".zdebug_line", &lines);
+	return source_has_section(source, ".debug_line") ||
+	       source_has_section(source, ".zdebug_line");
 }
 
 static int by_address(const void *left, const void *right)
@@ -113,7 +160,7 @@ static void pass_on(void *context, uint32_t index, uint64_t start,
 {
 	const struct finder *finder = context;
 
-	(void)size;
+	finder->sites->items[index].size = size;
 	finder->found(finder->context, &finder->sites->items[index], start,
 		      name);
 }
@@ -133,8 +180,10 @@ void source_find(struct source *source, const struct sites *sites,
 
 	for (uint32_t i = 0; i < sites->count; i++)
 		addresses[i] = sites->items[i].address;
+	if (!source_has_section(source, ".symtab"))
+		go_symbols_find(&source->elf, &lookup);
 	if (psample_symbols_find(&source->elf, &lookup))
 		profile_warn(profile, "no memory to read the names in %s",
-			     source->elf.file.path);
+			     source->path);
 	psample_free(&profile->memory, addresses);
 }

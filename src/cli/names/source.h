@@ -2,6 +2,8 @@
 #ifndef NAMES_SOURCE_H
 #define NAMES_SOURCE_H
 
+#include <stdio.h>
+
 #include "cli/read/profile.h"
 #include "lib/code/symbols.h"
 
@@ -9,7 +11,10 @@
 struct source {
 	struct profile *profile;
 	struct psample_cache cache;
-	struct psample_elf elf;
+	const char *path;
+	struct psample_elf
+		elf; /* its file's path is the one to give to tools */
+	FILE *unpacked;
 	uint64_t *placement; /* of a kernel module's sections */
 };
 
@@ -17,6 +22,8 @@ struct source {
 struct site {
 	uint64_t address;
 	struct frame *frame;
+	uint64_t size;	/* of its function, once source_find() has found that */
+	uint32_t place; /* from addr2line_find() */
 };
 
 struct sites {
@@ -28,12 +35,18 @@ struct sites {
 struct sites *sites_by_module(struct profile *profile);
 void sites_free(struct profile *profile, struct sites *all);
 
+bool all_named(const struct sites *sites);
+
 void source_init(struct source *source, struct profile *profile);
 void source_free(struct source *source);
 
 /* Closes the last file. Returns whether @path, which must last, is ELF. */
 bool source_open(struct source *source, const char *path);
 
+/* Moves on to the symbols that the open file holds in compressed form. */
+bool source_open_minidebuginfo(struct source *source);
+
+bool source_has_section(struct source *source, const char *name);
 bool source_has_lines(struct source *source);
 
 /* Sets the sites' addresses and sorts by them; false if that cannot be done. */

@@ -21,7 +21,9 @@ enum {
 	FLAG_SYMBOL_DIR,
 	FLAG_NO_DEMANGLE,
 	FLAG_FULL_NAMES,
+	FLAG_INLINE,
 	FLAG_LINES,
+	FLAG_SOURCE_DIR,
 	FLAG_ADDR2LINE,
 	FLAG_CAPTURE,
 	FLAG_SAVE
@@ -57,8 +59,13 @@ const struct flag report_flags[] = {
 	  HOST("keep C++ and Rust names as they are") },
 	{ FLAG_FULL_NAMES, "full-names", NULL,
 	  HOST("keep their templates and parameters") },
+	{ FLAG_INLINE, "inline", NULL,
+	  HOST("inlined functions in folded and json too") },
 	{ FLAG_LINES, "lines", NULL, HOST("show the hottest source lines") },
-	{ FLAG_ADDR2LINE, "addr2line", "PATH", HOST("the tool for --lines") },
+	{ FLAG_SOURCE_DIR, "source-dir", "DIR",
+	  HOST("find moved sources in DIR") },
+	{ FLAG_ADDR2LINE, "addr2line", "PATH",
+	  HOST("the tool for lines and inlined functions") },
 	{ FLAG_CAPTURE, "capture", "N", HOST("take a log's Nth capture") },
 	{ FLAG_SAVE, "save", "FILE", HOST("keep a log's capture as a file") },
 	{ 'c', "comm", "NAMES", NULL },
@@ -169,6 +176,10 @@ static void take_host_flag(struct report *report, const struct parser *parser,
 		report->names.keep_mangled = true;
 	else if (flag == FLAG_FULL_NAMES)
 		report->filter.full_names = true;
+	else if (flag == FLAG_INLINE)
+		report->names.inlines = true;
+	else if (flag == FLAG_SOURCE_DIR)
+		names_add_source_dir(&report->names, parser->value);
 	else if (flag == FLAG_LINES)
 		report->lines = true;
 	else if (flag == FLAG_ADDR2LINE)

@@ -67,5 +67,5 @@ void settle_format(struct report *report)
 		    format->name);
 	report->format = format;
 	report->filter.for_people = format->traits & FOR_PEOPLE;
-	report->wants_inlines |= (format->traits & HAS_INLINES) != 0;
+	report->names.inlines |= (format->traits & HAS_INLINES) != 0;
 }

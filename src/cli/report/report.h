@@ -48,7 +48,6 @@ struct report {
 	const char *focus; /* the functions of --callers or --callees */
 	uint64_t rows;
 	bool lines;
-	bool wants_inlines;
 };
 
 extern const struct flag report_flags[];
