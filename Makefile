@@ -13,7 +13,8 @@ MINI_SOURCES := cli.c $(LIB_SOURCES) src/cli/message.c src/cli/options.c \
 HOST_SOURCES := cli.c $(LIB_SOURCES) \
 	$(sort $(wildcard src/cli/*.c src/cli/*/*.c))
 HOST_ONLY := src/cli/diff/% src/cli/serial/% src/cli/names/% \
-	src/cli/annotate/% src/cli/read/console_% src/cli/export/%
+	src/cli/annotate/% src/cli/read/console_% src/cli/export/% \
+	src/cli/processes/%
 BOARD_SOURCES := $(filter-out $(HOST_ONLY),$(HOST_SOURCES))
 
 BASE_FLAGS := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Isrc -Wall -Wextra

@@ -68,6 +68,12 @@ static inline bool has_ended(const struct process *process)
 struct processes *keep_processes(struct profile *profile,
 				 const struct filter *filter);
 
+/* The same, and puts them in the text and the JSON. */
+void show_processes(struct profile *profile, const struct filter *filter);
+
+/* Exits with a message if the captures that were read have none. */
+void demand_processes(struct profile *profile);
+
 /* tree.c: returns them, once all is read; NULL if they were not kept. */
 struct processes *settle_processes(struct profile *profile);
 

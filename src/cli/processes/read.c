@@ -1,4 +1,5 @@
 /* Reads the P and R chunks. */
+#include "cli/cli.h"
 #include "processes.h"
 
 /* Beyond any real value, and low enough that sums cannot overflow. */
@@ -166,4 +167,20 @@ struct processes *keep_processes(struct profile *profile,
 	TABLE_INIT(&processes->latest, profile, struct latest, pid);
 	profile_extend(profile, &processes->extension);
 	return processes;
+}
+
+void show_processes(struct profile *profile, const struct filter *filter)
+{
+	struct extension *extension =
+		&keep_processes(profile, filter)->extension;
+
+	extension->show_text = show_processes_text;
+	extension->show_json = show_processes_json;
+}
+
+void demand_processes(struct profile *profile)
+{
+	if (!settle_processes(profile)->all.array.count)
+		die(STATUS_FAILURE,
+		    "the capture holds no processes; make one with record --processes");
 }

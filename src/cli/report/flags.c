@@ -23,6 +23,7 @@ enum {
 	FLAG_FULL_NAMES,
 	FLAG_INLINE,
 	FLAG_LINES,
+	FLAG_PROCESSES,
 	FLAG_SOURCE_DIR,
 	FLAG_ADDR2LINE,
 	FLAG_CAPTURE,
@@ -61,6 +62,8 @@ const struct flag report_flags[] = {
 	  HOST("keep their templates and parameters") },
 	{ FLAG_INLINE, "inline", NULL,
 	  HOST("inlined functions in folded and json too") },
+	{ FLAG_PROCESSES, "processes", NULL,
+	  HOST("show the tree of processes, and who grew") },
 	{ FLAG_LINES, "lines", NULL, HOST("show the hottest source lines") },
 	{ FLAG_SOURCE_DIR, "source-dir", "DIR",
 	  HOST("find moved sources in DIR") },
@@ -180,6 +183,8 @@ static void take_host_flag(struct report *report, const struct parser *parser,
 		report->names.inlines = true;
 	else if (flag == FLAG_SOURCE_DIR)
 		names_add_source_dir(&report->names, parser->value);
+	else if (flag == FLAG_PROCESSES)
+		report->processes = true;
 	else if (flag == FLAG_LINES)
 		report->lines = true;
 	else if (flag == FLAG_ADDR2LINE)

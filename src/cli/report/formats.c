@@ -12,11 +12,12 @@ static void keep_times(struct report *report)
 #endif
 
 static const struct format formats[] = {
-	{ "text", ".txt,.text", FOR_PEOPLE | HAS_INLINES | SHOWS_WARNINGS,
-	  show_text, NULL },
+	{ "text", ".txt,.text",
+	  HAS_PROCESSES | FOR_PEOPLE | HAS_INLINES | SHOWS_WARNINGS, show_text,
+	  NULL },
 	{ "tree", ".tree", FOR_PEOPLE | HAS_INLINES | SHOWS_WARNINGS, show_tree,
 	  NULL },
-	{ "json", ".json", SHOWS_WARNINGS, show_json, NULL },
+	{ "json", ".json", HAS_PROCESSES | SHOWS_WARNINGS, show_json, NULL },
 	{ "folded", ".folded,.collapsed", 0, show_folded, NULL },
 	{ "svg", ".svg", FOR_PEOPLE | HAS_INLINES, HOST(show_svg), NULL },
 	{ "pprof", ".pprof,.pb.gz,.pb,.pprof.gz,.prof", HAS_INLINES | IS_BINARY,
@@ -60,6 +61,10 @@ void settle_format(struct report *report)
 	if (ON_HOST && report->lines && format->show != show_text)
 		die(STATUS_USAGE,
 		    "--lines prints text; leave out the other format");
+	if (ON_HOST && report->processes &&
+	    (report->lines || !(format->traits & HAS_PROCESSES)))
+		die(STATUS_USAGE,
+		    "--processes prints text, json, trace or timeline; leave out the other format");
 	if (ON_HOST && format->traits & IS_BINARY && isatty(STDOUT_FILENO) &&
 	    (!report->output || !strcmp(report->output, "-")))
 		die(STATUS_USAGE,

@@ -1,6 +1,7 @@
 /* psample report: reads captures, and writes one view of them. */
 #include "report.h"
 
+#include "cli/processes/processes.h"
 #include "cli/read/match.h"
 #include "cli/read/unnamed.h"
 
@@ -89,11 +90,15 @@ static int run(char **arguments)
 	report.view.profile = &report.profile;
 	parse_report(&report, arguments);
 	settle_format(&report);
+	if (ON_HOST && report.processes)
+		show_processes(&report.profile, &report.filter);
 	read_inputs(&report);
-	if (ON_HOST)
-		names_resolve(&report.profile, &report.names);
-	else
+	if (ON_HOST && report.processes)
+		demand_processes(&report.profile);
+	if (!ON_HOST)
 		list_unnamed(&report.profile, NULL, NULL);
+	else if (!report.processes || report.format->show != show_text)
+		names_resolve(&report.profile, &report.names);
 	profile_select(&report.profile, &report.filter);
 	if (report.focus)
 		report.view.focus = focus = find_focus(&report);

@@ -22,7 +22,8 @@ enum format_trait {
 	FOR_PEOPLE = 1,	    /* its names may be made easier to read */
 	HAS_INLINES = 2,    /* even without --inline */
 	SHOWS_WARNINGS = 4, /* so that they need not be said as well */
-	IS_BINARY = 8
+	IS_BINARY = 8,
+	HAS_PROCESSES = 16
 };
 
 struct report;
@@ -47,7 +48,7 @@ struct report {
 	const char *output;
 	const char *focus; /* the functions of --callers or --callees */
 	uint64_t rows;
-	bool lines;
+	bool lines, processes;
 };
 
 extern const struct flag report_flags[];
