@@ -66,7 +66,8 @@ def test_the_text_leads_with_the_delays_and_folds_repeats():
                      r" +2.000 +1.350 +sleep 2 < S40network < rcS < init\n"
                      r" +0.636 +0.200 +grep, 212 times < S10greps", text()), text()
     assert re.search(r" 900 +6000 +2000 +9 of 9 +14 +leaky\n\n", text())
-    assert re.search(r"0.424 +- \*    grep, 212 times\n.* \*   S40network start\n.*  dhcp\n", text())
+    assert re.search(r"0.424 +- \*    grep, 212 times\n.* \*   S40network start\n.*  dhcp\n",
+                     text())
     assert "idler" not in text() and "1 older" in text()
     few = text("--rows", 6).partition("Own CPU")[2]
     assert "sleep 2\n" in few and "getty" not in few and "--rows 0" in few, few

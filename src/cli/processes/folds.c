@@ -60,7 +60,10 @@ static void rank_folds(struct psample_table *folds)
 		fold->rank = PSAMPLE_MAX(fold->rank,
 					 fold->cpu_with_children_us + is_new);
 		if (fold->delay_us || !fold->still_runs)
-			fold->rank = PSAMPLE_MAX(fold->rank, fold->wall_us);
+			fold->rank = PSAMPLE_MAX(fold->rank,
+						 fold->waited_for ?
+							 fold->wall_us :
+							 fold->wall_us / 4);
 		if (outer && fold->rank)
 			outer->rank = PSAMPLE_MAX(outer->rank, fold->rank + 1);
 	}
