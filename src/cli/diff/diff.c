@@ -177,12 +177,22 @@ static void doubt(struct diff *diff, const char *why)
 		diff->doubt = why;
 }
 
+/* Version 1 has no figure for what went unsampled, only this warning. */
+static bool warns_of_shortfall(const struct profile *profile)
+{
+	for (uint32_t i = 0; i < profile->nr_warnings; i++)
+		if (strstr(profile->warnings[i], " samples due "))
+			return profile->recording.version == 1;
+	return false;
+}
+
 static void read_side(struct diff *diff, enum side side)
 {
 	struct profile *first = diff->comparison.profiles;
 	struct profile *profile = &first[side];
 	const char *path = diff->paths[side];
 	uint32_t nr_warnings;
+	bool has_shortfall;
 
 	keep_apart(path, diff->output);
 	read_input(profile, &(struct input){ .path = path });
@@ -192,12 +202,17 @@ static void read_side(struct diff *diff, enum side side)
 		die(STATUS_FAILURE,
 		    "%s has no samples of running code to compare; 'psample report' says why",
 		    path);
+	has_shortfall = warns_of_shortfall(profile);
 	nr_warnings = profile->nr_warnings;
 	profile->nr_warnings = 0;
 	for (uint32_t i = 0; i < nr_warnings; i++)
 		profile_warn(first, "%s: %s", path, profile->warnings[i]);
 	if (profile->damaged)
 		doubt(diff, profile_format(first, "%s is not whole", path));
+	if (has_shortfall)
+		doubt(diff,
+		      profile_format(first, "%s lacks samples that were due",
+				     path));
 	if (profile->event->averaged)
 		doubt(diff, profile_format(first, "%s has no weights", path));
 	if (profile->stats[PSAMPLE_STAT_THROTTLED] ||

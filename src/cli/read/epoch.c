@@ -376,7 +376,7 @@ static void merge_count(struct epoch *epoch, struct count count)
 		epoch->orphans += count.count;
 	count.thread = epoch_thread(epoch, count.thread);
 	count.stack = epoch_stack(epoch, count.stack);
-	count.span = epoch_span(epoch, count.span);
+	count.span = ON_HOST ? epoch_span(epoch, count.span) : 0;
 	add_count(&profile->counts, &count);
 	frame_at(profile, stack_at(profile, count.stack)->frame)->self +=
 		count.count;

@@ -180,7 +180,18 @@ struct recording {
 
 struct extension;
 
+/* The large members come last, which makes the board's code smaller. */
 struct profile {
+	struct psample_memory memory;
+	struct psample_table strings, modules, frames, branches, threads, spans,
+		functions;
+	struct psample_table counts;   /* until they are selected */
+	struct psample_table handlers; /* the heaviest first */
+	struct psample_array stacks;
+	struct psample_array cpus; /* by number */
+	struct event *event;	   /* the one that profile_select() chose */
+	uint32_t nr_events, nr_warnings;
+
 	/* What to read; set these after profile_init(). */
 	uint64_t from, to; /* microseconds since each run started */
 	bool keep_threads; /* even past MAX_CAPTURES_BY_THREAD */
@@ -197,19 +208,8 @@ struct profile {
 	uint64_t doubtful_idle; /* idle samples with no name to judge them by */
 	const char *warnings[MAX_WARNINGS];
 	unsigned codes[MAX_WARNINGS]; /* of the recorder's diagnostics, or 0 */
-	uint32_t nr_warnings;
 
 	struct event events[MAX_EVENTS];
-	uint32_t nr_events;
-	struct event *event; /* the one that profile_select() chose */
-
-	struct psample_memory memory;
-	struct psample_table strings, modules, frames, branches, threads, spans,
-		functions;
-	struct psample_table counts;   /* until they are selected */
-	struct psample_table handlers; /* the heaviest first */
-	struct psample_array stacks;
-	struct psample_array cpus; /* by number */
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): they are a type and a new name. */

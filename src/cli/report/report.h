@@ -37,11 +37,9 @@ struct format {
 };
 
 struct report {
-	struct profile profile;
 	struct psample_array paths;
 	struct input input;
 	struct filter filter;
-	struct names_options names;
 	struct view view;
 	struct output out;
 	const struct format *format;
@@ -49,6 +47,8 @@ struct report {
 	const char *focus; /* the functions of --callers or --callees */
 	uint64_t rows;
 	bool lines, processes;
+	struct names_options names;
+	struct profile profile;
 };
 
 extern const struct flag report_flags[];

@@ -115,7 +115,7 @@ static const char *group_label(struct profile *profile,
 	if (keys & 1 << BY_STATE)
 		label = profile_format(profile, "%s [%s]", label,
 				       state_names[group->state]);
-	if (group->span)
+	if (ON_HOST && group->span)
 		label = profile_format(profile, "%s [span %s]", label,
 				       group->span);
 	return label;
@@ -127,7 +127,7 @@ static uint32_t group_node(struct tree *tree, const struct count *count,
 	const struct thread *thread = thread_at(tree->profile, count->thread);
 	const struct group key = {
 		.comm = keys & 1 << BY_COMM ? thread->comm : NULL,
-		.span = keys & 1 << BY_SPAN ?
+		.span = ON_HOST && keys & 1 << BY_SPAN ?
 				span_name(tree->profile, count->span) :
 				NULL,
 		.pid = keys & 1 << BY_PID ? thread->pid : 0,

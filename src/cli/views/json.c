@@ -235,9 +235,9 @@ static void print_group(const struct view *view, const struct row *row)
 		json_number(out, ", ", "cpu", row->group.cpu);
 	if (view->keys & 1 << BY_STATE)
 		json_text(out, ", ", "state", state_names[row->group.state]);
-	if (row->group.span)
+	if (ON_HOST && row->group.span)
 		json_text(out, ", ", "span", row->group.span);
-	else if (view->keys & 1 << BY_SPAN)
+	else if (ON_HOST && view->keys & 1 << BY_SPAN)
 		print(out, ", \"span\": null");
 	if (row->path)
 		json_text(out, ", ", "module", row->path);

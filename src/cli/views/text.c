@@ -176,7 +176,7 @@ static void print_table(const struct view *view, unsigned keys)
 	unsigned used;
 
 	make_rows(&rows, view, keys);
-	if (keys & 1 << BY_PID && !(keys & 1 << BY_COMM)) {
+	if (ON_HOST && keys & 1 << BY_PID && !(keys & 1 << BY_COMM)) {
 		name_processes(view->profile, &rows);
 		layout.keys |= 1 << BY_COMM;
 	}
