@@ -87,7 +87,7 @@ def test_doubtful_captures_never_pass():
             ("user space", Capture("cpu-clock:k").slice(work)),
             ("whole CPUs", Capture(flags=CLOCK | WHOLE_CPUS).slice(work)),
             ("architectures", Capture(header={9: "mips"}).slice(work)),
-            ("were due", Capture(header={1: 1}).chunk("W", b"9% of the samples due are").slice(work)),
+            ("were due", Capture(header={1: 1}).chunk("W", b"9 samples due are").slice(work)),
             ("lost", Capture().slice(work, figures={5: 50}))):
         Capture().slice(work).save("old")
         capture.save("new")
