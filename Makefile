@@ -14,6 +14,7 @@ HOST_SOURCES := cli.c $(LIB_SOURCES) \
 	$(sort $(wildcard src/cli/*.c src/cli/*/*.c))
 HOST_ONLY := src/cli/diff/% src/cli/serial/% src/cli/names/% \
 	src/cli/annotate/% src/cli/read/console_% src/cli/export/% \
+	src/cli/chart/% src/cli/stalls/% \
 	src/cli/processes/%
 BOARD_SOURCES := $(filter-out $(HOST_ONLY),$(HOST_SOURCES))
 

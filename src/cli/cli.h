@@ -65,6 +65,8 @@ int next_flag(struct parser *parser);
 uint64_t flag_number(const struct parser *parser, uint64_t min, uint64_t max);
 uint64_t flag_size(const struct parser *parser);	 /* 512K, 4M, 1G */
 uint64_t flag_milliseconds(const struct parser *parser); /* 2, 0.5, 10s, 50ms */
+uint64_t
+flag_microseconds(const struct parser *parser); /* from 30, 0.5, 30ms */
 
 /* Reads a decimal such as 2.5 as thousandths, and moves *text past it. */
 bool parse_thousandths(const char **text, uint64_t *value);

@@ -101,6 +101,19 @@ bool parse_thousandths(const char **text, uint64_t *value)
 	return valid;
 }
 
+uint64_t flag_microseconds(const struct parser *parser)
+{
+	const char *at = parser->value;
+	uint64_t value;
+
+	if (!parse_thousandths(&at, &value) || (*at && strcmp(at, "ms")) ||
+	    !value || value > 3600000000)
+		die(STATUS_USAGE,
+		    "%s cannot be '%s'; give milliseconds, such as 30 or 0.5, up to an hour",
+		    parser->flag, parser->value);
+	return value;
+}
+
 uint64_t flag_number(const struct parser *parser, uint64_t min, uint64_t max)
 {
 	const char *at = parser->value;

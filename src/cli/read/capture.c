@@ -3,13 +3,13 @@
 
 #include "events.h"
 #include "extension.h"
+#include "intervals.h"
+#include "window.h"
 
 enum {
 	/* A sequence number this far behind is a repeat, not a gap. */
 	MAX_REPEAT = 4096
 };
-
-#define MAX_TIME (UINT64_C(1) << 50)
 
 struct capture {
 	bool begun, has_header, has_end;
@@ -29,11 +29,6 @@ struct capture_reader {
 	struct epoch epoch;
 	struct capture capture;
 };
-
-static bool in_window(const struct profile *profile, uint64_t time)
-{
-	return time >= profile->from && time < profile->to;
-}
 
 static const char *text_of(struct profile *profile, const struct field *field)
 {
@@ -263,12 +258,86 @@ static void take_count(struct capture_reader *reader, unsigned event,
 		  &count);
 }
 
+static void show_count(struct capture_reader *reader, unsigned event,
+		       struct count count, uint64_t time)
+{
+	const struct capture_events *events = &reader->capture.events;
+
+	count.time = time;
+	if (!count.weight)
+		count.weight = count.count * events->by_number[event].period;
+	FOR_EACH_EXTENSION(extension, reader->profile)
+		if (extension->read_count && event == events_clock(events))
+			extension->read_count(extension, &reader->epoch,
+					      &count);
+}
+
+/* Adds the part of a wait that lies in the window; all of it was counted. */
+static void take_wait(struct capture_reader *reader, struct count count,
+		      uint64_t start, uint64_t end)
+{
+	unsigned event = events_clock(&reader->capture.events);
+	uint64_t period = reader->capture.events.by_number[event].period;
+
+	count.count = periods_in_window(reader->profile, start, end, period);
+	count.weight = 0;
+	if (reader->profile->keep_times)
+		count.time = PSAMPLE_MIN(end, reader->profile->to);
+	if (!count.count)
+		return;
+	take_count(reader, event, count, true);
+	reader->capture.counted -= count.count;
+}
+
+static void read_waits(struct capture_reader *reader, struct psample_cursor cur)
+{
+	const struct interval *wait;
+	struct intervals waits;
+
+	intervals_begin(&waits, &cur);
+	while (!reader->refusal && (wait = next_interval(&waits))) {
+		uint64_t start = waits.end - wait->length;
+		uint64_t ready = wait->of[PSAMPLE_INTERVAL_PREEMPTED] ?
+					 start :
+					 waits.end - wait->latency;
+		struct count count = {
+			.thread = wait->of[PSAMPLE_INTERVAL_THREAD],
+			.stack = wait->of[PSAMPLE_INTERVAL_STACK],
+			.cpu = wait->of[PSAMPLE_INTERVAL_CPU],
+			.span = wait->of[PSAMPLE_INTERVAL_SPAN],
+			.state = PSAMPLE_STATE_BLOCKED
+		};
+
+		take_wait(reader, count, start, ready);
+		count.state = PSAMPLE_STATE_PREEMPTED;
+		take_wait(reader, count, ready, waits.end);
+	}
+}
+
+/* A timeline without intervals counts each wait at its end. */
+static void take_timed_count(struct capture_reader *reader, unsigned event,
+			     struct count count, uint64_t time)
+{
+	uint64_t period = reader->capture.events.by_number[event].period;
+	uint64_t length = count.count * period / 1000;
+	bool is_cut = is_waiting(&count) && has_window(reader->profile);
+
+	show_count(reader, event, count, time);
+	take_count(reader, event, count,
+		   !is_cut && in_window(reader->profile, time));
+	if (is_cut &&
+	    !(reader->capture.recording.flags & PSAMPLE_FLAG_INTERVALS))
+		take_wait(reader, count, time - PSAMPLE_MIN(length, time),
+			  time);
+}
+
 static void read_group(struct capture_reader *reader,
 		       struct psample_cursor *cur, uint64_t start, bool wanted)
 {
 	struct profile *profile = reader->profile;
 	struct count count = { 0 };
 	struct labels labels;
+	unsigned event;
 	uint32_t state;
 	uint64_t time;
 
@@ -282,8 +351,7 @@ static void read_group(struct capture_reader *reader,
 	cur->failed |= count.state >= NR_STATES;
 	if (cur->failed || !check_cpu(reader, count.cpu))
 		return;
-	if (reader->capture.recording.flags & PSAMPLE_FLAG_TIMELINE)
-		wanted = in_window(profile, time);
+	event = (unsigned)labels.of[PSAMPLE_LABEL_EVENT];
 	if (profile->keep_times)
 		count.time = time;
 	if (!is_waiting(&count))
@@ -299,8 +367,10 @@ static void read_group(struct capture_reader *reader,
 		cur->failed |= !count.count;
 		if (cur->failed)
 			return;
-		take_count(reader, (unsigned)labels.of[PSAMPLE_LABEL_EVENT],
-			   count, wanted);
+		if (reader->capture.recording.flags & PSAMPLE_FLAG_TIMELINE)
+			take_timed_count(reader, event, count, time);
+		else
+			take_count(reader, event, count, wanted);
 	}
 }
 
@@ -381,7 +451,7 @@ static void read_figures(struct capture_reader *reader,
 	if (is_end) {
 		capture->has_end = true;
 		capture->announced = 0;
-		wanted = !profile->from && profile->to == UINT64_MAX;
+		wanted = !has_window(profile);
 		if (wanted)
 			memset(capture->stats, 0, sizeof(capture->stats));
 	} else {
@@ -452,12 +522,21 @@ static void read_payload(struct capture_reader *reader, struct chunk *chunk)
 	case PSAMPLE_CHUNK_STACKS:
 		epoch_read_stacks(epoch, cur);
 		break;
+	case PSAMPLE_CHUNK_SPAN_NAMES:
+		epoch_read_spans(epoch, cur);
+		break;
 	case PSAMPLE_CHUNK_COUNTS:
 	case PSAMPLE_CHUNK_UNSAMPLED:
 		read_counts(reader, chunk);
 		break;
+	case PSAMPLE_CHUNK_WAITS:
+		if (has_window(reader->profile))
+			read_waits(reader, *cur);
+		extend(epoch, chunk);
+		break;
 	case PSAMPLE_CHUNK_SLICE:
 	case PSAMPLE_CHUNK_END:
+		extend(epoch, chunk);
 		read_figures(reader, cur, chunk->kind == PSAMPLE_CHUNK_END);
 		break;
 	default:
@@ -503,6 +582,7 @@ static void read_chunk(struct capture_reader *reader, struct chunk *chunk,
 	capture->epoch = chunk->epoch;
 	if (is_header) {
 		capture->recording = recording_from(reader->profile, header.at);
+		place_window(reader->profile, &capture->recording);
 		events_declare(&capture->events, 0, header.at);
 		capture->has_header = true;
 	}

@@ -113,9 +113,15 @@ void epoch_read_threads(struct epoch *epoch, struct psample_cursor *cur)
 	}
 }
 
-void epoch_define_span(struct epoch *epoch, uint32_t id, const char *name)
+void epoch_read_spans(struct epoch *epoch, struct psample_cursor *cur)
 {
-	define(&epoch->spans, id, table_add(&epoch->profile->spans, &name));
+	for (uint32_t id = get_id(cur); psample_more(cur); id++) {
+		const char *name = get_text(epoch, cur);
+
+		if (!cur->failed)
+			define(&epoch->spans, id,
+			       table_add(&epoch->profile->spans, &name));
+	}
 }
 
 static uint32_t add_module(struct profile *profile, const struct module *key)

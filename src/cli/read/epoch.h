@@ -24,6 +24,7 @@ void epoch_read_threads(struct epoch *epoch, struct psample_cursor *cur);
 void epoch_read_module(struct epoch *epoch, struct psample_cursor *cur);
 void epoch_read_frames(struct epoch *epoch, struct psample_cursor *cur);
 void epoch_read_names(struct epoch *epoch, struct psample_cursor *cur);
+void epoch_read_spans(struct epoch *epoch, struct psample_cursor *cur);
 void epoch_read_stacks(struct epoch *epoch, struct psample_cursor *cur);
 
 /* A number that must fit in 32 bits. */
@@ -31,9 +32,6 @@ uint32_t get_id(struct psample_cursor *cur);
 
 /* A string, in the profile's own copy. */
 const char *get_text(struct epoch *epoch, struct psample_cursor *cur);
-
-/* Names the span that counts know by @id. */
-void epoch_define_span(struct epoch *epoch, uint32_t id, const char *name);
 
 /* The profile's IDs for the epoch's; [damaged] stands in for what was lost. */
 uint32_t epoch_thread(struct epoch *epoch, uint32_t id);

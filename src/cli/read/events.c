@@ -63,6 +63,16 @@ void events_declare(struct capture_events *events, unsigned number,
 	declare(events, number, &event);
 }
 
+unsigned events_clock(const struct capture_events *events)
+{
+	for (unsigned number = 0; number < MAX_CAPTURE_EVENTS; number++)
+		if (events->declared >> number & 1 &&
+		    events->by_number[number].event &&
+		    is_clock(events->by_number[number].event))
+			return number;
+	return 0;
+}
+
 static uint64_t common_divisor(uint64_t a, uint64_t b)
 {
 	return b ? common_divisor(b, a % b) : a;

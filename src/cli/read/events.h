@@ -31,6 +31,9 @@ void events_declare(struct capture_events *events, unsigned number,
 void events_weigh(struct capture_events *events, unsigned number,
 		  struct count *count);
 
+/* The number of the first clock, which also counts waits; or else 0. */
+unsigned events_clock(const struct capture_events *events);
+
 /* After its last epoch; a sample of unknown weight gets @average. */
 void events_end(struct capture_events *events, uint64_t average);
 

@@ -29,6 +29,7 @@
 
 /* docs/reports.md states these. */
 #define MAX_COUNT (UINT64_C(1) << 40)
+#define MAX_TIME (UINT64_C(1) << 50)
 #define MAX_WEIGHT (UINT64_C(1) << 62)
 enum {
 	MAX_STACK_DEPTH = 4096,
@@ -194,6 +195,7 @@ struct profile {
 
 	/* What to read; set these after profile_init(). */
 	uint64_t from, to; /* microseconds since each run started */
+	uint64_t monotonic_from, monotonic_to; /* or else these, unless 0 */
 	bool keep_threads; /* even past MAX_CAPTURES_BY_THREAD */
 	bool keep_times;
 	struct extension *extensions;

@@ -11,6 +11,13 @@ static bool wants_number(const char *list, uint32_t number)
 	return !list || in_numbers(list, number) > 0;
 }
 
+bool wants_thread(const struct filter *filter, const struct thread *thread)
+{
+	return (!filter->comms || lists_name(filter->comms, thread->comm)) &&
+	       wants_number(filter->pids, thread->pid) &&
+	       wants_number(filter->tids, thread->tid);
+}
+
 static bool wants(const struct profile *profile, const struct filter *filter,
 		  const struct count *count)
 {
@@ -22,9 +29,7 @@ static bool wants(const struct profile *profile, const struct filter *filter,
 	return function_at(profile, stack_at(profile, owner)->function)
 		       ->wanted &&
 	       (!filter->states || filter->states >> count->state & 1) &&
-	       (!filter->comms || lists_name(filter->comms, thread->comm)) &&
-	       wants_number(filter->pids, thread->pid) &&
-	       wants_number(filter->tids, thread->tid) &&
+	       wants_thread(filter, thread) &&
 	       wants_number(filter->cpus, count->cpu);
 }
 

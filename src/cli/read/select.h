@@ -22,4 +22,7 @@ struct filter {
  */
 void profile_select(struct profile *profile, const struct filter *filter);
 
+/* Whether the filters on commands, processes and threads let it by. */
+bool wants_thread(const struct filter *filter, const struct thread *thread);
+
 #endif

@@ -26,6 +26,8 @@ enum {
 	FLAG_PROCESSES,
 	FLAG_SOURCE_DIR,
 	FLAG_ADDR2LINE,
+	FLAG_STALLS,
+	FLAG_DEADLINE,
 	FLAG_CAPTURE,
 	FLAG_SAVE
 };
@@ -53,7 +55,8 @@ const struct flag report_flags[] = {
 	{ 'd', "dsos", "NAMES", "only samples in these modules" },
 	{ 'S', "symbols", "NAMES", "only samples in these functions" },
 	{ FLAG_STATE, "state", "STATES", "only running, blocked or preempted" },
-	{ FLAG_TIME, "time", "FROM,TO", "only these seconds of the run" },
+	{ FLAG_TIME, "time", "FROM,TO",
+	  "only these seconds; @FROM,TO is monotonic" },
 	{ FLAG_SYMBOL_DIR, "symbol-dir", "DIR",
 	  HOST("find unstripped files under DIR") },
 	{ FLAG_NO_DEMANGLE, "no-demangle", NULL,
@@ -69,6 +72,10 @@ const struct flag report_flags[] = {
 	  HOST("find moved sources in DIR") },
 	{ FLAG_ADDR2LINE, "addr2line", "PATH",
 	  HOST("the tool for lines and inlined functions") },
+	{ FLAG_STALLS, "stalls", NULL,
+	  HOST("show unusually long cycles, and why") },
+	{ FLAG_DEADLINE, "deadline", "MS",
+	  HOST("the same, for cycles longer than MS") },
 	{ FLAG_CAPTURE, "capture", "N", HOST("take a log's Nth capture") },
 	{ FLAG_SAVE, "save", "FILE", HOST("keep a log's capture as a file") },
 	{ 'c', "comm", "NAMES", NULL },
@@ -145,7 +152,8 @@ static const char *parse_numbers(const struct parser *parser)
 
 static void parse_time(const struct parser *parser, struct profile *profile)
 {
-	const char *at = parser->value;
+	bool is_monotonic = *parser->value == '@';
+	const char *at = parser->value + is_monotonic;
 	uint64_t from = 0, to = 0;
 	bool valid = (*at == ',' || parse_thousandths(&at, &from)) &&
 		     *at == ',';
@@ -155,9 +163,11 @@ static void parse_time(const struct parser *parser, struct profile *profile)
 	if (!valid || (from | to) >> 40)
 		bad_value(
 			parser,
-			"seconds since the run's start, such as 2,3.5 or 10,");
+			"seconds since the run's start, such as 2,3.5 or 10, or monotonic times, such as @83.5,83.6");
 	profile->from = from * 1000;
 	profile->to = to ? to * 1000 : UINT64_MAX;
+	profile->monotonic_from = profile->from;
+	profile->monotonic_to = is_monotonic ? profile->to : 0;
 }
 
 static void add_path(struct report *report, const char *path)
@@ -189,6 +199,10 @@ static void take_host_flag(struct report *report, const struct parser *parser,
 		report->lines = true;
 	else if (flag == FLAG_ADDR2LINE)
 		report->names.addr2line = parser->value;
+	else if (flag == FLAG_STALLS)
+		report->stalls = true;
+	else if (flag == FLAG_DEADLINE)
+		report->deadline = flag_microseconds(parser);
 	else if (flag == FLAG_CAPTURE)
 		report->input.capture =
 			(unsigned)flag_number(parser, 1, INT32_MAX);
@@ -290,6 +304,7 @@ void parse_report(struct report *report, char **arguments)
 		else
 			add_path(report, *parser.rest++);
 	}
+	report->stalls |= report->deadline != 0;
 	if (!report->paths.count)
 		add_path(report, "psample.data");
 }

@@ -1,6 +1,7 @@
 /* The formats that psample report writes. */
 #include <unistd.h>
 
+#include "cli/chart/chart.h"
 #include "cli/read/match.h"
 #include "report.h"
 
@@ -23,6 +24,9 @@ static const struct format formats[] = {
 	{ "pprof", ".pprof,.pb.gz,.pb,.pprof.gz,.prof", HAS_INLINES | IS_BINARY,
 	  HOST(show_pprof), NULL },
 	{ "perf", ".perf,.data", IS_BINARY, HOST(show_perf), HOST(keep_times) },
+	{ "trace", ".trace", FOR_PEOPLE | IS_CHART, HOST(show_trace), NULL },
+	{ "timeline", ".timeline.svg", FOR_PEOPLE | IS_CHART,
+	  HOST(show_timeline), NULL },
 };
 
 const struct format *format_named(const char *name)
@@ -65,6 +69,11 @@ void settle_format(struct report *report)
 	    (report->lines || !(format->traits & HAS_PROCESSES)))
 		die(STATUS_USAGE,
 		    "--processes prints text, json, trace or timeline; leave out the other format");
+	if (ON_HOST && report->stalls && !(format->traits & IS_CHART) &&
+	    (report->lines ||
+	     (format->show != show_text && format->show != show_json)))
+		die(STATUS_USAGE,
+		    "--stalls goes with text, json, trace or timeline; leave out the other format");
 	if (ON_HOST && format->traits & IS_BINARY && isatty(STDOUT_FILENO) &&
 	    (!report->output || !strcmp(report->output, "-")))
 		die(STATUS_USAGE,

@@ -1,9 +1,13 @@
 /* psample report: reads captures, and writes one view of them. */
 #include "report.h"
 
+#include <sys/stat.h>
+
 #include "cli/processes/processes.h"
 #include "cli/read/match.h"
 #include "cli/read/unnamed.h"
+#include "cli/read/window.h"
+#include "cli/stalls/stalls.h"
 
 static void read_inputs(struct report *report)
 {
@@ -14,6 +18,9 @@ static void read_inputs(struct report *report)
 		die(STATUS_USAGE, "--save keeps one capture; name one log");
 	if (ON_HOST && report->format->prepare)
 		report->format->prepare(report);
+	if (ON_HOST && (report->stalls || report->format->traits & IS_CHART))
+		read_stalls(profile, &report->filter, report->stalls,
+			    report->deadline);
 	profile->keep_threads |= profile->keep_times || report->filter.pids ||
 				 report->filter.tids ||
 				 report->view.keys &
@@ -27,7 +34,24 @@ static void read_inputs(struct report *report)
 			keep_apart(paths[i], report->input.save);
 		read_input(profile, &report->input);
 	}
-	psample_array_free(&profile->memory, &report->paths);
+}
+
+/* Only a capture's end tells what --time meant, and a pipe is read but once. */
+static bool must_read_again(struct report *report)
+{
+	struct stat status;
+
+	if (!meant_monotonic(&report->profile))
+		return false;
+	for (uint32_t i = 0; i < report->paths.count; i++) {
+		const char *path = ((const char **)report->paths.items)[i];
+
+		if (!strcmp(path, "-") || stat(path, &status) ||
+		    !S_ISREG(status.st_mode))
+			die(STATUS_USAGE,
+			    "--time seems to give monotonic times; for a pipe, write them as @FROM,TO");
+	}
+	return true;
 }
 
 static bool *find_focus(struct report *report)
@@ -48,7 +72,8 @@ static void settle_view(struct report *report)
 	bool is_table = report->format->show == show_text;
 	struct view *view = &report->view;
 
-	if (report->rows != UNSET)
+	view->has_rows = report->rows != UNSET;
+	if (view->has_rows)
 		view->rows = (unsigned)report->rows;
 	else if (is_table && view->limit == UNSET)
 		view->rows = screenful(view->out);
@@ -81,18 +106,39 @@ static void show(struct report *report)
 	close_output(out);
 }
 
+static void read_report(struct report *report, char **arguments,
+			bool is_monotonic)
+{
+	*report = (struct report){ .rows = UNSET, .view.limit = UNSET };
+	profile_init(&report->profile);
+	report->view.profile = &report->profile;
+	parse_report(report, arguments);
+	if (is_monotonic)
+		report->profile.monotonic_to = report->profile.to;
+	settle_format(report);
+	if (ON_HOST && report->processes)
+		show_processes(&report->profile, &report->filter);
+	read_inputs(report);
+}
+
+static void free_report(struct report *report)
+{
+	psample_array_free(&report->profile.memory, &report->paths);
+	profile_free(&report->profile);
+}
+
 static int run(char **arguments)
 {
-	struct report report = { .rows = UNSET, .view.limit = UNSET };
+	struct report report;
 	bool *focus = NULL;
 
-	profile_init(&report.profile);
-	report.view.profile = &report.profile;
-	parse_report(&report, arguments);
-	settle_format(&report);
-	if (ON_HOST && report.processes)
-		show_processes(&report.profile, &report.filter);
-	read_inputs(&report);
+	read_report(&report, arguments, false);
+	if (must_read_again(&report)) {
+		free_report(&report);
+		read_report(&report, arguments, true);
+	}
+	if (ON_HOST && report.format->traits & IS_CHART)
+		check_chart(&report.profile);
 	if (ON_HOST && report.processes)
 		demand_processes(&report.profile);
 	if (!ON_HOST)
@@ -100,11 +146,14 @@ static int run(char **arguments)
 	else if (!report.processes || report.format->show != show_text)
 		names_resolve(&report.profile, &report.names);
 	profile_select(&report.profile, &report.filter);
+	FOR_EACH_EXTENSION(extension, &report.profile)
+		if (extension->analyse)
+			extension->analyse(extension);
 	if (report.focus)
 		report.view.focus = focus = find_focus(&report);
 	show(&report);
 	psample_free(&report.profile.memory, focus);
-	profile_free(&report.profile);
+	free_report(&report);
 	return 0;
 }
 

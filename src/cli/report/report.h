@@ -10,7 +10,8 @@
 
 #ifdef BUILD_HOST
 #define HOST(thing) (thing)
-#define FORMAT_NAMES "text, tree, json, folded, svg, pprof or perf"
+#define FORMAT_NAMES                                                           \
+	"text, tree, json, folded, svg, pprof, perf, trace or timeline"
 #else
 #define HOST(thing) NULL
 #define FORMAT_NAMES "text, tree, json or folded"
@@ -23,7 +24,8 @@ enum format_trait {
 	HAS_INLINES = 2,    /* even without --inline */
 	SHOWS_WARNINGS = 4, /* so that they need not be said as well */
 	IS_BINARY = 8,
-	HAS_PROCESSES = 16
+	HAS_PROCESSES = 16,
+	IS_CHART = 32
 };
 
 struct report;
@@ -46,7 +48,8 @@ struct report {
 	const char *output;
 	const char *focus; /* the functions of --callers or --callees */
 	uint64_t rows;
-	bool lines, processes;
+	uint64_t deadline; /* microseconds, or 0 */
+	bool lines, processes, stalls;
 	struct names_options names;
 	struct profile profile;
 };

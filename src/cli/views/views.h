@@ -14,6 +14,7 @@ struct view {
 	uint64_t least; /* the same as a weight: smaller totals are left out */
 	const bool *focus; /* by function ID: those of --callers or --callees */
 	bool bottom_up, by_total, merge_threads;
+	bool has_rows;	  /* --rows was given */
 	bool every_event; /* a table gets a column for each */
 };
 
