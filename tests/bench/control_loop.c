@@ -4,6 +4,7 @@
  * Prints the longest and the mean poll in microseconds, then the counts.
  */
 #include <regex.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -57,13 +58,14 @@ int main(int argc, char **argv)
 					       .all_cpus = argc > 2,
 					       .write = write_file,
 					       .context = fopen("out", "wb") };
+	const struct sched_param priority = { .sched_priority = 1 };
 	unsigned cycles = argc > 1 ? atoi(argv[1]) * 100 : 0;
 	long long longest = 0, total = 0;
 	struct psample_counts counts;
 	struct psample *ps;
 
-	if (!cycles || !config.context || psample_open(&ps, &config) ||
-	    psample_start(ps))
+	if (!cycles || sched_setscheduler(0, SCHED_FIFO, &priority) ||
+	    !config.context || psample_open(&ps, &config) || psample_start(ps))
 		return 1;
 	for (unsigned cycle = 0; cycle < cycles; cycle++) {
 		int64_t began = now_us(), took;

@@ -120,8 +120,8 @@ def polls_table(board):
         for target, script in (
                 ("itself", f"control_loop {POLL_SECONDS}"),
                 ("all, while programs start",
-                 f"(while sleep 2; do chrt -i 0 {JOBS['python'][1]}; done) & "
-                 f"chrt -f 1 control_loop {POLL_SECONDS} all; kill $!")):
+                 f"(while sleep 2; do {JOBS['python'][1]}; done) & "
+                 f"control_loop {POLL_SECONDS} all; kill $!")):
             longest, mean, *counts = map(int, board.run(script, timeout=3000).stdout.split())
             yield [target, f"{longest / 1000:.2f} ms", f"{mean / 1000:.2f} ms", *counts]
 
