@@ -2,11 +2,8 @@
 import contextlib
 import re
 import shlex
-import struct
-from pathlib import Path
 
-import emulator
-import harness
+import device_trees
 import rig
 from harness import assert_near, noisy
 from rig import Profile
@@ -232,17 +229,7 @@ rig.add_tests(globals(), "aarch64", lambda: rig.boot("aarch64", cpus=2), [
 
 def boot_faulty_board():
     """Its timers go by the tick, and its device tree gives the PMU the wrong interrupt."""
-    rig.need_boards("aarch64")
-    harness.run(*emulator.settings("aarch64")["qemu"].split(), "-M", "dumpdtb=board.dtb",
-                "-nic", "none", "-display", "none")
-    tree = Path("board.dtb").read_bytes()
-    # The dump is padded past the size that the kernel takes; its strings come last.
-    size = sum(struct.unpack_from(">12xI16xI", tree))
-    tree = tree[:4] + struct.pack(">I", size) + tree[8:size]
-    right, wrong = (struct.pack(">III", 1, line, 0x104) for line in (7, 5))
-    assert tree.count(right) == 1
-    Path("board.dtb").write_bytes(tree.replace(right, wrong))
-    return rig.boot("aarch64", append="highres=off nohz=off", qemu=["-dtb", "board.dtb"])
+    return rig.boot("aarch64", append="highres=off nohz=off", qemu=device_trees.silent(cpus=1))
 
 
 def silent_pmu_gives_way_to_the_clock(board):

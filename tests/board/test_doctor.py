@@ -1,11 +1,10 @@
 """psample doctor on an emulated board, whose kernel settings a test may change."""
 
 import json
-import struct
-from pathlib import Path
 
-from emulator import Board, missing_tool, psample, settings
-from harness import run, skip
+import device_trees
+from emulator import Board, missing_tool, psample
+from harness import skip
 
 
 def need_board():
@@ -47,23 +46,8 @@ def test_each_remedy_cures_its_complaint():
         assert not (faults := doctor(board)), faults
 
 
-def miswired_pmu():
-    """The board's device tree, with the PMU on an interrupt that never fires."""
-    need_board()
-    keys = settings("aarch64")
-    run(*keys["qemu"].split(), "-smp", keys["cpus"], "-m", 256, "-nic", "none", "-display", "none",
-        "-machine", "dumpdtb=board.dtb")
-    tree = bytearray(Path("board.dtb").read_bytes())
-    interrupt = tree.index(struct.pack(">II", 1, 7), tree.index(b"pmu\0"))
-    struct.pack_into(">II", tree, interrupt, 1, 5)
-    # The dump is padded to a size that QEMU doubles, and the kernel then refuses.
-    struct.pack_into(">I", tree, 4, 1 << 16)
-    Path("board.dtb").write_bytes(tree[:1 << 16])
-    return "-dtb", "board.dtb"
-
-
 def test_a_silent_pmu_and_a_coarse_timer():
-    with boot(append="highres=off", qemu=miswired_pmu()) as board:
+    with boot(append="highres=off", qemu=device_trees.silent(cpus=2)) as board:
         faults = doctor(board)
     assert set(faults) == {"PMU", "timer", "highest rate"}, faults
     assert "no interrupt on 2 of 2" in faults["PMU"]["finding"]
