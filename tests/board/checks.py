@@ -99,6 +99,11 @@ def cycles_without_a_pmu_become_the_clock(board):
     board.run("psample record -e cycles --strict true", status=1)
 
 
+def ptrace_samples_user_space(board):
+    profile = Profile(board, "psample record --ptrace -F 500 chores spin 400")
+    assert_near(profile.self_samples("inner"), 200, 0.1, "samples")
+
+
 def mini_writes_the_same_captures(board):
     profile = Profile(board, "psample-mini record -g chores spin 200")
     stacks = harness.folded(profile.download())

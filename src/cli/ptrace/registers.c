@@ -92,6 +92,22 @@ enum {
 	THUMB = 0x20
 };
 
+/* A call ends before the pc, or begins at it if it is to be restarted. */
+static bool is_beside_call(const struct task *task, const unsigned long *regs)
+{
+	long size = regs[CPSR] & THUMB ? 2 : 4;
+
+	for (long offset = -size; offset <= 0; offset += size) {
+		unsigned long code = 0;
+
+		trace(PTRACE_PEEKTEXT, task->tid, (long)regs[PC] + offset,
+		      (long)&code);
+		if (size == 2 ? (uint16_t)code == 0xdf00 : code == 0xef000000)
+			return true;
+	}
+	return false;
+}
+
 /*
  * The kernel has decided by now, so the thread is put back on its call. That is
  * only right after the call itself, which the kernel names from Linux 5.15, and
@@ -129,7 +145,9 @@ bool read_registers(const struct task *task, struct position *at)
 		at->snapshot.regs[i] = regs[i];
 	at->sp = regs[SP];
 	at->pc = regs[PC];
-	at->in_call = (long)regs[FIRST_ARGUMENT] != -1;
+	/* After an interrupt, a 64-bit kernel still shows the last call's. */
+	at->in_call = (long)regs[FIRST_ARGUMENT] != -1 &&
+		      is_beside_call(task, regs);
 	if (at->in_call && (long)regs[0] == -EINTR)
 		restart_call(task, regs);
 	return true;
