@@ -10,6 +10,7 @@
 
 enum {
 	MODULEDATA_TEXT = 22, /* the word of runtime.moduledata that has it */
+	MAX_TRIES = 16,
 	MAX_GO_NAME = 2048
 };
 
@@ -51,16 +52,38 @@ static uint64_t find_word(struct psample_elf *elf, uint64_t from, unsigned size,
 	return 0;
 }
 
+/* lld leaves a pointer 0, for a relocation: its address, a type, its value. */
+static uint64_t pointer_at(struct psample_elf *elf, uint64_t address)
+{
+	unsigned word = elf->word;
+	uint64_t value = read_at(elf, address, word), relocation;
+
+	if (value)
+		return value;
+	relocation = find_word(elf, 0, word, UINT64_MAX, address);
+	return relocation ?
+		       read_at(elf, relocation + 2 * (uint64_t)word, word) :
+		       0;
+}
+
 /* Since Go 1.26 only the moduledata has it, after pointers to the table. */
 static uint64_t find_text(const struct pclntab *table, uint64_t header)
 {
 	struct psample_elf *elf = table->elf;
-	unsigned word = elf->word;
+	uint64_t word = elf->word, at = 0;
 
-	for (uint64_t at = 0;
-	     (at = find_word(elf, at + word, word, UINT64_MAX, header));)
-		if (read_at(elf, at + word, word) == table->names)
-			return read_at(elf, at + MODULEDATA_TEXT * word, word);
+	for (unsigned tries = 0; tries < MAX_TRIES; tries++) {
+		uint64_t module;
+
+		at = find_word(elf, at + word, elf->word, UINT64_MAX, header);
+		if (!at)
+			break;
+		module = read_at(elf, at + word, elf->word) == table->names ?
+				 at :
+				 read_at(elf, at - 2 * word, elf->word);
+		if (pointer_at(elf, module + word) == table->names)
+			return pointer_at(elf, module + MODULEDATA_TEXT * word);
+	}
 	return 0;
 }
 
