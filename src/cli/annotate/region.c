@@ -104,6 +104,18 @@ void find_regions(struct profile *profile, struct psample_table *regions)
 		     sizeof(struct region), by_weight);
 }
 
+/* A little past its last sample, but not into a function that is known. */
+static uint64_t guess_size(const struct profile *profile,
+			   const struct region *region)
+{
+	uint64_t end = region->last + NEARBY_BYTES;
+
+	FOR_EACH(const struct frame, frame, &profile->frames)
+		if (frame->module == region->module && frame->start > region->last)
+			end = PSAMPLE_MIN(end, frame->start);
+	return end - region->start;
+}
+
 /* Returns what to add to a frame's address to get the file's. */
 static uint64_t find_extent(struct region *region, struct source *source)
 {
@@ -114,13 +126,12 @@ static uint64_t find_extent(struct region *region, struct source *source)
 	bool has_modes = module->machine == EM_MIPS ||
 			 module->machine == EM_ARM;
 	struct code *code = &region->code;
-	uint64_t size = region->last - region->start + NEARBY_BYTES;
+	uint64_t size;
 
 	name_sites(source, module, &(struct sites){ &site, 1 });
 	region->is_whole = frame.name && frame.start == region->start &&
 			   region->last - region->start < site.size;
-	if (region->is_whole)
-		size = site.size;
+	size = region->is_whole ? site.size : guess_size(source->profile, region);
 	code->start = site.address & ~(uint64_t)has_modes;
 	code->end = code->start + PSAMPLE_MIN(size, (uint64_t)MAX_REGION_BYTES);
 	FOR_EACH(const struct frame, at, &source->profile->frames)
