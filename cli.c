@@ -37,7 +37,7 @@ static const struct entry {
 	{ "serial", HOST(serial_command), true,
 	  "profile a board through its console" },
 	{ "doctor", BOARD(doctor_command), false,
-	  "say what works here, and mend what does not" },
+	  "check what works here, and how to fix the rest" },
 	{ "list", BOARD(list_command), false, "list the events" },
 };
 
@@ -79,7 +79,7 @@ static void print_commands(int fd)
 		       "usage: psample COMMAND [ARGUMENTS]\n\n");
 	for (const struct entry *entry = entries; entry < entries_end; entry++)
 		if (entry->command)
-			write_text(fd, "  %-8s %s\n", entry->name,
+			write_text(fd, "  %-9s %s\n", entry->name,
 				   entry->summary);
 	write_text(fd, "\n'psample help COMMAND' lists a command's flags.\n");
 }

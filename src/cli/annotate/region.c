@@ -111,7 +111,8 @@ static uint64_t guess_size(const struct profile *profile,
 	uint64_t end = region->last + NEARBY_BYTES;
 
 	FOR_EACH(const struct frame, frame, &profile->frames)
-		if (frame->module == region->module && frame->start > region->last)
+		if (frame->module == region->module &&
+		    frame->start > region->last)
 			end = PSAMPLE_MIN(end, frame->start);
 	return end - region->start;
 }
@@ -131,7 +132,8 @@ static uint64_t find_extent(struct region *region, struct source *source)
 	name_sites(source, module, &(struct sites){ &site, 1 });
 	region->is_whole = frame.name && frame.start == region->start &&
 			   region->last - region->start < site.size;
-	size = region->is_whole ? site.size : guess_size(source->profile, region);
+	size = region->is_whole ? site.size :
+				  guess_size(source->profile, region);
 	code->start = site.address & ~(uint64_t)has_modes;
 	code->end = code->start + PSAMPLE_MIN(size, (uint64_t)MAX_REGION_BYTES);
 	FOR_EACH(const struct frame, at, &source->profile->frames)
