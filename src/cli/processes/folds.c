@@ -11,28 +11,24 @@ static struct fold *fold_at(const struct psample_table *folds, uint32_t id)
 	return psample_table_at(folds, id);
 }
 
-static uint32_t find_fold(struct psample_table *folds,
-			  const struct process *process, uint32_t parent,
-			  uint64_t whole_us)
+static uint32_t find_fold(struct psample_table *folds, const struct process *process,
+			  uint32_t parent, uint32_t *last_root, uint64_t whole_us)
 {
-	struct fold key = { .name = process->name,
-			    .parent = parent,
+	struct fold key = { .name = process->name, .parent = parent,
 			    .waited_for = process->waited_for };
-	uint32_t known = folds->array.count, id;
-	struct fold *outer;
+	uint32_t known = folds->array.count, id, *last;
 
 	if (lifetime_of(process) >= whole_us / STANDS_OUT)
 		key.line = process->line;
 	id = table_add(folds, &key);
-	outer = fold_at(folds, parent);
-	if (id <= known || !outer)
+	if (id <= known)
 		return id;
-	if (outer->last_child)
-		fold_at(folds, outer->last_child)->next_sibling = id;
-	else
-		outer->first_child = id;
-	outer->last_child = id;
-	return id;
+	last = parent ? &fold_at(folds, parent)->last_child : last_root;
+	if (*last)
+		fold_at(folds, *last)->next_sibling = id;
+	else if (parent)
+		fold_at(folds, parent)->first_child = id;
+	return *last = id;
 }
 
 static void add_to_fold(struct fold *fold, const struct process *process)
@@ -71,25 +67,55 @@ static void rank_folds(struct psample_table *folds)
 
 void fold_processes(struct psample_table *folds, struct processes *processes)
 {
-	struct profile *profile = processes->profile;
-	/* By depth: the folds of the latest process and of its ancestors. */
-	uint32_t *path = profile_alloc(profile, processes->tree.count + 2,
-				       sizeof(*path));
+	uint32_t last_root = 0;
 	uint64_t whole_us = 0;
 
-	TABLE_INIT(folds, profile, struct fold, waited_for);
+	TABLE_INIT(folds, processes->profile, struct fold, waited_for);
 	FOR_EACH_PROCESS(process, processes)
-	whole_us += process->delay_us;
+		whole_us += process->delay_us;
 	if (!whole_us)
-		whole_us = profile->elapsed;
-	FOR_EACH_PROCESS(process, processes)
-	{
-		uint32_t id = find_fold(folds, process, path[process->depth],
-					whole_us);
-
-		path[process->depth + 1] = id;
-		add_to_fold(fold_at(folds, id), process);
+		whole_us = processes->profile->elapsed;
+	FOR_EACH_PROCESS(process, processes) {
+		process->fold = find_fold(folds, process, process->parent ? process->parent->fold : 0, &last_root, whole_us);
+		add_to_fold(fold_at(folds, process->fold), process);
 	}
 	rank_folds(folds);
-	psample_free(&profile->memory, path);
+}
+
+static int compare_ranks(const void *left, const void *right)
+{
+	return COMPARE((*(const struct fold *const *)right)->rank,
+		       (*(const struct fold *const *)left)->rank);
+}
+
+const struct fold **
+sort_folds(struct profile *profile, const struct psample_table *folds,
+	   int (*compare)(const void *, const void *))
+{
+	const struct fold **sorted = profile_alloc(
+		profile, folds->array.count + 1, sizeof(struct fold *));
+
+	for (uint32_t i = 0; i < folds->array.count; i++)
+		sorted[i] = psample_table_at(folds, i + 1);
+	psample_sort(sorted, folds->array.count, sizeof(struct fold *),
+		     compare);
+	return sorted;
+}
+
+uint64_t rank_to_pass(struct profile *profile, const struct psample_table *folds, unsigned rows)
+{
+	const struct fold **sorted = sort_folds(profile, folds, compare_ranks);
+	uint64_t rank = rows && rows < folds->array.count ? sorted[rows]->rank : 0;
+
+	psample_free(&profile->memory, sorted);
+	return rank;
+}
+
+const struct fold *next_fold(const struct psample_table *folds, const struct fold *fold)
+{
+	if (fold->first_child)
+		return fold_at(folds, fold->first_child);
+	while (fold && !fold->next_sibling)
+		fold = fold_at(folds, fold->parent);
+	return fold ? fold_at(folds, fold->next_sibling) : NULL;
 }

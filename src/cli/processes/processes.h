@@ -30,6 +30,7 @@ struct process {
 		*name; /* its command's, or for an interpreter its script's */
 	const char *line; /* its arguments, or else its name */
 	unsigned depth;
+	uint32_t fold; /* its ID, from fold_processes() */
 	uint64_t cpu_with_children_us;
 	uint64_t alone_us; /* the part of its life when it had no child */
 	bool wanted;
@@ -94,5 +95,8 @@ void list_growing(struct processes *processes, struct psample_array *list);
 /* text.c and json.c: the views of report --processes. */
 void show_processes_text(struct extension *self, const struct view *view);
 void show_processes_json(struct extension *self, const struct view *view);
+
+/* lanes.c */
+void draw_processes(struct extension *self, struct chart *chart);
 
 #endif

@@ -40,27 +40,6 @@ static int compare_delays(const void *left, const void *right)
 					    COMPARE(a, b);
 }
 
-static int compare_ranks(const void *left, const void *right)
-{
-	return COMPARE((*(const struct fold *const *)right)->rank,
-		       (*(const struct fold *const *)left)->rank);
-}
-
-/* Pointers to the folds, and then NULL. The caller frees them. */
-static const struct fold **
-sort_folds(struct profile *profile, const struct psample_table *folds,
-	   int (*compare)(const void *, const void *))
-{
-	const struct fold **sorted = profile_alloc(
-		profile, folds->array.count + 1, sizeof(struct fold *));
-
-	for (uint32_t i = 0; i < folds->array.count; i++)
-		sorted[i] = psample_table_at(folds, i + 1);
-	psample_sort(sorted, folds->array.count, sizeof(struct fold *),
-		     compare);
-	return sorted;
-}
-
 static void print_delay(const struct view *view,
 			const struct psample_table *folds,
 			const struct fold *fold)
@@ -147,50 +126,23 @@ static void print_fold(const struct view *view, const struct fold *fold)
 		   TREE_FIGURES_WIDTH + 1 + indent);
 }
 
-/* The fold after @fold in its tree, or NULL. */
-static const struct fold *next_fold(const struct psample_table *folds,
-				    const struct fold *fold)
-{
-	if (fold->first_child)
-		return psample_table_at(folds, fold->first_child);
-	while (fold && !fold->next_sibling)
-		fold = psample_table_at(folds, fold->parent);
-	return fold ? psample_table_at(folds, fold->next_sibling) : NULL;
-}
-
-/* The rank that a row must pass for the tree to fit --rows and --percent-limit.
- */
-static uint64_t rank_to_pass(const struct view *view,
-			     const struct psample_table *folds)
-{
-	const struct fold **sorted =
-		sort_folds(view->profile, folds, compare_ranks);
-	uint64_t rank = view->profile->elapsed / 100000 * view->limit;
-
-	if (view->rows && view->rows < folds->array.count)
-		rank = PSAMPLE_MAX(rank, sorted[view->rows]->rank);
-	psample_free(&view->profile->memory, sorted);
-	return rank;
-}
-
 static void print_tree(const struct view *view,
 		       const struct psample_table *folds)
 {
-	uint64_t least = rank_to_pass(view, folds);
+	uint64_t least = rank_to_pass(view->profile, folds, view->rows);
 	uint32_t idle = 0, small = 0;
 
+	least = PSAMPLE_MAX(least, view->profile->elapsed / 100000 * view->limit);
 	print_heading(
 		view->out,
 		"In seconds; Own leaves out the children, + still ran, * was waited for:",
 		"  Start    Wall      Own     CPU Own CPU Max KiB   Command");
-	FOR_EACH(const struct fold, root, folds)
-		for (const struct fold *fold = root->parent ? NULL : root; fold;
-		     fold = next_fold(folds, fold)) {
-			if (fold->rank > least)
-				print_fold(view, fold);
-			else
-				*(fold->rank ? &small : &idle) += fold->count;
-		}
+	for (const struct fold *fold = first_fold(folds); fold; fold = next_fold(folds, fold)) {
+		if (fold->rank > least)
+			print_fold(view, fold);
+		else
+			*(fold->rank ? &small : &idle) += fold->count;
+	}
 	if (small)
 		print_line(view->out, "%u smaller processes; %s 0 shows them",
 			   small, view->limit ? "--percent-limit" : "--rows");
