@@ -1,6 +1,7 @@
 #include "chart.h"
 
 #include "cli/cli.h"
+#include "cli/processes/processes.h"
 #include "cli/read/extension.h"
 #include "cli/read/window.h"
 
@@ -26,6 +27,7 @@ uint32_t add_bar(struct chart *chart, uint32_t id, struct bar bar)
 		return 0;
 	*(struct bar *)profile_append(chart->profile, &lane->bars,
 				      sizeof(bar)) = bar;
+	chart->paints |= 1u << bar.paint;
 	lane->nr_rows = PSAMPLE_MAX(lane->nr_rows, bar.row + 1);
 	return lane->bars.count;
 }
@@ -89,11 +91,12 @@ static void settle_lane(struct chart *chart, struct lane *lane)
 		include(chart, point->time, point->time);
 }
 
-void check_chart(const struct profile *profile)
+void check_chart(struct profile *profile)
 {
-	if (!(profile->recording.flags & PSAMPLE_FLAG_TIMELINE))
+	if (!(profile->recording.flags & PSAMPLE_FLAG_TIMELINE) &&
+	    !settle_processes(profile)->all.array.count)
 		die(STATUS_FAILURE,
-		    "this capture does not say when things happened; make one that does with 'psample record --off-cpu --timeline'");
+		    "this capture does not say when things happened; make one that does with 'psample record --off-cpu --timeline', or with --processes");
 }
 
 void make_chart(struct chart *chart, struct profile *profile, bool detailed)

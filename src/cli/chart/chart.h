@@ -15,6 +15,8 @@ enum paint {
 	PAINT_BLOCKED,
 	PAINT_SPAN,
 	PAINT_STALL,
+	PAINT_PROCESS,
+	PAINT_CRITICAL, /* a process that the whole waited for */
 	PAINT_CALL,
 	NR_PAINTS
 };
@@ -56,6 +58,7 @@ struct chart {
 	bool detailed;	   /* it has room for stacks and arrows */
 	uint64_t from, to; /* what lies outside --time is cut as it is added */
 	uint64_t start, end; /* of all that it holds, once it is made */
+	unsigned paints;     /* a bit for each that its bars have */
 	struct psample_array lanes, arrows;
 };
 
@@ -79,7 +82,7 @@ void add_point(struct chart *chart, uint32_t lane, struct point point);
 void add_arrow(struct chart *chart, struct arrow arrow);
 
 /* Exits with a message if the capture has nothing to draw. */
-void check_chart(const struct profile *profile);
+void check_chart(struct profile *profile);
 
 /* Has each extension draw, and then puts bars and points in order of time. */
 void make_chart(struct chart *chart, struct profile *profile, bool detailed);
