@@ -1,6 +1,7 @@
 """report --processes, on captures that are written from the format's page alone."""
 import json
 import re
+from xml.etree import ElementTree
 
 from captures import CLOCK, ODD_NAMES, SECOND, WHOLE_CPUS, Capture, fields, number
 from harness import plain_only, psample, report
@@ -73,11 +74,27 @@ def test_the_text_leads_with_the_delays_and_folds_repeats():
     assert "sleep 2\n" in few and "getty" not in few and "--rows 0" in few, few
 
 
+def test_the_boot_chart_and_the_memory_below_it():
+    boot()
+    events = json.loads(psample("report", "--format", "trace").stdout)["traceEvents"]
+    bars = {event["name"]: event for event in events if event["ph"] == "X"}
+    assert [bars["sleep 2"][key] for key in ("ts", "dur", "cat")] == [3350000, 2000000, "critical"]
+    assert bars["dhcp"]["cat"] == "process" and bars["grep x0"]["tid"] == bars["grep x211"]["tid"]
+    assert [event["args"]["KiB"] for event in events
+            if event["ph"] == "C" and event["pid"] == 14] == list(range(1100, 2001, 100))
+    picture = ElementTree.fromstring(psample("report", "--format", "timeline").stdout)
+    words = list(picture.itertext())
+    assert words.index("  S40network") < words.index("leaky (14) memory") and "sleep 2" in words
+
+
 def test_arguments_stay_text():
     save([process(1, 0, ODD_NAMES, 0.1, 1, flags=COMMAND | CUT)])
     assert not re.search("[\0-\t\v-\x1f\x7f-\x9f\u202e]", text()) and "%s%n..." in text()
     (only,) = report("--processes")["processes"]
     assert only["args"][:6] == list(ODD_NAMES[:6]) and only["args_cut"]
+    assert json.loads(text("--format", "trace"))["traceEvents"]
+    picture = ElementTree.fromstring(text("--format", "timeline"))
+    assert len(picture.findall(".//{*}script")) == 1
 
 
 def test_a_capture_without_them_is_refused():

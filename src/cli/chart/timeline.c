@@ -19,9 +19,10 @@ enum {
 	LINE_LETTERS = 160
 };
 
-static const char *const paint_names[NR_PAINTS] = { "running", "preempted",
-						    "blocked", "span",
-						    "stall",   "call" };
+static const char *const paint_names[NR_PAINTS] = { "running",	"preempted",
+						    "blocked",	"span",
+						    "stall",	"process",
+						    "critical", "call" };
 
 /* What bars have in common, so that the metadata says it once. */
 struct look {
@@ -307,7 +308,7 @@ static void draw_heading(struct timeline *timeline, const char *title)
 {
 	const struct profile *profile = timeline->chart.profile;
 	struct output *out = timeline->out;
-	unsigned y = MARGIN;
+	unsigned x = MARGIN, y = MARGIN;
 
 	for (uint32_t i = 0; i <= profile->nr_warnings; i++, y += ROW) {
 		bool warns = i < profile->nr_warnings;
@@ -320,11 +321,15 @@ static void draw_heading(struct timeline *timeline, const char *title)
 		print_cut(out, text, LINE_LETTERS, AS_XML);
 		print(out, "</text>\n");
 	}
-	for (enum paint paint = 0; paint < PAINT_CALL; paint++)
+	for (enum paint paint = 0; paint < PAINT_CALL; paint++) {
+		if (!(timeline->chart.paints >> paint & 1))
+			continue;
 		print(out,
 		      "<rect class=\"%s\" x=\"%u\" y=\"%u\" width=\"12\" height=\"12\"/><text x=\"%u\" y=\"%u\">%s</text>\n",
-		      paint_names[paint], MARGIN + 100 * paint, y + 4,
-		      MARGIN + 100 * paint + 17, y + 14, paint_names[paint]);
+		      paint_names[paint], x, y + 4, x + 17, y + 14,
+		      paint_names[paint]);
+		x += 30 + 7 * (unsigned)strlen(paint_names[paint]);
+	}
 	print(out,
 	      "<text id=\"help\" x=\"560\" y=\"%u\"/><text id=\"reset\" x=\"1110\" y=\"%u\"/>\n",
 	      y + 14, y + 14);

@@ -10,6 +10,8 @@ const char timeline_style[] =
 	".preempted { fill: #a070e8 }\n"
 	".blocked { fill: #cfe0f7 }\n"
 	".span, .call { fill: #ffc880 }\n"
+	".process { fill: #c5d3e0 }\n"
+	".critical { fill: #f0a070 }\n"
 	".stall { fill: #f4655a }\n"
 	".warning { fill: #b3261e }\n"
 	"#band { fill: #0b57d0; opacity: .2 }\n"
@@ -18,7 +20,7 @@ const char timeline_style[] =
 
 const char timeline_drawing[] =
 	"const LEFT = 190, SPAN = 1000, ROW = 16, CURVE = 40, NARROWEST = 3;\n"
-	"const PAINTS = ['running', 'preempted', 'blocked', 'span', 'stall', 'call'];\n"
+	"const PAINTS = ['running', 'preempted', 'blocked', 'span', 'stall', 'process', 'critical', 'call'];\n"
 	"const byId = id => document.getElementById(id), data = byId('data').dataset;\n"
 	"const listed = kind => [...byId('data').getElementsByClassName(kind)];\n"
 	"const numbers = list => Float64Array.from(list.textContent.trim().split(' '));\n"

@@ -15,6 +15,8 @@ static const struct {
 	[PAINT_BLOCKED] = { "blocked", "grey" },
 	[PAINT_SPAN] = { "span", NULL },
 	[PAINT_STALL] = { "stall", "terrible" },
+	[PAINT_PROCESS] = { "process", NULL },
+	[PAINT_CRITICAL] = { "critical", "bad" },
 	[PAINT_CALL] = { "stack", NULL },
 };
 

@@ -2,9 +2,8 @@
 #include "processes.h"
 
 enum {
-	/* With fewer, any program that is still starting up would seem to leak.
-	 */
-	FEWEST_READINGS = 3,
+	/* Over less, one page would make a large rate. */
+	SHORTEST_MS = 500,
 	MS_PER_MINUTE = 60000
 };
 
@@ -14,11 +13,13 @@ struct growth growth_of(const struct process *process)
 	struct growth growth = { 0 };
 	int64_t ms;
 
-	if (process->readings.count < FEWEST_READINGS)
+	if (process->readings.count < 2)
+		return growth;
+	last = first + process->readings.count - 1;
+	ms = (int64_t)(last->time - first->time) / 1000;
+	if (ms < SHORTEST_MS)
 		return growth;
 	growth.steps = process->readings.count - 1;
-	last = first + growth.steps;
-	ms = (int64_t)(last->time - first->time + 999) / 1000;
 	growth.kib = (int64_t)last->kib - (int64_t)first->kib;
 	growth.kib_per_minute = growth.kib * MS_PER_MINUTE / ms;
 	for (; first < last; first++)

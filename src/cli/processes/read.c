@@ -160,6 +160,7 @@ struct processes *keep_processes(struct profile *profile,
 	processes = profile_alloc(profile, 1, sizeof(*processes));
 	processes->extension = (struct extension){ .kinds = "PR",
 						   .read = read_chunk,
+						   .draw = draw_processes,
 						   .free = free_processes };
 	processes->profile = profile;
 	processes->filter = filter;

@@ -24,8 +24,9 @@ static const struct format formats[] = {
 	{ "pprof", ".pprof,.pb.gz,.pb,.pprof.gz,.prof", HAS_INLINES | IS_BINARY,
 	  HOST(show_pprof), NULL },
 	{ "perf", ".perf,.data", IS_BINARY, HOST(show_perf), HOST(keep_times) },
-	{ "trace", ".trace", FOR_PEOPLE | IS_CHART, HOST(show_trace), NULL },
-	{ "timeline", ".timeline.svg", FOR_PEOPLE | IS_CHART,
+	{ "trace", ".trace", HAS_PROCESSES | FOR_PEOPLE | IS_CHART,
+	  HOST(show_trace), NULL },
+	{ "timeline", ".timeline.svg", HAS_PROCESSES | FOR_PEOPLE | IS_CHART,
 	  HOST(show_timeline), NULL },
 };
 

@@ -118,6 +118,8 @@ static void read_report(struct report *report, char **arguments,
 	settle_format(report);
 	if (ON_HOST && report->processes)
 		show_processes(&report->profile, &report->filter);
+	else if (ON_HOST && report->format->traits & IS_CHART)
+		keep_processes(&report->profile, &report->filter);
 	read_inputs(report);
 }
 
