@@ -11,10 +11,12 @@ static struct fold *fold_at(const struct psample_table *folds, uint32_t id)
 	return psample_table_at(folds, id);
 }
 
-static uint32_t find_fold(struct psample_table *folds, const struct process *process,
-			  uint32_t parent, uint32_t *last_root, uint64_t whole_us)
+static uint32_t find_fold(struct psample_table *folds,
+			  const struct process *process, uint32_t parent,
+			  uint32_t *last_root, uint64_t whole_us)
 {
-	struct fold key = { .name = process->name, .parent = parent,
+	struct fold key = { .name = process->name,
+			    .parent = parent,
 			    .waited_for = process->waited_for };
 	uint32_t known = folds->array.count, id, *last;
 
@@ -72,11 +74,15 @@ void fold_processes(struct psample_table *folds, struct processes *processes)
 
 	TABLE_INIT(folds, processes->profile, struct fold, waited_for);
 	FOR_EACH_PROCESS(process, processes)
-		whole_us += process->delay_us;
+	whole_us += process->delay_us;
 	if (!whole_us)
 		whole_us = processes->profile->elapsed;
-	FOR_EACH_PROCESS(process, processes) {
-		process->fold = find_fold(folds, process, process->parent ? process->parent->fold : 0, &last_root, whole_us);
+	FOR_EACH_PROCESS(process, processes)
+	{
+		process->fold =
+			find_fold(folds, process,
+				  process->parent ? process->parent->fold : 0,
+				  &last_root, whole_us);
 		add_to_fold(fold_at(folds, process->fold), process);
 	}
 	rank_folds(folds);
@@ -88,9 +94,9 @@ static int compare_ranks(const void *left, const void *right)
 		       (*(const struct fold *const *)left)->rank);
 }
 
-const struct fold **
-sort_folds(struct profile *profile, const struct psample_table *folds,
-	   int (*compare)(const void *, const void *))
+const struct fold **sort_folds(struct profile *profile,
+			       const struct psample_table *folds,
+			       int (*compare)(const void *, const void *))
 {
 	const struct fold **sorted = profile_alloc(
 		profile, folds->array.count + 1, sizeof(struct fold *));
@@ -102,16 +108,19 @@ sort_folds(struct profile *profile, const struct psample_table *folds,
 	return sorted;
 }
 
-uint64_t rank_to_pass(struct profile *profile, const struct psample_table *folds, unsigned rows)
+uint64_t rank_to_pass(struct profile *profile,
+		      const struct psample_table *folds, unsigned rows)
 {
 	const struct fold **sorted = sort_folds(profile, folds, compare_ranks);
-	uint64_t rank = rows && rows < folds->array.count ? sorted[rows]->rank : 0;
+	uint64_t rank = rows && rows < folds->array.count ? sorted[rows]->rank :
+							    0;
 
 	psample_free(&profile->memory, sorted);
 	return rank;
 }
 
-const struct fold *next_fold(const struct psample_table *folds, const struct fold *fold)
+const struct fold *next_fold(const struct psample_table *folds,
+			     const struct fold *fold)
 {
 	if (fold->first_child)
 		return fold_at(folds, fold->first_child);

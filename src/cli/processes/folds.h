@@ -28,12 +28,16 @@ static inline const struct fold *first_fold(const struct psample_table *folds)
 	return psample_table_at(folds, !!folds->array.count);
 }
 
-const struct fold *next_fold(const struct psample_table *folds, const struct fold *fold);
+const struct fold *next_fold(const struct psample_table *folds,
+			     const struct fold *fold);
 
 /* Pointers to the folds, and then NULL. The caller frees them. */
-const struct fold **sort_folds(struct profile *profile, const struct psample_table *folds, int (*compare)(const void *, const void *));
+const struct fold **sort_folds(struct profile *profile,
+			       const struct psample_table *folds,
+			       int (*compare)(const void *, const void *));
 
 /* The rank that at most @rows folds are above; 0 rows means any number. */
-uint64_t rank_to_pass(struct profile *profile, const struct psample_table *folds, unsigned rows);
+uint64_t rank_to_pass(struct profile *profile,
+		      const struct psample_table *folds, unsigned rows);
 
 #endif

@@ -132,12 +132,14 @@ static void print_tree(const struct view *view,
 	uint64_t least = rank_to_pass(view->profile, folds, view->rows);
 	uint32_t idle = 0, small = 0;
 
-	least = PSAMPLE_MAX(least, view->profile->elapsed / 100000 * view->limit);
+	least = PSAMPLE_MAX(least,
+			    view->profile->elapsed / 100000 * view->limit);
 	print_heading(
 		view->out,
 		"In seconds; Own leaves out the children, + still ran, * was waited for:",
 		"  Start    Wall      Own     CPU Own CPU Max KiB   Command");
-	for (const struct fold *fold = first_fold(folds); fold; fold = next_fold(folds, fold)) {
+	for (const struct fold *fold = first_fold(folds); fold;
+	     fold = next_fold(folds, fold)) {
 		if (fold->rank > least)
 			print_fold(view, fold);
 		else
