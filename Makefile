@@ -6,10 +6,11 @@ CC = $(if $(CROSS_COMPILE),$(CROSS_COMPILE)gcc,cc)
 endif
 CFLAGS ?= -O2 -g
 
-LIB_SOURCES := $(sort $(wildcard src/lib/*/*.c src/lib/*/*/*.c))
-LIB_HEADERS := src/lib/api.h $(wildcard src/lib/*/*.h src/lib/*/*/*.h)
+LIB_SOURCES := $(sort $(wildcard src/lib/*.c src/lib/*/*.c src/lib/*/*/*.c))
+LIB_HEADERS := $(wildcard src/lib/*.h src/lib/*/*.h src/lib/*/*/*.h)
 MINI_SOURCES := cli.c $(LIB_SOURCES) src/cli/message.c src/cli/options.c \
-	src/cli/output.c $(sort $(wildcard src/cli/measure/*.c src/cli/record/*.c))
+	src/cli/output.c src/cli/advice.c src/cli/outcomes.c \
+	$(sort $(wildcard src/cli/measure/*.c src/cli/record/*.c))
 HOST_SOURCES := cli.c $(LIB_SOURCES) \
 	$(sort $(wildcard src/cli/*.c src/cli/*/*.c))
 HOST_ONLY := src/cli/diff/% src/cli/serial/% src/cli/names/% \
@@ -41,7 +42,7 @@ ifneq ($(V),1)
 step = @$(if $(findstring s,$(firstword -$(MAKEFLAGS))),,printf '  %-5s %s\n' $(1) $(2);)
 endif
 
-.PHONY: all demo deps clean help
+.PHONY: all core demo deps clean help
 .DELETE_ON_ERROR:
 
 all: $(PROGRAM) psample.h ## build ./psample, and psample.h from src/lib
@@ -58,6 +59,12 @@ $(OUT)/src/cli/serial/install.o: HOST_FLAGS += $(BOARD_TABLE)
 
 psample.h: $(LIB_SOURCES) $(LIB_HEADERS) src/lib/parts $(wildcard src/lib/amalgamate*)
 	$(call step,JOIN,$@)src/lib/amalgamate >$@
+
+core: build/core/psample.h ## write the minimal header, build/core/psample.h
+
+build/core/psample.h: psample.h
+	@mkdir -p $(@D)
+	$(call step,JOIN,$@)src/lib/amalgamate core >$@
 
 demo: psample ## profile a small program and print its report
 	@mkdir -p build

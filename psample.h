@@ -3,7 +3,18 @@
 /*
  * Contents: the API and its manual, and then the implementation.
  *
- *	1. The library
+ *	1. Basics
+ *	2. Perf events
+ *	3. ELF files and their names
+ *	4. The pipeline and the profile
+ *	5. Architectures and unwinding
+ *	6. More names: stubs, the vDSO, the kernel, JIT code
+ *	7. Stacks
+ *	8. Off-CPU time
+ *	9. Odd kernels and boards
+ *	10. Captures
+ *	11. Joining the optional parts
+ *	12. The public calls
  */
 /*
  * psample: a sampling profiler for small Linux boards, in one header.
@@ -35,6 +46,8 @@
  *
  * Define these to leave parts out; asking for one then gives -EOPNOTSUPP.
  *
+ *	PSAMPLE_CORE		all but counts, counters and the flat profile;
+ *				"make core" writes a header with no more in it
  *	PSAMPLE_NO_DWARF	stacks through .eh_frame and .debug_frame
  *	PSAMPLE_NO_EXIDX	stacks through .ARM.exidx
  *	PSAMPLE_NO_DECODE	stacks by reading instructions
@@ -92,6 +105,8 @@ struct psample_sample {
 	const char *comm;
 	const struct psample_frame *frames; /* innermost first */
 	unsigned depth;
+	const char *event; /* its name, without terms */
+	uint64_t weight;   /* the events, or nanoseconds, that it stands for */
 };
 
 typedef void psample_sample_fn(void *context,
@@ -105,6 +120,7 @@ typedef long psample_write_fn(void *context, const void *data, size_t size);
  * and arrays need only last until psample_open() returns.
  */
 struct psample_config {
+	/* Up to 8, as in "cpu-clock,page-faults/period=20/,cycles/freq=99/". */
 	const char *event;    /* as perf names it; default "cpu-clock" */
 	unsigned frequency;   /* samples a second; default 997 */
 	int stacks;	      /* an enum psample_stacks */
@@ -189,14 +205,14 @@ int psample_save(struct psample *ps, psample_write_fn *write, void *context);
 void psample_get_counts(const struct psample *ps,
 			struct psample_counts *counts);
 
-/* The event's total over the whole target; it needs no polling. */
+/* The first event's total over the whole target; it needs no polling. */
 int psample_read_counter(struct psample *ps, struct psample_counter *counter);
 
 /*
  * The profile holds what was drained since psample_open() or psample_reset().
  * A handle that writes a capture also empties it about once a minute.
- * psample_print() prints its @rows hottest functions (0: all); psample_walk()
- * visits each distinct thread, CPU, state and stack.
+ * psample_print() prints each event's @rows hottest functions (0: all), and
+ * psample_walk() visits each distinct event, thread, CPU, state and stack.
  */
 int psample_print(struct psample *ps, FILE *out, unsigned rows);
 int psample_walk(struct psample *ps, psample_sample_fn *visit, void *context);
@@ -213,9 +229,7 @@ void psample_close(struct psample *ps);
 
 #if defined(PSAMPLE_IMPLEMENTATION) && !defined(PSAMPLE_IMPLEMENTED)
 #define PSAMPLE_IMPLEMENTED
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wunused-function"
-/* ==== 1. The library ==== */
+/* ==== 1. Basics ==== */
 
 /* ---- src/lib/base/base.h ---- */
 /* What every part of the library shares. */
@@ -242,6 +256,15 @@ enum {
 #else
 	PSAMPLE_WITH_PROFILE = 1,
 #endif
+#ifdef PSAMPLE_NO_SYMBOLS
+	PSAMPLE_WITH_SYMBOLS = 0
+#else
+	PSAMPLE_WITH_SYMBOLS = PSAMPLE_WITH_PROFILE
+#endif
+};
+
+#ifndef PSAMPLE_CORE
+enum {
 #ifdef PSAMPLE_NO_UNWIND
 	PSAMPLE_WITH_UNWIND = 0,
 #else
@@ -262,11 +285,6 @@ enum {
 #else
 	PSAMPLE_WITH_DECODE = PSAMPLE_WITH_UNWIND,
 #endif
-#ifdef PSAMPLE_NO_SYMBOLS
-	PSAMPLE_WITH_SYMBOLS = 0,
-#else
-	PSAMPLE_WITH_SYMBOLS = PSAMPLE_WITH_PROFILE,
-#endif
 #ifdef PSAMPLE_NO_OFF_CPU
 	PSAMPLE_WITH_OFF_CPU = 0,
 #else
@@ -283,13 +301,23 @@ enum {
 	PSAMPLE_WITH_CONSOLE = PSAMPLE_WITH_CAPTURE
 #endif
 };
+#endif
 
 #define PSAMPLE_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
 enum {
 	PSAMPLE_MAX_EVENTS = 8,
-	PSAMPLE_MAX_BUILD_ID = 32,
-	PSAMPLE_MAX_DEPTH = 1024
+	PSAMPLE_MAX_BUILD_ID = 32
+};
+
+/* Architectures go by their ELF machine numbers. */
+enum psample_machine {
+	PSAMPLE_X86 = 3,
+	PSAMPLE_MIPS = 8,
+	PSAMPLE_ARM = 40,
+	PSAMPLE_X86_64 = 62,
+	PSAMPLE_AARCH64 = 183,
+	PSAMPLE_RISCV = 243
 };
 
 /* What an address in a module means; the capture format fixes the numbers. */
@@ -585,6 +613,38 @@ struct psample_memory {
 	struct psample_piece *first_free; /* no free piece lies before it */
 };
 
+/* The memory policy: who gets how many 128ths of the limit. */
+enum psample_share {
+	PSAMPLE_FOR_STACK_COPY = 1, /* so that small rings hold several */
+	PSAMPLE_FOR_FRAMES = 6,	    /* of one stack, while it is walked */
+	PSAMPLE_FOR_RINGS = 32, /* the shares below are of what they leave */
+	PSAMPLE_FOR_FILE_CACHE = 16,
+	PSAMPLE_FOR_RULE_CACHE = 16,
+	PSAMPLE_FOR_RESERVE = 12, /* tasks and names leave this much free */
+	PSAMPLE_FOR_EPOCH = 20,	  /* there are two while one is written out */
+	PSAMPLE_FOR_FLIGHT_EPOCH = 10,
+	PSAMPLE_FOR_WINDOW = 36,   /* the flight recording */
+	PSAMPLE_FOR_OUTPUT = 20,   /* what waits for a slow line */
+	PSAMPLE_FOR_JIT_FRAMES = 8 /* those that wait for a name */
+};
+
+static inline size_t psample_share_of(const struct psample_memory *memory,
+				      enum psample_share share)
+{
+	return memory->limit / 128 * share;
+}
+
+static inline size_t psample_room(const struct psample_memory *memory)
+{
+	return memory->limit - memory->used;
+}
+
+static inline int psample_memory_is_low(const struct psample_memory *memory)
+{
+	return psample_room(memory) <
+	       psample_share_of(memory, PSAMPLE_FOR_RESERVE);
+}
+
 /* All zero: empty. Items move when it grows. */
 struct psample_array {
 	void *items;
@@ -679,10 +739,10 @@ static void psample_free(struct psample_memory *memory, void *pointer)
 	piece->taken = 0;
 	if (memory->block)
 		memory->first_free = PSAMPLE_MIN(memory->first_free, piece);
-	else if (!memory->allocate)
-		free(piece);
 	else if (memory->release)
 		memory->release(memory->context, piece);
+	else
+		free(piece);
 }
 
 /* Appends @count zeroed items of @size bytes; returns the first, or NULL. */
@@ -712,6 +772,18 @@ static void *psample_array_add(struct psample_memory *memory,
 	return memset(items + used, 0, count * size);
 }
 
+/* The same, with a copy of @items. Returns whether there was room. */
+static int psample_array_append(struct psample_memory *memory,
+				struct psample_array *array, const void *items,
+				size_t size, uint32_t count)
+{
+	void *room = psample_array_add(memory, array, size, count);
+
+	if (room)
+		memcpy(room, items, size * count);
+	return room != NULL;
+}
+
 static void psample_array_free(struct psample_memory *memory,
 			       struct psample_array *array)
 {
@@ -730,6 +802,12 @@ struct psample_table {
 	uint16_t item_size, key_size;
 };
 
+/* The ID of the item with @key, or 0. */
+static uint32_t psample_table_find(const struct psample_table *table, const void *key);
+
+/* The same, but adds a missing item, zeroed past its key; 0 means no room. */
+static uint32_t psample_table_add(struct psample_table *table, const void *key);
+
 /* NULL for ID 0. The pointer lasts until the table changes. */
 static inline void *psample_table_at(const struct psample_table *table,
 				     uint32_t id)
@@ -737,6 +815,26 @@ static inline void *psample_table_at(const struct psample_table *table,
 	return id ? (char *)table->array.items +
 			       (size_t)(id - 1) * table->item_size :
 		    NULL;
+}
+
+/* The items themselves: by index from 0, by key, and by key or else added. */
+static inline void *psample_table_item(const struct psample_table *table,
+				       uint32_t index)
+{
+	return index < table->array.count ? psample_table_at(table, index + 1) :
+					    NULL;
+}
+
+static inline void *psample_table_lookup(const struct psample_table *table,
+					 const void *key)
+{
+	return psample_table_at(table, psample_table_find(table, key));
+}
+
+static inline void *psample_table_get(struct psample_table *table,
+				      const void *key)
+{
+	return psample_table_at(table, psample_table_add(table, key));
 }
 
 /* ---- src/lib/base/table.c ---- */
@@ -788,13 +886,11 @@ static void psample_table_place(struct psample_table *table, uint32_t id)
 	*psample_table_slot(table, psample_table_at(table, id)) = id;
 }
 
-/* The ID of the item with @key, or 0. */
 static uint32_t psample_table_find(const struct psample_table *table, const void *key)
 {
 	return table->slots ? *psample_table_slot(table, key) : 0;
 }
 
-/* The same, but adds a missing item, zeroed past its key; 0 means no room. */
 static uint32_t psample_table_add(struct psample_table *table, const void *key)
 {
 	uint32_t id = psample_table_find(table, key);
@@ -883,6 +979,34 @@ extern int psample_page_size(void) __asm__("getpagesize");
 #define PSAMPLE_CLOEXEC 02000000
 #endif
 
+/* In nanoseconds. libc defines st_mtime as a macro only beside st_mtim. */
+#ifdef st_mtime
+#define PSAMPLE_FILE_TIME(status, x)                                           \
+	((uint64_t)(status)->st_##x##time * PSAMPLE_SECOND +                   \
+	 (uint64_t)(status)->st_##x##tim.tv_nsec)
+#else
+#define PSAMPLE_FILE_TIME(status, x)                                           \
+	((uint64_t)(status)->st_##x##time * PSAMPLE_SECOND +                   \
+	 (status)->st_##x##timensec)
+#endif
+
+enum {
+#ifdef SYS_clock_gettime32 /* as musl calls them on 32 bits */
+	PSAMPLE_CLOCK_GETTIME = SYS_clock_gettime32,
+	PSAMPLE_CLOCK_GETRES = SYS_clock_getres_time32,
+	PSAMPLE_TIMERFD_SETTIME = SYS_timerfd_settime32,
+#else
+	PSAMPLE_CLOCK_GETTIME = SYS_clock_gettime,
+	PSAMPLE_CLOCK_GETRES = SYS_clock_getres,
+	PSAMPLE_TIMERFD_SETTIME = SYS_timerfd_settime,
+#endif
+	/* Old headers lack these. MIPS counts its calls from 4000. */
+	PSAMPLE_CLOCK_GETTIME64 = SYS_getpid / 1000 * 1000 + 403,
+	PSAMPLE_CLOCK_GETRES64 = PSAMPLE_CLOCK_GETTIME64 + 3,
+	PSAMPLE_TIMERFD_SETTIME64 = PSAMPLE_CLOCK_GETTIME64 + 8,
+	PSAMPLE_FUTEX_TIME64 = PSAMPLE_CLOCK_GETTIME64 + 19
+};
+
 enum psample_clock {
 	PSAMPLE_REALTIME,
 	PSAMPLE_MONOTONIC,
@@ -890,17 +1014,7 @@ enum psample_clock {
 };
 
 #define PSAMPLE_SECOND UINT64_C(1000000000)
-
-/* In nanoseconds. libc defines st_mtime as a macro only beside st_mtim. */
-static inline uint64_t psample_modified(const struct stat *status)
-{
-#ifdef st_mtime
-	uint64_t fraction = (uint64_t)status->st_mtim.tv_nsec;
-#else
-	uint64_t fraction = status->st_mtimensec;
-#endif
-	return (uint64_t)status->st_mtime * PSAMPLE_SECOND + fraction;
-}
+#define PSAMPLE_MILLISECOND UINT64_C(1000000)
 
 /* Streams a file of any size, a line at a time. */
 struct psample_lines {
@@ -910,59 +1024,37 @@ struct psample_lines {
 };
 
 /* ---- src/lib/base/system.c ---- */
+/* Some 32-bit kernels have only the calls with 64-bit times, and old ones none.
+ */
+static uint64_t psample_ask_clock(long call, long call64, long clock)
+{
+	long narrow[2] = { 0, 0 };
+	int64_t wide[2] = { 0, 0 };
+
+	if (psample_syscall(call, clock, narrow))
+		psample_syscall(call64, clock, wide);
+	return (uint64_t)(narrow[0] + wide[0]) * PSAMPLE_SECOND +
+	       (uint64_t)(narrow[1] + wide[1]);
+}
+
 /* Nanoseconds. */
 static uint64_t psample_now(enum psample_clock clock)
 {
-	unsigned long time[2] = { 0, 0 };
-
-#ifdef SYS_clock_gettime32
-	psample_syscall(SYS_clock_gettime32, (long)clock, time);
-#else
-	psample_syscall(SYS_clock_gettime, (long)clock, time);
-#endif
-	return time[0] * PSAMPLE_SECOND + time[1];
+	return psample_ask_clock(PSAMPLE_CLOCK_GETTIME, PSAMPLE_CLOCK_GETTIME64,
+				 clock);
 }
 
 static uint32_t psample_timer_resolution(void)
 {
-	unsigned long time[2] = { 0, 1 };
-
-#ifdef SYS_clock_getres_time32
-	psample_syscall(SYS_clock_getres_time32, (long)PSAMPLE_MONOTONIC, time);
-#else
-	psample_syscall(SYS_clock_getres, (long)PSAMPLE_MONOTONIC, time);
-#endif
-	return (uint32_t)time[1];
+	return (uint32_t)psample_ask_clock(PSAMPLE_CLOCK_GETRES,
+					   PSAMPLE_CLOCK_GETRES64,
+					   PSAMPLE_MONOTONIC);
 }
 
 /* Whether there is such a thread, anyone's, even without /proc. */
 static int psample_task_exists(uint32_t tid)
 {
 	return psample_syscall(SYS_getpgid, (long)tid) >= 0 || errno != ESRCH;
-}
-
-/* Copies from another task, given the right to trace it. Returns the size. */
-static size_t psample_read_memory(uint32_t tid, uint64_t address, void *bytes,
-				  size_t size)
-{
-	ssize_t got;
-	char path[32];
-	int fd;
-
-	psample_format(path, sizeof(path), "/proc/%u/mem", tid);
-	fd = open(path, O_RDONLY | PSAMPLE_CLOEXEC);
-	if (fd < 0)
-		return 0;
-		/* Our user's off_t may be too narrow for an address. */
-#if defined(SYS__llseek) && !defined(__LP64__)
-	psample_syscall(SYS__llseek, (long)fd, (long)(address >> 32),
-			(long)address, &address, (long)SEEK_SET);
-#else
-	lseek(fd, (off_t)address, SEEK_SET);
-#endif
-	got = read(fd, bytes, size);
-	close(fd);
-	return got < 0 ? 0 : (size_t)got;
 }
 
 /*
@@ -1117,10 +1209,11 @@ static int psample_cache_init(struct psample_cache *cache,
 			      struct psample_memory *memory)
 {
 	memset(cache, 0, sizeof(*cache));
-	/* A small budget spares an eighth of itself. */
 	cache->nr_blocks = PSAMPLE_NR_BLOCKS;
 	while (memory->limit && cache->nr_blocks > 4 &&
-	       cache->nr_blocks > memory->limit / 8 / PSAMPLE_BLOCK_SIZE)
+	       cache->nr_blocks >
+		       psample_share_of(memory, PSAMPLE_FOR_FILE_CACHE) /
+			       PSAMPLE_BLOCK_SIZE)
 		cache->nr_blocks /= 2;
 	cache->bytes = (uint8_t *)psample_alloc(
 		memory, (size_t)cache->nr_blocks * PSAMPLE_BLOCK_SIZE);
@@ -1132,6 +1225,16 @@ static void psample_cache_free(struct psample_cache *cache,
 {
 	psample_free(memory, cache->bytes);
 	cache->bytes = NULL;
+}
+
+/* Closes its descriptors, and changes nothing: for a child after fork(). */
+static void psample_cache_close_files(const struct psample_cache *cache)
+{
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_MAX_OPEN_FILES; i++)
+		if (cache->open[i])
+			close(cache->open[i]->fd);
 }
 
 static void psample_file_close(struct psample_file *file)
@@ -1194,32 +1297,22 @@ static int psample_file_open(struct psample_file *file, struct psample_cache *ca
 	file->path = path;
 	file->size = (uint64_t)status.st_size;
 	file->inode = status.st_ino;
-	file->modified = psample_modified(&status);
+	file->modified = PSAMPLE_FILE_TIME(&status, m);
 	psample_file_hold(file, fd);
 	return 0;
 }
 
-static int psample_file_changed(const struct psample_file *file,
-				const struct stat *status)
-{
-	return file->inode != status->st_ino ||
-	       file->size != (uint64_t)status->st_size ||
-	       file->modified != psample_modified(status);
-}
-
-static int psample_file_reopen(struct psample_file *file)
+/* Whether it can still be read, and is as it was when it was opened. */
+static int psample_file_is_intact(struct psample_file *file)
 {
 	struct stat status;
-	int fd = psample_open_file(file->path, &status);
+	int fd = file->fd < 0 ? psample_open_file(file->path, NULL) : -1;
 
-	if (fd < 0)
-		return fd;
-	if (psample_file_changed(file, &status)) {
-		close(fd);
-		return -ESTALE;
-	}
-	psample_file_hold(file, fd);
-	return 0;
+	if (fd >= 0)
+		psample_file_hold(file, fd);
+	return !fstat(file->fd, &status) && file->inode == status.st_ino &&
+	       file->size == (uint64_t)status.st_size &&
+	       file->modified == PSAMPLE_FILE_TIME(&status, m);
 }
 
 /* Returns the number of bytes read. */
@@ -1227,20 +1320,15 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
 				  uint8_t *bytes)
 {
 	off_t offset = (off_t)((uint64_t)number * PSAMPLE_BLOCK_SIZE);
-	struct stat status;
 	ssize_t size;
 
-	if (file->fd < 0 && psample_file_reopen(file))
+	if ((file->fd < 0 && !psample_file_is_intact(file)) ||
+	    lseek(file->fd, offset, SEEK_SET) != offset)
 		return 0;
 	file->last_used = ++file->cache->clock;
-	if (lseek(file->fd, offset, SEEK_SET) != offset)
-		return 0;
 	size = read(file->fd, bytes, PSAMPLE_BLOCK_SIZE);
 	/* cp writes over a file in place, and that is another build's bytes. */
-	if (size < 0 || fstat(file->fd, &status) ||
-	    psample_file_changed(file, &status))
-		return 0;
-	return (uint32_t)size;
+	return size > 0 && psample_file_is_intact(file) ? (uint32_t)size : 0;
 }
 
 /*
@@ -1369,42 +1457,6 @@ static uint64_t psample_get(struct psample_cursor *cur, unsigned size)
 	return value;
 }
 
-static int64_t psample_get_signed(struct psample_cursor *cur, unsigned size)
-{
-	uint64_t sign = (uint64_t)1 << (8 * size - 1);
-
-	return (int64_t)((psample_get(cur, size) ^ sign) - sign);
-}
-
-static uint64_t psample_get_leb(struct psample_cursor *cur, int is_signed)
-{
-	uint64_t value = 0, byte;
-	unsigned shift = 0;
-
-	do {
-		byte = psample_get(cur, 1);
-		if (shift > 63)
-			cur->failed = 1;
-		if (cur->failed)
-			return 0;
-		value |= (byte & 127) << shift;
-		shift += 7;
-	} while (byte & 128);
-	if (is_signed && byte & 64 && shift < 64)
-		value |= UINT64_MAX << shift;
-	return value;
-}
-
-static uint64_t psample_get_uleb(struct psample_cursor *cur)
-{
-	return psample_get_leb(cur, 0);
-}
-
-static int64_t psample_get_sleb(struct psample_cursor *cur)
-{
-	return (int64_t)psample_get_leb(cur, 1);
-}
-
 /* Reads past a NUL, or until @size - 1 bytes are stored. Returns the length. */
 static size_t psample_get_string(struct psample_cursor *cur, char *text, size_t size)
 {
@@ -1416,6 +1468,172 @@ static size_t psample_get_string(struct psample_cursor *cur, char *text, size_t 
 	text[length] = '\0';
 	return length;
 }
+
+/* ---- src/lib/base/log.h ---- */
+/* Diagnostics: a code with arguments, which the handle's owner puts in words.
+ */
+
+/* Captures keep these numbers, so new ones go at the end of their range. */
+enum psample_code {
+	PSAMPLE_DIAG_NO_MEMORY = 1,
+	PSAMPLE_DIAG_LEFT_OUT,
+	PSAMPLE_DIAG_BAD_CONFIG,
+	PSAMPLE_DIAG_UNKNOWN_EVENT,
+	PSAMPLE_DIAG_BAD_TERM,
+	PSAMPLE_DIAG_EXTRA_EVENT,
+	PSAMPLE_DIAG_NO_TRACEFS,
+	PSAMPLE_DIAG_NO_PERF_EVENTS,
+	PSAMPLE_DIAG_FORBIDDEN,
+	PSAMPLE_DIAG_NO_KERNEL,
+	PSAMPLE_DIAG_EVENT_REFUSED,
+	PSAMPLE_DIAG_NO_PMU,
+	PSAMPLE_DIAG_LESS_PRECISE,
+	PSAMPLE_DIAG_TICK_BOUND,
+	PSAMPLE_DIAG_RATE_LOWERED,
+	PSAMPLE_DIAG_BAD_CPUS,
+	PSAMPLE_DIAG_CPU_OFFLINE,
+	PSAMPLE_DIAG_CPU_LACKS_EVENT,
+	PSAMPLE_DIAG_RINGS_RAISED,
+	PSAMPLE_DIAG_RINGS_TOO_LARGE,
+	PSAMPLE_DIAG_LOCKED_MEMORY,
+	PSAMPLE_DIAG_CALL_FAILED,
+	PSAMPLE_DIAG_NO_FILES,
+	PSAMPLE_DIAG_NO_TARGET,
+	PSAMPLE_DIAG_TARGET_FORBIDDEN,
+	PSAMPLE_DIAG_CPUS_FORBIDDEN,
+	PSAMPLE_DIAG_ATTACH_RACE,
+	PSAMPLE_DIAG_NO_PROC,
+	PSAMPLE_DIAG_TASKS_FULL,
+	PSAMPLE_DIAG_PROFILE_FULL,
+	PSAMPLE_DIAG_NAMES_FULL,
+	PSAMPLE_DIAG_LOST,
+	PSAMPLE_DIAG_THROTTLED,
+	PSAMPLE_DIAG_UNSAMPLED,
+	PSAMPLE_DIAG_TOO_BRIEF,
+	PSAMPLE_DIAG_TOO_FEW_EVENTS,
+#ifndef PSAMPLE_CORE
+	PSAMPLE_DIAG_SHORT_TASKS = 48,
+	PSAMPLE_DIAG_SETUID,
+	PSAMPLE_DIAG_PMU_SILENT,
+	PSAMPLE_DIAG_NO_STACK_COPIES,
+	PSAMPLE_DIAG_STACKS_SHORT,
+	PSAMPLE_DIAG_KERNEL_HIDDEN,
+	PSAMPLE_DIAG_NO_KALLSYMS,
+	PSAMPLE_DIAG_JIT_MAP_IGNORED,
+	PSAMPLE_DIAG_WAITS_NEED_CLOCK,
+	PSAMPLE_DIAG_NO_SWITCHES,
+	PSAMPLE_DIAG_NO_WAIT_STACKS,
+	PSAMPLE_DIAG_NO_PREEMPTION,
+	PSAMPLE_DIAG_WINDOW_SHORT,
+	PSAMPLE_DIAG_WRITE_FAILED,
+	PSAMPLE_DIAG_CAPTURE_FULL,
+	PSAMPLE_DIAG_CPU_UNPLUGGED,
+
+	/* Only the command raises these, and only it has words for them. */
+	PSAMPLE_DIAG_COMMAND = 96,
+#endif
+	PSAMPLE_NR_CODES = 128
+};
+
+/* Besides these, a diagnostic's level may be a negative errno. */
+enum psample_level {
+	PSAMPLE_NOTE, /* a reader can work it out, so no capture keeps it */
+	PSAMPLE_WARNING,
+	PSAMPLE_DEGRADED /* a warning; but an error if .strict */
+};
+
+struct psample_diagnostic {
+	unsigned code;
+	int level;
+	const char *name; /* in its words, $s stands for this */
+	uint64_t a, b;	  /* and $a and $b for these */
+};
+
+struct psample_log {
+	/* The pattern for a diagnostic's words. */
+	const char *(*words)(const struct psample_diagnostic *diagnostic);
+	void (*print)(void *context, int error, const char *message);
+	void (*keep)(void *keeper, unsigned code, const char *message);
+	void *context, *keeper;
+	int strict;
+	int error;			 /* the first; it sticks */
+	uint32_t said[PSAMPLE_NR_CODES]; /* a bit for each subject, by a hash */
+};
+
+/* Says each warning once, and only the first error. Returns that error. */
+static int psample_say(struct psample_log *log, int level, unsigned code,
+		       const char *name, uint64_t a, uint64_t b);
+
+/* The same, for a code without arguments. */
+static inline int psample_tell(struct psample_log *log, int level,
+			       unsigned code)
+{
+	return psample_say(log, level, code, "", 0, 0);
+}
+
+static inline int psample_no_memory(struct psample_log *log)
+{
+	return psample_tell(log, -ENOMEM, PSAMPLE_DIAG_NO_MEMORY);
+}
+
+/* ---- src/lib/base/log.c ---- */
+static void psample_put_words(char *text, size_t size, const char *pattern,
+			      const struct psample_diagnostic *diagnostic)
+{
+	size_t at = strlen(text);
+
+	for (; *pattern; pattern++) {
+		if (*pattern != '$')
+			at += psample_format(text + at, size - at, "%c",
+					     *pattern);
+		else if (*++pattern == 's')
+			at += psample_format(text + at, size - at, "%.120s",
+					     diagnostic->name);
+		else
+			at += psample_format(
+				text + at, size - at, "%llu",
+				(unsigned long long)(*pattern == 'a' ?
+							     diagnostic->a :
+							     diagnostic->b));
+	}
+}
+
+static int psample_say(struct psample_log *log, int level, unsigned code,
+		       const char *name, uint64_t a, uint64_t b)
+{
+	struct psample_diagnostic diagnostic = { code, level, name, a, b };
+	uint32_t subject = 1u
+			   << (psample_crc32(0, name, strlen(name)) + a) % 32;
+	char text[400] = "";
+
+	if (level == PSAMPLE_DEGRADED && log->strict) {
+		level = -EOPNOTSUPP;
+		psample_format(text, sizeof(text),
+			       "strict mode refuses this: ");
+	}
+	if (level < 0 ? log->error != 0 : (log->said[code] & subject) != 0)
+		return log->error;
+	log->said[code] |= subject;
+	if (level < 0)
+		log->error = level;
+	psample_put_words(text, sizeof(text), log->words(&diagnostic),
+			  &diagnostic);
+	if (level > 0 && log->keep)
+		log->keep(log->keeper, code, text);
+	if (log->print)
+		log->print(log->context, PSAMPLE_MIN(level, 0), text);
+	return log->error;
+}
+
+/* Fails with @error, which the system call @name gave. */
+static int psample_call_failed(struct psample_log *log, int error, const char *name)
+{
+	return psample_say(log, error,
+			   error == -EMFILE ? PSAMPLE_DIAG_NO_FILES :
+					      PSAMPLE_DIAG_CALL_FAILED,
+			   name, (uint64_t)-error, 0);
+}
+#ifndef PSAMPLE_CORE
 
 /* ---- src/lib/unwind/outcome.h ---- */
 /* Why the walk of a user stack ended. The capture format fixes the numbers. */
@@ -1432,290 +1650,316 @@ enum psample_outcome {
 	PSAMPLE_NR_OUTCOMES
 };
 
-/* ---- src/lib/base/outcome.c ---- */
-/* The words for a stack that stopped short, the same on board and host. */
+#endif
 
-/* The cause and the remedy, to follow "12% of stacks stop short: ". */
-static const char *psample_outcome_text(enum psample_outcome outcome)
+/* ---- src/lib/base/words.c ---- */
+/* What the library says to its embedder: the cause, and then any remedy. */
+#ifndef PSAMPLE_CORE
+#endif
+
+/* words.c: the library's own, in terms of the config's fields. */
+static const char *psample_words(const struct psample_diagnostic *diagnostic)
 {
-	switch (outcome) {
-	case PSAMPLE_STACK_COPY_TOO_SMALL:
-		return "the stack is larger than its copy; try --call-graph dwarf,65528";
-	case PSAMPLE_STACK_NO_RULE:
-		return "no way was found through some code; build it with -funwind-tables";
-	case PSAMPLE_STACK_BAD_RETURN:
-		return "a return address did not follow a call; build with -funwind-tables";
-	case PSAMPLE_STACK_UNREADABLE_CODE:
-		return "the code has no file that can be read; run as root, or give JIT code frame pointers";
-	case PSAMPLE_STACK_TOO_DEEP:
-		return "the stack has more frames than the limit; its innermost ones are kept";
-	case PSAMPLE_STACK_NO_REGISTERS:
-		return "the kernel gave no usable registers; use a psample built for that program's architecture";
-	case PSAMPLE_STACK_BROKEN_CHAIN:
-		return "the frame-pointer chain broke; use plain -g, or build with -fno-omit-frame-pointer";
+	switch (diagnostic->code) {
+#ifndef PSAMPLE_NO_MESSAGES
+	case PSAMPLE_DIAG_NO_MEMORY:
+		return "too little memory to start; raise .memory";
+	case PSAMPLE_DIAG_LEFT_OUT:
+		return "that needs the whole psample.h, built without $s";
+	case PSAMPLE_DIAG_BAD_CONFIG:
+		return "give $s";
+	case PSAMPLE_DIAG_UNKNOWN_EVENT:
+		return "there is no event '$s'; 'psample list' names them";
+	case PSAMPLE_DIAG_BAD_TERM:
+		return "'$s' has a bad modifier or term; use :u, :k, :p, /period=N/ or /freq=N/";
+	case PSAMPLE_DIAG_EXTRA_EVENT:
+		return "'$s' is one event too many; give each once, and at most $a";
+	case PSAMPLE_DIAG_NO_TRACEFS:
+		return "'$s' is no built-in event, and tracepoints cannot be read; as root, mount -t tracefs none /sys/kernel/tracing";
+	case PSAMPLE_DIAG_NO_PERF_EVENTS:
+		return "this kernel has no perf events (error $a); build it with CONFIG_PERF_EVENTS=y";
+	case PSAMPLE_DIAG_FORBIDDEN:
+		return "perf events are forbidden, by a seccomp filter or by kernel.perf_event_paranoid (now $a), which must be 2 or less";
+	case PSAMPLE_DIAG_NO_KERNEL:
+		return "kernel time is left out: kernel.perf_event_paranoid is $a; set it to 1 or run as root";
+	case PSAMPLE_DIAG_EVENT_REFUSED:
+		return "$s is not available here (error $a); 'psample list' shows what is";
+	case PSAMPLE_DIAG_NO_PMU:
+		return "no PMU here can sample $s, so cpu-clock is used instead, and the profile shows time";
+	case PSAMPLE_DIAG_LESS_PRECISE:
+		return "$s is sampled with precision $a, the most that this PMU has";
+	case PSAMPLE_DIAG_TICK_BOUND:
+		return "samples are bound to the kernel's $a Hz tick, so periodic work may be missed or overcounted; set CONFIG_HIGH_RES_TIMERS=y";
+	case PSAMPLE_DIAG_RATE_LOWERED:
+		return "the rate is lowered from $a to $b Hz, the most that $s allows";
+	case PSAMPLE_DIAG_BAD_CPUS:
+		return "'$s' is not a list of CPUs here; choose .cpus from 0-$a";
+	case PSAMPLE_DIAG_CPU_OFFLINE:
+		return "CPU $a is offline for now";
+	case PSAMPLE_DIAG_CPU_LACKS_EVENT:
+		return "CPU $a is left out: it has no PMU for $s; cpu-clock covers every CPU";
+	case PSAMPLE_DIAG_RINGS_RAISED:
+		return "the rings are raised to $a pages, to hold a sample";
+	case PSAMPLE_DIAG_RINGS_TOO_LARGE:
+		return "the rings alone need $a KiB; raise .memory";
+	case PSAMPLE_DIAG_LOCKED_MEMORY:
+		return "locked memory is short, so rings of $a KiB $s; raise RLIMIT_MEMLOCK or kernel.perf_event_mlock_kb";
+	case PSAMPLE_DIAG_CALL_FAILED:
+		return "$s failed (error $a); 'psample doctor' says what this kernel lacks";
+	case PSAMPLE_DIAG_NO_FILES:
+		return "too many open files, at one for each event, thread and CPU; raise RLIMIT_NOFILE";
+	case PSAMPLE_DIAG_NO_TARGET:
+		return "there is no running $s $a";
+	case PSAMPLE_DIAG_TARGET_FORBIDDEN:
+		return "no permission to watch $s $a; run as its owner, or as root";
+	case PSAMPLE_DIAG_CPUS_FORBIDDEN:
+		return "no permission to watch whole CPUs: kernel.perf_event_paranoid is $a; set it to 0, or run as root";
+	case PSAMPLE_DIAG_ATTACH_RACE:
+		return "threads start so fast that some may be counted twice; open the handle before they do";
+	case PSAMPLE_DIAG_NO_PROC:
+		return "without /proc, threads and code from before the run stay unknown; mount -t proc proc /proc";
+	case PSAMPLE_DIAG_TASKS_FULL:
+		return "some tasks or mappings found no memory, so their samples are [other] or [unknown]; raise .memory";
+	case PSAMPLE_DIAG_PROFILE_FULL:
+		return "the profile is full, so some samples go to [other]; raise .memory";
+	case PSAMPLE_DIAG_NAMES_FULL:
+		return "some names found no memory; raise .memory";
+	case PSAMPLE_DIAG_LOST:
+		return "$a records, of samples or of mappings, were lost to a full ring; poll more often, or set .ring_pages to $b";
+	case PSAMPLE_DIAG_THROTTLED:
+		return "the kernel throttled sampling $a times; sample less often, or raise kernel.perf_event_max_sample_rate";
+	case PSAMPLE_DIAG_UNSAMPLED:
+		return "$a% of the $b samples due for $s are missing, by the kernel's own count";
+	case PSAMPLE_DIAG_TOO_BRIEF:
+		return "no samples: the target ran for $a us$s";
+	case PSAMPLE_DIAG_TOO_FEW_EVENTS:
+		return "no samples: $s happened $a times";
+#ifndef PSAMPLE_CORE
+	case PSAMPLE_DIAG_SHORT_TASKS:
+		return "$a% of the $b samples due for $s are missing: many tasks ran for less than a sampling period; sample more often, or set .all_cpus";
+	case PSAMPLE_DIAG_SETUID:
+		return "$a% of the $b samples due for $s are missing: a setuid program ran, which only .all_cpus can sample";
+	case PSAMPLE_DIAG_PMU_SILENT:
+		return "the PMU never interrupts for $s on CPU $a, so cpu-clock is used from here on; check its node in the device tree";
+	case PSAMPLE_DIAG_NO_STACK_COPIES:
+		return "this kernel cannot copy registers and stacks, so only its own frame-pointer walk is used";
+	case PSAMPLE_DIAG_STACKS_SHORT:
+		return diagnostic->a == PSAMPLE_STACK_COPY_TOO_SMALL ?
+			       "$b% of stacks stop short: the stack is larger than its copy; raise .stack_bytes" :
+			       "$b% of stacks stop short; 'psample report' says why, given a capture";
+	case PSAMPLE_DIAG_KERNEL_HIDDEN:
+		return "kernel addresses are hidden, so all of them are one [kernel]; that takes root, and kernel.kptr_restrict at 0 or 1";
+	case PSAMPLE_DIAG_NO_KALLSYMS:
+		return "without /proc/kallsyms the kernel's functions have no names; set CONFIG_KALLSYMS=y";
+	case PSAMPLE_DIAG_JIT_MAP_IGNORED:
+		return "/tmp/perf-$a.map is ignored; it must be a plain file of that process's user, up to 256 MiB";
+	case PSAMPLE_DIAG_WAITS_NEED_CLOCK:
+		return "off-CPU time cannot be added to $s; put cpu-clock first";
+	case PSAMPLE_DIAG_NO_SWITCHES:
+		return ".off_cpu needs the switch records of Linux 4.3";
+	case PSAMPLE_DIAG_NO_WAIT_STACKS:
+		return "without kernel samples, each thread's waiting time is measured, but not where it waited";
+	case PSAMPLE_DIAG_NO_PREEMPTION:
+		return "before Linux 4.17, waiting for a CPU is counted as blocked";
+	case PSAMPLE_DIAG_WINDOW_SHORT:
+		return "the flight recording is shorter than was asked for; raise .memory";
+	case PSAMPLE_DIAG_WRITE_FAILED:
+		return "the capture cannot be written (error $a), so it ends here";
+	case PSAMPLE_DIAG_CAPTURE_FULL:
+		return "the capture found no memory, so it ends here; raise .memory";
+	case PSAMPLE_DIAG_CPU_UNPLUGGED:
+		return "CPU $a went offline; it is picked up within seconds of its return";
+#endif
+#endif
 	default:
-		return "";
+		return "PSAMPLE_NO_MESSAGES hides the reason";
 	}
 }
 
-/* ---- src/lib/base/log.h ---- */
-/* What the library has to say: its errors, and the warnings that it keeps. */
+/* ==== 2. Perf events ==== */
 
-struct psample_log {
-	void (*print)(void *context, int error, const char *message);
-	void *context;
-	int strict;
-	int error; /* the first; it sticks */
-	unsigned size;
-	char warnings[3072]; /* for the capture, each with its NUL */
-};
-
-/* Besides these, a message's level may be a negative errno. */
-enum psample_level {
-	PSAMPLE_NOTE,	 /* a reader can work it out, so it is not kept */
-	PSAMPLE_WARNING, /* said once, and kept */
-	PSAMPLE_DEGRADED /* likewise; but an error if .strict */
-};
-
-#define PSAMPLE_MEMORY_MESSAGE                                                 \
-	"too little memory to start; allow more (--memory)"
-
-/* ---- src/lib/base/log.c ---- */
-/* Returns whether @text is new. */
-static int psample_log_keep(struct psample_log *log, const char *text)
-{
-	size_t size = strlen(text) + 1;
-	const char *kept;
-
-	for (kept = log->warnings; kept < log->warnings + log->size;
-	     kept += strlen(kept) + 1)
-		if (!strcmp(kept, text))
-			return 0;
-	if (size <= sizeof(log->warnings) - log->size) {
-		memcpy(log->warnings + log->size, text, size);
-		log->size += (unsigned)size;
-	}
-	return 1;
-}
-
-/* Returns the sticky error. Only the first error is told. */
-static int psample_say(struct psample_log *log, int level, const char *format, ...)
-{
-	size_t length = 0;
-	char text[400];
-	va_list args;
-
-	if (level == PSAMPLE_DEGRADED && log->strict) {
-		level = -EOPNOTSUPP;
-		length = psample_format(text, sizeof(text),
-					"strict mode refuses this: ");
-	}
-	va_start(args, format);
-	psample_vsformat(text + length, sizeof(text) - length, format, args);
-	va_end(args);
-	if (level < 0 ? log->error : level && !psample_log_keep(log, text))
-		return log->error;
-	if (level < 0)
-		log->error = level;
-	if (log->print)
-		log->print(log->context, PSAMPLE_MIN(level, 0), text);
-	return log->error;
-}
-
-static int psample_no_memory(struct psample_log *log)
-{
-	return psample_say(log, -ENOMEM, PSAMPLE_MEMORY_MESSAGE);
-}
-
-/* ---- src/lib/kernel/perf.h ---- */
+/* ---- src/lib/kernel/abi.h ---- */
 /*
- * The kernel's perf-event interface. It is spelled out here because a
- * toolchain's headers are often older than the kernel that it builds for.
+ * The interface of perf_event_open(2), by the names in its manual. It is
+ * spelled out because a toolchain's headers are often older than the board's
+ * kernel.
  */
 
 #include <sys/ioctl.h>
 
-struct psample_attr {
+struct psample_perf_event_attr {
 	uint32_t type, size;
-	uint64_t config;
-	uint64_t period; /* or the frequency */
-	uint64_t sample_type, read_format, flags;
-	uint32_t watermark, unused;
-	uint64_t more_config[3];
-	uint64_t user_regs;
-	uint32_t user_stack;
-	int32_t clock;
+	uint64_t config, sample_period, sample_type, read_format;
+	unsigned disabled : 1, inherit : 1, : 2;
+	unsigned exclude_user : 1, exclude_kernel : 1, exclude_hv : 1, : 1;
+	unsigned mmap : 1, comm : 1, freq : 1, : 1, enable_on_exec : 1;
+	unsigned task : 1, watermark : 1, precise_ip : 2, : 1;
+	unsigned sample_id_all : 1, : 2, exclude_callchain_kernel : 1;
+	unsigned exclude_callchain_user : 1, mmap2 : 1, : 1, use_clockid : 1;
+	unsigned context_switch : 1, : 5;
+	unsigned : 2, build_id : 1, inherit_thread : 1, : 28;
+	uint32_t wakeup_watermark, bp_type;
+	uint64_t config1, config2, branch_sample_type, sample_regs_user;
+	uint32_t sample_stack_user;
+	int32_t clockid;
 };
 
-/* .flags are C bit-fields to the kernel, so their order follows the bytes'. */
-#define PSAMPLE_BIT(n) (UINT64_C(1) << (PSAMPLE_BIG_ENDIAN ? 63 - (n) : (n)))
-#define PSAMPLE_ATTR_DISABLED PSAMPLE_BIT(0)
-#define PSAMPLE_ATTR_INHERIT PSAMPLE_BIT(1)
-#define PSAMPLE_ATTR_NO_USER PSAMPLE_BIT(4)
-#define PSAMPLE_ATTR_NO_KERNEL (PSAMPLE_BIT(5) | PSAMPLE_BIT(6))
-#define PSAMPLE_ATTR_MMAP PSAMPLE_BIT(8)
-#define PSAMPLE_ATTR_COMM PSAMPLE_BIT(9)
-#define PSAMPLE_ATTR_FREQUENCY PSAMPLE_BIT(10)
-#define PSAMPLE_ATTR_ON_EXEC PSAMPLE_BIT(12)
-#define PSAMPLE_ATTR_TASK PSAMPLE_BIT(13)
-#define PSAMPLE_ATTR_WATERMARK PSAMPLE_BIT(14)
-#define PSAMPLE_ATTR_PRECISE PSAMPLE_BIT(PSAMPLE_BIG_ENDIAN ? 16 : 15)
-#define PSAMPLE_ATTR_ID_ALL PSAMPLE_BIT(18)
-#define PSAMPLE_ATTR_NO_KERNEL_CHAIN PSAMPLE_BIT(21)
-#define PSAMPLE_ATTR_NO_USER_CHAIN PSAMPLE_BIT(22)
-#define PSAMPLE_ATTR_MMAP2 PSAMPLE_BIT(23)
-#define PSAMPLE_ATTR_CLOCK PSAMPLE_BIT(25)
-#define PSAMPLE_ATTR_SWITCHES PSAMPLE_BIT(26)
-#define PSAMPLE_ATTR_BUILD_ID PSAMPLE_BIT(34)
-#define PSAMPLE_ATTR_ONLY_THREADS PSAMPLE_BIT(35)
-
-#define PSAMPLE_IOC_ENABLE _IO('$', 0)
-#define PSAMPLE_IOC_DISABLE _IO('$', 1)
-#define PSAMPLE_IOC_SET_OUTPUT _IO('$', 5)
-
-/* In a call chain, values from the first up say whose frames follow. */
-#define PSAMPLE_CHAIN_MARKS ((uint64_t)-4095)
-#define PSAMPLE_CHAIN_KERNEL ((uint64_t)-128)
-#define PSAMPLE_CHAIN_USER ((uint64_t)-512)
-
-enum psample_event_type {
-	PSAMPLE_TYPE_HARDWARE,
-	PSAMPLE_TYPE_SOFTWARE,
-	PSAMPLE_TYPE_TRACEPOINT,
-	PSAMPLE_TYPE_CACHE,
-	PSAMPLE_TYPE_RAW
-};
-
-enum {
-	PSAMPLE_CPU_CLOCK = 0,
-	PSAMPLE_TASK_CLOCK = 1,
-	PSAMPLE_CONTEXT_SWITCHES = 3,
-
-	PSAMPLE_OPEN_CLOEXEC = 8,
-	PSAMPLE_READ_TIMES = 3,
-	PSAMPLE_READ_LOST = 16,
-
-	PSAMPLE_FIELDS_ALWAYS = 7, /* address, thread and time */
-	PSAMPLE_FIELD_CHAIN = 1 << 5,
-	PSAMPLE_FIELD_ID = 1 << 6,
-	PSAMPLE_FIELD_PERIOD = 1 << 8,
-	PSAMPLE_FIELD_SNAPSHOT = 3 << 12, /* user registers and stack */
-
-	PSAMPLE_MISC_MODE = 7,
-	PSAMPLE_MODE_KERNEL = 1,
-	PSAMPLE_MODE_USER = 2,
-	PSAMPLE_MISC_EXEC = 1 << 13,
-	PSAMPLE_MISC_SWITCH_OUT = 1 << 13,
-	PSAMPLE_MISC_PREEMPTED = 1 << 14,
-	PSAMPLE_MISC_BUILD_ID = 1 << 14,
-
-	PSAMPLE_ABI_32 = 1,
-	PSAMPLE_MAX_STACK_COPY = 65528
-};
-
-enum psample_record_type {
-	PSAMPLE_RECORD_MMAP = 1,
-	PSAMPLE_RECORD_LOST,
-	PSAMPLE_RECORD_COMM,
-	PSAMPLE_RECORD_EXIT,
-	PSAMPLE_RECORD_THROTTLE,
-	PSAMPLE_RECORD_FORK = 7,
-	PSAMPLE_RECORD_SAMPLE = 9,
-	PSAMPLE_RECORD_MMAP2,
-	PSAMPLE_RECORD_SWITCH = 14,
-	PSAMPLE_RECORD_CPU_SWITCH
-};
-
-struct psample_record_head {
+struct psample_perf_event_header {
 	uint32_t type;
 	uint16_t misc, size;
 };
 
+enum {
+	PSAMPLE_PERF_TYPE_HARDWARE,
+	PSAMPLE_PERF_TYPE_SOFTWARE,
+	PSAMPLE_PERF_TYPE_TRACEPOINT,
+	PSAMPLE_PERF_TYPE_HW_CACHE,
+	PSAMPLE_PERF_TYPE_RAW,
+	PSAMPLE_PERF_COUNT_SW_CPU_CLOCK = 0,
+	PSAMPLE_PERF_COUNT_SW_TASK_CLOCK,
+
+	PSAMPLE_PERF_SAMPLE_IP = 1 << 0,
+	PSAMPLE_PERF_SAMPLE_TID = 1 << 1,
+	PSAMPLE_PERF_SAMPLE_TIME = 1 << 2,
+	PSAMPLE_PERF_SAMPLE_ID = 1 << 6,
+	PSAMPLE_PERF_SAMPLE_PERIOD = 1 << 8,
+	PSAMPLE_PERF_FORMAT_TOTAL_TIME_ENABLED = 1 << 0,
+	PSAMPLE_PERF_FORMAT_TOTAL_TIME_RUNNING = 1 << 1,
+	PSAMPLE_PERF_FORMAT_ID = 1 << 2,
+	PSAMPLE_PERF_FORMAT_LOST = 1 << 4,
+	PSAMPLE_PERF_FLAG_PID_CGROUP = 1 << 2,
+	PSAMPLE_PERF_FLAG_FD_CLOEXEC = 1 << 3,
+	PSAMPLE_PERF_EVENT_IOC_ENABLE = _IO('$', 0),
+	PSAMPLE_PERF_EVENT_IOC_DISABLE = _IO('$', 1),
+	PSAMPLE_PERF_EVENT_IOC_SET_OUTPUT = _IO('$', 5),
+
+	PSAMPLE_PERF_RECORD_MMAP = 1,
+	PSAMPLE_PERF_RECORD_LOST,
+	PSAMPLE_PERF_RECORD_COMM,
+	PSAMPLE_PERF_RECORD_EXIT,
+	PSAMPLE_PERF_RECORD_THROTTLE,
+	PSAMPLE_PERF_RECORD_FORK = 7,
+	PSAMPLE_PERF_RECORD_SAMPLE = 9,
+	PSAMPLE_PERF_RECORD_MMAP2,
+	PSAMPLE_PERF_RECORD_SWITCH = 14,
+	PSAMPLE_PERF_RECORD_SWITCH_CPU_WIDE,
+	PSAMPLE_PERF_RECORD_MISC_CPUMODE_MASK = 7,
+	PSAMPLE_PERF_RECORD_MISC_USER = 2,
+	PSAMPLE_PERF_RECORD_MISC_COMM_EXEC = 1 << 13,
+	PSAMPLE_PERF_RECORD_MISC_MMAP_BUILD_ID = 1 << 14
+};
+
+#ifndef PSAMPLE_CORE
+enum {
+	PSAMPLE_PERF_COUNT_HW_INSTRUCTIONS = 1,
+	PSAMPLE_PERF_COUNT_SW_CONTEXT_SWITCHES = 3,
+	PSAMPLE_PERF_SAMPLE_CALLCHAIN = 1 << 5,
+	PSAMPLE_PERF_SAMPLE_REGS_USER = 1 << 12,
+	PSAMPLE_PERF_SAMPLE_STACK_USER = 1 << 13,
+	PSAMPLE_PERF_RECORD_MISC_KERNEL = 1,
+	PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT = 1 << 13,
+	PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT_PREEMPT = 1 << 14,
+
+	/* In a call chain, values from the last up say whose frames follow. */
+	PSAMPLE_PERF_CONTEXT_KERNEL = -128,
+	PSAMPLE_PERF_CONTEXT_USER = -512,
+	PSAMPLE_PERF_CONTEXT_MAX = -4095
+};
+#endif
+
 /* ---- src/lib/kernel/event.h ---- */
 /* Events, by the names that perf gives them. */
 
+enum {
+	PSAMPLE_MAX_HELPERS = 4,
+	PSAMPLE_MAX_STACK_COPY = 65528,
+	/* So as not to keep step with firmware's 1 ms and 10 ms loops. */
+	PSAMPLE_DEFAULT_HZ = 997
+};
+
 struct psample_event {
 	uint64_t config;
+	uint64_t period;    /* 0 if the kernel varies it */
+	uint32_t frequency; /* 0 if a period was asked for */
 	uint32_t type;
-	uint8_t no_user, no_kernel, precise;
+	uint8_t exclude_user, exclude_kernel, precise_ip;
+	uint8_t dormant; /* it is opened but not started, to replace event 0 */
 	char name[96];
 };
 
 static inline int psample_is_clock(const struct psample_event *event)
 {
-	return event->type == PSAMPLE_TYPE_SOFTWARE &&
-	       event->config <= PSAMPLE_TASK_CLOCK;
+	return event->type == PSAMPLE_PERF_TYPE_SOFTWARE &&
+	       event->config <= PSAMPLE_PERF_COUNT_SW_TASK_CLOCK;
 }
 
 static inline int psample_needs_pmu(const struct psample_event *event)
 {
-	return event->type != PSAMPLE_TYPE_SOFTWARE &&
-	       event->type != PSAMPLE_TYPE_TRACEPOINT;
+	return event->type != PSAMPLE_PERF_TYPE_SOFTWARE &&
+	       event->type != PSAMPLE_PERF_TYPE_TRACEPOINT;
 }
 
 /* ---- src/lib/kernel/event.c ---- */
-/* In the order of their numbers. */
-static const char psample_software_events[] =
-	"cpu-clock task-clock page-faults context-switches cpu-migrations minor-faults major-faults alignment-faults emulation-faults";
-static const char psample_hardware_events[] =
-	"cycles instructions cache-references cache-misses branches branch-misses bus-cycles stalled-cycles-frontend stalled-cycles-backend ref-cycles";
-static const char psample_caches[] =
-	"L1-dcache L1-icache LLC dTLB iTLB branch node";
-static const char psample_cache_accesses[] =
-	"loads load-misses stores store-misses prefetches prefetch-misses";
-
-/* Other spellings, and the index of the event that each means. */
-static const char psample_aliases[] =
-	"faults cs migrations cpu-cycles branch-instructions";
-static const uint8_t psample_aliased[] = { 2, 3, 4, 9, 13 };
-
-enum {
-	PSAMPLE_NR_SOFTWARE = 9,
-	PSAMPLE_NR_HARDWARE = 10,
-	PSAMPLE_NR_CACHES = 7,
-	PSAMPLE_NR_ACCESSES = 6
+/* Each list is in the order of the kernel's numbers. */
+static const char *const psample_software_events[] = {
+	"cpu-clock",	    "task-clock",	"page-faults",
+	"context-switches", "cpu-migrations",	"minor-faults",
+	"major-faults",	    "alignment-faults", "emulation-faults"
+};
+static const char *const psample_hardware_events[] = {
+	"cycles",
+	"instructions",
+	"cache-references",
+	"cache-misses",
+	"branches",
+	"branch-misses",
+	"bus-cycles",
+	"stalled-cycles-frontend",
+	"stalled-cycles-backend",
+	"ref-cycles"
+};
+static const char *const psample_caches[] = {
+	"L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node"
+};
+static const char *const psample_cache_accesses[] = {
+	"loads",	"load-misses", "stores",
+	"store-misses", "prefetches",  "prefetch-misses"
 };
 
-/* Copies one of @words, and returns its end. */
-static char *psample_copy_word(char *to, const char *words, unsigned index)
-{
-	while (index)
-		index -= *words++ == ' ';
-	while (*words > ' ')
-		*to++ = *words++;
-	*to = '\0';
-	return to;
-}
+static const char *const psample_event_aliases[][2] = {
+	{ "faults", "page-faults" },
+	{ "cs", "context-switches" },
+	{ "migrations", "cpu-migrations" },
+	{ "cpu-cycles", "cycles" },
+	{ "branch-instructions", "branches" }
+};
 
 /* Gives the @index'th built-in event; returns 0 past the last. */
 static int psample_event_at(unsigned index, struct psample_event *event)
 {
-	unsigned cache, access;
-	char *end;
+	const size_t nr_accesses = PSAMPLE_COUNT(psample_cache_accesses);
+	size_t hardware = index - PSAMPLE_COUNT(psample_software_events);
+	size_t cached = hardware - PSAMPLE_COUNT(psample_hardware_events);
+	size_t cache = cached / nr_accesses, access = cached % nr_accesses;
 
 	memset(event, 0, sizeof(*event));
-	if (index < PSAMPLE_NR_SOFTWARE) {
-		event->type = PSAMPLE_TYPE_SOFTWARE;
+	if (index < PSAMPLE_COUNT(psample_software_events)) {
+		event->type = PSAMPLE_PERF_TYPE_SOFTWARE;
 		event->config = index;
-		psample_copy_word(event->name, psample_software_events, index);
-		return 1;
+		psample_format(event->name, sizeof(event->name), "%s",
+			       psample_software_events[index]);
+	} else if (hardware < PSAMPLE_COUNT(psample_hardware_events)) {
+		event->config = hardware;
+		psample_format(event->name, sizeof(event->name), "%s",
+			       psample_hardware_events[hardware]);
+	} else if (cache < PSAMPLE_COUNT(psample_caches)) {
+		event->type = PSAMPLE_PERF_TYPE_HW_CACHE;
+		event->config = cache | access / 2 << 8 | access % 2 << 16;
+		psample_format(event->name, sizeof(event->name), "%s-%s",
+			       psample_caches[cache],
+			       psample_cache_accesses[access]);
 	}
-	index -= PSAMPLE_NR_SOFTWARE;
-	if (index < PSAMPLE_NR_HARDWARE) {
-		event->config = index;
-		psample_copy_word(event->name, psample_hardware_events, index);
-		return 1;
-	}
-	cache = (index - PSAMPLE_NR_HARDWARE) / PSAMPLE_NR_ACCESSES;
-	access = (index - PSAMPLE_NR_HARDWARE) % PSAMPLE_NR_ACCESSES;
-	if (cache >= PSAMPLE_NR_CACHES)
-		return 0;
-	event->type = PSAMPLE_TYPE_CACHE;
-	event->config = cache | access / 2 << 8 | access % 2 << 16;
-	end = psample_copy_word(event->name, psample_caches, cache);
-	*end = '-';
-	psample_copy_word(end + 1, psample_cache_accesses, access);
-	return 1;
+	return event->name[0];
 }
 
 /* The folder of tracepoints, which is "" if tracefs cannot be read. */
@@ -1727,100 +1971,92 @@ static const char *psample_tracepoints(void)
 	return !access(own, X_OK) ? own : !access(old, X_OK) ? old : "";
 }
 
-/* Finds the event called @name, which has no modifiers. */
+/* @name is bare: that of a built-in event, "rHEX" or "SYSTEM:TRACEPOINT". */
 static int psample_event_find(struct psample_event *event, const char *name)
 {
 	const char *digits = name + 1;
+	char path[sizeof(event->name) + 48];
 	unsigned i;
 
+	for (i = 0; i < PSAMPLE_COUNT(psample_event_aliases); i++)
+		if (!strcmp(name, psample_event_aliases[i][0]))
+			name = psample_event_aliases[i][1];
 	for (i = 0; psample_event_at(i, event); i++)
 		if (!strcmp(event->name, name))
 			return 1;
-	for (i = 0; i < sizeof(psample_aliased); i++) {
-		psample_copy_word(event->name, psample_aliases, i);
-		if (!strcmp(event->name, name))
-			return psample_event_at(psample_aliased[i], event);
+	if (strchr(name, ':')) {
+		psample_format(path, sizeof(path), "%s/%s/id",
+			       psample_tracepoints(), name);
+		*strchr(path, ':') = '/';
+		event->type = PSAMPLE_PERF_TYPE_TRACEPOINT;
+		event->config = (uint64_t)psample_read_number(path, 0);
+		return event->config != 0;
 	}
 	if (name[0] != 'r' || *digits <= ' ' || strlen(digits) > 16)
 		return 0;
-	event->type = PSAMPLE_TYPE_RAW;
+	event->type = PSAMPLE_PERF_TYPE_RAW;
 	event->config = psample_parse(&digits, 16);
 	return !*digits;
 }
 
-/* @name is "SYSTEM:NAME". */
-static int psample_tracepoint_find(struct psample_event *event, char *name,
-				   struct psample_log *log)
+/* Reads ":ukp" and "/period=N/" or "/freq=N/". Returns what follows them. */
+static const char *psample_event_modify(struct psample_event *event,
+					const char *at)
 {
-	const char *folder = psample_tracepoints();
-	char path[sizeof(event->name) + 48];
-	long id;
+	const char *term;
+	int user = 0, kernel = 0, is_period;
+	uint64_t value;
 
-	if (!*folder)
-		return psample_say(
-			log, -ENOENT,
-			"'%s' is no built-in event, and tracepoints cannot be read; as root, mount -t tracefs none /sys/kernel/tracing",
-			name);
-	psample_format(path, sizeof(path), "%s/%s/id", folder, name);
-	*strchr(path, ':') = '/';
-	id = psample_read_number(path, -1);
-	event->type = PSAMPLE_TYPE_TRACEPOINT;
-	event->config = (uint64_t)id;
-	return id < 0 ? -ENOENT : 0;
-}
-
-static int psample_event_modify(struct psample_event *event,
-				const char *letters)
-{
-	int user = 0, kernel = 0;
-
-	for (; *letters; letters++) {
-		if (*letters == 'u')
-			user = 1;
-		else if (*letters == 'k')
-			kernel = 1;
-		else if (*letters == 'p' && event->precise < 3)
-			event->precise++;
-		else
-			return -EINVAL;
+	for (at += *at == ':'; *at && strchr("ukp", *at); at++) {
+		user |= *at == 'u';
+		kernel |= *at == 'k';
+		event->precise_ip = (uint8_t)(event->precise_ip + (*at == 'p'));
 	}
-	event->no_user = kernel && !user;
-	event->no_kernel = user && !kernel;
-	return 0;
+	event->exclude_user = kernel && !user;
+	event->exclude_kernel = user && !kernel;
+	is_period = !strncmp(at, "/period=", 8);
+	if (!is_period && strncmp(at, "/freq=", 6))
+		return at;
+	term = strchr(at, '=') + 1;
+	value = psample_parse(&term, 10);
+	if (!value || *term != '/' || term - at > (is_period ? 26 : 15))
+		return at;
+	event->period = is_period ? value : 0;
+	event->frequency = is_period ? 0 : (uint32_t)value;
+	return term + 1;
 }
 
-static int psample_event_parse(struct psample_event *event, const char *name,
+/* Reads one event of a list, and moves *@list to the comma or the end. */
+static int psample_event_parse(struct psample_event *event, const char **list,
 			       struct psample_log *log)
 {
-	char bare[sizeof(event->name)], *colon;
-	int error = 0;
+	const char *start = *list, *end = start + strcspn(start, ",/:");
+	char bare[sizeof(event->name)];
 
-	psample_format(bare, sizeof(bare), "%s", name);
-	colon = strchr(bare, ':');
-	if (colon)
-		*colon = '\0';
+	psample_format(bare, sizeof(bare), "%.*s", (int)(end - start), start);
 	if (!psample_event_find(event, bare)) {
-		error = -ENOENT;
-		if (colon && strlen(colon + 1) > strspn(colon + 1, "ukp")) {
-			*colon = ':';
-			colon = strchr(colon + 1, ':');
-			if (colon)
-				*colon = '\0';
-			error = psample_tracepoint_find(event, bare, log);
-		}
+		/* Unless modifiers follow the colon, it is a tracepoint's. */
+		if (*end == ':' &&
+		    strspn(end + 1, "ukp") < strcspn(end + 1, ",/"))
+			end += 1 + strcspn(end + 1, ",/:");
+		psample_format(bare, sizeof(bare), "%.*s", (int)(end - start),
+			       start);
+		if (!psample_event_find(event, bare))
+			return psample_say(
+				log, -ENOENT,
+				strchr(bare, ':') && !*psample_tracepoints() ?
+					PSAMPLE_DIAG_NO_TRACEFS :
+					PSAMPLE_DIAG_UNKNOWN_EVENT,
+				bare, 0, 0);
 	}
-	if (error)
-		return psample_say(
-			log, error,
-			"there is no event '%s'; 'psample list' names them",
-			name);
-	if (colon && psample_event_modify(event, colon + 1))
-		return psample_say(
-			log, -EINVAL,
-			"'%s' has an unknown modifier; use u, k, p, pp or ppp",
-			name);
-	psample_format(event->name, sizeof(event->name), "%s", name);
-	return 0;
+	psample_format(event->name, sizeof(event->name), "%.*s",
+		       (int)strcspn(start, ",/"), start);
+	*list = psample_event_modify(event, end);
+	if ((!**list || **list == ',') && event->precise_ip <= 3)
+		return 0;
+	psample_format(bare, sizeof(bare), "%.*s", (int)strcspn(start, ","),
+		       start);
+	return psample_say(log, -EINVAL, PSAMPLE_DIAG_BAD_TERM, bare, 0, 0);
 }
 
 /* ---- src/lib/base/mmap.h ---- */
@@ -1835,85 +2071,99 @@ struct psample_mmap {
 	uint32_t inode, minor; /* the low bits, which overlays leave alone */
 };
 
-/* ---- src/lib/kernel/record.h ---- */
-/* The records that the kernel writes to a ring. */
+/* ---- src/lib/pipeline/record.h ---- */
+/* The one value that travels along the pipeline. */
 
-/* What was asked of the kernel, and so what its records hold. */
-struct psample_layout {
-	uint32_t fields; /* PSAMPLE_FIELD_* */
-	uint32_t nr_regs;
-	uint64_t regs; /* a bit for each */
+enum psample_record_type {
+	/* What happened to the target, in time order. */
+	PSAMPLE_RECORD_SAMPLE,
+	PSAMPLE_RECORD_DUPLICATE, /* a sample by an event that is there twice */
+	PSAMPLE_RECORD_MMAP,
+	PSAMPLE_RECORD_COMM,
+	PSAMPLE_RECORD_FORK,
+	PSAMPLE_RECORD_EXIT,
+	PSAMPLE_RECORD_SWITCH,
+	PSAMPLE_RECORD_THROTTLE,
+	PSAMPLE_RECORD_LOST,	  /* .count records; with 0, perhaps some */
+	PSAMPLE_RECORD_UNSAMPLED, /* .weight of .event, on .cpu or -1 */
+	PSAMPLE_RECORD_FOUND, /* a thread in /proc, in state .misc, and .count
+				 mappings */
+
+	/* The course of the run. */
+	PSAMPLE_RECORD_SCAN, /* learn the target from /proc; or else thread
+			      * .tid, and with a .count its mappings */
+	PSAMPLE_RECORD_START,
+	PSAMPLE_RECORD_SLICE, /* one ends, as it does about once a second */
+	PSAMPLE_RECORD_TICK,  /* as often, when the source has been drained */
+	PSAMPLE_RECORD_WORK,  /* until the CPU time .time; set .count to the
+			       * nanoseconds after which to be called again */
+	PSAMPLE_RECORD_FLUSH, /* hold nothing back: the profile will be read */
+	PSAMPLE_RECORD_RESET, /* empty the profile */
+	PSAMPLE_RECORD_MARK,  /* mark the modules that are still in use */
+	PSAMPLE_RECORD_STOP,
+	PSAMPLE_RECORD_FINISH,
+	PSAMPLE_RECORD_CLOSE /* free all but the stage itself */
 };
 
-/* It points into the record's bytes. Only its own type's members are set. */
+/* What it points to lasts while it is passed on. Unused members are zero. */
 struct psample_record {
-	uint32_t type, misc;
+	enum psample_record_type type;
+	unsigned event; /* an index into the events */
 	uint32_t pid, tid;
-	uint32_t writer; /* the thread whose event wrote it */
-	uint64_t time, id;
-
-	uint64_t ip, period;
-	const uint64_t *chain, *regs;
-	const uint8_t *stack;
-	uint32_t chain_length, stack_size, stack_room;
-	uint32_t abi; /* 0 if there are no .regs */
-
-	uint32_t parent_pid, parent_tid;
+	int cpu;
+	enum psample_state state;
+	uint64_t time, ip;
+	uint64_t count, weight; /* in samples, and in events or nanoseconds */
 	const char *comm;
-	uint64_t lost;
+	const struct psample_frame *frames; /* innermost first */
+	unsigned depth;
+	unsigned outcome; /* 1 + why the walk of its user stack ended, or 0 */
+	uint32_t thread_id, stack_id; /* in the profile, once it is counted */
+
+	uint32_t misc; /* as perf events give it */
+	uint32_t parent_pid, parent_tid;
 	struct psample_mmap mmap;
+
+	/* From perf events: whose event wrote it, and a sample's further
+	 * fields. */
+	uint64_t id;
+	uint32_t writer, rest_size;
+	const uint8_t *rest;
+	const struct psample_raw_stack *stack; /* to be walked, or NULL */
 };
+
+/* ---- src/lib/kernel/parse.h ---- */
+/* From the bytes that the kernel writes to a ring, to the pipeline's records.
+ */
 
 /* Where the time is in a record of that type and size. */
-static inline uint32_t psample_time_offset(const struct psample_layout *layout,
-					   struct psample_record_head head)
+static inline uint32_t
+psample_time_offset(struct psample_perf_event_header header)
 {
-	if (head.type == PSAMPLE_RECORD_SAMPLE)
+	if (header.type == PSAMPLE_PERF_RECORD_SAMPLE)
 		return 24;
-	return head.size - (layout->fields & PSAMPLE_FIELD_ID ? 16u : 8u);
+	return header.size - 16u;
 }
 
-/* ---- src/lib/kernel/record.c ---- */
-/* Records are in our own byte order, which spares psample_get()'s work. */
-static void psample_take(struct psample_cursor *cur, void *value, size_t size)
-{
-	const uint8_t *bytes = psample_skip(cur, size);
-
-	if (bytes)
-		memcpy(value, bytes, size);
-	else
-		memset(value, 0, size);
-}
-
-static uint32_t psample_take32(struct psample_cursor *cur)
-{
-	uint32_t value;
-
-	psample_take(cur, &value, sizeof(value));
-	return value;
-}
-
+/* ---- src/lib/kernel/parse.c ---- */
+/* A word in our own byte order, which spares psample_get()'s work. */
 static uint64_t psample_take64(struct psample_cursor *cur)
 {
-	uint64_t value;
+	const uint8_t *bytes = psample_skip(cur, 8);
+	uint64_t value = 0;
 
-	psample_take(cur, &value, sizeof(value));
+	if (bytes)
+		memcpy(&value, bytes, 8);
 	return value;
 }
 
-/* A count or a size, which no record has room for if it is large. */
-static uint32_t psample_take_size(struct psample_cursor *cur)
+static void psample_take_pair(struct psample_cursor *cur, uint32_t *first,
+			      uint32_t *second)
 {
-	uint64_t size = psample_take64(cur);
+	uint64_t both = psample_take64(cur);
 
-	cur->failed |= size > UINT16_MAX;
-	return (uint16_t)size;
-}
-
-static const uint64_t *psample_take_words(struct psample_cursor *cur,
-					  uint32_t count)
-{
-	return (const uint64_t *)(const void *)psample_skip(cur, 8 * count);
+	*first = (uint32_t)(PSAMPLE_BIG_ENDIAN ? both >> 32 : both);
+	*second = (uint32_t)(PSAMPLE_BIG_ENDIAN ? both : both >> 32);
 }
 
 static const char *psample_take_name(struct psample_cursor *cur)
@@ -1927,119 +2177,113 @@ static const char *psample_take_name(struct psample_cursor *cur)
 
 /* The fields that every record has, at its start or at its end. */
 static void psample_take_identity(struct psample_cursor *cur,
-				  struct psample_record *record,
-				  const struct psample_layout *layout)
+				  struct psample_record *record)
 {
-	record->pid = psample_take32(cur);
-	record->tid = record->writer = psample_take32(cur);
+	psample_take_pair(cur, &record->pid, &record->tid);
+	record->writer = record->tid;
 	record->time = psample_take64(cur);
-	record->id = layout->fields & PSAMPLE_FIELD_ID ? psample_take64(cur) :
-							 0;
+	record->id = psample_take64(cur);
 }
 
 static void psample_take_sample(struct psample_cursor *cur,
-				struct psample_record *record,
-				const struct psample_layout *layout)
+				struct psample_record *record)
 {
+	unsigned mode = record->misc & PSAMPLE_PERF_RECORD_MISC_CPUMODE_MASK;
+
+	record->type = PSAMPLE_RECORD_SAMPLE;
+	record->count = 1;
 	record->ip = psample_take64(cur);
-	psample_take_identity(cur, record, layout);
-	record->period =
-		layout->fields & PSAMPLE_FIELD_PERIOD ? psample_take64(cur) : 0;
-	record->chain_length = record->abi = record->stack_size = 0;
-	if (layout->fields & PSAMPLE_FIELD_CHAIN) {
-		record->chain_length = psample_take_size(cur);
-		record->chain = psample_take_words(cur, record->chain_length);
-	}
-	if (!(layout->fields & PSAMPLE_FIELD_SNAPSHOT))
-		return;
-	record->abi = psample_take_size(cur);
-	record->regs =
-		psample_take_words(cur, record->abi ? layout->nr_regs : 0);
-	record->stack_room = psample_take_size(cur);
-	record->stack = psample_skip(cur, record->stack_room);
-	if (record->stack_room)
-		record->stack_size = psample_take_size(cur);
-	cur->failed |= record->stack_size > record->stack_room;
+	psample_take_identity(cur, record);
+	if (mode != PSAMPLE_PERF_RECORD_MISC_USER)
+		record->state = record->tid ? PSAMPLE_STATE_KERNEL :
+					      PSAMPLE_STATE_IDLE;
+	record->rest_size = (uint32_t)(cur->end - cur->at);
+	record->rest = psample_skip(cur, record->rest_size);
 }
 
 static void psample_take_mmap(struct psample_cursor *cur,
-			      struct psample_record *record)
+			      struct psample_record *record, int is_mmap2)
 {
 	struct psample_mmap *mmap = &record->mmap;
+	uint32_t major;
 
-	memset(mmap, 0, sizeof(*mmap));
+	record->type = PSAMPLE_RECORD_MMAP;
+	psample_take_pair(cur, &record->pid, &record->tid);
 	mmap->start = psample_take64(cur);
 	mmap->end = mmap->start + psample_take64(cur);
 	mmap->offset = psample_take64(cur);
-	if (record->type == PSAMPLE_RECORD_MMAP2) {
-		if (record->misc & PSAMPLE_MISC_BUILD_ID) {
-			mmap->build_id_size = (uint32_t)psample_get(cur, 1);
-			cur->failed |= mmap->build_id_size > 20;
-			psample_skip(cur, 3);
-			mmap->build_id = psample_skip(cur, 20);
-		} else {
-			psample_skip(cur, 4);
-			mmap->minor = psample_take32(cur) & 255;
-			mmap->inode = (uint32_t)psample_take64(cur);
-			psample_skip(cur, 8);
-		}
-		psample_skip(cur, 8);
+	if (is_mmap2 && record->misc & PSAMPLE_PERF_RECORD_MISC_MMAP_BUILD_ID) {
+		mmap->build_id_size = (uint32_t)psample_get(cur, 1);
+		cur->failed |= mmap->build_id_size > 20;
+		psample_skip(cur, 3);
+		mmap->build_id = psample_skip(cur, 28);
+	} else if (is_mmap2) {
+		psample_take_pair(cur, &major, &mmap->minor);
+		mmap->minor &= 255;
+		mmap->inode = (uint32_t)psample_take64(cur);
+		psample_skip(cur, 16);
 	}
-	record->type = PSAMPLE_RECORD_MMAP;
 	mmap->path = psample_take_name(cur);
 }
 
-/* @bytes are aligned to 8. Returns 0, or -EBADMSG. */
-static int psample_record_parse(struct psample_record *record,
-				const struct psample_layout *layout, const void *bytes,
+/*
+ * Returns 0, or -EBADMSG. What follows a sample's ID depends on its event, and
+ * is left in .rest.
+ */
+static int psample_record_parse(struct psample_record *record, const void *bytes,
 				size_t size)
 {
 	struct psample_cursor cur = psample_cursor_over(bytes, size), trailer;
-	struct psample_record_head head;
+	struct psample_perf_event_header header;
 
-	psample_take(&cur, &head, sizeof(head));
-	record->type = head.type;
-	record->misc = head.misc;
-	if (head.type == PSAMPLE_RECORD_SAMPLE) {
-		psample_take_sample(&cur, record, layout);
-		return cur.failed ? -EBADMSG : 0;
+	psample_get_bytes(&cur, &header, sizeof(header));
+	record->misc = header.misc;
+	if (header.type != PSAMPLE_PERF_RECORD_SAMPLE) {
+		trailer = cur;
+		trailer.at = cur.end = psample_time_offset(header) - 8u;
+		psample_take_identity(&trailer, record);
+		cur.failed |= trailer.failed;
 	}
-	trailer = cur;
-	trailer.at = cur.end = psample_time_offset(layout, head) - 8u;
-	psample_take_identity(&trailer, record, layout);
-	cur.failed |= trailer.failed;
-
-	switch (head.type) {
-	case PSAMPLE_RECORD_MMAP:
-	case PSAMPLE_RECORD_MMAP2:
-	case PSAMPLE_RECORD_COMM:
-		record->pid = psample_take32(&cur);
-		record->tid = psample_take32(&cur);
-		if (head.type == PSAMPLE_RECORD_COMM)
-			record->comm = psample_take_name(&cur);
-		else
-			psample_take_mmap(&cur, record);
+	switch (header.type) {
+	case PSAMPLE_PERF_RECORD_SAMPLE:
+		psample_take_sample(&cur, record);
 		break;
-	case PSAMPLE_RECORD_FORK:
-	case PSAMPLE_RECORD_EXIT:
-		record->pid = psample_take32(&cur);
-		record->parent_pid = psample_take32(&cur);
-		record->tid = psample_take32(&cur);
-		record->parent_tid = psample_take32(&cur);
+	case PSAMPLE_PERF_RECORD_MMAP:
+	case PSAMPLE_PERF_RECORD_MMAP2:
+		psample_take_mmap(&cur, record,
+				  header.type == PSAMPLE_PERF_RECORD_MMAP2);
 		break;
-	case PSAMPLE_RECORD_LOST:
+	case PSAMPLE_PERF_RECORD_COMM:
+		record->type = PSAMPLE_RECORD_COMM;
+		psample_take_pair(&cur, &record->pid, &record->tid);
+		record->comm = psample_take_name(&cur);
+		break;
+	case PSAMPLE_PERF_RECORD_FORK:
+	case PSAMPLE_PERF_RECORD_EXIT:
+		record->type = header.type == PSAMPLE_PERF_RECORD_FORK ?
+				       PSAMPLE_RECORD_FORK :
+				       PSAMPLE_RECORD_EXIT;
+		psample_take_pair(&cur, &record->pid, &record->parent_pid);
+		psample_take_pair(&cur, &record->tid, &record->parent_tid);
+		break;
+	case PSAMPLE_PERF_RECORD_LOST:
 		psample_skip(&cur, 8);
-		record->lost = psample_take64(&cur);
+		record->count = psample_take64(&cur);
 		break;
-	case PSAMPLE_RECORD_CPU_SWITCH:
+	case PSAMPLE_PERF_RECORD_SWITCH:
+	case PSAMPLE_PERF_RECORD_SWITCH_CPU_WIDE:
 		record->type = PSAMPLE_RECORD_SWITCH;
 		break;
+	default: /* the end of a throttling, which has no count, or its start */
+		record->type = PSAMPLE_RECORD_THROTTLE;
+		record->count = header.type == PSAMPLE_PERF_RECORD_THROTTLE;
 	}
 	return cur.failed ? -EBADMSG : 0;
 }
 
 /* ---- src/lib/kernel/ring.h ---- */
-/* The rings that the kernel fills, one for each CPU, read in time order. */
+/* The rings that the kernel fills, one for each CPU by its number, read in time
+ * order. */
 
 /* Positions wrap at 32 bits, which every CPU loads and stores atomically. */
 struct psample_ring {
@@ -2047,17 +2291,19 @@ struct psample_ring {
 	uint32_t tail, released;
 	/* This pass ends at the goal, or a little after. */
 	uint32_t goal, head;
-	uint64_t time; /* of the record at .tail */
-	int fd, cpu;
-	uint8_t was_full; /* records may have been lost that no record tells */
+	struct psample_perf_event_header header; /* of the record at .tail */
+	uint64_t time;
+	uint32_t overflow; /* where the head was when it was last seen full */
+	int fd;
+	uint8_t overflow_ahead; /* the tail has yet to get there */
+	uint8_t was_full;	/* since the last stop */
 };
 
 struct psample_rings {
 	struct psample_ring *ring;
 	unsigned count;
 	uint32_t page_size, size; /* of each ring's records; a power of two */
-	struct psample_layout layout;
-	uint8_t *spare; /* for a record that wraps around */
+	uint8_t *spare;		  /* for a record that wraps around */
 	uint32_t spare_size;
 };
 
@@ -2074,34 +2320,45 @@ static uint32_t psample_ring_head(const struct psample_ring *ring)
 		__ATOMIC_ACQUIRE);
 }
 
-static void psample_ring_release(struct psample_ring *ring)
+/* If the largest record did not fit, the kernel may have dropped some. */
+static void psample_ring_release(const struct psample_rings *rings,
+				 struct psample_ring *ring)
 {
+	uint32_t before = ring->released, head;
+
 	ring->released = ring->tail;
 	__atomic_store_n((uint32_t *)(void *)(ring->page + PSAMPLE_TAIL_OFFSET),
 			 ring->tail, __ATOMIC_RELEASE);
+	head = psample_ring_head(ring);
+	if (head - before + rings->spare_size >= rings->size &&
+	    !ring->overflow_ahead) {
+		ring->overflow = head;
+		ring->overflow_ahead = ring->was_full = 1;
+	}
 }
 
-/* Records are made of 8-byte words, and no word wraps around. */
-static const uint8_t *psample_ring_at(const struct psample_rings *rings,
-				      const struct psample_ring *ring,
-				      uint32_t offset)
+/* Copies from the record at the tail, which may wrap around anywhere. */
+static void psample_ring_copy(const struct psample_rings *rings,
+			      const struct psample_ring *ring, uint32_t offset,
+			      void *bytes, uint32_t size)
 {
-	return ring->page + rings->page_size +
-	       ((ring->tail + offset) & (rings->size - 8));
+	const uint8_t *data = ring->page + rings->page_size;
+	uint32_t at = (ring->tail + offset) & (rings->size - 1);
+	uint32_t first = PSAMPLE_MIN(size, rings->size - at);
+
+	memcpy(bytes, data + at, first);
+	if (first < size)
+		memcpy((uint8_t *)bytes + first, data, size - first);
 }
 
 static void psample_ring_peek(const struct psample_rings *rings,
 			      struct psample_ring *ring)
 {
-	struct psample_record_head head;
-
 	if (ring->tail == ring->head)
 		return;
-	memcpy(&head, psample_ring_at(rings, ring, 0), sizeof(head));
-	memcpy(&ring->time,
-	       psample_ring_at(rings, ring,
-			       psample_time_offset(&rings->layout, head)),
-	       sizeof(ring->time));
+	psample_ring_copy(rings, ring, 0, &ring->header, sizeof(ring->header));
+	psample_ring_copy(rings, ring, psample_time_offset(ring->header),
+			  &ring->time, sizeof(ring->time));
 }
 
 /* Begins a pass over the records that are there now. */
@@ -2130,18 +2387,13 @@ static struct psample_ring *psample_rings_next(struct psample_rings *rings)
 	for (ring = rings->ring; ring < rings->ring + rings->count; ring++) {
 		uint32_t taken = ring->tail - ring->released;
 
-		/*
-		 * In batches, since the kernel writes to the same cache line.
+		/* In batches, since the kernel writes to the same cache line.
 		 */
 		if (taken >= rings->size / 8 ||
-		    (taken && ring->tail == ring->head)) {
-			uint32_t before = ring->released;
-
-			psample_ring_release(ring);
-			ring->was_full |= psample_ring_head(ring) - before +
-						  rings->spare_size >=
-					  rings->size;
-		}
+		    (taken && ring->tail == ring->head))
+			psample_ring_release(rings, ring);
+		if (ring->overflow_ahead && ring->tail == ring->overflow)
+			return ring;
 		if (ring->tail == ring->head)
 			continue;
 		due |= (int32_t)(ring->goal - ring->tail) > 0;
@@ -2153,35 +2405,35 @@ static struct psample_ring *psample_rings_next(struct psample_rings *rings)
 
 /*
  * Takes that record, which lasts until the next call on @rings. One that makes
- * no sense is given as one lost record.
+ * no sense is given as one lost record, and the place of an overflow as none.
  */
 static void psample_ring_take(struct psample_rings *rings, struct psample_ring *ring,
 			      struct psample_record *record)
 {
-	const uint8_t *bytes = psample_ring_at(rings, ring, 0);
-	uint32_t to_end = rings->size - (ring->tail & (rings->size - 8));
-	uint32_t size = ring->head - ring->tail;
-	struct psample_record_head head;
+	uint32_t at = ring->tail & (rings->size - 1), size = ring->header.size;
+	uint32_t filled = ring->head - ring->tail;
+	const uint8_t *bytes = ring->page + rings->page_size + at;
 
-	memcpy(&head, bytes, sizeof(head));
-	if (!head.size || head.size % 8 || head.size > size ||
-	    size > rings->size)
-		bytes = NULL;
-	else
-		size = head.size;
-	if (size > to_end && size > rings->spare_size)
-		bytes = NULL;
-	if (bytes && size > to_end) {
-		memcpy(rings->spare, bytes, to_end);
-		memcpy(rings->spare + to_end, ring->page + rings->page_size,
-		       size - to_end);
-		bytes = rings->spare;
+	record->type = PSAMPLE_RECORD_LOST;
+	record->time = ring->time;
+	record->cpu = (int)(ring - rings->ring);
+	if (ring->overflow_ahead && ring->tail == ring->overflow) {
+		ring->overflow_ahead = 0;
+		return;
 	}
-	if (!bytes ||
-	    psample_record_parse(record, &rings->layout, bytes, size)) {
+	/* A 32-bit kernel's copy of a stack can leave a size of 8n + 4. */
+	if (!size || size % 4 || size > filled || filled > rings->size) {
+		bytes = NULL;
+		size = filled;
+		ring->overflow_ahead = 0;
+	} else if (size > rings->size - at) {
+		bytes = size <= rings->spare_size ? rings->spare : NULL;
+		psample_ring_copy(rings, ring, 0, rings->spare,
+				  bytes ? size : 0);
+	}
+	if (!bytes || psample_record_parse(record, bytes, size)) {
 		record->type = PSAMPLE_RECORD_LOST;
-		record->lost = 1;
-		record->time = 0;
+		record->count = 1;
 	}
 	ring->tail += size;
 	psample_ring_peek(rings, ring);
@@ -2200,20 +2452,23 @@ struct psample_folder {
 struct psample_task_stat {
 	char comm[16];
 	char state;
-	int kernel_thread;
+	uint32_t flags;		     /* the kernel's PF_ bits */
 	uint64_t user_ms, system_ms; /* with the children that it waited for */
 };
 
+struct psample_task_status {
+	uint32_t pid; /* 0 if that is not known */
+	int kernel_thread;
+};
+
 enum {
+	PSAMPLE_MS_PER_TICK = 10, /* in /proc, whatever the kernel's tick is */
 	PSAMPLE_MAX_CPUS = 8192,
 	PSAMPLE_BAD_CPU_LIST = -2
 };
 
 /* ---- src/lib/kernel/proc.c ---- */
 enum {
-	PSAMPLE_PF_KTHREAD = 0x00200000,
-	PSAMPLE_MS_PER_TICK =
-		10, /* as /proc counts, whatever the kernel's is */
 	PSAMPLE_DIRENT_LENGTH = 16,
 	PSAMPLE_DIRENT_NAME = 19
 };
@@ -2260,10 +2515,6 @@ static uint32_t psample_folder_next(struct psample_folder *folder)
 }
 
 /* Each returns whether it could. A @tid of 0 means the whole process. */
-/*
- * A "status" without VmPeak would suggest a kernel thread, but so look zombies
- * and leaders that have exited. The flag settles it, and takes one short read.
- */
 static int psample_parse_stat(const char *text, struct psample_task_stat *stat)
 {
 	const char *comm = strchr(text, '('), *at = strrchr(text, ')');
@@ -2281,7 +2532,7 @@ static int psample_parse_stat(const char *text, struct psample_task_stat *stat)
 		at += at[1] == '-' ? 2 : 1;
 		value = psample_parse(&at, 10);
 		if (field == 9)
-			stat->kernel_thread = !!(value & PSAMPLE_PF_KTHREAD);
+			stat->flags = (uint32_t)value;
 		else if (field == 14 || field == 16)
 			stat->user_ms += value * PSAMPLE_MS_PER_TICK;
 		else if (field == 15 || field == 17)
@@ -2315,21 +2566,42 @@ static int psample_read_stat(uint32_t pid, uint32_t tid,
 	return psample_parse_stat(text, stat);
 }
 
+/* Reads a task's "status" from @fd, which it closes; that may be -errno. */
+/*
+ * A kernel thread has no memory, so its "Threads" line comes with no "VmPeak"
+ * before it. So does a zombie's, and that of a leader which has exited; their
+ * state is Z. A read that ends before "Threads" decides nothing.
+ */
+static struct psample_task_status psample_read_status(int fd)
+{
+	struct psample_task_status status = { 0, 0 };
+	struct psample_lines lines;
+	int in_user_space = 0;
+	const char *line;
+
+	psample_lines_open(&lines, fd);
+	while ((line = psample_next_line(&lines)) &&
+	       strncmp(line, "Threads:", 8)) {
+		in_user_space |= !strncmp(line, "VmPeak:", 7) ||
+				 !strncmp(line, "State:\tZ", 8);
+		if (!strncmp(line, "Tgid:", 5)) {
+			line += 5;
+			status.pid = (uint32_t)psample_parse(&line, 10);
+		}
+	}
+	psample_lines_close(&lines);
+	status.kernel_thread = line && !in_user_space;
+	return status;
+}
+
 /* The process that @tid belongs to; @tid itself if /proc cannot tell. */
 static uint32_t psample_process_of(uint32_t tid)
 {
-	const char *at;
-	char text[256];
+	uint32_t pid =
+		psample_read_status(psample_open_task_file(tid, 0, "status"))
+			.pid;
 
-	psample_read_text(psample_open_task_file(tid, 0, "status"), text,
-			  sizeof(text));
-	for (at = text; (at = strchr(at, '\n'));) {
-		if (!strncmp(++at, "Tgid:", 5)) {
-			at += 5;
-			return (uint32_t)psample_parse(&at, 10);
-		}
-	}
-	return tid;
+	return pid ? pid : tid;
 }
 
 /* A hexadecimal number, and then @end. */
@@ -2393,32 +2665,15 @@ static int psample_next_cpu(const char *list, int after)
 	}
 }
 
-/* ---- src/lib/kernel/source.h ---- */
-/* One event, attached to its target: where records and counts come from. */
-
-enum {
-	/* So as not to keep step with firmware's 1 ms and 10 ms loops. */
-	PSAMPLE_DEFAULT_HZ = 997
-};
-
-/* What older kernels lack. */
-enum psample_feature {
-	PSAMPLE_HAS_SNAPSHOT = 1,      /* 3.7 to 5.12, by architecture */
-	PSAMPLE_HAS_CLOEXEC = 2,       /* 3.14 */
-	PSAMPLE_HAS_MMAP2 = 4,	       /* 3.16 */
-	PSAMPLE_HAS_CLOCK = 8,	       /* 4.1 */
-	PSAMPLE_HAS_SWITCHES = 16,     /* 4.3 */
-	PSAMPLE_HAS_BUILD_ID = 32,     /* 5.12 */
-	PSAMPLE_HAS_ONLY_THREADS = 64, /* 5.13 */
-	PSAMPLE_HAS_LOST = 128,	       /* 6.0 */
-	PSAMPLE_HAS_ALL = 255
-};
-
-enum psample_duty {
-	PSAMPLE_DUTY_MAIN,
-	PSAMPLE_DUTY_SWITCHES, /* a sample of period 1 at each switch */
-	PSAMPLE_DUTY_STANDBY   /* cpu-clock, in case the PMU stays silent */
-};
+/* ---- src/lib/pipeline/stage.h ---- */
+/*
+ * A source yields records, and each passes through a list of stages:
+ *
+ *	source -> books -> tracker -> walker -> tally -> profile -> capture
+ *
+ * A stage sees the records, its own structure and the run's setup, but never
+ * the handle.
+ */
 
 enum psample_scope {
 	PSAMPLE_SELF,
@@ -2427,909 +2682,708 @@ enum psample_scope {
 	PSAMPLE_WHOLE_CPUS
 };
 
-struct psample_descriptor {
-	int fd; /* -1 while its CPU is offline */
-	uint16_t ring, duty;
-	uint32_t enabled; /* the low bits of its time, at the last look */
-};
-
-struct psample_totals {
-	struct psample_counter counter;
-	uint64_t lost;
+/* What is measured, as it was settled with the kernel. */
+struct psample_setup {
+	struct psample_memory memory;
+	struct psample_stage *stages;
+	enum psample_scope scope;
+	int cpu_wide; /* the events watch CPUs, whatever the target is */
+	int stacks, off_cpu, count_only, on_exec;
+	unsigned nr_cpus, nr_events;
+	struct psample_array targets; /* of uint32_t: pids or tids */
+	char *cpus;		      /* those that are sampled; NULL for all */
+	uint64_t origin;	      /* the time of the first start */
+	uint64_t slice_length;
+	/* Those that were asked for, and after them the source's helpers. */
+	struct psample_event events[PSAMPLE_MAX_EVENTS + PSAMPLE_MAX_HELPERS];
+	struct psample_log log;
 };
 
 struct psample_source {
-	struct psample_memory *memory;
-	struct psample_log *log;
-	uint64_t period;    /* 0 if the kernel varies it */
-	unsigned frequency; /* 0 if a period was asked for */
-	unsigned features;
-	uint32_t stack_bytes;
-	enum psample_scope scope;
-	uint8_t stacks, off_cpu, count_only, on_exec;
-	uint8_t on_standby; /* cpu-clock has taken over */
-	uint8_t raced;	    /* some threads may have the event twice */
-	struct psample_array targets;	  /* of uint32_t: pids or tids */
-	struct psample_array descriptors; /* of struct psample_descriptor */
-	struct psample_rings rings;	  /* unmapped, if it only counts */
-	struct psample_totals closed;	  /* of descriptors that are gone */
-	unsigned nr_cpus;		  /* in the machine */
-	struct psample_event event;
+	/* Each returns at once. After a stop, next() gives what is left. */
+	void (*start)(struct psample_source *source);
+	void (*stop)(struct psample_source *source);
+	/* Fills in a zeroed record; returns 0 when there is none for now. */
+	int (*next)(struct psample_source *source,
+		    struct psample_record *record);
+	/* The kernel's own count of an event, on one CPU or with -1 on all. */
+	struct psample_counter (*read)(struct psample_source *source,
+				       unsigned event, int cpu);
+	/* In a forked child it only closes descriptors, and frees nothing. */
+	void (*close)(struct psample_source *source, int in_child);
+	/* The @index'th descriptor that tells of new records, or -1. */
+	int (*fd)(const struct psample_source *source, unsigned index);
+	uint64_t drained_to; /* when next() gives 0, it has none before this */
+	uint64_t due;	     /* when it wants next() to be called, or 0 */
+	uint32_t ring_size;  /* in bytes; 0 if it has no rings */
 };
 
-/* source.c */
-static int psample_out_of_files(const struct psample_source *source);
-
-/* Closes the events, and leaves the rings. */
-static void psample_source_detach(struct psample_source *source);
-
-/* ---- src/lib/kernel/attr.c ---- */
-/* Puts a source's choices into the kernel's terms. */
-
-static long psample_paranoia(void)
-{
-	return psample_read_number("/proc/sys/kernel/perf_event_paranoid", 2);
-}
-
-/* An event that anyone may open, and that can share a ring with the others. */
-static void psample_plain_attr(const struct psample_source *source,
-			       struct psample_attr *attr)
-{
-	memset(attr, 0, sizeof(*attr));
-	attr->type = PSAMPLE_TYPE_SOFTWARE;
-	attr->flags = PSAMPLE_ATTR_DISABLED | PSAMPLE_ATTR_NO_KERNEL |
-		      PSAMPLE_ATTR_ID_ALL;
-	attr->sample_type = source->rings.layout.fields &
-			    (PSAMPLE_FIELDS_ALWAYS | PSAMPLE_FIELD_ID);
-	if (source->features & PSAMPLE_HAS_CLOCK) {
-		attr->flags |= PSAMPLE_ATTR_CLOCK;
-		attr->clock = PSAMPLE_MONOTONIC;
-	}
-}
-
-static void psample_attr_sample(const struct psample_source *source,
-				struct psample_attr *attr)
-{
-	attr->sample_type = source->rings.layout.fields;
-	if (source->features & PSAMPLE_HAS_LOST)
-		attr->read_format |= PSAMPLE_READ_LOST;
-	if (!(source->features & PSAMPLE_HAS_SNAPSHOT))
-		return;
-	attr->sample_type |= PSAMPLE_FIELD_SNAPSHOT;
-	attr->user_regs = source->rings.layout.regs;
-	attr->user_stack = source->stack_bytes;
-	if (source->stacks == PSAMPLE_STACKS_UNWIND)
-		attr->flags |= PSAMPLE_ATTR_NO_USER_CHAIN;
-}
-
-/* The main event also reports on tasks and their mappings. */
-static void psample_attr_main(const struct psample_source *source,
-			      struct psample_attr *attr)
-{
-	attr->type = source->event.type;
-	attr->config = source->event.config;
-	attr->flags |= source->event.precise * PSAMPLE_ATTR_PRECISE;
-	if (source->count_only)
-		return;
-	attr->period = source->period ? source->period : source->frequency;
-	if (!source->period)
-		attr->flags |= PSAMPLE_ATTR_FREQUENCY;
-	attr->flags |= PSAMPLE_ATTR_MMAP | PSAMPLE_ATTR_COMM |
-		       PSAMPLE_ATTR_TASK;
-	if (source->features & PSAMPLE_HAS_MMAP2)
-		attr->flags |= PSAMPLE_ATTR_MMAP2;
-	if (source->features & PSAMPLE_HAS_BUILD_ID)
-		attr->flags |= PSAMPLE_ATTR_BUILD_ID;
-	if (source->features & PSAMPLE_HAS_SWITCHES)
-		attr->flags |= PSAMPLE_ATTR_SWITCHES;
-}
-
-/* attr.c. Opening returns a descriptor or a negative errno. */
-static void psample_source_attr(const struct psample_source *source,
-				enum psample_duty duty, struct psample_attr *attr)
-{
-	psample_plain_attr(source, attr);
-	attr->read_format = PSAMPLE_READ_TIMES;
-	if (!source->event.no_kernel)
-		attr->flags &= ~PSAMPLE_ATTR_NO_KERNEL;
-	if (source->event.no_user)
-		attr->flags |= PSAMPLE_ATTR_NO_USER;
-	if (source->scope <= PSAMPLE_PROCESSES)
-		attr->flags |= PSAMPLE_ATTR_INHERIT;
-	if (source->features & PSAMPLE_HAS_ONLY_THREADS)
-		attr->flags |= PSAMPLE_ATTR_ONLY_THREADS;
-	if (source->on_exec && duty != PSAMPLE_DUTY_STANDBY)
-		attr->flags |= PSAMPLE_ATTR_ON_EXEC;
-	if (!source->count_only)
-		psample_attr_sample(source, attr);
-
-	if (duty == PSAMPLE_DUTY_MAIN) {
-		psample_attr_main(source, attr);
-	} else if (duty == PSAMPLE_DUTY_SWITCHES) {
-		attr->config = PSAMPLE_CONTEXT_SWITCHES;
-		attr->period = 1;
-	} else {
-		attr->period =
-			PSAMPLE_SECOND / (source->frequency ?
-						  source->frequency :
-						  (unsigned)PSAMPLE_DEFAULT_HZ);
-	}
-}
-
-static int psample_perf_open(const struct psample_source *source,
-			     struct psample_attr *attr, int tid, int cpu)
-{
-	long flags = source->features & PSAMPLE_HAS_CLOEXEC ?
-			     PSAMPLE_OPEN_CLOEXEC :
-			     0;
-	int fd;
-
-	attr->size = sizeof(*attr);
-	fd = (int)psample_syscall(SYS_perf_event_open, attr, (long)tid,
-				  (long)cpu, -1L, flags);
-	/* New kernels want this said too, and those before 3.7 refuse it. */
-	if (fd < 0 && errno == EACCES && attr->flags & PSAMPLE_ATTR_NO_KERNEL &&
-	    !(attr->flags & PSAMPLE_ATTR_NO_KERNEL_CHAIN)) {
-		attr->flags |= PSAMPLE_ATTR_NO_KERNEL_CHAIN;
-		return psample_perf_open(source, attr, tid, cpu);
-	}
-	if (fd < 0)
-		return -errno;
-	if (!flags)
-		fcntl(fd, F_SETFD, FD_CLOEXEC);
-	return fd;
-}
-
-/* ---- src/lib/base/machine.h ---- */
-/* The architectures, and which of them this build carries. */
-
-/* Architectures go by their ELF machine numbers. */
-enum psample_machine {
-	PSAMPLE_X86 = 3,
-	PSAMPLE_MIPS = 8,
-	PSAMPLE_ARM = 40,
-	PSAMPLE_X86_64 = 62,
-	PSAMPLE_AARCH64 = 183,
-	PSAMPLE_RISCV = 243
+/* Where a stage stands. Those of one rank stand in the order of their adding.
+ */
+enum psample_rank {
+	PSAMPLE_BEFORE_BOOKS,
+	PSAMPLE_AT_BOOKS,
+	PSAMPLE_AT_TRACKER = PSAMPLE_AT_BOOKS + 2,
+	PSAMPLE_AT_WALKER = PSAMPLE_AT_TRACKER + 2,
+	PSAMPLE_AT_TALLY = PSAMPLE_AT_WALKER + 2,
+	PSAMPLE_AT_PROFILE = PSAMPLE_AT_TALLY + 2
 };
 
-/* The one that we run on, and its 32-bit sibling if the kernel runs both. */
-#if defined(__x86_64__)
-#define PSAMPLE_NATIVE PSAMPLE_X86_64
-#define PSAMPLE_COMPAT PSAMPLE_X86
-#elif defined(__aarch64__)
-#define PSAMPLE_NATIVE PSAMPLE_AARCH64
-#define PSAMPLE_COMPAT PSAMPLE_ARM
-#elif defined(__i386__)
-#define PSAMPLE_NATIVE PSAMPLE_X86
-#elif defined(__arm__)
-#define PSAMPLE_NATIVE PSAMPLE_ARM
-#elif defined(__mips__)
-#define PSAMPLE_NATIVE PSAMPLE_MIPS
-#elif defined(__riscv)
-#define PSAMPLE_NATIVE PSAMPLE_RISCV
-#else
-#define PSAMPLE_NATIVE 0
-#endif
-#ifndef PSAMPLE_COMPAT
-#define PSAMPLE_COMPAT PSAMPLE_NATIVE
-#endif
+/* Returns whether the record goes on to the next stage. */
+typedef int psample_take_fn(struct psample_stage *stage,
+			    struct psample_record *record);
 
-/* Whether this build carries the code for the constant @machine. */
-#ifdef PSAMPLE_ALL_ARCHITECTURES
-#define PSAMPLE_CARRIES(machine) 1
-#else
-#define PSAMPLE_CARRIES(machine)                                               \
-	((machine) == PSAMPLE_NATIVE ? 1 : (machine) == PSAMPLE_COMPAT)
-#endif
+/* It is the first member of the stage's own structure. */
+struct psample_stage {
+	struct psample_stage *next;
+	struct psample_setup *setup;
+	psample_take_fn *take;
+	int rank;
+};
+
+/* ---- src/lib/kernel/perf.h ---- */
+/* The source that takes its records from the kernel's perf events. */
+
+/*
+ * Event 0 also reports on tasks and mappings. On a thread or a CPU that it does
+ * not watch, an idle clock with this index does that in its place.
+ */
+enum {
+	PSAMPLE_TRACKING = PSAMPLE_MAX_EVENTS + PSAMPLE_MAX_HELPERS - 1
+};
+
+/* One event, opened on one thread and CPU. Its children share its ID. */
+struct psample_descriptor {
+	uint64_t id;
+	struct psample_counter counter; /* as it was last read */
+	uint64_t lost;
+	int fd, cpu;
+	unsigned event;
+};
+
+struct psample_perf {
+	struct psample_source source;
+	struct psample_setup *setup;
+	/* What all events ask for, of the things that this kernel has. */
+	struct psample_perf_event_attr attr;
+	long open_flags;
+	int cgroup;	     /* a descriptor of the one to watch, or 0 */
+	unsigned nr_helpers; /* events after those that were asked for */
+	int in_pass, stopped;
+	int may_race; /* a stage drops the duplicates */
+	int raced;    /* some threads may have an event twice */
+	struct psample_table descriptors;
+	struct psample_rings rings;
+	uint64_t lost_in_records, lost_told;
+	int64_t clock_offset; /* from the records' clock to ours */
+};
+
+static inline struct psample_descriptor *
+psample_descriptor_at(const struct psample_perf *perf, uint32_t index)
+{
+	return (struct psample_descriptor *)psample_table_item(
+		&perf->descriptors, index);
+}
 
 /* ---- src/lib/kernel/probe.c ---- */
 /* Finds out what this kernel allows by trying it, and steps down to that. */
-#include <sys/utsname.h>
 
 enum {
-	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long),
-	/* Enough to get out of the innermost functions that have no frame. */
-	PSAMPLE_FP_STACK_COPY = 256,
-	PSAMPLE_SHORTEST_PERIOD = 10000 /* of a clock, in nanoseconds */
+	PSAMPLE_SHORTEST_PERIOD = 10000, /* of a clock, in nanoseconds */
+#if defined(__x86_64__) || defined(__i386__)
+	PSAMPLE_MOST_PRECISION = 3
+#else
+	PSAMPLE_MOST_PRECISION = 0 /* these PMUs take any, and ignore it */
+#endif
 };
 
-/* Tries the main event on ourselves, or with @any_event a mere clock. */
-static int psample_try(const struct psample_source *source, int any_event)
+static uint64_t psample_perf_event_paranoid(void)
 {
-	struct psample_attr attr;
-	int fd;
+	long level =
+		psample_read_number("/proc/sys/kernel/perf_event_paranoid", 2);
 
-	psample_source_attr(source, PSAMPLE_DUTY_MAIN, &attr);
-	if (any_event) {
-		attr.type = PSAMPLE_TYPE_SOFTWARE;
-		attr.config = PSAMPLE_CPU_CLOCK;
-		attr.period = PSAMPLE_SECOND;
-		attr.flags |= PSAMPLE_ATTR_NO_KERNEL;
-		attr.flags &= ~(PSAMPLE_ATTR_FREQUENCY | PSAMPLE_ATTR_NO_USER |
-				3 * PSAMPLE_ATTR_PRECISE);
+	return level < 0 ? 0 : (uint64_t)level;
+}
+
+/* probe.c. Opening returns a descriptor or a negative errno. */
+static int psample_perf_event_open(const struct psample_perf *perf,
+				   struct psample_perf_event_attr attr, int tid,
+				   int cpu)
+{
+	int in_cgroup = tid < 0 && perf->cgroup, fd;
+
+	attr.size = sizeof(attr);
+	fd = (int)psample_syscall(
+		SYS_perf_event_open, &attr,
+		(long)(in_cgroup ? perf->cgroup : tid), (long)cpu, -1L,
+		perf->open_flags |
+			(in_cgroup ? PSAMPLE_PERF_FLAG_PID_CGROUP : 0));
+	/* New kernels want this said too, and those before 3.7 refuse it. */
+	if (fd < 0 && errno == EACCES && attr.exclude_kernel &&
+	    !attr.exclude_callchain_kernel) {
+		attr.exclude_callchain_kernel = 1;
+		return psample_perf_event_open(perf, attr, tid, cpu);
 	}
-	fd = psample_perf_open(source, &attr, 0, -1);
+	if (fd >= 0 && !perf->open_flags)
+		fcntl(fd, F_SETFD, FD_CLOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
+/* An idle clock that anyone may open, and that can share the events' rings. */
+static struct psample_perf_event_attr
+psample_idle_attr(const struct psample_perf *perf)
+{
+	struct psample_perf_event_attr attr = perf->attr;
+
+	attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.task = 0;
+	attr.context_switch = attr.inherit = attr.inherit_thread = 0;
+	return attr;
+}
+
+static struct psample_perf_event_attr
+psample_event_attr(const struct psample_perf *perf, unsigned index)
+{
+	const struct psample_event *event = &perf->setup->events[index];
+	struct psample_perf_event_attr attr = perf->attr;
+
+	if (index && index != PSAMPLE_TRACKING && !event->dormant) {
+		attr = psample_idle_attr(perf);
+		attr.inherit = perf->attr.inherit;
+		attr.inherit_thread = perf->attr.inherit_thread;
+	}
+	attr.enable_on_exec = perf->setup->on_exec && !event->dormant;
+	if (index == PSAMPLE_TRACKING) {
+		/* A wait can end on a CPU that is not sampled. */
+		attr.context_switch = attr.context_switch && perf->setup->cpus;
+		return attr;
+	}
+	attr.type = event->type;
+	attr.config = event->config;
+	attr.exclude_user = event->exclude_user != 0;
+	attr.exclude_kernel = attr.exclude_hv = event->exclude_kernel != 0;
+	attr.precise_ip = event->precise_ip & 3u;
+	attr.sample_period = event->period ? event->period : event->frequency;
+	attr.freq = !event->period && event->frequency;
+	/* With a fixed period, this makes a software event sample every time.
+	 */
+	if (attr.freq)
+		attr.sample_type |= PSAMPLE_PERF_SAMPLE_PERIOD;
+	return attr;
+}
+
+/* Opens it on ourselves. Returns 0 or -errno. */
+static int psample_try(const struct psample_perf *perf,
+		       struct psample_perf_event_attr attr)
+{
+	int fd = psample_perf_event_open(perf, attr, 0, -1);
+
 	return fd < 0 ? fd : close(fd);
 }
 
-/* Vendors port features back, so each is tried by itself. */
-static int psample_probe_features(struct psample_source *source)
+/* Adds to what all events ask for, if the kernel takes @attr. Says whether. */
+static int psample_perf_adopt(struct psample_perf *perf,
+			      struct psample_perf_event_attr attr)
 {
-	unsigned wanted = source->features, feature;
-	int error;
-
-	if (!psample_try(source, 1))
+	if (psample_try(perf, attr))
 		return 0;
-	source->features = 0;
-	error = psample_try(source, 1);
-	if (error == -EACCES || error == -EPERM)
-		return psample_say(
-			source->log, error,
-			"perf events are forbidden: run as root, set kernel.perf_event_paranoid (now %ld) to 2 or less, let the container call perf_event_open, or use record --ptrace",
-			psample_paranoia());
-	if (error == -EMFILE)
-		return psample_out_of_files(source);
-	if (error)
-		return psample_say(
-			source->log, error,
-			"this kernel has no perf events (error %d); build it with CONFIG_PERF_EVENTS=y, or use record --ptrace",
-			-error);
-	for (feature = 1; feature <= wanted; feature <<= 1) {
-		source->features |= wanted & feature;
-		if (wanted & feature && psample_try(source, 1))
-			source->features &= ~feature;
-	}
-	return 0;
+	perf->attr = attr;
+	return 1;
 }
 
-/* The registers go by the kernel's architecture, which may not be ours. */
-static void psample_choose_registers(struct psample_source *source,
-				     const char *machine)
+/* Vendors port features back, so each is tried by itself. */
+static void psample_probe_features(struct psample_perf *perf)
 {
-	struct psample_layout *layout = &source->rings.layout;
-	int wide = sizeof(long) == 8 || !strncmp(machine, "aarch64", 7) ||
-		   !strncmp(machine, "armv8", 5);
-	uint64_t left;
+	struct psample_perf_event_attr attr = perf->attr;
 
-	switch (PSAMPLE_NATIVE) {
-	case PSAMPLE_X86:
-	case PSAMPLE_X86_64:
-		layout->regs = wide ? 0xff01ff : 0x1ff;
-		break;
-	case PSAMPLE_ARM:
-	case PSAMPLE_AARCH64:
-		layout->regs = wide ? UINT64_C(0x1ffffffff) : 0xffff;
-		break;
-	case PSAMPLE_MIPS:
-		layout->regs = 0xf3ffffff;
-		break;
-	case PSAMPLE_RISCV:
-		layout->regs = 0xffffffff;
-		break;
-	}
-	for (left = layout->regs; left; left &= left - 1)
-		layout->nr_regs++;
+	perf->open_flags = PSAMPLE_PERF_FLAG_FD_CLOEXEC; /* Linux 3.14 */
+	if (psample_try(perf, attr))
+		perf->open_flags = 0;
+	attr.inherit_thread = perf->setup->scope == PSAMPLE_SELF; /* 5.13 */
+	psample_perf_adopt(perf, attr);
+	if (perf->setup->count_only)
+		return;
+	perf->attr.mmap = perf->attr.comm = perf->attr.task = 1;
+	attr = perf->attr;
+	attr.mmap2 = 1; /* 3.16 */
+	psample_perf_adopt(perf, attr);
+	attr = perf->attr;
+	attr.use_clockid = 1; /* 4.1 */
+	attr.clockid = PSAMPLE_MONOTONIC;
+	psample_perf_adopt(perf, attr);
+	attr = perf->attr;
+	attr.build_id = 1; /* 5.12 */
+	psample_perf_adopt(perf, attr);
+	attr = perf->attr;
+	attr.read_format |= PSAMPLE_PERF_FORMAT_LOST; /* 6.0 */
+	psample_perf_adopt(perf, attr);
 }
 
-static void psample_limit_rate(struct psample_source *source)
+static void psample_limit_rate(struct psample_log *log,
+			       struct psample_event *event)
 {
-	const char *why = "kernel.perf_event_max_sample_rate allows no more";
+	const char *limit = "kernel.perf_event_max_sample_rate";
 	uint32_t most = (uint32_t)psample_read_number(
 		"/proc/sys/kernel/perf_event_max_sample_rate", 100000);
 	uint32_t second = PSAMPLE_SECOND, shortest = psample_timer_resolution();
 
-	if (psample_is_clock(&source->event)) {
+	if (psample_is_clock(event)) {
 		if (shortest > PSAMPLE_SHORTEST_PERIOD)
-			psample_say(
-				source->log, PSAMPLE_WARNING,
-				"samples are bound to the kernel's %u Hz tick, so periodic work may be missed or overcounted; use -e cycles or CONFIG_HIGH_RES_TIMERS=y",
-				second / shortest);
+			psample_say(log, PSAMPLE_WARNING,
+				    PSAMPLE_DIAG_TICK_BOUND, "",
+				    second / shortest, 0);
 		else
 			shortest = PSAMPLE_SHORTEST_PERIOD;
 		if (second / shortest <= most) {
 			most = second / shortest;
-			why = "the timer is no finer";
+			limit = "the timer";
 		}
-		if (source->period && source->period < second / most) {
-			source->frequency = second / (uint32_t)source->period;
-			source->period = 0;
-		}
+		if (event->period && event->period < second / most)
+			event->frequency = second / (uint32_t)event->period;
 	}
-	if (source->frequency > most) {
-		psample_say(source->log, PSAMPLE_DEGRADED,
-			    "the rate is lowered from %u to %u Hz: %s",
-			    source->frequency, most, why);
-		source->frequency = most;
-	}
-	if (source->frequency && psample_is_clock(&source->event))
-		source->period = second / source->frequency;
+	if (event->frequency > most)
+		psample_say(log, PSAMPLE_DEGRADED, PSAMPLE_DIAG_RATE_LOWERED,
+			    limit, event->frequency, most);
+	event->frequency = PSAMPLE_MIN(event->frequency, most);
+	if (event->frequency && psample_is_clock(event))
+		event->period = second / event->frequency;
 }
 
-static void psample_source_use_clock(struct psample_source *source)
+/* Makes @event cpu-clock, at about its rate and in its modes. */
+static void psample_use_clock(struct psample_event *event, struct psample_log *log)
 {
-	struct psample_event *event = &source->event;
-
 	psample_format(event->name, sizeof(event->name), "cpu-clock%s",
-		       event->no_user	? ":k" :
-		       event->no_kernel ? ":u" :
-					  "");
-	event->type = PSAMPLE_TYPE_SOFTWARE;
-	event->config = PSAMPLE_CPU_CLOCK;
-	event->precise = 0;
-	source->period = 0;
-	if (!source->frequency)
-		source->frequency = PSAMPLE_DEFAULT_HZ;
-	psample_limit_rate(source);
+		       event->exclude_user   ? ":k" :
+		       event->exclude_kernel ? ":u" :
+					       "");
+	event->type = PSAMPLE_PERF_TYPE_SOFTWARE;
+	event->config = event->period = event->precise_ip = 0;
+	if (!event->frequency)
+		event->frequency = PSAMPLE_DEFAULT_HZ;
+	psample_limit_rate(log, event);
 }
 
-/* Whether the kernel's side may be watched is the same for every event. */
-static void psample_probe_privilege(struct psample_source *source)
+static int psample_probe_event(struct psample_perf *perf, unsigned index)
 {
-	struct psample_attr attr;
-	int fd;
+	struct psample_setup *setup = perf->setup;
+	struct psample_event *event = &setup->events[index];
+	unsigned precision = event->precise_ip, i;
+	int error,
+		may_use_clock = !setup->count_only && psample_needs_pmu(event);
 
-	psample_plain_attr(source, &attr);
-	attr.flags &= ~PSAMPLE_ATTR_NO_KERNEL;
-	fd = psample_perf_open(source, &attr, 0, -1);
-	if (fd >= 0)
-		close(fd);
-	if (fd != -EACCES && fd != -EPERM)
-		return;
-	source->event.no_kernel = 1;
-	psample_say(
-		source->log, source->event.no_user ? fd : PSAMPLE_DEGRADED,
-		"the kernel's side is left out: kernel.perf_event_paranoid is %ld; set it to 1 or run as root",
-		psample_paranoia());
-}
-
-static int psample_probe_event(struct psample_source *source)
-{
-	struct psample_event *event = &source->event;
-	unsigned precise = event->precise;
-	int error;
-
-	while ((error = psample_try(source, 0)) && event->precise)
-		event->precise--;
-	if (!error && event->precise < precise)
-		psample_say(
-			source->log, PSAMPLE_DEGRADED,
-			"%s is sampled with precision %u, the most that this PMU has",
-			event->name, event->precise);
-	if (error && !source->count_only && psample_needs_pmu(event)) {
-		psample_say(
-			source->log, PSAMPLE_DEGRADED,
-			"no PMU here can sample %s, so cpu-clock is used instead; 'psample doctor' says more",
-			event->name);
-		psample_source_use_clock(source);
-		error = psample_try(source, 0);
+	if (!setup->count_only)
+		psample_limit_rate(&setup->log, event);
+	if (precision > PSAMPLE_MOST_PRECISION)
+		event->precise_ip = PSAMPLE_MOST_PRECISION;
+	while ((error = psample_try(perf, psample_event_attr(perf, index))) &&
+	       event->precise_ip)
+		event->precise_ip--;
+	if (!error && event->precise_ip < precision)
+		psample_say(&setup->log, PSAMPLE_DEGRADED,
+			    PSAMPLE_DIAG_LESS_PRECISE, event->name,
+			    event->precise_ip, 0);
+	for (i = 0; i < setup->nr_events; i++)
+		may_use_clock &= !psample_is_clock(&setup->events[i]);
+	if (error && may_use_clock) {
+		psample_say(&setup->log, PSAMPLE_DEGRADED, PSAMPLE_DIAG_NO_PMU,
+			    event->name, (uint64_t)-error, 0);
+		psample_use_clock(event, &setup->log);
+	} else if (error) {
+		psample_say(&setup->log, error == -EACCES ? error : -EOPNOTSUPP,
+			    PSAMPLE_DIAG_EVENT_REFUSED, event->name,
+			    (uint64_t)-error, 0);
 	}
-	if (!error)
-		return source->log->error;
-	return psample_say(
-		source->log, error == -EACCES ? error : -EOPNOTSUPP,
-		"%s is not available here (error %d); 'psample list' shows what is",
-		event->name, -error);
+	return setup->log.error;
 }
 
-static void psample_probe_off_cpu(struct psample_source *source,
-				  const char *release)
+/* Settles the features, the events and their rates with this kernel. */
+static int psample_perf_probe(struct psample_perf *perf)
 {
-	uint64_t version = psample_parse(&release, 10) << 8;
+	struct psample_setup *setup = perf->setup;
+	struct psample_perf_event_attr attr = perf->attr;
+	int error = psample_try(perf, attr), kernel_error;
+	unsigned i;
 
-	release += *release == '.';
-	version |= psample_parse(&release, 10);
-	if (!psample_is_clock(&source->event))
-		psample_say(source->log, -EINVAL,
-			    "off-CPU time cannot be added to %s; use cpu-clock",
-			    source->event.name);
-	else if (!(source->features & PSAMPLE_HAS_SWITCHES))
-		psample_say(
-			source->log, -EOPNOTSUPP,
-			"off-CPU time needs the switch records of Linux 4.3; running time can still be had, without --off-cpu");
-	else if (source->event.no_kernel)
-		psample_say(
-			source->log, PSAMPLE_DEGRADED,
-			"without the kernel's side, each thread's waiting time is measured, but not where it waited");
-	/* Nothing can be tried to tell this: a flag just never comes. */
-	else if (version < (4 << 8 | 17))
-		psample_say(
-			source->log, PSAMPLE_WARNING,
-			"before Linux 4.17, waiting for a CPU is counted as blocked");
-}
+	if (error == -EACCES || error == -EPERM)
+		return psample_say(&setup->log, error, PSAMPLE_DIAG_FORBIDDEN,
+				   "", psample_perf_event_paranoid(), 0);
+	if (error)
+		return psample_say(&setup->log, error,
+				   error == -EMFILE ?
+					   PSAMPLE_DIAG_NO_FILES :
+					   PSAMPLE_DIAG_NO_PERF_EVENTS,
+				   "", (uint64_t)-error, 0);
+	attr.exclude_kernel = attr.exclude_hv = 0;
+	kernel_error = psample_try(perf, attr);
+	psample_probe_features(perf);
+	for (i = 0; i < setup->nr_events && !setup->log.error; i++) {
+		struct psample_event *event = &setup->events[i];
 
-static void psample_choose_wishes(struct psample_source *source,
-				  const struct psample_config *config)
-{
-	/* Small rings must still hold several samples. */
-	size_t copy = PSAMPLE_MIN(source->memory->limit / 1024 * 8,
-				  (size_t)PSAMPLE_DEFAULT_STACK_COPY);
-	unsigned spared = 0;
-
-	if (source->stacks == PSAMPLE_STACKS_FP)
-		copy = PSAMPLE_FP_STACK_COPY;
-	source->stack_bytes = (config->stack_bytes + 7) & ~7u;
-	if (!source->stack_bytes)
-		source->stack_bytes = (uint32_t)copy;
-	if (!PSAMPLE_WITH_UNWIND || !source->stacks)
-		spared |= PSAMPLE_HAS_SNAPSHOT;
-	if (!source->off_cpu)
-		spared |= PSAMPLE_HAS_SWITCHES;
-	if (source->scope != PSAMPLE_SELF)
-		spared |= PSAMPLE_HAS_ONLY_THREADS;
-	source->features = PSAMPLE_HAS_ALL & ~spared;
-
-	source->rings.layout.fields = PSAMPLE_FIELDS_ALWAYS;
-	if (source->stacks)
-		source->rings.layout.fields |= PSAMPLE_FIELD_CHAIN;
-	if (source->scope <= PSAMPLE_PROCESSES && !source->on_exec)
-		source->rings.layout.fields |= PSAMPLE_FIELD_ID;
-
-	source->period = config->period;
-	source->frequency = config->frequency;
-	if (source->period || source->frequency)
-		return;
-	if (source->event.type == PSAMPLE_TYPE_TRACEPOINT)
-		source->period = 1;
-	else
-		source->frequency = PSAMPLE_DEFAULT_HZ;
-}
-
-/* probe.c: settles the event, its rate and its fields with this kernel. */
-static int psample_source_choose(struct psample_source *source,
-				 const struct psample_config *config)
-{
-	struct psample_layout *layout = &source->rings.layout;
-	struct utsname system;
-
-	if (psample_event_parse(&source->event,
-				config->event ? config->event : "cpu-clock",
-				source->log))
-		return source->log->error;
-	psample_choose_wishes(source, config);
-	if (PSAMPLE_WITH_PROFILE)
-		uname(&system);
-	if (PSAMPLE_WITH_UNWIND)
-		psample_choose_registers(source, system.machine);
-	if (psample_probe_features(source))
-		return source->log->error;
-	if (!source->event.no_kernel)
-		psample_probe_privilege(source);
-	if (!source->count_only)
-		psample_limit_rate(source);
-	if (source->log->error || psample_probe_event(source))
-		return source->log->error;
-
-	if (source->features & PSAMPLE_HAS_SNAPSHOT) {
-		layout->fields |= PSAMPLE_FIELD_SNAPSHOT;
-	} else if (PSAMPLE_WITH_UNWIND &&
-		   source->stacks == PSAMPLE_STACKS_UNWIND) {
-		source->stacks = PSAMPLE_STACKS_FP;
-		psample_say(
-			source->log, PSAMPLE_DEGRADED,
-			"this kernel cannot copy registers and stacks, so only its own frame-pointer walk is used; record --ptrace gives whole stacks");
+		if (kernel_error && !event->exclude_kernel)
+			psample_say(&setup->log,
+				    event->exclude_user ? kernel_error :
+							  PSAMPLE_DEGRADED,
+				    PSAMPLE_DIAG_NO_KERNEL, "",
+				    psample_perf_event_paranoid(), 0);
+		event->exclude_kernel |= kernel_error != 0;
+		psample_probe_event(perf, i);
 	}
-	/* Given a period, a software event would then sample every time. */
-	if (!source->period || source->off_cpu)
-		layout->fields |= PSAMPLE_FIELD_PERIOD;
-	if (PSAMPLE_WITH_OFF_CPU && source->off_cpu)
-		psample_probe_off_cpu(source, system.release);
-	return source->log->error;
+	return setup->log.error;
 }
 
 /* ---- src/lib/kernel/cpus.c ---- */
-/* The CPUs to watch, and a ring for each. */
+/* The CPUs, and a ring for each. */
 #include <sys/mman.h>
 
 enum {
 	PSAMPLE_SMALL_RING = 256 << 10,
 	PSAMPLE_LARGE_RING = 1 << 20,
-	/* A record less its stack: the longest path, or 1,000 frames more. */
-	PSAMPLE_PLAIN_RECORD = 4352,
-	PSAMPLE_CHAIN_RECORD = 8704
+	PSAMPLE_LONGEST_RECORD = 4352, /* but for a stack: the longest path */
+	PSAMPLE_GUESSED_HZ = 4000      /* where nobody knows the rate */
 };
 
+/* cpus.c: gives each CPU a ring, of @pages unless that is 0. */
 /* Offline ones too: a task's event waits there for the CPU to return. */
-static void psample_present_cpus(const struct psample_source *source,
-				 char *list, size_t size)
+static int psample_perf_count_cpus(struct psample_perf *perf)
 {
-	struct psample_attr attr;
-	int last = 0, fd;
-
-	psample_read_file("/sys/devices/system/cpu/present", list, size);
-	if (psample_next_cpu(list, -1) >= 0)
-		return;
-	psample_plain_attr(source, &attr);
-	for (; (fd = psample_perf_open(source, &attr, 0, last + 1)) >= 0;
-	     last++)
-		close(fd);
-	psample_format(list, size, "0-%d", last);
-}
-
-/* cpus.c: lists the CPUs, and gives each a ring within the memory's limit. */
-static int psample_source_cpus(struct psample_source *source, const char *list)
-{
-	struct psample_rings *rings = &source->rings;
-	int any = source->count_only && !list &&
-		  source->scope != PSAMPLE_WHOLE_CPUS;
+	struct psample_setup *setup = perf->setup;
+	int cpu = -1, count = 0, fd;
 	char present[256];
-	int cpu = -1;
 
-	psample_present_cpus(source, present, sizeof(present));
+	psample_read_file("/sys/devices/system/cpu/present", present,
+			  sizeof(present));
 	while ((cpu = psample_next_cpu(present, cpu)) >= 0)
-		source->nr_cpus++;
-	rings->ring = (struct psample_ring *)psample_alloc(
-		source->memory, source->nr_cpus * sizeof(*rings->ring));
-	if (!rings->ring)
-		return psample_no_memory(source->log);
-	if (any) {
-		rings->ring[rings->count++].cpu = -1;
-		return 0;
-	}
-	if (!list)
-		list = present;
-	while ((cpu = psample_next_cpu(list, cpu)) >= 0 &&
-	       psample_next_cpu(present, cpu - 1) == cpu)
-		rings->ring[rings->count++].cpu = cpu;
-	if (cpu == -1)
-		return 0;
-	return psample_say(source->log, -EINVAL,
-			   "'%s' is not a list of CPUs here; choose from %.*s",
-			   list, (int)strspn(present, "0123456789,-"), present);
+		count = cpu + 1;
+	/* Without /sys, the kernel is asked for one after another. */
+	while (!*present &&
+	       (fd = psample_perf_event_open(perf, psample_idle_attr(perf), 0,
+					     count)) >= 0)
+		count += !close(fd);
+	setup->nr_cpus = (unsigned)count;
+	if (setup->cpus && psample_next_cpu(setup->cpus, count - 1) != -1)
+		return psample_say(&setup->log, -EINVAL, PSAMPLE_DIAG_BAD_CPUS,
+				   setup->cpus, setup->nr_cpus - 1, 0);
+	return 0;
 }
 
-static void psample_source_unmap(struct psample_source *source)
+static void psample_perf_unmap(struct psample_perf *perf, int in_child)
 {
-	struct psample_rings *rings = &source->rings;
-	struct psample_ring *ring;
+	struct psample_rings *rings = &perf->rings;
 
-	for (ring = rings->ring; ring && ring < rings->ring + rings->count;
-	     ring++) {
-		if (ring->page) {
+	while (rings->count) {
+		struct psample_ring *ring = &rings->ring[--rings->count];
+
+		if (!in_child)
 			munmap(ring->page, rings->page_size + rings->size);
-			close(ring->fd);
-		}
-		ring->page = NULL;
+		close(ring->fd);
 	}
 }
 
 /* An idle event of our own holds each ring, since any target may exit. */
-static int psample_map_rings(struct psample_source *source)
+static int psample_map_rings(struct psample_perf *perf)
 {
-	struct psample_rings *rings = &source->rings;
-	struct psample_ring *ring;
-	struct psample_attr attr;
+	struct psample_perf_event_attr attr = psample_idle_attr(perf);
+	struct psample_rings *rings = &perf->rings;
 
-	psample_plain_attr(source, &attr);
-	attr.flags |= PSAMPLE_ATTR_WATERMARK;
-	/* On boards new code takes longer to walk, so more room is kept. */
-	attr.watermark = rings->size / 4;
-#ifdef __x86_64__
-	attr.watermark *= 2;
-#endif
-	for (ring = rings->ring; ring < rings->ring + rings->count; ring++) {
-		void *page;
+	attr.watermark = 1;
+	attr.wakeup_watermark = rings->size / 4;
+	for (; rings->count < perf->setup->nr_cpus; rings->count++) {
+		int fd = psample_perf_event_open(perf, attr, 0,
+						 (int)rings->count);
+		void *page = mmap(NULL, rings->page_size + rings->size,
+				  PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
-		ring->fd = psample_perf_open(source, &attr, 0, ring->cpu);
-		if (ring->fd < 0)
-			return ring->fd;
-		page = mmap(NULL, rings->page_size + rings->size,
-			    PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
 		if (page == MAP_FAILED) {
-			close(ring->fd);
-			return -EPERM;
+			int error = fd < 0 ? fd : -errno;
+
+			close(fd);
+			psample_perf_unmap(perf, 0);
+			return error;
 		}
-		ring->page = (uint8_t *)page;
+		rings->ring[rings->count].page = (uint8_t *)page;
+		rings->ring[rings->count].fd = fd;
 	}
 	return 0;
 }
 
-/*
- * Room for a second of small samples or an eighth of a second of large ones,
- * but all rings together take at most a quarter of the memory.
- */
-static uint32_t psample_ring_size(const struct psample_source *source,
-				  uint32_t least)
+/* Room for a second of small samples, or a ninth of a second of large ones. */
+static uint32_t psample_ring_size(const struct psample_perf *perf,
+				  uint32_t size)
 {
-	uint64_t wanted = source->stacks ? 512 : 64;
-	uint32_t size = least;
+	const struct psample_setup *setup = perf->setup;
+	size_t most = psample_share_of(&setup->memory, PSAMPLE_FOR_RINGS) /
+		      setup->nr_cpus;
+	uint64_t wanted = 0;
+	unsigned i;
 
-	if (source->features & PSAMPLE_HAS_SNAPSHOT)
-		wanted += source->stack_bytes;
-	/* Nobody knows how often a period will pass, or a thread will wait. */
-	if (source->frequency && !source->off_cpu)
-		wanted *= source->frequency;
-	else
-		wanted *= PSAMPLE_MAX(source->frequency, 4000u);
+	for (i = 0; i < setup->nr_events; i++)
+		wanted += setup->events[i].frequency ?
+				  setup->events[i].frequency :
+				  (unsigned)PSAMPLE_GUESSED_HZ;
+	if (setup->off_cpu)
+		wanted = PSAMPLE_MAX(wanted, (uint64_t)PSAMPLE_GUESSED_HZ);
+	wanted *= (setup->stacks ? 512 : 64) + perf->attr.sample_stack_user;
 	if (wanted > PSAMPLE_LARGE_RING)
 		wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_LARGE_RING);
-	wanted = PSAMPLE_MAX(wanted, (uint64_t)PSAMPLE_SMALL_RING);
-	while (size < wanted && size < 1u << 30 &&
-	       size <= source->memory->limit / 8 / source->rings.count)
+	while ((size < wanted || size < PSAMPLE_SMALL_RING) &&
+	       size < 1u << 30 && size <= most / 2)
 		size *= 2;
 	return size;
 }
 
-static int psample_source_map(struct psample_source *source, unsigned pages)
+static int psample_perf_map(struct psample_perf *perf, unsigned pages)
 {
-	struct psample_memory *memory = source->memory;
-	struct psample_rings *rings = &source->rings;
-	uint32_t least, wanted;
+	struct psample_memory *memory = &perf->setup->memory;
+	struct psample_log *log = &perf->setup->log;
+	struct psample_rings *rings = &perf->rings;
+	uint32_t least = (uint32_t)psample_page_size(), wanted;
 	uint64_t total;
 	int error;
 
-	rings->page_size = least = (uint32_t)psample_page_size();
-	if (source->features & PSAMPLE_HAS_SNAPSHOT)
-		rings->spare_size = source->stack_bytes;
-	while (least <= rings->spare_size + 2048)
+	rings->page_size = least;
+	rings->spare_size += PSAMPLE_LONGEST_RECORD;
+	while (least <= perf->attr.sample_stack_user + 2048)
 		least *= 2;
-	rings->spare_size += source->stacks ? PSAMPLE_CHAIN_RECORD :
-					      PSAMPLE_PLAIN_RECORD;
-	wanted = pages ? least : psample_ring_size(source, least);
+	wanted = pages ? least : psample_ring_size(perf, least);
 	while (wanted / rings->page_size < pages && wanted < 1u << 30)
 		wanted *= 2;
 	if (pages && least / rings->page_size / 2 >= pages)
-		psample_say(
-			source->log, PSAMPLE_WARNING,
-			"the rings are raised to %u pages, to hold a sample",
-			least / rings->page_size);
-
-	total = (uint64_t)(wanted + rings->page_size) * rings->count;
-	if (!memory->block && total + memory->used >= memory->limit)
-		return psample_say(
-			source->log, -ENOMEM,
-			"the rings alone need %llu KiB; allow more memory (--memory), or make them smaller (-m)",
-			(unsigned long long)(total >> 10));
+		psample_say(log, PSAMPLE_WARNING, PSAMPLE_DIAG_RINGS_RAISED, "",
+			    least / rings->page_size, 0);
+	total = (uint64_t)(wanted + rings->page_size) * perf->setup->nr_cpus;
+	if (!memory->block && total >= psample_room(memory))
+		return psample_say(log, -ENOMEM, PSAMPLE_DIAG_RINGS_TOO_LARGE,
+				   "", total >> 10, 0);
 	if (!memory->block)
 		memory->limit -= (size_t)total;
 	rings->spare = (uint8_t *)psample_alloc(memory, rings->spare_size);
-	if (!rings->spare)
-		return psample_no_memory(source->log);
+	rings->ring = (struct psample_ring *)psample_alloc(
+		memory, perf->setup->nr_cpus * sizeof(*rings->ring));
+	if (!rings->spare || !rings->ring)
+		return psample_no_memory(log);
 
-	for (rings->size = wanted; (error = psample_map_rings(source));
-	     rings->size /= 2) {
-		psample_source_unmap(source);
-		if (error == -EMFILE)
-			return psample_out_of_files(source);
-		if (rings->size == least)
-			break;
-	}
-	if (!error && rings->size == wanted)
-		return 0;
-	return psample_say(
-		source->log, error ? error : PSAMPLE_DEGRADED,
-		"locked memory is short, so rings of %u KiB %s; raise ulimit -l or kernel.perf_event_mlock_kb",
-		rings->size >> 10,
-		error ? "cannot be had" : "are used, which overflow sooner");
+	rings->size = wanted;
+	while ((error = psample_map_rings(perf)) == -EPERM &&
+	       rings->size > least)
+		rings->size /= 2;
+	perf->source.ring_size = rings->size;
+	if (error && error != -EPERM)
+		return psample_call_failed(log, error, "mapping a ring");
+	if (error || rings->size < wanted)
+		psample_say(log, error ? error : PSAMPLE_DEGRADED,
+			    PSAMPLE_DIAG_LOCKED_MEMORY,
+			    error ? "cannot be had" :
+				    "are used, which overflow sooner",
+			    rings->size >> 10, 0);
+	return log->error;
 }
 
 /* ---- src/lib/kernel/attach.c ---- */
-/* Opens the event on every thread or CPU of the target. */
+/* Opens the events on every thread or CPU of the target. */
 
 enum {
 	PSAMPLE_MAX_SCANS = 6,
 	PSAMPLE_MAX_ATTEMPTS = 50
 };
 
-/* attach.c */
-static int psample_source_target(struct psample_source *source,
-				 const struct psample_config *config)
+static int psample_attach_event(struct psample_perf *perf, unsigned event,
+				int tid, int cpu)
 {
-	const int self[] = { (int)getpid(), 0 };
-	const int *id = config->pids ? config->pids : config->tids;
+	int fd = psample_perf_event_open(perf, psample_event_attr(perf, event),
+					 tid, cpu);
+	uint64_t values[5] = {
+		0
+	}; /* the count, two times, the ID, the losses */
+	struct psample_descriptor *descriptor = NULL;
+	int error = -ENOMEM;
 
-	if (!!config->pids + !!config->tids + !!config->all_cpus > 1 ||
-	    (id ? *id <= 0 : config->on_exec))
-		return psample_say(
-			source->log, -EINVAL,
-			"give one target: processes, threads or all CPUs; only the first two can wait for an exec");
-	source->on_exec = config->on_exec != 0;
-	if (id)
-		source->scope = config->pids ? PSAMPLE_PROCESSES :
-					       PSAMPLE_THREADS;
-	else if (config->all_cpus || config->cpus)
-		source->scope = PSAMPLE_WHOLE_CPUS;
+	if (fd < 0)
+		return fd;
+	if (read(fd, values, sizeof(values)) < 0 ||
+	    (perf->rings.count && ioctl(fd, PSAMPLE_PERF_EVENT_IOC_SET_OUTPUT,
+					perf->rings.ring[cpu].fd)))
+		error = -errno;
 	else
-		id = self;
-	for (; id && *id > 0; id++) {
-		uint32_t *target = (uint32_t *)psample_array_add(
-			source->memory, &source->targets, sizeof(*target), 1);
-
-		if (!target)
-			return psample_no_memory(source->log);
-		*target = (uint32_t)*id;
-		if (source->scope == PSAMPLE_PROCESSES && !source->on_exec)
-			*target = psample_process_of(*target);
-	}
-	return 0;
-}
-
-static int psample_source_open(struct psample_source *source, enum psample_duty duty,
-			       int tid, const struct psample_ring *ring)
-{
-	struct psample_attr attr;
-	int fd, error;
-
-	psample_source_attr(source, duty, &attr);
-	fd = psample_perf_open(source, &attr, tid, ring->cpu);
-	if (fd < 0 || !ring->page ||
-	    !ioctl(fd, PSAMPLE_IOC_SET_OUTPUT, ring->fd))
-		return fd;
-	error = -errno;
-	close(fd);
-	/* Newer kernels refuse like this once the thread has exited. */
-	return tid > 0 && !psample_task_exists((uint32_t)tid) ? -ESRCH : error;
-}
-
-static int psample_attach_event(struct psample_source *source,
-				enum psample_duty duty, int tid, unsigned ring)
-{
-	int fd = psample_source_open(source, duty, tid,
-				     &source->rings.ring[ring]);
-	struct psample_descriptor *descriptor;
-
-	if (fd == -ENODEV || fd == -ENOENT)
-		psample_say(
-			source->log, PSAMPLE_WARNING,
-			fd == -ENODEV ?
-				"CPU %d is offline for now" :
-				"CPU %d is left out: its PMU lacks the event; cpu-clock covers every CPU",
-			source->rings.ring[ring].cpu);
-	else if (fd < 0)
-		return fd;
-	if (fd == -ENOENT)
-		return 0;
-	descriptor = (struct psample_descriptor *)psample_array_add(
-		source->memory, &source->descriptors, sizeof(*descriptor), 1);
+		descriptor = (struct psample_descriptor *)psample_table_get(
+			&perf->descriptors, &values[3]);
 	if (!descriptor) {
-		if (fd >= 0)
-			close(fd);
-		return -ENOMEM;
+		close(fd);
+		/* Newer kernels refuse a ring once the thread has exited. */
+		return tid > 0 && !psample_task_exists((uint32_t)tid) ? -ESRCH :
+									error;
 	}
-	descriptor->fd = PSAMPLE_MAX(fd, -1);
-	descriptor->ring = (uint16_t)ring;
-	descriptor->duty = (uint16_t)duty;
+	descriptor->fd = fd;
+	descriptor->cpu = cpu;
+	descriptor->event = event;
 	return 0;
 }
 
-/* A @tid of -1 means whatever runs. */
-static int psample_attach_thread(struct psample_source *source, int tid)
+static int psample_is_sampled(const struct psample_setup *setup, int tid,
+			      int cpu)
 {
-	enum psample_duty second = PSAMPLE_DUTY_MAIN;
-	unsigned ring;
+	int listed = setup->scope != PSAMPLE_THREADS;
+	uint32_t i;
+
+	for (i = 0; i < setup->targets.count; i++)
+		listed |= ((const int *)setup->targets.items)[i] == tid;
+	return listed &&
+	       (!setup->cpus || psample_next_cpu(setup->cpus, cpu - 1) == cpu);
+}
+
+/* attach.c. A @tid of -1 means whatever runs, and a @cpu of -1 any CPU. */
+static int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
+{
+	struct psample_setup *setup = perf->setup;
+	int sampled = psample_is_sampled(setup, tid, cpu), tracked = sampled;
+	unsigned i;
 	int error = 0;
 
-	if (source->off_cpu && !source->event.no_kernel)
-		second = PSAMPLE_DUTY_SWITCHES;
-	else if (!source->count_only && psample_needs_pmu(&source->event))
-		second = PSAMPLE_DUTY_STANDBY;
-	for (ring = 0; !error && ring < source->rings.count; ring++) {
-		error = psample_attach_event(source, PSAMPLE_DUTY_MAIN, tid,
-					     ring);
-		if (!error && second)
-			error = psample_attach_event(source, second, tid, ring);
+	for (i = 0;
+	     sampled && !error && i < setup->nr_events + perf->nr_helpers;
+	     i++) {
+		error = psample_attach_event(perf, i, tid, cpu);
+		if (error == -ENOENT) {
+			error = psample_say(&setup->log, PSAMPLE_DEGRADED,
+					    PSAMPLE_DIAG_CPU_LACKS_EVENT,
+					    setup->events[i].name,
+					    (uint64_t)cpu, 0);
+			tracked &= i > 0;
+		}
 	}
+	if (!error && !tracked)
+		error = psample_attach_event(perf, PSAMPLE_TRACKING, tid, cpu);
+	if (error == -ENODEV && sampled)
+		psample_say(&setup->log, PSAMPLE_WARNING,
+			    PSAMPLE_DIAG_CPU_OFFLINE, "", (uint64_t)cpu, 0);
+	return error == -ENODEV ? 0 : error;
+}
+
+/* A count on "any CPU" would cover only one of two clusters' PMUs. */
+static int psample_attach_thread(struct psample_perf *perf, int tid)
+{
+	const struct psample_setup *setup = perf->setup;
+	int cpu, error = 0;
+
+	if (setup->count_only && tid > 0 && !setup->cpus &&
+	    !psample_needs_pmu(setup->events))
+		return psample_attach_cpu(perf, tid, -1);
+	for (cpu = 0; !error && cpu < (int)setup->nr_cpus; cpu++)
+		error = psample_attach_cpu(perf, tid, cpu);
 	return error;
 }
 
 /*
  * Attaches to the threads of @target that are not yet in @seen. They are all
  * listed first, so that none on the first list can have inherited the event.
+ * A lone thread's neighbours are tracked, since they may map its code.
  */
-static int psample_attach_target(struct psample_source *source,
+static int psample_attach_target(struct psample_perf *perf,
 				 struct psample_table *seen, uint32_t target)
 {
-	uint32_t next = seen->array.count, tid;
+	const struct psample_setup *setup = perf->setup;
+	uint32_t next = seen->array.count, tid = target;
+	/* It may have been named twice. */
+	int error = psample_table_find(seen, &target) ? 0 : -ESRCH, fits = 1;
 	struct psample_folder folder;
-	int error = -ESRCH, fits = 1;
 
 	folder.fd = -1;
-	if (source->scope != PSAMPLE_THREADS && !source->on_exec)
+	if (!setup->on_exec &&
+	    (setup->scope != PSAMPLE_THREADS || !setup->count_only))
 		psample_folder_open(&folder, target);
-	tid = folder.fd < 0 ? target : psample_folder_next(&folder);
 	for (; tid; tid = psample_folder_next(&folder))
 		fits &= psample_table_add(seen, &tid) != 0;
-	if (!fits)
-		return -ENOMEM;
-	/* It may have been named twice. */
-	if (psample_table_find(seen, &target) - 1 < next)
-		error = 0;
 	while (next < seen->array.count && (!error || error == -ESRCH)) {
 		int result = psample_attach_thread(
-			source, ((const int *)seen->array.items)[next++]);
+			perf, ((const int *)seen->array.items)[next++]);
 
 		if (result != -ESRCH)
 			error = result;
 	}
-	return error;
+	return fits ? error : -ENOMEM;
 }
 
-static int psample_attach_failed(struct psample_source *source, int error,
+static int psample_attach_failed(struct psample_setup *setup, int error,
 				 uint32_t target)
 {
-	const char *kind = source->scope == PSAMPLE_THREADS ? "thread" :
-							      "process";
+	const char *kind = setup->scope == PSAMPLE_THREADS ? "thread" :
+							     "process";
+	struct psample_log *log = &setup->log;
 
 	if (error == -ENOMEM)
-		return psample_no_memory(source->log);
-	if (error == -EMFILE)
-		return psample_out_of_files(source);
+		return psample_no_memory(log);
 	if (error == -ESRCH)
-		return psample_say(source->log, error,
-				   "there is no running %s %u; ps lists them",
-				   kind, target);
+		return psample_say(log, error, PSAMPLE_DIAG_NO_TARGET, kind,
+				   target, 0);
 	if (error != -EACCES && error != -EPERM)
-		return psample_say(
-			source->log, error,
-			"the kernel refuses %s on this target (error %d); try cpu-clock, or 'psample doctor'",
-			source->event.name, -error);
+		return psample_call_failed(log, error,
+					   "attaching to the target");
 	if (target)
-		return psample_say(
-			source->log, error,
-			"no permission to watch %s %u; run as its owner, or as root",
-			kind, target);
-	return psample_say(
-		source->log, error,
-		"no permission to watch whole CPUs: kernel.perf_event_paranoid is %ld; set it to 0, run as root, or choose a process",
-		psample_paranoia());
+		return psample_say(log, error, PSAMPLE_DIAG_TARGET_FORBIDDEN,
+				   kind, target, 0);
+	return psample_say(log, error, PSAMPLE_DIAG_CPUS_FORBIDDEN, "",
+			   psample_perf_event_paranoid(), 0);
 }
 
 /*
  * A thread that is born meanwhile may or may not inherit the event, so the
  * scan is repeated until it finds nothing new.
  */
-static int psample_attach_targets(struct psample_source *source)
+static int psample_attach_targets(struct psample_perf *perf)
 {
-	const uint32_t *targets = (const uint32_t *)source->targets.items;
+	struct psample_setup *setup = perf->setup;
+	const uint32_t *targets = (const uint32_t *)setup->targets.items;
 	struct psample_table seen;
-	uint32_t scan, known, i;
+	uint32_t scan, known = UINT32_MAX, i;
 
-	psample_table_init(&seen, source->memory, 4, 4);
-	for (scan = 0; scan < PSAMPLE_MAX_SCANS; scan++) {
+	psample_table_init(&seen, &setup->memory, 4, 4);
+	for (scan = 0; scan < PSAMPLE_MAX_SCANS && seen.array.count != known;
+	     scan++) {
 		known = seen.array.count;
-		for (i = 0; i < source->targets.count && !source->log->error;
+		for (i = 0; i < setup->targets.count && !setup->log.error;
 		     i++) {
-			int error = psample_attach_target(source, &seen,
-							  targets[i]);
+			int error =
+				psample_attach_target(perf, &seen, targets[i]);
 
 			if (error && (error != -ESRCH || !scan))
-				psample_attach_failed(source, error,
-						      targets[i]);
+				psample_attach_failed(setup, error, targets[i]);
 		}
-		if (seen.array.count == known)
-			break;
 	}
-	source->raced = scan > 1;
+	perf->raced = scan > 2 && perf->attr.inherit;
 	psample_table_free(&seen);
-	return source->log->error;
+	return setup->log.error;
 }
 
-static int psample_source_attach(struct psample_source *source)
+static void psample_perf_detach(struct psample_perf *perf)
+{
+	const struct psample_descriptor *descriptor;
+	uint32_t i;
+
+	for (i = 0; (descriptor = psample_descriptor_at(perf, i)); i++)
+		close(descriptor->fd);
+}
+
+static int psample_perf_attach(struct psample_perf *perf)
 {
 	unsigned attempt;
 	int error;
 
-	if (source->scope == PSAMPLE_WHOLE_CPUS) {
-		error = psample_attach_thread(source, -1);
-		return error ? psample_attach_failed(source, error, 0) : 0;
+	if (perf->setup->cpu_wide) {
+		error = psample_attach_thread(perf, -1);
+		return error ? psample_attach_failed(perf->setup, error, 0) : 0;
 	}
-	/*
-	 * Samples say which event took them, but counts cannot be told apart.
-	 */
 	for (attempt = 1;; attempt++) {
-		error = psample_attach_targets(source);
-		if (error || !source->raced || !source->count_only)
+		error = psample_attach_targets(perf);
+		if (error || !perf->raced || perf->may_race)
 			return error;
 		if (attempt == PSAMPLE_MAX_ATTEMPTS)
-			return psample_say(
-				source->log, PSAMPLE_DEGRADED,
-				"threads start so fast that some may be counted twice; count the program from its start");
-		psample_source_detach(source);
+			return psample_tell(&perf->setup->log, PSAMPLE_DEGRADED,
+					    PSAMPLE_DIAG_ATTACH_RACE);
+		psample_perf_detach(perf);
+		psample_table_free(&perf->descriptors);
 	}
 }
 
-/* ---- src/lib/kernel/source.c ---- */
-/* Switching and reading a source that is attached. */
+/* ---- src/lib/kernel/perf.c ---- */
+/* The source's calls: switching the events, and reading records and counts. */
 
 enum {
 	PSAMPLE_PR_SET_NAME = 15,
@@ -3337,132 +3391,91 @@ enum {
 	PSAMPLE_LONG_BITS = 8 * sizeof(long)
 };
 
-static struct psample_descriptor *
-psample_descriptor_at(const struct psample_source *source, uint32_t index)
+static void psample_perf_switch(struct psample_perf *perf, int on)
 {
-	if (index >= source->descriptors.count)
-		return NULL;
-	return (struct psample_descriptor *)source->descriptors.items + index;
+	const struct psample_descriptor *descriptor;
+	uint32_t i;
+
+	for (i = 0; (descriptor = psample_descriptor_at(perf, i)); i++)
+		if (!perf->setup->events[descriptor->event].dormant)
+			ioctl(descriptor->fd,
+			      on ? PSAMPLE_PERF_EVENT_IOC_ENABLE :
+				   PSAMPLE_PERF_EVENT_IOC_DISABLE,
+			      0);
+	perf->stopped = !on;
+	perf->in_pass = 0;
 }
 
-static int psample_out_of_files(const struct psample_source *source)
+static void psample_perf_start(struct psample_source *source)
 {
-	return psample_say(
-		source->log, -EMFILE,
-		"too many open files, at one for each thread and CPU; raise ulimit -n, or watch whole CPUs (-a)");
+	psample_perf_switch((struct psample_perf *)source, 1);
 }
 
-static void psample_switch(const struct psample_source *source,
-			   const struct psample_descriptor *descriptor, int on)
+static void psample_perf_stop(struct psample_source *source)
 {
-	if (descriptor->fd < 0 ||
-	    (descriptor->duty == PSAMPLE_DUTY_STANDBY && !source->on_standby))
+	psample_perf_switch((struct psample_perf *)source, 0);
+}
+
+static void psample_descriptor_read(struct psample_descriptor *descriptor)
+{
+	uint64_t values[5] = { 0 };
+
+	if (read(descriptor->fd, values, sizeof(values)) <= 0)
 		return;
-	if (on)
-		ioctl(descriptor->fd, PSAMPLE_IOC_ENABLE, 0);
-	else
-		ioctl(descriptor->fd, PSAMPLE_IOC_DISABLE, 0);
+	memcpy(&descriptor->counter, values, sizeof(descriptor->counter));
+	descriptor->lost = values[4];
 }
 
-static void psample_source_enable(struct psample_source *source, int on)
+/*
+ * A thread's time counts as enabled on every CPU's event alike. Its time on
+ * CPUs that are only tracked is taken off, being no reason to scale a count.
+ */
+static struct psample_counter psample_perf_read(struct psample_source *source,
+						unsigned event, int cpu)
 {
-	const struct psample_descriptor *descriptor;
+	struct psample_perf *perf = (struct psample_perf *)source;
+	struct psample_counter sum = { 0, 0, 0 };
+	struct psample_descriptor *one;
+	uint64_t elsewhere = 0;
 	uint32_t i;
 
-	for (i = 0; (descriptor = psample_descriptor_at(source, i)); i++)
-		psample_switch(source, descriptor, on);
-}
-
-/* Adds to @sum, and returns how long it has been enabled. */
-static uint64_t psample_add_totals(const struct psample_source *source,
-				   const struct psample_descriptor *descriptor,
-				   struct psample_totals *sum)
-{
-	struct psample_totals own = { { 0, 0, 0 }, 0 };
-
-	if (descriptor->fd < 0 || read(descriptor->fd, &own, sizeof(own)) <= 0)
-		return 0;
-	sum->lost += own.lost;
-	if (descriptor->duty !=
-	    (source->on_standby ? PSAMPLE_DUTY_STANDBY : PSAMPLE_DUTY_MAIN))
-		return own.counter.enabled_ns;
-	sum->counter.value += own.counter.value;
-	sum->counter.running_ns += own.counter.running_ns;
-	/* A thread's time is "enabled" on each CPU's event alike. */
-	if (!descriptor->ring || source->scope == PSAMPLE_WHOLE_CPUS)
-		sum->counter.enabled_ns += own.counter.enabled_ns;
-	return own.counter.enabled_ns;
-}
-
-static struct psample_totals psample_source_read(const struct psample_source *source)
-{
-	const struct psample_descriptor *descriptor;
-	struct psample_totals sum = source->closed;
-	uint32_t i;
-
-	for (i = 0; (descriptor = psample_descriptor_at(source, i)); i++)
-		psample_add_totals(source, descriptor, &sum);
-	/* Time on CPUs that were not asked for is no reason to scale. */
-	if (sum.counter.enabled_ns < sum.counter.running_ns ||
-	    (source->rings.count && source->rings.ring->cpu >= 0 &&
-	     source->rings.count < source->nr_cpus &&
-	     source->scope != PSAMPLE_WHOLE_CPUS))
-		sum.counter.enabled_ns = sum.counter.running_ns;
+	for (i = 0; (one = psample_descriptor_at(perf, i)); i++) {
+		if ((cpu >= 0 && one->cpu != cpu) ||
+		    (one->event != event && one->event != PSAMPLE_TRACKING))
+			continue;
+		psample_descriptor_read(one);
+		if (one->cpu <= 0 || perf->setup->cpu_wide)
+			sum.enabled_ns += one->counter.enabled_ns;
+		if (one->event == event) {
+			sum.value += one->counter.value;
+			sum.running_ns += one->counter.running_ns;
+		} else {
+			elsewhere += one->counter.running_ns;
+		}
+	}
+	sum.enabled_ns =
+		PSAMPLE_MAX(sum.enabled_ns, sum.running_ns + elsewhere) -
+		elsewhere;
 	return sum;
 }
 
-/* Attaches again to CPUs that were offline. */
-/* A CPU that goes offline drops its events for good, and their time stops. */
-static void psample_source_revive(struct psample_source *source)
+/*
+ * Before Linux 6.0, a loss is only told in front of a later record. So this
+ * thread writes one, by giving itself its own name again on that CPU.
+ */
+static void psample_flush_losses(const struct psample_perf *perf, unsigned cpu)
 {
-	struct psample_descriptor *descriptor;
-	uint32_t i;
-
-	for (i = 0; (descriptor = psample_descriptor_at(source, i)); i++) {
-		const struct psample_ring *ring =
-			&source->rings.ring[descriptor->ring];
-		struct psample_totals ignored = source->closed;
-		uint32_t before = descriptor->enabled;
-
-		if (descriptor->fd >= 0) {
-			if (descriptor->duty == PSAMPLE_DUTY_STANDBY &&
-			    !source->on_standby)
-				continue;
-			descriptor->enabled = (uint32_t)psample_add_totals(
-				source, descriptor, &ignored);
-			if (descriptor->enabled != before)
-				continue;
-			psample_add_totals(source, descriptor, &source->closed);
-			close(descriptor->fd);
-			psample_say(
-				source->log, PSAMPLE_WARNING,
-				"CPU %d went offline; it is picked up within seconds of its return",
-				ring->cpu);
-		}
-		descriptor->fd = psample_source_open(
-			source, (enum psample_duty)descriptor->duty, -1, ring);
-		psample_switch(source, descriptor, 1);
-	}
-}
-
-/* Gives this thread its own name again, on that CPU and watched by its ring. */
-static void psample_provoke_ring(const struct psample_source *source,
-				 const struct psample_ring *ring)
-{
+	struct psample_perf_event_attr attr = psample_idle_attr(perf);
 	unsigned long before[1024 / PSAMPLE_LONG_BITS] = { 0 };
 	unsigned long only[PSAMPLE_COUNT(before)] = { 0 };
-	unsigned cpu = (unsigned)ring->cpu % 1024;
-	struct psample_attr attr;
 	char name[16];
 	int fd;
 
-	psample_plain_attr(source, &attr);
-	attr.flags ^= PSAMPLE_ATTR_DISABLED | PSAMPLE_ATTR_COMM;
-	fd = psample_perf_open(source, &attr, 0, ring->cpu);
-	if (fd < 0)
-		return;
-	ioctl(fd, PSAMPLE_IOC_SET_OUTPUT, ring->fd);
-	only[cpu / PSAMPLE_LONG_BITS] = 1UL << cpu % PSAMPLE_LONG_BITS;
+	attr.disabled = 0;
+	attr.comm = 1;
+	fd = psample_perf_event_open(perf, attr, 0, (int)cpu);
+	ioctl(fd, PSAMPLE_PERF_EVENT_IOC_SET_OUTPUT, perf->rings.ring[cpu].fd);
+	only[cpu % 1024 / PSAMPLE_LONG_BITS] = 1UL << cpu % PSAMPLE_LONG_BITS;
 	psample_syscall(SYS_sched_getaffinity, 0L, sizeof(before), before);
 	psample_syscall(SYS_sched_setaffinity, 0L, sizeof(only), only);
 	psample_syscall(SYS_prctl, (long)PSAMPLE_PR_GET_NAME, name);
@@ -3471,28 +3484,145 @@ static void psample_provoke_ring(const struct psample_source *source,
 	close(fd);
 }
 
-/* Makes an old kernel write the count of lost records that it holds back. */
-static void psample_source_provoke(struct psample_source *source)
+/* Records and reads tell of the same losses; @total is all that one knows of.
+ */
+static void psample_count_losses(struct psample_perf *perf,
+				 struct psample_record *record, uint64_t total)
 {
-	unsigned i;
+	record->count = total - PSAMPLE_MIN(total, perf->lost_told);
+	perf->lost_told += record->count;
+}
 
-	for (i = 0; i < source->rings.count; i++) {
-		if (source->rings.ring[i].was_full)
-			psample_provoke_ring(source, &source->rings.ring[i]);
-		source->rings.ring[i].was_full = 0;
+/* At a stop, gives the losses that no record has told. Says if a ring filled.
+ */
+static int psample_settle_losses(struct psample_perf *perf,
+				 struct psample_record *record)
+{
+	struct psample_descriptor *descriptor;
+	uint64_t total = 0;
+	uint32_t i, any = 0;
+
+	for (i = 0; i < perf->rings.count; i++) {
+		if (perf->rings.ring[i].was_full &&
+		    !(perf->attr.read_format & PSAMPLE_PERF_FORMAT_LOST))
+			psample_flush_losses(perf, i);
+		any |= perf->rings.ring[i].was_full;
+		perf->rings.ring[i].was_full = 0;
+	}
+	for (i = 0; any && (descriptor = psample_descriptor_at(perf, i)); i++) {
+		psample_descriptor_read(descriptor);
+		total += descriptor->lost;
+	}
+	record->type = PSAMPLE_RECORD_LOST;
+	psample_count_losses(perf, record, total);
+	perf->stopped = 0;
+	return (int)any;
+}
+
+/* Gives a record its event, and a sample its weight. */
+static void psample_perf_identify(struct psample_perf *perf,
+				  struct psample_record *record)
+{
+	const struct psample_descriptor *descriptor =
+		(const struct psample_descriptor *)psample_table_lookup(
+			&perf->descriptors, &record->id);
+
+	record->event = descriptor ? descriptor->event : 0;
+	if (record->type != PSAMPLE_RECORD_SAMPLE)
+		return;
+	record->weight = perf->setup->events[record->event].period;
+	if (!record->weight && record->rest_size >= 8) {
+		memcpy(&record->weight, record->rest, 8);
+		record->rest += 8;
+		record->rest_size -= 8;
 	}
 }
 
-static void psample_source_detach(struct psample_source *source)
+static int psample_perf_next(struct psample_source *source,
+			     struct psample_record *record)
 {
-	const struct psample_descriptor *descriptor;
-	uint32_t i;
+	struct psample_perf *perf = (struct psample_perf *)source;
+	struct psample_ring *ring;
 
-	for (i = 0; (descriptor = psample_descriptor_at(source, i)); i++)
-		if (descriptor->fd >= 0)
-			close(descriptor->fd);
-	source->descriptors.count = 0;
+	if (!perf->in_pass) {
+		psample_rings_begin(&perf->rings);
+		source->drained_to = psample_now(PSAMPLE_MONOTONIC);
+	}
+	ring = psample_rings_next(&perf->rings);
+	perf->in_pass = ring != NULL;
+	if (!ring)
+		return perf->stopped && psample_settle_losses(perf, record);
+	psample_ring_take(&perf->rings, ring, record);
+	if (record->type == PSAMPLE_RECORD_LOST)
+		psample_count_losses(perf, record,
+				     perf->lost_in_records += record->count);
+	psample_perf_identify(perf, record);
+	/* An old kernel's clock is its own, but no record comes from the
+	 * future. */
+	if (!perf->attr.use_clockid &&
+	    (int64_t)(source->drained_to - record->time) < perf->clock_offset)
+		perf->clock_offset =
+			(int64_t)(source->drained_to - record->time);
+	record->time = PSAMPLE_MIN(record->time + (uint64_t)perf->clock_offset,
+				   source->drained_to);
+	return 1;
 }
+
+static int psample_perf_fd(const struct psample_source *source, unsigned index)
+{
+	const struct psample_rings *rings =
+		&((const struct psample_perf *)source)->rings;
+
+	return index < rings->count ? rings->ring[index].fd : -1;
+}
+
+static void psample_perf_close(struct psample_source *source, int in_child)
+{
+	struct psample_perf *perf = (struct psample_perf *)source;
+
+	psample_perf_detach(perf);
+	psample_perf_unmap(perf, in_child);
+	if (in_child)
+		return;
+	psample_table_free(&perf->descriptors);
+	psample_free(&perf->setup->memory, perf->rings.ring);
+	psample_free(&perf->setup->memory, perf->rings.spare);
+}
+
+/* perf.c. Opening leaves it probed, and not yet mapped or attached. */
+static int psample_perf_open(struct psample_perf *perf, struct psample_setup *setup)
+{
+	static const struct psample_source calls = { psample_perf_start,
+						     psample_perf_stop,
+						     psample_perf_next,
+						     psample_perf_read,
+						     psample_perf_close,
+						     psample_perf_fd,
+						     0,
+						     0,
+						     0 };
+	struct psample_perf_event_attr *attr = &perf->attr;
+
+	perf->source = calls;
+	perf->setup = setup;
+	psample_table_init(&perf->descriptors, &setup->memory,
+			   sizeof(struct psample_descriptor), sizeof(uint64_t));
+	attr->type = PSAMPLE_PERF_TYPE_SOFTWARE;
+	attr->disabled = attr->sample_id_all = 1;
+	attr->exclude_kernel = attr->exclude_hv = 1;
+	attr->inherit = setup->scope <= PSAMPLE_PROCESSES && !setup->cpu_wide;
+	attr->sample_type = PSAMPLE_PERF_SAMPLE_IP | PSAMPLE_PERF_SAMPLE_TID |
+			    PSAMPLE_PERF_SAMPLE_TIME | PSAMPLE_PERF_SAMPLE_ID;
+	attr->read_format = PSAMPLE_PERF_FORMAT_TOTAL_TIME_ENABLED |
+			    PSAMPLE_PERF_FORMAT_TOTAL_TIME_RUNNING |
+			    PSAMPLE_PERF_FORMAT_ID;
+	if (psample_perf_probe(perf))
+		return setup->log.error;
+	perf->clock_offset = attr->use_clockid ? 0 : INT64_MAX;
+	return psample_perf_count_cpus(perf);
+}
+
+/* ==== 3. ELF files and their names ==== */
 
 /* ---- src/lib/code/elf.h ---- */
 /* The outline of an ELF file of any class, byte order and machine. */
@@ -3546,14 +3676,12 @@ enum {
 	PSAMPLE_PT_EH_FRAME = 0x6474e550,
 	PSAMPLE_PT_ARM_EXIDX = 0x70000001,
 	PSAMPLE_PF_EXECUTE = 1,
-	PSAMPLE_DT_STRSZ = 10,
 	PSAMPLE_SHT_NOTE = 7,
 	PSAMPLE_SHT_NOBITS = 8,
 	PSAMPLE_SHF_COMPRESSED = 0x800,
 	PSAMPLE_NT_BUILD_ID = 3,
 	PSAMPLE_MAX_NOTES = 256,
-	PSAMPLE_MAX_DYNAMIC = 4096,
-	PSAMPLE_CHECKSUM_BYTES = 128 << 10 /* at each end of the code */
+	PSAMPLE_MAX_DYNAMIC = 4096
 };
 
 /* Over those bytes of the file, in its byte order; .at is a file offset. */
@@ -3585,19 +3713,6 @@ static struct psample_cursor psample_elf_at(struct psample_elf *elf, uint64_t ad
 						  load->size - within);
 	}
 	return psample_elf_cursor(elf, UINT64_MAX, 0);
-}
-
-/* The executable segment that holds the virtual @address, or NULL. */
-static const struct psample_span *psample_elf_code(const struct psample_elf *elf,
-						   uint64_t address)
-{
-	unsigned i;
-
-	for (i = 0; i < elf->nr_loads; i++)
-		if (elf->executable >> i & 1 &&
-		    address - elf->loads[i].address < elf->loads[i].size)
-			return &elf->loads[i];
-	return NULL;
 }
 
 /* The first executable segment, or NULL. */
@@ -3650,17 +3765,6 @@ static int psample_elf_section(struct psample_elf *elf, uint32_t index,
 	return 0;
 }
 
-static int psample_elf_find_section(struct psample_elf *elf, const char *name,
-				    struct psample_section *section)
-{
-	uint32_t i;
-
-	for (i = 1; !psample_elf_section(elf, i, section); i++)
-		if (!strcmp(section->name, name))
-			return 0;
-	return -ENOENT;
-}
-
 /* The value of the first dynamic entry with @tag, or 0. */
 static uint64_t psample_elf_dynamic(struct psample_elf *elf, uint64_t tag)
 {
@@ -3687,43 +3791,6 @@ static struct psample_cursor psample_elf_dynamic_at(struct psample_elf *elf,
 	uint64_t address = psample_elf_dynamic(elf, tag);
 
 	return psample_elf_at(elf, address ? address : UINT64_MAX);
-}
-
-/* Tells builds apart where there is no build ID, and survives stripping. */
-/*
- * Leaves out what packaging rewrites: strip the file's header, sstrip those of
- * the segments, and patchelf the library path among the dynamic strings.
- */
-static uint32_t psample_elf_checksum(struct psample_elf *elf)
-{
-	const struct psample_span *text = psample_elf_text(elf);
-	uint64_t strings_end =
-		psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at +
-		psample_elf_dynamic(elf, PSAMPLE_DT_STRSZ);
-	uint64_t at, end, middle;
-	uint32_t crc = 0;
-	size_t run;
-
-	if (!text)
-		return 0;
-	end = text->offset + text->size;
-	at = PSAMPLE_MAX(text->offset, elf->headers_end);
-	if (at < strings_end && strings_end < end)
-		at = strings_end;
-	for (middle = at + PSAMPLE_CHECKSUM_BYTES; at < end; at += run) {
-		const uint8_t *bytes;
-
-		if (at == middle)
-			at = PSAMPLE_MAX(at, end - PSAMPLE_CHECKSUM_BYTES);
-		bytes = psample_file_peek(&elf->file, at, &run);
-		if (!bytes)
-			return 0;
-		run = (size_t)PSAMPLE_MIN(run, end - at);
-		if (at < middle)
-			run = (size_t)PSAMPLE_MIN(run, middle - at);
-		crc = psample_crc32(crc, bytes, run);
-	}
-	return crc;
 }
 
 /* Looks through notes for a build ID. Returns its size, or 0. */
@@ -3894,25 +3961,18 @@ struct psample_lookup {
 	void (*found)(void *context, uint32_t index, uint64_t start,
 		      uint64_t size, const char *name);
 	void *context;
-	/* Unless NULL, called now and then while a long table is read. */
-	void (*pause)(void *context);
 };
 
 /*
- * The kernel itself, or one of its modules. A module's size includes data that
- * may lie elsewhere, so where parts overlap, the one that starts last is meant.
+ * This does a bounded step, and keeps its place in *@state, which is
+ * NULL at first. Call it until it returns 0 or a negative errno.
  */
-struct psample_kernel_part {
-	const char *name;    /* NULL for the kernel itself */
-	uint64_t base, size; /* the kernel's: _stext, and 0 */
-};
-
-/* Each returns 0 or a negative errno. */
 
 /* ---- src/lib/code/lookup.h ---- */
 /* What the readers of symbols share. */
 
 enum {
+	PSAMPLE_SYMBOLS_PER_STEP = 64,
 	PSAMPLE_MAX_NAME = 2048, /* with its NUL; longer names are cut */
 	/*
 	 * Real functions hardly overlap. Past this many for each address, the
@@ -3926,14 +3986,6 @@ enum psample_binding {
 	PSAMPLE_GLOBAL,
 	PSAMPLE_WEAK
 };
-
-/* Counts one more entry of a table, and now and then lets the caller work. */
-static inline void psample_lookup_pause(const struct psample_lookup *lookup,
-					unsigned *count)
-{
-	if (lookup->pause && !(++*count % 512))
-		lookup->pause(lookup->context);
-}
 
 /* ---- src/lib/code/lookup.c ---- */
 /* The index of the first address from @address up; the count if none. */
@@ -3978,16 +4030,3143 @@ static uint32_t psample_name_rank(const char *name, enum psample_binding binding
 		 length << 16 | sum);
 }
 
-/* ---- src/lib/code/plt.h ---- */
-/* The stubs through which code calls other modules, and ifuncs. */
+/* ---- src/lib/code/symtab.h ---- */
+/* A search of an ELF file's symbol tables, while it is under way. */
 
-struct psample_stub {
-	uint64_t start, size;
-	uint32_t symbol;   /* its target's index in .dynsym; if that is 0, */
-	uint64_t resolver; /* the address of the ifunc that picks a target */
-	/* Of tables that may still be read, lest time grow quadratically. */
-	int64_t bytes_left;
+enum {
+	PSAMPLE_STT_OBJECT = 1,
+	PSAMPLE_STT_FUNC
 };
+
+struct psample_symtab {
+	struct psample_cursor entries;
+	uint64_t strings; /* a file offset */
+};
+
+struct psample_symbol {
+	uint64_t start, name; /* the latter a file offset */
+	uint32_t size;
+	uint32_t rank; /* 0 if it names nothing */
+	uint16_t section;
+	uint8_t type, binding;
+};
+
+/* What is known of an address, and of the gap between it and the one below. */
+struct psample_match {
+	struct psample_symbol around; /* the innermost whose size covers it */
+	struct psample_symbol last;   /* the highest in the gap */
+	uint64_t first;		      /* the lowest start in the gap, or 0 */
+};
+
+struct psample_search {
+	struct psample_elf *elf;
+	const struct psample_lookup *lookup;
+	struct psample_match *matches; /* one more than there are addresses */
+	struct psample_symtab symtab, dynsym;
+	struct psample_symtab table; /* what is left of the one being read */
+	unsigned in_dynsym; /* 1 once that is .dynsym; 2 past its end */
+	uint32_t reported;
+	uint64_t overlaps_left;
+	char *name; /* of PSAMPLE_MAX_NAME bytes */
+#ifndef PSAMPLE_CORE
+	struct psample_symbol below; /* the last before the next address */
+	uint32_t above;		     /* the next gap up that has a symbol */
+	int has_locals; /* so no function is missing from the tables */
+	struct psample_span stubs;
+	int64_t stub_bytes_left;
+#endif
+};
+
+#ifndef PSAMPLE_CORE
+/* between.c: notes a symbol in its gap, where it bounds those with no size. */
+static void psample_search_bound(struct psample_search *search,
+				 struct psample_symbol *symbol,
+				 struct psample_match *match);
+
+/* Names each address in turn, if no symbol's size covers it. */
+static void psample_search_between(struct psample_search *search, uint32_t index);
+#endif
+
+/* ---- src/lib/code/symbols.c ---- */
+/* Names from an ELF file's symbol tables. */
+
+enum {
+	PSAMPLE_SHT_SYMTAB = 2,
+	PSAMPLE_SHT_DYNSYM = 11,
+	PSAMPLE_DT_HASH = 4,
+	PSAMPLE_DT_SYMTAB = 6,
+	PSAMPLE_DT_GNU_HASH = 0x6ffffef5,
+	PSAMPLE_STT_IFUNC = 10,
+	PSAMPLE_MAX_SYMBOL_TABLE = 256 << 20, /* bytes; a sparse file has any */
+};
+
+/* Leaves off the version that .symtab may append, and room for "@plt". */
+static char *psample_symbol_name(struct psample_search *search, uint64_t offset)
+{
+	struct psample_cursor cur =
+		psample_elf_cursor(search->elf, offset, UINT64_MAX);
+	char *version;
+
+	psample_get_string(&cur, search->name, PSAMPLE_MAX_NAME - 4);
+	version = strchr(search->name, '@');
+	if (version)
+		*version = '\0';
+	return search->name;
+}
+
+static uint32_t psample_symbol_rank(struct psample_search *search,
+				    const struct psample_symbol *symbol)
+{
+	return psample_name_rank(psample_symbol_name(search, symbol->name),
+				 symbol->binding > PSAMPLE_WEAK ?
+					 PSAMPLE_GLOBAL :
+					 (enum psample_binding)symbol->binding);
+}
+
+/* Returns whether it is code or data that this file defines. */
+static int psample_symbol_read(struct psample_elf *elf,
+			       struct psample_symtab *table,
+			       struct psample_symbol *symbol)
+{
+	struct psample_cursor *cur = &table->entries;
+	unsigned info;
+
+	symbol->name = table->strings + psample_get(cur, 4);
+	if (elf->word == 4) {
+		symbol->start = psample_get(cur, 4);
+		symbol->size = (uint32_t)psample_get(cur, 4);
+	}
+	info = (unsigned)psample_get(cur, 4);
+	if (elf->word != 4) {
+		symbol->start = psample_get(cur, 8);
+		symbol->size = (uint32_t)psample_get(cur, 8);
+	}
+	symbol->section = (uint16_t)(elf->big_endian ? info : info >> 16);
+	info = (uint8_t)(elf->big_endian ? info >> 24 : info);
+	symbol->binding = (uint8_t)(info >> 4);
+	symbol->type = info & 15;
+	symbol->rank = 0;
+	if (symbol->type == PSAMPLE_STT_IFUNC)
+		symbol->type = PSAMPLE_STT_FUNC;
+	if (elf->machine == PSAMPLE_ARM || elf->machine == PSAMPLE_MIPS)
+		symbol->start &= ~(uint64_t)1;
+	if (elf->placement && symbol->section < elf->nr_sections)
+		symbol->start += elf->placement[symbol->section];
+	return !cur->failed && symbol->section && symbol->section < 0xff00 &&
+	       symbol->type <= PSAMPLE_STT_FUNC;
+}
+
+/* Offers a symbol to the addresses that it covers, from the @index-th up. */
+static void psample_search_cover(struct psample_search *search,
+				 struct psample_symbol *symbol, uint32_t index)
+{
+	const struct psample_lookup *lookup = search->lookup;
+
+	for (; index < lookup->count && search->overlaps_left &&
+	       lookup->addresses[index] - symbol->start < symbol->size;
+	     index++) {
+		struct psample_symbol *best = &search->matches[index].around;
+
+		search->overlaps_left--;
+		if (!symbol->rank)
+			symbol->rank = psample_symbol_rank(search, symbol);
+		if (symbol->rank && (symbol->start == best->start ?
+					     symbol->rank > best->rank :
+					     symbol->start > best->start))
+			*best = *symbol;
+	}
+}
+
+/* Matches some more symbols to the addresses. Returns whether any are left. */
+static int psample_search_scan(struct psample_search *search)
+{
+	struct psample_symbol symbol;
+	unsigned left = PSAMPLE_SYMBOLS_PER_STEP;
+
+	if (!psample_more(&search->table.entries) && !search->in_dynsym++)
+		search->table = search->dynsym;
+	while (left-- && psample_more(&search->table.entries)) {
+		uint32_t index;
+
+		if (!psample_symbol_read(search->elf, &search->table, &symbol))
+			continue;
+		index = psample_lookup_index(search->lookup, symbol.start);
+		if (symbol.type != PSAMPLE_STT_OBJECT)
+			psample_search_cover(search, &symbol, index);
+#ifndef PSAMPLE_CORE
+		psample_search_bound(search, &symbol, &search->matches[index]);
+#endif
+	}
+	return search->in_dynsym < 2;
+}
+
+/* Without section headers, only a hash table tells how many there are. */
+static uint64_t psample_dynsym_count(struct psample_elf *elf)
+{
+	struct psample_cursor hash =
+		psample_elf_dynamic_at(elf, PSAMPLE_DT_HASH);
+	uint64_t buckets, unhashed, last = 0;
+
+	if (psample_get(&hash, 4))
+		return psample_get(&hash, 4);
+	hash = psample_elf_dynamic_at(elf, PSAMPLE_DT_GNU_HASH);
+	hash.end = PSAMPLE_MIN(hash.end, hash.at + PSAMPLE_MAX_SYMBOL_TABLE);
+	buckets = psample_get(&hash, 4);
+	unhashed = psample_get(&hash, 4);
+	psample_skip(&hash, psample_get(&hash, 4) * elf->word + 4);
+	while (buckets-- && !hash.failed) {
+		uint64_t chain = psample_get(&hash, 4);
+
+		last = PSAMPLE_MAX(last, chain);
+	}
+	if (last < unhashed)
+		return unhashed;
+	psample_skip(&hash, (last - unhashed) * 4);
+	while (!hash.failed && !(psample_get(&hash, 4) & 1))
+		last++;
+	return last + 1;
+}
+
+/* The first table of that type; empty if there is none. */
+static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
+						 uint32_t type)
+{
+	struct psample_section section, strings;
+	uint64_t offset = 0, size = 0;
+	struct psample_symtab table;
+	uint32_t i;
+
+	table.strings = 0;
+	for (i = 1; !size && !psample_elf_section(elf, i, &section); i++) {
+		if (section.type != type ||
+		    psample_elf_section(elf, section.link, &strings))
+			continue;
+		offset = section.span.offset;
+		size = section.span.size;
+		table.strings = strings.span.offset;
+	}
+	if (!elf->nr_sections && type == PSAMPLE_SHT_DYNSYM) {
+		offset = psample_elf_dynamic_at(elf, PSAMPLE_DT_SYMTAB).at;
+		size = psample_dynsym_count(elf) * (8 + 2u * elf->word);
+		table.strings =
+			psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at;
+	}
+	table.entries = psample_elf_cursor(
+		elf, offset,
+		PSAMPLE_MIN(size, (uint64_t)PSAMPLE_MAX_SYMBOL_TABLE));
+	return table;
+}
+
+static void psample_search_report(struct psample_search *search, uint32_t index)
+{
+	const struct psample_lookup *lookup = search->lookup;
+	const struct psample_symbol *symbol = &search->matches[index].around;
+
+	if (symbol->rank)
+		lookup->found(lookup->context, index, symbol->start,
+			      symbol->size,
+			      psample_symbol_name(search, symbol->name));
+#ifndef PSAMPLE_CORE
+	psample_search_between(search, index);
+#endif
+}
+
+/* ELF virtual addresses, from .symtab, .dynsym and the PLT. */
+static int psample_symbols_step(struct psample_elf *elf,
+				const struct psample_lookup *lookup, void **state)
+{
+	struct psample_search *search = (struct psample_search *)*state;
+	size_t size = ((size_t)lookup->count + 1) * sizeof(*search->matches);
+
+	if (!search) {
+		*state =
+			psample_alloc(lookup->memory, sizeof(*search) + size +
+							      PSAMPLE_MAX_NAME);
+		search = (struct psample_search *)*state;
+		if (!search)
+			return -ENOMEM;
+		search->elf = elf;
+		search->lookup = lookup;
+		search->matches = (struct psample_match *)(search + 1);
+		search->name = (char *)search->matches + size;
+		search->overlaps_left =
+			(uint64_t)lookup->count * PSAMPLE_MAX_OVERLAP;
+		search->table = search->symtab =
+			psample_symtab_find(elf, PSAMPLE_SHT_SYMTAB);
+		search->dynsym = psample_symtab_find(elf, PSAMPLE_SHT_DYNSYM);
+	}
+	if (search->in_dynsym < 2) {
+		psample_search_scan(search);
+	} else if (search->reported < lookup->count) {
+		psample_search_report(search, search->reported++);
+	} else {
+		psample_free(lookup->memory, search);
+		return 0;
+	}
+	return 1;
+}
+
+/* ---- src/lib/code/module.h ---- */
+/* Modules: the programs, libraries and other code that addresses lie in. */
+
+struct psample_function {
+	uint64_t start;
+	uint32_t size;
+	uint32_t name; /* an offset in its module's .names */
+};
+
+struct psample_module_identity {
+	uint32_t path_crc;
+	uint32_t contents; /* from the build ID, or the inode */
+	uint32_t pid;	   /* for code without a file */
+};
+
+struct psample_module {
+	struct psample_module *next;
+	const char *path;	      /* which follows this structure */
+	struct psample_module *namer; /* which keeps its names; NULL for none */
+	struct psample_elf *elf;      /* NULL until it has been read */
+	enum psample_module_kind kind;
+	struct psample_module_identity identity;
+	uint64_t base;	    /* of the kernel or a kernel module */
+	uint64_t mapped_at; /* when it was first seen to be */
+	uint32_t inode, minor;
+	uint32_t checksum; /* of its code, once a capture has needed it */
+	uint32_t uid;	   /* of the process, for code without a file */
+
+	struct psample_array functions, names; /* those met so far, in order */
+	struct psample_space *unnamed; /* the others, from their starts */
+
+	uint8_t tried;	 /* to read it */
+	uint8_t missed;	 /* that failed, as we came too late */
+	uint8_t swapped; /* it and another have had the same addresses */
+	uint8_t retired; /* new mappings get a newer module */
+	uint8_t marked;	 /* as in use, for psample_modules_sweep() */
+	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
+};
+
+struct psample_modules {
+	struct psample_memory *memory;
+	struct psample_table table; /* from identities to modules */
+	struct psample_module *first;
+	uint32_t count;
+	struct psample_cache cache;
+};
+
+/* reach.c: tries, once, to read what @pid has mapped from @start to @end. */
+static void psample_module_read(struct psample_modules *modules,
+				struct psample_module *module, uint32_t pid,
+				uint64_t start, uint64_t end);
+
+#ifndef PSAMPLE_CORE
+static struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
+					      uint32_t pid, uint64_t start,
+					      uint64_t end);
+#endif
+
+/* The module whose own .path this is, as a frame's is. */
+static inline struct psample_module *psample_module_of(const char *path)
+{
+	return (struct psample_module *)(uintptr_t)path - 1;
+}
+
+/* ---- src/lib/code/space.h ---- */
+/* The executable mappings of one address space. */
+
+struct psample_mapping {
+	uint64_t start, end, offset;
+	struct psample_module *module;
+	uint64_t since; /* the time before which it may have been another */
+};
+
+/* NULL is an empty one. A fork shares it until either side changes it. */
+struct psample_space;
+
+static void psample_space_drop(struct psample_space **space,
+			       struct psample_memory *memory);
+
+/* ---- src/lib/code/space.c ---- */
+/*
+ * The mappings follow, in order. The spare room lies where the last one was
+ * added, so that thousands of neighbours can be added without moving the rest.
+ */
+struct psample_space {
+	uint32_t users, capacity;
+	uint32_t gap, gap_end;
+};
+
+static struct psample_mapping *
+psample_mappings(const struct psample_space *space)
+{
+	return (struct psample_mapping *)(uintptr_t)(space + 1);
+}
+
+/* The index of the first mapping that ends above @address, or the capacity. */
+static uint32_t psample_space_search(const struct psample_space *space,
+				     uint64_t address)
+{
+	const struct psample_mapping *mappings = psample_mappings(space);
+	uint32_t low = 0, high = space->gap;
+
+	if (!high || mappings[high - 1].end <= address) {
+		low = space->gap_end;
+		high = space->capacity;
+	}
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (mappings[middle].end <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* The first mapping that ends above @address, and so may hold it; or NULL. */
+static const struct psample_mapping *
+psample_space_above(const struct psample_space *space, uint64_t address)
+{
+	uint32_t index;
+
+	if (!space)
+		return NULL;
+	index = psample_space_search(space, address);
+	return index < space->capacity ? psample_mappings(space) + index : NULL;
+}
+
+/* The one that holds it, or NULL. */
+static const struct psample_mapping *
+psample_mapping_at(const struct psample_space *space, uint64_t address)
+{
+	const struct psample_mapping *mapping =
+		psample_space_above(space, address);
+
+	return mapping && mapping->start <= address ? mapping : NULL;
+}
+
+/* Makes *@space ours alone, with room for two more mappings. */
+static int psample_space_own(struct psample_space **space,
+			     struct psample_memory *memory)
+{
+	const size_t size = sizeof(struct psample_mapping);
+	struct psample_space *old = *space, *own;
+	uint32_t below = old ? old->gap : 0;
+	uint32_t above = old ? old->capacity - old->gap_end : 0;
+	uint32_t capacity = below + above + (below + above) / 2 + 6;
+
+	if (old && old->users == 1 && old->gap_end - old->gap >= 2)
+		return 0;
+	own = (struct psample_space *)psample_alloc(
+		memory, sizeof(*own) + capacity * size);
+	if (!own)
+		return -ENOMEM;
+	own->users = 1;
+	own->capacity = capacity;
+	own->gap = below;
+	own->gap_end = capacity - above;
+	if (old) {
+		memcpy(psample_mappings(own), psample_mappings(old),
+		       below * size);
+		memcpy(psample_mappings(own) + own->gap_end,
+		       psample_mappings(old) + old->gap_end, above * size);
+	}
+	psample_space_drop(space, memory);
+	*space = own;
+	return 0;
+}
+
+/* Replaces whatever @mapping overlaps. Returns 0 or -ENOMEM. */
+static int psample_space_add(struct psample_space **owner,
+			     struct psample_memory *memory,
+			     const struct psample_mapping *mapping)
+{
+	struct psample_mapping *mappings, *next, *end;
+	struct psample_space *space;
+	uint32_t index;
+
+	if (mapping->end <= mapping->start)
+		return 0;
+	if (psample_space_own(owner, memory))
+		return -ENOMEM;
+	space = *owner;
+	mappings = psample_mappings(space);
+	index = psample_space_search(space, mapping->start);
+	while (space->gap > index)
+		mappings[--space->gap_end] = mappings[--space->gap];
+	while (space->gap_end < index)
+		mappings[space->gap++] = mappings[space->gap_end++];
+
+	next = mappings + space->gap_end;
+	end = mappings + space->capacity;
+	if (next < end && next->start < mapping->start) {
+		mappings[space->gap] = *next;
+		mappings[space->gap++].end = mapping->start;
+	}
+	mappings[space->gap++] = *mapping;
+	for (; next < end && next->end <= mapping->end; next++)
+		space->gap_end++;
+	if (next < end && next->start < mapping->end) {
+		next->offset += mapping->end - next->start;
+		next->start = mapping->end;
+	}
+	return 0;
+}
+
+static struct psample_space *psample_space_share(struct psample_space *space)
+{
+	if (space)
+		space->users++;
+	return space;
+}
+
+static void psample_space_drop(struct psample_space **space,
+			       struct psample_memory *memory)
+{
+	if (*space && !--(*space)->users)
+		psample_free(memory, *space);
+	*space = NULL;
+}
+
+/* Marks its modules as in use. */
+static void psample_space_mark(struct psample_space *space)
+{
+	uint32_t i;
+
+	for (i = 0; space && i < space->capacity; i++)
+		if (i < space->gap || i >= space->gap_end)
+			psample_mappings(space)[i].module->marked = 1;
+}
+
+/* ---- src/lib/code/module.c ---- */
+struct psample_module_slot {
+	struct psample_module_identity identity;
+	struct psample_module *module;
+};
+
+/* Returns 0 or -ENOMEM. */
+static int psample_modules_init(struct psample_modules *modules,
+				struct psample_memory *memory)
+{
+	modules->memory = memory;
+	psample_table_init(&modules->table, memory,
+			   sizeof(struct psample_module_slot),
+			   sizeof(struct psample_module_identity));
+	return psample_cache_init(&modules->cache, memory);
+}
+
+/* Whether a new mapping by @pid may be of something else, or be readable. */
+static int psample_module_outdated(const struct psample_module *module,
+				   uint32_t pid)
+{
+	if (!module->elf)
+		return module->missed && psample_task_exists(pid);
+	/* Copying over a file keeps its inode. */
+	return module->inode && !psample_file_is_intact(&module->elf->file);
+}
+
+/* A module that it makes has a .kind of PSAMPLE_KIND_UNREAD. */
+static struct psample_module *
+psample_module_find(struct psample_modules *modules, const char *path,
+		    size_t length, uint32_t contents, uint32_t owner,
+		    uint32_t pid)
+{
+	struct psample_module_identity identity = {
+		psample_crc32(0, path, length), contents, owner
+	};
+	struct psample_module_slot *slot =
+		(struct psample_module_slot *)psample_table_get(&modules->table,
+								&identity);
+	struct psample_module *module;
+
+	if (!slot)
+		return NULL;
+	if (slot->module && !psample_module_outdated(slot->module, pid))
+		return slot->module;
+	module = (struct psample_module *)psample_alloc(
+		modules->memory, sizeof(*module) + length + 1);
+	if (!module)
+		return NULL;
+	module->path = (const char *)memcpy(module + 1, path, length);
+	module->kind = PSAMPLE_KIND_UNREAD;
+	module->identity = identity;
+	module->next = modules->first;
+	modules->first = module;
+	modules->count++;
+	if (slot->module)
+		slot->module->retired = 1;
+	return slot->module = module;
+}
+
+static int psample_is_anonymous(const char *path)
+{
+	static const char starts[][10] = { "//anon",   "[anon", "[heap",
+					   "[stack",   "/SYSV", "/dev/zero",
+					   "/anon_hug" };
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_COUNT(starts); i++)
+		if (!strncmp(path, starts[i], strlen(starts[i])))
+			return 1;
+	return !*path;
+}
+
+static struct psample_module *
+psample_module_anonymous(struct psample_modules *modules, uint32_t pid)
+{
+	struct psample_module *module =
+		psample_module_find(modules, "[anon]", 6, 0, pid, pid);
+	struct stat status;
+	char path[24];
+
+	if (module && !module->tried) {
+		psample_format(path, sizeof(path), "/proc/%u", pid);
+		module->uid = stat(path, &status) ? geteuid() : status.st_uid;
+		module->kind = PSAMPLE_KIND_ANONYMOUS;
+		module->namer = module;
+		module->tried = 1;
+	}
+	return module;
+}
+
+/* The module that process @pid has mapped like that; NULL without memory. */
+static struct psample_module *psample_module_get(struct psample_modules *modules,
+						 uint32_t pid,
+						 const struct psample_mmap *mmap,
+						 uint64_t time)
+{
+	size_t length = strlen(mmap->path);
+	struct psample_module *module;
+	uint32_t contents =
+		psample_crc32(mmap->inode, mmap->build_id, mmap->build_id_size);
+
+	if (psample_is_anonymous(mmap->path))
+		return psample_module_anonymous(modules, pid);
+	if (length > 10 && !strcmp(mmap->path + length - 10, " (deleted)"))
+		length -= 10;
+	/* Tasks of 32 and of 64 bits have different vDSOs. */
+	if (mmap->path[0] == '[')
+		contents = mmap->start >> 32 != 0;
+	module = psample_module_find(modules, mmap->path, length, contents, 0,
+				     pid);
+	if (!module || module->tried)
+		return module;
+	module->mapped_at = time;
+	module->inode = mmap->inode;
+	module->minor = mmap->minor;
+	module->build_id_size = (uint8_t)mmap->build_id_size;
+	if (mmap->build_id_size)
+		memcpy(module->build_id, mmap->build_id, mmap->build_id_size);
+	if (strncmp(mmap->path, "/memfd:", 7))
+		return module;
+	/* That is either a program run from memory, or a JIT's code. */
+	psample_module_read(modules, module, pid, mmap->start, mmap->end);
+	if (module->elf)
+		return module;
+	module->tried = module->missed = 0;
+	return psample_module_anonymous(modules, pid);
+}
+
+/* The same for a label or a part of the kernel. */
+static struct psample_module *psample_module_named(struct psample_modules *modules,
+						   enum psample_module_kind kind,
+						   const char *name, uint64_t base)
+{
+	struct psample_module *module = psample_module_find(
+		modules, name, strlen(name), (uint32_t)base, UINT32_MAX, 0);
+
+	if (module) {
+		module->kind = kind;
+		module->base = base;
+		module->tried = 1;
+	}
+	return module;
+}
+
+/* Forgets its functions, which can be learnt again. */
+static void psample_module_forget(struct psample_module *module,
+				  struct psample_memory *memory)
+{
+	psample_array_free(memory, &module->functions);
+	psample_array_free(memory, &module->names);
+	psample_space_drop(&module->unnamed, memory);
+}
+
+/* Frees @all, or the unmarked files and JIT code; and takes the marks off. */
+static void psample_modules_sweep(struct psample_modules *modules, int all)
+{
+	struct psample_module **link = &modules->first, *module;
+
+	psample_table_clear(&modules->table);
+	while ((module = *link)) {
+		struct psample_module_slot *slot = NULL;
+
+		module->marked = !all && (module->marked ||
+					  module->identity.pid == UINT32_MAX);
+		if (module->marked && !module->retired)
+			slot = (struct psample_module_slot *)psample_table_get(
+				&modules->table, &module->identity);
+		if (slot)
+			slot->module = module;
+		if (module->marked) {
+			module->marked = 0;
+			link = &module->next;
+			continue;
+		}
+		*link = module->next;
+		modules->count--;
+		if (module->elf)
+			psample_file_close(&module->elf->file);
+		psample_module_forget(module, modules->memory);
+		psample_free(modules->memory, module->elf);
+		psample_free(modules->memory, module);
+	}
+}
+
+static void psample_modules_free(struct psample_modules *modules)
+{
+	psample_modules_sweep(modules, 1);
+	psample_table_free(&modules->table);
+	psample_cache_free(&modules->cache, modules->memory);
+}
+
+/* ---- src/lib/code/reach.c ---- */
+/* Finds the very file that a process has mapped, wherever it now is. */
+
+enum {
+	PSAMPLE_PROC_PREFIX = 72 /* room for a path under /proc/PID */
+};
+
+/* The ways to a file, in the order in which they are tried. */
+enum psample_way {
+	PSAMPLE_BY_ROOT, /* also inside a container */
+	PSAMPLE_BY_MAP,	 /* even if it was deleted; needs privilege */
+	PSAMPLE_BY_EXE,	 /* likewise, for the program itself, and with none */
+	PSAMPLE_BY_PATH, /* even if the process has gone */
+	PSAMPLE_NR_WAYS
+};
+
+/* An inode can be written over, or used again, before we come to open it. */
+static int psample_changed_since(const struct stat *status, uint64_t time)
+{
+	uint64_t age = psample_now(PSAMPLE_MONOTONIC) - time;
+	uint64_t changed = status->st_nlink ? PSAMPLE_FILE_TIME(status, c) :
+					      PSAMPLE_FILE_TIME(status, m);
+
+	/* On a board with no clock, files seem to come from the future. */
+	return psample_now(PSAMPLE_REALTIME) - changed < age;
+}
+
+static int psample_is_mapped_file(const struct psample_module *module,
+				  const struct psample_elf *elf, int way)
+{
+	struct stat status;
+
+	if (module->build_id_size)
+		return !memcmp(module->build_id, elf->build_id,
+			       module->build_id_size);
+	if (fstat(elf->file.fd, &status) ||
+	    psample_changed_since(&status, module->mapped_at))
+		return 0;
+	if (module->inode == (uint32_t)elf->file.inode)
+		return 1;
+	if (way == PSAMPLE_BY_EXE || !module->inode)
+		return way != PSAMPLE_BY_EXE;
+	/* An overlay has a device of its own, and may renumber its files. */
+	return way != PSAMPLE_BY_PATH && (status.st_dev & 255) != module->minor;
+}
+
+static struct psample_elf *psample_reach_file(struct psample_modules *modules,
+					      struct psample_module *module,
+					      uint32_t pid, uint64_t start,
+					      uint64_t end)
+{
+	size_t room = strlen(module->path) + PSAMPLE_PROC_PREFIX;
+	struct psample_elf *elf = (struct psample_elf *)psample_alloc(
+		modules->memory, sizeof(*elf) + room);
+	struct stat status;
+	int way;
+
+	for (way = 0; elf && way < PSAMPLE_NR_WAYS; way++) {
+		char *path = (char *)(elf + 1);
+
+		if (way == PSAMPLE_BY_ROOT)
+			psample_format(path, room, "/proc/%u/root%s", pid,
+				       module->path);
+		else if (way == PSAMPLE_BY_MAP)
+			psample_format(path, room,
+				       "/proc/%u/map_files/%llx-%llx", pid,
+				       (unsigned long long)start,
+				       (unsigned long long)end);
+		else
+			psample_format(path, room, "/proc/%u/exe", pid);
+		memset(elf, 0, sizeof(*elf));
+		if (psample_file_open(&elf->file, &modules->cache,
+				      way == PSAMPLE_BY_PATH ? module->path :
+							       path))
+			continue;
+		if (psample_elf_read(elf) ||
+		    !psample_is_mapped_file(module, elf, way)) {
+			psample_file_close(&elf->file);
+			continue;
+		}
+		if (!stat(module->path, &status) &&
+		    status.st_ino == elf->file.inode)
+			elf->file.path = module->path;
+		else
+			elf->file.pinned = 1;
+		return elf;
+	}
+	psample_free(modules->memory, elf);
+	return NULL;
+}
+
+static void psample_module_read(struct psample_modules *modules,
+				struct psample_module *module, uint32_t pid,
+				uint64_t start, uint64_t end)
+{
+	struct psample_elf *elf = NULL;
+	struct stat status;
+
+	if (module->tried)
+		return;
+	module->tried = 1;
+	if (module->path[0] == '/')
+		elf = psample_reach_file(modules, module, pid, start, end);
+#ifndef PSAMPLE_CORE
+	else if (!strcmp(module->path, "[vdso]"))
+		elf = psample_reach_vdso(modules, pid, start, end);
+#endif
+	if (!elf) {
+		module->missed =
+			!psample_task_exists(pid) ||
+			(!stat(module->path, &status) &&
+			 psample_changed_since(&status, module->mapped_at));
+		return;
+	}
+	module->elf = elf;
+	module->namer = module;
+	module->kind = PSAMPLE_KIND_ELF;
+	module->build_id_size = elf->build_id_size;
+	memcpy(module->build_id, elf->build_id, sizeof(module->build_id));
+}
+
+/* ---- src/lib/code/naming.h ---- */
+/* Learning the names of addresses: a job that is advanced in bounded steps. */
+
+struct psample_naming {
+	struct psample_log *log;
+	struct psample_table wanted; /* addresses, and whose names they need */
+	uint32_t next;		     /* the first that may be untaken */
+
+	/* The batch that is being looked up, unless .module is NULL. */
+	struct psample_module *module;
+	struct psample_array addresses, found;
+	struct psample_lookup lookup;
+	void *state;
+};
+
+#ifndef PSAMPLE_CORE
+
+/* ---- src/lib/code/lists.h ---- */
+/* Names that are listed in text files: the kernel's, and those of JIT code. */
+
+/*
+ * The kernel itself, or one of its modules. A module's size includes data that
+ * may lie elsewhere, so where parts overlap, the one that starts last is meant.
+ */
+struct psample_kernel_part {
+	const char *name;    /* NULL for the kernel itself */
+	uint64_t base, size; /* the kernel's: _stext, and 0 */
+};
+
+/* These two go in steps, as psample_symbols_step() does. */
+
+/* Run-time addresses, from /proc/kallsyms. */
+static int psample_kallsyms_step(const struct psample_lookup *lookup, void **state);
+
+/*
+ * Run-time addresses, from /tmp/perf-@pid.map. Returns -EPERM unless that is a
+ * plain file of at most 256 MiB, which root or @uid owns.
+ */
+static int psample_jit_step(uint32_t pid, uint32_t uid,
+			    const struct psample_lookup *lookup, void **state);
+
+#endif
+
+/* ---- src/lib/code/naming.c ---- */
+#ifndef PSAMPLE_CORE
+#endif
+
+struct psample_wanted {
+	uint64_t address; /* as its namer counts */
+	struct psample_module *namer;
+	int taken;
+};
+
+static void psample_naming_init(struct psample_naming *naming,
+				struct psample_memory *memory, struct psample_log *log)
+{
+	naming->log = log;
+	psample_table_init(&naming->wanted, memory,
+			   sizeof(struct psample_wanted),
+			   offsetof(struct psample_wanted, taken));
+}
+
+/* The name around @address, if it has been learnt, and where that function is.
+ */
+static const char *psample_name_at(const struct psample_module *module,
+				   uint64_t address, struct psample_function *function)
+{
+	const struct psample_module *namer = module->namer ? module->namer :
+							     module;
+	const struct psample_function *all =
+		(const struct psample_function *)namer->functions.items;
+	uint32_t low = 0, high = namer->functions.count;
+
+	address += module->base;
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (all[middle].start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (!low-- || address - all[low].start >= all[low].size)
+		return NULL;
+	*function = all[low];
+	function->start -= module->base;
+	return (const char *)namer->names.items + function->name;
+}
+
+/* Asks for a name, unless it is known or there is none. Call it between jobs.
+ */
+static void psample_naming_want(struct psample_naming *naming,
+				const struct psample_module *module, uint64_t address)
+{
+	struct psample_wanted key = { address + module->base, module->namer,
+				      0 };
+	struct psample_function known;
+
+	if (PSAMPLE_WITH_SYMBOLS && key.namer &&
+	    !psample_name_at(module, address, &known) &&
+	    !psample_table_add(&naming->wanted, &key))
+		psample_tell(naming->log, PSAMPLE_WARNING,
+			     PSAMPLE_DIAG_NAMES_FULL);
+}
+
+/* It orders functions too, since they begin with their address. */
+static int psample_compare_addresses(const void *a, const void *b)
+{
+	uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+
+	return first < second ? -1 : first > second;
+}
+
+static void psample_naming_found(void *context, uint32_t index, uint64_t start,
+				 uint64_t size, const char *name)
+{
+	struct psample_naming *naming = (struct psample_naming *)context;
+	struct psample_function *found =
+		(struct psample_function *)naming->found.items + index;
+	struct psample_array *names = &naming->module->names;
+	uint32_t length = (uint32_t)strlen(name) + 1;
+	const char *last =
+		names->count >= length ?
+			(const char *)names->items + (names->count - length) :
+			"";
+
+	/* Neighbouring addresses share their function's name. */
+	if (strcmp(last, name) &&
+	    !psample_array_append(naming->wanted.memory, names, name, 1,
+				  length)) {
+		psample_tell(naming->log, PSAMPLE_WARNING,
+			     PSAMPLE_DIAG_NAMES_FULL);
+		return;
+	}
+	found->start = start;
+	found->size = (uint32_t)PSAMPLE_MIN(size, UINT32_MAX);
+	found->name = names->count - length;
+}
+
+/* Takes all that is wanted of the next module. Returns whether there is one. */
+static int psample_naming_begin(struct psample_naming *naming)
+{
+	struct psample_memory *memory = naming->wanted.memory;
+	struct psample_lookup *lookup = &naming->lookup;
+	struct psample_wanted *wanted;
+	uint32_t i;
+
+	for (i = naming->next;
+	     (wanted = (struct psample_wanted *)psample_table_item(
+		      &naming->wanted, i));
+	     i++) {
+		if (wanted->taken ||
+		    (naming->module && wanted->namer != naming->module))
+			continue;
+		if (!naming->module)
+			naming->next = i;
+		naming->module = wanted->namer;
+		wanted->taken = 1;
+		if (!psample_array_add(memory, &naming->found,
+				       sizeof(struct psample_function), 1) ||
+		    !psample_array_append(memory, &naming->addresses,
+					  &wanted->address, 8, 1))
+			psample_tell(naming->log, PSAMPLE_WARNING,
+				     PSAMPLE_DIAG_NAMES_FULL);
+	}
+	psample_sort(naming->addresses.items, naming->addresses.count, 8,
+		     psample_compare_addresses);
+	lookup->addresses = (const uint64_t *)naming->addresses.items;
+	lookup->count = naming->addresses.count;
+	lookup->memory = memory;
+	lookup->found = psample_naming_found;
+	lookup->context = naming;
+	naming->state = NULL;
+	return naming->module != NULL;
+}
+
+/* Keeps each function that was found once. */
+static void psample_naming_end(struct psample_naming *naming, int error)
+{
+	const struct psample_function *found =
+		(const struct psample_function *)naming->found.items;
+	struct psample_array *functions = &naming->module->functions;
+	struct psample_memory *memory = naming->wanted.memory;
+	uint32_t known = functions->count, i;
+
+	for (i = 0; i < naming->addresses.count; i++)
+		if (found[i].size &&
+		    (!i || memcmp(&found[i], &found[i - 1], sizeof(*found))) &&
+		    !psample_array_append(memory, functions, &found[i],
+					  sizeof(*found), 1))
+			error = -ENOMEM;
+	if (functions->count > known)
+		psample_sort(functions->items, functions->count, sizeof(*found),
+			     psample_compare_addresses);
+	if (error == -ENOMEM)
+		psample_tell(naming->log, PSAMPLE_WARNING,
+			     PSAMPLE_DIAG_NAMES_FULL);
+	psample_array_free(memory, &naming->addresses);
+	psample_array_free(memory, &naming->found);
+	naming->module = NULL;
+}
+
+/* Returns whether there is more to do. Only then does the job hold memory. */
+static int psample_naming_step(struct psample_naming *naming)
+{
+	struct psample_module *module;
+	int more = 0;
+
+	if (!PSAMPLE_WITH_SYMBOLS ||
+	    (!naming->module && !psample_naming_begin(naming))) {
+		psample_table_free(&naming->wanted);
+		naming->next = 0;
+		return 0;
+	}
+	module = naming->module;
+	if (module->elf)
+		more = psample_symbols_step(module->elf, &naming->lookup,
+					    &naming->state);
+#ifndef PSAMPLE_CORE
+	else if (module->kind == PSAMPLE_KIND_KERNEL)
+		more = psample_kallsyms_step(&naming->lookup, &naming->state);
+	else if ((more = psample_jit_step(module->identity.pid, module->uid,
+					  &naming->lookup, &naming->state)) ==
+		 -EPERM)
+		psample_say(naming->log, PSAMPLE_WARNING,
+			    PSAMPLE_DIAG_JIT_MAP_IGNORED, "",
+			    module->identity.pid, 0);
+#endif
+	if (more <= 0)
+		psample_naming_end(naming, more);
+	return 1;
+}
+
+/* ---- src/lib/code/tasks.h ---- */
+/* Threads and processes, through fork, exec and exit. */
+
+struct psample_thread {
+	uint32_t tid, pid;
+	char comm[16];
+	unsigned exited; /* 1, plus the sweeps since then */
+};
+
+struct psample_process {
+	uint32_t pid, nr_threads;
+	uint64_t known_at; /* when .space was last known to be right */
+	uint64_t read_at;  /* when /proc was last asked */
+	struct psample_space *space;
+};
+
+/* Pointers into these last until a task is added or swept. */
+struct psample_tasks {
+	struct psample_table threads, processes;
+};
+
+static inline struct psample_thread *
+psample_thread_find(const struct psample_tasks *tasks, uint32_t tid)
+{
+	return (struct psample_thread *)psample_table_lookup(&tasks->threads,
+							     &tid);
+}
+
+static inline struct psample_process *
+psample_process_find(const struct psample_tasks *tasks, uint32_t pid)
+{
+	return (struct psample_process *)psample_table_lookup(&tasks->processes,
+							      &pid);
+}
+
+/* ---- src/lib/code/tasks.c ---- */
+static void psample_tasks_init(struct psample_tasks *tasks,
+			       struct psample_memory *memory)
+{
+	psample_table_init(&tasks->threads, memory,
+			   sizeof(struct psample_thread), sizeof(uint32_t));
+	psample_table_init(&tasks->processes, memory,
+			   sizeof(struct psample_process), sizeof(uint32_t));
+}
+
+static void psample_tasks_free(struct psample_tasks *tasks)
+{
+	struct psample_process *processes =
+		(struct psample_process *)tasks->processes.array.items;
+	uint32_t i;
+
+	for (i = 0; i < tasks->processes.array.count; i++)
+		psample_space_drop(&processes[i].space,
+				   tasks->processes.memory);
+	psample_table_free(&tasks->threads);
+	psample_table_free(&tasks->processes);
+}
+
+/* A process goes with its last thread. */
+static void psample_process_leave(struct psample_tasks *tasks, uint32_t pid)
+{
+	struct psample_process *process = psample_process_find(tasks, pid);
+
+	if (--process->nr_threads)
+		return;
+	psample_space_drop(&process->space, tasks->processes.memory);
+	psample_table_remove(&tasks->processes,
+			     psample_table_find(&tasks->processes, &pid));
+}
+
+/* Adds a thread, in place of any that had its ID; NULL without memory. */
+static struct psample_thread *psample_thread_new(struct psample_tasks *tasks,
+						 uint32_t pid, uint32_t tid,
+						 const char *comm)
+{
+	struct psample_process *process =
+		(struct psample_process *)psample_table_get(&tasks->processes,
+							    &pid);
+	struct psample_thread *thread = psample_thread_find(tasks, tid);
+
+	if (!process)
+		return NULL;
+	process->nr_threads++;
+	if (thread)
+		psample_process_leave(tasks, thread->pid);
+	else
+		thread = (struct psample_thread *)psample_table_get(
+			&tasks->threads, &tid);
+	if (!thread) {
+		psample_process_leave(tasks, pid);
+		return NULL;
+	}
+	memset(thread, 0, sizeof(*thread));
+	thread->tid = tid;
+	thread->pid = pid;
+	psample_format(thread->comm, sizeof(thread->comm), "%s", comm);
+	return thread;
+}
+
+/*
+ * Forgets threads that exited before the last sweep; until then they may still
+ * be sampled. With @probe, it also looks for exits that no record told of.
+ */
+static void psample_tasks_sweep(struct psample_tasks *tasks, int probe)
+{
+	uint32_t id;
+
+	/* Downwards, since the last thread takes the place of one removed. */
+	for (id = tasks->threads.array.count; id; id--) {
+		struct psample_thread *thread =
+			(struct psample_thread *)psample_table_at(
+				&tasks->threads, id);
+
+		if (thread->exited > 1) {
+			psample_process_leave(tasks, thread->pid);
+			psample_table_remove(&tasks->threads, id);
+		} else if (thread->exited ||
+			   (probe && !psample_task_exists(thread->tid))) {
+			thread->exited++;
+		}
+	}
+}
+
+/* Marks the modules that are mapped as in use. */
+static void psample_tasks_mark(const struct psample_tasks *tasks)
+{
+	const struct psample_process *processes =
+		(const struct psample_process *)tasks->processes.array.items;
+	uint32_t i;
+
+	for (i = 0; i < tasks->processes.array.count; i++)
+		psample_space_mark(processes[i].space);
+}
+
+/* ==== 4. The pipeline and the profile ==== */
+
+/* ---- src/lib/pipeline/stage.c ---- */
+/* Adds a zeroed stage of @size bytes; or says why not, and returns NULL. */
+static void *psample_add_stage(struct psample_setup *setup, int rank,
+			       psample_take_fn *take, size_t size)
+{
+	struct psample_stage **link = &setup->stages;
+	struct psample_stage *stage =
+		(struct psample_stage *)psample_alloc(&setup->memory, size);
+
+	if (!stage) {
+		psample_no_memory(&setup->log);
+		return NULL;
+	}
+	while (*link && (*link)->rank <= rank)
+		link = &(*link)->next;
+	stage->next = *link;
+	stage->setup = setup;
+	stage->take = take;
+	stage->rank = rank;
+	return *link = stage;
+}
+
+/* Passes @record through @stage, which may be NULL, and those after it. */
+static void psample_push(struct psample_stage *stage, struct psample_record *record)
+{
+	while (stage && stage->take(stage, record))
+		stage = stage->next;
+}
+
+/* The same for a record that has only a type and a time. Returns its count. */
+static uint64_t psample_announce(struct psample_stage *stage,
+				 enum psample_record_type type, uint64_t time)
+{
+	struct psample_record record;
+
+	memset(&record, 0, sizeof(record));
+	record.type = type;
+	record.time = time;
+	psample_push(stage, &record);
+	return record.count;
+}
+
+/* ---- src/lib/pipeline/setup.c ---- */
+/* From a caller's config to the run's setup, before the kernel has its say. */
+
+/* What is wrong with @config, or NULL. */
+static const char *psample_config_error(const struct psample_config *config)
+{
+	const int *ids = config->pids ? config->pids : config->tids;
+
+	if (config->frequency && config->period)
+		return "a frequency or a period, not both";
+	if (config->period >> 63)
+		return "a period below 2^63";
+	if ((unsigned)config->stacks > PSAMPLE_STACKS_FP)
+		return ".stacks of 0, 1 or 2";
+	if (config->stack_bytes > PSAMPLE_MAX_STACK_COPY)
+		return "a stack copy of at most 65528 bytes";
+	if (config->write && config->last_ms)
+		return ".write or .last_ms, not both";
+	if (config->count_only &&
+	    (config->write || config->last_ms || config->stacks ||
+	     config->off_cpu || (config->event && strchr(config->event, ','))))
+		return "one event, and no stacks or capture, with .count_only";
+	if (config->block && !config->memory)
+		return "the size of .block in .memory";
+	if (!!config->pids + !!config->tids + !!config->all_cpus > 1 ||
+	    (ids ? *ids <= 0 : config->on_exec))
+		return "one target: processes, threads or all CPUs; only the first two can wait for an exec";
+	return NULL;
+}
+
+static int psample_take_events(struct psample_setup *setup,
+			       const struct psample_config *config)
+{
+	const char *list = config->event ? config->event : "cpu-clock";
+	unsigned i;
+
+	do {
+		struct psample_event *event = &setup->events[setup->nr_events];
+		int extra = setup->nr_events == PSAMPLE_MAX_EVENTS;
+
+		if (psample_event_parse(event, &list, &setup->log))
+			return setup->log.error;
+		for (i = 0; i < setup->nr_events; i++)
+			extra |= !strcmp(setup->events[i].name, event->name);
+		if (extra)
+			return psample_say(&setup->log, -EINVAL,
+					   PSAMPLE_DIAG_EXTRA_EVENT,
+					   event->name, PSAMPLE_MAX_EVENTS, 0);
+		if (!event->period && !event->frequency) {
+			event->period = config->period;
+			event->frequency = config->frequency;
+		}
+		if (setup->count_only)
+			event->period = event->frequency = 0;
+		else if (!event->period && !event->frequency &&
+			 event->type == PSAMPLE_PERF_TYPE_TRACEPOINT)
+			event->period = 1;
+		else if (!event->period && !event->frequency)
+			event->frequency = PSAMPLE_DEFAULT_HZ;
+		setup->nr_events++;
+	} while (*list++);
+	return 0;
+}
+
+/* setup.c: returns 0, or an error that it has told of. */
+static int psample_set_up(struct psample_setup *setup,
+			  const struct psample_config *config)
+{
+	const int self[] = { (int)getpid(), 0 };
+	const int *id = config->pids ? config->pids : config->tids;
+	size_t size = config->cpus ? strlen(config->cpus) + 1 : 0;
+
+	if (psample_config_error(config))
+		return psample_say(&setup->log, -EINVAL,
+				   PSAMPLE_DIAG_BAD_CONFIG,
+				   psample_config_error(config), 0, 0);
+	setup->stacks = config->stacks;
+	setup->off_cpu = config->off_cpu != 0;
+	setup->count_only = config->count_only != 0;
+	setup->on_exec = config->on_exec != 0;
+	setup->slice_length = PSAMPLE_SECOND;
+	setup->cpu_wide = !id && (config->all_cpus || config->cpus);
+	if (id)
+		setup->scope = config->pids ? PSAMPLE_PROCESSES :
+					      PSAMPLE_THREADS;
+	else if (setup->cpu_wide)
+		setup->scope = PSAMPLE_WHOLE_CPUS;
+	else
+		id = self;
+	for (; id && *id > 0; id++) {
+		uint32_t target = config->pids ?
+					  psample_process_of((uint32_t)*id) :
+					  (uint32_t)*id;
+
+		if (!psample_array_append(&setup->memory, &setup->targets,
+					  &target, sizeof(target), 1))
+			return psample_no_memory(&setup->log);
+	}
+	if (size &&
+	    !(setup->cpus = (char *)psample_alloc(&setup->memory, size)))
+		return psample_no_memory(&setup->log);
+	if (size)
+		memcpy(setup->cpus, config->cpus, size);
+	return psample_take_events(setup, config);
+}
+
+/* ---- src/lib/pipeline/books.h ---- */
+/*
+ * The books hold the samples against the kernel's own count of CPU time or of
+ * events, on each CPU. What is missing beyond doubt is passed on as unsampled.
+ */
+
+enum {
+	PSAMPLE_USER_TIME,
+	PSAMPLE_SYSTEM_TIME,
+	PSAMPLE_OTHER_TIME, /* stolen by a hypervisor; or idle or in interrupts
+			     */
+	PSAMPLE_NR_TIMES
+};
+
+/* Nanoseconds by /proc, since the start. */
+struct psample_times {
+	uint64_t sum[PSAMPLE_NR_TIMES], last[PSAMPLE_NR_TIMES];
+};
+
+/* Of one event on one CPU, in weight. */
+struct psample_account {
+	uint64_t sampled, unsampled;
+	uint64_t busy;		    /* as .sampled, but for the idle task */
+	struct psample_times times; /* the CPU's, kept in event 0's account */
+};
+
+struct psample_ledger {
+	uint64_t samples, sampled, unsampled;
+	uint64_t longest_period;
+	struct psample_counter counter;
+};
+
+struct psample_books {
+	struct psample_stage stage;
+	struct psample_source *source;
+	struct psample_ledger ledgers[PSAMPLE_MAX_EVENTS]; /* over all CPUs */
+	struct psample_times times;			   /* the target's */
+	uint64_t lost, throttled;
+	uint32_t own_pid;
+	int running;
+	/* Unless NULL: the code that says why so many samples are missing. */
+	unsigned (*explain)(void *explainer, uint64_t missing);
+	void *explainer;
+	struct psample_account *accounts;
+};
+
+/* ---- src/lib/pipeline/books.c ---- */
+enum {
+	PSAMPLE_LEAST_SHORTFALL = 10, /* in samples */
+	PSAMPLE_TIME_SLACK =
+		30000000 /* nanoseconds, for the rounding in /proc */
+};
+
+static uint64_t psample_excess(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : 0;
+}
+
+/* A target that is reaped takes its time with it; what it had is kept. */
+static void psample_note_times(struct psample_times *times, const uint64_t *ms,
+			       int running)
+{
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_NR_TIMES; i++) {
+		if (running)
+			times->sum[i] += psample_excess(ms[i], times->last[i]) *
+					 PSAMPLE_MILLISECOND;
+		times->last[i] = ms[i];
+	}
+}
+
+/* "cpuN user nice system idle iowait irq softirq steal", in ticks. */
+static void psample_read_cpu_times(struct psample_books *books)
+{
+	const struct psample_setup *setup = books->stage.setup;
+	struct psample_lines lines;
+	const char *line;
+	uint64_t cpu, ticks[8], ms[PSAMPLE_NR_TIMES];
+	unsigned i;
+
+	psample_lines_open(&lines, psample_open_file("/proc/stat", NULL));
+	psample_next_line(&lines);
+	while ((line = psample_next_line(&lines)) && !strncmp(line, "cpu", 3)) {
+		line += 3;
+		cpu = psample_parse(&line, 10);
+		for (i = 0; i < PSAMPLE_COUNT(ticks); i++)
+			ticks[i] =
+				psample_parse(&line, 10) * PSAMPLE_MS_PER_TICK;
+		ms[PSAMPLE_USER_TIME] = ticks[0] + ticks[1];
+		ms[PSAMPLE_SYSTEM_TIME] = ticks[2];
+		ms[PSAMPLE_OTHER_TIME] = ticks[7];
+		for (i = 3; setup->cpu_wide && i < 7; i++)
+			ms[PSAMPLE_OTHER_TIME] += ticks[i];
+		if (cpu < setup->nr_cpus)
+			psample_note_times(&books->accounts[cpu].times, ms,
+					   books->running);
+	}
+	psample_lines_close(&lines);
+}
+
+static void psample_read_times(struct psample_books *books)
+{
+	const struct psample_setup *setup = books->stage.setup;
+	const uint32_t *ids = (const uint32_t *)setup->targets.items;
+	uint64_t ms[PSAMPLE_NR_TIMES] = { 0 };
+	struct psample_task_stat stat;
+	uint32_t i;
+
+	for (i = 0; i < setup->targets.count; i++) {
+		psample_read_stat(ids[i],
+				  setup->scope == PSAMPLE_THREADS ? ids[i] : 0,
+				  &stat);
+		ms[PSAMPLE_USER_TIME] += stat.user_ms;
+		ms[PSAMPLE_SYSTEM_TIME] += stat.system_ms;
+	}
+	psample_note_times(&books->times, ms, books->running);
+	psample_read_cpu_times(books);
+}
+
+/*
+ * How much of the time @watched a clock owes no samples for, at the most: that
+ * in a mode which is left out, and that whose mode /proc has not told yet.
+ */
+static uint64_t psample_excused(const struct psample_event *event,
+				const uint64_t *times, uint64_t watched)
+{
+	uint64_t owed = times[event->exclude_user ? PSAMPLE_SYSTEM_TIME :
+						    PSAMPLE_USER_TIME];
+	uint64_t rest = psample_excess(watched, owed);
+
+	if (!psample_is_clock(event) ||
+	    (!event->exclude_user && !event->exclude_kernel))
+		return 0;
+	/* The kernel only estimates the split, from its own ticks. */
+	return rest + PSAMPLE_MIN(rest, owed) / 4 + PSAMPLE_TIME_SLACK;
+}
+
+static uint64_t psample_due(const struct psample_event *event,
+			    struct psample_counter counter)
+{
+	return psample_is_clock(event) ? counter.running_ns : counter.value;
+}
+
+/* Passes on what is newly @missing of @due, once that is beyond doubt. */
+static uint64_t psample_write_off(struct psample_books *books,
+				  struct psample_record *record,
+				  uint64_t missing, uint64_t known,
+				  uint64_t due)
+{
+	struct psample_ledger *ledger = &books->ledgers[record->event];
+	uint64_t period =
+		PSAMPLE_MAX(ledger->longest_period,
+			    books->stage.setup->events[record->event].period);
+
+	record->weight = psample_excess(missing, known);
+	if (missing < due / 20 ||
+	    record->weight / PSAMPLE_LEAST_SHORTFALL <= period)
+		return 0;
+	ledger->unsampled += record->weight;
+	psample_push(books->stage.next, record);
+	return record->weight;
+}
+
+/* Returns what the CPU owed. A clock runs on through time that is stolen. */
+static uint64_t psample_balance_cpu(struct psample_books *books,
+				    struct psample_record *record)
+{
+	const struct psample_setup *setup = books->stage.setup;
+	const struct psample_event *event = &setup->events[record->event];
+	struct psample_account *account =
+		&books->accounts[record->event * setup->nr_cpus +
+				 (unsigned)record->cpu];
+	const uint64_t *times = books->accounts[record->cpu].times.sum;
+	uint64_t all = psample_due(event, books->source->read(books->source,
+							      record->event,
+							      record->cpu));
+	uint64_t due = all, missing = psample_excess(all, account->sampled),
+		 excused;
+
+	if (psample_is_clock(event))
+		due = psample_excess(all, times[PSAMPLE_OTHER_TIME]);
+	if (psample_is_clock(event) && setup->cpu_wide) {
+		/* An idle CPU may take no samples, so only busy time is owed.
+		 */
+		due = PSAMPLE_MIN(due, times[PSAMPLE_USER_TIME] +
+					       times[PSAMPLE_SYSTEM_TIME]);
+		excused = account->busy + psample_excused(event, times, due) +
+			  PSAMPLE_TIME_SLACK;
+	} else {
+		excused = account->sampled +
+			  psample_excused(event, books->times.sum,
+					  books->ledgers[record->event]
+						  .counter.running_ns);
+	}
+	missing = PSAMPLE_MIN(missing, psample_excess(due, excused));
+	account->unsampled += psample_write_off(books, record, missing,
+						account->unsampled, due);
+	return setup->cpu_wide ? 0 : due;
+}
+
+/* /proc also counts the time of tasks that have no event, or have shed it. */
+static void psample_balance(struct psample_books *books, unsigned index,
+			    uint64_t time)
+{
+	const struct psample_setup *setup = books->stage.setup;
+	const struct psample_event *event = &setup->events[index];
+	struct psample_ledger *ledger = &books->ledgers[index];
+	const uint64_t *times = books->times.sum;
+	uint64_t used = times[PSAMPLE_USER_TIME] + times[PSAMPLE_SYSTEM_TIME],
+		 due = 0;
+	struct psample_record record;
+
+	memset(&record, 0, sizeof(record));
+	record.type = PSAMPLE_RECORD_UNSAMPLED;
+	record.event = index;
+	record.time = time;
+	ledger->counter = books->source->read(books->source, index, -1);
+	/* Only with rings is there a count for each CPU, and it may be others'.
+	 */
+	if (!books->source->ring_size)
+		due = ledger->counter.running_ns;
+	else if (!setup->cpu_wide || setup->scope == PSAMPLE_WHOLE_CPUS)
+		for (; record.cpu < (int)setup->nr_cpus; record.cpu++)
+			due += psample_balance_cpu(books, &record);
+	if (psample_is_clock(event) && setup->scope == PSAMPLE_PROCESSES &&
+	    !setup->cpus)
+		due = PSAMPLE_MAX(due,
+				  psample_excess(used, PSAMPLE_TIME_SLACK));
+	record.cpu = -1;
+	psample_write_off(
+		books, &record,
+		psample_excess(due, ledger->sampled +
+					    psample_excused(event, times, due)),
+		ledger->unsampled, due);
+}
+
+static void psample_explain_event(const struct psample_books *books,
+				  unsigned index)
+{
+	struct psample_setup *setup = books->stage.setup;
+	const struct psample_event *event = &setup->events[index];
+	const struct psample_ledger *ledger = &books->ledgers[index];
+	uint64_t due = ledger->sampled + ledger->unsampled;
+	uint64_t period = event->period ?
+				  event->period :
+				  1 + ledger->sampled / (ledger->samples + 1);
+
+	if (ledger->unsampled > due / 7)
+		psample_say(&setup->log, PSAMPLE_WARNING,
+			    books->explain ?
+				    books->explain(books->explainer,
+						   ledger->unsampled / period) :
+				    (unsigned)PSAMPLE_DIAG_UNSAMPLED,
+			    event->name,
+			    (ledger->unsampled * 100 + due / 2) / due,
+			    due / period);
+	else if (ledger->samples || books->lost || setup->off_cpu)
+		return;
+	else if (psample_is_clock(event))
+		psample_say(&setup->log, PSAMPLE_WARNING,
+			    PSAMPLE_DIAG_TOO_BRIEF,
+			    event->exclude_user || event->exclude_kernel ?
+				    ", perhaps in the mode that is left out" :
+				    "",
+			    ledger->counter.running_ns / 1000, 0);
+	else
+		psample_say(&setup->log, PSAMPLE_WARNING,
+			    PSAMPLE_DIAG_TOO_FEW_EVENTS, event->name,
+			    ledger->counter.value, 0);
+}
+
+static void psample_books_explain(const struct psample_books *books)
+{
+	struct psample_setup *setup = books->stage.setup;
+	unsigned i;
+
+	if (books->lost)
+		psample_say(&setup->log, PSAMPLE_WARNING, PSAMPLE_DIAG_LOST, "",
+			    books->lost,
+			    books->source->ring_size /
+				    (unsigned)psample_page_size() * 4);
+	if (books->throttled)
+		psample_say(&setup->log, PSAMPLE_WARNING,
+			    PSAMPLE_DIAG_THROTTLED, "", books->throttled, 0);
+	for (i = 0; i < setup->nr_events; i++)
+		psample_explain_event(books, i);
+}
+
+static void psample_books_enter(struct psample_books *books,
+				const struct psample_record *record)
+{
+	unsigned nr_cpus = books->stage.setup->nr_cpus;
+	struct psample_account *account =
+		&books->accounts[record->event * nr_cpus +
+				 (unsigned)record->cpu % nr_cpus];
+	struct psample_ledger *ledger = &books->ledgers[record->event];
+
+	account->sampled += record->weight;
+	account->busy += record->state == PSAMPLE_STATE_IDLE ? 0 :
+							       record->weight;
+	ledger->sampled += record->weight;
+	ledger->samples += record->count;
+	if (record->count == 1)
+		ledger->longest_period =
+			PSAMPLE_MAX(ledger->longest_period, record->weight);
+}
+
+static int psample_books_take(struct psample_stage *stage,
+			      struct psample_record *record)
+{
+	struct psample_books *books = (struct psample_books *)stage;
+	enum psample_record_type type = record->type;
+	unsigned i;
+
+	if (type <= PSAMPLE_RECORD_DUPLICATE &&
+	    record->event < stage->setup->nr_events)
+		psample_books_enter(books, record);
+	/* Before Linux 5.13, our own children inherit our events too. */
+	if (type <= PSAMPLE_RECORD_SWITCH)
+		return stage->setup->scope != PSAMPLE_SELF ||
+		       record->pid == books->own_pid;
+	if (type == PSAMPLE_RECORD_LOST)
+		books->lost += record->count;
+	/* An idle CPU that has stopped its tick throttles, and loses nothing.
+	 */
+	if (type == PSAMPLE_RECORD_THROTTLE && record->tid)
+		books->throttled += record->count;
+	if (type == PSAMPLE_RECORD_START || type == PSAMPLE_RECORD_STOP ||
+	    type == PSAMPLE_RECORD_TICK) {
+		psample_read_times(books);
+		books->running = type != PSAMPLE_RECORD_STOP;
+	}
+	if (type == PSAMPLE_RECORD_TICK || type == PSAMPLE_RECORD_FINISH)
+		for (i = 0; i < stage->setup->nr_events; i++)
+			psample_balance(books, i, record->time);
+	if (type == PSAMPLE_RECORD_FINISH)
+		psample_books_explain(books);
+	return 1;
+}
+
+/* NULL if it fails. */
+static struct psample_books *psample_add_books(struct psample_setup *setup,
+					       struct psample_source *source)
+{
+	size_t size = setup->nr_cpus * setup->nr_events *
+		      sizeof(struct psample_account);
+	struct psample_books *books = (struct psample_books *)psample_add_stage(
+		setup, PSAMPLE_AT_BOOKS, psample_books_take,
+		sizeof(*books) + size);
+
+	if (books) {
+		books->source = source;
+		books->accounts = (struct psample_account *)(books + 1);
+		books->own_pid = (uint32_t)getpid();
+	}
+	return books;
+}
+
+/* ---- src/lib/pipeline/tracker.h ---- */
+/*
+ * The tracker follows tasks and their mappings, by records and from /proc. It
+ * gives each sample its thread's name and its innermost frame.
+ */
+
+struct psample_tracker {
+	struct psample_stage stage;
+	struct psample_tasks tasks;
+	struct psample_modules modules;
+	struct psample_module *unknown, *kernel;
+	uint64_t lost_at;  /* when records were last lost */
+	uint64_t doubt_at; /* when they last may have been */
+	uint32_t nr_exits, nr_slices, modules_kept;
+	struct psample_frame frame;
+};
+
+/* scan.c: learns the threads and mappings of the target from /proc. */
+static void psample_scan_target(struct psample_tracker *tracker);
+
+/* ---- src/lib/pipeline/mappings.c ---- */
+/* Which code a process had mapped at a given time. When in doubt, none. */
+
+/* mappings.c: what @process had mapped at @pc at the time of @record; NULL if
+ * not known. */
+static const struct psample_mapping *
+psample_code_at(struct psample_tracker *tracker,
+		const struct psample_process *process,
+		const struct psample_record *record, uint64_t pc)
+{
+	const struct psample_mapping *mapping =
+		process ? psample_mapping_at(process->space, pc) : NULL;
+
+	if (!mapping || mapping->since > record->time)
+		return NULL;
+	psample_module_read(&tracker->modules, mapping->module, record->tid,
+			    mapping->start, mapping->end);
+	return mapping;
+}
+
+/* Where @pc lies in the module of @mapping. */
+static uint64_t psample_address_in(const struct psample_mapping *mapping, uint64_t pc)
+{
+	const struct psample_module *module = mapping->module;
+	uint64_t offset = pc - mapping->start + mapping->offset;
+
+	if (module->elf)
+		return psample_elf_address(module->elf, offset);
+	return module->kind == PSAMPLE_KIND_UNREAD ? offset :
+	       module->kind == PSAMPLE_KIND_LABEL  ? 0 :
+						     pc;
+}
+
+/* Records tell a file by its build ID and /proc by its inode: two modules. */
+static int psample_is_same_code(const struct psample_module *a,
+				const struct psample_module *b)
+{
+	return a == b ||
+	       (a->elf && b->elf && a->elf->file.inode == b->elf->file.inode &&
+		a->elf->file.modified == b->elf->file.modified);
+}
+
+/* Adds the mapping of @record. If @before had another there, it holds @since.
+ */
+static void psample_add_mapping(struct psample_tracker *tracker,
+				const struct psample_record *record,
+				const struct psample_space *before,
+				uint64_t since)
+{
+	struct psample_process *process =
+		psample_process_find(&tracker->tasks, record->pid);
+	struct psample_setup *setup = tracker->stage.setup;
+	const struct psample_mmap *mmap = &record->mmap;
+	const struct psample_mapping *old =
+		psample_space_above(before, mmap->start);
+	struct psample_mapping mapping = { mmap->start, mmap->end, mmap->offset,
+					   NULL, since };
+
+	if (old && old->start >= mmap->end)
+		old = NULL;
+	if (!psample_memory_is_low(&setup->memory))
+		mapping.module = psample_module_get(
+			&tracker->modules, record->pid, mmap, record->time);
+	if (!mapping.module) {
+		/* Even without its module, it must hide what was there before.
+		 */
+		psample_tell(&setup->log, PSAMPLE_WARNING,
+			     PSAMPLE_DIAG_TASKS_FULL);
+		mapping.module = tracker->unknown;
+	}
+	/* The file may be gone before it is sampled; but /proc lists too many.
+	 */
+	if (record->type == PSAMPLE_RECORD_MMAP ||
+	    setup->scope != PSAMPLE_WHOLE_CPUS || old)
+		psample_module_read(&tracker->modules, mapping.module,
+				    record->tid, mmap->start, mmap->end);
+	if (old && !psample_is_same_code(old->module, mapping.module)) {
+		old->module->swapped = mapping.module->swapped = 1;
+	} else if (old && since &&
+		   old->start - old->offset == mmap->start - mmap->offset) {
+		mapping.module = old->module;
+		mapping.since = old->module->swapped ? since : old->since;
+	}
+	if (psample_space_add(&process->space, &setup->memory, &mapping)) {
+		psample_tell(&setup->log, PSAMPLE_WARNING,
+			     PSAMPLE_DIAG_TASKS_FULL);
+		psample_space_drop(&process->space, &setup->memory);
+	}
+}
+
+/* Follows a mapping by a process that is known. */
+static void psample_track_mmap(struct psample_tracker *tracker,
+			       const struct psample_record *record)
+{
+	struct psample_process *process =
+		psample_process_find(&tracker->tasks, record->pid);
+
+	/* It may undo what /proc said later, and what redoes that may be lost.
+	 */
+	process->known_at = PSAMPLE_MIN(process->known_at, record->time);
+	psample_add_mapping(tracker, record, process->space, 0);
+}
+
+/*
+ * Asks /proc for the mappings of @record's process, and returns their number.
+ * Those that may have been others a moment ago only hold from now on, unless
+ * @at_rest says that no record or sample is older than this call.
+ */
+/* Through the thread, since a leader that has exited shows no mappings. */
+static unsigned psample_read_maps(struct psample_tracker *tracker,
+				  const struct psample_record *record, int at_rest)
+{
+	struct psample_process *process =
+		psample_process_find(&tracker->tasks, record->pid);
+	struct psample_memory *memory = &tracker->stage.setup->memory;
+	struct psample_space *before = psample_space_share(process->space);
+	int in_doubt = at_rest || process->known_at < tracker->doubt_at;
+	struct psample_record found = *record;
+	struct psample_lines lines;
+	unsigned count = 0;
+	char *line;
+
+	/* If the process has gone, only a certain loss is worth its names. */
+	if (process->known_at < tracker->lost_at)
+		psample_space_drop(&process->space, memory);
+	found.time = process->known_at = process->read_at =
+		psample_now(PSAMPLE_MONOTONIC);
+	psample_lines_open(&lines, psample_open_task_file(record->pid,
+							  record->tid, "maps"));
+	while ((line = psample_next_line(&lines))) {
+		if (!psample_parse_mmap(line, &found.mmap) ||
+		    (!in_doubt && psample_mapping_at(before, found.mmap.start)))
+			continue;
+		if (!count++ && in_doubt)
+			psample_space_drop(&process->space, memory);
+		psample_add_mapping(tracker, &found, before,
+				    at_rest ? 0 : found.time);
+	}
+	psample_lines_close(&lines);
+	psample_space_drop(&before, memory);
+	return count;
+}
+
+/* ---- src/lib/pipeline/tracker.c ---- */
+enum {
+	PSAMPLE_EXITS_PER_SWEEP = 256,
+	PSAMPLE_SLICES_PER_PROBE = 32
+};
+
+/* Like psample_thread_new(), but it keeps memory in reserve, and warns. */
+static struct psample_thread *psample_track_thread(struct psample_tracker *tracker,
+						   uint32_t pid, uint32_t tid,
+						   const char *comm)
+{
+	struct psample_setup *setup = tracker->stage.setup;
+	struct psample_thread *thread = NULL;
+
+	if (!psample_memory_is_low(&setup->memory) ||
+	    psample_thread_find(&tracker->tasks, tid))
+		thread = psample_thread_new(&tracker->tasks, pid, tid, comm);
+	if (!thread)
+		psample_tell(&setup->log, PSAMPLE_WARNING,
+			     PSAMPLE_DIAG_TASKS_FULL);
+	return thread;
+}
+
+/* One that no record has told of is looked up in /proc; NULL without memory. */
+static struct psample_thread *psample_thread_of(struct psample_tracker *tracker,
+						uint32_t pid, uint32_t tid)
+{
+	struct psample_thread *thread =
+		psample_thread_find(&tracker->tasks, tid);
+	struct psample_task_stat stat;
+
+	if (thread && thread->pid == pid)
+		return thread;
+	return psample_track_thread(tracker, pid, tid,
+				    !tid ? "swapper" :
+				    psample_read_stat(pid, tid, &stat) ?
+					   stat.comm :
+					   "[unknown]");
+}
+
+static void psample_track_sample(struct psample_tracker *tracker,
+				 struct psample_record *record)
+{
+	int in_user = record->state == PSAMPLE_STATE_USER;
+	const struct psample_mapping *mapping = NULL;
+	const struct psample_process *process;
+	const struct psample_thread *thread;
+
+	/* A task that is being reaped, or in another pid namespace, has no IDs.
+	 */
+	if (record->pid == UINT32_MAX || record->tid == UINT32_MAX ||
+	    (!record->tid && in_user))
+		record->pid = record->tid = UINT32_MAX;
+	thread = psample_thread_of(tracker, record->pid, record->tid);
+	process = psample_process_find(&tracker->tasks, record->pid);
+	/* No record tells of mremap(), so code that is nowhere is asked after.
+	 */
+	if (process && record->tid &&
+	    (process->known_at < tracker->doubt_at ||
+	     (in_user && process->read_at + PSAMPLE_SECOND < record->time &&
+	      !psample_mapping_at(process->space, record->ip))))
+		psample_read_maps(tracker, record, 0);
+	if (in_user)
+		mapping = psample_code_at(tracker, process, record, record->ip);
+	tracker->frame.module = (mapping ? mapping->module :
+				 in_user ? tracker->unknown :
+					   tracker->kernel)
+					->path;
+	tracker->frame.address =
+		mapping ? psample_address_in(mapping, record->ip) : 0;
+	record->comm = thread ? thread->comm : NULL;
+	record->frames = &tracker->frame;
+	record->depth = 1;
+}
+
+/* A thread that executes a program takes over its leader's ID. */
+static void psample_track_comm(struct psample_tracker *tracker,
+			       const struct psample_record *record)
+{
+	struct psample_process *process;
+
+	psample_track_thread(tracker, record->pid, record->tid, record->comm);
+	process = psample_process_find(&tracker->tasks, record->pid);
+	if (process && record->misc & PSAMPLE_PERF_RECORD_MISC_COMM_EXEC) {
+		psample_space_drop(&process->space,
+				   &tracker->stage.setup->memory);
+		process->known_at = record->time;
+		process->read_at = 0;
+	}
+}
+
+static void psample_track_fork(struct psample_tracker *tracker,
+			       const struct psample_record *record)
+{
+	const struct psample_thread *known = psample_thread_of(
+		tracker, record->parent_pid, record->parent_tid);
+	struct psample_thread parent = { 0, 0, "[unknown]", 0 };
+	struct psample_process *from, *to;
+
+	if (known)
+		parent = *known;
+	psample_track_thread(tracker, record->pid, record->tid, parent.comm);
+	from = psample_process_find(&tracker->tasks, record->parent_pid);
+	to = psample_process_find(&tracker->tasks, record->pid);
+	if (!to || from == to)
+		return;
+	psample_space_drop(&to->space, &tracker->stage.setup->memory);
+	to->space = from ? psample_space_share(from->space) : NULL;
+	to->known_at = from ? PSAMPLE_MIN(from->known_at, record->time) : 0;
+}
+
+/* Modules go once no mapping and no later stage has a use for them. */
+static void psample_tracker_sweep(struct psample_tracker *tracker, int probe)
+{
+	psample_tasks_sweep(&tracker->tasks, probe);
+	tracker->nr_exits = 0;
+	if (tracker->modules.count <= 2 * tracker->modules_kept + 64)
+		return;
+	psample_tasks_mark(&tracker->tasks);
+	psample_announce(tracker->stage.next, PSAMPLE_RECORD_MARK, 0);
+	psample_modules_sweep(&tracker->modules, 0);
+	tracker->modules_kept = tracker->modules.count;
+}
+
+static int psample_tracker_take(struct psample_stage *stage,
+				struct psample_record *record)
+{
+	struct psample_tracker *tracker = (struct psample_tracker *)stage;
+	struct psample_thread *thread;
+
+	switch (record->type) {
+	case PSAMPLE_RECORD_SAMPLE:
+		psample_track_sample(tracker, record);
+		break;
+	case PSAMPLE_RECORD_MMAP:
+		if (record->pid &&
+		    psample_thread_of(tracker, record->pid, record->tid))
+			psample_track_mmap(tracker, record);
+		break;
+	case PSAMPLE_RECORD_COMM:
+		if (record->pid)
+			psample_track_comm(tracker, record);
+		break;
+	case PSAMPLE_RECORD_FORK:
+		if (record->pid)
+			psample_track_fork(tracker, record);
+		break;
+	case PSAMPLE_RECORD_EXIT:
+		thread = psample_thread_find(&tracker->tasks, record->tid);
+		if (thread && record->tid)
+			thread->exited = 1;
+		/* A sweep visits every thread, so many threads mean fewer. */
+		if (++tracker->nr_exits >=
+		    PSAMPLE_EXITS_PER_SWEEP +
+			    tracker->tasks.threads.array.count / 8)
+			psample_tracker_sweep(tracker, 0);
+		break;
+	case PSAMPLE_RECORD_LOST:
+		tracker->doubt_at =
+			PSAMPLE_MAX(tracker->doubt_at, record->time);
+		if (record->count)
+			tracker->lost_at = record->time;
+		break;
+	case PSAMPLE_RECORD_SCAN:
+		if (!record->pid)
+			psample_scan_target(tracker);
+		else if (psample_track_thread(tracker, record->pid, record->tid,
+					      record->comm) &&
+			 record->count)
+			psample_read_maps(tracker, record, 1);
+		break;
+	case PSAMPLE_RECORD_SLICE:
+		psample_tracker_sweep(
+			tracker,
+			!(++tracker->nr_slices % PSAMPLE_SLICES_PER_PROBE) ||
+				tracker->lost_at + PSAMPLE_SECOND >
+					record->time);
+		break;
+	case PSAMPLE_RECORD_CLOSE:
+		psample_tasks_free(&tracker->tasks);
+		psample_modules_free(&tracker->modules);
+		break;
+	default:
+		break;
+	}
+	return 1;
+}
+
+/* NULL if it fails. */
+static struct psample_tracker *psample_add_tracker(struct psample_setup *setup)
+{
+	struct psample_tracker *tracker =
+		(struct psample_tracker *)psample_add_stage(
+			setup, PSAMPLE_AT_TRACKER, psample_tracker_take,
+			sizeof(*tracker));
+
+	if (!tracker)
+		return NULL;
+	psample_tasks_init(&tracker->tasks, &setup->memory);
+	tracker->doubt_at = 1; /* of a process that has never been known */
+	if (psample_modules_init(&tracker->modules, &setup->memory) ||
+	    !(tracker->unknown = psample_module_named(
+		      &tracker->modules, PSAMPLE_KIND_LABEL, "[unknown]", 0)) ||
+	    !(tracker->kernel = psample_module_named(
+		      &tracker->modules, PSAMPLE_KIND_KERNEL, "[kernel]", 0)))
+		psample_no_memory(&setup->log);
+	return tracker;
+}
+
+/* ---- src/lib/pipeline/scan.c ---- */
+/* Learns from /proc what ran before the events were there to tell of it. */
+
+/* A zombie keeps its name. Its process's mappings come from a live thread. */
+static void psample_scan_thread(struct psample_tracker *tracker,
+				struct psample_record *found, uint32_t tid)
+{
+	struct psample_task_stat stat;
+
+	if (!psample_read_stat(found->pid, tid, &stat) ||
+	    !psample_track_thread(tracker, found->pid, tid, stat.comm) ||
+	    stat.state == 'Z')
+		return;
+	found->tid = tid;
+	found->comm = stat.comm;
+	found->misc = (uint8_t)stat.state;
+	found->count = 0;
+	if (found->state == PSAMPLE_STATE_USER &&
+	    psample_process_find(&tracker->tasks, found->pid)->read_at <
+		    found->time)
+		found->count = psample_read_maps(tracker, found, 1);
+	psample_push(tracker->stage.next, found);
+}
+
+static void psample_scan_task(struct psample_tracker *tracker, uint32_t id,
+			      uint64_t time)
+{
+	struct psample_task_status status =
+		psample_read_status(psample_open_task_file(id, 0, "status"));
+	struct psample_record found;
+	struct psample_folder threads;
+	uint32_t tid;
+
+	memset(&found, 0, sizeof(found));
+	found.type = PSAMPLE_RECORD_FOUND;
+	found.time = time;
+	found.pid = status.pid ? status.pid : id;
+	found.state = status.kernel_thread ? PSAMPLE_STATE_KERNEL :
+					     PSAMPLE_STATE_USER;
+	psample_scan_thread(tracker, &found, id);
+	if (status.kernel_thread ||
+	    tracker->stage.setup->scope == PSAMPLE_THREADS)
+		return;
+	psample_folder_open(&threads, id);
+	while ((tid = psample_folder_next(&threads)))
+		if (tid != id)
+			psample_scan_thread(tracker, &found, tid);
+}
+
+static void psample_scan_target(struct psample_tracker *tracker)
+{
+	struct psample_setup *setup = tracker->stage.setup;
+	uint64_t now = psample_now(PSAMPLE_MONOTONIC);
+	struct psample_folder processes;
+	uint32_t i;
+
+	if (access("/proc/self/maps", F_OK))
+		psample_tell(&setup->log, PSAMPLE_DEGRADED,
+			     PSAMPLE_DIAG_NO_PROC);
+	for (i = 0; i < setup->targets.count; i++)
+		psample_scan_task(tracker,
+				  ((const uint32_t *)setup->targets.items)[i],
+				  now);
+	if (setup->scope != PSAMPLE_WHOLE_CPUS)
+		return;
+	psample_folder_open(&processes, 0);
+	while ((i = psample_folder_next(&processes)))
+		psample_scan_task(tracker, i, now);
+	/* No event was running to tell what changed meanwhile. */
+	tracker->doubt_at = psample_now(PSAMPLE_MONOTONIC);
+}
+
+/* ---- src/lib/pipeline/tally.h ---- */
+/* The first sink: it keeps the public counts, and calls .on_sample. */
+
+struct psample_tally {
+	struct psample_stage stage;
+	struct psample_counts counts;
+	psample_sample_fn *on_sample;
+	void *context;
+};
+
+static inline int psample_is_waiting(enum psample_state state)
+{
+	return state >= PSAMPLE_STATE_BLOCKED;
+}
+
+/* ---- src/lib/pipeline/tally.c ---- */
+/* Shows @record to a callback. */
+static void psample_show(const struct psample_setup *setup,
+			 const struct psample_record *record, psample_sample_fn *visit,
+			 void *context)
+{
+	struct psample_frame unplaced = { NULL, NULL, record->ip };
+	struct psample_sample sample;
+
+	sample.time = record->time;
+	sample.ip = record->ip;
+	sample.count = record->count;
+	sample.pid = (int)record->pid;
+	sample.tid = (int)record->tid;
+	sample.cpu = record->cpu;
+	sample.state = record->state;
+	sample.comm = record->comm	   ? record->comm :
+		      PSAMPLE_WITH_PROFILE ? "[other]" :
+					     "";
+	sample.frames = record->depth ? record->frames : &unplaced;
+	sample.depth = PSAMPLE_MAX(record->depth, 1u);
+	sample.event = setup->events[record->event].name;
+	sample.weight = record->weight;
+	visit(context, &sample);
+}
+
+static int psample_tally_take(struct psample_stage *stage,
+			      struct psample_record *record)
+{
+	struct psample_tally *tally = (struct psample_tally *)stage;
+	struct psample_counts *counts = &tally->counts;
+
+	if (record->type == PSAMPLE_RECORD_LOST)
+		counts->lost += record->count;
+	if (record->type == PSAMPLE_RECORD_THROTTLE)
+		counts->throttled += record->count;
+	if (record->type != PSAMPLE_RECORD_SAMPLE)
+		return 1;
+	if (record->event >= stage->setup->nr_events || !record->count)
+		return 0;
+	*(psample_is_waiting(record->state) ?
+		  &counts->waiting :
+		  &counts->samples) += record->count;
+	if (record->outcome)
+		*(record->outcome == 1 ?
+			  &counts->whole_stacks :
+			  &counts->incomplete_stacks) += record->count;
+	if (tally->on_sample)
+		psample_show(stage->setup, record, tally->on_sample,
+			     tally->context);
+	return 1;
+}
+
+/* ---- src/lib/profile/tree.h ---- */
+/* One epoch's profile: a tree of stacks, and what was counted on them. */
+
+/* Items are numbered from 1. In place of any of them, 0 means "[other]". */
+
+struct psample_tree_thread {
+	uint32_t pid, tid;
+	char comm[16];
+};
+
+struct psample_stack {
+	uint64_t address; /* of its innermost frame */
+	struct psample_module *module;
+	uint32_t caller;
+};
+
+struct psample_count_key {
+	uint32_t thread, stack;
+	uint16_t cpu;
+	uint8_t state, event;
+};
+
+struct psample_count {
+	struct psample_count_key key;
+	uint32_t time; /* in a timeline's slice, the microseconds into it */
+	uint64_t count, weight;
+};
+
+enum {
+	PSAMPLE_NR_STATES = PSAMPLE_STATE_PREEMPTED + 1,
+	PSAMPLE_NR_SPILLS = PSAMPLE_MAX_EVENTS * PSAMPLE_NR_STATES
+};
+
+/* Counts by key. Those that find no room are still kept, by event and state. */
+struct psample_tallies {
+	struct psample_table table;
+	struct psample_count spills[PSAMPLE_NR_SPILLS];
+};
+
+struct psample_tree {
+	struct psample_table threads, stacks;
+	struct psample_tallies counts;
+};
+
+static inline const struct psample_stack *
+psample_stack_at(const struct psample_tree *tree, uint32_t id)
+{
+	return (const struct psample_stack *)psample_table_item(&tree->stacks,
+								id - 1);
+}
+
+/* ---- src/lib/profile/tree.c ---- */
+enum {
+	PSAMPLE_SMALLEST_TREE = 8 << 10
+};
+
+static void psample_tree_init(struct psample_tree *tree, struct psample_memory *memory)
+{
+	memset(tree, 0, sizeof(*tree));
+	psample_table_init(&tree->threads, memory,
+			   sizeof(struct psample_tree_thread),
+			   sizeof(struct psample_tree_thread));
+	psample_table_init(&tree->stacks, memory, sizeof(struct psample_stack),
+			   offsetof(struct psample_stack, caller) + 4);
+	psample_table_init(&tree->counts.table, memory,
+			   sizeof(struct psample_count),
+			   sizeof(struct psample_count_key));
+}
+
+static void psample_tree_free(struct psample_tree *tree)
+{
+	psample_table_free(&tree->threads);
+	psample_table_free(&tree->stacks);
+	psample_table_free(&tree->counts.table);
+}
+
+/* In bytes, roughly. */
+static size_t psample_tree_size(const struct psample_tree *tree)
+{
+	size_t items = (size_t)tree->threads.array.count +
+		       tree->stacks.array.count +
+		       tree->counts.table.array.count;
+
+	return items * (sizeof(struct psample_count) + 3 * sizeof(uint32_t));
+}
+
+/* Whether it takes nothing new: a table that grows needs its own size again. */
+static int psample_tree_is_full(const struct psample_tree *tree)
+{
+	size_t size = psample_tree_size(tree);
+
+	return size > PSAMPLE_SMALLEST_TREE &&
+	       size > psample_room(tree->stacks.memory);
+}
+
+/* Adds to the count @kept, or if that is NULL to a spill. */
+static void psample_count_on(struct psample_tallies *tallies,
+			     struct psample_count *kept,
+			     const struct psample_record *sample)
+{
+	if (!kept) {
+		kept = &tallies->spills[sample->event * PSAMPLE_NR_STATES +
+					sample->state];
+		kept->key.event = (uint8_t)sample->event;
+		kept->key.state = (uint8_t)sample->state;
+	}
+	kept->count += sample->count;
+	kept->weight += sample->weight;
+}
+
+static uint32_t psample_tree_add(struct psample_table *table, const void *key,
+				 int full)
+{
+	return full ? psample_table_find(table, key) :
+		      psample_table_add(table, key);
+}
+
+/* Counts @sample, which never fails, and sets its IDs. */
+static void psample_tree_count(struct psample_tree *tree,
+			       struct psample_record *sample)
+{
+	struct psample_count_key key = { 0, 0, (uint16_t)sample->cpu,
+					 (uint8_t)sample->state,
+					 (uint8_t)sample->event };
+	struct psample_tree_thread thread = { sample->pid, sample->tid, "" };
+	const struct psample_frame *frame = sample->frames + sample->depth;
+	struct psample_table *counts = &tree->counts.table;
+	int full = psample_tree_is_full(tree);
+	uint32_t id;
+
+	if (sample->comm) {
+		memcpy(thread.comm, sample->comm,
+		       strlen(sample->comm) % sizeof(thread.comm));
+		key.thread = psample_tree_add(&tree->threads, &thread, full);
+	}
+	do {
+		struct psample_stack stack = {
+			frame[-1].address, psample_module_of(frame[-1].module),
+			key.stack
+		};
+
+		key.stack = psample_tree_add(&tree->stacks, &stack, full);
+	} while (key.stack && --frame > sample->frames);
+	id = psample_tree_add(counts, &key, full);
+	if (!id) {
+		key.stack = 0;
+		id = psample_table_add(counts, &key);
+	}
+	psample_count_on(&tree->counts,
+			 (struct psample_count *)psample_table_at(counts, id),
+			 sample);
+	sample->thread_id = key.thread;
+	sample->stack_id = key.stack;
+}
+
+/* The spills and then the rest; NULL past the last. */
+static const struct psample_count *
+psample_count_at(const struct psample_tallies *tallies, uint32_t index)
+{
+	if (index < PSAMPLE_NR_SPILLS)
+		return &tallies->spills[index];
+	return (const struct psample_count *)psample_table_item(
+		&tallies->table, index - PSAMPLE_NR_SPILLS);
+}
+
+static void psample_tree_mark(const struct psample_tree *tree)
+{
+	const struct psample_stack *stack;
+	uint32_t id;
+
+	for (id = 1; (stack = psample_stack_at(tree, id)); id++)
+		stack->module->marked = 1;
+}
+
+/* ---- src/lib/profile/profile.h ---- */
+/* The sink that counts samples in a tree, and the ways to read it. */
+
+struct psample_profile {
+	struct psample_stage stage;
+	struct psample_tree tree;
+	struct psample_naming naming;
+	/* Unless NULL: where the function around code with no name starts, or
+	 * 0. */
+	uint64_t (*start_of)(void *context, struct psample_module *module,
+			     uint64_t address);
+	void *context;
+};
+
+/* ---- src/lib/profile/profile.c ---- */
+static int psample_profile_take(struct psample_stage *stage,
+				struct psample_record *record)
+{
+	struct psample_tree *tree = &((struct psample_profile *)stage)->tree;
+
+	if (record->type == PSAMPLE_RECORD_SAMPLE) {
+		psample_tree_count(tree, record);
+		if (!record->stack_id)
+			psample_tell(&stage->setup->log, PSAMPLE_WARNING,
+				     PSAMPLE_DIAG_PROFILE_FULL);
+	} else if (record->type == PSAMPLE_RECORD_MARK) {
+		psample_tree_mark(tree);
+	} else if (record->type == PSAMPLE_RECORD_RESET ||
+		   record->type == PSAMPLE_RECORD_CLOSE) {
+		psample_tree_free(tree);
+		psample_tree_init(tree, &stage->setup->memory);
+	}
+	return 1;
+}
+
+/* NULL if it fails. */
+static struct psample_profile *psample_add_profile(struct psample_setup *setup)
+{
+	struct psample_profile *profile =
+		(struct psample_profile *)psample_add_stage(
+			setup, PSAMPLE_AT_PROFILE, psample_profile_take,
+			sizeof(*profile));
+
+	if (profile) {
+		psample_tree_init(&profile->tree, &setup->memory);
+		psample_naming_init(&profile->naming, &setup->memory,
+				    &setup->log);
+	}
+	return profile;
+}
+
+/* Learns the names of all its frames. */
+static void psample_profile_name(struct psample_profile *profile)
+{
+	const struct psample_stack *stack;
+	uint32_t id;
+
+	for (id = 1; (stack = psample_stack_at(&profile->tree, id)); id++)
+		psample_naming_want(&profile->naming, stack->module,
+				    stack->address);
+	while (psample_naming_step(&profile->naming))
+		;
+}
+
+/* Fills @frames with the stack @id. Returns whether there was room. */
+static int psample_load_frames(struct psample_profile *profile, uint32_t id,
+			       struct psample_array *frames)
+{
+	struct psample_frame frame = { "[other]", NULL, 0 };
+	struct psample_function function;
+
+	frames->count = 0;
+	do {
+		const struct psample_stack *stack =
+			psample_stack_at(&profile->tree, id);
+
+		if (stack) {
+			frame.module = stack->module->path;
+			frame.function = psample_name_at(
+				stack->module, stack->address, &function);
+			frame.address = stack->address;
+			id = stack->caller;
+		}
+		if (!psample_array_append(&profile->stage.setup->memory, frames,
+					  &frame, sizeof(frame), 1))
+			return 0;
+	} while (id);
+	return 1;
+}
+
+/* Visits each count, with its stack. Returns 0 or -ENOMEM. */
+static int psample_profile_walk(struct psample_profile *profile,
+				psample_sample_fn *visit, void *context)
+{
+	struct psample_array frames = { NULL, 0, 0 };
+	const struct psample_count *count;
+	struct psample_record sample;
+	uint32_t i;
+
+	memset(&sample, 0, sizeof(sample));
+	for (i = 0; (count = psample_count_at(&profile->tree.counts, i)) &&
+		    psample_load_frames(profile, count->key.stack, &frames);
+	     i++) {
+		const struct psample_tree_thread *thread =
+			(const struct psample_tree_thread *)psample_table_at(
+				&profile->tree.threads, count->key.thread);
+
+		sample.count = count->count;
+		sample.weight = count->weight;
+		sample.event = count->key.event;
+		sample.cpu = count->key.cpu;
+		sample.state = (enum psample_state)count->key.state;
+		sample.comm = thread ? thread->comm : NULL;
+		sample.pid = thread ? thread->pid : 0;
+		sample.tid = thread ? thread->tid : 0;
+		sample.frames = (const struct psample_frame *)frames.items;
+		sample.depth = frames.count;
+		if (sample.count)
+			psample_show(profile->stage.setup, &sample, visit,
+				     context);
+	}
+	psample_array_free(&profile->stage.setup->memory, &frames);
+	return count ? -ENOMEM : 0;
+}
+
+/* ---- src/lib/profile/print.c ---- */
+/* The table of the hottest functions. */
+
+struct psample_row {
+	uint64_t start;
+	const struct psample_module *module; /* NULL for "[other]" */
+	const char *name;
+	uint32_t seen_in;	       /* the last count that it was added to */
+	uint64_t samples, self, total; /* the last two by weight */
+};
+
+/* The row of the innermost function of @stack; NULL without memory. */
+static struct psample_row *psample_row_of(const struct psample_profile *profile,
+					  struct psample_table *rows,
+					  const struct psample_stack *stack)
+{
+	struct psample_function function = { 0, 0, 0 };
+	struct psample_row key = { 0, NULL, NULL, 0, 0, 0, 0 }, *row;
+
+	if (stack) {
+		key.module = stack->module;
+		key.name = psample_name_at(stack->module, stack->address,
+					   &function);
+		if (!key.name && profile->start_of)
+			function.start = profile->start_of(profile->context,
+							   stack->module,
+							   stack->address);
+		key.start = function.start ? function.start : stack->address;
+	}
+	row = (struct psample_row *)psample_table_get(rows, &key);
+	if (row)
+		row->name = key.name;
+	return row;
+}
+
+/* Adds @count to each function of its stack once. Returns whether it could. */
+static int psample_add_rows(const struct psample_profile *profile,
+			    struct psample_table *rows,
+			    const struct psample_count *count, uint32_t mark)
+{
+	uint32_t id = count->key.stack;
+
+	do {
+		const struct psample_stack *stack =
+			psample_stack_at(&profile->tree, id);
+		struct psample_row *row = psample_row_of(profile, rows, stack);
+
+		if (!row)
+			return 0;
+		if (id == count->key.stack) {
+			row->samples += count->count;
+			row->self += count->weight;
+		}
+		if (row->seen_in != mark)
+			row->total += count->weight;
+		row->seen_in = mark;
+		id = stack ? stack->caller : 0;
+	} while (id);
+	return 1;
+}
+
+static int psample_compare_rows(const void *first, const void *second)
+{
+	const struct psample_row *a = (const struct psample_row *)first;
+	const struct psample_row *b = (const struct psample_row *)second;
+
+	if (a->self != b->self)
+		return a->self > b->self ? -1 : 1;
+	return a->total > b->total ? -1 : a->total < b->total;
+}
+
+/* Names come from the profiled program, and must not drive a terminal. */
+static int psample_add_line(struct psample_memory *memory,
+			    struct psample_array *text, char *line)
+{
+	char *at;
+
+	for (at = line; *at; at++)
+		if (*at < ' ' || *at > '~')
+			*at = '?';
+	*at++ = '\n';
+	return psample_array_append(memory, text, line, 1,
+				    (uint32_t)(at - line));
+}
+
+static void psample_format_row(char *line, size_t size,
+			       const struct psample_row *row, uint64_t all)
+{
+	const char *path = row->module ? row->module->path : "[other]";
+	const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	unsigned self = (unsigned)((row->self * 1000 + all / 2) / all);
+	unsigned total = (unsigned)((row->total * 1000 + all / 2) / all);
+	char name[200];
+
+	psample_format(name, sizeof(name),
+		       row->name || !row->start ? "%s" : "%.100s+0x%llx",
+		       row->name ? row->name : file,
+		       (unsigned long long)row->start);
+	psample_format(line, size, "%3u.%u%% %3u.%u%% %8llu  %-34s %s",
+		       self / 10, self % 10, total / 10, total % 10,
+		       (unsigned long long)row->samples, name, file);
+}
+
+static int psample_print_event(struct psample_profile *profile, unsigned event,
+			       unsigned most, struct psample_array *text)
+{
+	struct psample_setup *setup = profile->stage.setup;
+	const struct psample_count *count;
+	struct psample_table rows;
+	uint64_t all = 0;
+	char line[320];
+	uint32_t i;
+	int fits;
+
+	psample_format(line, sizeof(line),
+		       "  self  total  samples  %-34s module%s%s", "function",
+		       setup->nr_events > 1 ? ", for " : "",
+		       setup->nr_events > 1 ? setup->events[event].name : "");
+	fits = psample_add_line(&setup->memory, text, line);
+	psample_table_init(&rows, &setup->memory, sizeof(struct psample_row),
+			   offsetof(struct psample_row, name));
+	for (i = 0;
+	     fits && (count = psample_count_at(&profile->tree.counts, i));
+	     i++) {
+		if (count->key.event != event || !count->weight)
+			continue;
+		fits = psample_add_rows(profile, &rows, count, i + 1);
+		all += count->weight;
+	}
+	psample_sort(rows.array.items, rows.array.count,
+		     sizeof(struct psample_row), psample_compare_rows);
+	for (i = 0; fits && all && i < rows.array.count && (i < most || !most);
+	     i++) {
+		psample_format_row(
+			line, sizeof(line),
+			(const struct psample_row *)rows.array.items + i, all);
+		fits = psample_add_line(&setup->memory, text, line);
+	}
+	psample_table_free(&rows);
+	return fits;
+}
+
+/* print.c: appends each event's hottest functions to @text. Returns likewise.
+ */
+static int psample_profile_print(struct psample_profile *profile, unsigned rows,
+				 struct psample_array *text)
+{
+	unsigned event;
+
+	for (event = 0; event < profile->stage.setup->nr_events; event++)
+		if (!psample_print_event(profile, event, rows, text))
+			return -ENOMEM;
+	return 0;
+}
+
+/* ---- src/lib/pipeline/drain.h ---- */
+/* Moves records from the source through the stages, and keeps the run's time.
+ */
+
+enum psample_phase {
+	PSAMPLE_NEW,
+	PSAMPLE_RUNNING,
+	PSAMPLE_STOPPED,
+	PSAMPLE_FINISHED
+};
+
+/* Times are nanoseconds on the monotonic clock. */
+struct psample_pipeline {
+	struct psample_source *source;
+	enum psample_phase phase;
+	uint64_t now; /* of the latest record; it never goes back */
+	uint64_t slice_end, next_tick, tick;
+	struct psample_setup setup;
+};
+
+/* ---- src/lib/pipeline/drain.c ---- */
+enum {
+	/* Early ticks come soon, to open programs' files before they vanish. */
+	PSAMPLE_FIRST_TICK = 50000000,
+	PSAMPLE_POLL_TIME = 2000000, /* of CPU, in nanoseconds */
+	PSAMPLE_RECORDS_PER_LOOK = 8 /* at the clock */
+};
+
+/* Tells every stage, and returns the record's count. */
+static uint64_t psample_broadcast(struct psample_pipeline *pipeline,
+				  enum psample_record_type type)
+{
+	return psample_announce(pipeline->setup.stages, type, pipeline->now);
+}
+
+/* Moves on to @time, and ends the slice if that lies past it. */
+static void psample_advance(struct psample_pipeline *pipeline, uint64_t time)
+{
+	const struct psample_setup *setup = &pipeline->setup;
+
+	if (time >= pipeline->slice_end) {
+		pipeline->now =
+			time - (time - setup->origin) % setup->slice_length;
+		pipeline->slice_end = pipeline->now + setup->slice_length;
+		psample_broadcast(pipeline, PSAMPLE_RECORD_SLICE);
+	}
+	pipeline->now = PSAMPLE_MAX(pipeline->now, time);
+}
+
+/*
+ * Takes the source's records until this thread's CPU time reaches @deadline.
+ * Returns whether it left any.
+ */
+static int psample_drain(struct psample_pipeline *pipeline, uint64_t deadline)
+{
+	struct psample_source *source = pipeline->source;
+	struct psample_record record;
+	unsigned count;
+
+	for (count = 1; count % PSAMPLE_RECORDS_PER_LOOK ||
+			psample_now(PSAMPLE_THREAD_TIME) < deadline;
+	     count++) {
+		memset(&record, 0, sizeof(record));
+		if (!source->next(source, &record)) {
+			psample_advance(pipeline, source->drained_to);
+			return 0;
+		}
+		psample_advance(pipeline, record.time);
+		record.time = pipeline->now;
+		psample_push(pipeline->setup.stages, &record);
+	}
+	return 1;
+}
+
+static void psample_pipeline_begin(struct psample_pipeline *pipeline)
+{
+	struct psample_setup *setup = &pipeline->setup;
+
+	pipeline->now = psample_now(PSAMPLE_MONOTONIC);
+	if (pipeline->phase != PSAMPLE_NEW)
+		return;
+	setup->origin = pipeline->now - pipeline->now % PSAMPLE_MILLISECOND;
+	pipeline->slice_end = setup->origin + setup->slice_length;
+	pipeline->tick = PSAMPLE_FIRST_TICK;
+	pipeline->next_tick = pipeline->now + pipeline->tick;
+}
+
+/*
+ * /proc is read once the events run, so that no change falls between the two.
+ * But all of it would overflow the rings, and for a region of our own program
+ * the reading would be sampled.
+ */
+static void psample_pipeline_start(struct psample_pipeline *pipeline)
+{
+	int first = pipeline->phase == PSAMPLE_NEW;
+	int scan_first = !first || pipeline->setup.scope == PSAMPLE_WHOLE_CPUS;
+
+	if (scan_first)
+		psample_broadcast(pipeline, PSAMPLE_RECORD_SCAN);
+	psample_pipeline_begin(pipeline);
+	pipeline->phase = PSAMPLE_RUNNING;
+	psample_broadcast(pipeline, PSAMPLE_RECORD_START);
+	if (first && pipeline->setup.on_exec && !pipeline->setup.cpu_wide)
+		return;
+	pipeline->source->start(pipeline->source);
+	if (!scan_first && !pipeline->setup.on_exec)
+		psample_broadcast(pipeline, PSAMPLE_RECORD_SCAN);
+}
+
+static void psample_pipeline_stop(struct psample_pipeline *pipeline)
+{
+	if (pipeline->phase != PSAMPLE_RUNNING)
+		return;
+	pipeline->source->stop(pipeline->source);
+	psample_drain(pipeline, UINT64_MAX);
+	pipeline->phase = PSAMPLE_STOPPED;
+	psample_broadcast(pipeline, PSAMPLE_RECORD_STOP);
+}
+
+static void psample_pipeline_finish(struct psample_pipeline *pipeline)
+{
+	if (pipeline->phase == PSAMPLE_NEW)
+		psample_pipeline_begin(pipeline);
+	psample_pipeline_stop(pipeline);
+	if (pipeline->phase != PSAMPLE_FINISHED)
+		psample_broadcast(pipeline, PSAMPLE_RECORD_FINISH);
+	pipeline->phase = PSAMPLE_FINISHED;
+}
+
+/* Drains and works for a bounded time. Returns the delay to the next; 0: never.
+ */
+static uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
+{
+	uint64_t deadline =
+		psample_now(PSAMPLE_THREAD_TIME) + PSAMPLE_POLL_TIME;
+	int running = pipeline->phase == PSAMPLE_RUNNING;
+	int behind = running && psample_drain(pipeline, deadline);
+	uint64_t delay, due = pipeline->source->due;
+
+	if (running && !behind && pipeline->now >= pipeline->next_tick) {
+		psample_broadcast(pipeline, PSAMPLE_RECORD_TICK);
+		pipeline->tick =
+			PSAMPLE_MIN(2 * pipeline->tick, PSAMPLE_SECOND);
+		pipeline->next_tick = pipeline->now + pipeline->tick;
+	}
+	delay = psample_announce(pipeline->setup.stages, PSAMPLE_RECORD_WORK,
+				 deadline);
+	if (!running)
+		return delay;
+	/* One wake-up serves for the tick and the slice. */
+	pipeline->next_tick =
+		PSAMPLE_MIN(pipeline->next_tick, pipeline->slice_end);
+	due = due && due < pipeline->next_tick ? due : pipeline->next_tick;
+	due = behind || due <= pipeline->now ? 1 : due - pipeline->now;
+	return delay && delay < due ? delay : due;
+}
+
+/* ---- src/lib/pipeline/wait.h ---- */
+/* Waiting for records, for the time and for other threads, with no signals. */
+
+struct psample_lock {
+	int state;
+	int cancel_state; /* its holder's, to be restored */
+};
+
+struct psample_waiter {
+	int epoll_fd, timer_fd;
+};
+
+/* ---- src/lib/pipeline/wait.c ---- */
+#include <sys/epoll.h>
+
+enum {
+	PSAMPLE_FREE,
+	PSAMPLE_HELD,
+	PSAMPLE_WANTED,
+	PSAMPLE_FUTEX_WAIT = 128,
+	PSAMPLE_FUTEX_WAKE = 129,
+	PSAMPLE_CANCEL_DISABLE = 1
+};
+
+/* Older C libraries keep this in libpthread, which a program may go without. */
+#if defined(__GLIBC__) && __GLIBC__ * 100 + __GLIBC_MINOR__ < 234
+#define PSAMPLE_IF_THREADED __attribute__((weak))
+#else
+#define PSAMPLE_IF_THREADED
+#endif
+extern PSAMPLE_IF_THREADED int
+psample_setcancelstate(int state, int *old) __asm__("pthread_setcancelstate");
+
+static int psample_set_cancel_state(int state)
+{
+	int (*set)(int, int *) = psample_setcancelstate;
+
+	if (set)
+		set(state, &state);
+	return state;
+}
+
+static void psample_futex(int *word, long operation, long value)
+{
+	if (psample_syscall(SYS_futex, word, operation, value, 0L) < 0 &&
+	    errno == ENOSYS)
+		psample_syscall(PSAMPLE_FUTEX_TIME64, word, operation, value,
+				0L);
+}
+
+/* A thread that holds it cannot be cancelled, in a callback either. */
+/* A futex, so that a program without threads needs no thread library. */
+static void psample_lock(struct psample_lock *lock)
+{
+	int cancel_state = psample_set_cancel_state(PSAMPLE_CANCEL_DISABLE);
+	int state = PSAMPLE_HELD;
+
+	while (__atomic_exchange_n(&lock->state, state, __ATOMIC_ACQUIRE)) {
+		if (state == PSAMPLE_WANTED)
+			psample_futex(&lock->state, PSAMPLE_FUTEX_WAIT,
+				      PSAMPLE_WANTED);
+		state = PSAMPLE_WANTED;
+	}
+	lock->cancel_state = cancel_state;
+}
+
+/* Returns @result. */
+static int psample_unlock(struct psample_lock *lock, int result)
+{
+	int cancel_state = lock->cancel_state;
+
+	if (__atomic_exchange_n(&lock->state, PSAMPLE_FREE, __ATOMIC_RELEASE) ==
+	    PSAMPLE_WANTED)
+		psample_futex(&lock->state, PSAMPLE_FUTEX_WAKE, 1);
+	psample_set_cancel_state(cancel_state);
+	return result;
+}
+
+/* Returns 0 or -errno; close it either way. */
+static int psample_waiter_open(struct psample_waiter *waiter,
+			       const struct psample_source *source)
+{
+	struct epoll_event event = { (uint32_t)EPOLLIN, { NULL } };
+	unsigned i = 0;
+	int fd;
+
+	waiter->epoll_fd =
+		(int)psample_syscall(SYS_epoll_create1, (long)PSAMPLE_CLOEXEC);
+	if (waiter->epoll_fd >= 0)
+		waiter->timer_fd = (int)psample_syscall(SYS_timerfd_create,
+							(long)PSAMPLE_MONOTONIC,
+							(long)PSAMPLE_CLOEXEC);
+	for (fd = waiter->timer_fd; fd >= 0; fd = source->fd(source, i++)) {
+		if (epoll_ctl(waiter->epoll_fd, EPOLL_CTL_ADD, fd, &event))
+			return -errno;
+		/* Once its opener's thread exits, a ring is ready for ever. */
+		event.events |= (uint32_t)EPOLLET;
+	}
+	return i ? 0 : -errno;
+}
+
+static void psample_waiter_close(const struct psample_waiter *waiter)
+{
+	close(waiter->epoll_fd);
+	close(waiter->timer_fd);
+}
+
+static void psample_await(const struct psample_waiter *waiter, int timeout_ms)
+{
+	struct epoll_event events[16];
+
+	epoll_wait(waiter->epoll_fd, events, PSAMPLE_COUNT(events), timeout_ms);
+}
+
+/* Makes the descriptor readable after that many nanoseconds; 0 means never. */
+static void psample_wake_in(const struct psample_waiter *waiter, uint64_t delay)
+{
+	long narrow[4] = { 0, 0, 0,
+			   (long)PSAMPLE_MIN(delay, PSAMPLE_SECOND - 1) };
+	int64_t wide[4] = { 0, 0, 0, narrow[3] };
+
+	if (psample_syscall(PSAMPLE_TIMERFD_SETTIME, (long)waiter->timer_fd, 0L,
+			    narrow, 0L) &&
+	    errno == ENOSYS)
+		psample_syscall(PSAMPLE_TIMERFD_SETTIME64,
+				(long)waiter->timer_fd, 0L, wide, 0L);
+}
+
+/* ---- src/lib/handle.h ---- */
+/* What a handle is made of, and how the command makes one of its own kind. */
+
+/* The pipeline's members. Those that a handle goes without are NULL. */
+struct psample_parts {
+	struct psample_pipeline pipeline;
+	struct psample_books *books;
+	struct psample_tracker *tracker;
+	struct psample_tally *tally;
+	struct psample_profile *profile;
+	struct psample_capture *capture;
+	struct psample_perf perf;
+};
+
+/* Each hook returns 0, or an error that it has told the log of. */
+struct psample_hooks {
+	const char *(*words)(const struct psample_diagnostic *diagnostic);
+	/* Unless NULL, it is called first, and may set a source of its own. */
+	int (*before)(struct psample_parts *parts,
+		      const struct psample_config *config);
+	/* Unless NULL, it may add stages and events before those are attached.
+	 */
+	int (*after)(struct psample_parts *parts,
+		     const struct psample_config *config);
+	int polls_often; /* so the caller can do without psample_fd() */
+};
+
+#ifndef PSAMPLE_CORE
+#endif
+
+/* ==== 5. Architectures and unwinding ==== */
+#ifndef PSAMPLE_CORE
+
+/* ---- src/lib/base/varint.c ---- */
+/* The signed and variable-length integers of DWARF and of captures. */
+
+static int64_t psample_get_signed(struct psample_cursor *cur, unsigned size)
+{
+	uint64_t sign = (uint64_t)1 << (8 * size - 1);
+
+	return (int64_t)((psample_get(cur, size) ^ sign) - sign);
+}
+
+static uint64_t psample_get_leb(struct psample_cursor *cur, int is_signed)
+{
+	uint64_t value = 0, byte;
+	unsigned shift = 0;
+
+	do {
+		byte = psample_get(cur, 1);
+		if (shift > 63)
+			cur->failed = 1;
+		if (cur->failed)
+			return 0;
+		value |= (byte & 127) << shift;
+		shift += 7;
+	} while (byte & 128);
+	if (is_signed && byte & 64 && shift < 64)
+		value |= UINT64_MAX << shift;
+	return value;
+}
+
+static uint64_t psample_get_uleb(struct psample_cursor *cur)
+{
+	return psample_get_leb(cur, 0);
+}
+
+static int64_t psample_get_sleb(struct psample_cursor *cur)
+{
+	return (int64_t)psample_get_leb(cur, 1);
+}
+
+/* ---- src/lib/base/peek.c ---- */
+/* Reading another task's memory. */
+
+/* Copies from another task, given the right to trace it. Returns the size. */
+static size_t psample_read_memory(uint32_t tid, uint64_t address, void *bytes,
+				  size_t size)
+{
+	ssize_t got;
+	char path[32];
+	int fd;
+
+	psample_format(path, sizeof(path), "/proc/%u/mem", tid);
+	fd = open(path, O_RDONLY | PSAMPLE_CLOEXEC);
+	if (fd < 0)
+		return 0;
+		/* Our user's off_t may be too narrow for an address. */
+#if defined(SYS__llseek) && !defined(__LP64__)
+	psample_syscall(SYS__llseek, (long)fd, (long)(address >> 32),
+			(long)address, &address, (long)SEEK_SET);
+#else
+	lseek(fd, (off_t)address, SEEK_SET);
+#endif
+	got = read(fd, bytes, size);
+	close(fd);
+	return got < 0 ? 0 : (size_t)got;
+}
+
+/* ---- src/lib/code/text.c ---- */
+/* The executable segments of an ELF file, and their checksum. */
+
+enum {
+	PSAMPLE_DT_STRSZ = 10,
+	PSAMPLE_CHECKSUM_BYTES = 128 << 10 /* at each end of the code */
+};
+
+/* The executable segment that holds the virtual @address, or NULL. */
+static const struct psample_span *psample_elf_code(const struct psample_elf *elf,
+						   uint64_t address)
+{
+	unsigned i;
+
+	for (i = 0; i < elf->nr_loads; i++)
+		if (elf->executable >> i & 1 &&
+		    address - elf->loads[i].address < elf->loads[i].size)
+			return &elf->loads[i];
+	return NULL;
+}
+
+/* Tells builds apart where there is no build ID, and survives stripping. */
+/*
+ * Leaves out what packaging rewrites: strip the file's header, sstrip those of
+ * the segments, and patchelf the library path among the dynamic strings.
+ */
+static uint32_t psample_elf_checksum(struct psample_elf *elf)
+{
+	const struct psample_span *text = psample_elf_text(elf);
+	uint64_t strings_end =
+		psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at +
+		psample_elf_dynamic(elf, PSAMPLE_DT_STRSZ);
+	uint64_t at, end, middle;
+	uint32_t crc = 0;
+	size_t run;
+
+	if (!text)
+		return 0;
+	end = text->offset + text->size;
+	at = PSAMPLE_MAX(text->offset, elf->headers_end);
+	if (at < strings_end && strings_end < end)
+		at = strings_end;
+	for (middle = at + PSAMPLE_CHECKSUM_BYTES; at < end; at += run) {
+		const uint8_t *bytes;
+
+		if (at == middle)
+			at = PSAMPLE_MAX(at, end - PSAMPLE_CHECKSUM_BYTES);
+		bytes = psample_file_peek(&elf->file, at, &run);
+		if (!bytes)
+			return 0;
+		run = (size_t)PSAMPLE_MIN(run, end - at);
+		if (at < middle)
+			run = (size_t)PSAMPLE_MIN(run, middle - at);
+		crc = psample_crc32(crc, bytes, run);
+	}
+	return crc;
+}
+
+/* ---- src/lib/base/machine.h ---- */
+/* Which architectures this build carries. */
+
+/* The one that we run on, and its 32-bit sibling if the kernel runs both. */
+#if defined(__x86_64__)
+#define PSAMPLE_NATIVE PSAMPLE_X86_64
+#define PSAMPLE_COMPAT PSAMPLE_X86
+#elif defined(__aarch64__)
+#define PSAMPLE_NATIVE PSAMPLE_AARCH64
+#define PSAMPLE_COMPAT PSAMPLE_ARM
+#elif defined(__i386__)
+#define PSAMPLE_NATIVE PSAMPLE_X86
+#elif defined(__arm__)
+#define PSAMPLE_NATIVE PSAMPLE_ARM
+#elif defined(__mips__)
+#define PSAMPLE_NATIVE PSAMPLE_MIPS
+#elif defined(__riscv)
+#define PSAMPLE_NATIVE PSAMPLE_RISCV
+#else
+#define PSAMPLE_NATIVE 0
+#endif
+#ifndef PSAMPLE_COMPAT
+#define PSAMPLE_COMPAT PSAMPLE_NATIVE
+#endif
+
+/* Whether this build carries the code for the constant @machine. */
+#ifdef PSAMPLE_ALL_ARCHITECTURES
+#define PSAMPLE_CARRIES(machine) 1
+#else
+#define PSAMPLE_CARRIES(machine)                                               \
+	((machine) == PSAMPLE_NATIVE ? 1 : (machine) == PSAMPLE_COMPAT)
+#endif
 
 /* ---- src/lib/arch/rule.h ---- */
 /*
@@ -4136,9 +7315,6 @@ static const struct psample_arch *psample_arch_mips(void);
 static const struct psample_arch *psample_arch_riscv(void);
 static const struct psample_arch *psample_arch_x86_64(void);
 
-/* NULL if this build does not carry @machine. */
-static const struct psample_arch *psample_arch_of(unsigned machine);
-
 static inline psample_word psample_mode_bit(const struct psample_arch *arch)
 {
 	return arch->traits & PSAMPLE_HAS_MODE_BIT;
@@ -4158,1808 +7334,8 @@ static inline unsigned psample_perf_number(const struct psample_arch *arch,
 	return arch->perf_numbers ? arch->perf_numbers[reg] : reg;
 }
 
-/* ---- src/lib/code/plt.c ---- */
-/*
- * Linkers differ in the size, order and section of their stubs, so none of that
- * is assumed. A stub's instructions tell which GOT slot it jumps through, and
- * that slot's relocation tells where to.
- */
-
-enum {
-	PSAMPLE_SHT_RELA = 4,
-	PSAMPLE_SHT_REL = 9,
-	PSAMPLE_DT_PLTRELSZ = 2,
-	PSAMPLE_DT_RELA = 7,
-	PSAMPLE_DT_REL = 17,
-	PSAMPLE_DT_PLTREL = 20,
-	PSAMPLE_DT_JMPREL = 23,
-	PSAMPLE_LONGEST_STUB = 24
-};
-
-/* From the end, since the many relative relocations come first. */
-static int psample_stub_search(struct psample_elf *elf,
-			       struct psample_cursor table, int addends,
-			       uint64_t slot, struct psample_stub *stub)
-{
-	unsigned word = elf->word, size = (addends ? 3 : 2) * word;
-	uint64_t first = table.at, next = table.end;
-
-	while (next - first >= size && !table.failed &&
-	       (stub->bytes_left -= size) >= 0) {
-		table.at = next -= size;
-		if (psample_get(&table, word) != slot)
-			continue;
-		stub->symbol = (uint32_t)(psample_get(&table, word) >>
-					  (word == 8 ? 32 : 8));
-		if (!addends)
-			table = psample_elf_at(elf, slot);
-		stub->resolver = psample_get(&table, word);
-		return 1;
-	}
-	return 0;
-}
-
-static struct psample_cursor psample_stub_table(struct psample_elf *elf,
-						unsigned tag, unsigned size_tag)
-{
-	return psample_elf_cursor(elf, psample_elf_dynamic_at(elf, tag).at,
-				  psample_elf_dynamic(elf, size_tag));
-}
-
-static int psample_stub_target(struct psample_elf *elf, uint64_t slot,
-			       struct psample_stub *stub)
-{
-	struct psample_section section;
-	struct psample_cursor table;
-	uint32_t i = elf->nr_sections;
-
-	if (!i) {
-		uint64_t kind = psample_elf_dynamic(elf, PSAMPLE_DT_PLTREL);
-		int addends = kind ? kind == PSAMPLE_DT_RELA : elf->word == 8;
-		unsigned other = addends ? PSAMPLE_DT_RELA : PSAMPLE_DT_REL;
-
-		table = psample_stub_table(elf, PSAMPLE_DT_JMPREL,
-					   PSAMPLE_DT_PLTRELSZ);
-		/* A function whose address is taken has an ordinary slot. */
-		return psample_stub_search(elf, table, addends, slot, stub) ||
-		       psample_stub_search(
-			       elf, psample_stub_table(elf, other, other + 1),
-			       addends, slot, stub);
-	}
-	while ((stub->bytes_left -= (int64_t)sizeof(section)) >= 0 &&
-	       !psample_elf_section(elf, --i, &section)) {
-		if (!(section.flags & PSAMPLE_SHF_ALLOC) ||
-		    (section.type != PSAMPLE_SHT_RELA &&
-		     section.type != PSAMPLE_SHT_REL))
-			continue;
-		table = psample_elf_cursor(elf, section.span.offset,
-					   section.span.size);
-		if (psample_stub_search(elf, table,
-					section.type == PSAMPLE_SHT_RELA, slot,
-					stub))
-			return 1;
-	}
-	return 0;
-}
-
-/* The addresses that hold every stub; all of them without section headers. */
-static struct psample_span psample_plt_span(struct psample_elf *elf)
-{
-	struct psample_span all = { 0, 0, elf->nr_sections ? 0 : UINT64_MAX };
-	struct psample_section section;
-	uint32_t i;
-
-	for (i = 1; !psample_elf_section(elf, i, &section); i++) {
-		if (strncmp(section.name, ".plt", 4) &&
-		    strcmp(section.name, ".iplt"))
-			continue;
-		if (!all.size)
-			all.address = section.span.address;
-		all.size =
-			section.span.address + section.span.size - all.address;
-	}
-	return all;
-}
-
-/* Returns whether @address lies in a stub. Set .bytes_left before the first. */
-static int psample_plt_find(struct psample_elf *elf, uint64_t address,
-			    struct psample_stub *stub)
-{
-	const struct psample_arch *arch = psample_arch_of(elf->machine);
-	unsigned back;
-
-	/* The farthest start first, so that optional prefixes count. */
-	for (back = PSAMPLE_LONGEST_STUB; arch && back; back -= 4) {
-		uint64_t pc = (address & ~(uint64_t)3) + 4 - back, slot;
-		struct psample_cursor code = psample_elf_at(elf, pc);
-		uint64_t offset = code.at;
-
-		code.big_endian &= !!(arch->traits & PSAMPLE_CODE_LIKE_DATA);
-		slot = arch->methods.plt_slot(elf, &code, pc);
-		stub->start = pc;
-		stub->size = code.at - offset;
-		if (slot && !code.failed && address - pc < stub->size)
-			return psample_stub_target(
-				elf, elf->word == 4 ? (uint32_t)slot : slot,
-				stub);
-	}
-	return 0;
-}
-
-/* ---- src/lib/code/symbols.c ---- */
-/* Names from an ELF file's symbol tables. */
-
-enum {
-	PSAMPLE_SHT_SYMTAB = 2,
-	PSAMPLE_SHT_DYNSYM = 11,
-	PSAMPLE_DT_HASH = 4,
-	PSAMPLE_DT_SYMTAB = 6,
-	PSAMPLE_DT_GNU_HASH = 0x6ffffef5,
-	PSAMPLE_STT_NOTYPE = 0,
-	PSAMPLE_STT_OBJECT = 1,
-	PSAMPLE_STT_FUNC = 2,
-	PSAMPLE_STT_IFUNC = 10,
-	PSAMPLE_MAX_SYMBOL_TABLE = 256 << 20, /* bytes; a sparse file has any */
-	PSAMPLE_MAX_STUB_SEARCH = 512 << 20
-};
-
-struct psample_symtab {
-	struct psample_cursor entries;
-	uint64_t strings; /* a file offset */
-};
-
-struct psample_symbol {
-	uint64_t start, name; /* the latter a file offset */
-	uint32_t size;
-	uint32_t rank; /* 0 if it names nothing */
-	uint16_t section;
-	uint8_t type, binding;
-};
-
-/* What is known of an address, and of the gap between it and the one below. */
-struct psample_match {
-	struct psample_symbol around; /* the innermost whose size covers it */
-	struct psample_symbol last;   /* the highest in the gap */
-	uint64_t first;		      /* the lowest start in the gap, or 0 */
-};
-
-struct psample_search {
-	struct psample_elf *elf;
-	const struct psample_lookup *lookup;
-	struct psample_match *matches; /* one more than there are addresses */
-	struct psample_symtab symtab, dynsym;
-	uint64_t overlaps_left;
-	uint32_t above; /* the next gap up that has a symbol */
-	int has_locals; /* so no function is missing from the tables */
-	char *name;	/* of PSAMPLE_MAX_NAME bytes */
-};
-
-static unsigned psample_symbol_size(const struct psample_elf *elf)
-{
-	return 8 + 2u * elf->word;
-}
-
-/* Leaves off the version that .symtab may append, and room for "@plt". */
-static char *psample_symbol_name(struct psample_search *search, uint64_t offset)
-{
-	struct psample_cursor cur =
-		psample_elf_cursor(search->elf, offset, UINT64_MAX);
-	char *version;
-
-	psample_get_string(&cur, search->name, PSAMPLE_MAX_NAME - 4);
-	version = strchr(search->name, '@');
-	if (version)
-		*version = '\0';
-	return search->name;
-}
-
-static uint32_t psample_symbol_rank(struct psample_search *search,
-				    const struct psample_symbol *symbol)
-{
-	return psample_name_rank(psample_symbol_name(search, symbol->name),
-				 symbol->binding > PSAMPLE_WEAK ?
-					 PSAMPLE_GLOBAL :
-					 (enum psample_binding)symbol->binding);
-}
-
-/* Returns whether it is code or data that this file defines. */
-static int psample_symbol_read(struct psample_elf *elf,
-			       struct psample_symtab *table,
-			       struct psample_symbol *symbol)
-{
-	struct psample_cursor *cur = &table->entries;
-	unsigned info;
-
-	symbol->name = table->strings + psample_get(cur, 4);
-	if (elf->word == 4) {
-		symbol->start = psample_get(cur, 4);
-		symbol->size = (uint32_t)psample_get(cur, 4);
-	}
-	info = (unsigned)psample_get(cur, 4);
-	if (elf->word != 4) {
-		symbol->start = psample_get(cur, 8);
-		symbol->size = (uint32_t)psample_get(cur, 8);
-	}
-	symbol->section = (uint16_t)(elf->big_endian ? info : info >> 16);
-	info = (uint8_t)(elf->big_endian ? info >> 24 : info);
-	symbol->binding = (uint8_t)(info >> 4);
-	symbol->type = info & 15;
-	symbol->rank = 0;
-	if (symbol->type == PSAMPLE_STT_IFUNC)
-		symbol->type = PSAMPLE_STT_FUNC;
-	if (elf->machine == PSAMPLE_ARM || elf->machine == PSAMPLE_MIPS)
-		symbol->start &= ~(uint64_t)1;
-	if (elf->placement && symbol->section < elf->nr_sections)
-		symbol->start += elf->placement[symbol->section];
-	return !cur->failed && symbol->section && symbol->section < 0xff00 &&
-	       symbol->type <= PSAMPLE_STT_FUNC;
-}
-
-/* Offers a symbol to the addresses that it covers, from the @index-th up. */
-static void psample_search_cover(struct psample_search *search,
-				 struct psample_symbol *symbol, uint32_t index)
-{
-	const struct psample_lookup *lookup = search->lookup;
-
-	for (; index < lookup->count && search->overlaps_left &&
-	       lookup->addresses[index] - symbol->start < symbol->size;
-	     index++) {
-		struct psample_symbol *best = &search->matches[index].around;
-
-		search->overlaps_left--;
-		if (!symbol->rank)
-			symbol->rank = psample_symbol_rank(search, symbol);
-		if (symbol->rank && (symbol->start == best->start ?
-					     symbol->rank > best->rank :
-					     symbol->start > best->start))
-			*best = *symbol;
-	}
-}
-
-/* Notes a symbol in its gap, where it bounds those that have no size. */
-static void psample_search_bound(struct psample_search *search,
-				 struct psample_symbol *symbol,
-				 struct psample_match *match)
-{
-	int lowest = !match->first || symbol->start < match->first;
-	struct psample_symbol *last = &match->last;
-
-	if (!lowest && symbol->start < last->start)
-		return;
-	if (!symbol->size && symbol->type != PSAMPLE_STT_OBJECT) {
-		symbol->rank = psample_symbol_rank(search, symbol);
-		if (!symbol->rank)
-			return;
-		/* A mere label, such as _ftext, yields to a function. */
-		symbol->rank >>= symbol->type != PSAMPLE_STT_FUNC;
-	}
-	if (lowest)
-		match->first = symbol->start;
-	if (symbol->start > last->start ||
-	    (symbol->start == last->start && !last->size &&
-	     (symbol->size || symbol->rank > last->rank)))
-		*last = *symbol;
-}
-
-static void psample_search_table(struct psample_search *search,
-				 struct psample_symtab table)
-{
-	struct psample_symbol symbol;
-	unsigned count = 0;
-
-	while (psample_more(&table.entries)) {
-		uint32_t index;
-
-		psample_lookup_pause(search->lookup, &count);
-		if (!psample_symbol_read(search->elf, &table, &symbol))
-			continue;
-		if (!search->has_locals && symbol.binding == PSAMPLE_LOCAL &&
-		    symbol.type != PSAMPLE_STT_OBJECT)
-			search->has_locals =
-				psample_symbol_rank(search, &symbol) != 0;
-		index = psample_lookup_index(search->lookup, symbol.start);
-		if (symbol.type != PSAMPLE_STT_OBJECT)
-			psample_search_cover(search, &symbol, index);
-		psample_search_bound(search, &symbol, &search->matches[index]);
-	}
-}
-
-/* Without section headers, only a hash table tells how many there are. */
-static uint64_t psample_dynsym_count(struct psample_elf *elf)
-{
-	struct psample_cursor hash =
-		psample_elf_dynamic_at(elf, PSAMPLE_DT_HASH);
-	uint64_t buckets, unhashed, last = 0;
-
-	if (psample_get(&hash, 4))
-		return psample_get(&hash, 4);
-	hash = psample_elf_dynamic_at(elf, PSAMPLE_DT_GNU_HASH);
-	hash.end = PSAMPLE_MIN(hash.end, hash.at + PSAMPLE_MAX_SYMBOL_TABLE);
-	buckets = psample_get(&hash, 4);
-	unhashed = psample_get(&hash, 4);
-	psample_skip(&hash, psample_get(&hash, 4) * elf->word + 4);
-	while (buckets-- && !hash.failed) {
-		uint64_t chain = psample_get(&hash, 4);
-
-		last = PSAMPLE_MAX(last, chain);
-	}
-	if (last < unhashed)
-		return unhashed;
-	psample_skip(&hash, (last - unhashed) * 4);
-	while (!hash.failed && !(psample_get(&hash, 4) & 1))
-		last++;
-	return last + 1;
-}
-
-/* The first table of that type; empty if there is none. */
-static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
-						 uint32_t type)
-{
-	struct psample_section section, strings;
-	uint64_t offset = 0, size = 0;
-	struct psample_symtab table;
-	uint32_t i;
-
-	table.strings = 0;
-	for (i = 1; !size && !psample_elf_section(elf, i, &section); i++) {
-		if (section.type != type ||
-		    psample_elf_section(elf, section.link, &strings))
-			continue;
-		offset = section.span.offset;
-		size = section.span.size;
-		table.strings = strings.span.offset;
-	}
-	if (!elf->nr_sections && type == PSAMPLE_SHT_DYNSYM) {
-		offset = psample_elf_dynamic_at(elf, PSAMPLE_DT_SYMTAB).at;
-		size = psample_dynsym_count(elf) * psample_symbol_size(elf);
-		table.strings =
-			psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at;
-	}
-	table.entries = psample_elf_cursor(
-		elf, offset,
-		PSAMPLE_MIN(size, (uint64_t)PSAMPLE_MAX_SYMBOL_TABLE));
-	return table;
-}
-
-/* Fills in @matches, which are zero, for the addresses of @lookup. */
-static void psample_search_run(struct psample_search *search,
-			       const struct psample_lookup *lookup,
-			       struct psample_match *matches)
-{
-	search->lookup = lookup;
-	search->matches = matches;
-	search->overlaps_left = (uint64_t)lookup->count * PSAMPLE_MAX_OVERLAP;
-	psample_search_table(search, search->symtab);
-	psample_search_table(search, search->dynsym);
-}
-
-/* Where the name of a stub's target lies in the file, or 0. */
-static uint64_t psample_stub_name(struct psample_search search,
-				  struct psample_stub *stub)
-{
-	struct psample_lookup lookup = *search.lookup;
-	struct psample_match matches[2];
-
-	if (stub->symbol) {
-		struct psample_cursor *entry = &search.dynsym.entries;
-		uint64_t name;
-
-		/* Imports may lie past those that the hash table counts. */
-		entry->end = entry->at ? search.elf->file.size : 0;
-		psample_skip(entry, (uint64_t)stub->symbol *
-					    psample_symbol_size(search.elf));
-		name = psample_get(entry, 4);
-		return name ? search.dynsym.strings + name : 0;
-	}
-	stub->bytes_left -=
-		(int64_t)(search.symtab.entries.end - search.symtab.entries.at +
-			  search.dynsym.entries.end - search.dynsym.entries.at);
-	lookup.addresses = &stub->resolver;
-	lookup.count = 1;
-	memset(matches, 0, sizeof(matches));
-	psample_search_run(&search, &lookup, matches);
-	return matches[0].around.name;
-}
-
-/*
- * A symbol with no size reaches to the next one, or to its section's end. Where
- * local symbols were stripped, that could take in any number of functions.
- */
-static int psample_symbol_stretch(struct psample_search *search,
-				  struct psample_symbol *symbol, uint32_t index)
-{
-	const struct psample_lookup *lookup = search->lookup;
-	uint64_t address = lookup->addresses[index], end;
-	struct psample_section section;
-
-	if (symbol->size || !symbol->rank || !search->has_locals ||
-	    psample_elf_section(search->elf, symbol->section, &section) ||
-	    !(section.flags & PSAMPLE_SHF_EXECUTE))
-		return 0;
-	end = section.span.address + section.span.size;
-	while (search->above <= index ||
-	       (search->above < lookup->count &&
-		!search->matches[search->above].first))
-		search->above++;
-	if (search->matches[search->above].first)
-		end = PSAMPLE_MIN(end, search->matches[search->above].first);
-	symbol->size = (uint32_t)(end - symbol->start);
-	return address < end && address - symbol->start < symbol->size;
-}
-
-static void psample_search_report(struct psample_search *search)
-{
-	const struct psample_lookup *lookup = search->lookup;
-	struct psample_span stubs = psample_plt_span(search->elf);
-	struct psample_symbol below, symbol;
-	struct psample_stub stub;
-	uint32_t i;
-
-	memset(&below, 0, sizeof(below));
-	stub.bytes_left = PSAMPLE_MAX_STUB_SEARCH;
-	for (i = 0; i < lookup->count; i++) {
-		const struct psample_match *match = &search->matches[i];
-		uint64_t address = lookup->addresses[i], target;
-
-		if (match->last.section)
-			below = match->last;
-		symbol = match->around;
-		if (!symbol.rank && address - stubs.address < stubs.size &&
-		    psample_plt_find(search->elf, address, &stub)) {
-			target = psample_stub_name(*search, &stub);
-			if (!target)
-				continue;
-			memcpy(strchr(psample_symbol_name(search, target), 0),
-			       "@plt", 5);
-			lookup->found(lookup->context, i, stub.start, stub.size,
-				      search->name);
-			continue;
-		}
-		if (!symbol.rank) {
-			symbol = below;
-			if (!psample_symbol_stretch(search, &symbol, i))
-				continue;
-		}
-		lookup->found(lookup->context, i, symbol.start, symbol.size,
-			      psample_symbol_name(search, symbol.name));
-	}
-}
-
-/* ELF virtual addresses, from .symtab, .dynsym and the PLT. */
-static int psample_symbols_find(struct psample_elf *elf,
-				const struct psample_lookup *lookup)
-{
-	size_t size =
-		((size_t)lookup->count + 1) * sizeof(struct psample_match);
-	struct psample_search search;
-	struct psample_match *matches = (struct psample_match *)psample_alloc(
-		lookup->memory, size + PSAMPLE_MAX_NAME);
-
-	if (!matches)
-		return -ENOMEM;
-	search.elf = elf;
-	search.name = (char *)matches + size;
-	search.above = 0;
-	search.has_locals = 0;
-	search.symtab = psample_symtab_find(elf, PSAMPLE_SHT_SYMTAB);
-	search.dynsym = psample_symtab_find(elf, PSAMPLE_SHT_DYNSYM);
-	psample_search_run(&search, lookup, matches);
-	psample_search_report(&search);
-	psample_free(lookup->memory, matches);
-	return 0;
-}
-
-/* ---- src/lib/code/kallsyms.c ---- */
-/*
- * The kernel's names. /proc/kallsyms lists the kernel's own symbols in order,
- * then each module's in no order, and gives no sizes.
- */
-
-enum {
-	/* Nothing marks the end of a module's last function. */
-	PSAMPLE_LONGEST_MODULE_FUNCTION = 32768
-};
-
-struct psample_kallsym {
-	uint64_t start;
-	char *name;
-	uint32_t rank; /* 0 if it only ends the function before it */
-	int in_module;
-};
-
-/* The symbols above one address, and up to the next. */
-struct psample_kallsyms_gap {
-	struct psample_kallsym last;
-	uint64_t first;
-};
-
-struct psample_kallsyms {
-	const struct psample_lookup *lookup;
-	struct psample_kallsyms_gap *gaps; /* one more than the addresses */
-	struct psample_kallsyms_gap *open; /* its last name is still in .name */
-	int error;
-	char name[512];
-};
-
-/* Reads "ADDRESS TYPE NAME", and perhaps a tab and "[MODULE]". */
-static int psample_kallsym_parse(char *line, struct psample_kallsym *symbol)
-{
-	const char *at = line;
-	char *tab;
-
-	symbol->start = psample_parse(&at, 16);
-	if (at[0] != ' ' || !at[1] || at[2] != ' ')
-		return 0;
-	symbol->name = line + (at - line) + 3;
-	symbol->rank = (at[1] | 32) == 't' || (at[1] | 32) == 'w';
-	tab = strchr(symbol->name, '\t');
-	symbol->in_module = tab != NULL;
-	if (tab)
-		*tab = '\0';
-	return 1;
-}
-
-/*
- * The linker's marks, such as __sched_text_start, share functions' addresses.
- */
-static uint32_t psample_kallsym_rank(const char *name)
-{
-	const char *text = name[0] == '_' ? strstr(name, "text") : NULL;
-	int mark = text && (text - name <= 2 || text[-1] == '_') &&
-		   (!text[4] || !strcmp(text + 4, "_start") ||
-		    !strcmp(text + 4, "_end"));
-
-	return psample_name_rank(name, mark ? PSAMPLE_LOCAL : PSAMPLE_GLOBAL);
-}
-
-/* Most names are soon outdone, so one is copied only when its gap is left. */
-static void psample_kallsyms_settle(struct psample_kallsyms *search)
-{
-	struct psample_kallsym *last;
-	size_t size;
-
-	if (!search->open)
-		return;
-	last = &search->open->last;
-	size = strlen(search->name) + 1;
-	search->open = NULL;
-	psample_free(search->lookup->memory, last->name);
-	last->name = (char *)psample_alloc(search->lookup->memory, size);
-	if (last->name)
-		memcpy(last->name, search->name, size);
-	else
-		search->error = -ENOMEM;
-}
-
-static void psample_kallsyms_offer(struct psample_kallsyms *search,
-				   const struct psample_kallsym *symbol)
-{
-	struct psample_kallsyms_gap *gap = &search->gaps[psample_lookup_index(
-		search->lookup, symbol->start)];
-	size_t length = strlen(symbol->name);
-
-	if (!gap->first || symbol->start < gap->first)
-		gap->first = symbol->start;
-	if (symbol->start < gap->last.start ||
-	    (symbol->start == gap->last.start &&
-	     symbol->rank <= gap->last.rank))
-		return;
-	if (gap != search->open)
-		psample_kallsyms_settle(search);
-	search->open = gap;
-	gap->last.start = symbol->start;
-	gap->last.rank = symbol->rank;
-	gap->last.in_module = symbol->in_module;
-	length = PSAMPLE_MIN(length, sizeof(search->name) - 1);
-	memcpy(search->name, symbol->name, length);
-	search->name[length] = '\0';
-}
-
-/* Returns whether it stopped early, with every address in the kernel's text. */
-static int psample_kallsyms_scan(struct psample_kallsyms *search,
-				 const char *path)
-{
-	const struct psample_lookup *lookup = search->lookup;
-	int in_text = 0, done = 0;
-	unsigned nr_lines = 0;
-	struct psample_kallsym symbol;
-	struct psample_lines lines;
-	char *line;
-
-	search->error =
-		psample_lines_open(&lines, psample_open_file(path, NULL));
-	while (!search->error && !done && (line = psample_next_line(&lines))) {
-		psample_lookup_pause(lookup, &nr_lines);
-		if (!psample_kallsym_parse(line, &symbol))
-			continue;
-		if (!strcmp(symbol.name, "_stext")) {
-			search->error = symbol.start ? 0 : -EPERM;
-			in_text = lookup->addresses[0] >= symbol.start;
-		}
-		done = in_text &&
-		       symbol.start > lookup->addresses[lookup->count - 1];
-		if (!strcmp(symbol.name, "_etext") ||
-		    !strcmp(symbol.name, "_einittext")) {
-			in_text = 0;
-			symbol.rank = 0;
-		} else if (symbol.rank) {
-			symbol.rank = psample_kallsym_rank(symbol.name);
-			if (!symbol.rank)
-				continue;
-		}
-		/* ARM returns here without a call, and callers are one less. */
-		if (!strcmp(symbol.name, "ret_fast_syscall"))
-			symbol.start--;
-		psample_kallsyms_offer(search, &symbol);
-	}
-	psample_lines_close(&lines);
-	return done;
-}
-
-/* Reads "NAME SIZE USERS DEPENDENTS STATE 0xADDRESS". */
-static void psample_modules_list(
-	const char *path,
-	void (*found)(void *context, const struct psample_kernel_part *part),
-	void *context)
-{
-	struct psample_kernel_part part;
-	struct psample_lines lines;
-	char *line;
-
-	if (psample_lines_open(&lines, psample_open_file(path, NULL)))
-		return;
-	while ((line = psample_next_line(&lines))) {
-		const char *base = strstr(line, " 0x"), *size;
-		char *blank = strchr(line, ' ');
-
-		if (!base)
-			continue;
-		size = blank;
-		base += 3;
-		part.name = line;
-		part.size = psample_parse(&size, 10);
-		part.base = psample_parse(&base, 16);
-		*blank = '\0';
-		if (part.base)
-			found(context, &part);
-	}
-	psample_lines_close(&lines);
-}
-
-/* A module's first functions may be unlisted; they are not the last one's. */
-static void psample_kallsyms_fence(void *search,
-				   const struct psample_kernel_part *part)
-{
-	char nothing[] = "";
-	struct psample_kallsym fence = { part->base, nothing, 0, 1 };
-
-	psample_kallsyms_offer((struct psample_kallsyms *)search, &fence);
-}
-
-static void psample_kallsyms_report(const struct psample_kallsyms *search)
-{
-	const struct psample_lookup *lookup = search->lookup;
-	const struct psample_kallsym *below = &search->gaps[0].last;
-	uint32_t i, above = 0;
-
-	for (i = 0; i < lookup->count; i++) {
-		uint64_t size;
-
-		if (search->gaps[i].first)
-			below = &search->gaps[i].last;
-		while (above <= i ||
-		       (above < lookup->count && !search->gaps[above].first))
-			above++;
-		size = search->gaps[above].first - below->start;
-		if (below->in_module || !search->gaps[above].first)
-			size = PSAMPLE_MIN(
-				size,
-				(uint64_t)PSAMPLE_LONGEST_MODULE_FUNCTION);
-		if (below->rank && lookup->addresses[i] - below->start < size)
-			lookup->found(lookup->context, i, below->start, size,
-				      below->name);
-	}
-}
-
-static int psample_kallsyms_search(const char *kallsyms, const char *modules,
-				   const struct psample_lookup *lookup)
-{
-	struct psample_kallsyms search;
-	uint32_t i;
-
-	if (!lookup->count)
-		return 0;
-	search.lookup = lookup;
-	search.open = NULL;
-	search.gaps = (struct psample_kallsyms_gap *)psample_alloc(
-		lookup->memory,
-		((size_t)lookup->count + 1) * sizeof(*search.gaps));
-	if (!search.gaps)
-		return -ENOMEM;
-	if (!psample_kallsyms_scan(&search, kallsyms))
-		psample_modules_list(modules, psample_kallsyms_fence, &search);
-	psample_kallsyms_settle(&search);
-	if (!search.error)
-		psample_kallsyms_report(&search);
-	for (i = 0; i <= lookup->count; i++)
-		psample_free(lookup->memory, search.gaps[i].last.name);
-	psample_free(lookup->memory, search.gaps);
-	return search.error;
-}
-
-/* Run-time addresses, from /proc/kallsyms. */
-static int psample_kallsyms_find(const struct psample_lookup *lookup)
-{
-	return psample_kallsyms_search("/proc/kallsyms", "/proc/modules",
-				       lookup);
-}
-
-static int psample_kernel_base(const char *path, uint64_t *base)
-{
-	struct psample_kallsym symbol;
-	struct psample_lines lines;
-	int error = -ENOENT;
-	char *line;
-
-	if (psample_lines_open(&lines, psample_open_file(path, NULL)))
-		return error;
-	while (error == -ENOENT && (line = psample_next_line(&lines))) {
-		if (psample_kallsym_parse(line, &symbol) &&
-		    !strcmp(symbol.name, "_stext")) {
-			*base = symbol.start;
-			error = symbol.start ? 0 : -EPERM;
-		}
-	}
-	psample_lines_close(&lines);
-	return error;
-}
-
-/*
- * Lists the kernel and then its modules, cheaply. Returns -EPERM if addresses
- * are hidden; without kallsyms it lists a base of 0, and returns -ENOENT.
- */
-static int psample_kernel_parts(void (*found)(void *context,
-					      const struct psample_kernel_part *part),
-				void *context)
-{
-	struct psample_kernel_part kernel = { NULL, 0, 0 };
-	int error = psample_kernel_base("/proc/kallsyms", &kernel.base);
-
-	if (error == -EPERM)
-		return error;
-	found(context, &kernel);
-	psample_modules_list("/proc/modules", found, context);
-	return error;
-}
-
-/* The build ID of the module @name, or else the kernel's; returns its size. */
-static uint8_t psample_kernel_build_id(const char *name,
-				       uint8_t id[PSAMPLE_MAX_BUILD_ID])
-{
-	struct psample_cursor cur;
-	char path[128], notes[1024];
-	int size;
-
-	if (name)
-		psample_format(path, sizeof(path),
-			       "/sys/module/%s/notes/.note.gnu.build-id", name);
-	size = psample_read_file(name ? path : "/sys/kernel/notes", notes,
-				 sizeof(notes));
-	cur = psample_cursor_over(notes, size < 0 ? 0 : (size_t)size);
-	cur.big_endian = PSAMPLE_BIG_ENDIAN;
-	return psample_find_build_id(&cur, id);
-}
-
-/* ---- src/lib/code/jit.c ---- */
-/* The names that a JIT compiler lists in /tmp, where anybody can write. */
-
-enum {
-	PSAMPLE_AT_FDCWD = -100,
-	PSAMPLE_MAX_JIT_MAP = 256 << 20
-};
-
-/* The number that @pid goes by in its own container. */
-static uint32_t psample_inner_pid(uint32_t pid, struct psample_lines *lines)
-{
-	const char *line;
-	char path[32];
-
-	psample_format(path, sizeof(path), "/proc/%u/status", pid);
-	if (psample_lines_open(lines, psample_open_file(path, NULL)))
-		return pid;
-	while ((line = psample_next_line(lines))) {
-		if (strncmp(line, "NSpid:\t", 7))
-			continue;
-		line = strrchr(line, '\t');
-		pid = (uint32_t)psample_parse(&line, 10);
-	}
-	psample_lines_close(lines);
-	return pid;
-}
-
-/* Whether @fd was reached through no symbolic link in @path's last part. */
-static int psample_opened_directly(int fd, const char *path)
-{
-	const char *name = strrchr(path, '/');
-	long length = (long)strlen(name), size;
-	char link[32], real[1024];
-
-	psample_format(link, sizeof(link), "/proc/self/fd/%d", fd);
-	size = psample_syscall(SYS_readlinkat, (long)PSAMPLE_AT_FDCWD, link,
-			       real, sizeof(real));
-	return size >= length &&
-	       !memcmp(real + size - length, name, (size_t)length);
-}
-
-static int psample_jit_open(const char *path, uint32_t uid)
-{
-	struct stat status;
-	int fd = psample_open_file(path, &status);
-
-	if (fd < 0)
-		return fd == -ENOEXEC ? -EPERM : fd;
-	if ((!status.st_uid || status.st_uid == uid) && status.st_nlink == 1 &&
-	    status.st_size <= PSAMPLE_MAX_JIT_MAP &&
-	    psample_opened_directly(fd, path))
-		return fd;
-	close(fd);
-	return -EPERM;
-}
-
-static uint64_t psample_jit_number(const char **text)
-{
-	uint64_t number = psample_parse(text, 16);
-
-	if (number || **text != 'x')
-		return number;
-	++*text;
-	return psample_parse(text, 16);
-}
-
-/* Reads "START SIZE NAME". Memory is reused, so later lines hold. */
-static void psample_jit_scan(struct psample_lines *lines,
-			     const struct psample_lookup *lookup)
-{
-	uint64_t overlaps_left = (uint64_t)lookup->count * PSAMPLE_MAX_OVERLAP;
-	const char *line;
-
-	while ((line = psample_next_line(lines))) {
-		uint64_t start = psample_jit_number(&line);
-		uint64_t size = psample_jit_number(&line);
-		uint32_t i = psample_lookup_index(lookup, start);
-
-		if (line[0] != ' ' || !line[1])
-			continue;
-		for (; i < lookup->count && lookup->addresses[i] - start < size;
-		     i++) {
-			if (!overlaps_left--)
-				return;
-			lookup->found(lookup->context, i, start, size,
-				      line + 1);
-		}
-	}
-}
-
-/*
- * Run-time addresses, from /tmp/perf-@pid.map. Returns -EPERM unless that is a
- * plain file of at most 256 MiB, which root or @uid owns.
- */
-static int psample_jit_find(uint32_t pid, uint32_t uid,
-			    const struct psample_lookup *lookup)
-{
-	struct psample_lines lines;
-	char path[64];
-	int fd;
-
-	psample_format(path, sizeof(path), "/proc/%u/root/tmp/perf-%u.map", pid,
-		       psample_inner_pid(pid, &lines));
-	fd = psample_jit_open(path, uid);
-	if (fd < 0 && fd != -EPERM) {
-		/* The process may be gone, and its view of /tmp with it. */
-		psample_format(path, sizeof(path), "/tmp/perf-%u.map", pid);
-		fd = psample_jit_open(path, uid);
-	}
-	if (psample_lines_open(&lines, fd))
-		return fd;
-	psample_jit_scan(&lines, lookup);
-	psample_lines_close(&lines);
-	return 0;
-}
-
-/* ---- src/lib/code/module.h ---- */
-/* Modules: the programs, libraries and other code that addresses lie in. */
-
-struct psample_function {
-	uint64_t start;
-	uint32_t size;
-	uint32_t name; /* an offset in its module's .names */
-	uint32_t mark; /* for the caller */
-};
-
-struct psample_module_identity {
-	uint32_t path_crc;
-	uint32_t contents; /* from the build ID, or the inode */
-	uint32_t pid;	   /* for code without a file */
-};
-
-struct psample_module {
-	struct psample_module *next;
-	const char *path;
-	struct psample_elf *elf; /* NULL until it has been read */
-	enum psample_module_kind kind;
-	struct psample_module_identity identity;
-	uint64_t base; /* of the kernel or a kernel module */
-	uint32_t inode, minor;
-	uint32_t uid; /* of the process, for code without a file */
-
-	struct psample_array functions, names; /* those met so far, in order */
-	struct psample_space *unnamed;	    /* the others, from their starts */
-	uint64_t looked_up_at, lookup_cost; /* for the caller */
-
-	uint8_t tried;	 /* to read it */
-	uint8_t missed;	 /* that failed, and its process had gone */
-	uint8_t retired; /* new mappings get a newer module */
-	uint8_t marked;	 /* as in use, for psample_modules_sweep() */
-	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
-};
-
-struct psample_modules {
-	struct psample_memory *memory;
-	struct psample_table table; /* from identities to modules */
-	struct psample_module *first;
-	uint32_t count;
-	struct psample_cache cache;
-};
-
-/* reach.c: tries, once, to read what @pid has mapped from @start to @end. */
-static void psample_module_read(struct psample_modules *modules,
-				struct psample_module *module, uint32_t pid,
-				uint64_t start, uint64_t end);
-
-static void psample_module_forget(struct psample_module *module,
-				  struct psample_memory *memory);
-
-static inline const char *
-psample_function_name(const struct psample_module *module,
-		      const struct psample_function *function)
-{
-	return (const char *)module->names.items + function->name;
-}
-
-/* ---- src/lib/code/module.c ---- */
-struct psample_module_slot {
-	struct psample_module_identity identity;
-	struct psample_module *module;
-};
-
-/* Returns 0 or -ENOMEM. */
-static int psample_modules_init(struct psample_modules *modules,
-				struct psample_memory *memory)
-{
-	modules->memory = memory;
-	psample_table_init(&modules->table, memory,
-			   sizeof(struct psample_module_slot),
-			   sizeof(struct psample_module_identity));
-	return psample_cache_init(&modules->cache, memory);
-}
-
-static struct psample_module_slot *
-psample_module_slot_of(struct psample_modules *modules,
-		       const struct psample_module_identity *identity)
-{
-	return (struct psample_module_slot *)psample_table_at(
-		&modules->table, psample_table_add(&modules->table, identity));
-}
-
-/* Whether a new mapping by @pid may be of something else, or be readable. */
-static int psample_module_outdated(const struct psample_module *module,
-				   uint32_t pid)
-{
-	const struct psample_file *file;
-	struct stat status;
-
-	if (!module->elf)
-		return module->missed && psample_task_exists(pid);
-	/* Copying over a file keeps its inode. */
-	file = &module->elf->file;
-	return module->inode && file->path && !stat(file->path, &status) &&
-	       file->inode == status.st_ino &&
-	       (file->size != (uint64_t)status.st_size ||
-		file->modified != psample_modified(&status));
-}
-
-/* A module that it makes has a .kind of PSAMPLE_KIND_UNREAD. */
-static struct psample_module *
-psample_module_find(struct psample_modules *modules, const char *path,
-		    size_t length, uint32_t contents, uint32_t owner,
-		    uint32_t pid)
-{
-	struct psample_module_identity identity = {
-		psample_crc32(0, path, length), contents, owner
-	};
-	struct psample_module_slot *slot =
-		psample_module_slot_of(modules, &identity);
-	struct psample_module *module;
-
-	if (!slot)
-		return NULL;
-	if (slot->module && !psample_module_outdated(slot->module, pid))
-		return slot->module;
-	module = (struct psample_module *)psample_alloc(
-		modules->memory, sizeof(*module) + length + 1);
-	if (!module)
-		return NULL;
-	module->path = (const char *)memcpy(module + 1, path, length);
-	module->kind = PSAMPLE_KIND_UNREAD;
-	module->identity = identity;
-	module->next = modules->first;
-	modules->first = module;
-	modules->count++;
-	if (slot->module)
-		slot->module->retired = 1;
-	return slot->module = module;
-}
-
-static int psample_is_anonymous(const char *path)
-{
-	static const char starts[][10] = { "//anon",   "[anon", "[heap",
-					   "[stack",   "/SYSV", "/dev/zero",
-					   "/anon_hug" };
-	unsigned i;
-
-	for (i = 0; i < PSAMPLE_COUNT(starts); i++)
-		if (!strncmp(path, starts[i], strlen(starts[i])))
-			return 1;
-	return !*path;
-}
-
-static struct psample_module *
-psample_module_anonymous(struct psample_modules *modules, uint32_t pid)
-{
-	struct psample_module *module =
-		psample_module_find(modules, "[anon]", 6, 0, pid, pid);
-	struct stat status;
-	char path[24];
-
-	if (module && !module->tried) {
-		psample_format(path, sizeof(path), "/proc/%u", pid);
-		module->uid = stat(path, &status) ? geteuid() : status.st_uid;
-		module->kind = PSAMPLE_KIND_ANONYMOUS;
-		module->tried = 1;
-	}
-	return module;
-}
-
-/* The module that process @pid has mapped like that; NULL without memory. */
-static struct psample_module *psample_module_get(struct psample_modules *modules,
-						 uint32_t pid,
-						 const struct psample_mmap *mmap)
-{
-	size_t length = strlen(mmap->path);
-	struct psample_module *module;
-	uint32_t contents =
-		psample_crc32(mmap->inode, mmap->build_id, mmap->build_id_size);
-
-	if (psample_is_anonymous(mmap->path))
-		return psample_module_anonymous(modules, pid);
-	if (length > 10 && !strcmp(mmap->path + length - 10, " (deleted)"))
-		length -= 10;
-	/* Tasks of 32 and of 64 bits have different vDSOs. */
-	if (mmap->path[0] == '[')
-		contents = mmap->start >> 32 != 0;
-	module = psample_module_find(modules, mmap->path, length, contents, 0,
-				     pid);
-	if (!module || module->tried)
-		return module;
-	module->inode = mmap->inode;
-	module->minor = mmap->minor;
-	module->build_id_size = (uint8_t)mmap->build_id_size;
-	if (mmap->build_id_size)
-		memcpy(module->build_id, mmap->build_id, mmap->build_id_size);
-	if (strncmp(mmap->path, "/memfd:", 7))
-		return module;
-	/* That is either a program run from memory, or a JIT's code. */
-	psample_module_read(modules, module, pid, mmap->start, mmap->end);
-	if (module->elf)
-		return module;
-	module->tried = module->missed = 0;
-	return psample_module_anonymous(modules, pid);
-}
-
-/* The same for a label or a part of the kernel. */
-static struct psample_module *psample_module_named(struct psample_modules *modules,
-						   enum psample_module_kind kind,
-						   const char *name, uint64_t base)
-{
-	struct psample_module *module = psample_module_find(
-		modules, name, strlen(name), (uint32_t)base, UINT32_MAX, 0);
-
-	if (module) {
-		module->kind = kind;
-		module->base = base;
-		module->tried = 1;
-	}
-	return module;
-}
-
-/* Frees the modules that are not marked, and takes the marks off the rest. */
-static void psample_modules_sweep(struct psample_modules *modules)
-{
-	struct psample_module **link = &modules->first, *module;
-
-	psample_table_clear(&modules->table);
-	while ((module = *link)) {
-		if (module->marked) {
-			struct psample_module_slot *slot =
-				module->retired ?
-					NULL :
-					psample_module_slot_of(
-						modules, &module->identity);
-
-			if (slot)
-				slot->module = module;
-			module->marked = 0;
-			link = &module->next;
-			continue;
-		}
-		*link = module->next;
-		modules->count--;
-		if (module->elf)
-			psample_file_close(&module->elf->file);
-		psample_module_forget(module, modules->memory);
-		psample_free(modules->memory, module->elf);
-		psample_free(modules->memory, module);
-	}
-}
-
-static void psample_modules_free(struct psample_modules *modules)
-{
-	psample_modules_sweep(modules);
-	psample_table_free(&modules->table);
-	psample_cache_free(&modules->cache, modules->memory);
-}
-
-/* ---- src/lib/code/reach.c ---- */
-/* Finds the very file that a process has mapped, wherever it now is. */
-
-enum {
-	PSAMPLE_AT_VDSO = 33,
-	PSAMPLE_MAX_VDSO = 1 << 16,
-	PSAMPLE_PROC_PREFIX = 72 /* room for a path under /proc/PID */
-};
-
-/* The ways to a file, in the order in which they are tried. */
-enum psample_way {
-	PSAMPLE_BY_ROOT, /* also inside a container */
-	PSAMPLE_BY_MAP,	 /* even if it was deleted; needs privilege */
-	PSAMPLE_BY_EXE,	 /* likewise, for the program itself, and with none */
-	PSAMPLE_BY_PATH, /* even if the process has gone */
-	PSAMPLE_NR_WAYS
-};
-
-/* Our own vDSO, and its size, which ends with its section headers. */
-static const uint8_t *psample_own_vdso(size_t *size)
-{
-	unsigned long vector[128] = { 0 }, *pair, sections;
-	const uint8_t *image;
-	uint16_t table[2];
-
-	psample_read_file("/proc/self/auxv", (char *)vector,
-			  sizeof(vector) - 2 * sizeof(long));
-	for (pair = vector; pair[0] && pair[0] != PSAMPLE_AT_VDSO; pair += 2)
-		;
-	image = (const uint8_t *)pair[1];
-	if (!pair[0] || !image)
-		return NULL;
-	memcpy(&sections, image + 24 + 2 * sizeof(long), sizeof(sections));
-	memcpy(table, image + 34 + 3 * sizeof(long), sizeof(table));
-	*size = sections + (size_t)table[0] * table[1];
-	return image;
-}
-
-static struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
-					      uint32_t pid, uint64_t start,
-					      uint64_t end)
-{
-	size_t size =
-		(size_t)PSAMPLE_MIN(end - start, (uint64_t)PSAMPLE_MAX_VDSO);
-	const uint8_t *image = NULL;
-	struct psample_elf *elf;
-
-	if ((start >> 32 != 0) == (sizeof(long) == 8))
-		image = psample_own_vdso(&size);
-	elf = (struct psample_elf *)psample_alloc(
-		modules->memory, sizeof(*elf) + (image ? 0 : size));
-	if (!elf)
-		return NULL;
-	if (!image) {
-		image = (const uint8_t *)(elf + 1);
-		size = psample_read_memory(pid, start, elf + 1, size);
-	}
-	psample_file_wrap(&elf->file, &modules->cache, image, size);
-	if (!psample_elf_read(elf))
-		return elf;
-	psample_free(modules->memory, elf);
-	return NULL;
-}
-
-static int psample_is_mapped_file(const struct psample_module *module,
-				  const struct psample_elf *elf,
-				  enum psample_way way)
-{
-	struct stat status;
-
-	if (module->build_id_size)
-		return !memcmp(module->build_id, elf->build_id,
-			       module->build_id_size);
-	if (module->inode == (uint32_t)elf->file.inode)
-		return 1;
-	if (way == PSAMPLE_BY_EXE || !module->inode)
-		return way != PSAMPLE_BY_EXE;
-	/* An overlay has a device of its own, and may renumber its files. */
-	return way != PSAMPLE_BY_PATH && !fstat(elf->file.fd, &status) &&
-	       (status.st_dev & 255) != module->minor;
-}
-
-static struct psample_elf *psample_reach_file(struct psample_modules *modules,
-					      struct psample_module *module,
-					      uint32_t pid, uint64_t start,
-					      uint64_t end)
-{
-	size_t room = strlen(module->path) + PSAMPLE_PROC_PREFIX;
-	struct psample_elf *elf = (struct psample_elf *)psample_alloc(
-		modules->memory, sizeof(*elf) + room);
-	struct stat status;
-	int way;
-
-	for (way = 0; elf && way < PSAMPLE_NR_WAYS; way++) {
-		char *path = (char *)(elf + 1);
-
-		if (way == PSAMPLE_BY_ROOT)
-			psample_format(path, room, "/proc/%u/root%s", pid,
-				       module->path);
-		else if (way == PSAMPLE_BY_MAP)
-			psample_format(path, room,
-				       "/proc/%u/map_files/%llx-%llx", pid,
-				       (unsigned long long)start,
-				       (unsigned long long)end);
-		else
-			psample_format(path, room, "/proc/%u/exe", pid);
-		memset(elf, 0, sizeof(*elf));
-		if (psample_file_open(&elf->file, &modules->cache,
-				      way == PSAMPLE_BY_PATH ? module->path :
-							       path))
-			continue;
-		if (psample_elf_read(elf) ||
-		    !psample_is_mapped_file(module, elf,
-					    (enum psample_way)way)) {
-			psample_file_close(&elf->file);
-			continue;
-		}
-		if (!stat(module->path, &status) &&
-		    status.st_ino == elf->file.inode)
-			elf->file.path = module->path;
-		else
-			elf->file.pinned = 1;
-		return elf;
-	}
-	psample_free(modules->memory, elf);
-	return NULL;
-}
-
-static void psample_module_read(struct psample_modules *modules,
-				struct psample_module *module, uint32_t pid,
-				uint64_t start, uint64_t end)
-{
-	struct psample_elf *elf = NULL;
-
-	if (module->tried)
-		return;
-	module->tried = 1;
-	if (module->path[0] == '/')
-		elf = psample_reach_file(modules, module, pid, start, end);
-	else if (!strcmp(module->path, "[vdso]"))
-		elf = psample_reach_vdso(modules, pid, start, end);
-	if (!elf) {
-		module->missed = !psample_task_exists(pid);
-		return;
-	}
-	module->elf = elf;
-	module->kind = PSAMPLE_KIND_ELF;
-	module->build_id_size = elf->build_id_size;
-	memcpy(module->build_id, elf->build_id, sizeof(module->build_id));
-}
-
-/* ---- src/lib/code/space.h ---- */
-/* The executable mappings of one address space. */
-
-struct psample_mapping {
-	uint64_t start, end, offset;
-	struct psample_module *module;
-};
-
-/* NULL is an empty one. A fork shares it until either side changes it. */
-struct psample_space;
-
-static void psample_space_drop(struct psample_space **space,
-			       struct psample_memory *memory);
-
-/* ---- src/lib/code/functions.c ---- */
-/* The functions of a module that samples have met, and their names. */
-
-struct psample_learning {
-	struct psample_module *module;
-	struct psample_memory *memory;
-	struct psample_function *found; /* one for each address */
-	uint32_t last_name;
-	void (*pause)(void *context);
-	void *context;
-};
-
-/* It orders functions too, since they begin with their address. */
-static int psample_compare_addresses(const void *a, const void *b)
-{
-	uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-
-	return first < second ? -1 : first > second;
-}
-
-/* functions.c: the function around @address, if it has been learnt. */
-static struct psample_function *
-psample_function_at(const struct psample_module *module, uint64_t address)
-{
-	struct psample_function *functions =
-		(struct psample_function *)module->functions.items;
-	uint32_t low = 0, high = module->functions.count;
-
-	while (low < high) {
-		uint32_t middle = low + (high - low) / 2;
-
-		if (functions[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (low-- && address - functions[low].start < functions[low].size)
-		return &functions[low];
-	return NULL;
-}
-
-static void psample_learn_name(void *context, uint32_t index, uint64_t start,
-			       uint64_t size, const char *name)
-{
-	struct psample_learning *learning = (struct psample_learning *)context;
-	struct psample_array *names = &learning->module->names;
-	uint32_t length = (uint32_t)strlen(name) + 1;
-
-	if (learning->last_name >= names->count ||
-	    strcmp((const char *)names->items + learning->last_name, name)) {
-		void *copy =
-			psample_array_add(learning->memory, names, 1, length);
-
-		if (!copy)
-			return;
-		memcpy(copy, name, length);
-		learning->last_name = names->count - length;
-	}
-	learning->found[index].start = start;
-	learning->found[index].size = (uint32_t)PSAMPLE_MIN(size, UINT32_MAX);
-	learning->found[index].name = learning->last_name;
-}
-
-static void psample_learn_pause(void *context)
-{
-	struct psample_learning *learning = (struct psample_learning *)context;
-
-	learning->pause(learning->context);
-}
-
-/* Adds each function that was found once. */
-static void psample_learn_keep(const struct psample_learning *learning,
-			       uint32_t count)
-{
-	struct psample_array *functions = &learning->module->functions;
-	const struct psample_function *found = learning->found;
-	uint32_t known = functions->count, i;
-
-	for (i = 0; i < count; i++) {
-		void *function = NULL;
-
-		if (found[i].size && (!i || !found[i - 1].size ||
-				      found[i].start != found[i - 1].start))
-			function = psample_array_add(
-				learning->memory, functions, sizeof(*found), 1);
-		if (function)
-			memcpy(function, &found[i], sizeof(*found));
-	}
-	if (functions->count > known)
-		psample_sort(functions->items, functions->count, sizeof(*found),
-			     psample_compare_addresses);
-}
-
-/*
- * Learns the functions around @addresses, which it sorts. The kernel's module
- * stands for its modules too, and takes run-time addresses. Reading names
- * can be slow, so @pause is called now and then. Returns 0 or -errno.
- */
-static int psample_module_learn(struct psample_module *module,
-				struct psample_memory *memory,
-				struct psample_array *addresses,
-				void (*pause)(void *context), void *context)
-{
-	struct psample_learning learning = { module,	 memory, NULL,
-					     UINT32_MAX, pause,	 context };
-	struct psample_lookup lookup;
-	int error;
-
-	learning.found = (struct psample_function *)psample_alloc(
-		memory, addresses->count * sizeof(*learning.found));
-	if (!learning.found)
-		return -ENOMEM;
-	psample_sort(addresses->items, addresses->count, sizeof(uint64_t),
-		     psample_compare_addresses);
-	memset(&lookup, 0, sizeof(lookup));
-	lookup.addresses = (const uint64_t *)addresses->items;
-	lookup.count = addresses->count;
-	lookup.memory = memory;
-	lookup.found = psample_learn_name;
-	lookup.pause = psample_learn_pause;
-	lookup.context = &learning;
-	if (module->elf)
-		error = psample_symbols_find(module->elf, &lookup);
-	else if (module->kind == PSAMPLE_KIND_KERNEL)
-		error = psample_kallsyms_find(&lookup);
-	else
-		error = psample_jit_find(module->identity.pid, module->uid,
-					 &lookup);
-	psample_learn_keep(&learning, addresses->count);
-	psample_free(memory, learning.found);
-	return error;
-}
-
-static void psample_module_forget(struct psample_module *module,
-				  struct psample_memory *memory)
-{
-	psample_array_free(memory, &module->functions);
-	psample_array_free(memory, &module->names);
-	psample_space_drop(&module->unnamed, memory);
-}
-
-/* ---- src/lib/code/space.c ---- */
-/*
- * The mappings follow, in order. The spare room lies where the last one was
- * added, so that thousands of neighbours can be added without moving the rest.
- */
-struct psample_space {
-	uint32_t users, capacity;
-	uint32_t gap, gap_end;
-};
-
-static struct psample_mapping *
-psample_mappings(const struct psample_space *space)
-{
-	return (struct psample_mapping *)(uintptr_t)(space + 1);
-}
-
-/* The index of the first mapping that ends above @address, or the capacity. */
-static uint32_t psample_space_search(const struct psample_space *space,
-				     uint64_t address)
-{
-	const struct psample_mapping *mappings = psample_mappings(space);
-	uint32_t low = 0, high = space->gap;
-
-	if (!high || mappings[high - 1].end <= address) {
-		low = space->gap_end;
-		high = space->capacity;
-	}
-	while (low < high) {
-		uint32_t middle = low + (high - low) / 2;
-
-		if (mappings[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-/* The first mapping that ends above @address, and so may hold it; or NULL. */
-static const struct psample_mapping *
-psample_space_above(const struct psample_space *space, uint64_t address)
-{
-	uint32_t index;
-
-	if (!space)
-		return NULL;
-	index = psample_space_search(space, address);
-	return index < space->capacity ? psample_mappings(space) + index : NULL;
-}
-
-/* Makes *@space ours alone, with room for two more mappings. */
-static int psample_space_own(struct psample_space **space,
-			     struct psample_memory *memory)
-{
-	const size_t size = sizeof(struct psample_mapping);
-	struct psample_space *old = *space, *own;
-	uint32_t below = old ? old->gap : 0;
-	uint32_t above = old ? old->capacity - old->gap_end : 0;
-	uint32_t capacity = below + above + (below + above) / 2 + 6;
-
-	if (old && old->users == 1 && old->gap_end - old->gap >= 2)
-		return 0;
-	own = (struct psample_space *)psample_alloc(
-		memory, sizeof(*own) + capacity * size);
-	if (!own)
-		return -ENOMEM;
-	own->users = 1;
-	own->capacity = capacity;
-	own->gap = below;
-	own->gap_end = capacity - above;
-	if (old) {
-		memcpy(psample_mappings(own), psample_mappings(old),
-		       below * size);
-		memcpy(psample_mappings(own) + own->gap_end,
-		       psample_mappings(old) + old->gap_end, above * size);
-	}
-	psample_space_drop(space, memory);
-	*space = own;
-	return 0;
-}
-
-/* Replaces whatever @mapping overlaps. Returns 0 or -ENOMEM. */
-static int psample_space_add(struct psample_space **owner,
-			     struct psample_memory *memory,
-			     const struct psample_mapping *mapping)
-{
-	struct psample_mapping *mappings, *next, *end;
-	struct psample_space *space;
-	uint32_t index;
-
-	if (mapping->end <= mapping->start)
-		return 0;
-	if (psample_space_own(owner, memory))
-		return -ENOMEM;
-	space = *owner;
-	mappings = psample_mappings(space);
-	index = psample_space_search(space, mapping->start);
-	while (space->gap > index)
-		mappings[--space->gap_end] = mappings[--space->gap];
-	while (space->gap_end < index)
-		mappings[space->gap++] = mappings[space->gap_end++];
-
-	next = mappings + space->gap_end;
-	end = mappings + space->capacity;
-	if (next < end && next->start < mapping->start) {
-		mappings[space->gap] = *next;
-		mappings[space->gap++].end = mapping->start;
-	}
-	mappings[space->gap++] = *mapping;
-	for (; next < end && next->end <= mapping->end; next++)
-		space->gap_end++;
-	if (next < end && next->start < mapping->end) {
-		next->offset += mapping->end - next->start;
-		next->start = mapping->end;
-	}
-	return 0;
-}
-
-static struct psample_space *psample_space_share(struct psample_space *space)
-{
-	if (space)
-		space->users++;
-	return space;
-}
-
-static void psample_space_drop(struct psample_space **space,
-			       struct psample_memory *memory)
-{
-	if (*space && !--(*space)->users)
-		psample_free(memory, *space);
-	*space = NULL;
-}
-
-/* Marks its modules as in use. */
-static void psample_space_mark(struct psample_space *space)
-{
-	uint32_t i;
-
-	for (i = 0; space && i < space->capacity; i++)
-		if (i < space->gap || i >= space->gap_end)
-			psample_mappings(space)[i].module->marked = 1;
-}
-
-/* ---- src/lib/code/tasks.h ---- */
-/* Threads and processes, through fork, exec and exit. */
-
-/* Where a thread waits, for off-CPU time. */
-struct psample_wait {
-	uint64_t since; /* what has passed before this is charged; 0 if it runs
-			 */
-	uint64_t spare; /* nanoseconds short of a period, for the next wait */
-	uint32_t stack;
-	uint16_t cpu;
-	uint8_t state;
-	uint8_t has_stack;
-};
-
-struct psample_thread {
-	uint32_t tid, pid;
-	char comm[16];
-	uint32_t tree_id;  /* in the profile, or 0 */
-	uint8_t exited;	   /* 1, plus the sweeps since then */
-	uint8_t in_kernel; /* a kernel thread */
-	struct psample_wait wait;
-};
-
-struct psample_process {
-	uint32_t pid, nr_threads;
-	uint32_t trusted_in; /* the round in which .space was known to be whole
-			      */
-	uint32_t read_in;    /* the slice in which /proc was last asked */
-	struct psample_space *space;
-};
-
-/* Pointers into these last until a task is added or swept. */
-struct psample_tasks {
-	struct psample_memory *memory;
-	struct psample_table threads, processes;
-	uint32_t nr_exits; /* since the last sweep */
-};
-
-/* ---- src/lib/code/tasks.c ---- */
-static void psample_tasks_init(struct psample_tasks *tasks,
-			       struct psample_memory *memory)
-{
-	tasks->memory = memory;
-	psample_table_init(&tasks->threads, memory,
-			   sizeof(struct psample_thread), sizeof(uint32_t));
-	psample_table_init(&tasks->processes, memory,
-			   sizeof(struct psample_process), sizeof(uint32_t));
-}
-
-static void psample_tasks_free(struct psample_tasks *tasks)
-{
-	struct psample_process *processes =
-		(struct psample_process *)tasks->processes.array.items;
-	uint32_t i;
-
-	for (i = 0; i < tasks->processes.array.count; i++)
-		psample_space_drop(&processes[i].space, tasks->memory);
-	psample_table_free(&tasks->threads);
-	psample_table_free(&tasks->processes);
-}
-
-/* Each returns NULL for one that is not known. */
-static struct psample_thread *psample_thread_find(const struct psample_tasks *tasks,
-						  uint32_t tid)
-{
-	return (struct psample_thread *)psample_table_at(
-		&tasks->threads, psample_table_find(&tasks->threads, &tid));
-}
-
-static struct psample_process *psample_process_find(const struct psample_tasks *tasks,
-						    uint32_t pid)
-{
-	return (struct psample_process *)psample_table_at(
-		&tasks->processes, psample_table_find(&tasks->processes, &pid));
-}
-
-/* For going through them all; NULL past the last. */
-static struct psample_thread *psample_thread_at(const struct psample_tasks *tasks,
-						uint32_t index)
-{
-	if (index >= tasks->threads.array.count)
-		return NULL;
-	return (struct psample_thread *)tasks->threads.array.items + index;
-}
-
-/* A process goes with its last thread. */
-static void psample_process_leave(struct psample_tasks *tasks, uint32_t pid)
-{
-	uint32_t id = psample_table_find(&tasks->processes, &pid);
-	struct psample_process *process =
-		(struct psample_process *)psample_table_at(&tasks->processes,
-							   id);
-
-	if (!process || --process->nr_threads)
-		return;
-	psample_space_drop(&process->space, tasks->memory);
-	psample_table_remove(&tasks->processes, id);
-}
-
-/* Adds a thread, in place of any that had its ID; NULL without memory. */
-static struct psample_thread *psample_thread_new(struct psample_tasks *tasks,
-						 uint32_t pid, uint32_t tid)
-{
-	struct psample_thread *thread = psample_thread_find(tasks, tid);
-	struct psample_process *process =
-		(struct psample_process *)psample_table_at(
-			&tasks->processes,
-			psample_table_add(&tasks->processes, &pid));
-
-	if (!process)
-		return NULL;
-	process->nr_threads++;
-	if (thread)
-		psample_process_leave(tasks, thread->pid);
-	else
-		thread = (struct psample_thread *)psample_table_at(
-			&tasks->threads,
-			psample_table_add(&tasks->threads, &tid));
-	if (!thread) {
-		psample_process_leave(tasks, pid);
-		return NULL;
-	}
-	memset(thread, 0, sizeof(*thread));
-	thread->tid = tid;
-	thread->pid = pid;
-	return thread;
-}
-
-static void psample_thread_name(struct psample_thread *thread, const char *comm)
-{
-	memset(thread->comm, 0, sizeof(thread->comm));
-	memcpy(thread->comm, comm,
-	       PSAMPLE_MIN(strlen(comm), sizeof(thread->comm) - 1));
-	thread->tree_id = 0;
-}
-
-static void psample_tasks_fork(struct psample_tasks *tasks, uint32_t pid, uint32_t tid,
-			       const struct psample_thread *parent)
-{
-	struct psample_thread before = *parent;
-	struct psample_thread *thread = psample_thread_new(tasks, pid, tid);
-	struct psample_process *from, *to;
-
-	if (!thread)
-		return;
-	psample_thread_name(thread, before.comm);
-	from = psample_process_find(tasks, before.pid);
-	to = psample_process_find(tasks, pid);
-	if (!from || from == to)
-		return;
-	psample_space_drop(&to->space, tasks->memory);
-	to->space = psample_space_share(from->space);
-	to->trusted_in = from->trusted_in;
-}
-
-/*
- * Forgets threads that exited before the last sweep; until then they may still
- * be sampled. With @probe, it also looks for exits that no record told of.
- */
-static void psample_tasks_sweep(struct psample_tasks *tasks, int probe)
-{
-	uint32_t id;
-
-	/* Downwards, since the last thread takes the place of one removed. */
-	for (id = tasks->threads.array.count; id; id--) {
-		struct psample_thread *thread =
-			psample_thread_at(tasks, id - 1);
-
-		if (thread->exited > 1) {
-			psample_process_leave(tasks, thread->pid);
-			psample_table_remove(&tasks->threads, id);
-		} else if (thread->exited ||
-			   (probe && !psample_task_exists(thread->tid))) {
-			thread->exited++;
-			thread->wait.since = 0;
-		}
-	}
-	tasks->nr_exits = 0;
-}
-
-/* Marks the modules that are mapped as in use. */
-static void psample_tasks_mark(const struct psample_tasks *tasks)
-{
-	const struct psample_process *processes =
-		(const struct psample_process *)tasks->processes.array.items;
-	uint32_t i;
-
-	for (i = 0; i < tasks->processes.array.count; i++)
-		psample_space_mark(processes[i].space);
-}
-
 /* ---- src/lib/arch/arch.c ---- */
+/* NULL if this build does not carry @machine. */
 static const struct psample_arch *psample_arch_of(unsigned machine)
 {
 	if (PSAMPLE_CARRIES(PSAMPLE_AARCH64) && machine == PSAMPLE_AARCH64)
@@ -8679,7 +10055,8 @@ struct psample_locator {
 };
 
 enum {
-	PSAMPLE_MAX_REGS = 33
+	PSAMPLE_MAX_REGS = 33,
+	PSAMPLE_MAX_DEPTH = 1024
 };
 
 /* A thread at one instant. */
@@ -10715,9 +12092,9 @@ static struct psample_unwinder *psample_unwinder_new(struct psample_memory *memo
 	uint32_t nr_pairs = PSAMPLE_MAX_SITE_PAIRS;
 	struct psample_unwinder *unwinder;
 
-	/* A small budget spares an eighth of itself. */
 	while (memory->limit && nr_pairs > 32 &&
-	       nr_pairs * pair > memory->limit / 8)
+	       nr_pairs * pair >
+		       psample_share_of(memory, PSAMPLE_FOR_RULE_CACHE))
 		nr_pairs /= 2;
 	unwinder = (struct psample_unwinder *)psample_alloc(memory,
 							    sizeof(*unwinder));
@@ -11355,240 +12732,2041 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 		       PSAMPLE_STACK_BROKEN_CHAIN :
 		       walk.outcome;
 }
+#endif /* PSAMPLE_CORE */
 
-/* ---- src/lib/profile/tree.h ---- */
-/* One epoch's profile: a tree of stacks, and what was counted on them. */
+/* ==== 6. More names: stubs, the vDSO, the kernel, JIT code ==== */
+#ifndef PSAMPLE_CORE
 
-struct psample_module;
+/* ---- src/lib/code/plt.h ---- */
+/* The stubs through which code calls other modules, and ifuncs. */
 
-/* Items are numbered from 1. In place of any of them, 0 means "[other]". */
-
-struct psample_tree_thread {
-	uint32_t pid, tid;
-	char comm[16];
+struct psample_stub {
+	uint64_t start, size;
+	uint32_t symbol;   /* its target's index in .dynsym; if that is 0, */
+	uint64_t resolver; /* the address of the ifunc that picks a target */
+	/* Of tables that may still be read, lest time grow quadratically. */
+	int64_t bytes_left;
 };
 
-struct psample_tree_module {
-	struct psample_module *module;
-	uint32_t unnamed; /* the last of its frames that wait for a name */
-};
-
-struct psample_tree_frame {
-	uint64_t address;
-	uint32_t module;
-	uint32_t unnamed;  /* the one before it in that list */
-	uint32_t distance; /* 1 + that from its function's start, or 0 */
-};
-
-/* Its frame's key is repeated here, so that a known stack takes one lookup. */
-struct psample_tree_stack {
-	uint64_t address;
-	struct psample_module *module;
-	uint32_t caller;
-	uint32_t frame;
-};
-
-struct psample_count_key {
-	uint32_t thread, stack;
-	uint16_t cpu, state;
-};
-
-struct psample_tree_count {
-	struct psample_count_key key;
-	uint32_t entry; /* its index in .slice, if it is there */
-	uint64_t total;
-};
-
-struct psample_slice_entry {
-	struct psample_count_key key;
-	uint32_t count;
-	uint32_t time; /* microseconds into the slice, for a timeline */
-};
+/* ---- src/lib/code/plt.c ---- */
+/*
+ * Linkers differ in the size, order and section of their stubs, so none of that
+ * is assumed. A stub's instructions tell which GOT slot it jumps through, and
+ * that slot's relocation tells where to.
+ */
 
 enum {
-	PSAMPLE_NR_STATES = 5
+	PSAMPLE_SHT_RELA = 4,
+	PSAMPLE_SHT_REL = 9,
+	PSAMPLE_DT_PLTRELSZ = 2,
+	PSAMPLE_DT_RELA = 7,
+	PSAMPLE_DT_REL = 17,
+	PSAMPLE_DT_PLTREL = 20,
+	PSAMPLE_DT_JMPREL = 23,
+	PSAMPLE_LONGEST_STUB = 24
 };
 
-struct psample_tree {
-	struct psample_table threads, modules, frames, stacks, counts;
-	struct psample_array slice; /* of the entries not yet written */
-	size_t size;		    /* in bytes, roughly */
-	int full;		    /* set by its owner: add nothing new */
-	/* What found no room at all, in the epoch and in the slice. */
-	uint64_t spilled[PSAMPLE_NR_STATES], unwritten[PSAMPLE_NR_STATES];
-	/* How many of each the capture has been told, and is about to be. */
-	uint32_t told_threads, told_modules, told_frames, told_stacks;
-	uint32_t due_modules, due_frames, due_stacks;
-	uint32_t placed_frames; /* whose .distance has been looked for */
-};
-
-enum psample_slicing {
-	PSAMPLE_UNSLICED,
-	PSAMPLE_SLICED,
-	PSAMPLE_TIMED
-};
-
-static inline struct psample_tree_module *
-psample_tree_module_at(const struct psample_tree *tree, uint32_t id)
+/* From the end, since the many relative relocations come first. */
+static int psample_stub_search(struct psample_elf *elf,
+			       struct psample_cursor table, int addends,
+			       uint64_t slot, struct psample_stub *stub)
 {
-	return (struct psample_tree_module *)psample_table_at(&tree->modules,
-							      id);
-}
+	unsigned word = elf->word, size = (addends ? 3 : 2) * word;
+	uint64_t first = table.at, next = table.end;
 
-static inline struct psample_tree_frame *
-psample_tree_frame_at(const struct psample_tree *tree, uint32_t id)
-{
-	return (struct psample_tree_frame *)psample_table_at(&tree->frames, id);
-}
-
-static inline const struct psample_tree_stack *
-psample_tree_stack_at(const struct psample_tree *tree, uint32_t id)
-{
-	return (const struct psample_tree_stack *)psample_table_at(
-		&tree->stacks, id);
-}
-
-/* ---- src/lib/profile/tree.c ---- */
-static void psample_tree_init(struct psample_tree *tree, struct psample_memory *memory)
-{
-	memset(tree, 0, sizeof(*tree));
-	psample_table_init(&tree->threads, memory,
-			   sizeof(struct psample_tree_thread),
-			   sizeof(struct psample_tree_thread));
-	psample_table_init(&tree->modules, memory,
-			   sizeof(struct psample_tree_module),
-			   offsetof(struct psample_tree_module, unnamed));
-	psample_table_init(&tree->frames, memory,
-			   sizeof(struct psample_tree_frame),
-			   offsetof(struct psample_tree_frame, unnamed));
-	psample_table_init(&tree->stacks, memory,
-			   sizeof(struct psample_tree_stack),
-			   offsetof(struct psample_tree_stack, frame));
-	psample_table_init(&tree->counts, memory,
-			   sizeof(struct psample_tree_count),
-			   sizeof(struct psample_count_key));
-}
-
-static void psample_tree_free(struct psample_tree *tree)
-{
-	psample_table_free(&tree->threads);
-	psample_table_free(&tree->modules);
-	psample_table_free(&tree->frames);
-	psample_table_free(&tree->stacks);
-	psample_table_free(&tree->counts);
-	psample_array_free(tree->counts.memory, &tree->slice);
-}
-
-static uint32_t psample_tree_add(struct psample_tree *tree,
-				 struct psample_table *table, const void *key,
-				 int even_if_full)
-{
-	uint32_t known = table->array.count, id;
-
-	if (tree->full && !even_if_full)
-		return psample_table_find(table, key);
-	id = psample_table_add(table, key);
-	if (id > known)
-		tree->size += table->item_size + 3 * sizeof(uint32_t);
-	return id;
-}
-
-/* Each returns the item's ID, or 0 if there is no room for it. */
-static uint32_t psample_tree_add_thread(struct psample_tree *tree,
-					const struct psample_tree_thread *thread)
-{
-	return psample_tree_add(tree, &tree->threads, thread, 0);
-}
-
-static uint32_t psample_tree_add_frame(struct psample_tree *tree,
-				       struct psample_module *module,
-				       uint64_t address)
-{
-	struct psample_tree_frame key = { address, 0, 0, 0 };
-	uint32_t known = tree->frames.array.count, id;
-
-	key.module = psample_tree_add(tree, &tree->modules, &module, 0);
-	id = key.module ? psample_tree_add(tree, &tree->frames, &key, 0) : 0;
-	if (id > known) {
-		uint32_t *last =
-			&psample_tree_module_at(tree, key.module)->unnamed;
-
-		psample_tree_frame_at(tree, id)->unnamed = *last;
-		*last = id;
+	while (next - first >= size && !table.failed &&
+	       (stub->bytes_left -= size) >= 0) {
+		table.at = next -= size;
+		if (psample_get(&table, word) != slot)
+			continue;
+		stub->symbol = (uint32_t)(psample_get(&table, word) >>
+					  (word == 8 ? 32 : 8));
+		if (!addends)
+			table = psample_elf_at(elf, slot);
+		stub->resolver = psample_get(&table, word);
+		return 1;
 	}
-	return id;
+	return 0;
 }
 
-static uint32_t psample_tree_add_call(struct psample_tree *tree, uint32_t caller,
-				      struct psample_module *module, uint64_t address)
+static struct psample_cursor psample_stub_table(struct psample_elf *elf,
+						unsigned tag, unsigned size_tag)
 {
-	struct psample_tree_stack stack = { address, module, caller, 0 };
-	uint32_t id = psample_table_find(&tree->stacks, &stack);
-
-	if (id)
-		return id;
-	stack.frame = psample_tree_add_frame(tree, module, address);
-	if (stack.frame)
-		id = psample_tree_add(tree, &tree->stacks, &stack, 0);
-	if (id)
-		memcpy(psample_table_at(&tree->stacks, id), &stack,
-		       sizeof(stack));
-	return id;
+	return psample_elf_cursor(elf, psample_elf_dynamic_at(elf, tag).at,
+				  psample_elf_dynamic(elf, size_tag));
 }
 
-/* Returns whether there was room. */
-static int psample_tree_count_on(struct psample_tree *tree,
-				 const struct psample_slice_entry *entry,
-				 enum psample_slicing slicing)
+static int psample_stub_target(struct psample_elf *elf, uint64_t slot,
+			       struct psample_stub *stub)
 {
-	struct psample_tree_count *count =
-		(struct psample_tree_count *)psample_table_at(
-			&tree->counts,
-			psample_tree_add(tree, &tree->counts, &entry->key,
-					 !entry->key.stack));
-	struct psample_slice_entry *same = NULL;
+	struct psample_section section;
+	struct psample_cursor table;
+	uint32_t i = elf->nr_sections;
 
-	if (!count)
+	if (!i) {
+		uint64_t kind = psample_elf_dynamic(elf, PSAMPLE_DT_PLTREL);
+		int addends = kind ? kind == PSAMPLE_DT_RELA : elf->word == 8;
+		unsigned other = addends ? PSAMPLE_DT_RELA : PSAMPLE_DT_REL;
+
+		table = psample_stub_table(elf, PSAMPLE_DT_JMPREL,
+					   PSAMPLE_DT_PLTRELSZ);
+		/* A function whose address is taken has an ordinary slot. */
+		return psample_stub_search(elf, table, addends, slot, stub) ||
+		       psample_stub_search(
+			       elf, psample_stub_table(elf, other, other + 1),
+			       addends, slot, stub);
+	}
+	while ((stub->bytes_left -= (int64_t)sizeof(section)) >= 0 &&
+	       !psample_elf_section(elf, --i, &section)) {
+		if (!(section.flags & PSAMPLE_SHF_ALLOC) ||
+		    (section.type != PSAMPLE_SHT_RELA &&
+		     section.type != PSAMPLE_SHT_REL))
+			continue;
+		table = psample_elf_cursor(elf, section.span.offset,
+					   section.span.size);
+		if (psample_stub_search(elf, table,
+					section.type == PSAMPLE_SHT_RELA, slot,
+					stub))
+			return 1;
+	}
+	return 0;
+}
+
+/* The addresses that hold every stub; all of them without section headers. */
+static struct psample_span psample_plt_span(struct psample_elf *elf)
+{
+	struct psample_span all = { 0, 0, elf->nr_sections ? 0 : UINT64_MAX };
+	struct psample_section section;
+	uint32_t i;
+
+	for (i = 1; !psample_elf_section(elf, i, &section); i++) {
+		if (strncmp(section.name, ".plt", 4) &&
+		    strcmp(section.name, ".iplt"))
+			continue;
+		if (!all.size)
+			all.address = section.span.address;
+		all.size =
+			section.span.address + section.span.size - all.address;
+	}
+	return all;
+}
+
+/* Returns whether @address lies in a stub. Set .bytes_left before the first. */
+static int psample_plt_find(struct psample_elf *elf, uint64_t address,
+			    struct psample_stub *stub)
+{
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	unsigned back;
+
+	/* The farthest start first, so that optional prefixes count. */
+	for (back = PSAMPLE_LONGEST_STUB; arch && back; back -= 4) {
+		uint64_t pc = (address & ~(uint64_t)3) + 4 - back, slot;
+		struct psample_cursor code = psample_elf_at(elf, pc);
+		uint64_t offset = code.at;
+
+		code.big_endian &= !!(arch->traits & PSAMPLE_CODE_LIKE_DATA);
+		slot = arch->methods.plt_slot(elf, &code, pc);
+		stub->start = pc;
+		stub->size = code.at - offset;
+		if (slot && !code.failed && address - pc < stub->size)
+			return psample_stub_target(
+				elf, elf->word == 4 ? (uint32_t)slot : slot,
+				stub);
+	}
+	return 0;
+}
+
+/* ---- src/lib/code/between.c ---- */
+/* Names for code between sized symbols: PLT stubs, and symbols with no size. */
+
+enum {
+	PSAMPLE_MAX_STUB_SEARCH = 512 << 20 /* bytes */
+};
+
+static void psample_search_bound(struct psample_search *search,
+				 struct psample_symbol *symbol,
+				 struct psample_match *match)
+{
+	int lowest = !match->first || symbol->start < match->first;
+	struct psample_symbol *last = &match->last;
+
+	if (!search->has_locals && symbol->binding == PSAMPLE_LOCAL &&
+	    symbol->type != PSAMPLE_STT_OBJECT)
+		search->has_locals = psample_symbol_rank(search, symbol) != 0;
+	if (!lowest && symbol->start < last->start)
+		return;
+	if (!symbol->size && symbol->type != PSAMPLE_STT_OBJECT) {
+		symbol->rank = psample_symbol_rank(search, symbol);
+		if (!symbol->rank)
+			return;
+		/* A mere label, such as _ftext, yields to a function. */
+		symbol->rank >>= symbol->type != PSAMPLE_STT_FUNC;
+	}
+	if (lowest)
+		match->first = symbol->start;
+	if (symbol->start > last->start ||
+	    (symbol->start == last->start && !last->size &&
+	     (symbol->size || symbol->rank > last->rank)))
+		*last = *symbol;
+}
+
+/* Where the name of a stub's target lies in the file, or 0. */
+static uint64_t psample_stub_name(struct psample_search search,
+				  struct psample_stub *stub)
+{
+	struct psample_lookup lookup = *search.lookup;
+	struct psample_match matches[2];
+
+	if (stub->symbol) {
+		struct psample_cursor *entry = &search.dynsym.entries;
+		uint64_t name;
+
+		/* Imports may lie past those that the hash table counts. */
+		entry->end = entry->at ? search.elf->file.size : 0;
+		psample_skip(entry, (uint64_t)stub->symbol *
+					    (8 + 2u * search.elf->word));
+		name = psample_get(entry, 4);
+		return name ? search.dynsym.strings + name : 0;
+	}
+	stub->bytes_left -=
+		(int64_t)(search.symtab.entries.end - search.symtab.entries.at +
+			  search.dynsym.entries.end - search.dynsym.entries.at);
+	lookup.addresses = &stub->resolver;
+	lookup.count = 1;
+	memset(matches, 0, sizeof(matches));
+	search.lookup = &lookup;
+	search.matches = matches;
+	search.overlaps_left = PSAMPLE_MAX_OVERLAP;
+	search.table = search.symtab;
+	search.in_dynsym = 0;
+	while (psample_search_scan(&search))
+		;
+	return matches[0].around.name;
+}
+
+/* Returns whether the address lies in a stub. */
+static int psample_name_stub(struct psample_search *search, uint32_t index)
+{
+	const struct psample_lookup *lookup = search->lookup;
+	uint64_t address = lookup->addresses[index], target = 0;
+	struct psample_stub stub;
+	int found;
+
+	stub.bytes_left = search->stub_bytes_left;
+	found = address - search->stubs.address < search->stubs.size &&
+		psample_plt_find(search->elf, address, &stub);
+	if (found)
+		target = psample_stub_name(*search, &stub);
+	search->stub_bytes_left = stub.bytes_left;
+	if (target) {
+		memcpy(strchr(psample_symbol_name(search, target), 0), "@plt",
+		       5);
+		lookup->found(lookup->context, index, stub.start, stub.size,
+			      search->name);
+	}
+	return found;
+}
+
+/*
+ * A symbol with no size reaches to the next one, or to its section's end. Where
+ * local symbols were stripped, that could take in any number of functions.
+ */
+static int psample_symbol_stretch(struct psample_search *search,
+				  struct psample_symbol *symbol, uint32_t index)
+{
+	const struct psample_lookup *lookup = search->lookup;
+	uint64_t address = lookup->addresses[index], end;
+	struct psample_section section;
+
+	if (symbol->size || !symbol->rank || !search->has_locals ||
+	    psample_elf_section(search->elf, symbol->section, &section) ||
+	    !(section.flags & PSAMPLE_SHF_EXECUTE))
 		return 0;
-	if (count->entry < tree->slice.count &&
-	    (slicing == PSAMPLE_SLICED || tree->full))
-		same = (struct psample_slice_entry *)tree->slice.items +
-		       count->entry;
-	if (same && !memcmp(&same->key, &entry->key, sizeof(entry->key)) &&
-	    entry->count <= UINT32_MAX - same->count) {
-		same->count += entry->count;
-	} else if (slicing) {
-		uint32_t capacity = tree->slice.capacity;
-		void *added = psample_array_add(
-			tree->counts.memory, &tree->slice, sizeof(*entry), 1);
+	end = section.span.address + section.span.size;
+	while (search->above <= index ||
+	       (search->above < lookup->count &&
+		!search->matches[search->above].first))
+		search->above++;
+	if (search->matches[search->above].first)
+		end = PSAMPLE_MIN(end, search->matches[search->above].first);
+	symbol->size = (uint32_t)(end - symbol->start);
+	return address < end && address - symbol->start < symbol->size;
+}
 
-		if (!added)
+static void psample_search_between(struct psample_search *search, uint32_t index)
+{
+	const struct psample_lookup *lookup = search->lookup;
+	const struct psample_match *match = &search->matches[index];
+	struct psample_symbol symbol;
+
+	if (!index) {
+		search->stubs = psample_plt_span(search->elf);
+		search->stub_bytes_left = PSAMPLE_MAX_STUB_SEARCH;
+	}
+	if (match->last.section)
+		search->below = match->last;
+	symbol = search->below;
+	if (!match->around.rank && !psample_name_stub(search, index) &&
+	    psample_symbol_stretch(search, &symbol, index))
+		lookup->found(lookup->context, index, symbol.start, symbol.size,
+			      psample_symbol_name(search, symbol.name));
+}
+
+/* ---- src/lib/code/vdso.c ---- */
+/* The vDSO, which is an ELF file that lies only in memory. */
+
+enum {
+	PSAMPLE_AT_VDSO = 33,
+	PSAMPLE_MAX_VDSO = 1 << 16
+};
+
+/* Our own vDSO, and its size, which ends with its section headers. */
+static const uint8_t *psample_own_vdso(size_t *size)
+{
+	unsigned long vector[128] = { 0 }, *pair, sections;
+	const uint8_t *image;
+	uint16_t table[2];
+
+	psample_read_file("/proc/self/auxv", (char *)vector,
+			  sizeof(vector) - 2 * sizeof(long));
+	for (pair = vector; pair[0] && pair[0] != PSAMPLE_AT_VDSO; pair += 2)
+		;
+	image = (const uint8_t *)pair[1];
+	if (!pair[0] || !image)
+		return NULL;
+	memcpy(&sections, image + 24 + 2 * sizeof(long), sizeof(sections));
+	memcpy(table, image + 34 + 3 * sizeof(long), sizeof(table));
+	*size = sections + (size_t)table[0] * table[1];
+	return image;
+}
+
+static struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
+					      uint32_t pid, uint64_t start,
+					      uint64_t end)
+{
+	size_t size =
+		(size_t)PSAMPLE_MIN(end - start, (uint64_t)PSAMPLE_MAX_VDSO);
+	const uint8_t *image = NULL;
+	struct psample_elf *elf;
+
+	if ((start >> 32 != 0) == (sizeof(long) == 8))
+		image = psample_own_vdso(&size);
+	elf = (struct psample_elf *)psample_alloc(
+		modules->memory, sizeof(*elf) + (image ? 0 : size));
+	if (!elf)
+		return NULL;
+	if (!image) {
+		image = (const uint8_t *)(elf + 1);
+		size = psample_read_memory(pid, start, elf + 1, size);
+	}
+	psample_file_wrap(&elf->file, &modules->cache, image, size);
+	if (!psample_elf_read(elf))
+		return elf;
+	psample_free(modules->memory, elf);
+	return NULL;
+}
+
+/* ---- src/lib/code/kallsyms.c ---- */
+/*
+ * The kernel's names. /proc/kallsyms lists the kernel's own symbols in order,
+ * then each module's in no order, and gives no sizes.
+ */
+
+enum {
+	/* Nothing marks the end of a module's last function. */
+	PSAMPLE_LONGEST_MODULE_FUNCTION = 32768
+};
+
+struct psample_kallsym {
+	uint64_t start;
+	char *name;
+	uint32_t rank; /* 0 if it only ends the function before it */
+	int in_module;
+};
+
+/* The symbols above one address, and up to the next. */
+struct psample_kallsyms_gap {
+	struct psample_kallsym last;
+	uint64_t first;
+};
+
+struct psample_kallsyms {
+	const struct psample_lookup *lookup;
+	struct psample_kallsyms_gap *gaps; /* one more than the addresses */
+	struct psample_kallsyms_gap *open; /* its last name is still in .name */
+	int error;
+	int in_text; /* every address may yet lie in the kernel's own text */
+	int ended_early;
+	char name[512];
+	struct psample_lines lines;
+} __attribute__((aligned(8))); /* the gaps follow it */
+
+/* Reads "ADDRESS TYPE NAME", and perhaps a tab and "[MODULE]". */
+static int psample_kallsym_parse(char *line, struct psample_kallsym *symbol)
+{
+	const char *at = line;
+	char *tab;
+
+	symbol->start = psample_parse(&at, 16);
+	if (at[0] != ' ' || !at[1] || at[2] != ' ')
+		return 0;
+	symbol->name = line + (at - line) + 3;
+	symbol->rank = (at[1] | 32) == 't' || (at[1] | 32) == 'w';
+	tab = strchr(symbol->name, '\t');
+	symbol->in_module = tab != NULL;
+	if (tab)
+		*tab = '\0';
+	return 1;
+}
+
+/*
+ * The linker's marks, such as __sched_text_start, share functions' addresses.
+ */
+static uint32_t psample_kallsym_rank(const char *name)
+{
+	const char *text = name[0] == '_' ? strstr(name, "text") : NULL;
+	int mark = text && (text - name <= 2 || text[-1] == '_') &&
+		   (!text[4] || !strcmp(text + 4, "_start") ||
+		    !strcmp(text + 4, "_end"));
+
+	return psample_name_rank(name, mark ? PSAMPLE_LOCAL : PSAMPLE_GLOBAL);
+}
+
+/* Most names are soon outdone, so one is copied only when its gap is left. */
+static void psample_kallsyms_settle(struct psample_kallsyms *search)
+{
+	struct psample_kallsym *last;
+	size_t size;
+
+	if (!search->open)
+		return;
+	last = &search->open->last;
+	size = strlen(search->name) + 1;
+	search->open = NULL;
+	psample_free(search->lookup->memory, last->name);
+	last->name = (char *)psample_alloc(search->lookup->memory, size);
+	if (last->name)
+		memcpy(last->name, search->name, size);
+	else
+		search->error = -ENOMEM;
+}
+
+static void psample_kallsyms_offer(struct psample_kallsyms *search,
+				   const struct psample_kallsym *symbol)
+{
+	struct psample_kallsyms_gap *gap = &search->gaps[psample_lookup_index(
+		search->lookup, symbol->start)];
+	size_t length = strlen(symbol->name);
+
+	if (!gap->first || symbol->start < gap->first)
+		gap->first = symbol->start;
+	if (symbol->start < gap->last.start ||
+	    (symbol->start == gap->last.start &&
+	     symbol->rank <= gap->last.rank))
+		return;
+	if (gap != search->open)
+		psample_kallsyms_settle(search);
+	search->open = gap;
+	gap->last.start = symbol->start;
+	gap->last.rank = symbol->rank;
+	gap->last.in_module = symbol->in_module;
+	length = PSAMPLE_MIN(length, sizeof(search->name) - 1);
+	memcpy(search->name, symbol->name, length);
+	search->name[length] = '\0';
+}
+
+/* Returns whether there is more to read. */
+static int psample_kallsyms_line(struct psample_kallsyms *search)
+{
+	const struct psample_lookup *lookup = search->lookup;
+	char *line = psample_next_line(&search->lines);
+	struct psample_kallsym symbol;
+
+	if (!line || !psample_kallsym_parse(line, &symbol))
+		return line != NULL;
+	if (!strcmp(symbol.name, "_stext")) {
+		search->error = symbol.start ? 0 : -EPERM;
+		search->in_text = lookup->addresses[0] >= symbol.start;
+	}
+	search->ended_early = search->in_text &&
+			      symbol.start >
+				      lookup->addresses[lookup->count - 1];
+	if (!strcmp(symbol.name, "_etext") ||
+	    !strcmp(symbol.name, "_einittext")) {
+		search->in_text = 0;
+		symbol.rank = 0;
+	} else if (symbol.rank) {
+		symbol.rank = psample_kallsym_rank(symbol.name);
+		if (!symbol.rank)
+			return !search->ended_early;
+	}
+	/* ARM returns here without a call, and callers are one less. */
+	if (!strcmp(symbol.name, "ret_fast_syscall"))
+		symbol.start--;
+	psample_kallsyms_offer(search, &symbol);
+	return !search->error && !search->ended_early;
+}
+
+/* Reads "NAME SIZE USERS DEPENDENTS STATE 0xADDRESS". */
+static void psample_modules_list(
+	const char *path,
+	void (*found)(void *context, const struct psample_kernel_part *part),
+	void *context)
+{
+	struct psample_kernel_part part;
+	struct psample_lines lines;
+	char *line;
+
+	if (psample_lines_open(&lines, psample_open_file(path, NULL)))
+		return;
+	while ((line = psample_next_line(&lines))) {
+		const char *base = strstr(line, " 0x"), *size;
+		char *blank = strchr(line, ' ');
+
+		if (!base)
+			continue;
+		size = blank;
+		base += 3;
+		part.name = line;
+		part.size = psample_parse(&size, 10);
+		part.base = psample_parse(&base, 16);
+		*blank = '\0';
+		if (part.base)
+			found(context, &part);
+	}
+	psample_lines_close(&lines);
+}
+
+/* A module's first functions may be unlisted; they are not the last one's. */
+static void psample_kallsyms_fence(void *search,
+				   const struct psample_kernel_part *part)
+{
+	char nothing[] = "";
+	struct psample_kallsym fence = { part->base, nothing, 0, 1 };
+
+	psample_kallsyms_offer((struct psample_kallsyms *)search, &fence);
+}
+
+static void psample_kallsyms_report(const struct psample_kallsyms *search)
+{
+	const struct psample_lookup *lookup = search->lookup;
+	const struct psample_kallsym *below = &search->gaps[0].last;
+	uint32_t i, above = 0;
+
+	for (i = 0; i < lookup->count; i++) {
+		uint64_t size;
+
+		if (search->gaps[i].first)
+			below = &search->gaps[i].last;
+		while (above <= i ||
+		       (above < lookup->count && !search->gaps[above].first))
+			above++;
+		size = search->gaps[above].first - below->start;
+		if (below->in_module || !search->gaps[above].first)
+			size = PSAMPLE_MIN(
+				size,
+				(uint64_t)PSAMPLE_LONGEST_MODULE_FUNCTION);
+		if (below->rank && lookup->addresses[i] - below->start < size)
+			lookup->found(lookup->context, i, below->start, size,
+				      below->name);
+	}
+}
+
+static int psample_kallsyms_end(struct psample_kallsyms *search,
+				const char *modules)
+{
+	const struct psample_lookup *lookup = search->lookup;
+	uint32_t i;
+	int error;
+
+	psample_lines_close(&search->lines);
+	if (!search->ended_early)
+		psample_modules_list(modules, psample_kallsyms_fence, search);
+	psample_kallsyms_settle(search);
+	error = search->error;
+	if (!error)
+		psample_kallsyms_report(search);
+	for (i = 0; i <= lookup->count; i++)
+		psample_free(lookup->memory, search->gaps[i].last.name);
+	psample_free(lookup->memory, search);
+	return error;
+}
+
+static int psample_kallsyms_search(const char *kallsyms, const char *modules,
+				   const struct psample_lookup *lookup,
+				   void **state)
+{
+	struct psample_kallsyms *search = (struct psample_kallsyms *)*state;
+	unsigned i;
+
+	if (!search) {
+		*state = psample_alloc(lookup->memory,
+				       sizeof(*search) +
+					       ((size_t)lookup->count + 1) *
+						       sizeof(*search->gaps));
+		search = (struct psample_kallsyms *)*state;
+		if (!search)
+			return -ENOMEM;
+		search->lookup = lookup;
+		search->gaps =
+			(struct psample_kallsyms_gap *)(void *)(search + 1);
+		search->error = psample_lines_open(
+			&search->lines, psample_open_file(kallsyms, NULL));
+	}
+	for (i = 0; i < PSAMPLE_SYMBOLS_PER_STEP; i++)
+		if (!lookup->count || !psample_kallsyms_line(search))
+			return psample_kallsyms_end(search, modules);
+	return 1;
+}
+
+static int psample_kallsyms_step(const struct psample_lookup *lookup, void **state)
+{
+	return psample_kallsyms_search("/proc/kallsyms", "/proc/modules",
+				       lookup, state);
+}
+
+static int psample_kernel_base(const char *path, uint64_t *base)
+{
+	struct psample_kallsym symbol;
+	struct psample_lines lines;
+	int error = -ENOENT;
+	char *line;
+
+	if (psample_lines_open(&lines, psample_open_file(path, NULL)))
+		return error;
+	while (error == -ENOENT && (line = psample_next_line(&lines))) {
+		if (psample_kallsym_parse(line, &symbol) &&
+		    !strcmp(symbol.name, "_stext")) {
+			*base = symbol.start;
+			error = symbol.start ? 0 : -EPERM;
+		}
+	}
+	psample_lines_close(&lines);
+	return error;
+}
+
+/*
+ * Lists the kernel and then its modules, cheaply. Returns -EPERM if addresses
+ * are hidden; without kallsyms it lists a base of 0, and returns -ENOENT.
+ */
+static int psample_kernel_parts(void (*found)(void *context,
+					      const struct psample_kernel_part *part),
+				void *context)
+{
+	struct psample_kernel_part kernel = { NULL, 0, 0 };
+	int error = psample_kernel_base("/proc/kallsyms", &kernel.base);
+
+	if (error == -EPERM)
+		return error;
+	found(context, &kernel);
+	psample_modules_list("/proc/modules", found, context);
+	return error;
+}
+
+/* The build ID of the module @name, or else the kernel's; returns its size. */
+static uint8_t psample_kernel_build_id(const char *name,
+				       uint8_t id[PSAMPLE_MAX_BUILD_ID])
+{
+	struct psample_cursor cur;
+	char path[128], notes[1024];
+	int size;
+
+	if (name)
+		psample_format(path, sizeof(path),
+			       "/sys/module/%s/notes/.note.gnu.build-id", name);
+	size = psample_read_file(name ? path : "/sys/kernel/notes", notes,
+				 sizeof(notes));
+	cur = psample_cursor_over(notes, size < 0 ? 0 : (size_t)size);
+	cur.big_endian = PSAMPLE_BIG_ENDIAN;
+	return psample_find_build_id(&cur, id);
+}
+
+/* ---- src/lib/code/jit.c ---- */
+/* The names that a JIT compiler lists in /tmp, where anybody can write. */
+
+enum {
+	PSAMPLE_AT_FDCWD = -100,
+	PSAMPLE_MAX_JIT_MAP = 256 << 20
+};
+
+/* The number that @pid goes by in its own container. */
+static uint32_t psample_inner_pid(uint32_t pid, struct psample_lines *lines)
+{
+	const char *line;
+	char path[32];
+
+	psample_format(path, sizeof(path), "/proc/%u/status", pid);
+	if (psample_lines_open(lines, psample_open_file(path, NULL)))
+		return pid;
+	while ((line = psample_next_line(lines))) {
+		if (strncmp(line, "NSpid:\t", 7))
+			continue;
+		line = strrchr(line, '\t');
+		pid = (uint32_t)psample_parse(&line, 10);
+	}
+	psample_lines_close(lines);
+	return pid;
+}
+
+/* Whether @fd was reached through no symbolic link in @path's last part. */
+static int psample_opened_directly(int fd, const char *path)
+{
+	const char *name = strrchr(path, '/');
+	long length = (long)strlen(name), size;
+	char link[32], real[1024];
+
+	psample_format(link, sizeof(link), "/proc/self/fd/%d", fd);
+	size = psample_syscall(SYS_readlinkat, (long)PSAMPLE_AT_FDCWD, link,
+			       real, sizeof(real));
+	return size >= length &&
+	       !memcmp(real + size - length, name, (size_t)length);
+}
+
+static int psample_jit_open(const char *path, uint32_t uid)
+{
+	struct stat status;
+	int fd = psample_open_file(path, &status);
+
+	if (fd < 0)
+		return fd == -ENOEXEC ? -EPERM : fd;
+	if ((!status.st_uid || status.st_uid == uid) && status.st_nlink == 1 &&
+	    status.st_size <= PSAMPLE_MAX_JIT_MAP &&
+	    psample_opened_directly(fd, path))
+		return fd;
+	close(fd);
+	return -EPERM;
+}
+
+static uint64_t psample_jit_number(const char **text)
+{
+	uint64_t number = psample_parse(text, 16);
+
+	if (number || **text != 'x')
+		return number;
+	++*text;
+	return psample_parse(text, 16);
+}
+
+struct psample_jit_map {
+	uint64_t overlaps_left;
+	struct psample_lines lines;
+};
+
+/*
+ * Reads some lines of "START SIZE NAME", and returns whether more follow.
+ * Memory is reused, so later lines hold.
+ */
+static int psample_jit_scan(struct psample_jit_map *map,
+			    const struct psample_lookup *lookup)
+{
+	unsigned left = PSAMPLE_SYMBOLS_PER_STEP;
+	const char *line = NULL;
+
+	while (left-- && (line = psample_next_line(&map->lines))) {
+		uint64_t start = psample_jit_number(&line);
+		uint64_t size = psample_jit_number(&line);
+		uint32_t i = psample_lookup_index(lookup, start);
+
+		if (line[0] != ' ' || !line[1])
+			continue;
+		for (; i < lookup->count && lookup->addresses[i] - start < size;
+		     i++) {
+			if (!map->overlaps_left--)
+				return 0;
+			lookup->found(lookup->context, i, start, size,
+				      line + 1);
+		}
+	}
+	return line != NULL;
+}
+
+static int psample_jit_step(uint32_t pid, uint32_t uid,
+			    const struct psample_lookup *lookup, void **state)
+{
+	struct psample_jit_map *map = (struct psample_jit_map *)*state;
+	char path[64];
+	int fd;
+
+	if (!map) {
+		*state = psample_alloc(lookup->memory, sizeof(*map));
+		map = (struct psample_jit_map *)*state;
+		if (!map)
+			return -ENOMEM;
+		map->overlaps_left =
+			(uint64_t)lookup->count * PSAMPLE_MAX_OVERLAP;
+		psample_format(path, sizeof(path),
+			       "/proc/%u/root/tmp/perf-%u.map", pid,
+			       psample_inner_pid(pid, &map->lines));
+		fd = psample_jit_open(path, uid);
+		if (fd < 0 && fd != -EPERM) {
+			/* The process may be gone, and its /tmp with it. */
+			psample_format(path, sizeof(path), "/tmp/perf-%u.map",
+				       pid);
+			fd = psample_jit_open(path, uid);
+		}
+		psample_lines_open(&map->lines, fd);
+	}
+	if (psample_jit_scan(map, lookup))
+		return 1;
+	fd = map->lines.fd;
+	psample_lines_close(&map->lines);
+	psample_free(lookup->memory, map);
+	return PSAMPLE_MIN(fd, 0);
+}
+#endif /* PSAMPLE_CORE */
+
+/* ==== 7. Stacks ==== */
+#ifndef PSAMPLE_CORE
+
+/* ---- src/lib/stacks/stacks.h ---- */
+/* The stages that give a sample its whole stack. */
+
+/* What a source knows of a sample's stack. */
+struct psample_raw_stack {
+	const uint64_t *chain; /* the kernel's own walk */
+	unsigned chain_length;
+	struct psample_snapshot snapshot; /* unless its .word is 0 */
+};
+
+/* The kernel and its modules. */
+struct psample_kernel_code {
+	struct psample_modules *modules;
+	struct psample_module *kernel;
+	struct psample_space *space;
+	int listed, hidden;
+};
+
+/* It takes the place of the tracker's one frame, also without stacks. */
+struct psample_walker {
+	struct psample_stage stage;
+	struct psample_tracker *tracker;
+	struct psample_unwinder *unwinder;
+	struct psample_kernel_code kernel;
+	struct psample_module *incomplete;
+	struct psample_place *places;
+	struct psample_frame *frames;
+	unsigned capacity; /* of both, but for one more frame: "[incomplete]" */
+	uint64_t outcomes[PSAMPLE_NR_OUTCOMES];
+};
+
+/* ---- src/lib/stacks/unpack.c ---- */
+/* Call chains, registers and stack copies, in the samples of perf events. */
+#include <sys/utsname.h>
+
+enum {
+	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long),
+	/* Enough to get out of the innermost functions that have no frame. */
+	PSAMPLE_FP_STACK_COPY = 256,
+	PSAMPLE_LONGEST_CHAIN = 4352 /* bytes, with the registers */
+};
+
+struct psample_unpacker {
+	struct psample_stage stage;
+	uint64_t regs; /* a bit for each that a sample has */
+	unsigned nr_regs;
+	struct psample_raw_stack stack;
+};
+
+/* A count or a size, which no record has room for if it is large. */
+static uint32_t psample_take_size(struct psample_cursor *cur)
+{
+	uint64_t size = psample_take64(cur);
+
+	cur->failed |= size > UINT16_MAX;
+	return (uint16_t)size;
+}
+
+static const uint64_t *psample_take_words(struct psample_cursor *cur,
+					  uint32_t count)
+{
+	return (const uint64_t *)(const void *)psample_skip(cur, 8 * count);
+}
+
+static void psample_take_snapshot(struct psample_cursor *cur,
+				  const struct psample_unpacker *unpacker,
+				  struct psample_snapshot *snapshot)
+{
+	uint32_t abi = psample_take_size(cur);
+	const uint64_t *regs =
+		psample_take_words(cur, abi ? unpacker->nr_regs : 0);
+	uint32_t room = psample_take_size(cur);
+	const uint8_t *stack = psample_skip(cur, room);
+	uint32_t size = room ? psample_take_size(cur) : 0;
+
+	if (!abi || cur->failed || size > room)
+		return;
+	psample_snapshot_from_perf(snapshot, abi, unpacker->regs, regs);
+	snapshot->stack = stack;
+	snapshot->stack_size = size;
+	snapshot->cut = size == room;
+}
+
+static int psample_unpacker_take(struct psample_stage *stage,
+				 struct psample_record *record)
+{
+	struct psample_unpacker *unpacker = (struct psample_unpacker *)stage;
+	struct psample_raw_stack *stack = &unpacker->stack;
+	uintptr_t rest = (uintptr_t)record->rest;
+	struct psample_cursor cur;
+
+	if (!rest)
+		return 1;
+	/* After a record of 8n + 4 bytes, the words are moved into line. */
+	if (rest % 8)
+		memmove((void *)(rest - rest % 8), record->rest,
+			record->rest_size);
+	cur = psample_cursor_over((void *)(rest - rest % 8), record->rest_size);
+	stack->chain_length = psample_take_size(&cur);
+	stack->chain = psample_take_words(&cur, stack->chain_length);
+	stack->snapshot.word = 0;
+	record->stack = cur.failed ? NULL : stack;
+	if (PSAMPLE_WITH_UNWIND && unpacker->regs)
+		psample_take_snapshot(&cur, unpacker, &stack->snapshot);
+	return 1;
+}
+
+/* Linux has this from 3.7 to 5.12, by architecture. Returns whether it does. */
+static int psample_ask_for_snapshots(struct psample_perf *perf, unsigned size)
+{
+	const struct psample_setup *setup = perf->setup;
+	struct psample_perf_event_attr attr = perf->attr;
+	size_t most = psample_share_of(&setup->memory, PSAMPLE_FOR_STACK_COPY) &
+		      ~(size_t)7;
+	struct utsname system;
+
+	if (!size && setup->stacks == PSAMPLE_STACKS_FP)
+		size = PSAMPLE_FP_STACK_COPY;
+	else if (!size)
+		size = (unsigned)PSAMPLE_MIN(
+			most, (size_t)PSAMPLE_DEFAULT_STACK_COPY);
+	uname(&system);
+	attr.sample_type |= PSAMPLE_PERF_SAMPLE_REGS_USER |
+			    PSAMPLE_PERF_SAMPLE_STACK_USER;
+	attr.sample_regs_user = psample_sample_regs_user(system.machine);
+	attr.sample_stack_user = (size + 7) & ~7u;
+	attr.exclude_callchain_user = setup->stacks == PSAMPLE_STACKS_UNWIND;
+	return psample_perf_adopt(perf, attr);
+}
+
+/* unpack.c: the stage that finds it in samples with these registers, or none.
+ */
+static void psample_add_unpacker(struct psample_setup *setup, uint64_t regs)
+{
+	struct psample_unpacker *unpacker =
+		(struct psample_unpacker *)psample_add_stage(
+			setup, PSAMPLE_BEFORE_BOOKS, psample_unpacker_take,
+			sizeof(*unpacker));
+
+	if (!unpacker)
+		return;
+	for (unpacker->regs = regs; regs; regs &= regs - 1)
+		unpacker->nr_regs++;
+}
+
+/* Asks the kernel for stacks, and adds that stage. */
+static void psample_ask_for_stacks(struct psample_perf *perf, unsigned stack_bytes)
+{
+	struct psample_setup *setup = perf->setup;
+
+	perf->attr.sample_type |= PSAMPLE_PERF_SAMPLE_CALLCHAIN;
+	if (PSAMPLE_WITH_UNWIND &&
+	    !psample_ask_for_snapshots(perf, stack_bytes) &&
+	    setup->stacks == PSAMPLE_STACKS_UNWIND) {
+		setup->stacks = PSAMPLE_STACKS_FP;
+		psample_tell(&setup->log, PSAMPLE_DEGRADED,
+			     PSAMPLE_DIAG_NO_STACK_COPIES);
+	}
+	perf->rings.spare_size =
+		perf->attr.sample_stack_user + PSAMPLE_LONGEST_CHAIN;
+	psample_add_unpacker(setup, perf->attr.sample_regs_user);
+}
+
+/* ---- src/lib/stacks/kernel_code.c ---- */
+/* Places kernel addresses in the kernel or in one of its modules. */
+
+/* The kernel comes first, and keeps its modules' names too. */
+static void psample_add_kernel_part(void *context,
+				    const struct psample_kernel_part *part)
+{
+	struct psample_kernel_code *code =
+		(struct psample_kernel_code *)context;
+	const struct psample_mapping *next =
+		psample_space_above(code->space, part->base);
+	struct psample_mapping mapping = { part->base, part->base + part->size,
+					   0, NULL, 0 };
+	char name[64];
+
+	psample_format(name, sizeof(name), "[%s]",
+		       part->name ? part->name : "kernel");
+	mapping.module = psample_module_named(
+		code->modules,
+		part->name ? PSAMPLE_KIND_KERNEL_MODULE : PSAMPLE_KIND_KERNEL,
+		name, part->base);
+	if (!mapping.module)
+		return;
+	if (!part->name)
+		code->kernel = mapping.module;
+	mapping.module->namer = code->kernel;
+	if (next && next->start > part->base)
+		mapping.end = PSAMPLE_MIN(mapping.end, next->start);
+	psample_space_add(&code->space, code->modules->memory, &mapping);
+}
+
+/* kernel_code.c */
+static void psample_locate_kernel(struct psample_kernel_code *code,
+				  struct psample_log *log, uint64_t pc,
+				  struct psample_frame *frame)
+{
+	const struct psample_mapping *mapping;
+	const struct psample_module *module;
+	int error;
+
+	if (!code->listed) {
+		psample_space_drop(&code->space, code->modules->memory);
+		error = psample_kernel_parts(psample_add_kernel_part, code);
+		code->listed = 1;
+		code->hidden = error == -EPERM;
+		if (error)
+			psample_tell(log, PSAMPLE_WARNING,
+				     code->hidden ? PSAMPLE_DIAG_KERNEL_HIDDEN :
+						    PSAMPLE_DIAG_NO_KALLSYMS);
+	}
+	mapping = psample_mapping_at(code->space, pc);
+	module = mapping ? mapping->module : code->kernel;
+	frame->module = module->path;
+	frame->address = code->hidden ? 0 : pc - module->base;
+}
+
+/* ---- src/lib/stacks/walker.c ---- */
+/* From a sample's addresses and registers to its frames. */
+
+enum {
+	PSAMPLE_SLICES_PER_LISTING = 8 /* of the kernel's modules */
+};
+
+/* The sample whose user stack is being walked. */
+struct psample_subject {
+	struct psample_walker *walker;
+	const struct psample_record *record;
+	const struct psample_process *process;
+	const struct psample_mapping
+		*last; /* most callers are in the same one */
+};
+
+/* The frames in the kernel's chain that follow the marker @context. */
+static const uint64_t *psample_chain_of(const struct psample_raw_stack *stack,
+					int context, unsigned *length)
+{
+	unsigned first = 0, end = stack ? stack->chain_length : 0;
+
+	while (first < end && stack->chain[first++] != (uint64_t)context)
+		;
+	for (*length = 0; first + *length < end &&
+			  stack->chain[first + *length] <
+				  (uint64_t)PSAMPLE_PERF_CONTEXT_MAX;)
+		++*length;
+	return *length ? stack->chain + first : NULL;
+}
+
+static int psample_locate(void *context, uint64_t pc,
+			  struct psample_place *place)
+{
+	struct psample_subject *subject = (struct psample_subject *)context;
+	struct psample_tracker *tracker = subject->walker->tracker;
+	const struct psample_mapping *mapping = subject->last;
+	struct psample_module *module = NULL;
+	const char *page;
+
+	if (!mapping || pc < mapping->start || pc >= mapping->end)
+		subject->last = mapping = psample_code_at(
+			tracker, subject->process, subject->record, pc);
+	place->pc = pc;
+	place->address = mapping ? psample_address_in(mapping, pc) : pc;
+	if (mapping)
+		module = mapping->module;
+	else if (PSAMPLE_WITH_UNWIND &&
+		 (page = psample_fixed_page(pc, &place->address)))
+		module = psample_module_named(&tracker->modules,
+					      PSAMPLE_KIND_UNREAD, page, 0);
+	place->module = module;
+	place->elf = module ? module->elf : NULL;
+	place->path = module ? module->path : "";
+	return module != NULL;
+}
+
+/* Without registers to say so, the code at @pc tells what machine runs it. */
+static void psample_guess_machine(struct psample_tracker *tracker,
+				  const struct psample_record *record, uint64_t pc,
+				  struct psample_snapshot *snapshot)
+{
+	const struct psample_mapping *mapping = psample_code_at(
+		tracker, psample_process_find(&tracker->tasks, record->pid),
+		record, pc);
+	const struct psample_elf *elf = mapping ? mapping->module->elf : NULL;
+
+	memset(snapshot, 0, sizeof(*snapshot));
+	snapshot->machine = elf ? elf->machine : (uint16_t)PSAMPLE_NATIVE;
+	snapshot->word = elf ? elf->word : (uint8_t)sizeof(long);
+	snapshot->big_endian = PSAMPLE_BIG_ENDIAN;
+}
+
+/* Callers' entries are return addresses, which may lie past their function. */
+static void psample_follow_chain(struct psample_subject *subject,
+				 const uint64_t *chain, unsigned length,
+				 struct psample_trace *trace)
+{
+	unsigned i;
+
+	for (i = 0; i < length && trace->depth < trace->capacity; i++) {
+		if (!psample_locate(subject, chain[i] - (i > 0),
+				    &trace->places[trace->depth]) &&
+		    i)
+			break;
+		trace->depth++;
+	}
+}
+
+/*
+ * The kernel's copy ends at a page that was never touched, as in a large
+ * buffer. Reading a byte of each maps the page of zeros there, for the samples
+ * to come.
+ */
+static void psample_bridge_hole(uint32_t tid,
+				const struct psample_snapshot *snapshot)
+{
+#ifdef SYS_process_vm_readv
+	char bytes[16];
+	uintptr_t to[] = { (uintptr_t)bytes, sizeof(bytes) };
+	uintptr_t from[sizeof(bytes)][2];
+	/* A copy may stop a little short of the page that failed. */
+	uintptr_t hole = (uintptr_t)psample_snapshot_sp(snapshot) +
+			 snapshot->stack_size + 255;
+	unsigned i;
+
+	for (i = 0; i < sizeof(bytes); i++, hole += 4096) {
+		from[i][0] = hole;
+		from[i][1] = 1;
+	}
+	psample_syscall(SYS_process_vm_readv, (long)tid, to, 1L, from, (long)i,
+			0L);
+#else
+	(void)tid;
+	(void)snapshot;
+#endif
+}
+
+/* Returns 1 + the walk's outcome, or 0 if there was nothing to walk. */
+static unsigned psample_unwind_subject(struct psample_subject *subject,
+				       const uint64_t *chain, unsigned length,
+				       struct psample_trace *trace)
+{
+	const struct psample_locator locator = { psample_locate, subject };
+	const struct psample_record *record = subject->record;
+	const struct psample_snapshot *snapshot = &record->stack->snapshot;
+	struct psample_walker *walker = subject->walker;
+	struct psample_snapshot guessed;
+	enum psample_outcome outcome;
+
+	if (!snapshot->word && !chain)
+		return 0;
+	if (!snapshot->word) {
+		psample_guess_machine(walker->tracker, record, *chain,
+				      &guessed);
+		snapshot = &guessed;
+	} else if (record->state != PSAMPLE_STATE_USER &&
+		   !snapshot->stack_size &&
+		   !psample_code_at(walker->tracker, subject->process, record,
+				    psample_snapshot_pc(snapshot))) {
+		/* In exec and exit, they belong to a program that has gone. */
+		return 0;
+	}
+	if (walker->stage.setup->stacks == PSAMPLE_STACKS_FP)
+		outcome = psample_unwind_chain(walker->unwinder, snapshot,
+					       chain, length, &locator, trace);
+	else
+		outcome = psample_unwind(walker->unwinder, snapshot, &locator,
+					 trace);
+	if (outcome == PSAMPLE_STACK_BAD_RETURN && !snapshot->cut)
+		psample_bridge_hole(record->tid, snapshot);
+	if (!trace->depth)
+		psample_follow_chain(subject, chain, length > 0, trace);
+	return 1 + outcome;
+}
+
+/* A place with no module is a label, which its path may name. */
+static void psample_add_frame(struct psample_walker *walker,
+			      struct psample_record *record,
+			      const struct psample_place *place)
+{
+	struct psample_frame *frame = &walker->frames[record->depth++];
+	const struct psample_module *module = place->module;
+
+	if (!module && *place->path)
+		module = psample_module_named(&walker->tracker->modules,
+					      PSAMPLE_KIND_LABEL, place->path,
+					      0);
+	if (!module)
+		module = walker->tracker->unknown;
+	frame->module = module->path;
+	frame->address = module->kind == PSAMPLE_KIND_LABEL ? 0 :
+							      place->address;
+}
+
+static void psample_add_user_frames(struct psample_walker *walker,
+				    struct psample_record *record)
+{
+	struct psample_subject subject = {
+		walker, record,
+		psample_process_find(&walker->tracker->tasks, record->pid), NULL
+	};
+	struct psample_trace trace = { walker->places, 0,
+				       walker->capacity - record->depth };
+	const struct psample_place incomplete = { walker->incomplete, NULL, "",
+						  0, 0 };
+	unsigned length, i;
+	const uint64_t *chain = psample_chain_of(
+		record->stack, PSAMPLE_PERF_CONTEXT_USER, &length);
+
+	if (!chain && record->state == PSAMPLE_STATE_USER) {
+		chain = &record->ip;
+		length = 1;
+	}
+	if (PSAMPLE_WITH_UNWIND && record->stack && record->tid)
+		record->outcome =
+			psample_unwind_subject(&subject, chain, length, &trace);
+	else
+		psample_follow_chain(&subject, chain, length, &trace);
+	for (i = 0; i < trace.depth; i++)
+		psample_add_frame(walker, record, &trace.places[i]);
+	if (record->outcome > 1 + PSAMPLE_STACK_WHOLE)
+		psample_add_frame(walker, record, &incomplete);
+}
+
+static void psample_add_kernel_frames(struct psample_walker *walker,
+				      struct psample_record *record)
+{
+	unsigned length, i;
+	const uint64_t *chain = psample_chain_of(
+		record->stack, PSAMPLE_PERF_CONTEXT_KERNEL, &length);
+
+	for (i = 0; !i || (i < length && i + 1 < walker->capacity &&
+			   !walker->kernel.hidden);
+	     i++)
+		psample_locate_kernel(&walker->kernel,
+				      &walker->stage.setup->log,
+				      chain ? chain[i] - (i > 0) : record->ip,
+				      &walker->frames[record->depth++]);
+}
+
+static void psample_walk_sample(struct psample_walker *walker,
+				struct psample_record *record)
+{
+	/* The tracker's frame is all that there is to know. */
+	if (record->state == PSAMPLE_STATE_USER && !record->stack &&
+	    record->frames->address)
+		return;
+	record->frames = walker->frames;
+	record->depth = 0;
+	if (record->state != PSAMPLE_STATE_USER)
+		psample_add_kernel_frames(walker, record);
+	psample_add_user_frames(walker, record);
+	if (record->outcome && record->event < walker->stage.setup->nr_events)
+		walker->outcomes[record->outcome - 1] += record->count;
+}
+
+static void psample_explain_stacks(const struct psample_walker *walker)
+{
+	const uint64_t *outcomes = walker->outcomes;
+	uint64_t all = 0;
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_NR_OUTCOMES; i++)
+		all += outcomes[i];
+	for (i = PSAMPLE_STACK_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
+		if (outcomes[i] > 2 && outcomes[i] >= all / 50)
+			psample_say(&walker->stage.setup->log, PSAMPLE_NOTE,
+				    PSAMPLE_DIAG_STACKS_SHORT, "", i,
+				    (outcomes[i] * 100 + all / 2) / all);
+}
+
+static int psample_walker_take(struct psample_stage *stage,
+			       struct psample_record *record)
+{
+	struct psample_walker *walker = (struct psample_walker *)stage;
+	struct psample_memory *memory = &stage->setup->memory;
+
+	if (record->type == PSAMPLE_RECORD_SAMPLE) {
+		psample_walk_sample(walker, record);
+	} else if (record->type == PSAMPLE_RECORD_SLICE) {
+		walker->kernel.listed &= walker->tracker->nr_slices %
+						 PSAMPLE_SLICES_PER_LISTING !=
+					 0;
+	} else if (record->type == PSAMPLE_RECORD_FINISH) {
+		psample_explain_stacks(walker);
+	} else if (record->type == PSAMPLE_RECORD_CLOSE) {
+		if (PSAMPLE_WITH_UNWIND)
+			psample_unwinder_free(walker->unwinder, memory);
+		psample_space_drop(&walker->kernel.space, memory);
+		psample_free(memory, walker->places);
+		psample_free(memory, walker->frames);
+	}
+	return 1;
+}
+
+/* A profile's .start_of(). */
+/* Finding a start can take a search, so it is kept with all that lies between.
+ */
+static uint64_t psample_start_of(void *context, struct psample_module *module,
+				 uint64_t address)
+{
+	struct psample_walker *walker = (struct psample_walker *)context;
+	const struct psample_mapping *known =
+		psample_mapping_at(module->unnamed, address);
+	struct psample_mapping range = { 0, address + 1, 0, NULL, 0 };
+
+	if (known || !module->elf)
+		return known ? known->start - known->offset : 0;
+	range.start =
+		psample_function_start(walker->unwinder, module->elf, address);
+	if (range.start)
+		psample_space_add(&module->unnamed,
+				  &walker->stage.setup->memory, &range);
+	return range.start;
+}
+
+/* walker.c. NULL if it fails. */
+static struct psample_walker *psample_add_walker(struct psample_tracker *tracker)
+{
+	struct psample_setup *setup = tracker->stage.setup;
+	struct psample_memory *memory = &setup->memory;
+	struct psample_walker *walker =
+		(struct psample_walker *)psample_add_stage(setup,
+							   PSAMPLE_AT_WALKER,
+							   psample_walker_take,
+							   sizeof(*walker));
+	size_t depth = psample_share_of(memory, PSAMPLE_FOR_FRAMES) /
+		       (sizeof(*walker->places) + sizeof(*walker->frames));
+
+	if (!walker)
+		return NULL;
+	walker->tracker = tracker;
+	walker->kernel.modules = &tracker->modules;
+	walker->kernel.kernel = tracker->kernel;
+	walker->capacity =
+		setup->stacks ?
+			(unsigned)PSAMPLE_MIN(depth + 2,
+					      (size_t)PSAMPLE_MAX_DEPTH - 1) :
+			2;
+	walker->places = (struct psample_place *)psample_alloc(
+		memory, walker->capacity * sizeof(*walker->places));
+	walker->frames = (struct psample_frame *)psample_alloc(
+		memory, (walker->capacity + 1) * sizeof(*walker->frames));
+	walker->incomplete = psample_module_named(
+		&tracker->modules, PSAMPLE_KIND_LABEL, "[incomplete]", 0);
+	if (PSAMPLE_WITH_UNWIND)
+		walker->unwinder = psample_unwinder_new(memory);
+	if (!walker->places || !walker->frames || !walker->incomplete ||
+	    (PSAMPLE_WITH_UNWIND && !walker->unwinder))
+		psample_no_memory(&setup->log);
+	return walker;
+}
+#endif /* PSAMPLE_CORE */
+
+/* ==== 8. Off-CPU time ==== */
+#ifndef PSAMPLE_CORE
+
+/* ---- src/lib/waits/waits.h ---- */
+/* The stages that measure time off the CPU. */
+
+/* ---- src/lib/waits/sleepers.c ---- */
+/* A thread that is asleep from the start may never be heard from. */
+
+struct psample_sleepers {
+	struct psample_stage stage;
+	struct psample_tracker *tracker;
+	uint32_t stack_bytes; /* the room for them follows */
+};
+
+/* "syscall" ends with the stack pointer and the pc of a thread that sleeps. */
+static void psample_sample_sleeper(struct psample_sleepers *sleepers,
+				   struct psample_record sample)
+{
+	struct psample_raw_stack stack;
+	struct psample_snapshot *snapshot = &stack.snapshot;
+	uint64_t sp = 0;
+	const char *at;
+	char text[256];
+
+	psample_read_text(psample_open_task_file(sample.pid, sample.tid,
+						 "syscall"),
+			  text, sizeof(text));
+	for (at = text; (at = strchr(at, 'x'));) {
+		at++;
+		sp = sample.ip;
+		sample.ip = psample_parse(&at, 16);
+	}
+	if (!sample.ip)
+		return;
+	stack.chain_length = 0;
+	psample_guess_machine(sleepers->tracker, &sample, sample.ip, snapshot);
+	if (PSAMPLE_WITH_UNWIND && sleepers->stack_bytes &&
+	    psample_snapshot_set_sp_pc(snapshot, sp, sample.ip)) {
+		snapshot->stack = (const uint8_t *)(sleepers + 1);
+		snapshot->stack_size = (uint32_t)psample_read_memory(
+			sample.tid, sp, sleepers + 1, sleepers->stack_bytes);
+		snapshot->cut = snapshot->stack_size == sleepers->stack_bytes;
+	}
+	sample.type = PSAMPLE_RECORD_SAMPLE;
+	sample.stack = &stack;
+	psample_push(sleepers->stage.next, &sample);
+}
+
+static int psample_sleepers_take(struct psample_stage *stage,
+				 struct psample_record *record)
+{
+	const char *cpus = stage->setup->cpus;
+	struct psample_record asleep;
+
+	if (record->type != PSAMPLE_RECORD_FOUND ||
+	    record->state != PSAMPLE_STATE_USER || record->misc == 'R')
+		return 1;
+	asleep = *record;
+	asleep.event = PSAMPLE_TRACKING;
+	asleep.cpu = cpus ? psample_next_cpu(cpus, -1) : 0;
+	psample_sample_sleeper((struct psample_sleepers *)stage, asleep);
+	asleep.type = PSAMPLE_RECORD_SWITCH;
+	asleep.event = 0;
+	asleep.misc = PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT;
+	psample_push(stage->next, &asleep);
+	return 1;
+}
+
+/*
+ * sleepers.c: makes up a switch for each thread that is found asleep, with a
+ * sample of the event PSAMPLE_TRACKING. It copies @stack_bytes of its stack.
+ */
+static void psample_add_sleepers(struct psample_tracker *tracker, uint32_t stack_bytes)
+{
+	struct psample_sleepers *sleepers =
+		(struct psample_sleepers *)psample_add_stage(
+			tracker->stage.setup, PSAMPLE_AT_TRACKER + 1,
+			psample_sleepers_take, sizeof(*sleepers) + stack_bytes);
+
+	if (sleepers) {
+		sleepers->tracker = tracker;
+		sleepers->stack_bytes = stack_bytes;
+	}
+}
+
+/* ---- src/lib/waits/waits.c ---- */
+/* Time off the CPU, charged in sampling periods to the stack that waited. */
+
+struct psample_wait {
+	uint32_t tid;
+	int cpu;
+	enum psample_state state;
+	int has_stack;	/* the switch that comes next was sampled */
+	uint64_t since; /* the time before this is charged; 0 if it runs */
+	uint64_t spare; /* nanoseconds short of a period, for the next wait */
+	struct psample_array frames;
+};
+
+struct psample_waits {
+	struct psample_stage stage;
+	struct psample_tracker *tracker;
+	struct psample_table threads;
+};
+
+/* What is left over goes to the next wait, so that short ones add up. */
+static void psample_charge_wait(struct psample_waits *waits,
+				struct psample_wait *wait, uint64_t until)
+{
+	const struct psample_thread *thread =
+		psample_thread_find(&waits->tracker->tasks, wait->tid);
+	const struct psample_frame unknown = { waits->tracker->unknown->path,
+					       NULL, 0 };
+	uint64_t period = waits->stage.setup->events->period, time;
+	struct psample_record sample;
+
+	if (!thread || !wait->since || until <= wait->since)
+		return;
+	time = until - wait->since + wait->spare;
+	wait->since = until;
+	wait->spare = time % period;
+	memset(&sample, 0, sizeof(sample));
+	sample.count = time / period;
+	sample.weight = time - wait->spare;
+	sample.time = until;
+	sample.pid = thread->pid;
+	sample.tid = thread->tid;
+	sample.comm = thread->comm;
+	sample.cpu = wait->cpu;
+	sample.state = wait->state;
+	/* With no stack to be had, the time still goes to the thread. */
+	sample.frames =
+		wait->frames.count ?
+			(const struct psample_frame *)wait->frames.items :
+			&unknown;
+	sample.depth = PSAMPLE_MAX(wait->frames.count, 1u);
+	if (sample.count)
+		psample_push(waits->stage.next, &sample);
+}
+
+/* At each switch away the sample with the stack comes first, then the record.
+ */
+static void psample_note_switch(struct psample_waits *waits,
+				const struct psample_record *record)
+{
+	struct psample_memory *memory = waits->threads.memory;
+	const struct psample_thread *thread = NULL;
+	struct psample_wait *wait = NULL;
+
+	if (record->tid && record->tid != UINT32_MAX)
+		thread = psample_thread_of(waits->tracker, record->pid,
+					   record->tid);
+	if (thread && !thread->exited)
+		wait = (struct psample_wait *)psample_table_get(&waits->threads,
+								&record->tid);
+	if (!wait)
+		return;
+	if (record->type == PSAMPLE_RECORD_SAMPLE) {
+		wait->since = wait->frames.count = 0;
+		if (record->depth <= wait->frames.capacity ||
+		    !psample_memory_is_low(memory))
+			psample_array_append(memory, &wait->frames,
+					     record->frames,
+					     sizeof(*record->frames),
+					     record->depth);
+	} else if (!(record->misc & PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT)) {
+		psample_charge_wait(waits, wait, record->time);
+		wait->since = 0;
+	} else if (record->event != PSAMPLE_TRACKING) {
+		wait->frames.count *= (uint32_t)wait->has_stack;
+		wait->since = record->time;
+		wait->cpu = record->cpu;
+		wait->state =
+			record->misc & PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ?
+				PSAMPLE_STATE_PREEMPTED :
+				PSAMPLE_STATE_BLOCKED;
+	}
+	wait->has_stack = record->type == PSAMPLE_RECORD_SAMPLE;
+}
+
+/* Does for one thread what @record asks. Returns whether it is still wanted. */
+static int psample_visit_wait(struct psample_waits *waits,
+			      struct psample_wait *wait,
+			      const struct psample_record *record)
+{
+	const struct psample_thread *thread =
+		psample_thread_find(&waits->tracker->tasks, wait->tid);
+	const struct psample_frame *frames =
+		(const struct psample_frame *)wait->frames.items;
+	uint32_t i;
+
+	if (!thread || thread->exited || record->type == PSAMPLE_RECORD_CLOSE)
+		return 0;
+	if (record->type == PSAMPLE_RECORD_MARK)
+		for (i = 0; i < wait->frames.count; i++)
+			psample_module_of(frames[i].module)->marked = 1;
+	else if (record->type != PSAMPLE_RECORD_START)
+		psample_charge_wait(waits, wait, record->time);
+	else if (wait->since)
+		wait->since = record->time;
+	return record->type != PSAMPLE_RECORD_STOP;
+}
+
+static void psample_visit_waits(struct psample_waits *waits,
+				const struct psample_record *record)
+{
+	uint32_t id;
+
+	/* Downwards, since the last takes the place of one that is removed. */
+	for (id = waits->threads.array.count; id; id--) {
+		struct psample_wait *wait =
+			(struct psample_wait *)psample_table_at(&waits->threads,
+								id);
+
+		if (psample_visit_wait(waits, wait, record))
+			continue;
+		psample_array_free(waits->threads.memory, &wait->frames);
+		psample_table_remove(&waits->threads, id);
+	}
+	if (!waits->threads.array.count)
+		psample_table_free(&waits->threads);
+}
+
+static int psample_waits_take(struct psample_stage *stage,
+			      struct psample_record *record)
+{
+	struct psample_waits *waits = (struct psample_waits *)stage;
+	struct psample_wait *wait;
+
+	switch (record->type) {
+	case PSAMPLE_RECORD_SWITCH:
+		psample_note_switch(waits, record);
+		break;
+	case PSAMPLE_RECORD_SAMPLE:
+		if (record->event >= stage->setup->nr_events) {
+			psample_note_switch(waits, record);
+			break;
+		}
+		/* fall through */
+	case PSAMPLE_RECORD_FORK:
+	case PSAMPLE_RECORD_EXIT:
+		/* It is running, so the record that ended any wait was lost. */
+		wait = (struct psample_wait *)psample_table_lookup(
+			&waits->threads, &record->tid);
+		if (wait)
+			wait->since = 0;
+		break;
+	case PSAMPLE_RECORD_START:
+	case PSAMPLE_RECORD_SLICE:
+	case PSAMPLE_RECORD_FLUSH:
+	case PSAMPLE_RECORD_MARK:
+	case PSAMPLE_RECORD_STOP:
+	case PSAMPLE_RECORD_CLOSE:
+		psample_visit_waits(waits, record);
+		break;
+	default:
+		break;
+	}
+	return 1;
+}
+
+/* Turns those into samples in the states BLOCKED and PREEMPTED. */
+static void psample_add_waits(struct psample_tracker *tracker)
+{
+	struct psample_setup *setup = tracker->stage.setup;
+	struct psample_waits *waits = (struct psample_waits *)psample_add_stage(
+		setup, PSAMPLE_AT_WALKER + 1, psample_waits_take,
+		sizeof(*waits));
+
+	if (waits) {
+		waits->tracker = tracker;
+		psample_table_init(&waits->threads, &setup->memory,
+				   sizeof(struct psample_wait),
+				   sizeof(uint32_t));
+	}
+}
+
+/* Nothing can be tried to tell this: before Linux 4.17 a flag never comes. */
+static int psample_tells_of_preemption(void)
+{
+	struct utsname system;
+	const char *release = system.release;
+	uint64_t version;
+
+	uname(&system);
+	version = psample_parse(&release, 10) << 8;
+	release += *release == '.';
+	return (version | psample_parse(&release, 10)) >= (4 << 8 | 17);
+}
+
+/* Asks for switch records, and for a helper that samples at each switch. */
+static void psample_ask_for_switches(struct psample_perf *perf)
+{
+	struct psample_setup *setup = perf->setup;
+	struct psample_perf_event_attr attr = perf->attr;
+	struct psample_event *helper;
+
+	attr.context_switch = 1;
+	if (!psample_is_clock(setup->events)) {
+		psample_say(&setup->log, -EINVAL, PSAMPLE_DIAG_WAITS_NEED_CLOCK,
+			    setup->events->name, 0, 0);
+	} else if (!psample_perf_adopt(perf, attr)) {
+		psample_tell(&setup->log, -EOPNOTSUPP,
+			     PSAMPLE_DIAG_NO_SWITCHES);
+	} else if (setup->events->exclude_kernel) {
+		psample_tell(&setup->log, PSAMPLE_DEGRADED,
+			     PSAMPLE_DIAG_NO_WAIT_STACKS);
+	} else {
+		helper = &setup->events[setup->nr_events + perf->nr_helpers++];
+		helper->type = PSAMPLE_PERF_TYPE_SOFTWARE;
+		helper->config = PSAMPLE_PERF_COUNT_SW_CONTEXT_SWITCHES;
+		helper->period = 1;
+		if (!psample_tells_of_preemption())
+			psample_tell(&setup->log, PSAMPLE_WARNING,
+				     PSAMPLE_DIAG_NO_PREEMPTION);
+	}
+}
+#endif /* PSAMPLE_CORE */
+
+/* ==== 9. Odd kernels and boards ==== */
+#ifndef PSAMPLE_CORE
+
+/* ---- src/lib/guards/guards.h ---- */
+/* Stages that keep perf events true on odd kernels and boards. */
+
+/* ---- src/lib/guards/duplicates.c ---- */
+/*
+ * A thread that was born while we attached may have its own event and an
+ * inherited one. Only the first to be heard from counts.
+ */
+
+enum {
+	/* Starting afresh costs a thread at most one sample. */
+	PSAMPLE_MAX_FIRST_IDS = 16384
+};
+
+struct psample_first_id {
+	uint32_t tid;
+	uint16_t cpu, event;
+	uint64_t id;
+};
+
+struct psample_duplicates {
+	struct psample_stage stage;
+	const struct psample_perf *perf;
+	struct psample_table first_ids;
+};
+
+/* The new thread's ID may have been another's. */
+static void psample_forget_first_ids(struct psample_duplicates *duplicates,
+				     uint32_t tid)
+{
+	const struct psample_setup *setup = duplicates->stage.setup;
+	struct psample_first_id key = { tid, 0, 0, 0 }, *first;
+
+	for (key.cpu = 0; key.cpu < setup->nr_cpus; key.cpu++) {
+		for (key.event = 0; key.event <= PSAMPLE_TRACKING;
+		     key.event++) {
+			first = (struct psample_first_id *)psample_table_lookup(
+				&duplicates->first_ids, &key);
+			if (first)
+				first->id = 0;
+		}
+	}
+}
+
+static int psample_duplicates_take(struct psample_stage *stage,
+				   struct psample_record *record)
+{
+	struct psample_duplicates *duplicates =
+		(struct psample_duplicates *)stage;
+	struct psample_table *ids = &duplicates->first_ids;
+	struct psample_first_id key = { record->writer, (uint16_t)record->cpu,
+					(uint16_t)record->event, 0 },
+				*first;
+
+	if (record->type == PSAMPLE_RECORD_CLOSE ||
+	    ids->array.count >= PSAMPLE_MAX_FIRST_IDS)
+		psample_table_free(ids);
+	if (!duplicates->perf->raced || record->type > PSAMPLE_RECORD_SWITCH)
+		return 1;
+	first = (struct psample_first_id *)psample_table_get(ids, &key);
+	if (first && !first->id)
+		first->id = record->id;
+	if (first && first->id != record->id) {
+		if (record->type != PSAMPLE_RECORD_SAMPLE)
 			return 0;
-		memcpy(added, entry, sizeof(*entry));
-		count->entry = tree->slice.count - 1;
-		tree->size +=
-			(tree->slice.capacity - capacity) * sizeof(*entry);
+		/* The counters have it twice too, so the books must see it. */
+		record->type = PSAMPLE_RECORD_DUPLICATE;
+	} else if (record->type == PSAMPLE_RECORD_FORK) {
+		psample_forget_first_ids(duplicates, record->tid);
 	}
-	count->total += entry->count;
 	return 1;
 }
 
-/* Never fails. Returns whether the stack had to give way to "[other]". */
-static int psample_tree_charge(struct psample_tree *tree,
-			       struct psample_slice_entry entry,
-			       enum psample_slicing slicing)
+/* Drops the records of events that a thread has twice. */
+static void psample_guard_duplicates(struct psample_perf *perf)
 {
-	if (entry.key.stack && psample_tree_count_on(tree, &entry, slicing))
+	struct psample_duplicates *duplicates =
+		(struct psample_duplicates *)psample_add_stage(
+			perf->setup, PSAMPLE_BEFORE_BOOKS,
+			psample_duplicates_take, sizeof(*duplicates));
+
+	if (!duplicates)
+		return;
+	duplicates->perf = perf;
+	psample_table_init(&duplicates->first_ids, &perf->setup->memory,
+			   sizeof(struct psample_first_id),
+			   offsetof(struct psample_first_id, id));
+	perf->may_race = 1;
+}
+
+/* ---- src/lib/guards/hotplug.c ---- */
+/* A CPU that goes offline drops its events for good, and their time stops. */
+
+struct psample_hotplug {
+	struct psample_stage stage;
+	struct psample_perf *perf;
+	int just_started; /* too briefly for a coarse clock to have moved */
+	uint32_t *
+		enabled; /* the low bits of each CPU's time, at the last look */
+};
+
+/* The old descriptors stay in the table, closed, for what they counted. */
+static void psample_replug(struct psample_perf *perf, int cpu)
+{
+	struct psample_descriptor *descriptor;
+	uint32_t i;
+
+	for (i = 0; (descriptor = psample_descriptor_at(perf, i)); i++) {
+		if (descriptor->cpu != cpu || descriptor->fd < 0)
+			continue;
+		psample_descriptor_read(descriptor);
+		close(descriptor->fd);
+		descriptor->fd = -1;
+		if (!descriptor->event)
+			psample_say(&perf->setup->log, PSAMPLE_WARNING,
+				    PSAMPLE_DIAG_CPU_UNPLUGGED, "",
+				    (uint64_t)cpu, 0);
+	}
+	psample_attach_cpu(perf, -1, cpu);
+	for (; (descriptor = psample_descriptor_at(perf, i)); i++)
+		if (!perf->setup->events[descriptor->event].dormant)
+			ioctl(descriptor->fd, PSAMPLE_PERF_EVENT_IOC_ENABLE, 0);
+}
+
+static uint64_t psample_enabled_on(const struct psample_perf *perf, int cpu)
+{
+	struct psample_descriptor *descriptor;
+	uint64_t sum = 0;
+	uint32_t i;
+
+	for (i = 0; (descriptor = psample_descriptor_at(perf, i)); i++) {
+		if (descriptor->cpu != cpu || descriptor->fd < 0)
+			continue;
+		psample_descriptor_read(descriptor);
+		sum += descriptor->counter.enabled_ns;
+	}
+	return sum;
+}
+
+static int psample_hotplug_take(struct psample_stage *stage,
+				struct psample_record *record)
+{
+	struct psample_hotplug *hotplug = (struct psample_hotplug *)stage;
+	int cpu;
+
+	hotplug->just_started |= record->type == PSAMPLE_RECORD_START;
+	if (record->type != PSAMPLE_RECORD_TICK)
+		return 1;
+	for (cpu = 0; cpu < (int)stage->setup->nr_cpus; cpu++) {
+		uint32_t enabled =
+			(uint32_t)psample_enabled_on(hotplug->perf, cpu);
+
+		if ((!enabled || enabled == hotplug->enabled[cpu]) &&
+		    !hotplug->just_started)
+			psample_replug(hotplug->perf, cpu);
+		hotplug->enabled[cpu] = enabled;
+	}
+	hotplug->just_started = 0;
+	return 1;
+}
+
+/* Attaches again to CPUs that come back online. */
+static void psample_guard_hotplug(struct psample_perf *perf)
+{
+	struct psample_hotplug *hotplug =
+		(struct psample_hotplug *)psample_add_stage(
+			perf->setup, PSAMPLE_BEFORE_BOOKS, psample_hotplug_take,
+			sizeof(*hotplug) +
+				perf->setup->nr_cpus * sizeof(uint32_t));
+
+	if (hotplug) {
+		hotplug->perf = perf;
+		hotplug->enabled = (uint32_t *)(hotplug + 1);
+	}
+}
+
+/* ---- src/lib/guards/standby.c ---- */
+/* A PMU whose interrupt is not wired up opens, and may even count. */
+
+enum {
+	PSAMPLE_SILENCE_MS = 200, /* on a CPU, before its PMU is given up on */
+	PSAMPLE_ENOUGH_EVENTS = 100000
+};
+
+struct psample_standby {
+	struct psample_stage stage;
+	struct psample_perf *perf;
+	struct psample_books *books;
+	unsigned index; /* of the clock among the events; 0 once it has taken
+			   over */
+	uint64_t forks;
+};
+
+static int psample_pmu_is_silent(const struct psample_standby *standby, int cpu)
+{
+	const struct psample_setup *setup = standby->stage.setup;
+	const struct psample_event *event = setup->events;
+	struct psample_source *source = &standby->perf->source;
+	uint64_t enough = event->period ? event->period :
+					  (uint64_t)PSAMPLE_ENOUGH_EVENTS;
+	struct psample_counter counter;
+
+	if (standby->books->accounts[cpu].sampled || standby->books->lost)
 		return 0;
-	entry.key.stack = 0;
-	if (!psample_tree_count_on(tree, &entry, slicing)) {
-		tree->spilled[entry.key.state] += entry.count;
-		tree->unwritten[entry.key.state] += entry.count;
+	counter = source->read(source, 0, cpu);
+	if (counter.running_ns < PSAMPLE_SILENCE_MS * PSAMPLE_MILLISECOND)
+		return 0;
+	/* Each task starts a period of its own. */
+	if (counter.value)
+		return counter.value / 2 >
+		       enough * (standby->perf->descriptors.array.count +
+				 standby->forks);
+	/* Whatever runs takes cycles and instructions, but a CPU may idle. */
+	return event->type == PSAMPLE_PERF_TYPE_HARDWARE &&
+	       event->config <= PSAMPLE_PERF_COUNT_HW_INSTRUCTIONS &&
+	       !(setup->cpu_wide && event->exclude_kernel);
+}
+
+/* The two events change places, and the clock begins with empty books. */
+static void psample_take_over(struct psample_standby *standby)
+{
+	struct psample_setup *setup = standby->stage.setup;
+	struct psample_event silent = setup->events[0];
+	struct psample_descriptor *one;
+	uint32_t i;
+
+	setup->events[0] = setup->events[standby->index];
+	setup->events[0].dormant = 0;
+	silent.dormant = 1;
+	setup->events[standby->index] = silent;
+	for (i = 0; (one = psample_descriptor_at(standby->perf, i)); i++) {
+		if (one->event == standby->index) {
+			one->event = 0;
+			ioctl(one->fd, PSAMPLE_PERF_EVENT_IOC_ENABLE, 0);
+		} else if (!one->event) {
+			one->event = standby->index;
+			ioctl(one->fd, PSAMPLE_PERF_EVENT_IOC_DISABLE, 0);
+		}
+	}
+	memset(standby->books->ledgers, 0, sizeof(*standby->books->ledgers));
+	for (i = 0; i < setup->nr_cpus; i++)
+		memset(&standby->books->accounts[i], 0,
+		       offsetof(struct psample_account, times));
+	standby->index = 0;
+}
+
+static int psample_standby_take(struct psample_stage *stage,
+				struct psample_record *record)
+{
+	struct psample_standby *standby = (struct psample_standby *)stage;
+	struct psample_setup *setup = stage->setup;
+	int cpu;
+
+	standby->forks += record->type == PSAMPLE_RECORD_FORK;
+	for (cpu = 0; record->type == PSAMPLE_RECORD_TICK && standby->index &&
+		      cpu < (int)setup->nr_cpus;
+	     cpu++) {
+		if (!psample_pmu_is_silent(standby, cpu))
+			continue;
+		psample_say(&setup->log, PSAMPLE_DEGRADED,
+			    PSAMPLE_DIAG_PMU_SILENT, setup->events->name,
+			    (uint64_t)cpu, 0);
+		psample_announce(stage->next, PSAMPLE_RECORD_RESET,
+				 record->time);
+		psample_take_over(standby);
 	}
 	return 1;
 }
 
-/* ---- src/lib/profile/format.h ---- */
+/* Keeps cpu-clock ready, to take over if event 0's PMU is silent on any CPU. */
+static void psample_guard_pmu(struct psample_perf *perf, struct psample_books *books)
+{
+	struct psample_setup *setup = perf->setup;
+	struct psample_standby *standby;
+	struct psample_log unheard; /* the clock's limits do not matter yet */
+	unsigned i;
+
+	/* Time is sampled already, and the books will tell of the silence. */
+	for (i = 0; i < setup->nr_events; i++)
+		if (psample_is_clock(&setup->events[i]))
+			return;
+	standby = (struct psample_standby *)psample_add_stage(
+		setup, PSAMPLE_BEFORE_BOOKS, psample_standby_take,
+		sizeof(*standby));
+	if (!standby)
+		return;
+	standby->perf = perf;
+	standby->books = books;
+	standby->index = setup->nr_events + perf->nr_helpers++;
+	setup->events[standby->index] = setup->events[0];
+	setup->events[standby->index].dormant = 1;
+	memset(&unheard, 0, sizeof(unheard));
+	unheard.words = setup->log.words;
+	psample_use_clock(&setup->events[standby->index], &unheard);
+}
+
+/* ---- src/lib/guards/causes.c ---- */
+/* A cause of missing samples is only named on evidence. */
+
+enum {
+	PSAMPLE_PF_EXITING = 4,
+	PSAMPLE_MAX_LOOKS = 64 /* at processes that have exited, in a slice */
+};
+
+struct psample_causes {
+	struct psample_stage stage;
+	const struct psample_books *books;
+	uint64_t exits;
+	unsigned looks;
+	int saw_setuid;
+};
+
+/* A setuid program sheds its events, which tell of that as of an exit. */
+static int psample_outlives_its_events(uint32_t pid)
+{
+	struct psample_task_stat stat;
+
+	return psample_read_stat(pid, pid, &stat) &&
+	       !(stat.flags & PSAMPLE_PF_EXITING);
+}
+
+static int psample_causes_take(struct psample_stage *stage,
+			       struct psample_record *record)
+{
+	struct psample_causes *causes = (struct psample_causes *)stage;
+
+	if (record->type == PSAMPLE_RECORD_SLICE)
+		causes->looks = 0;
+	if (record->type != PSAMPLE_RECORD_EXIT)
+		return 1;
+	causes->exits++;
+	if (record->pid == record->tid && causes->looks++ < PSAMPLE_MAX_LOOKS)
+		causes->saw_setuid |= psample_outlives_its_events(record->pid);
+	return 1;
+}
+
+/* Each task leaves up to a period unsampled, on each CPU. */
+static unsigned psample_name_cause(void *explainer, uint64_t missing)
+{
+	const struct psample_causes *causes =
+		(const struct psample_causes *)explainer;
+	const struct psample_setup *setup = causes->stage.setup;
+
+	if (causes->exits * setup->nr_cpus >= missing &&
+	    causes->books->lost < missing / 2)
+		return PSAMPLE_DIAG_SHORT_TASKS;
+	if (causes->saw_setuid ||
+	    (setup->on_exec && !causes->books->ledgers->counter.enabled_ns))
+		return PSAMPLE_DIAG_SETUID;
+	return PSAMPLE_DIAG_UNSAMPLED;
+}
+
+/* Gathers evidence of why samples are missing, for the books to name. */
+static void psample_guard_causes(struct psample_books *books)
+{
+	struct psample_causes *causes =
+		(struct psample_causes *)psample_add_stage(books->stage.setup,
+							   PSAMPLE_AT_BOOKS + 1,
+							   psample_causes_take,
+							   sizeof(*causes));
+
+	if (causes) {
+		causes->books = books;
+		books->explain = psample_name_cause;
+		books->explainer = causes;
+	}
+}
+#endif /* PSAMPLE_CORE */
+
+/* ==== 10. Captures ==== */
+#ifndef PSAMPLE_CORE
+
+/* ---- src/lib/capture/format.h ---- */
 /*
  * The numbers of docs/capture-format.md, shared by the writer and the reader.
  */
@@ -11734,8 +14912,12 @@ enum psample_stat {
 	PSAMPLE_NR_STATS = PSAMPLE_STAT_OUTCOMES + PSAMPLE_NR_OUTCOMES
 };
 
-/* ---- src/lib/profile/writer.h ---- */
+/* ---- src/lib/capture/writer.h ---- */
 /* Encodes a capture's chunks, and queues them until they are wanted. */
+
+enum {
+	PSAMPLE_MAX_NUMBER = 10 /* bytes */
+};
 
 /* Its payload follows it. Its number and checksum come on the way out. */
 struct psample_chunk {
@@ -11743,46 +14925,36 @@ struct psample_chunk {
 	uint64_t time; /* the end of its slice, in microseconds */
 	uint16_t size, epoch;
 	uint8_t kind;
-	uint8_t after_loss; /* one before it found no memory */
 };
 
 struct psample_writer {
 	struct psample_memory *memory;
-	struct psample_chunk *first, *last; /* new ones go after .last */
-	size_t queued;			    /* bytes */
+	struct psample_chunk *first, *last;
+	size_t queued;		   /* bytes */
 	struct psample_chunk open; /* being written, unless its kind is 0 */
-	uint32_t subject; /* of open names, the module; of stacks, the top frame
-			   */
+	int failed; /* a chunk found no memory, so no later one is kept */
 	uint8_t payload[PSAMPLE_MAX_PAYLOAD];
 };
 
-/* ---- src/lib/profile/writer.c ---- */
-enum {
-	PSAMPLE_MAX_NUMBER = 10 /* bytes */
-};
-
+/* ---- src/lib/capture/writer.c ---- */
 /* Ends the open chunk, and opens one of @kind unless that is 0. */
 static void psample_write_chunk(struct psample_writer *writer, int kind)
 {
 	struct psample_chunk *open = &writer->open, *chunk = NULL;
 	size_t size = sizeof(*chunk) + open->size;
 
-	if (open->kind)
+	if (open->kind && !writer->failed) {
 		chunk = (struct psample_chunk *)psample_alloc(writer->memory,
 							      size);
+		writer->failed = !chunk;
+	}
 	if (chunk) {
-		struct psample_chunk **link =
-			writer->last ? &writer->last->next : &writer->first;
-
 		*chunk = *open;
 		memcpy(chunk + 1, writer->payload, open->size);
-		chunk->next = *link;
-		*link = chunk;
+		*(writer->last ? &writer->last->next : &writer->first) = chunk;
 		writer->last = chunk;
 		writer->queued += size;
 	}
-	if (open->kind)
-		open->after_loss = !chunk;
 	open->kind = (uint8_t)kind;
 	open->size = 0;
 }
@@ -11802,21 +14974,13 @@ static void psample_writer_drop(struct psample_writer *writer,
 }
 
 /* Opens a chunk, unless one of @kind is open with that room; says which. */
-static int psample_write_needs(struct psample_writer *writer, int kind,
-			       size_t size)
+static int psample_write_needs(struct psample_writer *writer, int kind, size_t size)
 {
 	if (writer->open.kind == kind &&
 	    writer->open.size + size <= PSAMPLE_MAX_PAYLOAD)
 		return 0;
 	psample_write_chunk(writer, kind);
 	return 1;
-}
-
-static void psample_write_bytes(struct psample_writer *writer, const void *bytes,
-				size_t size)
-{
-	memcpy(writer->payload + writer->open.size, bytes, size);
-	writer->open.size = (uint16_t)(writer->open.size + size);
 }
 
 static void psample_write_number(struct psample_writer *writer, uint64_t value)
@@ -11831,7 +14995,13 @@ static void psample_write_string(struct psample_writer *writer,
 {
 	size = PSAMPLE_MIN(size, (size_t)PSAMPLE_MAX_STRING);
 	psample_write_number(writer, size);
-	psample_write_bytes(writer, bytes, size);
+	memcpy(writer->payload + writer->open.size, bytes, size);
+	writer->open.size = (uint16_t)(writer->open.size + size);
+}
+
+static void psample_write_text(struct psample_writer *writer, const char *text)
+{
+	psample_write_string(writer, text, strlen(text));
 }
 
 /* Fields; those that are zero or empty are left out. */
@@ -11859,177 +15029,6 @@ static void psample_write_text_field(struct psample_writer *writer, unsigned key
 	psample_write_string_field(writer, key, text, text ? strlen(text) : 0);
 }
 
-/* The capture's IDs are the tree's plus one; the first is for "[other]". */
-static void psample_write_other(struct psample_writer *writer)
-{
-	static const char name[] = "[other]";
-
-	psample_write_chunk(writer, PSAMPLE_CHUNK_THREADS);
-	psample_write_bytes(writer, "\1\0\0", 3);
-	psample_write_string(writer, name, sizeof(name) - 1);
-	psample_write_chunk(writer, PSAMPLE_CHUNK_MODULE);
-	psample_write_field(writer, PSAMPLE_MODULE_ID, 1);
-	psample_write_field(writer, PSAMPLE_MODULE_KIND, PSAMPLE_KIND_LABEL);
-	psample_write_text_field(writer, PSAMPLE_MODULE_PATH, name);
-	psample_write_chunk(writer, PSAMPLE_CHUNK_FRAMES);
-	psample_write_bytes(writer, "\1\1\0\0", 4);
-	psample_write_chunk(writer, PSAMPLE_CHUNK_STACKS);
-	psample_write_bytes(writer, "\1\0\1", 3);
-}
-
-static void psample_write_name(struct psample_writer *writer, uint32_t module,
-			       uint64_t start, uint64_t size, const char *name)
-{
-	size_t length = strlen(name);
-
-	if (writer->subject != module)
-		psample_write_chunk(writer, 0);
-	writer->subject = module;
-	if (psample_write_needs(writer, PSAMPLE_CHUNK_NAMES,
-				3 * PSAMPLE_MAX_NUMBER + length))
-		psample_write_number(writer, module + 1);
-	psample_write_number(writer, start);
-	psample_write_number(writer, size);
-	psample_write_string(writer, name, length);
-}
-
-/* The next item of @table that was not told yet, with room made for it. */
-static const void *psample_write_next(struct psample_writer *writer, int kind,
-				      const struct psample_table *table,
-				      uint32_t *told, uint32_t due)
-{
-	if (*told == due)
-		return NULL;
-	if (psample_write_needs(writer, kind, 4 * PSAMPLE_MAX_NUMBER)) {
-		psample_write_number(writer, *told + 2);
-		writer->subject = 0;
-	}
-	return psample_table_at(table, ++*told);
-}
-
-/* The threads, frames and stacks of @tree that are due. */
-static void psample_write_news(struct psample_writer *writer,
-			       struct psample_tree *tree)
-{
-	const struct psample_tree_thread *thread;
-	const struct psample_tree_frame *frame;
-	const struct psample_tree_stack *stack;
-
-	while ((thread = (const struct psample_tree_thread *)psample_write_next(
-			writer, PSAMPLE_CHUNK_THREADS, &tree->threads,
-			&tree->told_threads, tree->threads.array.count))) {
-		psample_write_number(writer, thread->pid);
-		psample_write_number(writer, thread->tid);
-		psample_write_string(writer, thread->comm,
-				     strlen(thread->comm));
-	}
-	while ((frame = (const struct psample_tree_frame *)psample_write_next(
-			writer, PSAMPLE_CHUNK_FRAMES, &tree->frames,
-			&tree->told_frames, tree->due_frames))) {
-		psample_write_number(writer, frame->module + 1);
-		psample_write_number(writer, frame->address);
-		psample_write_number(writer, frame->distance);
-	}
-	while ((stack = (const struct psample_tree_stack *)psample_write_next(
-			writer, PSAMPLE_CHUNK_STACKS, &tree->stacks,
-			&tree->told_stacks, tree->due_stacks))) {
-		uint32_t back =
-			stack->caller ? tree->told_stacks - stack->caller : 0;
-		uint32_t id = stack->frame + 1;
-
-		psample_write_number(writer,
-				     (id == writer->subject + 1 ? 0 : 2 * id) +
-					     (back == 1));
-		if (back != 1)
-			psample_write_number(writer, back);
-		writer->subject = PSAMPLE_MAX(writer->subject, id);
-	}
-}
-
-static int psample_compare_groups(const struct psample_slice_entry *a,
-				  const struct psample_slice_entry *b)
-{
-	if (a->time != b->time)
-		return a->time < b->time ? -1 : 1;
-	if (a->key.thread != b->key.thread)
-		return a->key.thread < b->key.thread ? -1 : 1;
-	return (a->key.cpu - b->key.cpu) * 8 + a->key.state - b->key.state;
-}
-
-static int psample_compare_entries(const void *first, const void *second)
-{
-	const struct psample_slice_entry *a =
-		(const struct psample_slice_entry *)first;
-	const struct psample_slice_entry *b =
-		(const struct psample_slice_entry *)second;
-	int order = psample_compare_groups(a, b);
-
-	return order ? order : (int)(a->key.stack - b->key.stack);
-}
-
-/* @count entries in order, as groups; each ends before the chunk does. */
-static void psample_write_entries(struct psample_writer *writer,
-				  const struct psample_slice_entry *entry,
-				  uint32_t count, uint64_t start, uint64_t end)
-{
-	const struct psample_slice_entry *last = entry + count;
-	const size_t room = PSAMPLE_MAX_PAYLOAD - 2 * PSAMPLE_MAX_NUMBER;
-
-	while (entry < last) {
-		const struct psample_slice_entry *first = entry;
-		uint32_t before = 0;
-
-		if (psample_write_needs(writer, PSAMPLE_CHUNK_COUNTS,
-					6 * PSAMPLE_MAX_NUMBER)) {
-			psample_write_number(writer, start);
-			psample_write_number(writer, end - start);
-		}
-		psample_write_number(writer, first->key.thread + 1);
-		psample_write_number(writer, first->key.cpu);
-		psample_write_number(writer, first->key.state);
-		psample_write_number(writer, first->time);
-		do {
-			psample_write_number(
-				writer, 2 * (entry->key.stack + 1 - before) +
-						(entry->count > 1));
-			if (entry->count > 1)
-				psample_write_number(writer, entry->count);
-			before = entry++->key.stack + 1;
-		} while (entry < last && writer->open.size < room &&
-			 entry->key.stack >= before &&
-			 !psample_compare_groups(first, entry));
-		psample_write_number(writer, 0);
-	}
-}
-
-/* Empties the tree's slice into the capture. */
-static void psample_write_counts(struct psample_writer *writer,
-				 struct psample_tree *tree, uint64_t start,
-				 uint64_t end)
-{
-	struct psample_slice_entry other = { { 0, 0, 0, 0 }, 0, 0 };
-
-	psample_write_chunk(writer, 0);
-	writer->open.time = end;
-	if (tree->slice.count) {
-		psample_sort(tree->slice.items, tree->slice.count,
-			     sizeof(other), psample_compare_entries);
-		psample_write_entries(
-			writer,
-			(const struct psample_slice_entry *)tree->slice.items,
-			tree->slice.count, start, end);
-	}
-	tree->slice.count = 0;
-	for (; other.key.state < PSAMPLE_NR_STATES; other.key.state++) {
-		uint64_t *left = &tree->unwritten[other.key.state];
-
-		for (; *left; *left -= other.count) {
-			other.count = (uint32_t)PSAMPLE_MIN(*left, UINT32_MAX);
-			psample_write_entries(writer, &other, 1, start, end);
-		}
-	}
-}
-
 /* A slice's figures, or the capture's. */
 static void psample_write_stats(struct psample_writer *writer,
 				enum psample_chunk_kind kind, const uint64_t *stats)
@@ -12042,13 +15041,14 @@ static void psample_write_stats(struct psample_writer *writer,
 	psample_write_chunk(writer, 0);
 }
 
-/* ---- src/lib/profile/window.h ---- */
+/* ---- src/lib/capture/window.h ---- */
 /* A writer's queue as a flight recorder: the last seconds, kept in memory. */
 
-/* ---- src/lib/profile/window.c ---- */
+/* ---- src/lib/capture/window.c ---- */
 static int psample_is_counted(const struct psample_chunk *chunk)
 {
 	return chunk->kind == PSAMPLE_CHUNK_COUNTS ||
+	       chunk->kind == PSAMPLE_CHUNK_UNSAMPLED ||
 	       chunk->kind == PSAMPLE_CHUNK_SLICE;
 }
 
@@ -12121,7 +15121,7 @@ static void psample_window_sum(const struct psample_writer *writer, uint64_t *st
 	}
 }
 
-/* ---- src/lib/profile/armor.h ---- */
+/* ---- src/lib/capture/armor.h ---- */
 /*
  * Console armor: turns a capture's bytes into short printable lines that
  * survive a noisy serial console. docs/console-format.md specifies them.
@@ -12165,7 +15165,7 @@ struct psample_armor {
 	int closing; /* the group takes no more */
 };
 
-/* ---- src/lib/profile/armor.c ---- */
+/* ---- src/lib/capture/armor.c ---- */
 /* One more than the longest burst that is promised to do no harm. */
 enum {
 	PSAMPLE_ARMOR_SPARES = 4
@@ -12334,7 +15334,7 @@ static size_t psample_armor_line(struct psample_armor *armor,
 	return armor->ends_due ? psample_armor_end(armor, line) : 0;
 }
 
-/* ---- src/lib/profile/output.h ---- */
+/* ---- src/lib/capture/output.h ---- */
 /* Hands one capture's chunks to a write callback, as bytes or as lines. */
 
 struct psample_output {
@@ -12348,7 +15348,7 @@ struct psample_output {
 	uint8_t bytes[2 * PSAMPLE_MAX_PAYLOAD];
 };
 
-/* ---- src/lib/profile/output.c ---- */
+/* ---- src/lib/capture/output.c ---- */
 /* Begins a capture. */
 static void psample_output_begin(struct psample_output *output)
 {
@@ -12376,9 +15376,6 @@ static int psample_output_put(struct psample_output *output,
 
 	if (output->size + size + PSAMPLE_CHUNK_TAIL > sizeof(output->bytes))
 		return 0;
-	/* A gap in the numbers tells the reader. */
-	if (chunk->after_loss && output->sequence)
-		output->sequence++;
 	memcpy(start, PSAMPLE_MAGIC, (size_t)(at - start));
 	at = psample_store(at, chunk->kind, 1);
 	at = psample_store(at, chunk->size, 2);
@@ -12449,2268 +15446,231 @@ static int psample_output_flush(struct psample_output *output, int pause)
 	return error;
 }
 
-/* ---- src/lib/sampler/handle.h ---- */
-/* The handle behind the public API, and what the sampler's files share. */
+/* ---- src/lib/capture/capture.h ---- */
+/*
+ * The sink that writes the profile out as a capture. At the end of a slice it
+ * freezes the slice's counts. Two jobs then take bounded steps: one writes
+ * what is new and the counts, and one learns and writes names.
+ */
 
-#define PSAMPLE_MILLISECOND UINT64_C(1000000)
+/* In the capture, each ID is one higher than here: the first is "[other]". */
 
-/* Only the larger builds of the command have anything to feed a handle with. */
-enum {
-#if defined(PSAMPLE_IMPLEMENTED) || defined(BUILD_MINI)
-	PSAMPLE_WITH_FEED = 0
-#else
-	PSAMPLE_WITH_FEED = 1
-#endif
+struct psample_epoch_module {
+	struct psample_module *module;
+	uint32_t unnamed;     /* the last of its frames that wait for a name */
+	uint64_t rests_until; /* its symbols were read lately */
 };
 
-enum psample_phase {
-	PSAMPLE_NEW,
-	PSAMPLE_RUNNING,
-	PSAMPLE_STOPPED,
-	PSAMPLE_FINISHED
+struct psample_epoch_frame {
+	uint64_t address;
+	uint32_t module;
+	uint32_t unnamed; /* the one before it in its module's list */
 };
 
-/* Which modules' symbols to read now, whatever that costs. */
-enum psample_urgency {
-	PSAMPLE_NAME_CHEAP,
-	PSAMPLE_NAME_LIVE, /* all, but the kernel's only now and then */
-	PSAMPLE_NAME_ALL
+/* What the capture has been told since its last header. */
+struct psample_epoch {
+	uint32_t number;
+	int begun;
+	uint32_t threads, stacks, diagnostics; /* the last in bytes */
+	struct psample_table modules, frames, functions;
 };
 
-/* Times are nanoseconds on the monotonic clock. */
+/* A slice, open or frozen. */
+struct psample_slice {
+	struct psample_tallies counts;
+	uint64_t stats[PSAMPLE_NR_STATS];
+};
+
+/* The job of writing a frozen slice. */
+struct psample_slice_job {
+	const struct psample_tree *tree; /* NULL when there is none */
+	uint32_t threads, stacks;	 /* how many of those it needs */
+	uint32_t looked_at;		 /* stacks whose frames are known */
+	uint32_t highest_frame;		 /* in the open chunk of stacks */
+	int name_all;			 /* afterwards */
+	uint32_t written;		 /* counts */
+	struct psample_slice slice;
+};
+
+/* The job of naming frames, a module at a time. */
+struct psample_names_job {
+	uint32_t module; /* 0 when there is none */
+	int all;	 /* whatever that costs */
+	int begun, looked_up, has_news;
+	uint32_t before; /* the last frame that stays in the module's list */
+	uint64_t cost;
+	struct psample_table jit_frames; /* unnamed, of earlier slices */
+};
+
 struct psample_capture {
-	uint64_t date, epoch_start;
-	uint64_t window; /* of a flight recording, or 0 */
-	uint32_t epoch;	 /* from 1 */
-	unsigned told_warnings;
-	int write_error;
-	struct psample_chunk *saved; /* the last that a save has taken */
-	uint8_t epoch_begun, timeline, saving;
-	uint8_t blocked; /* the write callback has not taken everything */
-	char title[512], cpus[128];
-	uint64_t written[PSAMPLE_NR_STATS]; /* the figures at the last slice */
+	struct psample_stage stage;
+	struct psample_profile *profile;
+	uint64_t date, epoch_start; /* times are in nanoseconds */
+	uint64_t window;	    /* of a flight recording, or 0 */
+	uint64_t slice_start;
+	unsigned flags; /* the header's */
+	int stopped, write_error;
+	int blocked; /* the write callback has not taken everything */
+	int saving;
+	struct psample_chunk *saved;	  /* the last that a save has taken */
+	struct psample_array diagnostics; /* each a code's byte, and a string */
+	struct psample_epoch epoch;
+	struct psample_names_job names;
+	struct psample_slice slice;
+	struct psample_slice_job job;
+	struct psample_tree old_tree; /* of an epoch that is ending */
+	int epoch_is_ending;
+	uint64_t totals[PSAMPLE_NR_STATS];
+	char title[512];
 	struct psample_writer writer;
 	struct psample_output output;
 };
 
-struct psample_profile {
-	struct psample_unwinder *unwinder;
-	struct psample_trace trace;
-	struct psample_frame *frames; /* the trace, for callbacks */
-	struct psample_module *unknown, *incomplete, *kernel;
-	struct psample_space *kernel_modules;
-	uint8_t kernel_listed, kernel_hidden;
-	uint32_t round; /* moves on whenever mappings may have been missed */
-	uint32_t nr_slices, modules_kept;
-	uint64_t lost_before; /* this slice */
-	size_t eighth;	      /* of the memory that was free at first */
-	struct psample_tasks tasks;
-	struct psample_tree tree;
-	struct psample_modules modules;
-};
+/* Ends the slice at @time, and writes it with all its names at once. */
+static void psample_capture_flush(struct psample_capture *capture, uint64_t time);
 
-struct psample {
-	struct psample_memory memory;
-	struct psample_capture *capture; /* NULL if none is written */
-	struct psample_table first_ids;	 /* against events attached twice */
-	psample_sample_fn *on_sample;
-	void *context;
-
-	uint64_t lost_in_records;
-	uint64_t idle_throttles;    /* of CPUs that had stopped their tick */
-	int64_t user_ms, system_ms; /* by /proc, while it ran */
-	int times_unknown;
-
-	uint64_t origin, stopped_at, tick, next_tick;
-	uint64_t slice_start, slice_end, slice_length;
-	int64_t clock_offset; /* from the records' clock to ours */
-
-	uint32_t pid;
-	int epoll_fd, timer_fd, lock;
-	enum psample_phase phase;
-	unsigned nr_stops, nr_runners;
-	uint8_t nested;	   /* the rings are drained while a slice is written */
-	uint8_t provoking; /* the next records are of our own making */
-	uint8_t fed;	   /* samples come from psample_feed() */
-
-	/* Large members come last: short offsets make for less code. */
-	struct psample_source source;
-	uint64_t stats[PSAMPLE_NR_STATS];
-	struct psample_profile profile;
-	struct psample_log log;
-};
-
-static int psample_wait_open(struct psample *ps);
-static void psample_wait_close(struct psample *ps);
-
-/* drain.c: takes what is in the rings. The present stands still at a stop. */
-static void psample_drain(struct psample *ps);
-static void psample_settle_losses(struct psample *ps);
-
-/* health.c */
-static void psample_check_health(struct psample *ps);
-static void psample_note_times(struct psample *ps, int sign);
-static void psample_explain(struct psample *ps);
-
-/* track.c: keeps tasks and mappings in step with records and with /proc. */
-static void psample_synthesize(struct psample *ps);
-static void psample_track(struct psample *ps, const struct psample_record *record);
-/* It is learnt if it is new; NULL without memory. */
-static struct psample_thread *psample_thread_of(struct psample *ps, uint32_t pid,
-						uint32_t tid);
-
-/* stack.c: each fills in .trace, and returns -1 if no user stack was walked. */
-static int psample_trace_record(struct psample *ps,
-				const struct psample_thread *thread,
-				const struct psample_record *record);
-
-/* charge.c: the ID of the stack in .trace, and counting on such an ID. */
-static uint32_t psample_keep_trace(struct psample *ps);
-/* Counts @sample, whose .comm and .frames it fills in for the callback. */
-static void psample_charge(struct psample *ps, struct psample_thread *thread,
-			   uint32_t stack, struct psample_sample *sample);
-
-/* off_cpu.c */
-static void psample_find_sleepers(struct psample *ps, uint64_t now);
-static void psample_switched(struct psample *ps, const struct psample_record *record,
-			     int cpu);
-static void psample_charge_waits(struct psample *ps, uint64_t until);
-
-/* epoch.c. The first returns whether it did anything, which moves the rings. */
-static int psample_keep_up(struct psample *ps, uint64_t time);
-
-/* capture.c */
-static int psample_capture_open(struct psample *ps,
-				const struct psample_config *config);
-static void psample_capture_close(struct psample *ps);
-static void psample_begin_epoch(struct psample *ps);
-static void psample_write_slice(struct psample *ps, struct psample_tree *tree,
-				uint64_t end, enum psample_urgency urgency);
-
-/* deliver.c. Streaming returns 0, -EAGAIN or the write callback's error. */
-static int psample_stream(struct psample *ps);
-static void psample_trim_window(struct psample *ps);
-
-static inline struct psample_capture *
-psample_capturing(const struct psample *ps)
-{
-	return PSAMPLE_WITH_CAPTURE ? ps->capture : NULL;
-}
-
-static inline int psample_profiling(const struct psample *ps)
-{
-	return PSAMPLE_WITH_PROFILE && !ps->source.count_only;
-}
-
-static inline int psample_off_cpu(const struct psample *ps)
-{
-	return PSAMPLE_WITH_OFF_CPU && ps->source.off_cpu;
-}
-
-static inline int psample_is_fed(const struct psample *ps)
-{
-	return PSAMPLE_WITH_FEED && ps->fed;
-}
-
-static inline size_t psample_room(const struct psample *ps)
-{
-	return ps->memory.limit - ps->memory.used;
-}
-
-/* ---- src/lib/sampler/open.c ---- */
-/* Making a handle, and taking it apart. */
-
-enum {
-	PSAMPLE_DEFAULT_MEMORY = 16 << 20,
-	PSAMPLE_MEMORY_PER_CPU = 4 << 20
-};
-
-/* The switch that left out something which @config asks for, or NULL. */
-static const char *psample_left_out(const struct psample_config *config)
-{
-	if (!PSAMPLE_WITH_PROFILE && config->stacks)
-		return "PROFILE";
-	if (!PSAMPLE_WITH_UNWIND && config->stacks == PSAMPLE_STACKS_UNWIND)
-		return "UNWIND";
-	if (!PSAMPLE_WITH_OFF_CPU && config->off_cpu)
-		return "OFF_CPU";
-	if (!PSAMPLE_WITH_CAPTURE && (config->write || config->last_ms))
-		return "CAPTURE";
-	return !PSAMPLE_WITH_CONSOLE && config->console ? "CONSOLE" : NULL;
-}
-
-/* What is wrong with @config, or NULL. */
-static const char *psample_mistake(const struct psample_config *config)
-{
-	if (config->frequency && config->period)
-		return "a frequency or a period, not both";
-	if (config->period >> 63)
-		return "a period below 2^63";
-	if ((unsigned)config->stacks > PSAMPLE_STACKS_FP)
-		return ".stacks of 0, 1 or 2";
-	if (config->stack_bytes > PSAMPLE_MAX_STACK_COPY)
-		return "a stack copy of at most 65528 bytes";
-	if (config->block && !config->memory)
-		return "the size of .block in .memory";
-	if (config->write && config->last_ms)
-		return ".write or .last_ms, not both";
-	if (config->count_only && (config->write || config->last_ms ||
-				   config->stacks || config->off_cpu))
-		return "no stacks or capture with .count_only";
-	return NULL;
-}
-
-static int psample_profile_open(struct psample *ps)
-{
-	struct psample_profile *profile = &ps->profile;
-	struct psample_memory *memory = &ps->memory;
-	size_t depth = 1;
-
-	psample_tasks_init(&profile->tasks, memory);
-	psample_tree_init(&profile->tree, memory);
-	profile->round = profile->nr_slices = 1;
-	if (psample_modules_init(&profile->modules, memory))
-		return psample_no_memory(&ps->log);
-	if (ps->source.stacks)
-		depth = PSAMPLE_MIN(memory->limit / 1024,
-				    (size_t)PSAMPLE_MAX_DEPTH - 1);
-	/* One more, for "[incomplete]". */
-	profile->trace.capacity = (unsigned)depth++;
-	profile->trace.places = (struct psample_place *)psample_alloc(
-		memory, depth * sizeof(struct psample_place));
-	profile->frames = (struct psample_frame *)psample_alloc(
-		memory, depth * sizeof(struct psample_frame));
-	profile->unknown = psample_module_named(
-		&profile->modules, PSAMPLE_KIND_LABEL, "[unknown]", 0);
-	profile->incomplete = psample_module_named(
-		&profile->modules, PSAMPLE_KIND_LABEL, "[incomplete]", 0);
-	if (PSAMPLE_WITH_UNWIND)
-		profile->unwinder = psample_unwinder_new(memory);
-	profile->eighth = psample_room(ps) / 8;
-	if (!profile->trace.places || !profile->frames || !profile->unknown ||
-	    !profile->incomplete || (PSAMPLE_WITH_UNWIND && !profile->unwinder))
-		return psample_no_memory(&ps->log);
-	return 0;
-}
-
-static void psample_profile_close(struct psample *ps)
-{
-	struct psample_profile *profile = &ps->profile;
-
-	if (!profile->round)
-		return;
-	if (PSAMPLE_WITH_UNWIND && profile->unwinder)
-		psample_unwinder_free(profile->unwinder, &ps->memory);
-	psample_free(&ps->memory, profile->trace.places);
-	psample_free(&ps->memory, profile->frames);
-	psample_space_drop(&profile->kernel_modules, &ps->memory);
-	psample_tree_free(&profile->tree);
-	psample_tasks_free(&profile->tasks);
-	psample_modules_free(&profile->modules);
-}
-
-static int psample_open_events(struct psample *ps,
-			       const struct psample_config *config)
-{
-	struct psample_source *source = &ps->source;
-
-	if (psample_source_choose(source, config) ||
-	    psample_source_cpus(source, config->cpus))
-		return ps->log.error;
-	if (!config->memory && source->rings.count < 512)
-		ps->memory.limit = PSAMPLE_MAX(ps->memory.limit,
-					       (size_t)source->rings.count *
-						       PSAMPLE_MEMORY_PER_CPU);
-	if (!(source->features & PSAMPLE_HAS_CLOCK))
-		ps->clock_offset = INT64_MAX;
-	if (!source->count_only &&
-	    psample_source_map(source, config->ring_pages))
-		return ps->log.error;
-	return psample_source_attach(source);
-}
-
-static int psample_set_up(struct psample *ps,
-			  const struct psample_config *config)
-{
-	struct psample_source *source = &ps->source;
-
-	if (psample_left_out(config))
-		return psample_say(&ps->log, -EOPNOTSUPP,
-				   "that needs a build without PSAMPLE_NO_%s",
-				   psample_left_out(config));
-	if (psample_mistake(config))
-		return psample_say(&ps->log, -EINVAL, "give %s",
-				   psample_mistake(config));
-	source->memory = &ps->memory;
-	source->log = &ps->log;
-	source->count_only = config->count_only != 0;
-	source->off_cpu = config->off_cpu != 0;
-	source->stacks = (uint8_t)config->stacks;
-	if (source->off_cpu && !source->stacks)
-		source->stacks = PSAMPLE_WITH_UNWIND ? PSAMPLE_STACKS_UNWIND :
-						       PSAMPLE_STACKS_FP;
-	if (psample_source_target(source, config))
-		return ps->log.error;
-	if (psample_is_fed(ps))
-		source->period = PSAMPLE_SECOND /
-				 (source->frequency = config->frequency);
-	else if (psample_open_events(ps, config))
-		return ps->log.error;
-	if (psample_profiling(ps) && psample_profile_open(ps))
-		return ps->log.error;
-	if (PSAMPLE_WITH_CAPTURE && (config->write || config->last_ms) &&
-	    psample_capture_open(ps, config))
-		return ps->log.error;
-	if (psample_profiling(ps) && psample_room(ps) < 32768)
-		return psample_no_memory(&ps->log);
-	return psample_wait_open(ps);
-}
-
-/* The handle lives in the memory that it accounts for. */
-static struct psample *psample_allocate(const struct psample_config *config)
-{
-	struct psample_memory memory;
-	struct psample *ps;
-
-	memset(&memory, 0, sizeof(memory));
-	memory.limit = config->memory ? config->memory :
-					(size_t)PSAMPLE_DEFAULT_MEMORY;
-	memory.allocate = config->allocate;
-	memory.release = config->release;
-	memory.context = config->context;
-	if (config->block)
-		psample_memory_use_block(&memory, config->block,
-					 config->memory);
-	ps = (struct psample *)psample_alloc(&memory, sizeof(*ps));
-	if (ps)
-		ps->memory = memory;
-	return ps;
-}
-
-/* open.c. A handle that is @fed opens no event; see feed.h. */
-static int psample_create(struct psample **handle, const struct psample_config *config,
-			  int fed)
-{
-	struct psample *ps = psample_allocate(config);
-	int error;
-
-	*handle = NULL;
-	if (!ps) {
-		if (config->log)
-			config->log(config->context, -ENOMEM,
-				    PSAMPLE_MEMORY_MESSAGE);
-		return -ENOMEM;
-	}
-	ps->log.print = config->log;
-	ps->log.context = ps->context = config->context;
-	ps->log.strict = config->strict;
-	ps->on_sample = config->on_sample;
-	if (PSAMPLE_WITH_FEED)
-		ps->fed = (uint8_t)fed;
-	ps->pid = (uint32_t)getpid();
-	ps->epoll_fd = ps->timer_fd = -1;
-	ps->slice_length = PSAMPLE_SECOND;
-	psample_table_init(&ps->first_ids, &ps->memory, 16, 8);
-	error = psample_set_up(ps, config);
-	if (error)
-		psample_close(ps);
-	else
-		*handle = ps;
-	return error;
-}
-
-int psample_open(struct psample **ps, const struct psample_config *config)
-{
-	struct psample_config defaults;
-
-	memset(&defaults, 0, sizeof(defaults));
-	return psample_create(ps, config ? config : &defaults, 0);
-}
-
-/*
- * A child has no rings, and another thread may have been changing the handle
- * when it was forked. So it frees nothing, and only closes what it inherited.
+/* Writes the frame, and its module, unless the epoch has them. Returns its ID.
  */
-static void psample_close_in_child(struct psample *ps)
-{
-	struct psample_file **files = ps->profile.modules.cache.open;
-	unsigned i;
-
-	for (i = 0; i < ps->source.rings.count; i++)
-		if (ps->source.rings.ring[i].page)
-			close(ps->source.rings.ring[i].fd);
-	for (i = 0; PSAMPLE_WITH_PROFILE && i < PSAMPLE_MAX_OPEN_FILES; i++)
-		if (files[i])
-			close(files[i]->fd);
-}
-
-void psample_close(struct psample *ps)
-{
-	struct psample_memory memory;
-	int ours;
-
-	if (!ps)
-		return;
-	ours = ps->pid == (uint32_t)getpid();
-	if (ours && ps->phase != PSAMPLE_NEW)
-		psample_finish(ps);
-	psample_source_detach(&ps->source);
-	psample_wait_close(ps);
-	if (!ours) {
-		psample_close_in_child(ps);
-		return;
-	}
-	psample_source_unmap(&ps->source);
-	if (psample_capturing(ps))
-		psample_capture_close(ps);
-	if (PSAMPLE_WITH_PROFILE)
-		psample_profile_close(ps);
-	psample_table_free(&ps->first_ids);
-	memory = ps->memory;
-	psample_free(&memory, ps->source.targets.items);
-	psample_free(&memory, ps->source.descriptors.items);
-	psample_free(&memory, ps->source.rings.ring);
-	psample_free(&memory, ps->source.rings.spare);
-	psample_free(&memory, ps);
-}
-
-/* ---- src/lib/sampler/wait.c ---- */
-/* Waiting for the rings, for the time, and for other threads; no signals. */
-#include <sys/epoll.h>
-
-enum {
-	PSAMPLE_FREE,
-	PSAMPLE_HELD,
-	PSAMPLE_WANTED,
-	PSAMPLE_FUTEX_WAIT = 128,
-	PSAMPLE_FUTEX_WAKE = 129
-};
-
-/* wait.c */
-/* A futex, so that a program without threads needs no thread library. */
-static void psample_lock(const struct psample *ps)
-{
-	int *lock = (int *)(uintptr_t)&ps->lock, state = PSAMPLE_HELD;
-
-	while (__atomic_exchange_n(lock, state, __ATOMIC_ACQUIRE)) {
-		if (state == PSAMPLE_WANTED)
-			psample_syscall(SYS_futex, lock,
-					(long)PSAMPLE_FUTEX_WAIT,
-					(long)PSAMPLE_WANTED, 0L);
-		state = PSAMPLE_WANTED;
-	}
-}
-
-static int psample_unlock(const struct psample *ps, int result)
-{
-	int *lock = (int *)(uintptr_t)&ps->lock;
-
-	if (__atomic_exchange_n(lock, PSAMPLE_FREE, __ATOMIC_RELEASE) ==
-	    PSAMPLE_WANTED)
-		psample_syscall(SYS_futex, lock, (long)PSAMPLE_FUTEX_WAKE, 1L);
-	return result;
-}
-
-/* By edges, since a ring hangs up for ever once its opener's thread exits. */
-static int psample_wait_for(const struct psample *ps, int fd, uint32_t how)
-{
-	struct epoll_event event;
-
-	memset(&event, 0, sizeof(event));
-	event.events = (uint32_t)EPOLLIN | how;
-	return epoll_ctl(ps->epoll_fd, EPOLL_CTL_ADD, fd, &event);
-}
-
-static int psample_wait_open(struct psample *ps)
-{
-	const struct psample_rings *rings = &ps->source.rings;
-	unsigned i;
-	int failed;
-
-	ps->epoll_fd =
-		(int)psample_syscall(SYS_epoll_create1, (long)PSAMPLE_CLOEXEC);
-	if (ps->epoll_fd >= 0)
-		ps->timer_fd = (int)psample_syscall(SYS_timerfd_create,
-						    (long)PSAMPLE_MONOTONIC,
-						    (long)PSAMPLE_CLOEXEC);
-	failed = ps->timer_fd < 0 || psample_wait_for(ps, ps->timer_fd, 0);
-	for (i = 0; !failed && rings->size && i < rings->count; i++)
-		failed = psample_wait_for(ps, rings->ring[i].fd,
-					  (uint32_t)EPOLLET);
-	if (failed && errno == EMFILE)
-		return psample_out_of_files(&ps->source);
-	if (failed)
-		return psample_say(
-			&ps->log, -errno,
-			"cannot wait for samples (error %d); the kernel needs CONFIG_EPOLL and CONFIG_TIMERFD",
-			errno);
-	return ps->log.error;
-}
-
-static void psample_wait_close(struct psample *ps)
-{
-	if (ps->epoll_fd >= 0)
-		close(ps->epoll_fd);
-	if (ps->timer_fd >= 0)
-		close(ps->timer_fd);
-}
-
-static void psample_await(const struct psample *ps, int timeout_ms)
-{
-	struct epoll_event events[16];
-
-	epoll_wait(ps->epoll_fd, events, PSAMPLE_COUNT(events), timeout_ms);
-}
-
-/* Makes the descriptor readable after that many nanoseconds; 0 means never. */
-static void psample_wake_in(const struct psample *ps, uint64_t delay)
-{
-	long times[4] = { 0, 0, 0, 0 };
-
-	times[3] = (long)PSAMPLE_MIN(delay, PSAMPLE_SECOND - 1);
-#ifdef SYS_timerfd_settime32
-	psample_syscall(SYS_timerfd_settime32, (long)ps->timer_fd, 0L, times,
-			0L);
-#else
-	psample_syscall(SYS_timerfd_settime, (long)ps->timer_fd, 0L, times, 0L);
-#endif
-}
-
-int psample_fd(const struct psample *ps)
-{
-	return ps->epoll_fd;
-}
-
-/* ---- src/lib/sampler/control.c ---- */
-/* Starting, polling and stopping. */
-
-/* Early ticks come soon, to open programs' files before they can vanish. */
-#define PSAMPLE_FIRST_TICK (50 * PSAMPLE_MILLISECOND)
-
-static void psample_schedule(struct psample *ps, uint64_t now)
-{
-	const struct psample_capture *capture = psample_capturing(ps);
-	int blocked = capture && capture->blocked && !capture->window &&
-		      !capture->write_error;
-	uint64_t delay = blocked ? PSAMPLE_FIRST_TICK : 0;
-
-	if (ps->phase == PSAMPLE_RUNNING && !blocked) {
-		delay = ps->tick;
-		ps->tick = PSAMPLE_MIN(2 * ps->tick, PSAMPLE_SECOND);
-		if (psample_profiling(ps) && ps->slice_end < now + delay)
-			delay = ps->slice_end > now ? ps->slice_end - now : 1;
-	}
-	ps->next_tick = now + delay;
-	/* A thread in psample_run() must see that it was stopped. */
-	psample_wake_in(
-		ps, ps->nr_runners && ps->phase != PSAMPLE_RUNNING ? 1 : delay);
-}
-
-static void psample_begin(struct psample *ps)
-{
-	ps->origin = ps->stopped_at = psample_now(PSAMPLE_MONOTONIC);
-	ps->slice_start = ps->origin;
-	ps->slice_end = ps->origin + ps->slice_length;
-	ps->tick = PSAMPLE_FIRST_TICK;
-	if (psample_capturing(ps))
-		psample_begin_epoch(ps);
-}
-
-/* Reading all of /proc takes long enough to overflow the rings. */
-static void psample_go(struct psample *ps)
-{
-	int first = ps->phase == PSAMPLE_NEW, profiling = psample_profiling(ps);
-	int everything = ps->source.scope == PSAMPLE_WHOLE_CPUS;
-	int waits_for_exec = first && ps->source.on_exec;
-	uint64_t now;
-
-	if (profiling && everything && (first || psample_off_cpu(ps)))
-		psample_synthesize(ps);
-	if (first)
-		psample_begin(ps);
-	else
-		ps->profile.round++;
-	if (profiling)
-		psample_note_times(ps, -1);
-	ps->phase = PSAMPLE_RUNNING;
-	now = psample_now(PSAMPLE_MONOTONIC);
-	if (!waits_for_exec) {
-		psample_source_enable(&ps->source, 1);
-		if (profiling && !everything && (first || psample_off_cpu(ps)))
-			psample_synthesize(ps);
-		if (psample_off_cpu(ps))
-			psample_find_sleepers(ps, now);
-	}
-	psample_stream(ps);
-	psample_schedule(ps, now);
-}
-
-static void psample_halt(struct psample *ps)
-{
-	if (ps->phase == PSAMPLE_RUNNING) {
-		psample_source_enable(&ps->source, 0);
-		ps->stopped_at = psample_now(PSAMPLE_MONOTONIC);
-		ps->phase = PSAMPLE_STOPPED;
-		psample_settle_losses(ps);
-		if (psample_off_cpu(ps))
-			psample_charge_waits(ps, ps->stopped_at);
-		if (psample_profiling(ps))
-			psample_note_times(ps, 1);
-	}
-	ps->nr_stops++;
-}
-
-int psample_start(struct psample *ps)
-{
-	psample_lock(ps);
-	if (ps->phase == PSAMPLE_FINISHED)
-		return psample_unlock(ps, -EINVAL);
-	if (ps->phase != PSAMPLE_RUNNING)
-		psample_go(ps);
-	return psample_unlock(ps, ps->log.error);
-}
-
-int psample_stop(struct psample *ps)
-{
-	psample_lock(ps);
-	psample_halt(ps);
-	psample_stream(ps);
-	psample_schedule(ps, 0);
-	return psample_unlock(ps, ps->log.error);
-}
-
-int psample_finish(struct psample *ps)
-{
-	struct psample_capture *capture = psample_capturing(ps);
-	int error;
-
-	psample_lock(ps);
-	if (ps->phase == PSAMPLE_NEW)
-		psample_begin(ps);
-	psample_halt(ps);
-	if (ps->phase != PSAMPLE_FINISHED) {
-		ps->phase = PSAMPLE_FINISHED;
-		if (psample_profiling(ps))
-			psample_explain(ps);
-		if (capture)
-			psample_write_slice(ps, &ps->profile.tree,
-					    ps->stopped_at, PSAMPLE_NAME_ALL);
-		if (capture && !capture->window)
-			psample_write_stats(&capture->writer, PSAMPLE_CHUNK_END,
-					    capture->written);
-	}
-	error = psample_stream(ps);
-	psample_schedule(ps, 0);
-	return psample_unlock(ps, error ? error : ps->log.error);
-}
-
-static void psample_serve(struct psample *ps)
-{
-	uint64_t now = psample_now(PSAMPLE_MONOTONIC);
-	int due = now >= ps->next_tick;
-
-	if (ps->phase == PSAMPLE_RUNNING) {
-		ps->stats[PSAMPLE_STAT_WAKEUPS]++;
-		psample_drain(ps);
-		if (due && !ps->source.count_only)
-			psample_check_health(ps);
-	}
-	psample_stream(ps);
-	if (due || ps->phase != PSAMPLE_RUNNING)
-		psample_schedule(ps, now);
-}
-
-int psample_poll(struct psample *ps, int timeout_ms)
-{
-	/* A handle that is stopped has no timer to end the wait. */
-	psample_await(ps, timeout_ms < 0 ? 1000 : timeout_ms);
-	psample_lock(ps);
-	psample_serve(ps);
-	return psample_unlock(ps, ps->log.error);
-}
-
-int psample_run(struct psample *ps)
-{
-	unsigned nr_stops;
-
-	psample_lock(ps);
-	nr_stops = ps->nr_stops;
-	if (ps->phase == PSAMPLE_NEW && !nr_stops)
-		psample_go(ps);
-	while (ps->phase == PSAMPLE_RUNNING && ps->nr_stops == nr_stops &&
-	       !ps->log.error) {
-		ps->nr_runners++;
-		psample_unlock(ps, 0);
-		psample_await(ps, -1);
-		psample_lock(ps);
-		ps->nr_runners--;
-		psample_serve(ps);
-	}
-	return psample_unlock(ps, ps->log.error);
-}
-
-void psample_get_counts(const struct psample *ps, struct psample_counts *counts)
-{
-	const uint64_t *outcomes = ps->stats + PSAMPLE_STAT_OUTCOMES;
-	unsigned i;
-
-	psample_lock(ps);
-	counts->samples = ps->stats[PSAMPLE_STAT_SAMPLES];
-	counts->lost = ps->stats[PSAMPLE_STAT_LOST];
-	counts->throttled = ps->stats[PSAMPLE_STAT_THROTTLED];
-	counts->waiting = ps->stats[PSAMPLE_STAT_WAITING];
-	counts->whole_stacks = outcomes[PSAMPLE_STACK_WHOLE];
-	counts->incomplete_stacks = 0;
-	for (i = PSAMPLE_STACK_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
-		counts->incomplete_stacks += outcomes[i];
-	psample_unlock(ps, 0);
-}
-
-int psample_read_counter(struct psample *ps, struct psample_counter *counter)
-{
-	psample_lock(ps);
-	*counter = psample_source_read(&ps->source).counter;
-	return psample_unlock(ps, 0);
-}
-
-/* ---- src/lib/sampler/drain.c ---- */
-/* Takes each record from the rings, counts it, and sends it on its way. */
-
-enum {
-	/* Starting afresh costs a thread at most one sample. */
-	PSAMPLE_MAX_FIRST_IDS = 16384
-};
-
-enum psample_strand {
-	PSAMPLE_OF_TASKS,
-	PSAMPLE_OF_SAMPLES,
-	PSAMPLE_OF_SWITCHES,
-	PSAMPLE_NR_STRANDS
-};
-
-struct psample_first_id {
-	uint32_t tid;
-	uint32_t strand; /* of which CPU */
-	uint64_t id;
-};
-
-static uint64_t psample_present(const struct psample *ps)
-{
-	return ps->phase == PSAMPLE_RUNNING ? psample_now(PSAMPLE_MONOTONIC) :
-					      ps->stopped_at;
-}
-
-static enum psample_strand
-psample_strand_of(const struct psample *ps, const struct psample_record *record)
-{
-	if (record->type != PSAMPLE_RECORD_SAMPLE)
-		return PSAMPLE_OF_TASKS;
-	return psample_off_cpu(ps) && record->period == 1 ?
-		       PSAMPLE_OF_SWITCHES :
-		       PSAMPLE_OF_SAMPLES;
-}
-
-/*
- * A thread that was born while we attached may have its own event and an
- * inherited one. Only the first to be heard from counts.
- */
-static int psample_is_duplicate(struct psample *ps,
-				const struct psample_record *record,
-				const struct psample_ring *ring)
-{
-	const struct psample_rings *rings = &ps->source.rings;
-	struct psample_first_id key = { record->writer, 0, 0 }, *first;
-
-	if (ps->first_ids.array.count >= PSAMPLE_MAX_FIRST_IDS)
-		psample_table_clear(&ps->first_ids);
-	key.strand = (uint32_t)(ring - rings->ring) * PSAMPLE_NR_STRANDS +
-		     psample_strand_of(ps, record);
-	first = (struct psample_first_id *)psample_table_at(
-		&ps->first_ids, psample_table_add(&ps->first_ids, &key));
-	if (first && !first->id)
-		first->id = record->id;
-	if (first && first->id != record->id)
-		return 1;
-	/* The new thread's ID may have been another's. */
-	key.tid = record->tid;
-	for (key.strand = 0; record->type == PSAMPLE_RECORD_FORK &&
-			     key.strand < rings->count * PSAMPLE_NR_STRANDS;
-	     key.strand++) {
-		first = (struct psample_first_id *)psample_table_at(
-			&ps->first_ids,
-			psample_table_find(&ps->first_ids, &key));
-		if (first)
-			first->id = 0;
-	}
-	return 0;
-}
-
-static void psample_take_sample_record(struct psample *ps,
-				       const struct psample_record *record,
-				       int cpu)
-{
-	struct psample_frame frame = { NULL, NULL, record->ip };
-	struct psample_thread *thread;
-	struct psample_sample sample;
-	int outcome;
-
-	sample.time = record->time;
-	sample.ip = record->ip;
-	sample.count = 1;
-	sample.pid = (int)record->pid;
-	sample.tid = (int)record->tid;
-	sample.cpu = cpu;
-	if ((record->misc & PSAMPLE_MISC_MODE) == PSAMPLE_MODE_USER)
-		sample.state = PSAMPLE_STATE_USER;
-	else
-		sample.state = record->tid ? PSAMPLE_STATE_KERNEL :
-					     PSAMPLE_STATE_IDLE;
-	ps->stats[PSAMPLE_STAT_SAMPLES]++;
-	ps->stats[PSAMPLE_STAT_EVENTS] += record->period ? record->period :
-							   ps->source.period;
-	if (!PSAMPLE_WITH_PROFILE) {
-		sample.comm = "";
-		sample.frames = &frame;
-		sample.depth = 1;
-		if (ps->on_sample)
-			ps->on_sample(ps->context, &sample);
-		return;
-	}
-	/* Tasks outside our pid namespace have the idle task's number. */
-	if (!record->tid && sample.state == PSAMPLE_STATE_USER)
-		thread = psample_thread_of(ps, UINT32_MAX, UINT32_MAX);
-	else
-		thread = psample_thread_of(ps, record->pid, record->tid);
-	outcome = psample_trace_record(ps, thread, record);
-	if (outcome >= 0)
-		ps->stats[PSAMPLE_STAT_OUTCOMES + outcome]++;
-	if (thread)
-		thread->wait.since = 0;
-	psample_charge(ps, thread, psample_keep_trace(ps), &sample);
-}
-
-static void psample_note_lost(struct psample *ps, uint64_t total)
-{
-	if (total > ps->stats[PSAMPLE_STAT_LOST])
-		ps->stats[PSAMPLE_STAT_LOST] = total;
-}
-
-static void psample_consume(struct psample *ps,
-			    const struct psample_record *record,
-			    const struct psample_ring *ring)
-{
-	enum psample_strand strand = psample_strand_of(ps, record);
-
-	if (record->type == PSAMPLE_RECORD_LOST) {
-		psample_note_lost(ps, ps->lost_in_records += record->lost);
-	} else if (record->type == PSAMPLE_RECORD_THROTTLE) {
-		ps->stats[PSAMPLE_STAT_THROTTLED]++;
-		ps->idle_throttles += !record->tid;
-	} else if (ps->provoking || (ps->source.scope == PSAMPLE_SELF &&
-				     record->pid != ps->pid)) {
-		return;
-	} else if (ps->source.raced && psample_is_duplicate(ps, record, ring)) {
-		ps->stats[PSAMPLE_STAT_DUPLICATES] += strand ==
-						      PSAMPLE_OF_SAMPLES;
-	} else if (strand == PSAMPLE_OF_SAMPLES) {
-		psample_take_sample_record(ps, record, ring->cpu);
-	} else if (psample_off_cpu(ps) &&
-		   (strand == PSAMPLE_OF_SWITCHES ||
-		    record->type == PSAMPLE_RECORD_SWITCH)) {
-		psample_switched(ps, record, ring->cpu);
-	} else if (PSAMPLE_WITH_PROFILE) {
-		psample_track(ps, record);
-	}
-}
-
-/* An old kernel's clock is its own, but no record can come from the future. */
-static uint64_t psample_our_time(struct psample *ps, uint64_t time,
-				 uint64_t now)
-{
-	if (!(ps->source.features & PSAMPLE_HAS_CLOCK) &&
-	    (int64_t)(now - time) < ps->clock_offset)
-		ps->clock_offset = (int64_t)(now - time);
-	return PSAMPLE_MIN(time + (uint64_t)ps->clock_offset, now);
-}
-
-static void psample_drain(struct psample *ps)
-{
-	struct psample_rings *rings = &ps->source.rings;
-	struct psample_record record;
-	struct psample_ring *ring;
-	uint64_t now;
-
-	if (ps->source.count_only)
-		return;
-	psample_rings_begin(rings);
-	now = psample_present(ps);
-	while ((ring = psample_rings_next(rings))) {
-		uint64_t time = psample_our_time(ps, ring->time, now);
-
-		if (PSAMPLE_WITH_PROFILE && psample_keep_up(ps, time)) {
-			now = psample_present(ps);
-			continue;
-		}
-		psample_ring_take(rings, ring, &record);
-		record.time = time;
-		psample_consume(ps, &record, ring);
-	}
-	if (PSAMPLE_WITH_PROFILE)
-		psample_keep_up(ps, now);
-}
-
-/* A loss is only told in front of a later record, and at a stop none comes. */
-static void psample_settle_losses(struct psample *ps)
-{
-	psample_drain(ps);
-	if (ps->source.count_only)
-		return;
-	if (ps->source.features & PSAMPLE_HAS_LOST) {
-		psample_note_lost(ps, psample_source_read(&ps->source).lost);
-		return;
-	}
-	psample_source_provoke(&ps->source);
-	ps->provoking = 1;
-	psample_drain(ps);
-	ps->provoking = 0;
-}
-
-/* ---- src/lib/sampler/track.c ---- */
-/*
- * Keeps tasks and mappings in step with the kernel's records, and with /proc.
- */
-
-enum {
-	PSAMPLE_EXITS_PER_SWEEP = 256,
-	PSAMPLE_MAX_EAGER_MODULES = 512
-};
-
-static void psample_tasks_overflow(struct psample *ps)
-{
-	psample_say(
-		&ps->log, PSAMPLE_WARNING,
-		"some tasks or mappings found no memory, so their samples are [other] or [unknown]; allow more (--memory)");
-}
-
-static int psample_tasks_fit(struct psample *ps)
-{
-	if (psample_room(ps) >= ps->profile.eighth)
-		return 1;
-	psample_tasks_overflow(ps);
-	return 0;
-}
-
-static struct psample_thread *psample_add_thread(struct psample *ps,
-						 uint32_t pid, uint32_t tid,
-						 const char *comm)
-{
-	struct psample_thread *thread = NULL;
-
-	if (psample_tasks_fit(ps))
-		thread = psample_thread_new(&ps->profile.tasks, pid, tid);
-	if (thread)
-		psample_thread_name(thread, comm);
-	return thread;
-}
-
-static struct psample_thread *psample_thread_of(struct psample *ps, uint32_t pid,
-						uint32_t tid)
-{
-	struct psample_thread *thread =
-		psample_thread_find(&ps->profile.tasks, tid);
-	struct psample_task_stat stat;
-	const char *comm = tid ? "[unknown]" : "swapper";
-
-	if (thread && thread->pid == pid)
-		return thread;
-	/* A task that is being reaped loses its numbers one by one. */
-	if (pid == UINT32_MAX || tid == UINT32_MAX)
-		pid = tid = UINT32_MAX;
-	else if (tid && psample_read_stat(pid, tid, &stat))
-		comm = stat.comm;
-	return psample_add_thread(ps, pid, tid, comm);
-}
-
-static void psample_add_mmap(struct psample *ps, uint32_t pid, uint32_t tid,
-			     const struct psample_mmap *mmap)
-{
-	struct psample_modules *modules = &ps->profile.modules;
-	struct psample_process *process =
-		psample_process_find(&ps->profile.tasks, pid);
-	struct psample_mapping mapping = { mmap->start, mmap->end, mmap->offset,
-					   ps->profile.unknown };
-
-	if (!process)
-		return;
-	/* Even without its module, it must hide what was there before. */
-	if (psample_tasks_fit(ps))
-		mapping.module = psample_module_get(modules, pid, mmap);
-	if (!mapping.module ||
-	    psample_space_add(&process->space, &ps->memory, &mapping)) {
-		psample_tasks_overflow(ps);
-		psample_space_drop(&process->space, &ps->memory);
-	} else if (ps->source.scope != PSAMPLE_WHOLE_CPUS &&
-		   modules->count < PSAMPLE_MAX_EAGER_MODULES) {
-		/* By the time that it is sampled, the file may have gone. */
-		psample_module_read(modules, mapping.module, tid, mmap->start,
-				    mmap->end);
-	}
-}
-
-/* Through the thread, since a leader that has exited shows no mappings. */
-static unsigned psample_add_maps(struct psample *ps,
-				 const struct psample_thread *thread)
-{
-	struct psample_process *process =
-		psample_process_find(&ps->profile.tasks, thread->pid);
-	struct psample_lines lines;
-	struct psample_mmap mmap;
-	unsigned count = 0;
-	char *line;
-
-	process->trusted_in = ps->profile.round;
-	process->read_in = ps->profile.nr_slices;
-	if (psample_lines_open(&lines,
-			       psample_open_task_file(thread->pid, thread->tid,
-						      "maps")))
-		return 0;
-	while ((line = psample_next_line(&lines))) {
-		if (psample_parse_mmap(line, &mmap)) {
-			psample_add_mmap(ps, thread->pid, thread->tid, &mmap);
-			count++;
-		}
-	}
-	psample_lines_close(&lines);
-	return count;
-}
-
-static void psample_read_maps(struct psample *ps, const struct psample_thread *thread)
-{
-	if (thread->tid && thread->tid != UINT32_MAX)
-		psample_add_maps(ps, thread);
-}
-
-/* Returns whether it is a kernel thread. */
-static int psample_synthesize_thread(struct psample *ps, uint32_t pid,
-				     uint32_t tid)
-{
-	struct psample_task_stat stat;
-	struct psample_thread *thread;
-
-	if (!psample_read_stat(pid, tid, &stat) || stat.state == 'Z')
-		return 0;
-	thread = psample_add_thread(ps, pid, tid, stat.comm);
-	ps->stats[stat.kernel_thread ? PSAMPLE_STAT_KERNEL_THREADS :
-				       PSAMPLE_STAT_PROC_THREADS]++;
-	if (thread && stat.kernel_thread)
-		thread->in_kernel = 1;
-	else if (thread &&
-		 !psample_process_find(&ps->profile.tasks, pid)->trusted_in)
-		ps->stats[PSAMPLE_STAT_PROC_MAPPINGS] +=
-			psample_add_maps(ps, thread);
-	return stat.kernel_thread;
-}
-
-static void psample_synthesize_process(struct psample *ps, uint32_t pid)
-{
-	struct psample_folder threads;
-	uint32_t tid;
-
-	if (psample_synthesize_thread(ps, pid, pid))
-		return;
-	psample_folder_open(&threads, pid);
-	while ((tid = psample_folder_next(&threads)))
-		if (tid != pid)
-			psample_synthesize_thread(ps, pid, tid);
-}
-
-static void psample_synthesize(struct psample *ps)
-{
-	const uint32_t *targets = (const uint32_t *)ps->source.targets.items;
-	struct psample_folder processes;
-	uint32_t i;
-
-	if (access("/proc/self/maps", F_OK))
-		psample_say(
-			&ps->log, PSAMPLE_DEGRADED,
-			"without /proc, threads and code from before the run stay unknown; mount -t proc proc /proc");
-	for (i = 0; i < ps->source.targets.count; i++) {
-		if (ps->source.scope == PSAMPLE_THREADS)
-			psample_synthesize_thread(
-				ps, psample_process_of(targets[i]), targets[i]);
-		else
-			psample_synthesize_process(ps, targets[i]);
-	}
-	if (ps->source.scope != PSAMPLE_WHOLE_CPUS)
-		return;
-	psample_folder_open(&processes, 0);
-	while ((i = psample_folder_next(&processes)))
-		psample_synthesize_process(ps, i);
-}
-
-static void psample_track_comm(struct psample *ps,
-			       const struct psample_record *record)
-{
-	struct psample_tasks *tasks = &ps->profile.tasks;
-	struct psample_thread *thread = psample_thread_find(tasks, record->tid);
-	struct psample_process *process;
-
-	/* A thread that executes a program takes over its leader's ID. */
-	if (!thread || thread->exited || thread->pid != record->pid)
-		psample_add_thread(ps, record->pid, record->tid, record->comm);
-	else
-		psample_thread_name(thread, record->comm);
-	process = psample_process_find(tasks, record->pid);
-	if (process && record->misc & PSAMPLE_MISC_EXEC) {
-		psample_space_drop(&process->space, &ps->memory);
-		process->trusted_in = ps->profile.round;
-		process->read_in = 0;
-	}
-}
-
-static void psample_track_exit(struct psample *ps, uint32_t tid)
-{
-	struct psample_tasks *tasks = &ps->profile.tasks;
-	struct psample_thread *thread = psample_thread_find(tasks, tid);
-
-	if (thread) {
-		thread->exited = 1;
-		thread->wait.since = 0;
-	}
-	/* Each sweep visits every thread, so many threads mean fewer sweeps. */
-	if (++tasks->nr_exits >=
-	    PSAMPLE_EXITS_PER_SWEEP + tasks->threads.array.count / 8)
-		psample_tasks_sweep(tasks, 0);
-}
-
-static void psample_track(struct psample *ps, const struct psample_record *record)
-{
-	const struct psample_thread *parent;
-
-	if (!record->pid)
-		return;
-	switch (record->type) {
-	case PSAMPLE_RECORD_MMAP:
-		ps->stats[PSAMPLE_STAT_MMAPS]++;
-		psample_thread_of(ps, record->pid, record->tid);
-		psample_add_mmap(ps, record->pid, record->tid, &record->mmap);
-		break;
-	case PSAMPLE_RECORD_COMM:
-		ps->stats[PSAMPLE_STAT_COMMS]++;
-		psample_track_comm(ps, record);
-		break;
-	case PSAMPLE_RECORD_FORK:
-		ps->stats[PSAMPLE_STAT_FORKS]++;
-		parent = psample_thread_of(ps, record->parent_pid,
-					   record->parent_tid);
-		if (parent && psample_tasks_fit(ps))
-			psample_tasks_fork(&ps->profile.tasks, record->pid,
-					   record->tid, parent);
-		break;
-	case PSAMPLE_RECORD_EXIT:
-		ps->stats[PSAMPLE_STAT_EXITS]++;
-		psample_track_exit(ps, record->tid);
-		break;
-	}
-}
-
-/* ---- src/lib/sampler/kernel_code.c ---- */
-/* Places kernel addresses in the kernel or in one of its modules. */
-
-static void psample_add_kernel_part(void *context,
-				    const struct psample_kernel_part *part)
-{
-	struct psample *ps = (struct psample *)context;
-	struct psample_profile *profile = &ps->profile;
-	const struct psample_mapping *next =
-		psample_space_above(profile->kernel_modules, part->base);
-	struct psample_mapping mapping = { part->base, part->base + part->size,
-					   0, NULL };
-	char name[64];
-
-	psample_format(name, sizeof(name), "[%s]",
-		       part->name ? part->name : "kernel");
-	mapping.module = psample_module_named(
-		&profile->modules,
-		part->name ? PSAMPLE_KIND_KERNEL_MODULE : PSAMPLE_KIND_KERNEL,
-		name, part->base);
-	if (!part->name)
-		profile->kernel = mapping.module;
-	if (next && next->start > part->base)
-		mapping.end = PSAMPLE_MIN(mapping.end, next->start);
-	if (mapping.module)
-		psample_space_add(&profile->kernel_modules, &ps->memory,
-				  &mapping);
-}
-
-static void psample_list_kernel(struct psample *ps)
-{
-	const struct psample_kernel_part hidden = { NULL, 0, 0 };
-	struct psample_profile *profile = &ps->profile;
-	int error;
-
-	psample_space_drop(&profile->kernel_modules, &ps->memory);
-	error = psample_kernel_parts(psample_add_kernel_part, ps);
-	profile->kernel_listed = 1;
-	profile->kernel_hidden = error == -EPERM;
-	if (profile->kernel_hidden) {
-		psample_add_kernel_part(ps, &hidden);
-		psample_say(
-			&ps->log, PSAMPLE_WARNING,
-			"kernel addresses are hidden, so all of them are one [kernel]; run as root, with kernel.kptr_restrict at 0 or 1");
-	} else if (error) {
-		psample_say(
-			&ps->log, PSAMPLE_WARNING,
-			"without /proc/kallsyms the kernel's functions have no names; set CONFIG_KALLSYMS=y, or give its vmlinux to report --symbol-dir");
-	}
-}
-
-/* kernel_code.c */
-static void psample_locate_kernel(struct psample *ps, uint64_t pc,
-				  struct psample_place *place)
-{
-	struct psample_profile *profile = &ps->profile;
-	const struct psample_mapping *mapping;
+static uint32_t psample_define_frame(struct psample_capture *capture,
+				     struct psample_module *module, uint64_t address);
 
-	if (!profile->kernel_listed)
-		psample_list_kernel(ps);
-	mapping = psample_space_above(profile->kernel_modules, pc);
-	place->module = mapping && mapping->start <= pc ? mapping->module :
-							  profile->kernel;
-	place->address = 0;
-	if (place->module && !profile->kernel_hidden)
-		place->address = pc - place->module->base;
-}
-
-/* ---- src/lib/sampler/stack.c ---- */
-/* From a sample's addresses and registers to its frames. */
-
-#define PSAMPLE_ARM_VECTORS UINT64_C(0xffff0000)
-
-struct psample_whereabouts {
-	struct psample *ps;
-	const struct psample_space *space;
-	uint32_t tid;
-};
-
-/* The frames in the kernel's chain that follow the mark @whose. */
-static const uint64_t *psample_chain_of(const struct psample_record *record,
-					uint64_t whose, unsigned *length)
-{
-	unsigned first = 0;
-
-	while (first < record->chain_length && record->chain[first++] != whose)
-		;
-	for (*length = 0; first + *length < record->chain_length &&
-			  record->chain[first + *length] < PSAMPLE_CHAIN_MARKS;)
-		++*length;
-	return *length ? record->chain + first : NULL;
-}
-
-static const struct psample_mapping *
-psample_mapping_at(const struct psample_space *space, uint64_t pc)
-{
-	const struct psample_mapping *mapping = psample_space_above(space, pc);
-
-	return mapping && mapping->start <= pc ? mapping : NULL;
-}
-
-static int psample_locate(void *context, uint64_t pc,
-			  struct psample_place *place)
-{
-	const struct psample_whereabouts *where =
-		(const struct psample_whereabouts *)context;
-	const struct psample_mapping *mapping =
-		psample_mapping_at(where->space, pc);
-	struct psample_modules *modules = &where->ps->profile.modules;
-	struct psample_module *module = mapping ? mapping->module : NULL;
-
-	place->pc = place->address = pc;
-	if (module && !module->tried)
-		psample_module_read(modules, module, where->tid, mapping->start,
-				    mapping->end);
-	if (module && module->kind != PSAMPLE_KIND_ANONYMOUS)
-		place->address += mapping->offset - mapping->start;
-	/* No record tells of this page, which every ARM process has. */
-	if (PSAMPLE_CARRIES(PSAMPLE_ARM) &&
-	    pc >> 12 == PSAMPLE_ARM_VECTORS >> 12 && !module) {
-		module = psample_module_named(modules, PSAMPLE_KIND_UNREAD,
-					      "[vectors]", 0);
-		place->address = pc - PSAMPLE_ARM_VECTORS;
-	}
-	place->module = module;
-	place->elf = module ? module->elf : NULL;
-	place->path = module ? module->path : "";
-	if (place->elf)
-		place->address =
-			psample_elf_address(place->elf, place->address);
-	return module != NULL;
-}
-
-/*
- * Asks /proc if records may have been missed, or if a running @pc is nowhere.
- */
-static struct psample_whereabouts
-psample_whereabouts_of(struct psample *ps, const struct psample_thread *thread,
-		       uint64_t pc)
-{
-	struct psample_whereabouts where = { ps, NULL, 0 };
-	const struct psample_process *process;
-
-	if (!thread)
-		return where;
-	process = psample_process_find(&ps->profile.tasks, thread->pid);
-	if (process->trusted_in != ps->profile.round ||
-	    (pc && process->read_in != ps->profile.nr_slices &&
-	     !psample_mapping_at(process->space, pc)))
-		psample_read_maps(ps, thread);
-	where.space = process->space;
-	where.tid = thread->tid;
-	return where;
-}
-
-/* Callers' entries are return addresses, which may lie past their function. */
-static void psample_trace_chain(struct psample *ps,
-				struct psample_whereabouts *where,
-				const uint64_t *chain, unsigned length)
-{
-	struct psample_trace *trace = &ps->profile.trace;
-	unsigned i;
-
-	for (i = 0; i < length && trace->depth < trace->capacity; i++) {
-		struct psample_place *place = &trace->places[trace->depth++];
-
-		if (where) {
-			if (!psample_locate(where, chain[i] - (i > 0), place) &&
-			    i) {
-				trace->depth--;
-				break;
-			}
-			continue;
-		}
-		psample_locate_kernel(ps, chain[i] - (i > 0), place);
-		if (ps->profile.kernel_hidden)
-			break;
-	}
-}
-
-/*
- * The kernel's copy ends at a page that was never touched, as in a large
- * buffer. Reading a byte of each maps the page of zeros there, for the samples
- * to come.
- */
-static void psample_bridge_hole(uint32_t tid,
-				const struct psample_snapshot *snapshot)
-{
-#ifdef SYS_process_vm_readv
-	char bytes[16];
-	uintptr_t to[] = { (uintptr_t)bytes, sizeof(bytes) };
-	uintptr_t from[sizeof(bytes)][2];
-	/* A copy may stop a little short of the page that failed. */
-	uintptr_t hole = (uintptr_t)psample_snapshot_sp(snapshot) +
-			 snapshot->stack_size + 255;
-	unsigned i;
-
-	for (i = 0; i < sizeof(bytes); i++, hole += 4096) {
-		from[i][0] = hole;
-		from[i][1] = 1;
-	}
-	psample_syscall(SYS_process_vm_readv, (long)tid, to, 1L, from, (long)i,
-			0L);
-#else
-	(void)tid;
-	(void)snapshot;
-#endif
-}
-
-static int psample_trace_user(struct psample_whereabouts *where,
-			      const struct psample_snapshot *snapshot,
-			      const uint64_t *chain, unsigned length)
-{
-	const struct psample_locator locator = { psample_locate, where };
-	struct psample_profile *profile = &where->ps->profile;
-	struct psample_trace *trace = &profile->trace;
-	unsigned before = trace->depth;
-	enum psample_outcome outcome;
-
-	if (!PSAMPLE_WITH_UNWIND || !where->ps->source.stacks) {
-		psample_trace_chain(where->ps, where, chain, length);
-		return -1;
-	}
-	if (where->ps->source.stacks == PSAMPLE_STACKS_FP)
-		outcome = psample_unwind_chain(profile->unwinder, snapshot,
-					       chain, length, &locator, trace);
-	else
-		outcome = psample_unwind(profile->unwinder, snapshot, &locator,
-					 trace);
-	if (outcome == PSAMPLE_STACK_BAD_RETURN && !snapshot->cut)
-		psample_bridge_hole(where->tid, snapshot);
-	if (trace->depth == before)
-		psample_trace_chain(where->ps, where, chain, length > 0);
-	if (outcome != PSAMPLE_STACK_WHOLE)
-		trace->places[trace->depth++].module = profile->incomplete;
-	return (int)outcome;
-}
-
-/* Without registers to say so, the code that it runs tells what a task is. */
-static void psample_guess_machine(struct psample_whereabouts *where,
-				  uint64_t pc,
-				  struct psample_snapshot *snapshot)
-{
-	struct psample_place place;
-
-	snapshot->machine = PSAMPLE_NATIVE;
-	snapshot->word = sizeof(long);
-	snapshot->big_endian = PSAMPLE_BIG_ENDIAN;
-	if (psample_locate(where, pc, &place) && place.elf) {
-		snapshot->machine = place.elf->machine;
-		snapshot->word = place.elf->word;
-	}
-}
-
-static uint16_t psample_machine_of(int wide)
-{
-	switch (PSAMPLE_NATIVE) {
-	case PSAMPLE_X86:
-	case PSAMPLE_X86_64:
-		return wide ? PSAMPLE_X86_64 : PSAMPLE_X86;
-	case PSAMPLE_ARM:
-	case PSAMPLE_AARCH64:
-		return wide ? PSAMPLE_AARCH64 : PSAMPLE_ARM;
-	default:
-		return wide == (sizeof(long) == 8) ? PSAMPLE_NATIVE : 0;
-	}
-}
-
-static void psample_snapshot_of(const struct psample_record *record,
-				uint64_t known,
-				struct psample_snapshot *snapshot)
-{
-	const uint64_t *value = record->regs;
-	unsigned reg;
-
-	snapshot->machine = psample_machine_of(record->abi != PSAMPLE_ABI_32);
-	snapshot->word = record->abi == PSAMPLE_ABI_32 ? 4 : 8;
-	snapshot->big_endian = PSAMPLE_BIG_ENDIAN;
-	snapshot->known = known;
-	for (reg = 0; known; reg++, known >>= 1)
-		if (known & 1)
-			snapshot->regs[reg] = *value++;
-	/*
-	 * Before Linux 5.8, an AArch64 kernel gives ARM's pc only as its own.
-	 */
-	if (snapshot->machine == PSAMPLE_ARM && reg == PSAMPLE_MAX_REGS)
-		snapshot->regs[15] = snapshot->regs[32];
-	snapshot->stack = record->stack;
-	snapshot->stack_size = record->stack_size;
-	snapshot->cut = record->stack_size == record->stack_room;
-}
-
-static int psample_trace_record(struct psample *ps,
-				const struct psample_thread *thread,
-				const struct psample_record *record)
-{
-	unsigned mode = record->misc & PSAMPLE_MISC_MODE, length;
-	int running = mode == PSAMPLE_MODE_USER;
-	struct psample_whereabouts where;
-	struct psample_snapshot snapshot;
-	const uint64_t *chain;
-
-	ps->profile.trace.depth = 0;
-	if (mode == PSAMPLE_MODE_KERNEL) {
-		chain = psample_chain_of(record, PSAMPLE_CHAIN_KERNEL, &length);
-		psample_trace_chain(ps, NULL, chain ? chain : &record->ip,
-				    chain ? length : 1);
-	}
-	chain = psample_chain_of(record, PSAMPLE_CHAIN_USER, &length);
-	if (!chain && running) {
-		chain = &record->ip;
-		length = 1;
-	}
-	if (!chain && (!record->abi || !record->tid))
-		return -1;
-	where = psample_whereabouts_of(ps, thread, running ? record->ip : 0);
-	if (PSAMPLE_WITH_UNWIND && record->abi) {
-		psample_snapshot_of(record, ps->source.rings.layout.regs,
-				    &snapshot);
-		/* In exec and exit, they belong to a program that has gone. */
-		if (!running && !snapshot.stack_size &&
-		    !psample_mapping_at(where.space,
-					psample_snapshot_pc(&snapshot)))
-			return -1;
-	} else if (PSAMPLE_WITH_UNWIND && ps->source.stacks && chain) {
-		memset(&snapshot, 0, sizeof(snapshot));
-		psample_guess_machine(&where, *chain, &snapshot);
-	}
-	return psample_trace_user(&where, &snapshot, chain, length);
-}
-
-/* Tells @snapshot what kind of machine runs the code at @pc. */
-static void psample_identify(struct psample *ps, const struct psample_thread *thread,
-			     uint64_t pc, struct psample_snapshot *snapshot)
-{
-	struct psample_whereabouts where =
-		psample_whereabouts_of(ps, thread, pc);
-
-	psample_guess_machine(&where, pc, snapshot);
-}
-
-static int psample_trace_snapshot(struct psample *ps,
-				  const struct psample_thread *thread, uint64_t pc,
-				  const struct psample_snapshot *snapshot)
-{
-	struct psample_whereabouts where =
-		psample_whereabouts_of(ps, thread, pc);
-
-	ps->profile.trace.depth = 0;
-	return psample_trace_user(&where, snapshot, &pc, 1);
-}
-
-/* ---- src/lib/sampler/charge.c ---- */
-/* Counts a trace in the profile, and shows it to the caller. */
-
-static uint32_t psample_keep_trace(struct psample *ps)
-{
-	struct psample_profile *profile = &ps->profile;
-	struct psample_place *places = profile->trace.places, *place;
-	uint32_t stack = 0;
-
-	if (!profile->trace.depth)
-		places[profile->trace.depth++].module = NULL;
-	for (place = places; place < places + profile->trace.depth; place++) {
-		if (!place->module)
-			place->module = profile->unknown;
-		if (place->module->kind == PSAMPLE_KIND_LABEL)
-			place->address = 0;
-	}
-	do {
-		place--;
-		stack = psample_tree_add_call(&profile->tree, stack,
-					      place->module, place->address);
-	} while (stack && place > places);
-	return stack;
-}
-
-static void psample_load_trace(struct psample *ps, const struct psample_tree *tree,
-			       uint32_t id)
-{
-	struct psample_trace *trace = &ps->profile.trace;
-	const struct psample_tree_stack *stack;
-
-	for (trace->depth = 0; (stack = psample_tree_stack_at(tree, id));
-	     id = stack->caller) {
-		trace->places[trace->depth].module = stack->module;
-		trace->places[trace->depth++].address = stack->address;
-	}
-}
-
-static void psample_show_trace(struct psample *ps, struct psample_sample *sample)
-{
-	const struct psample_trace *trace = &ps->profile.trace;
-	struct psample_frame *frames = ps->profile.frames;
-	unsigned i;
-
-	frames->module = "[other]";
-	frames->function = NULL;
-	frames->address = 0;
-	for (i = 0; i < trace->depth; i++) {
-		frames[i].module = trace->places[i].module->path;
-		frames[i].function = NULL;
-		frames[i].address = trace->places[i].address;
-	}
-	sample->frames = frames;
-	sample->depth = PSAMPLE_MAX(trace->depth, 1u);
-}
-
-static uint32_t psample_keep_thread(struct psample_tree *tree,
-				    struct psample_thread *thread)
-{
-	struct psample_tree_thread key;
-
-	if (thread && !thread->tree_id) {
-		key.pid = thread->pid;
-		key.tid = thread->tid;
-		memcpy(key.comm, thread->comm, sizeof(key.comm));
-		thread->tree_id = psample_tree_add_thread(tree, &key);
-	}
-	return thread ? thread->tree_id : 0;
-}
-
-static void psample_charge(struct psample *ps, struct psample_thread *thread,
-			   uint32_t stack, struct psample_sample *sample)
-{
-	const struct psample_capture *capture = psample_capturing(ps);
-	enum psample_slicing slicing = PSAMPLE_UNSLICED;
-	struct psample_slice_entry entry;
-
-	entry.key.thread = psample_keep_thread(&ps->profile.tree, thread);
-	entry.key.stack = stack;
-	entry.key.cpu = (uint16_t)sample->cpu;
-	entry.key.state = (uint16_t)sample->state;
-	entry.count = (uint32_t)sample->count;
-	entry.time = 0;
-	if (capture)
-		slicing = capture->timeline ? PSAMPLE_TIMED : PSAMPLE_SLICED;
-	if (slicing == PSAMPLE_TIMED && sample->time > ps->slice_start)
-		entry.time =
-			(uint32_t)((sample->time - ps->slice_start) / 1000);
-	if (psample_tree_charge(&ps->profile.tree, entry, slicing))
-		ps->stats[PSAMPLE_STAT_OTHER] += sample->count;
-	if (!ps->on_sample)
-		return;
-	if (sample->state >= PSAMPLE_STATE_BLOCKED)
-		psample_load_trace(ps, &ps->profile.tree, stack);
-	sample->comm = thread ? thread->comm : "[other]";
-	psample_show_trace(ps, sample);
-	ps->on_sample(ps->context, sample);
-}
-
-/* ---- src/lib/unwind/abi.h ---- */
-/* The former names, until the sampler calls psample_snapshot_set_sp_pc(). */
-#define psample_abi psample_arch
-#define psample_abi_of psample_arch_of
-
-/* ---- src/lib/sampler/off_cpu.c ---- */
-/* Time off the CPU, charged in sampling periods to the stack that waited. */
-
-/* What is left over goes to the next wait, so that short ones add up. */
-static void psample_charge_wait(struct psample *ps,
-				struct psample_thread *thread, uint64_t until)
-{
-	struct psample_wait *wait = &thread->wait;
-	struct psample_sample sample;
-	uint64_t time;
-
-	if (!wait->since || until <= wait->since)
-		return;
-	time = until - wait->since + wait->spare;
-	wait->since = until;
-	wait->spare = time % ps->source.period;
-	memset(&sample, 0, sizeof(sample));
-	sample.count = (uint32_t)(time / ps->source.period);
-	if (!sample.count)
-		return;
-	sample.time = until;
-	sample.pid = (int)thread->pid;
-	sample.tid = (int)thread->tid;
-	sample.cpu = wait->cpu;
-	sample.state = (enum psample_state)wait->state;
-	ps->stats[PSAMPLE_STAT_WAITING] += sample.count;
-	psample_charge(ps, thread, wait->stack, &sample);
-}
-
-static void psample_charge_waits(struct psample *ps, uint64_t until)
-{
-	struct psample_thread *thread;
-	uint32_t i;
-
-	for (i = 0; (thread = psample_thread_at(&ps->profile.tasks, i)); i++)
-		psample_charge_wait(ps, thread, until);
-}
-
-/* With no stack to be had, the time still goes to the thread. */
-static uint32_t psample_unknown_wait(struct psample *ps)
-{
-	ps->profile.trace.depth = 0;
-	return psample_keep_trace(ps);
-}
-
-/*
- * At each switch away the sample with the stack comes first, then the record.
- */
-static void psample_switched(struct psample *ps, const struct psample_record *record,
-			     int cpu)
+static inline struct psample_epoch_module *
+psample_epoch_module_at(const struct psample_capture *capture, uint32_t id)
 {
-	struct psample_thread *thread;
-	struct psample_wait *wait;
-
-	ps->stats[PSAMPLE_STAT_SWITCHES] += record->type ==
-					    PSAMPLE_RECORD_SWITCH;
-	if (!record->tid || record->tid == UINT32_MAX)
-		return;
-	thread = psample_thread_of(ps, record->pid, record->tid);
-	if (!thread || thread->exited)
-		return;
-	wait = &thread->wait;
-	if (record->type == PSAMPLE_RECORD_SAMPLE) {
-		psample_trace_record(ps, thread, record);
-		wait->stack = psample_keep_trace(ps);
-		wait->since = 0;
-	} else if (record->misc & PSAMPLE_MISC_SWITCH_OUT) {
-		if (!wait->has_stack)
-			wait->stack = psample_unknown_wait(ps);
-		wait->since = record->time;
-		wait->cpu = (uint16_t)cpu;
-		wait->state = record->misc & PSAMPLE_MISC_PREEMPTED ?
-				      PSAMPLE_STATE_PREEMPTED :
-				      PSAMPLE_STATE_BLOCKED;
-	} else {
-		psample_charge_wait(ps, thread, record->time);
-		wait->since = 0;
-	}
-	wait->has_stack = record->type == PSAMPLE_RECORD_SAMPLE;
-}
-
-/* "syscall" ends with the stack pointer and the pc of a thread that sleeps. */
-static uint32_t psample_sleeper_stack(struct psample *ps,
-				      const struct psample_thread *thread)
-{
-	const struct psample_source *source = &ps->source;
-	struct psample_snapshot snapshot;
-	const struct psample_abi *abi;
-	uint64_t sp = 0, pc = 0;
-	const char *at;
-	char text[256];
-
-	psample_read_text(psample_open_task_file(thread->pid, thread->tid,
-						 "syscall"),
-			  text, sizeof(text));
-	for (at = text; (at = strchr(at, 'x'));) {
-		at++;
-		sp = pc;
-		pc = psample_parse(&at, 16);
-	}
-	if (!pc)
-		return psample_unknown_wait(ps);
-	memset(&snapshot, 0, sizeof(snapshot));
-	psample_identify(ps, thread, pc, &snapshot);
-	abi = PSAMPLE_WITH_UNWIND ? psample_abi_of(snapshot.machine) : NULL;
-	if (abi && source->features & PSAMPLE_HAS_SNAPSHOT) {
-		unsigned sp_number = psample_perf_number(abi, abi->sp);
-		unsigned pc_number = psample_perf_number(abi, abi->pc);
-
-		snapshot.regs[sp_number] = sp;
-		snapshot.regs[pc_number] = pc;
-		snapshot.known = UINT64_C(1) << sp_number |
-				 UINT64_C(1) << pc_number;
-		snapshot.stack = source->rings.spare;
-		snapshot.stack_size = (uint32_t)psample_read_memory(
-			thread->tid, sp, source->rings.spare,
-			source->stack_bytes);
-		snapshot.cut = snapshot.stack_size == source->stack_bytes;
-	}
-	psample_trace_snapshot(ps, thread, pc, &snapshot);
-	return psample_keep_trace(ps);
-}
-
-/* A thread that is asleep from the start may never be heard from. */
-static void psample_find_sleepers(struct psample *ps, uint64_t now)
-{
-	struct psample_task_stat stat;
-	struct psample_thread *thread;
-	uint32_t i;
-
-	for (i = 0; (thread = psample_thread_at(&ps->profile.tasks, i)); i++) {
-		memset(&thread->wait, 0, sizeof(thread->wait));
-		if (thread->in_kernel || !thread->tid ||
-		    !psample_read_stat(thread->pid, thread->tid, &stat) ||
-		    stat.state == 'R' || stat.state == 'Z')
-			continue;
-		thread->wait.stack = psample_sleeper_stack(ps, thread);
-		thread->wait.state = PSAMPLE_STATE_BLOCKED;
-		thread->wait.cpu = (uint16_t)ps->source.rings.ring->cpu;
-		thread->wait.since = now;
-	}
-}
-
-/* ---- src/lib/sampler/naming.c ---- */
-/* Names the profile's new frames, a module at a time. */
-
-enum {
-	/* How many times as long as a symbol table took, to leave it alone. */
-	PSAMPLE_REST_LIVE = 10,
-	PSAMPLE_REST = 300,
-	/* The hot functions are met early, so after that it rests this long. */
-	PSAMPLE_REST_SECONDS = 4
-};
-
-/* The kernel keeps its modules' names too, by their run-time addresses. */
-static struct psample_module *psample_namer(const struct psample *ps,
-					    struct psample_module *module)
-{
-	if (module->kind == PSAMPLE_KIND_KERNEL_MODULE && ps->profile.kernel)
-		return ps->profile.kernel;
-	return module;
-}
-
-/* The name of the function around a frame or NULL, and where that starts. */
-static const char *psample_frame_name(const struct psample *ps,
-				      struct psample_module *module, uint64_t address,
-				      uint64_t *start)
-{
-	const struct psample_module *namer = psample_namer(ps, module);
-	const struct psample_function *function =
-		psample_function_at(namer, address + module->base);
-
-	if (!PSAMPLE_WITH_SYMBOLS || !function)
-		return NULL;
-	*start = function->start - module->base;
-	return psample_function_name(namer, function);
-}
-
-/*
- * Takes frames off the module's list of unnamed ones: those whose function is
- * known, which the capture is then told of, and with @all the rest too.
- */
-static void psample_settle_names(struct psample *ps, struct psample_tree *tree,
-				 uint32_t id, int all)
-{
-	struct psample_tree_module *entry = psample_tree_module_at(tree, id);
-	struct psample_module *namer = psample_namer(ps, entry->module);
-	struct psample_capture *capture = psample_capturing(ps);
-	uint64_t base = entry->module->base;
-	uint32_t *link = &entry->unnamed;
-	struct psample_tree_frame *frame;
-
-	while ((frame = psample_tree_frame_at(tree, *link))) {
-		struct psample_function *function =
-			psample_function_at(namer, frame->address + base);
-
-		if (function && capture && function->mark != capture->epoch) {
-			function->mark = capture->epoch;
-			psample_write_name(
-				&capture->writer, id, function->start - base,
-				function->size,
-				psample_function_name(namer, function));
-		}
-		if (function || (all && *link <= tree->due_frames))
-			*link = frame->unnamed;
-		else
-			link = &frame->unnamed;
-	}
-}
-
-/* It may move the items of the profile's tree. */
-static void psample_pause(void *context)
-{
-	struct psample *ps = (struct psample *)context;
-
-	if (ps->nested)
-		psample_drain(ps);
-}
-
-/* Looks up the unnamed frames of every module that @namer has the names of. */
-static void psample_learn_names(struct psample *ps, struct psample_tree *tree,
-				struct psample_module *namer)
-{
-	struct psample_array addresses = { NULL, 0, 0 };
-	uint64_t began = psample_now(PSAMPLE_THREAD_TIME);
-	const struct psample_tree_frame *frame;
-	uint32_t id;
-
-	for (id = 1; id <= tree->due_modules; id++) {
-		const struct psample_tree_module *entry =
-			psample_tree_module_at(tree, id);
-
-		if (psample_namer(ps, entry->module) != namer)
-			continue;
-		for (frame = psample_tree_frame_at(tree, entry->unnamed); frame;
-		     frame = psample_tree_frame_at(tree, frame->unnamed)) {
-			uint64_t *address = (uint64_t *)psample_array_add(
-				&ps->memory, &addresses, sizeof(*address), 1);
-
-			if (address)
-				*address = frame->address + entry->module->base;
-		}
-	}
-	switch (psample_module_learn(namer, &ps->memory, &addresses,
-				     psample_pause, ps)) {
-	case -ENOMEM:
-		psample_say(
-			&ps->log, PSAMPLE_WARNING,
-			"some names found no memory; allow more (--memory), or add them with report --symbol-dir");
-		break;
-	case -EPERM:
-		if (namer->kind == PSAMPLE_KIND_ANONYMOUS)
-			psample_say(
-				&ps->log, PSAMPLE_WARNING,
-				"/tmp/perf-%u.map is ignored; it must be a plain file of that process's user, up to 256 MiB",
-				namer->identity.pid);
-	}
-	psample_array_free(&ps->memory, &addresses);
-	for (id = 1; id <= tree->due_modules; id++)
-		if (psample_namer(ps,
-				  psample_tree_module_at(tree, id)->module) ==
-		    namer)
-			psample_settle_names(ps, tree, id, 1);
-	namer->lookup_cost = psample_now(PSAMPLE_THREAD_TIME) - began;
-	namer->looked_up_at = psample_present(ps);
-}
-
-static int psample_names_are_due(const struct psample *ps,
-				 const struct psample_module *namer,
-				 enum psample_urgency urgency)
-{
-	int kernel = namer->kind == PSAMPLE_KIND_KERNEL;
-	uint64_t rested = psample_present(ps) - namer->looked_up_at;
-
-	if (kernel ? ps->profile.kernel_hidden :
-		     !namer->elf && namer->kind != PSAMPLE_KIND_ANONYMOUS)
-		return 0;
-	if (urgency == PSAMPLE_NAME_CHEAP)
-		return !kernel && rested >= namer->lookup_cost * PSAMPLE_REST &&
-		       rested >= PSAMPLE_REST_SECONDS * PSAMPLE_SECOND;
-	return !kernel || urgency == PSAMPLE_NAME_ALL ||
-	       rested >= namer->lookup_cost * PSAMPLE_REST_LIVE;
-}
-
-/*
- * Finding a start can take a search, so it is kept with all that lies between.
- */
-static uint64_t psample_start_of(struct psample *ps,
-				 struct psample_module *module,
-				 uint64_t address)
-{
-	const struct psample_mapping *known =
-		psample_space_above(module->unnamed, address);
-	struct psample_mapping range = { 0, address + 1, 0, NULL };
-
-	if (known && known->start <= address)
-		return known->start - known->offset;
-	range.start = psample_function_start(ps->profile.unwinder, module->elf,
-					     address);
-	if (range.start)
-		psample_space_add(&module->unnamed, &ps->memory, &range);
-	psample_pause(ps);
-	return range.start;
-}
-
-/*
- * Code with no name is still grouped by function, where its start can be had.
- */
-static void psample_find_starts(struct psample *ps, struct psample_tree *tree)
-{
-	while (tree->placed_frames < tree->due_frames) {
-		struct psample_tree_frame frame =
-			*psample_tree_frame_at(tree, ++tree->placed_frames);
-		struct psample_module *module =
-			psample_tree_module_at(tree, frame.module)->module;
-		uint64_t start;
-
-		if (!module->elf ||
-		    psample_frame_name(ps, module, frame.address, &start))
-			continue;
-		start = psample_start_of(ps, module, frame.address);
-		if (start && frame.address - start < UINT32_MAX)
-			psample_tree_frame_at(tree, tree->placed_frames)
-				->distance =
-				(uint32_t)(frame.address - start) + 1;
-	}
-}
-
-/* naming.c */
-static void psample_name_frames(struct psample *ps, struct psample_tree *tree,
-				enum psample_urgency urgency)
-{
-	uint32_t count = PSAMPLE_WITH_SYMBOLS ? tree->due_modules : 0;
-	uint32_t id;
-
-	for (id = 1; id <= count; id++)
-		psample_settle_names(ps, tree, id, 0);
-	for (id = 1; id <= count; id++) {
-		const struct psample_tree_module *entry =
-			psample_tree_module_at(tree, id);
-		struct psample_module *namer = psample_namer(ps, entry->module);
-
-		if (entry->unnamed && psample_names_are_due(ps, namer, urgency))
-			psample_learn_names(ps, tree, namer);
-	}
-	if (PSAMPLE_WITH_UNWIND)
-		psample_find_starts(ps, tree);
-}
-
-/* ---- src/lib/sampler/epoch.c ---- */
-/* Ends slices and epochs, which is what keeps a long run's memory flat. */
-
-enum {
-	PSAMPLE_SMALLEST_TREE = 8 << 10,
-	PSAMPLE_EPOCH_SECONDS = 60,
-	/* A flight recorder holds up to an epoch more than its window. */
-	PSAMPLE_FLIGHT_EPOCH_SECONDS = 20,
-	PSAMPLE_SLICES_PER_PROBE = 32
-};
-
-static void psample_sweep_modules(struct psample *ps)
-{
-	struct psample_profile *profile = &ps->profile;
-	uint32_t id;
-
-	psample_tasks_mark(&profile->tasks);
-	psample_space_mark(profile->kernel_modules);
-	for (id = 1; id <= profile->tree.modules.array.count; id++)
-		psample_tree_module_at(&profile->tree, id)->module->marked = 1;
-	profile->unknown->marked = profile->incomplete->marked = 1;
-	if (profile->kernel)
-		profile->kernel->marked = 1;
-	psample_modules_sweep(&profile->modules);
-	profile->modules_kept = profile->modules.count;
-}
-
-/* Names are kept for the next epoch, unless they may change or crowd it. */
-static void psample_forget_names(struct psample *ps)
-{
-	int short_of_memory = psample_room(ps) < 3 * ps->profile.eighth;
-	struct psample_module *module;
-
-	for (module = ps->profile.modules.first; module; module = module->next)
-		if (short_of_memory || module->kind == PSAMPLE_KIND_ANONYMOUS)
-			psample_module_forget(module, &ps->memory);
-}
-
-/* Threads that wait take their stacks along to the new tree. */
-static void psample_move_threads(struct psample *ps,
-				 const struct psample_tree *old)
-{
-	struct psample_thread *thread;
-	uint32_t i;
-
-	for (i = 0; (thread = psample_thread_at(&ps->profile.tasks, i)); i++) {
-		struct psample_wait *wait = &thread->wait;
-
-		thread->tree_id = 0;
-		if (psample_off_cpu(ps) && (wait->since || wait->has_stack)) {
-			psample_load_trace(ps, old, wait->stack);
-			wait->stack = psample_keep_trace(ps);
-		}
-	}
-}
-
-/* The new tree is already taking samples while the old one is named. */
-static void psample_end_epoch(struct psample *ps, uint64_t time)
-{
-	struct psample_capture *capture = psample_capturing(ps);
-	struct psample_profile *profile = &ps->profile;
-	struct psample_tree old = profile->tree;
-
-	psample_table_free(&old.counts);
-	psample_tree_init(&profile->tree, &ps->memory);
-	psample_move_threads(ps, &old);
-	if (capture) {
-		psample_write_slice(ps, &old, time, PSAMPLE_NAME_ALL);
-		capture->epoch++;
-		capture->epoch_start = time;
-		capture->epoch_begun = 0;
-	}
-	psample_tree_free(&old);
-	psample_forget_names(ps);
-	psample_sweep_modules(ps);
-	profile->kernel_listed = 0;
-}
-
-static void psample_tidy(struct psample *ps)
-{
-	struct psample_profile *profile = &ps->profile;
-	int lost = ps->stats[PSAMPLE_STAT_LOST] != profile->lost_before;
-
-	/* A thread alone does not hear of what the others map. */
-	if (lost || psample_is_fed(ps) || ps->source.scope == PSAMPLE_THREADS)
-		profile->round++;
-	profile->lost_before = ps->stats[PSAMPLE_STAT_LOST];
-	psample_tasks_sweep(
-		&profile->tasks,
-		!(++profile->nr_slices % PSAMPLE_SLICES_PER_PROBE) || lost);
-	if (profile->modules.count > 2 * profile->modules_kept + 64)
-		psample_sweep_modules(ps);
-}
-
-static void psample_end_slice(struct psample *ps, uint64_t time)
-{
-	const struct psample_capture *capture = psample_capturing(ps);
-	uint64_t end = time - (time - ps->origin) % ps->slice_length;
-
-	ps->slice_end = end + ps->slice_length;
-	if (psample_off_cpu(ps))
-		psample_charge_waits(ps, end);
-	psample_tidy(ps);
-	/* Rather than queue up behind a slow line, the slice grows longer. */
-	if (!capture || capture->blocked)
-		return;
-	if (end >=
-	    capture->epoch_start +
-		    PSAMPLE_SECOND * (capture->window ?
-					      PSAMPLE_FLIGHT_EPOCH_SECONDS :
-					      PSAMPLE_EPOCH_SECONDS))
-		psample_end_epoch(ps, end);
-	else
-		psample_write_slice(ps, &ps->profile.tree, end,
-				    PSAMPLE_NAME_CHEAP);
-}
-
-static int psample_keep_up(struct psample *ps, uint64_t time)
-{
-	const struct psample_capture *capture = psample_capturing(ps);
-	struct psample_tree *tree = &ps->profile.tree;
-	size_t eighth = ps->profile.eighth;
-
-	if (time >= ps->slice_end && !ps->nested) {
-		psample_end_slice(ps, time);
-		return 1;
-	}
-	/* A table that grows needs about its own size again. */
-	tree->full = tree->size > PSAMPLE_SMALLEST_TREE &&
-		     tree->size > psample_room(ps);
-	if (!capture || ps->nested || time <= capture->epoch_start)
-		return 0;
-	/* An epoch ends early enough to leave room for the next beside it. */
-	if ((!tree->full &&
-	     tree->size < (capture->window ? eighth : 2 * eighth)) ||
-	    (capture->blocked && capture->writer.queued > 2 * eighth))
-		return 0;
-	psample_end_epoch(ps, time);
-	psample_stream(ps);
-	return 1;
-}
-
-int psample_reset(struct psample *ps)
-{
-	if (!psample_profiling(ps))
-		return -EOPNOTSUPP;
-	psample_lock(ps);
-	if (ps->phase == PSAMPLE_FINISHED)
-		return psample_unlock(ps, -EINVAL);
-	if (ps->phase != PSAMPLE_NEW)
-		psample_end_epoch(ps, psample_present(ps));
-	return psample_unlock(ps, 0);
+	return (struct psample_epoch_module *)psample_table_item(
+		&capture->epoch.modules, id - 1);
 }
 
-/* ---- src/lib/sampler/capture.c ---- */
-/* Says in a capture's chunks what was measured, and what each slice held. */
-
-enum {
-	PSAMPLE_SLICES_PER_WINDOW = 16,
-	PSAMPLE_SHORTEST_SLICE_MS = 20
-};
-
-static int psample_capture_open(struct psample *ps,
-				const struct psample_config *config)
+static inline struct psample_epoch_frame *
+psample_epoch_frame_at(const struct psample_capture *capture, uint32_t id)
 {
-	int console = PSAMPLE_WITH_CONSOLE && config->console;
-	struct psample_capture *capture =
-		(struct psample_capture *)psample_alloc(
-			&ps->memory,
-			sizeof(*capture) +
-				(console ? sizeof(struct psample_armor) : 0));
-	unsigned slice_ms = config->last_ms / PSAMPLE_SLICES_PER_WINDOW;
-
-	if (!capture)
-		return psample_no_memory(&ps->log);
-	ps->capture = capture;
-	capture->writer.memory = &ps->memory;
-	capture->output.write = config->write;
-	capture->output.context = config->context;
-	if (console)
-		capture->output.armor = (struct psample_armor *)(capture + 1);
-	psample_output_begin(&capture->output);
-	capture->epoch = 1;
-	capture->timeline = config->timeline != 0;
-	capture->window = config->last_ms * PSAMPLE_MILLISECOND;
-	if (capture->window && slice_ms < 1000)
-		ps->slice_length =
-			PSAMPLE_MAX(slice_ms,
-				    (unsigned)PSAMPLE_SHORTEST_SLICE_MS) *
-			PSAMPLE_MILLISECOND;
-	psample_format(capture->title, sizeof(capture->title), "%s",
-		       config->title ? config->title : "");
-	if (config->cpus)
-		psample_format(capture->cpus, sizeof(capture->cpus), "%s",
-			       config->cpus);
-	else if (psample_read_file("/sys/devices/system/cpu/online",
-				   capture->cpus, sizeof(capture->cpus)) > 0)
-		capture->cpus[strlen(capture->cpus) - 1] = '\0';
-	return 0;
+	return (struct psample_epoch_frame *)psample_table_item(
+		&capture->epoch.frames, id - 1);
 }
 
-static void psample_capture_close(struct psample *ps)
-{
-	while (ps->capture->writer.first)
-		psample_writer_drop(&ps->capture->writer, NULL);
-	psample_free(&ps->memory, ps->capture);
-}
+/* ---- src/lib/capture/header.c ---- */
+/* Says in a capture's chunks what was measured, and on which code. */
 
-static unsigned psample_header_flags(const struct psample *ps)
+static void psample_write_event(struct psample_writer *writer,
+				const struct psample_event *event,
+				unsigned flags)
 {
-	const struct psample_source *source = &ps->source;
-
-	return (source->stacks ? PSAMPLE_FLAG_STACKS : 0) |
-	       (ps->capture->timeline ? PSAMPLE_FLAG_TIMELINE : 0) |
-	       (source->off_cpu ? PSAMPLE_FLAG_OFF_CPU : 0) |
-	       (source->scope == PSAMPLE_WHOLE_CPUS ? PSAMPLE_FLAG_WHOLE_CPUS :
-						      0) |
-	       (psample_is_clock(&source->event) ? PSAMPLE_FLAG_CLOCK : 0) |
-	       (psample_is_fed(ps) ? PSAMPLE_FLAG_PTRACE : 0) |
-	       (ps->capture->window ? PSAMPLE_FLAG_FLIGHT : 0) |
-	       (source->event.no_kernel ? PSAMPLE_FLAG_NO_KERNEL : 0);
+	if (psample_is_clock(event))
+		flags |= PSAMPLE_FLAG_CLOCK;
+	if (event->exclude_kernel)
+		flags |= PSAMPLE_FLAG_NO_KERNEL;
+	psample_write_text_field(writer, PSAMPLE_HEADER_EVENT, event->name);
+	psample_write_field(writer, PSAMPLE_HEADER_FREQUENCY, event->frequency);
+	psample_write_field(writer, PSAMPLE_HEADER_PERIOD, event->period);
+	psample_write_field(writer, PSAMPLE_HEADER_FLAGS, flags);
 }
 
-static void psample_write_header(struct psample *ps)
+static void psample_write_run(struct psample_capture *capture)
 {
-	const struct psample_source *source = &ps->source;
-	struct psample_capture *capture = ps->capture;
+	const struct psample_setup *setup = capture->stage.setup;
 	struct psample_writer *writer = &capture->writer;
 	struct utsname system;
+	char cpus[128];
 
-	if (!capture->date) {
-		capture->date = psample_now(PSAMPLE_REALTIME) + 1;
-		capture->epoch_start = ps->origin;
-	}
 	uname(&system);
-	writer->open.epoch = (uint16_t)(capture->epoch - 1);
 	psample_write_chunk(writer, PSAMPLE_CHUNK_HEADER);
 	psample_write_field(writer, PSAMPLE_HEADER_VERSION,
 			    PSAMPLE_FORMAT_VERSION);
 	psample_write_field(writer, PSAMPLE_HEADER_RUN,
-			    capture->date ^ (uint64_t)ps->pid << 40);
-	psample_write_text_field(writer, PSAMPLE_HEADER_EVENT,
-				 source->event.name);
-	psample_write_field(writer, PSAMPLE_HEADER_FREQUENCY,
-			    source->frequency);
-	psample_write_field(writer, PSAMPLE_HEADER_PERIOD, source->period);
-	psample_write_field(writer, PSAMPLE_HEADER_FLAGS,
-			    psample_header_flags(ps));
+			    capture->date ^ (uint64_t)getpid() << 40);
+	psample_write_event(writer, setup->events, capture->flags);
 	psample_write_text_field(writer, PSAMPLE_HEADER_COMMAND,
 				 capture->title);
 	psample_write_text_field(writer, PSAMPLE_HEADER_KERNEL, system.release);
 	psample_write_text_field(writer, PSAMPLE_HEADER_MACHINE,
 				 system.machine);
 	psample_write_text_field(writer, PSAMPLE_HEADER_HOST, system.nodename);
-	psample_write_field(writer, PSAMPLE_HEADER_CPUS, source->nr_cpus);
+	psample_write_field(writer, PSAMPLE_HEADER_CPUS, setup->nr_cpus);
 	psample_write_field(writer, PSAMPLE_HEADER_UPTIME,
-			    ps->origin / PSAMPLE_MILLISECOND);
+			    setup->origin / PSAMPLE_MILLISECOND);
 	psample_write_field(writer, PSAMPLE_HEADER_DATE,
 			    capture->date / PSAMPLE_SECOND);
 	psample_write_text_field(writer, PSAMPLE_HEADER_WRITER,
 				 PSAMPLE_VERSION);
-	if (source->scope == PSAMPLE_WHOLE_CPUS)
-		psample_write_text_field(writer, PSAMPLE_HEADER_CPU_LIST,
-					 capture->cpus);
-	capture->epoch_begun = 1;
-	capture->told_warnings = 0;
+	if (setup->scope != PSAMPLE_WHOLE_CPUS)
+		return;
+	if (setup->cpus)
+		psample_format(cpus, sizeof(cpus), "%s", setup->cpus);
+	else
+		psample_read_file("/sys/devices/system/cpu/online", cpus,
+				  sizeof(cpus));
+	psample_write_string_field(writer, PSAMPLE_HEADER_CPU_LIST, cpus,
+				   strcspn(cpus, "\n"));
 }
 
-static void psample_write_warnings(struct psample *ps)
+/* Thread, module, frame and stack 1 stand for whatever found no room. */
+static void psample_write_other(struct psample_writer *writer)
 {
-	struct psample_capture *capture = ps->capture;
+	psample_write_chunk(writer, PSAMPLE_CHUNK_THREADS);
+	psample_write_number(writer, 1); /* its ID */
+	psample_write_number(writer, 0); /* pid */
+	psample_write_number(writer, 0); /* tid */
+	psample_write_text(writer, "[other]");
+	psample_write_chunk(writer, PSAMPLE_CHUNK_MODULE);
+	psample_write_field(writer, PSAMPLE_MODULE_ID, 1);
+	psample_write_field(writer, PSAMPLE_MODULE_KIND, PSAMPLE_KIND_LABEL);
+	psample_write_text_field(writer, PSAMPLE_MODULE_PATH, "[other]");
+	psample_write_chunk(writer, PSAMPLE_CHUNK_FRAMES);
+	psample_write_number(writer, 1); /* its ID */
+	psample_write_number(writer, 1); /* module */
+	psample_write_number(writer, 0); /* address */
+	psample_write_number(writer, 0); /* no start */
+	psample_write_chunk(writer, PSAMPLE_CHUNK_STACKS);
+	psample_write_number(writer, 1); /* its ID */
+	psample_write_number(writer, 0); /* the next frame */
+	psample_write_number(writer, 0); /* no caller */
+}
 
-	while (capture->told_warnings < ps->log.size) {
-		const char *text = ps->log.warnings + capture->told_warnings;
+/* header.c: begins the epoch unless it has begun, and adds new diagnostics. */
+static void psample_write_header(struct psample_capture *capture)
+{
+	const struct psample_setup *setup = capture->stage.setup;
+	struct psample_writer *writer = &capture->writer;
+	struct psample_epoch *epoch = &capture->epoch;
+	unsigned i;
 
-		psample_write_chunk(&capture->writer, PSAMPLE_CHUNK_WARNING);
-		psample_write_bytes(&capture->writer, text, strlen(text));
-		capture->told_warnings += (unsigned)strlen(text) + 1;
+	if (!epoch->begun++) {
+		psample_write_chunk(writer, 0);
+		writer->open.epoch = (uint16_t)epoch->number;
+		psample_write_run(capture);
+		for (i = 1; i < setup->nr_events; i++) {
+			psample_write_chunk(writer, PSAMPLE_CHUNK_EVENT);
+			psample_write_field(writer, PSAMPLE_EVENT_NUMBER, i);
+			psample_write_event(writer, &setup->events[i], 0);
+		}
+		psample_write_other(writer);
 	}
+	while (epoch->diagnostics < capture->diagnostics.count) {
+		const char *kept = (const char *)capture->diagnostics.items +
+				   epoch->diagnostics;
+
+		psample_write_chunk(writer, PSAMPLE_CHUNK_DIAGNOSTIC);
+		psample_write_field(writer, PSAMPLE_DIAGNOSTIC_CODE,
+				    (uint8_t)*kept);
+		psample_write_text_field(writer, PSAMPLE_DIAGNOSTIC_TEXT,
+					 kept + 1);
+		epoch->diagnostics += (uint32_t)strlen(kept) + 1;
+	}
+	psample_write_chunk(writer, 0);
 }
 
 static void psample_write_elf(struct psample_writer *writer,
-			      struct psample_elf *elf)
+			      struct psample_module *module)
 {
-	const struct psample_span *text = psample_elf_text(elf);
+	const struct psample_span *text = psample_elf_text(module->elf);
 
-	psample_write_field(writer, PSAMPLE_MODULE_MACHINE, elf->machine);
+	psample_write_field(writer, PSAMPLE_MODULE_MACHINE,
+			    module->elf->machine);
 	if (!text)
 		return;
-	if (!elf->build_id_size)
-		psample_write_field(writer, PSAMPLE_MODULE_CHECKSUM,
-				    psample_elf_checksum(elf));
+	if (!module->build_id_size && !module->checksum)
+		module->checksum = psample_elf_checksum(module->elf);
+	psample_write_field(writer, PSAMPLE_MODULE_CHECKSUM, module->checksum);
 	psample_write_field(writer, PSAMPLE_MODULE_TEXT_OFFSET, text->offset);
 	psample_write_field(writer, PSAMPLE_MODULE_TEXT_ADDRESS, text->address);
 	psample_write_field(writer, PSAMPLE_MODULE_TEXT_SIZE, text->size);
@@ -14719,15 +15679,15 @@ static void psample_write_elf(struct psample_writer *writer,
 static void psample_write_module(struct psample_writer *writer, uint32_t id,
 				 struct psample_module *module)
 {
+	int is_kernel = module->kind == PSAMPLE_KIND_KERNEL;
 	char name[64];
 
-	if (module->kind == PSAMPLE_KIND_KERNEL ||
-	    module->kind == PSAMPLE_KIND_KERNEL_MODULE) {
+	if (!module->build_id_size &&
+	    (is_kernel || module->kind == PSAMPLE_KIND_KERNEL_MODULE)) {
 		psample_format(name, sizeof(name), "%.*s",
 			       (int)strlen(module->path) - 2, module->path + 1);
 		module->build_id_size = psample_kernel_build_id(
-			module->kind == PSAMPLE_KIND_KERNEL ? NULL : name,
-			module->build_id);
+			is_kernel ? NULL : name, module->build_id);
 	}
 	psample_write_chunk(writer, PSAMPLE_CHUNK_MODULE);
 	psample_write_field(writer, PSAMPLE_MODULE_ID, id + 1);
@@ -14740,84 +15700,474 @@ static void psample_write_module(struct psample_writer *writer, uint32_t id,
 		psample_write_field(writer, PSAMPLE_MODULE_PID,
 				    module->identity.pid);
 	if (module->elf)
-		psample_write_elf(writer, module->elf);
+		psample_write_elf(writer, module);
 }
 
-static void psample_begin_epoch(struct psample *ps)
-{
-	if (ps->capture->epoch_begun)
-		return;
-	psample_write_header(ps);
-	psample_write_warnings(ps);
-	psample_write_other(&ps->capture->writer);
-	psample_write_chunk(&ps->capture->writer, 0);
-}
+/* ---- src/lib/capture/names.c ---- */
+/* Learns the names of an epoch's frames, and writes each function once. */
 
-/* Names what is new in @tree, and tells the capture if there is one. */
-static void psample_define(struct psample *ps, struct psample_tree *tree,
-			   enum psample_urgency urgency)
-{
-	struct psample_capture *capture = psample_capturing(ps);
+enum {
+	/* A symbol table rests for this many times as long as it took to read.
+	 */
+	PSAMPLE_REST_FACTOR = 300,
+	/* The hot functions are met early, so it also rests at least this long.
+	 */
+	PSAMPLE_REST_SECONDS = 4
+};
 
-	tree->due_modules = tree->modules.array.count;
-	tree->due_frames = tree->frames.array.count;
-	tree->due_stacks = tree->stacks.array.count;
-	if (capture)
-		psample_begin_epoch(ps);
-	while (capture && tree->told_modules < tree->due_modules) {
-		uint32_t id = ++tree->told_modules;
+struct psample_epoch_function {
+	uint64_t start;
+	uint32_t module, has_name;
+	uint32_t size, told_size;
+};
 
-		psample_write_module(&capture->writer, id,
-				     psample_tree_module_at(tree, id)->module);
-	}
-	psample_name_frames(ps, tree, urgency);
-	if (capture) {
-		psample_write_warnings(ps);
-		psample_write_news(&capture->writer, tree);
-		psample_write_chunk(&capture->writer, 0);
-	}
-}
+struct psample_jit_frame {
+	uint64_t address;
+	struct psample_module *module;
+};
 
-/*
- * Naming can take longer than a ring takes to fill. So the counts are closed
- * first, the rings are drained into the next slice meanwhile, and the
- * definitions are then queued in front of the counts.
+/* names.c. With .all set, the job also reads tables that are dear or resting.
  */
-static void psample_write_slice(struct psample *ps, struct psample_tree *tree,
-				uint64_t end, enum psample_urgency urgency)
+static void psample_names_init(struct psample_capture *capture)
 {
-	struct psample_capture *capture = ps->capture;
+	struct psample_memory *memory = &capture->stage.setup->memory;
+
+	psample_table_init(&capture->epoch.functions, memory,
+			   sizeof(struct psample_epoch_function),
+			   offsetof(struct psample_epoch_function, size));
+	psample_table_init(&capture->names.jit_frames, memory,
+			   sizeof(struct psample_jit_frame),
+			   offsetof(struct psample_jit_frame, module) +
+				   sizeof(void *));
+}
+
+/* A JIT may list its code as it exits: puts what had no name up for one. */
+static void psample_names_recall_jit(struct psample_capture *capture)
+{
+	const struct psample_jit_frame *jit;
+	struct psample_function function;
+	uint32_t i;
+
+	for (i = 0; (jit = (const struct psample_jit_frame *)psample_table_item(
+			     &capture->names.jit_frames, i));
+	     i++)
+		psample_naming_want(&capture->profile->naming, jit->module,
+				    jit->address);
+	while (psample_naming_step(&capture->profile->naming))
+		;
+	/* A reader gives the name to the same frame in earlier epochs too. */
+	for (i = 0; (jit = (const struct psample_jit_frame *)psample_table_item(
+			     &capture->names.jit_frames, i));
+	     i++)
+		if (psample_name_at(jit->module, jit->address, &function))
+			psample_define_frame(capture, jit->module,
+					     jit->address);
+}
+
+static void psample_names_mark(const struct psample_capture *capture)
+{
+	const struct psample_epoch_module *entry;
+	const struct psample_jit_frame *jit;
+	uint32_t i;
+
+	for (i = 0; (jit = (const struct psample_jit_frame *)psample_table_item(
+			     &capture->names.jit_frames, i));
+	     i++)
+		jit->module->marked = 1;
+	for (i = 1; (entry = psample_epoch_module_at(capture, i)); i++)
+		entry->module->marked = 1;
+}
+
+/* The kernel's names are dear to read, and so are read for all its modules. */
+static int psample_names_begin(struct psample_capture *capture,
+			       const struct psample_epoch_module *entry)
+{
+	const struct psample_module *namer = entry->module->namer;
+	const struct psample_epoch_frame *frame;
+	uint32_t id;
+
+	if (!capture->names.all &&
+	    (capture->slice_start < entry->rests_until ||
+	     (namer && namer->kind == PSAMPLE_KIND_KERNEL)))
+		return 0;
+	for (id = capture->names.module;
+	     (entry = psample_epoch_module_at(capture, id)); id++)
+		for (frame = psample_epoch_frame_at(capture, entry->unnamed);
+		     frame && entry->module->namer == namer;
+		     frame = psample_epoch_frame_at(capture, frame->unnamed))
+			psample_naming_want(&capture->profile->naming,
+					    entry->module, frame->address);
+	return 1;
+}
+
+/* Notes the function around @frame. Returns whether that settles the frame. */
+static int psample_names_settle(struct psample_capture *capture,
+				struct psample_module *module,
+				const struct psample_epoch_frame *frame)
+{
+	struct psample_epoch_function key = { 0, frame->module, 1, 0, 0 },
+				      *kept;
+	const struct psample_jit_frame jit = { frame->address, module };
+	struct psample_table *jit_frames = &capture->names.jit_frames;
+	const struct psample_profile *profile = capture->profile;
+	struct psample_function function = { 0, 0, 0 };
+
+	if (!psample_name_at(module, frame->address, &function)) {
+		if (!capture->names.looked_up)
+			return 0;
+		if (module->kind == PSAMPLE_KIND_ANONYMOUS) {
+			if (jit_frames->array.count * 2 * sizeof(jit) <
+			    psample_share_of(jit_frames->memory,
+					     PSAMPLE_FOR_JIT_FRAMES))
+				psample_table_add(jit_frames, &jit);
+			return 0;
+		}
+		/* Code with no name is still grouped by function, if it can be.
+		 */
+		if (profile->start_of)
+			function.start = profile->start_of(
+				profile->context, module, frame->address);
+		if (!function.start)
+			return 1;
+		function.size = (uint32_t)(frame->address + 1 - function.start);
+		key.has_name = 0;
+	}
+	key.start = function.start;
+	kept = (struct psample_epoch_function *)psample_table_get(
+		&capture->epoch.functions, &key);
+	if (kept)
+		kept->size = PSAMPLE_MAX(kept->size, function.size);
+	else
+		psample_tell(profile->naming.log, PSAMPLE_WARNING,
+			     PSAMPLE_DIAG_NAMES_FULL);
+	capture->names.has_news |= kept && kept->size > kept->told_size;
+	return 1;
+}
+
+static void psample_names_write(struct psample_capture *capture,
+				const struct psample_module *module)
+{
 	struct psample_writer *writer = &capture->writer;
-	struct psample_chunk *before;
-	uint64_t own[PSAMPLE_NR_STATS];
+	struct psample_epoch_function *function;
+	struct psample_function found;
+	uint32_t i;
+
+	psample_write_chunk(writer, 0);
+	for (i = 0;
+	     (function = (struct psample_epoch_function *)psample_table_item(
+		      &capture->epoch.functions, i));
+	     i++) {
+		const char *name = NULL;
+
+		if (function->size == function->told_size)
+			continue;
+		if (function->has_name)
+			name = psample_name_at(module, function->start, &found);
+		if (psample_write_needs(writer, PSAMPLE_CHUNK_NAMES,
+					3 * PSAMPLE_MAX_NUMBER +
+						(name ? strlen(name) : 0)))
+			psample_write_number(writer, function->module + 1);
+		psample_write_number(writer, function->start);
+		psample_write_number(writer,
+				     function->told_size = function->size);
+		psample_write_text(writer, name ? name : "");
+	}
+	psample_write_chunk(writer, 0);
+}
+
+/* Takes the next frame off the module's list, if that settles it. */
+static int psample_names_next(struct psample_capture *capture,
+			      struct psample_epoch_module *entry)
+{
+	struct psample_epoch_frame *before =
+		psample_epoch_frame_at(capture, capture->names.before);
+	uint32_t *link = before ? &before->unnamed : &entry->unnamed;
+	const struct psample_epoch_frame *frame =
+		psample_epoch_frame_at(capture, *link);
+
+	if (frame && psample_names_settle(capture, entry->module, frame))
+		*link = frame->unnamed;
+	else
+		capture->names.before = *link;
+	return frame != NULL;
+}
+
+static int psample_names_step(struct psample_capture *capture)
+{
+	struct psample_names_job *job = &capture->names;
+	struct psample_epoch_module *entry =
+		psample_epoch_module_at(capture, job->module);
+	uint64_t began;
+
+	if (!entry) {
+		job->module = 0;
+		return 0;
+	}
+	if (!job->begun) {
+		job->begun = 1;
+		job->looked_up = entry->unnamed &&
+				 psample_names_begin(capture, entry);
+		job->cost = job->before = 0;
+	}
+	if (capture->profile->naming.wanted.array.count) {
+		began = psample_now(PSAMPLE_THREAD_TIME);
+		psample_naming_step(&capture->profile->naming);
+		job->cost += psample_now(PSAMPLE_THREAD_TIME) - began;
+	} else if (!psample_names_next(capture, entry)) {
+		if (job->has_news)
+			psample_names_write(capture, entry->module);
+		if (job->cost)
+			entry->rests_until =
+				capture->slice_start +
+				PSAMPLE_MAX(job->cost * PSAMPLE_REST_FACTOR,
+					    PSAMPLE_REST_SECONDS *
+						    PSAMPLE_SECOND);
+		job->begun = job->has_news = 0;
+		job->module++;
+	}
+	return 1;
+}
+
+/* ---- src/lib/capture/slice.c ---- */
+/* Writes a frozen slice: its new threads, frames and stacks, and its counts. */
+
+enum {
+	PSAMPLE_ITEMS_PER_STEP = 64
+};
+
+/* slice.c. A step returns whether there is more to do. */
+static void psample_slice_init(struct psample_slice *slice,
+			       struct psample_memory *memory)
+{
+	memset(slice, 0, sizeof(*slice));
+	psample_table_init(&slice->counts.table, memory,
+			   sizeof(struct psample_count),
+			   offsetof(struct psample_count, count));
+}
+
+static void psample_slice_freeze(struct psample_capture *capture,
+				 const struct psample_tree *tree, uint64_t end)
+{
+	struct psample_setup *setup = capture->stage.setup;
+	struct psample_slice_job *job = &capture->job;
+	uint64_t *stats = job->slice.stats;
 	unsigned key;
 
-	end = PSAMPLE_MAX(end, ps->slice_start);
-	ps->stats[PSAMPLE_STAT_END] = (end - ps->origin) / 1000;
+	job->slice = capture->slice;
+	psample_slice_init(&capture->slice, &setup->memory);
+	job->tree = tree;
+	job->threads = tree->threads.array.count;
+	job->stacks = tree->stacks.array.count;
+	job->looked_at = capture->epoch.stacks;
+	job->written = 0;
 	for (key = 0; key < PSAMPLE_NR_STATS; key++)
-		own[key] = ps->stats[key] - capture->written[key];
-	own[PSAMPLE_STAT_START] = capture->written[PSAMPLE_STAT_END];
-	own[PSAMPLE_STAT_END] = ps->stats[PSAMPLE_STAT_END];
-	memcpy(capture->written, ps->stats, sizeof(capture->written));
-	ps->slice_start = end;
-
-	psample_begin_epoch(ps);
-	before = writer->last;
-	psample_write_counts(writer, tree, own[PSAMPLE_STAT_START],
-			     own[PSAMPLE_STAT_END]);
-	psample_write_stats(writer, PSAMPLE_CHUNK_SLICE, own);
-	writer->last = before;
-	ps->nested = ps->phase == PSAMPLE_RUNNING;
-	psample_define(ps, tree, urgency);
-	ps->nested = 0;
-	while (writer->last ? writer->last->next : writer->first)
-		writer->last = writer->last ? writer->last->next :
-					      writer->first;
-	if (capture->window && !capture->saving)
-		psample_trim_window(ps);
+		capture->totals[key] += stats[key];
+	capture->slice_start = PSAMPLE_MAX(end, capture->slice_start);
+	stats[PSAMPLE_STAT_START] = capture->totals[PSAMPLE_STAT_END];
+	stats[PSAMPLE_STAT_END] = (capture->slice_start - setup->origin) / 1000;
+	capture->totals[PSAMPLE_STAT_END] = stats[PSAMPLE_STAT_END];
+	psample_write_header(capture);
 }
 
-/* ---- src/lib/sampler/deliver.c ---- */
+static uint32_t psample_define_frame(struct psample_capture *capture,
+				     struct psample_module *module, uint64_t address)
+{
+	struct psample_epoch *epoch = &capture->epoch;
+	uint32_t nr_modules = epoch->modules.array.count,
+		 nr_frames = epoch->frames.array.count;
+	struct psample_epoch_frame key = {
+		address, psample_table_add(&epoch->modules, &module), 0
+	};
+	uint32_t id = key.module ? psample_table_add(&epoch->frames, &key) : 0;
+	struct psample_writer *writer = &capture->writer;
+	const struct psample_mapping *function;
+
+	writer->failed |= !id;
+	if (key.module > nr_modules)
+		psample_write_module(writer, key.module, module);
+	if (id <= nr_frames)
+		return id;
+	psample_epoch_frame_at(capture, id)->unnamed =
+		psample_epoch_module_at(capture, key.module)->unnamed;
+	psample_epoch_module_at(capture, key.module)->unnamed = id;
+	if (psample_write_needs(writer, PSAMPLE_CHUNK_FRAMES,
+				3 * PSAMPLE_MAX_NUMBER))
+		psample_write_number(writer, id + 1);
+	psample_write_number(writer, key.module + 1);
+	psample_write_number(writer, address);
+	/* A start that is not known yet may follow, as a name without words. */
+	function = psample_mapping_at(module->unnamed, address);
+	psample_write_number(
+		writer,
+		function ? 1 + address - (function->start - function->offset) :
+			   0);
+	return id;
+}
+
+static void psample_write_thread(struct psample_writer *writer,
+				 const struct psample_tree *tree, uint32_t id)
+{
+	const struct psample_tree_thread *thread =
+		(const struct psample_tree_thread *)psample_table_at(
+			&tree->threads, id);
+
+	if (psample_write_needs(writer, PSAMPLE_CHUNK_THREADS,
+				4 * PSAMPLE_MAX_NUMBER))
+		psample_write_number(writer, id + 1);
+	psample_write_number(writer, thread->pid);
+	psample_write_number(writer, thread->tid);
+	psample_write_text(writer, thread->comm);
+}
+
+static void psample_write_stack(struct psample_capture *capture, uint32_t id)
+{
+	const struct psample_stack *stack =
+		psample_stack_at(capture->job.tree, id);
+	uint32_t frame =
+		psample_define_frame(capture, stack->module, stack->address) +
+		1;
+	uint32_t back = stack->caller ? id - stack->caller : 0;
+	struct psample_writer *writer = &capture->writer;
+	uint32_t *highest = &capture->job.highest_frame;
+
+	if (psample_write_needs(writer, PSAMPLE_CHUNK_STACKS,
+				2 * PSAMPLE_MAX_NUMBER)) {
+		psample_write_number(writer, id + 1);
+		*highest = 0;
+	}
+	psample_write_number(writer, (frame == *highest + 1 ? 0 : 2 * frame) +
+					     (back == 1));
+	if (back != 1)
+		psample_write_number(writer, back);
+	*highest = PSAMPLE_MAX(*highest, frame);
+}
+
+static int psample_compare_groups(const struct psample_count *a,
+				  const struct psample_count *b)
+{
+	if (a->time != b->time)
+		return a->time < b->time ? -1 : 1;
+	if (a->key.thread != b->key.thread)
+		return a->key.thread < b->key.thread ? -1 : 1;
+	if (a->key.cpu != b->key.cpu)
+		return a->key.cpu - b->key.cpu;
+	return a->key.event != b->key.event ? a->key.event - b->key.event :
+					      a->key.state - b->key.state;
+}
+
+static int psample_compare_counts(const void *first, const void *second)
+{
+	const struct psample_count *a = (const struct psample_count *)first;
+	const struct psample_count *b = (const struct psample_count *)second;
+	int order = psample_compare_groups(a, b);
+
+	return order ? order : (int)(a->key.stack - b->key.stack);
+}
+
+static void psample_write_label(struct psample_writer *writer, unsigned key,
+				uint64_t value)
+{
+	if (!value)
+		return;
+	psample_write_number(writer, key);
+	psample_write_number(writer, value);
+}
+
+/* Writes the counts that share a group with the next, as far as they fit. */
+static void psample_write_group(struct psample_capture *capture,
+				const struct psample_count *first)
+{
+	struct psample_slice_job *job = &capture->job;
+	struct psample_writer *writer = &capture->writer;
+	const uint64_t *stats = job->slice.stats;
+	const struct psample_count *count = first;
+	unsigned weighted =
+		!capture->stage.setup->events[first->key.event].period;
+	uint32_t before = 0;
+
+	if (psample_write_needs(writer, PSAMPLE_CHUNK_COUNTS,
+				10 * PSAMPLE_MAX_NUMBER)) {
+		writer->open.time = stats[PSAMPLE_STAT_END];
+		psample_write_number(writer, stats[PSAMPLE_STAT_START]);
+		psample_write_number(writer, stats[PSAMPLE_STAT_END] -
+						     stats[PSAMPLE_STAT_START]);
+	}
+	psample_write_number(writer, first->key.thread + 1);
+	psample_write_number(writer, first->key.cpu);
+	psample_write_number(
+		writer, first->key.state + 8 * (!!first->key.event + weighted));
+	psample_write_number(writer, first->time);
+	psample_write_label(writer, PSAMPLE_LABEL_EVENT, first->key.event);
+	psample_write_label(writer, PSAMPLE_LABEL_WEIGHTS, weighted);
+	do {
+		psample_write_number(writer,
+				     2 * (count->key.stack + 1 - before) +
+					     (count->count > 1));
+		if (count->count > 1)
+			psample_write_number(writer, count->count);
+		if (weighted)
+			psample_write_number(writer, count->weight);
+		before = count->key.stack + 1;
+		count = psample_count_at(&job->slice.counts, ++job->written);
+	} while (count && count->key.stack >= before &&
+		 !psample_compare_groups(first, count) &&
+		 writer->open.size <
+			 PSAMPLE_MAX_PAYLOAD - 3 * PSAMPLE_MAX_NUMBER);
+	psample_write_number(writer, 0);
+}
+
+/* Returns whether it found anything left to write. */
+static int psample_write_next(struct psample_capture *capture)
+{
+	struct psample_slice_job *job = &capture->job;
+	struct psample_array *counts = &job->slice.counts.table.array;
+	struct psample_epoch *epoch = &capture->epoch;
+	const struct psample_count *count;
+	const struct psample_stack *stack;
+
+	if (epoch->threads < job->threads) {
+		psample_write_thread(&capture->writer, job->tree,
+				     ++epoch->threads);
+	} else if (job->looked_at < job->stacks) {
+		stack = psample_stack_at(job->tree, ++job->looked_at);
+		psample_define_frame(capture, stack->module, stack->address);
+	} else if (epoch->stacks < job->stacks) {
+		psample_write_stack(capture, ++epoch->stacks);
+	} else {
+		/* The table is only a list from here on. */
+		if (!job->written)
+			psample_sort(counts->items, counts->count,
+				     sizeof(*count), psample_compare_counts);
+		count = psample_count_at(&job->slice.counts, job->written);
+		if (count && count->count)
+			psample_write_group(capture, count);
+		else
+			job->written++;
+		return count != NULL;
+	}
+	return 1;
+}
+
+static int psample_slice_step(struct psample_capture *capture)
+{
+	struct psample_slice_job *job = &capture->job;
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_ITEMS_PER_STEP; i++)
+		if (!psample_write_next(capture))
+			break;
+	if (i == PSAMPLE_ITEMS_PER_STEP)
+		return 1;
+	psample_write_chunk(&capture->writer, 0);
+	capture->writer.open.time = job->slice.stats[PSAMPLE_STAT_END];
+	psample_write_stats(&capture->writer, PSAMPLE_CHUNK_SLICE,
+			    job->slice.stats);
+	psample_table_free(&job->slice.counts.table);
+	job->tree = NULL;
+	return 0;
+}
+
+/* ---- src/lib/capture/deliver.c ---- */
 /* Hands queued chunks to the caller: as they come, or a flight recording. */
 
 /* Returns 0, -EAGAIN or the write callback's error. */
@@ -14839,67 +16189,44 @@ static int psample_deliver(struct psample_capture *capture)
 		else
 			psample_writer_drop(writer, capture->saved);
 	} while (chunk && !error);
-	capture->blocked = error != 0;
 	return error;
 }
 
-static int psample_stream(struct psample *ps)
+/* deliver.c: hands over the queue, unless it is a flight recording. */
+static void psample_stream(struct psample_capture *capture)
 {
-	struct psample_capture *capture = psample_capturing(ps);
-	int error;
+	struct psample_log *log = &capture->stage.setup->log;
+	int error = 0;
 
-	if (!capture || capture->window ||
-	    !(capture->writer.first || capture->blocked))
-		return 0;
-	if (!capture->write_error) {
+	if (!capture->window && !capture->write_error &&
+	    (capture->writer.first || capture->blocked))
 		error = psample_deliver(capture);
-		if (!error || error == -EAGAIN)
-			return error;
+	capture->blocked = error == -EAGAIN;
+	if (error && !capture->blocked) {
 		capture->write_error = error;
+		psample_say(log, error, PSAMPLE_DIAG_WRITE_FAILED, "",
+			    (uint64_t)-error, 0);
+		capture->writer.failed = 1;
 	}
-	psample_say(&ps->log, capture->write_error,
-		    "the capture cannot be written (error %d), so it ends here",
-		    -capture->write_error);
-	return capture->write_error;
+	if (capture->writer.failed)
+		psample_tell(log, -ENOMEM, PSAMPLE_DIAG_CAPTURE_FULL);
 }
 
-static void psample_trim_window(struct psample *ps)
+static void psample_trim_window(struct psample_capture *capture)
 {
-	struct psample_capture *capture = ps->capture;
-	uint64_t end = ps->stats[PSAMPLE_STAT_END],
+	struct psample_setup *setup = capture->stage.setup;
+	uint64_t end = capture->totals[PSAMPLE_STAT_END],
 		 length = capture->window / 1000;
 
-	if (psample_window_trim(&capture->writer,
-				end > length ? end - length : 0,
-				3 * ps->profile.eighth))
-		psample_say(
-			&ps->log, PSAMPLE_WARNING,
-			"the flight recording is shorter than was asked for; allow more memory (--memory)");
+	if (capture->window && !capture->saving &&
+	    psample_window_trim(
+		    &capture->writer, end > length ? end - length : 0,
+		    psample_share_of(&setup->memory, PSAMPLE_FOR_WINDOW)))
+		psample_tell(&setup->log, PSAMPLE_WARNING,
+			     PSAMPLE_DIAG_WINDOW_SHORT);
 }
 
-static void psample_begin_save(struct psample *ps)
-{
-	struct psample_capture *capture = ps->capture;
-	uint64_t stats[PSAMPLE_NR_STATS];
-
-	if (ps->phase != PSAMPLE_FINISHED) {
-		uint64_t now;
-
-		psample_drain(ps);
-		now = psample_present(ps);
-		if (psample_off_cpu(ps))
-			psample_charge_waits(ps, now);
-		psample_end_epoch(ps, now);
-	}
-	psample_window_sum(&capture->writer, stats);
-	psample_write_stats(&capture->writer, PSAMPLE_CHUNK_END, stats);
-	psample_output_begin(&capture->output);
-	capture->saving = 1;
-}
-
-/*
- * After an error, the rest goes the same way, so that the next save is whole.
- */
+/* After an error the rest goes here, so that the next save is whole. */
 static long psample_discard(void *context, const void *data, size_t size)
 {
 	(void)context;
@@ -14907,18 +16234,30 @@ static long psample_discard(void *context, const void *data, size_t size)
 	return (long)size;
 }
 
-int psample_save(struct psample *ps, psample_write_fn *write, void *context)
+/* deliver.c: psample_save(), for a handle that is locked. @capture may be NULL.
+ */
+static int psample_capture_save(struct psample_capture *capture,
+				struct psample_pipeline *pipeline,
+				psample_write_fn *write, void *context)
 {
-	struct psample_capture *capture = psample_capturing(ps);
+	uint64_t stats[PSAMPLE_NR_STATS];
 	int error;
 
-	if (!PSAMPLE_WITH_CAPTURE)
-		return -EOPNOTSUPP;
-	psample_lock(ps);
-	if (!capture || !capture->window || ps->phase == PSAMPLE_NEW)
-		return psample_unlock(ps, -EINVAL);
-	if (!capture->saving)
-		psample_begin_save(ps);
+	if (!capture || !capture->window || pipeline->phase == PSAMPLE_NEW)
+		return -EINVAL;
+	if (!capture->saving) {
+		if (pipeline->phase == PSAMPLE_RUNNING)
+			psample_drain(pipeline, UINT64_MAX);
+		psample_broadcast(pipeline, PSAMPLE_RECORD_FLUSH);
+		if (pipeline->phase != PSAMPLE_FINISHED)
+			psample_capture_flush(capture, pipeline->now);
+		psample_window_sum(&capture->writer, stats);
+		psample_write_stats(&capture->writer, PSAMPLE_CHUNK_END, stats);
+		if (capture->writer.failed)
+			return -ENOMEM;
+		psample_output_begin(&capture->output);
+		capture->saving = 1;
+	}
 	capture->output.write = write;
 	capture->output.context = context;
 	error = psample_deliver(capture);
@@ -14928,462 +16267,888 @@ int psample_save(struct psample *ps, psample_write_fn *write, void *context)
 		capture->saving = 0;
 		capture->saved = NULL;
 	}
-	return psample_unlock(ps, error);
+	return error;
 }
 
-/* ---- src/lib/sampler/health.c ---- */
-/* Notices samples that should be there and are not, and says why. */
+/* ---- src/lib/capture/capture.c ---- */
+/* Counts into slices, and ends slices and epochs: that keeps memory flat. */
 
 enum {
-	PSAMPLE_SILENCE_MS = 200, /* on a CPU, before a PMU is given up on */
-	PSAMPLE_ENOUGH_EVENTS = 100000,
-	PSAMPLE_LEAST_SHORTFALL = 10 /* samples */
+	PSAMPLE_EPOCH_SECONDS = 60,
+	/* A flight recorder holds up to an epoch more than its window. */
+	PSAMPLE_FLIGHT_EPOCH_SECONDS = 20,
+	PSAMPLE_SLICES_PER_WINDOW = 16,
+	PSAMPLE_SHORTEST_SLICE_MS = 20,
+	PSAMPLE_WRITE_RETRY = 50000000 /* nanoseconds, behind a slow line */
 };
 
-/* A PMU whose interrupt is not wired up opens, and may even count. */
-static int psample_pmu_is_silent(const struct psample *ps,
-				 const struct psample_counter *counter)
-{
-	const struct psample_source *source = &ps->source;
-	uint64_t enough = source->period ? source->period :
-					   (uint64_t)PSAMPLE_ENOUGH_EVENTS;
+/* It stands before the profile, to take the tree that a reset would free. */
+struct psample_tree_keeper {
+	struct psample_stage stage;
+	struct psample_capture *capture;
+};
 
-	if (counter->running_ns < PSAMPLE_SILENCE_MS * PSAMPLE_MILLISECOND)
+/* Names are kept for the next epoch, unless they may change or crowd it. */
+static void psample_clear_epoch(struct psample_capture *capture)
+{
+	struct psample_memory *memory = &capture->stage.setup->memory;
+	int crowded = psample_room(memory) <
+		      2 * psample_share_of(memory, PSAMPLE_FOR_EPOCH);
+	struct psample_epoch *epoch = &capture->epoch;
+	const struct psample_epoch_module *entry;
+	uint32_t id;
+
+	for (id = 1; (entry = psample_epoch_module_at(capture, id)); id++)
+		if (crowded || entry->module->kind == PSAMPLE_KIND_ANONYMOUS)
+			psample_module_forget(entry->module, memory);
+	psample_table_free(&epoch->modules);
+	psample_table_free(&epoch->frames);
+	psample_table_free(&epoch->functions);
+	epoch->threads = epoch->stacks = epoch->diagnostics = 0;
+	epoch->begun = capture->epoch_is_ending = 0;
+	epoch->number++;
+}
+
+/* Advances the jobs. Names yield to counts only between modules. */
+static int psample_capture_step(struct psample_capture *capture)
+{
+	struct psample_names_job *names = &capture->names;
+
+	if (capture->job.tree && !names->begun) {
+		if (psample_slice_step(capture))
+			return 1;
+		psample_tree_free(&capture->old_tree);
+		psample_trim_window(capture);
+		psample_stream(capture);
+		names->module = 1;
+		names->all = capture->job.name_all;
+	} else if (!psample_names_step(capture)) {
+		if (capture->epoch_is_ending)
+			psample_clear_epoch(capture);
 		return 0;
-	if (!counter->value)
-		return source->event.type == PSAMPLE_TYPE_HARDWARE &&
-		       source->event.config <= 1;
-	return counter->value / 2 > enough * (source->descriptors.count +
-					      ps->stats[PSAMPLE_STAT_FORKS]);
-}
-
-static void psample_check_health(struct psample *ps)
-{
-	struct psample_source *source = &ps->source;
-	struct psample_counter counter;
-
-	if (source->scope == PSAMPLE_WHOLE_CPUS)
-		psample_source_revive(source);
-	if (ps->stats[PSAMPLE_STAT_SAMPLES] || ps->stats[PSAMPLE_STAT_LOST] ||
-	    !psample_needs_pmu(&source->event))
-		return;
-	counter = psample_source_read(source).counter;
-	if (!psample_pmu_is_silent(ps, &counter))
-		return;
-	psample_say(
-		&ps->log, PSAMPLE_DEGRADED,
-		"the PMU never interrupts for %s, so cpu-clock is used from here on; check its node in the device tree",
-		source->event.name);
-	if (psample_capturing(ps))
-		psample_end_epoch(ps, psample_present(ps));
-	psample_source_use_clock(source);
-	source->on_standby = 1;
-	psample_source_enable(source, 1);
-}
-
-/* /proc also counts the time of tasks that have shaken off their events. */
-static void psample_note_times(struct psample *ps, int sign)
-{
-	const uint32_t *targets = (const uint32_t *)ps->source.targets.items;
-	struct psample_task_stat stat;
-	uint32_t i;
-
-	ps->times_unknown |= ps->source.scope != PSAMPLE_PROCESSES ||
-			     (!psample_is_fed(ps) &&
-			      ps->source.rings.count != ps->source.nr_cpus);
-	for (i = 0; i < ps->source.targets.count && !ps->times_unknown; i++) {
-		ps->times_unknown = !psample_read_stat(targets[i], 0, &stat);
-		ps->user_ms += sign * (int64_t)stat.user_ms;
-		ps->system_ms += sign * (int64_t)stat.system_ms;
 	}
-}
-
-static inline unsigned psample_percent(uint64_t part, uint64_t whole)
-{
-	return (unsigned)((part * 100 + whole / 2) / whole);
-}
-
-/* Returns whether it had something to say. */
-static int psample_explain_shortfall(struct psample *ps, uint64_t watched_ns)
-{
-	const struct psample_source *source = &ps->source;
-	const uint64_t *stats = ps->stats;
-	uint64_t got = stats[PSAMPLE_STAT_SAMPLES] + stats[PSAMPLE_STAT_LOST];
-	uint64_t left_out = 0, due;
-	const char *why;
-
-	if (source->event.no_kernel || source->event.no_user) {
-		if (ps->times_unknown)
-			return 0;
-		left_out = PSAMPLE_MILLISECOND *
-			   (uint64_t)(source->event.no_user ? ps->user_ms :
-							      ps->system_ms);
-	}
-	due = (watched_ns - PSAMPLE_MIN(left_out, watched_ns)) / source->period;
-	if (due < got + PSAMPLE_LEAST_SHORTFALL || got >= due - due / 5)
-		return 0;
-	if (stats[PSAMPLE_STAT_THROTTLED])
-		why = "the kernel throttled sampling; lower -F";
-	else if ((stats[PSAMPLE_STAT_EXITS] +
-		  stats[PSAMPLE_STAT_PROC_THREADS]) *
-			 source->rings.count >=
-		 due - got)
-		why = "many tasks ran for less than a sampling period; use -a, or raise -F";
-	else if (left_out)
-		why = "timers came late, or in the mode that is left out; lower -F, or sample both modes";
-	else
-		why = "timers came late; lower -F, or use -e cycles";
-	psample_say(
-		&ps->log, PSAMPLE_WARNING,
-		"%u%% of the %llu samples due for the CPU time are missing: %s",
-		psample_percent(due - got, due), (unsigned long long)due, why);
 	return 1;
 }
 
-static int psample_explain_unwatched(struct psample *ps, uint64_t watched_ns)
+static void psample_capture_complete(struct psample_capture *capture)
 {
-	uint64_t used = (uint64_t)(ps->user_ms + ps->system_ms);
-	uint64_t watched = watched_ns / PSAMPLE_MILLISECOND;
-
-	if (ps->times_unknown || used < watched + watched / 4 + 100)
-		return 0;
-	psample_say(
-		&ps->log, PSAMPLE_WARNING,
-		"%u%% of the %llu ms of CPU time could not be sampled: it ran in a setuid program%s; use -a, as root",
-		psample_percent(used - watched, used), (unsigned long long)used,
-		ps->source.on_exec ? "" :
-				     ", or in children older than the run");
-	return 1;
+	while (psample_capture_step(capture))
+		;
 }
 
-static void psample_explain_empty(struct psample *ps,
-				  const struct psample_counter *counter)
+static int psample_capture_is_busy(const struct psample_capture *capture)
 {
-	const struct psample_event *event = &ps->source.event;
-
-	if (!psample_is_clock(event))
-		psample_say(
-			&ps->log, PSAMPLE_WARNING,
-			"no samples: %s happened %llu times; give a shorter period (-c), or another event",
-			event->name, (unsigned long long)counter->value);
-	else
-		psample_say(
-			&ps->log, PSAMPLE_WARNING,
-			"no samples: the target ran for %llu us%s; raise -F, run it longer, or see where it waits with --off-cpu",
-			(unsigned long long)counter->running_ns / 1000,
-			event->no_kernel || event->no_user ?
-				", perhaps in the mode that is left out" :
-				"");
+	return capture->job.tree || capture->epoch_is_ending;
 }
 
-static void psample_explain_stacks(struct psample *ps)
+/* The new tree is already taking samples while the old one is written. */
+static void psample_end_epoch(struct psample_capture *capture, uint64_t time)
 {
-	const uint64_t *outcomes = ps->stats + PSAMPLE_STAT_OUTCOMES;
-	uint64_t all = 0;
-	unsigned i;
-
-	for (i = 0; i < PSAMPLE_NR_OUTCOMES; i++)
-		all += outcomes[i];
-	for (i = PSAMPLE_STACK_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
-		if (outcomes[i] > 2 && outcomes[i] >= all / 50)
-			psample_say(
-				&ps->log, PSAMPLE_NOTE,
-				"%u%% of stacks stop short: %s",
-				psample_percent(outcomes[i], all),
-				psample_outcome_text((enum psample_outcome)i));
+	if (psample_capture_is_busy(capture))
+		psample_capture_complete(capture);
+	capture->old_tree = capture->profile->tree;
+	psample_table_free(&capture->old_tree.counts.table);
+	psample_tree_init(&capture->profile->tree,
+			  &capture->stage.setup->memory);
+	psample_slice_freeze(capture, &capture->old_tree, time);
+	capture->job.name_all = capture->epoch_is_ending = 1;
+	capture->epoch_start = time;
 }
 
-static void psample_explain(struct psample *ps)
+static void psample_capture_flush(struct psample_capture *capture, uint64_t time)
 {
-	struct psample_counter counter =
-		psample_source_read(&ps->source).counter;
-	const uint64_t *stats = ps->stats;
-	int said = psample_is_fed(ps);
-
-	if (stats[PSAMPLE_STAT_LOST])
-		said = !psample_say(
-			&ps->log, PSAMPLE_WARNING,
-			"%llu records were lost before they could be read; raise -m or -r, or lower -F",
-			(unsigned long long)stats[PSAMPLE_STAT_LOST]);
-	if (stats[PSAMPLE_STAT_THROTTLED] > ps->idle_throttles)
-		psample_say(
-			&ps->log, PSAMPLE_WARNING,
-			"the kernel throttled sampling %llu times; lower -F, or raise kernel.perf_event_max_sample_rate",
-			(unsigned long long)stats[PSAMPLE_STAT_THROTTLED]);
-	if (stats[PSAMPLE_STAT_OTHER])
-		psample_say(
-			&ps->log, PSAMPLE_WARNING,
-			"%llu counts found the profile full and went to [other]; allow more memory (--memory)",
-			(unsigned long long)stats[PSAMPLE_STAT_OTHER]);
-	/*
-	 * Some idle CPUs take no samples, and events that are there twice
-	 * count so.
-	 */
-	if (!psample_is_fed(ps) && psample_is_clock(&ps->source.event) &&
-	    ps->source.scope != PSAMPLE_WHOLE_CPUS &&
-	    !stats[PSAMPLE_STAT_DUPLICATES])
-		said |= psample_explain_shortfall(ps, counter.running_ns);
-	if (!psample_is_fed(ps) && !ps->source.on_standby)
-		said |= psample_explain_unwatched(ps, counter.running_ns);
-	if (!said && !stats[PSAMPLE_STAT_SAMPLES] &&
-	    !stats[PSAMPLE_STAT_WAITING])
-		psample_explain_empty(ps, &counter);
-	psample_explain_stacks(ps);
+	psample_capture_complete(capture);
+	psample_slice_freeze(capture, &capture->profile->tree, time);
+	psample_names_recall_jit(capture);
+	capture->job.name_all = 1;
+	psample_capture_complete(capture);
+	psample_write_header(capture);
 }
 
-/* ---- src/lib/sampler/show.c ---- */
-/*
- * The profile as the caller sees it: stack by stack, or its hottest functions.
+/* Rather than queue up behind a slow line or a long job, a slice grows longer.
  */
+static void psample_end_slice(struct psample_capture *capture, uint64_t time)
+{
+	uint64_t seconds = capture->window ? PSAMPLE_FLIGHT_EPOCH_SECONDS :
+					     PSAMPLE_EPOCH_SECONDS;
 
-struct psample_row {
-	uint64_t start;
-	const struct psample_module *module; /* NULL for "[other]" */
-	const char *name;
-	uint32_t seen_in; /* the last count that it was added to */
-	uint64_t self, total;
+	if (capture->blocked || capture->epoch_is_ending)
+		return;
+	/* A caller that polls seldom has several slices in its rings. */
+	while (capture->job.tree)
+		psample_capture_step(capture);
+	if (time >= capture->epoch_start + seconds * PSAMPLE_SECOND) {
+		psample_end_epoch(capture, time);
+	} else {
+		psample_slice_freeze(capture, &capture->profile->tree, time);
+		capture->job.name_all = 0;
+	}
+}
+
+/* An epoch ends early enough to leave room for the next beside it. */
+static void psample_watch_memory(struct psample_capture *capture, uint64_t time)
+{
+	const struct psample_memory *memory = &capture->stage.setup->memory;
+	const struct psample_tree *tree = &capture->profile->tree;
+	size_t size = psample_tree_size(tree) +
+		      capture->slice.counts.table.array.count *
+			      sizeof(struct psample_count);
+	size_t most = psample_share_of(
+		memory,
+		capture->window ? PSAMPLE_FOR_FLIGHT_EPOCH : PSAMPLE_FOR_EPOCH);
+
+	if ((size < most && !psample_tree_is_full(tree)) ||
+	    time <= capture->epoch_start ||
+	    (capture->blocked &&
+	     capture->writer.queued >
+		     psample_share_of(memory, PSAMPLE_FOR_OUTPUT)))
+		return;
+	psample_end_epoch(capture, time);
+	/* Memory is wanted back at once, if the job cannot wait for its turn.
+	 */
+	while (capture->job.tree && psample_room(memory) < 2 * most)
+		psample_capture_step(capture);
+}
+
+static void psample_capture_sample(struct psample_capture *capture,
+				   const struct psample_record *sample)
+{
+	struct psample_count entry = { { sample->thread_id, sample->stack_id,
+					 (uint16_t)sample->cpu,
+					 (uint8_t)sample->state,
+					 (uint8_t)sample->event },
+				       0,
+				       0,
+				       0 },
+			     *kept;
+	struct psample_tallies *counts = &capture->slice.counts;
+	uint64_t *stats = capture->slice.stats;
+
+	if (capture->flags & PSAMPLE_FLAG_TIMELINE &&
+	    sample->time > capture->slice_start &&
+	    !psample_memory_is_low(counts->table.memory))
+		entry.time = (uint32_t)((sample->time - capture->slice_start) /
+					1000);
+	kept = (struct psample_count *)psample_table_get(&counts->table,
+							 &entry);
+	psample_count_on(counts, kept, sample);
+	if (!kept)
+		psample_tell(&capture->stage.setup->log, PSAMPLE_WARNING,
+			     PSAMPLE_DIAG_PROFILE_FULL);
+	if (!kept || !sample->stack_id)
+		stats[PSAMPLE_STAT_OTHER] += sample->count;
+	if (sample->outcome)
+		stats[PSAMPLE_STAT_OUTCOMES + sample->outcome - 1] +=
+			sample->count;
+	if (psample_is_waiting(sample->state)) {
+		stats[PSAMPLE_STAT_WAITING] += sample->count;
+		return;
+	}
+	stats[PSAMPLE_STAT_SAMPLES] += sample->count;
+	stats[PSAMPLE_STAT_EVENTS] += sample->event ? 0 : sample->weight;
+	psample_watch_memory(capture, sample->time);
+}
+
+static void psample_write_unsampled(struct psample_capture *capture,
+				    const struct psample_record *record)
+{
+	struct psample_writer *writer = &capture->writer;
+	uint64_t start = capture->totals[PSAMPLE_STAT_END];
+	uint64_t end = (PSAMPLE_MAX(record->time, capture->slice_start) -
+			capture->stage.setup->origin) /
+		       1000;
+
+	psample_write_header(capture);
+	writer->open.time = end;
+	psample_write_chunk(writer, PSAMPLE_CHUNK_UNSAMPLED);
+	psample_write_number(writer, start);
+	psample_write_number(writer, end - start);
+	psample_write_number(writer, record->event);
+	psample_write_number(writer, (unsigned)(record->cpu + 1));
+	psample_write_number(writer, record->weight);
+	psample_write_chunk(writer, 0);
+}
+
+static void psample_capture_begin(struct psample_capture *capture)
+{
+	const struct psample_setup *setup = capture->stage.setup;
+
+	if (capture->date)
+		return;
+	capture->date = psample_now(PSAMPLE_REALTIME) + 1;
+	capture->epoch_start = capture->slice_start = setup->origin;
+	capture->flags |= (setup->stacks ? PSAMPLE_FLAG_STACKS : 0) |
+			  (setup->off_cpu ? PSAMPLE_FLAG_OFF_CPU : 0) |
+			  (setup->scope == PSAMPLE_WHOLE_CPUS ?
+				   PSAMPLE_FLAG_WHOLE_CPUS :
+				   0);
+	psample_write_header(capture);
+	psample_stream(capture);
+}
+
+/* Returns the delay after which it wants to go on, or 0. */
+static uint64_t psample_capture_work(struct psample_capture *capture,
+				     uint64_t deadline)
+{
+	int more;
+
+	capture->slice.stats[PSAMPLE_STAT_WAKEUPS] += !capture->stopped;
+	while ((more = psample_capture_step(capture)) &&
+	       psample_now(PSAMPLE_THREAD_TIME) < deadline)
+		;
+	/* Each pause costs a console some lines, so names go out together. */
+	if (!more || capture->blocked)
+		psample_stream(capture);
+	return more ? 1 : capture->blocked ? (uint64_t)PSAMPLE_WRITE_RETRY : 0;
+}
+
+static void psample_capture_close(struct psample_capture *capture)
+{
+	struct psample_setup *setup = capture->stage.setup;
+
+	setup->log.keep = NULL;
+	while (capture->writer.first)
+		psample_writer_drop(&capture->writer, NULL);
+	psample_table_free(&capture->epoch.modules);
+	psample_clear_epoch(capture);
+	psample_table_free(&capture->slice.counts.table);
+	psample_table_free(&capture->names.jit_frames);
+	psample_array_free(&setup->memory, &capture->diagnostics);
+}
+
+/* The figure that counts records of that type, or 0. */
+static unsigned psample_stat_of(const struct psample_record *record)
+{
+	switch (record->type) {
+	case PSAMPLE_RECORD_DUPLICATE:
+		return PSAMPLE_STAT_DUPLICATES;
+	case PSAMPLE_RECORD_MMAP:
+		return PSAMPLE_STAT_MMAPS;
+	case PSAMPLE_RECORD_COMM:
+		return PSAMPLE_STAT_COMMS;
+	case PSAMPLE_RECORD_FORK:
+		return PSAMPLE_STAT_FORKS;
+	case PSAMPLE_RECORD_EXIT:
+		return PSAMPLE_STAT_EXITS;
+	case PSAMPLE_RECORD_SWITCH:
+		return record->id ? PSAMPLE_STAT_SWITCHES : 0;
+	default:
+		return 0;
+	}
+}
+
+static int psample_capture_take(struct psample_stage *stage,
+				struct psample_record *record)
+{
+	struct psample_capture *capture = (struct psample_capture *)stage;
+	uint64_t *stats = capture->slice.stats, delay;
+
+	switch (record->type) {
+	case PSAMPLE_RECORD_SAMPLE:
+		psample_capture_sample(capture, record);
+		break;
+	case PSAMPLE_RECORD_LOST:
+	case PSAMPLE_RECORD_THROTTLE:
+		stats[record->type == PSAMPLE_RECORD_LOST ?
+			      PSAMPLE_STAT_LOST :
+			      PSAMPLE_STAT_THROTTLED] += record->count;
+		break;
+	case PSAMPLE_RECORD_UNSAMPLED:
+		psample_capture_begin(capture);
+		psample_write_unsampled(capture, record);
+		break;
+	case PSAMPLE_RECORD_FOUND:
+		/* A restart finds the same threads again. */
+		stats[record->state ? PSAMPLE_STAT_KERNEL_THREADS :
+				      PSAMPLE_STAT_PROC_THREADS] +=
+			!capture->stopped;
+		stats[PSAMPLE_STAT_PROC_MAPPINGS] +=
+			capture->stopped ? 0 : record->count;
+		break;
+	case PSAMPLE_RECORD_START:
+	case PSAMPLE_RECORD_STOP:
+		psample_capture_begin(capture);
+		capture->stopped = record->type == PSAMPLE_RECORD_STOP;
+		break;
+	case PSAMPLE_RECORD_SLICE:
+		psample_end_slice(capture, record->time);
+		break;
+	case PSAMPLE_RECORD_WORK:
+		delay = psample_capture_work(capture, record->time);
+		if (delay && (!record->count || delay < record->count))
+			record->count = delay;
+		break;
+	case PSAMPLE_RECORD_FLUSH:
+		psample_capture_complete(capture);
+		break;
+	case PSAMPLE_RECORD_MARK:
+		psample_tree_mark(&capture->old_tree);
+		psample_names_mark(capture);
+		break;
+	case PSAMPLE_RECORD_FINISH:
+		psample_capture_begin(capture);
+		psample_capture_flush(capture, record->time);
+		if (!capture->window)
+			psample_write_stats(&capture->writer, PSAMPLE_CHUNK_END,
+					    capture->totals);
+		break;
+	case PSAMPLE_RECORD_CLOSE:
+		psample_capture_close(capture);
+		break;
+	default:
+		stats[psample_stat_of(record)] += psample_stat_of(record) != 0;
+	}
+	return 1;
+}
+
+/* Event 0 may be about to change, so its epoch is written out at once. */
+static int psample_tree_keeper_take(struct psample_stage *stage,
+				    struct psample_record *record)
+{
+	struct psample_capture *capture =
+		((struct psample_tree_keeper *)stage)->capture;
+
+	if (record->type == PSAMPLE_RECORD_RESET) {
+		psample_end_epoch(capture, record->time);
+		psample_capture_complete(capture);
+	}
+	return 1;
+}
+
+/* A code fits in a byte, and is never 0. */
+static void psample_keep_diagnostic(void *keeper, unsigned code,
+				    const char *text)
+{
+	struct psample_capture *capture = (struct psample_capture *)keeper;
+	size_t size = strlen(text) + 2;
+	char *kept = (char *)psample_array_add(capture->writer.memory,
+					       &capture->diagnostics, 1,
+					       (uint32_t)size);
+
+	if (kept)
+		psample_format(kept, size, "%c%s", (int)code, text);
+	else
+		capture->writer.failed = 1;
+}
+
+/* capture.c. It comes first, so as to keep every warning; NULL if it fails. */
+static struct psample_capture *psample_add_capture(struct psample_setup *setup,
+						   const struct psample_config *config)
+{
+	size_t armor = PSAMPLE_WITH_CONSOLE && config->console ?
+			       sizeof(struct psample_armor) :
+			       0;
+	struct psample_tree_keeper *keeper =
+		(struct psample_tree_keeper *)psample_add_stage(
+			setup, PSAMPLE_AT_PROFILE - 1, psample_tree_keeper_take,
+			sizeof(*keeper));
+	struct psample_capture *capture =
+		(struct psample_capture *)psample_add_stage(
+			setup, PSAMPLE_AT_PROFILE + 1, psample_capture_take,
+			sizeof(*capture) + armor);
+	unsigned slice_ms =
+		PSAMPLE_MAX(config->last_ms / PSAMPLE_SLICES_PER_WINDOW,
+			    (unsigned)PSAMPLE_SHORTEST_SLICE_MS);
+	struct psample_memory *memory = &setup->memory;
+
+	if (!capture)
+		return NULL;
+	if (keeper)
+		keeper->capture = capture;
+	capture->writer.memory = memory;
+	capture->output.write = config->write;
+	capture->output.context = config->context;
+	capture->output.armor = armor ? (struct psample_armor *)(capture + 1) :
+					NULL;
+	psample_output_begin(&capture->output);
+	psample_slice_init(&capture->slice, memory);
+	psample_tree_init(&capture->old_tree, memory);
+	psample_table_init(&capture->epoch.modules, memory,
+			   sizeof(struct psample_epoch_module),
+			   sizeof(struct psample_module *));
+	psample_table_init(&capture->epoch.frames, memory,
+			   sizeof(struct psample_epoch_frame),
+			   offsetof(struct psample_epoch_frame, unnamed));
+	psample_names_init(capture);
+	psample_format(capture->title, sizeof(capture->title), "%s",
+		       config->title ? config->title : "");
+	capture->flags = (config->timeline ? PSAMPLE_FLAG_TIMELINE : 0) |
+			 (config->last_ms ? PSAMPLE_FLAG_FLIGHT : 0);
+	capture->window = config->last_ms * PSAMPLE_MILLISECOND;
+	if (capture->window && slice_ms < 1000)
+		setup->slice_length = slice_ms * PSAMPLE_MILLISECOND;
+	setup->log.keep = psample_keep_diagnostic;
+	setup->log.keeper = capture;
+	return capture;
+}
+#endif /* PSAMPLE_CORE */
+
+/* ==== 11. Joining the optional parts ==== */
+#ifndef PSAMPLE_CORE
+
+/* ---- src/lib/optional.c ---- */
+/* Adds to the core's pipeline whichever optional parts a config asks for. */
+
+/* The switch that left out something which @config asks for, or NULL. */
+static const char *psample_left_out(const struct psample_config *config)
+{
+	if (!PSAMPLE_WITH_PROFILE && config->stacks)
+		return "PSAMPLE_NO_PROFILE";
+	if (!PSAMPLE_WITH_UNWIND && config->stacks == PSAMPLE_STACKS_UNWIND)
+		return "PSAMPLE_NO_UNWIND";
+	if (!PSAMPLE_WITH_OFF_CPU && config->off_cpu)
+		return "PSAMPLE_NO_OFF_CPU";
+	if (!PSAMPLE_WITH_CAPTURE && (config->write || config->last_ms))
+		return "PSAMPLE_NO_CAPTURE";
+	return !PSAMPLE_WITH_CONSOLE && config->console ? "PSAMPLE_NO_CONSOLE" :
+							  NULL;
+}
+
+/* optional.c: before the source is opened, before its rings, and after them. */
+static int psample_prepare_optional(struct psample_parts *parts,
+				    const struct psample_config *config)
+{
+	struct psample_setup *setup = &parts->pipeline.setup;
+
+	if (psample_left_out(config))
+		return psample_say(&setup->log, -EOPNOTSUPP,
+				   PSAMPLE_DIAG_LEFT_OUT,
+				   psample_left_out(config), 0, 0);
+	if (setup->off_cpu && !setup->stacks)
+		setup->stacks = PSAMPLE_WITH_UNWIND ? PSAMPLE_STACKS_UNWIND :
+						      PSAMPLE_STACKS_FP;
+	if (PSAMPLE_WITH_CAPTURE && (config->write || config->last_ms))
+		parts->capture = psample_add_capture(setup, config);
+	return setup->log.error;
+}
+
+static void psample_ask_optional(struct psample_perf *perf,
+				 const struct psample_config *config)
+{
+	if (PSAMPLE_WITH_PROFILE && perf->setup->stacks)
+		psample_ask_for_stacks(perf, config->stack_bytes);
+	if (PSAMPLE_WITH_OFF_CPU && perf->setup->off_cpu)
+		psample_ask_for_switches(perf);
+}
+
+static void psample_add_guards(struct psample_perf *perf,
+			       struct psample_books *books)
+{
+	const struct psample_setup *setup = perf->setup;
+
+	if (setup->cpu_wide) {
+		psample_guard_hotplug(perf);
+	} else {
+		psample_guard_duplicates(perf);
+		psample_guard_causes(books);
+	}
+	if (psample_needs_pmu(setup->events))
+		psample_guard_pmu(perf, books);
+}
+
+static void psample_add_optional(struct psample_parts *parts)
+{
+	struct psample_perf *perf = &parts->perf;
+
+	if (perf->setup)
+		psample_add_guards(perf, parts->books);
+	if (!PSAMPLE_WITH_PROFILE)
+		return;
+	parts->profile->context = psample_add_walker(parts->tracker);
+	if (PSAMPLE_WITH_UNWIND)
+		parts->profile->start_of = psample_start_of;
+	if (PSAMPLE_WITH_OFF_CPU && parts->pipeline.setup.off_cpu) {
+		psample_add_sleepers(parts->tracker,
+				     perf->attr.sample_stack_user);
+		psample_add_waits(parts->tracker);
+	}
+	if (parts->capture)
+		parts->capture->profile = parts->profile;
+}
+#endif /* PSAMPLE_CORE */
+
+/* ==== 12. The public calls ==== */
+#ifndef PSAMPLE_CORE
+#endif
+
+/* ---- src/lib/handle.c ---- */
+/* The public calls. No other file knows struct psample. */
+#ifndef PSAMPLE_CORE
+#endif
+
+enum {
+	PSAMPLE_DEFAULT_MEMORY = 16 << 20,
+	PSAMPLE_MEMORY_PER_CPU = 4 << 20,
+	PSAMPLE_LEAST_ROOM = 32 << 10
 };
 
-static const struct psample_tree_count *
-psample_count_at(const struct psample_tree *tree, uint32_t id)
-{
-	if (id > tree->counts.array.count)
-		return NULL;
-	return (const struct psample_tree_count *)psample_table_at(
-		&tree->counts, id);
-}
+struct psample {
+	struct psample_lock lock;
+	struct psample_waiter waiter;
+	uint32_t pid;
+	unsigned nr_stops;
+	struct psample_parts parts;
+};
 
-static void psample_bring_up_to_date(struct psample *ps)
+static int psample_add_stages(struct psample_parts *parts,
+			      const struct psample_config *config)
 {
-	if (ps->phase == PSAMPLE_RUNNING && psample_off_cpu(ps)) {
-		psample_drain(ps);
-		psample_charge_waits(ps, psample_present(ps));
+	struct psample_setup *setup = &parts->pipeline.setup;
+
+	parts->books = psample_add_books(setup, parts->pipeline.source);
+	parts->tally = (struct psample_tally *)psample_add_stage(
+		setup, PSAMPLE_AT_TALLY, psample_tally_take,
+		sizeof(*parts->tally));
+	if (PSAMPLE_WITH_PROFILE) {
+		parts->tracker = psample_add_tracker(setup);
+		parts->profile = psample_add_profile(setup);
 	}
-	if (ps->phase != PSAMPLE_NEW)
-		psample_define(ps, &ps->profile.tree,
-			       ps->phase == PSAMPLE_RUNNING ?
-				       PSAMPLE_NAME_LIVE :
-				       PSAMPLE_NAME_ALL);
+	if (setup->log.error)
+		return setup->log.error;
+	parts->tally->on_sample = config->on_sample;
+	parts->tally->context = config->context;
+#ifndef PSAMPLE_CORE
+	psample_add_optional(parts);
+#endif
+	return setup->log.error;
 }
 
-static void psample_visit(struct psample *ps, struct psample_count_key key,
-			  uint64_t count, psample_sample_fn *visit,
-			  void *context)
+static int psample_assemble(struct psample_parts *parts,
+			    const struct psample_config *config,
+			    const struct psample_hooks *hooks)
 {
-	struct psample_profile *profile = &ps->profile;
-	const struct psample_tree_thread *thread =
-		(const struct psample_tree_thread *)psample_table_at(
-			&profile->tree.threads, key.thread);
-	struct psample_sample sample;
-	uint64_t start;
-	unsigned i;
+	struct psample_setup *setup = &parts->pipeline.setup;
+	struct psample_perf *perf = &parts->perf;
 
-	memset(&sample, 0, sizeof(sample));
-	sample.count = count;
-	sample.cpu = key.cpu;
-	sample.state = (enum psample_state)key.state;
-	sample.comm = thread ? thread->comm : "[other]";
-	sample.pid = thread ? (int)thread->pid : 0;
-	sample.tid = thread ? (int)thread->tid : 0;
-	psample_load_trace(ps, &profile->tree, key.stack);
-	psample_show_trace(ps, &sample);
-	for (i = 0; i < profile->trace.depth; i++)
-		profile->frames[i].function = psample_frame_name(
-			ps, profile->trace.places[i].module,
-			profile->trace.places[i].address, &start);
-	if (count)
-		visit(context, &sample);
+	if (psample_set_up(setup, config))
+		return setup->log.error;
+#ifndef PSAMPLE_CORE
+	psample_prepare_optional(parts, config);
+#else
+	if (config->stacks || config->off_cpu || config->write ||
+	    config->last_ms || config->console)
+		psample_say(&setup->log, -EOPNOTSUPP, PSAMPLE_DIAG_LEFT_OUT,
+			    "PSAMPLE_CORE", 0, 0);
+#endif
+	if (setup->log.error || (hooks->before && hooks->before(parts, config)))
+		return setup->log.error;
+	if (!parts->pipeline.source) {
+		parts->pipeline.source = &perf->source;
+		if (psample_perf_open(perf, setup))
+			return setup->log.error;
+#ifndef PSAMPLE_CORE
+		psample_ask_optional(perf, config);
+#endif
+	}
+	if (!config->memory && setup->nr_cpus < 512)
+		setup->memory.limit = PSAMPLE_MAX(
+			setup->memory.limit,
+			(size_t)setup->nr_cpus * PSAMPLE_MEMORY_PER_CPU);
+	if (!setup->count_only &&
+	    ((perf->setup && psample_perf_map(perf, config->ring_pages)) ||
+	     psample_add_stages(parts, config)))
+		return setup->log.error;
+	if ((hooks->after && hooks->after(parts, config)) ||
+	    (perf->setup && psample_perf_attach(perf)))
+		return setup->log.error;
+	if (parts->profile && psample_room(&setup->memory) < PSAMPLE_LEAST_ROOM)
+		return psample_no_memory(&setup->log);
+	return setup->log.error;
+}
+
+/* The handle lives in the memory that it accounts for. */
+static struct psample *psample_allocate(const struct psample_config *config,
+					const struct psample_hooks *hooks)
+{
+	struct psample_memory memory = { config->memory,
+					 0,
+					 config->allocate,
+					 config->release,
+					 config->context,
+					 NULL,
+					 NULL,
+					 NULL };
+	struct psample_log log = {
+		hooks->words, config->log,    NULL, config->context,
+		NULL,	      config->strict, 0,    { 0 }
+	};
+	struct psample *ps;
+
+	if (config->block && config->memory)
+		psample_memory_use_block(&memory, config->block,
+					 config->memory);
+	if (!memory.limit)
+		memory.limit = PSAMPLE_DEFAULT_MEMORY;
+	ps = (struct psample *)psample_alloc(&memory, sizeof(*ps));
+	if (!ps) {
+		psample_no_memory(&log);
+		return NULL;
+	}
+	ps->parts.pipeline.setup.memory = memory;
+	ps->parts.pipeline.setup.log = log;
+	ps->pid = (uint32_t)getpid();
+	ps->waiter.epoll_fd = ps->waiter.timer_fd = -1;
+	return ps;
+}
+
+static int psample_create(struct psample **handle, const struct psample_config *config,
+			  const struct psample_hooks *hooks)
+{
+	struct psample_lock uncancelled = { 0, 0 };
+	struct psample *ps;
+	int error = -ENOMEM;
+
+	psample_lock(&uncancelled);
+	ps = psample_allocate(config, hooks);
+	if (ps && !(error = psample_assemble(&ps->parts, config, hooks))) {
+		error = psample_waiter_open(&ps->waiter,
+					    ps->parts.pipeline.source);
+		if (error == -ENOSYS && hooks->polls_often)
+			error = 0;
+		else if (error)
+			psample_call_failed(&ps->parts.pipeline.setup.log,
+					    error, "epoll or timerfd");
+	}
+	if (error)
+		psample_close(ps);
+	*handle = error ? NULL : ps;
+	return psample_unlock(&uncancelled, error);
+}
+
+int psample_open(struct psample **ps, const struct psample_config *config)
+{
+	const struct psample_hooks hooks = { psample_words, NULL, NULL, 0 };
+	struct psample_config defaults;
+
+	memset(&defaults, 0, sizeof(defaults));
+	return psample_create(ps, config ? config : &defaults, &hooks);
+}
+
+static struct psample_pipeline *psample_enter(const struct psample *ps)
+{
+	struct psample *own = (struct psample *)(uintptr_t)ps;
+
+	psample_lock(&own->lock);
+	return &own->parts.pipeline;
+}
+
+/* Returns the error that has ended the run, or else @result. */
+static int psample_leave(struct psample *ps, int result)
+{
+	int error = ps->parts.pipeline.setup.log.error;
+
+	return psample_unlock(&ps->lock, error ? error : result);
+}
+
+int psample_start(struct psample *ps)
+{
+	struct psample_pipeline *pipeline = psample_enter(ps);
+
+	if (pipeline->phase == PSAMPLE_FINISHED)
+		return psample_unlock(&ps->lock, -EINVAL);
+	if (pipeline->phase != PSAMPLE_RUNNING)
+		psample_pipeline_start(pipeline);
+	psample_wake_in(&ps->waiter,
+			pipeline->source->due ? 1 : pipeline->tick);
+	return psample_leave(ps, 0);
+}
+
+/* Whoever waits is woken, to see that it has stopped. */
+int psample_stop(struct psample *ps)
+{
+	psample_pipeline_stop(psample_enter(ps));
+	ps->nr_stops++;
+	psample_wake_in(&ps->waiter, 1);
+	return psample_leave(ps, 0);
+}
+
+int psample_finish(struct psample *ps)
+{
+	struct psample_pipeline *pipeline = psample_enter(ps);
+
+	psample_pipeline_finish(pipeline);
+	ps->nr_stops++;
+	psample_wake_in(&ps->waiter, 1);
+	if (psample_pipeline_serve(pipeline))
+		return psample_unlock(&ps->lock, -EAGAIN);
+	return psample_leave(ps, 0);
+}
+
+int psample_fd(const struct psample *ps)
+{
+	return ps->waiter.timer_fd < 0 ? -ENOSYS : ps->waiter.epoll_fd;
+}
+
+/* A handle that is stopped has no timer to end the wait. */
+int psample_poll(struct psample *ps, int timeout_ms)
+{
+	psample_await(&ps->waiter, timeout_ms < 0 ? 1000 : timeout_ms);
+	psample_wake_in(&ps->waiter, psample_pipeline_serve(psample_enter(ps)));
+	return psample_leave(ps, 0);
+}
+
+int psample_run(struct psample *ps)
+{
+	struct psample_pipeline *pipeline = psample_enter(ps);
+	unsigned nr_stops = ps->nr_stops;
+
+	if (pipeline->phase == PSAMPLE_NEW && !nr_stops) {
+		psample_pipeline_start(pipeline);
+		psample_wake_in(&ps->waiter, pipeline->tick);
+	}
+	while (pipeline->phase == PSAMPLE_RUNNING && ps->nr_stops == nr_stops &&
+	       !pipeline->setup.log.error) {
+		psample_leave(ps, 0);
+		psample_poll(ps, -1);
+		psample_enter(ps);
+	}
+	return psample_leave(ps, 0);
+}
+
+void psample_get_counts(const struct psample *ps, struct psample_counts *counts)
+{
+	psample_enter(ps);
+	memset(counts, 0, sizeof(*counts));
+	if (ps->parts.tally)
+		*counts = ps->parts.tally->counts;
+	psample_leave((struct psample *)(uintptr_t)ps, 0);
+}
+
+int psample_read_counter(struct psample *ps, struct psample_counter *counter)
+{
+	struct psample_source *source = psample_enter(ps)->source;
+
+	*counter = source->read(source, 0, -1);
+	return psample_unlock(&ps->lock, 0);
+}
+
+/* Locks the handle, and names its profile. Returns 0, or fails unlocked. */
+static int psample_enter_profile(struct psample *ps)
+{
+	struct psample_pipeline *pipeline;
+
+	if (!PSAMPLE_WITH_PROFILE || !ps->parts.profile)
+		return -EOPNOTSUPP;
+	pipeline = psample_enter(ps);
+	if (pipeline->phase == PSAMPLE_RUNNING)
+		psample_drain(pipeline, UINT64_MAX);
+	psample_broadcast(pipeline, PSAMPLE_RECORD_FLUSH);
+	psample_profile_name(ps->parts.profile);
+	return 0;
 }
 
 int psample_walk(struct psample *ps, psample_sample_fn *visit, void *context)
 {
-	const struct psample_tree *tree = &ps->profile.tree;
-	struct psample_count_key other = { 0, 0, 0, 0 };
-	const struct psample_tree_count *count;
-	uint32_t id;
-
-	if (!psample_profiling(ps))
+	if (psample_enter_profile(ps))
 		return -EOPNOTSUPP;
-	psample_lock(ps);
-	psample_bring_up_to_date(ps);
-	for (id = 1; (count = psample_count_at(tree, id)); id++)
-		psample_visit(ps, count->key, count->total, visit, context);
-	for (; other.state < PSAMPLE_NR_STATES; other.state++)
-		psample_visit(ps, other, tree->spilled[other.state], visit,
-			      context);
-	return psample_unlock(ps, 0);
+	return psample_unlock(&ps->lock, psample_profile_walk(ps->parts.profile,
+							      visit, context));
 }
 
-/* The row of the innermost function of @stack; NULL without memory. */
-static struct psample_row *
-psample_row_of(const struct psample *ps, struct psample_table *rows,
-	       const struct psample_tree_stack *stack)
+/* Another thread may hold the FILE's lock while it waits for ours. */
+int psample_print(struct psample *ps, FILE *out, unsigned rows)
 {
-	struct psample_row key, *row;
-	uint32_t distance;
+	struct psample_array text = { NULL, 0, 0 };
+	int error;
 
-	memset(&key, 0, sizeof(key));
-	if (stack) {
-		distance =
-			psample_tree_frame_at(&ps->profile.tree, stack->frame)
-				->distance;
-		key.module = stack->module;
-		key.start = stack->address - (distance ? distance - 1 : 0);
-		key.name = psample_frame_name(ps, stack->module, stack->address,
-					      &key.start);
-	}
-	row = (struct psample_row *)psample_table_at(
-		rows, psample_table_add(rows, &key));
-	if (row)
-		row->name = key.name;
-	return row;
-}
-
-/* Adds @count to each function of a stack once. Returns whether it could. */
-static int psample_add_rows(const struct psample *ps,
-			    struct psample_table *rows, uint32_t mark,
-			    uint32_t id, uint64_t count)
-{
-	uint64_t self = count;
-
-	do {
-		const struct psample_tree_stack *stack =
-			psample_tree_stack_at(&ps->profile.tree, id);
-		struct psample_row *row = psample_row_of(ps, rows, stack);
-
-		if (!row)
-			return 0;
-		row->self += self;
-		if (row->seen_in != mark)
-			row->total += count;
-		row->seen_in = mark;
-		self = 0;
-		id = stack ? stack->caller : 0;
-	} while (id);
-	return 1;
-}
-
-static int psample_compare_rows(const void *first, const void *second)
-{
-	const struct psample_row *a = (const struct psample_row *)first;
-	const struct psample_row *b = (const struct psample_row *)second;
-
-	if (a->self != b->self)
-		return a->self > b->self ? -1 : 1;
-	return a->total > b->total ? -1 : a->total < b->total;
-}
-
-static void psample_print_row(const struct psample_row *row, uint64_t all,
-			      FILE *out)
-{
-	const char *path = row->module ? row->module->path : "[other]";
-	const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-	unsigned self = (unsigned)((row->self * 1000 + all / 2) / all);
-	unsigned total = (unsigned)((row->total * 1000 + all / 2) / all);
-	char name[200], line[320], *at;
-
-	if (row->name || !row->start)
-		psample_format(name, sizeof(name), "%s",
-			       row->name ? row->name : file);
-	else
-		psample_format(name, sizeof(name), "%.100s+0x%llx", file,
-			       (unsigned long long)row->start);
-	psample_format(line, sizeof(line), "%3u.%u%% %3u.%u%% %8llu  %-34s %s",
-		       self / 10, self % 10, total / 10, total % 10,
-		       (unsigned long long)row->self, name, file);
-	/*
-	 * Names come from the profiled program, and must not drive a terminal.
-	 */
-	for (at = line; *at; at++)
-		if (*at < ' ' || *at > '~')
-			*at = '?';
-	fputs(line, out);
-	fputs("\n", out);
-}
-
-int psample_print(struct psample *ps, FILE *out, unsigned count)
-{
-	const struct psample_tree *tree = &ps->profile.tree;
-	const struct psample_tree_count *counted;
-	struct psample_table rows;
-	struct psample_row *row;
-	uint64_t all = 0;
-	uint32_t i;
-	int fits;
-
-	if (!psample_profiling(ps))
+	if (psample_enter_profile(ps))
 		return -EOPNOTSUPP;
-	psample_lock(ps);
-	psample_bring_up_to_date(ps);
-	psample_table_init(&rows, &ps->memory, sizeof(*row),
-			   offsetof(struct psample_row, name));
-	for (i = 0; i < PSAMPLE_NR_STATES; i++)
-		all += tree->spilled[i];
-	fits = !all || psample_add_rows(ps, &rows, UINT32_MAX, 0, all);
-	for (i = 1; fits && (counted = psample_count_at(tree, i)); i++) {
-		fits = psample_add_rows(ps, &rows, i, counted->key.stack,
-					counted->total);
-		all += counted->total;
-	}
-	row = (struct psample_row *)rows.array.items;
-	if (!count || count > rows.array.count)
-		count = rows.array.count;
-	if (fits) {
-		psample_sort(row, rows.array.count, sizeof(*row),
-			     psample_compare_rows);
-		fputs("  self  total  samples  function                           module\n",
-		      out);
-		for (i = 0; all && i < count; i++)
-			psample_print_row(&row[i], all, out);
-	}
-	psample_table_free(&rows);
-	return psample_unlock(ps, !fits ? -ENOMEM : ferror(out) ? -EIO : 0);
+	error = psample_unlock(&ps->lock,
+			       psample_profile_print(ps->parts.profile, rows,
+						     &text));
+	if (!error &&
+	    (fwrite(text.items, text.count, 1, out) != 1 || ferror(out)))
+		error = -EIO;
+	psample_array_free(&psample_enter(ps)->setup.memory, &text);
+	return psample_unlock(&ps->lock, error);
 }
 
-#pragma GCC diagnostic pop
+int psample_reset(struct psample *ps)
+{
+	struct psample_pipeline *pipeline;
+
+	if (!PSAMPLE_WITH_PROFILE || !ps->parts.profile)
+		return -EOPNOTSUPP;
+	pipeline = psample_enter(ps);
+	if (pipeline->phase == PSAMPLE_FINISHED)
+		return psample_unlock(&ps->lock, -EINVAL);
+	if (pipeline->phase != PSAMPLE_NEW)
+		psample_broadcast(pipeline, PSAMPLE_RECORD_RESET);
+	return psample_unlock(&ps->lock, 0);
+}
+
+int psample_save(struct psample *ps, psample_write_fn *write, void *context)
+{
+#ifndef PSAMPLE_CORE
+	if (PSAMPLE_WITH_CAPTURE)
+		return psample_unlock(&ps->lock,
+				      psample_capture_save(ps->parts.capture,
+							   psample_enter(ps),
+							   write, context));
+#endif
+	(void)ps, (void)write, (void)context;
+	return -EOPNOTSUPP;
+}
+
+static void psample_take_apart(struct psample *ps)
+{
+	struct psample_setup *setup = &ps->parts.pipeline.setup;
+	struct psample_memory memory;
+
+	psample_broadcast(&ps->parts.pipeline, PSAMPLE_RECORD_CLOSE);
+	while (setup->stages) {
+		struct psample_stage *stage = setup->stages;
+
+		setup->stages = stage->next;
+		psample_free(&setup->memory, stage);
+	}
+	memory = setup->memory;
+	psample_free(&memory, setup->targets.items);
+	psample_free(&memory, setup->cpus);
+	psample_free(&memory, ps);
+}
+
+/*
+ * A child has no rings, and another thread may have been changing the handle
+ * when it was forked. So it frees nothing, and only closes what it inherited.
+ */
+void psample_close(struct psample *ps)
+{
+	struct psample_lock uncancelled = { 0, 0 };
+	struct psample_source *source;
+	int in_child;
+
+	if (!ps)
+		return;
+	psample_lock(&uncancelled);
+	source = ps->parts.pipeline.source;
+	in_child = ps->pid != (uint32_t)getpid();
+	if (!in_child && ps->parts.pipeline.phase != PSAMPLE_NEW)
+		psample_finish(ps);
+	psample_waiter_close(&ps->waiter);
+	if (source)
+		source->close(source, in_child);
+	if (!in_child)
+		psample_take_apart(ps);
+	else if (PSAMPLE_WITH_PROFILE && ps->parts.tracker)
+		psample_cache_close_files(&ps->parts.tracker->modules.cache);
+	psample_unlock(&uncancelled, 0);
+}
+
 #undef PSAMPLE_COUNT
 #undef PSAMPLE_MIN
 #undef PSAMPLE_MAX
 #undef PSAMPLE_PRINTF
 #undef PSAMPLE_BIG_ENDIAN
 #undef PSAMPLE_CLOEXEC
+#undef PSAMPLE_FILE_TIME
 #undef PSAMPLE_SECOND
-#undef PSAMPLE_MEMORY_MESSAGE
-#undef PSAMPLE_BIT
-#undef PSAMPLE_ATTR_DISABLED
-#undef PSAMPLE_ATTR_INHERIT
-#undef PSAMPLE_ATTR_NO_USER
-#undef PSAMPLE_ATTR_NO_KERNEL
-#undef PSAMPLE_ATTR_MMAP
-#undef PSAMPLE_ATTR_COMM
-#undef PSAMPLE_ATTR_FREQUENCY
-#undef PSAMPLE_ATTR_ON_EXEC
-#undef PSAMPLE_ATTR_TASK
-#undef PSAMPLE_ATTR_WATERMARK
-#undef PSAMPLE_ATTR_PRECISE
-#undef PSAMPLE_ATTR_ID_ALL
-#undef PSAMPLE_ATTR_NO_KERNEL_CHAIN
-#undef PSAMPLE_ATTR_NO_USER_CHAIN
-#undef PSAMPLE_ATTR_MMAP2
-#undef PSAMPLE_ATTR_CLOCK
-#undef PSAMPLE_ATTR_SWITCHES
-#undef PSAMPLE_ATTR_BUILD_ID
-#undef PSAMPLE_ATTR_ONLY_THREADS
-#undef PSAMPLE_IOC_ENABLE
-#undef PSAMPLE_IOC_DISABLE
-#undef PSAMPLE_IOC_SET_OUTPUT
-#undef PSAMPLE_CHAIN_MARKS
-#undef PSAMPLE_CHAIN_KERNEL
-#undef PSAMPLE_CHAIN_USER
+#undef PSAMPLE_MILLISECOND
+#undef PSAMPLE_IF_THREADED
 #undef PSAMPLE_NATIVE
 #undef PSAMPLE_COMPAT
 #undef PSAMPLE_CARRIES
 #undef PSAMPLE_IF
 #undef PSAMPLE_MAGIC
 #undef PSAMPLE_ARMOR_DIGITS
-#undef PSAMPLE_MILLISECOND
-#undef PSAMPLE_FIRST_TICK
-#undef PSAMPLE_ARM_VECTORS
-#undef psample_abi
-#undef psample_abi_of
 #endif

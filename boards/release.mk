@@ -41,10 +41,11 @@ dist: psample.h ## write the source archive, build/psample-VERSION.tar.gz
 		$(sort $(DIST_FILES))
 	gzip -9nf build/$(DIST).tar
 
-release: dist boards ## put the archive, all binaries and checksums in build/release
+release: dist boards core ## put the archive, all binaries and checksums in build/release
 	rm -rf build/release
 	mkdir build/release
 	cp build/$(DIST).tar.gz psample.h build/release
+	cp build/core/psample.h build/release/psample-core.h
 	@for board in $(BOARDS); do \
 		cp build/$$board/psample build/release/$(DIST)-$$board && \
 		cp build/$$board/psample-mini build/release/$(DIST)-$$board-mini || \

@@ -2,16 +2,15 @@
 #include <stdio.h>
 
 #include "cli.h"
-#include "lib/api.h"
 #include "lib/base/format.h"
 #include "lib/base/system.h"
-#include "lib/kernel/event.h"
+#include "measure/run.h"
 
 static bool is_available(const char *name)
 {
 	struct psample_config config = { .event = name, .count_only = 1 };
 	struct psample *ps;
-	int error = psample_open(&ps, &config);
+	int error = open_handle(&ps, &config, &(struct run){ .facts = 0 });
 
 	psample_close(ps);
 	return !error;
@@ -32,7 +31,8 @@ static void list_built_in(const char *wanted)
 			continue;
 		available = is_available(event.name);
 		/* No PMU has every cache event, and there are dozens. */
-		if (available || *wanted || event.type != PSAMPLE_TYPE_CACHE)
+		if (available || *wanted ||
+		    event.type != PSAMPLE_PERF_TYPE_HW_CACHE)
 			printf("%-28s %s%s\n", event.name, kind,
 			       available ? "" : ", not available here");
 		else

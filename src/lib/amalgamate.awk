@@ -109,6 +109,11 @@ function drop_directive(line)
 		cutting += kind[depth] == "cut"
 		return cutting || kind[depth] == "guard"
 	}
+	if (line == "#else" && kind[depth] == "cut") {
+		kind[depth] = "guard"
+		cutting--
+		return 1
+	}
 	if (line ~ /^#endif/) {
 		cutting -= kind[depth] == "cut"
 		return kind[depth--] != "plain" || cutting
@@ -117,7 +122,7 @@ function drop_directive(line)
 	       (line ~ /^#include </ && kind[depth] != "plain" && included[line]++)
 }
 
-function inline(path,    line, folder, words)
+function inline(path,    line, folder, words, guarded)
 {
 	while (sub(/[^\/]+\/\.\.\//, "", path))
 		;
@@ -126,9 +131,17 @@ function inline(path,    line, folder, words)
 	folder = path
 	sub(/[^\/]*$/, "", folder)
 	# What it includes comes first, so that each file stays in one piece.
-	while ((getline line <path) > 0)
-		if (split(line, words, "\"") == 3 && words[1] == "#include ")
-			inline(folder words[2])
+	while ((getline line <path) > 0) {
+		if (line == "#ifndef PSAMPLE_CORE" || line ~ /^#endif/)
+			guarded = line ~ /^#if/
+		if (split(line, words, "\"") != 3 || words[1] != "#include " || (guarded && core_only))
+			continue
+		if (guarded && !in_optional)
+			emit("#ifndef PSAMPLE_CORE")
+		inline(folder words[2])
+		if (guarded && !in_optional)
+			emit("#endif")
+	}
 	if (close(path)) {
 		print "amalgamate: cannot read src/lib/" path >"/dev/stderr"
 		exit failed = 1
@@ -138,7 +151,7 @@ function inline(path,    line, folder, words)
 	while ((getline line <path) > 0) {
 		if (drop_directive(line) || line ~ /^#include "/)
 			continue
-		if (opens_function(line) && text[nr_lines] !~ /^static [^(;]*$/) {
+		if (opens_function(line) && text[nr_lines] !~ /^(static|extern) [^(;]*$/) {
 			take_function(path, read_signature(path, line))
 			continue
 		}
@@ -166,23 +179,23 @@ BEGIN {
 	seen["api.h"] = 1
 }
 
-/^= Optional parts/ {
-	if (core_only)
-		exit
-	optional = 1
-	emit("")
-	emit("#ifndef PSAMPLE_CORE")
+# "= Title" opens a section of the core, and "+ Title" an optional one.
+/^[=+] / {
+	if (in_optional && !core_only)
+		emit("#endif /* PSAMPLE_CORE */")
+	in_optional = /^\+/
+}
+
+in_optional && core_only {
 	next
 }
 
-/^= The public calls/ && optional {
-	emit("#endif /* PSAMPLE_CORE */")
-}
-
-/^= / {
+/^[=+] / {
 	contents = contents " *\t" ++nr_sections ". " substr($0, 3) "\n"
 	emit("")
 	emit("/* ==== " nr_sections ". " substr($0, 3) " ==== */")
+	if (in_optional)
+		emit("#ifndef PSAMPLE_CORE")
 }
 
 /^[a-z]/ {
@@ -199,10 +212,8 @@ END {
 		print line
 	print "\n#if defined(PSAMPLE_IMPLEMENTATION) && !defined(PSAMPLE_IMPLEMENTED)"
 	print "#define PSAMPLE_IMPLEMENTED"
-	print "#pragma GCC diagnostic push"
-	print "#pragma GCC diagnostic ignored \"-Wunused-function\""
 	print_lines()
-	print "\n#pragma GCC diagnostic pop"
+	print ""
 	for (i = 1; i <= nr_macros; i++)
 		if (!undefined[private[i]]++)
 			print "#undef " private[i]

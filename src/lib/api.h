@@ -28,6 +28,8 @@
  *
  * Define these to leave parts out; asking for one then gives -EOPNOTSUPP.
  *
+ *	PSAMPLE_CORE		all but counts, counters and the flat profile;
+ *				"make core" writes a header with no more in it
  *	PSAMPLE_NO_DWARF	stacks through .eh_frame and .debug_frame
  *	PSAMPLE_NO_EXIDX	stacks through .ARM.exidx
  *	PSAMPLE_NO_DECODE	stacks by reading instructions
@@ -85,6 +87,8 @@ struct psample_sample {
 	const char *comm;
 	const struct psample_frame *frames; /* innermost first */
 	unsigned depth;
+	const char *event; /* its name, without terms */
+	uint64_t weight;   /* the events, or nanoseconds, that it stands for */
 };
 
 typedef void psample_sample_fn(void *context,
@@ -98,6 +102,7 @@ typedef long psample_write_fn(void *context, const void *data, size_t size);
  * and arrays need only last until psample_open() returns.
  */
 struct psample_config {
+	/* Up to 8, as in "cpu-clock,page-faults/period=20/,cycles/freq=99/". */
 	const char *event;    /* as perf names it; default "cpu-clock" */
 	unsigned frequency;   /* samples a second; default 997 */
 	int stacks;	      /* an enum psample_stacks */
@@ -182,14 +187,14 @@ int psample_save(struct psample *ps, psample_write_fn *write, void *context);
 void psample_get_counts(const struct psample *ps,
 			struct psample_counts *counts);
 
-/* The event's total over the whole target; it needs no polling. */
+/* The first event's total over the whole target; it needs no polling. */
 int psample_read_counter(struct psample *ps, struct psample_counter *counter);
 
 /*
  * The profile holds what was drained since psample_open() or psample_reset().
  * A handle that writes a capture also empties it about once a minute.
- * psample_print() prints its @rows hottest functions (0: all); psample_walk()
- * visits each distinct thread, CPU, state and stack.
+ * psample_print() prints each event's @rows hottest functions (0: all), and
+ * psample_walk() visits each distinct event, thread, CPU, state and stack.
  */
 int psample_print(struct psample *ps, FILE *out, unsigned rows);
 int psample_walk(struct psample *ps, psample_sample_fn *visit, void *context);

@@ -12,7 +12,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *text = strndup((const char *)data, size);
-	struct psample_log log = { 0 };
+	const char *list = text;
+	struct psample_log log = { .words = psample_words };
 	struct psample_task_stat stat;
 	struct psample_event event;
 	struct psample_mmap mmap;
@@ -26,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			abort();
 		cpu = PSAMPLE_MAX(next, cpu);
 	}
-	if (!psample_event_parse(&event, text, &log) && event.precise > 3)
+	if (!psample_event_parse(&event, &list, &log) && event.precise_ip > 3)
 		abort();
 	if (psample_parse_mmap(text, &mmap) && strlen(mmap.path) > size)
 		abort();

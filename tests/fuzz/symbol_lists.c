@@ -32,7 +32,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 					 .found = check,
 					 .context = &first };
 	int fd = memfd_create("list", 0);
-	struct psample_lines lines;
+	struct psample_jit_map map = { .overlaps_left = PSAMPLE_MAX_OVERLAP };
+	void *state = NULL;
 	char path[32];
 	uint64_t base;
 
@@ -40,11 +41,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		abort();
 	psample_format(path, sizeof(path), "/proc/self/fd/%d", fd);
 	psample_kernel_base(path, &base);
-	psample_kallsyms_search(path, path, &lookup);
+	while (psample_kallsyms_search(path, path, &lookup, &state) > 0)
+		;
 	lseek(fd, 0, SEEK_SET);
-	psample_lines_open(&lines, fd);
-	psample_jit_scan(&lines, &lookup);
-	psample_lines_close(&lines);
+	psample_lines_open(&map.lines, fd);
+	while (psample_jit_scan(&map, &lookup))
+		;
+	psample_lines_close(&map.lines);
 	if (memory.used)
 		abort();
 	return 0;

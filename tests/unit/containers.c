@@ -53,7 +53,7 @@ static void mappings_replace_what_they_overlap_but_not_in_a_fork(void)
 		uint64_t start = (uint64_t)rand() % (PAGES - 30);
 		struct psample_mapping mapping = {
 			start, start + (uint64_t)rand() % (i % 9 ? 4 : 30),
-			i << 8, NULL
+			i << 8, NULL, 0
 		};
 
 		CHECK(!psample_space_add(&space, &memory, &mapping));

@@ -48,8 +48,12 @@ static struct text_file text_file(const char *text)
 static int search(const char *text, const struct psample_lookup *question)
 {
 	struct text_file symbols = text_file(text), list = text_file(modules);
-	int error = psample_kallsyms_search(symbols.path, list.path, question);
+	void *state = NULL;
+	int error;
 
+	while ((error = psample_kallsyms_search(symbols.path, list.path,
+						question, &state)) > 0)
+		;
 	close(symbols.fd);
 	close(list.fd);
 	return error;
@@ -81,7 +85,8 @@ static void hidden_addresses_name_nothing(void)
 	CHECK_EQUAL(search("00000000 T _stext\n00000000 t boot\n", ASK(0, 4)),
 		    -EPERM);
 	CHECK_TEXT(answered(), "? ?");
-	CHECK_EQUAL(psample_kallsyms_search("/nowhere", "/nowhere", ASK(4)),
+	CHECK_EQUAL(psample_kallsyms_search("/nowhere", "/nowhere", ASK(4),
+					    &(void *){ NULL }),
 		    -ENOENT);
 }
 
@@ -123,13 +128,13 @@ static void later_jit_lines_hold(void)
 					 "2000 10\n"
 					 "3000 0 empty\n"
 					 "4000 10 unended");
-	struct psample_lines lines;
+	struct psample_jit_map jit = { .overlaps_left = PSAMPLE_MAX_OVERLAP };
 
 	lseek(map.fd, 0, SEEK_SET);
-	psample_lines_open(&lines, map.fd);
-	psample_jit_scan(&lines, ASK(0xfff, 0x1000, 0x1084, 0x1100, 0x2000,
-				     0x3000, 0x4000));
-	psample_lines_close(&lines);
+	psample_lines_open(&jit.lines, map.fd);
+	psample_jit_scan(&jit, ASK(0xfff, 0x1000, 0x1084, 0x1100, 0x2000,
+				   0x3000, 0x4000));
+	psample_lines_close(&jit.lines);
 	CHECK_TEXT(answered(), "? old JS:*run a.js:1 ? ? ? unended");
 }
 

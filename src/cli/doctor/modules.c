@@ -6,7 +6,7 @@
 
 #include "lib/arch/arch.h"
 #include "lib/base/format.h"
-#include "lib/code/symbols.h"
+#include "lib/code/lists.h"
 
 struct description {
 	const char *names, *remedy;

@@ -8,8 +8,8 @@
 #include "doctor.h"
 #include "lib/base/format.h"
 #include "lib/base/system.h"
-#include "lib/code/symbols.h"
-#include "lib/kernel/source.h"
+#include "lib/code/lists.h"
+#include "lib/kernel/perf.h"
 
 #define SETTING(name) psample_read_number("/proc/sys/kernel/" name, UNKNOWN)
 
@@ -26,22 +26,23 @@ enum {
 };
 
 /* The clock, in this thread's user space: what needs the least privilege. */
-static const struct psample_attr plain = {
-	.type = PSAMPLE_TYPE_SOFTWARE,
-	.config = PSAMPLE_CPU_CLOCK,
-	.period = 1000000,
-	.flags = PSAMPLE_ATTR_NO_KERNEL,
+static const struct psample_perf_event_attr plain = {
+	.type = PSAMPLE_PERF_TYPE_SOFTWARE,
+	.config = PSAMPLE_PERF_COUNT_SW_CPU_CLOCK,
+	.sample_period = 1000000,
+	.exclude_kernel = 1,
+	.exclude_hv = 1,
 };
 
 /* A descriptor, or a negative errno. */
-static int open_event(struct psample_attr attr, int pid, int cpu)
+static int open_event(struct psample_perf_event_attr attr, int pid, int cpu)
 {
-	const struct psample_source oldest = { .features = 0 };
+	const struct psample_perf oldest = { .open_flags = 0 };
 
-	return psample_perf_open(&oldest, &attr, pid, cpu);
+	return psample_perf_event_open(&oldest, attr, pid, cpu);
 }
 
-static int refusal(struct psample_attr attr, int pid, int cpu)
+static int refusal(struct psample_perf_event_attr attr, int pid, int cpu)
 {
 	int fd = open_event(attr, pid, cpu);
 
@@ -49,7 +50,8 @@ static int refusal(struct psample_attr attr, int pid, int cpu)
 }
 
 /* Keeps busy until a sample comes. Returns 0, -ETIME or the kernel's error. */
-static int take_sample(struct psample_attr attr, int cpu, uint64_t body[5])
+static int take_sample(struct psample_perf_event_attr attr, int cpu,
+		       uint64_t body[5])
 {
 	size_t page = (size_t)sysconf(_SC_PAGESIZE);
 	uint64_t deadline = psample_now(PSAMPLE_THREAD_TIME) +
@@ -123,10 +125,10 @@ static void check_ptrace(struct doctor *doctor)
 
 static void check_privilege(struct doctor *doctor)
 {
-	struct psample_attr attr = plain;
+	struct psample_perf_event_attr attr = plain;
 	bool kernel, all = !refusal(attr, -1, PSAMPLE_MAX(sched_getcpu(), 0));
 
-	attr.flags = 0;
+	attr.exclude_kernel = attr.exclude_hv = 0;
 	kernel = !refusal(attr, 0, -1);
 	diagnose(doctor, "privilege", all && kernel ? GOOD : LIMITED,
 		 "run as root, or: sysctl kernel.perf_event_paranoid=0",
@@ -139,12 +141,12 @@ static void check_privilege(struct doctor *doctor)
 /* Clusters have PMUs of their own, and each CPU its own interrupt. */
 static void check_pmu(struct doctor *doctor)
 {
-	struct psample_attr attr = plain;
+	struct psample_perf_event_attr attr = plain;
 	int tried = 0, working = 0, error = 0, bad = 0;
 	cpu_set_t allowed, one;
 	uint64_t body[5];
 
-	attr.type = PSAMPLE_TYPE_HARDWARE;
+	attr.type = PSAMPLE_PERF_TYPE_HARDWARE;
 	attr.config = CYCLES;
 	CPU_ZERO(&allowed);
 	sched_getaffinity(0, sizeof(allowed), &allowed);
@@ -167,7 +169,7 @@ static void check_pmu(struct doctor *doctor)
 		}
 	}
 	sched_setaffinity(0, sizeof(allowed), &allowed);
-	attr.period = 0;
+	attr.sample_period = 0;
 	if (error == -EPERM)
 		return; /* no ring, which the check of locked memory tells */
 	if (!error)
@@ -189,7 +191,7 @@ static void check_pmu(struct doctor *doctor)
 static void check_timer(struct doctor *doctor)
 {
 	long rate = SETTING("perf_event_max_sample_rate"), timer_rate;
-	struct psample_attr attr = plain;
+	struct psample_perf_event_attr attr = plain;
 	long step = (long)psample_timer_resolution();
 	uint64_t body[5];
 
@@ -208,18 +210,18 @@ static void check_timer(struct doctor *doctor)
 			timer_rate > 2000 ?
 				"" :
 				": samples keep step with the tick");
-	attr.flags |= PSAMPLE_ATTR_FREQUENCY;
-	attr.period = (uint64_t)timer_rate;
+	attr.freq = 1;
+	attr.sample_period = (uint64_t)timer_rate;
 	if (rate > 0 && rate < timer_rate)
-		attr.period = (uint64_t)rate;
-	while (attr.period > 1 && refusal(attr, 0, -1))
-		attr.period /= 2;
+		attr.sample_period = (uint64_t)rate;
+	while (attr.sample_period > 1 && refusal(attr, 0, -1))
+		attr.sample_period /= 2;
 	diagnose(doctor, "highest rate",
-		 attr.period < PSAMPLE_DEFAULT_HZ ? LIMITED : GOOD,
-		 attr.period < (uint64_t)timer_rate ?
+		 attr.sample_period < PSAMPLE_DEFAULT_HZ ? LIMITED : GOOD,
+		 attr.sample_period < (uint64_t)timer_rate ?
 			 "sysctl kernel.perf_event_max_sample_rate=10000" :
 			 "mend the timer, or give record a lower -F",
-		 "%ld Hz", (long)attr.period);
+		 "%ld Hz", (long)attr.sample_period);
 }
 
 /* One ring as large as those of all CPUs, which count against one limit. */
@@ -252,14 +254,15 @@ static void check_locked_memory(struct doctor *doctor)
 
 static void check_stack_copies(struct doctor *doctor)
 {
-	struct psample_attr attr = plain;
+	struct psample_perf_event_attr attr = plain;
 	uint64_t body[5]; /* ABI, register, size, stack, bytes copied */
 	bool works;
 	int error;
 
-	attr.sample_type = PSAMPLE_FIELD_SNAPSHOT;
-	attr.user_regs = 1;
-	attr.user_stack = 8;
+	attr.sample_type = PSAMPLE_PERF_SAMPLE_REGS_USER |
+			   PSAMPLE_PERF_SAMPLE_STACK_USER;
+	attr.sample_regs_user = 1;
+	attr.sample_stack_user = 8;
 	error = take_sample(attr, -1, body);
 	/* Other checks say why no sample can come. */
 	if (error == -ETIME || error == -EPERM)

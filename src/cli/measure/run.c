@@ -6,7 +6,8 @@
 #include "run.h"
 
 enum {
-	WATCH_MS = 250, /* between looks at a target, where no pidfd tells */
+	WATCH_MS = 250,	  /* between looks at a target, where no pidfd tells */
+	NO_EPOLL_MS = 10, /* between polls, on a kernel that cannot wake us */
 	PATIENCE_MS = 10000, /* for COMMAND to act on a signal */
 	LAST_PATIENCE_MS = 3000
 };
@@ -161,6 +162,8 @@ bool wait_in_run(struct run *run, struct pollfd fds[2], uint64_t until_ms)
 		return false;
 	if (run->duration_ms)
 		until_ms = sooner(until_ms, end);
+	if (fds[0].fd == -ENOSYS)
+		until_ms = sooner(until_ms, now + NO_EPOLL_MS);
 	if (run->watched && run->watch_fd < 0)
 		until_ms = sooner(until_ms, now + WATCH_MS);
 	if (until_ms > now) {

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 #include "cli/cli.h"
-#include "lib/api.h"
+#include "lib/handle.h"
 
 enum {
 	FLAG_DURATION = FLAG_LONG,
@@ -24,6 +24,8 @@ struct child {
 
 struct run {
 	struct psample_config config;
+	struct psample_hooks hooks; /* for a source or stages of our own */
+	unsigned facts; /* for advice: those that .config does not tell */
 	char **command; /* NULL if there is none */
 	uint64_t duration_ms, delay_ms;
 	char *names; /* from -p, with commas between; until they are found */
@@ -85,6 +87,13 @@ bool child_has_ended(const struct child *child);
 /* Waits for its end, and returns its status as a shell would. */
 int reap_child(const struct child *child);
 
+/* open.c: psample_open(), with the hooks of @run and the command's words. */
+int open_handle(struct psample **ps, const struct psample_config *config,
+		const struct run *run);
+
+/* The code of the message that a log callback has been given. */
+unsigned last_diagnostic(void);
+
 /* run.c */
 uint64_t now_ms(void);
 
@@ -101,7 +110,8 @@ int begin_run(struct run *run);
 
 /*
  * Waits for one of two descriptors, which may be -1, or until @until_ms unless
- * that is 0. Returns false once the run is over.
+ * that is 0. If the first is -ENOSYS, as from psample_fd(), it waits briefly.
+ * Returns false once the run is over.
  */
 bool wait_in_run(struct run *run, struct pollfd fds[2], uint64_t until_ms);
 

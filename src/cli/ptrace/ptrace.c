@@ -1,6 +1,7 @@
 /* The course of a run, and which threads are due for a sample at each tick. */
 #include <sys/resource.h>
 
+#include "lib/capture/capture.h"
 #include "tracer.h"
 
 enum {
@@ -34,22 +35,6 @@ static const char *refused_flag(const struct psample_config *config)
 	return config->off_cpu ? "--off-cpu" : NULL;
 }
 
-static void describe_source(struct psample_source *source,
-			    const struct psample_config *config)
-{
-	unsigned long cpus[1024 / (8 * sizeof(long))] = { 0 };
-
-	psample_event_parse(&source->event, "cpu-clock", source->log);
-	source->stack_bytes = config->stack_bytes ? config->stack_bytes :
-						    DEFAULT_STACK_COPY;
-	/* That of init, since ours may have been narrowed. */
-	syscall(SYS_sched_getaffinity, 1L, sizeof(cpus), cpus);
-	for (size_t i = 0; i < PSAMPLE_COUNT(cpus); i++)
-		for (; cpus[i]; cpus[i] &= cpus[i] - 1)
-			source->nr_cpus++;
-	source->nr_cpus += !source->nr_cpus;
-}
-
 /* With a margin, since the kernel only estimates it, from its own ticks. */
 static uint64_t time_in_calls(const struct task_stat *stat)
 {
@@ -72,8 +57,7 @@ static void note_time(struct task *task, const struct task_stat *stat)
 	/* Scattered, so that parts of a period add up over many threads. */
 	if (!task->born || is_old)
 		task->paid = task->paid_in_calls =
-			task->tid * SCATTER %
-			(uint32_t)tracer.ps->source.period;
+			task->tid * SCATTER % (uint32_t)tracer.period;
 	if (is_old) {
 		task->paid += task->used = used;
 		task->paid_in_calls += time_in_calls(stat);
@@ -81,7 +65,7 @@ static void note_time(struct task *task, const struct task_stat *stat)
 	if (used > task->used) {
 		tracer.used += used - task->used;
 		task->used = used;
-		task->busy_until = tracer.tick + tracer.ps->source.frequency;
+		task->busy_until = tracer.tick + tracer.frequency;
 	}
 }
 
@@ -92,15 +76,14 @@ static void note_time(struct task *task, const struct task_stat *stat)
 static void sample_if_due(struct task *task, const struct task_stat *stat,
 			  uint32_t advance)
 {
-	const struct psample_source *source = &tracer.ps->source;
 	uint64_t earned = task->used + advance, count;
 
 	if (earned <= task->paid)
 		return;
 	/* One stop stands for the ticks that it is late by, within reason. */
-	count = (earned - task->paid - 1) / source->period + 1;
+	count = (earned - task->paid - 1) / tracer.period + 1;
 	count = PSAMPLE_MIN(count, tracer.tick - task->settled);
-	task->count = (uint32_t)PSAMPLE_MIN(count, 1 + source->frequency / 4);
+	task->count = (uint32_t)PSAMPLE_MIN(count, 1 + tracer.frequency / 4);
 	task->calls_count = time_in_calls(stat) + advance > task->paid_in_calls;
 	task->settled = tracer.tick;
 	/* A 32-bit psample cannot read the registers of a 64-bit program. */
@@ -141,141 +124,169 @@ static bool look_at(struct task *task, uint32_t advance)
 
 static void look_at_all(uint32_t runnable)
 {
-	const struct psample_source *source = &tracer.ps->source;
-	uint32_t advance = PSAMPLE_MAX((uint32_t)source->period, PROC_TICK);
+	uint32_t advance = PSAMPLE_MAX((uint32_t)tracer.period, PROC_TICK);
 	uint32_t stride = 1 + tracer.tasks.array.count / IDLE_LOOKS;
 
 	/* Less where threads queue; psample is one of the runnable. */
-	if (runnable > source->nr_cpus + 1)
-		advance = advance / (runnable - 1) * source->nr_cpus;
+	if (runnable > tracer.setup->nr_cpus + 1)
+		advance = advance / (runnable - 1) * tracer.setup->nr_cpus;
 	for (uint32_t id = tracer.tasks.array.count; id; id--) {
 		struct task *task = task_at(id);
 
 		if (tracer.tick >= task->busy_until &&
 		    tracer.tick - task->settled < stride)
 			continue;
-		if (look_at(task, advance))
-			continue;
-		psample_feed_exit(tracer.ps, task->tid);
-		psample_table_remove(&tracer.tasks, id);
+		task->gone = task->gone || !look_at(task, advance);
 	}
-}
-
-int open_tracer(struct recording *recording)
-{
-	struct psample_config *config = &recording->run.config;
-	unsigned wanted = config->frequency ? config->frequency : DEFAULT_HZ;
-	struct psample *ps;
-	int error;
-
-	if (refused_flag(config))
-		die(STATUS_USAGE,
-		    "%s needs perf events; --ptrace samples the CPU time of a COMMAND, -p or -t",
-		    refused_flag(config));
-	config->frequency = PSAMPLE_MIN(wanted, MAX_HZ);
-	error = psample_create(&recording->ps, config, 1);
-	if (error)
-		return error;
-	tracer.recording = recording;
-	tracer.ps = ps = recording->ps;
-	describe_source(&ps->source, config);
-	psample_table_init(&tracer.tasks, &ps->memory, sizeof(struct task),
-			   sizeof(uint32_t));
-	if (config->stacks && !(tracer.stack = psample_alloc(
-					&ps->memory, ps->source.stack_bytes)))
-		return psample_no_memory(&ps->log);
-	if (!PSAMPLE_NATIVE || !prepare_stops())
-		return psample_say(
-			&ps->log, -EPERM,
-			"ptrace cannot be used here; let the container call it, or leave out --ptrace");
-	if (add_targets())
-		return ps->log.error;
-	look_at_all(0);
-	/* A tick that waits for the target to sleep would never see it run. */
-	setpriority(PRIO_PROCESS, 0, -20);
-	if (wanted > MAX_HZ)
-		psample_say(
-			&ps->log, PSAMPLE_DEGRADED,
-			"the rate is lowered to 1000 Hz, the most for --ptrace");
-	return psample_say(
-		&ps->log, PSAMPLE_WARNING,
-		"ptrace cannot see the kernel, whose time goes to its caller; each sample stops a thread briefly, and can cut a system call short");
 }
 
 /* At a high priority on a slow CPU, every tick would leave the target none. */
 static uint32_t ticks_to_rest(void)
 {
-	const struct psample_source *source = &tracer.ps->source;
 	uint64_t now = psample_now(PSAMPLE_THREAD_TIME);
-	uint64_t rest = (now - tracer.own_time) * 2 / source->period;
+	uint64_t rest = (now - tracer.own_time) * 2 / tracer.period;
 
 	tracer.own_time = now;
-	return (uint32_t)PSAMPLE_MIN(rest, source->frequency / 4);
+	return (uint32_t)PSAMPLE_MIN(rest, tracer.frequency / 4);
 }
 
-uint64_t poll_tracer(void)
+/* Returns whether one was due. */
+static bool tick(void)
 {
-	const struct psample *ps = tracer.ps;
-	uint32_t hz = ps->source.frequency, before = tracer.tick, now;
+	uint32_t hz = tracer.frequency, before = tracer.tick, now;
+	uint64_t origin = tracer.setup->origin;
+	bool due;
 
-	collect_stops();
-	now = (uint32_t)((psample_present(ps) - ps->origin) /
-			 ps->source.period);
-	if (now - before > tracer.rest) {
+	tracer.source.drained_to = psample_now(PSAMPLE_MONOTONIC);
+	now = (uint32_t)((tracer.source.drained_to - origin) / tracer.period);
+	due = !tracer.letting_go && now - before > tracer.rest;
+	if (due) {
 		tracer.tick = now;
 		look_at_all(add_newborns(now / hz != before / hz));
-		collect_stops();
 		tracer.rest = ticks_to_rest();
 	}
-	return (ps->origin +
-		(tracer.tick + tracer.rest + UINT64_C(1)) * ps->source.period) /
-		       PSAMPLE_MILLISECOND +
-	       1;
+	tracer.source.due = origin + (tracer.tick + tracer.rest + UINT64_C(1)) *
+					     tracer.period;
+	return due;
 }
 
-static void explain_shortfall(struct psample *ps)
+/* Stops are looked for before a tick, and again after it. */
+static int next_record(struct psample_source *source,
+		       struct psample_record *record)
 {
-	uint64_t used = tracer.used;
-	uint64_t by_proc =
-		(uint64_t)(ps->user_ms + ps->system_ms) * PSAMPLE_MILLISECOND;
-	uint32_t got = (uint32_t)ps->stats[PSAMPLE_STAT_SAMPLES], due;
-
-	if (!ps->times_unknown)
-		used = PSAMPLE_MAX(used, by_proc);
-	due = (uint32_t)(used / ps->source.period);
-	if (due >= got + LEAST_SHORTFALL && got < due - due / 5)
-		psample_say(
-			&ps->log, PSAMPLE_WARNING,
-			"%u of the %u samples due for the CPU time are missing: %s",
-			due - got, due,
-			tracer.nr_refused > (due - got) / 2 ?
-				"tracing was refused; run as root, detach any debugger, and use a 64-bit psample for 64-bit programs" :
-				"threads ran between psample's looks, or were short-lived; try -r 1");
-	else if (!got)
-		psample_say(
-			&ps->log, PSAMPLE_WARNING,
-			"no samples: the target ran for about %u ms; raise -F, or run it longer",
-			(unsigned)(used / PSAMPLE_MILLISECOND));
-	if (tracer.nr_repeats > LEAST_SHORTFALL + got / 5)
-		psample_say(
-			&ps->log, PSAMPLE_WARNING,
-			"%u samples came from only %u stops, as those were late; lower -F, or try -r 1",
-			got, got - tracer.nr_repeats);
+	(void)source;
+	return next_stop(record) || (tick() && next_stop(record));
 }
 
-void stop_tracer(void)
+/* The ticks count from the run's origin, and the first is due at once. */
+static void start(struct psample_source *source)
 {
+	source->due = 1;
+}
+
+static void stop(struct psample_source *source)
+{
+	struct psample_log *log = &tracer.setup->log;
+
+	(void)source;
 	let_all_go();
-	psample_stop(tracer.ps);
-	explain_shortfall(tracer.ps);
+	if (tracer.nr_repeats > LEAST_SHORTFALL + tracer.nr_samples / 5)
+		psample_say(log, PSAMPLE_WARNING, DIAG_STOPS_LATE, "",
+			    tracer.nr_samples,
+			    tracer.nr_samples - tracer.nr_repeats);
 	if (tracer.nr_interrupted)
-		psample_say(&tracer.ps->log, PSAMPLE_WARNING,
-			    "stops made up to %u system calls fail with EINTR",
-			    tracer.nr_interrupted);
+		psample_say(log, PSAMPLE_WARNING, DIAG_CALLS_INTERRUPTED, "",
+			    tracer.nr_interrupted, 0);
 }
 
-void close_tracer(void)
+static struct psample_counter read_time(struct psample_source *source,
+					unsigned event, int cpu)
 {
+	(void)source, (void)event, (void)cpu;
+	return (struct psample_counter){ tracer.used, tracer.used,
+					 tracer.used };
+}
+
+static void close_tracer(struct psample_source *source, int in_child)
+{
+	(void)source, (void)in_child;
 	psample_table_free(&tracer.tasks);
-	psample_free(&tracer.ps->memory, tracer.stack);
+	psample_free(&tracer.setup->memory, tracer.stack);
+}
+
+/* SIGCHLD tells of a stop. */
+static int no_fd(const struct psample_source *source, unsigned index)
+{
+	(void)source, (void)index;
+	return -1;
+}
+
+/* Those of init, since ours may have been narrowed. */
+static unsigned count_cpus(void)
+{
+	unsigned long cpus[1024 / (8 * sizeof(long))] = { 0 };
+	unsigned count = 0;
+
+	syscall(SYS_sched_getaffinity, 1L, sizeof(cpus), cpus);
+	for (size_t i = 0; i < PSAMPLE_COUNT(cpus); i++)
+		for (; cpus[i]; cpus[i] &= cpus[i] - 1)
+			count++;
+	return count ? count : 1;
+}
+
+int open_tracer(struct recording *recording, struct psample_parts *parts,
+		const struct psample_config *config)
+{
+	struct psample_setup *setup = &parts->pipeline.setup;
+	unsigned wanted = config->frequency ? config->frequency : DEFAULT_HZ;
+
+	if (refused_flag(config))
+		die(STATUS_USAGE,
+		    "%s needs perf events; --ptrace samples the CPU time of a COMMAND, -p or -t",
+		    refused_flag(config));
+	tracer.source = (struct psample_source){ start,	       stop,
+						 next_record,  read_time,
+						 close_tracer, .fd = no_fd,
+						 .due = 1 };
+	tracer.recording = recording;
+	tracer.setup = setup;
+	setup->events->frequency = tracer.frequency =
+		PSAMPLE_MIN(wanted, MAX_HZ);
+	setup->events->period = tracer.period =
+		PSAMPLE_SECOND / tracer.frequency;
+	setup->nr_cpus = count_cpus();
+	parts->pipeline.source = &tracer.source;
+	psample_table_init(&tracer.tasks, &setup->memory, sizeof(struct task),
+			   sizeof(uint32_t));
+	tracer.stack_bytes = config->stack_bytes ? config->stack_bytes :
+						   DEFAULT_STACK_COPY;
+	if (config->stacks &&
+	    !(tracer.stack = psample_alloc(&setup->memory, tracer.stack_bytes)))
+		return psample_no_memory(&setup->log);
+	if (!PSAMPLE_NATIVE || !prepare_stops())
+		return psample_tell(&setup->log, -EPERM, DIAG_PTRACE_FORBIDDEN);
+	if (wanted > MAX_HZ)
+		psample_say(&setup->log, PSAMPLE_DEGRADED,
+			    PSAMPLE_DIAG_RATE_LOWERED, "--ptrace", wanted,
+			    MAX_HZ);
+	return setup->log.error;
+}
+
+static unsigned name_cause(void *unused, uint64_t missing)
+{
+	(void)unused;
+	return tracer.nr_refused > missing / 2 ? DIAG_TRACE_REFUSED :
+						 DIAG_BETWEEN_LOOKS;
+}
+
+void attach_tracer(struct psample_parts *parts)
+{
+	parts->books->explain = name_cause;
+	parts->capture->flags |= PSAMPLE_FLAG_PTRACE;
+	if (add_targets())
+		return;
+	look_at_all(0);
+	/* A tick that waits for the target to sleep would never see it run. */
+	setpriority(PRIO_PROCESS, 0, -20);
+	psample_tell(&tracer.setup->log, PSAMPLE_WARNING, DIAG_PTRACE_BLIND);
 }

@@ -4,26 +4,11 @@
 
 #include "cli/record/record.h"
 
-/*
- * False in a build that lacks the functions below. As a macro, it removes the
- * calls to them even with no optimization.
- */
-#ifdef BUILD_MINI
-#define uses_ptrace(recording) false
-#else
-#define uses_ptrace(recording) ((recording)->ptrace)
-#endif
+/* Makes the tracer the source of a handle that is being opened. */
+int open_tracer(struct recording *recording, struct psample_parts *parts,
+		const struct psample_config *config);
 
-/* In place of psample_open(), after prepare_run(). */
-int open_tracer(struct recording *recording);
-
-/* Call it after every wait. Returns when it is next due, as now_ms() counts. */
-uint64_t poll_tracer(void);
-
-/* Lets every thread go, stops the handle, and tells what was missed. */
-void stop_tracer(void);
-
-/* Before psample_close(). */
-void close_tracer(void);
+/* Finds the target's threads, once the handle has its stages. */
+void attach_tracer(struct psample_parts *parts);
 
 #endif

@@ -18,6 +18,14 @@ enum {
 static struct sigaction run_action, plain_suspend;
 static volatile sig_atomic_t suspend_wanted;
 
+/* The sample that the next call gives, if it has a count. */
+static struct {
+	struct psample_record sample;
+	struct psample_raw_stack stack;
+	struct task_stat stat;
+	int signal;
+} taken;
+
 /* Past its mapping there may be a device's registers, not to be read. */
 static void find_stack(struct task *task, uintptr_t sp)
 {
@@ -39,7 +47,7 @@ static void find_stack(struct task *task, uintptr_t sp)
 static void copy_stack(struct task *task, uintptr_t sp,
 		       struct psample_snapshot *snapshot)
 {
-	uint32_t room = tracer.ps->source.stack_bytes;
+	uint32_t room = tracer.stack_bytes;
 
 	if (sp < task->stack_start || sp >= task->stack_end)
 		find_stack(task, sp);
@@ -51,21 +59,30 @@ static void copy_stack(struct task *task, uintptr_t sp,
 	snapshot->cut = snapshot->stack_size == room;
 }
 
-/* Whether its process has executed a program, or loaded or dropped code. */
-static bool was_remapped(struct task *task, const struct task_stat *stat,
-			 const struct task_status *status)
+/*
+ * No record tells of an exec or a library. But new code cannot run without a
+ * page fault, so until the next of those the mappings are as they were.
+ */
+static bool may_have_remapped(struct task *task)
 {
-	uint32_t layout = (uint32_t)(stat->field[STAT_CODE_END] +
-				     stat->field[STAT_STACK]) ^
-			  status->library_size;
+	const struct task process = { .pid = task->pid };
 	struct task *leader = find_task(task->pid);
+	struct task_stat stat;
+	uint32_t layout;
 
+	if (!read_task_stat(&process, &stat))
+		return false;
+	layout = (uint32_t)(stat.field[STAT_MINOR_FAULTS] +
+			    stat.field[STAT_MAJOR_FAULTS]) +
+		 1;
 	if (!leader)
 		leader = task;
+	if (task->stack_layout != layout)
+		task->stack_end = 0;
+	task->stack_layout = layout;
 	if (leader->layout == layout)
 		return false;
 	leader->layout = layout;
-	task->stack_end = 0;
 	return true;
 }
 
@@ -94,7 +111,7 @@ static int signal_to_pass(const struct task *task, const siginfo_t *stop,
  */
 static bool is_fair(struct task *task, const struct position *at)
 {
-	uint64_t time = task->count * tracer.ps->source.period;
+	uint64_t time = task->count * tracer.period;
 
 	if (tracer.letting_go || (at->in_call && !task->calls_count))
 		return false;
@@ -104,91 +121,129 @@ static bool is_fair(struct task *task, const struct position *at)
 	return true;
 }
 
-static void collect(struct task *task, const siginfo_t *stop)
+/* Reads a stopped thread. Returns the signal to let it go with, as above. */
+static int examine(const struct task *task, const siginfo_t *stop,
+		   struct position *at)
 {
-	struct position at = { .snapshot = { .machine = PSAMPLE_NATIVE,
-					     .word = sizeof(long),
-					     .big_endian = PSAMPLE_BIG_ENDIAN,
-					     .known = UINT64_MAX } };
-	struct psample_sample sample = { .pid = (int)task->pid,
-					 .tid = (int)task->tid };
 	struct task_status status = { 0 };
-	struct task_stat stat;
 	int signal;
 
+	*at = (struct position){ .snapshot = { .machine = PSAMPLE_NATIVE,
+					       .word = sizeof(long),
+					       .big_endian = PSAMPLE_BIG_ENDIAN,
+					       .known = UINT64_MAX } };
 	read_task_status(task->tid, &status);
 	signal = signal_to_pass(task, stop, &status);
-	if (signal < 0) {
+	if (signal < 0)
 		trace(PTRACE_CONT, task->tid, 0, 0);
-		return;
+	else if (!read_registers(task, at))
+		at->pc = 0;
+	return signal;
+}
+
+/* Returns whether it is still held, as when it was killed meanwhile. */
+static bool let_go(const struct task *task, int signal)
+{
+	return signal < 0 || trace(PTRACE_DETACH, task->tid, 0, signal);
+}
+
+/* The thread stays stopped while the tracker reads its mappings. */
+static bool begin_sample(struct task *task, const siginfo_t *stop,
+			 struct psample_record *scan)
+{
+	struct psample_record *sample = &taken.sample;
+	struct position at;
+
+	taken.signal = examine(task, stop, &at);
+	if (!at.pc || !task->count || !is_fair(task, &at) ||
+	    !read_task_stat(task, &taken.stat)) {
+		task->held = let_go(task, taken.signal);
+		task->count = task->held ? task->count : 0;
+		return false;
 	}
-	if (read_registers(task, &at) && is_fair(task, &at) &&
-	    read_task_stat(task, &stat)) {
-		sample.time = psample_present(tracer.ps);
-		sample.ip = at.pc;
-		sample.count = task->count;
-		sample.cpu = (int)stat.field[STAT_CPU];
-		sample.comm = stat.is.comm;
-		psample_feed_thread(tracer.ps, &sample,
-				    was_remapped(task, &stat, &status));
-		if (tracer.stack)
-			copy_stack(task, at.sp, &at.snapshot);
+	*sample =
+		(struct psample_record){ .pid = task->pid,
+					 .tid = task->tid,
+					 .cpu = (int)taken.stat.field[STAT_CPU],
+					 .time = psample_now(PSAMPLE_MONOTONIC),
+					 .ip = at.pc,
+					 .comm = taken.stat.is.comm };
+	*scan = *sample;
+	scan->type = PSAMPLE_RECORD_SCAN;
+	scan->count = may_have_remapped(task);
+	sample->count = task->count;
+	sample->weight = task->count * tracer.period;
+	if (tracer.stack) {
+		copy_stack(task, at.sp, &at.snapshot);
+		taken.stack.snapshot = at.snapshot;
+		sample->stack = &taken.stack;
 	}
-	/* This fails if it has been killed meanwhile. */
-	task->held = trace(PTRACE_DETACH, task->tid, 0, signal);
+	return true;
+}
+
+static void end_sample(struct psample_record *record)
+{
+	struct task *task = find_task(taken.sample.tid);
+
+	task->held = let_go(task, taken.signal);
+	tracer.nr_samples += task->count;
+	tracer.nr_repeats += task->count - 1;
 	task->count = 0;
-	if (sample.count) {
-		tracer.nr_repeats += (uint32_t)sample.count - 1;
-		psample_feed(tracer.ps, &sample, &at.snapshot);
-	}
+	*record = taken.sample;
+	taken.sample.count = 0;
 }
 
 /* A traced thread that dies is only seen by its parent once we have seen it. */
-void reap(struct task *task)
+static bool has_been_reaped(const struct task *task)
 {
 	const struct child *command = &tracer.recording->run.child;
 	int status;
 	pid_t result;
 
-	if ((pid_t)task->tid == command->pid) {
-		task->held = task->held && !child_has_ended(command);
-		return;
-	}
+	if ((pid_t)task->tid == command->pid)
+		return child_has_ended(command);
 	result = waitpid((pid_t)task->tid, &status, WNOHANG | __WALL);
-	if (result < 0 || (result && !WIFSTOPPED(status)))
-		task->held = false;
+	return result < 0 || (result && !WIFSTOPPED(status));
 }
 
-/* Returns whether any is still held. */
-static bool visit_held(bool collecting)
+void reap(struct task *task)
 {
-	bool any = false;
-
-	for (uint32_t id = tracer.tasks.array.count; id; id--) {
-		struct task *task = task_at(id);
-		siginfo_t stop;
-
-		if (!task->held)
-			continue;
-		/* Unlike a wait, this leaves the thread its signal. */
-		if (trace(PTRACE_GETSIGINFO, task->tid, 0, (long)&stop))
-			reap(task);
-		else if (collecting)
-			collect(task, &stop);
-		any |= task->held;
-	}
-	return any;
+	task->held = !has_been_reaped(task) && task->held;
 }
 
-/* Like the run's own handlers, this only runs during a wait or a seizure. */
+/* Unlike a wait, this leaves the thread its signal. */
+static bool has_stopped(const struct task *task, siginfo_t *stop)
+{
+	return !trace(PTRACE_GETSIGINFO, task->tid, 0, (long)stop);
+}
+
+/* Reaps it, or lets it go if that is wanted. Returns whether it is still held.
+ */
+static bool attend_to(const struct task *task)
+{
+	struct position at;
+	siginfo_t stop;
+
+	if (!task->held)
+		return false;
+	if (!has_stopped(task, &stop))
+		return !has_been_reaped(task);
+	return !tracer.letting_go || let_go(task, examine(task, &stop, &at));
+}
+
+/* It only runs during a wait or a seizure, and changes none of our tasks. */
 static void note_signal(int signal, siginfo_t *info, void *context)
 {
+	int error = errno;
+
 	if (signal == SIGTSTP) {
 		suspend_wanted = 1;
 		return;
 	}
-	visit_held(tracer.letting_go);
+	for (uint32_t id = tracer.tasks.array.count; id; id--)
+		attend_to(task_at(id));
 	run_action.sa_sigaction(signal, info, context);
+	errno = error;
 }
 
 static void mask_signal(int how, int signal)
@@ -240,11 +295,22 @@ void ask_to_stop(struct task *task)
 	mask_signal(SIG_BLOCK, SIGCHLD);
 }
 
+static bool any_still_held(void)
+{
+	bool any = false;
+
+	for (uint32_t id = tracer.tasks.array.count; id; id--)
+		any |= task_at(id)->held = attend_to(task_at(id));
+	return any;
+}
+
 /* Ctrl-Z is held back until then, so that no thread is left waiting for us. */
 void let_all_go(void)
 {
 	tracer.letting_go = true;
-	for (unsigned ms = 0; visit_held(true) && ms < PATIENCE_MS; ms += 10)
+	if (taken.sample.count)
+		end_sample(&(struct psample_record){ .count = 0 });
+	for (unsigned ms = 0; any_still_held() && ms < PATIENCE_MS; ms += 10)
 		poll(NULL, 0, 10);
 	sigaction(SIGTSTP, &plain_suspend, NULL);
 	if (suspend_wanted)
@@ -253,12 +319,40 @@ void let_all_go(void)
 	mask_signal(SIG_UNBLOCK, SIGTSTP);
 }
 
-void collect_stops(void)
+bool next_stop(struct psample_record *record)
 {
-	visit_held(true);
+	siginfo_t stop;
+
+	if (taken.sample.count) {
+		end_sample(record);
+		return true;
+	}
+	if (!tracer.in_round)
+		tracer.unvisited = tracer.tasks.array.count;
+	tracer.in_round = true;
+	while (tracer.unvisited) {
+		struct task *task = task_at(tracer.unvisited--);
+
+		if (task->gone) {
+			*record = (struct psample_record){
+				.type = PSAMPLE_RECORD_EXIT,
+				.pid = task->pid,
+				.tid = task->tid
+			};
+			psample_table_remove(&tracer.tasks,
+					     tracer.unvisited + 1);
+			return true;
+		}
+		if (task->held && !has_stopped(task, &stop))
+			reap(task);
+		else if (task->held && begin_sample(task, &stop, record))
+			return true;
+	}
+	tracer.in_round = false;
 	if (suspend_wanted) {
 		let_all_go();
 		take_signals();
 		tracer.letting_go = false;
 	}
+	return false;
 }

@@ -28,8 +28,8 @@ bool read_task_stat(const struct task *task, struct task_stat *stat)
 
 bool read_task_status(uint32_t tid, struct task_status *status)
 {
-	static const char keys[][7] = { "Tgid:",  "PPid:",  "Tracer",
-					"VmLib:", "SigPnd", "ShdPnd" };
+	static const char keys[][7] = { "Tgid:", "PPid:", "Tracer", "SigPnd",
+					"ShdPnd" };
 	uint32_t values[PSAMPLE_COUNT(keys)] = { 0 };
 	struct psample_lines lines;
 	const char *line;
@@ -65,9 +65,8 @@ static struct task *add_task(uint32_t pid, uint32_t tid)
 	struct task *task = task_at(psample_table_add(&tracer.tasks, &tid));
 
 	if (!task) {
-		psample_say(
-			&tracer.ps->log, PSAMPLE_WARNING,
-			"some threads found no memory, and are left out; allow more (--memory)");
+		psample_tell(&tracer.setup->log, PSAMPLE_WARNING,
+			     PSAMPLE_DIAG_TASKS_FULL);
 	} else if (!task->pid) {
 		task->pid = pid;
 		task->settled = tracer.tick - 1;
@@ -86,31 +85,28 @@ static bool may_trace(uint32_t id)
 		close(fd);
 	if (psample_read_stat(id, id, &stat) && stat.state == 'Z')
 		return true;
-	return fd != -EACCES && fd != -EPERM && !stat.kernel_thread;
+	return fd != -EACCES && fd != -EPERM &&
+	       !psample_read_status(psample_open_task_file(id, 0, "status"))
+			.kernel_thread;
 }
 
 static int add_target(uint32_t id)
 {
-	struct psample_log *log = &tracer.ps->log;
+	struct psample_log *log = &tracer.setup->log;
 	struct psample_folder threads;
 	struct task_status status;
 
 	if (!read_task_status(id, &status))
-		return psample_say(log, -ESRCH,
-				   "there is no running task %u; ps lists them",
-				   id);
+		return psample_say(log, -ESRCH, PSAMPLE_DIAG_NO_TARGET, "task",
+				   id, 0);
 	if (status.tracer)
-		return psample_say(
-			log, -EBUSY,
-			"task %u is traced by process %u already; detach that first",
-			id, status.tracer);
+		return psample_say(log, -EBUSY, DIAG_ALREADY_TRACED, "", id,
+				   status.tracer);
 	if (!may_trace(id))
-		return psample_say(
-			log, -EPERM,
-			"no permission to trace task %u; choose a program of your own (see kernel.yama.ptrace_scope), or run as root",
-			id);
+		return psample_say(log, -EPERM, DIAG_TRACE_FORBIDDEN, "", id,
+				   0);
 	add_task(status.pid, id);
-	if (tracer.ps->source.scope == PSAMPLE_THREADS)
+	if (tracer.setup->scope == PSAMPLE_THREADS)
 		return 0;
 	psample_folder_open(&threads, status.pid);
 	while ((id = psample_folder_next(&threads)))
@@ -140,20 +136,18 @@ static uint32_t read_load(void)
 
 int add_targets(void)
 {
-	const struct psample_source *source = &tracer.ps->source;
-	const uint32_t *targets = source->targets.items;
+	const uint32_t *targets = tracer.setup->targets.items;
 	int error = 0;
 
 	read_load();
 	if (!tracer.newest)
-		return psample_say(
-			&tracer.ps->log, -EIO,
-			"--ptrace needs /proc; mount -t proc proc /proc");
+		return psample_tell(&tracer.setup->log, -EIO,
+				    DIAG_PTRACE_NEEDS_PROC);
 	tracer.recent[0] = tracer.recent[1] = tracer.newest;
 	/* So that COMMAND's orphans can still be told from strangers. */
-	if (source->on_exec)
+	if (tracer.setup->on_exec)
 		prctl(SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L);
-	for (uint32_t i = 0; !error && i < source->targets.count; i++)
+	for (uint32_t i = 0; !error && i < tracer.setup->targets.count; i++)
 		error = add_target(targets[i]);
 	return error;
 }
@@ -162,7 +156,7 @@ static bool is_orphan(const struct task_status *status)
 {
 	const struct recording *recording = tracer.recording;
 
-	return tracer.ps->source.on_exec && status->parent == tracer.ps->pid &&
+	return tracer.setup->on_exec && status->parent == (uint32_t)getpid() &&
 	       status->pid != (uint32_t)recording->sink.syncer &&
 	       status->pid != (uint32_t)recording->last_syncer;
 }
@@ -200,7 +194,7 @@ uint32_t add_newborns(bool look_again)
 		tracer.recent[1] = tracer.recent[0];
 		tracer.recent[0] = tracer.newest;
 	}
-	if (tracer.ps->source.scope != PSAMPLE_THREADS)
+	if (tracer.setup->scope != PSAMPLE_THREADS)
 		add_since(since);
 	return runnable;
 }

@@ -8,8 +8,9 @@
 
 #include <sys/ptrace.h>
 
+#include "cli/advice.h"
 #include "lib/kernel/proc.h"
-#include "lib/sampler/feed.h"
+#include "lib/stacks/stacks.h"
 #include "ptrace.h"
 
 /* Times are nanoseconds on a CPU; ticks count sampling periods. */
@@ -17,26 +18,33 @@ struct task {
 	uint32_t tid, pid;
 	uint64_t used, paid; /* the latter in samples taken */
 	uint64_t paid_in_calls;
-	uint32_t born;	  /* tells it from a later one with its ID */
-	uint32_t layout;  /* changes with its process's code */
+	uint32_t born;	       /* tells it from a later one with its ID */
+	uint32_t layout;       /* changes if its process's code may have */
+	uint32_t stack_layout; /* that, when its stack was found */
 	uint32_t settled; /* the tick at which it last slept or was sampled */
 	uint32_t busy_until; /* it is looked at on every tick before this one */
 	uint32_t count;	     /* the samples that its coming stop stands for */
 	uintptr_t stack_start, stack_end;
 	bool calls_count; /* its system time covers a sample in a call */
-	bool held;	  /* it is traced, and will stop */
+	bool gone;
+	bool held; /* it is traced, and will stop */
 };
 
 struct tracer {
+	struct psample_source source;
+	struct psample_setup *setup;
 	struct recording *recording;
-	struct psample *ps;
+	uint64_t period;
+	uint32_t frequency, stack_bytes;
+	uint32_t unvisited; /* tasks, in this round of looking for stops */
+	bool in_round;
 	struct psample_table tasks;
 	uint8_t *stack;
 	uint32_t tick, rest; /* the latter are left out after it */
 	uint64_t own_time;
 	uint32_t newest, recent[2]; /* pids: now, and in the last two seconds */
 	uint64_t used;		    /* by all tasks, since the start */
-	uint32_t nr_repeats, nr_refused, nr_interrupted;
+	uint32_t nr_samples, nr_repeats, nr_refused, nr_interrupted;
 	bool early_kernel; /* before Linux 3.4 */
 	bool letting_go;   /* stops are no longer sampled */
 };
@@ -61,10 +69,11 @@ static inline long trace(long request, uint32_t tid, long address, long data)
 
 /* tasks.c. These are the numbers of fields in proc(5)'s "stat". */
 enum {
+	STAT_MINOR_FAULTS = 10,
+	STAT_MAJOR_FAULTS = 12,
 	STAT_USER_TIME = 14,
 	STAT_SYSTEM_TIME = 15,
 	STAT_START_TIME = 22,
-	STAT_CODE_END = 27,
 	STAT_STACK = 28,
 	STAT_CPU = 39
 };
@@ -76,7 +85,6 @@ struct task_stat {
 
 struct task_status {
 	uint32_t pid, parent, tracer;
-	uint32_t library_size;
 	uint32_t own_signals, shared_signals; /* pending; the first 32 */
 };
 
@@ -99,8 +107,11 @@ void ask_to_stop(struct task *task);
 void reap(struct task *task);
 void hold_if_ours(struct task *task);
 
-/* Samples and lets go of those that have stopped. */
-void collect_stops(void);
+/*
+ * Goes on with the round: gives the next record of a thread that has stopped or
+ * gone, and lets it go. Returns whether there is one.
+ */
+bool next_stop(struct psample_record *record);
 
 /* Waits a second at most; later stops are let go of as they come. */
 void let_all_go(void);

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "lib/profile/format.h"
+#include "lib/capture/format.h"
 
 enum {
 	OVERHEAD = PSAMPLE_CHUNK_HEAD + PSAMPLE_CHUNK_TAIL,

@@ -2,7 +2,7 @@
 #ifndef CONSOLE_SCAN_H
 #define CONSOLE_SCAN_H
 
-#include "lib/profile/armor.h"
+#include "lib/capture/armor.h"
 
 struct console_line {
 	uint64_t number;

@@ -187,7 +187,7 @@ void epoch_read_names(struct epoch *epoch, struct psample_cursor *cur)
 		name.start = psample_get_uleb(cur);
 		name.size = psample_get_uleb(cur);
 		name.text = get_text(epoch, cur);
-		if (*name.text)
+		if (!cur->failed)
 			memcpy(profile_append(epoch->profile, &epoch->names,
 					      sizeof(name)),
 			       &name, sizeof(name));
@@ -258,7 +258,7 @@ static void name_frames(struct epoch *epoch)
 				frame->address - open->start >= open->size))
 			open = open->outer;
 		if (open) {
-			frame->name = open->text;
+			frame->name = *open->text ? open->text : NULL;
 			frame->start = open->start;
 		}
 	}

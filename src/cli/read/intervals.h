@@ -3,7 +3,7 @@
 #define READ_INTERVALS_H
 
 #include "chunks.h"
-#include "lib/profile/format.h"
+#include "lib/capture/format.h"
 
 /* Times are microseconds since the run started, and IDs are the epoch's. */
 struct interval {

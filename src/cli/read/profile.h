@@ -17,7 +17,7 @@
 #include "interrupts.h"
 #include "lib/api.h"
 #include "lib/base/table.h"
-#include "lib/profile/format.h"
+#include "lib/capture/format.h"
 #include "numbers.h"
 
 /* For a plain "if"; the compiler drops what board builds do not call. */

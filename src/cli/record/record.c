@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/advice.h"
 #include "cli/ptrace/ptrace.h"
 #include "lib/base/format.h"
 #include "record.h"
@@ -15,7 +16,8 @@ enum {
 	FLAG_LAST,
 	FLAG_BACKGROUND,
 	FLAG_CONSOLE,
-	FLAG_PTRACE = FLAG_NOT_IN_MINI
+	FLAG_PTRACE = FLAG_NOT_IN_MINI,
+	FLAG_SHORT_TASKS
 };
 
 static const struct flag flags[] = {
@@ -30,6 +32,8 @@ static const struct flag flags[] = {
 	{ FLAG_BACKGROUND, "background", NULL,
 	  "print the recorder's pid, and return" },
 	{ FLAG_PTRACE, "ptrace", NULL, "sample without perf events, at 97 Hz" },
+	{ FLAG_SHORT_TASKS, "short-tasks", NULL,
+	  "as root, also sample tasks that end within a period" },
 	{ 'r', "realtime", "PRIORITY",
 	  "drain the rings at that SCHED_FIFO priority" },
 	{ 'q', "quiet", NULL, "no progress, and no closing line" },
@@ -56,12 +60,17 @@ static void take_flags(char **arguments)
 		config->off_cpu |= id == FLAG_OFF_CPU;
 		recording.background |= id == FLAG_BACKGROUND;
 		recording.ptrace |= id == FLAG_PTRACE;
+		recording.short_tasks |= id == FLAG_SHORT_TASKS;
 		recording.quiet |= id == 'q';
 		take_shared_flag(&recording.run, &parser, id);
 	}
 	if (!take_command(&recording.run, &parser) && !recording.run.command)
 		die(STATUS_USAGE,
 		    "record needs something to sample: give a COMMAND, -p PID or -a");
+	if (recording.short_tasks && (recording.ptrace || config->tids))
+		die(STATUS_USAGE,
+		    "--short-tasks follows processes with perf events; leave out %s",
+		    recording.ptrace ? "--ptrace" : "-t");
 	if (config->console && recording.path)
 		die(STATUS_USAGE,
 		    "-o and --console do not go together; give one");
@@ -123,15 +132,40 @@ static void tell(void *sink, int error, const char *message)
 		say("%s", message);
 }
 
+static int choose_source(struct psample_parts *parts,
+			 const struct psample_config *config)
+{
+	if (OUTSIDE_MINI(recording.short_tasks))
+		parts->pipeline.setup.cpu_wide = 1;
+	return OUTSIDE_MINI(recording.ptrace) ?
+		       open_tracer(&recording, parts, config) :
+		       0;
+}
+
+static int add_stages(struct psample_parts *parts,
+		      const struct psample_config *config)
+{
+	if (OUTSIDE_MINI(recording.short_tasks) && config->pids)
+		add_family_filter(parts);
+	if (OUTSIDE_MINI(recording.ptrace))
+		attach_tracer(parts);
+	return parts->pipeline.setup.log.error;
+}
+
 /* An earlier capture is only moved aside once this run has really begun. */
 static void start(void)
 {
 	struct psample_config *config = &recording.run.config;
 	struct sink *sink = &recording.sink;
-	int status = uses_ptrace(&recording) ?
-			     open_tracer(&recording) :
-			     psample_open(&recording.ps, config);
+	int status;
 
+	recording.run.hooks.before = choose_source;
+	recording.run.hooks.after = add_stages;
+	recording.run.facts =
+		IS_RECORD | (recording.ptrace ? HAS_PTRACE : 0) |
+		(recording.priority ? HAS_PRIORITY : 0) |
+		(recording.short_tasks ? HAS_SHORT_TASKS | HAS_CPU_TARGET : 0);
+	status = open_handle(&recording.ps, config, &recording.run);
 	if (status)
 		fail_to_open(status);
 	open_sink(sink, recording.path, config->console);
@@ -168,12 +202,10 @@ static int sample(void)
 	int error = 0;
 
 	while (!error) {
-		uint64_t until = uses_ptrace(&recording) ? poll_tracer() : 0;
-
 		fds[1].fd = recording.has_sink && sink->blocked ?
 				    sink->file.fd :
 				    -1;
-		if (!wait_in_run(&recording.run, fds, until))
+		if (!wait_in_run(&recording.run, fds, 0))
 			break;
 		error = psample_poll(recording.ps, 0);
 		if (recording.run.config.last_ms && !recording.saving &&
@@ -238,8 +270,6 @@ static int record(char **arguments)
 	raise_priority();
 	start();
 	stopped_early = sample();
-	if (uses_ptrace(&recording))
-		stop_tracer();
 	failed = finish();
 	/* Our trouble is no reason to end COMMAND. */
 	while (stopped_early && recording.run.command &&
@@ -250,8 +280,6 @@ static int record(char **arguments)
 	if (!recording.quiet)
 		print_closing_line(&recording);
 	recording.sink.file.fd = -1;
-	if (uses_ptrace(&recording))
-		close_tracer();
 	psample_close(recording.ps);
 	return failed ? STATUS_FAILURE : status;
 }

@@ -5,11 +5,18 @@
 #include "cli/measure/run.h"
 #include "sink.h"
 
+/* As a macro, it removes what only @flag calls even with no optimization. */
+#ifdef BUILD_MINI
+#define OUTSIDE_MINI(flag) false
+#else
+#define OUTSIDE_MINI(flag) (flag)
+#endif
+
 struct recording {
 	struct psample *ps;
 	const char *path; /* "-" for standard output */
 	int priority;
-	bool background, ptrace, quiet;
+	bool background, ptrace, short_tasks, quiet;
 	bool shows_progress;
 
 	bool saves_to_files; /* a flight recorder; it has a sink only meanwhile
@@ -35,6 +42,10 @@ void go_on_saving(struct recording *recording, bool last);
 
 /* Closes the sink, and says if its capture is not whole. */
 void end_sink(struct recording *recording);
+
+/* family.c: of whole CPUs' records, keeps those of the target and its children.
+ */
+void add_family_filter(struct psample_parts *parts);
 
 /* status.c */
 void show_progress(struct recording *recording);

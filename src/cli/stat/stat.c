@@ -51,7 +51,8 @@ struct stat_run {
 	bool has_times;
 	struct new_file file;
 	FILE *out;
-	char said[400];
+	uint8_t said_by[PSAMPLE_NR_CODES]; /* 1 + the first event to raise it */
+	uint8_t opening; /* likewise, the one that is being opened */
 };
 
 /* What prepare_run() changes, and a later run's COMMAND must not inherit. */
@@ -79,12 +80,13 @@ static void add_events(struct stat_run *stat, const char *list)
 static void tell(void *context, int error, const char *message)
 {
 	struct stat_run *stat = context;
+	uint8_t *said_by = &stat->said_by[last_diagnostic()];
 
-	if (strcmp(message, stat->said) &&
-	    (error != -EOPNOTSUPP || stat->run.config.strict)) {
-		psample_format(stat->said, sizeof(stat->said), "%s", message);
+	if (!*said_by)
+		*said_by = stat->opening;
+	if (error ? error != -EOPNOTSUPP || stat->run.config.strict :
+		    *said_by == stat->opening)
 		say("%s", message);
-	}
 }
 
 static void open_events(struct stat_run *stat)
@@ -98,7 +100,8 @@ static void open_events(struct stat_run *stat)
 		int error;
 
 		config.event = stat->events[i].name;
-		error = psample_open(&stat->events[i].ps, &config);
+		stat->opening = (uint8_t)(i + 1);
+		error = open_handle(&stat->events[i].ps, &config, &stat->run);
 		stat->events[i].supported = !error;
 		stat->events[i].before = (struct psample_counter){ 0, 0, 0 };
 		if (error && (error != -EOPNOTSUPP || config.strict))

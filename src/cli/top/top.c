@@ -279,7 +279,7 @@ static int run_top(char **arguments)
 	top.run.config.log = tell;
 	top.run.config.context = &top;
 	prepare_run(&top.run, NULL);
-	status = psample_open(&top.ps, &top.run.config);
+	status = open_handle(&top.ps, &top.run.config, &top.run);
 	if (status)
 		fail_to_open(status);
 	status = psample_start(top.ps) ? STATUS_FAILURE : begin_run(&top.run);

@@ -1,4 +1,5 @@
 /* The whole report for programs; docs/reports.md lists its members. */
+#include "cli/advice.h"
 #include "cli/outcomes.h"
 #include "cli/read/extension.h"
 #include "rows.h"
@@ -57,7 +58,10 @@ static void print_diagnostics(struct output *out, const struct profile *profile)
 	for (uint32_t i = 0; i < profile->nr_warnings; i++) {
 		if (!profile->codes[i])
 			continue;
-		json_text(out, before, "code", decimal(profile->codes[i]).text);
+		json_text(out, before, "code",
+			  diagnostic_name(profile->codes[i]) ?
+				  diagnostic_name(profile->codes[i]) :
+				  decimal(profile->codes[i]).text);
 		json_text(out, ", ", "text", profile->warnings[i]);
 		print(out, "}");
 		before = ",\n  {";

@@ -6,7 +6,7 @@
 #include "cli/cli.h"
 #include "lib/base/format.h"
 #include "lib/base/system.h"
-#include "lib/profile/format.h"
+#include "lib/capture/format.h"
 
 /* How one character of a name is written. */
 struct glyph {

@@ -24,6 +24,15 @@ enum {
 #else
 	PSAMPLE_WITH_PROFILE = 1,
 #endif
+#ifdef PSAMPLE_NO_SYMBOLS
+	PSAMPLE_WITH_SYMBOLS = 0
+#else
+	PSAMPLE_WITH_SYMBOLS = PSAMPLE_WITH_PROFILE
+#endif
+};
+
+#ifndef PSAMPLE_CORE
+enum {
 #ifdef PSAMPLE_NO_UNWIND
 	PSAMPLE_WITH_UNWIND = 0,
 #else
@@ -44,11 +53,6 @@ enum {
 #else
 	PSAMPLE_WITH_DECODE = PSAMPLE_WITH_UNWIND,
 #endif
-#ifdef PSAMPLE_NO_SYMBOLS
-	PSAMPLE_WITH_SYMBOLS = 0,
-#else
-	PSAMPLE_WITH_SYMBOLS = PSAMPLE_WITH_PROFILE,
-#endif
 #ifdef PSAMPLE_NO_OFF_CPU
 	PSAMPLE_WITH_OFF_CPU = 0,
 #else
@@ -65,13 +69,23 @@ enum {
 	PSAMPLE_WITH_CONSOLE = PSAMPLE_WITH_CAPTURE
 #endif
 };
+#endif
 
 #define PSAMPLE_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
 enum {
 	PSAMPLE_MAX_EVENTS = 8,
-	PSAMPLE_MAX_BUILD_ID = 32,
-	PSAMPLE_MAX_DEPTH = 1024
+	PSAMPLE_MAX_BUILD_ID = 32
+};
+
+/* Architectures go by their ELF machine numbers. */
+enum psample_machine {
+	PSAMPLE_X86 = 3,
+	PSAMPLE_MIPS = 8,
+	PSAMPLE_ARM = 40,
+	PSAMPLE_X86_64 = 62,
+	PSAMPLE_AARCH64 = 183,
+	PSAMPLE_RISCV = 243
 };
 
 /* What an address in a module means; the capture format fixes the numbers. */

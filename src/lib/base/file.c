@@ -5,10 +5,11 @@ int psample_cache_init(struct psample_cache *cache,
 		       struct psample_memory *memory)
 {
 	memset(cache, 0, sizeof(*cache));
-	/* A small budget spares an eighth of itself. */
 	cache->nr_blocks = PSAMPLE_NR_BLOCKS;
 	while (memory->limit && cache->nr_blocks > 4 &&
-	       cache->nr_blocks > memory->limit / 8 / PSAMPLE_BLOCK_SIZE)
+	       cache->nr_blocks >
+		       psample_share_of(memory, PSAMPLE_FOR_FILE_CACHE) /
+			       PSAMPLE_BLOCK_SIZE)
 		cache->nr_blocks /= 2;
 	cache->bytes = (uint8_t *)psample_alloc(
 		memory, (size_t)cache->nr_blocks * PSAMPLE_BLOCK_SIZE);
@@ -20,6 +21,15 @@ void psample_cache_free(struct psample_cache *cache,
 {
 	psample_free(memory, cache->bytes);
 	cache->bytes = NULL;
+}
+
+void psample_cache_close_files(const struct psample_cache *cache)
+{
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_MAX_OPEN_FILES; i++)
+		if (cache->open[i])
+			close(cache->open[i]->fd);
 }
 
 void psample_file_close(struct psample_file *file)
@@ -77,32 +87,21 @@ int psample_file_open(struct psample_file *file, struct psample_cache *cache,
 	file->path = path;
 	file->size = (uint64_t)status.st_size;
 	file->inode = status.st_ino;
-	file->modified = psample_modified(&status);
+	file->modified = PSAMPLE_FILE_TIME(&status, m);
 	psample_file_hold(file, fd);
 	return 0;
 }
 
-static int psample_file_changed(const struct psample_file *file,
-				const struct stat *status)
-{
-	return file->inode != status->st_ino ||
-	       file->size != (uint64_t)status->st_size ||
-	       file->modified != psample_modified(status);
-}
-
-static int psample_file_reopen(struct psample_file *file)
+int psample_file_is_intact(struct psample_file *file)
 {
 	struct stat status;
-	int fd = psample_open_file(file->path, &status);
+	int fd = file->fd < 0 ? psample_open_file(file->path, NULL) : -1;
 
-	if (fd < 0)
-		return fd;
-	if (psample_file_changed(file, &status)) {
-		close(fd);
-		return -ESTALE;
-	}
-	psample_file_hold(file, fd);
-	return 0;
+	if (fd >= 0)
+		psample_file_hold(file, fd);
+	return !fstat(file->fd, &status) && file->inode == status.st_ino &&
+	       file->size == (uint64_t)status.st_size &&
+	       file->modified == PSAMPLE_FILE_TIME(&status, m);
 }
 
 /* Returns the number of bytes read. */
@@ -110,20 +109,15 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
 				  uint8_t *bytes)
 {
 	off_t offset = (off_t)((uint64_t)number * PSAMPLE_BLOCK_SIZE);
-	struct stat status;
 	ssize_t size;
 
-	if (file->fd < 0 && psample_file_reopen(file))
+	if ((file->fd < 0 && !psample_file_is_intact(file)) ||
+	    lseek(file->fd, offset, SEEK_SET) != offset)
 		return 0;
 	file->last_used = ++file->cache->clock;
-	if (lseek(file->fd, offset, SEEK_SET) != offset)
-		return 0;
 	size = read(file->fd, bytes, PSAMPLE_BLOCK_SIZE);
 	/* cp writes over a file in place, and that is another build's bytes. */
-	if (size < 0 || fstat(file->fd, &status) ||
-	    psample_file_changed(file, &status))
-		return 0;
-	return (uint32_t)size;
+	return size > 0 && psample_file_is_intact(file) ? (uint32_t)size : 0;
 }
 
 const uint8_t *psample_file_peek(struct psample_file *file, uint64_t offset,

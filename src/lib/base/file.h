@@ -40,6 +40,9 @@ int psample_cache_init(struct psample_cache *cache,
 void psample_cache_free(struct psample_cache *cache,
 			struct psample_memory *memory);
 
+/* Closes its descriptors, and changes nothing: for a child after fork(). */
+void psample_cache_close_files(const struct psample_cache *cache);
+
 /*
  * Opens the regular file at @path, which must outlive it: the descriptor may be
  * closed and opened again, unless the file has changed. Returns 0 or -errno.
@@ -51,6 +54,9 @@ int psample_file_open(struct psample_file *file, struct psample_cache *cache,
 void psample_file_wrap(struct psample_file *file, struct psample_cache *cache,
 		       const void *image, size_t size);
 void psample_file_close(struct psample_file *file);
+
+/* Whether it can still be read, and is as it was when it was opened. */
+int psample_file_is_intact(struct psample_file *file);
 
 /*
  * The bytes at @offset, with the number that follow there in *@size; or NULL.

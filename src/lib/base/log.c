@@ -1,47 +1,58 @@
 #include "log.h"
 #include "format.h"
 
-/* Returns whether @text is new. */
-static int psample_log_keep(struct psample_log *log, const char *text)
+static void psample_put_words(char *text, size_t size, const char *pattern,
+			      const struct psample_diagnostic *diagnostic)
 {
-	size_t size = strlen(text) + 1;
-	const char *kept;
+	size_t at = strlen(text);
 
-	for (kept = log->warnings; kept < log->warnings + log->size;
-	     kept += strlen(kept) + 1)
-		if (!strcmp(kept, text))
-			return 0;
-	if (size <= sizeof(log->warnings) - log->size) {
-		memcpy(log->warnings + log->size, text, size);
-		log->size += (unsigned)size;
+	for (; *pattern; pattern++) {
+		if (*pattern != '$')
+			at += psample_format(text + at, size - at, "%c",
+					     *pattern);
+		else if (*++pattern == 's')
+			at += psample_format(text + at, size - at, "%.120s",
+					     diagnostic->name);
+		else
+			at += psample_format(
+				text + at, size - at, "%llu",
+				(unsigned long long)(*pattern == 'a' ?
+							     diagnostic->a :
+							     diagnostic->b));
 	}
-	return 1;
 }
 
-int psample_say(struct psample_log *log, int level, const char *format, ...)
+int psample_say(struct psample_log *log, int level, unsigned code,
+		const char *name, uint64_t a, uint64_t b)
 {
-	size_t length = 0;
-	char text[400];
-	va_list args;
+	struct psample_diagnostic diagnostic = { code, level, name, a, b };
+	uint32_t subject = 1u
+			   << (psample_crc32(0, name, strlen(name)) + a) % 32;
+	char text[400] = "";
 
 	if (level == PSAMPLE_DEGRADED && log->strict) {
 		level = -EOPNOTSUPP;
-		length = psample_format(text, sizeof(text),
-					"strict mode refuses this: ");
+		psample_format(text, sizeof(text),
+			       "strict mode refuses this: ");
 	}
-	va_start(args, format);
-	psample_vsformat(text + length, sizeof(text) - length, format, args);
-	va_end(args);
-	if (level < 0 ? log->error : level && !psample_log_keep(log, text))
+	if (level < 0 ? log->error != 0 : (log->said[code] & subject) != 0)
 		return log->error;
+	log->said[code] |= subject;
 	if (level < 0)
 		log->error = level;
+	psample_put_words(text, sizeof(text), log->words(&diagnostic),
+			  &diagnostic);
+	if (level > 0 && log->keep)
+		log->keep(log->keeper, code, text);
 	if (log->print)
 		log->print(log->context, PSAMPLE_MIN(level, 0), text);
 	return log->error;
 }
 
-int psample_no_memory(struct psample_log *log)
+int psample_call_failed(struct psample_log *log, int error, const char *name)
 {
-	return psample_say(log, -ENOMEM, PSAMPLE_MEMORY_MESSAGE);
+	return psample_say(log, error,
+			   error == -EMFILE ? PSAMPLE_DIAG_NO_FILES :
+					      PSAMPLE_DIAG_CALL_FAILED,
+			   name, (uint64_t)-error, 0);
 }

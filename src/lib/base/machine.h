@@ -1,16 +1,8 @@
-/* The architectures, and which of them this build carries. */
+/* Which architectures this build carries. */
 #ifndef PSAMPLE_BASE_MACHINE_H
 #define PSAMPLE_BASE_MACHINE_H
 
-/* Architectures go by their ELF machine numbers. */
-enum psample_machine {
-	PSAMPLE_X86 = 3,
-	PSAMPLE_MIPS = 8,
-	PSAMPLE_ARM = 40,
-	PSAMPLE_X86_64 = 62,
-	PSAMPLE_AARCH64 = 183,
-	PSAMPLE_RISCV = 243
-};
+#include "base.h"
 
 /* The one that we run on, and its 32-bit sibling if the kernel runs both. */
 #if defined(__x86_64__)

@@ -85,10 +85,10 @@ void psample_free(struct psample_memory *memory, void *pointer)
 	piece->taken = 0;
 	if (memory->block)
 		memory->first_free = PSAMPLE_MIN(memory->first_free, piece);
-	else if (!memory->allocate)
-		free(piece);
 	else if (memory->release)
 		memory->release(memory->context, piece);
+	else
+		free(piece);
 }
 
 void *psample_array_add(struct psample_memory *memory,
@@ -115,6 +115,17 @@ void *psample_array_add(struct psample_memory *memory,
 	}
 	array->count = (uint32_t)needed;
 	return memset(items + used, 0, count * size);
+}
+
+int psample_array_append(struct psample_memory *memory,
+			 struct psample_array *array, const void *items,
+			 size_t size, uint32_t count)
+{
+	void *room = psample_array_add(memory, array, size, count);
+
+	if (room)
+		memcpy(room, items, size * count);
+	return room != NULL;
 }
 
 void psample_array_free(struct psample_memory *memory,

@@ -14,6 +14,38 @@ struct psample_memory {
 	struct psample_piece *first_free; /* no free piece lies before it */
 };
 
+/* The memory policy: who gets how many 128ths of the limit. */
+enum psample_share {
+	PSAMPLE_FOR_STACK_COPY = 1, /* so that small rings hold several */
+	PSAMPLE_FOR_FRAMES = 6,	    /* of one stack, while it is walked */
+	PSAMPLE_FOR_RINGS = 32, /* the shares below are of what they leave */
+	PSAMPLE_FOR_FILE_CACHE = 16,
+	PSAMPLE_FOR_RULE_CACHE = 16,
+	PSAMPLE_FOR_RESERVE = 12, /* tasks and names leave this much free */
+	PSAMPLE_FOR_EPOCH = 20,	  /* there are two while one is written out */
+	PSAMPLE_FOR_FLIGHT_EPOCH = 10,
+	PSAMPLE_FOR_WINDOW = 36,   /* the flight recording */
+	PSAMPLE_FOR_OUTPUT = 20,   /* what waits for a slow line */
+	PSAMPLE_FOR_JIT_FRAMES = 8 /* those that wait for a name */
+};
+
+static inline size_t psample_share_of(const struct psample_memory *memory,
+				      enum psample_share share)
+{
+	return memory->limit / 128 * share;
+}
+
+static inline size_t psample_room(const struct psample_memory *memory)
+{
+	return memory->limit - memory->used;
+}
+
+static inline int psample_memory_is_low(const struct psample_memory *memory)
+{
+	return psample_room(memory) <
+	       psample_share_of(memory, PSAMPLE_FOR_RESERVE);
+}
+
 /* From now on, carves everything out of these bytes. */
 void psample_memory_use_block(struct psample_memory *memory, void *block,
 			      size_t size);
@@ -32,6 +64,11 @@ struct psample_array {
 void *psample_array_add(struct psample_memory *memory,
 			struct psample_array *array, size_t size,
 			uint32_t count);
+
+/* The same, with a copy of @items. Returns whether there was room. */
+int psample_array_append(struct psample_memory *memory,
+			 struct psample_array *array, const void *items,
+			 size_t size, uint32_t count);
 void psample_array_free(struct psample_memory *memory,
 			struct psample_array *array);
 

@@ -1,56 +1,35 @@
 #include "system.h"
 #include "format.h"
 
+/* Some 32-bit kernels have only the calls with 64-bit times, and old ones none.
+ */
+static uint64_t psample_ask_clock(long call, long call64, long clock)
+{
+	long narrow[2] = { 0, 0 };
+	int64_t wide[2] = { 0, 0 };
+
+	if (psample_syscall(call, clock, narrow))
+		psample_syscall(call64, clock, wide);
+	return (uint64_t)(narrow[0] + wide[0]) * PSAMPLE_SECOND +
+	       (uint64_t)(narrow[1] + wide[1]);
+}
+
 uint64_t psample_now(enum psample_clock clock)
 {
-	unsigned long time[2] = { 0, 0 };
-
-#ifdef SYS_clock_gettime32
-	psample_syscall(SYS_clock_gettime32, (long)clock, time);
-#else
-	psample_syscall(SYS_clock_gettime, (long)clock, time);
-#endif
-	return time[0] * PSAMPLE_SECOND + time[1];
+	return psample_ask_clock(PSAMPLE_CLOCK_GETTIME, PSAMPLE_CLOCK_GETTIME64,
+				 clock);
 }
 
 uint32_t psample_timer_resolution(void)
 {
-	unsigned long time[2] = { 0, 1 };
-
-#ifdef SYS_clock_getres_time32
-	psample_syscall(SYS_clock_getres_time32, (long)PSAMPLE_MONOTONIC, time);
-#else
-	psample_syscall(SYS_clock_getres, (long)PSAMPLE_MONOTONIC, time);
-#endif
-	return (uint32_t)time[1];
+	return (uint32_t)psample_ask_clock(PSAMPLE_CLOCK_GETRES,
+					   PSAMPLE_CLOCK_GETRES64,
+					   PSAMPLE_MONOTONIC);
 }
 
 int psample_task_exists(uint32_t tid)
 {
 	return psample_syscall(SYS_getpgid, (long)tid) >= 0 || errno != ESRCH;
-}
-
-size_t psample_read_memory(uint32_t tid, uint64_t address, void *bytes,
-			   size_t size)
-{
-	ssize_t got;
-	char path[32];
-	int fd;
-
-	psample_format(path, sizeof(path), "/proc/%u/mem", tid);
-	fd = open(path, O_RDONLY | PSAMPLE_CLOEXEC);
-	if (fd < 0)
-		return 0;
-		/* Our user's off_t may be too narrow for an address. */
-#if defined(SYS__llseek) && !defined(__LP64__)
-	psample_syscall(SYS__llseek, (long)fd, (long)(address >> 32),
-			(long)address, &address, (long)SEEK_SET);
-#else
-	lseek(fd, (off_t)address, SEEK_SET);
-#endif
-	got = read(fd, bytes, size);
-	close(fd);
-	return got < 0 ? 0 : (size_t)got;
 }
 
 int psample_open_file(const char *path, struct stat *status)

@@ -19,6 +19,34 @@ extern int psample_page_size(void) __asm__("getpagesize");
 #define PSAMPLE_CLOEXEC 02000000
 #endif
 
+/* In nanoseconds. libc defines st_mtime as a macro only beside st_mtim. */
+#ifdef st_mtime
+#define PSAMPLE_FILE_TIME(status, x)                                           \
+	((uint64_t)(status)->st_##x##time * PSAMPLE_SECOND +                   \
+	 (uint64_t)(status)->st_##x##tim.tv_nsec)
+#else
+#define PSAMPLE_FILE_TIME(status, x)                                           \
+	((uint64_t)(status)->st_##x##time * PSAMPLE_SECOND +                   \
+	 (status)->st_##x##timensec)
+#endif
+
+enum {
+#ifdef SYS_clock_gettime32 /* as musl calls them on 32 bits */
+	PSAMPLE_CLOCK_GETTIME = SYS_clock_gettime32,
+	PSAMPLE_CLOCK_GETRES = SYS_clock_getres_time32,
+	PSAMPLE_TIMERFD_SETTIME = SYS_timerfd_settime32,
+#else
+	PSAMPLE_CLOCK_GETTIME = SYS_clock_gettime,
+	PSAMPLE_CLOCK_GETRES = SYS_clock_getres,
+	PSAMPLE_TIMERFD_SETTIME = SYS_timerfd_settime,
+#endif
+	/* Old headers lack these. MIPS counts its calls from 4000. */
+	PSAMPLE_CLOCK_GETTIME64 = SYS_getpid / 1000 * 1000 + 403,
+	PSAMPLE_CLOCK_GETRES64 = PSAMPLE_CLOCK_GETTIME64 + 3,
+	PSAMPLE_TIMERFD_SETTIME64 = PSAMPLE_CLOCK_GETTIME64 + 8,
+	PSAMPLE_FUTEX_TIME64 = PSAMPLE_CLOCK_GETTIME64 + 19
+};
+
 enum psample_clock {
 	PSAMPLE_REALTIME,
 	PSAMPLE_MONOTONIC,
@@ -26,6 +54,7 @@ enum psample_clock {
 };
 
 #define PSAMPLE_SECOND UINT64_C(1000000000)
+#define PSAMPLE_MILLISECOND UINT64_C(1000000)
 
 /* Nanoseconds. */
 uint64_t psample_now(enum psample_clock clock);
@@ -43,17 +72,6 @@ size_t psample_read_memory(uint32_t tid, uint64_t address, void *bytes,
  * descriptor or a negative errno; @status may be NULL.
  */
 int psample_open_file(const char *path, struct stat *status);
-
-/* In nanoseconds. libc defines st_mtime as a macro only beside st_mtim. */
-static inline uint64_t psample_modified(const struct stat *status)
-{
-#ifdef st_mtime
-	uint64_t fraction = (uint64_t)status->st_mtim.tv_nsec;
-#else
-	uint64_t fraction = status->st_mtimensec;
-#endif
-	return (uint64_t)status->st_mtime * PSAMPLE_SECOND + fraction;
-}
 
 /*
  * Reads up to @size - 1 bytes and adds a NUL. Returns their number or -errno.

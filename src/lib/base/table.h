@@ -31,6 +31,26 @@ static inline void *psample_table_at(const struct psample_table *table,
 		    NULL;
 }
 
+/* The items themselves: by index from 0, by key, and by key or else added. */
+static inline void *psample_table_item(const struct psample_table *table,
+				       uint32_t index)
+{
+	return index < table->array.count ? psample_table_at(table, index + 1) :
+					    NULL;
+}
+
+static inline void *psample_table_lookup(const struct psample_table *table,
+					 const void *key)
+{
+	return psample_table_at(table, psample_table_find(table, key));
+}
+
+static inline void *psample_table_get(struct psample_table *table,
+				      const void *key)
+{
+	return psample_table_at(table, psample_table_add(table, key));
+}
+
 /* The last item takes over @id. */
 void psample_table_remove(struct psample_table *table, uint32_t id);
 

@@ -8,14 +8,12 @@ enum {
 	PSAMPLE_PT_EH_FRAME = 0x6474e550,
 	PSAMPLE_PT_ARM_EXIDX = 0x70000001,
 	PSAMPLE_PF_EXECUTE = 1,
-	PSAMPLE_DT_STRSZ = 10,
 	PSAMPLE_SHT_NOTE = 7,
 	PSAMPLE_SHT_NOBITS = 8,
 	PSAMPLE_SHF_COMPRESSED = 0x800,
 	PSAMPLE_NT_BUILD_ID = 3,
 	PSAMPLE_MAX_NOTES = 256,
-	PSAMPLE_MAX_DYNAMIC = 4096,
-	PSAMPLE_CHECKSUM_BYTES = 128 << 10 /* at each end of the code */
+	PSAMPLE_MAX_DYNAMIC = 4096
 };
 
 struct psample_cursor psample_elf_cursor(struct psample_elf *elf,
@@ -45,18 +43,6 @@ struct psample_cursor psample_elf_at(struct psample_elf *elf, uint64_t address)
 						  load->size - within);
 	}
 	return psample_elf_cursor(elf, UINT64_MAX, 0);
-}
-
-const struct psample_span *psample_elf_code(const struct psample_elf *elf,
-					    uint64_t address)
-{
-	unsigned i;
-
-	for (i = 0; i < elf->nr_loads; i++)
-		if (elf->executable >> i & 1 &&
-		    address - elf->loads[i].address < elf->loads[i].size)
-			return &elf->loads[i];
-	return NULL;
 }
 
 const struct psample_span *psample_elf_text(const struct psample_elf *elf)
@@ -106,17 +92,6 @@ int psample_elf_section(struct psample_elf *elf, uint32_t index,
 	return 0;
 }
 
-int psample_elf_find_section(struct psample_elf *elf, const char *name,
-			     struct psample_section *section)
-{
-	uint32_t i;
-
-	for (i = 1; !psample_elf_section(elf, i, section); i++)
-		if (!strcmp(section->name, name))
-			return 0;
-	return -ENOENT;
-}
-
 uint64_t psample_elf_dynamic(struct psample_elf *elf, uint64_t tag)
 {
 	struct psample_cursor cur =
@@ -141,42 +116,6 @@ struct psample_cursor psample_elf_dynamic_at(struct psample_elf *elf,
 	uint64_t address = psample_elf_dynamic(elf, tag);
 
 	return psample_elf_at(elf, address ? address : UINT64_MAX);
-}
-
-/*
- * Leaves out what packaging rewrites: strip the file's header, sstrip those of
- * the segments, and patchelf the library path among the dynamic strings.
- */
-uint32_t psample_elf_checksum(struct psample_elf *elf)
-{
-	const struct psample_span *text = psample_elf_text(elf);
-	uint64_t strings_end =
-		psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at +
-		psample_elf_dynamic(elf, PSAMPLE_DT_STRSZ);
-	uint64_t at, end, middle;
-	uint32_t crc = 0;
-	size_t run;
-
-	if (!text)
-		return 0;
-	end = text->offset + text->size;
-	at = PSAMPLE_MAX(text->offset, elf->headers_end);
-	if (at < strings_end && strings_end < end)
-		at = strings_end;
-	for (middle = at + PSAMPLE_CHECKSUM_BYTES; at < end; at += run) {
-		const uint8_t *bytes;
-
-		if (at == middle)
-			at = PSAMPLE_MAX(at, end - PSAMPLE_CHECKSUM_BYTES);
-		bytes = psample_file_peek(&elf->file, at, &run);
-		if (!bytes)
-			return 0;
-		run = (size_t)PSAMPLE_MIN(run, end - at);
-		if (at < middle)
-			run = (size_t)PSAMPLE_MIN(run, middle - at);
-		crc = psample_crc32(crc, bytes, run);
-	}
-	return crc;
 }
 
 uint8_t psample_find_build_id(struct psample_cursor *notes,

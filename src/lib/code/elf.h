@@ -3,7 +3,6 @@
 #define PSAMPLE_CODE_ELF_H
 
 #include "../base/cursor.h"
-#include "../base/machine.h"
 
 /* A part of the file and its virtual address. A size of 0 means absent. */
 struct psample_span {

@@ -1,6 +1,7 @@
 /* The names that a JIT compiler lists in /tmp, where anybody can write. */
 #include "../base/format.h"
 #include "../base/system.h"
+#include "lists.h"
 #include "lookup.h"
 
 enum {
@@ -66,14 +67,22 @@ static uint64_t psample_jit_number(const char **text)
 	return psample_parse(text, 16);
 }
 
-/* Reads "START SIZE NAME". Memory is reused, so later lines hold. */
-static void psample_jit_scan(struct psample_lines *lines,
-			     const struct psample_lookup *lookup)
-{
-	uint64_t overlaps_left = (uint64_t)lookup->count * PSAMPLE_MAX_OVERLAP;
-	const char *line;
+struct psample_jit_map {
+	uint64_t overlaps_left;
+	struct psample_lines lines;
+};
 
-	while ((line = psample_next_line(lines))) {
+/*
+ * Reads some lines of "START SIZE NAME", and returns whether more follow.
+ * Memory is reused, so later lines hold.
+ */
+static int psample_jit_scan(struct psample_jit_map *map,
+			    const struct psample_lookup *lookup)
+{
+	unsigned left = PSAMPLE_SYMBOLS_PER_STEP;
+	const char *line = NULL;
+
+	while (left-- && (line = psample_next_line(&map->lines))) {
 		uint64_t start = psample_jit_number(&line);
 		uint64_t size = psample_jit_number(&line);
 		uint32_t i = psample_lookup_index(lookup, start);
@@ -82,32 +91,45 @@ static void psample_jit_scan(struct psample_lines *lines,
 			continue;
 		for (; i < lookup->count && lookup->addresses[i] - start < size;
 		     i++) {
-			if (!overlaps_left--)
-				return;
+			if (!map->overlaps_left--)
+				return 0;
 			lookup->found(lookup->context, i, start, size,
 				      line + 1);
 		}
 	}
+	return line != NULL;
 }
 
-int psample_jit_find(uint32_t pid, uint32_t uid,
-		     const struct psample_lookup *lookup)
+int psample_jit_step(uint32_t pid, uint32_t uid,
+		     const struct psample_lookup *lookup, void **state)
 {
-	struct psample_lines lines;
+	struct psample_jit_map *map = (struct psample_jit_map *)*state;
 	char path[64];
 	int fd;
 
-	psample_format(path, sizeof(path), "/proc/%u/root/tmp/perf-%u.map", pid,
-		       psample_inner_pid(pid, &lines));
-	fd = psample_jit_open(path, uid);
-	if (fd < 0 && fd != -EPERM) {
-		/* The process may be gone, and its view of /tmp with it. */
-		psample_format(path, sizeof(path), "/tmp/perf-%u.map", pid);
+	if (!map) {
+		*state = psample_alloc(lookup->memory, sizeof(*map));
+		map = (struct psample_jit_map *)*state;
+		if (!map)
+			return -ENOMEM;
+		map->overlaps_left =
+			(uint64_t)lookup->count * PSAMPLE_MAX_OVERLAP;
+		psample_format(path, sizeof(path),
+			       "/proc/%u/root/tmp/perf-%u.map", pid,
+			       psample_inner_pid(pid, &map->lines));
 		fd = psample_jit_open(path, uid);
+		if (fd < 0 && fd != -EPERM) {
+			/* The process may be gone, and its /tmp with it. */
+			psample_format(path, sizeof(path), "/tmp/perf-%u.map",
+				       pid);
+			fd = psample_jit_open(path, uid);
+		}
+		psample_lines_open(&map->lines, fd);
 	}
-	if (psample_lines_open(&lines, fd))
-		return fd;
-	psample_jit_scan(&lines, lookup);
-	psample_lines_close(&lines);
-	return 0;
+	if (psample_jit_scan(map, lookup))
+		return 1;
+	fd = map->lines.fd;
+	psample_lines_close(&map->lines);
+	psample_free(lookup->memory, map);
+	return PSAMPLE_MIN(fd, 0);
 }

@@ -4,6 +4,7 @@
  */
 #include "../base/format.h"
 #include "../base/system.h"
+#include "lists.h"
 #include "lookup.h"
 
 enum {
@@ -29,8 +30,11 @@ struct psample_kallsyms {
 	struct psample_kallsyms_gap *gaps; /* one more than the addresses */
 	struct psample_kallsyms_gap *open; /* its last name is still in .name */
 	int error;
+	int in_text; /* every address may yet lie in the kernel's own text */
+	int ended_early;
 	char name[512];
-};
+	struct psample_lines lines;
+} __attribute__((aligned(8))); /* the gaps follow it */
 
 /* Reads "ADDRESS TYPE NAME", and perhaps a tab and "[MODULE]". */
 static int psample_kallsym_parse(char *line, struct psample_kallsym *symbol)
@@ -106,45 +110,36 @@ static void psample_kallsyms_offer(struct psample_kallsyms *search,
 	search->name[length] = '\0';
 }
 
-/* Returns whether it stopped early, with every address in the kernel's text. */
-static int psample_kallsyms_scan(struct psample_kallsyms *search,
-				 const char *path)
+/* Returns whether there is more to read. */
+static int psample_kallsyms_line(struct psample_kallsyms *search)
 {
 	const struct psample_lookup *lookup = search->lookup;
-	int in_text = 0, done = 0;
-	unsigned nr_lines = 0;
+	char *line = psample_next_line(&search->lines);
 	struct psample_kallsym symbol;
-	struct psample_lines lines;
-	char *line;
 
-	search->error =
-		psample_lines_open(&lines, psample_open_file(path, NULL));
-	while (!search->error && !done && (line = psample_next_line(&lines))) {
-		psample_lookup_pause(lookup, &nr_lines);
-		if (!psample_kallsym_parse(line, &symbol))
-			continue;
-		if (!strcmp(symbol.name, "_stext")) {
-			search->error = symbol.start ? 0 : -EPERM;
-			in_text = lookup->addresses[0] >= symbol.start;
-		}
-		done = in_text &&
-		       symbol.start > lookup->addresses[lookup->count - 1];
-		if (!strcmp(symbol.name, "_etext") ||
-		    !strcmp(symbol.name, "_einittext")) {
-			in_text = 0;
-			symbol.rank = 0;
-		} else if (symbol.rank) {
-			symbol.rank = psample_kallsym_rank(symbol.name);
-			if (!symbol.rank)
-				continue;
-		}
-		/* ARM returns here without a call, and callers are one less. */
-		if (!strcmp(symbol.name, "ret_fast_syscall"))
-			symbol.start--;
-		psample_kallsyms_offer(search, &symbol);
+	if (!line || !psample_kallsym_parse(line, &symbol))
+		return line != NULL;
+	if (!strcmp(symbol.name, "_stext")) {
+		search->error = symbol.start ? 0 : -EPERM;
+		search->in_text = lookup->addresses[0] >= symbol.start;
 	}
-	psample_lines_close(&lines);
-	return done;
+	search->ended_early = search->in_text &&
+			      symbol.start >
+				      lookup->addresses[lookup->count - 1];
+	if (!strcmp(symbol.name, "_etext") ||
+	    !strcmp(symbol.name, "_einittext")) {
+		search->in_text = 0;
+		symbol.rank = 0;
+	} else if (symbol.rank) {
+		symbol.rank = psample_kallsym_rank(symbol.name);
+		if (!symbol.rank)
+			return !search->ended_early;
+	}
+	/* ARM returns here without a call, and callers are one less. */
+	if (!strcmp(symbol.name, "ret_fast_syscall"))
+		symbol.start--;
+	psample_kallsyms_offer(search, &symbol);
+	return !search->error && !search->ended_early;
 }
 
 /* Reads "NAME SIZE USERS DEPENDENTS STATE 0xADDRESS". */
@@ -212,36 +207,57 @@ static void psample_kallsyms_report(const struct psample_kallsyms *search)
 	}
 }
 
-static int psample_kallsyms_search(const char *kallsyms, const char *modules,
-				   const struct psample_lookup *lookup)
+static int psample_kallsyms_end(struct psample_kallsyms *search,
+				const char *modules)
 {
-	struct psample_kallsyms search;
+	const struct psample_lookup *lookup = search->lookup;
 	uint32_t i;
+	int error;
 
-	if (!lookup->count)
-		return 0;
-	search.lookup = lookup;
-	search.open = NULL;
-	search.gaps = (struct psample_kallsyms_gap *)psample_alloc(
-		lookup->memory,
-		((size_t)lookup->count + 1) * sizeof(*search.gaps));
-	if (!search.gaps)
-		return -ENOMEM;
-	if (!psample_kallsyms_scan(&search, kallsyms))
-		psample_modules_list(modules, psample_kallsyms_fence, &search);
-	psample_kallsyms_settle(&search);
-	if (!search.error)
-		psample_kallsyms_report(&search);
+	psample_lines_close(&search->lines);
+	if (!search->ended_early)
+		psample_modules_list(modules, psample_kallsyms_fence, search);
+	psample_kallsyms_settle(search);
+	error = search->error;
+	if (!error)
+		psample_kallsyms_report(search);
 	for (i = 0; i <= lookup->count; i++)
-		psample_free(lookup->memory, search.gaps[i].last.name);
-	psample_free(lookup->memory, search.gaps);
-	return search.error;
+		psample_free(lookup->memory, search->gaps[i].last.name);
+	psample_free(lookup->memory, search);
+	return error;
 }
 
-int psample_kallsyms_find(const struct psample_lookup *lookup)
+static int psample_kallsyms_search(const char *kallsyms, const char *modules,
+				   const struct psample_lookup *lookup,
+				   void **state)
+{
+	struct psample_kallsyms *search = (struct psample_kallsyms *)*state;
+	unsigned i;
+
+	if (!search) {
+		*state = psample_alloc(lookup->memory,
+				       sizeof(*search) +
+					       ((size_t)lookup->count + 1) *
+						       sizeof(*search->gaps));
+		search = (struct psample_kallsyms *)*state;
+		if (!search)
+			return -ENOMEM;
+		search->lookup = lookup;
+		search->gaps =
+			(struct psample_kallsyms_gap *)(void *)(search + 1);
+		search->error = psample_lines_open(
+			&search->lines, psample_open_file(kallsyms, NULL));
+	}
+	for (i = 0; i < PSAMPLE_SYMBOLS_PER_STEP; i++)
+		if (!lookup->count || !psample_kallsyms_line(search))
+			return psample_kallsyms_end(search, modules);
+	return 1;
+}
+
+int psample_kallsyms_step(const struct psample_lookup *lookup, void **state)
 {
 	return psample_kallsyms_search("/proc/kallsyms", "/proc/modules",
-				       lookup);
+				       lookup, state);
 }
 
 static int psample_kernel_base(const char *path, uint64_t *base)

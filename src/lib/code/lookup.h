@@ -5,6 +5,7 @@
 #include "symbols.h"
 
 enum {
+	PSAMPLE_SYMBOLS_PER_STEP = 64,
 	PSAMPLE_MAX_NAME = 2048, /* with its NUL; longer names are cut */
 	/*
 	 * Real functions hardly overlap. Past this many for each address, the
@@ -18,14 +19,6 @@ enum psample_binding {
 	PSAMPLE_GLOBAL,
 	PSAMPLE_WEAK
 };
-
-/* Counts one more entry of a table, and now and then lets the caller work. */
-static inline void psample_lookup_pause(const struct psample_lookup *lookup,
-					unsigned *count)
-{
-	if (lookup->pause && !(++*count % 512))
-		lookup->pause(lookup->context);
-}
 
 /* The index of the first address from @address up; the count if none. */
 uint32_t psample_lookup_index(const struct psample_lookup *lookup,

@@ -1,4 +1,4 @@
-#include "module.h"
+#include "space.h"
 #include "../base/format.h"
 #include "../base/system.h"
 
@@ -17,29 +17,14 @@ int psample_modules_init(struct psample_modules *modules,
 	return psample_cache_init(&modules->cache, memory);
 }
 
-static struct psample_module_slot *
-psample_module_slot_of(struct psample_modules *modules,
-		       const struct psample_module_identity *identity)
-{
-	return (struct psample_module_slot *)psample_table_at(
-		&modules->table, psample_table_add(&modules->table, identity));
-}
-
 /* Whether a new mapping by @pid may be of something else, or be readable. */
 static int psample_module_outdated(const struct psample_module *module,
 				   uint32_t pid)
 {
-	const struct psample_file *file;
-	struct stat status;
-
 	if (!module->elf)
 		return module->missed && psample_task_exists(pid);
 	/* Copying over a file keeps its inode. */
-	file = &module->elf->file;
-	return module->inode && file->path && !stat(file->path, &status) &&
-	       file->inode == status.st_ino &&
-	       (file->size != (uint64_t)status.st_size ||
-		file->modified != psample_modified(&status));
+	return module->inode && !psample_file_is_intact(&module->elf->file);
 }
 
 /* A module that it makes has a .kind of PSAMPLE_KIND_UNREAD. */
@@ -52,7 +37,8 @@ psample_module_find(struct psample_modules *modules, const char *path,
 		psample_crc32(0, path, length), contents, owner
 	};
 	struct psample_module_slot *slot =
-		psample_module_slot_of(modules, &identity);
+		(struct psample_module_slot *)psample_table_get(&modules->table,
+								&identity);
 	struct psample_module *module;
 
 	if (!slot)
@@ -99,6 +85,7 @@ psample_module_anonymous(struct psample_modules *modules, uint32_t pid)
 		psample_format(path, sizeof(path), "/proc/%u", pid);
 		module->uid = stat(path, &status) ? geteuid() : status.st_uid;
 		module->kind = PSAMPLE_KIND_ANONYMOUS;
+		module->namer = module;
 		module->tried = 1;
 	}
 	return module;
@@ -106,7 +93,8 @@ psample_module_anonymous(struct psample_modules *modules, uint32_t pid)
 
 struct psample_module *psample_module_get(struct psample_modules *modules,
 					  uint32_t pid,
-					  const struct psample_mmap *mmap)
+					  const struct psample_mmap *mmap,
+					  uint64_t time)
 {
 	size_t length = strlen(mmap->path);
 	struct psample_module *module;
@@ -124,6 +112,7 @@ struct psample_module *psample_module_get(struct psample_modules *modules,
 				     pid);
 	if (!module || module->tried)
 		return module;
+	module->mapped_at = time;
 	module->inode = mmap->inode;
 	module->minor = mmap->minor;
 	module->build_id_size = (uint8_t)mmap->build_id_size;
@@ -154,21 +143,30 @@ struct psample_module *psample_module_named(struct psample_modules *modules,
 	return module;
 }
 
-void psample_modules_sweep(struct psample_modules *modules)
+void psample_module_forget(struct psample_module *module,
+			   struct psample_memory *memory)
+{
+	psample_array_free(memory, &module->functions);
+	psample_array_free(memory, &module->names);
+	psample_space_drop(&module->unnamed, memory);
+}
+
+void psample_modules_sweep(struct psample_modules *modules, int all)
 {
 	struct psample_module **link = &modules->first, *module;
 
 	psample_table_clear(&modules->table);
 	while ((module = *link)) {
-		if (module->marked) {
-			struct psample_module_slot *slot =
-				module->retired ?
-					NULL :
-					psample_module_slot_of(
-						modules, &module->identity);
+		struct psample_module_slot *slot = NULL;
 
-			if (slot)
-				slot->module = module;
+		module->marked = !all && (module->marked ||
+					  module->identity.pid == UINT32_MAX);
+		if (module->marked && !module->retired)
+			slot = (struct psample_module_slot *)psample_table_get(
+				&modules->table, &module->identity);
+		if (slot)
+			slot->module = module;
+		if (module->marked) {
 			module->marked = 0;
 			link = &module->next;
 			continue;
@@ -185,7 +183,7 @@ void psample_modules_sweep(struct psample_modules *modules)
 
 void psample_modules_free(struct psample_modules *modules)
 {
-	psample_modules_sweep(modules);
+	psample_modules_sweep(modules, 1);
 	psample_table_free(&modules->table);
 	psample_cache_free(&modules->cache, modules->memory);
 }

@@ -10,7 +10,6 @@ struct psample_function {
 	uint64_t start;
 	uint32_t size;
 	uint32_t name; /* an offset in its module's .names */
-	uint32_t mark; /* for the caller */
 };
 
 struct psample_module_identity {
@@ -21,20 +20,23 @@ struct psample_module_identity {
 
 struct psample_module {
 	struct psample_module *next;
-	const char *path;
-	struct psample_elf *elf; /* NULL until it has been read */
+	const char *path;	      /* which follows this structure */
+	struct psample_module *namer; /* which keeps its names; NULL for none */
+	struct psample_elf *elf;      /* NULL until it has been read */
 	enum psample_module_kind kind;
 	struct psample_module_identity identity;
-	uint64_t base; /* of the kernel or a kernel module */
+	uint64_t base;	    /* of the kernel or a kernel module */
+	uint64_t mapped_at; /* when it was first seen to be */
 	uint32_t inode, minor;
-	uint32_t uid; /* of the process, for code without a file */
+	uint32_t checksum; /* of its code, once a capture has needed it */
+	uint32_t uid;	   /* of the process, for code without a file */
 
 	struct psample_array functions, names; /* those met so far, in order */
-	struct psample_space *unnamed;	    /* the others, from their starts */
-	uint64_t looked_up_at, lookup_cost; /* for the caller */
+	struct psample_space *unnamed; /* the others, from their starts */
 
 	uint8_t tried;	 /* to read it */
-	uint8_t missed;	 /* that failed, and its process had gone */
+	uint8_t missed;	 /* that failed, as we came too late */
+	uint8_t swapped; /* it and another have had the same addresses */
 	uint8_t retired; /* new mappings get a newer module */
 	uint8_t marked;	 /* as in use, for psample_modules_sweep() */
 	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
@@ -55,15 +57,16 @@ int psample_modules_init(struct psample_modules *modules,
 /* The module that process @pid has mapped like that; NULL without memory. */
 struct psample_module *psample_module_get(struct psample_modules *modules,
 					  uint32_t pid,
-					  const struct psample_mmap *mmap);
+					  const struct psample_mmap *mmap,
+					  uint64_t time);
 
 /* The same for a label or a part of the kernel. */
 struct psample_module *psample_module_named(struct psample_modules *modules,
 					    enum psample_module_kind kind,
 					    const char *name, uint64_t base);
 
-/* Frees the modules that are not marked, and takes the marks off the rest. */
-void psample_modules_sweep(struct psample_modules *modules);
+/* Frees @all, or the unmarked files and JIT code; and takes the marks off. */
+void psample_modules_sweep(struct psample_modules *modules, int all);
 void psample_modules_free(struct psample_modules *modules);
 
 /* reach.c: tries, once, to read what @pid has mapped from @start to @end. */
@@ -71,27 +74,20 @@ void psample_module_read(struct psample_modules *modules,
 			 struct psample_module *module, uint32_t pid,
 			 uint64_t start, uint64_t end);
 
-/* functions.c: the function around @address, if it has been learnt. */
-struct psample_function *
-psample_function_at(const struct psample_module *module, uint64_t address);
+#ifndef PSAMPLE_CORE
+struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
+				       uint32_t pid, uint64_t start,
+				       uint64_t end);
+#endif
 
-/*
- * Learns the functions around @addresses, which it sorts. The kernel's module
- * stands for its modules too, and takes run-time addresses. Reading names
- * can be slow, so @pause is called now and then. Returns 0 or -errno.
- */
-int psample_module_learn(struct psample_module *module,
-			 struct psample_memory *memory,
-			 struct psample_array *addresses,
-			 void (*pause)(void *context), void *context);
+/* Forgets its functions, which can be learnt again. */
 void psample_module_forget(struct psample_module *module,
 			   struct psample_memory *memory);
 
-static inline const char *
-psample_function_name(const struct psample_module *module,
-		      const struct psample_function *function)
+/* The module whose own .path this is, as a frame's is. */
+static inline struct psample_module *psample_module_of(const char *path)
 {
-	return (const char *)module->names.items + function->name;
+	return (struct psample_module *)(uintptr_t)path - 1;
 }
 
 #endif

@@ -4,8 +4,6 @@
 #include "module.h"
 
 enum {
-	PSAMPLE_AT_VDSO = 33,
-	PSAMPLE_MAX_VDSO = 1 << 16,
 	PSAMPLE_PROC_PREFIX = 72 /* room for a path under /proc/PID */
 };
 
@@ -18,68 +16,34 @@ enum psample_way {
 	PSAMPLE_NR_WAYS
 };
 
-/* Our own vDSO, and its size, which ends with its section headers. */
-static const uint8_t *psample_own_vdso(size_t *size)
+/* An inode can be written over, or used again, before we come to open it. */
+static int psample_changed_since(const struct stat *status, uint64_t time)
 {
-	unsigned long vector[128] = { 0 }, *pair, sections;
-	const uint8_t *image;
-	uint16_t table[2];
+	uint64_t age = psample_now(PSAMPLE_MONOTONIC) - time;
+	uint64_t changed = status->st_nlink ? PSAMPLE_FILE_TIME(status, c) :
+					      PSAMPLE_FILE_TIME(status, m);
 
-	psample_read_file("/proc/self/auxv", (char *)vector,
-			  sizeof(vector) - 2 * sizeof(long));
-	for (pair = vector; pair[0] && pair[0] != PSAMPLE_AT_VDSO; pair += 2)
-		;
-	image = (const uint8_t *)pair[1];
-	if (!pair[0] || !image)
-		return NULL;
-	memcpy(&sections, image + 24 + 2 * sizeof(long), sizeof(sections));
-	memcpy(table, image + 34 + 3 * sizeof(long), sizeof(table));
-	*size = sections + (size_t)table[0] * table[1];
-	return image;
-}
-
-static struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
-					      uint32_t pid, uint64_t start,
-					      uint64_t end)
-{
-	size_t size =
-		(size_t)PSAMPLE_MIN(end - start, (uint64_t)PSAMPLE_MAX_VDSO);
-	const uint8_t *image = NULL;
-	struct psample_elf *elf;
-
-	if ((start >> 32 != 0) == (sizeof(long) == 8))
-		image = psample_own_vdso(&size);
-	elf = (struct psample_elf *)psample_alloc(
-		modules->memory, sizeof(*elf) + (image ? 0 : size));
-	if (!elf)
-		return NULL;
-	if (!image) {
-		image = (const uint8_t *)(elf + 1);
-		size = psample_read_memory(pid, start, elf + 1, size);
-	}
-	psample_file_wrap(&elf->file, &modules->cache, image, size);
-	if (!psample_elf_read(elf))
-		return elf;
-	psample_free(modules->memory, elf);
-	return NULL;
+	/* On a board with no clock, files seem to come from the future. */
+	return psample_now(PSAMPLE_REALTIME) - changed < age;
 }
 
 static int psample_is_mapped_file(const struct psample_module *module,
-				  const struct psample_elf *elf,
-				  enum psample_way way)
+				  const struct psample_elf *elf, int way)
 {
 	struct stat status;
 
 	if (module->build_id_size)
 		return !memcmp(module->build_id, elf->build_id,
 			       module->build_id_size);
+	if (fstat(elf->file.fd, &status) ||
+	    psample_changed_since(&status, module->mapped_at))
+		return 0;
 	if (module->inode == (uint32_t)elf->file.inode)
 		return 1;
 	if (way == PSAMPLE_BY_EXE || !module->inode)
 		return way != PSAMPLE_BY_EXE;
 	/* An overlay has a device of its own, and may renumber its files. */
-	return way != PSAMPLE_BY_PATH && !fstat(elf->file.fd, &status) &&
-	       (status.st_dev & 255) != module->minor;
+	return way != PSAMPLE_BY_PATH && (status.st_dev & 255) != module->minor;
 }
 
 static struct psample_elf *psample_reach_file(struct psample_modules *modules,
@@ -112,8 +76,7 @@ static struct psample_elf *psample_reach_file(struct psample_modules *modules,
 							       path))
 			continue;
 		if (psample_elf_read(elf) ||
-		    !psample_is_mapped_file(module, elf,
-					    (enum psample_way)way)) {
+		    !psample_is_mapped_file(module, elf, way)) {
 			psample_file_close(&elf->file);
 			continue;
 		}
@@ -133,19 +96,26 @@ void psample_module_read(struct psample_modules *modules,
 			 uint64_t start, uint64_t end)
 {
 	struct psample_elf *elf = NULL;
+	struct stat status;
 
 	if (module->tried)
 		return;
 	module->tried = 1;
 	if (module->path[0] == '/')
 		elf = psample_reach_file(modules, module, pid, start, end);
+#ifndef PSAMPLE_CORE
 	else if (!strcmp(module->path, "[vdso]"))
 		elf = psample_reach_vdso(modules, pid, start, end);
+#endif
 	if (!elf) {
-		module->missed = !psample_task_exists(pid);
+		module->missed =
+			!psample_task_exists(pid) ||
+			(!stat(module->path, &status) &&
+			 psample_changed_since(&status, module->mapped_at));
 		return;
 	}
 	module->elf = elf;
+	module->namer = module;
 	module->kind = PSAMPLE_KIND_ELF;
 	module->build_id_size = elf->build_id_size;
 	memcpy(module->build_id, elf->build_id, sizeof(module->build_id));

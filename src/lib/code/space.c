@@ -48,6 +48,15 @@ psample_space_above(const struct psample_space *space, uint64_t address)
 	return index < space->capacity ? psample_mappings(space) + index : NULL;
 }
 
+const struct psample_mapping *
+psample_mapping_at(const struct psample_space *space, uint64_t address)
+{
+	const struct psample_mapping *mapping =
+		psample_space_above(space, address);
+
+	return mapping && mapping->start <= address ? mapping : NULL;
+}
+
 /* Makes *@space ours alone, with room for two more mappings. */
 static int psample_space_own(struct psample_space **space,
 			     struct psample_memory *memory)

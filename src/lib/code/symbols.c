@@ -1,6 +1,5 @@
 /* Names from an ELF file's symbol tables. */
-#include "lookup.h"
-#include "plt.h"
+#include "symtab.h"
 
 enum {
 	PSAMPLE_SHT_SYMTAB = 2,
@@ -8,52 +7,11 @@ enum {
 	PSAMPLE_DT_HASH = 4,
 	PSAMPLE_DT_SYMTAB = 6,
 	PSAMPLE_DT_GNU_HASH = 0x6ffffef5,
-	PSAMPLE_STT_NOTYPE = 0,
-	PSAMPLE_STT_OBJECT = 1,
-	PSAMPLE_STT_FUNC = 2,
 	PSAMPLE_STT_IFUNC = 10,
 	PSAMPLE_MAX_SYMBOL_TABLE = 256 << 20, /* bytes; a sparse file has any */
-	PSAMPLE_MAX_STUB_SEARCH = 512 << 20
 };
 
-struct psample_symtab {
-	struct psample_cursor entries;
-	uint64_t strings; /* a file offset */
-};
-
-struct psample_symbol {
-	uint64_t start, name; /* the latter a file offset */
-	uint32_t size;
-	uint32_t rank; /* 0 if it names nothing */
-	uint16_t section;
-	uint8_t type, binding;
-};
-
-/* What is known of an address, and of the gap between it and the one below. */
-struct psample_match {
-	struct psample_symbol around; /* the innermost whose size covers it */
-	struct psample_symbol last;   /* the highest in the gap */
-	uint64_t first;		      /* the lowest start in the gap, or 0 */
-};
-
-struct psample_search {
-	struct psample_elf *elf;
-	const struct psample_lookup *lookup;
-	struct psample_match *matches; /* one more than there are addresses */
-	struct psample_symtab symtab, dynsym;
-	uint64_t overlaps_left;
-	uint32_t above; /* the next gap up that has a symbol */
-	int has_locals; /* so no function is missing from the tables */
-	char *name;	/* of PSAMPLE_MAX_NAME bytes */
-};
-
-static unsigned psample_symbol_size(const struct psample_elf *elf)
-{
-	return 8 + 2u * elf->word;
-}
-
-/* Leaves off the version that .symtab may append, and room for "@plt". */
-static char *psample_symbol_name(struct psample_search *search, uint64_t offset)
+char *psample_symbol_name(struct psample_search *search, uint64_t offset)
 {
 	struct psample_cursor cur =
 		psample_elf_cursor(search->elf, offset, UINT64_MAX);
@@ -66,8 +24,8 @@ static char *psample_symbol_name(struct psample_search *search, uint64_t offset)
 	return search->name;
 }
 
-static uint32_t psample_symbol_rank(struct psample_search *search,
-				    const struct psample_symbol *symbol)
+uint32_t psample_symbol_rank(struct psample_search *search,
+			     const struct psample_symbol *symbol)
 {
 	return psample_name_rank(psample_symbol_name(search, symbol->name),
 				 symbol->binding > PSAMPLE_WEAK ?
@@ -129,52 +87,26 @@ static void psample_search_cover(struct psample_search *search,
 	}
 }
 
-/* Notes a symbol in its gap, where it bounds those that have no size. */
-static void psample_search_bound(struct psample_search *search,
-				 struct psample_symbol *symbol,
-				 struct psample_match *match)
-{
-	int lowest = !match->first || symbol->start < match->first;
-	struct psample_symbol *last = &match->last;
-
-	if (!lowest && symbol->start < last->start)
-		return;
-	if (!symbol->size && symbol->type != PSAMPLE_STT_OBJECT) {
-		symbol->rank = psample_symbol_rank(search, symbol);
-		if (!symbol->rank)
-			return;
-		/* A mere label, such as _ftext, yields to a function. */
-		symbol->rank >>= symbol->type != PSAMPLE_STT_FUNC;
-	}
-	if (lowest)
-		match->first = symbol->start;
-	if (symbol->start > last->start ||
-	    (symbol->start == last->start && !last->size &&
-	     (symbol->size || symbol->rank > last->rank)))
-		*last = *symbol;
-}
-
-static void psample_search_table(struct psample_search *search,
-				 struct psample_symtab table)
+int psample_search_scan(struct psample_search *search)
 {
 	struct psample_symbol symbol;
-	unsigned count = 0;
+	unsigned left = PSAMPLE_SYMBOLS_PER_STEP;
 
-	while (psample_more(&table.entries)) {
+	if (!psample_more(&search->table.entries) && !search->in_dynsym++)
+		search->table = search->dynsym;
+	while (left-- && psample_more(&search->table.entries)) {
 		uint32_t index;
 
-		psample_lookup_pause(search->lookup, &count);
-		if (!psample_symbol_read(search->elf, &table, &symbol))
+		if (!psample_symbol_read(search->elf, &search->table, &symbol))
 			continue;
-		if (!search->has_locals && symbol.binding == PSAMPLE_LOCAL &&
-		    symbol.type != PSAMPLE_STT_OBJECT)
-			search->has_locals =
-				psample_symbol_rank(search, &symbol) != 0;
 		index = psample_lookup_index(search->lookup, symbol.start);
 		if (symbol.type != PSAMPLE_STT_OBJECT)
 			psample_search_cover(search, &symbol, index);
+#ifndef PSAMPLE_CORE
 		psample_search_bound(search, &symbol, &search->matches[index]);
+#endif
 	}
+	return search->in_dynsym < 2;
 }
 
 /* Without section headers, only a hash table tells how many there are. */
@@ -224,7 +156,7 @@ static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
 	}
 	if (!elf->nr_sections && type == PSAMPLE_SHT_DYNSYM) {
 		offset = psample_elf_dynamic_at(elf, PSAMPLE_DT_SYMTAB).at;
-		size = psample_dynsym_count(elf) * psample_symbol_size(elf);
+		size = psample_dynsym_count(elf) * (8 + 2u * elf->word);
 		table.strings =
 			psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at;
 	}
@@ -234,129 +166,50 @@ static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
 	return table;
 }
 
-/* Fills in @matches, which are zero, for the addresses of @lookup. */
-static void psample_search_run(struct psample_search *search,
-			       const struct psample_lookup *lookup,
-			       struct psample_match *matches)
-{
-	search->lookup = lookup;
-	search->matches = matches;
-	search->overlaps_left = (uint64_t)lookup->count * PSAMPLE_MAX_OVERLAP;
-	psample_search_table(search, search->symtab);
-	psample_search_table(search, search->dynsym);
-}
-
-/* Where the name of a stub's target lies in the file, or 0. */
-static uint64_t psample_stub_name(struct psample_search search,
-				  struct psample_stub *stub)
-{
-	struct psample_lookup lookup = *search.lookup;
-	struct psample_match matches[2];
-
-	if (stub->symbol) {
-		struct psample_cursor *entry = &search.dynsym.entries;
-		uint64_t name;
-
-		/* Imports may lie past those that the hash table counts. */
-		entry->end = entry->at ? search.elf->file.size : 0;
-		psample_skip(entry, (uint64_t)stub->symbol *
-					    psample_symbol_size(search.elf));
-		name = psample_get(entry, 4);
-		return name ? search.dynsym.strings + name : 0;
-	}
-	stub->bytes_left -=
-		(int64_t)(search.symtab.entries.end - search.symtab.entries.at +
-			  search.dynsym.entries.end - search.dynsym.entries.at);
-	lookup.addresses = &stub->resolver;
-	lookup.count = 1;
-	memset(matches, 0, sizeof(matches));
-	psample_search_run(&search, &lookup, matches);
-	return matches[0].around.name;
-}
-
-/*
- * A symbol with no size reaches to the next one, or to its section's end. Where
- * local symbols were stripped, that could take in any number of functions.
- */
-static int psample_symbol_stretch(struct psample_search *search,
-				  struct psample_symbol *symbol, uint32_t index)
+static void psample_search_report(struct psample_search *search, uint32_t index)
 {
 	const struct psample_lookup *lookup = search->lookup;
-	uint64_t address = lookup->addresses[index], end;
-	struct psample_section section;
+	const struct psample_symbol *symbol = &search->matches[index].around;
 
-	if (symbol->size || !symbol->rank || !search->has_locals ||
-	    psample_elf_section(search->elf, symbol->section, &section) ||
-	    !(section.flags & PSAMPLE_SHF_EXECUTE))
+	if (symbol->rank)
+		lookup->found(lookup->context, index, symbol->start,
+			      symbol->size,
+			      psample_symbol_name(search, symbol->name));
+#ifndef PSAMPLE_CORE
+	psample_search_between(search, index);
+#endif
+}
+
+int psample_symbols_step(struct psample_elf *elf,
+			 const struct psample_lookup *lookup, void **state)
+{
+	struct psample_search *search = (struct psample_search *)*state;
+	size_t size = ((size_t)lookup->count + 1) * sizeof(*search->matches);
+
+	if (!search) {
+		*state =
+			psample_alloc(lookup->memory, sizeof(*search) + size +
+							      PSAMPLE_MAX_NAME);
+		search = (struct psample_search *)*state;
+		if (!search)
+			return -ENOMEM;
+		search->elf = elf;
+		search->lookup = lookup;
+		search->matches = (struct psample_match *)(search + 1);
+		search->name = (char *)search->matches + size;
+		search->overlaps_left =
+			(uint64_t)lookup->count * PSAMPLE_MAX_OVERLAP;
+		search->table = search->symtab =
+			psample_symtab_find(elf, PSAMPLE_SHT_SYMTAB);
+		search->dynsym = psample_symtab_find(elf, PSAMPLE_SHT_DYNSYM);
+	}
+	if (search->in_dynsym < 2) {
+		psample_search_scan(search);
+	} else if (search->reported < lookup->count) {
+		psample_search_report(search, search->reported++);
+	} else {
+		psample_free(lookup->memory, search);
 		return 0;
-	end = section.span.address + section.span.size;
-	while (search->above <= index ||
-	       (search->above < lookup->count &&
-		!search->matches[search->above].first))
-		search->above++;
-	if (search->matches[search->above].first)
-		end = PSAMPLE_MIN(end, search->matches[search->above].first);
-	symbol->size = (uint32_t)(end - symbol->start);
-	return address < end && address - symbol->start < symbol->size;
-}
-
-static void psample_search_report(struct psample_search *search)
-{
-	const struct psample_lookup *lookup = search->lookup;
-	struct psample_span stubs = psample_plt_span(search->elf);
-	struct psample_symbol below, symbol;
-	struct psample_stub stub;
-	uint32_t i;
-
-	memset(&below, 0, sizeof(below));
-	stub.bytes_left = PSAMPLE_MAX_STUB_SEARCH;
-	for (i = 0; i < lookup->count; i++) {
-		const struct psample_match *match = &search->matches[i];
-		uint64_t address = lookup->addresses[i], target;
-
-		if (match->last.section)
-			below = match->last;
-		symbol = match->around;
-		if (!symbol.rank && address - stubs.address < stubs.size &&
-		    psample_plt_find(search->elf, address, &stub)) {
-			target = psample_stub_name(*search, &stub);
-			if (!target)
-				continue;
-			memcpy(strchr(psample_symbol_name(search, target), 0),
-			       "@plt", 5);
-			lookup->found(lookup->context, i, stub.start, stub.size,
-				      search->name);
-			continue;
-		}
-		if (!symbol.rank) {
-			symbol = below;
-			if (!psample_symbol_stretch(search, &symbol, i))
-				continue;
-		}
-		lookup->found(lookup->context, i, symbol.start, symbol.size,
-			      psample_symbol_name(search, symbol.name));
 	}
-}
-
-int psample_symbols_find(struct psample_elf *elf,
-			 const struct psample_lookup *lookup)
-{
-	size_t size =
-		((size_t)lookup->count + 1) * sizeof(struct psample_match);
-	struct psample_search search;
-	struct psample_match *matches = (struct psample_match *)psample_alloc(
-		lookup->memory, size + PSAMPLE_MAX_NAME);
-
-	if (!matches)
-		return -ENOMEM;
-	search.elf = elf;
-	search.name = (char *)matches + size;
-	search.above = 0;
-	search.has_locals = 0;
-	search.symtab = psample_symtab_find(elf, PSAMPLE_SHT_SYMTAB);
-	search.dynsym = psample_symtab_find(elf, PSAMPLE_SHT_DYNSYM);
-	psample_search_run(&search, lookup, matches);
-	psample_search_report(&search);
-	psample_free(lookup->memory, matches);
-	return 0;
+	return 1;
 }

@@ -18,45 +18,19 @@ struct psample_lookup {
 	void (*found)(void *context, uint32_t index, uint64_t start,
 		      uint64_t size, const char *name);
 	void *context;
-	/* Unless NULL, called now and then while a long table is read. */
-	void (*pause)(void *context);
 };
 
 /*
- * The kernel itself, or one of its modules. A module's size includes data that
- * may lie elsewhere, so where parts overlap, the one that starts last is meant.
+ * This does a bounded step, and keeps its place in *@state, which is
+ * NULL at first. Call it until it returns 0 or a negative errno.
  */
-struct psample_kernel_part {
-	const char *name;    /* NULL for the kernel itself */
-	uint64_t base, size; /* the kernel's: _stext, and 0 */
-};
-
-/* Each returns 0 or a negative errno. */
 
 /* ELF virtual addresses, from .symtab, .dynsym and the PLT. */
+int psample_symbols_step(struct psample_elf *elf,
+			 const struct psample_lookup *lookup, void **state);
+
+/* All the steps for an ELF file. */
 int psample_symbols_find(struct psample_elf *elf,
 			 const struct psample_lookup *lookup);
-
-/* Run-time addresses, from /proc/kallsyms. */
-int psample_kallsyms_find(const struct psample_lookup *lookup);
-
-/*
- * Run-time addresses, from /tmp/perf-@pid.map. Returns -EPERM unless that is a
- * plain file of at most 256 MiB, which root or @uid owns.
- */
-int psample_jit_find(uint32_t pid, uint32_t uid,
-		     const struct psample_lookup *lookup);
-
-/*
- * Lists the kernel and then its modules, cheaply. Returns -EPERM if addresses
- * are hidden; without kallsyms it lists a base of 0, and returns -ENOENT.
- */
-int psample_kernel_parts(void (*found)(void *context,
-				       const struct psample_kernel_part *part),
-			 void *context);
-
-/* The build ID of the module @name, or else the kernel's; returns its size. */
-uint8_t psample_kernel_build_id(const char *name,
-				uint8_t id[PSAMPLE_MAX_BUILD_ID]);
 
 #endif

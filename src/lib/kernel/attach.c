@@ -1,225 +1,204 @@
-/* Opens the event on every thread or CPU of the target. */
-#include "../base/table.h"
+/* Opens the events on every thread or CPU of the target. */
+#include "perf.h"
 #include "proc.h"
-#include "source.h"
 
 enum {
 	PSAMPLE_MAX_SCANS = 6,
 	PSAMPLE_MAX_ATTEMPTS = 50
 };
 
-int psample_source_target(struct psample_source *source,
-			  const struct psample_config *config)
+static int psample_attach_event(struct psample_perf *perf, unsigned event,
+				int tid, int cpu)
 {
-	const int self[] = { (int)getpid(), 0 };
-	const int *id = config->pids ? config->pids : config->tids;
+	int fd = psample_perf_event_open(perf, psample_event_attr(perf, event),
+					 tid, cpu);
+	uint64_t values[5] = {
+		0
+	}; /* the count, two times, the ID, the losses */
+	struct psample_descriptor *descriptor = NULL;
+	int error = -ENOMEM;
 
-	if (!!config->pids + !!config->tids + !!config->all_cpus > 1 ||
-	    (id ? *id <= 0 : config->on_exec))
-		return psample_say(
-			source->log, -EINVAL,
-			"give one target: processes, threads or all CPUs; only the first two can wait for an exec");
-	source->on_exec = config->on_exec != 0;
-	if (id)
-		source->scope = config->pids ? PSAMPLE_PROCESSES :
-					       PSAMPLE_THREADS;
-	else if (config->all_cpus || config->cpus)
-		source->scope = PSAMPLE_WHOLE_CPUS;
+	if (fd < 0)
+		return fd;
+	if (read(fd, values, sizeof(values)) < 0 ||
+	    (perf->rings.count && ioctl(fd, PSAMPLE_PERF_EVENT_IOC_SET_OUTPUT,
+					perf->rings.ring[cpu].fd)))
+		error = -errno;
 	else
-		id = self;
-	for (; id && *id > 0; id++) {
-		uint32_t *target = (uint32_t *)psample_array_add(
-			source->memory, &source->targets, sizeof(*target), 1);
-
-		if (!target)
-			return psample_no_memory(source->log);
-		*target = (uint32_t)*id;
-		if (source->scope == PSAMPLE_PROCESSES && !source->on_exec)
-			*target = psample_process_of(*target);
-	}
-	return 0;
-}
-
-int psample_source_open(struct psample_source *source, enum psample_duty duty,
-			int tid, const struct psample_ring *ring)
-{
-	struct psample_attr attr;
-	int fd, error;
-
-	psample_source_attr(source, duty, &attr);
-	fd = psample_perf_open(source, &attr, tid, ring->cpu);
-	if (fd < 0 || !ring->page ||
-	    !ioctl(fd, PSAMPLE_IOC_SET_OUTPUT, ring->fd))
-		return fd;
-	error = -errno;
-	close(fd);
-	/* Newer kernels refuse like this once the thread has exited. */
-	return tid > 0 && !psample_task_exists((uint32_t)tid) ? -ESRCH : error;
-}
-
-static int psample_attach_event(struct psample_source *source,
-				enum psample_duty duty, int tid, unsigned ring)
-{
-	int fd = psample_source_open(source, duty, tid,
-				     &source->rings.ring[ring]);
-	struct psample_descriptor *descriptor;
-
-	if (fd == -ENODEV || fd == -ENOENT)
-		psample_say(
-			source->log, PSAMPLE_WARNING,
-			fd == -ENODEV ?
-				"CPU %d is offline for now" :
-				"CPU %d is left out: its PMU lacks the event; cpu-clock covers every CPU",
-			source->rings.ring[ring].cpu);
-	else if (fd < 0)
-		return fd;
-	if (fd == -ENOENT)
-		return 0;
-	descriptor = (struct psample_descriptor *)psample_array_add(
-		source->memory, &source->descriptors, sizeof(*descriptor), 1);
+		descriptor = (struct psample_descriptor *)psample_table_get(
+			&perf->descriptors, &values[3]);
 	if (!descriptor) {
-		if (fd >= 0)
-			close(fd);
-		return -ENOMEM;
+		close(fd);
+		/* Newer kernels refuse a ring once the thread has exited. */
+		return tid > 0 && !psample_task_exists((uint32_t)tid) ? -ESRCH :
+									error;
 	}
-	descriptor->fd = PSAMPLE_MAX(fd, -1);
-	descriptor->ring = (uint16_t)ring;
-	descriptor->duty = (uint16_t)duty;
+	descriptor->fd = fd;
+	descriptor->cpu = cpu;
+	descriptor->event = event;
 	return 0;
 }
 
-/* A @tid of -1 means whatever runs. */
-static int psample_attach_thread(struct psample_source *source, int tid)
+static int psample_is_sampled(const struct psample_setup *setup, int tid,
+			      int cpu)
 {
-	enum psample_duty second = PSAMPLE_DUTY_MAIN;
-	unsigned ring;
+	int listed = setup->scope != PSAMPLE_THREADS;
+	uint32_t i;
+
+	for (i = 0; i < setup->targets.count; i++)
+		listed |= ((const int *)setup->targets.items)[i] == tid;
+	return listed &&
+	       (!setup->cpus || psample_next_cpu(setup->cpus, cpu - 1) == cpu);
+}
+
+int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
+{
+	struct psample_setup *setup = perf->setup;
+	int sampled = psample_is_sampled(setup, tid, cpu), tracked = sampled;
+	unsigned i;
 	int error = 0;
 
-	if (source->off_cpu && !source->event.no_kernel)
-		second = PSAMPLE_DUTY_SWITCHES;
-	else if (!source->count_only && psample_needs_pmu(&source->event))
-		second = PSAMPLE_DUTY_STANDBY;
-	for (ring = 0; !error && ring < source->rings.count; ring++) {
-		error = psample_attach_event(source, PSAMPLE_DUTY_MAIN, tid,
-					     ring);
-		if (!error && second)
-			error = psample_attach_event(source, second, tid, ring);
+	for (i = 0;
+	     sampled && !error && i < setup->nr_events + perf->nr_helpers;
+	     i++) {
+		error = psample_attach_event(perf, i, tid, cpu);
+		if (error == -ENOENT) {
+			error = psample_say(&setup->log, PSAMPLE_DEGRADED,
+					    PSAMPLE_DIAG_CPU_LACKS_EVENT,
+					    setup->events[i].name,
+					    (uint64_t)cpu, 0);
+			tracked &= i > 0;
+		}
 	}
+	if (!error && !tracked)
+		error = psample_attach_event(perf, PSAMPLE_TRACKING, tid, cpu);
+	if (error == -ENODEV && sampled)
+		psample_say(&setup->log, PSAMPLE_WARNING,
+			    PSAMPLE_DIAG_CPU_OFFLINE, "", (uint64_t)cpu, 0);
+	return error == -ENODEV ? 0 : error;
+}
+
+/* A count on "any CPU" would cover only one of two clusters' PMUs. */
+static int psample_attach_thread(struct psample_perf *perf, int tid)
+{
+	const struct psample_setup *setup = perf->setup;
+	int cpu, error = 0;
+
+	if (setup->count_only && tid > 0 && !setup->cpus &&
+	    !psample_needs_pmu(setup->events))
+		return psample_attach_cpu(perf, tid, -1);
+	for (cpu = 0; !error && cpu < (int)setup->nr_cpus; cpu++)
+		error = psample_attach_cpu(perf, tid, cpu);
 	return error;
 }
 
 /*
  * Attaches to the threads of @target that are not yet in @seen. They are all
  * listed first, so that none on the first list can have inherited the event.
+ * A lone thread's neighbours are tracked, since they may map its code.
  */
-static int psample_attach_target(struct psample_source *source,
+static int psample_attach_target(struct psample_perf *perf,
 				 struct psample_table *seen, uint32_t target)
 {
-	uint32_t next = seen->array.count, tid;
+	const struct psample_setup *setup = perf->setup;
+	uint32_t next = seen->array.count, tid = target;
+	/* It may have been named twice. */
+	int error = psample_table_find(seen, &target) ? 0 : -ESRCH, fits = 1;
 	struct psample_folder folder;
-	int error = -ESRCH, fits = 1;
 
 	folder.fd = -1;
-	if (source->scope != PSAMPLE_THREADS && !source->on_exec)
+	if (!setup->on_exec &&
+	    (setup->scope != PSAMPLE_THREADS || !setup->count_only))
 		psample_folder_open(&folder, target);
-	tid = folder.fd < 0 ? target : psample_folder_next(&folder);
 	for (; tid; tid = psample_folder_next(&folder))
 		fits &= psample_table_add(seen, &tid) != 0;
-	if (!fits)
-		return -ENOMEM;
-	/* It may have been named twice. */
-	if (psample_table_find(seen, &target) - 1 < next)
-		error = 0;
 	while (next < seen->array.count && (!error || error == -ESRCH)) {
 		int result = psample_attach_thread(
-			source, ((const int *)seen->array.items)[next++]);
+			perf, ((const int *)seen->array.items)[next++]);
 
 		if (result != -ESRCH)
 			error = result;
 	}
-	return error;
+	return fits ? error : -ENOMEM;
 }
 
-static int psample_attach_failed(struct psample_source *source, int error,
+static int psample_attach_failed(struct psample_setup *setup, int error,
 				 uint32_t target)
 {
-	const char *kind = source->scope == PSAMPLE_THREADS ? "thread" :
-							      "process";
+	const char *kind = setup->scope == PSAMPLE_THREADS ? "thread" :
+							     "process";
+	struct psample_log *log = &setup->log;
 
 	if (error == -ENOMEM)
-		return psample_no_memory(source->log);
-	if (error == -EMFILE)
-		return psample_out_of_files(source);
+		return psample_no_memory(log);
 	if (error == -ESRCH)
-		return psample_say(source->log, error,
-				   "there is no running %s %u; ps lists them",
-				   kind, target);
+		return psample_say(log, error, PSAMPLE_DIAG_NO_TARGET, kind,
+				   target, 0);
 	if (error != -EACCES && error != -EPERM)
-		return psample_say(
-			source->log, error,
-			"the kernel refuses %s on this target (error %d); try cpu-clock, or 'psample doctor'",
-			source->event.name, -error);
+		return psample_call_failed(log, error,
+					   "attaching to the target");
 	if (target)
-		return psample_say(
-			source->log, error,
-			"no permission to watch %s %u; run as its owner, or as root",
-			kind, target);
-	return psample_say(
-		source->log, error,
-		"no permission to watch whole CPUs: kernel.perf_event_paranoid is %ld; set it to 0, run as root, or choose a process",
-		psample_paranoia());
+		return psample_say(log, error, PSAMPLE_DIAG_TARGET_FORBIDDEN,
+				   kind, target, 0);
+	return psample_say(log, error, PSAMPLE_DIAG_CPUS_FORBIDDEN, "",
+			   psample_perf_event_paranoid(), 0);
 }
 
 /*
  * A thread that is born meanwhile may or may not inherit the event, so the
  * scan is repeated until it finds nothing new.
  */
-static int psample_attach_targets(struct psample_source *source)
+static int psample_attach_targets(struct psample_perf *perf)
 {
-	const uint32_t *targets = (const uint32_t *)source->targets.items;
+	struct psample_setup *setup = perf->setup;
+	const uint32_t *targets = (const uint32_t *)setup->targets.items;
 	struct psample_table seen;
-	uint32_t scan, known, i;
+	uint32_t scan, known = UINT32_MAX, i;
 
-	psample_table_init(&seen, source->memory, 4, 4);
-	for (scan = 0; scan < PSAMPLE_MAX_SCANS; scan++) {
+	psample_table_init(&seen, &setup->memory, 4, 4);
+	for (scan = 0; scan < PSAMPLE_MAX_SCANS && seen.array.count != known;
+	     scan++) {
 		known = seen.array.count;
-		for (i = 0; i < source->targets.count && !source->log->error;
+		for (i = 0; i < setup->targets.count && !setup->log.error;
 		     i++) {
-			int error = psample_attach_target(source, &seen,
-							  targets[i]);
+			int error =
+				psample_attach_target(perf, &seen, targets[i]);
 
 			if (error && (error != -ESRCH || !scan))
-				psample_attach_failed(source, error,
-						      targets[i]);
+				psample_attach_failed(setup, error, targets[i]);
 		}
-		if (seen.array.count == known)
-			break;
 	}
-	source->raced = scan > 1;
+	perf->raced = scan > 2 && perf->attr.inherit;
 	psample_table_free(&seen);
-	return source->log->error;
+	return setup->log.error;
 }
 
-int psample_source_attach(struct psample_source *source)
+void psample_perf_detach(struct psample_perf *perf)
+{
+	const struct psample_descriptor *descriptor;
+	uint32_t i;
+
+	for (i = 0; (descriptor = psample_descriptor_at(perf, i)); i++)
+		close(descriptor->fd);
+}
+
+int psample_perf_attach(struct psample_perf *perf)
 {
 	unsigned attempt;
 	int error;
 
-	if (source->scope == PSAMPLE_WHOLE_CPUS) {
-		error = psample_attach_thread(source, -1);
-		return error ? psample_attach_failed(source, error, 0) : 0;
+	if (perf->setup->cpu_wide) {
+		error = psample_attach_thread(perf, -1);
+		return error ? psample_attach_failed(perf->setup, error, 0) : 0;
 	}
-	/*
-	 * Samples say which event took them, but counts cannot be told apart.
-	 */
 	for (attempt = 1;; attempt++) {
-		error = psample_attach_targets(source);
-		if (error || !source->raced || !source->count_only)
+		error = psample_attach_targets(perf);
+		if (error || !perf->raced || perf->may_race)
 			return error;
 		if (attempt == PSAMPLE_MAX_ATTEMPTS)
-			return psample_say(
-				source->log, PSAMPLE_DEGRADED,
-				"threads start so fast that some may be counted twice; count the program from its start");
-		psample_source_detach(source);
+			return psample_tell(&perf->setup->log, PSAMPLE_DEGRADED,
+					    PSAMPLE_DIAG_ATTACH_RACE);
+		psample_perf_detach(perf);
+		psample_table_free(&perf->descriptors);
 	}
 }

@@ -1,187 +1,147 @@
-/* The CPUs to watch, and a ring for each. */
+/* The CPUs, and a ring for each. */
 #include <sys/mman.h>
 
-#include "../base/format.h"
+#include "perf.h"
 #include "proc.h"
-#include "source.h"
 
 enum {
 	PSAMPLE_SMALL_RING = 256 << 10,
 	PSAMPLE_LARGE_RING = 1 << 20,
-	/* A record less its stack: the longest path, or 1,000 frames more. */
-	PSAMPLE_PLAIN_RECORD = 4352,
-	PSAMPLE_CHAIN_RECORD = 8704
+	PSAMPLE_LONGEST_RECORD = 4352, /* but for a stack: the longest path */
+	PSAMPLE_GUESSED_HZ = 4000      /* where nobody knows the rate */
 };
 
 /* Offline ones too: a task's event waits there for the CPU to return. */
-static void psample_present_cpus(const struct psample_source *source,
-				 char *list, size_t size)
+int psample_perf_count_cpus(struct psample_perf *perf)
 {
-	struct psample_attr attr;
-	int last = 0, fd;
-
-	psample_read_file("/sys/devices/system/cpu/present", list, size);
-	if (psample_next_cpu(list, -1) >= 0)
-		return;
-	psample_plain_attr(source, &attr);
-	for (; (fd = psample_perf_open(source, &attr, 0, last + 1)) >= 0;
-	     last++)
-		close(fd);
-	psample_format(list, size, "0-%d", last);
-}
-
-int psample_source_cpus(struct psample_source *source, const char *list)
-{
-	struct psample_rings *rings = &source->rings;
-	int any = source->count_only && !list &&
-		  source->scope != PSAMPLE_WHOLE_CPUS;
+	struct psample_setup *setup = perf->setup;
+	int cpu = -1, count = 0, fd;
 	char present[256];
-	int cpu = -1;
 
-	psample_present_cpus(source, present, sizeof(present));
+	psample_read_file("/sys/devices/system/cpu/present", present,
+			  sizeof(present));
 	while ((cpu = psample_next_cpu(present, cpu)) >= 0)
-		source->nr_cpus++;
-	rings->ring = (struct psample_ring *)psample_alloc(
-		source->memory, source->nr_cpus * sizeof(*rings->ring));
-	if (!rings->ring)
-		return psample_no_memory(source->log);
-	if (any) {
-		rings->ring[rings->count++].cpu = -1;
-		return 0;
-	}
-	if (!list)
-		list = present;
-	while ((cpu = psample_next_cpu(list, cpu)) >= 0 &&
-	       psample_next_cpu(present, cpu - 1) == cpu)
-		rings->ring[rings->count++].cpu = cpu;
-	if (cpu == -1)
-		return 0;
-	return psample_say(source->log, -EINVAL,
-			   "'%s' is not a list of CPUs here; choose from %.*s",
-			   list, (int)strspn(present, "0123456789,-"), present);
+		count = cpu + 1;
+	/* Without /sys, the kernel is asked for one after another. */
+	while (!*present &&
+	       (fd = psample_perf_event_open(perf, psample_idle_attr(perf), 0,
+					     count)) >= 0)
+		count += !close(fd);
+	setup->nr_cpus = (unsigned)count;
+	if (setup->cpus && psample_next_cpu(setup->cpus, count - 1) != -1)
+		return psample_say(&setup->log, -EINVAL, PSAMPLE_DIAG_BAD_CPUS,
+				   setup->cpus, setup->nr_cpus - 1, 0);
+	return 0;
 }
 
-void psample_source_unmap(struct psample_source *source)
+void psample_perf_unmap(struct psample_perf *perf, int in_child)
 {
-	struct psample_rings *rings = &source->rings;
-	struct psample_ring *ring;
+	struct psample_rings *rings = &perf->rings;
 
-	for (ring = rings->ring; ring && ring < rings->ring + rings->count;
-	     ring++) {
-		if (ring->page) {
+	while (rings->count) {
+		struct psample_ring *ring = &rings->ring[--rings->count];
+
+		if (!in_child)
 			munmap(ring->page, rings->page_size + rings->size);
-			close(ring->fd);
-		}
-		ring->page = NULL;
+		close(ring->fd);
 	}
 }
 
 /* An idle event of our own holds each ring, since any target may exit. */
-static int psample_map_rings(struct psample_source *source)
+static int psample_map_rings(struct psample_perf *perf)
 {
-	struct psample_rings *rings = &source->rings;
-	struct psample_ring *ring;
-	struct psample_attr attr;
+	struct psample_perf_event_attr attr = psample_idle_attr(perf);
+	struct psample_rings *rings = &perf->rings;
 
-	psample_plain_attr(source, &attr);
-	attr.flags |= PSAMPLE_ATTR_WATERMARK;
-	/* On boards new code takes longer to walk, so more room is kept. */
-	attr.watermark = rings->size / 4;
-#ifdef __x86_64__
-	attr.watermark *= 2;
-#endif
-	for (ring = rings->ring; ring < rings->ring + rings->count; ring++) {
-		void *page;
+	attr.watermark = 1;
+	attr.wakeup_watermark = rings->size / 4;
+	for (; rings->count < perf->setup->nr_cpus; rings->count++) {
+		int fd = psample_perf_event_open(perf, attr, 0,
+						 (int)rings->count);
+		void *page = mmap(NULL, rings->page_size + rings->size,
+				  PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
-		ring->fd = psample_perf_open(source, &attr, 0, ring->cpu);
-		if (ring->fd < 0)
-			return ring->fd;
-		page = mmap(NULL, rings->page_size + rings->size,
-			    PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
 		if (page == MAP_FAILED) {
-			close(ring->fd);
-			return -EPERM;
+			int error = fd < 0 ? fd : -errno;
+
+			close(fd);
+			psample_perf_unmap(perf, 0);
+			return error;
 		}
-		ring->page = (uint8_t *)page;
+		rings->ring[rings->count].page = (uint8_t *)page;
+		rings->ring[rings->count].fd = fd;
 	}
 	return 0;
 }
 
-/*
- * Room for a second of small samples or an eighth of a second of large ones,
- * but all rings together take at most a quarter of the memory.
- */
-static uint32_t psample_ring_size(const struct psample_source *source,
-				  uint32_t least)
+/* Room for a second of small samples, or a ninth of a second of large ones. */
+static uint32_t psample_ring_size(const struct psample_perf *perf,
+				  uint32_t size)
 {
-	uint64_t wanted = source->stacks ? 512 : 64;
-	uint32_t size = least;
+	const struct psample_setup *setup = perf->setup;
+	size_t most = psample_share_of(&setup->memory, PSAMPLE_FOR_RINGS) /
+		      setup->nr_cpus;
+	uint64_t wanted = 0;
+	unsigned i;
 
-	if (source->features & PSAMPLE_HAS_SNAPSHOT)
-		wanted += source->stack_bytes;
-	/* Nobody knows how often a period will pass, or a thread will wait. */
-	if (source->frequency && !source->off_cpu)
-		wanted *= source->frequency;
-	else
-		wanted *= PSAMPLE_MAX(source->frequency, 4000u);
+	for (i = 0; i < setup->nr_events; i++)
+		wanted += setup->events[i].frequency ?
+				  setup->events[i].frequency :
+				  (unsigned)PSAMPLE_GUESSED_HZ;
+	if (setup->off_cpu)
+		wanted = PSAMPLE_MAX(wanted, (uint64_t)PSAMPLE_GUESSED_HZ);
+	wanted *= (setup->stacks ? 512 : 64) + perf->attr.sample_stack_user;
 	if (wanted > PSAMPLE_LARGE_RING)
 		wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_LARGE_RING);
-	wanted = PSAMPLE_MAX(wanted, (uint64_t)PSAMPLE_SMALL_RING);
-	while (size < wanted && size < 1u << 30 &&
-	       size <= source->memory->limit / 8 / source->rings.count)
+	while ((size < wanted || size < PSAMPLE_SMALL_RING) &&
+	       size < 1u << 30 && size <= most / 2)
 		size *= 2;
 	return size;
 }
 
-int psample_source_map(struct psample_source *source, unsigned pages)
+int psample_perf_map(struct psample_perf *perf, unsigned pages)
 {
-	struct psample_memory *memory = source->memory;
-	struct psample_rings *rings = &source->rings;
-	uint32_t least, wanted;
+	struct psample_memory *memory = &perf->setup->memory;
+	struct psample_log *log = &perf->setup->log;
+	struct psample_rings *rings = &perf->rings;
+	uint32_t least = (uint32_t)psample_page_size(), wanted;
 	uint64_t total;
 	int error;
 
-	rings->page_size = least = (uint32_t)psample_page_size();
-	if (source->features & PSAMPLE_HAS_SNAPSHOT)
-		rings->spare_size = source->stack_bytes;
-	while (least <= rings->spare_size + 2048)
+	rings->page_size = least;
+	rings->spare_size += PSAMPLE_LONGEST_RECORD;
+	while (least <= perf->attr.sample_stack_user + 2048)
 		least *= 2;
-	rings->spare_size += source->stacks ? PSAMPLE_CHAIN_RECORD :
-					      PSAMPLE_PLAIN_RECORD;
-	wanted = pages ? least : psample_ring_size(source, least);
+	wanted = pages ? least : psample_ring_size(perf, least);
 	while (wanted / rings->page_size < pages && wanted < 1u << 30)
 		wanted *= 2;
 	if (pages && least / rings->page_size / 2 >= pages)
-		psample_say(
-			source->log, PSAMPLE_WARNING,
-			"the rings are raised to %u pages, to hold a sample",
-			least / rings->page_size);
-
-	total = (uint64_t)(wanted + rings->page_size) * rings->count;
-	if (!memory->block && total + memory->used >= memory->limit)
-		return psample_say(
-			source->log, -ENOMEM,
-			"the rings alone need %llu KiB; allow more memory (--memory), or make them smaller (-m)",
-			(unsigned long long)(total >> 10));
+		psample_say(log, PSAMPLE_WARNING, PSAMPLE_DIAG_RINGS_RAISED, "",
+			    least / rings->page_size, 0);
+	total = (uint64_t)(wanted + rings->page_size) * perf->setup->nr_cpus;
+	if (!memory->block && total >= psample_room(memory))
+		return psample_say(log, -ENOMEM, PSAMPLE_DIAG_RINGS_TOO_LARGE,
+				   "", total >> 10, 0);
 	if (!memory->block)
 		memory->limit -= (size_t)total;
 	rings->spare = (uint8_t *)psample_alloc(memory, rings->spare_size);
-	if (!rings->spare)
-		return psample_no_memory(source->log);
+	rings->ring = (struct psample_ring *)psample_alloc(
+		memory, perf->setup->nr_cpus * sizeof(*rings->ring));
+	if (!rings->spare || !rings->ring)
+		return psample_no_memory(log);
 
-	for (rings->size = wanted; (error = psample_map_rings(source));
-	     rings->size /= 2) {
-		psample_source_unmap(source);
-		if (error == -EMFILE)
-			return psample_out_of_files(source);
-		if (rings->size == least)
-			break;
-	}
-	if (!error && rings->size == wanted)
-		return 0;
-	return psample_say(
-		source->log, error ? error : PSAMPLE_DEGRADED,
-		"locked memory is short, so rings of %u KiB %s; raise ulimit -l or kernel.perf_event_mlock_kb",
-		rings->size >> 10,
-		error ? "cannot be had" : "are used, which overflow sooner");
+	rings->size = wanted;
+	while ((error = psample_map_rings(perf)) == -EPERM &&
+	       rings->size > least)
+		rings->size /= 2;
+	perf->source.ring_size = rings->size;
+	if (error && error != -EPERM)
+		return psample_call_failed(log, error, "mapping a ring");
+	if (error || rings->size < wanted)
+		psample_say(log, error ? error : PSAMPLE_DEGRADED,
+			    PSAMPLE_DIAG_LOCKED_MEMORY,
+			    error ? "cannot be had" :
+				    "are used, which overflow sooner",
+			    rings->size >> 10, 0);
+	return log->error;
 }

@@ -2,67 +2,65 @@
 #include "../base/format.h"
 #include "../base/system.h"
 
-/* In the order of their numbers. */
-static const char psample_software_events[] =
-	"cpu-clock task-clock page-faults context-switches cpu-migrations minor-faults major-faults alignment-faults emulation-faults";
-static const char psample_hardware_events[] =
-	"cycles instructions cache-references cache-misses branches branch-misses bus-cycles stalled-cycles-frontend stalled-cycles-backend ref-cycles";
-static const char psample_caches[] =
-	"L1-dcache L1-icache LLC dTLB iTLB branch node";
-static const char psample_cache_accesses[] =
-	"loads load-misses stores store-misses prefetches prefetch-misses";
-
-/* Other spellings, and the index of the event that each means. */
-static const char psample_aliases[] =
-	"faults cs migrations cpu-cycles branch-instructions";
-static const uint8_t psample_aliased[] = { 2, 3, 4, 9, 13 };
-
-enum {
-	PSAMPLE_NR_SOFTWARE = 9,
-	PSAMPLE_NR_HARDWARE = 10,
-	PSAMPLE_NR_CACHES = 7,
-	PSAMPLE_NR_ACCESSES = 6
+/* Each list is in the order of the kernel's numbers. */
+static const char *const psample_software_events[] = {
+	"cpu-clock",	    "task-clock",	"page-faults",
+	"context-switches", "cpu-migrations",	"minor-faults",
+	"major-faults",	    "alignment-faults", "emulation-faults"
+};
+static const char *const psample_hardware_events[] = {
+	"cycles",
+	"instructions",
+	"cache-references",
+	"cache-misses",
+	"branches",
+	"branch-misses",
+	"bus-cycles",
+	"stalled-cycles-frontend",
+	"stalled-cycles-backend",
+	"ref-cycles"
+};
+static const char *const psample_caches[] = {
+	"L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node"
+};
+static const char *const psample_cache_accesses[] = {
+	"loads",	"load-misses", "stores",
+	"store-misses", "prefetches",  "prefetch-misses"
 };
 
-/* Copies one of @words, and returns its end. */
-static char *psample_copy_word(char *to, const char *words, unsigned index)
-{
-	while (index)
-		index -= *words++ == ' ';
-	while (*words > ' ')
-		*to++ = *words++;
-	*to = '\0';
-	return to;
-}
+static const char *const psample_event_aliases[][2] = {
+	{ "faults", "page-faults" },
+	{ "cs", "context-switches" },
+	{ "migrations", "cpu-migrations" },
+	{ "cpu-cycles", "cycles" },
+	{ "branch-instructions", "branches" }
+};
 
 int psample_event_at(unsigned index, struct psample_event *event)
 {
-	unsigned cache, access;
-	char *end;
+	const size_t nr_accesses = PSAMPLE_COUNT(psample_cache_accesses);
+	size_t hardware = index - PSAMPLE_COUNT(psample_software_events);
+	size_t cached = hardware - PSAMPLE_COUNT(psample_hardware_events);
+	size_t cache = cached / nr_accesses, access = cached % nr_accesses;
 
 	memset(event, 0, sizeof(*event));
-	if (index < PSAMPLE_NR_SOFTWARE) {
-		event->type = PSAMPLE_TYPE_SOFTWARE;
+	if (index < PSAMPLE_COUNT(psample_software_events)) {
+		event->type = PSAMPLE_PERF_TYPE_SOFTWARE;
 		event->config = index;
-		psample_copy_word(event->name, psample_software_events, index);
-		return 1;
+		psample_format(event->name, sizeof(event->name), "%s",
+			       psample_software_events[index]);
+	} else if (hardware < PSAMPLE_COUNT(psample_hardware_events)) {
+		event->config = hardware;
+		psample_format(event->name, sizeof(event->name), "%s",
+			       psample_hardware_events[hardware]);
+	} else if (cache < PSAMPLE_COUNT(psample_caches)) {
+		event->type = PSAMPLE_PERF_TYPE_HW_CACHE;
+		event->config = cache | access / 2 << 8 | access % 2 << 16;
+		psample_format(event->name, sizeof(event->name), "%s-%s",
+			       psample_caches[cache],
+			       psample_cache_accesses[access]);
 	}
-	index -= PSAMPLE_NR_SOFTWARE;
-	if (index < PSAMPLE_NR_HARDWARE) {
-		event->config = index;
-		psample_copy_word(event->name, psample_hardware_events, index);
-		return 1;
-	}
-	cache = (index - PSAMPLE_NR_HARDWARE) / PSAMPLE_NR_ACCESSES;
-	access = (index - PSAMPLE_NR_HARDWARE) % PSAMPLE_NR_ACCESSES;
-	if (cache >= PSAMPLE_NR_CACHES)
-		return 0;
-	event->type = PSAMPLE_TYPE_CACHE;
-	event->config = cache | access / 2 << 8 | access % 2 << 16;
-	end = psample_copy_word(event->name, psample_caches, cache);
-	*end = '-';
-	psample_copy_word(end + 1, psample_cache_accesses, access);
-	return 1;
+	return event->name[0];
 }
 
 const char *psample_tracepoints(void)
@@ -73,98 +71,89 @@ const char *psample_tracepoints(void)
 	return !access(own, X_OK) ? own : !access(old, X_OK) ? old : "";
 }
 
-/* Finds the event called @name, which has no modifiers. */
+/* @name is bare: that of a built-in event, "rHEX" or "SYSTEM:TRACEPOINT". */
 static int psample_event_find(struct psample_event *event, const char *name)
 {
 	const char *digits = name + 1;
+	char path[sizeof(event->name) + 48];
 	unsigned i;
 
+	for (i = 0; i < PSAMPLE_COUNT(psample_event_aliases); i++)
+		if (!strcmp(name, psample_event_aliases[i][0]))
+			name = psample_event_aliases[i][1];
 	for (i = 0; psample_event_at(i, event); i++)
 		if (!strcmp(event->name, name))
 			return 1;
-	for (i = 0; i < sizeof(psample_aliased); i++) {
-		psample_copy_word(event->name, psample_aliases, i);
-		if (!strcmp(event->name, name))
-			return psample_event_at(psample_aliased[i], event);
+	if (strchr(name, ':')) {
+		psample_format(path, sizeof(path), "%s/%s/id",
+			       psample_tracepoints(), name);
+		*strchr(path, ':') = '/';
+		event->type = PSAMPLE_PERF_TYPE_TRACEPOINT;
+		event->config = (uint64_t)psample_read_number(path, 0);
+		return event->config != 0;
 	}
 	if (name[0] != 'r' || *digits <= ' ' || strlen(digits) > 16)
 		return 0;
-	event->type = PSAMPLE_TYPE_RAW;
+	event->type = PSAMPLE_PERF_TYPE_RAW;
 	event->config = psample_parse(&digits, 16);
 	return !*digits;
 }
 
-/* @name is "SYSTEM:NAME". */
-static int psample_tracepoint_find(struct psample_event *event, char *name,
-				   struct psample_log *log)
+/* Reads ":ukp" and "/period=N/" or "/freq=N/". Returns what follows them. */
+static const char *psample_event_modify(struct psample_event *event,
+					const char *at)
 {
-	const char *folder = psample_tracepoints();
-	char path[sizeof(event->name) + 48];
-	long id;
+	const char *term;
+	int user = 0, kernel = 0, is_period;
+	uint64_t value;
 
-	if (!*folder)
-		return psample_say(
-			log, -ENOENT,
-			"'%s' is no built-in event, and tracepoints cannot be read; as root, mount -t tracefs none /sys/kernel/tracing",
-			name);
-	psample_format(path, sizeof(path), "%s/%s/id", folder, name);
-	*strchr(path, ':') = '/';
-	id = psample_read_number(path, -1);
-	event->type = PSAMPLE_TYPE_TRACEPOINT;
-	event->config = (uint64_t)id;
-	return id < 0 ? -ENOENT : 0;
-}
-
-static int psample_event_modify(struct psample_event *event,
-				const char *letters)
-{
-	int user = 0, kernel = 0;
-
-	for (; *letters; letters++) {
-		if (*letters == 'u')
-			user = 1;
-		else if (*letters == 'k')
-			kernel = 1;
-		else if (*letters == 'p' && event->precise < 3)
-			event->precise++;
-		else
-			return -EINVAL;
+	for (at += *at == ':'; *at && strchr("ukp", *at); at++) {
+		user |= *at == 'u';
+		kernel |= *at == 'k';
+		event->precise_ip = (uint8_t)(event->precise_ip + (*at == 'p'));
 	}
-	event->no_user = kernel && !user;
-	event->no_kernel = user && !kernel;
-	return 0;
+	event->exclude_user = kernel && !user;
+	event->exclude_kernel = user && !kernel;
+	is_period = !strncmp(at, "/period=", 8);
+	if (!is_period && strncmp(at, "/freq=", 6))
+		return at;
+	term = strchr(at, '=') + 1;
+	value = psample_parse(&term, 10);
+	if (!value || *term != '/' || term - at > (is_period ? 26 : 15))
+		return at;
+	event->period = is_period ? value : 0;
+	event->frequency = is_period ? 0 : (uint32_t)value;
+	return term + 1;
 }
 
-int psample_event_parse(struct psample_event *event, const char *name,
+int psample_event_parse(struct psample_event *event, const char **list,
 			struct psample_log *log)
 {
-	char bare[sizeof(event->name)], *colon;
-	int error = 0;
+	const char *start = *list, *end = start + strcspn(start, ",/:");
+	char bare[sizeof(event->name)];
 
-	psample_format(bare, sizeof(bare), "%s", name);
-	colon = strchr(bare, ':');
-	if (colon)
-		*colon = '\0';
+	psample_format(bare, sizeof(bare), "%.*s", (int)(end - start), start);
 	if (!psample_event_find(event, bare)) {
-		error = -ENOENT;
-		if (colon && strlen(colon + 1) > strspn(colon + 1, "ukp")) {
-			*colon = ':';
-			colon = strchr(colon + 1, ':');
-			if (colon)
-				*colon = '\0';
-			error = psample_tracepoint_find(event, bare, log);
-		}
+		/* Unless modifiers follow the colon, it is a tracepoint's. */
+		if (*end == ':' &&
+		    strspn(end + 1, "ukp") < strcspn(end + 1, ",/"))
+			end += 1 + strcspn(end + 1, ",/:");
+		psample_format(bare, sizeof(bare), "%.*s", (int)(end - start),
+			       start);
+		if (!psample_event_find(event, bare))
+			return psample_say(
+				log, -ENOENT,
+				strchr(bare, ':') && !*psample_tracepoints() ?
+					PSAMPLE_DIAG_NO_TRACEFS :
+					PSAMPLE_DIAG_UNKNOWN_EVENT,
+				bare, 0, 0);
 	}
-	if (error)
-		return psample_say(
-			log, error,
-			"there is no event '%s'; 'psample list' names them",
-			name);
-	if (colon && psample_event_modify(event, colon + 1))
-		return psample_say(
-			log, -EINVAL,
-			"'%s' has an unknown modifier; use u, k, p, pp or ppp",
-			name);
-	psample_format(event->name, sizeof(event->name), "%s", name);
-	return 0;
+	psample_format(event->name, sizeof(event->name), "%.*s",
+		       (int)strcspn(start, ",/"), start);
+	*list = psample_event_modify(event, end);
+	if ((!**list || **list == ',') && event->precise_ip <= 3)
+		return 0;
+	psample_format(bare, sizeof(bare), "%.*s", (int)strcspn(start, ","),
+		       start);
+	return psample_say(log, -EINVAL, PSAMPLE_DIAG_BAD_TERM, bare, 0, 0);
 }

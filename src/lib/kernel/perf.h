@@ -1,108 +1,86 @@
-/*
- * The kernel's perf-event interface. It is spelled out here because a
- * toolchain's headers are often older than the kernel that it builds for.
- */
+/* The source that takes its records from the kernel's perf events. */
 #ifndef PSAMPLE_KERNEL_PERF_H
 #define PSAMPLE_KERNEL_PERF_H
 
-#include <sys/ioctl.h>
+#include "../base/table.h"
+#include "../pipeline/stage.h"
+#include "ring.h"
 
-#include "../base/base.h"
-
-struct psample_attr {
-	uint32_t type, size;
-	uint64_t config;
-	uint64_t period; /* or the frequency */
-	uint64_t sample_type, read_format, flags;
-	uint32_t watermark, unused;
-	uint64_t more_config[3];
-	uint64_t user_regs;
-	uint32_t user_stack;
-	int32_t clock;
-};
-
-/* .flags are C bit-fields to the kernel, so their order follows the bytes'. */
-#define PSAMPLE_BIT(n) (UINT64_C(1) << (PSAMPLE_BIG_ENDIAN ? 63 - (n) : (n)))
-#define PSAMPLE_ATTR_DISABLED PSAMPLE_BIT(0)
-#define PSAMPLE_ATTR_INHERIT PSAMPLE_BIT(1)
-#define PSAMPLE_ATTR_NO_USER PSAMPLE_BIT(4)
-#define PSAMPLE_ATTR_NO_KERNEL (PSAMPLE_BIT(5) | PSAMPLE_BIT(6))
-#define PSAMPLE_ATTR_MMAP PSAMPLE_BIT(8)
-#define PSAMPLE_ATTR_COMM PSAMPLE_BIT(9)
-#define PSAMPLE_ATTR_FREQUENCY PSAMPLE_BIT(10)
-#define PSAMPLE_ATTR_ON_EXEC PSAMPLE_BIT(12)
-#define PSAMPLE_ATTR_TASK PSAMPLE_BIT(13)
-#define PSAMPLE_ATTR_WATERMARK PSAMPLE_BIT(14)
-#define PSAMPLE_ATTR_PRECISE PSAMPLE_BIT(PSAMPLE_BIG_ENDIAN ? 16 : 15)
-#define PSAMPLE_ATTR_ID_ALL PSAMPLE_BIT(18)
-#define PSAMPLE_ATTR_NO_KERNEL_CHAIN PSAMPLE_BIT(21)
-#define PSAMPLE_ATTR_NO_USER_CHAIN PSAMPLE_BIT(22)
-#define PSAMPLE_ATTR_MMAP2 PSAMPLE_BIT(23)
-#define PSAMPLE_ATTR_CLOCK PSAMPLE_BIT(25)
-#define PSAMPLE_ATTR_SWITCHES PSAMPLE_BIT(26)
-#define PSAMPLE_ATTR_BUILD_ID PSAMPLE_BIT(34)
-#define PSAMPLE_ATTR_ONLY_THREADS PSAMPLE_BIT(35)
-
-#define PSAMPLE_IOC_ENABLE _IO('$', 0)
-#define PSAMPLE_IOC_DISABLE _IO('$', 1)
-#define PSAMPLE_IOC_SET_OUTPUT _IO('$', 5)
-
-/* In a call chain, values from the first up say whose frames follow. */
-#define PSAMPLE_CHAIN_MARKS ((uint64_t)-4095)
-#define PSAMPLE_CHAIN_KERNEL ((uint64_t)-128)
-#define PSAMPLE_CHAIN_USER ((uint64_t)-512)
-
-enum psample_event_type {
-	PSAMPLE_TYPE_HARDWARE,
-	PSAMPLE_TYPE_SOFTWARE,
-	PSAMPLE_TYPE_TRACEPOINT,
-	PSAMPLE_TYPE_CACHE,
-	PSAMPLE_TYPE_RAW
-};
-
+/*
+ * Event 0 also reports on tasks and mappings. On a thread or a CPU that it does
+ * not watch, an idle clock with this index does that in its place.
+ */
 enum {
-	PSAMPLE_CPU_CLOCK = 0,
-	PSAMPLE_TASK_CLOCK = 1,
-	PSAMPLE_CONTEXT_SWITCHES = 3,
-
-	PSAMPLE_OPEN_CLOEXEC = 8,
-	PSAMPLE_READ_TIMES = 3,
-	PSAMPLE_READ_LOST = 16,
-
-	PSAMPLE_FIELDS_ALWAYS = 7, /* address, thread and time */
-	PSAMPLE_FIELD_CHAIN = 1 << 5,
-	PSAMPLE_FIELD_ID = 1 << 6,
-	PSAMPLE_FIELD_PERIOD = 1 << 8,
-	PSAMPLE_FIELD_SNAPSHOT = 3 << 12, /* user registers and stack */
-
-	PSAMPLE_MISC_MODE = 7,
-	PSAMPLE_MODE_KERNEL = 1,
-	PSAMPLE_MODE_USER = 2,
-	PSAMPLE_MISC_EXEC = 1 << 13,
-	PSAMPLE_MISC_SWITCH_OUT = 1 << 13,
-	PSAMPLE_MISC_PREEMPTED = 1 << 14,
-	PSAMPLE_MISC_BUILD_ID = 1 << 14,
-
-	PSAMPLE_ABI_32 = 1,
-	PSAMPLE_MAX_STACK_COPY = 65528
+	PSAMPLE_TRACKING = PSAMPLE_MAX_EVENTS + PSAMPLE_MAX_HELPERS - 1
 };
 
-enum psample_record_type {
-	PSAMPLE_RECORD_MMAP = 1,
-	PSAMPLE_RECORD_LOST,
-	PSAMPLE_RECORD_COMM,
-	PSAMPLE_RECORD_EXIT,
-	PSAMPLE_RECORD_THROTTLE,
-	PSAMPLE_RECORD_FORK = 7,
-	PSAMPLE_RECORD_SAMPLE = 9,
-	PSAMPLE_RECORD_MMAP2,
-	PSAMPLE_RECORD_SWITCH = 14,
-	PSAMPLE_RECORD_CPU_SWITCH
+/* One event, opened on one thread and CPU. Its children share its ID. */
+struct psample_descriptor {
+	uint64_t id;
+	struct psample_counter counter; /* as it was last read */
+	uint64_t lost;
+	int fd, cpu;
+	unsigned event;
 };
 
-struct psample_record_head {
-	uint32_t type;
-	uint16_t misc, size;
+struct psample_perf {
+	struct psample_source source;
+	struct psample_setup *setup;
+	/* What all events ask for, of the things that this kernel has. */
+	struct psample_perf_event_attr attr;
+	long open_flags;
+	int cgroup;	     /* a descriptor of the one to watch, or 0 */
+	unsigned nr_helpers; /* events after those that were asked for */
+	int in_pass, stopped;
+	int may_race; /* a stage drops the duplicates */
+	int raced;    /* some threads may have an event twice */
+	struct psample_table descriptors;
+	struct psample_rings rings;
+	uint64_t lost_in_records, lost_told;
+	int64_t clock_offset; /* from the records' clock to ours */
 };
+
+static inline struct psample_descriptor *
+psample_descriptor_at(const struct psample_perf *perf, uint32_t index)
+{
+	return (struct psample_descriptor *)psample_table_item(
+		&perf->descriptors, index);
+}
+
+/* probe.c. Opening returns a descriptor or a negative errno. */
+int psample_perf_event_open(const struct psample_perf *perf,
+			    struct psample_perf_event_attr attr, int tid,
+			    int cpu);
+uint64_t psample_perf_event_paranoid(void);
+
+/* An idle clock that anyone may open, and that can share the events' rings. */
+struct psample_perf_event_attr
+psample_idle_attr(const struct psample_perf *perf);
+struct psample_perf_event_attr
+psample_event_attr(const struct psample_perf *perf, unsigned index);
+
+/* Adds to what all events ask for, if the kernel takes @attr. Says whether. */
+int psample_perf_adopt(struct psample_perf *perf,
+		       struct psample_perf_event_attr attr);
+
+/* Makes @event cpu-clock, at about its rate and in its modes. */
+void psample_use_clock(struct psample_event *event, struct psample_log *log);
+
+/* Settles the features, the events and their rates with this kernel. */
+int psample_perf_probe(struct psample_perf *perf);
+
+/* cpus.c: gives each CPU a ring, of @pages unless that is 0. */
+int psample_perf_count_cpus(struct psample_perf *perf);
+int psample_perf_map(struct psample_perf *perf, unsigned pages);
+void psample_perf_unmap(struct psample_perf *perf, int in_child);
+
+/* attach.c. A @tid of -1 means whatever runs, and a @cpu of -1 any CPU. */
+int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu);
+int psample_perf_attach(struct psample_perf *perf);
+void psample_perf_detach(struct psample_perf *perf);
+
+/* perf.c. Opening leaves it probed, and not yet mapped or attached. */
+int psample_perf_open(struct psample_perf *perf, struct psample_setup *setup);
+void psample_descriptor_read(struct psample_descriptor *descriptor);
 
 #endif

@@ -1,296 +1,240 @@
 /* Finds out what this kernel allows by trying it, and steps down to that. */
-#include <sys/utsname.h>
-
 #include "../base/format.h"
-#include "../base/machine.h"
-#include "../base/system.h"
-#include "source.h"
+#include "perf.h"
 
 enum {
-	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long),
-	/* Enough to get out of the innermost functions that have no frame. */
-	PSAMPLE_FP_STACK_COPY = 256,
-	PSAMPLE_SHORTEST_PERIOD = 10000 /* of a clock, in nanoseconds */
+	PSAMPLE_SHORTEST_PERIOD = 10000, /* of a clock, in nanoseconds */
+#if defined(__x86_64__) || defined(__i386__)
+	PSAMPLE_MOST_PRECISION = 3
+#else
+	PSAMPLE_MOST_PRECISION = 0 /* these PMUs take any, and ignore it */
+#endif
 };
 
-/* Tries the main event on ourselves, or with @any_event a mere clock. */
-static int psample_try(const struct psample_source *source, int any_event)
+uint64_t psample_perf_event_paranoid(void)
 {
-	struct psample_attr attr;
-	int fd;
+	long level =
+		psample_read_number("/proc/sys/kernel/perf_event_paranoid", 2);
 
-	psample_source_attr(source, PSAMPLE_DUTY_MAIN, &attr);
-	if (any_event) {
-		attr.type = PSAMPLE_TYPE_SOFTWARE;
-		attr.config = PSAMPLE_CPU_CLOCK;
-		attr.period = PSAMPLE_SECOND;
-		attr.flags |= PSAMPLE_ATTR_NO_KERNEL;
-		attr.flags &= ~(PSAMPLE_ATTR_FREQUENCY | PSAMPLE_ATTR_NO_USER |
-				3 * PSAMPLE_ATTR_PRECISE);
+	return level < 0 ? 0 : (uint64_t)level;
+}
+
+int psample_perf_event_open(const struct psample_perf *perf,
+			    struct psample_perf_event_attr attr, int tid,
+			    int cpu)
+{
+	int in_cgroup = tid < 0 && perf->cgroup, fd;
+
+	attr.size = sizeof(attr);
+	fd = (int)psample_syscall(
+		SYS_perf_event_open, &attr,
+		(long)(in_cgroup ? perf->cgroup : tid), (long)cpu, -1L,
+		perf->open_flags |
+			(in_cgroup ? PSAMPLE_PERF_FLAG_PID_CGROUP : 0));
+	/* New kernels want this said too, and those before 3.7 refuse it. */
+	if (fd < 0 && errno == EACCES && attr.exclude_kernel &&
+	    !attr.exclude_callchain_kernel) {
+		attr.exclude_callchain_kernel = 1;
+		return psample_perf_event_open(perf, attr, tid, cpu);
 	}
-	fd = psample_perf_open(source, &attr, 0, -1);
+	if (fd >= 0 && !perf->open_flags)
+		fcntl(fd, F_SETFD, FD_CLOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
+struct psample_perf_event_attr
+psample_idle_attr(const struct psample_perf *perf)
+{
+	struct psample_perf_event_attr attr = perf->attr;
+
+	attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.task = 0;
+	attr.context_switch = attr.inherit = attr.inherit_thread = 0;
+	return attr;
+}
+
+struct psample_perf_event_attr
+psample_event_attr(const struct psample_perf *perf, unsigned index)
+{
+	const struct psample_event *event = &perf->setup->events[index];
+	struct psample_perf_event_attr attr = perf->attr;
+
+	if (index && index != PSAMPLE_TRACKING && !event->dormant) {
+		attr = psample_idle_attr(perf);
+		attr.inherit = perf->attr.inherit;
+		attr.inherit_thread = perf->attr.inherit_thread;
+	}
+	attr.enable_on_exec = perf->setup->on_exec && !event->dormant;
+	if (index == PSAMPLE_TRACKING) {
+		/* A wait can end on a CPU that is not sampled. */
+		attr.context_switch = attr.context_switch && perf->setup->cpus;
+		return attr;
+	}
+	attr.type = event->type;
+	attr.config = event->config;
+	attr.exclude_user = event->exclude_user != 0;
+	attr.exclude_kernel = attr.exclude_hv = event->exclude_kernel != 0;
+	attr.precise_ip = event->precise_ip & 3u;
+	attr.sample_period = event->period ? event->period : event->frequency;
+	attr.freq = !event->period && event->frequency;
+	/* With a fixed period, this makes a software event sample every time.
+	 */
+	if (attr.freq)
+		attr.sample_type |= PSAMPLE_PERF_SAMPLE_PERIOD;
+	return attr;
+}
+
+/* Opens it on ourselves. Returns 0 or -errno. */
+static int psample_try(const struct psample_perf *perf,
+		       struct psample_perf_event_attr attr)
+{
+	int fd = psample_perf_event_open(perf, attr, 0, -1);
+
 	return fd < 0 ? fd : close(fd);
 }
 
-/* Vendors port features back, so each is tried by itself. */
-static int psample_probe_features(struct psample_source *source)
+int psample_perf_adopt(struct psample_perf *perf,
+		       struct psample_perf_event_attr attr)
 {
-	unsigned wanted = source->features, feature;
-	int error;
-
-	if (!psample_try(source, 1))
+	if (psample_try(perf, attr))
 		return 0;
-	source->features = 0;
-	error = psample_try(source, 1);
-	if (error == -EACCES || error == -EPERM)
-		return psample_say(
-			source->log, error,
-			"perf events are forbidden: run as root, set kernel.perf_event_paranoid (now %ld) to 2 or less, let the container call perf_event_open, or use record --ptrace",
-			psample_paranoia());
-	if (error == -EMFILE)
-		return psample_out_of_files(source);
-	if (error)
-		return psample_say(
-			source->log, error,
-			"this kernel has no perf events (error %d); build it with CONFIG_PERF_EVENTS=y, or use record --ptrace",
-			-error);
-	for (feature = 1; feature <= wanted; feature <<= 1) {
-		source->features |= wanted & feature;
-		if (wanted & feature && psample_try(source, 1))
-			source->features &= ~feature;
-	}
-	return 0;
+	perf->attr = attr;
+	return 1;
 }
 
-/* The registers go by the kernel's architecture, which may not be ours. */
-static void psample_choose_registers(struct psample_source *source,
-				     const char *machine)
+/* Vendors port features back, so each is tried by itself. */
+static void psample_probe_features(struct psample_perf *perf)
 {
-	struct psample_layout *layout = &source->rings.layout;
-	int wide = sizeof(long) == 8 || !strncmp(machine, "aarch64", 7) ||
-		   !strncmp(machine, "armv8", 5);
-	uint64_t left;
+	struct psample_perf_event_attr attr = perf->attr;
 
-	switch (PSAMPLE_NATIVE) {
-	case PSAMPLE_X86:
-	case PSAMPLE_X86_64:
-		layout->regs = wide ? 0xff01ff : 0x1ff;
-		break;
-	case PSAMPLE_ARM:
-	case PSAMPLE_AARCH64:
-		layout->regs = wide ? UINT64_C(0x1ffffffff) : 0xffff;
-		break;
-	case PSAMPLE_MIPS:
-		layout->regs = 0xf3ffffff;
-		break;
-	case PSAMPLE_RISCV:
-		layout->regs = 0xffffffff;
-		break;
-	}
-	for (left = layout->regs; left; left &= left - 1)
-		layout->nr_regs++;
+	perf->open_flags = PSAMPLE_PERF_FLAG_FD_CLOEXEC; /* Linux 3.14 */
+	if (psample_try(perf, attr))
+		perf->open_flags = 0;
+	attr.inherit_thread = perf->setup->scope == PSAMPLE_SELF; /* 5.13 */
+	psample_perf_adopt(perf, attr);
+	if (perf->setup->count_only)
+		return;
+	perf->attr.mmap = perf->attr.comm = perf->attr.task = 1;
+	attr = perf->attr;
+	attr.mmap2 = 1; /* 3.16 */
+	psample_perf_adopt(perf, attr);
+	attr = perf->attr;
+	attr.use_clockid = 1; /* 4.1 */
+	attr.clockid = PSAMPLE_MONOTONIC;
+	psample_perf_adopt(perf, attr);
+	attr = perf->attr;
+	attr.build_id = 1; /* 5.12 */
+	psample_perf_adopt(perf, attr);
+	attr = perf->attr;
+	attr.read_format |= PSAMPLE_PERF_FORMAT_LOST; /* 6.0 */
+	psample_perf_adopt(perf, attr);
 }
 
-static void psample_limit_rate(struct psample_source *source)
+static void psample_limit_rate(struct psample_log *log,
+			       struct psample_event *event)
 {
-	const char *why = "kernel.perf_event_max_sample_rate allows no more";
+	const char *limit = "kernel.perf_event_max_sample_rate";
 	uint32_t most = (uint32_t)psample_read_number(
 		"/proc/sys/kernel/perf_event_max_sample_rate", 100000);
 	uint32_t second = PSAMPLE_SECOND, shortest = psample_timer_resolution();
 
-	if (psample_is_clock(&source->event)) {
+	if (psample_is_clock(event)) {
 		if (shortest > PSAMPLE_SHORTEST_PERIOD)
-			psample_say(
-				source->log, PSAMPLE_WARNING,
-				"samples are bound to the kernel's %u Hz tick, so periodic work may be missed or overcounted; use -e cycles or CONFIG_HIGH_RES_TIMERS=y",
-				second / shortest);
+			psample_say(log, PSAMPLE_WARNING,
+				    PSAMPLE_DIAG_TICK_BOUND, "",
+				    second / shortest, 0);
 		else
 			shortest = PSAMPLE_SHORTEST_PERIOD;
 		if (second / shortest <= most) {
 			most = second / shortest;
-			why = "the timer is no finer";
+			limit = "the timer";
 		}
-		if (source->period && source->period < second / most) {
-			source->frequency = second / (uint32_t)source->period;
-			source->period = 0;
-		}
+		if (event->period && event->period < second / most)
+			event->frequency = second / (uint32_t)event->period;
 	}
-	if (source->frequency > most) {
-		psample_say(source->log, PSAMPLE_DEGRADED,
-			    "the rate is lowered from %u to %u Hz: %s",
-			    source->frequency, most, why);
-		source->frequency = most;
-	}
-	if (source->frequency && psample_is_clock(&source->event))
-		source->period = second / source->frequency;
+	if (event->frequency > most)
+		psample_say(log, PSAMPLE_DEGRADED, PSAMPLE_DIAG_RATE_LOWERED,
+			    limit, event->frequency, most);
+	event->frequency = PSAMPLE_MIN(event->frequency, most);
+	if (event->frequency && psample_is_clock(event))
+		event->period = second / event->frequency;
 }
 
-void psample_source_use_clock(struct psample_source *source)
+void psample_use_clock(struct psample_event *event, struct psample_log *log)
 {
-	struct psample_event *event = &source->event;
-
 	psample_format(event->name, sizeof(event->name), "cpu-clock%s",
-		       event->no_user	? ":k" :
-		       event->no_kernel ? ":u" :
-					  "");
-	event->type = PSAMPLE_TYPE_SOFTWARE;
-	event->config = PSAMPLE_CPU_CLOCK;
-	event->precise = 0;
-	source->period = 0;
-	if (!source->frequency)
-		source->frequency = PSAMPLE_DEFAULT_HZ;
-	psample_limit_rate(source);
+		       event->exclude_user   ? ":k" :
+		       event->exclude_kernel ? ":u" :
+					       "");
+	event->type = PSAMPLE_PERF_TYPE_SOFTWARE;
+	event->config = event->period = event->precise_ip = 0;
+	if (!event->frequency)
+		event->frequency = PSAMPLE_DEFAULT_HZ;
+	psample_limit_rate(log, event);
 }
 
-/* Whether the kernel's side may be watched is the same for every event. */
-static void psample_probe_privilege(struct psample_source *source)
+static int psample_probe_event(struct psample_perf *perf, unsigned index)
 {
-	struct psample_attr attr;
-	int fd;
+	struct psample_setup *setup = perf->setup;
+	struct psample_event *event = &setup->events[index];
+	unsigned precision = event->precise_ip, i;
+	int error,
+		may_use_clock = !setup->count_only && psample_needs_pmu(event);
 
-	psample_plain_attr(source, &attr);
-	attr.flags &= ~PSAMPLE_ATTR_NO_KERNEL;
-	fd = psample_perf_open(source, &attr, 0, -1);
-	if (fd >= 0)
-		close(fd);
-	if (fd != -EACCES && fd != -EPERM)
-		return;
-	source->event.no_kernel = 1;
-	psample_say(
-		source->log, source->event.no_user ? fd : PSAMPLE_DEGRADED,
-		"the kernel's side is left out: kernel.perf_event_paranoid is %ld; set it to 1 or run as root",
-		psample_paranoia());
-}
-
-static int psample_probe_event(struct psample_source *source)
-{
-	struct psample_event *event = &source->event;
-	unsigned precise = event->precise;
-	int error;
-
-	while ((error = psample_try(source, 0)) && event->precise)
-		event->precise--;
-	if (!error && event->precise < precise)
-		psample_say(
-			source->log, PSAMPLE_DEGRADED,
-			"%s is sampled with precision %u, the most that this PMU has",
-			event->name, event->precise);
-	if (error && !source->count_only && psample_needs_pmu(event)) {
-		psample_say(
-			source->log, PSAMPLE_DEGRADED,
-			"no PMU here can sample %s, so cpu-clock is used instead; 'psample doctor' says more",
-			event->name);
-		psample_source_use_clock(source);
-		error = psample_try(source, 0);
+	if (!setup->count_only)
+		psample_limit_rate(&setup->log, event);
+	if (precision > PSAMPLE_MOST_PRECISION)
+		event->precise_ip = PSAMPLE_MOST_PRECISION;
+	while ((error = psample_try(perf, psample_event_attr(perf, index))) &&
+	       event->precise_ip)
+		event->precise_ip--;
+	if (!error && event->precise_ip < precision)
+		psample_say(&setup->log, PSAMPLE_DEGRADED,
+			    PSAMPLE_DIAG_LESS_PRECISE, event->name,
+			    event->precise_ip, 0);
+	for (i = 0; i < setup->nr_events; i++)
+		may_use_clock &= !psample_is_clock(&setup->events[i]);
+	if (error && may_use_clock) {
+		psample_say(&setup->log, PSAMPLE_DEGRADED, PSAMPLE_DIAG_NO_PMU,
+			    event->name, (uint64_t)-error, 0);
+		psample_use_clock(event, &setup->log);
+	} else if (error) {
+		psample_say(&setup->log, error == -EACCES ? error : -EOPNOTSUPP,
+			    PSAMPLE_DIAG_EVENT_REFUSED, event->name,
+			    (uint64_t)-error, 0);
 	}
-	if (!error)
-		return source->log->error;
-	return psample_say(
-		source->log, error == -EACCES ? error : -EOPNOTSUPP,
-		"%s is not available here (error %d); 'psample list' shows what is",
-		event->name, -error);
+	return setup->log.error;
 }
 
-static void psample_probe_off_cpu(struct psample_source *source,
-				  const char *release)
+int psample_perf_probe(struct psample_perf *perf)
 {
-	uint64_t version = psample_parse(&release, 10) << 8;
+	struct psample_setup *setup = perf->setup;
+	struct psample_perf_event_attr attr = perf->attr;
+	int error = psample_try(perf, attr), kernel_error;
+	unsigned i;
 
-	release += *release == '.';
-	version |= psample_parse(&release, 10);
-	if (!psample_is_clock(&source->event))
-		psample_say(source->log, -EINVAL,
-			    "off-CPU time cannot be added to %s; use cpu-clock",
-			    source->event.name);
-	else if (!(source->features & PSAMPLE_HAS_SWITCHES))
-		psample_say(
-			source->log, -EOPNOTSUPP,
-			"off-CPU time needs the switch records of Linux 4.3; running time can still be had, without --off-cpu");
-	else if (source->event.no_kernel)
-		psample_say(
-			source->log, PSAMPLE_DEGRADED,
-			"without the kernel's side, each thread's waiting time is measured, but not where it waited");
-	/* Nothing can be tried to tell this: a flag just never comes. */
-	else if (version < (4 << 8 | 17))
-		psample_say(
-			source->log, PSAMPLE_WARNING,
-			"before Linux 4.17, waiting for a CPU is counted as blocked");
-}
+	if (error == -EACCES || error == -EPERM)
+		return psample_say(&setup->log, error, PSAMPLE_DIAG_FORBIDDEN,
+				   "", psample_perf_event_paranoid(), 0);
+	if (error)
+		return psample_say(&setup->log, error,
+				   error == -EMFILE ?
+					   PSAMPLE_DIAG_NO_FILES :
+					   PSAMPLE_DIAG_NO_PERF_EVENTS,
+				   "", (uint64_t)-error, 0);
+	attr.exclude_kernel = attr.exclude_hv = 0;
+	kernel_error = psample_try(perf, attr);
+	psample_probe_features(perf);
+	for (i = 0; i < setup->nr_events && !setup->log.error; i++) {
+		struct psample_event *event = &setup->events[i];
 
-static void psample_choose_wishes(struct psample_source *source,
-				  const struct psample_config *config)
-{
-	/* Small rings must still hold several samples. */
-	size_t copy = PSAMPLE_MIN(source->memory->limit / 1024 * 8,
-				  (size_t)PSAMPLE_DEFAULT_STACK_COPY);
-	unsigned spared = 0;
-
-	if (source->stacks == PSAMPLE_STACKS_FP)
-		copy = PSAMPLE_FP_STACK_COPY;
-	source->stack_bytes = (config->stack_bytes + 7) & ~7u;
-	if (!source->stack_bytes)
-		source->stack_bytes = (uint32_t)copy;
-	if (!PSAMPLE_WITH_UNWIND || !source->stacks)
-		spared |= PSAMPLE_HAS_SNAPSHOT;
-	if (!source->off_cpu)
-		spared |= PSAMPLE_HAS_SWITCHES;
-	if (source->scope != PSAMPLE_SELF)
-		spared |= PSAMPLE_HAS_ONLY_THREADS;
-	source->features = PSAMPLE_HAS_ALL & ~spared;
-
-	source->rings.layout.fields = PSAMPLE_FIELDS_ALWAYS;
-	if (source->stacks)
-		source->rings.layout.fields |= PSAMPLE_FIELD_CHAIN;
-	if (source->scope <= PSAMPLE_PROCESSES && !source->on_exec)
-		source->rings.layout.fields |= PSAMPLE_FIELD_ID;
-
-	source->period = config->period;
-	source->frequency = config->frequency;
-	if (source->period || source->frequency)
-		return;
-	if (source->event.type == PSAMPLE_TYPE_TRACEPOINT)
-		source->period = 1;
-	else
-		source->frequency = PSAMPLE_DEFAULT_HZ;
-}
-
-int psample_source_choose(struct psample_source *source,
-			  const struct psample_config *config)
-{
-	struct psample_layout *layout = &source->rings.layout;
-	struct utsname system;
-
-	if (psample_event_parse(&source->event,
-				config->event ? config->event : "cpu-clock",
-				source->log))
-		return source->log->error;
-	psample_choose_wishes(source, config);
-	if (PSAMPLE_WITH_PROFILE)
-		uname(&system);
-	if (PSAMPLE_WITH_UNWIND)
-		psample_choose_registers(source, system.machine);
-	if (psample_probe_features(source))
-		return source->log->error;
-	if (!source->event.no_kernel)
-		psample_probe_privilege(source);
-	if (!source->count_only)
-		psample_limit_rate(source);
-	if (source->log->error || psample_probe_event(source))
-		return source->log->error;
-
-	if (source->features & PSAMPLE_HAS_SNAPSHOT) {
-		layout->fields |= PSAMPLE_FIELD_SNAPSHOT;
-	} else if (PSAMPLE_WITH_UNWIND &&
-		   source->stacks == PSAMPLE_STACKS_UNWIND) {
-		source->stacks = PSAMPLE_STACKS_FP;
-		psample_say(
-			source->log, PSAMPLE_DEGRADED,
-			"this kernel cannot copy registers and stacks, so only its own frame-pointer walk is used; record --ptrace gives whole stacks");
+		if (kernel_error && !event->exclude_kernel)
+			psample_say(&setup->log,
+				    event->exclude_user ? kernel_error :
+							  PSAMPLE_DEGRADED,
+				    PSAMPLE_DIAG_NO_KERNEL, "",
+				    psample_perf_event_paranoid(), 0);
+		event->exclude_kernel |= kernel_error != 0;
+		psample_probe_event(perf, i);
 	}
-	/* Given a period, a software event would then sample every time. */
-	if (!source->period || source->off_cpu)
-		layout->fields |= PSAMPLE_FIELD_PERIOD;
-	if (PSAMPLE_WITH_OFF_CPU && source->off_cpu)
-		psample_probe_off_cpu(source, system.release);
-	return source->log->error;
+	return setup->log.error;
 }

@@ -2,9 +2,6 @@
 #include "../base/format.h"
 
 enum {
-	PSAMPLE_PF_KTHREAD = 0x00200000,
-	PSAMPLE_MS_PER_TICK =
-		10, /* as /proc counts, whatever the kernel's is */
 	PSAMPLE_DIRENT_LENGTH = 16,
 	PSAMPLE_DIRENT_NAME = 19
 };
@@ -48,10 +45,6 @@ uint32_t psample_folder_next(struct psample_folder *folder)
 	return 0;
 }
 
-/*
- * A "status" without VmPeak would suggest a kernel thread, but so look zombies
- * and leaders that have exited. The flag settles it, and takes one short read.
- */
 int psample_parse_stat(const char *text, struct psample_task_stat *stat)
 {
 	const char *comm = strchr(text, '('), *at = strrchr(text, ')');
@@ -69,7 +62,7 @@ int psample_parse_stat(const char *text, struct psample_task_stat *stat)
 		at += at[1] == '-' ? 2 : 1;
 		value = psample_parse(&at, 10);
 		if (field == 9)
-			stat->kernel_thread = !!(value & PSAMPLE_PF_KTHREAD);
+			stat->flags = (uint32_t)value;
 		else if (field == 14 || field == 16)
 			stat->user_ms += value * PSAMPLE_MS_PER_TICK;
 		else if (field == 15 || field == 17)
@@ -102,20 +95,40 @@ int psample_read_stat(uint32_t pid, uint32_t tid,
 	return psample_parse_stat(text, stat);
 }
 
-uint32_t psample_process_of(uint32_t tid)
+/*
+ * A kernel thread has no memory, so its "Threads" line comes with no "VmPeak"
+ * before it. So does a zombie's, and that of a leader which has exited; their
+ * state is Z. A read that ends before "Threads" decides nothing.
+ */
+struct psample_task_status psample_read_status(int fd)
 {
-	const char *at;
-	char text[256];
+	struct psample_task_status status = { 0, 0 };
+	struct psample_lines lines;
+	int in_user_space = 0;
+	const char *line;
 
-	psample_read_text(psample_open_task_file(tid, 0, "status"), text,
-			  sizeof(text));
-	for (at = text; (at = strchr(at, '\n'));) {
-		if (!strncmp(++at, "Tgid:", 5)) {
-			at += 5;
-			return (uint32_t)psample_parse(&at, 10);
+	psample_lines_open(&lines, fd);
+	while ((line = psample_next_line(&lines)) &&
+	       strncmp(line, "Threads:", 8)) {
+		in_user_space |= !strncmp(line, "VmPeak:", 7) ||
+				 !strncmp(line, "State:\tZ", 8);
+		if (!strncmp(line, "Tgid:", 5)) {
+			line += 5;
+			status.pid = (uint32_t)psample_parse(&line, 10);
 		}
 	}
-	return tid;
+	psample_lines_close(&lines);
+	status.kernel_thread = line && !in_user_space;
+	return status;
+}
+
+uint32_t psample_process_of(uint32_t tid)
+{
+	uint32_t pid =
+		psample_read_status(psample_open_task_file(tid, 0, "status"))
+			.pid;
+
+	return pid ? pid : tid;
 }
 
 /* A hexadecimal number, and then @end. */

@@ -21,7 +21,7 @@ uint32_t psample_folder_next(struct psample_folder *folder);
 struct psample_task_stat {
 	char comm[16];
 	char state;
-	int kernel_thread;
+	uint32_t flags;		     /* the kernel's PF_ bits */
 	uint64_t user_ms, system_ms; /* with the children that it waited for */
 };
 
@@ -33,6 +33,14 @@ int psample_read_stat(uint32_t pid, uint32_t tid,
 /* Opens the file @name of a thread. Returns a descriptor or -errno. */
 int psample_open_task_file(uint32_t pid, uint32_t tid, const char *name);
 
+struct psample_task_status {
+	uint32_t pid; /* 0 if that is not known */
+	int kernel_thread;
+};
+
+/* Reads a task's "status" from @fd, which it closes; that may be -errno. */
+struct psample_task_status psample_read_status(int fd);
+
 /* The process that @tid belongs to; @tid itself if /proc cannot tell. */
 uint32_t psample_process_of(uint32_t tid);
 
@@ -40,6 +48,7 @@ uint32_t psample_process_of(uint32_t tid);
 int psample_parse_mmap(char *line, struct psample_mmap *mmap);
 
 enum {
+	PSAMPLE_MS_PER_TICK = 10, /* in /proc, whatever the kernel's tick is */
 	PSAMPLE_MAX_CPUS = 8192,
 	PSAMPLE_BAD_CPU_LIST = -2
 };

@@ -12,34 +12,45 @@ static uint32_t psample_ring_head(const struct psample_ring *ring)
 		__ATOMIC_ACQUIRE);
 }
 
-static void psample_ring_release(struct psample_ring *ring)
+/* If the largest record did not fit, the kernel may have dropped some. */
+static void psample_ring_release(const struct psample_rings *rings,
+				 struct psample_ring *ring)
 {
+	uint32_t before = ring->released, head;
+
 	ring->released = ring->tail;
 	__atomic_store_n((uint32_t *)(void *)(ring->page + PSAMPLE_TAIL_OFFSET),
 			 ring->tail, __ATOMIC_RELEASE);
+	head = psample_ring_head(ring);
+	if (head - before + rings->spare_size >= rings->size &&
+	    !ring->overflow_ahead) {
+		ring->overflow = head;
+		ring->overflow_ahead = ring->was_full = 1;
+	}
 }
 
-/* Records are made of 8-byte words, and no word wraps around. */
-static const uint8_t *psample_ring_at(const struct psample_rings *rings,
-				      const struct psample_ring *ring,
-				      uint32_t offset)
+/* Copies from the record at the tail, which may wrap around anywhere. */
+static void psample_ring_copy(const struct psample_rings *rings,
+			      const struct psample_ring *ring, uint32_t offset,
+			      void *bytes, uint32_t size)
 {
-	return ring->page + rings->page_size +
-	       ((ring->tail + offset) & (rings->size - 8));
+	const uint8_t *data = ring->page + rings->page_size;
+	uint32_t at = (ring->tail + offset) & (rings->size - 1);
+	uint32_t first = PSAMPLE_MIN(size, rings->size - at);
+
+	memcpy(bytes, data + at, first);
+	if (first < size)
+		memcpy((uint8_t *)bytes + first, data, size - first);
 }
 
 static void psample_ring_peek(const struct psample_rings *rings,
 			      struct psample_ring *ring)
 {
-	struct psample_record_head head;
-
 	if (ring->tail == ring->head)
 		return;
-	memcpy(&head, psample_ring_at(rings, ring, 0), sizeof(head));
-	memcpy(&ring->time,
-	       psample_ring_at(rings, ring,
-			       psample_time_offset(&rings->layout, head)),
-	       sizeof(ring->time));
+	psample_ring_copy(rings, ring, 0, &ring->header, sizeof(ring->header));
+	psample_ring_copy(rings, ring, psample_time_offset(ring->header),
+			  &ring->time, sizeof(ring->time));
 }
 
 /*
@@ -66,18 +77,13 @@ struct psample_ring *psample_rings_next(struct psample_rings *rings)
 	for (ring = rings->ring; ring < rings->ring + rings->count; ring++) {
 		uint32_t taken = ring->tail - ring->released;
 
-		/*
-		 * In batches, since the kernel writes to the same cache line.
+		/* In batches, since the kernel writes to the same cache line.
 		 */
 		if (taken >= rings->size / 8 ||
-		    (taken && ring->tail == ring->head)) {
-			uint32_t before = ring->released;
-
-			psample_ring_release(ring);
-			ring->was_full |= psample_ring_head(ring) - before +
-						  rings->spare_size >=
-					  rings->size;
-		}
+		    (taken && ring->tail == ring->head))
+			psample_ring_release(rings, ring);
+		if (ring->overflow_ahead && ring->tail == ring->overflow)
+			return ring;
 		if (ring->tail == ring->head)
 			continue;
 		due |= (int32_t)(ring->goal - ring->tail) > 0;
@@ -90,30 +96,30 @@ struct psample_ring *psample_rings_next(struct psample_rings *rings)
 void psample_ring_take(struct psample_rings *rings, struct psample_ring *ring,
 		       struct psample_record *record)
 {
-	const uint8_t *bytes = psample_ring_at(rings, ring, 0);
-	uint32_t to_end = rings->size - (ring->tail & (rings->size - 8));
-	uint32_t size = ring->head - ring->tail;
-	struct psample_record_head head;
+	uint32_t at = ring->tail & (rings->size - 1), size = ring->header.size;
+	uint32_t filled = ring->head - ring->tail;
+	const uint8_t *bytes = ring->page + rings->page_size + at;
 
-	memcpy(&head, bytes, sizeof(head));
-	if (!head.size || head.size % 8 || head.size > size ||
-	    size > rings->size)
-		bytes = NULL;
-	else
-		size = head.size;
-	if (size > to_end && size > rings->spare_size)
-		bytes = NULL;
-	if (bytes && size > to_end) {
-		memcpy(rings->spare, bytes, to_end);
-		memcpy(rings->spare + to_end, ring->page + rings->page_size,
-		       size - to_end);
-		bytes = rings->spare;
+	record->type = PSAMPLE_RECORD_LOST;
+	record->time = ring->time;
+	record->cpu = (int)(ring - rings->ring);
+	if (ring->overflow_ahead && ring->tail == ring->overflow) {
+		ring->overflow_ahead = 0;
+		return;
 	}
-	if (!bytes ||
-	    psample_record_parse(record, &rings->layout, bytes, size)) {
+	/* A 32-bit kernel's copy of a stack can leave a size of 8n + 4. */
+	if (!size || size % 4 || size > filled || filled > rings->size) {
+		bytes = NULL;
+		size = filled;
+		ring->overflow_ahead = 0;
+	} else if (size > rings->size - at) {
+		bytes = size <= rings->spare_size ? rings->spare : NULL;
+		psample_ring_copy(rings, ring, 0, rings->spare,
+				  bytes ? size : 0);
+	}
+	if (!bytes || psample_record_parse(record, bytes, size)) {
 		record->type = PSAMPLE_RECORD_LOST;
-		record->lost = 1;
-		record->time = 0;
+		record->count = 1;
 	}
 	ring->tail += size;
 	psample_ring_peek(rings, ring);

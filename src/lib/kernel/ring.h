@@ -1,8 +1,9 @@
-/* The rings that the kernel fills, one for each CPU, read in time order. */
+/* The rings that the kernel fills, one for each CPU by its number, read in time
+ * order. */
 #ifndef PSAMPLE_KERNEL_RING_H
 #define PSAMPLE_KERNEL_RING_H
 
-#include "record.h"
+#include "parse.h"
 
 /* Positions wrap at 32 bits, which every CPU loads and stores atomically. */
 struct psample_ring {
@@ -10,17 +11,19 @@ struct psample_ring {
 	uint32_t tail, released;
 	/* This pass ends at the goal, or a little after. */
 	uint32_t goal, head;
-	uint64_t time; /* of the record at .tail */
-	int fd, cpu;
-	uint8_t was_full; /* records may have been lost that no record tells */
+	struct psample_perf_event_header header; /* of the record at .tail */
+	uint64_t time;
+	uint32_t overflow; /* where the head was when it was last seen full */
+	int fd;
+	uint8_t overflow_ahead; /* the tail has yet to get there */
+	uint8_t was_full;	/* since the last stop */
 };
 
 struct psample_rings {
 	struct psample_ring *ring;
 	unsigned count;
 	uint32_t page_size, size; /* of each ring's records; a power of two */
-	struct psample_layout layout;
-	uint8_t *spare; /* for a record that wraps around */
+	uint8_t *spare;		  /* for a record that wraps around */
 	uint32_t spare_size;
 };
 
@@ -32,7 +35,7 @@ struct psample_ring *psample_rings_next(struct psample_rings *rings);
 
 /*
  * Takes that record, which lasts until the next call on @rings. One that makes
- * no sense is given as one lost record.
+ * no sense is given as one lost record, and the place of an overflow as none.
  */
 void psample_ring_take(struct psample_rings *rings, struct psample_ring *ring,
 		       struct psample_record *record);

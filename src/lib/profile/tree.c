@@ -1,138 +1,118 @@
 #include "tree.h"
 
+enum {
+	PSAMPLE_SMALLEST_TREE = 8 << 10
+};
+
 void psample_tree_init(struct psample_tree *tree, struct psample_memory *memory)
 {
 	memset(tree, 0, sizeof(*tree));
 	psample_table_init(&tree->threads, memory,
 			   sizeof(struct psample_tree_thread),
 			   sizeof(struct psample_tree_thread));
-	psample_table_init(&tree->modules, memory,
-			   sizeof(struct psample_tree_module),
-			   offsetof(struct psample_tree_module, unnamed));
-	psample_table_init(&tree->frames, memory,
-			   sizeof(struct psample_tree_frame),
-			   offsetof(struct psample_tree_frame, unnamed));
-	psample_table_init(&tree->stacks, memory,
-			   sizeof(struct psample_tree_stack),
-			   offsetof(struct psample_tree_stack, frame));
-	psample_table_init(&tree->counts, memory,
-			   sizeof(struct psample_tree_count),
+	psample_table_init(&tree->stacks, memory, sizeof(struct psample_stack),
+			   offsetof(struct psample_stack, caller) + 4);
+	psample_table_init(&tree->counts.table, memory,
+			   sizeof(struct psample_count),
 			   sizeof(struct psample_count_key));
 }
 
 void psample_tree_free(struct psample_tree *tree)
 {
 	psample_table_free(&tree->threads);
-	psample_table_free(&tree->modules);
-	psample_table_free(&tree->frames);
 	psample_table_free(&tree->stacks);
-	psample_table_free(&tree->counts);
-	psample_array_free(tree->counts.memory, &tree->slice);
+	psample_table_free(&tree->counts.table);
 }
 
-static uint32_t psample_tree_add(struct psample_tree *tree,
-				 struct psample_table *table, const void *key,
-				 int even_if_full)
+size_t psample_tree_size(const struct psample_tree *tree)
 {
-	uint32_t known = table->array.count, id;
+	size_t items = (size_t)tree->threads.array.count +
+		       tree->stacks.array.count +
+		       tree->counts.table.array.count;
 
-	if (tree->full && !even_if_full)
-		return psample_table_find(table, key);
-	id = psample_table_add(table, key);
-	if (id > known)
-		tree->size += table->item_size + 3 * sizeof(uint32_t);
-	return id;
+	return items * (sizeof(struct psample_count) + 3 * sizeof(uint32_t));
 }
 
-uint32_t psample_tree_add_thread(struct psample_tree *tree,
-				 const struct psample_tree_thread *thread)
+int psample_tree_is_full(const struct psample_tree *tree)
 {
-	return psample_tree_add(tree, &tree->threads, thread, 0);
+	size_t size = psample_tree_size(tree);
+
+	return size > PSAMPLE_SMALLEST_TREE &&
+	       size > psample_room(tree->stacks.memory);
 }
 
-static uint32_t psample_tree_add_frame(struct psample_tree *tree,
-				       struct psample_module *module,
-				       uint64_t address)
+void psample_count_on(struct psample_tallies *tallies,
+		      struct psample_count *kept,
+		      const struct psample_record *sample)
 {
-	struct psample_tree_frame key = { address, 0, 0, 0 };
-	uint32_t known = tree->frames.array.count, id;
-
-	key.module = psample_tree_add(tree, &tree->modules, &module, 0);
-	id = key.module ? psample_tree_add(tree, &tree->frames, &key, 0) : 0;
-	if (id > known) {
-		uint32_t *last =
-			&psample_tree_module_at(tree, key.module)->unnamed;
-
-		psample_tree_frame_at(tree, id)->unnamed = *last;
-		*last = id;
+	if (!kept) {
+		kept = &tallies->spills[sample->event * PSAMPLE_NR_STATES +
+					sample->state];
+		kept->key.event = (uint8_t)sample->event;
+		kept->key.state = (uint8_t)sample->state;
 	}
-	return id;
+	kept->count += sample->count;
+	kept->weight += sample->weight;
 }
 
-uint32_t psample_tree_add_call(struct psample_tree *tree, uint32_t caller,
-			       struct psample_module *module, uint64_t address)
+static uint32_t psample_tree_add(struct psample_table *table, const void *key,
+				 int full)
 {
-	struct psample_tree_stack stack = { address, module, caller, 0 };
-	uint32_t id = psample_table_find(&tree->stacks, &stack);
-
-	if (id)
-		return id;
-	stack.frame = psample_tree_add_frame(tree, module, address);
-	if (stack.frame)
-		id = psample_tree_add(tree, &tree->stacks, &stack, 0);
-	if (id)
-		memcpy(psample_table_at(&tree->stacks, id), &stack,
-		       sizeof(stack));
-	return id;
+	return full ? psample_table_find(table, key) :
+		      psample_table_add(table, key);
 }
 
-/* Returns whether there was room. */
-static int psample_tree_count_on(struct psample_tree *tree,
-				 const struct psample_slice_entry *entry,
-				 enum psample_slicing slicing)
+void psample_tree_count(struct psample_tree *tree,
+			struct psample_record *sample)
 {
-	struct psample_tree_count *count =
-		(struct psample_tree_count *)psample_table_at(
-			&tree->counts,
-			psample_tree_add(tree, &tree->counts, &entry->key,
-					 !entry->key.stack));
-	struct psample_slice_entry *same = NULL;
+	struct psample_count_key key = { 0, 0, (uint16_t)sample->cpu,
+					 (uint8_t)sample->state,
+					 (uint8_t)sample->event };
+	struct psample_tree_thread thread = { sample->pid, sample->tid, "" };
+	const struct psample_frame *frame = sample->frames + sample->depth;
+	struct psample_table *counts = &tree->counts.table;
+	int full = psample_tree_is_full(tree);
+	uint32_t id;
 
-	if (!count)
-		return 0;
-	if (count->entry < tree->slice.count &&
-	    (slicing == PSAMPLE_SLICED || tree->full))
-		same = (struct psample_slice_entry *)tree->slice.items +
-		       count->entry;
-	if (same && !memcmp(&same->key, &entry->key, sizeof(entry->key)) &&
-	    entry->count <= UINT32_MAX - same->count) {
-		same->count += entry->count;
-	} else if (slicing) {
-		uint32_t capacity = tree->slice.capacity;
-		void *added = psample_array_add(
-			tree->counts.memory, &tree->slice, sizeof(*entry), 1);
-
-		if (!added)
-			return 0;
-		memcpy(added, entry, sizeof(*entry));
-		count->entry = tree->slice.count - 1;
-		tree->size +=
-			(tree->slice.capacity - capacity) * sizeof(*entry);
+	if (sample->comm) {
+		memcpy(thread.comm, sample->comm,
+		       strlen(sample->comm) % sizeof(thread.comm));
+		key.thread = psample_tree_add(&tree->threads, &thread, full);
 	}
-	count->total += entry->count;
-	return 1;
+	do {
+		struct psample_stack stack = {
+			frame[-1].address, psample_module_of(frame[-1].module),
+			key.stack
+		};
+
+		key.stack = psample_tree_add(&tree->stacks, &stack, full);
+	} while (key.stack && --frame > sample->frames);
+	id = psample_tree_add(counts, &key, full);
+	if (!id) {
+		key.stack = 0;
+		id = psample_table_add(counts, &key);
+	}
+	psample_count_on(&tree->counts,
+			 (struct psample_count *)psample_table_at(counts, id),
+			 sample);
+	sample->thread_id = key.thread;
+	sample->stack_id = key.stack;
 }
 
-int psample_tree_charge(struct psample_tree *tree,
-			struct psample_slice_entry entry,
-			enum psample_slicing slicing)
+const struct psample_count *
+psample_count_at(const struct psample_tallies *tallies, uint32_t index)
 {
-	if (entry.key.stack && psample_tree_count_on(tree, &entry, slicing))
-		return 0;
-	entry.key.stack = 0;
-	if (!psample_tree_count_on(tree, &entry, slicing)) {
-		tree->spilled[entry.key.state] += entry.count;
-		tree->unwritten[entry.key.state] += entry.count;
-	}
-	return 1;
+	if (index < PSAMPLE_NR_SPILLS)
+		return &tallies->spills[index];
+	return (const struct psample_count *)psample_table_item(
+		&tallies->table, index - PSAMPLE_NR_SPILLS);
+}
+
+void psample_tree_mark(const struct psample_tree *tree)
+{
+	const struct psample_stack *stack;
+	uint32_t id;
+
+	for (id = 1; (stack = psample_stack_at(tree, id)); id++)
+		stack->module->marked = 1;
 }

@@ -14,7 +14,4 @@ enum psample_outcome {
 	PSAMPLE_NR_OUTCOMES
 };
 
-/* The cause and the remedy, to follow "12% of stacks stop short: ". */
-const char *psample_outcome_text(enum psample_outcome outcome);
-
 #endif

@@ -16,9 +16,9 @@ struct psample_unwinder *psample_unwinder_new(struct psample_memory *memory)
 	uint32_t nr_pairs = PSAMPLE_MAX_SITE_PAIRS;
 	struct psample_unwinder *unwinder;
 
-	/* A small budget spares an eighth of itself. */
 	while (memory->limit && nr_pairs > 32 &&
-	       nr_pairs * pair > memory->limit / 8)
+	       nr_pairs * pair >
+		       psample_share_of(memory, PSAMPLE_FOR_RULE_CACHE))
 		nr_pairs /= 2;
 	unwinder = (struct psample_unwinder *)psample_alloc(memory,
 							    sizeof(*unwinder));

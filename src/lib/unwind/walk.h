@@ -24,7 +24,8 @@ struct psample_locator {
 };
 
 enum {
-	PSAMPLE_MAX_REGS = 33
+	PSAMPLE_MAX_REGS = 33,
+	PSAMPLE_MAX_DEPTH = 1024
 };
 
 /* A thread at one instant. */

@@ -1,0 +1,49 @@
+/* The command's words for diagnostics: each cause, and remedies in flags. */
+#ifndef CLI_ADVICE_H
+#define CLI_ADVICE_H
+
+#include "lib/base/log.h"
+
+/* The command's own codes. Captures keep their numbers. */
+enum {
+	DIAG_PTRACE_BLIND = PSAMPLE_DIAG_COMMAND,
+	DIAG_PTRACE_FORBIDDEN,
+	DIAG_PTRACE_NEEDS_PROC,
+	DIAG_ALREADY_TRACED,
+	DIAG_TRACE_FORBIDDEN,
+	DIAG_TRACE_REFUSED,
+	DIAG_BETWEEN_LOOKS,
+	DIAG_STOPS_LATE,
+	DIAG_CALLS_INTERRUPTED
+};
+
+/* What decides whether a remedy can be followed. */
+enum fact {
+	IS_ROOT = 1 << 0,
+	IS_RECORD = 1 << 1,	 /* the command */
+	IS_SAMPLING = 1 << 2,	 /* it is record or top */
+	HAS_CPU_TARGET = 1 << 3, /* -a, -C alone, or --short-tasks */
+	HAS_THREAD_TARGET = 1 << 4,
+	HAS_SHORT_TASKS = 1 << 5,
+	HAS_PTRACE = 1 << 6,
+	HAS_OFF_CPU = 1 << 7,
+	HAS_PRIORITY = 1 << 8,
+	HAS_PAGES = 1 << 9,
+	HAS_PERIOD = 1 << 10, /* -c, or a period in a term */
+	HAS_LARGEST_COPY = 1 << 11,
+	HAS_FP = 1 << 12, /* --call-graph fp */
+	HAS_PMU = 1 << 13,
+	/* These come from the diagnostic's own arguments. */
+	A_IS_ZERO = 1 << 14,
+	COPY_WAS_SMALL = 1 << 15,
+	CHAIN_BROKE = 1 << 16
+};
+
+/* Such as "short-tasks"; NULL for a code that this psample does not know. */
+const char *diagnostic_name(unsigned code);
+
+/* The pattern of its cause and of the remedies that apply, until the next call.
+ */
+const char *advise(const struct psample_diagnostic *diagnostic, unsigned facts);
+
+#endif

@@ -1,0 +1,144 @@
+/*
+ * The sink that writes the profile out as a capture. At the end of a slice it
+ * freezes the slice's counts. Two jobs then take bounded steps: one writes
+ * what is new and the counts, and one learns and writes names.
+ */
+#ifndef PSAMPLE_CAPTURE_CAPTURE_H
+#define PSAMPLE_CAPTURE_CAPTURE_H
+
+#include "../pipeline/drain.h"
+#include "../profile/profile.h"
+#include "output.h"
+
+/* In the capture, each ID is one higher than here: the first is "[other]". */
+
+struct psample_epoch_module {
+	struct psample_module *module;
+	uint32_t unnamed;     /* the last of its frames that wait for a name */
+	uint64_t rests_until; /* its symbols were read lately */
+};
+
+struct psample_epoch_frame {
+	uint64_t address;
+	uint32_t module;
+	uint32_t unnamed; /* the one before it in its module's list */
+};
+
+/* What the capture has been told since its last header. */
+struct psample_epoch {
+	uint32_t number;
+	int begun;
+	uint32_t threads, stacks, diagnostics; /* the last in bytes */
+	struct psample_table modules, frames, functions;
+};
+
+/* A slice, open or frozen. */
+struct psample_slice {
+	struct psample_tallies counts;
+	uint64_t stats[PSAMPLE_NR_STATS];
+};
+
+/* The job of writing a frozen slice. */
+struct psample_slice_job {
+	const struct psample_tree *tree; /* NULL when there is none */
+	uint32_t threads, stacks;	 /* how many of those it needs */
+	uint32_t looked_at;		 /* stacks whose frames are known */
+	uint32_t highest_frame;		 /* in the open chunk of stacks */
+	int name_all;			 /* afterwards */
+	uint32_t written;		 /* counts */
+	struct psample_slice slice;
+};
+
+/* The job of naming frames, a module at a time. */
+struct psample_names_job {
+	uint32_t module; /* 0 when there is none */
+	int all;	 /* whatever that costs */
+	int begun, looked_up, has_news;
+	uint32_t before; /* the last frame that stays in the module's list */
+	uint64_t cost;
+	struct psample_table jit_frames; /* unnamed, of earlier slices */
+};
+
+struct psample_capture {
+	struct psample_stage stage;
+	struct psample_profile *profile;
+	uint64_t date, epoch_start; /* times are in nanoseconds */
+	uint64_t window;	    /* of a flight recording, or 0 */
+	uint64_t slice_start;
+	unsigned flags; /* the header's */
+	int stopped, write_error;
+	int blocked; /* the write callback has not taken everything */
+	int saving;
+	struct psample_chunk *saved;	  /* the last that a save has taken */
+	struct psample_array diagnostics; /* each a code's byte, and a string */
+	struct psample_epoch epoch;
+	struct psample_names_job names;
+	struct psample_slice slice;
+	struct psample_slice_job job;
+	struct psample_tree old_tree; /* of an epoch that is ending */
+	int epoch_is_ending;
+	uint64_t totals[PSAMPLE_NR_STATS];
+	char title[512];
+	struct psample_writer writer;
+	struct psample_output output;
+};
+
+/* capture.c. It comes first, so as to keep every warning; NULL if it fails. */
+struct psample_capture *
+psample_add_capture(struct psample_setup *setup,
+		    const struct psample_config *config);
+
+/* Ends the slice at @time, and writes it with all its names at once. */
+void psample_capture_flush(struct psample_capture *capture, uint64_t time);
+
+/* deliver.c: psample_save(), for a handle that is locked. @capture may be NULL.
+ */
+int psample_capture_save(struct psample_capture *capture,
+			 struct psample_pipeline *pipeline,
+			 psample_write_fn *write, void *context);
+
+/* header.c: begins the epoch unless it has begun, and adds new diagnostics. */
+void psample_write_header(struct psample_capture *capture);
+void psample_write_module(struct psample_writer *writer, uint32_t id,
+			  struct psample_module *module);
+
+/* slice.c. A step returns whether there is more to do. */
+void psample_slice_init(struct psample_slice *slice,
+			struct psample_memory *memory);
+void psample_slice_freeze(struct psample_capture *capture,
+			  const struct psample_tree *tree, uint64_t end);
+int psample_slice_step(struct psample_capture *capture);
+
+/* Writes the frame, and its module, unless the epoch has them. Returns its ID.
+ */
+uint32_t psample_define_frame(struct psample_capture *capture,
+			      struct psample_module *module, uint64_t address);
+
+/* names.c. With .all set, the job also reads tables that are dear or resting.
+ */
+void psample_names_init(struct psample_capture *capture);
+int psample_names_step(struct psample_capture *capture);
+
+/* A JIT may list its code as it exits: puts what had no name up for one. */
+void psample_names_recall_jit(struct psample_capture *capture);
+void psample_names_mark(const struct psample_capture *capture);
+
+/* deliver.c: hands over the queue, unless it is a flight recording. */
+void psample_stream(struct psample_capture *capture);
+void psample_trim_window(struct psample_capture *capture);
+
+static inline struct psample_epoch_module *
+psample_epoch_module_at(const struct psample_capture *capture, uint32_t id)
+{
+	return (struct psample_epoch_module *)psample_table_item(
+		&capture->epoch.modules, id - 1);
+}
+
+static inline struct psample_epoch_frame *
+psample_epoch_frame_at(const struct psample_capture *capture, uint32_t id)
+{
+	return (struct psample_epoch_frame *)psample_table_item(
+		&capture->epoch.frames, id - 1);
+}
+
+#endif

@@ -1,0 +1,237 @@
+/* Writes a frozen slice: its new threads, frames and stacks, and its counts. */
+#include "capture.h"
+
+enum {
+	PSAMPLE_ITEMS_PER_STEP = 64
+};
+
+void psample_slice_init(struct psample_slice *slice,
+			struct psample_memory *memory)
+{
+	memset(slice, 0, sizeof(*slice));
+	psample_table_init(&slice->counts.table, memory,
+			   sizeof(struct psample_count),
+			   offsetof(struct psample_count, count));
+}
+
+void psample_slice_freeze(struct psample_capture *capture,
+			  const struct psample_tree *tree, uint64_t end)
+{
+	struct psample_setup *setup = capture->stage.setup;
+	struct psample_slice_job *job = &capture->job;
+	uint64_t *stats = job->slice.stats;
+	unsigned key;
+
+	job->slice = capture->slice;
+	psample_slice_init(&capture->slice, &setup->memory);
+	job->tree = tree;
+	job->threads = tree->threads.array.count;
+	job->stacks = tree->stacks.array.count;
+	job->looked_at = capture->epoch.stacks;
+	job->written = 0;
+	for (key = 0; key < PSAMPLE_NR_STATS; key++)
+		capture->totals[key] += stats[key];
+	capture->slice_start = PSAMPLE_MAX(end, capture->slice_start);
+	stats[PSAMPLE_STAT_START] = capture->totals[PSAMPLE_STAT_END];
+	stats[PSAMPLE_STAT_END] = (capture->slice_start - setup->origin) / 1000;
+	capture->totals[PSAMPLE_STAT_END] = stats[PSAMPLE_STAT_END];
+	psample_write_header(capture);
+}
+
+uint32_t psample_define_frame(struct psample_capture *capture,
+			      struct psample_module *module, uint64_t address)
+{
+	struct psample_epoch *epoch = &capture->epoch;
+	uint32_t nr_modules = epoch->modules.array.count,
+		 nr_frames = epoch->frames.array.count;
+	struct psample_epoch_frame key = {
+		address, psample_table_add(&epoch->modules, &module), 0
+	};
+	uint32_t id = key.module ? psample_table_add(&epoch->frames, &key) : 0;
+	struct psample_writer *writer = &capture->writer;
+	const struct psample_mapping *function;
+
+	writer->failed |= !id;
+	if (key.module > nr_modules)
+		psample_write_module(writer, key.module, module);
+	if (id <= nr_frames)
+		return id;
+	psample_epoch_frame_at(capture, id)->unnamed =
+		psample_epoch_module_at(capture, key.module)->unnamed;
+	psample_epoch_module_at(capture, key.module)->unnamed = id;
+	if (psample_write_needs(writer, PSAMPLE_CHUNK_FRAMES,
+				3 * PSAMPLE_MAX_NUMBER))
+		psample_write_number(writer, id + 1);
+	psample_write_number(writer, key.module + 1);
+	psample_write_number(writer, address);
+	/* A start that is not known yet may follow, as a name without words. */
+	function = psample_mapping_at(module->unnamed, address);
+	psample_write_number(
+		writer,
+		function ? 1 + address - (function->start - function->offset) :
+			   0);
+	return id;
+}
+
+static void psample_write_thread(struct psample_writer *writer,
+				 const struct psample_tree *tree, uint32_t id)
+{
+	const struct psample_tree_thread *thread =
+		(const struct psample_tree_thread *)psample_table_at(
+			&tree->threads, id);
+
+	if (psample_write_needs(writer, PSAMPLE_CHUNK_THREADS,
+				4 * PSAMPLE_MAX_NUMBER))
+		psample_write_number(writer, id + 1);
+	psample_write_number(writer, thread->pid);
+	psample_write_number(writer, thread->tid);
+	psample_write_text(writer, thread->comm);
+}
+
+static void psample_write_stack(struct psample_capture *capture, uint32_t id)
+{
+	const struct psample_stack *stack =
+		psample_stack_at(capture->job.tree, id);
+	uint32_t frame =
+		psample_define_frame(capture, stack->module, stack->address) +
+		1;
+	uint32_t back = stack->caller ? id - stack->caller : 0;
+	struct psample_writer *writer = &capture->writer;
+	uint32_t *highest = &capture->job.highest_frame;
+
+	if (psample_write_needs(writer, PSAMPLE_CHUNK_STACKS,
+				2 * PSAMPLE_MAX_NUMBER)) {
+		psample_write_number(writer, id + 1);
+		*highest = 0;
+	}
+	psample_write_number(writer, (frame == *highest + 1 ? 0 : 2 * frame) +
+					     (back == 1));
+	if (back != 1)
+		psample_write_number(writer, back);
+	*highest = PSAMPLE_MAX(*highest, frame);
+}
+
+static int psample_compare_groups(const struct psample_count *a,
+				  const struct psample_count *b)
+{
+	if (a->time != b->time)
+		return a->time < b->time ? -1 : 1;
+	if (a->key.thread != b->key.thread)
+		return a->key.thread < b->key.thread ? -1 : 1;
+	if (a->key.cpu != b->key.cpu)
+		return a->key.cpu - b->key.cpu;
+	return a->key.event != b->key.event ? a->key.event - b->key.event :
+					      a->key.state - b->key.state;
+}
+
+static int psample_compare_counts(const void *first, const void *second)
+{
+	const struct psample_count *a = (const struct psample_count *)first;
+	const struct psample_count *b = (const struct psample_count *)second;
+	int order = psample_compare_groups(a, b);
+
+	return order ? order : (int)(a->key.stack - b->key.stack);
+}
+
+static void psample_write_label(struct psample_writer *writer, unsigned key,
+				uint64_t value)
+{
+	if (!value)
+		return;
+	psample_write_number(writer, key);
+	psample_write_number(writer, value);
+}
+
+/* Writes the counts that share a group with the next, as far as they fit. */
+static void psample_write_group(struct psample_capture *capture,
+				const struct psample_count *first)
+{
+	struct psample_slice_job *job = &capture->job;
+	struct psample_writer *writer = &capture->writer;
+	const uint64_t *stats = job->slice.stats;
+	const struct psample_count *count = first;
+	unsigned weighted =
+		!capture->stage.setup->events[first->key.event].period;
+	uint32_t before = 0;
+
+	if (psample_write_needs(writer, PSAMPLE_CHUNK_COUNTS,
+				10 * PSAMPLE_MAX_NUMBER)) {
+		writer->open.time = stats[PSAMPLE_STAT_END];
+		psample_write_number(writer, stats[PSAMPLE_STAT_START]);
+		psample_write_number(writer, stats[PSAMPLE_STAT_END] -
+						     stats[PSAMPLE_STAT_START]);
+	}
+	psample_write_number(writer, first->key.thread + 1);
+	psample_write_number(writer, first->key.cpu);
+	psample_write_number(
+		writer, first->key.state + 8 * (!!first->key.event + weighted));
+	psample_write_number(writer, first->time);
+	psample_write_label(writer, PSAMPLE_LABEL_EVENT, first->key.event);
+	psample_write_label(writer, PSAMPLE_LABEL_WEIGHTS, weighted);
+	do {
+		psample_write_number(writer,
+				     2 * (count->key.stack + 1 - before) +
+					     (count->count > 1));
+		if (count->count > 1)
+			psample_write_number(writer, count->count);
+		if (weighted)
+			psample_write_number(writer, count->weight);
+		before = count->key.stack + 1;
+		count = psample_count_at(&job->slice.counts, ++job->written);
+	} while (count && count->key.stack >= before &&
+		 !psample_compare_groups(first, count) &&
+		 writer->open.size <
+			 PSAMPLE_MAX_PAYLOAD - 3 * PSAMPLE_MAX_NUMBER);
+	psample_write_number(writer, 0);
+}
+
+/* Returns whether it found anything left to write. */
+static int psample_write_next(struct psample_capture *capture)
+{
+	struct psample_slice_job *job = &capture->job;
+	struct psample_array *counts = &job->slice.counts.table.array;
+	struct psample_epoch *epoch = &capture->epoch;
+	const struct psample_count *count;
+	const struct psample_stack *stack;
+
+	if (epoch->threads < job->threads) {
+		psample_write_thread(&capture->writer, job->tree,
+				     ++epoch->threads);
+	} else if (job->looked_at < job->stacks) {
+		stack = psample_stack_at(job->tree, ++job->looked_at);
+		psample_define_frame(capture, stack->module, stack->address);
+	} else if (epoch->stacks < job->stacks) {
+		psample_write_stack(capture, ++epoch->stacks);
+	} else {
+		/* The table is only a list from here on. */
+		if (!job->written)
+			psample_sort(counts->items, counts->count,
+				     sizeof(*count), psample_compare_counts);
+		count = psample_count_at(&job->slice.counts, job->written);
+		if (count && count->count)
+			psample_write_group(capture, count);
+		else
+			job->written++;
+		return count != NULL;
+	}
+	return 1;
+}
+
+int psample_slice_step(struct psample_capture *capture)
+{
+	struct psample_slice_job *job = &capture->job;
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_ITEMS_PER_STEP; i++)
+		if (!psample_write_next(capture))
+			break;
+	if (i == PSAMPLE_ITEMS_PER_STEP)
+		return 1;
+	psample_write_chunk(&capture->writer, 0);
+	capture->writer.open.time = job->slice.stats[PSAMPLE_STAT_END];
+	psample_write_stats(&capture->writer, PSAMPLE_CHUNK_SLICE,
+			    job->slice.stats);
+	psample_table_free(&job->slice.counts.table);
+	job->tree = NULL;
+	return 0;
+}

@@ -1,0 +1,39 @@
+/* Learning the names of addresses: a job that is advanced in bounded steps. */
+#ifndef PSAMPLE_CODE_NAMING_H
+#define PSAMPLE_CODE_NAMING_H
+
+#include "../base/log.h"
+#include "module.h"
+#include "symbols.h"
+
+struct psample_naming {
+	struct psample_log *log;
+	struct psample_table wanted; /* addresses, and whose names they need */
+	uint32_t next;		     /* the first that may be untaken */
+
+	/* The batch that is being looked up, unless .module is NULL. */
+	struct psample_module *module;
+	struct psample_array addresses, found;
+	struct psample_lookup lookup;
+	void *state;
+};
+
+void psample_naming_init(struct psample_naming *naming,
+			 struct psample_memory *memory,
+			 struct psample_log *log);
+
+/* Asks for a name, unless it is known or there is none. Call it between jobs.
+ */
+void psample_naming_want(struct psample_naming *naming,
+			 const struct psample_module *module, uint64_t address);
+
+/* Returns whether there is more to do. Only then does the job hold memory. */
+int psample_naming_step(struct psample_naming *naming);
+
+/* The name around @address, if it has been learnt, and where that function is.
+ */
+const char *psample_name_at(const struct psample_module *module,
+			    uint64_t address,
+			    struct psample_function *function);
+
+#endif

@@ -1,0 +1,47 @@
+/* What a handle is made of, and how the command makes one of its own kind. */
+#ifndef PSAMPLE_HANDLE_H
+#define PSAMPLE_HANDLE_H
+
+#include "kernel/perf.h"
+#include "pipeline/books.h"
+#include "pipeline/drain.h"
+#include "pipeline/tracker.h"
+#include "profile/profile.h"
+
+/* The pipeline's members. Those that a handle goes without are NULL. */
+struct psample_parts {
+	struct psample_pipeline pipeline;
+	struct psample_books *books;
+	struct psample_tracker *tracker;
+	struct psample_tally *tally;
+	struct psample_profile *profile;
+	struct psample_capture *capture;
+	struct psample_perf perf;
+};
+
+/* Each hook returns 0, or an error that it has told the log of. */
+struct psample_hooks {
+	const char *(*words)(const struct psample_diagnostic *diagnostic);
+	/* Unless NULL, it is called first, and may set a source of its own. */
+	int (*before)(struct psample_parts *parts,
+		      const struct psample_config *config);
+	/* Unless NULL, it may add stages and events before those are attached.
+	 */
+	int (*after)(struct psample_parts *parts,
+		     const struct psample_config *config);
+	int polls_often; /* so the caller can do without psample_fd() */
+};
+
+int psample_create(struct psample **handle, const struct psample_config *config,
+		   const struct psample_hooks *hooks);
+
+#ifndef PSAMPLE_CORE
+/* optional.c: before the source is opened, before its rings, and after them. */
+int psample_prepare_optional(struct psample_parts *parts,
+			     const struct psample_config *config);
+void psample_ask_optional(struct psample_perf *perf,
+			  const struct psample_config *config);
+void psample_add_optional(struct psample_parts *parts);
+#endif
+
+#endif

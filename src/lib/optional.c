@@ -1,0 +1,81 @@
+/* Adds to the core's pipeline whichever optional parts a config asks for. */
+#include "capture/capture.h"
+#include "guards/guards.h"
+#include "handle.h"
+#include "waits/waits.h"
+
+/* The switch that left out something which @config asks for, or NULL. */
+static const char *psample_left_out(const struct psample_config *config)
+{
+	if (!PSAMPLE_WITH_PROFILE && config->stacks)
+		return "PSAMPLE_NO_PROFILE";
+	if (!PSAMPLE_WITH_UNWIND && config->stacks == PSAMPLE_STACKS_UNWIND)
+		return "PSAMPLE_NO_UNWIND";
+	if (!PSAMPLE_WITH_OFF_CPU && config->off_cpu)
+		return "PSAMPLE_NO_OFF_CPU";
+	if (!PSAMPLE_WITH_CAPTURE && (config->write || config->last_ms))
+		return "PSAMPLE_NO_CAPTURE";
+	return !PSAMPLE_WITH_CONSOLE && config->console ? "PSAMPLE_NO_CONSOLE" :
+							  NULL;
+}
+
+int psample_prepare_optional(struct psample_parts *parts,
+			     const struct psample_config *config)
+{
+	struct psample_setup *setup = &parts->pipeline.setup;
+
+	if (psample_left_out(config))
+		return psample_say(&setup->log, -EOPNOTSUPP,
+				   PSAMPLE_DIAG_LEFT_OUT,
+				   psample_left_out(config), 0, 0);
+	if (setup->off_cpu && !setup->stacks)
+		setup->stacks = PSAMPLE_WITH_UNWIND ? PSAMPLE_STACKS_UNWIND :
+						      PSAMPLE_STACKS_FP;
+	if (PSAMPLE_WITH_CAPTURE && (config->write || config->last_ms))
+		parts->capture = psample_add_capture(setup, config);
+	return setup->log.error;
+}
+
+void psample_ask_optional(struct psample_perf *perf,
+			  const struct psample_config *config)
+{
+	if (PSAMPLE_WITH_PROFILE && perf->setup->stacks)
+		psample_ask_for_stacks(perf, config->stack_bytes);
+	if (PSAMPLE_WITH_OFF_CPU && perf->setup->off_cpu)
+		psample_ask_for_switches(perf);
+}
+
+static void psample_add_guards(struct psample_perf *perf,
+			       struct psample_books *books)
+{
+	const struct psample_setup *setup = perf->setup;
+
+	if (setup->cpu_wide) {
+		psample_guard_hotplug(perf);
+	} else {
+		psample_guard_duplicates(perf);
+		psample_guard_causes(books);
+	}
+	if (psample_needs_pmu(setup->events))
+		psample_guard_pmu(perf, books);
+}
+
+void psample_add_optional(struct psample_parts *parts)
+{
+	struct psample_perf *perf = &parts->perf;
+
+	if (perf->setup)
+		psample_add_guards(perf, parts->books);
+	if (!PSAMPLE_WITH_PROFILE)
+		return;
+	parts->profile->context = psample_add_walker(parts->tracker);
+	if (PSAMPLE_WITH_UNWIND)
+		parts->profile->start_of = psample_start_of;
+	if (PSAMPLE_WITH_OFF_CPU && parts->pipeline.setup.off_cpu) {
+		psample_add_sleepers(parts->tracker,
+				     perf->attr.sample_stack_user);
+		psample_add_waits(parts->tracker);
+	}
+	if (parts->capture)
+		parts->capture->profile = parts->profile;
+}

@@ -1,0 +1,54 @@
+/*
+ * The books hold the samples against the kernel's own count of CPU time or of
+ * events, on each CPU. What is missing beyond doubt is passed on as unsampled.
+ */
+#ifndef PSAMPLE_PIPELINE_BOOKS_H
+#define PSAMPLE_PIPELINE_BOOKS_H
+
+#include "stage.h"
+
+enum {
+	PSAMPLE_USER_TIME,
+	PSAMPLE_SYSTEM_TIME,
+	PSAMPLE_OTHER_TIME, /* stolen by a hypervisor; or idle or in interrupts
+			     */
+	PSAMPLE_NR_TIMES
+};
+
+/* Nanoseconds by /proc, since the start. */
+struct psample_times {
+	uint64_t sum[PSAMPLE_NR_TIMES], last[PSAMPLE_NR_TIMES];
+};
+
+/* Of one event on one CPU, in weight. */
+struct psample_account {
+	uint64_t sampled, unsampled;
+	uint64_t busy;		    /* as .sampled, but for the idle task */
+	struct psample_times times; /* the CPU's, kept in event 0's account */
+};
+
+struct psample_ledger {
+	uint64_t samples, sampled, unsampled;
+	uint64_t longest_period;
+	struct psample_counter counter;
+};
+
+struct psample_books {
+	struct psample_stage stage;
+	struct psample_source *source;
+	struct psample_ledger ledgers[PSAMPLE_MAX_EVENTS]; /* over all CPUs */
+	struct psample_times times;			   /* the target's */
+	uint64_t lost, throttled;
+	uint32_t own_pid;
+	int running;
+	/* Unless NULL: the code that says why so many samples are missing. */
+	unsigned (*explain)(void *explainer, uint64_t missing);
+	void *explainer;
+	struct psample_account *accounts;
+};
+
+/* NULL if it fails. */
+struct psample_books *psample_add_books(struct psample_setup *setup,
+					struct psample_source *source);
+
+#endif

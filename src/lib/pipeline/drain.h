@@ -1,0 +1,42 @@
+/* Moves records from the source through the stages, and keeps the run's time.
+ */
+#ifndef PSAMPLE_PIPELINE_DRAIN_H
+#define PSAMPLE_PIPELINE_DRAIN_H
+
+#include "stage.h"
+
+enum psample_phase {
+	PSAMPLE_NEW,
+	PSAMPLE_RUNNING,
+	PSAMPLE_STOPPED,
+	PSAMPLE_FINISHED
+};
+
+/* Times are nanoseconds on the monotonic clock. */
+struct psample_pipeline {
+	struct psample_source *source;
+	enum psample_phase phase;
+	uint64_t now; /* of the latest record; it never goes back */
+	uint64_t slice_end, next_tick, tick;
+	struct psample_setup setup;
+};
+
+void psample_pipeline_start(struct psample_pipeline *pipeline);
+void psample_pipeline_stop(struct psample_pipeline *pipeline);
+void psample_pipeline_finish(struct psample_pipeline *pipeline);
+
+/*
+ * Takes the source's records until this thread's CPU time reaches @deadline.
+ * Returns whether it left any.
+ */
+int psample_drain(struct psample_pipeline *pipeline, uint64_t deadline);
+
+/* Drains and works for a bounded time. Returns the delay to the next; 0: never.
+ */
+uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline);
+
+/* Tells every stage, and returns the record's count. */
+uint64_t psample_broadcast(struct psample_pipeline *pipeline,
+			   enum psample_record_type type);
+
+#endif

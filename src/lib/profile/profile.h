@@ -1,0 +1,35 @@
+/* The sink that counts samples in a tree, and the ways to read it. */
+#ifndef PSAMPLE_PROFILE_PROFILE_H
+#define PSAMPLE_PROFILE_PROFILE_H
+
+#include "../code/naming.h"
+#include "../pipeline/tally.h"
+#include "tree.h"
+
+struct psample_profile {
+	struct psample_stage stage;
+	struct psample_tree tree;
+	struct psample_naming naming;
+	/* Unless NULL: where the function around code with no name starts, or
+	 * 0. */
+	uint64_t (*start_of)(void *context, struct psample_module *module,
+			     uint64_t address);
+	void *context;
+};
+
+/* NULL if it fails. */
+struct psample_profile *psample_add_profile(struct psample_setup *setup);
+
+/* Learns the names of all its frames. */
+void psample_profile_name(struct psample_profile *profile);
+
+/* Visits each count, with its stack. Returns 0 or -ENOMEM. */
+int psample_profile_walk(struct psample_profile *profile,
+			 psample_sample_fn *visit, void *context);
+
+/* print.c: appends each event's hottest functions to @text. Returns likewise.
+ */
+int psample_profile_print(struct psample_profile *profile, unsigned rows,
+			  struct psample_array *text);
+
+#endif

@@ -1,0 +1,61 @@
+/* The stages that give a sample its whole stack. */
+#ifndef PSAMPLE_STACKS_STACKS_H
+#define PSAMPLE_STACKS_STACKS_H
+
+#include "../kernel/perf.h"
+#include "../pipeline/tracker.h"
+#include "../unwind/walk.h"
+
+/* What a source knows of a sample's stack. */
+struct psample_raw_stack {
+	const uint64_t *chain; /* the kernel's own walk */
+	unsigned chain_length;
+	struct psample_snapshot snapshot; /* unless its .word is 0 */
+};
+
+/* unpack.c: the stage that finds it in samples with these registers, or none.
+ */
+void psample_add_unpacker(struct psample_setup *setup, uint64_t regs);
+
+/* Asks the kernel for stacks, and adds that stage. */
+void psample_ask_for_stacks(struct psample_perf *perf, unsigned stack_bytes);
+
+/* The kernel and its modules. */
+struct psample_kernel_code {
+	struct psample_modules *modules;
+	struct psample_module *kernel;
+	struct psample_space *space;
+	int listed, hidden;
+};
+
+/* kernel_code.c */
+void psample_locate_kernel(struct psample_kernel_code *code,
+			   struct psample_log *log, uint64_t pc,
+			   struct psample_frame *frame);
+
+/* It takes the place of the tracker's one frame, also without stacks. */
+struct psample_walker {
+	struct psample_stage stage;
+	struct psample_tracker *tracker;
+	struct psample_unwinder *unwinder;
+	struct psample_kernel_code kernel;
+	struct psample_module *incomplete;
+	struct psample_place *places;
+	struct psample_frame *frames;
+	unsigned capacity; /* of both, but for one more frame: "[incomplete]" */
+	uint64_t outcomes[PSAMPLE_NR_OUTCOMES];
+};
+
+/* walker.c. NULL if it fails. */
+struct psample_walker *psample_add_walker(struct psample_tracker *tracker);
+
+/* Without registers to say so, the code at @pc tells what machine runs it. */
+void psample_guess_machine(struct psample_tracker *tracker,
+			   const struct psample_record *record, uint64_t pc,
+			   struct psample_snapshot *snapshot);
+
+/* A profile's .start_of(). */
+uint64_t psample_start_of(void *walker, struct psample_module *module,
+			  uint64_t address);
+
+#endif

@@ -1,0 +1,129 @@
+/* Call chains, registers and stack copies, in the samples of perf events. */
+#include <sys/utsname.h>
+
+#include "stacks.h"
+
+enum {
+	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long),
+	/* Enough to get out of the innermost functions that have no frame. */
+	PSAMPLE_FP_STACK_COPY = 256,
+	PSAMPLE_LONGEST_CHAIN = 4352 /* bytes, with the registers */
+};
+
+struct psample_unpacker {
+	struct psample_stage stage;
+	uint64_t regs; /* a bit for each that a sample has */
+	unsigned nr_regs;
+	struct psample_raw_stack stack;
+};
+
+/* A count or a size, which no record has room for if it is large. */
+static uint32_t psample_take_size(struct psample_cursor *cur)
+{
+	uint64_t size = psample_take64(cur);
+
+	cur->failed |= size > UINT16_MAX;
+	return (uint16_t)size;
+}
+
+static const uint64_t *psample_take_words(struct psample_cursor *cur,
+					  uint32_t count)
+{
+	return (const uint64_t *)(const void *)psample_skip(cur, 8 * count);
+}
+
+static void psample_take_snapshot(struct psample_cursor *cur,
+				  const struct psample_unpacker *unpacker,
+				  struct psample_snapshot *snapshot)
+{
+	uint32_t abi = psample_take_size(cur);
+	const uint64_t *regs =
+		psample_take_words(cur, abi ? unpacker->nr_regs : 0);
+	uint32_t room = psample_take_size(cur);
+	const uint8_t *stack = psample_skip(cur, room);
+	uint32_t size = room ? psample_take_size(cur) : 0;
+
+	if (!abi || cur->failed || size > room)
+		return;
+	psample_snapshot_from_perf(snapshot, abi, unpacker->regs, regs);
+	snapshot->stack = stack;
+	snapshot->stack_size = size;
+	snapshot->cut = size == room;
+}
+
+static int psample_unpacker_take(struct psample_stage *stage,
+				 struct psample_record *record)
+{
+	struct psample_unpacker *unpacker = (struct psample_unpacker *)stage;
+	struct psample_raw_stack *stack = &unpacker->stack;
+	uintptr_t rest = (uintptr_t)record->rest;
+	struct psample_cursor cur;
+
+	if (!rest)
+		return 1;
+	/* After a record of 8n + 4 bytes, the words are moved into line. */
+	if (rest % 8)
+		memmove((void *)(rest - rest % 8), record->rest,
+			record->rest_size);
+	cur = psample_cursor_over((void *)(rest - rest % 8), record->rest_size);
+	stack->chain_length = psample_take_size(&cur);
+	stack->chain = psample_take_words(&cur, stack->chain_length);
+	stack->snapshot.word = 0;
+	record->stack = cur.failed ? NULL : stack;
+	if (PSAMPLE_WITH_UNWIND && unpacker->regs)
+		psample_take_snapshot(&cur, unpacker, &stack->snapshot);
+	return 1;
+}
+
+/* Linux has this from 3.7 to 5.12, by architecture. Returns whether it does. */
+static int psample_ask_for_snapshots(struct psample_perf *perf, unsigned size)
+{
+	const struct psample_setup *setup = perf->setup;
+	struct psample_perf_event_attr attr = perf->attr;
+	size_t most = psample_share_of(&setup->memory, PSAMPLE_FOR_STACK_COPY) &
+		      ~(size_t)7;
+	struct utsname system;
+
+	if (!size && setup->stacks == PSAMPLE_STACKS_FP)
+		size = PSAMPLE_FP_STACK_COPY;
+	else if (!size)
+		size = (unsigned)PSAMPLE_MIN(
+			most, (size_t)PSAMPLE_DEFAULT_STACK_COPY);
+	uname(&system);
+	attr.sample_type |= PSAMPLE_PERF_SAMPLE_REGS_USER |
+			    PSAMPLE_PERF_SAMPLE_STACK_USER;
+	attr.sample_regs_user = psample_sample_regs_user(system.machine);
+	attr.sample_stack_user = (size + 7) & ~7u;
+	attr.exclude_callchain_user = setup->stacks == PSAMPLE_STACKS_UNWIND;
+	return psample_perf_adopt(perf, attr);
+}
+
+void psample_add_unpacker(struct psample_setup *setup, uint64_t regs)
+{
+	struct psample_unpacker *unpacker =
+		(struct psample_unpacker *)psample_add_stage(
+			setup, PSAMPLE_BEFORE_BOOKS, psample_unpacker_take,
+			sizeof(*unpacker));
+
+	if (!unpacker)
+		return;
+	for (unpacker->regs = regs; regs; regs &= regs - 1)
+		unpacker->nr_regs++;
+}
+
+void psample_ask_for_stacks(struct psample_perf *perf, unsigned stack_bytes)
+{
+	struct psample_setup *setup = perf->setup;
+
+	perf->attr.sample_type |= PSAMPLE_PERF_SAMPLE_CALLCHAIN;
+	if (PSAMPLE_WITH_UNWIND &&
+	    !psample_ask_for_snapshots(perf, stack_bytes) &&
+	    setup->stacks == PSAMPLE_STACKS_UNWIND) {
+		setup->stacks = PSAMPLE_STACKS_FP;
+		psample_tell(&setup->log, PSAMPLE_DEGRADED,
+			     PSAMPLE_DIAG_NO_STACK_COPIES);
+	}
+	perf->rings.spare_size =
+		perf->attr.sample_stack_user + PSAMPLE_LONGEST_CHAIN;
+	psample_add_unpacker(setup, perf->attr.sample_regs_user);
+}

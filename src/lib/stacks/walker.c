@@ -1,0 +1,330 @@
+/* From a sample's addresses and registers to its frames. */
+#include "stacks.h"
+
+enum {
+	PSAMPLE_SLICES_PER_LISTING = 8 /* of the kernel's modules */
+};
+
+/* The sample whose user stack is being walked. */
+struct psample_subject {
+	struct psample_walker *walker;
+	const struct psample_record *record;
+	const struct psample_process *process;
+	const struct psample_mapping
+		*last; /* most callers are in the same one */
+};
+
+/* The frames in the kernel's chain that follow the marker @context. */
+static const uint64_t *psample_chain_of(const struct psample_raw_stack *stack,
+					int context, unsigned *length)
+{
+	unsigned first = 0, end = stack ? stack->chain_length : 0;
+
+	while (first < end && stack->chain[first++] != (uint64_t)context)
+		;
+	for (*length = 0; first + *length < end &&
+			  stack->chain[first + *length] <
+				  (uint64_t)PSAMPLE_PERF_CONTEXT_MAX;)
+		++*length;
+	return *length ? stack->chain + first : NULL;
+}
+
+static int psample_locate(void *context, uint64_t pc,
+			  struct psample_place *place)
+{
+	struct psample_subject *subject = (struct psample_subject *)context;
+	struct psample_tracker *tracker = subject->walker->tracker;
+	const struct psample_mapping *mapping = subject->last;
+	struct psample_module *module = NULL;
+	const char *page;
+
+	if (!mapping || pc < mapping->start || pc >= mapping->end)
+		subject->last = mapping = psample_code_at(
+			tracker, subject->process, subject->record, pc);
+	place->pc = pc;
+	place->address = mapping ? psample_address_in(mapping, pc) : pc;
+	if (mapping)
+		module = mapping->module;
+	else if (PSAMPLE_WITH_UNWIND &&
+		 (page = psample_fixed_page(pc, &place->address)))
+		module = psample_module_named(&tracker->modules,
+					      PSAMPLE_KIND_UNREAD, page, 0);
+	place->module = module;
+	place->elf = module ? module->elf : NULL;
+	place->path = module ? module->path : "";
+	return module != NULL;
+}
+
+void psample_guess_machine(struct psample_tracker *tracker,
+			   const struct psample_record *record, uint64_t pc,
+			   struct psample_snapshot *snapshot)
+{
+	const struct psample_mapping *mapping = psample_code_at(
+		tracker, psample_process_find(&tracker->tasks, record->pid),
+		record, pc);
+	const struct psample_elf *elf = mapping ? mapping->module->elf : NULL;
+
+	memset(snapshot, 0, sizeof(*snapshot));
+	snapshot->machine = elf ? elf->machine : (uint16_t)PSAMPLE_NATIVE;
+	snapshot->word = elf ? elf->word : (uint8_t)sizeof(long);
+	snapshot->big_endian = PSAMPLE_BIG_ENDIAN;
+}
+
+/* Callers' entries are return addresses, which may lie past their function. */
+static void psample_follow_chain(struct psample_subject *subject,
+				 const uint64_t *chain, unsigned length,
+				 struct psample_trace *trace)
+{
+	unsigned i;
+
+	for (i = 0; i < length && trace->depth < trace->capacity; i++) {
+		if (!psample_locate(subject, chain[i] - (i > 0),
+				    &trace->places[trace->depth]) &&
+		    i)
+			break;
+		trace->depth++;
+	}
+}
+
+/*
+ * The kernel's copy ends at a page that was never touched, as in a large
+ * buffer. Reading a byte of each maps the page of zeros there, for the samples
+ * to come.
+ */
+static void psample_bridge_hole(uint32_t tid,
+				const struct psample_snapshot *snapshot)
+{
+#ifdef SYS_process_vm_readv
+	char bytes[16];
+	uintptr_t to[] = { (uintptr_t)bytes, sizeof(bytes) };
+	uintptr_t from[sizeof(bytes)][2];
+	/* A copy may stop a little short of the page that failed. */
+	uintptr_t hole = (uintptr_t)psample_snapshot_sp(snapshot) +
+			 snapshot->stack_size + 255;
+	unsigned i;
+
+	for (i = 0; i < sizeof(bytes); i++, hole += 4096) {
+		from[i][0] = hole;
+		from[i][1] = 1;
+	}
+	psample_syscall(SYS_process_vm_readv, (long)tid, to, 1L, from, (long)i,
+			0L);
+#else
+	(void)tid;
+	(void)snapshot;
+#endif
+}
+
+/* Returns 1 + the walk's outcome, or 0 if there was nothing to walk. */
+static unsigned psample_unwind_subject(struct psample_subject *subject,
+				       const uint64_t *chain, unsigned length,
+				       struct psample_trace *trace)
+{
+	const struct psample_locator locator = { psample_locate, subject };
+	const struct psample_record *record = subject->record;
+	const struct psample_snapshot *snapshot = &record->stack->snapshot;
+	struct psample_walker *walker = subject->walker;
+	struct psample_snapshot guessed;
+	enum psample_outcome outcome;
+
+	if (!snapshot->word && !chain)
+		return 0;
+	if (!snapshot->word) {
+		psample_guess_machine(walker->tracker, record, *chain,
+				      &guessed);
+		snapshot = &guessed;
+	} else if (record->state != PSAMPLE_STATE_USER &&
+		   !snapshot->stack_size &&
+		   !psample_code_at(walker->tracker, subject->process, record,
+				    psample_snapshot_pc(snapshot))) {
+		/* In exec and exit, they belong to a program that has gone. */
+		return 0;
+	}
+	if (walker->stage.setup->stacks == PSAMPLE_STACKS_FP)
+		outcome = psample_unwind_chain(walker->unwinder, snapshot,
+					       chain, length, &locator, trace);
+	else
+		outcome = psample_unwind(walker->unwinder, snapshot, &locator,
+					 trace);
+	if (outcome == PSAMPLE_STACK_BAD_RETURN && !snapshot->cut)
+		psample_bridge_hole(record->tid, snapshot);
+	if (!trace->depth)
+		psample_follow_chain(subject, chain, length > 0, trace);
+	return 1 + outcome;
+}
+
+/* A place with no module is a label, which its path may name. */
+static void psample_add_frame(struct psample_walker *walker,
+			      struct psample_record *record,
+			      const struct psample_place *place)
+{
+	struct psample_frame *frame = &walker->frames[record->depth++];
+	const struct psample_module *module = place->module;
+
+	if (!module && *place->path)
+		module = psample_module_named(&walker->tracker->modules,
+					      PSAMPLE_KIND_LABEL, place->path,
+					      0);
+	if (!module)
+		module = walker->tracker->unknown;
+	frame->module = module->path;
+	frame->address = module->kind == PSAMPLE_KIND_LABEL ? 0 :
+							      place->address;
+}
+
+static void psample_add_user_frames(struct psample_walker *walker,
+				    struct psample_record *record)
+{
+	struct psample_subject subject = {
+		walker, record,
+		psample_process_find(&walker->tracker->tasks, record->pid), NULL
+	};
+	struct psample_trace trace = { walker->places, 0,
+				       walker->capacity - record->depth };
+	const struct psample_place incomplete = { walker->incomplete, NULL, "",
+						  0, 0 };
+	unsigned length, i;
+	const uint64_t *chain = psample_chain_of(
+		record->stack, PSAMPLE_PERF_CONTEXT_USER, &length);
+
+	if (!chain && record->state == PSAMPLE_STATE_USER) {
+		chain = &record->ip;
+		length = 1;
+	}
+	if (PSAMPLE_WITH_UNWIND && record->stack && record->tid)
+		record->outcome =
+			psample_unwind_subject(&subject, chain, length, &trace);
+	else
+		psample_follow_chain(&subject, chain, length, &trace);
+	for (i = 0; i < trace.depth; i++)
+		psample_add_frame(walker, record, &trace.places[i]);
+	if (record->outcome > 1 + PSAMPLE_STACK_WHOLE)
+		psample_add_frame(walker, record, &incomplete);
+}
+
+static void psample_add_kernel_frames(struct psample_walker *walker,
+				      struct psample_record *record)
+{
+	unsigned length, i;
+	const uint64_t *chain = psample_chain_of(
+		record->stack, PSAMPLE_PERF_CONTEXT_KERNEL, &length);
+
+	for (i = 0; !i || (i < length && i + 1 < walker->capacity &&
+			   !walker->kernel.hidden);
+	     i++)
+		psample_locate_kernel(&walker->kernel,
+				      &walker->stage.setup->log,
+				      chain ? chain[i] - (i > 0) : record->ip,
+				      &walker->frames[record->depth++]);
+}
+
+static void psample_walk_sample(struct psample_walker *walker,
+				struct psample_record *record)
+{
+	/* The tracker's frame is all that there is to know. */
+	if (record->state == PSAMPLE_STATE_USER && !record->stack &&
+	    record->frames->address)
+		return;
+	record->frames = walker->frames;
+	record->depth = 0;
+	if (record->state != PSAMPLE_STATE_USER)
+		psample_add_kernel_frames(walker, record);
+	psample_add_user_frames(walker, record);
+	if (record->outcome && record->event < walker->stage.setup->nr_events)
+		walker->outcomes[record->outcome - 1] += record->count;
+}
+
+static void psample_explain_stacks(const struct psample_walker *walker)
+{
+	const uint64_t *outcomes = walker->outcomes;
+	uint64_t all = 0;
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_NR_OUTCOMES; i++)
+		all += outcomes[i];
+	for (i = PSAMPLE_STACK_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
+		if (outcomes[i] > 2 && outcomes[i] >= all / 50)
+			psample_say(&walker->stage.setup->log, PSAMPLE_NOTE,
+				    PSAMPLE_DIAG_STACKS_SHORT, "", i,
+				    (outcomes[i] * 100 + all / 2) / all);
+}
+
+static int psample_walker_take(struct psample_stage *stage,
+			       struct psample_record *record)
+{
+	struct psample_walker *walker = (struct psample_walker *)stage;
+	struct psample_memory *memory = &stage->setup->memory;
+
+	if (record->type == PSAMPLE_RECORD_SAMPLE) {
+		psample_walk_sample(walker, record);
+	} else if (record->type == PSAMPLE_RECORD_SLICE) {
+		walker->kernel.listed &= walker->tracker->nr_slices %
+						 PSAMPLE_SLICES_PER_LISTING !=
+					 0;
+	} else if (record->type == PSAMPLE_RECORD_FINISH) {
+		psample_explain_stacks(walker);
+	} else if (record->type == PSAMPLE_RECORD_CLOSE) {
+		if (PSAMPLE_WITH_UNWIND)
+			psample_unwinder_free(walker->unwinder, memory);
+		psample_space_drop(&walker->kernel.space, memory);
+		psample_free(memory, walker->places);
+		psample_free(memory, walker->frames);
+	}
+	return 1;
+}
+
+/* Finding a start can take a search, so it is kept with all that lies between.
+ */
+uint64_t psample_start_of(void *context, struct psample_module *module,
+			  uint64_t address)
+{
+	struct psample_walker *walker = (struct psample_walker *)context;
+	const struct psample_mapping *known =
+		psample_mapping_at(module->unnamed, address);
+	struct psample_mapping range = { 0, address + 1, 0, NULL, 0 };
+
+	if (known || !module->elf)
+		return known ? known->start - known->offset : 0;
+	range.start =
+		psample_function_start(walker->unwinder, module->elf, address);
+	if (range.start)
+		psample_space_add(&module->unnamed,
+				  &walker->stage.setup->memory, &range);
+	return range.start;
+}
+
+struct psample_walker *psample_add_walker(struct psample_tracker *tracker)
+{
+	struct psample_setup *setup = tracker->stage.setup;
+	struct psample_memory *memory = &setup->memory;
+	struct psample_walker *walker =
+		(struct psample_walker *)psample_add_stage(setup,
+							   PSAMPLE_AT_WALKER,
+							   psample_walker_take,
+							   sizeof(*walker));
+	size_t depth = psample_share_of(memory, PSAMPLE_FOR_FRAMES) /
+		       (sizeof(*walker->places) + sizeof(*walker->frames));
+
+	if (!walker)
+		return NULL;
+	walker->tracker = tracker;
+	walker->kernel.modules = &tracker->modules;
+	walker->kernel.kernel = tracker->kernel;
+	walker->capacity =
+		setup->stacks ?
+			(unsigned)PSAMPLE_MIN(depth + 2,
+					      (size_t)PSAMPLE_MAX_DEPTH - 1) :
+			2;
+	walker->places = (struct psample_place *)psample_alloc(
+		memory, walker->capacity * sizeof(*walker->places));
+	walker->frames = (struct psample_frame *)psample_alloc(
+		memory, (walker->capacity + 1) * sizeof(*walker->frames));
+	walker->incomplete = psample_module_named(
+		&tracker->modules, PSAMPLE_KIND_LABEL, "[incomplete]", 0);
+	if (PSAMPLE_WITH_UNWIND)
+		walker->unwinder = psample_unwinder_new(memory);
+	if (!walker->places || !walker->frames || !walker->incomplete ||
+	    (PSAMPLE_WITH_UNWIND && !walker->unwinder))
+		psample_no_memory(&setup->log);
+	return walker;
+}

@@ -1,0 +1,20 @@
+/* The stages that measure time off the CPU. */
+#ifndef PSAMPLE_WAITS_WAITS_H
+#define PSAMPLE_WAITS_WAITS_H
+
+#include "../stacks/stacks.h"
+
+/* Asks for switch records, and for a helper that samples at each switch. */
+void psample_ask_for_switches(struct psample_perf *perf);
+
+/* Turns those into samples in the states BLOCKED and PREEMPTED. */
+void psample_add_waits(struct psample_tracker *tracker);
+
+/*
+ * sleepers.c: makes up a switch for each thread that is found asleep, with a
+ * sample of the event PSAMPLE_TRACKING. It copies @stack_bytes of its stack.
+ */
+void psample_add_sleepers(struct psample_tracker *tracker,
+			  uint32_t stack_bytes);
+
+#endif
