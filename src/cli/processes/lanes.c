@@ -40,7 +40,7 @@ static void draw_fold(struct chart *chart, const struct fold *fold,
 {
 	struct lane lane = { .process = "processes" };
 	uint32_t first = chart->lanes.count + 1, count = 0;
-	uint64_t busy_until[MAX_LANES_OF_FOLD];
+	uint64_t busy_until[MAX_LANES_OF_FOLD] = { 0 };
 
 	lane.name =
 		profile_format(chart->profile, "%*s%s",

@@ -26,7 +26,7 @@ enum {
 
 static bool is_standard_output(const char *path)
 {
-	return !strcmp(path, "-");
+	return path && !strcmp(path, "-");
 }
 
 static void append_text(struct remote_run *run, const char *text)
@@ -239,7 +239,7 @@ static int fetch_counts(struct agent *agent, const char *output, int status)
 int run_remotely(struct agent *agent, const struct remote_run *run)
 {
 	char *start = new_text(DEFINE_START, run->arguments);
-	bool piped = run->output && is_standard_output(run->output);
+	bool piped = is_standard_output(run->output);
 	struct console_log log;
 	int status;
 
