@@ -96,9 +96,8 @@ void find_chain(struct processes *processes)
 	bool has_command = false;
 
 	FOR_EACH_PROCESS(process, processes)
-	has_command |= process->flags & PROCESS_IS_COMMAND;
-	FOR_EACH_PROCESS(process, processes)
-	{
+		has_command |= process->flags & PROCESS_IS_COMMAND;
+	FOR_EACH_PROCESS(process, processes) {
 		uint32_t count = 0;
 
 		if (!process->waited_for && !starts_chain(process, has_command))

@@ -74,11 +74,10 @@ void fold_processes(struct psample_table *folds, struct processes *processes)
 
 	TABLE_INIT(folds, processes->profile, struct fold, waited_for);
 	FOR_EACH_PROCESS(process, processes)
-	whole_us += process->delay_us;
+		whole_us += process->delay_us;
 	if (!whole_us)
 		whole_us = processes->profile->elapsed;
-	FOR_EACH_PROCESS(process, processes)
-	{
+	FOR_EACH_PROCESS(process, processes) {
 		process->fold =
 			find_fold(folds, process,
 				  process->parent ? process->parent->fold : 0,

@@ -39,10 +39,10 @@ static int compare_growths(const void *left, const void *right)
 void list_growing(struct processes *processes, struct psample_array *list)
 {
 	FOR_EACH_PROCESS(process, processes)
-	if (growth_of(process).kib > 0)
-		*(struct process **)profile_append(processes->profile, list,
-						   sizeof(struct process *)) =
-			process;
+		if (growth_of(process).kib > 0)
+			*(struct process **)profile_append(
+				processes->profile, list,
+				sizeof(struct process *)) = process;
 	psample_sort(list->items, list->count, sizeof(struct process *),
 		     compare_growths);
 }

@@ -76,8 +76,7 @@ void show_processes_json(struct extension *self, const struct view *view)
 
 	(void)self;
 	print(view->out, ",\n \"processes\": [");
-	FOR_EACH_PROCESS(process, settle_processes(view->profile))
-	{
+	FOR_EACH_PROCESS(process, settle_processes(view->profile)) {
 		print(view->out, "%s\n  ", before);
 		print_process(view->out, process);
 		before = ",";

@@ -115,12 +115,12 @@ static void draw_memory(struct chart *chart, struct processes *processes)
 	for (uint32_t i = 0; i < growing.count && room; i++, room--)
 		draw_curve(chart, ((struct process **)growing.items)[i]);
 	FOR_EACH_PROCESS(process, processes)
-	if (room && process->readings.count > 1 &&
-	    growth_of(process).kib <= 0 &&
-	    (chart->detailed || process->cpu_us)) {
-		draw_curve(chart, process);
-		room--;
-	}
+		if (room && process->readings.count > 1 &&
+		    growth_of(process).kib <= 0 &&
+		    (chart->detailed || process->cpu_us)) {
+			draw_curve(chart, process);
+			room--;
+		}
 	psample_array_free(&chart->profile->memory, &growing);
 }
 

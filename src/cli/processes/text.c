@@ -160,8 +160,7 @@ void show_processes_text(struct extension *self, const struct view *view)
 	bool estimated = false;
 
 	(void)self;
-	FOR_EACH_PROCESS(process, processes)
-	{
+	FOR_EACH_PROCESS(process, processes) {
 		started += !(process->flags & PROCESS_OLDER);
 		estimated |= process->flags & PROCESS_CPU_ESTIMATED;
 	}

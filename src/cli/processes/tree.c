@@ -155,10 +155,10 @@ static void apply_filter(struct processes *processes)
 	const struct profile *profile = processes->profile;
 
 	FOR_EACH_PROCESS(process, processes)
-	process->wanted = (process->parent && process->parent->wanted) ||
-			  passes(processes->filter, process);
-	FOR_EACH_PROCESS(process, processes)
-	{
+		process->wanted =
+			(process->parent && process->parent->wanted) ||
+			passes(processes->filter, process);
+	FOR_EACH_PROCESS(process, processes) {
 		process->wanted &= process->start <= profile->to &&
 				   process->end >= profile->from;
 		if (process->parent &&
