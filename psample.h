@@ -7198,7 +7198,9 @@ struct psample_saved {
 enum {
 	PSAMPLE_RULE_OUTERMOST = 1, /* there is no caller */
 	PSAMPLE_RULE_SIGNAL = 2,    /* all registers lie at sp plus .offset */
-	PSAMPLE_RULE_INDIRECT = 4   /* load from there, then add .addend */
+	PSAMPLE_RULE_INDIRECT = 4,  /* load from there, then add .addend */
+	PSAMPLE_RULE_PLAIN =
+		8 /* all is at or between sp and the CFA, or left alone */
 };
 
 /* The CFA, which is the caller's stack pointer, is .base plus .offset. */
@@ -7264,6 +7266,14 @@ struct psample_signal_frames {
 			 struct psample_rule *rule);
 };
 
+/*
+ * Spares long scans most of their decoding. An instruction passes if its less
+ * or more significant half, as .upper says, fits either pattern.
+ */
+struct psample_sieve {
+	uint16_t upper, mask, value, other_mask, other_value;
+};
+
 /* What the search in unwind/ needs in order to read the instructions. */
 struct psample_decoding {
 	uint8_t alignment; /* of an instruction without the mode bit */
@@ -7274,8 +7284,9 @@ struct psample_decoding {
 	int (*mode_at)(struct psample_segment *code, uint32_t at);
 	/* Whether @pc seems to be the second half of an instruction. */
 	int (*splits)(struct psample_segment *code, uint32_t pc);
-	/* False if the instruction surely does not count from sp or the pc. */
-	int (*may_use)(struct psample_segment *code, uint32_t pc, unsigned reg);
+	/* Without the mode bit and with it: what may take stack, or load a
+	 * literal. */
+	const struct psample_sieve *stack, *literals;
 };
 
 /* Any of these may be NULL. Those for rules return whether there is one. */
@@ -7456,14 +7467,6 @@ static inline uint32_t psample_segment_half(struct psample_segment *code,
 					     bytes[1] << 8 | bytes[0]);
 }
 
-/* Spares long scans most of their decoding. */
-static inline int psample_may_use(struct psample_segment *code, uint32_t pc,
-				  unsigned reg)
-{
-	return !code->arch->decoding.may_use ||
-	       code->arch->decoding.may_use(code, pc, reg);
-}
-
 static inline int psample_splits(struct psample_segment *code, uint32_t pc)
 {
 	return pc & 1 && code->arch->decoding.splits &&
@@ -7556,10 +7559,56 @@ static int psample_segment_slide(struct psample_segment *code, uint32_t at)
 
 static uint32_t psample_segment_word(struct psample_segment *code, uint32_t at)
 {
-	uint32_t first = psample_segment_half(code, at);
-	uint32_t second = psample_segment_half(code, at + 2);
+	uint32_t within = (at & ~1u) - code->window, first, second;
+
+	if (code->big_endian == PSAMPLE_BIG_ENDIAN &&
+	    within < code->window_size && within + 2 < code->window_size) {
+		memcpy(&first, code->bytes + within, sizeof(first));
+		return first;
+	}
+	first = psample_segment_half(code, at);
+	second = psample_segment_half(code, at + 2);
 
 	return code->big_endian ? first << 16 | second : second << 16 | first;
+}
+
+static uint16_t psample_in_order(uint16_t half, int swapped)
+{
+	return swapped ? (uint16_t)(half << 8 | half >> 8) : half;
+}
+
+/* The nearest distance from @back to @range before @pc that passes; or more. */
+static uint32_t psample_sift(struct psample_segment *code,
+			     const struct psample_sieve *sieve, uint32_t pc,
+			     uint32_t back, uint32_t range)
+{
+	int swapped = code->big_endian != PSAMPLE_BIG_ENDIAN;
+	uint32_t stride = psample_stride(code, pc), from = pc & ~1u;
+	uint32_t mask = psample_in_order(sieve->mask, swapped);
+	uint32_t value = psample_in_order(sieve->value, swapped);
+	uint32_t other_mask = psample_in_order(sieve->other_mask, swapped);
+	uint32_t other_value = psample_in_order(sieve->other_value, swapped);
+
+	if (stride == 4 && sieve->upper != code->big_endian)
+		from += 2;
+	while (back <= range) {
+		int32_t at, last;
+		uint16_t half;
+
+		psample_segment_half(code, from - back);
+		if (from - back - code->window >= code->window_size)
+			return range + 1;
+		at = (int32_t)(from - back - code->window);
+		last = at - (int32_t)PSAMPLE_MIN(range - back, (uint32_t)at);
+		do {
+			memcpy(&half, code->bytes + at, sizeof(half));
+			if ((half & mask) == value ||
+			    (half & other_mask) == other_value)
+				return from - code->window - (uint32_t)at;
+		} while ((at -= (int32_t)stride) >= last);
+		back = from - code->window - (uint32_t)at;
+	}
+	return back;
 }
 
 /* Decodes the instruction at @pc; outside the segment, that is a trap. */
@@ -8226,23 +8275,32 @@ static int psample_thumb_likeness(uint32_t word)
  * Adds up the evidence on the way to @at from either side. The sums are capped,
  * so that a neighbour in the other set is soon forgotten.
  */
-static int psample_looks_like_thumb(struct psample_segment *code, uint32_t at)
+static int psample_thumb_evidence(struct psample_segment *code, uint32_t at,
+				  uint32_t reach)
 {
 	int before = 0, after = 0;
 	uint32_t distance;
 
 	at &= ~3u;
-	for (distance = 128; distance; distance -= 4) {
+	for (distance = reach; distance; distance -= 4) {
 		before += psample_thumb_likeness(
 			psample_segment_word(code, at - distance));
 		before = PSAMPLE_MAX(-12, PSAMPLE_MIN(before, 12));
 	}
-	for (distance = 128; distance; distance -= 4) {
+	for (distance = reach; distance; distance -= 4) {
 		after = PSAMPLE_MAX(-14, PSAMPLE_MIN(after, 14));
 		after += psample_thumb_likeness(
 			psample_segment_word(code, at + distance - 4));
 	}
-	return before + after >= 0;
+	return before + after;
+}
+
+static int psample_looks_like_thumb(struct psample_segment *code, uint32_t at)
+{
+	int near = psample_thumb_evidence(code, at, 20);
+
+	return (abs(near) >= 20 ? near :
+				  psample_thumb_evidence(code, at, 128)) >= 0;
 }
 
 /* ---- src/lib/arch/arm/exidx.c ---- */
@@ -8280,12 +8338,15 @@ static int psample_find_opcodes(struct psample_elf *elf, uint32_t address,
 {
 	uint32_t entry = (uint32_t)elf->exidx.address, found = 0;
 	uint32_t count = (uint32_t)elf->exidx.size / 8, word;
+	uint64_t bias;
 
+	ops->cur = psample_elf_at(elf, entry);
+	bias = ops->cur.at - entry;
 	/* Sorted pairs: a function, and its opcodes or the way to them. */
 	while (count) {
 		uint32_t middle = entry + count / 2 * 8;
 
-		ops->cur = psample_elf_at(elf, middle);
+		ops->cur.at = middle + bias;
 		word = (uint32_t)psample_get(&ops->cur, 4);
 		if ((psample_prel31(middle, word) & ~1u) <= address) {
 			found = middle + 4;
@@ -8348,6 +8409,7 @@ static int psample_exidx_rule(struct psample_elf *elf, uint32_t address,
 	const struct psample_arch *arch = psample_arch_arm();
 	unsigned op, shift, popped = 0;
 	struct psample_opcodes ops;
+	struct psample_saved *saved;
 	uint32_t offset = 0;
 
 	if (!psample_find_opcodes(elf, address, &ops))
@@ -8393,6 +8455,14 @@ static int psample_exidx_rule(struct psample_elf *elf, uint32_t address,
 		popped |= mask;
 	}
 	rule->offset = (int32_t)offset;
+	for (saved = rule->saved; saved < rule->saved + PSAMPLE_NR_ROLES;
+	     saved++) {
+		if (saved->where != PSAMPLE_AT_REGISTER ||
+		    saved->reg != rule->base)
+			continue;
+		saved->where = PSAMPLE_AT_CFA;
+		saved->offset = (int32_t)((uint32_t)saved->offset - offset);
+	}
 	return !ops.cur.failed;
 }
 
@@ -8441,20 +8511,13 @@ static void psample_arm_step(struct psample_segment *code, uint32_t pc,
 		psample_a32_step(code, pc, step);
 }
 
-static int psample_arm_may_use(struct psample_segment *code, uint32_t pc,
-			       unsigned reg)
-{
-	uint32_t half;
-
-	if (!(pc & 1))
-		return psample_bits(psample_segment_word(code, pc), 16, 4) ==
-		       reg;
-	half = psample_segment_half(code, pc);
-	if (half >= PSAMPLE_THUMB_WIDE)
-		return (half & 15) == reg;
-	return half >> 11 ==
-	       (reg == PSAMPLE_ARM_SP ? 0xb000 >> 11 : 0x4800 >> 11);
-}
+/* What counts from sp, and what loads from the pc. */
+static const struct psample_sieve psample_arm_sieves[] = {
+	{ 1, 0x000f, 0x000d, 0, 1 },
+	{ 0, 0xfa00, 0xb000, 0xe00f, 0xe00d },
+	{ 1, 0x000f, 0x000f, 0, 1 },
+	{ 0, 0xf800, 0x4800, 0xe81f, 0xe81f }
+};
 
 static uint64_t psample_arm_plt_slot(struct psample_elf *elf,
 				     struct psample_cursor *code, uint64_t pc)
@@ -8501,7 +8564,7 @@ static const struct psample_arch *psample_arch_arm(void)
 		.decoding = { 4, PSAMPLE_IF(UNWIND, psample_arm_step),
 			      PSAMPLE_IF(DECODE, psample_looks_like_thumb),
 			      PSAMPLE_IF(DECODE, psample_splits_thumb),
-			      PSAMPLE_IF(DECODE, psample_arm_may_use) },
+			      psample_arm_sieves, psample_arm_sieves + 2 },
 		.methods = { psample_arm_plt_slot,
 			     PSAMPLE_IF(EXIDX, psample_exidx_rule), NULL, NULL }
 	};
@@ -8679,6 +8742,7 @@ static const struct psample_arch *psample_arch_aarch64(void)
 		{ PSAMPLE_THREAD_EXIT, 8, "\xa8\x0b\x80\xd2\x01\0\0\xd4" },
 		{ 0, 0, "" }
 	};
+	static const struct psample_sieve from_sp = { 0, 0x03e0, 0x03e0, 0, 1 };
 	__extension__ static const struct psample_arch arch = {
 		.machine = PSAMPLE_AARCH64,
 		.traits = PSAMPLE_RECORD_AT_FP | PSAMPLE_RECORD_FLOATS |
@@ -8692,7 +8756,7 @@ static const struct psample_arch *psample_arch_aarch64(void)
 		.perf_numbers = NULL,
 		.signals = { trampolines, NULL, NULL },
 		.decoding = { 4, PSAMPLE_IF(UNWIND, psample_aarch64_step), NULL,
-			      NULL, NULL },
+			      NULL, &from_sp, NULL },
 		.methods = { psample_aarch64_plt_slot, NULL, NULL, NULL }
 	};
 
@@ -9056,6 +9120,14 @@ static const struct psample_trampoline psample_mips_trampolines[] = {
 	{ 0, 0, "" }
 };
 
+/* What changes sp, and what loads from the pc; either may have a prefix. */
+static const struct psample_sieve psample_mips_sieves[] = {
+	{ 1, 0xfbff, 0x23bd, 0xffe0, 0x03a0 },
+	{ 0, 0xf800, 0x6000, 0xf800, 0xf000 },
+	{ 0, 0, 0, 0, 0 },
+	{ 0, 0xf800, 0xb000, 0xf800, 0xf000 }
+};
+
 /* A signal frame has the pc and then every register, each in 64 bits. */
 static unsigned psample_mips_offset_of(unsigned reg, unsigned word,
 				       int big_endian)
@@ -9130,7 +9202,8 @@ static const struct psample_arch *psample_arch_mips(void)
 			     NULL },
 		.decoding = { 4, PSAMPLE_IF(UNWIND, psample_mips_step),
 			      PSAMPLE_IF(DECODE, psample_looks_like_mips16),
-			      NULL, NULL },
+			      NULL, psample_mips_sieves,
+			      psample_mips_sieves + 2 },
 		.methods = { psample_mips_plt_slot, NULL, NULL, NULL }
 	};
 
@@ -9352,6 +9425,7 @@ static const struct psample_arch *psample_arch_riscv(void)
 		{ 0, 0, "" }
 	};
 	/* perf events put the pc in place of register 0. */
+	static const struct psample_sieve to_sp = { 0, 0x0f80, 0x0100, 0, 1 };
 	__extension__ static const struct psample_arch arch = {
 		.machine = PSAMPLE_RISCV,
 		.traits = PSAMPLE_RECORD_BELOW_FP | PSAMPLE_EXEC_KEEPS_LINK,
@@ -9364,7 +9438,7 @@ static const struct psample_arch *psample_arch_riscv(void)
 		.perf_numbers = NULL,
 		.signals = { trampolines, NULL, NULL },
 		.decoding = { 2, PSAMPLE_IF(UNWIND, psample_riscv_step), NULL,
-			      NULL, NULL },
+			      NULL, &to_sp, NULL },
 		.methods = { psample_riscv_plt_slot, NULL, NULL, NULL }
 	};
 
@@ -9985,7 +10059,7 @@ static const struct psample_arch *psample_arch_i386(void)
 		.sampled = 0x1ff,
 		.perf_numbers = perf_numbers,
 		.signals = { trampolines, psample_i386_offset_of, NULL },
-		.decoding = { 1, NULL, NULL, NULL, NULL },
+		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL, NULL,
 			     PSAMPLE_IF(UNWIND, psample_follows_x86_call) }
 	};
@@ -10025,7 +10099,7 @@ static const struct psample_arch *psample_arch_x86_64(void)
 		.sampled = 0xff01ff,
 		.perf_numbers = perf_numbers,
 		.signals = { trampolines, psample_x86_64_offset_of, NULL },
-		.decoding = { 1, NULL, NULL, NULL, NULL },
+		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL,
 			     PSAMPLE_IF(DECODE, psample_x86_rule),
 			     PSAMPLE_IF(UNWIND, psample_follows_x86_call) }
@@ -10198,9 +10272,12 @@ static const char *psample_fixed_page(uint64_t pc, uint64_t *offset)
  */
 
 enum {
-	PSAMPLE_MAX_VISITS = 16384, /* instructions in one search */
-	PSAMPLE_MAX_FORKS = 64,	    /* paths that wait their turn */
-	PSAMPLE_MAX_SLOTS = 6
+	PSAMPLE_MAX_VISITS = 4096,    /* instructions in one search */
+	PSAMPLE_MAX_FORKS = 64,	      /* paths that wait their turn */
+	PSAMPLE_LITERAL_REACH = 1024, /* from a load to its literal */
+	PSAMPLE_MAX_SLOTS = 6,
+	PSAMPLE_MAX_TRAIL = 32,
+	PSAMPLE_NR_KNOWN = 256
 };
 
 /*
@@ -10216,6 +10293,7 @@ struct psample_path {
 	uint16_t calls;
 	uint8_t it, holds; /* Thumb's IT state, and a condition known to hold */
 	uint8_t nr_slots;
+	uint8_t after_call; /* which may never return, so literals may follow */
 	uint8_t stored; /* a bit for each role whose first value was saved */
 	struct psample_slot slots[PSAMPLE_MAX_SLOTS];
 	struct psample_saved regs[PSAMPLE_NR_TRACKED];
@@ -10224,17 +10302,34 @@ struct psample_path {
 enum psample_path_event {
 	PSAMPLE_EXHAUSTED, /* there are no more paths, or no more time */
 	PSAMPLE_AT_GOAL,
-	PSAMPLE_AT_CALL,       /* which is yet to be made */
+	PSAMPLE_AT_KNOWN, /* code whose rule is known, and holds at the start
+			     too */
+	PSAMPLE_AT_CALL,  /* which is yet to be made */
 	PSAMPLE_AT_ALLOCATION, /* of stack; likewise */
 	PSAMPLE_AT_SWITCH,     /* known to be one */
 	PSAMPLE_AT_JUMP	       /* to .destination, which ends the path */
 };
 
+/* Some instructions within 64 bytes of code: a bit for each halfword. */
+struct psample_stretch {
+	uint32_t at, mask;
+};
+
+struct psample_known {
+	struct psample_stretch stretch;
+	uint32_t file;
+	struct psample_rule rule;
+};
+
 struct psample_paths {
 	struct psample_segment code;
 	const struct psample_arch *arch;
-	uint32_t goal, visits;
-	unsigned nr_forks;
+	uint32_t goal, dirty; /* a bit for each 32nd of .seen */
+	uint32_t visits;      /* left to this search */
+	uint32_t fuel;	      /* visits left to the later searches of a query */
+	unsigned nr_forks, trail_length;
+	uint8_t watch;	 /* for .known code, and keep a .trail */
+	uint8_t wary;	 /* of literals after calls */
 	uint8_t alive;	 /* .path goes on */
 	uint8_t dropped; /* some path was not followed, for want of room */
 	uint8_t dynamic; /* sp moved by an amount that is not constant */
@@ -10243,11 +10338,23 @@ struct psample_paths {
 	struct psample_step step;
 	struct psample_path path, forks[PSAMPLE_MAX_FORKS];
 	uint8_t seen[4096]; /* a bit for each halfword, modulo 64 KiB */
+	struct psample_stretch trail[PSAMPLE_MAX_TRAIL];
+	struct psample_known known[PSAMPLE_NR_KNOWN];
 };
 
 /* Marks the literals that @step loads, so that no path runs into them. */
 static void psample_paths_literals(struct psample_paths *search,
 				   const struct psample_step *step);
+
+/* The same for any literals at @pc, as may follow a call that never returns. */
+static void psample_paths_avoid_literals(struct psample_paths *search, uint32_t pc);
+
+/* The frame register of the instruction set at @pc. */
+static inline unsigned psample_frame_register(const struct psample_arch *arch,
+					      uint32_t pc)
+{
+	return arch->roles[pc & 1 ? PSAMPLE_FRAME2 : PSAMPLE_FRAME];
+}
 
 /* Whether @value is what @reg held at the start. */
 static inline int psample_is_initial(const struct psample_saved *value,
@@ -10345,6 +10452,32 @@ struct psample_unwinder {
 	struct psample_fde_indexes *indexes;
 	struct psample_decoder *decoder;
 };
+
+static inline struct psample_site *
+psample_site_pair(const struct psample_unwinder *unwinder, uint32_t file,
+		  psample_word address)
+{
+	uint32_t hash = ((uint32_t)address + (file << 20)) * 0x9e3779b1u >> 16;
+
+	return unwinder->sites + (size_t)(hash & (unwinder->nr_pairs - 1)) * 2;
+}
+
+/* As psample_site_at(), but NULL if the site would have to be examined. */
+static inline const struct psample_site *
+psample_cached_site(const struct psample_unwinder *unwinder, uint32_t file,
+		    psample_word address, int returned)
+{
+	const struct psample_site *site =
+		psample_site_pair(unwinder, file, address);
+
+	if (site->address != address || site->file != file ||
+	    site->returned != returned)
+		site++;
+	return site->address == address && site->file == file &&
+			       site->returned == returned ?
+		       site :
+		       NULL;
+}
 
 /* ---- src/lib/unwind/trampoline.c ---- */
 /*
@@ -10980,11 +11113,12 @@ enum {
 
 static void psample_path_forget(struct psample_path *path, uint32_t regs)
 {
-	struct psample_saved *value;
+	while (regs) {
+		unsigned reg = 31 - (unsigned)__builtin_clz(regs);
 
-	for (value = path->regs; regs; regs >>= 1, value++)
-		if (regs & 1)
-			value->where = value->reg = PSAMPLE_LOST;
+		path->regs[reg].where = path->regs[reg].reg = PSAMPLE_LOST;
+		regs ^= 1u << reg;
+	}
 }
 
 /* Forgets what a call may change. */
@@ -11012,14 +11146,12 @@ static void psample_path_reset(struct psample_path *path,
 		psample_path_forget(path, 1u << arch->pc);
 }
 
-static struct psample_saved psample_sum(struct psample_saved value,
-					uint32_t addend)
+static void psample_offset_by(struct psample_saved *value, uint32_t addend)
 {
-	if (value.where == PSAMPLE_IN_REGISTER)
-		value.offset = (int32_t)((uint32_t)value.offset + addend);
+	if (value->where == PSAMPLE_IN_REGISTER)
+		value->offset = (int32_t)((uint32_t)value->offset + addend);
 	else if (addend)
-		value.where = value.reg = PSAMPLE_LOST;
-	return value;
+		value->where = value->reg = PSAMPLE_LOST;
 }
 
 static struct psample_slot *psample_path_slot(struct psample_path *path,
@@ -11097,43 +11229,62 @@ static void psample_path_release(struct psample_path *path,
 			path->slots[i] = path->slots[--path->nr_slots];
 }
 
+static void psample_paths_move(struct psample_paths *search)
+{
+	const struct psample_step *step = &search->step;
+	struct psample_saved *regs = search->path.regs;
+	struct psample_saved place = regs[step->base], loaded;
+	unsigned i;
+
+	if (step->base == PSAMPLE_ZERO)
+		psample_paths_literals(search, step);
+	psample_offset_by(&place, step->offset);
+	for (i = 0; i < step->count; i++) {
+		if (step->stores) {
+			psample_paths_store(search, step->regs[i], place);
+		} else if (step->regs[i] < PSAMPLE_ZERO) {
+			loaded = psample_paths_load(search, place);
+			regs[step->regs[i]] = loaded;
+		}
+		psample_offset_by(&place, search->arch->word);
+	}
+}
+
+static void psample_path_sum(struct psample_path *path,
+			     const struct psample_step *step)
+{
+	const struct psample_saved *from = &path->regs[step->from];
+	const struct psample_saved *other = &path->regs[step->other];
+	struct psample_saved *to = &path->regs[step->to];
+	uint32_t addend;
+
+	if (!step->subtracts && psample_is_constant(from)) {
+		from = other;
+		other = &path->regs[step->from];
+	}
+	if (!psample_is_constant(other)) {
+		to->where = to->reg = PSAMPLE_LOST;
+		return;
+	}
+	addend = step->subtracts ? -(uint32_t)other->offset :
+				   (uint32_t)other->offset;
+	*to = *from;
+	psample_offset_by(to, step->addend + addend);
+}
+
 /* Brings about the effects of .step on .path. */
 static void psample_paths_apply(struct psample_paths *search)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
-	struct psample_saved *regs = path->regs, *sp = &regs[search->arch->sp];
-	struct psample_saved place =
-		psample_sum(regs[step->base], step->offset);
-	struct psample_saved from = regs[step->from], other = regs[step->other];
-	uint32_t word = search->arch->word;
-	unsigned i;
+	const struct psample_saved *sp = &path->regs[search->arch->sp];
 
-	psample_paths_literals(search, step);
-	for (i = 0; i < step->count; i++, place = psample_sum(place, word)) {
-		struct psample_saved loaded;
-
-		if (step->stores) {
-			psample_paths_store(search, step->regs[i], place);
-			continue;
-		}
-		loaded = psample_paths_load(search, place);
-		if (step->regs[i] < PSAMPLE_ZERO)
-			regs[step->regs[i]] = loaded;
-	}
-	if (step->to < PSAMPLE_ZERO) {
-		if (!step->subtracts && psample_is_constant(&from)) {
-			from = other;
-			other = regs[step->from];
-		}
-		regs[step->to] = psample_sum(
-			from, step->addend + (step->subtracts ?
-						      -(uint32_t)other.offset :
-						      (uint32_t)other.offset));
-		if (!psample_is_constant(&other))
-			psample_path_forget(path, 1u << step->to);
-	}
-	psample_path_forget(path, step->clobbers);
+	if (step->count)
+		psample_paths_move(search);
+	if (step->to < PSAMPLE_ZERO)
+		psample_path_sum(path, step);
+	if (step->clobbers)
+		psample_path_forget(path, step->clobbers);
 	if (sp->where != PSAMPLE_IN_REGISTER)
 		search->dynamic = 1;
 	else if (step->to == search->arch->sp)
@@ -11155,10 +11306,30 @@ static const struct psample_saved *psample_saved_at(const struct psample_path *p
 /* ---- src/lib/unwind/path.c ---- */
 /* The order in which paths are followed, and where each of them goes. */
 
-/* How far before a literal its load is looked for. */
-enum {
-	PSAMPLE_LITERAL_REACH = 1024
-};
+static uint32_t psample_stretch_of(uint32_t pc)
+{
+	return pc & ~62u;
+}
+
+static struct psample_known *psample_known_slot(struct psample_paths *search,
+						uint32_t pc)
+{
+	return &search->known[(pc / 64 + search->code.elf->file.id * 97) %
+			      PSAMPLE_NR_KNOWN];
+}
+
+/* The rule that was learnt for @pc, or NULL. */
+static const struct psample_rule *psample_known_rule(struct psample_paths *search,
+						     uint32_t pc)
+{
+	const struct psample_known *known = psample_known_slot(search, pc);
+
+	return known->stretch.at == psample_stretch_of(pc) &&
+			       known->stretch.mask >> (pc / 2 % 32) & 1 &&
+			       known->file == search->code.elf->file.id ?
+		       &known->rule :
+		       NULL;
+}
 
 /* Marks @at as seen, and returns whether it was before. */
 static int psample_paths_mark(struct psample_paths *search, uint32_t at)
@@ -11167,7 +11338,18 @@ static int psample_paths_mark(struct psample_paths *search, uint32_t at)
 	unsigned bit = 1u << (at / 2 % 8), before = *byte & bit;
 
 	*byte |= (uint8_t)bit;
+	search->dirty |= 1u << (at / 2048 % 32);
 	return before != 0;
+}
+
+static void psample_paths_unmark_all(struct psample_paths *search)
+{
+	size_t part = sizeof(search->seen) / 32;
+
+	for (; search->dirty; search->dirty &= search->dirty - 1)
+		memset(search->seen +
+			       part * (size_t)__builtin_ctz(search->dirty),
+		       0, part);
 }
 
 /* Starts at @pc; .code and .arch must be set. A @goal of 0 is none. */
@@ -11176,12 +11358,16 @@ static void psample_paths_begin(struct psample_paths *search, uint32_t pc,
 {
 	struct psample_path *path = &search->path;
 
-	memset(search->seen, 0, sizeof(search->seen));
+	psample_paths_unmark_all(search);
 	psample_path_reset(path, search->arch);
 	path->pc = pc;
 	path->holds = PSAMPLE_ALWAYS;
 	search->goal = goal;
-	search->visits = search->nr_forks = 0;
+	search->fuel += search->visits;
+	search->visits =
+		PSAMPLE_MIN(search->fuel, (uint32_t)PSAMPLE_MAX_VISITS);
+	search->fuel -= search->visits;
+	search->nr_forks = search->watch = search->wary = 0;
 	search->dropped = search->dynamic = 0;
 	search->alive = 1;
 	search->event = PSAMPLE_EXHAUSTED;
@@ -11214,7 +11400,8 @@ static int psample_paths_resume(struct psample_paths *search)
 		if (fork->calls <= best->calls)
 			best = fork;
 	search->path = *best;
-	*best = search->forks[--search->nr_forks];
+	if (best != &search->forks[--search->nr_forks])
+		*best = search->forks[search->nr_forks];
 	return search->alive = 1;
 }
 
@@ -11273,6 +11460,9 @@ static enum psample_path_event psample_paths_step(struct psample_paths *search)
 	struct psample_step *step = &search->step, jump;
 	struct psample_path *path = &search->path;
 
+	if (path->after_call)
+		psample_paths_avoid_literals(search, path->pc);
+	path->after_call = 0;
 	psample_step_at(&search->code, path->pc, step);
 	/* A conditional epilogue is passed twice: done, and skipped. */
 	if (psample_paths_mark(search, path->pc) &&
@@ -11281,11 +11471,15 @@ static enum psample_path_event psample_paths_step(struct psample_paths *search)
 		return PSAMPLE_EXHAUSTED;
 	}
 	path->pc += step->size;
-	if (!psample_paths_performs(search, path->pc))
+	if ((path->it | step->it || step->condition != PSAMPLE_ALWAYS ||
+	     path->holds != PSAMPLE_ALWAYS) &&
+	    !psample_paths_performs(search, path->pc))
 		return PSAMPLE_EXHAUSTED;
 	if (psample_allocates(search->arch, step))
 		return PSAMPLE_AT_ALLOCATION;
 	psample_paths_apply(search);
+	if (step->flow < PSAMPLE_CALL)
+		return PSAMPLE_EXHAUSTED;
 	search->destination = path->regs[step->via];
 	if (step->delay) {
 		jump = *step;
@@ -11324,6 +11518,65 @@ static enum psample_path_event psample_paths_step(struct psample_paths *search)
 	return PSAMPLE_EXHAUSTED;
 }
 
+/*
+ * While a path has not touched its frame, it shares the rule of where it began.
+ * Returns whether that is known here; if not, notes the place for later.
+ */
+static int psample_paths_watch(struct psample_paths *search)
+{
+	const struct psample_path *path = &search->path;
+	struct psample_stretch *last = search->trail + search->trail_length;
+	unsigned sp = search->arch->sp;
+	const struct psample_saved *frame =
+		&path->regs[psample_frame_register(search->arch, path->pc)];
+
+	if (path->stored || path->after_call ||
+	    !psample_is_initial(&path->regs[sp], sp))
+		return 0;
+	/* Once there is a frame pointer, alloca() may move sp. */
+	if (frame->reg == sp && frame->where == PSAMPLE_IN_REGISTER)
+		return 0;
+	if (psample_known_rule(search, path->pc))
+		return 1;
+	/* Past a call, it may have run into other code. */
+	if (path->calls || path->it || path->holds != PSAMPLE_ALWAYS)
+		return 0;
+	if (search->trail_length &&
+	    last[-1].at == psample_stretch_of(path->pc)) {
+		last--;
+	} else if (search->trail_length < PSAMPLE_MAX_TRAIL) {
+		search->trail_length++;
+		last->at = psample_stretch_of(path->pc);
+		last->mask = 0;
+	} else {
+		return 0;
+	}
+	last->mask |= 1u << (path->pc / 2 % 32);
+	return 0;
+}
+
+/* Gives the @rule of where a search began to all of its .trail. */
+static void psample_paths_learn(struct psample_paths *search,
+				const struct psample_rule *rule)
+{
+	uint32_t file = search->code.elf->file.id;
+
+	while (search->trail_length) {
+		const struct psample_stretch *stretch =
+			&search->trail[--search->trail_length];
+		struct psample_known *known =
+			psample_known_slot(search, stretch->at);
+
+		if (known->file != file || known->stretch.at != stretch->at ||
+		    memcmp(&known->rule, rule, sizeof(*rule)))
+			known->stretch.mask = 0;
+		known->file = file;
+		known->stretch.at = stretch->at;
+		known->stretch.mask |= stretch->mask;
+		memcpy(&known->rule, rule, sizeof(*rule));
+	}
+}
+
 /* Runs to the next event, at which .path and .step tell how things stand. */
 static enum psample_path_event psample_paths_next(struct psample_paths *search)
 {
@@ -11334,6 +11587,7 @@ static enum psample_path_event psample_paths_next(struct psample_paths *search)
 	if (search->alive && search->event == PSAMPLE_AT_CALL) {
 		psample_paths_call(search);
 		path->calls++;
+		path->after_call = search->wary;
 		psample_paths_fork(search, path->pc, PSAMPLE_ALWAYS);
 		search->alive = 0;
 	}
@@ -11343,10 +11597,13 @@ static enum psample_path_event psample_paths_next(struct psample_paths *search)
 		if (search->goal && path->pc == search->goal) {
 			search->goal = 0;
 			search->event = PSAMPLE_AT_GOAL;
-		} else if (++search->visits > PSAMPLE_MAX_VISITS) {
+		} else if (!search->visits) {
 			search->dropped = 1;
 			break;
+		} else if (search->watch && psample_paths_watch(search)) {
+			search->event = PSAMPLE_AT_KNOWN;
 		} else {
+			search->visits--;
 			search->event = psample_paths_step(search);
 		}
 	}
@@ -11367,30 +11624,43 @@ static void psample_paths_literals(struct psample_paths *search,
 static void psample_paths_pools(struct psample_paths *search, uint32_t pc,
 				uint32_t before, uint32_t after)
 {
-	uint32_t stride = psample_stride(&search->code, pc), at;
+	const struct psample_sieve *sieves = search->arch->decoding.literals;
+	uint32_t stride = psample_stride(&search->code, pc), back = 0;
 	struct psample_step step;
 
-	if (!(pc & 1 || search->arch->decoding.may_use))
+	if (!sieves || !sieves[pc & 1].mask)
 		return;
-	for (at = pc - before; at != pc; at += stride) {
-		if (!psample_may_use(&search->code, at, search->arch->pc))
-			continue;
-		psample_step_at(&search->code, at, &step);
-		if (step.offset - (pc & ~1u) < after)
+	while ((back = psample_sift(&search->code, &sieves[pc & 1], pc,
+				    back + stride, before)) <= before) {
+		psample_step_at(&search->code, pc - back, &step);
+		if (step.offset - (pc & ~1u) < after &&
+		    !psample_splits(&search->code, pc - back))
 			psample_paths_literals(search, &step);
 	}
 }
 
-/* The same for any literals at @pc, as may follow a call that never returns. */
 static void psample_paths_avoid_literals(struct psample_paths *search, uint32_t pc)
 {
-	uint32_t at, words = 0;
+	uint32_t at = (pc + 2) & ~3u, i, word;
+	struct psample_step step;
 
-	at = (pc + 2) & ~3u;
-	while (!psample_may_be_literal(
-		psample_segment_word(&search->code, at + 4 * words)))
-		if (++words == 5)
+	if (!search->arch->decoding.literals)
+		return;
+	/* A pool is aligned, by padding, and most of its words are small. */
+	for (i = 0; i < 5; i++) {
+		word = psample_segment_word(&search->code, at + 4 * i);
+		if (psample_may_be_literal(word) &&
+		    !(i &&
+		      psample_splits(&search->code, at + 4 * i + 2 + (pc & 1))))
+			break;
+	}
+	if (i == 5)
+		return;
+	if (pc & 2) {
+		psample_step_at(&search->code, pc, &step);
+		if (step.flow != PSAMPLE_PADDING && step.flow != PSAMPLE_TRAP)
 			return;
+	}
 	psample_paths_pools(search, pc, PSAMPLE_LITERAL_REACH, 64);
 }
 
@@ -11423,6 +11693,7 @@ struct psample_query {
 	uint32_t stray;	     /* the nearest allocation that is no prologue */
 	int returned;
 	int frame_only; /* only whether there is a frame matters */
+	int shares;	/* rules with other queries */
 	int enters;	/* a prologue follows */
 	enum psample_evidence evidence;
 };
@@ -11532,6 +11803,8 @@ static void psample_look_ahead(struct psample_query *query)
 	struct psample_rule rule;
 
 	psample_paths_begin(search, query->pc, 0);
+	search->wary = 1;
+	search->watch = (uint8_t)query->shares;
 	if (query->returned)
 		psample_paths_call(search);
 	/* Only a sampled address is sure to be an instruction. */
@@ -11543,6 +11816,13 @@ static void psample_look_ahead(struct psample_query *query)
 		slot = psample_saved_at(&search->path,
 					arch->roles[PSAMPLE_RETURN]);
 
+		if (event == PSAMPLE_AT_KNOWN) {
+			psample_propose(query,
+					psample_known_rule(search,
+							   search->path.pc),
+					PSAMPLE_RETURNS);
+			search->alive = 0;
+		}
 		if (event == PSAMPLE_AT_JUMP) {
 			psample_consider_jump(query);
 			query->after_jump = search->path.pc;
@@ -11555,18 +11835,17 @@ static void psample_look_ahead(struct psample_query *query)
 		 */
 		if (slot && slot->reg == arch->sp && slot->offset < 0) {
 			psample_leaf_rule(arch, &rule);
-			psample_propose(query, &rule, PSAMPLE_NEW_FRAME);
+			psample_propose(query, &rule,
+					query->frame_only ? PSAMPLE_RETURNS :
+							    PSAMPLE_NEW_FRAME);
 		}
-		if (event != PSAMPLE_AT_CALL)
-			continue;
 		/* A call needs a frame: one made on the way, or else before. */
-		if (query->frame_only) {
-			if (query->evidence != PSAMPLE_NEW_FRAME)
+		if (event == PSAMPLE_AT_CALL && query->frame_only) {
+			if (query->evidence != PSAMPLE_RETURNS)
 				query->rule->base = PSAMPLE_UNTRACKED;
 			query->evidence = PSAMPLE_RETURNS;
 			return;
 		}
-		psample_paths_avoid_literals(search, search->path.pc);
 	}
 }
 
@@ -11604,13 +11883,6 @@ static void psample_frame_rule(const struct psample_paths *search,
 			rule->saved[role].where = PSAMPLE_LOST;
 		}
 	}
-}
-
-/* The frame register of the instruction set at @pc. */
-static unsigned psample_frame_register(const struct psample_arch *arch,
-				       uint32_t pc)
-{
-	return arch->roles[pc & 1 ? PSAMPLE_FRAME2 : PSAMPLE_FRAME];
 }
 
 /* Whether the frame register points where compilers make one point. */
@@ -11748,10 +12020,13 @@ static uint32_t psample_last_allocation(struct psample_paths *search, uint32_t p
 
 	range = PSAMPLE_MIN(range, pc - search->code.start);
 	for (back = 0; back <= range; back += stride) {
-		if (back - taken > 8 &&
-		    !psample_may_use(&search->code, pc - back,
-				     search->arch->sp))
-			continue;
+		if (amount == PSAMPLE_UNTRACKED || back - taken > 8)
+			back = psample_sift(
+				&search->code,
+				&search->arch->decoding.stack[pc & 1], pc, back,
+				range);
+		if (back > range)
+			break;
 		psample_step_at(&search->code, pc - back, step);
 		/* A large amount is first put in a register. */
 		if (step->to == search->arch->sp && step->subtracts) {
@@ -11775,7 +12050,9 @@ static void psample_look_back(struct psample_query *query)
 	uint32_t range = PSAMPLE_MAX_FUNCTION_SIZE, pc = query->pc, prologue;
 	unsigned tries;
 
-	for (tries = 0; tries < PSAMPLE_MAX_PROLOGUES; tries++) {
+	for (tries = 0; tries < PSAMPLE_MAX_PROLOGUES &&
+			query->search->fuel + query->search->visits;
+	     tries++) {
 		prologue = psample_last_allocation(query->search, pc, range);
 		if (!prologue)
 			break;
@@ -11792,8 +12069,8 @@ static void psample_look_back(struct psample_query *query)
 
 /* The sweep; its three kinds of marks lie side by side in the search's map. */
 enum {
-	PSAMPLE_SWEEP_BEFORE = 1536,
-	PSAMPLE_SWEEP_AFTER = 256,
+	PSAMPLE_SHORT_SWEEP = 192,
+	PSAMPLE_LONG_SWEEP = 1536,
 	PSAMPLE_POOL_REACH = 4096,
 	PSAMPLE_MARK_BRANCH = 16384,
 	PSAMPLE_MARK_AFTER_END = 32768
@@ -11807,19 +12084,19 @@ static int psample_may_end_function(const struct psample_step *step)
 	return step->flow >= PSAMPLE_CALL && step->flow != PSAMPLE_SWITCH;
 }
 
-/* The nearest place at or before @pc where a function may begin; or 0. */
-static uint32_t psample_last_entry(struct psample_paths *search, uint32_t pc)
+/* Reads @reach bytes before @pc, and a few after; pools are loaded from
+ * @pool_reach. */
+static uint32_t psample_sweep(struct psample_paths *search, uint32_t pc,
+			      uint32_t reach, uint32_t pool_reach)
 {
 	uint32_t stride = psample_stride(&search->code, pc), at, back;
-	uint32_t before = PSAMPLE_MIN((pc - search->code.start) & ~3u,
-				      (uint32_t)PSAMPLE_SWEEP_BEFORE);
-	uint32_t from = pc - before, size = before + PSAMPLE_SWEEP_AFTER;
+	uint32_t before = PSAMPLE_MIN((pc - search->code.start) & ~3u, reach);
+	uint32_t from = pc - before, size = before + reach / 6;
 	struct psample_step *step = &search->step;
-	int ended = before < PSAMPLE_SWEEP_BEFORE, slot = 0, conditional = 0;
+	int ended = before < reach, slot = 0, conditional = 0;
 
-	memset(search->seen, 0, sizeof(search->seen));
-	psample_paths_pools(search, from,
-			    PSAMPLE_POOL_REACH - PSAMPLE_SWEEP_BEFORE, before);
+	psample_paths_unmark_all(search);
+	psample_paths_pools(search, from, pool_reach, before);
 	for (at = from; at - from < size; at += step->size) {
 		psample_step_at(&search->code, at, step);
 		/* Only a literal can have been marked before it is reached. */
@@ -11854,6 +12131,22 @@ static uint32_t psample_last_entry(struct psample_paths *search, uint32_t pc)
 	return 0;
 }
 
+/* The nearest place at or before @pc where a function may begin; or 0. */
+/* Most functions begin with their prologue, or just before it. */
+static uint32_t psample_last_entry(struct psample_paths *search, uint32_t pc)
+{
+	uint32_t entry = psample_sweep(search, pc, PSAMPLE_SHORT_SWEEP, 0);
+
+	if (entry == pc)
+		return entry;
+	entry = psample_sweep(search, pc, PSAMPLE_SHORT_SWEEP,
+			      PSAMPLE_POOL_REACH);
+	if (entry && pc - entry <= PSAMPLE_SHORT_SWEEP / 8)
+		return entry;
+	return psample_sweep(search, pc, PSAMPLE_LONG_SWEEP,
+			     PSAMPLE_POOL_REACH - PSAMPLE_LONG_SWEEP);
+}
+
 /* ---- src/lib/unwind/decode.c ---- */
 /* Rules and function starts: the methods, put in order and weighed. */
 
@@ -11864,7 +12157,8 @@ enum {
 enum psample_question {
 	PSAMPLE_INTERRUPTED,
 	PSAMPLE_AFTER_CALL,
-	PSAMPLE_IS_FRAMED
+	PSAMPLE_IS_FRAMED,
+	PSAMPLE_AFTER_JUMP
 };
 
 static void psample_propose(struct psample_query *query,
@@ -11929,6 +12223,7 @@ static void psample_begin_query(struct psample_query *query,
 	query->pc = pc;
 	query->returned = asked == PSAMPLE_AFTER_CALL;
 	query->frame_only = asked == PSAMPLE_IS_FRAMED;
+	query->shares = asked != PSAMPLE_AFTER_JUMP;
 	psample_look_ahead(query);
 }
 
@@ -11939,7 +12234,7 @@ static int psample_jumps_without_frame(const struct psample_query *query)
 	struct psample_query next;
 
 	psample_begin_query(&next, query->search, query->after_jump,
-			    PSAMPLE_INTERRUPTED, &rule);
+			    PSAMPLE_AFTER_JUMP, &rule);
 	return next.evidence == PSAMPLE_RETURNS &&
 	       psample_is_leaf_rule(next.search->arch, &rule);
 }
@@ -11949,12 +12244,23 @@ static int psample_ask(struct psample_paths *search, uint32_t pc,
 {
 	struct psample_query query;
 
+	search->trail_length = 0;
+	search->fuel = PSAMPLE_MAX_VISITS * 3 / 2;
+	search->visits = 0;
 	psample_begin_query(&query, search, pc, asked, rule);
 	if (query.evidence == PSAMPLE_TAIL_CALL &&
 	    psample_jumps_without_frame(&query))
 		query.evidence = PSAMPLE_LEAF_CASE;
 	if (query.evidence < PSAMPLE_RETURNS)
 		psample_look_back(&query);
+	/* Only a sample or a call that returns is sure to lead to instructions.
+	 */
+	if (query.evidence >= (asked == PSAMPLE_INTERRUPTED ?
+				       PSAMPLE_NEARBY_CALL :
+				       PSAMPLE_RETURNS) &&
+	    asked != PSAMPLE_IS_FRAMED && rule->base == search->arch->sp &&
+	    rule->saved[PSAMPLE_RETURN].where == PSAMPLE_AT_CFA)
+		psample_paths_learn(search, rule);
 	return query.evidence != PSAMPLE_UNFOUNDED;
 }
 
@@ -11976,7 +12282,8 @@ static int psample_decode_rule(struct psample_decoder *decoder,
 	arch = decoder->search.arch;
 	if (!returned && psample_mode_bit(arch) &&
 	    !(arch->traits & PSAMPLE_PC_HAS_MODE) &&
-	    (pc & 3 || arch->decoding.mode_at(&decoder->search.code, pc)))
+	    (pc & 3 || psample_known_rule(&decoder->search, pc | 1) ||
+	     arch->decoding.mode_at(&decoder->search.code, pc)))
 		pc |= 1;
 	return psample_ask(&decoder->search, pc,
 			   returned ? PSAMPLE_AFTER_CALL : PSAMPLE_INTERRUPTED,
@@ -12024,9 +12331,13 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 
 	for (tries = 0; pc && tries < PSAMPLE_MAX_ENTRY_TRIES; tries++) {
 		if (psample_is_frameless(search, pc)) {
-			pc = psample_cached_entry(decoder, file, pc);
-			if (!pc || psample_is_frameless(search, pc))
-				return pc;
+			uint32_t entry =
+				psample_cached_entry(decoder, file, pc);
+
+			if (!entry || entry == pc ||
+			    psample_is_frameless(search, entry))
+				return entry;
+			pc = entry;
 		}
 		pc = psample_last_allocation(search, pc,
 					     PSAMPLE_MAX_FUNCTION_SIZE);
@@ -12201,6 +12512,25 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	return PSAMPLE_SITE_UNKNOWN;
 }
 
+static int psample_is_plain(const struct psample_elf *elf,
+			    const struct psample_rule *rule)
+{
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	unsigned role;
+
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+		const struct psample_saved *saved = &rule->saved[role];
+
+		if (saved->where == PSAMPLE_AT_CFA ?
+			    saved->offset > -(int32_t)elf->word ||
+				    saved->offset < -(int64_t)rule->offset :
+			    !role || saved->where != PSAMPLE_IN_REGISTER ||
+				    saved->reg != arch->roles[role])
+			return 0;
+	}
+	return !rule->flags && rule->base == arch->sp;
+}
+
 /*
  * @address is a return address if @returned, and else an instruction that was
  * interrupted; either keeps its mode bit. The result lasts until the next call.
@@ -12210,15 +12540,13 @@ static const struct psample_site *psample_site_at(struct psample_unwinder *unwin
 						  psample_word address, int returned)
 {
 	uint32_t file = elf->file.id;
-	uint32_t hash = ((uint32_t)address + (file << 20)) * 0x9e3779b1u >> 16;
-	struct psample_site *pair =
-		unwinder->sites + (size_t)(hash & (unwinder->nr_pairs - 1)) * 2;
+	const struct psample_site *cached =
+		psample_cached_site(unwinder, file, address, returned);
+	struct psample_site *pair = psample_site_pair(unwinder, file, address);
 	struct psample_site *site;
 
-	for (site = pair; site < pair + 2; site++)
-		if (site->address == address && site->file == file &&
-		    site->returned == returned)
-			return site;
+	if (cached)
+		return cached;
 	/* Return addresses recur far more, so others do not push them out. */
 	site = pair + (pair->returned > returned);
 	pair[1] = pair[0];
@@ -12229,6 +12557,8 @@ static const struct psample_site *psample_site_at(struct psample_unwinder *unwin
 	site->near_entry = (uint8_t)psample_is_near_entry(elf, address);
 	site->finding = (uint8_t)psample_examine(unwinder, elf, address,
 						 returned, &site->rule);
+	if (psample_is_plain(elf, &site->rule))
+		site->rule.flags = PSAMPLE_RULE_PLAIN;
 	return site;
 }
 
@@ -12265,6 +12595,7 @@ struct psample_unwinding {
 	const struct psample_arch *arch;
 	struct psample_trace *trace;
 	psample_word mask;   /* of the task's word */
+	int native;	     /* its words are ours */
 	psample_word bottom; /* the address of the stack copy */
 
 	psample_word sp, values[PSAMPLE_NR_ROLES]; /* the pc is the first */
@@ -12297,7 +12628,6 @@ static int psample_unwind_load(struct psample_unwinding *walk,
 {
 	const struct psample_snapshot *snapshot = walk->snapshot;
 	psample_word offset = (address - walk->bottom) & walk->mask;
-	uint32_t narrow;
 
 	if (offset >= snapshot->stack_size ||
 	    snapshot->stack_size - offset < snapshot->word)
@@ -12305,20 +12635,14 @@ static int psample_unwind_load(struct psample_unwinding *walk,
 			walk, snapshot->cut && address >= walk->bottom ?
 				      PSAMPLE_STACK_COPY_TOO_SMALL :
 				      PSAMPLE_STACK_BAD_RETURN);
-	if (snapshot->big_endian != PSAMPLE_BIG_ENDIAN) {
+	if (walk->native) {
+		memcpy(value, snapshot->stack + offset, sizeof(*value));
+	} else {
 		struct psample_cursor cur = psample_cursor_over(
 			snapshot->stack + offset, snapshot->word);
 
 		cur.big_endian = snapshot->big_endian;
 		*value = (psample_word)psample_get(&cur, snapshot->word);
-	} else if (snapshot->word == sizeof(*value)) {
-		/*
-		 * Every frame comes this way; a cursor would double its cost.
-		 */
-		memcpy(value, snapshot->stack + offset, sizeof(*value));
-	} else {
-		memcpy(&narrow, snapshot->stack + offset, sizeof(narrow));
-		*value = narrow;
 	}
 	return 1;
 }
@@ -12638,6 +12962,61 @@ static int psample_unwind_enter(struct psample_unwinding *walk)
 	return 1;
 }
 
+/*
+ * Most frames are plain, and lie in the same module as their callee. This does
+ * for a run of them what leaving and entering do, at a fraction of the cost.
+ */
+static void psample_unwind_run(struct psample_unwinding *walk)
+{
+	struct psample_trace *trace = walk->trace;
+	struct psample_place *place = &trace->places[trace->depth - 1];
+	const struct psample_place *last = &trace->places[trace->capacity - 1];
+	const struct psample_rule *rule = walk->rule;
+	const uint8_t *stack = walk->snapshot->stack;
+	psample_word mode_bit = psample_mode_bit(walk->arch), link;
+	psample_word bias = (psample_word)(place->pc - place->address);
+	psample_word used = walk->sp - walk->bottom;
+	const struct psample_site *site;
+	unsigned role;
+
+	if (!rule || !walk->returned || walk->by_record || !walk->native ||
+	    !place->elf)
+		return;
+	while (rule->flags == PSAMPLE_RULE_PLAIN && place < last &&
+	       used <= walk->snapshot->stack_size &&
+	       (uint32_t)rule->offset <= walk->snapshot->stack_size - used) {
+		const uint8_t *cfa = stack + used + rule->offset;
+
+		memcpy(&link, cfa + rule->saved[PSAMPLE_RETURN].offset,
+		       sizeof(link));
+		/* Only code has sites, so a hit is in the module. */
+		site = psample_cached_site(walk->unwinder, place->elf->file.id,
+					   link - bias, 1);
+		if (!site || site->finding != PSAMPLE_SITE_RULE ||
+		    site->rule.flags != PSAMPLE_RULE_PLAIN)
+			break;
+		for (role = PSAMPLE_FRAME; role < PSAMPLE_NR_ROLES; role++) {
+			if (rule->saved[role].where != PSAMPLE_AT_CFA)
+				continue;
+			memcpy(&walk->values[role],
+			       cfa + rule->saved[role].offset, sizeof(link));
+			walk->known |= 1u << role;
+		}
+		used += (uint32_t)rule->offset;
+		rule = &site->rule;
+		walk->near_entry = site->near_entry;
+		link = (link & ~mode_bit) - 1;
+		place[1].module = place->module;
+		place[1].elf = place->elf;
+		place[1].path = place->path;
+		(++place)->pc = link;
+		place->address = link - bias;
+	}
+	trace->depth = (unsigned)(place - trace->places) + 1;
+	walk->sp = walk->bottom + used;
+	walk->rule = rule;
+}
+
 /* Returns whether the snapshot has the registers to start from. */
 static int psample_unwind_begin(struct psample_unwinding *walk,
 				struct psample_unwinder *unwinder,
@@ -12653,6 +13032,8 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
 	walk->arch = psample_arch_of(snapshot->machine);
 	walk->mask =
 		(psample_word)(snapshot->word == 8 ? UINT64_MAX : UINT32_MAX);
+	walk->native = snapshot->word == sizeof(psample_word) &&
+		       snapshot->big_endian == PSAMPLE_BIG_ENDIAN;
 	if (!walk->arch || !psample_unwind_resume(walk, 0))
 		return 0;
 	walk->bottom = walk->sp;
@@ -12669,8 +13050,11 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 
 	if (!psample_unwind_begin(&walk, unwinder, snapshot, locator, trace))
 		return PSAMPLE_STACK_NO_REGISTERS;
-	while (psample_unwind_enter(&walk) && psample_unwind_leave(&walk))
-		;
+	while (psample_unwind_enter(&walk)) {
+		psample_unwind_run(&walk);
+		if (!psample_unwind_leave(&walk))
+			break;
+	}
 	return walk.outcome;
 }
 

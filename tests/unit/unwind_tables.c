@@ -165,12 +165,12 @@ static const char *inline_rule(uint32_t word)
 static void exidx_opcodes(void)
 {
 	CHECK_TEXT(inline_rule(0x80b0b0b0), "r13+0 r14 r11 r7");
-	CHECK_TEXT(inline_rule(0x8002abb0), "r13+32 [r13+28] r11 [r13+24]");
-	CHECK_TEXT(inline_rule(0x80978408), "r7+8 [r7+4] r11 [r7+0]");
-	CHECK_TEXT(inline_rule(0x809b40af), "r11+32 [r11+28] [r11+24] [r11+8]");
-	CHECK_TEXT(inline_rule(0x80b108a8), "r13+12 [r13+8] r11 r7");
-	CHECK_TEXT(inline_rule(0x80c981a8), "r13+24 [r13+20] r11 r7");
-	CHECK_TEXT(inline_rule(0x80d1b8a8), "r13+36 [r13+32] r11 r7");
+	CHECK_TEXT(inline_rule(0x8002abb0), "r13+32 [-4] r11 [-8]");
+	CHECK_TEXT(inline_rule(0x80978408), "r7+8 [-4] r11 [-8]");
+	CHECK_TEXT(inline_rule(0x809b40af), "r11+32 [-4] [-8] [-24]");
+	CHECK_TEXT(inline_rule(0x80b108a8), "r13+12 [-4] r11 r7");
+	CHECK_TEXT(inline_rule(0x80c981a8), "r13+24 [-4] r11 r7");
+	CHECK_TEXT(inline_rule(0x80d1b8a8), "r13+36 [-4] r11 r7");
 	CHECK_TEXT(inline_rule(0x80b28101), "r13+1032 r14 r11 r7");
 	CHECK_TEXT(inline_rule(0x808000b0), "none"); /* refuses to unwind */
 	CHECK_TEXT(inline_rule(0x80b4b0b0), "none"); /* spare */
@@ -194,10 +194,10 @@ static void exidx_entries_and_extab(void)
 		put(0x8400b0b0, 4);
 		add_exidx(0x200, 1);
 		CHECK_TEXT(rule_at(0xfe), "none");
-		CHECK_TEXT(rule_at(0x13e), "r13+8 [r13+4] r11 r7");
+		CHECK_TEXT(rule_at(0x13e), "r13+8 [-4] r11 r7");
 		CHECK_TEXT(rule_at(0x140), "none");
-		CHECK_TEXT(rule_at(0x180), "r13+32 [r13+28] r11 r7");
-		CHECK_TEXT(rule_at(0x1fe), "r13+40 [r13+36] r11 r7");
+		CHECK_TEXT(rule_at(0x180), "r13+32 [-4] r11 r7");
+		CHECK_TEXT(rule_at(0x1fe), "r13+40 [-4] r11 r7");
 		CHECK_TEXT(rule_at(0x200), "none");
 	}
 }

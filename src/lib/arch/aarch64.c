@@ -168,6 +168,7 @@ const struct psample_arch *psample_arch_aarch64(void)
 		{ PSAMPLE_THREAD_EXIT, 8, "\xa8\x0b\x80\xd2\x01\0\0\xd4" },
 		{ 0, 0, "" }
 	};
+	static const struct psample_sieve from_sp = { 0, 0x03e0, 0x03e0, 0, 1 };
 	__extension__ static const struct psample_arch arch = {
 		.machine = PSAMPLE_AARCH64,
 		.traits = PSAMPLE_RECORD_AT_FP | PSAMPLE_RECORD_FLOATS |
@@ -181,7 +182,7 @@ const struct psample_arch *psample_arch_aarch64(void)
 		.perf_numbers = NULL,
 		.signals = { trampolines, NULL, NULL },
 		.decoding = { 4, PSAMPLE_IF(UNWIND, psample_aarch64_step), NULL,
-			      NULL, NULL },
+			      NULL, &from_sp, NULL },
 		.methods = { psample_aarch64_plt_slot, NULL, NULL, NULL }
 	};
 

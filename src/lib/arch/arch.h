@@ -57,6 +57,14 @@ struct psample_signal_frames {
 			 struct psample_rule *rule);
 };
 
+/*
+ * Spares long scans most of their decoding. An instruction passes if its less
+ * or more significant half, as .upper says, fits either pattern.
+ */
+struct psample_sieve {
+	uint16_t upper, mask, value, other_mask, other_value;
+};
+
 /* What the search in unwind/ needs in order to read the instructions. */
 struct psample_decoding {
 	uint8_t alignment; /* of an instruction without the mode bit */
@@ -67,8 +75,9 @@ struct psample_decoding {
 	int (*mode_at)(struct psample_segment *code, uint32_t at);
 	/* Whether @pc seems to be the second half of an instruction. */
 	int (*splits)(struct psample_segment *code, uint32_t pc);
-	/* False if the instruction surely does not count from sp or the pc. */
-	int (*may_use)(struct psample_segment *code, uint32_t pc, unsigned reg);
+	/* Without the mode bit and with it: what may take stack, or load a
+	 * literal. */
+	const struct psample_sieve *stack, *literals;
 };
 
 /* Any of these may be NULL. Those for rules return whether there is one. */

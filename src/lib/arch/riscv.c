@@ -213,6 +213,7 @@ const struct psample_arch *psample_arch_riscv(void)
 		{ 0, 0, "" }
 	};
 	/* perf events put the pc in place of register 0. */
+	static const struct psample_sieve to_sp = { 0, 0x0f80, 0x0100, 0, 1 };
 	__extension__ static const struct psample_arch arch = {
 		.machine = PSAMPLE_RISCV,
 		.traits = PSAMPLE_RECORD_BELOW_FP | PSAMPLE_EXEC_KEEPS_LINK,
@@ -225,7 +226,7 @@ const struct psample_arch *psample_arch_riscv(void)
 		.perf_numbers = NULL,
 		.signals = { trampolines, NULL, NULL },
 		.decoding = { 2, PSAMPLE_IF(UNWIND, psample_riscv_step), NULL,
-			      NULL, NULL },
+			      NULL, &to_sp, NULL },
 		.methods = { psample_riscv_plt_slot, NULL, NULL, NULL }
 	};
 

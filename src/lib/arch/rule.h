@@ -32,7 +32,9 @@ struct psample_saved {
 enum {
 	PSAMPLE_RULE_OUTERMOST = 1, /* there is no caller */
 	PSAMPLE_RULE_SIGNAL = 2,    /* all registers lie at sp plus .offset */
-	PSAMPLE_RULE_INDIRECT = 4   /* load from there, then add .addend */
+	PSAMPLE_RULE_INDIRECT = 4,  /* load from there, then add .addend */
+	PSAMPLE_RULE_PLAIN =
+		8 /* all is at or between sp and the CFA, or left alone */
 };
 
 /* The CFA, which is the caller's stack pointer, is .base plus .offset. */

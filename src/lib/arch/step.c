@@ -44,10 +44,55 @@ int psample_segment_slide(struct psample_segment *code, uint32_t at)
 
 uint32_t psample_segment_word(struct psample_segment *code, uint32_t at)
 {
-	uint32_t first = psample_segment_half(code, at);
-	uint32_t second = psample_segment_half(code, at + 2);
+	uint32_t within = (at & ~1u) - code->window, first, second;
+
+	if (code->big_endian == PSAMPLE_BIG_ENDIAN &&
+	    within < code->window_size && within + 2 < code->window_size) {
+		memcpy(&first, code->bytes + within, sizeof(first));
+		return first;
+	}
+	first = psample_segment_half(code, at);
+	second = psample_segment_half(code, at + 2);
 
 	return code->big_endian ? first << 16 | second : second << 16 | first;
+}
+
+static uint16_t psample_in_order(uint16_t half, int swapped)
+{
+	return swapped ? (uint16_t)(half << 8 | half >> 8) : half;
+}
+
+uint32_t psample_sift(struct psample_segment *code,
+		      const struct psample_sieve *sieve, uint32_t pc,
+		      uint32_t back, uint32_t range)
+{
+	int swapped = code->big_endian != PSAMPLE_BIG_ENDIAN;
+	uint32_t stride = psample_stride(code, pc), from = pc & ~1u;
+	uint32_t mask = psample_in_order(sieve->mask, swapped);
+	uint32_t value = psample_in_order(sieve->value, swapped);
+	uint32_t other_mask = psample_in_order(sieve->other_mask, swapped);
+	uint32_t other_value = psample_in_order(sieve->other_value, swapped);
+
+	if (stride == 4 && sieve->upper != code->big_endian)
+		from += 2;
+	while (back <= range) {
+		int32_t at, last;
+		uint16_t half;
+
+		psample_segment_half(code, from - back);
+		if (from - back - code->window >= code->window_size)
+			return range + 1;
+		at = (int32_t)(from - back - code->window);
+		last = at - (int32_t)PSAMPLE_MIN(range - back, (uint32_t)at);
+		do {
+			memcpy(&half, code->bytes + at, sizeof(half));
+			if ((half & mask) == value ||
+			    (half & other_mask) == other_value)
+				return from - code->window - (uint32_t)at;
+		} while ((at -= (int32_t)stride) >= last);
+		back = from - code->window - (uint32_t)at;
+	}
+	return back;
 }
 
 void psample_step_at(struct psample_segment *code, uint32_t pc,

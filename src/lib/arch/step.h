@@ -95,13 +95,10 @@ uint32_t psample_segment_word(struct psample_segment *code, uint32_t at);
 void psample_step_at(struct psample_segment *code, uint32_t pc,
 		     struct psample_step *step);
 
-/* Spares long scans most of their decoding. */
-static inline int psample_may_use(struct psample_segment *code, uint32_t pc,
-				  unsigned reg)
-{
-	return !code->arch->decoding.may_use ||
-	       code->arch->decoding.may_use(code, pc, reg);
-}
+/* The nearest distance from @back to @range before @pc that passes; or more. */
+uint32_t psample_sift(struct psample_segment *code,
+		      const struct psample_sieve *sieve, uint32_t pc,
+		      uint32_t back, uint32_t range);
 
 static inline int psample_splits(struct psample_segment *code, uint32_t pc)
 {

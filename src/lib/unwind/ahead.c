@@ -97,6 +97,8 @@ void psample_look_ahead(struct psample_query *query)
 	struct psample_rule rule;
 
 	psample_paths_begin(search, query->pc, 0);
+	search->wary = 1;
+	search->watch = (uint8_t)query->shares;
 	if (query->returned)
 		psample_paths_call(search);
 	/* Only a sampled address is sure to be an instruction. */
@@ -108,6 +110,13 @@ void psample_look_ahead(struct psample_query *query)
 		slot = psample_saved_at(&search->path,
 					arch->roles[PSAMPLE_RETURN]);
 
+		if (event == PSAMPLE_AT_KNOWN) {
+			psample_propose(query,
+					psample_known_rule(search,
+							   search->path.pc),
+					PSAMPLE_RETURNS);
+			search->alive = 0;
+		}
 		if (event == PSAMPLE_AT_JUMP) {
 			psample_consider_jump(query);
 			query->after_jump = search->path.pc;
@@ -120,17 +129,16 @@ void psample_look_ahead(struct psample_query *query)
 		 */
 		if (slot && slot->reg == arch->sp && slot->offset < 0) {
 			psample_leaf_rule(arch, &rule);
-			psample_propose(query, &rule, PSAMPLE_NEW_FRAME);
+			psample_propose(query, &rule,
+					query->frame_only ? PSAMPLE_RETURNS :
+							    PSAMPLE_NEW_FRAME);
 		}
-		if (event != PSAMPLE_AT_CALL)
-			continue;
 		/* A call needs a frame: one made on the way, or else before. */
-		if (query->frame_only) {
-			if (query->evidence != PSAMPLE_NEW_FRAME)
+		if (event == PSAMPLE_AT_CALL && query->frame_only) {
+			if (query->evidence != PSAMPLE_RETURNS)
 				query->rule->base = PSAMPLE_UNTRACKED;
 			query->evidence = PSAMPLE_RETURNS;
 			return;
 		}
-		psample_paths_avoid_literals(search, search->path.pc);
 	}
 }

@@ -9,7 +9,8 @@ enum {
 enum psample_question {
 	PSAMPLE_INTERRUPTED,
 	PSAMPLE_AFTER_CALL,
-	PSAMPLE_IS_FRAMED
+	PSAMPLE_IS_FRAMED,
+	PSAMPLE_AFTER_JUMP
 };
 
 void psample_propose(struct psample_query *query,
@@ -74,6 +75,7 @@ static void psample_begin_query(struct psample_query *query,
 	query->pc = pc;
 	query->returned = asked == PSAMPLE_AFTER_CALL;
 	query->frame_only = asked == PSAMPLE_IS_FRAMED;
+	query->shares = asked != PSAMPLE_AFTER_JUMP;
 	psample_look_ahead(query);
 }
 
@@ -84,7 +86,7 @@ static int psample_jumps_without_frame(const struct psample_query *query)
 	struct psample_query next;
 
 	psample_begin_query(&next, query->search, query->after_jump,
-			    PSAMPLE_INTERRUPTED, &rule);
+			    PSAMPLE_AFTER_JUMP, &rule);
 	return next.evidence == PSAMPLE_RETURNS &&
 	       psample_is_leaf_rule(next.search->arch, &rule);
 }
@@ -94,12 +96,23 @@ static int psample_ask(struct psample_paths *search, uint32_t pc,
 {
 	struct psample_query query;
 
+	search->trail_length = 0;
+	search->fuel = PSAMPLE_MAX_VISITS * 3 / 2;
+	search->visits = 0;
 	psample_begin_query(&query, search, pc, asked, rule);
 	if (query.evidence == PSAMPLE_TAIL_CALL &&
 	    psample_jumps_without_frame(&query))
 		query.evidence = PSAMPLE_LEAF_CASE;
 	if (query.evidence < PSAMPLE_RETURNS)
 		psample_look_back(&query);
+	/* Only a sample or a call that returns is sure to lead to instructions.
+	 */
+	if (query.evidence >= (asked == PSAMPLE_INTERRUPTED ?
+				       PSAMPLE_NEARBY_CALL :
+				       PSAMPLE_RETURNS) &&
+	    asked != PSAMPLE_IS_FRAMED && rule->base == search->arch->sp &&
+	    rule->saved[PSAMPLE_RETURN].where == PSAMPLE_AT_CFA)
+		psample_paths_learn(search, rule);
 	return query.evidence != PSAMPLE_UNFOUNDED;
 }
 
@@ -115,7 +128,8 @@ int psample_decode_rule(struct psample_decoder *decoder,
 	arch = decoder->search.arch;
 	if (!returned && psample_mode_bit(arch) &&
 	    !(arch->traits & PSAMPLE_PC_HAS_MODE) &&
-	    (pc & 3 || arch->decoding.mode_at(&decoder->search.code, pc)))
+	    (pc & 3 || psample_known_rule(&decoder->search, pc | 1) ||
+	     arch->decoding.mode_at(&decoder->search.code, pc)))
 		pc |= 1;
 	return psample_ask(&decoder->search, pc,
 			   returned ? PSAMPLE_AFTER_CALL : PSAMPLE_INTERRUPTED,
@@ -163,9 +177,13 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 
 	for (tries = 0; pc && tries < PSAMPLE_MAX_ENTRY_TRIES; tries++) {
 		if (psample_is_frameless(search, pc)) {
-			pc = psample_cached_entry(decoder, file, pc);
-			if (!pc || psample_is_frameless(search, pc))
-				return pc;
+			uint32_t entry =
+				psample_cached_entry(decoder, file, pc);
+
+			if (!entry || entry == pc ||
+			    psample_is_frameless(search, entry))
+				return entry;
+			pc = entry;
 		}
 		pc = psample_last_allocation(search, pc,
 					     PSAMPLE_MAX_FUNCTION_SIZE);

@@ -3,8 +3,8 @@
 
 /* The sweep; its three kinds of marks lie side by side in the search's map. */
 enum {
-	PSAMPLE_SWEEP_BEFORE = 1536,
-	PSAMPLE_SWEEP_AFTER = 256,
+	PSAMPLE_SHORT_SWEEP = 192,
+	PSAMPLE_LONG_SWEEP = 1536,
 	PSAMPLE_POOL_REACH = 4096,
 	PSAMPLE_MARK_BRANCH = 16384,
 	PSAMPLE_MARK_AFTER_END = 32768
@@ -18,18 +18,19 @@ static int psample_may_end_function(const struct psample_step *step)
 	return step->flow >= PSAMPLE_CALL && step->flow != PSAMPLE_SWITCH;
 }
 
-uint32_t psample_last_entry(struct psample_paths *search, uint32_t pc)
+/* Reads @reach bytes before @pc, and a few after; pools are loaded from
+ * @pool_reach. */
+static uint32_t psample_sweep(struct psample_paths *search, uint32_t pc,
+			      uint32_t reach, uint32_t pool_reach)
 {
 	uint32_t stride = psample_stride(&search->code, pc), at, back;
-	uint32_t before = PSAMPLE_MIN((pc - search->code.start) & ~3u,
-				      (uint32_t)PSAMPLE_SWEEP_BEFORE);
-	uint32_t from = pc - before, size = before + PSAMPLE_SWEEP_AFTER;
+	uint32_t before = PSAMPLE_MIN((pc - search->code.start) & ~3u, reach);
+	uint32_t from = pc - before, size = before + reach / 6;
 	struct psample_step *step = &search->step;
-	int ended = before < PSAMPLE_SWEEP_BEFORE, slot = 0, conditional = 0;
+	int ended = before < reach, slot = 0, conditional = 0;
 
-	memset(search->seen, 0, sizeof(search->seen));
-	psample_paths_pools(search, from,
-			    PSAMPLE_POOL_REACH - PSAMPLE_SWEEP_BEFORE, before);
+	psample_paths_unmark_all(search);
+	psample_paths_pools(search, from, pool_reach, before);
 	for (at = from; at - from < size; at += step->size) {
 		psample_step_at(&search->code, at, step);
 		/* Only a literal can have been marked before it is reached. */
@@ -62,4 +63,19 @@ uint32_t psample_last_entry(struct psample_paths *search, uint32_t pc)
 					pc - back + PSAMPLE_MARK_BRANCH))
 			return pc - back;
 	return 0;
+}
+
+/* Most functions begin with their prologue, or just before it. */
+uint32_t psample_last_entry(struct psample_paths *search, uint32_t pc)
+{
+	uint32_t entry = psample_sweep(search, pc, PSAMPLE_SHORT_SWEEP, 0);
+
+	if (entry == pc)
+		return entry;
+	entry = psample_sweep(search, pc, PSAMPLE_SHORT_SWEEP,
+			      PSAMPLE_POOL_REACH);
+	if (entry && pc - entry <= PSAMPLE_SHORT_SWEEP / 8)
+		return entry;
+	return psample_sweep(search, pc, PSAMPLE_LONG_SWEEP,
+			     PSAMPLE_POOL_REACH - PSAMPLE_LONG_SWEEP);
 }

@@ -1,10 +1,29 @@
 /* The order in which paths are followed, and where each of them goes. */
 #include "path.h"
 
-/* How far before a literal its load is looked for. */
-enum {
-	PSAMPLE_LITERAL_REACH = 1024
-};
+static uint32_t psample_stretch_of(uint32_t pc)
+{
+	return pc & ~62u;
+}
+
+static struct psample_known *psample_known_slot(struct psample_paths *search,
+						uint32_t pc)
+{
+	return &search->known[(pc / 64 + search->code.elf->file.id * 97) %
+			      PSAMPLE_NR_KNOWN];
+}
+
+const struct psample_rule *psample_known_rule(struct psample_paths *search,
+					      uint32_t pc)
+{
+	const struct psample_known *known = psample_known_slot(search, pc);
+
+	return known->stretch.at == psample_stretch_of(pc) &&
+			       known->stretch.mask >> (pc / 2 % 32) & 1 &&
+			       known->file == search->code.elf->file.id ?
+		       &known->rule :
+		       NULL;
+}
 
 int psample_paths_mark(struct psample_paths *search, uint32_t at)
 {
@@ -12,7 +31,18 @@ int psample_paths_mark(struct psample_paths *search, uint32_t at)
 	unsigned bit = 1u << (at / 2 % 8), before = *byte & bit;
 
 	*byte |= (uint8_t)bit;
+	search->dirty |= 1u << (at / 2048 % 32);
 	return before != 0;
+}
+
+void psample_paths_unmark_all(struct psample_paths *search)
+{
+	size_t part = sizeof(search->seen) / 32;
+
+	for (; search->dirty; search->dirty &= search->dirty - 1)
+		memset(search->seen +
+			       part * (size_t)__builtin_ctz(search->dirty),
+		       0, part);
 }
 
 void psample_paths_begin(struct psample_paths *search, uint32_t pc,
@@ -20,12 +50,16 @@ void psample_paths_begin(struct psample_paths *search, uint32_t pc,
 {
 	struct psample_path *path = &search->path;
 
-	memset(search->seen, 0, sizeof(search->seen));
+	psample_paths_unmark_all(search);
 	psample_path_reset(path, search->arch);
 	path->pc = pc;
 	path->holds = PSAMPLE_ALWAYS;
 	search->goal = goal;
-	search->visits = search->nr_forks = 0;
+	search->fuel += search->visits;
+	search->visits =
+		PSAMPLE_MIN(search->fuel, (uint32_t)PSAMPLE_MAX_VISITS);
+	search->fuel -= search->visits;
+	search->nr_forks = search->watch = search->wary = 0;
 	search->dropped = search->dynamic = 0;
 	search->alive = 1;
 	search->event = PSAMPLE_EXHAUSTED;
@@ -58,7 +92,8 @@ static int psample_paths_resume(struct psample_paths *search)
 		if (fork->calls <= best->calls)
 			best = fork;
 	search->path = *best;
-	*best = search->forks[--search->nr_forks];
+	if (best != &search->forks[--search->nr_forks])
+		*best = search->forks[search->nr_forks];
 	return search->alive = 1;
 }
 
@@ -117,6 +152,9 @@ static enum psample_path_event psample_paths_step(struct psample_paths *search)
 	struct psample_step *step = &search->step, jump;
 	struct psample_path *path = &search->path;
 
+	if (path->after_call)
+		psample_paths_avoid_literals(search, path->pc);
+	path->after_call = 0;
 	psample_step_at(&search->code, path->pc, step);
 	/* A conditional epilogue is passed twice: done, and skipped. */
 	if (psample_paths_mark(search, path->pc) &&
@@ -125,11 +163,15 @@ static enum psample_path_event psample_paths_step(struct psample_paths *search)
 		return PSAMPLE_EXHAUSTED;
 	}
 	path->pc += step->size;
-	if (!psample_paths_performs(search, path->pc))
+	if ((path->it | step->it || step->condition != PSAMPLE_ALWAYS ||
+	     path->holds != PSAMPLE_ALWAYS) &&
+	    !psample_paths_performs(search, path->pc))
 		return PSAMPLE_EXHAUSTED;
 	if (psample_allocates(search->arch, step))
 		return PSAMPLE_AT_ALLOCATION;
 	psample_paths_apply(search);
+	if (step->flow < PSAMPLE_CALL)
+		return PSAMPLE_EXHAUSTED;
 	search->destination = path->regs[step->via];
 	if (step->delay) {
 		jump = *step;
@@ -168,6 +210,64 @@ static enum psample_path_event psample_paths_step(struct psample_paths *search)
 	return PSAMPLE_EXHAUSTED;
 }
 
+/*
+ * While a path has not touched its frame, it shares the rule of where it began.
+ * Returns whether that is known here; if not, notes the place for later.
+ */
+static int psample_paths_watch(struct psample_paths *search)
+{
+	const struct psample_path *path = &search->path;
+	struct psample_stretch *last = search->trail + search->trail_length;
+	unsigned sp = search->arch->sp;
+	const struct psample_saved *frame =
+		&path->regs[psample_frame_register(search->arch, path->pc)];
+
+	if (path->stored || path->after_call ||
+	    !psample_is_initial(&path->regs[sp], sp))
+		return 0;
+	/* Once there is a frame pointer, alloca() may move sp. */
+	if (frame->reg == sp && frame->where == PSAMPLE_IN_REGISTER)
+		return 0;
+	if (psample_known_rule(search, path->pc))
+		return 1;
+	/* Past a call, it may have run into other code. */
+	if (path->calls || path->it || path->holds != PSAMPLE_ALWAYS)
+		return 0;
+	if (search->trail_length &&
+	    last[-1].at == psample_stretch_of(path->pc)) {
+		last--;
+	} else if (search->trail_length < PSAMPLE_MAX_TRAIL) {
+		search->trail_length++;
+		last->at = psample_stretch_of(path->pc);
+		last->mask = 0;
+	} else {
+		return 0;
+	}
+	last->mask |= 1u << (path->pc / 2 % 32);
+	return 0;
+}
+
+void psample_paths_learn(struct psample_paths *search,
+			 const struct psample_rule *rule)
+{
+	uint32_t file = search->code.elf->file.id;
+
+	while (search->trail_length) {
+		const struct psample_stretch *stretch =
+			&search->trail[--search->trail_length];
+		struct psample_known *known =
+			psample_known_slot(search, stretch->at);
+
+		if (known->file != file || known->stretch.at != stretch->at ||
+		    memcmp(&known->rule, rule, sizeof(*rule)))
+			known->stretch.mask = 0;
+		known->file = file;
+		known->stretch.at = stretch->at;
+		known->stretch.mask |= stretch->mask;
+		memcpy(&known->rule, rule, sizeof(*rule));
+	}
+}
+
 enum psample_path_event psample_paths_next(struct psample_paths *search)
 {
 	struct psample_path *path = &search->path;
@@ -177,6 +277,7 @@ enum psample_path_event psample_paths_next(struct psample_paths *search)
 	if (search->alive && search->event == PSAMPLE_AT_CALL) {
 		psample_paths_call(search);
 		path->calls++;
+		path->after_call = search->wary;
 		psample_paths_fork(search, path->pc, PSAMPLE_ALWAYS);
 		search->alive = 0;
 	}
@@ -186,10 +287,13 @@ enum psample_path_event psample_paths_next(struct psample_paths *search)
 		if (search->goal && path->pc == search->goal) {
 			search->goal = 0;
 			search->event = PSAMPLE_AT_GOAL;
-		} else if (++search->visits > PSAMPLE_MAX_VISITS) {
+		} else if (!search->visits) {
 			search->dropped = 1;
 			break;
+		} else if (search->watch && psample_paths_watch(search)) {
+			search->event = PSAMPLE_AT_KNOWN;
 		} else {
+			search->visits--;
 			search->event = psample_paths_step(search);
 		}
 	}
@@ -209,28 +313,42 @@ void psample_paths_literals(struct psample_paths *search,
 void psample_paths_pools(struct psample_paths *search, uint32_t pc,
 			 uint32_t before, uint32_t after)
 {
-	uint32_t stride = psample_stride(&search->code, pc), at;
+	const struct psample_sieve *sieves = search->arch->decoding.literals;
+	uint32_t stride = psample_stride(&search->code, pc), back = 0;
 	struct psample_step step;
 
-	if (!(pc & 1 || search->arch->decoding.may_use))
+	if (!sieves || !sieves[pc & 1].mask)
 		return;
-	for (at = pc - before; at != pc; at += stride) {
-		if (!psample_may_use(&search->code, at, search->arch->pc))
-			continue;
-		psample_step_at(&search->code, at, &step);
-		if (step.offset - (pc & ~1u) < after)
+	while ((back = psample_sift(&search->code, &sieves[pc & 1], pc,
+				    back + stride, before)) <= before) {
+		psample_step_at(&search->code, pc - back, &step);
+		if (step.offset - (pc & ~1u) < after &&
+		    !psample_splits(&search->code, pc - back))
 			psample_paths_literals(search, &step);
 	}
 }
 
 void psample_paths_avoid_literals(struct psample_paths *search, uint32_t pc)
 {
-	uint32_t at, words = 0;
+	uint32_t at = (pc + 2) & ~3u, i, word;
+	struct psample_step step;
 
-	at = (pc + 2) & ~3u;
-	while (!psample_may_be_literal(
-		psample_segment_word(&search->code, at + 4 * words)))
-		if (++words == 5)
+	if (!search->arch->decoding.literals)
+		return;
+	/* A pool is aligned, by padding, and most of its words are small. */
+	for (i = 0; i < 5; i++) {
+		word = psample_segment_word(&search->code, at + 4 * i);
+		if (psample_may_be_literal(word) &&
+		    !(i &&
+		      psample_splits(&search->code, at + 4 * i + 2 + (pc & 1))))
+			break;
+	}
+	if (i == 5)
+		return;
+	if (pc & 2) {
+		psample_step_at(&search->code, pc, &step);
+		if (step.flow != PSAMPLE_PADDING && step.flow != PSAMPLE_TRAP)
 			return;
+	}
 	psample_paths_pools(search, pc, PSAMPLE_LITERAL_REACH, 64);
 }

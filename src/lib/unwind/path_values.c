@@ -8,11 +8,12 @@ enum {
 
 static void psample_path_forget(struct psample_path *path, uint32_t regs)
 {
-	struct psample_saved *value;
+	while (regs) {
+		unsigned reg = 31 - (unsigned)__builtin_clz(regs);
 
-	for (value = path->regs; regs; regs >>= 1, value++)
-		if (regs & 1)
-			value->where = value->reg = PSAMPLE_LOST;
+		path->regs[reg].where = path->regs[reg].reg = PSAMPLE_LOST;
+		regs ^= 1u << reg;
+	}
 }
 
 void psample_paths_call(struct psample_paths *search)
@@ -38,14 +39,12 @@ void psample_path_reset(struct psample_path *path,
 		psample_path_forget(path, 1u << arch->pc);
 }
 
-static struct psample_saved psample_sum(struct psample_saved value,
-					uint32_t addend)
+static void psample_offset_by(struct psample_saved *value, uint32_t addend)
 {
-	if (value.where == PSAMPLE_IN_REGISTER)
-		value.offset = (int32_t)((uint32_t)value.offset + addend);
+	if (value->where == PSAMPLE_IN_REGISTER)
+		value->offset = (int32_t)((uint32_t)value->offset + addend);
 	else if (addend)
-		value.where = value.reg = PSAMPLE_LOST;
-	return value;
+		value->where = value->reg = PSAMPLE_LOST;
 }
 
 static struct psample_slot *psample_path_slot(struct psample_path *path,
@@ -123,42 +122,61 @@ static void psample_path_release(struct psample_path *path,
 			path->slots[i] = path->slots[--path->nr_slots];
 }
 
+static void psample_paths_move(struct psample_paths *search)
+{
+	const struct psample_step *step = &search->step;
+	struct psample_saved *regs = search->path.regs;
+	struct psample_saved place = regs[step->base], loaded;
+	unsigned i;
+
+	if (step->base == PSAMPLE_ZERO)
+		psample_paths_literals(search, step);
+	psample_offset_by(&place, step->offset);
+	for (i = 0; i < step->count; i++) {
+		if (step->stores) {
+			psample_paths_store(search, step->regs[i], place);
+		} else if (step->regs[i] < PSAMPLE_ZERO) {
+			loaded = psample_paths_load(search, place);
+			regs[step->regs[i]] = loaded;
+		}
+		psample_offset_by(&place, search->arch->word);
+	}
+}
+
+static void psample_path_sum(struct psample_path *path,
+			     const struct psample_step *step)
+{
+	const struct psample_saved *from = &path->regs[step->from];
+	const struct psample_saved *other = &path->regs[step->other];
+	struct psample_saved *to = &path->regs[step->to];
+	uint32_t addend;
+
+	if (!step->subtracts && psample_is_constant(from)) {
+		from = other;
+		other = &path->regs[step->from];
+	}
+	if (!psample_is_constant(other)) {
+		to->where = to->reg = PSAMPLE_LOST;
+		return;
+	}
+	addend = step->subtracts ? -(uint32_t)other->offset :
+				   (uint32_t)other->offset;
+	*to = *from;
+	psample_offset_by(to, step->addend + addend);
+}
+
 void psample_paths_apply(struct psample_paths *search)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
-	struct psample_saved *regs = path->regs, *sp = &regs[search->arch->sp];
-	struct psample_saved place =
-		psample_sum(regs[step->base], step->offset);
-	struct psample_saved from = regs[step->from], other = regs[step->other];
-	uint32_t word = search->arch->word;
-	unsigned i;
+	const struct psample_saved *sp = &path->regs[search->arch->sp];
 
-	psample_paths_literals(search, step);
-	for (i = 0; i < step->count; i++, place = psample_sum(place, word)) {
-		struct psample_saved loaded;
-
-		if (step->stores) {
-			psample_paths_store(search, step->regs[i], place);
-			continue;
-		}
-		loaded = psample_paths_load(search, place);
-		if (step->regs[i] < PSAMPLE_ZERO)
-			regs[step->regs[i]] = loaded;
-	}
-	if (step->to < PSAMPLE_ZERO) {
-		if (!step->subtracts && psample_is_constant(&from)) {
-			from = other;
-			other = regs[step->from];
-		}
-		regs[step->to] = psample_sum(
-			from, step->addend + (step->subtracts ?
-						      -(uint32_t)other.offset :
-						      (uint32_t)other.offset));
-		if (!psample_is_constant(&other))
-			psample_path_forget(path, 1u << step->to);
-	}
-	psample_path_forget(path, step->clobbers);
+	if (step->count)
+		psample_paths_move(search);
+	if (step->to < PSAMPLE_ZERO)
+		psample_path_sum(path, step);
+	if (step->clobbers)
+		psample_path_forget(path, step->clobbers);
 	if (sp->where != PSAMPLE_IN_REGISTER)
 		search->dynamic = 1;
 	else if (step->to == search->arch->sp)

@@ -34,13 +34,6 @@ static void psample_frame_rule(const struct psample_paths *search,
 	}
 }
 
-/* The frame register of the instruction set at @pc. */
-static unsigned psample_frame_register(const struct psample_arch *arch,
-				       uint32_t pc)
-{
-	return arch->roles[pc & 1 ? PSAMPLE_FRAME2 : PSAMPLE_FRAME];
-}
-
 /* Whether the frame register points where compilers make one point. */
 static int psample_is_frame_pointer(const struct psample_rule *by_frame,
 				    const struct psample_rule *by_sp)
@@ -175,10 +168,13 @@ uint32_t psample_last_allocation(struct psample_paths *search, uint32_t pc,
 
 	range = PSAMPLE_MIN(range, pc - search->code.start);
 	for (back = 0; back <= range; back += stride) {
-		if (back - taken > 8 &&
-		    !psample_may_use(&search->code, pc - back,
-				     search->arch->sp))
-			continue;
+		if (amount == PSAMPLE_UNTRACKED || back - taken > 8)
+			back = psample_sift(
+				&search->code,
+				&search->arch->decoding.stack[pc & 1], pc, back,
+				range);
+		if (back > range)
+			break;
 		psample_step_at(&search->code, pc - back, step);
 		/* A large amount is first put in a register. */
 		if (step->to == search->arch->sp && step->subtracts) {
@@ -202,7 +198,9 @@ void psample_look_back(struct psample_query *query)
 	uint32_t range = PSAMPLE_MAX_FUNCTION_SIZE, pc = query->pc, prologue;
 	unsigned tries;
 
-	for (tries = 0; tries < PSAMPLE_MAX_PROLOGUES; tries++) {
+	for (tries = 0; tries < PSAMPLE_MAX_PROLOGUES &&
+			query->search->fuel + query->search->visits;
+	     tries++) {
 		prologue = psample_last_allocation(query->search, pc, range);
 		if (!prologue)
 			break;

@@ -30,6 +30,7 @@ struct psample_query {
 	uint32_t stray;	     /* the nearest allocation that is no prologue */
 	int returned;
 	int frame_only; /* only whether there is a frame matters */
+	int shares;	/* rules with other queries */
 	int enters;	/* a prologue follows */
 	enum psample_evidence evidence;
 };

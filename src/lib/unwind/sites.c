@@ -125,20 +125,37 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	return PSAMPLE_SITE_UNKNOWN;
 }
 
+static int psample_is_plain(const struct psample_elf *elf,
+			    const struct psample_rule *rule)
+{
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	unsigned role;
+
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
+		const struct psample_saved *saved = &rule->saved[role];
+
+		if (saved->where == PSAMPLE_AT_CFA ?
+			    saved->offset > -(int32_t)elf->word ||
+				    saved->offset < -(int64_t)rule->offset :
+			    !role || saved->where != PSAMPLE_IN_REGISTER ||
+				    saved->reg != arch->roles[role])
+			return 0;
+	}
+	return !rule->flags && rule->base == arch->sp;
+}
+
 const struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
 					   struct psample_elf *elf,
 					   psample_word address, int returned)
 {
 	uint32_t file = elf->file.id;
-	uint32_t hash = ((uint32_t)address + (file << 20)) * 0x9e3779b1u >> 16;
-	struct psample_site *pair =
-		unwinder->sites + (size_t)(hash & (unwinder->nr_pairs - 1)) * 2;
+	const struct psample_site *cached =
+		psample_cached_site(unwinder, file, address, returned);
+	struct psample_site *pair = psample_site_pair(unwinder, file, address);
 	struct psample_site *site;
 
-	for (site = pair; site < pair + 2; site++)
-		if (site->address == address && site->file == file &&
-		    site->returned == returned)
-			return site;
+	if (cached)
+		return cached;
 	/* Return addresses recur far more, so others do not push them out. */
 	site = pair + (pair->returned > returned);
 	pair[1] = pair[0];
@@ -149,6 +166,8 @@ const struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
 	site->near_entry = (uint8_t)psample_is_near_entry(elf, address);
 	site->finding = (uint8_t)psample_examine(unwinder, elf, address,
 						 returned, &site->rule);
+	if (psample_is_plain(elf, &site->rule))
+		site->rule.flags = PSAMPLE_RULE_PLAIN;
 	return site;
 }
 

@@ -29,6 +29,32 @@ struct psample_unwinder {
 	struct psample_decoder *decoder;
 };
 
+static inline struct psample_site *
+psample_site_pair(const struct psample_unwinder *unwinder, uint32_t file,
+		  psample_word address)
+{
+	uint32_t hash = ((uint32_t)address + (file << 20)) * 0x9e3779b1u >> 16;
+
+	return unwinder->sites + (size_t)(hash & (unwinder->nr_pairs - 1)) * 2;
+}
+
+/* As psample_site_at(), but NULL if the site would have to be examined. */
+static inline const struct psample_site *
+psample_cached_site(const struct psample_unwinder *unwinder, uint32_t file,
+		    psample_word address, int returned)
+{
+	const struct psample_site *site =
+		psample_site_pair(unwinder, file, address);
+
+	if (site->address != address || site->file != file ||
+	    site->returned != returned)
+		site++;
+	return site->address == address && site->file == file &&
+			       site->returned == returned ?
+		       site :
+		       NULL;
+}
+
 /*
  * Whether @address is in a trampoline. If so, @rule is a signal frame's, or
  * that of a thread's outermost frame.

@@ -14,6 +14,7 @@ struct psample_unwinding {
 	const struct psample_arch *arch;
 	struct psample_trace *trace;
 	psample_word mask;   /* of the task's word */
+	int native;	     /* its words are ours */
 	psample_word bottom; /* the address of the stack copy */
 
 	psample_word sp, values[PSAMPLE_NR_ROLES]; /* the pc is the first */
@@ -46,7 +47,6 @@ static int psample_unwind_load(struct psample_unwinding *walk,
 {
 	const struct psample_snapshot *snapshot = walk->snapshot;
 	psample_word offset = (address - walk->bottom) & walk->mask;
-	uint32_t narrow;
 
 	if (offset >= snapshot->stack_size ||
 	    snapshot->stack_size - offset < snapshot->word)
@@ -54,20 +54,14 @@ static int psample_unwind_load(struct psample_unwinding *walk,
 			walk, snapshot->cut && address >= walk->bottom ?
 				      PSAMPLE_STACK_COPY_TOO_SMALL :
 				      PSAMPLE_STACK_BAD_RETURN);
-	if (snapshot->big_endian != PSAMPLE_BIG_ENDIAN) {
+	if (walk->native) {
+		memcpy(value, snapshot->stack + offset, sizeof(*value));
+	} else {
 		struct psample_cursor cur = psample_cursor_over(
 			snapshot->stack + offset, snapshot->word);
 
 		cur.big_endian = snapshot->big_endian;
 		*value = (psample_word)psample_get(&cur, snapshot->word);
-	} else if (snapshot->word == sizeof(*value)) {
-		/*
-		 * Every frame comes this way; a cursor would double its cost.
-		 */
-		memcpy(value, snapshot->stack + offset, sizeof(*value));
-	} else {
-		memcpy(&narrow, snapshot->stack + offset, sizeof(narrow));
-		*value = narrow;
 	}
 	return 1;
 }
@@ -387,6 +381,61 @@ static int psample_unwind_enter(struct psample_unwinding *walk)
 	return 1;
 }
 
+/*
+ * Most frames are plain, and lie in the same module as their callee. This does
+ * for a run of them what leaving and entering do, at a fraction of the cost.
+ */
+static void psample_unwind_run(struct psample_unwinding *walk)
+{
+	struct psample_trace *trace = walk->trace;
+	struct psample_place *place = &trace->places[trace->depth - 1];
+	const struct psample_place *last = &trace->places[trace->capacity - 1];
+	const struct psample_rule *rule = walk->rule;
+	const uint8_t *stack = walk->snapshot->stack;
+	psample_word mode_bit = psample_mode_bit(walk->arch), link;
+	psample_word bias = (psample_word)(place->pc - place->address);
+	psample_word used = walk->sp - walk->bottom;
+	const struct psample_site *site;
+	unsigned role;
+
+	if (!rule || !walk->returned || walk->by_record || !walk->native ||
+	    !place->elf)
+		return;
+	while (rule->flags == PSAMPLE_RULE_PLAIN && place < last &&
+	       used <= walk->snapshot->stack_size &&
+	       (uint32_t)rule->offset <= walk->snapshot->stack_size - used) {
+		const uint8_t *cfa = stack + used + rule->offset;
+
+		memcpy(&link, cfa + rule->saved[PSAMPLE_RETURN].offset,
+		       sizeof(link));
+		/* Only code has sites, so a hit is in the module. */
+		site = psample_cached_site(walk->unwinder, place->elf->file.id,
+					   link - bias, 1);
+		if (!site || site->finding != PSAMPLE_SITE_RULE ||
+		    site->rule.flags != PSAMPLE_RULE_PLAIN)
+			break;
+		for (role = PSAMPLE_FRAME; role < PSAMPLE_NR_ROLES; role++) {
+			if (rule->saved[role].where != PSAMPLE_AT_CFA)
+				continue;
+			memcpy(&walk->values[role],
+			       cfa + rule->saved[role].offset, sizeof(link));
+			walk->known |= 1u << role;
+		}
+		used += (uint32_t)rule->offset;
+		rule = &site->rule;
+		walk->near_entry = site->near_entry;
+		link = (link & ~mode_bit) - 1;
+		place[1].module = place->module;
+		place[1].elf = place->elf;
+		place[1].path = place->path;
+		(++place)->pc = link;
+		place->address = link - bias;
+	}
+	trace->depth = (unsigned)(place - trace->places) + 1;
+	walk->sp = walk->bottom + used;
+	walk->rule = rule;
+}
+
 /* Returns whether the snapshot has the registers to start from. */
 static int psample_unwind_begin(struct psample_unwinding *walk,
 				struct psample_unwinder *unwinder,
@@ -402,6 +451,8 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
 	walk->arch = psample_arch_of(snapshot->machine);
 	walk->mask =
 		(psample_word)(snapshot->word == 8 ? UINT64_MAX : UINT32_MAX);
+	walk->native = snapshot->word == sizeof(psample_word) &&
+		       snapshot->big_endian == PSAMPLE_BIG_ENDIAN;
 	if (!walk->arch || !psample_unwind_resume(walk, 0))
 		return 0;
 	walk->bottom = walk->sp;
@@ -417,8 +468,11 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 
 	if (!psample_unwind_begin(&walk, unwinder, snapshot, locator, trace))
 		return PSAMPLE_STACK_NO_REGISTERS;
-	while (psample_unwind_enter(&walk) && psample_unwind_leave(&walk))
-		;
+	while (psample_unwind_enter(&walk)) {
+		psample_unwind_run(&walk);
+		if (!psample_unwind_leave(&walk))
+			break;
+	}
 	return walk.outcome;
 }
 

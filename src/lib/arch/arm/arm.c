@@ -44,20 +44,13 @@ static void psample_arm_step(struct psample_segment *code, uint32_t pc,
 		psample_a32_step(code, pc, step);
 }
 
-static int psample_arm_may_use(struct psample_segment *code, uint32_t pc,
-			       unsigned reg)
-{
-	uint32_t half;
-
-	if (!(pc & 1))
-		return psample_bits(psample_segment_word(code, pc), 16, 4) ==
-		       reg;
-	half = psample_segment_half(code, pc);
-	if (half >= PSAMPLE_THUMB_WIDE)
-		return (half & 15) == reg;
-	return half >> 11 ==
-	       (reg == PSAMPLE_ARM_SP ? 0xb000 >> 11 : 0x4800 >> 11);
-}
+/* What counts from sp, and what loads from the pc. */
+static const struct psample_sieve psample_arm_sieves[] = {
+	{ 1, 0x000f, 0x000d, 0, 1 },
+	{ 0, 0xfa00, 0xb000, 0xe00f, 0xe00d },
+	{ 1, 0x000f, 0x000f, 0, 1 },
+	{ 0, 0xf800, 0x4800, 0xe81f, 0xe81f }
+};
 
 static uint64_t psample_arm_plt_slot(struct psample_elf *elf,
 				     struct psample_cursor *code, uint64_t pc)
@@ -104,7 +97,7 @@ const struct psample_arch *psample_arch_arm(void)
 		.decoding = { 4, PSAMPLE_IF(UNWIND, psample_arm_step),
 			      PSAMPLE_IF(DECODE, psample_looks_like_thumb),
 			      PSAMPLE_IF(DECODE, psample_splits_thumb),
-			      PSAMPLE_IF(DECODE, psample_arm_may_use) },
+			      psample_arm_sieves, psample_arm_sieves + 2 },
 		.methods = { psample_arm_plt_slot,
 			     PSAMPLE_IF(EXIDX, psample_exidx_rule), NULL, NULL }
 	};

@@ -33,12 +33,15 @@ static int psample_find_opcodes(struct psample_elf *elf, uint32_t address,
 {
 	uint32_t entry = (uint32_t)elf->exidx.address, found = 0;
 	uint32_t count = (uint32_t)elf->exidx.size / 8, word;
+	uint64_t bias;
 
+	ops->cur = psample_elf_at(elf, entry);
+	bias = ops->cur.at - entry;
 	/* Sorted pairs: a function, and its opcodes or the way to them. */
 	while (count) {
 		uint32_t middle = entry + count / 2 * 8;
 
-		ops->cur = psample_elf_at(elf, middle);
+		ops->cur.at = middle + bias;
 		word = (uint32_t)psample_get(&ops->cur, 4);
 		if ((psample_prel31(middle, word) & ~1u) <= address) {
 			found = middle + 4;
@@ -97,6 +100,7 @@ int psample_exidx_rule(struct psample_elf *elf, uint32_t address,
 	const struct psample_arch *arch = psample_arch_arm();
 	unsigned op, shift, popped = 0;
 	struct psample_opcodes ops;
+	struct psample_saved *saved;
 	uint32_t offset = 0;
 
 	if (!psample_find_opcodes(elf, address, &ops))
@@ -142,5 +146,13 @@ int psample_exidx_rule(struct psample_elf *elf, uint32_t address,
 		popped |= mask;
 	}
 	rule->offset = (int32_t)offset;
+	for (saved = rule->saved; saved < rule->saved + PSAMPLE_NR_ROLES;
+	     saved++) {
+		if (saved->where != PSAMPLE_AT_REGISTER ||
+		    saved->reg != rule->base)
+			continue;
+		saved->where = PSAMPLE_AT_CFA;
+		saved->offset = (int32_t)((uint32_t)saved->offset - offset);
+	}
 	return !ops.cur.failed;
 }

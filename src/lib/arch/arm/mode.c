@@ -40,21 +40,30 @@ static int psample_thumb_likeness(uint32_t word)
  * Adds up the evidence on the way to @at from either side. The sums are capped,
  * so that a neighbour in the other set is soon forgotten.
  */
-int psample_looks_like_thumb(struct psample_segment *code, uint32_t at)
+static int psample_thumb_evidence(struct psample_segment *code, uint32_t at,
+				  uint32_t reach)
 {
 	int before = 0, after = 0;
 	uint32_t distance;
 
 	at &= ~3u;
-	for (distance = 128; distance; distance -= 4) {
+	for (distance = reach; distance; distance -= 4) {
 		before += psample_thumb_likeness(
 			psample_segment_word(code, at - distance));
 		before = PSAMPLE_MAX(-12, PSAMPLE_MIN(before, 12));
 	}
-	for (distance = 128; distance; distance -= 4) {
+	for (distance = reach; distance; distance -= 4) {
 		after = PSAMPLE_MAX(-14, PSAMPLE_MIN(after, 14));
 		after += psample_thumb_likeness(
 			psample_segment_word(code, at + distance - 4));
 	}
-	return before + after >= 0;
+	return before + after;
+}
+
+int psample_looks_like_thumb(struct psample_segment *code, uint32_t at)
+{
+	int near = psample_thumb_evidence(code, at, 20);
+
+	return (abs(near) >= 20 ? near :
+				  psample_thumb_evidence(code, at, 128)) >= 0;
 }

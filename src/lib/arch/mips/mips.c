@@ -11,6 +11,14 @@ static const struct psample_trampoline psample_mips_trampolines[] = {
 	{ 0, 0, "" }
 };
 
+/* What changes sp, and what loads from the pc; either may have a prefix. */
+static const struct psample_sieve psample_mips_sieves[] = {
+	{ 1, 0xfbff, 0x23bd, 0xffe0, 0x03a0 },
+	{ 0, 0xf800, 0x6000, 0xf800, 0xf000 },
+	{ 0, 0, 0, 0, 0 },
+	{ 0, 0xf800, 0xb000, 0xf800, 0xf000 }
+};
+
 /* A signal frame has the pc and then every register, each in 64 bits. */
 static unsigned psample_mips_offset_of(unsigned reg, unsigned word,
 				       int big_endian)
@@ -85,7 +93,8 @@ const struct psample_arch *psample_arch_mips(void)
 			     NULL },
 		.decoding = { 4, PSAMPLE_IF(UNWIND, psample_mips_step),
 			      PSAMPLE_IF(DECODE, psample_looks_like_mips16),
-			      NULL, NULL },
+			      NULL, psample_mips_sieves,
+			      psample_mips_sieves + 2 },
 		.methods = { psample_mips_plt_slot, NULL, NULL, NULL }
 	};
 

@@ -94,7 +94,7 @@ const struct psample_arch *psample_arch_i386(void)
 		.sampled = 0x1ff,
 		.perf_numbers = perf_numbers,
 		.signals = { trampolines, psample_i386_offset_of, NULL },
-		.decoding = { 1, NULL, NULL, NULL, NULL },
+		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL, NULL,
 			     PSAMPLE_IF(UNWIND, psample_follows_x86_call) }
 	};
@@ -134,7 +134,7 @@ const struct psample_arch *psample_arch_x86_64(void)
 		.sampled = 0xff01ff,
 		.perf_numbers = perf_numbers,
 		.signals = { trampolines, psample_x86_64_offset_of, NULL },
-		.decoding = { 1, NULL, NULL, NULL, NULL },
+		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL,
 			     PSAMPLE_IF(DECODE, psample_x86_rule),
 			     PSAMPLE_IF(UNWIND, psample_follows_x86_call) }
