@@ -4,7 +4,9 @@ Each thread acts out its own part, in milliseconds, on a clock of its own.
 """
 
 import contextlib
+import os
 from collections import defaultdict
+from pathlib import Path
 
 from captures import (BLOCKED, CLOCK, OFF_CPU, PREEMPTED, SECOND, STACKS, TIMELINE, Capture, Count,
                       numbers, string)
@@ -125,3 +127,17 @@ def lock_story():
     config.block(47, "serve;reload;flush_config;libc.so:fsync", INTERRUPT).run(1, "serve;reload")
     config.block(500, "serve;libc.so:poll", INTERRUPT)
     return control, config
+
+
+def write_fuzz_seed(folder):
+    control, config = Thread("control", 81).idle_along(12), Thread("config", 82)
+    control.block(8).block(20, LOCK, config).run(1).lose_cpu(3, config).idle_along(2)
+    for ms in [1] * 11 + [140]:
+        with config.span("reload"), config.span("flush"):
+            config.block(ms, LOCK, control).run(1)
+    Path(folder, "story").write_bytes(b"".join(
+        chunk[3:6] + chunk[10:-4] for chunk in capture_of(control, config).chunks))
+
+
+if __name__ == "__main__":
+    write_fuzz_seed(os.environ["SEEDS"])
