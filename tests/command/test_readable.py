@@ -82,6 +82,13 @@ def test_unnamed_jit_code_is_gathered():
     assert len(folded()) == len(report()["functions"]) == 3
 
 
+def test_advice_names_no_flag_that_was_given():
+    Capture().slice({"0x100": 50}).save()
+    assert "give --symbol-dir" in report()["warnings"][0]
+    warning, = report("--symbol-dir", ".")["warnings"]
+    assert "have no name" in warning and "--symbol-dir" not in warning
+
+
 def test_threads_can_be_merged_and_a_process_has_its_name():
     Capture().slice([Count("run;f", 1, "sh", 5, 5), Count("run;f", 2, "worker", 5, 6),
                      Count("run;f", 4, "server", 5, 5)]).save()

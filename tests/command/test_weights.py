@@ -1,7 +1,10 @@
 """Weights, several events and unsampled time, in captures whose every figure is known."""
 
+import os
+import random
 import re
 from collections import Counter
+from pathlib import Path
 
 from captures import (CLOCK, KERNEL, SECOND, STACKS, WHOLE_CPUS, Capture, Count, fields)
 from harness import folded, psample, report
@@ -75,6 +78,32 @@ def test_several_events():
         ("1000000", "cpu-clock:"): 100, ("20", "page-faults:u:"): 10}
     two_events().save("old"), two_events().save("new")
     assert changes("--event", "page-faults")["touch"]["new_cost"] == 180
+
+
+def test_random_events_come_back():
+    for seed in range(10):
+        pick = random.Random(seed)
+        capture, periods = Capture(flags=STACKS | CLOCK | WHOLE_CPUS), (MS, 20, 0)
+        weights, missed = Counter(), Counter()
+        for _ in range(3):
+            capture.new_epoch().event(1, "faults", 20).event(2, "cycles")
+            counts = [Count([f"app:n::f{pick.randrange(4)}<int>(char)"] * pick.randrange(1, 3),
+                            pick.randrange(1, 99), cpu=pick.randrange(2), event=event,
+                            weight=0 if periods[event] else pick.randrange(99, 1 << 40))
+                      for event in pick.choices(range(3), k=9)]
+            shortfall = pick.randrange(3), pick.randrange(-1, 2), pick.randrange(1 << 30)
+            capture.slice(counts, unsampled=[shortfall])
+            missed[shortfall[0]] += shortfall[2]
+            for c in counts:
+                weights[c.event, c.stack[0][4:]] += c.weight or c.count * periods[c.event]
+        capture.save()
+        if "SEEDS" in os.environ:
+            Path(os.environ["SEEDS"], f"events{seed}").write_bytes(b"".join(capture.chunks))
+        for event, name in enumerate(("cpu-clock", "faults", "cycles")):
+            got = report("--event", name)
+            assert got["unsampled"][event]["weight"] == missed[event]
+            assert {(event, f["name"]): f["total_weight"] for f in got["functions"]} == {
+                key: weight for key, weight in weights.items() if key[0] == event}
 
 
 def test_the_last_header_comes_first():

@@ -2,7 +2,7 @@
  * Reads a capture, writes each view of it, and checks that the counts add up.
  * Checksums are mended first, so that mutations reach the payloads.
  *
- * Seeds: make test T=test_report.py:test_random
+ * Seeds: make test T='test_(report|weights).py:test_random'
  * Options: -max_len=8192
  */
 #include "cli/read/capture.h"

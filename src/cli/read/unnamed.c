@@ -12,7 +12,8 @@ struct unnamed {
 	bool has_addresses;
 };
 
-static const char *remedy(const struct module *module, bool has_addresses)
+static const char *remedy(const struct module *module, bool has_addresses,
+			  bool had_dirs)
 {
 	if (module->kind == PSAMPLE_KIND_KERNEL && !has_addresses)
 		return "record as root, with kernel.kptr_restrict at 0 or 1";
@@ -21,13 +22,17 @@ static const char *remedy(const struct module *module, bool has_addresses)
 	if (module->kind == PSAMPLE_KIND_UNREAD && !module->build_id_size)
 		return "record as root, with the file in place";
 	if (is_kernel(module) || !strcmp(module->path, "[vdso]"))
-		return "on the host, give --symbol-dir DIR with the kernel's build tree";
-	return "on the host, give --symbol-dir DIR with its unstripped or debug file";
+		return had_dirs ?
+			       "the kernel's build tree is not among the folders given" :
+			       "on the host, give --symbol-dir DIR with the kernel's build tree";
+	return had_dirs ?
+		       "no file in the folders given has its names; add its unstripped or debug file" :
+		       "on the host, give --symbol-dir DIR with its unstripped or debug file";
 }
 
-void list_unnamed(struct profile *profile, rival_fn *rival_of,
-		  const void *context)
+void list_unnamed(struct profile *profile, const struct unnamed_search *search)
 {
+	bool had_dirs = search && search->had_dirs;
 	uint32_t nr_modules = profile->modules.array.count;
 	struct unnamed *all =
 		profile_alloc(profile, nr_modules + 1, sizeof(*all));
@@ -53,13 +58,16 @@ void list_unnamed(struct profile *profile, rival_fn *rival_of,
 		if (all[hottest].count < HOT_SAMPLES || percent < HOT_PERCENT)
 			break;
 		module = module_at(profile, hottest);
-		advice = remedy(module, all[hottest].has_addresses);
-		rival = rival_of ? rival_of(context, hottest) : NULL;
+		advice = remedy(module, all[hottest].has_addresses, had_dirs);
+		rival = search ? search->rival_of(search->context, hottest) :
+				 NULL;
 		if (rival)
 			advice = profile_format(
 				profile,
-				"%s is of another build; give --symbol-dir DIR with the one that ran",
-				rival);
+				"%s is of another build; %s the one that ran",
+				rival,
+				had_dirs ? "add" :
+					   "give --symbol-dir DIR with");
 		profile_warn(profile, "%u%% of samples have no name, in %s: %s",
 			     percent, base_name(module->path), advice);
 		all[hottest].count = 0;

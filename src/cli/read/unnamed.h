@@ -4,11 +4,16 @@
 
 #include "profile.h"
 
-/* A file that has the module's name but is of another build, or NULL. */
-typedef const char *rival_fn(const void *context, uint32_t module);
+/* What the host's search for symbol files came to. */
+struct unnamed_search {
+	bool had_dirs; /* --symbol-dir was given */
+	/* A file that has the module's name but is of another build, or NULL.
+	 */
+	const char *(*rival_of)(const void *context, uint32_t module);
+	const void *context;
+};
 
-/* Adds a warning with its remedy for each. @rival_of may be NULL. */
-void list_unnamed(struct profile *profile, rival_fn *rival_of,
-		  const void *context);
+/* Adds a warning with its remedy for each. On a board, @search is NULL. */
+void list_unnamed(struct profile *profile, const struct unnamed_search *search);
 
 #endif
