@@ -166,6 +166,10 @@ static void end_capture(struct capture_reader *reader)
 	merge_recording(reader);
 	end_events(reader);
 	credit_cpus(reader);
+	if (!ON_HOST && has_window(profile) &&
+	    capture->recording.flags & PSAMPLE_FLAG_OFF_CPU)
+		profile_warn(profile,
+			     "only the host build cuts waits to --time");
 	profile->elapsed += capture->elapsed;
 	for (unsigned key = 0; key < PSAMPLE_NR_STATS; key++)
 		profile->stats[key] += capture->stats[key];
@@ -320,7 +324,8 @@ static void take_timed_count(struct capture_reader *reader, unsigned event,
 {
 	uint64_t period = reader->capture.events.by_number[event].period;
 	uint64_t length = count.count * period / 1000;
-	bool is_cut = is_waiting(&count) && has_window(reader->profile);
+	bool is_cut = ON_HOST && is_waiting(&count) &&
+		      has_window(reader->profile);
 
 	show_count(reader, event, count, time);
 	take_count(reader, event, count,
@@ -523,14 +528,15 @@ static void read_payload(struct capture_reader *reader, struct chunk *chunk)
 		epoch_read_stacks(epoch, cur);
 		break;
 	case PSAMPLE_CHUNK_SPAN_NAMES:
-		epoch_read_spans(epoch, cur);
+		if (ON_HOST)
+			epoch_read_spans(epoch, cur);
 		break;
 	case PSAMPLE_CHUNK_COUNTS:
 	case PSAMPLE_CHUNK_UNSAMPLED:
 		read_counts(reader, chunk);
 		break;
 	case PSAMPLE_CHUNK_WAITS:
-		if (has_window(reader->profile))
+		if (ON_HOST && has_window(reader->profile))
 			read_waits(reader, *cur);
 		extend(epoch, chunk);
 		break;

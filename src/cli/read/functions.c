@@ -50,7 +50,7 @@ uint32_t waiting_call(const struct profile *profile, uint32_t stack)
 	for (uint32_t id = stack; id; id = stack_at(profile, id)->caller) {
 		const struct function *function = innermost(profile, id);
 
-		if (user && is_label(profile, function))
+		if (ON_HOST && user && is_label(profile, function))
 			break;
 		if (!function->passes_waiting)
 			return id;
@@ -126,7 +126,7 @@ static void form_function(struct profile *profile, struct frame *frame,
 			   lists_module(filter->modules, module);
 	function->passes_waiting =
 		function->kernel ||
-		(filter->for_people && is_wait_helper(function));
+		(ON_HOST && filter->for_people && is_wait_helper(function));
 	function->label = function->name;
 	if (ON_HOST && filter->for_people && !filter->full_names)
 		function->label = short_name_of(profile, function);

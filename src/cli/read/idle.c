@@ -35,18 +35,26 @@ static struct findings examine(const struct profile *profile,
 	return found;
 }
 
-static void add_interrupt(struct profile *profile, const struct count *count,
-			  const struct stack_verdict *verdict)
+static void add_to_handler(struct profile *profile, const struct count *count,
+			   const struct stack_verdict *verdict)
 {
-	struct cpu *cpu = profile_cpu(profile, count->cpu);
 	struct handler key = { .name = verdict->handler,
 			       .context = verdict->context };
 	struct handler *handler = table_item(&profile->handlers, &key);
 
-	cpu->interrupt_counts[verdict->context] += count->count;
-	cpu->interrupt_weights[verdict->context] += count->weight;
 	handler->count += count->count;
 	handler->weight += count->weight;
+}
+
+static void add_interrupt(struct profile *profile, const struct count *count,
+			  const struct stack_verdict *verdict)
+{
+	struct cpu *cpu = profile_cpu(profile, count->cpu);
+
+	cpu->interrupt_counts[verdict->context] += count->count;
+	cpu->interrupt_weights[verdict->context] += count->weight;
+	if (ON_HOST)
+		add_to_handler(profile, count, verdict);
 }
 
 static int compare_handlers(const void *left, const void *right)
@@ -71,9 +79,10 @@ void find_interrupt_work(struct profile *profile, const struct event *event)
 		else if (found.verdict.context || !found.verdict.in_idle_loop)
 			count->state = PSAMPLE_STATE_KERNEL;
 	}
-	psample_sort(profile->handlers.array.items,
-		     profile->handlers.array.count, sizeof(struct handler),
-		     compare_handlers);
+	if (ON_HOST)
+		psample_sort(profile->handlers.array.items,
+			     profile->handlers.array.count,
+			     sizeof(struct handler), compare_handlers);
 }
 
 /* A copy of @stack without the callers of @entry. */

@@ -8,7 +8,6 @@ enum {
 	FLAG_STATE,
 	FLAG_TIME,
 	FLAG_EVENT,
-	FLAG_MERGE_THREADS,
 	FLAG_BOTTOM_UP,
 	FLAG_CALLERS,
 	FLAG_CALLEES,
@@ -21,6 +20,7 @@ enum {
 	FLAG_SYMBOL_DIR,
 	FLAG_NO_DEMANGLE,
 	FLAG_FULL_NAMES,
+	FLAG_MERGE_THREADS,
 	FLAG_INLINE,
 	FLAG_LINES,
 	FLAG_PROCESSES,
@@ -32,13 +32,19 @@ enum {
 	FLAG_SAVE
 };
 
+#ifdef BUILD_HOST
+#define SORT_KEYS "comm,pid,tid,cpu,state,span,dso,symbol"
+#else
+#define SORT_KEYS "comm,pid,tid,cpu,state,dso,symbol"
+#endif
+
 const struct flag report_flags[] = {
 	{ 'i', "input", "FILE", "a capture or log; default psample.data" },
 	{ 'o', "output", "FILE", "write here, in the extension's format" },
 	{ FLAG_FORMAT, "format", "NAME", FORMAT_NAMES },
-	{ 's', "sort", "KEYS", "by comm,pid,tid,cpu,state,span,dso,symbol" },
+	{ 's', "sort", "KEYS", "by " SORT_KEYS },
 	{ FLAG_MERGE_THREADS, "merge-threads", NULL,
-	  "do not split stacks by command" },
+	  HOST("do not split stacks by command") },
 	{ FLAG_CHILDREN, "children", NULL, "order by total" },
 	{ FLAG_NO_CHILDREN, "no-children", NULL, "order by self" },
 	{ FLAG_BOTTOM_UP, "bottom-up", NULL,
@@ -93,14 +99,14 @@ struct word {
 };
 
 static const struct word sort_keys[] = {
-	{ "comm", 1 << BY_COMM },	  { "command", 1 << BY_COMM },
-	{ "pid", 1 << BY_PID },		  { "tgid", 1 << BY_PID },
-	{ "process", 1 << BY_PID },	  { "tid", 1 << BY_TID },
-	{ "thread", 1 << BY_TID },	  { "cpu", 1 << BY_CPU },
-	{ "state", 1 << BY_STATE },	  { "span", 1 << BY_SPAN },
-	{ "dso", 1 << BY_MODULE },	  { "module", 1 << BY_MODULE },
-	{ "sym", 1 << BY_FUNCTION },	  { "symbol", 1 << BY_FUNCTION },
-	{ "function", 1 << BY_FUNCTION }, { 0 },
+	{ "comm", 1 << BY_COMM },	{ "command", 1 << BY_COMM },
+	{ "pid", 1 << BY_PID },		{ "tgid", 1 << BY_PID },
+	{ "process", 1 << BY_PID },	{ "tid", 1 << BY_TID },
+	{ "thread", 1 << BY_TID },	{ "cpu", 1 << BY_CPU },
+	{ "state", 1 << BY_STATE },	{ "dso", 1 << BY_MODULE },
+	{ "module", 1 << BY_MODULE },	{ "sym", 1 << BY_FUNCTION },
+	{ "symbol", 1 << BY_FUNCTION }, { "function", 1 << BY_FUNCTION },
+	{ HOST("span"), 1 << BY_SPAN }, { 0 },
 };
 
 static const struct word states[] = {
@@ -189,6 +195,8 @@ static void take_host_flag(struct report *report, const struct parser *parser,
 		report->names.keep_mangled = true;
 	else if (flag == FLAG_FULL_NAMES)
 		report->filter.full_names = true;
+	else if (flag == FLAG_MERGE_THREADS)
+		report->view.merge_threads = true;
 	else if (flag == FLAG_INLINE)
 		report->names.inlines = true;
 	else if (flag == FLAG_SOURCE_DIR)
@@ -252,9 +260,8 @@ static void take_flag(struct report *report, const struct parser *parser,
 			bad_value(parser, FORMAT_NAMES);
 		break;
 	case 's':
-		view->keys = parse_words(
-			parser, sort_keys,
-			"some of comm,pid,tid,cpu,state,span,dso,symbol");
+		view->keys =
+			parse_words(parser, sort_keys, "some of " SORT_KEYS);
 		break;
 	case FLAG_CHILDREN:
 	case FLAG_NO_CHILDREN:
@@ -267,9 +274,6 @@ static void take_flag(struct report *report, const struct parser *parser,
 			    "a report has one tree; give --callers or --callees once");
 		report->focus = parser->value;
 		view->bottom_up = flag == FLAG_CALLERS;
-		break;
-	case FLAG_MERGE_THREADS:
-		view->merge_threads = true;
 		break;
 	case FLAG_BOTTOM_UP:
 		view->bottom_up |= !report->focus;

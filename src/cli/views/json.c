@@ -278,7 +278,8 @@ void show_json(const struct view *view)
 	print_figures(view->out, view->profile);
 	print_events(view->out, view->profile);
 	print_cpus(view->out, view->profile);
-	print_handlers(view->out, view->profile);
+	if (ON_HOST)
+		print_handlers(view->out, view->profile);
 	print_rows(view, "threads", 1 << BY_COMM | 1 << BY_PID | 1 << BY_TID,
 		   print_thread);
 	print_rows(view, "modules", 1 << BY_MODULE, print_module);

@@ -55,10 +55,11 @@ static struct askers next_askers(const struct tally *tally,
 	if (!function || !function->kernel)
 		askers.user = id;
 	if (!function || !function->passes_waiting)
-		askers.call =
-			function && is_label(tally->tree.profile, function) ?
-				0 :
-				id;
+		askers.call = ON_HOST && function &&
+					      is_label(tally->tree.profile,
+						       function) ?
+				      0 :
+				      id;
 	return askers;
 }
 

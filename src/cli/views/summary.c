@@ -186,7 +186,7 @@ static void print_cpus(struct output *out, struct profile *profile)
 	}
 	if (!is_clock(profile->event))
 		print_line(out, "These are shares of events, not of time.");
-	if (profile->recording.version == 1 && tickless >= 100)
+	if (ON_HOST && profile->recording.version == 1 && tickless >= 100)
 		print_line(
 			out,
 			"In a version 1 capture, Idle includes any busy time that gave no samples.");
@@ -231,5 +231,6 @@ void print_summary(struct output *out, struct profile *profile)
 		print_line(out, "%s", lines[i]);
 	if (profile->recording.flags & PSAMPLE_FLAG_WHOLE_CPUS)
 		print_cpus(out, profile);
-	print_handlers(out, profile);
+	if (ON_HOST)
+		print_handlers(out, profile);
 }

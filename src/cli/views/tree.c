@@ -48,7 +48,10 @@ static void print_node(struct printer *printer, const struct node *node,
 		levels = PSAMPLE_MAX(room, 3) - 2;
 		used += 4;
 	}
-	print_guides(out, guide, levels, true);
+	if (ON_HOST)
+		print_guides(out, guide, levels, true);
+	else
+		print(out, "%*s", 2 * (int)levels, "");
 	used += 2 * levels;
 	if (function)
 		print_function(out, function, true, used);

@@ -34,7 +34,7 @@ static inline unsigned tree_keys(const struct view *view)
 {
 	unsigned keys = view->keys & GROUP_KEYS;
 
-	return keys | (view->merge_threads ? 0 : 1 << BY_COMM) |
+	return keys | (ON_HOST && view->merge_threads ? 0 : 1 << BY_COMM) |
 	       1 << BY_FUNCTION;
 }
 
