@@ -33,9 +33,11 @@ struct extension {
 	struct extension *next;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a new name. */
 #define FOR_EACH_EXTENSION(item, profile)                                      \
 	for (struct extension *item = ON_HOST ? (profile)->extensions : NULL;  \
 	     item; item = item->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 void profile_extend(struct profile *profile, struct extension *extension);
 

@@ -135,7 +135,7 @@ static int run(char **arguments)
 	bool *focus = NULL;
 
 	read_report(&report, arguments, false);
-	if (must_read_again(&report)) {
+	if (ON_HOST && must_read_again(&report)) {
 		free_report(&report);
 		read_report(&report, arguments, true);
 	}
@@ -144,7 +144,7 @@ static int run(char **arguments)
 	if (ON_HOST && report.processes)
 		demand_processes(&report.profile);
 	if (!ON_HOST)
-		list_unnamed(&report.profile, NULL, NULL);
+		list_unnamed(&report.profile, NULL);
 	else if (!report.processes || report.format->show != show_text)
 		names_resolve(&report.profile, &report.names);
 	profile_select(&report.profile, &report.filter);
