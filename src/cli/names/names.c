@@ -122,7 +122,8 @@ void names_resolve(struct profile *profile, const struct names_options *options)
 		module_at(profile, id)->code_file = findings[id].code;
 	}
 	names_from_files(profile, options);
-	list_unnamed(profile, &(struct unnamed_search){ options->symbol_dirs.count,
-							rival_of, findings });
+	list_unnamed(profile,
+		     &(struct unnamed_search){ options->symbol_dirs.count,
+					       rival_of, findings });
 	psample_free(&profile->memory, findings);
 }

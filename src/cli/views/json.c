@@ -7,6 +7,11 @@
 
 typedef void row_fn(const struct view *view, const struct row *row);
 
+static void next_number(struct output *out, const char *key, uint64_t number)
+{
+	json_number(out, ", ", key, number);
+}
+
 /* Members for a run of figures; @keys ends with NULL. */
 static void print_numbers(struct output *out, const char *before,
 			  const char *const *keys, const uint64_t *numbers)
@@ -23,8 +28,8 @@ static void print_recording(struct output *out, const struct profile *profile)
 	const struct event *event = profile->event;
 
 	json_text(out, "{", "event", event->name);
-	json_number(out, ", ", "frequency", event->frequency);
-	json_number(out, ", ", "period", event->period);
+	next_number(out, "frequency", event->frequency);
+	next_number(out, "period", event->period);
 	print(out, ", \"seconds\": %s", seconds(profile->elapsed).text);
 	print(out, ", \"monotonic_start\": %llu.%06u",
 	      ULL(recording->monotonic_start / 1000000),
@@ -56,12 +61,13 @@ static void print_diagnostics(struct output *out, const struct profile *profile)
 
 	print(out, ",\n \"diagnostics\": [");
 	for (uint32_t i = 0; i < profile->nr_warnings; i++) {
+		const char *name = diagnostic_name(profile->codes[i]);
+
 		if (!profile->codes[i])
 			continue;
+		/* A newer recorder's code has no name here. */
 		json_text(out, before, "code",
-			  diagnostic_name(profile->codes[i]) ?
-				  diagnostic_name(profile->codes[i]) :
-				  decimal(profile->codes[i]).text);
+			  name ? name : decimal(profile->codes[i]).text);
 		json_text(out, ", ", "text", profile->warnings[i]);
 		print(out, "}");
 		before = ",\n  {";
@@ -74,8 +80,8 @@ static void print_event(struct output *out, const char *before,
 			uint64_t weight)
 {
 	json_text(out, before, "event", event->name);
-	json_number(out, ", ", "samples", samples);
-	json_number(out, ", ", "weight", weight);
+	next_number(out, "samples", samples);
+	next_number(out, "weight", weight);
 	print(out, "}");
 }
 
@@ -114,13 +120,13 @@ static void print_figures(struct output *out, struct profile *profile)
 	json_number(out, ",\n \"records\": {", "sample", all);
 	print_numbers(out, ", ", KEYS("mmap", "comm", "fork", "exit"),
 		      stats + PSAMPLE_STAT_MMAPS);
-	json_number(out, ", ", "switch", stats[PSAMPLE_STAT_SWITCHES]);
+	next_number(out, "switch", stats[PSAMPLE_STAT_SWITCHES]);
 	print_numbers(out, "},\n \"synthesized\": {",
 		      KEYS("threads", "mappings", "kernel_threads"),
 		      stats + PSAMPLE_STAT_PROC_THREADS);
 	json_number(out, "},\n \"stacks\": {", "whole",
 		    stats[PSAMPLE_STAT_OUTCOMES]);
-	json_number(out, ", ", "incomplete",
+	next_number(out, "incomplete",
 		    stacks_walked(profile) - stats[PSAMPLE_STAT_OUTCOMES]);
 	for (enum psample_outcome i = 1; i < PSAMPLE_NR_OUTCOMES; i++)
 		json_number(out, i == 1 ? ", \"reasons\": {\n  " : ", ",
@@ -143,10 +149,10 @@ static void print_cpus(struct output *out, struct profile *profile)
 			      cpu->sampled.counts);
 		print_numbers(out, ", ", KEYS("irq", "softirq"),
 			      cpu->interrupt_counts + IN_IRQ);
-		json_number(out, ", ", "unsampled",
+		next_number(out, "unsampled",
 			    samples_worth(profile->event,
 					  cpu->unsampled + cpu->tickless));
-		json_number(out, ", ", "tickless",
+		next_number(out, "tickless",
 			    samples_worth(profile->event, cpu->tickless));
 		print(out, "}");
 		before = ",\n  {";
@@ -162,8 +168,8 @@ static void print_handlers(struct output *out, const struct profile *profile)
 	FOR_EACH(const struct handler, handler, &profile->handlers) {
 		json_text(out, before, "kind", context_name(handler->context));
 		json_text(out, ", ", "handler", handler->name);
-		json_number(out, ", ", "samples", handler->count);
-		json_number(out, ", ", "weight", handler->weight);
+		next_number(out, "samples", handler->count);
+		next_number(out, "weight", handler->weight);
 		print(out, "}");
 		before = ",\n  {";
 	}
@@ -172,17 +178,17 @@ static void print_handlers(struct output *out, const struct profile *profile)
 
 static void print_samples(struct output *out, const struct row *row)
 {
-	json_number(out, ", ", "samples", row->self.counts[RUNNING]);
-	json_number(out, ", ", "weight", row->self.weights[RUNNING]);
+	next_number(out, "samples", row->self.counts[RUNNING]);
+	next_number(out, "weight", row->self.weights[RUNNING]);
 }
 
 static void print_amounts(struct output *out, const char *before,
 			  const struct row *row)
 {
 	json_number(out, before, "self", sum(row->self.counts));
-	json_number(out, ", ", "total", sum(row->total.counts));
-	json_number(out, ", ", "self_weight", sum(row->self.weights));
-	json_number(out, ", ", "total_weight", sum(row->total.weights));
+	next_number(out, "total", sum(row->total.counts));
+	next_number(out, "self_weight", sum(row->self.weights));
+	next_number(out, "total_weight", sum(row->total.weights));
 }
 
 static void print_name(struct output *out, const char *before,
@@ -196,7 +202,7 @@ static void print_name(struct output *out, const char *before,
 static void print_thread(const struct view *view, const struct row *row)
 {
 	json_number(view->out, "", "pid", row->group.pid);
-	json_number(view->out, ", ", "tid", row->group.tid);
+	next_number(view->out, "tid", row->group.tid);
 	json_text(view->out, ", ", "comm", row->group.comm);
 	print_samples(view->out, row);
 }
@@ -212,9 +218,9 @@ static void print_module(const struct view *view, const struct row *row)
 	if (module->symbol_file)
 		json_text(view->out, ", ", "symbol_file", module->symbol_file);
 	print_samples(view->out, row);
-	json_number(view->out, ", ", "unnamed", row->unnamed);
-	json_number(view->out, ", ", "total", sum(row->total.counts));
-	json_number(view->out, ", ", "total_weight", sum(row->total.weights));
+	next_number(view->out, "unnamed", row->unnamed);
+	next_number(view->out, "total", sum(row->total.counts));
+	next_number(view->out, "total_weight", sum(row->total.weights));
 }
 
 static void print_function(const struct view *view, const struct row *row)
@@ -232,11 +238,11 @@ static void print_group(const struct view *view, const struct row *row)
 	if (row->group.comm)
 		json_text(out, ", ", "comm", row->group.comm);
 	if (view->keys & 1 << BY_PID)
-		json_number(out, ", ", "pid", row->group.pid);
+		next_number(out, "pid", row->group.pid);
 	if (view->keys & 1 << BY_TID)
-		json_number(out, ", ", "tid", row->group.tid);
+		next_number(out, "tid", row->group.tid);
 	if (view->keys & 1 << BY_CPU)
-		json_number(out, ", ", "cpu", row->group.cpu);
+		next_number(out, "cpu", row->group.cpu);
 	if (view->keys & 1 << BY_STATE)
 		json_text(out, ", ", "state", state_names[row->group.state]);
 	if (ON_HOST && row->group.span)
