@@ -8,6 +8,7 @@ from pathlib import Path
 from binaries import SOURCE, capture_every_instruction, fake_tool, line_of, only_on_path
 from harness import (PSAMPLE, ROOT, assert_likely, folded, need, noisy, plain_only, psample,
                      record, report, run, start, wait_until)
+from terminal import Terminal
 
 TREE = "--symbol-dir=tree"
 
@@ -83,6 +84,16 @@ def test_a_tool_that_fails_or_never_ends_costs_only_the_inlined_frames():
     assert "install llvm or binutils" in psample("report", TREE, env={"PATH": "/nowhere"}).stdout
     assert "addr2line" not in psample("report", env={"PATH": "/nowhere"}).stdout
     assert "No line table for app" in psample("report", "--lines").stdout
+
+
+def test_slow_work_shows_progress_on_a_terminal():
+    capture_every_instruction("x86_64")
+    slow = fake_tool("slow", 'until [ -e go ]; do sleep 0.1; done; exec addr2line "$@"')
+    with Terminal(PSAMPLE, "report", TREE, "--addr2line", slow) as terminal:
+        terminal.expect(r"finding inlined calls in .*: 0 of \d+")
+        Path("go").touch()
+        assert terminal.finish() == 0
+        assert "mix" in terminal.output and "finding" not in str(terminal.lines())
 
 
 def test_binutils_stand_in_for_a_broken_llvm():

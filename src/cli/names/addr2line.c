@@ -72,7 +72,8 @@ static uint32_t read_answer(struct addr2line *addr2line, struct tool *tool)
 }
 
 static void run(struct addr2line *addr2line, struct tool *tool,
-		const char *program, const char *path, struct sites *sites)
+		const char *program, const struct source *source,
+		struct sites *sites)
 {
 	bool is_symbolizer = strstr(base_name(program), "symbolizer");
 	const char *const command[] = { program,
@@ -80,7 +81,7 @@ static void run(struct addr2line *addr2line, struct tool *tool,
 					"-f",
 					"-i",
 					"-e",
-					path,
+					source->elf.file.path,
 					is_symbolizer ? "--output-style=GNU" :
 							NULL,
 					"--no-demangle",
@@ -89,6 +90,12 @@ static void run(struct addr2line *addr2line, struct tool *tool,
 	 */
 	uint32_t times = strstr(base_name(program), "llvm") ? 1 : 2;
 
+	*tool = (struct tool){ .job = profile_format(
+				       addr2line->profile,
+				       "finding inlined calls in %s",
+				       base_name(source->path)),
+			       .total = sites->count,
+			       .patience = patience_for(&source->elf.file) };
 	for (uint32_t i = 0; i < sites->count * times; i++) {
 		char address[20];
 
@@ -122,13 +129,33 @@ static uint64_t reach_of(struct psample_elf *elf)
 	return UINT64_MAX;
 }
 
+static bool has_any_line(const struct addr2line *addr2line,
+			 const struct sites *sites)
+{
+	FOR_EACH_IN(const struct site, site, sites)
+		if (site->place && place_at(addr2line, site->place)->file)
+			return true;
+	return false;
+}
+
+/*
+ * LLVM's is much the faster on large programs. It does not follow dwz's shared
+ * files, and reach_of() counts on how binutils read a kernel module.
+ */
+static const char *first_choice(struct source *source)
+{
+	if (source->elf.type == ET_REL ||
+	    source_has_section(source, ".gnu_debugaltlink"))
+		return "addr2line";
+	if (tool_exists("llvm-symbolizer"))
+		return "llvm-symbolizer";
+	return tool_exists("llvm-addr2line") ? "llvm-addr2line" : "addr2line";
+}
+
 void addr2line_find(struct addr2line *addr2line, struct source *source,
 		    struct sites *sites)
 {
-	/* LLVM's is much the faster on large programs. */
-	const char *programs[] = { "llvm-symbolizer", "llvm-addr2line",
-				   "addr2line" };
-	const char *program = NULL;
+	const char *program = addr2line->program;
 	uint64_t reach = reach_of(&source->elf);
 	struct sites asked = { sites->items, 0 };
 	struct tool tool;
@@ -138,31 +165,18 @@ void addr2line_find(struct addr2line *addr2line, struct source *source,
 		asked.count++;
 	if (addr2line->given_up || !asked.count || !source_has_lines(source))
 		return;
-	/* In a .ko file, LLVM's does not keep to the first section. */
-	for (unsigned i = 0; i < PSAMPLE_COUNT(programs); i++) {
-		bool is_last = addr2line->program ||
-			       i == PSAMPLE_COUNT(programs) - 1;
-
-		if (!is_last &&
-		    (source->elf.type == ET_REL || !tool_exists(programs[i])))
-			continue;
-		program = addr2line->program ? addr2line->program : programs[i];
-		tool = (struct tool){
-			.job = profile_format(addr2line->profile,
-					      "finding inlined calls in %s",
-					      base_name(source->path)),
-			.total = asked.count,
-			.patience = patience_for(&source->elf.file)
-		};
-		run(addr2line, &tool, program, source->elf.file.path, &asked);
-		if (!tool.failure)
-			return;
-		if (is_last || tool.hung)
-			break;
+	if (!program)
+		program = first_choice(source);
+	run(addr2line, &tool, program, source, &asked);
+	if (!addr2line->program && strcmp(program, "addr2line") && !tool.hung &&
+	    !has_any_line(addr2line, &asked) && tool_exists("addr2line")) {
+		program = "addr2line";
+		run(addr2line, &tool, program, source, &asked);
 	}
 	addr2line->given_up = tool.hung || !tool.pid;
-	profile_warn(
-		addr2line->profile,
-		"no inlined functions or lines for %s: %s: %s; install llvm or binutils, or give --addr2line PATH",
-		base_name(source->path), program, tool.failure);
+	if (tool.failure)
+		profile_warn(
+			addr2line->profile,
+			"no inlined functions or lines for %s: %s: %s; install llvm or binutils, or give --addr2line PATH",
+			base_name(source->path), program, tool.failure);
 }

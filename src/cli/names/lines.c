@@ -142,6 +142,9 @@ void show_lines(const struct view *view, const struct names_options *options)
 	uint64_t all = selected_weight(profile);
 	struct psample_table lines;
 	struct listings listings;
+	/* A row takes two lines of a screen. */
+	unsigned most = view->rows == screenful(out) ? view->rows / 2 :
+						       view->rows;
 	uint32_t count, rows = 0;
 
 	print_summary(out, profile);
@@ -153,14 +156,12 @@ void show_lines(const struct view *view, const struct names_options *options)
 	count = lines.array.count;
 	psample_sort(lines.array.items, count, sizeof(struct line), by_weight);
 	FOR_EACH(const struct line, line, &lines)
-		rows += line->weight >= view->least &&
-			(!view->rows || rows < view->rows);
+		rows += line->weight >= view->least && (!most || rows < most);
 	listings_init(&listings, profile, options);
 	print_lines(out, &listings, lines.array.items, rows, all);
 	if (rows < count)
 		print_line(out, "%u more; %s 0 shows them", count - rows,
-			   rows && rows == view->rows ? "--rows" :
-							"--percent-limit");
+			   rows && rows == most ? "--rows" : "--percent-limit");
 	print_bare_module(out, profile, all);
 	print_missing_source(&listings, out);
 	listings_free(&listings);

@@ -11,6 +11,7 @@
 #include "debuginfod.h"
 #include "kernel.h"
 #include "lib/base/format.h"
+#include "progress.h"
 #include "source.h"
 #include "unpack.h"
 
@@ -29,6 +30,7 @@ struct search {
 	struct sites *sites;
 	struct finding *findings;
 	struct psample_array orphans; /* debug files with no build ID */
+	unsigned nr_files;
 	char path[PATH_MAX];
 };
 
@@ -191,6 +193,7 @@ static void offer_to_all(struct search *search)
 	struct psample_elf *elf = &search->source->elf;
 	const char *name = base_name(search->path);
 
+	progress_show("searching files", ++search->nr_files, 0);
 	if (!is_worth_opening(search) ||
 	    !source_open(search->source, search->path))
 		return;
@@ -307,16 +310,18 @@ static void follow_link(struct search *search, uint32_t id)
 	const char *link = search->findings[id].link;
 	const char *linker = search->findings[id].linker;
 	const char *original = module_at(search->profile, id)->path;
-	const char **orphans = search->orphans.items;
 	int folder = (int)(base_name(linker) - linker);
 
 	try_path(search, id, "%.*s%s", folder, linker, link);
 	try_path(search, id, "%.*s.debug/%s", folder, linker, link);
 	try_path(search, id, DEBUG_ROOT "%.*s%s",
 		 (int)(base_name(original) - original), original, link);
-	for (uint32_t i = 0; i < search->orphans.count; i++)
-		if (!strcmp(base_name(orphans[i]), link))
-			try_path(search, id, "%s", orphans[i]);
+	for (uint32_t i = 0; i < search->orphans.count; i++) {
+		const char *orphan = ((const char **)search->orphans.items)[i];
+
+		if (!strcmp(base_name(orphan), link))
+			try_path(search, id, "%s", orphan);
+	}
 }
 
 static void try_usual_places(struct search *search, uint32_t id)
@@ -346,8 +351,9 @@ static void try_servers(struct search *search, uint32_t id)
 		try_path(search, id, "%s", path);
 }
 
-/* Distributions keep the debug files of a kernel and its modules here. */
-static void walk_kernel_folders(struct search *search)
+/* Distributions keep a kernel's modules, and debug files, in such folders. */
+static void walk_kernel_folders(struct search *search, const char *root,
+				bool for_modules)
 {
 	const char *done = NULL;
 
@@ -355,10 +361,11 @@ static void walk_kernel_folders(struct search *search)
 		const char *release = module->release;
 
 		if (!release || release == done || strchr(release, '/') ||
-		    release[0] < '0' || release[0] > '9')
+		    release[0] < '0' || release[0] > '9' ||
+		    (for_modules && module->kind != PSAMPLE_KIND_KERNEL_MODULE))
 			continue;
 		psample_format(search->path, sizeof(search->path),
-			       DEBUG_ROOT "/lib/modules/%s", release);
+			       "%s/lib/modules/%s", root, release);
 		walk(search);
 		done = release;
 	}
@@ -370,7 +377,9 @@ struct finding *search_files(struct profile *profile,
 	struct sites *sites = sites_by_module(profile);
 	struct source source;
 	uint32_t nr_modules = profile->modules.array.count;
-	struct search search = { profile, &source, sites, NULL, { 0 }, "" };
+	struct search search = { .profile = profile,
+				 .source = &source,
+				 .sites = sites };
 
 	source_init(&source, profile);
 	search.findings =
@@ -380,7 +389,8 @@ struct finding *search_files(struct profile *profile,
 			       options->symbol_dirs.paths[i]);
 		walk(&search);
 	}
-	walk_kernel_folders(&search);
+	walk_kernel_folders(&search, DEBUG_ROOT, false);
+	walk_kernel_folders(&search, "", true);
 	for (uint32_t id = 1; id <= nr_modules; id++) {
 		try_usual_places(&search, id);
 		if (sites[id].count && !is_complete(&search.findings[id]) &&
@@ -388,6 +398,7 @@ struct finding *search_files(struct profile *profile,
 			try_servers(&search, id);
 	}
 	psample_array_free(&profile->memory, &search.orphans);
+	progress_hide();
 	source_free(&source);
 	sites_free(profile, sites);
 	return search.findings;

@@ -7,10 +7,10 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "cli/cli.h"
 #include "cli/read/profile.h"
 #include "lib/base/format.h"
 #include "lib/base/system.h"
+#include "progress.h"
 
 /* docs/names.md states these. */
 enum {
@@ -26,35 +26,6 @@ enum {
 static uint64_t now(void)
 {
 	return psample_now(PSAMPLE_MONOTONIC);
-}
-
-/* One line for all tools, since many short runs are a long wait too. */
-static void show_progress(const struct tool *tool, bool finished)
-{
-	static uint64_t due;
-	static bool shown;
-	unsigned columns, rows;
-	char text[200];
-
-	if (!due)
-		due = now() + PSAMPLE_SECOND;
-	if (finished && shown)
-		fputs("\r\033[K", stderr);
-	shown &= !finished;
-	if (finished || !tool->job || now() < due)
-		return;
-	due = now() + PSAMPLE_SECOND * TICK_MS / 1000;
-	shown = isatty(STDERR_FILENO);
-	if (!shown)
-		return;
-	psample_format(text, sizeof(text),
-		       tool->total ? "psample: %s: %u of %u" : "psample: %s",
-		       tool->job, tool->done, tool->total);
-	for (char *at = text; *at; at++)
-		if (*at < ' ' || *at > '~')
-			*at = '?';
-	terminal_size(STDERR_FILENO, &columns, &rows);
-	fprintf(stderr, "\r%.*s\033[K", (int)columns - 1, text);
 }
 
 static bool is_program(const char *path)
@@ -173,7 +144,7 @@ void tool_fail(struct tool *tool, const char *reason)
 
 static bool is_alive(struct tool *tool)
 {
-	show_progress(tool, false);
+	progress_show(tool->job, tool->done, tool->total);
 	if (!tool->failure && now() > tool->deadline) {
 		tool->hung = true;
 		tool_fail(tool, "it made no progress, and was stopped");
@@ -259,6 +230,6 @@ const char *tool_finish(struct tool *tool)
 	if (tool->pid > 0)
 		reap(tool);
 	free(tool->buffer);
-	show_progress(tool, true);
+	progress_hide();
 	return tool->failure;
 }
