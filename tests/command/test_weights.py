@@ -138,7 +138,7 @@ def test_unsampled_time_is_never_idle():
     Capture(flags=CLOCK | WHOLE_CPUS, header={15: "0-1"}).slice(
         [Count("f", 100), Count("[kernel]:g", 20, state=KERNEL)],
         unsampled=[(0, 0, 880 * MS)]).save()
-    assert re.findall(r"(?m)^ +\d +\S+% +\S+% +(\S+)% +(\S+)%$", text()) == [
+    assert re.findall(r"(?m)^ +\d .* (\S+)% +(\S+)%$", text()) == [
         ("88.00", "0.00"), ("0.00", "100.00")]
     assert "unsampled: 880.0 ms, or 88.00% of the CPU time" in text()
     got = report()
@@ -154,6 +154,7 @@ def test_the_gate_heeds_what_is_unsampled():
     Capture().slice({"a": 500}).save("old")
     new(500, 1000)
     assert "[total] grew by more than 20%: +200.0%" in gate(20, 3)
+    assert "+200.0%  " in psample("diff", "old", "new").stdout
     assert "66.67% of new is unsampled" in gate(20, 1, "-S", "a")
     new(250, 250)
     assert "50.00% of new is unsampled" in gate(20, 1)

@@ -231,6 +231,24 @@ void judge(const struct comparison *comparison, struct change *change)
 				      comparison->noise_limit);
 }
 
+/* Its cost may include what was not sampled. */
+static void judge_total(struct comparison *comparison)
+{
+	struct change whole = comparison->total;
+
+	for (enum side side = OLD;
+	     comparison->counts_unsampled && side < NR_SIDES; side++) {
+		const struct event *event = comparison->profiles[side].event;
+
+		add_samples(&whole.of[side],
+			    event->unsampled / sample_weight(event) + 1,
+			    event->unsampled);
+	}
+	judge(comparison, &whole);
+	comparison->total.share_noise = true;
+	comparison->total.time_noise = whole.time_noise;
+}
+
 static int compare_changes(const void *left, const void *right)
 {
 	const struct change *a = left, *b = right;
@@ -262,7 +280,7 @@ void compare(struct comparison *comparison)
 	comparison->noise_limit = noise_limit(comparison);
 	comparison->total.name = comparison->total.label = "[total]";
 	comparison->total.module = "";
-	judge(comparison, &comparison->total);
+	judge_total(comparison);
 	FOR_EACH(struct change, change, &comparison->changes) {
 		if (!change->of[OLD].samples && !change->of[NEW].samples)
 			continue;

@@ -12,13 +12,15 @@ struct unnamed {
 	bool has_addresses;
 };
 
-static const char *remedy(const struct module *module, bool has_addresses,
-			  bool had_dirs)
+static const char *remedy(struct profile *profile, const struct module *module,
+			  bool has_addresses, bool had_dirs)
 {
 	if (module->kind == PSAMPLE_KIND_KERNEL && !has_addresses)
 		return "record as root, with kernel.kptr_restrict at 0 or 1";
 	if (module->kind == PSAMPLE_KIND_ANONYMOUS)
-		return "have its JIT compiler write /tmp/perf-PID.map";
+		return profile_format(
+			profile, "have its JIT compiler write /tmp/perf-%u.map",
+			module->pid);
 	if (module->kind == PSAMPLE_KIND_UNREAD && !module->build_id_size)
 		return "record as root, with the file in place";
 	if (is_kernel(module) || !strcmp(module->path, "[vdso]"))
@@ -58,7 +60,8 @@ void list_unnamed(struct profile *profile, const struct unnamed_search *search)
 		if (all[hottest].count < HOT_SAMPLES || percent < HOT_PERCENT)
 			break;
 		module = module_at(profile, hottest);
-		advice = remedy(module, all[hottest].has_addresses, had_dirs);
+		advice = remedy(profile, module, all[hottest].has_addresses,
+				had_dirs);
 		rival = search ? search->rival_of(search->context, hottest) :
 				 NULL;
 		if (rival)
