@@ -5095,8 +5095,9 @@ struct psample_thread {
 
 struct psample_process {
 	uint32_t pid, nr_threads;
-	uint64_t known_at; /* when .space was last known to be right */
-	uint64_t read_at;  /* when /proc was last asked */
+	uint64_t known_at;  /* when .space was last known to be right */
+	uint64_t read_at;   /* when /proc was last asked */
+	uint32_t read_cost; /* in nanoseconds */
 	struct psample_space *space;
 };
 
@@ -5406,6 +5407,7 @@ struct psample_books {
 	struct psample_ledger ledgers[PSAMPLE_MAX_EVENTS]; /* over all CPUs */
 	struct psample_times times;			   /* the target's */
 	uint64_t lost, throttled;
+	uint64_t next_balance; /* in time since the start */
 	uint32_t own_pid;
 	int running;
 	/* Unless NULL: the code that says why so many samples are missing. */
@@ -5416,6 +5418,7 @@ struct psample_books {
 
 /* ---- src/lib/pipeline/books.c ---- */
 enum {
+	PSAMPLE_BALANCE_REST = 1000,  /* times as long as the last one took */
 	PSAMPLE_LEAST_SHORTFALL = 10, /* in samples */
 	PSAMPLE_TIME_SLACK =
 		30000000 /* nanoseconds, for the rounding in /proc */
@@ -5605,6 +5608,21 @@ static void psample_balance(struct psample_books *books, unsigned index,
 		ledger->unsampled, due);
 }
 
+/* That reads every thread's counters, so with many threads it is done seldom.
+ */
+static void psample_balance_all(struct psample_books *books, uint64_t time)
+{
+	const struct psample_setup *setup = books->stage.setup;
+	uint64_t began = psample_now(PSAMPLE_THREAD_TIME);
+	unsigned i;
+
+	for (i = 0; i < setup->nr_events; i++)
+		psample_balance(books, i, time);
+	books->next_balance = time - setup->origin +
+			      (psample_now(PSAMPLE_THREAD_TIME) - began) *
+				      PSAMPLE_BALANCE_REST;
+}
+
 static void psample_explain_event(const struct psample_books *books,
 				  unsigned index)
 {
@@ -5681,7 +5699,6 @@ static int psample_books_take(struct psample_stage *stage,
 {
 	struct psample_books *books = (struct psample_books *)stage;
 	enum psample_record_type type = record->type;
-	unsigned i;
 
 	if (type <= PSAMPLE_RECORD_DUPLICATE &&
 	    record->event < stage->setup->nr_events)
@@ -5696,16 +5713,19 @@ static int psample_books_take(struct psample_stage *stage,
 	 */
 	if (type == PSAMPLE_RECORD_THROTTLE && record->tid)
 		books->throttled += record->count;
-	if (type == PSAMPLE_RECORD_START || type == PSAMPLE_RECORD_STOP ||
-	    type == PSAMPLE_RECORD_TICK) {
+	if (type == PSAMPLE_RECORD_START || type == PSAMPLE_RECORD_STOP) {
 		psample_read_times(books);
-		books->running = type != PSAMPLE_RECORD_STOP;
+		books->running = type == PSAMPLE_RECORD_START;
 	}
-	if (type == PSAMPLE_RECORD_TICK || type == PSAMPLE_RECORD_FINISH)
-		for (i = 0; i < stage->setup->nr_events; i++)
-			psample_balance(books, i, record->time);
-	if (type == PSAMPLE_RECORD_FINISH)
+	if (type == PSAMPLE_RECORD_TICK &&
+	    record->time >= stage->setup->origin + books->next_balance) {
+		psample_read_times(books);
+		psample_balance_all(books, record->time);
+	}
+	if (type == PSAMPLE_RECORD_FINISH) {
+		psample_balance_all(books, record->time);
 		psample_books_explain(books);
+	}
 	return 1;
 }
 
@@ -5721,6 +5741,7 @@ static struct psample_books *psample_add_books(struct psample_setup *setup,
 
 	if (books) {
 		books->source = source;
+		books->next_balance = PSAMPLE_SECOND / 2;
 		books->accounts = (struct psample_account *)(books + 1);
 		books->own_pid = (uint32_t)getpid();
 	}
@@ -5760,7 +5781,8 @@ psample_code_at(struct psample_tracker *tracker,
 	const struct psample_mapping *mapping =
 		process ? psample_mapping_at(process->space, pc) : NULL;
 
-	if (!mapping || mapping->since > record->time)
+	if (!mapping || mapping->since > record->time ||
+	    (process->known_at < tracker->doubt_at && mapping->module->swapped))
 		return NULL;
 	psample_module_read(&tracker->modules, mapping->module, record->tid,
 			    mapping->start, mapping->end);
@@ -5865,6 +5887,7 @@ static unsigned psample_read_maps(struct psample_tracker *tracker,
 	struct psample_space *before = psample_space_share(process->space);
 	int in_doubt = at_rest || process->known_at < tracker->doubt_at;
 	struct psample_record found = *record;
+	uint64_t began = psample_now(PSAMPLE_THREAD_TIME);
 	struct psample_lines lines;
 	unsigned count = 0;
 	char *line;
@@ -5887,11 +5910,14 @@ static unsigned psample_read_maps(struct psample_tracker *tracker,
 	}
 	psample_lines_close(&lines);
 	psample_space_drop(&before, memory);
+	process->read_cost =
+		(uint32_t)(psample_now(PSAMPLE_THREAD_TIME) - began);
 	return count;
 }
 
 /* ---- src/lib/pipeline/tracker.c ---- */
 enum {
+	PSAMPLE_MAPS_REST = 16, /* times as long as the reading took */
 	PSAMPLE_EXITS_PER_SWEEP = 256,
 	PSAMPLE_SLICES_PER_PROBE = 32
 };
@@ -5930,6 +5956,23 @@ static struct psample_thread *psample_thread_of(struct psample_tracker *tracker,
 					   "[unknown]");
 }
 
+/*
+ * After a loss /proc is asked again, but not so often as to cause the next. No
+ * record tells of mremap() either, so code that is nowhere is asked after.
+ */
+static int psample_maps_are_due(const struct psample_tracker *tracker,
+				const struct psample_process *process,
+				const struct psample_record *sample)
+{
+	if (process->known_at < tracker->doubt_at)
+		return process->read_at + (uint64_t)process->read_cost *
+						  PSAMPLE_MAPS_REST <
+		       sample->time;
+	return sample->state == PSAMPLE_STATE_USER &&
+	       process->read_at + PSAMPLE_SECOND < sample->time &&
+	       !psample_mapping_at(process->space, sample->ip);
+}
+
 static void psample_track_sample(struct psample_tracker *tracker,
 				 struct psample_record *record)
 {
@@ -5945,12 +5988,8 @@ static void psample_track_sample(struct psample_tracker *tracker,
 		record->pid = record->tid = UINT32_MAX;
 	thread = psample_thread_of(tracker, record->pid, record->tid);
 	process = psample_process_find(&tracker->tasks, record->pid);
-	/* No record tells of mremap(), so code that is nowhere is asked after.
-	 */
 	if (process && record->tid &&
-	    (process->known_at < tracker->doubt_at ||
-	     (in_user && process->read_at + PSAMPLE_SECOND < record->time &&
-	      !psample_mapping_at(process->space, record->ip))))
+	    psample_maps_are_due(tracker, process, record))
 		psample_read_maps(tracker, record, 0);
 	if (in_user)
 		mapping = psample_code_at(tracker, process, record, record->ip);
@@ -16837,7 +16876,10 @@ static void psample_write_unsampled(struct psample_capture *capture,
 				    const struct psample_record *record)
 {
 	struct psample_writer *writer = &capture->writer;
-	uint64_t start = capture->totals[PSAMPLE_STAT_END];
+	/* It must reach back over a slice that has yet to be written. */
+	uint64_t start = capture->job.tree ?
+				 capture->job.slice.stats[PSAMPLE_STAT_START] :
+				 capture->totals[PSAMPLE_STAT_END];
 	uint64_t end = (PSAMPLE_MAX(record->time, capture->slice_start) -
 			capture->stage.setup->origin) /
 		       1000;

@@ -79,9 +79,10 @@ def test_a_period_counts_events():
 
 def test_processes_shorter_than_a_period_are_explained():
     result = record("-F", 100, workload("crowd"), "brief", 200, 2000)
-    assert re.search(r"\d+% of the \d+ samples .* missing: .*less than a sampling period; use -a",
+    assert re.search(r"\d+% of the \d+ samples .* missing: .*less than a sampling period; "
+                     "use --short-tasks",
                      result.stderr), result.stderr
-    assert any("use -a" in warning for warning in report()["warnings"])
+    assert any("use --short-tasks" in warning for warning in report()["warnings"])
 
 
 def test_a_rate_beyond_the_kernel_is_lowered():

@@ -50,7 +50,9 @@ def test_no_perf_events():
         for command in ("record", "stat", "top"):
             said = psample(command, "touch", "ran", env=other_kernel(KERNEL=version),
                            status=1).stderr
-            assert remedy in said and "--ptrace" in said and len(said.splitlines()) == 1, said
+            assert remedy in said and len(said.splitlines()) == 1, said
+            # top watches whole CPUs, which ptrace cannot.
+            assert ("--ptrace" in said) == (command != "top"), said
             assert not os.listdir()
 
 

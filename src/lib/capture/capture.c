@@ -182,7 +182,10 @@ static void psample_write_unsampled(struct psample_capture *capture,
 				    const struct psample_record *record)
 {
 	struct psample_writer *writer = &capture->writer;
-	uint64_t start = capture->totals[PSAMPLE_STAT_END];
+	/* It must reach back over a slice that has yet to be written. */
+	uint64_t start = capture->job.tree ?
+				 capture->job.slice.stats[PSAMPLE_STAT_START] :
+				 capture->totals[PSAMPLE_STAT_END];
 	uint64_t end = (PSAMPLE_MAX(record->time, capture->slice_start) -
 			capture->stage.setup->origin) /
 		       1000;

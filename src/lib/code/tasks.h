@@ -12,8 +12,9 @@ struct psample_thread {
 
 struct psample_process {
 	uint32_t pid, nr_threads;
-	uint64_t known_at; /* when .space was last known to be right */
-	uint64_t read_at;  /* when /proc was last asked */
+	uint64_t known_at;  /* when .space was last known to be right */
+	uint64_t read_at;   /* when /proc was last asked */
+	uint32_t read_cost; /* in nanoseconds */
 	struct psample_space *space;
 };
 

@@ -3,6 +3,7 @@
 #include "../kernel/proc.h"
 
 enum {
+	PSAMPLE_BALANCE_REST = 1000,  /* times as long as the last one took */
 	PSAMPLE_LEAST_SHORTFALL = 10, /* in samples */
 	PSAMPLE_TIME_SLACK =
 		30000000 /* nanoseconds, for the rounding in /proc */
@@ -192,6 +193,21 @@ static void psample_balance(struct psample_books *books, unsigned index,
 		ledger->unsampled, due);
 }
 
+/* That reads every thread's counters, so with many threads it is done seldom.
+ */
+static void psample_balance_all(struct psample_books *books, uint64_t time)
+{
+	const struct psample_setup *setup = books->stage.setup;
+	uint64_t began = psample_now(PSAMPLE_THREAD_TIME);
+	unsigned i;
+
+	for (i = 0; i < setup->nr_events; i++)
+		psample_balance(books, i, time);
+	books->next_balance = time - setup->origin +
+			      (psample_now(PSAMPLE_THREAD_TIME) - began) *
+				      PSAMPLE_BALANCE_REST;
+}
+
 static void psample_explain_event(const struct psample_books *books,
 				  unsigned index)
 {
@@ -268,7 +284,6 @@ static int psample_books_take(struct psample_stage *stage,
 {
 	struct psample_books *books = (struct psample_books *)stage;
 	enum psample_record_type type = record->type;
-	unsigned i;
 
 	if (type <= PSAMPLE_RECORD_DUPLICATE &&
 	    record->event < stage->setup->nr_events)
@@ -283,16 +298,19 @@ static int psample_books_take(struct psample_stage *stage,
 	 */
 	if (type == PSAMPLE_RECORD_THROTTLE && record->tid)
 		books->throttled += record->count;
-	if (type == PSAMPLE_RECORD_START || type == PSAMPLE_RECORD_STOP ||
-	    type == PSAMPLE_RECORD_TICK) {
+	if (type == PSAMPLE_RECORD_START || type == PSAMPLE_RECORD_STOP) {
 		psample_read_times(books);
-		books->running = type != PSAMPLE_RECORD_STOP;
+		books->running = type == PSAMPLE_RECORD_START;
 	}
-	if (type == PSAMPLE_RECORD_TICK || type == PSAMPLE_RECORD_FINISH)
-		for (i = 0; i < stage->setup->nr_events; i++)
-			psample_balance(books, i, record->time);
-	if (type == PSAMPLE_RECORD_FINISH)
+	if (type == PSAMPLE_RECORD_TICK &&
+	    record->time >= stage->setup->origin + books->next_balance) {
+		psample_read_times(books);
+		psample_balance_all(books, record->time);
+	}
+	if (type == PSAMPLE_RECORD_FINISH) {
+		psample_balance_all(books, record->time);
 		psample_books_explain(books);
+	}
 	return 1;
 }
 
@@ -307,6 +325,7 @@ struct psample_books *psample_add_books(struct psample_setup *setup,
 
 	if (books) {
 		books->source = source;
+		books->next_balance = PSAMPLE_SECOND / 2;
 		books->accounts = (struct psample_account *)(books + 1);
 		books->own_pid = (uint32_t)getpid();
 	}

@@ -39,6 +39,7 @@ struct psample_books {
 	struct psample_ledger ledgers[PSAMPLE_MAX_EVENTS]; /* over all CPUs */
 	struct psample_times times;			   /* the target's */
 	uint64_t lost, throttled;
+	uint64_t next_balance; /* in time since the start */
 	uint32_t own_pid;
 	int running;
 	/* Unless NULL: the code that says why so many samples are missing. */

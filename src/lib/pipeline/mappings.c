@@ -10,7 +10,8 @@ psample_code_at(struct psample_tracker *tracker,
 	const struct psample_mapping *mapping =
 		process ? psample_mapping_at(process->space, pc) : NULL;
 
-	if (!mapping || mapping->since > record->time)
+	if (!mapping || mapping->since > record->time ||
+	    (process->known_at < tracker->doubt_at && mapping->module->swapped))
 		return NULL;
 	psample_module_read(&tracker->modules, mapping->module, record->tid,
 			    mapping->start, mapping->end);
@@ -108,6 +109,7 @@ unsigned psample_read_maps(struct psample_tracker *tracker,
 	struct psample_space *before = psample_space_share(process->space);
 	int in_doubt = at_rest || process->known_at < tracker->doubt_at;
 	struct psample_record found = *record;
+	uint64_t began = psample_now(PSAMPLE_THREAD_TIME);
 	struct psample_lines lines;
 	unsigned count = 0;
 	char *line;
@@ -130,5 +132,7 @@ unsigned psample_read_maps(struct psample_tracker *tracker,
 	}
 	psample_lines_close(&lines);
 	psample_space_drop(&before, memory);
+	process->read_cost =
+		(uint32_t)(psample_now(PSAMPLE_THREAD_TIME) - began);
 	return count;
 }

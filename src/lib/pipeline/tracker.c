@@ -2,6 +2,7 @@
 #include "../kernel/proc.h"
 
 enum {
+	PSAMPLE_MAPS_REST = 16, /* times as long as the reading took */
 	PSAMPLE_EXITS_PER_SWEEP = 256,
 	PSAMPLE_SLICES_PER_PROBE = 32
 };
@@ -38,6 +39,23 @@ struct psample_thread *psample_thread_of(struct psample_tracker *tracker,
 					   "[unknown]");
 }
 
+/*
+ * After a loss /proc is asked again, but not so often as to cause the next. No
+ * record tells of mremap() either, so code that is nowhere is asked after.
+ */
+static int psample_maps_are_due(const struct psample_tracker *tracker,
+				const struct psample_process *process,
+				const struct psample_record *sample)
+{
+	if (process->known_at < tracker->doubt_at)
+		return process->read_at + (uint64_t)process->read_cost *
+						  PSAMPLE_MAPS_REST <
+		       sample->time;
+	return sample->state == PSAMPLE_STATE_USER &&
+	       process->read_at + PSAMPLE_SECOND < sample->time &&
+	       !psample_mapping_at(process->space, sample->ip);
+}
+
 static void psample_track_sample(struct psample_tracker *tracker,
 				 struct psample_record *record)
 {
@@ -53,12 +71,8 @@ static void psample_track_sample(struct psample_tracker *tracker,
 		record->pid = record->tid = UINT32_MAX;
 	thread = psample_thread_of(tracker, record->pid, record->tid);
 	process = psample_process_find(&tracker->tasks, record->pid);
-	/* No record tells of mremap(), so code that is nowhere is asked after.
-	 */
 	if (process && record->tid &&
-	    (process->known_at < tracker->doubt_at ||
-	     (in_user && process->read_at + PSAMPLE_SECOND < record->time &&
-	      !psample_mapping_at(process->space, record->ip))))
+	    psample_maps_are_due(tracker, process, record))
 		psample_read_maps(tracker, record, 0);
 	if (in_user)
 		mapping = psample_code_at(tracker, process, record, record->ip);
