@@ -1,5 +1,5 @@
 # Tests, linters, strict builds and fuzzers.
-.PHONY: bench units fresh test lint format strict
+.PHONY: bench units fresh test test-random lint format strict
 
 UNIT_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard tests/unit/*.c))
 
@@ -23,6 +23,10 @@ fresh: ## check that psample.h is what src/lib generates
 test: all units ## run every test that this machine can (T=PATTERN: some)
 	@PSAMPLE=$(abspath $(PROGRAM)) UNIT_DIR=$(OUT)/tests/unit \
 		SANITIZE=$(SANITIZE) tests/run '$(T)'
+
+SEEDS ?= 1-400
+test-random: all ## try many random workloads, modes and faults (SEEDS=FIRST-LAST)
+	@SEEDS=$(SEEDS) PSAMPLE=$(abspath $(PROGRAM)) tests/run test_random
 
 FILES = $(shell find cli.c src tests examples boards .ci -type f ! -name '*.pyc')
 C_FILES = $(filter %.c %.h %.cc,$(FILES))

@@ -6,8 +6,8 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from harness import (PSAMPLE, folded, need, need_perf_events, need_root, record, report, run, start,
-                     wait_until, workload)
+from harness import (PSAMPLE, folded, need, need_perf_events, need_root, plain_only, record, report,
+                     run, start, wait_until, workload)
 
 ENOUGH = 20  # of the 100 samples that each "run" is due
 NOBODY = "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"
@@ -137,6 +137,13 @@ def record_jit(*script):
 def test_jit_code():
     record_jit("jit", "JS:*first app.js:1", "run", "jit", "second", "run")
     assert hot() == {("[anon]", "JS:*first app.js:1"), ("[anon]", "second")}
+
+
+@plain_only
+def test_a_jit_map_that_is_written_long_after_its_code_ran():
+    record_jit("jit", "late", "shell", "mv /tmp/perf-$PPID.map map", "run",
+               "shell", "sleep 6; mv map /tmp/perf-$PPID.map")
+    assert hot() == {("[anon]", "late")}
 
 
 def test_a_jit_map_that_is_not_the_processs_own():
