@@ -62,7 +62,7 @@ static void describe_file(struct description *about, struct psample_elf *elf)
 static void describe(struct description *about, struct reader *reader,
 		     const struct module *module)
 {
-	struct psample_lookup nothing = { 0 };
+	struct psample_lookup nothing = { .memory = &reader->profile->memory };
 	struct psample_elf elf;
 	struct stat process;
 

@@ -1,6 +1,5 @@
 /* Each check tries the thing itself, since versions prove nothing. */
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
@@ -9,84 +8,27 @@
 #include "lib/base/format.h"
 #include "lib/base/system.h"
 #include "lib/code/lists.h"
-#include "lib/kernel/perf.h"
+#include "lib/kernel/event.h"
+#include "trial.h"
 
 #define SETTING(name) psample_read_number("/proc/sys/kernel/" name, UNKNOWN)
+#define OPEN(...) try_config((struct psample_config){ __VA_ARGS__ }, false)
+#define RUN(...) try_config((struct psample_config){ __VA_ARGS__ }, true)
+#define SAID(trial, what) ((trial)->said[PSAMPLE_DIAG_##what].code != 0)
 
 enum {
 	UNKNOWN = -99,
-	CYCLES = 0,
-	RING_HEAD = 1024 / 8, /* the word that counts the bytes written */
-	TRIAL_MS = 200, /* of CPU time, before an event counts as silent */
-	TRIAL_ROUNDS = 1000,
 	MAX_TRIED_CPUS = 32,
 	RING_KIB = 512,
 	SMALL_RING_KIB = 128,
 	LITTLE_ROOM_KIB = 256
 };
 
-/* The clock, in this thread's user space: what needs the least privilege. */
-static const struct psample_perf_event_attr plain = {
-	.type = PSAMPLE_PERF_TYPE_SOFTWARE,
-	.config = PSAMPLE_PERF_COUNT_SW_CPU_CLOCK,
-	.sample_period = 1000000,
-	.exclude_kernel = 1,
-	.exclude_hv = 1,
-};
-
-/* A descriptor, or a negative errno. */
-static int open_event(struct psample_perf_event_attr attr, int pid, int cpu)
-{
-	const struct psample_perf oldest = { .open_flags = 0 };
-
-	return psample_perf_event_open(&oldest, attr, pid, cpu);
-}
-
-static int refusal(struct psample_perf_event_attr attr, int pid, int cpu)
-{
-	int fd = open_event(attr, pid, cpu);
-
-	return fd < 0 ? -fd : close(fd);
-}
-
-/* Keeps busy until a sample comes. Returns 0, -ETIME or the kernel's error. */
-static int take_sample(struct psample_perf_event_attr attr, int cpu,
-		       uint64_t body[5])
-{
-	size_t page = (size_t)sysconf(_SC_PAGESIZE);
-	uint64_t deadline = psample_now(PSAMPLE_THREAD_TIME) +
-			    TRIAL_MS * PSAMPLE_SECOND / 1000;
-	int fd = open_event(attr, 0, cpu), error = -ETIME;
-	volatile uint64_t *ring;
-
-	if (fd < 0)
-		return fd;
-	ring = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (ring == MAP_FAILED)
-		error = -errno;
-	close(fd);
-	if (ring == MAP_FAILED)
-		return error;
-	/* In a virtual machine the time can pass with no work done. */
-	for (int round = 0;
-	     !ring[RING_HEAD] && (round < TRIAL_ROUNDS ||
-				  psample_now(PSAMPLE_THREAD_TIME) < deadline);
-	     round++)
-		for (volatile int i = 0; i < 20000; i++)
-			;
-	if (ring[RING_HEAD]) {
-		memcpy(body, (char *)ring + page + 8, 5 * sizeof(*body));
-		error = 0;
-	}
-	munmap((void *)ring, 2 * page);
-	return error;
-}
-
 static bool check_events(struct doctor *doctor)
 {
 	static const char name[] = "perf events";
 	long paranoid = SETTING("perf_event_paranoid");
-	int error = refusal(plain, 0, -1);
+	int error = -OPEN(.count_only = 1)->error;
 
 	if (!error)
 		diagnose(doctor, name, GOOD, NULL, "in this kernel");
@@ -102,7 +44,9 @@ static bool check_events(struct doctor *doctor)
 	else
 		diagnose(
 			doctor, name, BROKEN,
-			"allow perf_event_open in seccomp or SELinux (Docker: --cap-add PERFMON)",
+			error == EMFILE ?
+				"raise ulimit -n" :
+				"allow perf_event_open in seccomp or SELinux (Docker: --cap-add PERFMON)",
 			"refused: %s", strerror(error));
 	return !error;
 }
@@ -125,62 +69,70 @@ static void check_ptrace(struct doctor *doctor)
 
 static void check_privilege(struct doctor *doctor)
 {
-	struct psample_perf_event_attr attr = plain;
-	bool kernel, all = !refusal(attr, -1, PSAMPLE_MAX(sched_getcpu(), 0));
+	bool all = !OPEN(.count_only = 1, .all_cpus = 1)->error;
+	bool kernel = !SAID(OPEN(.count_only = 1), NO_KERNEL);
 
-	attr.exclude_kernel = attr.exclude_hv = 0;
-	kernel = !refusal(attr, 0, -1);
-	diagnose(doctor, "privilege", all && kernel ? GOOD : LIMITED,
-		 "run as root, or: sysctl kernel.perf_event_paranoid=0",
-		 "%s, %s (perf_event_paranoid %ld)",
-		 all ? "all processes" : "no -a",
-		 kernel ? "kernel time" : "no kernel time",
-		 SETTING("perf_event_paranoid"));
+	diagnose(
+		doctor, "privilege", all && kernel ? GOOD : LIMITED,
+		geteuid() ?
+			"run as root, or: sysctl kernel.perf_event_paranoid=0" :
+			"add CAP_PERFMON, or: sysctl kernel.perf_event_paranoid=0",
+		"%s, %s (perf_event_paranoid %ld)",
+		all ? "all processes" : "no -a",
+		kernel ? "kernel time" : "no kernel time",
+		SETTING("perf_event_paranoid"));
 }
 
 /* Clusters have PMUs of their own, and each CPU its own interrupt. */
-static void check_pmu(struct doctor *doctor)
+static void check_each_pmu(struct doctor *doctor)
 {
-	struct psample_perf_event_attr attr = plain;
-	int tried = 0, working = 0, error = 0, bad = 0;
+	int tried = 0, working = 0, first_bad = -1;
+	bool lacking = false;
 	cpu_set_t allowed, one;
-	uint64_t body[5];
 
-	attr.type = PSAMPLE_PERF_TYPE_HARDWARE;
-	attr.config = CYCLES;
-	CPU_ZERO(&allowed);
 	sched_getaffinity(0, sizeof(allowed), &allowed);
-	for (int cpu = 0; cpu < CPU_SETSIZE && tried < MAX_TRIED_CPUS; cpu++) {
-		int result;
+	for (size_t cpu = 0; cpu < MAX_TRIED_CPUS; cpu++) {
+		const struct trial *trial;
 
-		if (!CPU_ISSET((size_t)cpu, &allowed))
-			continue;
 		CPU_ZERO(&one);
-		CPU_SET((size_t)cpu, &one);
+		CPU_SET(cpu, &one);
+		if (sched_setaffinity(0, sizeof(one), &one))
+			continue;
+		trial = RUN(.event = "cycles", .period = 1000000);
 		tried++;
-		result = take_sample(
-			attr,
-			sched_setaffinity(0, sizeof(one), &one) ? -1 : cpu,
-			body);
-		working += !result;
-		if (result && !error) {
-			error = result;
-			bad = cpu;
+		working += trial->sampled;
+		if (!trial->sampled && first_bad < 0) {
+			first_bad = (int)cpu;
+			lacking = SAID(trial, CPU_LACKS_EVENT);
 		}
 	}
 	sched_setaffinity(0, sizeof(allowed), &allowed);
-	attr.sample_period = 0;
-	if (error == -EPERM)
-		return; /* no ring, which the check of locked memory tells */
-	if (!error)
+	if (working == tried)
 		diagnose(doctor, "PMU", GOOD, NULL,
 			 "cycles interrupt on %d of %d CPUs", working, tried);
-	else if (working || !refusal(attr, 0, -1))
+	else
 		diagnose(
 			doctor, "PMU", LIMITED,
 			"fix interrupts and interrupt-affinity in the device tree's pmu node",
-			"no interrupt on %d of %d CPUs, first CPU %d; cpu-clock works",
-			tried - working, tried, bad);
+			"%s on %d of %d CPUs, first CPU %d; cpu-clock works",
+			lacking ? "none" : "no interrupt", tried - working,
+			tried, first_bad);
+}
+
+/* The PMUs of Cortex-A5, A8 and A9 refuse to tell one mode from another. */
+static void check_pmu(struct doctor *doctor)
+{
+	const struct trial *trial = OPEN(.event = "cycles", .count_only = 1);
+	uint64_t error = trial->said[PSAMPLE_DIAG_EVENT_REFUSED].a;
+
+	if (!trial->error)
+		check_each_pmu(doctor);
+	else if (SAID(trial, NO_KERNEL) &&
+		 (error == EOPNOTSUPP || error == EPERM))
+		diagnose(
+			doctor, "PMU", LIMITED,
+			"for cycles: run as root, and give the event without :u",
+			"there is one, but it cannot leave out the kernel");
 	else
 		diagnose(
 			doctor, "PMU", LIMITED,
@@ -188,91 +140,82 @@ static void check_pmu(struct doctor *doctor)
 			"none; the default event, cpu-clock, does not need one");
 }
 
+/* This is a plain record, so whatever stops that fails here. */
 static void check_timer(struct doctor *doctor)
 {
-	long rate = SETTING("perf_event_max_sample_rate"), timer_rate;
-	struct psample_perf_event_attr attr = plain;
-	long step = (long)psample_timer_resolution();
-	uint64_t body[5];
+	const struct trial *trial = RUN(0);
+	bool tick_bound = SAID(trial, TICK_BOUND);
 
-	/* The kernel's shortest period is 10 us. */
-	timer_rate = 1000000000 / PSAMPLE_MAX(step, 10000);
-	if (take_sample(attr, -1, body) == -ETIME)
+	if (trial->error)
+		diagnose(doctor, "timer", BROKEN,
+			 "'psample record true' names the cause and its remedy",
+			 "cannot be sampled: %s", strerror(-trial->error));
+	else if (!trial->sampled)
 		diagnose(
 			doctor, "timer", BROKEN,
 			"check the kernel's clock event device, or use record --ptrace",
 			"no sample came in %d ms of CPU time", TRIAL_MS);
 	else
 		diagnose(
-			doctor, "timer", timer_rate > 2000 ? GOOD : LIMITED,
+			doctor, "timer", tick_bound ? LIMITED : GOOD,
 			"build with CONFIG_HIGH_RES_TIMERS=y, and boot without highres=off",
-			"resolution %ld ns%s", step,
-			timer_rate > 2000 ?
-				"" :
-				": samples keep step with the tick");
-	attr.freq = 1;
-	attr.sample_period = (uint64_t)timer_rate;
-	if (rate > 0 && rate < timer_rate)
-		attr.sample_period = (uint64_t)rate;
-	while (attr.sample_period > 1 && refusal(attr, 0, -1))
-		attr.sample_period /= 2;
-	diagnose(doctor, "highest rate",
-		 attr.sample_period < PSAMPLE_DEFAULT_HZ ? LIMITED : GOOD,
-		 attr.sample_period < (uint64_t)timer_rate ?
-			 "sysctl kernel.perf_event_max_sample_rate=10000" :
-			 "mend the timer, or give record a lower -F",
-		 "%ld Hz", (long)attr.sample_period);
+			"resolution %u ns%s", psample_timer_resolution(),
+			tick_bound ? ": samples keep step with the tick" : "");
+	if (!trial->error && !trial->can_wait)
+		diagnose(
+			doctor, "psample.h", LIMITED,
+			"for the library, build with CONFIG_EPOLL=y and CONFIG_TIMERFD=y",
+			"no epoll or timerfd; the commands do without");
 }
 
-/* One ring as large as those of all CPUs, which count against one limit. */
-static void check_locked_memory(struct doctor *doctor)
+static void check_rate(struct doctor *doctor)
 {
-	size_t page = (size_t)sysconf(_SC_PAGESIZE), cpus = 1, size;
-	int fd = open_event(plain, 0, -1);
-	void *ring = MAP_FAILED;
+	unsigned rate =
+		OPEN(.frequency = INT32_MAX, .ring_pages = 1)->frequency;
 
-	while ((long)cpus * 2 <= sysconf(_SC_NPROCESSORS_ONLN) &&
-	       cpus < MAX_TRIED_CPUS)
-		cpus *= 2;
-	for (size = cpus * RING_KIB << 10; size >= page; size /= 2) {
-		ring = mmap(NULL, size + page, PROT_READ | PROT_WRITE,
-			    MAP_SHARED, fd, 0);
-		if (ring != MAP_FAILED)
-			break;
-	}
-	if (ring != MAP_FAILED)
-		munmap(ring, size + page);
-	close(fd);
-	size = ring == MAP_FAILED ? 0 : size / cpus >> 10;
+	diagnose(doctor, "highest rate",
+		 rate < PSAMPLE_DEFAULT_HZ ? LIMITED : GOOD,
+		 rate == SETTING("perf_event_max_sample_rate") ?
+			 "sysctl kernel.perf_event_max_sample_rate=10000" :
+			 "fix the timer, or give record a lower -F",
+		 "%u Hz", rate);
+}
+
+/* Returns whether there is room for rings at all. */
+static bool check_locked_memory(struct doctor *doctor)
+{
+	const struct trial *trial =
+		OPEN(.ring_pages =
+			     (RING_KIB << 10) / (unsigned)psample_page_size());
+
+	if (trial->error && !SAID(trial, LOCKED_MEMORY))
+		return true;
 	diagnose(doctor, "locked memory",
-		 size >= SMALL_RING_KIB ? GOOD :
-		 size			? LIMITED :
-					  BROKEN,
+		 trial->ring_kib >= SMALL_RING_KIB ? GOOD :
+		 trial->ring_kib		   ? LIMITED :
+						     BROKEN,
 		 "raise ulimit -l, or: sysctl kernel.perf_event_mlock_kb=2048",
-		 "room for a ring of %zu KiB on each CPU", size);
+		 "room for a ring of %u KiB on each CPU", trial->ring_kib);
+	return !trial->error;
 }
 
 static void check_stack_copies(struct doctor *doctor)
 {
-	struct psample_perf_event_attr attr = plain;
-	uint64_t body[5]; /* ABI, register, size, stack, bytes copied */
-	bool works;
-	int error;
+	const struct trial *trial = OPEN(.stacks = PSAMPLE_STACKS_UNWIND);
 
-	attr.sample_type = PSAMPLE_PERF_SAMPLE_REGS_USER |
-			   PSAMPLE_PERF_SAMPLE_STACK_USER;
-	attr.sample_regs_user = 1;
-	attr.sample_stack_user = 8;
-	error = take_sample(attr, -1, body);
-	/* Other checks say why no sample can come. */
-	if (error == -ETIME || error == -EPERM)
-		return;
-	works = !error && body[0] && body[4];
-	diagnose(
-		doctor, "stack copies", works ? GOOD : LIMITED,
-		"use record --ptrace -g, or Linux 3.15 (RISC-V 5.4, MIPS 5.12) or later",
-		works ? "registers and stack arrive, so -g can walk them" :
+	if (trial->error)
+		diagnose(
+			doctor, "stack copies", LIMITED,
+			"'psample record -g true' names the cause and its remedy",
+			"-g cannot start: %s", strerror(-trial->error));
+	else if (SAID(trial, NO_STACK_COPIES))
+		diagnose(
+			doctor, "stack copies", LIMITED,
+			"use record --ptrace -g, or Linux 3.15 (RISC-V 5.4, MIPS 5.12) or later",
 			"none, so -g cannot walk user stacks");
+	else
+		diagnose(doctor, "stack copies", GOOD, NULL,
+			 "registers and stack arrive, so -g can walk them");
 }
 
 static void ignore_part(void *context, const struct psample_kernel_part *part)
@@ -345,10 +288,12 @@ void examine_system(struct doctor *doctor)
 {
 	if (check_events(doctor)) {
 		check_privilege(doctor);
-		check_pmu(doctor);
-		check_timer(doctor);
-		check_locked_memory(doctor);
-		check_stack_copies(doctor);
+		if (check_locked_memory(doctor)) {
+			check_pmu(doctor);
+			check_timer(doctor);
+			check_rate(doctor);
+			check_stack_copies(doctor);
+		}
 		check_kernel_names(doctor);
 	} else {
 		check_ptrace(doctor);
