@@ -4362,6 +4362,13 @@ static void psample_module_read(struct psample_modules *modules,
 static struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
 					      uint32_t pid, uint64_t start,
 					      uint64_t end);
+
+/* If @mapping, which has no file, lies over the program's text, it is a copy.
+ */
+struct psample_mapping;
+static void psample_find_moved_text(struct psample_modules *modules, uint32_t pid,
+				    const struct psample_mapping *old,
+				    struct psample_mapping *mapping);
 #endif
 
 /* The module whose own .path this is, as a frame's is. */
@@ -4880,6 +4887,10 @@ struct psample_kernel_part {
 	uint64_t base, size; /* the kernel's: _stext, and 0 */
 };
 
+/* vdso.c: MIPS's vDSO has no symbols for its signal trampolines. */
+static void psample_name_trampolines(struct psample_elf *elf,
+				     const struct psample_lookup *lookup);
+
 /* These two go in steps, as psample_symbols_step() does. */
 
 /* Run-time addresses, from /proc/kallsyms. */
@@ -5078,6 +5089,8 @@ static int psample_naming_step(struct psample_naming *naming)
 		psample_say(naming->log, PSAMPLE_WARNING,
 			    PSAMPLE_DIAG_JIT_MAP_IGNORED, "",
 			    module->identity.pid, 0);
+	if (!more && module->elf && module->path[0] == '[')
+		psample_name_trampolines(module->elf, &naming->lookup);
 #endif
 	if (more <= 0)
 		psample_naming_end(naming, more);
@@ -5839,6 +5852,12 @@ static void psample_add_mapping(struct psample_tracker *tracker,
 			     PSAMPLE_DIAG_TASKS_FULL);
 		mapping.module = tracker->unknown;
 	}
+#ifndef PSAMPLE_CORE
+	if ((old || record->type != PSAMPLE_RECORD_MMAP) &&
+	    mapping.module->kind == PSAMPLE_KIND_ANONYMOUS)
+		psample_find_moved_text(&tracker->modules, record->pid, old,
+					&mapping);
+#endif
 	/* The file may be gone before it is sampled; but /proc lists too many.
 	 */
 	if (record->type == PSAMPLE_RECORD_MMAP ||
@@ -13436,10 +13455,12 @@ static void psample_search_between(struct psample_search *search, uint32_t index
 }
 
 /* ---- src/lib/code/vdso.c ---- */
-/* The vDSO, which is an ELF file that lies only in memory. */
+/* ELF code that lies in memory: the vDSO, and programs in huge pages. */
 
 enum {
 	PSAMPLE_AT_VDSO = 33,
+	PSAMPLE_ET_EXEC = 2,
+	PSAMPLE_FIELDS_BEFORE_CODE = 24, /* in "stat", from the name on */
 	PSAMPLE_MAX_VDSO = 1 << 16
 };
 
@@ -13487,6 +13508,79 @@ static struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
 		return elf;
 	psample_free(modules->memory, elf);
 	return NULL;
+}
+
+static void psample_name_trampolines(struct psample_elf *elf,
+				     const struct psample_lookup *lookup)
+{
+	uint32_t i;
+
+	if (PSAMPLE_NATIVE != PSAMPLE_MIPS)
+		return;
+	for (i = 0; i < 2 * lookup->count; i++) {
+		uint64_t start = (lookup->addresses[i / 2] / 4 - i % 2) * 4;
+		struct psample_cursor code = psample_elf_at(elf, start);
+		uint64_t load = psample_get(&code, 4); /* li v0, NUMBER */
+
+		if (load == 0x24021017 || load == 0x24021061)
+			lookup->found(lookup->context, i / 2, start, 8,
+				      load == 0x24021017 ?
+					      "__vdso_sigreturn" :
+					      "__vdso_rt_sigreturn");
+	}
+}
+
+/* The program, if /proc has its text, from *@start on, under @mapping. */
+static struct psample_module *
+psample_program_under(struct psample_modules *modules, uint32_t pid,
+		      const struct psample_mapping *mapping, uint64_t *start)
+{
+	struct psample_mmap mmap = { 0, 0, 0, "", NULL, 0, 0, 0 };
+	char name[24], text[512];
+	struct stat status;
+	const char *at;
+	int i;
+
+	psample_format(name, sizeof(name), "/proc/%u/stat", pid);
+	psample_read_file(name, text, sizeof(text));
+	at = strrchr(text, ')');
+	for (i = 0; at && i < PSAMPLE_FIELDS_BEFORE_CODE; i++)
+		at = strchr(at + 1, ' ');
+	psample_format(name, sizeof(name), "/proc/%u/exe", pid);
+	if (!at || (*start = psample_parse(&at, 10)) >= mapping->end ||
+	    psample_parse(&at, 10) <= mapping->start || stat(name, &status))
+		return NULL;
+	memset(text, 0, sizeof(text));
+	psample_syscall(SYS_readlinkat, 0L, name, text, sizeof(text) - 1);
+	mmap.path = text;
+	mmap.inode = (uint32_t)status.st_ino;
+	mmap.minor = status.st_dev & 255;
+	return psample_module_get(modules, pid, &mmap,
+				  psample_now(PSAMPLE_MONOTONIC));
+}
+
+static void psample_find_moved_text(struct psample_modules *modules, uint32_t pid,
+				    const struct psample_mapping *old,
+				    struct psample_mapping *mapping)
+{
+	const struct psample_elf *elf = old ? old->module->elf : NULL;
+	struct psample_module *program;
+	uint64_t start;
+
+	/* A library may have been unloaded, and its place taken by a JIT. */
+	if (elf && (elf->interpreter || elf->type == PSAMPLE_ET_EXEC)) {
+		mapping->module = old->module;
+		mapping->offset = old->offset + mapping->start - old->start;
+		return;
+	}
+	program = psample_program_under(modules, pid, mapping, &start);
+	if (program)
+		psample_module_read(modules, program, pid, 0, 0);
+	if (program && program->elf && psample_elf_text(program->elf)) {
+		mapping->module = program;
+		mapping->offset = psample_elf_text(program->elf)->offset +
+				  mapping->start - start;
+	}
 }
 
 /* ---- src/lib/code/kallsyms.c ---- */

@@ -1,6 +1,6 @@
 """psample, perf and the floor on the same work: medians and ratios, as Markdown tables.
 
-Arguments name the sections to run; the default is all but "long" and "soak".
+Arguments name the sections to run; the default is all but "inlined", "long" and "soak".
 RUNS in the environment sets how many runs a median is of.
 """
 
@@ -17,6 +17,7 @@ from statistics import median
 
 HERE = Path(__file__).resolve().parent
 sys.path[:0] = [str(HERE.parent), str(HERE.parent / "board"), str(HERE.parent / "command")]
+import inlines  # noqa: E402
 import slow_core  # noqa: E402
 from harness import PSAMPLE, PYTHON, ROOT, end_started, run, start, workload  # noqa: E402
 from markdown import table  # noqa: E402
@@ -164,9 +165,13 @@ def soak():
           ["Minute", "Resident KiB", "Descriptors"], rows)
 
 
+def inlined():
+    inlines.measure(RUNS)
+
+
 def main(names):
     usual = [slow, cost, start_up, to_folded, slowdown, growth]
-    sections = {section.__name__: section for section in (*usual, long, soak)}
+    sections = {section.__name__: section for section in (*usual, inlined, long, soak)}
     if not set(names) <= set(sections):
         sys.exit(f"choose from: {' '.join(sections)}")
     with tempfile.TemporaryDirectory(prefix="psample-bench-") as folder:

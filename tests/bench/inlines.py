@@ -18,7 +18,7 @@ def seconds(runs, *command):
     return median(once() for _ in range(runs))
 
 
-def inlines(runs):
+def measure(runs):
     run("g++", "-O2", "-g", Path(__file__).with_name("large.cc"), "-o", "large", timeout=3600)
     same = "-e", "cpu-clock:u", "-F", 997
     run(PSAMPLE, "record", *same, "-g", "./large")

@@ -88,6 +88,8 @@ def check_whole(label, capture):
     stacks = user_stacks(capture)
     assert sum(stacks.values()) >= 10, stacks
     check_rare(f"{label}, incomplete", stacks, is_incomplete, 0.03)
+    assert not any(re.search(r"\[vdso\]\+\w+;(info_)?handler", ";".join(stack))
+                   for stack in stacks if "mips" in label), f"{label}: a trampoline has no name"
     return stacks
 
 

@@ -13,6 +13,10 @@ struct psample_kernel_part {
 	uint64_t base, size; /* the kernel's: _stext, and 0 */
 };
 
+/* vdso.c: MIPS's vDSO has no symbols for its signal trampolines. */
+void psample_name_trampolines(struct psample_elf *elf,
+			      const struct psample_lookup *lookup);
+
 /* These two go in steps, as psample_symbols_step() does. */
 
 /* Run-time addresses, from /proc/kallsyms. */

@@ -178,6 +178,8 @@ int psample_naming_step(struct psample_naming *naming)
 		psample_say(naming->log, PSAMPLE_WARNING,
 			    PSAMPLE_DIAG_JIT_MAP_IGNORED, "",
 			    module->identity.pid, 0);
+	if (!more && module->elf && module->path[0] == '[')
+		psample_name_trampolines(module->elf, &naming->lookup);
 #endif
 	if (more <= 0)
 		psample_naming_end(naming, more);

@@ -67,6 +67,12 @@ static void psample_add_mapping(struct psample_tracker *tracker,
 			     PSAMPLE_DIAG_TASKS_FULL);
 		mapping.module = tracker->unknown;
 	}
+#ifndef PSAMPLE_CORE
+	if ((old || record->type != PSAMPLE_RECORD_MMAP) &&
+	    mapping.module->kind == PSAMPLE_KIND_ANONYMOUS)
+		psample_find_moved_text(&tracker->modules, record->pid, old,
+					&mapping);
+#endif
 	/* The file may be gone before it is sampled; but /proc lists too many.
 	 */
 	if (record->type == PSAMPLE_RECORD_MMAP ||
