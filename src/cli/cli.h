@@ -23,9 +23,11 @@ struct flag {
 
 enum {
 	FLAG_LONG = 256,
-	/* From here up, psample-mini refuses them and "serial" avoids it. */
 	FLAG_NOT_IN_MINI = 512
 };
+
+/* For these flags, psample-mini refuses to run and "serial" avoids it. */
+#define MINI_LACKS(id) ((id) >= FLAG_NOT_IN_MINI || (id) == 'G')
 
 struct command {
 	const char *usage;	      /* what follows its name */

@@ -103,6 +103,8 @@ def test_arguments_are_checked_before_the_board_is_touched():
         for words, arguments in (("from 1", ["record", "-F", 0, "true"]),
                                  ("give one", ["record", "-a", "-p", "init"]),
                                  ("above 0", ["record", "-a", "--duration", "soon"]),
+                                 ("no event 'cyles'", ["record", "-e", "cs", "-e", "cyles", "-a"]),
+                                 ("bad term", ["stat", "-e", "cs,faults/size=1/", "-a"]),
                                  ("pid, tid", ["top", "-s", "size"]),
                                  ("something to count", ["stat"]),
                                  ("text or json", ["doctor", "sh", "--format", "xml"]),

@@ -9,6 +9,7 @@ const struct flag target_flags[] = {
 	{ 'p', "pid", "PID|NAME,...", "these processes, and what they start" },
 	{ 't', "tid", "TID,...", "these threads alone" },
 	{ 'a', "all-cpus", NULL, "everything that runs" },
+	{ 'G', "cgroup", "CGROUP", "what runs in this service or container" },
 	{ 'C', "cpu", "CPUS", "only these CPUs, such as 0,2-3" },
 	{ FLAG_DURATION, "duration", "SECONDS", "end after that long" },
 	{ 0 }
@@ -117,7 +118,7 @@ void take_shared_flag(struct run *run, const struct parser *parser, int id)
 	struct psample_config *config = &run->config;
 
 #ifdef BUILD_MINI
-	if (id >= FLAG_NOT_IN_MINI)
+	if (MINI_LACKS(id))
 		die(STATUS_USAGE,
 		    "this build has no %s; the board build (make BOARD=NAME) and the host build have it",
 		    parser->flag);
@@ -130,6 +131,10 @@ void take_shared_flag(struct run *run, const struct parser *parser, int id)
 		take_tasks(parser, &config->tids, NULL);
 		break;
 	case 'a':
+		config->all_cpus = 1;
+		break;
+	case 'G':
+		run->cgroup = parser->value;
 		config->all_cpus = 1;
 		break;
 	case 'C':
@@ -174,19 +179,14 @@ void take_shared_flag(struct run *run, const struct parser *parser, int id)
 	}
 }
 
-bool is_clock(const char *event)
-{
-	return !strncmp(event, "cpu-clock", 9) ||
-	       !strncmp(event, "task-clock", 10);
-}
-
 bool take_command(struct run *run, const struct parser *parser)
 {
 	const struct psample_config *config = &run->config;
 	bool processes = config->pids || run->names;
 
 	if (processes + !!config->tids + config->all_cpus > 1)
-		die(STATUS_USAGE, "-p, -t and -a do not go together; give one");
+		die(STATUS_USAGE,
+		    "-p, -t and -a or -G do not go together; give one");
 	if (config->frequency && config->period)
 		die(STATUS_USAGE, "-F and -c do not go together; give one");
 	run->command = *parser->rest ? parser->rest : NULL;

@@ -6,6 +6,7 @@
 
 static unsigned facts;
 static unsigned last_code;
+static const struct run *opening;
 
 static bool has_pmu(void)
 {
@@ -53,12 +54,24 @@ static unsigned facts_of(const struct psample_config *config)
 	       (config->stacks == PSAMPLE_STACKS_FP ? HAS_FP : 0);
 }
 
+static int choose_source(struct psample_parts *parts,
+			 const struct psample_config *config)
+{
+#ifndef BUILD_MINI
+	if (opening->cgroup)
+		watch_cgroup(parts, opening->cgroup);
+#endif
+	return opening->hooks.before ? opening->hooks.before(parts, config) : 0;
+}
+
 int open_handle(struct psample **ps, const struct psample_config *config,
 		const struct run *run)
 {
 	struct psample_hooks hooks = run->hooks;
 
 	facts = run->facts | facts_of(config);
+	opening = run;
+	hooks.before = choose_source;
 	hooks.words = words;
 	hooks.polls_often = 1;
 	return psample_create(ps, config, &hooks);

@@ -28,6 +28,7 @@ struct run {
 	unsigned facts; /* for advice: those that .config does not tell */
 	char **command; /* NULL if there is none */
 	uint64_t duration_ms, delay_ms;
+	const char *cgroup;
 	char *names; /* from -p, with commas between; until they are found */
 
 	struct child child;
@@ -43,11 +44,17 @@ struct run {
 extern const struct flag target_flags[];
 void take_shared_flag(struct run *run, const struct parser *parser, int id);
 
-/* Whether the event, or the first of a list, counts nanoseconds of CPU time. */
-bool is_clock(const char *event);
-
 /* Adds to *@ids, which is NULL or ends with 0. */
 void add_id(const int **ids, int id);
+
+/* cgroup.c: narrows a source on whole CPUs, or exits with a message. */
+void watch_cgroup(struct psample_parts *parts, const char *name);
+
+/*
+ * whole_system.c: gives kernel samples their callers even without stacks, since
+ * only those tell an interrupt from the task that it hit; and labels our own.
+ */
+void add_whole_system_stage(struct psample_parts *parts);
 
 /* by_name.c: turns .names into pids, or exits with a message. */
 void find_named_processes(struct run *run);

@@ -103,6 +103,14 @@ static uint32_t cut_stack(struct profile *profile, uint32_t stack,
 	return first;
 }
 
+void drop_callers(struct profile *profile)
+{
+	FOR_EACH_IN(struct stack, stack, &profile->stacks)
+		if (function_at(profile, stack->function)->kernel &&
+		    !(ON_HOST && frame_at(profile, stack->frame)->inlined))
+			stack->caller = 0;
+}
+
 void detach_interrupts(struct profile *profile, const struct event *event)
 {
 	uint32_t *cut =

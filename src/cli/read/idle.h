@@ -14,4 +14,7 @@ void find_interrupt_work(struct profile *profile, const struct event *event);
  */
 void detach_interrupts(struct profile *profile, const struct event *event);
 
+/* A capture without stacks has the kernel's callers only for those two. */
+void drop_callers(struct profile *profile);
+
 #endif

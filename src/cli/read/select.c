@@ -233,6 +233,8 @@ void profile_select(struct profile *profile, const struct filter *filter)
 				wants_number(filter->cpus, number);
 		explain_silence(profile, cpu);
 	}
+	if (!(profile->recording.flags & PSAMPLE_FLAG_STACKS))
+		drop_callers(profile);
 	total_frames(profile);
 	if (!profile->event->counts.count)
 		explain_emptiness(profile);

@@ -4,6 +4,7 @@
 
 #include "cli/read/input.h"
 #include "download.h"
+#include "events.h"
 #include "screen.h"
 
 /*
@@ -54,7 +55,7 @@ static void take_flag(struct remote_run *run, const struct parser *parser,
 	if (!strcmp(parser->flag, "--background"))
 		die(STATUS_USAGE,
 		    "'serial record' stays to fetch the capture; leave out --background");
-	run->outgrows_mini |= id >= FLAG_NOT_IN_MINI;
+	run->outgrows_mini |= MINI_LACKS(id);
 	if (id == 'o') {
 		run->output = parser->value;
 	} else if (!strcmp(parser->flag, "--stdio")) {
@@ -84,6 +85,7 @@ void plan_remote_run(struct remote_run *run, const char *name,
 {
 	struct parser parser = { .command = command, .rest = arguments };
 	const char *term = getenv("TERM");
+	char *events = NULL;
 
 	*run = (struct remote_run){
 		.command = command,
@@ -93,8 +95,19 @@ void plan_remote_run(struct remote_run *run, const char *name,
 			       isatty(STDOUT_FILENO) &&
 			       !(term && !strcmp(term, "dumb")),
 	};
-	for (int id; (id = next_flag(&parser));)
+	for (int id; (id = next_flag(&parser));) {
+		char *earlier = events;
+
 		take_flag(run, &parser, id);
+		if (id != 'e')
+			continue;
+		events = new_text("%s%s%s", earlier ? earlier : "",
+				  earlier ? "," : "", parser.value);
+		free(earlier);
+	}
+	if (events)
+		check_events(events, command != &stat_command);
+	free(events);
 	add_own_flags(run);
 	if (parser.ended)
 		append_text(run, "--");

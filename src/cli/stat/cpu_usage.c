@@ -32,6 +32,21 @@ static void add_tasks(struct cpu_usage *usage, const int *ids, bool threads)
 	}
 }
 
+/* What COMMAND will be charged with when it has waited for them all. */
+static void add_family(struct cpu_usage *usage, uint32_t parent)
+{
+	struct psample_task_stat stat;
+	struct psample_folder folder;
+
+	psample_folder_open(&folder, 0);
+	for (uint32_t pid; (pid = psample_folder_next(&folder));)
+		if (psample_read_stat(pid, 0, &stat) && stat.ppid == parent) {
+			usage->user_us += stat.user_ms * 1000;
+			usage->system_us += stat.system_ms * 1000;
+			add_family(usage, pid);
+		}
+}
+
 static void add_cpus(struct cpu_usage *usage, const char *cpus)
 {
 	struct cpu_times spent;
@@ -64,13 +79,15 @@ void begin_cpu_usage(struct cpu_usage *usage, const struct run *run)
 	bool is_command = config->pids == run->own_target;
 
 	usage->user_us = usage->system_us = 0;
-	usage->known = true;
+	usage->known = !run->cgroup;
 	if (is_command)
 		add_ended_children(usage);
 	if (!config->pids && !config->tids)
 		advance_cpu_times(&usage->cpus, config->cpus, NULL);
-	else if (!is_command || run->delay_ms)
+	else if (!is_command)
 		add_target(usage, config);
+	else if (run->delay_ms)
+		add_family(usage, (uint32_t)getpid());
 	usage->user_us = -usage->user_us;
 	usage->system_us = -usage->system_us;
 }

@@ -155,7 +155,7 @@ static uint64_t mean_of(const struct series *series, unsigned count)
 
 	for (unsigned i = 0; i < count; i++)
 		sum += series->values[i];
-	return (sum + count / 2) / count;
+	return count ? (sum + count / 2) / count : 0;
 }
 
 /* The standard error of the mean, as a share of it. */
@@ -196,7 +196,8 @@ static void print_error(const struct stat_run *stat,
 static void print_event(const struct stat_run *stat, const struct event *event,
 			const char *time, unsigned runs)
 {
-	bool clock = is_clock(event->name);
+	bool clock = !strncmp(event->name, "cpu-clock", 9) ||
+		     !strncmp(event->name, "task-clock", 10);
 	const char *gap = stat->separator, *unit = clock ? "msec" : "";
 	unsigned long long count = mean_of(&event->counts, runs);
 	char value[32] = "<not supported>";

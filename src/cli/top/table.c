@@ -1,7 +1,6 @@
 #include "table.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 #include "cli/read/interrupts.h"
 #include "lib/base/format.h"
@@ -36,9 +35,9 @@ struct row {
 struct tally {
 	const struct table_request *request;
 	struct psample_table groups, rows;
+	const struct psample_event *event;
 	uint64_t weight;
 	uint32_t nr_stacks;
-	int own_pid;
 };
 
 void print_on_page(struct page *page, const char *format, ...)
@@ -72,9 +71,9 @@ char *format_share(char text[8], uint64_t part, uint64_t whole)
 
 static const char *module_name(const struct psample_frame *frame)
 {
-	const char *slash = frame->module ? strrchr(frame->module, '/') : NULL;
+	const char *slash = strrchr(frame->module, '/');
 
-	return slash ? slash + 1 : frame->module ? frame->module : "[unknown]";
+	return slash ? slash + 1 : frame->module;
 }
 
 static struct stack_verdict judge(const struct psample_sample *sample)
@@ -83,8 +82,7 @@ static struct stack_verdict judge(const struct psample_sample *sample)
 	const struct psample_frame *frame = sample->frames;
 
 	for (; sample->state != PSAMPLE_STATE_USER &&
-	       frame < sample->frames + sample->depth && frame->module &&
-	       *frame->module == '[';
+	       frame < sample->frames + sample->depth && *frame->module == '[';
 	     frame++)
 		if (frame->function)
 			judge_frame(&verdict, frame->function,
@@ -120,45 +118,42 @@ static void choose_key(struct group *key, enum grouping grouping,
 	psample_format(key->name, sizeof(key->name), "%s", name);
 }
 
+/* Only the walker knows where a function with no name starts. */
 static struct row *find_row(struct tally *tally, uint32_t group,
-			    const char *function, const char *module)
+			    const struct psample_frame *frame)
 {
+	const struct psample_profile *profile = tally->request->parts->profile;
 	struct row key = { .group = group };
+	uint64_t start = 0;
 
-	psample_format(key.function, sizeof(key.function), "%s", function);
-	psample_format(key.module, sizeof(key.module), "%s", module);
-	return psample_table_at(&tally->rows,
-				psample_table_add(&tally->rows, &key));
-}
-
-static struct row *row_of_frame(struct tally *tally, uint32_t group,
-				const struct psample_frame *frame)
-{
-	const char *module = module_name(frame);
-
-	return find_row(tally, group,
-			frame->function ? frame->function : module, module);
+	if (!frame->function && *frame->module == '/' && profile->start_of)
+		start = profile->start_of(profile->context,
+					  psample_module_of(frame->module),
+					  frame->address);
+	psample_format(key.module, sizeof(key.module), "%s",
+		       module_name(frame));
+	psample_format(key.function, sizeof(key.function),
+		       start ? "%s+0x%llx" : "%s",
+		       frame->function ? frame->function : key.module,
+		       (unsigned long long)start);
+	return psample_table_get(&tally->rows, &key);
 }
 
 static void add_to_rows(struct tally *tally, uint32_t group,
 			const struct psample_sample *sample)
 {
-	bool is_own = sample->pid == tally->own_pid;
-	unsigned depth = tally->request->totals && !is_own ? sample->depth : 1;
+	unsigned depth = tally->request->totals ? sample->depth : 1;
 
 	tally->nr_stacks++;
 	for (unsigned i = 0; i < depth; i++) {
-		struct row *row =
-			is_own ?
-				find_row(tally, group, "[psample itself]", "") :
-				row_of_frame(tally, group, &sample->frames[i]);
+		struct row *row = find_row(tally, group, &sample->frames[i]);
 
 		if (!row)
 			return;
 		if (!i)
-			row->self += sample->count;
+			row->self += sample->weight;
 		if (row->seen_in != tally->nr_stacks)
-			row->total += sample->count;
+			row->total += sample->weight;
 		row->seen_in = tally->nr_stacks;
 	}
 }
@@ -170,7 +165,8 @@ static void add_stack(void *context, const struct psample_sample *sample)
 	struct group key = { 0 }, *group;
 	uint32_t number;
 
-	if (sample->state == PSAMPLE_STATE_IDLE && !verdict.context)
+	if (strcmp(sample->event, tally->event->name) || !sample->weight ||
+	    (sample->state == PSAMPLE_STATE_IDLE && !verdict.context))
 		return;
 	choose_key(&key, tally->request->grouping, sample, &verdict);
 	number = psample_table_add(&tally->groups, &key);
@@ -178,9 +174,9 @@ static void add_stack(void *context, const struct psample_sample *sample)
 	if (!group)
 		return;
 	group->number = number;
-	group->weight += sample->count;
+	group->weight += sample->weight;
 	psample_format(group->comm, sizeof(group->comm), "%s", sample->comm);
-	tally->weight += sample->count;
+	tally->weight += sample->weight;
 	add_to_rows(tally, number, sample);
 }
 
@@ -205,8 +201,8 @@ static int compare_rows(const void *first, const void *second)
 
 static uint64_t whole_of(const struct tally *tally)
 {
-	return tally->request->one_cpu ? tally->request->one_cpu :
-					 tally->weight;
+	return psample_is_clock(tally->event) ? tally->request->interval_ns :
+						tally->weight;
 }
 
 /* The columns that come before a group's first function. */
@@ -299,7 +295,10 @@ static void print_functions(struct page *page, const struct tally *tally)
 void print_busiest(struct page *page, struct psample *ps,
 		   const struct table_request *request)
 {
-	struct tally tally = { .request = request, .own_pid = getpid() };
+	struct tally tally = {
+		.request = request,
+		.event = &request->parts->pipeline.setup.events[request->event]
+	};
 	struct psample_memory memory = { 0 };
 
 	psample_table_init(&tally.groups, &memory, sizeof(struct group),
@@ -314,7 +313,8 @@ void print_busiest(struct page *page, struct psample *ps,
 	if (request->grouping == BY_FUNCTION)
 		print_functions(page, &tally);
 	else
-		print_groups(page, &tally, request->one_cpu ? "cpu%" : "share");
+		print_groups(page, &tally,
+			     psample_is_clock(tally.event) ? "cpu%" : "share");
 	psample_table_free(&tally.groups);
 	psample_table_free(&tally.rows);
 }

@@ -3,7 +3,7 @@
 #define TOP_TABLE_H
 
 #include "cli/cli.h"
-#include "lib/api.h"
+#include "lib/handle.h"
 
 enum grouping {
 	BY_PROCESS,
@@ -24,8 +24,9 @@ struct page {
 struct table_request {
 	enum grouping grouping;
 	bool totals; /* of each function with what it calls */
-	/* If the event is a clock, the samples due to a busy CPU; or else 0. */
-	uint64_t one_cpu;
+	struct psample_parts *parts;
+	unsigned event;
+	uint64_t interval_ns;
 };
 
 /* Prints a line as plain ASCII, unless the page is full. */

@@ -46,11 +46,22 @@ struct top {
 	uint64_t delay_ms, shown_ms;
 	unsigned entries;
 	enum grouping grouping;
-	bool full_screen, reads_keys, has_stacks;
+	bool full_screen, reads_keys;
 	struct termios terminal;
 	unsigned nr_warnings;
 	char warnings[MAX_WARNINGS][160];
 };
+
+static struct psample_parts *parts;
+
+static int add_stages(struct psample_parts *made,
+		      const struct psample_config *config)
+{
+	(void)config;
+	parts = made;
+	add_whole_system_stage(parts);
+	return parts->pipeline.setup.log.error;
+}
 
 /* The next refresh wipes what is said, so warnings are kept on the screen. */
 static void tell(void *context, int error, const char *message)
@@ -63,17 +74,17 @@ static void tell(void *context, int error, const char *message)
 			       sizeof(top->warnings[0]), "%s", message);
 }
 
-static void print_head(struct top *top, struct page *page, uint64_t ms)
+static void print_head(struct top *top, struct page *page, uint32_t ms)
 {
-	uint64_t tenths = (ms + 50) / 100;
+	unsigned tenths = (ms + 50) / 100;
 	struct psample_counts counts;
 
 	psample_get_counts(top->ps, &counts);
 	print_on_page(
-		page, "psample top: %llu samples, %llu lost, in %llu.%u s%s",
+		page, "psample top: %llu samples, %llu lost, in %u.%u s%s",
 		(unsigned long long)(counts.samples - top->before.samples),
 		(unsigned long long)(counts.lost - top->before.lost),
-		(unsigned long long)tenths / 10, (unsigned)(tenths % 10),
+		tenths / 10, tenths % 10,
 		top->reads_keys ? "; s regroups, q quits" : "");
 	for (unsigned i = 0; top->full_screen && i < top->nr_warnings; i++)
 		print_on_page(page, "%s", top->warnings[i]);
@@ -129,24 +140,29 @@ static void print_cpus(struct top *top, struct page *page)
 	print_on_page(page, "%s", "");
 }
 
-static uint64_t samples_of_a_busy_cpu(const struct psample_config *config,
-				      uint64_t ms)
+/* Several events share the rows. */
+static void print_tables(struct top *top, struct page *page, uint32_t ms)
 {
-	if (config->event && !is_clock(config->event))
-		return 0;
-	if (config->period)
-		return ms * 1000000 / config->period;
-	return ms * (config->frequency ? config->frequency : 997) / 1000;
+	const struct psample_setup *setup = &parts->pipeline.setup;
+	struct table_request request = {
+		top->grouping, setup->stacks && top->grouping == BY_FUNCTION,
+		parts, 0, (ms + !ms) * PSAMPLE_MILLISECOND
+	};
+	unsigned each = page->lines_left / setup->nr_events;
+
+	for (; request.event < setup->nr_events; request.event++) {
+		page->lines_left = each;
+		if (setup->nr_events > 1)
+			print_on_page(page,
+				      "%s:", setup->events[request.event].name);
+		print_busiest(page, top->ps, &request);
+	}
 }
 
 /* Only what a VT100 has. The last column and row stay free, or it scrolls. */
 static bool refresh(struct top *top)
 {
-	uint64_t ms = now_ms() - top->shown_ms;
-	struct table_request request = {
-		top->grouping, top->has_stacks && top->grouping == BY_FUNCTION,
-		samples_of_a_busy_cpu(&top->run.config, ms)
-	};
+	uint32_t ms = (uint32_t)(now_ms() - top->shown_ms);
 	struct page page = { 0, MAX_TIMED_CPUS + MAX_ROWS + 8 };
 	unsigned columns, rows;
 
@@ -161,8 +177,9 @@ static bool refresh(struct top *top)
 	if (top->entries || !top->full_screen)
 		page.lines_left =
 			PSAMPLE_MIN(page.lines_left,
-				    1 + (top->entries ? top->entries : rows));
-	print_busiest(&page, top->ps, &request);
+				    (1 + (top->entries ? top->entries : rows)) *
+					    parts->pipeline.setup.nr_events);
+	print_tables(top, &page, ms);
 	psample_reset(top->ps);
 	fputs(top->full_screen ? "\033[J" : "\n", stdout);
 	return !fflush(stdout);
@@ -260,7 +277,6 @@ static void take_flags(struct top *top, char **arguments)
 	}
 	if (!take_command(&top->run, &parser))
 		config->all_cpus = 1;
-	top->has_stacks = config->stacks;
 }
 
 void check_top_arguments(char **arguments)
@@ -276,6 +292,7 @@ static int run_top(char **arguments)
 	int status;
 
 	take_flags(&top, arguments);
+	top.run.hooks.after = add_stages;
 	top.run.config.log = tell;
 	top.run.config.context = &top;
 	prepare_run(&top.run, NULL);

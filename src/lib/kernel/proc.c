@@ -61,7 +61,9 @@ int psample_parse_stat(const char *text, struct psample_task_stat *stat)
 
 		at += at[1] == '-' ? 2 : 1;
 		value = psample_parse(&at, 10);
-		if (field == 9)
+		if (field == 4)
+			stat->ppid = (uint32_t)value;
+		else if (field == 9)
 			stat->flags = (uint32_t)value;
 		else if (field == 14 || field == 16)
 			stat->user_ms += value * PSAMPLE_MS_PER_TICK;

@@ -21,6 +21,7 @@ uint32_t psample_folder_next(struct psample_folder *folder);
 struct psample_task_stat {
 	char comm[16];
 	char state;
+	uint32_t ppid;
 	uint32_t flags;		     /* the kernel's PF_ bits */
 	uint64_t user_ms, system_ms; /* with the children that it waited for */
 };
