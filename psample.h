@@ -2452,6 +2452,7 @@ struct psample_folder {
 struct psample_task_stat {
 	char comm[16];
 	char state;
+	uint32_t ppid;
 	uint32_t flags;		     /* the kernel's PF_ bits */
 	uint64_t user_ms, system_ms; /* with the children that it waited for */
 };
@@ -2531,7 +2532,9 @@ static int psample_parse_stat(const char *text, struct psample_task_stat *stat)
 
 		at += at[1] == '-' ? 2 : 1;
 		value = psample_parse(&at, 10);
-		if (field == 9)
+		if (field == 4)
+			stat->ppid = (uint32_t)value;
+		else if (field == 9)
 			stat->flags = (uint32_t)value;
 		else if (field == 14 || field == 16)
 			stat->user_ms += value * PSAMPLE_MS_PER_TICK;
@@ -15565,6 +15568,8 @@ static void psample_write_stats(struct psample_writer *writer,
 static int psample_is_counted(const struct psample_chunk *chunk)
 {
 	return chunk->kind == PSAMPLE_CHUNK_COUNTS ||
+	       chunk->kind == PSAMPLE_CHUNK_PROCESSES ||
+	       chunk->kind == PSAMPLE_CHUNK_READINGS ||
 	       chunk->kind == PSAMPLE_CHUNK_UNSAMPLED ||
 	       chunk->kind == PSAMPLE_CHUNK_SLICE;
 }

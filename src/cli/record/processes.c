@@ -213,13 +213,13 @@ static struct process *meet(struct process_stage *self, uint32_t pid,
 	    !(process = psample_table_get(&self->processes, &pid)))
 		return process;
 	process->flags = self->has_switches ? 0 : PROCESS_CPU_ESTIMATED;
-	if (self->lost_some)
-		process->start = process->end = self->now;
-	else
-		process->flags |= PROCESS_OLDER;
 	if (pid == self->command) {
 		process->flags |= PROCESS_IS_COMMAND;
 		process->ppid = (uint32_t)getpid();
+	} else if (self->lost_some) {
+		process->start = process->end = self->now;
+	} else {
+		process->flags |= PROCESS_OLDER;
 	}
 	process->wants_args = true;
 	psample_format(process->comm, sizeof(process->comm), "%s",
@@ -267,12 +267,6 @@ static void take_comm(struct process_stage *self,
 	if (record->misc & PSAMPLE_PERF_RECORD_MISC_COMM_EXEC) {
 		drop_args(self, process);
 		process->flags &= ~(uint32_t)PROCESS_KERNEL_THREAD;
-	}
-	/* Until now, COMMAND was a copy of psample that was held back. */
-	if (process->flags & PROCESS_IS_COMMAND &&
-	    process->flags & PROCESS_OLDER) {
-		process->flags &= ~(uint32_t)PROCESS_OLDER;
-		process->peak_kib = 0;
 	}
 	process->wants_args = true;
 	process->is_written = false;
@@ -345,6 +339,8 @@ static void work(struct process_stage *self, struct psample_record *record)
 		PSAMPLE_MIN((self->now - self->last_start) / 8, LONGEST_PAUSE);
 	struct process *process;
 
+	/* ptrace, which has no rings, does not see processes start. */
+	self->lost_some |= !self->pipeline->source->ring_size;
 	pause = 1000 * PSAMPLE_MAX(pause, SHORTEST_PAUSE);
 	if (self->nr_ended > MOST_ENDED)
 		write_processes(self, false);

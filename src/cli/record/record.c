@@ -17,6 +17,7 @@ enum {
 	FLAG_BACKGROUND,
 	FLAG_CONSOLE,
 	FLAG_PTRACE = FLAG_NOT_IN_MINI,
+	FLAG_PROCESSES,
 	FLAG_SHORT_TASKS
 };
 
@@ -34,6 +35,9 @@ static const struct flag flags[] = {
 	{ FLAG_PTRACE, "ptrace", NULL, "sample without perf events, at 97 Hz" },
 	{ FLAG_SHORT_TASKS, "short-tasks", NULL,
 	  "as root, also sample tasks that end within a period" },
+	{ FLAG_PROCESSES, "processes", NULL,
+	  "keep each process's arguments, times and memory" },
+	DELAY_FLAG,
 	{ 'r', "realtime", "PRIORITY",
 	  "drain the rings at that SCHED_FIFO priority" },
 	{ 'q', "quiet", NULL, "no progress, and no closing line" },
@@ -61,6 +65,7 @@ static void take_flags(char **arguments)
 		recording.background |= id == FLAG_BACKGROUND;
 		recording.ptrace |= id == FLAG_PTRACE;
 		recording.short_tasks |= id == FLAG_SHORT_TASKS;
+		recording.processes |= id == FLAG_PROCESSES;
 		recording.quiet |= id == 'q';
 		take_shared_flag(&recording.run, &parser, id);
 	}
@@ -149,6 +154,10 @@ static int add_stages(struct psample_parts *parts,
 		add_family_filter(parts);
 	if (OUTSIDE_MINI(recording.ptrace))
 		attach_tracer(parts);
+	else if (parts->pipeline.setup.scope == PSAMPLE_WHOLE_CPUS)
+		add_whole_system_stage(parts);
+	if (OUTSIDE_MINI(recording.processes))
+		add_process_stage(parts, (uint32_t)recording.run.child.pid);
 	return parts->pipeline.setup.log.error;
 }
 
@@ -171,7 +180,7 @@ static void start(void)
 	open_sink(sink, recording.path, config->console);
 	recording.saves_to_files = config->last_ms && sink->file.draft[0];
 	recording.has_sink = !recording.saves_to_files;
-	if (psample_start(recording.ps))
+	if (!recording.run.delay_ms && psample_start(recording.ps))
 		status = STATUS_FAILURE;
 	else
 		status = begin_run(&recording.run);
@@ -201,6 +210,13 @@ static int sample(void)
 				 { -1, POLLOUT, 0 } };
 	int error = 0;
 
+	if (recording.run.delay_ms) {
+		wait_out_delay(&recording.run);
+		error = psample_start(recording.ps);
+	}
+	/* The first tick would come too late for COMMAND's first children. */
+	if (OUTSIDE_MINI(recording.processes) && !error)
+		error = psample_poll(recording.ps, 0);
 	while (!error) {
 		fds[1].fd = recording.has_sink && sink->blocked ?
 				    sink->file.fd :

@@ -16,7 +16,7 @@ struct recording {
 	struct psample *ps;
 	const char *path; /* "-" for standard output */
 	int priority;
-	bool background, ptrace, short_tasks, quiet;
+	bool background, ptrace, short_tasks, processes, quiet;
 	bool shows_progress;
 
 	bool saves_to_files; /* a flight recorder; it has a sink only meanwhile
@@ -46,6 +46,9 @@ void end_sink(struct recording *recording);
 /* family.c: of whole CPUs' records, keeps those of the target and its children.
  */
 void add_family_filter(struct psample_parts *parts);
+
+/* processes.c. @command is its pid, or 0. */
+void add_process_stage(struct psample_parts *parts, uint32_t command);
 
 /* status.c */
 void show_progress(struct recording *recording);

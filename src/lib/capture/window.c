@@ -4,6 +4,8 @@
 static int psample_is_counted(const struct psample_chunk *chunk)
 {
 	return chunk->kind == PSAMPLE_CHUNK_COUNTS ||
+	       chunk->kind == PSAMPLE_CHUNK_PROCESSES ||
+	       chunk->kind == PSAMPLE_CHUNK_READINGS ||
 	       chunk->kind == PSAMPLE_CHUNK_UNSAMPLED ||
 	       chunk->kind == PSAMPLE_CHUNK_SLICE;
 }
