@@ -94,7 +94,7 @@ static const struct command *find_command(const char *name)
 			return entry->command;
 		die(STATUS_USAGE, "this build has no '%s'; %s", name,
 		    entry->host_only ?
-			    "the host build has it (plain make, or DESK=1)" :
+			    "the host build has it (plain make, or HOST=1)" :
 			    "the board build (make BOARD=NAME) and the host build have it");
 	}
 	die(STATUS_USAGE, "there is no command '%s'; 'psample help' lists them",

@@ -1,4 +1,4 @@
-# make BOARD=NAME [MINI=1 | DESK=1]; docs/boards.md is the manual.
+# make BOARD=NAME [MINI=1 | HOST=1]; docs/boards.md is the manual.
 .PHONY: board boards sizes test-more-boards FORCE
 
 BOARDS := $(sort $(basename $(notdir $(wildcard boards/*.board))))
@@ -13,7 +13,7 @@ test-more-boards: all ## boot riscv64, x86_64 and kernels built from source
 	@tests/run --file '$(T)' tests/board/on_request.py | awk '1; !/^ok /{ bad = 1 } END { exit bad }'
 
 check-%: FORCE
-	@$(MAKE) -s BOARD=$* MINI= DESK= build/$*/psample
+	@$(MAKE) -s BOARD=$* MINI= HOST= DESK= build/$*/psample
 	@$(MAKE) -s BOARD=$* MINI=1 build/$*/psample-mini
 	@boards/check $* build/$*/psample build/$*/psample-mini >build/$*/sizes
 
@@ -25,8 +25,9 @@ ifeq ($(MINI),1)
 BINARY := build/$(BOARD)/psample-mini
 BINARY_SOURCES := $(MINI_SOURCES)
 BINARY_FLAGS := $(BASE_FLAGS) -DBUILD_MINI
-else ifeq ($(DESK),1)
-BINARY := build/$(BOARD)/psample-desk
+else ifneq ($(filter 1,$(HOST) $(DESK)),)
+# DESK=1 is its older name.
+BINARY := build/$(BOARD)/psample-$(if $(filter 1,$(DESK)),desk,host)
 BINARY_SOURCES := $(HOST_SOURCES)
 BINARY_FLAGS := $(HOST_FLAGS) $(BOARD_TABLE)
 else
@@ -76,7 +77,7 @@ endif
 BINARY_COMMAND := $(BINARY_CC) $(BINARY_FLAGS) $(CPPFLAGS) $(USER_CFLAGS) \
 	$(LDFLAGS) -o $(BINARY) $(BINARY_SOURCES)
 
-board: $(BINARY) ## with BOARD=NAME [MINI=1 | DESK=1]: build for that board
+board: $(BINARY) ## with BOARD=NAME [MINI=1 | HOST=1]: build for that board
 	@echo "$(BINARY): $$(wc -c <$(BINARY)) bytes"
 
 $(BINARY): $(BINARY_SOURCES) $(LIB_HEADERS) $(BINARY).command \

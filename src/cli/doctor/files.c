@@ -200,7 +200,7 @@ void list_process(struct profile *profile, unsigned pid)
 	if (error)
 		die(STATUS_FAILURE, "cannot examine process %u: %s", pid,
 		    error == -ENOENT ? "there is none; 'ps' lists them" :
-				       "it is not ours; run as root");
+				       "it is another user's; run as root");
 	while ((line = psample_next_line(&lines)))
 		if (psample_parse_mmap(line, &mmap))
 			add_mapping(profile, pid, &mmap);

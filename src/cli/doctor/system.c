@@ -63,7 +63,7 @@ static void check_ptrace(struct doctor *doctor)
 	diagnose(
 		doctor, "ptrace", status ? LIMITED : GOOD,
 		"run as root; kernel.yama.ptrace_scope and seccomp must allow it",
-		status ? "refused, so record --ptrace cannot stand in" :
+		status ? "refused, so record --ptrace does not work either" :
 			 "allowed, so record --ptrace works without them");
 }
 
@@ -160,7 +160,7 @@ static void check_timer(struct doctor *doctor)
 			doctor, "timer", tick_bound ? LIMITED : GOOD,
 			"build with CONFIG_HIGH_RES_TIMERS=y, and boot without highres=off",
 			"resolution %u ns%s", psample_timer_resolution(),
-			tick_bound ? ": samples keep step with the tick" : "");
+			tick_bound ? ": samples are bound to the tick" : "");
 	if (!trial->error && !trial->can_wait)
 		diagnose(
 			doctor, "psample.h", LIMITED,

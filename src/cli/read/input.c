@@ -47,7 +47,7 @@ static uint8_t *read_whole(struct profile *profile, const struct input *input,
 		*size += (size_t)got;
 		if (*size == MAX_LOG_SIZE)
 			refuse(input,
-			       "it is no capture, and as a log it reaches the limit of 256 MiB; cut out the part with the capture");
+			       "it is not a capture, and as a log it reaches the limit of 256 MiB; cut out the part with the capture");
 		if (*size == room) {
 			uint8_t *larger = realloc(text, room *= 2);
 
@@ -139,7 +139,7 @@ static const char *guess_cause(const struct chunks *chunks)
 #ifdef BUILD_HOST
 	return "it is neither a capture nor a log with one in it; name a file that 'psample record' wrote";
 #else
-	return "it is no capture; name one that 'psample record' wrote, or read a console's log with the host build";
+	return "it is not a capture; name one that 'psample record' wrote, or read a console's log with the host build";
 #endif
 }
 

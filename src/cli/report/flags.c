@@ -70,9 +70,9 @@ const struct flag report_flags[] = {
 	{ FLAG_FULL_NAMES, "full-names", NULL,
 	  HOST("keep their templates and parameters") },
 	{ FLAG_INLINE, "inline", NULL,
-	  HOST("inlined functions in folded and json too") },
+	  HOST("add inlined functions to folded and json") },
 	{ FLAG_PROCESSES, "processes", NULL,
-	  HOST("show the tree of processes, and who grew") },
+	  HOST("show the process tree and memory growth") },
 	{ FLAG_LINES, "lines", NULL, HOST("show the hottest source lines") },
 	{ FLAG_SOURCE_DIR, "source-dir", "DIR",
 	  HOST("find moved sources in DIR") },
@@ -187,7 +187,7 @@ static void take_host_flag(struct report *report, const struct parser *parser,
 {
 	if (!ON_HOST)
 		die(STATUS_USAGE,
-		    "this build has no %s; copy the capture to the host build (plain make, or DESK=1)",
+		    "this build has no %s; copy the capture to the host build (plain make, or HOST=1)",
 		    parser->flag);
 	else if (flag == FLAG_SYMBOL_DIR)
 		names_add_dir(&report->names, parser->value);

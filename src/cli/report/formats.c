@@ -61,7 +61,7 @@ void settle_format(struct report *report)
 	}
 	if (!format->show)
 		die(STATUS_USAGE,
-		    "this build cannot write %s; copy the capture to the host build (plain make, or DESK=1)",
+		    "this build cannot write %s; copy the capture to the host build (plain make, or HOST=1)",
 		    format->name);
 	if (ON_HOST && report->lines && format->show != show_text)
 		die(STATUS_USAGE,

@@ -115,7 +115,7 @@ void show_tree(const struct view *view)
 	if (printer.nr_hidden)
 		print_line(
 			out,
-			"%u small branches more; --percent-limit 0 shows them",
+			"%u more small branches; --percent-limit 0 shows them",
 			printer.nr_hidden);
 	if (!(profile->recording.flags & PSAMPLE_FLAG_STACKS))
 		print_line(out, "This capture has no calls; record with -g.");
