@@ -620,6 +620,7 @@ enum psample_share {
 	PSAMPLE_FOR_RINGS = 32, /* the shares below are of what they leave */
 	PSAMPLE_FOR_FILE_CACHE = 16,
 	PSAMPLE_FOR_RULE_CACHE = 16,
+	PSAMPLE_FOR_BACKLOG = 8,  /* and of a large limit, four times that */
 	PSAMPLE_FOR_RESERVE = 12, /* tasks and names leave this much free */
 	PSAMPLE_FOR_EPOCH = 20,	  /* there are two while one is written out */
 	PSAMPLE_FOR_FLIGHT_EPOCH = 10,
@@ -1528,6 +1529,7 @@ enum psample_code {
 	PSAMPLE_DIAG_WRITE_FAILED,
 	PSAMPLE_DIAG_CAPTURE_FULL,
 	PSAMPLE_DIAG_CPU_UNPLUGGED,
+	PSAMPLE_DIAG_THINNED,
 
 	/* Only the command raises these, and only it has words for them. */
 	PSAMPLE_DIAG_COMMAND = 96,
@@ -1767,6 +1769,8 @@ static const char *psample_words(const struct psample_diagnostic *diagnostic)
 		return "the capture cannot be written (error $a), so it ends here";
 	case PSAMPLE_DIAG_CAPTURE_FULL:
 		return "the capture found no memory, so it ends here; raise .memory";
+	case PSAMPLE_DIAG_THINNED:
+		return "walks fell behind, so $a samples took the stack of one just before; poll more often, or lower .frequency";
 	case PSAMPLE_DIAG_CPU_UNPLUGGED:
 		return "CPU $a went offline; it is picked up within seconds of its return";
 #endif
@@ -6758,6 +6762,10 @@ static int psample_profile_print(struct psample_profile *profile, unsigned rows,
 /* Moves records from the source through the stages, and keeps the run's time.
  */
 
+enum {
+	PSAMPLE_POLL_TIME = 1500000 /* of CPU, in nanoseconds */
+};
+
 enum psample_phase {
 	PSAMPLE_NEW,
 	PSAMPLE_RUNNING,
@@ -6771,6 +6779,9 @@ struct psample_pipeline {
 	enum psample_phase phase;
 	uint64_t now; /* of the latest record; it never goes back */
 	uint64_t slice_end, next_tick, tick;
+	uint64_t behind_since; /* the last poll, if it left work */
+	uint64_t deadline,
+		looked_at; /* the drain's, in this thread's CPU time */
 	struct psample_setup setup;
 };
 
@@ -6778,7 +6789,7 @@ struct psample_pipeline {
 enum {
 	/* Early ticks come soon, to open programs' files before they vanish. */
 	PSAMPLE_FIRST_TICK = 50000000,
-	PSAMPLE_POLL_TIME = 2000000, /* of CPU, in nanoseconds */
+	PSAMPLE_LATE_POLL = 200000000,
 	PSAMPLE_RECORDS_PER_LOOK = 8 /* at the clock */
 };
 
@@ -6813,9 +6824,8 @@ static int psample_drain(struct psample_pipeline *pipeline, uint64_t deadline)
 	struct psample_record record;
 	unsigned count;
 
-	for (count = 1; count % PSAMPLE_RECORDS_PER_LOOK ||
-			psample_now(PSAMPLE_THREAD_TIME) < deadline;
-	     count++) {
+	pipeline->deadline = deadline;
+	for (count = 1; pipeline->looked_at < deadline; count++) {
 		memset(&record, 0, sizeof(record));
 		if (!source->next(source, &record)) {
 			psample_advance(pipeline, source->drained_to);
@@ -6824,6 +6834,8 @@ static int psample_drain(struct psample_pipeline *pipeline, uint64_t deadline)
 		psample_advance(pipeline, record.time);
 		record.time = pipeline->now;
 		psample_push(pipeline->setup.stages, &record);
+		if (!(count % PSAMPLE_RECORDS_PER_LOOK))
+			pipeline->looked_at = psample_now(PSAMPLE_THREAD_TIME);
 	}
 	return 1;
 }
@@ -6883,12 +6895,24 @@ static void psample_pipeline_finish(struct psample_pipeline *pipeline)
 	pipeline->phase = PSAMPLE_FINISHED;
 }
 
+/* A caller that ignores the descriptor and comes seldom must not fall behind.
+ */
+static uint64_t psample_poll_deadline(struct psample_pipeline *pipeline)
+{
+	uint64_t since = pipeline->behind_since;
+	uint64_t late = since ? psample_now(PSAMPLE_MONOTONIC) - since : 0;
+
+	pipeline->looked_at = psample_now(PSAMPLE_THREAD_TIME);
+	return pipeline->looked_at + (late > PSAMPLE_LATE_POLL ?
+					      late / 8 :
+					      (uint64_t)PSAMPLE_POLL_TIME);
+}
+
 /* Drains and works for a bounded time. Returns the delay to the next; 0: never.
  */
 static uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 {
-	uint64_t deadline =
-		psample_now(PSAMPLE_THREAD_TIME) + PSAMPLE_POLL_TIME;
+	uint64_t deadline = psample_poll_deadline(pipeline);
 	int running = pipeline->phase == PSAMPLE_RUNNING;
 	int behind = running && psample_drain(pipeline, deadline);
 	uint64_t delay, due = pipeline->source->due;
@@ -6901,6 +6925,8 @@ static uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 	}
 	delay = psample_announce(pipeline->setup.stages, PSAMPLE_RECORD_WORK,
 				 deadline);
+	pipeline->behind_since =
+		behind || delay == 1 ? psample_now(PSAMPLE_MONOTONIC) : 0;
 	if (!running)
 		return delay;
 	/* One wake-up serves for the tick and the slice. */
@@ -10510,6 +10536,7 @@ struct psample_site {
 struct psample_unwinder {
 	struct psample_site *sites; /* in pairs, the newer first */
 	uint32_t nr_pairs;
+	uint32_t nr_examined; /* sites so far, which is what takes time */
 	struct psample_fde_indexes *indexes;
 	struct psample_decoder *decoder;
 };
@@ -12611,6 +12638,7 @@ static const struct psample_site *psample_site_at(struct psample_unwinder *unwin
 	/* Return addresses recur far more, so others do not push them out. */
 	site = pair + (pair->returned > returned);
 	pair[1] = pair[0];
+	unwinder->nr_examined++;
 	memset(site, 0, sizeof(*site));
 	site->address = address;
 	site->file = file;
@@ -14066,6 +14094,11 @@ struct psample_walker {
 	struct psample_place *places;
 	struct psample_frame *frames;
 	unsigned capacity; /* of both, but for one more frame: "[incomplete]" */
+	/* A walk that meets new code after this CPU time drops its sample. */
+	uint64_t deadline;
+	int interrupted;
+	uint32_t
+		nr_examined; /* the unwinder's, at the last look at the clock */
 	uint64_t outcomes[PSAMPLE_NR_OUTCOMES];
 };
 
@@ -14288,6 +14321,18 @@ static const uint64_t *psample_chain_of(const struct psample_raw_stack *stack,
 	return *length ? stack->chain + first : NULL;
 }
 
+/* Only new code takes long enough to be worth a look at the clock. */
+static int psample_is_interrupted(struct psample_walker *walker)
+{
+	if (PSAMPLE_WITH_UNWIND &&
+	    walker->nr_examined != walker->unwinder->nr_examined) {
+		walker->nr_examined = walker->unwinder->nr_examined;
+		walker->interrupted = psample_now(PSAMPLE_THREAD_TIME) >=
+				      walker->deadline;
+	}
+	return walker->interrupted;
+}
+
 static int psample_locate(void *context, uint64_t pc,
 			  struct psample_place *place)
 {
@@ -14297,7 +14342,9 @@ static int psample_locate(void *context, uint64_t pc,
 	struct psample_module *module = NULL;
 	const char *page;
 
-	if (!mapping || pc < mapping->start || pc >= mapping->end)
+	if (psample_is_interrupted(subject->walker))
+		mapping = NULL;
+	else if (!mapping || pc < mapping->start || pc >= mapping->end)
 		subject->last = mapping = psample_code_at(
 			tracker, subject->process, subject->record, pc);
 	place->pc = pc;
@@ -14406,7 +14453,8 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 	else
 		outcome = psample_unwind(walker->unwinder, snapshot, &locator,
 					 trace);
-	if (outcome == PSAMPLE_STACK_BAD_RETURN && !snapshot->cut)
+	if (outcome == PSAMPLE_STACK_BAD_RETURN && !snapshot->cut &&
+	    !walker->interrupted)
 		psample_bridge_hole(record->tid, snapshot);
 	if (!trace->depth)
 		psample_follow_chain(subject, chain, length > 0, trace);
@@ -14490,7 +14538,8 @@ static void psample_walk_sample(struct psample_walker *walker,
 	if (record->state != PSAMPLE_STATE_USER)
 		psample_add_kernel_frames(walker, record);
 	psample_add_user_frames(walker, record);
-	if (record->outcome && record->event < walker->stage.setup->nr_events)
+	if (record->outcome && !walker->interrupted &&
+	    record->event < walker->stage.setup->nr_events)
 		walker->outcomes[record->outcome - 1] += record->count;
 }
 
@@ -14517,7 +14566,9 @@ static int psample_walker_take(struct psample_stage *stage,
 
 	if (record->type == PSAMPLE_RECORD_SAMPLE) {
 		psample_walk_sample(walker, record);
-	} else if (record->type == PSAMPLE_RECORD_SLICE) {
+		return !walker->interrupted;
+	}
+	if (record->type == PSAMPLE_RECORD_SLICE) {
 		walker->kernel.listed &= walker->tracker->nr_slices %
 						 PSAMPLE_SLICES_PER_LISTING !=
 					 0;
@@ -14570,6 +14621,7 @@ static struct psample_walker *psample_add_walker(struct psample_tracker *tracker
 	if (!walker)
 		return NULL;
 	walker->tracker = tracker;
+	walker->deadline = UINT64_MAX;
 	walker->kernel.modules = &tracker->modules;
 	walker->kernel.kernel = tracker->kernel;
 	walker->capacity =
@@ -14589,6 +14641,332 @@ static struct psample_walker *psample_add_walker(struct psample_tracker *tracker
 	    (PSAMPLE_WITH_UNWIND && !walker->unwinder))
 		psample_no_memory(&setup->log);
 	return walker;
+}
+
+/* ---- src/lib/stacks/backlog.c ---- */
+/*
+ * Walks through new code are slow, and a ring holds only a few milliseconds of
+ * stack copies. The backlog takes what cannot be walked at once off the rings,
+ * and passes it on in order: when a CPU is free, when the slice ends, or when
+ * it is half full. If it fills further, it thins the walks.
+ */
+
+enum {
+	/* While tasks wait for a CPU, walks get this share of the time. */
+	PSAMPLE_POLITE_SHARE = 32,
+	PSAMPLE_BACKLOG_RETRY = 50000000, /* nanoseconds */
+	PSAMPLE_MAX_LAG = 2,		  /* seconds */
+	PSAMPLE_SMALL_BACKLOG = 256 << 10,
+	PSAMPLE_NR_STRATA = 32,
+	/* A stack's rules might keep pushing each other out of their cache. */
+	PSAMPLE_MAX_WALKS = 64
+};
+
+/* It is followed by the bytes that its record points to. */
+struct psample_queued {
+	struct psample_queued *next;
+	struct psample_record **stratum; /* which may point to it */
+	struct psample_record record;
+};
+
+struct psample_backlog {
+	struct psample_stage stage;
+	const struct psample_pipeline *pipeline;
+	struct psample_walker *walker;
+	uint8_t *buffer, *end; /* the latter is past the newest record */
+	size_t size, longest;  /* of the buffer, and of a record in it */
+	struct psample_queued *oldest, *newest;
+	unsigned nr_slices; /* that have ended in the queue */
+	unsigned attempts;  /* at the oldest record's walk */
+	uint64_t worked_at, thinned;
+	/* The last sample of a thread, CPU, event and state; by their hash. */
+	struct psample_record *strata[PSAMPLE_NR_STRATA];
+};
+
+static struct psample_record **
+psample_stratum_of(struct psample_backlog *backlog,
+		   const struct psample_record *sample)
+{
+	return &backlog->strata[(sample->tid * 5 + (unsigned)sample->cpu * 3 +
+				 sample->event * 2 + sample->state) %
+				PSAMPLE_NR_STRATA];
+}
+
+/* Beyond the next record, and the end of the buffer that it may skip. */
+static size_t psample_backlog_room(const struct psample_backlog *backlog)
+{
+	const uint8_t *oldest = (const uint8_t *)backlog->oldest;
+	size_t room = backlog->size;
+
+	if (oldest)
+		room = (size_t)(oldest - backlog->end) +
+		       (oldest < backlog->end ? room : 0);
+	return room - PSAMPLE_MIN(room, 2 * backlog->longest);
+}
+
+/* Returns whether the walk, if there is one, was over by @deadline. */
+static int psample_pass_on(struct psample_backlog *backlog,
+			   struct psample_record *record, uint64_t deadline)
+{
+	struct psample_walker *walker = backlog->walker;
+	int done;
+
+	walker->deadline = deadline;
+	psample_push(backlog->stage.next, record);
+	done = !walker->interrupted;
+	walker->deadline = UINT64_MAX;
+	walker->interrupted = 0;
+	return done;
+}
+
+static void psample_dequeue(struct psample_backlog *backlog, uint64_t deadline)
+{
+	struct psample_record *record = &backlog->oldest->record;
+	struct psample_record **stratum = backlog->oldest->stratum;
+
+	if (++backlog->attempts > PSAMPLE_MAX_WALKS)
+		deadline = UINT64_MAX;
+	if (!psample_pass_on(backlog, record, deadline))
+		return;
+	if (*stratum == record)
+		*stratum = NULL;
+	backlog->nr_slices -= record->type == PSAMPLE_RECORD_SLICE;
+	backlog->attempts = 0;
+	backlog->oldest = backlog->oldest->next;
+}
+
+static void *psample_queue_bytes(struct psample_backlog *backlog,
+				 const void *bytes, size_t size)
+{
+	uint8_t *copy = backlog->end;
+
+	if (!bytes)
+		return NULL;
+	backlog->end += (size + 7) & ~(size_t)7;
+	return memcpy(copy, bytes, size);
+}
+
+static const char *psample_queue_text(struct psample_backlog *backlog,
+				      const char *text)
+{
+	return (const char *)psample_queue_bytes(backlog, text,
+						 text ? strlen(text) + 1 : 0);
+}
+
+static const struct psample_raw_stack *
+psample_queue_stack(struct psample_backlog *backlog,
+		    const struct psample_raw_stack *stack)
+{
+	struct psample_raw_stack *copy =
+		(struct psample_raw_stack *)psample_queue_bytes(backlog, stack,
+								sizeof(*stack));
+
+	if (!copy)
+		return NULL;
+	copy->chain = (const uint64_t *)psample_queue_bytes(
+		backlog, stack->chain, stack->chain_length * sizeof(uint64_t));
+	if (stack->snapshot.word)
+		copy->snapshot.stack = (const uint8_t *)psample_queue_bytes(
+			backlog, stack->snapshot.stack,
+			stack->snapshot.stack_size);
+	return copy;
+}
+
+static struct psample_record *
+psample_enqueue(struct psample_backlog *backlog,
+		const struct psample_record *record)
+{
+	struct psample_queued *queued;
+	struct psample_record *copy;
+
+	while (!psample_backlog_room(backlog))
+		psample_dequeue(backlog, UINT64_MAX);
+	if (!backlog->oldest ||
+	    backlog->end + backlog->longest > backlog->buffer + backlog->size)
+		backlog->end = backlog->buffer;
+	queued = (struct psample_queued *)(void *)backlog->end;
+	backlog->end += (sizeof(*queued) + 7) & ~(size_t)7;
+	*(backlog->oldest ? &backlog->newest->next : &backlog->oldest) = queued;
+	backlog->newest = queued;
+	backlog->nr_slices += record->type == PSAMPLE_RECORD_SLICE;
+	queued->next = NULL;
+	queued->stratum = psample_stratum_of(backlog, record);
+	copy = &queued->record;
+	*copy = *record;
+	copy->comm = psample_queue_text(backlog, record->comm);
+	copy->mmap.path = psample_queue_text(backlog, record->mmap.path);
+	copy->mmap.build_id = (const uint8_t *)psample_queue_bytes(
+		backlog, record->mmap.build_id, record->mmap.build_id_size);
+	copy->stack = psample_queue_stack(backlog, record->stack);
+	copy->rest = NULL;
+	return copy;
+}
+
+/*
+ * Adds @sample to the last of its kind, which stands for up to 2 samples when a
+ * quarter of the room is left, 4 at an eighth, and so on. That is a lower rate,
+ * and leaves shares true. Returns whether it did.
+ */
+static int psample_thin(struct psample_backlog *backlog,
+			const struct psample_record *sample)
+{
+	struct psample_record *last = *psample_stratum_of(backlog, sample);
+	size_t stride = backlog->size / 2 /
+			(psample_backlog_room(backlog) + backlog->longest);
+
+	if (!last || last->tid != sample->tid || last->cpu != sample->cpu ||
+	    last->event != sample->event || last->state != sample->state)
+		return 0;
+	if (sample->time >
+	    backlog->oldest->record.time + PSAMPLE_MAX_LAG * PSAMPLE_SECOND)
+		stride = 4 * stride + 4;
+	if (last->count >= stride)
+		return 0;
+	last->count += sample->count;
+	last->weight += sample->weight;
+	backlog->thinned += sample->count;
+	return 1;
+}
+
+/* Its file may be gone by the time that the record is passed on. */
+static void psample_open_early(struct psample_modules *modules,
+			       const struct psample_record *record)
+{
+	const struct psample_mmap *mmap = &record->mmap;
+	struct psample_module *module = NULL;
+
+	if (!psample_memory_is_low(modules->memory))
+		module = psample_module_get(modules, record->pid, mmap,
+					    record->time);
+	if (module)
+		psample_module_read(modules, module, record->tid, mmap->start,
+				    mmap->end);
+}
+
+static void psample_hold_back(struct psample_backlog *backlog,
+			      const struct psample_record *record)
+{
+	if (record->type == PSAMPLE_RECORD_SAMPLE &&
+	    record->event < backlog->stage.setup->nr_events) {
+		if (!psample_thin(backlog, record))
+			*psample_stratum_of(backlog, record) =
+				psample_enqueue(backlog, record);
+		return;
+	}
+	if (record->type == PSAMPLE_RECORD_MMAP)
+		psample_open_early(&backlog->walker->tracker->modules, record);
+	if (record->type == PSAMPLE_RECORD_SLICE ||
+	    record->type == PSAMPLE_RECORD_COMM)
+		memset(backlog->strata, 0, sizeof(backlog->strata));
+	psample_enqueue(backlog, record);
+}
+
+/* The CPU time up to which this poll may walk, if other tasks are waiting. */
+static uint64_t psample_polite_deadline(const struct psample_backlog *backlog)
+{
+	const struct psample_pipeline *pipeline = backlog->pipeline;
+	uint64_t earned = (pipeline->source->drained_to - backlog->worked_at) /
+			  PSAMPLE_POLITE_SHARE;
+
+	return pipeline->deadline - PSAMPLE_POLL_TIME +
+	       PSAMPLE_MIN(earned, (uint64_t)PSAMPLE_POLL_TIME / 2);
+}
+
+/* /proc/loadavg has three averages, then the number of tasks that could run. */
+static int psample_cpus_are_busy(const struct psample_setup *setup)
+{
+	const char *at;
+	char text[64];
+
+	psample_read_file("/proc/loadavg", text, sizeof(text));
+	at = strrchr(text, '.');
+	if (!at)
+		return 0;
+	at += 3;
+	return psample_parse(&at, 10) > setup->nr_cpus;
+}
+
+static void psample_work_off(struct psample_backlog *backlog,
+			     struct psample_record *work)
+{
+	int polite = backlog->oldest && !backlog->nr_slices &&
+		     psample_backlog_room(backlog) > backlog->size / 2 &&
+		     psample_cpus_are_busy(backlog->stage.setup);
+	uint64_t deadline = polite ? psample_polite_deadline(backlog) :
+				     work->time;
+	uint64_t delay = polite ? PSAMPLE_BACKLOG_RETRY : 1;
+
+	while (backlog->oldest && psample_now(PSAMPLE_THREAD_TIME) < deadline)
+		psample_dequeue(backlog, deadline);
+	backlog->worked_at = backlog->pipeline->source->drained_to;
+	if (backlog->oldest && (!work->count || delay < work->count))
+		work->count = delay;
+}
+
+/* Returns whether it could be passed on without delay. */
+static int psample_pass_at_once(struct psample_backlog *backlog,
+				struct psample_record *record)
+{
+	uint64_t deadline = psample_polite_deadline(backlog);
+
+	return !backlog->oldest && backlog->pipeline->looked_at < deadline &&
+	       psample_pass_on(backlog, record, deadline);
+}
+
+static int psample_backlog_take(struct psample_stage *stage,
+				struct psample_record *record)
+{
+	struct psample_backlog *backlog = (struct psample_backlog *)stage;
+	enum psample_record_type type = record->type;
+	struct psample_setup *setup = stage->setup;
+
+	if (type == PSAMPLE_RECORD_WORK) {
+		psample_work_off(backlog, record);
+		return 1;
+	}
+	if (backlog->pipeline->deadline != UINT64_MAX &&
+	    (type <= PSAMPLE_RECORD_UNSAMPLED || type == PSAMPLE_RECORD_SLICE ||
+	     type == PSAMPLE_RECORD_TICK)) {
+		if (!psample_pass_at_once(backlog, record))
+			psample_hold_back(backlog, record);
+		return 0;
+	}
+	while (backlog->oldest)
+		psample_dequeue(backlog, UINT64_MAX);
+	if (type == PSAMPLE_RECORD_CLOSE)
+		psample_free(&setup->memory, backlog->buffer);
+	else if (backlog->thinned && type >= PSAMPLE_RECORD_FLUSH)
+		psample_say(&setup->log, PSAMPLE_WARNING, PSAMPLE_DIAG_THINNED,
+			    "", backlog->thinned, 0);
+	return 1;
+}
+
+/* backlog.c: adds nothing if the memory is too small for a few records. */
+static void psample_add_backlog(const struct psample_pipeline *pipeline,
+				struct psample_walker *walker, size_t longest_record)
+{
+	struct psample_setup *setup = walker->stage.setup;
+	size_t size = psample_share_of(&setup->memory, PSAMPLE_FOR_BACKLOG);
+	size_t longest = longest_record + sizeof(struct psample_queued) +
+			 sizeof(struct psample_raw_stack) + 32;
+	struct psample_backlog *backlog;
+
+	if (size > PSAMPLE_SMALL_BACKLOG)
+		size *= 4;
+	if (size < 4 * longest)
+		return;
+	backlog = (struct psample_backlog *)psample_add_stage(
+		setup, PSAMPLE_AT_TRACKER - 1, psample_backlog_take,
+		sizeof(*backlog));
+	if (!backlog)
+		return;
+	backlog->pipeline = pipeline;
+	backlog->walker = walker;
+	backlog->size = size;
+	backlog->longest = longest;
+	backlog->buffer = (uint8_t *)psample_alloc(&setup->memory, size);
+	if (!backlog->buffer)
+		psample_no_memory(&setup->log);
 }
 #endif /* PSAMPLE_CORE */
 
@@ -16020,7 +16398,7 @@ struct psample_names_job {
 	int all;	 /* whatever that costs */
 	int begun, looked_up, has_news;
 	uint32_t before; /* the last frame that stays in the module's list */
-	uint64_t cost;
+	uint64_t cost, starts_cost;
 	struct psample_table jit_frames; /* unnamed, of earlier slices */
 };
 
@@ -16234,7 +16612,10 @@ enum {
 	PSAMPLE_REST_FACTOR = 300,
 	/* The hot functions are met early, so it also rests at least this long.
 	 */
-	PSAMPLE_REST_SECONDS = 4
+	PSAMPLE_REST_SECONDS = 4,
+	/* Until an epoch ends, searches for starts get this share of the time.
+	 */
+	PSAMPLE_STARTS_SHARE = 1024
 };
 
 struct psample_epoch_function {
@@ -16322,6 +16703,25 @@ static int psample_names_begin(struct psample_capture *capture,
 	return 1;
 }
 
+/* Starts are dear on a slow core. Returns 0 if this one has to wait. */
+static int psample_afford_start(struct psample_capture *capture,
+				struct psample_module *module, uint64_t address,
+				uint64_t *start)
+{
+	struct psample_names_job *job = &capture->names;
+	uint64_t elapsed = capture->slice_start - capture->stage.setup->origin,
+		 began;
+
+	if (!job->all && job->starts_cost > elapsed / PSAMPLE_STARTS_SHARE)
+		return 0;
+	began = psample_now(PSAMPLE_THREAD_TIME);
+	*start = capture->profile->start_of(capture->profile->context, module,
+					    address);
+	job->starts_cost += job->all ? 0 :
+				       psample_now(PSAMPLE_THREAD_TIME) - began;
+	return 1;
+}
+
 /* Notes the function around @frame. Returns whether that settles the frame. */
 static int psample_names_settle(struct psample_capture *capture,
 				struct psample_module *module,
@@ -16346,9 +16746,10 @@ static int psample_names_settle(struct psample_capture *capture,
 		}
 		/* Code with no name is still grouped by function, if it can be.
 		 */
-		if (profile->start_of)
-			function.start = profile->start_of(
-				profile->context, module, frame->address);
+		if (profile->start_of &&
+		    !psample_afford_start(capture, module, frame->address,
+					  &function.start))
+			return 0;
 		if (!function.start)
 			return 1;
 		function.size = (uint32_t)(frame->address + 1 - function.start);
@@ -17274,12 +17675,16 @@ static void psample_add_guards(struct psample_perf *perf,
 static void psample_add_optional(struct psample_parts *parts)
 {
 	struct psample_perf *perf = &parts->perf;
+	struct psample_walker *walker;
 
 	if (perf->setup)
 		psample_add_guards(perf, parts->books);
 	if (!PSAMPLE_WITH_PROFILE)
 		return;
-	parts->profile->context = psample_add_walker(parts->tracker);
+	parts->profile->context = walker = psample_add_walker(parts->tracker);
+	if (PSAMPLE_WITH_UNWIND && walker && perf->setup && perf->setup->stacks)
+		psample_add_backlog(&parts->pipeline, walker,
+				    perf->rings.spare_size);
 	if (PSAMPLE_WITH_UNWIND)
 		parts->profile->start_of = psample_start_of;
 	if (PSAMPLE_WITH_OFF_CPU && parts->pipeline.setup.off_cpu) {

@@ -116,6 +116,8 @@ static const struct cause {
 	  "the capture cannot be written (error $a), so it ends here" },
 	{ PSAMPLE_DIAG_CAPTURE_FULL, NAME("capture-full"),
 	  "the capture found no memory, so it ends here" },
+	{ PSAMPLE_DIAG_THINNED, NAME("walks-thinned"),
+	  "walks fell behind, so $a samples took the stack of one just before; lower -F, or raise --memory" },
 	{ PSAMPLE_DIAG_CPU_UNPLUGGED, NAME("cpu-unplugged"),
 	  "CPU $a went offline; it is picked up within seconds of its return" },
 #ifndef BUILD_MINI

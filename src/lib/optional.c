@@ -63,12 +63,16 @@ static void psample_add_guards(struct psample_perf *perf,
 void psample_add_optional(struct psample_parts *parts)
 {
 	struct psample_perf *perf = &parts->perf;
+	struct psample_walker *walker;
 
 	if (perf->setup)
 		psample_add_guards(perf, parts->books);
 	if (!PSAMPLE_WITH_PROFILE)
 		return;
-	parts->profile->context = psample_add_walker(parts->tracker);
+	parts->profile->context = walker = psample_add_walker(parts->tracker);
+	if (PSAMPLE_WITH_UNWIND && walker && perf->setup && perf->setup->stacks)
+		psample_add_backlog(&parts->pipeline, walker,
+				    perf->rings.spare_size);
 	if (PSAMPLE_WITH_UNWIND)
 		parts->profile->start_of = psample_start_of;
 	if (PSAMPLE_WITH_OFF_CPU && parts->pipeline.setup.off_cpu) {

@@ -60,6 +60,7 @@ enum psample_code {
 	PSAMPLE_DIAG_WRITE_FAILED,
 	PSAMPLE_DIAG_CAPTURE_FULL,
 	PSAMPLE_DIAG_CPU_UNPLUGGED,
+	PSAMPLE_DIAG_THINNED,
 
 	/* Only the command raises these, and only it has words for them. */
 	PSAMPLE_DIAG_COMMAND = 96,

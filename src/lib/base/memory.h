@@ -21,6 +21,7 @@ enum psample_share {
 	PSAMPLE_FOR_RINGS = 32, /* the shares below are of what they leave */
 	PSAMPLE_FOR_FILE_CACHE = 16,
 	PSAMPLE_FOR_RULE_CACHE = 16,
+	PSAMPLE_FOR_BACKLOG = 8,  /* and of a large limit, four times that */
 	PSAMPLE_FOR_RESERVE = 12, /* tasks and names leave this much free */
 	PSAMPLE_FOR_EPOCH = 20,	  /* there are two while one is written out */
 	PSAMPLE_FOR_FLIGHT_EPOCH = 10,

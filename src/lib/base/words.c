@@ -113,6 +113,8 @@ const char *psample_words(const struct psample_diagnostic *diagnostic)
 		return "the capture cannot be written (error $a), so it ends here";
 	case PSAMPLE_DIAG_CAPTURE_FULL:
 		return "the capture found no memory, so it ends here; raise .memory";
+	case PSAMPLE_DIAG_THINNED:
+		return "walks fell behind, so $a samples took the stack of one just before; poll more often, or lower .frequency";
 	case PSAMPLE_DIAG_CPU_UNPLUGGED:
 		return "CPU $a went offline; it is picked up within seconds of its return";
 #endif

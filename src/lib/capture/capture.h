@@ -55,7 +55,7 @@ struct psample_names_job {
 	int all;	 /* whatever that costs */
 	int begun, looked_up, has_news;
 	uint32_t before; /* the last frame that stays in the module's list */
-	uint64_t cost;
+	uint64_t cost, starts_cost;
 	struct psample_table jit_frames; /* unnamed, of earlier slices */
 };
 

@@ -7,7 +7,10 @@ enum {
 	PSAMPLE_REST_FACTOR = 300,
 	/* The hot functions are met early, so it also rests at least this long.
 	 */
-	PSAMPLE_REST_SECONDS = 4
+	PSAMPLE_REST_SECONDS = 4,
+	/* Until an epoch ends, searches for starts get this share of the time.
+	 */
+	PSAMPLE_STARTS_SHARE = 1024
 };
 
 struct psample_epoch_function {
@@ -92,6 +95,25 @@ static int psample_names_begin(struct psample_capture *capture,
 	return 1;
 }
 
+/* Starts are dear on a slow core. Returns 0 if this one has to wait. */
+static int psample_afford_start(struct psample_capture *capture,
+				struct psample_module *module, uint64_t address,
+				uint64_t *start)
+{
+	struct psample_names_job *job = &capture->names;
+	uint64_t elapsed = capture->slice_start - capture->stage.setup->origin,
+		 began;
+
+	if (!job->all && job->starts_cost > elapsed / PSAMPLE_STARTS_SHARE)
+		return 0;
+	began = psample_now(PSAMPLE_THREAD_TIME);
+	*start = capture->profile->start_of(capture->profile->context, module,
+					    address);
+	job->starts_cost += job->all ? 0 :
+				       psample_now(PSAMPLE_THREAD_TIME) - began;
+	return 1;
+}
+
 /* Notes the function around @frame. Returns whether that settles the frame. */
 static int psample_names_settle(struct psample_capture *capture,
 				struct psample_module *module,
@@ -116,9 +138,10 @@ static int psample_names_settle(struct psample_capture *capture,
 		}
 		/* Code with no name is still grouped by function, if it can be.
 		 */
-		if (profile->start_of)
-			function.start = profile->start_of(
-				profile->context, module, frame->address);
+		if (profile->start_of &&
+		    !psample_afford_start(capture, module, frame->address,
+					  &function.start))
+			return 0;
 		if (!function.start)
 			return 1;
 		function.size = (uint32_t)(frame->address + 1 - function.start);

@@ -3,7 +3,7 @@
 enum {
 	/* Early ticks come soon, to open programs' files before they vanish. */
 	PSAMPLE_FIRST_TICK = 50000000,
-	PSAMPLE_POLL_TIME = 2000000, /* of CPU, in nanoseconds */
+	PSAMPLE_LATE_POLL = 200000000,
 	PSAMPLE_RECORDS_PER_LOOK = 8 /* at the clock */
 };
 
@@ -33,9 +33,8 @@ int psample_drain(struct psample_pipeline *pipeline, uint64_t deadline)
 	struct psample_record record;
 	unsigned count;
 
-	for (count = 1; count % PSAMPLE_RECORDS_PER_LOOK ||
-			psample_now(PSAMPLE_THREAD_TIME) < deadline;
-	     count++) {
+	pipeline->deadline = deadline;
+	for (count = 1; pipeline->looked_at < deadline; count++) {
 		memset(&record, 0, sizeof(record));
 		if (!source->next(source, &record)) {
 			psample_advance(pipeline, source->drained_to);
@@ -44,6 +43,8 @@ int psample_drain(struct psample_pipeline *pipeline, uint64_t deadline)
 		psample_advance(pipeline, record.time);
 		record.time = pipeline->now;
 		psample_push(pipeline->setup.stages, &record);
+		if (!(count % PSAMPLE_RECORDS_PER_LOOK))
+			pipeline->looked_at = psample_now(PSAMPLE_THREAD_TIME);
 	}
 	return 1;
 }
@@ -103,10 +104,22 @@ void psample_pipeline_finish(struct psample_pipeline *pipeline)
 	pipeline->phase = PSAMPLE_FINISHED;
 }
 
+/* A caller that ignores the descriptor and comes seldom must not fall behind.
+ */
+static uint64_t psample_poll_deadline(struct psample_pipeline *pipeline)
+{
+	uint64_t since = pipeline->behind_since;
+	uint64_t late = since ? psample_now(PSAMPLE_MONOTONIC) - since : 0;
+
+	pipeline->looked_at = psample_now(PSAMPLE_THREAD_TIME);
+	return pipeline->looked_at + (late > PSAMPLE_LATE_POLL ?
+					      late / 8 :
+					      (uint64_t)PSAMPLE_POLL_TIME);
+}
+
 uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 {
-	uint64_t deadline =
-		psample_now(PSAMPLE_THREAD_TIME) + PSAMPLE_POLL_TIME;
+	uint64_t deadline = psample_poll_deadline(pipeline);
 	int running = pipeline->phase == PSAMPLE_RUNNING;
 	int behind = running && psample_drain(pipeline, deadline);
 	uint64_t delay, due = pipeline->source->due;
@@ -119,6 +132,8 @@ uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 	}
 	delay = psample_announce(pipeline->setup.stages, PSAMPLE_RECORD_WORK,
 				 deadline);
+	pipeline->behind_since =
+		behind || delay == 1 ? psample_now(PSAMPLE_MONOTONIC) : 0;
 	if (!running)
 		return delay;
 	/* One wake-up serves for the tick and the slice. */

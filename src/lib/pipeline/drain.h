@@ -5,6 +5,10 @@
 
 #include "stage.h"
 
+enum {
+	PSAMPLE_POLL_TIME = 1500000 /* of CPU, in nanoseconds */
+};
+
 enum psample_phase {
 	PSAMPLE_NEW,
 	PSAMPLE_RUNNING,
@@ -18,6 +22,9 @@ struct psample_pipeline {
 	enum psample_phase phase;
 	uint64_t now; /* of the latest record; it never goes back */
 	uint64_t slice_end, next_tick, tick;
+	uint64_t behind_since; /* the last poll, if it left work */
+	uint64_t deadline,
+		looked_at; /* the drain's, in this thread's CPU time */
 	struct psample_setup setup;
 };
 

@@ -3,6 +3,7 @@
 #define PSAMPLE_STACKS_STACKS_H
 
 #include "../kernel/perf.h"
+#include "../pipeline/drain.h"
 #include "../pipeline/tracker.h"
 #include "../unwind/walk.h"
 
@@ -43,6 +44,11 @@ struct psample_walker {
 	struct psample_place *places;
 	struct psample_frame *frames;
 	unsigned capacity; /* of both, but for one more frame: "[incomplete]" */
+	/* A walk that meets new code after this CPU time drops its sample. */
+	uint64_t deadline;
+	int interrupted;
+	uint32_t
+		nr_examined; /* the unwinder's, at the last look at the clock */
 	uint64_t outcomes[PSAMPLE_NR_OUTCOMES];
 };
 
@@ -57,5 +63,9 @@ void psample_guess_machine(struct psample_tracker *tracker,
 /* A profile's .start_of(). */
 uint64_t psample_start_of(void *walker, struct psample_module *module,
 			  uint64_t address);
+
+/* backlog.c: adds nothing if the memory is too small for a few records. */
+void psample_add_backlog(const struct psample_pipeline *pipeline,
+			 struct psample_walker *walker, size_t longest_record);
 
 #endif

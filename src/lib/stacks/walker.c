@@ -1,4 +1,5 @@
 /* From a sample's addresses and registers to its frames. */
+#include "../unwind/sites.h"
 #include "stacks.h"
 
 enum {
@@ -29,6 +30,18 @@ static const uint64_t *psample_chain_of(const struct psample_raw_stack *stack,
 	return *length ? stack->chain + first : NULL;
 }
 
+/* Only new code takes long enough to be worth a look at the clock. */
+static int psample_is_interrupted(struct psample_walker *walker)
+{
+	if (PSAMPLE_WITH_UNWIND &&
+	    walker->nr_examined != walker->unwinder->nr_examined) {
+		walker->nr_examined = walker->unwinder->nr_examined;
+		walker->interrupted = psample_now(PSAMPLE_THREAD_TIME) >=
+				      walker->deadline;
+	}
+	return walker->interrupted;
+}
+
 static int psample_locate(void *context, uint64_t pc,
 			  struct psample_place *place)
 {
@@ -38,7 +51,9 @@ static int psample_locate(void *context, uint64_t pc,
 	struct psample_module *module = NULL;
 	const char *page;
 
-	if (!mapping || pc < mapping->start || pc >= mapping->end)
+	if (psample_is_interrupted(subject->walker))
+		mapping = NULL;
+	else if (!mapping || pc < mapping->start || pc >= mapping->end)
 		subject->last = mapping = psample_code_at(
 			tracker, subject->process, subject->record, pc);
 	place->pc = pc;
@@ -146,7 +161,8 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 	else
 		outcome = psample_unwind(walker->unwinder, snapshot, &locator,
 					 trace);
-	if (outcome == PSAMPLE_STACK_BAD_RETURN && !snapshot->cut)
+	if (outcome == PSAMPLE_STACK_BAD_RETURN && !snapshot->cut &&
+	    !walker->interrupted)
 		psample_bridge_hole(record->tid, snapshot);
 	if (!trace->depth)
 		psample_follow_chain(subject, chain, length > 0, trace);
@@ -230,7 +246,8 @@ static void psample_walk_sample(struct psample_walker *walker,
 	if (record->state != PSAMPLE_STATE_USER)
 		psample_add_kernel_frames(walker, record);
 	psample_add_user_frames(walker, record);
-	if (record->outcome && record->event < walker->stage.setup->nr_events)
+	if (record->outcome && !walker->interrupted &&
+	    record->event < walker->stage.setup->nr_events)
 		walker->outcomes[record->outcome - 1] += record->count;
 }
 
@@ -257,7 +274,9 @@ static int psample_walker_take(struct psample_stage *stage,
 
 	if (record->type == PSAMPLE_RECORD_SAMPLE) {
 		psample_walk_sample(walker, record);
-	} else if (record->type == PSAMPLE_RECORD_SLICE) {
+		return !walker->interrupted;
+	}
+	if (record->type == PSAMPLE_RECORD_SLICE) {
 		walker->kernel.listed &= walker->tracker->nr_slices %
 						 PSAMPLE_SLICES_PER_LISTING !=
 					 0;
@@ -308,6 +327,7 @@ struct psample_walker *psample_add_walker(struct psample_tracker *tracker)
 	if (!walker)
 		return NULL;
 	walker->tracker = tracker;
+	walker->deadline = UINT64_MAX;
 	walker->kernel.modules = &tracker->modules;
 	walker->kernel.kernel = tracker->kernel;
 	walker->capacity =

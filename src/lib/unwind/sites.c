@@ -159,6 +159,7 @@ const struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
 	/* Return addresses recur far more, so others do not push them out. */
 	site = pair + (pair->returned > returned);
 	pair[1] = pair[0];
+	unwinder->nr_examined++;
 	memset(site, 0, sizeof(*site));
 	site->address = address;
 	site->file = file;

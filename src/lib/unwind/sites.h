@@ -25,6 +25,7 @@ struct psample_site {
 struct psample_unwinder {
 	struct psample_site *sites; /* in pairs, the newer first */
 	uint32_t nr_pairs;
+	uint32_t nr_examined; /* sites so far, which is what takes time */
 	struct psample_fde_indexes *indexes;
 	struct psample_decoder *decoder;
 };
