@@ -2307,7 +2307,7 @@ struct psample_rings {
 	struct psample_ring *ring;
 	unsigned count;
 	uint32_t page_size, size; /* of each ring's records; a power of two */
-	uint8_t *spare;		  /* for a record that wraps around */
+	uint8_t *spare;		  /* for a record that wraps or is unaligned */
 	uint32_t spare_size;
 };
 
@@ -2430,7 +2430,7 @@ static void psample_ring_take(struct psample_rings *rings, struct psample_ring *
 		bytes = NULL;
 		size = filled;
 		ring->overflow_ahead = 0;
-	} else if (size > rings->size - at) {
+	} else if (size > rings->size - at || at % 8) {
 		bytes = size <= rings->spare_size ? rings->spare : NULL;
 		psample_ring_copy(rings, ring, 0, rings->spare,
 				  bytes ? size : 0);
@@ -14159,16 +14159,11 @@ static int psample_unpacker_take(struct psample_stage *stage,
 {
 	struct psample_unpacker *unpacker = (struct psample_unpacker *)stage;
 	struct psample_raw_stack *stack = &unpacker->stack;
-	uintptr_t rest = (uintptr_t)record->rest;
 	struct psample_cursor cur;
 
-	if (!rest)
+	if (!record->rest)
 		return 1;
-	/* After a record of 8n + 4 bytes, the words are moved into line. */
-	if (rest % 8)
-		memmove((void *)(rest - rest % 8), record->rest,
-			record->rest_size);
-	cur = psample_cursor_over((void *)(rest - rest % 8), record->rest_size);
+	cur = psample_cursor_over(record->rest, record->rest_size);
 	stack->chain_length = psample_take_size(&cur);
 	stack->chain = psample_take_words(&cur, stack->chain_length);
 	stack->snapshot.word = 0;
@@ -15782,7 +15777,8 @@ enum psample_module_key {
 	PSAMPLE_MODULE_TEXT_SIZE,
 	PSAMPLE_MODULE_MACHINE,
 	PSAMPLE_MODULE_BASE,
-	PSAMPLE_MODULE_PID
+	PSAMPLE_MODULE_PID,
+	PSAMPLE_MODULE_STAMP
 };
 
 /* Keys of a slice's figures. */
@@ -16571,6 +16567,9 @@ static void psample_write_elf(struct psample_writer *writer,
 	if (!module->build_id_size && !module->checksum)
 		module->checksum = psample_elf_checksum(module->elf);
 	psample_write_field(writer, PSAMPLE_MODULE_CHECKSUM, module->checksum);
+	if (!module->build_id_size)
+		psample_write_field(writer, PSAMPLE_MODULE_STAMP,
+				    (uint32_t)module->elf->file.modified);
 	psample_write_field(writer, PSAMPLE_MODULE_TEXT_OFFSET, text->offset);
 	psample_write_field(writer, PSAMPLE_MODULE_TEXT_ADDRESS, text->address);
 	psample_write_field(writer, PSAMPLE_MODULE_TEXT_SIZE, text->size);

@@ -128,7 +128,7 @@ static void check_pmu(struct doctor *doctor)
 	if (!trial->error)
 		check_each_pmu(doctor);
 	else if (SAID(trial, NO_KERNEL) &&
-		 (error == EOPNOTSUPP || error == EPERM))
+		 (error == EINVAL || error == EOPNOTSUPP || error == EPERM))
 		diagnose(
 			doctor, "PMU", LIMITED,
 			"for cycles: run as root, and give the event without :u",

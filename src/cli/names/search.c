@@ -109,6 +109,21 @@ static uint32_t checksum_after_strip(struct source *source)
 	return checksum;
 }
 
+/* Then equal code proves too little: the two may differ in their names alone.
+ */
+static bool shared_its_path(struct profile *profile,
+			    const struct module *module)
+{
+	for (uint32_t id = 1; id <= profile->modules.array.count; id++) {
+		const struct module *other = module_at(profile, id);
+
+		if (other->path == module->path &&
+		    other->stamp != module->stamp)
+			return true;
+	}
+	return false;
+}
+
 static bool is_same_build(struct search *search, uint32_t id)
 {
 	const struct module *module = module_at(search->profile, id);
@@ -125,6 +140,10 @@ static bool is_same_build(struct search *search, uint32_t id)
 	if (is_kernel(module))
 		return kernel_file_fits(elf, search->source->path, module) &&
 		       agrees_with_board(search, id);
+	if (!strcmp(search->source->path, module->path) &&
+	    module->stamp != (uint32_t)elf->file.modified &&
+	    shared_its_path(search->profile, module))
+		return false;
 	return module->kind == PSAMPLE_KIND_ELF && text &&
 	       text->address == module->text_address &&
 	       text->size == module->text_size &&

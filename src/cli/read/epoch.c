@@ -152,6 +152,7 @@ void epoch_read_module(struct epoch *epoch, struct psample_cursor *cur)
 		(uint32_t)PSAMPLE_MIN(build_id->size, sizeof(module.build_id));
 	memcpy(module.build_id, build_id->text, module.build_id_size);
 	module.checksum = (uint32_t)at[PSAMPLE_MODULE_CHECKSUM].number;
+	module.stamp = at[PSAMPLE_MODULE_STAMP].number;
 	module.text_offset = at[PSAMPLE_MODULE_TEXT_OFFSET].number;
 	module.text_address = at[PSAMPLE_MODULE_TEXT_ADDRESS].number;
 	module.text_size = at[PSAMPLE_MODULE_TEXT_SIZE].number;

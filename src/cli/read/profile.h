@@ -52,6 +52,7 @@ enum {
 
 struct module {
 	uint64_t text_offset, text_address, text_size;
+	uint64_t stamp;	  /* tells files without a build ID apart */
 	uint32_t kind;	  /* an enum psample_module_kind */
 	uint32_t machine; /* an enum psample_machine */
 	uint32_t checksum, pid;

@@ -112,7 +112,7 @@ void psample_ring_take(struct psample_rings *rings, struct psample_ring *ring,
 		bytes = NULL;
 		size = filled;
 		ring->overflow_ahead = 0;
-	} else if (size > rings->size - at) {
+	} else if (size > rings->size - at || at % 8) {
 		bytes = size <= rings->spare_size ? rings->spare : NULL;
 		psample_ring_copy(rings, ring, 0, rings->spare,
 				  bytes ? size : 0);

@@ -23,7 +23,7 @@ struct psample_rings {
 	struct psample_ring *ring;
 	unsigned count;
 	uint32_t page_size, size; /* of each ring's records; a power of two */
-	uint8_t *spare;		  /* for a record that wraps around */
+	uint8_t *spare;		  /* for a record that wraps or is unaligned */
 	uint32_t spare_size;
 };
 

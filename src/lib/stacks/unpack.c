@@ -56,16 +56,11 @@ static int psample_unpacker_take(struct psample_stage *stage,
 {
 	struct psample_unpacker *unpacker = (struct psample_unpacker *)stage;
 	struct psample_raw_stack *stack = &unpacker->stack;
-	uintptr_t rest = (uintptr_t)record->rest;
 	struct psample_cursor cur;
 
-	if (!rest)
+	if (!record->rest)
 		return 1;
-	/* After a record of 8n + 4 bytes, the words are moved into line. */
-	if (rest % 8)
-		memmove((void *)(rest - rest % 8), record->rest,
-			record->rest_size);
-	cur = psample_cursor_over((void *)(rest - rest % 8), record->rest_size);
+	cur = psample_cursor_over(record->rest, record->rest_size);
 	stack->chain_length = psample_take_size(&cur);
 	stack->chain = psample_take_words(&cur, stack->chain_length);
 	stack->snapshot.word = 0;
