@@ -2,8 +2,9 @@
 
 import json
 
-from captures import BLOCKED, CLOCK, OFF_CPU, STACKS, Capture, Count, fields
+from captures import BLOCKED, CLOCK, OFF_CPU, STACKS, Capture, Count, fields, numbers, string
 from harness import folded, psample, report
+from test_export import pprof
 from test_report import on_terminal, table, text, tree
 
 STRING = "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >"
@@ -94,6 +95,16 @@ def test_threads_can_be_merged_and_a_process_has_its_name():
                      Count("run;f", 4, "server", 5, 5)]).save()
     assert folded("--merge-threads") == {("run", "f"): 7}
     assert table("-s", "pid") == [["100.00%", "100.00%", "7", "7.0", "server", "5"]]
+
+
+def test_spans_label_samples():
+    Capture().chunk("L", numbers(1) + string("erase")).slice(
+        [Count("f", 3, span=1), Count("f", 1)]).save()
+    assert [row[2::2] for row in table("-s", "span")] == [["3", "erase"], ["1", "[none]"]]
+    assert [group["span"] for group in report("-s", "span")["groups"]] == ["erase", None]
+    assert folded() == {("app", "f"): 4}
+    assert "app [span erase] (3 samples" in psample("report", "--format", "svg").stdout
+    assert "span:[erase]" in pprof("-raw")
 
 
 def test_diff_of_totals():
