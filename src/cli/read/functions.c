@@ -29,7 +29,7 @@ static bool starts_with_any(const char *text, const char *const *starts,
 /* A stripped C library has names for just the calls that programs make. */
 static bool is_wait_helper(const struct function *function)
 {
-	if (function->unnamed || function->inlined)
+	if (function->unnamed || (ON_HOST && function->inlined))
 		return starts_with_any(base_name(function->path), c_libraries,
 				       PSAMPLE_COUNT(c_libraries));
 	return !strcmp(function->name, "syscall") ||
@@ -50,7 +50,7 @@ uint32_t waiting_call(const struct profile *profile, uint32_t stack)
 	for (uint32_t id = stack; id; id = stack_at(profile, id)->caller) {
 		const struct function *function = innermost(profile, id);
 
-		if (ON_HOST && user && is_label(profile, function))
+		if (user && is_label(profile, function))
 			break;
 		if (!function->passes_waiting)
 			return id;
@@ -126,7 +126,7 @@ static void form_function(struct profile *profile, struct frame *frame,
 			   lists_module(filter->modules, module);
 	function->passes_waiting =
 		function->kernel ||
-		(ON_HOST && filter->for_people && is_wait_helper(function));
+		(filter->for_people && is_wait_helper(function));
 	function->label = function->name;
 	if (ON_HOST && filter->for_people && !filter->full_names)
 		function->label = short_name_of(profile, function);

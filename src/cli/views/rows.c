@@ -55,11 +55,10 @@ static struct askers next_askers(const struct tally *tally,
 	if (!function || !function->kernel)
 		askers.user = id;
 	if (!function || !function->passes_waiting)
-		askers.call = ON_HOST && function &&
-					      is_label(tally->tree.profile,
-						       function) ?
-				      0 :
-				      id;
+		askers.call =
+			function && is_label(tally->tree.profile, function) ?
+				0 :
+				id;
 	return askers;
 }
 
