@@ -155,6 +155,12 @@ def test_time():
     assert "--timeline" not in report("--time", "0.251,0.252")["warnings"][0]
 
 
+def test_a_cut_wait_is_a_share_of_the_whole_one():
+    Capture(flags=CLOCK | TIMELINE | OFF_CPU).slice(
+        [Count("f", 1000, state=BLOCKED, time=SECOND)]).save()
+    assert "selected: 50.00% of all" in text("--time", "0.25,0.75")
+
+
 def test_waiting():
     Capture(flags=STACKS | CLOCK | OFF_CPU).slice([
         Count("main;work", 20), Count("main;work", 5, state=PREEMPTED),

@@ -291,6 +291,8 @@ static void take_wait(struct capture_reader *reader, struct count count,
 		return;
 	take_count(reader, event, count, true);
 	reader->capture.counted -= count.count;
+	reader->capture.events.by_number[event].event->recorded -=
+		count.count * period;
 }
 
 static void read_waits(struct capture_reader *reader, struct psample_cursor cur)

@@ -194,13 +194,13 @@ static void explain_emptiness(struct profile *profile)
 			"no samples in that time; the capture covers seconds %s to %s%s",
 			seconds(profile->begin).text,
 			seconds(profile->end).text,
-			is_inside && !profile->elapsed &&
+			ON_HOST && is_inside && !profile->elapsed &&
 					!(flags & PSAMPLE_FLAG_TIMELINE) ?
 				", and to select less than a second, record with --timeline" :
 				"");
 	else if (profile->damaged || profile->nr_warnings || event->unsampled)
 		return;
-	else if (!is_clock(event))
+	else if (!ON_HOST || !is_clock(event))
 		profile_warn(profile, "no samples of %s", event->name);
 	else
 		profile_warn(

@@ -48,7 +48,7 @@ static const char *describe_samples(struct profile *profile,
 			seconds(profile->elapsed).text,
 			ULL(profile->stats[PSAMPLE_STAT_LOST]),
 			ULL(profile->stats[PSAMPLE_STAT_THROTTLED]));
-	if (!is_clock(event) && *event->name)
+	if (ON_HOST && !is_clock(event) && *event->name)
 		text = profile_format(profile, "%s; they stand for %llu events",
 				      text,
 				      ULL(running_in(event->selected.weights)));
@@ -101,10 +101,10 @@ static const char **describe_stacks(struct profile *profile, const char **line)
 				worst = i;
 		if (!left[worst] || (!first && left[worst] < all / 100))
 			return line;
-		*line++ = profile_format(profile, "%s stop short: %s%s",
-					 share(left[worst], all).text,
-					 outcome_text(worst),
-					 remedy(&profile->recording, worst));
+		*line++ = profile_format(
+			profile, "%s stop short: %s%s",
+			share(left[worst], all).text, outcome_text(worst),
+			ON_HOST ? remedy(&profile->recording, worst) : "");
 		left[worst] = 0;
 	}
 }
