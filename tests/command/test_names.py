@@ -177,7 +177,7 @@ def test_jit_code_in_a_container():
     shutil.copy(loader(), "loader")
     container = start("unshare", "--mount", "--pid", "--kill-child", "sh", "-ec",
                       "mount -t tmpfs none /tmp; exec ./loader jit contained wait run "
-                      "shell 'mv waiting done' wait", stdin=subprocess.PIPE)
+                      "shell '/bin/mv waiting done' wait", stdin=subprocess.PIPE)
     wait_until(Path("waiting").exists, "the loader")
     pid = int(Path(f"/proc/{container.pid}/task/{container.pid}/children").read_text())
     record("-p", pid, "sh", "-c", "echo; until [ -e done ]; do sleep 0.02; done",

@@ -228,7 +228,7 @@ def test_what_is_missing_is_explained():
     wait_until(lambda: status(sleeper.pid, "State") == "S", "sleep")
     assert "no samples: the target ran" in record("-p", sleeper.pid, "--duration", 0.1).stderr
     assert "no samples" in report()["warnings"][-1]
-    assert "lowered to 1000 Hz" in record("-F", 5000, "true").stderr
+    assert "lowered from 5000 to 1000 Hz" in record("-F", 5000, "true").stderr
     record("-F", 5000, "--strict", "true", status=1)
 
 
