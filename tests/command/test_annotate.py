@@ -131,9 +131,10 @@ def test_without_instructions_the_lines_and_addresses_remain():
 
 
 def test_what_cannot_be_annotated_is_explained():
-    Capture().slice({"main;parse_one": 1, "main;parse_two": 1}).save()
+    Capture().slice({"main;parse_one": 1, "main;parse_two": 1, "[other]": 1}).save()
     assert "needs a function" in psample("annotate", status=2).stderr
     assert "in quotes" in psample("annotate", "a", "b", "c", status=2).stderr
     assert "no sample is in a function 'x'" in psample("annotate", "x", status=1).stderr
+    assert "in no file" in psample("annotate", "[other]", status=1).stderr
     assert "--callees" in psample("annotate", "main", status=1).stderr
     assert re.search("parse_one\n.*parse_two", psample("annotate", "parse", status=1).stderr)

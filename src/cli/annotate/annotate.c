@@ -111,13 +111,24 @@ static const char *name_at(const struct profile *profile, const char *text)
 static void choose_functions(struct profile *profile, const char *name)
 {
 	bool *listed = match_functions(profile, name_at(profile, name), false);
+	bool has_file = false;
 
 	if (!listed[0])
 		die(STATUS_FAILURE,
 		    "no sample is in a function '%s'; 'psample report --rows 0' lists them, and --symbol-dir DIR adds names",
 		    name);
-	for (uint32_t id = 1; id <= profile->functions.array.count; id++)
-		function_at(profile, id)->wanted &= listed[id];
+	for (uint32_t id = 1; id <= profile->functions.array.count; id++) {
+		struct function *function = function_at(profile, id);
+
+		listed[id] &= module_at(profile, function->module)->kind <=
+			      PSAMPLE_KIND_KERNEL_MODULE;
+		has_file |= listed[id];
+		function->wanted &= listed[id];
+	}
+	if (!has_file)
+		die(STATUS_FAILURE,
+		    "'%s' is in no file, as with JIT code, so its instructions are not known; 'psample report --callers' shows what calls it",
+		    name);
 	psample_free(&profile->memory, listed);
 }
 
@@ -146,7 +157,7 @@ static void show(struct annotate *annotate, struct psample_table *regions)
 	if (shown < count)
 		print_line(&page->out, "%u more copies of it; --all shows them",
 			   count - shown);
-	if (!all->has_lines)
+	if (!has_line_table(profile, module_at(profile, all->module)))
 		print_line(
 			&page->out,
 			"No line table for %s; build it with -g, and give --symbol-dir DIR",

@@ -111,28 +111,23 @@ static void print_bare_module(struct output *out, struct profile *profile,
 			      uint64_t all)
 {
 	uint32_t count = profile->modules.array.count, hottest = 0;
-	struct {
-		uint64_t weight;
-		bool has_lines;
-	} *modules = profile_alloc(profile, count + 1, sizeof(*modules));
+	uint64_t *weights = profile_alloc(profile, count + 1, sizeof(*weights));
 
-	FOR_EACH(const struct frame, frame, &profile->frames) {
-		modules[frame->module].weight += frame->self_weight;
-		modules[frame->module].has_lines |= frame->file != NULL;
-	}
+	FOR_EACH(const struct frame, frame, &profile->frames)
+		weights[frame->module] += frame->self_weight;
 	for (uint32_t id = 1; id <= count; id++)
-		if (!modules[id].has_lines &&
+		if (weights[id] > weights[hottest] &&
 		    module_at(profile, id)->kind <=
 			    PSAMPLE_KIND_KERNEL_MODULE &&
-		    modules[id].weight > modules[hottest].weight)
+		    !has_line_table(profile, module_at(profile, id)))
 			hottest = id;
 	if (hottest)
 		print_line(
 			out,
 			"No line table for %s (%s); build it with -g, and give --symbol-dir DIR",
 			base_name(module_at(profile, hottest)->path),
-			share(modules[hottest].weight, all).text);
-	psample_free(&profile->memory, modules);
+			share(weights[hottest], all).text);
+	psample_free(&profile->memory, weights);
 }
 
 void show_lines(const struct view *view, const struct names_options *options)

@@ -113,6 +113,19 @@ bool source_has_lines(struct source *source)
 	       source_has_section(source, ".zdebug_line");
 }
 
+bool has_line_table(struct profile *profile, const struct module *module)
+{
+	struct source source;
+	bool has_lines;
+
+	source_init(&source, profile);
+	has_lines = module->symbol_file &&
+		    source_open(&source, module->symbol_file) &&
+		    source_has_lines(&source);
+	source_free(&source);
+	return has_lines;
+}
+
 static int by_address(const void *left, const void *right)
 {
 	const struct site *a = left, *b = right;

@@ -49,6 +49,9 @@ bool source_open_minidebuginfo(struct source *source);
 bool source_has_section(struct source *source, const char *name);
 bool source_has_lines(struct source *source);
 
+/* Whether the module's symbol file has a line table. */
+bool has_line_table(struct profile *profile, const struct module *module);
+
 /* Sets the sites' addresses and sorts by them; false if that cannot be done. */
 bool source_locate(struct source *source, const struct module *module,
 		   struct sites *sites);
