@@ -137,6 +137,8 @@ static const struct cause {
 	  "$a% of the $b samples due for $s are missing: threads ran between psample's looks, or were short-lived" },
 	{ DIAG_STOPS_LATE, NAME("stops-late"),
 	  "$a samples came from only $b stops, as those were late" },
+	{ DIAG_CGROUP_REFUSED, NAME("cgroup-refused"),
+	  "the kernel will not watch that cgroup, so only its own $a processes and their children are followed" },
 	{ DIAG_CALLS_INTERRUPTED, NAME("calls-interrupted"),
 	  "stops made up to $a system calls fail with EINTR" },
 #endif

@@ -14,7 +14,8 @@ enum {
 	DIAG_TRACE_REFUSED,
 	DIAG_BETWEEN_LOOKS,
 	DIAG_STOPS_LATE,
-	DIAG_CALLS_INTERRUPTED
+	DIAG_CALLS_INTERRUPTED,
+	DIAG_CGROUP_REFUSED
 };
 
 /* What decides whether a remedy can be followed. */

@@ -35,6 +35,7 @@ TOOLS = {
     "floor": "unread 0",
     "perf": "perf record -e cpu-clock -F 997 -o out",
     "psample": "psample record -o out",
+    "psample-processes": "psample record --processes -o out",
     "floor-g": "unread {stack_bytes}",
     "perf-g": "perf record -e cpu-clock -F 997 --call-graph dwarf -o out",
     "psample-g": "psample record -g -o out",

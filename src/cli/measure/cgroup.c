@@ -1,4 +1,5 @@
 /* -G: every CPU is watched, but only while a task of the cgroup has it. */
+#include "cli/advice.h"
 #include "lib/base/format.h"
 #include "run.h"
 
@@ -57,8 +58,12 @@ static int open_cgroup(const char *name)
 void watch_cgroup(struct psample_parts *parts, const char *name)
 {
 	struct psample_setup *setup = &parts->pipeline.setup;
+	const struct psample_perf_event_attr clock = {
+		.type = PSAMPLE_PERF_TYPE_SOFTWARE, .disabled = 1
+	};
 	struct psample_lines lines;
 	static int fd;
+	int probe;
 
 	parts->perf.cgroup = fd = fd ? fd : open_cgroup(name);
 	setup->scope = PSAMPLE_PROCESSES;
@@ -72,4 +77,12 @@ void watch_cgroup(struct psample_parts *parts, const char *name)
 					     &pid, sizeof(pid), 1);
 	}
 	psample_lines_close(&lines);
+	probe = psample_perf_event_open(&parts->perf, clock, -1, 0);
+	close(probe);
+	if (probe >= 0)
+		return;
+	parts->perf.cgroup = setup->cpu_wide = 0;
+	psample_say(&setup->log,
+		    setup->targets.count ? PSAMPLE_DEGRADED : -ESRCH,
+		    DIAG_CGROUP_REFUSED, "", setup->targets.count, 0);
 }

@@ -61,7 +61,8 @@ static int choose_source(struct psample_parts *parts,
 	if (opening->cgroup)
 		watch_cgroup(parts, opening->cgroup);
 #endif
-	return opening->hooks.before ? opening->hooks.before(parts, config) : 0;
+	return opening->hooks.before ? opening->hooks.before(parts, config) :
+				       parts->pipeline.setup.log.error;
 }
 
 int open_handle(struct psample **ps, const struct psample_config *config,

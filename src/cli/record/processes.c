@@ -11,9 +11,12 @@
 
 /* In microseconds, as all times here are. */
 enum {
-	SHORTEST_PAUSE = 2000,
+	SHORTEST_PAUSE = 3000,
 	LONGEST_PAUSE = 20000,
 	SHORTEST_REVISIT = 10000,
+	/* Ages: a reading of its size costs as much as a tiny program does. */
+	FIRST_READING = 25000,
+	LAST_VISIT = 4000000,
 	/* So many that have ended are written before their slice is over. */
 	MOST_ENDED = 256,
 	ENTRY_ROOM = MAX_ARGS_SIZE + 128
@@ -252,7 +255,7 @@ static void take_fork(struct process_stage *self,
 	child->ppid = record->parent_pid;
 	child->nr_threads = 1;
 	child->start = child->end = self->last_start = self->now;
-	child->visit_at = self->now + SHORTEST_REVISIT;
+	child->visit_at = self->now + FIRST_READING;
 }
 
 static void take_comm(struct process_stage *self,
@@ -318,18 +321,23 @@ static void take_sample(struct process_stage *self,
 static void visit(struct process_stage *self, struct process *process)
 {
 	uint64_t age = self->now - process->start;
+	bool is_older = process->flags &
+			(PROCESS_OLDER | PROCESS_KERNEL_THREAD);
 	uint32_t threads;
 
 	if (process->wants_args)
 		read_args(self, process);
+	if (!is_older && age < FIRST_READING) {
+		if (!process->wants_args)
+			process->visit_at = process->start + FIRST_READING;
+		return;
+	}
 	threads = read_status(process);
 	if (!process->nr_threads)
 		process->nr_threads = threads;
-	if (process->flags & (PROCESS_OLDER | PROCESS_KERNEL_THREAD) ||
-	    age > 4000000)
-		process->visit_at = NEVER;
-	else if (!process->wants_args || age > SHORTEST_REVISIT)
-		process->visit_at =
+	process->visit_at =
+		is_older || age > LAST_VISIT ?
+			NEVER :
 			self->now + PSAMPLE_MAX(age / 4, SHORTEST_REVISIT);
 }
 

@@ -1,0 +1,90 @@
+"""record --processes and -D, on the real kernel."""
+import os
+import subprocess
+from pathlib import Path
+
+from harness import (PSAMPLE, PYTHON, assert_likely, assert_near, need_perf_events, noisy,
+                     plain_only, record, report, start, stolen_ms, wait_until, workload)
+from sampling import other_kernel
+
+LEAK = "import time\nkept = []\nwhile True: kept.append(b'x' * 2**20); time.sleep(0.1)"
+
+
+def processes(*flags):
+    return report("--processes", *flags)["processes"]
+
+
+def test_parents_arguments_and_times():
+    record("--processes", "sh", "-c", 'sleep 0.61 & sh -c "sleep 0.5; :" "$0"; wait', "é" * 300)
+    outer, first, inner, second = processes()
+    assert [each["ppid"] for each in (first, inner, second)] == [outer["pid"]] * 2 + [inner["pid"]]
+    assert (first["args"], second["args"]) == (["sleep", "0.61"], ["sleep", "0.5"])
+    assert inner["args_cut"] and inner["args"][3].startswith("é" * 100) and not first["args_cut"]
+    assert 0.61 <= first["seconds"] < outer["seconds"] and first["peak_rss_kib"] > 100
+    assert all(each["ended"] and not each["older"] for each in processes())
+
+
+def test_arguments_are_kept_only_when_asked_for():
+    Path("script").write_text("sleep 0.1234")
+    for flags in [], ["--processes"]:
+        record(*flags, "sh", "script")
+        assert (b"0.1234" in Path("psample.data").read_bytes()) == bool(flags)
+
+
+@noisy
+def test_cpu_time_of_processes_shorter_than_a_period():
+    before = stolen_ms()
+    result = record("--processes", "-F", 10, workload("crowd"), "brief", 100, 3000)
+    listed = processes()
+    assert len(listed) == 101 and not listed[0]["cpu_estimated"]
+    assert_likely(min(each["cpu_ms"] for each in listed[1:]) > 2.5, "each child's time")
+    assert_near(listed[0]["cpu_ms_with_children"], float(result.stdout) * 1000, 0.1, "ms",
+                stolen_ms() - before)
+
+
+@noisy
+def test_an_old_kernel_gives_an_estimate():
+    result = record("--processes", workload("spin"), 0.3, env=other_kernel(KERNEL=402))
+    (only,) = processes()
+    assert only["cpu_estimated"]
+    assert_near(only["cpu_ms"], float(result.stdout) * 1000, 0.2, "ms")
+
+
+def test_a_process_lives_as_long_as_its_last_thread():
+    record("--processes", PYTHON, "-c", "import ctypes, threading, time\n"
+           "threading.Thread(target=lambda: time.sleep(0.5)).start()\n"
+           "ctypes.CDLL(None).syscall({'x86_64': 60}.get(__import__('os').uname()[4], 93), 0)")
+    assert processes()[0]["ended"] and processes()[0]["seconds"] >= 0.5
+
+
+@plain_only
+def test_growth_in_a_flight_recording():
+    need_perf_events()
+    leaker = start(PYTHON, "-c", LEAK)
+    record("--processes", "--last", 1, "-p", leaker.pid, "--duration", 2.5)
+    (only,) = processes()
+    times, sizes = zip(*only["rss_kib"])
+    assert only["older"] and only["args"][1] == "-c" and 0.5 < times[-1] - times[0] < 1.3
+    assert only["rss_growth_kib"] == sizes[-1] - sizes[0] >= 1024
+
+
+@plain_only
+def test_ended_processes_take_no_memory():
+    result = record("--processes", "--memory", "1M", "-F", 99, workload("crowd"),
+                    "brief", 10000, 0)
+    profile = report("--processes")
+    assert "no memory" not in result.stderr
+    assert len(profile["processes"]) >= 10001 - profile["lost"] and not profile["damaged"]
+
+
+def test_the_start_is_skipped():
+    need_perf_events()
+    os.mkfifo("gate")
+    process = start(PSAMPLE, "record", "-D", 100000, "sh", "-c", ": >began; cat gate",
+                    stderr=subprocess.PIPE)
+    wait_until(lambda: os.path.exists("began"), "COMMAND")
+    Path("gate").write_text("")
+    assert "nothing was measured" in process.communicate()[1] and report()["samples"] == 0
+    record("-D", 300, "--duration", 0.3, "sh", "-c",
+           f"{workload('spin')} 2 & trap 'kill $!' TERM; wait")
+    assert report()["functions"][0]["name"] == "spin"
