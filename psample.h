@@ -11,10 +11,11 @@
  *	6. More names: stubs, the vDSO, the kernel, JIT code
  *	7. Stacks
  *	8. Off-CPU time
- *	9. Odd kernels and boards
- *	10. Captures
- *	11. Joining the optional parts
- *	12. The public calls
+ *	9. Spans
+ *	10. Odd kernels and boards
+ *	11. Captures
+ *	12. Joining the optional parts
+ *	13. The public calls
  */
 /*
  * psample: a sampling profiler for small Linux boards, in one header.
@@ -54,6 +55,7 @@
  *	PSAMPLE_NO_UNWIND	those three; the kernel's own walk remains
  *	PSAMPLE_NO_SYMBOLS	function names; a host can add them later
  *	PSAMPLE_NO_OFF_CPU	.off_cpu
+ *	PSAMPLE_NO_SPANS	spans, whose calls then compile to nothing
  *	PSAMPLE_NO_CONSOLE	.console
  *	PSAMPLE_NO_CAPTURE	.write, .last_ms and .console
  *	PSAMPLE_NO_PROFILE	all but counts, counters and .on_sample
@@ -62,6 +64,7 @@
 #ifndef PSAMPLE_H
 #define PSAMPLE_H
 
+#include <errno.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -107,6 +110,7 @@ struct psample_sample {
 	unsigned depth;
 	const char *event; /* its name, without terms */
 	uint64_t weight;   /* the events, or nanoseconds, that it stands for */
+	const char *span;  /* the innermost, or NULL; in .on_sample only */
 };
 
 typedef void psample_sample_fn(void *context,
@@ -152,7 +156,8 @@ struct psample_config {
 	psample_sample_fn *on_sample; /* each sample, in time order */
 	/* One line: a warning if @error is 0, or else that error's cause. */
 	void (*log)(void *context, int error, const char *message);
-	void *context; /* passed to each callback above */
+	void *context;	     /* passed to each callback above */
+	unsigned trigger_ms; /* a longer span makes psample_poll() return 1 */
 };
 
 /* Exact, and counted since psample_open(). */
@@ -162,6 +167,7 @@ struct psample_counts {
 	uint64_t throttled; /* times that the kernel paused sampling */
 	uint64_t waiting;   /* time off the CPU, in sampling periods */
 	uint64_t whole_stacks, incomplete_stacks; /* of user space */
+	uint64_t dropped_spans;
 };
 
 /* If events shared the hardware, scale: value * enabled_ns / running_ns. */
@@ -184,6 +190,7 @@ int psample_fd(const struct psample *ps);
 /*
  * Starts a handle that was never started or stopped, and polls until another
  * thread calls psample_stop(). Returns at once if that has happened already.
+ * It returns 1 when psample_poll() does; call it again to go on.
  */
 int psample_run(struct psample *ps);
 
@@ -201,6 +208,21 @@ int psample_finish(struct psample *ps);
  * would block it returns -EAGAIN: call it again for the rest of that capture.
  */
 int psample_save(struct psample *ps, psample_write_fn *write, void *context);
+
+/*
+ * A span on the calling thread, up to 8 deep; @name must outlive the handle.
+ * They never block, lock or allocate, and give -ENOBUFS for a dropped span.
+ */
+int psample_begin(struct psample *ps, const char *name);
+int psample_end(struct psample *ps);
+#ifdef PSAMPLE_NO_SPANS
+static inline int psample_no_span(struct psample *ps, const char *name)
+{
+	return (void)ps, (void)name, -EOPNOTSUPP;
+}
+#define psample_begin(ps, name) psample_no_span(ps, name)
+#define psample_end(ps) psample_no_span(ps, NULL)
+#endif
 
 void psample_get_counts(const struct psample *ps,
 			struct psample_counts *counts);
@@ -289,6 +311,13 @@ enum {
 	PSAMPLE_WITH_OFF_CPU = 0,
 #else
 	PSAMPLE_WITH_OFF_CPU = PSAMPLE_WITH_PROFILE,
+#endif
+#ifndef PSAMPLE_CORE
+#ifdef PSAMPLE_NO_SPANS
+	PSAMPLE_WITH_SPANS = 0,
+#else
+	PSAMPLE_WITH_SPANS = PSAMPLE_WITH_PROFILE,
+#endif
 #endif
 #ifdef PSAMPLE_NO_CAPTURE
 	PSAMPLE_WITH_CAPTURE = 0,
@@ -624,8 +653,10 @@ enum psample_share {
 	PSAMPLE_FOR_RESERVE = 12, /* tasks and names leave this much free */
 	PSAMPLE_FOR_EPOCH = 20,	  /* there are two while one is written out */
 	PSAMPLE_FOR_FLIGHT_EPOCH = 10,
-	PSAMPLE_FOR_WINDOW = 36,   /* the flight recording */
-	PSAMPLE_FOR_OUTPUT = 20,   /* what waits for a slow line */
+	PSAMPLE_FOR_WINDOW = 36, /* the flight recording */
+	PSAMPLE_FOR_OUTPUT = 20, /* what waits for a slow line */
+	PSAMPLE_FOR_SPANS = 2,
+	PSAMPLE_FOR_INTERVALS = 8, /* of a slice; there may be two */
 	PSAMPLE_FOR_JIT_FRAMES = 8 /* those that wait for a name */
 };
 
@@ -1530,6 +1561,8 @@ enum psample_code {
 	PSAMPLE_DIAG_CAPTURE_FULL,
 	PSAMPLE_DIAG_CPU_UNPLUGGED,
 	PSAMPLE_DIAG_THINNED,
+	PSAMPLE_DIAG_NO_WAKERS,
+	PSAMPLE_DIAG_SPANS_DROPPED,
 
 	/* Only the command raises these, and only it has words for them. */
 	PSAMPLE_DIAG_COMMAND = 96,
@@ -1763,6 +1796,10 @@ static const char *psample_words(const struct psample_diagnostic *diagnostic)
 		return "without kernel samples, each thread's waiting time is measured, but not where it waited";
 	case PSAMPLE_DIAG_NO_PREEMPTION:
 		return "before Linux 4.17, waiting for a CPU is counted as blocked";
+	case PSAMPLE_DIAG_NO_WAKERS:
+		return "wake-ups are not traced; that takes root, tracefs, and no container";
+	case PSAMPLE_DIAG_SPANS_DROPPED:
+		return "spans were dropped; poll more often, and nest at most 8";
 	case PSAMPLE_DIAG_WINDOW_SHORT:
 		return "the flight recording is shorter than was asked for; raise .memory";
 	case PSAMPLE_DIAG_WRITE_FAILED:
@@ -1858,6 +1895,7 @@ enum {
 	PSAMPLE_PERF_COUNT_HW_INSTRUCTIONS = 1,
 	PSAMPLE_PERF_COUNT_SW_CONTEXT_SWITCHES = 3,
 	PSAMPLE_PERF_SAMPLE_CALLCHAIN = 1 << 5,
+	PSAMPLE_PERF_SAMPLE_RAW = 1 << 10,
 	PSAMPLE_PERF_SAMPLE_REGS_USER = 1 << 12,
 	PSAMPLE_PERF_SAMPLE_STACK_USER = 1 << 13,
 	PSAMPLE_PERF_RECORD_MISC_KERNEL = 1,
@@ -1875,7 +1913,7 @@ enum {
 /* Events, by the names that perf gives them. */
 
 enum {
-	PSAMPLE_MAX_HELPERS = 4,
+	PSAMPLE_MAX_HELPERS = 6,
 	PSAMPLE_MAX_STACK_COPY = 65528,
 	/* So as not to keep step with firmware's 1 ms and 10 ms loops. */
 	PSAMPLE_DEFAULT_HZ = 997
@@ -2087,6 +2125,10 @@ enum psample_record_type {
 	PSAMPLE_RECORD_FORK,
 	PSAMPLE_RECORD_EXIT,
 	PSAMPLE_RECORD_SWITCH,
+	PSAMPLE_RECORD_CULPRIT, /* of .parent_tid's wait; see waits.h */
+	PSAMPLE_RECORD_WAIT,	/* these two have an .interval */
+	PSAMPLE_RECORD_SPAN,
+	PSAMPLE_RECORD_DROPPED, /* .count spans */
 	PSAMPLE_RECORD_THROTTLE,
 	PSAMPLE_RECORD_LOST,	  /* .count records; with 0, perhaps some */
 	PSAMPLE_RECORD_UNSAMPLED, /* .weight of .event, on .cpu or -1 */
@@ -2118,7 +2160,8 @@ struct psample_record {
 	enum psample_state state;
 	uint64_t time, ip;
 	uint64_t count, weight; /* in samples, and in events or nanoseconds */
-	const char *comm;
+	const char *comm, *span;
+	const struct psample_interval *interval;
 	const struct psample_frame *frames; /* innermost first */
 	unsigned depth;
 	unsigned outcome; /* 1 + why the walk of its user stack ended, or 0 */
@@ -3192,11 +3235,12 @@ enum {
 	PSAMPLE_MAX_ATTEMPTS = 50
 };
 
-static int psample_attach_event(struct psample_perf *perf, unsigned event,
-				int tid, int cpu)
+/* attach.c. A @tid of -1 means whatever runs, and a @cpu of -1 any CPU. */
+static int psample_attach_as(struct psample_perf *perf,
+			     struct psample_perf_event_attr attr, unsigned event,
+			     int tid, int cpu)
 {
-	int fd = psample_perf_event_open(perf, psample_event_attr(perf, event),
-					 tid, cpu);
+	int fd = psample_perf_event_open(perf, attr, tid, cpu);
 	uint64_t values[5] = {
 		0
 	}; /* the count, two times, the ID, the losses */
@@ -3236,7 +3280,6 @@ static int psample_is_sampled(const struct psample_setup *setup, int tid,
 	       (!setup->cpus || psample_next_cpu(setup->cpus, cpu - 1) == cpu);
 }
 
-/* attach.c. A @tid of -1 means whatever runs, and a @cpu of -1 any CPU. */
 static int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
 {
 	struct psample_setup *setup = perf->setup;
@@ -3247,7 +3290,8 @@ static int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
 	for (i = 0;
 	     sampled && !error && i < setup->nr_events + perf->nr_helpers;
 	     i++) {
-		error = psample_attach_event(perf, i, tid, cpu);
+		error = psample_attach_as(perf, psample_event_attr(perf, i), i,
+					  tid, cpu);
 		if (error == -ENOENT) {
 			error = psample_say(&setup->log, PSAMPLE_DEGRADED,
 					    PSAMPLE_DIAG_CPU_LACKS_EVENT,
@@ -3257,7 +3301,9 @@ static int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
 		}
 	}
 	if (!error && !tracked)
-		error = psample_attach_event(perf, PSAMPLE_TRACKING, tid, cpu);
+		error = psample_attach_as(
+			perf, psample_event_attr(perf, PSAMPLE_TRACKING),
+			PSAMPLE_TRACKING, tid, cpu);
 	if (error == -ENODEV && sampled)
 		psample_say(&setup->log, PSAMPLE_WARNING,
 			    PSAMPLE_DIAG_CPU_OFFLINE, "", (uint64_t)cpu, 0);
@@ -6274,6 +6320,7 @@ static void psample_show(const struct psample_setup *setup,
 	sample.depth = PSAMPLE_MAX(record->depth, 1u);
 	sample.event = setup->events[record->event].name;
 	sample.weight = record->weight;
+	sample.span = record->span;
 	visit(context, &sample);
 }
 
@@ -6287,6 +6334,8 @@ static int psample_tally_take(struct psample_stage *stage,
 		counts->lost += record->count;
 	if (record->type == PSAMPLE_RECORD_THROTTLE)
 		counts->throttled += record->count;
+	if (record->type == PSAMPLE_RECORD_DROPPED)
+		counts->dropped_spans += record->count;
 	if (record->type != PSAMPLE_RECORD_SAMPLE)
 		return 1;
 	if (record->event >= stage->setup->nr_events || !record->count)
@@ -6329,6 +6378,7 @@ struct psample_count_key {
 struct psample_count {
 	struct psample_count_key key;
 	uint32_t time; /* in a timeline's slice, the microseconds into it */
+	uint32_t span; /* in a slice */
 	uint64_t count, weight;
 };
 
@@ -6421,6 +6471,34 @@ static uint32_t psample_tree_add(struct psample_table *table, const void *key,
 		      psample_table_add(table, key);
 }
 
+/* Sets the IDs of its thread and its stack. */
+static void psample_tree_place(struct psample_tree *tree,
+			       struct psample_record *record)
+{
+	struct psample_tree_thread thread = { record->pid, record->tid, "" };
+	int full = psample_tree_is_full(tree);
+	unsigned i;
+
+	record->thread_id = record->stack_id = 0;
+	if (record->comm) {
+		memcpy(thread.comm, record->comm,
+		       strlen(record->comm) % sizeof(thread.comm));
+		record->thread_id =
+			psample_tree_add(&tree->threads, &thread, full);
+	}
+	for (i = record->depth; i--;) {
+		const struct psample_frame *frame = &record->frames[i];
+		struct psample_stack stack = { frame->address,
+					       psample_module_of(frame->module),
+					       record->stack_id };
+
+		record->stack_id =
+			psample_tree_add(&tree->stacks, &stack, full);
+		if (!record->stack_id)
+			break;
+	}
+}
+
 /* Counts @sample, which never fails, and sets its IDs. */
 static void psample_tree_count(struct psample_tree *tree,
 			       struct psample_record *sample)
@@ -6428,35 +6506,21 @@ static void psample_tree_count(struct psample_tree *tree,
 	struct psample_count_key key = { 0, 0, (uint16_t)sample->cpu,
 					 (uint8_t)sample->state,
 					 (uint8_t)sample->event };
-	struct psample_tree_thread thread = { sample->pid, sample->tid, "" };
-	const struct psample_frame *frame = sample->frames + sample->depth;
 	struct psample_table *counts = &tree->counts.table;
-	int full = psample_tree_is_full(tree);
 	uint32_t id;
 
-	if (sample->comm) {
-		memcpy(thread.comm, sample->comm,
-		       strlen(sample->comm) % sizeof(thread.comm));
-		key.thread = psample_tree_add(&tree->threads, &thread, full);
-	}
-	do {
-		struct psample_stack stack = {
-			frame[-1].address, psample_module_of(frame[-1].module),
-			key.stack
-		};
-
-		key.stack = psample_tree_add(&tree->stacks, &stack, full);
-	} while (key.stack && --frame > sample->frames);
-	id = psample_tree_add(counts, &key, full);
+	if (!sample->stack_id)
+		psample_tree_place(tree, sample);
+	key.thread = sample->thread_id;
+	key.stack = sample->stack_id;
+	id = psample_tree_add(counts, &key, psample_tree_is_full(tree));
 	if (!id) {
-		key.stack = 0;
+		key.stack = sample->stack_id = 0;
 		id = psample_table_add(counts, &key);
 	}
 	psample_count_on(&tree->counts,
 			 (struct psample_count *)psample_table_at(counts, id),
 			 sample);
-	sample->thread_id = key.thread;
-	sample->stack_id = key.stack;
 }
 
 /* The spills and then the rest; NULL past the last. */
@@ -7064,9 +7128,232 @@ static void psample_wake_in(const struct psample_waiter *waiter, uint64_t delay)
 		psample_syscall(PSAMPLE_TIMERFD_SETTIME64,
 				(long)waiter->timer_fd, 0L, wide, 0L);
 }
+#ifndef PSAMPLE_CORE
+
+/* ---- src/lib/base/machine.h ---- */
+/* Which architectures this build carries. */
+
+/* The one that we run on, and its 32-bit sibling if the kernel runs both. */
+#if defined(__x86_64__)
+#define PSAMPLE_NATIVE PSAMPLE_X86_64
+#define PSAMPLE_COMPAT PSAMPLE_X86
+#elif defined(__aarch64__)
+#define PSAMPLE_NATIVE PSAMPLE_AARCH64
+#define PSAMPLE_COMPAT PSAMPLE_ARM
+#elif defined(__i386__)
+#define PSAMPLE_NATIVE PSAMPLE_X86
+#elif defined(__arm__)
+#define PSAMPLE_NATIVE PSAMPLE_ARM
+#elif defined(__mips__)
+#define PSAMPLE_NATIVE PSAMPLE_MIPS
+#elif defined(__riscv)
+#define PSAMPLE_NATIVE PSAMPLE_RISCV
+#else
+#define PSAMPLE_NATIVE 0
+#endif
+#ifndef PSAMPLE_COMPAT
+#define PSAMPLE_COMPAT PSAMPLE_NATIVE
+#endif
+
+/* Whether this build carries the code for the constant @machine. */
+#ifdef PSAMPLE_ALL_ARCHITECTURES
+#define PSAMPLE_CARRIES(machine) 1
+#else
+#define PSAMPLE_CARRIES(machine)                                               \
+	((machine) == PSAMPLE_NATIVE ? 1 : (machine) == PSAMPLE_COMPAT)
+#endif
+
+/* ---- src/lib/capture/format.h ---- */
+/*
+ * The numbers of docs/capture-format.md, shared by the writer and the reader.
+ */
+
+#define PSAMPLE_MAGIC "\x89PS"
+
+enum {
+	PSAMPLE_FORMAT_VERSION = 2,
+	PSAMPLE_CHUNK_HEAD = 10,
+	PSAMPLE_CHUNK_TAIL = 4,
+	PSAMPLE_MAX_PAYLOAD = 4096,
+	PSAMPLE_MAX_STRING = 2048
+};
+
+enum psample_chunk_kind {
+	PSAMPLE_CHUNK_HEADER = 'H',
+	PSAMPLE_CHUNK_EVENT = 'V',
+	PSAMPLE_CHUNK_DIAGNOSTIC = 'D',
+	PSAMPLE_CHUNK_WARNING = 'W', /* only in version 1 */
+	PSAMPLE_CHUNK_THREADS = 'T',
+	PSAMPLE_CHUNK_MODULE = 'M',
+	PSAMPLE_CHUNK_FRAMES = 'F',
+	PSAMPLE_CHUNK_NAMES = 'N',
+	PSAMPLE_CHUNK_STACKS = 'S',
+	PSAMPLE_CHUNK_COUNTS = 'C',
+	PSAMPLE_CHUNK_SPAN_NAMES = 'L',
+	PSAMPLE_CHUNK_WAITS = 'I',
+	PSAMPLE_CHUNK_SPANS = 'B',
+	PSAMPLE_CHUNK_PROCESSES = 'P',
+	PSAMPLE_CHUNK_READINGS = 'R',
+	PSAMPLE_CHUNK_UNSAMPLED = 'U',
+	PSAMPLE_CHUNK_SLICE = 'E',
+	PSAMPLE_CHUNK_END = 'Z'
+};
+
+enum psample_header_key {
+	PSAMPLE_HEADER_VERSION = 1,
+	PSAMPLE_HEADER_RUN,
+	PSAMPLE_HEADER_EVENT,
+	PSAMPLE_HEADER_FREQUENCY,
+	PSAMPLE_HEADER_PERIOD,
+	PSAMPLE_HEADER_FLAGS,
+	PSAMPLE_HEADER_COMMAND,
+	PSAMPLE_HEADER_KERNEL,
+	PSAMPLE_HEADER_MACHINE,
+	PSAMPLE_HEADER_HOST,
+	PSAMPLE_HEADER_CPUS,
+	PSAMPLE_HEADER_UPTIME,
+	PSAMPLE_HEADER_DATE,
+	PSAMPLE_HEADER_WRITER,
+	PSAMPLE_HEADER_CPU_LIST
+};
+
+enum psample_header_flag {
+	PSAMPLE_FLAG_STACKS = 1,
+	PSAMPLE_FLAG_TIMELINE = 2,
+	PSAMPLE_FLAG_OFF_CPU = 4,
+	PSAMPLE_FLAG_WHOLE_CPUS = 8,
+	PSAMPLE_FLAG_CLOCK = 16,
+	PSAMPLE_FLAG_PTRACE = 32,
+	PSAMPLE_FLAG_FLIGHT = 64,
+	PSAMPLE_FLAG_NO_KERNEL = 128,
+	PSAMPLE_FLAG_INTERVALS = 256,
+	PSAMPLE_FLAG_WAKERS = 512
+};
+
+/* An event's other keys are the header's. */
+enum {
+	PSAMPLE_EVENT_NUMBER = 1
+};
+
+enum psample_diagnostic_key {
+	PSAMPLE_DIAGNOSTIC_CODE = 1,
+	PSAMPLE_DIAGNOSTIC_TEXT
+};
+
+enum psample_label_key {
+	PSAMPLE_LABEL_EVENT = 1,
+	PSAMPLE_LABEL_SPAN,
+	PSAMPLE_LABEL_WEIGHTS,
+	PSAMPLE_LABEL_TIMES
+};
+
+enum psample_interval_key {
+	PSAMPLE_INTERVAL_THREAD = 1,
+	PSAMPLE_INTERVAL_UNFINISHED,
+	PSAMPLE_INTERVAL_STACK,
+	PSAMPLE_INTERVAL_CPU,
+	PSAMPLE_INTERVAL_PREEMPTED,
+	PSAMPLE_INTERVAL_CAUSE,
+	PSAMPLE_INTERVAL_WAKER,
+	PSAMPLE_INTERVAL_HOLDER,
+	PSAMPLE_INTERVAL_SPAN,
+	PSAMPLE_INTERVAL_DEPTH,
+	PSAMPLE_NR_INTERVAL_KEYS,
+	PSAMPLE_INTERVAL_SLOTS = 64
+};
+
+/* What ended a wait. */
+enum psample_cause {
+	PSAMPLE_CAUSE_UNKNOWN,
+	PSAMPLE_CAUSE_TASK,
+	PSAMPLE_CAUSE_INTERRUPT,
+	PSAMPLE_CAUSE_TIMER
+};
+
+enum psample_module_key {
+	PSAMPLE_MODULE_ID = 1,
+	PSAMPLE_MODULE_KIND,
+	PSAMPLE_MODULE_PATH,
+	PSAMPLE_MODULE_BUILD_ID,
+	PSAMPLE_MODULE_CHECKSUM,
+	PSAMPLE_MODULE_TEXT_OFFSET,
+	PSAMPLE_MODULE_TEXT_ADDRESS,
+	PSAMPLE_MODULE_TEXT_SIZE,
+	PSAMPLE_MODULE_MACHINE,
+	PSAMPLE_MODULE_BASE,
+	PSAMPLE_MODULE_PID,
+	PSAMPLE_MODULE_STAMP
+};
+
+/* Keys of a slice's figures. */
+enum psample_stat {
+	PSAMPLE_STAT_START = 1,
+	PSAMPLE_STAT_END,
+	PSAMPLE_STAT_SAMPLES,
+	PSAMPLE_STAT_WAITING,
+	PSAMPLE_STAT_LOST,
+	PSAMPLE_STAT_THROTTLED,
+	PSAMPLE_STAT_WAKEUPS,
+	PSAMPLE_STAT_MMAPS,
+	PSAMPLE_STAT_COMMS,
+	PSAMPLE_STAT_FORKS,
+	PSAMPLE_STAT_EXITS,
+	PSAMPLE_STAT_PROC_THREADS,
+	PSAMPLE_STAT_PROC_MAPPINGS,
+	PSAMPLE_STAT_KERNEL_THREADS,
+	PSAMPLE_STAT_DUPLICATES,
+	PSAMPLE_STAT_OTHER,
+	PSAMPLE_STAT_EVENTS,
+	PSAMPLE_STAT_SWITCHES,
+	PSAMPLE_STAT_DROPPED_INTERVALS,
+	PSAMPLE_STAT_OUTCOMES = 32, /* plus an enum psample_outcome */
+	PSAMPLE_NR_STATS = PSAMPLE_STAT_OUTCOMES + PSAMPLE_NR_OUTCOMES
+};
+
+/* ---- src/lib/pipeline/interval.h ---- */
+/* What the record of a wait or a span has besides. The record's time ends it.
+ */
+
+struct psample_interval {
+	uint64_t start;
+	uint64_t ready; /* from here on, it waited for a CPU */
+	enum psample_cause cause;
+	int unfinished; /* the rest of it comes in a later record */
+	unsigned depth; /* of a span */
+	/* Who woke it, and who had its CPU; a tid of 0 means nobody known. */
+	struct psample_tree_thread waker, holder;
+};
+
+/* Says when a flight recording is worth saving. Times are nanoseconds. */
+struct psample_trigger {
+	uint64_t limit;	 /* 0 if there is none */
+	uint64_t sequel; /* what follows an overrun is kept for this long */
+	uint64_t due;	 /* 0 unless there has been one */
+};
+
+static inline void psample_judge_cycle(struct psample_trigger *trigger,
+				       uint64_t start, uint64_t end)
+{
+	if (trigger->limit && end > start + trigger->limit && !trigger->due)
+		trigger->due = end + trigger->sequel;
+}
+
+static inline int psample_trigger_fires(struct psample_trigger *trigger,
+					uint64_t now)
+{
+	if (!trigger->due || now < trigger->due)
+		return 0;
+	trigger->due = 0;
+	return 1;
+}
+
+#endif
 
 /* ---- src/lib/handle.h ---- */
 /* What a handle is made of, and how the command makes one of its own kind. */
+
+#ifndef PSAMPLE_CORE
+#endif
 
 /* The pipeline's members. Those that a handle goes without are NULL. */
 struct psample_parts {
@@ -7077,6 +7364,11 @@ struct psample_parts {
 	struct psample_profile *profile;
 	struct psample_capture *capture;
 	struct psample_perf perf;
+#ifndef PSAMPLE_CORE
+	struct psample_spans *spans;
+	struct psample_trigger trigger;
+	const char *tracepoints; /* their folder, if it is not the usual one */
+#endif
 };
 
 /* Each hook returns 0, or an error that it has told the log of. */
@@ -7093,6 +7385,7 @@ struct psample_hooks {
 };
 
 #ifndef PSAMPLE_CORE
+
 #endif
 
 /* ==== 5. Architectures and unwinding ==== */
@@ -7221,39 +7514,6 @@ static uint32_t psample_elf_checksum(struct psample_elf *elf)
 	}
 	return crc;
 }
-
-/* ---- src/lib/base/machine.h ---- */
-/* Which architectures this build carries. */
-
-/* The one that we run on, and its 32-bit sibling if the kernel runs both. */
-#if defined(__x86_64__)
-#define PSAMPLE_NATIVE PSAMPLE_X86_64
-#define PSAMPLE_COMPAT PSAMPLE_X86
-#elif defined(__aarch64__)
-#define PSAMPLE_NATIVE PSAMPLE_AARCH64
-#define PSAMPLE_COMPAT PSAMPLE_ARM
-#elif defined(__i386__)
-#define PSAMPLE_NATIVE PSAMPLE_X86
-#elif defined(__arm__)
-#define PSAMPLE_NATIVE PSAMPLE_ARM
-#elif defined(__mips__)
-#define PSAMPLE_NATIVE PSAMPLE_MIPS
-#elif defined(__riscv)
-#define PSAMPLE_NATIVE PSAMPLE_RISCV
-#else
-#define PSAMPLE_NATIVE 0
-#endif
-#ifndef PSAMPLE_COMPAT
-#define PSAMPLE_COMPAT PSAMPLE_NATIVE
-#endif
-
-/* Whether this build carries the code for the constant @machine. */
-#ifdef PSAMPLE_ALL_ARCHITECTURES
-#define PSAMPLE_CARRIES(machine) 1
-#else
-#define PSAMPLE_CARRIES(machine)                                               \
-	((machine) == PSAMPLE_NATIVE ? 1 : (machine) == PSAMPLE_COMPAT)
-#endif
 
 /* ---- src/lib/arch/rule.h ---- */
 /*
@@ -14793,6 +15053,8 @@ psample_enqueue(struct psample_backlog *backlog,
 	copy->mmap.build_id = (const uint8_t *)psample_queue_bytes(
 		backlog, record->mmap.build_id, record->mmap.build_id_size);
 	copy->stack = psample_queue_stack(backlog, record->stack);
+	copy->interval = (const struct psample_interval *)psample_queue_bytes(
+		backlog, record->interval, sizeof(*record->interval));
 	copy->rest = NULL;
 	return copy;
 }
@@ -14810,7 +15072,8 @@ static int psample_thin(struct psample_backlog *backlog,
 			(psample_backlog_room(backlog) + backlog->longest);
 
 	if (!last || last->tid != sample->tid || last->cpu != sample->cpu ||
-	    last->event != sample->event || last->state != sample->state)
+	    last->event != sample->event || last->state != sample->state ||
+	    last->span != sample->span)
 		return 0;
 	if (sample->time >
 	    backlog->oldest->record.time + PSAMPLE_MAX_LAG * PSAMPLE_SECOND)
@@ -15059,8 +15322,10 @@ struct psample_wait {
 	int cpu;
 	enum psample_state state;
 	int has_stack;	/* the switch that comes next was sampled */
-	uint64_t since; /* the time before this is charged; 0 if it runs */
 	uint64_t spare; /* nanoseconds short of a period, for the next wait */
+	/* What is not yet charged. Its start is 0 while the thread runs. */
+	struct psample_interval interval;
+	const char *span;
 	struct psample_array frames;
 };
 
@@ -15068,41 +15333,78 @@ struct psample_waits {
 	struct psample_stage stage;
 	struct psample_tracker *tracker;
 	struct psample_table threads;
+	int keeps_intervals;
 };
 
+static void psample_wait_from(struct psample_wait *wait, uint64_t time)
+{
+	memset(&wait->interval, 0, sizeof(wait->interval));
+	wait->interval.start = time;
+	if (wait->state == PSAMPLE_STATE_PREEMPTED)
+		wait->interval.ready = time;
+}
+
 /* What is left over goes to the next wait, so that short ones add up. */
+static void psample_charge_periods(struct psample_waits *waits,
+				   struct psample_wait *wait,
+				   struct psample_record *sample,
+				   enum psample_state state, uint64_t time)
+{
+	uint64_t period = waits->stage.setup->events->period;
+
+	time += wait->spare;
+	sample->count = time / period;
+	sample->weight = sample->count * period;
+	sample->state = state;
+	wait->spare = time - sample->weight;
+	if (sample->count)
+		psample_push(waits->stage.next, sample);
+}
+
+/* Up to @cause's time. Unless that is a switch, the wait goes on from there. */
 static void psample_charge_wait(struct psample_waits *waits,
-				struct psample_wait *wait, uint64_t until)
+				struct psample_wait *wait,
+				const struct psample_record *cause)
 {
 	const struct psample_thread *thread =
 		psample_thread_find(&waits->tracker->tasks, wait->tid);
 	const struct psample_frame unknown = { waits->tracker->unknown->path,
 					       NULL, 0 };
-	uint64_t period = waits->stage.setup->events->period, time;
-	struct psample_record sample;
+	struct psample_interval *interval = &wait->interval;
+	enum psample_state state = wait->state;
+	struct psample_record record;
+	uint64_t end = cause->time;
 
-	if (!thread || !wait->since || until <= wait->since)
+	if (!thread || !interval->start || end < interval->start)
 		return;
-	time = until - wait->since + wait->spare;
-	wait->since = until;
-	wait->spare = time % period;
-	memset(&sample, 0, sizeof(sample));
-	sample.count = time / period;
-	sample.weight = time - wait->spare;
-	sample.time = until;
-	sample.pid = thread->pid;
-	sample.tid = thread->tid;
-	sample.comm = thread->comm;
-	sample.cpu = wait->cpu;
-	sample.state = wait->state;
+	interval->unfinished = cause->type != PSAMPLE_RECORD_SWITCH;
+	if (interval->ready)
+		wait->state = PSAMPLE_STATE_PREEMPTED;
+	else
+		interval->ready = end;
+	memset(&record, 0, sizeof(record));
+	record.pid = thread->pid;
+	record.tid = thread->tid;
+	record.comm = thread->comm;
+	record.span = wait->span;
+	record.cpu = wait->cpu;
 	/* With no stack to be had, the time still goes to the thread. */
-	sample.frames =
+	record.frames =
 		wait->frames.count ?
 			(const struct psample_frame *)wait->frames.items :
 			&unknown;
-	sample.depth = PSAMPLE_MAX(wait->frames.count, 1u);
-	if (sample.count)
-		psample_push(waits->stage.next, &sample);
+	record.depth = PSAMPLE_MAX(wait->frames.count, 1u);
+	record.time = end;
+	psample_charge_periods(waits, wait, &record, PSAMPLE_STATE_BLOCKED,
+			       interval->ready - interval->start);
+	psample_charge_periods(waits, wait, &record, PSAMPLE_STATE_PREEMPTED,
+			       end - interval->ready);
+	record.type = PSAMPLE_RECORD_WAIT;
+	record.state = state;
+	record.interval = interval;
+	if (waits->keeps_intervals)
+		psample_push(waits->stage.next, &record);
+	psample_wait_from(wait, end);
 }
 
 /* At each switch away the sample with the stack comes first, then the record.
@@ -15123,7 +15425,7 @@ static void psample_note_switch(struct psample_waits *waits,
 	if (!wait)
 		return;
 	if (record->type == PSAMPLE_RECORD_SAMPLE) {
-		wait->since = wait->frames.count = 0;
+		wait->interval.start = wait->frames.count = 0;
 		if (record->depth <= wait->frames.capacity ||
 		    !psample_memory_is_low(memory))
 			psample_array_append(memory, &wait->frames,
@@ -15131,18 +15433,38 @@ static void psample_note_switch(struct psample_waits *waits,
 					     sizeof(*record->frames),
 					     record->depth);
 	} else if (!(record->misc & PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT)) {
-		psample_charge_wait(waits, wait, record->time);
-		wait->since = 0;
+		psample_charge_wait(waits, wait, record);
+		wait->interval.start = 0;
 	} else if (record->event != PSAMPLE_TRACKING) {
 		wait->frames.count *= (uint32_t)wait->has_stack;
-		wait->since = record->time;
 		wait->cpu = record->cpu;
+		wait->span = record->span;
 		wait->state =
 			record->misc & PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ?
 				PSAMPLE_STATE_PREEMPTED :
 				PSAMPLE_STATE_BLOCKED;
+		psample_wait_from(wait, record->time);
 	}
 	wait->has_stack = record->type == PSAMPLE_RECORD_SAMPLE;
+}
+
+static void psample_note_culprit(struct psample_waits *waits,
+				 const struct psample_record *record)
+{
+	struct psample_wait *wait = (struct psample_wait *)psample_table_lookup(
+		&waits->threads, &record->parent_tid);
+	struct psample_tree_thread *culprit;
+
+	if (!wait || (record->misc && wait->interval.ready))
+		return;
+	culprit = record->misc ? &wait->interval.waker : &wait->interval.holder;
+	culprit->pid = record->pid;
+	culprit->tid = record->tid;
+	strncpy(culprit->comm, record->comm, sizeof(culprit->comm) - 1);
+	if (record->misc) {
+		wait->interval.cause = (enum psample_cause)record->misc;
+		wait->interval.ready = record->time;
+	}
 }
 
 /* Does for one thread what @record asks. Returns whether it is still wanted. */
@@ -15162,9 +15484,9 @@ static int psample_visit_wait(struct psample_waits *waits,
 		for (i = 0; i < wait->frames.count; i++)
 			psample_module_of(frames[i].module)->marked = 1;
 	else if (record->type != PSAMPLE_RECORD_START)
-		psample_charge_wait(waits, wait, record->time);
-	else if (wait->since)
-		wait->since = record->time;
+		psample_charge_wait(waits, wait, record);
+	else if (wait->interval.start)
+		psample_wait_from(wait, record->time);
 	return record->type != PSAMPLE_RECORD_STOP;
 }
 
@@ -15198,6 +15520,9 @@ static int psample_waits_take(struct psample_stage *stage,
 	case PSAMPLE_RECORD_SWITCH:
 		psample_note_switch(waits, record);
 		break;
+	case PSAMPLE_RECORD_CULPRIT:
+		psample_note_culprit(waits, record);
+		return 0;
 	case PSAMPLE_RECORD_SAMPLE:
 		if (record->event >= stage->setup->nr_events) {
 			psample_note_switch(waits, record);
@@ -15210,7 +15535,7 @@ static int psample_waits_take(struct psample_stage *stage,
 		wait = (struct psample_wait *)psample_table_lookup(
 			&waits->threads, &record->tid);
 		if (wait)
-			wait->since = 0;
+			wait->interval.start = 0;
 		break;
 	case PSAMPLE_RECORD_START:
 	case PSAMPLE_RECORD_SLICE:
@@ -15227,7 +15552,7 @@ static int psample_waits_take(struct psample_stage *stage,
 }
 
 /* Turns those into samples in the states BLOCKED and PREEMPTED. */
-static void psample_add_waits(struct psample_tracker *tracker)
+static void psample_add_waits(struct psample_tracker *tracker, int keeps_intervals)
 {
 	struct psample_setup *setup = tracker->stage.setup;
 	struct psample_waits *waits = (struct psample_waits *)psample_add_stage(
@@ -15236,6 +15561,7 @@ static void psample_add_waits(struct psample_tracker *tracker)
 
 	if (waits) {
 		waits->tracker = tracker;
+		waits->keeps_intervals = keeps_intervals;
 		psample_table_init(&waits->threads, &setup->memory,
 				   sizeof(struct psample_wait),
 				   sizeof(uint32_t));
@@ -15282,9 +15608,579 @@ static void psample_ask_for_switches(struct psample_perf *perf)
 				     PSAMPLE_DIAG_NO_PREEMPTION);
 	}
 }
+
+/* ---- src/lib/waits/wakers.c ---- */
+/*
+ * Who ends a wait, and who has the CPU meanwhile. Either may be any task, so
+ * these events watch whole CPUs, and their records go no further.
+ */
+
+#define PSAMPLE_FIRST_PID_NAMESPACE 0xeffffffcu /* its inode */
+
+enum {
+	PSAMPLE_WATCH_TASKS = PSAMPLE_TRACKING - 3,
+	PSAMPLE_WATCH_TIMER_ENTRY,
+	PSAMPLE_WATCH_TIMER_EXIT,
+	/* A tracepoint's flags are its third byte. */
+	PSAMPLE_IN_INTERRUPT = 0x08 | 0x10 | 0x40,
+	PSAMPLE_NR_TURNS = 32,
+	PSAMPLE_NR_SEEN = 256,
+	/* Nobody is to blame for fewer nanoseconds of waiting for a CPU. */
+	PSAMPLE_LEAST_DELAY = 200000
+};
+
+struct psample_turn {
+	uint64_t start;
+	uint32_t pid, tid;
+};
+
+struct psample_cpu_history {
+	struct psample_turn turns[PSAMPLE_NR_TURNS];
+	uint32_t last;
+	int in_timer;
+};
+
+/* A task may be gone from /proc by the time that its name is wanted. */
+struct psample_seen_task {
+	uint64_t ready; /* since when it waits for a CPU, or 0 */
+	uint32_t tid;
+	int16_t is_target, left; /* 1 + the CPU that it was preempted on */
+	char comm[16];
+};
+
+struct psample_wakers {
+	struct psample_stage stage;
+	struct psample_tracker *tracker;
+	struct psample_cpu_history *cpus; /* NULL unless intervals are kept */
+	uint32_t pid_offset;		  /* in a record of sched_waking */
+	struct psample_seen_task seen[PSAMPLE_NR_SEEN];
+};
+
+/* It takes the place of another, and is named @comm unless that is NULL. */
+static struct psample_seen_task *psample_see(struct psample_wakers *wakers,
+					     uint32_t tid, const char *comm)
+{
+	struct psample_seen_task *task = &wakers->seen[tid % PSAMPLE_NR_SEEN];
+
+	if (task->tid != tid)
+		memset(task, 0, sizeof(*task));
+	task->tid = tid;
+	if (comm)
+		memcpy(task->comm, comm, strlen(comm) % sizeof(task->comm) + 1);
+	return task;
+}
+
+static const char *psample_name_of(struct psample_wakers *wakers, uint32_t pid,
+				   uint32_t tid)
+{
+	struct psample_seen_task *task = psample_see(wakers, tid, NULL);
+	struct psample_task_stat stat;
+
+	if (!task->comm[0])
+		psample_see(wakers, tid,
+			    psample_read_stat(pid, tid, &stat) ? stat.comm :
+								 "[unknown]");
+	return task->comm;
+}
+
+static void psample_blame(struct psample_wakers *wakers,
+			  struct psample_record *culprit, uint32_t victim,
+			  enum psample_cause cause)
+{
+	if ((int32_t)culprit->tid < 0 || cause > PSAMPLE_CAUSE_TASK ||
+	    !wakers->cpus)
+		culprit->tid = 0;
+	culprit->type = PSAMPLE_RECORD_CULPRIT;
+	culprit->comm = culprit->tid ? psample_name_of(wakers, culprit->pid,
+						       culprit->tid) :
+				       "";
+	culprit->parent_tid = victim;
+	culprit->misc = cause;
+	psample_push(wakers->stage.next, culprit);
+}
+
+/* The raw record follows its size. The name, if it is there, ends at the pid.
+ */
+static void psample_note_wakeup(struct psample_wakers *wakers,
+				struct psample_record *record)
+{
+	const char *raw = (const char *)record->rest + 4;
+	struct psample_seen_task *task;
+	uint32_t tid;
+
+	if (record->rest_size < wakers->pid_offset + 8)
+		return;
+	memcpy(&tid, raw + wakers->pid_offset, sizeof(tid));
+	task = psample_see(wakers, tid,
+			   wakers->pid_offset >= 24 ?
+				   raw + wakers->pid_offset - 16 :
+				   NULL);
+	if (!task->is_target &&
+	    !psample_thread_find(&wakers->tracker->tasks, tid))
+		return;
+	if (!task->ready)
+		task->ready = record->time;
+	psample_blame(wakers, record, tid,
+		      wakers->cpus && wakers->cpus[record->cpu].in_timer ?
+			      PSAMPLE_CAUSE_TIMER :
+		      raw[2] & PSAMPLE_IN_INTERRUPT ? PSAMPLE_CAUSE_INTERRUPT :
+						      PSAMPLE_CAUSE_TASK);
+}
+
+static void psample_note_fork(struct psample_wakers *wakers,
+			      const struct psample_record *record)
+{
+	char comm[16];
+
+	strcpy(comm,
+	       psample_name_of(wakers, record->parent_pid, record->parent_tid));
+	psample_see(wakers, record->tid, comm);
+}
+
+/* A switch away ends a turn, and the next is nobody's until one comes in. */
+static void psample_note_turn(struct psample_cpu_history *cpu,
+			      const struct psample_record *record)
+{
+	struct psample_turn *turn = &cpu->turns[cpu->last % PSAMPLE_NR_TURNS];
+
+	turn->pid = record->pid;
+	turn->tid = record->tid;
+	cpu->in_timer = 0;
+	if (!(record->misc & PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT))
+		return;
+	turn = &cpu->turns[++cpu->last % PSAMPLE_NR_TURNS];
+	turn->start = record->time;
+	turn->tid = 0;
+}
+
+/* Sets the IDs in @record to whoever had @cpu for longest since @ready. */
+static void psample_find_holder(const struct psample_cpu_history *cpu,
+				uint64_t ready, struct psample_record *record)
+{
+	const struct psample_turn *turns[PSAMPLE_NR_TURNS];
+	uint64_t sums[PSAMPLE_NR_TURNS], most = 0, end = record->time, start;
+	uint32_t victim = record->tid, i, first;
+
+	record->tid = 0;
+	for (i = 0; i < PSAMPLE_NR_TURNS && end > ready; i++) {
+		turns[i] = &cpu->turns[(cpu->last - i) % PSAMPLE_NR_TURNS];
+		start = PSAMPLE_MAX(turns[i]->start, ready);
+		sums[i] = 0;
+		for (first = 0; turns[first]->tid != turns[i]->tid;)
+			first++;
+		sums[first] += end - start;
+		end = start;
+		if (sums[first] > most && turns[i]->tid != victim) {
+			most = sums[first];
+			record->pid = turns[i]->pid;
+			record->tid = turns[i]->tid;
+		}
+	}
+}
+
+/* A thread that is woken may be queued on another CPU than it left. */
+static void psample_follow_target(struct psample_wakers *wakers,
+				  const struct psample_record *record)
+{
+	struct psample_seen_task *task = psample_see(wakers, record->tid, NULL);
+	int preempted = record->misc &
+			PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
+	struct psample_record holder;
+
+	if (wakers->cpus &&
+	    !(record->misc & PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT) &&
+	    task->ready && record->time > task->ready + PSAMPLE_LEAST_DELAY) {
+		holder = *record;
+		psample_find_holder(&wakers->cpus[task->left ? task->left - 1 :
+							       record->cpu],
+				    task->ready, &holder);
+		psample_blame(wakers, &holder, record->tid,
+			      PSAMPLE_CAUSE_UNKNOWN);
+	}
+	task->is_target = 1;
+	task->ready = preempted ? record->time : 0;
+	task->left = (int16_t)(preempted ? record->cpu + 1 : 0);
+}
+
+static int psample_wakers_take(struct psample_stage *stage,
+			       struct psample_record *record)
+{
+	struct psample_wakers *wakers = (struct psample_wakers *)stage;
+
+	if (record->event < PSAMPLE_WATCH_TASKS ||
+	    record->event > PSAMPLE_WATCH_TIMER_EXIT ||
+	    record->type == PSAMPLE_RECORD_LOST) {
+		if (record->type == PSAMPLE_RECORD_SWITCH)
+			psample_follow_target(wakers, record);
+		return 1;
+	}
+	if (record->event != PSAMPLE_WATCH_TASKS)
+		wakers->cpus[record->cpu].in_timer = record->event ==
+						     PSAMPLE_WATCH_TIMER_ENTRY;
+	else if (record->type == PSAMPLE_RECORD_SAMPLE)
+		psample_note_wakeup(wakers, record);
+	else if (record->type == PSAMPLE_RECORD_SWITCH)
+		psample_note_turn(&wakers->cpus[record->cpu], record);
+	else if (record->type == PSAMPLE_RECORD_COMM)
+		psample_see(wakers, record->tid, record->comm);
+	else if (record->type == PSAMPLE_RECORD_FORK)
+		psample_note_fork(wakers, record);
+	return 0;
+}
+
+/*
+ * Opens the tracepoint @name on every CPU; or with NULL, the records of tasks
+ * and their switches. Returns whether it could.
+ */
+static int psample_watch(struct psample_perf *perf, unsigned event,
+			 const char *folder, const char *name)
+{
+	struct psample_perf_event_attr attr = psample_idle_attr(perf);
+	int cpu, cgroup = perf->cgroup, opened = 0;
+	char path[96];
+
+	attr.disabled = !perf->setup->on_exec;
+	attr.exclude_kernel = attr.exclude_hv = 0;
+	attr.sample_type = PSAMPLE_PERF_SAMPLE_IP | PSAMPLE_PERF_SAMPLE_TID |
+			   PSAMPLE_PERF_SAMPLE_TIME | PSAMPLE_PERF_SAMPLE_ID;
+	attr.context_switch = attr.comm = attr.task = !name;
+	if (name) {
+		psample_format(path, sizeof(path), "%s/%s/id", folder, name);
+		attr.type = PSAMPLE_PERF_TYPE_TRACEPOINT;
+		attr.config = (uint64_t)psample_read_number(path, 0);
+		attr.sample_period = 1;
+		if (event == PSAMPLE_WATCH_TASKS)
+			attr.sample_type |= PSAMPLE_PERF_SAMPLE_RAW;
+	}
+	perf->setup->events[event].period = 1;
+	perf->cgroup = 0;
+	for (cpu = 0; cpu < (int)perf->setup->nr_cpus; cpu++)
+		opened |= !psample_attach_as(perf, attr, event, -1, cpu);
+	perf->cgroup = cgroup;
+	return opened;
+}
+
+/* 0 if it is of no use: in a container, it has the host's number for a task. */
+static uint32_t psample_find_pid_offset(const char *folder)
+{
+	struct stat status;
+	char path[96], text[1024];
+	const char *at;
+
+	psample_format(path, sizeof(path), "%s/sched/sched_waking/format",
+		       folder);
+	if (psample_read_file(path, text, sizeof(text)) <= 0 ||
+	    !(at = strstr(text, " pid;")) || !(at = strchr(at, ':')) ||
+	    (!stat("/proc/self/ns/pid", &status) &&
+	     status.st_ino != PSAMPLE_FIRST_PID_NAMESPACE))
+		return 0;
+	at++;
+	return (uint32_t)psample_parse(&at, 10);
+}
+
+/*
+ * wakers.c: gives a record for each wake-up, with its cause in .misc, and one
+ * with no cause for whoever kept a thread from its CPU. @folder has the
+ * tracepoints. Returns whether wake-ups are traced.
+ */
+static int psample_add_wakers(struct psample_tracker *tracker,
+			      struct psample_perf *perf, const char *folder,
+			      int keeps_intervals)
+{
+	struct psample_setup *setup = perf->setup;
+	size_t nr_cpus = keeps_intervals ? setup->nr_cpus : 0;
+	struct psample_wakers *wakers =
+		(struct psample_wakers *)psample_add_stage(
+			setup, PSAMPLE_BEFORE_BOOKS - 1, psample_wakers_take,
+			sizeof(*wakers) + nr_cpus * sizeof(*wakers->cpus));
+	int traced;
+
+	if (!wakers)
+		return 0;
+	wakers->tracker = tracker;
+	wakers->pid_offset = psample_find_pid_offset(folder);
+	traced = wakers->pid_offset &&
+		 psample_watch(perf, PSAMPLE_WATCH_TASKS, folder,
+			       "sched/sched_waking");
+	if (!nr_cpus)
+		return traced;
+	wakers->cpus = (struct psample_cpu_history *)(wakers + 1);
+	psample_watch(perf, PSAMPLE_WATCH_TASKS, NULL, NULL);
+	if (!traced)
+		psample_tell(&setup->log, PSAMPLE_NOTE, PSAMPLE_DIAG_NO_WAKERS);
+	else if (psample_watch(perf, PSAMPLE_WATCH_TIMER_EXIT, folder,
+			       "timer/hrtimer_expire_exit"))
+		psample_watch(perf, PSAMPLE_WATCH_TIMER_ENTRY, folder,
+			      "timer/hrtimer_expire_entry");
+	return traced;
+}
 #endif /* PSAMPLE_CORE */
 
-/* ==== 9. Odd kernels and boards ==== */
+/* ==== 9. Spans ==== */
+#ifndef PSAMPLE_CORE
+
+/* ---- src/lib/spans/spans.h ---- */
+/* Spans that the program marks. They label its samples, and become records. */
+
+/* ---- src/lib/spans/spans.c ---- */
+/* Threads put marks in one ring, which is read in step with the records. */
+
+enum {
+	PSAMPLE_MOST_MARKS = 8192,
+	PSAMPLE_MAX_SPAN_DEPTH = 8,
+	PSAMPLE_SPAN_TICK = 100000000 /* nanoseconds, while marks keep coming */
+};
+
+struct psample_mark {
+	uint64_t time;
+	const char *name;
+	uint32_t tid; /* 0 until the rest is written */
+};
+
+/* The spans that a thread is in. Deeper ones are only counted. */
+struct psample_nest {
+	uint32_t tid, depth;
+	uint64_t told; /* records have been given up to here */
+	struct psample_mark begins[PSAMPLE_MAX_SPAN_DEPTH];
+};
+
+struct psample_spans {
+	struct psample_stage stage;
+	const struct psample_pipeline *pipeline;
+	struct psample_tracker *tracker;
+	struct psample_trigger *trigger;
+	struct psample_table nests;
+	uint32_t pid, size;
+	uint64_t last_mark;
+	struct psample_mark *marks;
+	/* These are shared with the program's threads. */
+	uint32_t running, head, tail, overflowed, refused;
+};
+
+static uint32_t psample_shared(const uint32_t *word)
+{
+	return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
+
+static void psample_share(uint32_t *word, uint32_t value)
+{
+	__atomic_store_n(word, value, __ATOMIC_RELEASE);
+}
+
+/* Begins a span, or with NULL ends one. Any thread may, without the lock. */
+/* After one mark is dropped, all are, until the open spans are given up. */
+static int psample_mark_span(struct psample_spans *spans, const char *name)
+{
+	uint32_t head = psample_shared(&spans->head);
+	struct psample_mark *mark;
+
+	if (!psample_shared(&spans->running))
+		return 0;
+	do {
+		if (psample_shared(&spans->overflowed) ||
+		    (int32_t)(head - psample_shared(&spans->tail)) >=
+			    (int32_t)spans->size) {
+			__atomic_fetch_add(&spans->refused, name != NULL,
+					   __ATOMIC_RELAXED);
+			psample_share(&spans->overflowed, 1);
+			return -ENOBUFS;
+		}
+	} while (!__atomic_compare_exchange_n(&spans->head, &head, head + 1, 1,
+					      __ATOMIC_RELAXED,
+					      __ATOMIC_RELAXED));
+	mark = &spans->marks[head & (spans->size - 1)];
+	mark->time = psample_now(PSAMPLE_MONOTONIC);
+	mark->name = name;
+	psample_share(&mark->tid, (uint32_t)psample_syscall(SYS_gettid));
+	return 0;
+}
+
+static void psample_drop_spans(struct psample_spans *spans, uint32_t count)
+{
+	struct psample_record record;
+
+	memset(&record, 0, sizeof(record));
+	record.type = PSAMPLE_RECORD_DROPPED;
+	record.count = count;
+	psample_push(spans->stage.next, &record);
+	psample_tell(&spans->stage.setup->log, PSAMPLE_WARNING,
+		     PSAMPLE_DIAG_SPANS_DROPPED);
+}
+
+/* Gives the record of the span at @depth, which has ended if that is as deep.
+ */
+static void psample_tell_span(struct psample_spans *spans,
+			      const struct psample_nest *nest, unsigned depth,
+			      uint64_t end)
+{
+	const struct psample_thread *thread =
+		psample_thread_of(spans->tracker, spans->pid, nest->tid);
+	const struct psample_mark *begin = &nest->begins[depth];
+	struct psample_interval interval;
+	struct psample_record record;
+
+	memset(&interval, 0, sizeof(interval));
+	memset(&record, 0, sizeof(record));
+	interval.start = PSAMPLE_MAX(begin->time, nest->told);
+	interval.ready = record.time = PSAMPLE_MAX(end, interval.start);
+	interval.depth = depth;
+	interval.unfinished = depth < nest->depth;
+	record.type = PSAMPLE_RECORD_SPAN;
+	record.pid = spans->pid;
+	record.tid = nest->tid;
+	record.comm = thread ? thread->comm : NULL;
+	record.span = begin->name;
+	record.interval = &interval;
+	psample_push(spans->stage.next, &record);
+	/* One that never ends is told of once. */
+	if (interval.start <= begin->time + spans->trigger->limit)
+		psample_judge_cycle(spans->trigger, begin->time, end);
+}
+
+static void psample_take_mark(struct psample_spans *spans,
+			      const struct psample_mark *mark)
+{
+	struct psample_nest *nest = (struct psample_nest *)psample_table_get(
+		&spans->nests, &mark->tid);
+
+	spans->last_mark = mark->time;
+	if (!mark->name) {
+		if (nest && nest->depth &&
+		    --nest->depth < PSAMPLE_MAX_SPAN_DEPTH)
+			psample_tell_span(spans, nest, nest->depth, mark->time);
+	} else if (nest && nest->depth++ < PSAMPLE_MAX_SPAN_DEPTH) {
+		nest->begins[nest->depth - 1] = *mark;
+	} else {
+		psample_drop_spans(spans, 1);
+	}
+}
+
+static void psample_take_marks(struct psample_spans *spans, uint64_t until)
+{
+	const struct psample_nest *nest;
+	struct psample_mark *mark;
+	uint32_t count, i;
+
+	while (mark = &spans->marks[spans->tail & (spans->size - 1)],
+	       psample_shared(&mark->tid) && mark->time <= until) {
+		psample_take_mark(spans, mark);
+		mark->tid = 0;
+		psample_share(&spans->tail, spans->tail + 1);
+	}
+	if (!psample_shared(&spans->overflowed) ||
+	    spans->tail != psample_shared(&spans->head))
+		return;
+	psample_share(&spans->overflowed, 0);
+	count = __atomic_exchange_n(&spans->refused, 0, __ATOMIC_RELAXED);
+	for (i = 0; (nest = (const struct psample_nest *)psample_table_item(
+			     &spans->nests, i));
+	     i++)
+		count += PSAMPLE_MIN(nest->depth,
+				     (uint32_t)PSAMPLE_MAX_SPAN_DEPTH);
+	psample_table_free(&spans->nests);
+	psample_drop_spans(spans, count);
+}
+
+/* Tells of the open spans so far, and forgets the threads that have none. */
+static void psample_cut_spans(struct psample_spans *spans, uint64_t time)
+{
+	uint32_t id, i;
+
+	for (id = spans->nests.array.count; id; id--) {
+		struct psample_nest *nest =
+			(struct psample_nest *)psample_table_at(&spans->nests,
+								id);
+
+		if (!nest->depth || !psample_task_exists(nest->tid)) {
+			psample_table_remove(&spans->nests, id);
+			continue;
+		}
+		for (i = 0; i < nest->depth && i < PSAMPLE_MAX_SPAN_DEPTH; i++)
+			psample_tell_span(spans, nest, i, time);
+		nest->told = time;
+	}
+}
+
+static int psample_spans_take(struct psample_stage *stage,
+			      struct psample_record *record)
+{
+	struct psample_spans *spans = (struct psample_spans *)stage;
+	uint64_t now = spans->pipeline->now;
+	const struct psample_nest *nest;
+
+	if (record->type != PSAMPLE_RECORD_CLOSE)
+		psample_take_marks(spans, now);
+	switch (record->type) {
+	case PSAMPLE_RECORD_SAMPLE:
+	case PSAMPLE_RECORD_SWITCH:
+		nest = (const struct psample_nest *)psample_table_lookup(
+			&spans->nests, &record->tid);
+		if (nest && nest->depth)
+			record->span =
+				nest->begins
+					[PSAMPLE_MIN(
+						 nest->depth,
+						 (uint32_t)
+							 PSAMPLE_MAX_SPAN_DEPTH) -
+					 1]
+						.name;
+		break;
+	case PSAMPLE_RECORD_WORK:
+		if (spans->running && spans->last_mark + PSAMPLE_SECOND > now &&
+		    (!record->count || record->count > PSAMPLE_SPAN_TICK))
+			record->count = PSAMPLE_SPAN_TICK;
+		break;
+	case PSAMPLE_RECORD_START:
+		psample_share(&spans->running, 1);
+		break;
+	case PSAMPLE_RECORD_SLICE:
+	case PSAMPLE_RECORD_FLUSH:
+		psample_cut_spans(spans, now);
+		break;
+	case PSAMPLE_RECORD_STOP:
+		psample_share(&spans->running, 0);
+		psample_take_marks(spans, UINT64_MAX);
+		psample_cut_spans(spans, now);
+		/* fall through */
+	case PSAMPLE_RECORD_CLOSE:
+		psample_table_free(&spans->nests);
+		break;
+	default:
+		break;
+	}
+	return 1;
+}
+
+/* NULL if it fails. */
+static struct psample_spans *psample_add_spans(struct psample_pipeline *pipeline,
+					       struct psample_tracker *tracker,
+					       struct psample_trigger *trigger)
+{
+	struct psample_memory *memory = &pipeline->setup.memory;
+	uint32_t size = PSAMPLE_MOST_MARKS;
+	struct psample_spans *spans;
+
+	while (size > 1 && size * sizeof(struct psample_mark) >
+				   psample_share_of(memory, PSAMPLE_FOR_SPANS))
+		size /= 2;
+	spans = (struct psample_spans *)psample_add_stage(
+		&pipeline->setup, PSAMPLE_AT_BOOKS, psample_spans_take,
+		sizeof(*spans) + size * sizeof(*spans->marks));
+	if (!spans)
+		return NULL;
+	spans->pipeline = pipeline;
+	spans->tracker = tracker;
+	spans->trigger = trigger;
+	spans->pid = (uint32_t)getpid();
+	spans->size = size;
+	spans->marks = (struct psample_mark *)(spans + 1);
+	psample_table_init(&spans->nests, memory, sizeof(struct psample_nest),
+			   sizeof(uint32_t));
+	return spans;
+}
+#endif /* PSAMPLE_CORE */
+
+/* ==== 10. Odd kernels and boards ==== */
 #ifndef PSAMPLE_CORE
 
 /* ---- src/lib/guards/guards.h ---- */
@@ -15656,155 +16552,8 @@ static void psample_guard_causes(struct psample_books *books)
 }
 #endif /* PSAMPLE_CORE */
 
-/* ==== 10. Captures ==== */
+/* ==== 11. Captures ==== */
 #ifndef PSAMPLE_CORE
-
-/* ---- src/lib/capture/format.h ---- */
-/*
- * The numbers of docs/capture-format.md, shared by the writer and the reader.
- */
-
-#define PSAMPLE_MAGIC "\x89PS"
-
-enum {
-	PSAMPLE_FORMAT_VERSION = 2,
-	PSAMPLE_CHUNK_HEAD = 10,
-	PSAMPLE_CHUNK_TAIL = 4,
-	PSAMPLE_MAX_PAYLOAD = 4096,
-	PSAMPLE_MAX_STRING = 2048
-};
-
-enum psample_chunk_kind {
-	PSAMPLE_CHUNK_HEADER = 'H',
-	PSAMPLE_CHUNK_EVENT = 'V',
-	PSAMPLE_CHUNK_DIAGNOSTIC = 'D',
-	PSAMPLE_CHUNK_WARNING = 'W', /* only in version 1 */
-	PSAMPLE_CHUNK_THREADS = 'T',
-	PSAMPLE_CHUNK_MODULE = 'M',
-	PSAMPLE_CHUNK_FRAMES = 'F',
-	PSAMPLE_CHUNK_NAMES = 'N',
-	PSAMPLE_CHUNK_STACKS = 'S',
-	PSAMPLE_CHUNK_COUNTS = 'C',
-	PSAMPLE_CHUNK_SPAN_NAMES = 'L',
-	PSAMPLE_CHUNK_WAITS = 'I',
-	PSAMPLE_CHUNK_SPANS = 'B',
-	PSAMPLE_CHUNK_PROCESSES = 'P',
-	PSAMPLE_CHUNK_READINGS = 'R',
-	PSAMPLE_CHUNK_UNSAMPLED = 'U',
-	PSAMPLE_CHUNK_SLICE = 'E',
-	PSAMPLE_CHUNK_END = 'Z'
-};
-
-enum psample_header_key {
-	PSAMPLE_HEADER_VERSION = 1,
-	PSAMPLE_HEADER_RUN,
-	PSAMPLE_HEADER_EVENT,
-	PSAMPLE_HEADER_FREQUENCY,
-	PSAMPLE_HEADER_PERIOD,
-	PSAMPLE_HEADER_FLAGS,
-	PSAMPLE_HEADER_COMMAND,
-	PSAMPLE_HEADER_KERNEL,
-	PSAMPLE_HEADER_MACHINE,
-	PSAMPLE_HEADER_HOST,
-	PSAMPLE_HEADER_CPUS,
-	PSAMPLE_HEADER_UPTIME,
-	PSAMPLE_HEADER_DATE,
-	PSAMPLE_HEADER_WRITER,
-	PSAMPLE_HEADER_CPU_LIST
-};
-
-enum psample_header_flag {
-	PSAMPLE_FLAG_STACKS = 1,
-	PSAMPLE_FLAG_TIMELINE = 2,
-	PSAMPLE_FLAG_OFF_CPU = 4,
-	PSAMPLE_FLAG_WHOLE_CPUS = 8,
-	PSAMPLE_FLAG_CLOCK = 16,
-	PSAMPLE_FLAG_PTRACE = 32,
-	PSAMPLE_FLAG_FLIGHT = 64,
-	PSAMPLE_FLAG_NO_KERNEL = 128,
-	PSAMPLE_FLAG_INTERVALS = 256,
-	PSAMPLE_FLAG_WAKERS = 512,
-	PSAMPLE_FLAG_ALL_SWITCHES = 1024
-};
-
-/* An event's other keys are the header's. */
-enum {
-	PSAMPLE_EVENT_NUMBER = 1
-};
-
-enum psample_diagnostic_key {
-	PSAMPLE_DIAGNOSTIC_CODE = 1,
-	PSAMPLE_DIAGNOSTIC_TEXT
-};
-
-enum psample_label_key {
-	PSAMPLE_LABEL_EVENT = 1,
-	PSAMPLE_LABEL_SPAN,
-	PSAMPLE_LABEL_WEIGHTS
-};
-
-enum psample_interval_key {
-	PSAMPLE_INTERVAL_THREAD = 1,
-	PSAMPLE_INTERVAL_UNFINISHED,
-	PSAMPLE_INTERVAL_STACK,
-	PSAMPLE_INTERVAL_CPU,
-	PSAMPLE_INTERVAL_PREEMPTED,
-	PSAMPLE_INTERVAL_CAUSE,
-	PSAMPLE_INTERVAL_WAKER,
-	PSAMPLE_INTERVAL_HOLDER,
-	PSAMPLE_INTERVAL_SPAN,
-	PSAMPLE_INTERVAL_DEPTH,
-	PSAMPLE_NR_INTERVAL_KEYS,
-	PSAMPLE_INTERVAL_SLOTS = 64
-};
-
-/* What ended a wait. */
-enum psample_cause {
-	PSAMPLE_CAUSE_UNKNOWN,
-	PSAMPLE_CAUSE_TASK,
-	PSAMPLE_CAUSE_INTERRUPT,
-	PSAMPLE_CAUSE_TIMER
-};
-
-enum psample_module_key {
-	PSAMPLE_MODULE_ID = 1,
-	PSAMPLE_MODULE_KIND,
-	PSAMPLE_MODULE_PATH,
-	PSAMPLE_MODULE_BUILD_ID,
-	PSAMPLE_MODULE_CHECKSUM,
-	PSAMPLE_MODULE_TEXT_OFFSET,
-	PSAMPLE_MODULE_TEXT_ADDRESS,
-	PSAMPLE_MODULE_TEXT_SIZE,
-	PSAMPLE_MODULE_MACHINE,
-	PSAMPLE_MODULE_BASE,
-	PSAMPLE_MODULE_PID,
-	PSAMPLE_MODULE_STAMP
-};
-
-/* Keys of a slice's figures. */
-enum psample_stat {
-	PSAMPLE_STAT_START = 1,
-	PSAMPLE_STAT_END,
-	PSAMPLE_STAT_SAMPLES,
-	PSAMPLE_STAT_WAITING,
-	PSAMPLE_STAT_LOST,
-	PSAMPLE_STAT_THROTTLED,
-	PSAMPLE_STAT_WAKEUPS,
-	PSAMPLE_STAT_MMAPS,
-	PSAMPLE_STAT_COMMS,
-	PSAMPLE_STAT_FORKS,
-	PSAMPLE_STAT_EXITS,
-	PSAMPLE_STAT_PROC_THREADS,
-	PSAMPLE_STAT_PROC_MAPPINGS,
-	PSAMPLE_STAT_KERNEL_THREADS,
-	PSAMPLE_STAT_DUPLICATES,
-	PSAMPLE_STAT_OTHER,
-	PSAMPLE_STAT_EVENTS,
-	PSAMPLE_STAT_SWITCHES,
-	PSAMPLE_STAT_DROPPED_INTERVALS,
-	PSAMPLE_STAT_OUTCOMES = 32, /* plus an enum psample_outcome */
-	PSAMPLE_NR_STATS = PSAMPLE_STAT_OUTCOMES + PSAMPLE_NR_OUTCOMES
-};
 
 /* ---- src/lib/capture/writer.h ---- */
 /* Encodes a capture's chunks, and queues them until they are wanted. */
@@ -15898,14 +16647,21 @@ static void psample_write_text(struct psample_writer *writer, const char *text)
 	psample_write_string(writer, text, strlen(text));
 }
 
+/* A key and a value, unless that is zero. */
+static void psample_write_pair(struct psample_writer *writer, unsigned key,
+			       uint64_t value)
+{
+	if (!value)
+		return;
+	psample_write_number(writer, key);
+	psample_write_number(writer, value);
+}
+
 /* Fields; those that are zero or empty are left out. */
 static void psample_write_field(struct psample_writer *writer, unsigned key,
 				uint64_t value)
 {
-	if (!value)
-		return;
-	psample_write_number(writer, 2 * key);
-	psample_write_number(writer, value);
+	psample_write_pair(writer, 2 * key, value);
 }
 
 static void psample_write_string_field(struct psample_writer *writer, unsigned key,
@@ -15945,6 +16701,8 @@ static int psample_is_counted(const struct psample_chunk *chunk)
 	       chunk->kind == PSAMPLE_CHUNK_PROCESSES ||
 	       chunk->kind == PSAMPLE_CHUNK_READINGS ||
 	       chunk->kind == PSAMPLE_CHUNK_UNSAMPLED ||
+	       chunk->kind == PSAMPLE_CHUNK_WAITS ||
+	       chunk->kind == PSAMPLE_CHUNK_SPANS ||
 	       chunk->kind == PSAMPLE_CHUNK_SLICE;
 }
 
@@ -16367,13 +17125,15 @@ struct psample_epoch_frame {
 struct psample_epoch {
 	uint32_t number;
 	int begun;
-	uint32_t threads, stacks, diagnostics; /* the last in bytes */
+	uint32_t threads, stacks, span_names,
+		diagnostics; /* the last in bytes */
 	struct psample_table modules, frames, functions;
 };
 
 /* A slice, open or frozen. */
 struct psample_slice {
 	struct psample_tallies counts;
+	struct psample_array intervals;
 	uint64_t stats[PSAMPLE_NR_STATS];
 };
 
@@ -16385,6 +17145,8 @@ struct psample_slice_job {
 	uint32_t highest_frame;		 /* in the open chunk of stacks */
 	int name_all;			 /* afterwards */
 	uint32_t written;		 /* counts */
+	uint32_t intervals, last_end;	 /* visits to them; in the open chunk */
+	const struct psample_kept_interval *slots[PSAMPLE_INTERVAL_SLOTS];
 	struct psample_slice slice;
 };
 
@@ -16410,6 +17172,7 @@ struct psample_capture {
 	int saving;
 	struct psample_chunk *saved;	  /* the last that a save has taken */
 	struct psample_array diagnostics; /* each a code's byte, and a string */
+	struct psample_table span_names;  /* their IDs hold for every epoch */
 	struct psample_epoch epoch;
 	struct psample_names_job names;
 	struct psample_slice slice;
@@ -16424,6 +17187,10 @@ struct psample_capture {
 
 /* Ends the slice at @time, and writes it with all its names at once. */
 static void psample_capture_flush(struct psample_capture *capture, uint64_t time);
+
+/* Makes room in a chunk that starts with the slice's times. Says if it is new.
+ */
+static int psample_write_timed(struct psample_capture *capture, int kind);
 
 /* Writes the frame, and its module, unless the epoch has them. Returns its ID.
  */
@@ -16850,6 +17617,140 @@ static int psample_names_step(struct psample_capture *capture)
 	return 1;
 }
 
+/* ---- src/lib/capture/intervals.c ---- */
+/* Keeps a slice's waits and spans, and writes them as I and B chunks. */
+
+enum {
+	PSAMPLE_MAX_SPAN_NAMES = 4096
+};
+
+/* Its description has its chunk's kind in place of key 0. */
+struct psample_kept_interval {
+	uint32_t of[PSAMPLE_NR_INTERVAL_KEYS];
+	uint32_t values[3]; /* its end and then its step; length; latency */
+};
+
+/* intervals.c. Writing returns whether it found anything left. */
+static uint32_t psample_span_id(struct psample_capture *capture, const char *name)
+{
+	struct psample_table *names = &capture->span_names;
+
+	return !name ? 0 :
+	       names->array.count < PSAMPLE_MAX_SPAN_NAMES ?
+		       psample_table_add(names, &name) :
+		       psample_table_find(names, &name);
+}
+
+static uint32_t psample_culprit_id(struct psample_tree *tree,
+				   const struct psample_tree_thread *thread)
+{
+	return thread->tid ? psample_table_add(&tree->threads, thread) + 1 : 0;
+}
+
+static void psample_keep_interval(struct psample_capture *capture,
+				  struct psample_record *record)
+{
+	const struct psample_interval *interval = record->interval;
+	struct psample_memory *memory = capture->writer.memory;
+	struct psample_array *list = &capture->slice.intervals;
+	struct psample_tree *tree = &capture->profile->tree;
+	struct psample_kept_interval *kept = NULL;
+	uint64_t end = record->time / 1000;
+	uint32_t *of;
+
+	if (list->count * sizeof(*kept) <
+		    psample_share_of(memory, PSAMPLE_FOR_INTERVALS) &&
+	    !psample_memory_is_low(memory))
+		kept = (struct psample_kept_interval *)psample_array_add(
+			memory, list, sizeof(*kept), 1);
+	if (!kept) {
+		capture->slice.stats[PSAMPLE_STAT_DROPPED_INTERVALS]++;
+		return;
+	}
+	if (!record->thread_id)
+		psample_tree_place(tree, record);
+	kept->values[0] = (uint32_t)(end - capture->slice_start / 1000);
+	kept->values[1] = (uint32_t)(end - interval->start / 1000);
+	kept->values[2] = (uint32_t)(end - interval->ready / 1000);
+	of = kept->of;
+	of[0] = record->type == PSAMPLE_RECORD_WAIT ? PSAMPLE_CHUNK_WAITS :
+						      PSAMPLE_CHUNK_SPANS;
+	of[PSAMPLE_INTERVAL_THREAD] = record->thread_id + 1;
+	of[PSAMPLE_INTERVAL_UNFINISHED] = (uint32_t)interval->unfinished;
+	of[PSAMPLE_INTERVAL_STACK] = record->depth ? record->stack_id + 1 : 0;
+	of[PSAMPLE_INTERVAL_CPU] = (uint32_t)record->cpu;
+	of[PSAMPLE_INTERVAL_PREEMPTED] = record->state ==
+					 PSAMPLE_STATE_PREEMPTED;
+	of[PSAMPLE_INTERVAL_CAUSE] = interval->cause;
+	of[PSAMPLE_INTERVAL_WAKER] = psample_culprit_id(tree, &interval->waker);
+	of[PSAMPLE_INTERVAL_HOLDER] =
+		psample_culprit_id(tree, &interval->holder);
+	of[PSAMPLE_INTERVAL_SPAN] = psample_span_id(capture, record->span);
+	of[PSAMPLE_INTERVAL_DEPTH] = interval->depth;
+}
+
+static void psample_write_interval(struct psample_capture *capture,
+				   struct psample_kept_interval *kept)
+{
+	struct psample_slice_job *job = &capture->job;
+	struct psample_writer *writer = &capture->writer;
+	const struct psample_kept_interval *like;
+	uint32_t slot = 0, i;
+
+	if (psample_write_timed(capture, (int)kept->of[0])) {
+		memset(job->slots, 0, sizeof(job->slots));
+		job->last_end = 0;
+	}
+	kept->values[0] -= job->last_end;
+	job->last_end += kept->values[0];
+	for (i = 0; i < PSAMPLE_NR_INTERVAL_KEYS; i++)
+		slot = (slot + kept->of[i]) * 0x9e3779b1;
+	slot /= UINT32_MAX / PSAMPLE_INTERVAL_SLOTS + 1;
+	like = job->slots[slot];
+	job->slots[slot] = kept;
+	if (like && memcmp(like->of, kept->of, sizeof(kept->of)))
+		like = NULL;
+	psample_write_number(writer, 2 * slot + !like);
+	for (i = 1; !like && i < PSAMPLE_NR_INTERVAL_KEYS; i++)
+		psample_write_pair(writer, i, kept->of[i]);
+	if (!like)
+		psample_write_number(writer, 0);
+	for (i = 0; i < (kept->of[PSAMPLE_INTERVAL_CAUSE] ? 3u : 2u); i++) {
+		uint32_t change =
+			kept->values[i] - (like ? like->values[i] : 0);
+
+		psample_write_number(writer, change << 1 ^ -(change >> 31));
+	}
+}
+
+/* One pass over the list writes the waits, and a second the spans. */
+static int psample_write_intervals(struct psample_capture *capture)
+{
+	struct psample_slice_job *job = &capture->job;
+	uint32_t count = job->slice.intervals.count, next = job->intervals;
+	struct psample_writer *writer = &capture->writer;
+	const char *const *name = (const char *const *)psample_table_item(
+		&capture->span_names, capture->epoch.span_names);
+	struct psample_kept_interval *kept;
+
+	if (name) {
+		capture->epoch.span_names++;
+		if (psample_write_needs(writer, PSAMPLE_CHUNK_SPAN_NAMES,
+					PSAMPLE_MAX_NUMBER + strlen(*name)))
+			psample_write_number(writer, capture->epoch.span_names);
+		psample_write_text(writer, *name);
+		return 1;
+	}
+	if (next == 2 * count)
+		return 0;
+	job->intervals++;
+	kept = (struct psample_kept_interval *)job->slice.intervals.items +
+	       next % count;
+	if ((kept->of[0] == PSAMPLE_CHUNK_WAITS) == (next < count))
+		psample_write_interval(capture, kept);
+	return 1;
+}
+
 /* ---- src/lib/capture/slice.c ---- */
 /* Writes a frozen slice: its new threads, frames and stacks, and its counts. */
 
@@ -16881,7 +17782,7 @@ static void psample_slice_freeze(struct psample_capture *capture,
 	job->threads = tree->threads.array.count;
 	job->stacks = tree->stacks.array.count;
 	job->looked_at = capture->epoch.stacks;
-	job->written = 0;
+	job->written = job->intervals = 0;
 	for (key = 0; key < PSAMPLE_NR_STATS; key++)
 		capture->totals[key] += stats[key];
 	capture->slice_start = PSAMPLE_MAX(end, capture->slice_start);
@@ -16967,12 +17868,12 @@ static void psample_write_stack(struct psample_capture *capture, uint32_t id)
 static int psample_compare_groups(const struct psample_count *a,
 				  const struct psample_count *b)
 {
-	if (a->time != b->time)
-		return a->time < b->time ? -1 : 1;
 	if (a->key.thread != b->key.thread)
 		return a->key.thread < b->key.thread ? -1 : 1;
 	if (a->key.cpu != b->key.cpu)
 		return a->key.cpu - b->key.cpu;
+	if (a->span != b->span)
+		return (int)(a->span - b->span);
 	return a->key.event != b->key.event ? a->key.event - b->key.event :
 					      a->key.state - b->key.state;
 }
@@ -16983,16 +17884,23 @@ static int psample_compare_counts(const void *first, const void *second)
 	const struct psample_count *b = (const struct psample_count *)second;
 	int order = psample_compare_groups(a, b);
 
+	if (!order && a->time != b->time)
+		order = a->time < b->time ? -1 : 1;
 	return order ? order : (int)(a->key.stack - b->key.stack);
 }
 
-static void psample_write_label(struct psample_writer *writer, unsigned key,
-				uint64_t value)
+static int psample_write_timed(struct psample_capture *capture, int kind)
 {
-	if (!value)
-		return;
-	psample_write_number(writer, key);
-	psample_write_number(writer, value);
+	struct psample_writer *writer = &capture->writer;
+	const uint64_t *stats = capture->job.slice.stats;
+
+	if (!psample_write_needs(writer, kind, 12 * PSAMPLE_MAX_NUMBER))
+		return 0;
+	writer->open.time = stats[PSAMPLE_STAT_END];
+	psample_write_number(writer, stats[PSAMPLE_STAT_START]);
+	psample_write_number(writer, stats[PSAMPLE_STAT_END] -
+					     stats[PSAMPLE_STAT_START]);
+	return 1;
 }
 
 /* Writes the counts that share a group with the next, as far as they fit. */
@@ -17001,26 +17909,24 @@ static void psample_write_group(struct psample_capture *capture,
 {
 	struct psample_slice_job *job = &capture->job;
 	struct psample_writer *writer = &capture->writer;
-	const uint64_t *stats = job->slice.stats;
 	const struct psample_count *count = first;
 	unsigned weighted =
 		!capture->stage.setup->events[first->key.event].period;
-	uint32_t before = 0;
+	uint32_t before = 0, time = first->time;
+	unsigned timed = time != 0;
 
-	if (psample_write_needs(writer, PSAMPLE_CHUNK_COUNTS,
-				10 * PSAMPLE_MAX_NUMBER)) {
-		writer->open.time = stats[PSAMPLE_STAT_END];
-		psample_write_number(writer, stats[PSAMPLE_STAT_START]);
-		psample_write_number(writer, stats[PSAMPLE_STAT_END] -
-						     stats[PSAMPLE_STAT_START]);
-	}
+	psample_write_timed(capture, PSAMPLE_CHUNK_COUNTS);
 	psample_write_number(writer, first->key.thread + 1);
 	psample_write_number(writer, first->key.cpu);
-	psample_write_number(
-		writer, first->key.state + 8 * (!!first->key.event + weighted));
-	psample_write_number(writer, first->time);
-	psample_write_label(writer, PSAMPLE_LABEL_EVENT, first->key.event);
-	psample_write_label(writer, PSAMPLE_LABEL_WEIGHTS, weighted);
+	psample_write_number(writer,
+			     first->key.state +
+				     8 * (weighted + timed + !!first->span +
+					  !!first->key.event));
+	psample_write_number(writer, time);
+	psample_write_pair(writer, PSAMPLE_LABEL_EVENT, first->key.event);
+	psample_write_pair(writer, PSAMPLE_LABEL_SPAN, first->span);
+	psample_write_pair(writer, PSAMPLE_LABEL_WEIGHTS, weighted);
+	psample_write_pair(writer, PSAMPLE_LABEL_TIMES, timed);
 	do {
 		psample_write_number(writer,
 				     2 * (count->key.stack + 1 - before) +
@@ -17029,12 +17935,17 @@ static void psample_write_group(struct psample_capture *capture,
 			psample_write_number(writer, count->count);
 		if (weighted)
 			psample_write_number(writer, count->weight);
-		before = count->key.stack + 1;
+		if (timed)
+			psample_write_number(writer, count->time - time);
+		else
+			before = count->key.stack + 1;
+		time = count->time;
 		count = psample_count_at(&job->slice.counts, ++job->written);
-	} while (count && count->key.stack >= before &&
+	} while (count && count->count && count->key.stack >= before &&
+		 (count->time != 0) == timed &&
 		 !psample_compare_groups(first, count) &&
 		 writer->open.size <
-			 PSAMPLE_MAX_PAYLOAD - 3 * PSAMPLE_MAX_NUMBER);
+			 PSAMPLE_MAX_PAYLOAD - 4 * PSAMPLE_MAX_NUMBER);
 	psample_write_number(writer, 0);
 }
 
@@ -17055,7 +17966,7 @@ static int psample_write_next(struct psample_capture *capture)
 		psample_define_frame(capture, stack->module, stack->address);
 	} else if (epoch->stacks < job->stacks) {
 		psample_write_stack(capture, ++epoch->stacks);
-	} else {
+	} else if (!psample_write_intervals(capture)) {
 		/* The table is only a list from here on. */
 		if (!job->written)
 			psample_sort(counts->items, counts->count,
@@ -17085,6 +17996,7 @@ static int psample_slice_step(struct psample_capture *capture)
 	psample_write_stats(&capture->writer, PSAMPLE_CHUNK_SLICE,
 			    job->slice.stats);
 	psample_table_free(&job->slice.counts.table);
+	psample_array_free(capture->writer.memory, &job->slice.intervals);
 	job->tree = NULL;
 	return 0;
 }
@@ -17227,6 +18139,7 @@ static void psample_clear_epoch(struct psample_capture *capture)
 	psample_table_free(&epoch->frames);
 	psample_table_free(&epoch->functions);
 	epoch->threads = epoch->stacks = epoch->diagnostics = 0;
+	epoch->span_names = 0;
 	epoch->begun = capture->epoch_is_ending = 0;
 	epoch->number++;
 }
@@ -17340,6 +18253,7 @@ static void psample_capture_sample(struct psample_capture *capture,
 					 (uint8_t)sample->state,
 					 (uint8_t)sample->event },
 				       0,
+				       psample_span_id(capture, sample->span),
 				       0,
 				       0 },
 			     *kept;
@@ -17347,6 +18261,8 @@ static void psample_capture_sample(struct psample_capture *capture,
 	uint64_t *stats = capture->slice.stats;
 
 	if (capture->flags & PSAMPLE_FLAG_TIMELINE &&
+	    !(capture->flags & PSAMPLE_FLAG_INTERVALS &&
+	      psample_is_waiting(sample->state)) &&
 	    sample->time > capture->slice_start &&
 	    !psample_memory_is_low(counts->table.memory))
 		entry.time = (uint32_t)((sample->time - capture->slice_start) /
@@ -17437,6 +18353,8 @@ static void psample_capture_close(struct psample_capture *capture)
 	psample_table_free(&capture->epoch.modules);
 	psample_clear_epoch(capture);
 	psample_table_free(&capture->slice.counts.table);
+	psample_array_free(&setup->memory, &capture->slice.intervals);
+	psample_table_free(&capture->span_names);
 	psample_table_free(&capture->names.jit_frames);
 	psample_array_free(&setup->memory, &capture->diagnostics);
 }
@@ -17471,6 +18389,14 @@ static int psample_capture_take(struct psample_stage *stage,
 	switch (record->type) {
 	case PSAMPLE_RECORD_SAMPLE:
 		psample_capture_sample(capture, record);
+		break;
+	case PSAMPLE_RECORD_WAIT:
+	case PSAMPLE_RECORD_SPAN:
+		if (capture->flags & PSAMPLE_FLAG_TIMELINE)
+			psample_keep_interval(capture, record);
+		break;
+	case PSAMPLE_RECORD_DROPPED:
+		stats[PSAMPLE_STAT_DROPPED_INTERVALS] += record->count;
 		break;
 	case PSAMPLE_RECORD_LOST:
 	case PSAMPLE_RECORD_THROTTLE:
@@ -17594,6 +18520,8 @@ static struct psample_capture *psample_add_capture(struct psample_setup *setup,
 	psample_table_init(&capture->epoch.frames, memory,
 			   sizeof(struct psample_epoch_frame),
 			   offsetof(struct psample_epoch_frame, unnamed));
+	psample_table_init(&capture->span_names, memory, sizeof(char *),
+			   sizeof(char *));
 	psample_names_init(capture);
 	psample_format(capture->title, sizeof(capture->title), "%s",
 		       config->title ? config->title : "");
@@ -17608,7 +18536,7 @@ static struct psample_capture *psample_add_capture(struct psample_setup *setup,
 }
 #endif /* PSAMPLE_CORE */
 
-/* ==== 11. Joining the optional parts ==== */
+/* ==== 12. Joining the optional parts ==== */
 #ifndef PSAMPLE_CORE
 
 /* ---- src/lib/optional.c ---- */
@@ -17623,6 +18551,8 @@ static const char *psample_left_out(const struct psample_config *config)
 		return "PSAMPLE_NO_UNWIND";
 	if (!PSAMPLE_WITH_OFF_CPU && config->off_cpu)
 		return "PSAMPLE_NO_OFF_CPU";
+	if (!PSAMPLE_WITH_SPANS && config->trigger_ms)
+		return "PSAMPLE_NO_SPANS";
 	if (!PSAMPLE_WITH_CAPTURE && (config->write || config->last_ms))
 		return "PSAMPLE_NO_CAPTURE";
 	return !PSAMPLE_WITH_CONSOLE && config->console ? "PSAMPLE_NO_CONSOLE" :
@@ -17639,6 +18569,9 @@ static int psample_prepare_optional(struct psample_parts *parts,
 		return psample_say(&setup->log, -EOPNOTSUPP,
 				   PSAMPLE_DIAG_LEFT_OUT,
 				   psample_left_out(config), 0, 0);
+	parts->trigger.limit = config->trigger_ms * PSAMPLE_MILLISECOND;
+	parts->trigger.sequel =
+		PSAMPLE_MIN(config->last_ms / 8, 500u) * PSAMPLE_MILLISECOND;
 	if (setup->off_cpu && !setup->stacks)
 		setup->stacks = PSAMPLE_WITH_UNWIND ? PSAMPLE_STACKS_UNWIND :
 						      PSAMPLE_STACKS_FP;
@@ -17671,6 +18604,34 @@ static void psample_add_guards(struct psample_perf *perf,
 		psample_guard_pmu(perf, books);
 }
 
+static void psample_add_off_cpu(struct psample_parts *parts)
+{
+	struct psample_capture *capture = parts->capture;
+	struct psample_perf *perf = &parts->perf;
+	const char *folder = parts->tracepoints ? parts->tracepoints :
+						  psample_tracepoints();
+	int timeline = perf->setup && capture &&
+		       capture->flags & PSAMPLE_FLAG_TIMELINE;
+	int traced = perf->setup &&
+		     psample_add_wakers(parts->tracker, perf, folder, timeline);
+
+	psample_add_sleepers(parts->tracker, perf->attr.sample_stack_user);
+	psample_add_waits(parts->tracker, timeline);
+	if (timeline)
+		capture->flags |= PSAMPLE_FLAG_INTERVALS |
+				  (traced ? PSAMPLE_FLAG_WAKERS : 0);
+}
+
+/* A hook for a handle that the program itself holds. */
+static int psample_allow_spans(struct psample_parts *parts,
+			       const struct psample_config *config)
+{
+	if (PSAMPLE_WITH_SPANS && !config->count_only)
+		parts->spans = psample_add_spans(
+			&parts->pipeline, parts->tracker, &parts->trigger);
+	return parts->pipeline.setup.log.error;
+}
+
 static void psample_add_optional(struct psample_parts *parts)
 {
 	struct psample_perf *perf = &parts->perf;
@@ -17686,17 +18647,16 @@ static void psample_add_optional(struct psample_parts *parts)
 				    perf->rings.spare_size);
 	if (PSAMPLE_WITH_UNWIND)
 		parts->profile->start_of = psample_start_of;
-	if (PSAMPLE_WITH_OFF_CPU && parts->pipeline.setup.off_cpu) {
-		psample_add_sleepers(parts->tracker,
-				     perf->attr.sample_stack_user);
-		psample_add_waits(parts->tracker);
-	}
+	if (PSAMPLE_WITH_OFF_CPU && parts->pipeline.setup.off_cpu)
+		psample_add_off_cpu(parts);
 	if (parts->capture)
 		parts->capture->profile = parts->profile;
 }
 #endif /* PSAMPLE_CORE */
 
-/* ==== 12. The public calls ==== */
+/* ==== 13. The public calls ==== */
+#ifndef PSAMPLE_CORE
+#endif
 #ifndef PSAMPLE_CORE
 #endif
 
@@ -17755,7 +18715,7 @@ static int psample_assemble(struct psample_parts *parts,
 	psample_prepare_optional(parts, config);
 #else
 	if (config->stacks || config->off_cpu || config->write ||
-	    config->last_ms || config->console)
+	    config->last_ms || config->console || config->trigger_ms)
 		psample_say(&setup->log, -EOPNOTSUPP, PSAMPLE_DIAG_LEFT_OUT,
 			    "PSAMPLE_CORE", 0, 0);
 #endif
@@ -17846,9 +18806,12 @@ static int psample_create(struct psample **handle, const struct psample_config *
 
 int psample_open(struct psample **ps, const struct psample_config *config)
 {
-	const struct psample_hooks hooks = { psample_words, NULL, NULL, 0 };
+	struct psample_hooks hooks = { psample_words, NULL, NULL, 0 };
 	struct psample_config defaults;
 
+#ifndef PSAMPLE_CORE
+	hooks.after = psample_allow_spans;
+#endif
 	memset(&defaults, 0, sizeof(defaults));
 	return psample_create(ps, config ? config : &defaults, &hooks);
 }
@@ -17913,6 +18876,10 @@ int psample_poll(struct psample *ps, int timeout_ms)
 {
 	psample_await(&ps->waiter, timeout_ms < 0 ? 1000 : timeout_ms);
 	psample_wake_in(&ps->waiter, psample_pipeline_serve(psample_enter(ps)));
+#ifndef PSAMPLE_CORE
+	if (psample_trigger_fires(&ps->parts.trigger, ps->parts.pipeline.now))
+		return psample_leave(ps, 1);
+#endif
 	return psample_leave(ps, 0);
 }
 
@@ -17928,10 +18895,30 @@ int psample_run(struct psample *ps)
 	while (pipeline->phase == PSAMPLE_RUNNING && ps->nr_stops == nr_stops &&
 	       !pipeline->setup.log.error) {
 		psample_leave(ps, 0);
-		psample_poll(ps, -1);
+		if (psample_poll(ps, -1) > 0)
+			return 1;
 		psample_enter(ps);
 	}
 	return psample_leave(ps, 0);
+}
+
+static int psample_mark(struct psample *ps, const char *name)
+{
+#ifndef PSAMPLE_CORE
+	if (PSAMPLE_WITH_SPANS && ps && ps->parts.spans)
+		return psample_mark_span(ps->parts.spans, name);
+#endif
+	return (void)ps, (void)name, -EOPNOTSUPP;
+}
+
+int(psample_begin)(struct psample *ps, const char *name)
+{
+	return psample_mark(ps, name ? name : "");
+}
+
+int(psample_end)(struct psample *ps)
+{
+	return psample_mark(ps, NULL);
 }
 
 void psample_get_counts(const struct psample *ps, struct psample_counts *counts)
@@ -18077,7 +19064,8 @@ void psample_close(struct psample *ps)
 #undef PSAMPLE_NATIVE
 #undef PSAMPLE_COMPAT
 #undef PSAMPLE_CARRIES
-#undef PSAMPLE_IF
 #undef PSAMPLE_MAGIC
+#undef PSAMPLE_IF
+#undef PSAMPLE_FIRST_PID_NAMESPACE
 #undef PSAMPLE_ARMOR_DIGITS
 #endif

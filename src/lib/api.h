@@ -36,6 +36,7 @@
  *	PSAMPLE_NO_UNWIND	those three; the kernel's own walk remains
  *	PSAMPLE_NO_SYMBOLS	function names; a host can add them later
  *	PSAMPLE_NO_OFF_CPU	.off_cpu
+ *	PSAMPLE_NO_SPANS	spans, whose calls then compile to nothing
  *	PSAMPLE_NO_CONSOLE	.console
  *	PSAMPLE_NO_CAPTURE	.write, .last_ms and .console
  *	PSAMPLE_NO_PROFILE	all but counts, counters and .on_sample
@@ -44,6 +45,7 @@
 #ifndef PSAMPLE_H
 #define PSAMPLE_H
 
+#include <errno.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -89,6 +91,7 @@ struct psample_sample {
 	unsigned depth;
 	const char *event; /* its name, without terms */
 	uint64_t weight;   /* the events, or nanoseconds, that it stands for */
+	const char *span;  /* the innermost, or NULL; in .on_sample only */
 };
 
 typedef void psample_sample_fn(void *context,
@@ -134,7 +137,8 @@ struct psample_config {
 	psample_sample_fn *on_sample; /* each sample, in time order */
 	/* One line: a warning if @error is 0, or else that error's cause. */
 	void (*log)(void *context, int error, const char *message);
-	void *context; /* passed to each callback above */
+	void *context;	     /* passed to each callback above */
+	unsigned trigger_ms; /* a longer span makes psample_poll() return 1 */
 };
 
 /* Exact, and counted since psample_open(). */
@@ -144,6 +148,7 @@ struct psample_counts {
 	uint64_t throttled; /* times that the kernel paused sampling */
 	uint64_t waiting;   /* time off the CPU, in sampling periods */
 	uint64_t whole_stacks, incomplete_stacks; /* of user space */
+	uint64_t dropped_spans;
 };
 
 /* If events shared the hardware, scale: value * enabled_ns / running_ns. */
@@ -166,6 +171,7 @@ int psample_fd(const struct psample *ps);
 /*
  * Starts a handle that was never started or stopped, and polls until another
  * thread calls psample_stop(). Returns at once if that has happened already.
+ * It returns 1 when psample_poll() does; call it again to go on.
  */
 int psample_run(struct psample *ps);
 
@@ -183,6 +189,21 @@ int psample_finish(struct psample *ps);
  * would block it returns -EAGAIN: call it again for the rest of that capture.
  */
 int psample_save(struct psample *ps, psample_write_fn *write, void *context);
+
+/*
+ * A span on the calling thread, up to 8 deep; @name must outlive the handle.
+ * They never block, lock or allocate, and give -ENOBUFS for a dropped span.
+ */
+int psample_begin(struct psample *ps, const char *name);
+int psample_end(struct psample *ps);
+#ifdef PSAMPLE_NO_SPANS
+static inline int psample_no_span(struct psample *ps, const char *name)
+{
+	return (void)ps, (void)name, -EOPNOTSUPP;
+}
+#define psample_begin(ps, name) psample_no_span(ps, name)
+#define psample_end(ps) psample_no_span(ps, NULL)
+#endif
 
 void psample_get_counts(const struct psample *ps,
 			struct psample_counts *counts);

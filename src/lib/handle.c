@@ -3,6 +3,7 @@
 #include "pipeline/wait.h"
 #ifndef PSAMPLE_CORE
 #include "capture/capture.h"
+#include "spans/spans.h"
 #endif
 
 enum {
@@ -55,7 +56,7 @@ static int psample_assemble(struct psample_parts *parts,
 	psample_prepare_optional(parts, config);
 #else
 	if (config->stacks || config->off_cpu || config->write ||
-	    config->last_ms || config->console)
+	    config->last_ms || config->console || config->trigger_ms)
 		psample_say(&setup->log, -EOPNOTSUPP, PSAMPLE_DIAG_LEFT_OUT,
 			    "PSAMPLE_CORE", 0, 0);
 #endif
@@ -146,9 +147,12 @@ int psample_create(struct psample **handle, const struct psample_config *config,
 
 int psample_open(struct psample **ps, const struct psample_config *config)
 {
-	const struct psample_hooks hooks = { psample_words, NULL, NULL, 0 };
+	struct psample_hooks hooks = { psample_words, NULL, NULL, 0 };
 	struct psample_config defaults;
 
+#ifndef PSAMPLE_CORE
+	hooks.after = psample_allow_spans;
+#endif
 	memset(&defaults, 0, sizeof(defaults));
 	return psample_create(ps, config ? config : &defaults, &hooks);
 }
@@ -213,6 +217,10 @@ int psample_poll(struct psample *ps, int timeout_ms)
 {
 	psample_await(&ps->waiter, timeout_ms < 0 ? 1000 : timeout_ms);
 	psample_wake_in(&ps->waiter, psample_pipeline_serve(psample_enter(ps)));
+#ifndef PSAMPLE_CORE
+	if (psample_trigger_fires(&ps->parts.trigger, ps->parts.pipeline.now))
+		return psample_leave(ps, 1);
+#endif
 	return psample_leave(ps, 0);
 }
 
@@ -228,10 +236,30 @@ int psample_run(struct psample *ps)
 	while (pipeline->phase == PSAMPLE_RUNNING && ps->nr_stops == nr_stops &&
 	       !pipeline->setup.log.error) {
 		psample_leave(ps, 0);
-		psample_poll(ps, -1);
+		if (psample_poll(ps, -1) > 0)
+			return 1;
 		psample_enter(ps);
 	}
 	return psample_leave(ps, 0);
+}
+
+static int psample_mark(struct psample *ps, const char *name)
+{
+#ifndef PSAMPLE_CORE
+	if (PSAMPLE_WITH_SPANS && ps && ps->parts.spans)
+		return psample_mark_span(ps->parts.spans, name);
+#endif
+	return (void)ps, (void)name, -EOPNOTSUPP;
+}
+
+int(psample_begin)(struct psample *ps, const char *name)
+{
+	return psample_mark(ps, name ? name : "");
+}
+
+int(psample_end)(struct psample *ps)
+{
+	return psample_mark(ps, NULL);
 }
 
 void psample_get_counts(const struct psample *ps, struct psample_counts *counts)

@@ -7,6 +7,9 @@
 #include "pipeline/drain.h"
 #include "pipeline/tracker.h"
 #include "profile/profile.h"
+#ifndef PSAMPLE_CORE
+#include "pipeline/interval.h"
+#endif
 
 /* The pipeline's members. Those that a handle goes without are NULL. */
 struct psample_parts {
@@ -17,6 +20,11 @@ struct psample_parts {
 	struct psample_profile *profile;
 	struct psample_capture *capture;
 	struct psample_perf perf;
+#ifndef PSAMPLE_CORE
+	struct psample_spans *spans;
+	struct psample_trigger trigger;
+	const char *tracepoints; /* their folder, if it is not the usual one */
+#endif
 };
 
 /* Each hook returns 0, or an error that it has told the log of. */
@@ -42,6 +50,10 @@ int psample_prepare_optional(struct psample_parts *parts,
 void psample_ask_optional(struct psample_perf *perf,
 			  const struct psample_config *config);
 void psample_add_optional(struct psample_parts *parts);
+
+/* A hook for a handle that the program itself holds. */
+int psample_allow_spans(struct psample_parts *parts,
+			const struct psample_config *config);
 #endif
 
 #endif

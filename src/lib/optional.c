@@ -2,6 +2,7 @@
 #include "capture/capture.h"
 #include "guards/guards.h"
 #include "handle.h"
+#include "spans/spans.h"
 #include "waits/waits.h"
 
 /* The switch that left out something which @config asks for, or NULL. */
@@ -13,6 +14,8 @@ static const char *psample_left_out(const struct psample_config *config)
 		return "PSAMPLE_NO_UNWIND";
 	if (!PSAMPLE_WITH_OFF_CPU && config->off_cpu)
 		return "PSAMPLE_NO_OFF_CPU";
+	if (!PSAMPLE_WITH_SPANS && config->trigger_ms)
+		return "PSAMPLE_NO_SPANS";
 	if (!PSAMPLE_WITH_CAPTURE && (config->write || config->last_ms))
 		return "PSAMPLE_NO_CAPTURE";
 	return !PSAMPLE_WITH_CONSOLE && config->console ? "PSAMPLE_NO_CONSOLE" :
@@ -28,6 +31,9 @@ int psample_prepare_optional(struct psample_parts *parts,
 		return psample_say(&setup->log, -EOPNOTSUPP,
 				   PSAMPLE_DIAG_LEFT_OUT,
 				   psample_left_out(config), 0, 0);
+	parts->trigger.limit = config->trigger_ms * PSAMPLE_MILLISECOND;
+	parts->trigger.sequel =
+		PSAMPLE_MIN(config->last_ms / 8, 500u) * PSAMPLE_MILLISECOND;
 	if (setup->off_cpu && !setup->stacks)
 		setup->stacks = PSAMPLE_WITH_UNWIND ? PSAMPLE_STACKS_UNWIND :
 						      PSAMPLE_STACKS_FP;
@@ -60,6 +66,33 @@ static void psample_add_guards(struct psample_perf *perf,
 		psample_guard_pmu(perf, books);
 }
 
+static void psample_add_off_cpu(struct psample_parts *parts)
+{
+	struct psample_capture *capture = parts->capture;
+	struct psample_perf *perf = &parts->perf;
+	const char *folder = parts->tracepoints ? parts->tracepoints :
+						  psample_tracepoints();
+	int timeline = perf->setup && capture &&
+		       capture->flags & PSAMPLE_FLAG_TIMELINE;
+	int traced = perf->setup &&
+		     psample_add_wakers(parts->tracker, perf, folder, timeline);
+
+	psample_add_sleepers(parts->tracker, perf->attr.sample_stack_user);
+	psample_add_waits(parts->tracker, timeline);
+	if (timeline)
+		capture->flags |= PSAMPLE_FLAG_INTERVALS |
+				  (traced ? PSAMPLE_FLAG_WAKERS : 0);
+}
+
+int psample_allow_spans(struct psample_parts *parts,
+			const struct psample_config *config)
+{
+	if (PSAMPLE_WITH_SPANS && !config->count_only)
+		parts->spans = psample_add_spans(
+			&parts->pipeline, parts->tracker, &parts->trigger);
+	return parts->pipeline.setup.log.error;
+}
+
 void psample_add_optional(struct psample_parts *parts)
 {
 	struct psample_perf *perf = &parts->perf;
@@ -75,11 +108,8 @@ void psample_add_optional(struct psample_parts *parts)
 				    perf->rings.spare_size);
 	if (PSAMPLE_WITH_UNWIND)
 		parts->profile->start_of = psample_start_of;
-	if (PSAMPLE_WITH_OFF_CPU && parts->pipeline.setup.off_cpu) {
-		psample_add_sleepers(parts->tracker,
-				     perf->attr.sample_stack_user);
-		psample_add_waits(parts->tracker);
-	}
+	if (PSAMPLE_WITH_OFF_CPU && parts->pipeline.setup.off_cpu)
+		psample_add_off_cpu(parts);
 	if (parts->capture)
 		parts->capture->profile = parts->profile;
 }

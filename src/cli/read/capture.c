@@ -222,7 +222,7 @@ static bool check_cpu(struct capture_reader *reader, uint32_t cpu)
 
 /* The labels of a group that this reader knows, by key. */
 struct labels {
-	uint64_t of[PSAMPLE_LABEL_WEIGHTS + 1];
+	uint64_t of[PSAMPLE_LABEL_TIMES + 1];
 };
 
 static struct labels get_labels(struct psample_cursor *cur, uint32_t count)
@@ -359,19 +359,23 @@ static void read_group(struct capture_reader *reader,
 	if (cur->failed || !check_cpu(reader, count.cpu))
 		return;
 	event = (unsigned)labels.of[PSAMPLE_LABEL_EVENT];
-	if (profile->keep_times)
-		count.time = time;
 	if (!is_waiting(&count))
 		note_cpu(profile, count.cpu);
 	for (uint32_t code; !reader->refusal && (code = get_id(cur));) {
-		count.stack += code / 2;
+		count.stack =
+			code / 2 +
+			(labels.of[PSAMPLE_LABEL_TIMES] ? 0 : count.stack);
 		count.count = code & 1 ? psample_get_uleb(cur) : 1;
 		/* A sample stands for at least the event that caused it. */
 		if (labels.of[PSAMPLE_LABEL_WEIGHTS]) {
 			count.weight = psample_get_uleb(cur);
 			count.weight = PSAMPLE_MAX(count.weight, count.count);
 		}
-		cur->failed |= !count.count;
+		if (labels.of[PSAMPLE_LABEL_TIMES])
+			time += get_time(cur);
+		if (profile->keep_times)
+			count.time = time;
+		cur->failed |= !count.count || time > MAX_TIME;
 		if (cur->failed)
 			return;
 		if (reader->capture.recording.flags & PSAMPLE_FLAG_TIMELINE)

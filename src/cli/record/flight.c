@@ -22,6 +22,16 @@ static bool open_numbered(struct recording *recording)
 	return sink->file.fd >= 0;
 }
 
+bool take_trigger(struct recording *recording)
+{
+	if (!recording->nr_triggers)
+		return false;
+	clear_progress(recording);
+	if (!--recording->nr_triggers)
+		say("--trigger saves for the last time; --trigger-limit allows more");
+	return true;
+}
+
 void begin_save(struct recording *recording, bool last)
 {
 	clear_progress(recording);

@@ -18,6 +18,8 @@ enum {
 	FLAG_CONSOLE,
 	FLAG_PTRACE = FLAG_NOT_IN_MINI,
 	FLAG_PROCESSES,
+	FLAG_TRIGGER,
+	FLAG_TRIGGER_LIMIT,
 	FLAG_SHORT_TASKS
 };
 
@@ -30,6 +32,10 @@ static const struct flag flags[] = {
 	  "add the time spent waiting; implies -g" },
 	{ FLAG_LAST, "last", "SECONDS",
 	  "save only these, at the end and on SIGUSR2" },
+	{ FLAG_TRIGGER, "trigger", "MS",
+	  "and whenever a thread's cycle takes longer" },
+	{ FLAG_TRIGGER_LIMIT, "trigger-limit", "N",
+	  "but only N times; default 10" },
 	{ FLAG_BACKGROUND, "background", NULL,
 	  "print the recorder's pid, and return" },
 	{ FLAG_PTRACE, "ptrace", NULL, "sample without perf events, at 97 Hz" },
@@ -46,6 +52,21 @@ static const struct flag flags[] = {
 
 static struct recording recording;
 
+static void settle_trigger(struct psample_config *config)
+{
+	if (!recording.trigger)
+		die(STATUS_USAGE, "--trigger-limit needs --trigger MS");
+	if (recording.trigger >= config->last_ms * UINT64_C(1000))
+		die(STATUS_USAGE,
+		    "--trigger saves a flight recording, which must be longer than the cycle; give --last SECONDS");
+	if (recording.ptrace)
+		die(STATUS_USAGE,
+		    "--trigger needs perf events; leave out --ptrace");
+	config->off_cpu = config->timeline = 1;
+	if (!recording.nr_triggers)
+		recording.nr_triggers = 10;
+}
+
 static void take_flags(char **arguments)
 {
 	struct parser parser = { .command = &record_command,
@@ -59,6 +80,11 @@ static void take_flags(char **arguments)
 			config->last_ms = (unsigned)flag_milliseconds(&parser);
 		else if (id == 'r')
 			recording.priority = (int)flag_number(&parser, 1, 99);
+		else if (OUTSIDE_MINI(id == FLAG_TRIGGER))
+			recording.trigger = flag_microseconds(&parser);
+		else if (OUTSIDE_MINI(id == FLAG_TRIGGER_LIMIT))
+			recording.nr_triggers =
+				(unsigned)flag_number(&parser, 1, 1000000);
 		config->console |= id == FLAG_CONSOLE;
 		config->timeline |= id == FLAG_TIMELINE;
 		config->off_cpu |= id == FLAG_OFF_CPU;
@@ -76,6 +102,8 @@ static void take_flags(char **arguments)
 		die(STATUS_USAGE,
 		    "--short-tasks follows processes with perf events; leave out %s",
 		    recording.ptrace ? "--ptrace" : "-t");
+	if (OUTSIDE_MINI(recording.trigger || recording.nr_triggers))
+		settle_trigger(config);
 	if (config->console && recording.path)
 		die(STATUS_USAGE,
 		    "-o and --console do not go together; give one");
@@ -142,6 +170,8 @@ static int choose_source(struct psample_parts *parts,
 {
 	if (OUTSIDE_MINI(recording.short_tasks))
 		parts->pipeline.setup.cpu_wide = 1;
+	if (config->off_cpu)
+		parts->tracepoints = reach_tracepoints();
 	return OUTSIDE_MINI(recording.ptrace) ?
 		       open_tracer(&recording, parts, config) :
 		       0;
@@ -152,6 +182,10 @@ static int add_stages(struct psample_parts *parts,
 {
 	if (OUTSIDE_MINI(recording.short_tasks) && config->pids)
 		add_family_filter(parts);
+	if (OUTSIDE_MINI(recording.trigger)) {
+		parts->trigger.limit = recording.trigger * 1000;
+		add_cycle_guesser(parts);
+	}
 	if (OUTSIDE_MINI(recording.ptrace))
 		attach_tracer(parts);
 	else if (parts->pipeline.setup.scope == PSAMPLE_WHOLE_CPUS)
@@ -208,6 +242,7 @@ static int sample(void)
 	uint64_t next_second = recording.run.began_ms + 900;
 	struct pollfd fds[2] = { { psample_fd(recording.ps), POLLIN, 0 },
 				 { -1, POLLOUT, 0 } };
+	bool save_wanted = false;
 	int error = 0;
 
 	if (recording.run.delay_ms) {
@@ -217,16 +252,21 @@ static int sample(void)
 	/* The first tick would come too late for COMMAND's first children. */
 	if (OUTSIDE_MINI(recording.processes) && !error)
 		error = psample_poll(recording.ps, 0);
-	while (!error) {
+	while (error >= 0) {
 		fds[1].fd = recording.has_sink && sink->blocked ?
 				    sink->file.fd :
 				    -1;
 		if (!wait_in_run(&recording.run, fds, 0))
 			break;
 		error = psample_poll(recording.ps, 0);
+		if (OUTSIDE_MINI(error > 0) && !save_wanted)
+			save_wanted = take_trigger(&recording);
+		save_wanted |= was_asked_to_save();
 		if (recording.run.config.last_ms && !recording.saving &&
-		    was_asked_to_save())
+		    save_wanted) {
 			begin_save(&recording, false);
+			save_wanted = false;
+		}
 		if (recording.saving)
 			go_on_saving(&recording, false);
 		if (now_ms() < next_second)
@@ -237,7 +277,7 @@ static int sample(void)
 		if (recording.shows_progress)
 			show_progress(&recording);
 	}
-	return error;
+	return PSAMPLE_MIN(error, 0);
 }
 
 static int finish(void)

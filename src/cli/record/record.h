@@ -17,6 +17,8 @@ struct recording {
 	const char *path; /* "-" for standard output */
 	int priority;
 	bool background, ptrace, short_tasks, processes, quiet;
+	uint64_t trigger;     /* microseconds, or 0 */
+	unsigned nr_triggers; /* the saves that it may still cause */
 	bool shows_progress;
 
 	bool saves_to_files; /* a flight recorder; it has a sink only meanwhile
@@ -40,6 +42,9 @@ void let_go_of_pipes(void);
 void begin_save(struct recording *recording, bool last);
 void go_on_saving(struct recording *recording, bool last);
 
+/* Counts an overrun. Returns whether it is to be saved. */
+bool take_trigger(struct recording *recording);
+
 /* Closes the sink, and says if its capture is not whole. */
 void end_sink(struct recording *recording);
 
@@ -49,6 +54,12 @@ void add_family_filter(struct psample_parts *parts);
 
 /* processes.c. @command is its pid, or 0. */
 void add_process_stage(struct psample_parts *parts, uint32_t command);
+
+/* trigger.c: holds guessed cycles against the handle's trigger. */
+void add_cycle_guesser(struct psample_parts *parts);
+
+/* tracefs.c: their folder, if it had to be mounted; or NULL. */
+const char *reach_tracepoints(void);
 
 /* status.c */
 void show_progress(struct recording *recording);

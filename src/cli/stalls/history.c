@@ -259,9 +259,7 @@ static bool absorb_wait(void *left, void *right)
 		kept->cause = next->cause;
 		kept->waker = next->waker;
 	}
-	if (!kept->holder ||
-	    length_of(next->time) > kept->time.end - kept->ready)
-		kept->holder = next->holder;
+	kept->holder = next->holder;
 	kept->time.end = next->time.end;
 	kept->unfinished = next->unfinished;
 	return true;

@@ -47,15 +47,18 @@ static uint64_t add_part(struct psample_table *parts, struct part part)
 
 /*
  * A burst of work is spread over many leaves, of which none explains it. So
- * rare paths are charged to their callers, deepest first.
+ * rare paths are merged with their neighbours, deepest first. Meanwhile .stack
+ * has the path that a part's samples share.
  */
 static void gather_samples(struct psample_table *samples, struct paths *paths,
 			   uint64_t total)
 {
 	uint32_t depth = 0;
 
-	FOR_EACH(const struct part, part, samples)
+	FOR_EACH(struct part, part, samples) {
 		depth = PSAMPLE_MAX(depth, path_depth(paths, part->path));
+		part->stack = part->path;
+	}
 	for (; depth > 1; depth--) {
 		for (uint32_t id = samples->array.count; id; id--) {
 			struct part *part = psample_table_at(samples, id);
@@ -66,7 +69,9 @@ static void gather_samples(struct psample_table *samples, struct paths *paths,
 				continue;
 			moved.path = path_at(paths, part->path)->caller;
 			psample_table_remove(samples, id);
-			add_part(samples, moved);
+			part = table_item(samples, &moved);
+			part->stack = part->time ? moved.path : moved.stack;
+			part->time += moved.time;
 		}
 	}
 }
@@ -88,13 +93,13 @@ static void add_running(struct psample_table *parts, struct paths *paths,
 		total += add_part(&samples, part);
 	}
 	gather_samples(&samples, paths, total);
-	FOR_EACH(struct part, part, &samples) {
-		uint64_t count = part->time;
+	FOR_EACH(const struct part, part, &samples) {
+		uint64_t share = running / total * part->time +
+				 running % total * part->time / total;
 
-		part->time = running / total * count +
-			     running % total * count / total;
-		running -= add_part(parts, *part);
-		total -= count;
+		running -= add_part(parts, (struct part){ .path = part->stack,
+							  .time = share });
+		total -= part->time;
 	}
 	add_part(parts, (struct part){ .time = running });
 	psample_table_free(&samples);

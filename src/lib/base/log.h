@@ -61,6 +61,8 @@ enum psample_code {
 	PSAMPLE_DIAG_CAPTURE_FULL,
 	PSAMPLE_DIAG_CPU_UNPLUGGED,
 	PSAMPLE_DIAG_THINNED,
+	PSAMPLE_DIAG_NO_WAKERS,
+	PSAMPLE_DIAG_SPANS_DROPPED,
 
 	/* Only the command raises these, and only it has words for them. */
 	PSAMPLE_DIAG_COMMAND = 96,

@@ -25,8 +25,10 @@ enum psample_share {
 	PSAMPLE_FOR_RESERVE = 12, /* tasks and names leave this much free */
 	PSAMPLE_FOR_EPOCH = 20,	  /* there are two while one is written out */
 	PSAMPLE_FOR_FLIGHT_EPOCH = 10,
-	PSAMPLE_FOR_WINDOW = 36,   /* the flight recording */
-	PSAMPLE_FOR_OUTPUT = 20,   /* what waits for a slow line */
+	PSAMPLE_FOR_WINDOW = 36, /* the flight recording */
+	PSAMPLE_FOR_OUTPUT = 20, /* what waits for a slow line */
+	PSAMPLE_FOR_SPANS = 2,
+	PSAMPLE_FOR_INTERVALS = 8, /* of a slice; there may be two */
 	PSAMPLE_FOR_JIT_FRAMES = 8 /* those that wait for a name */
 };
 

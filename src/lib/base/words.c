@@ -107,6 +107,10 @@ const char *psample_words(const struct psample_diagnostic *diagnostic)
 		return "without kernel samples, each thread's waiting time is measured, but not where it waited";
 	case PSAMPLE_DIAG_NO_PREEMPTION:
 		return "before Linux 4.17, waiting for a CPU is counted as blocked";
+	case PSAMPLE_DIAG_NO_WAKERS:
+		return "wake-ups are not traced; that takes root, tracefs, and no container";
+	case PSAMPLE_DIAG_SPANS_DROPPED:
+		return "spans were dropped; poll more often, and nest at most 8";
 	case PSAMPLE_DIAG_WINDOW_SHORT:
 		return "the flight recording is shorter than was asked for; raise .memory";
 	case PSAMPLE_DIAG_WRITE_FAILED:

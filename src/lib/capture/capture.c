@@ -34,6 +34,7 @@ static void psample_clear_epoch(struct psample_capture *capture)
 	psample_table_free(&epoch->frames);
 	psample_table_free(&epoch->functions);
 	epoch->threads = epoch->stacks = epoch->diagnostics = 0;
+	epoch->span_names = 0;
 	epoch->begun = capture->epoch_is_ending = 0;
 	epoch->number++;
 }
@@ -147,6 +148,7 @@ static void psample_capture_sample(struct psample_capture *capture,
 					 (uint8_t)sample->state,
 					 (uint8_t)sample->event },
 				       0,
+				       psample_span_id(capture, sample->span),
 				       0,
 				       0 },
 			     *kept;
@@ -154,6 +156,8 @@ static void psample_capture_sample(struct psample_capture *capture,
 	uint64_t *stats = capture->slice.stats;
 
 	if (capture->flags & PSAMPLE_FLAG_TIMELINE &&
+	    !(capture->flags & PSAMPLE_FLAG_INTERVALS &&
+	      psample_is_waiting(sample->state)) &&
 	    sample->time > capture->slice_start &&
 	    !psample_memory_is_low(counts->table.memory))
 		entry.time = (uint32_t)((sample->time - capture->slice_start) /
@@ -244,6 +248,8 @@ static void psample_capture_close(struct psample_capture *capture)
 	psample_table_free(&capture->epoch.modules);
 	psample_clear_epoch(capture);
 	psample_table_free(&capture->slice.counts.table);
+	psample_array_free(&setup->memory, &capture->slice.intervals);
+	psample_table_free(&capture->span_names);
 	psample_table_free(&capture->names.jit_frames);
 	psample_array_free(&setup->memory, &capture->diagnostics);
 }
@@ -278,6 +284,14 @@ static int psample_capture_take(struct psample_stage *stage,
 	switch (record->type) {
 	case PSAMPLE_RECORD_SAMPLE:
 		psample_capture_sample(capture, record);
+		break;
+	case PSAMPLE_RECORD_WAIT:
+	case PSAMPLE_RECORD_SPAN:
+		if (capture->flags & PSAMPLE_FLAG_TIMELINE)
+			psample_keep_interval(capture, record);
+		break;
+	case PSAMPLE_RECORD_DROPPED:
+		stats[PSAMPLE_STAT_DROPPED_INTERVALS] += record->count;
 		break;
 	case PSAMPLE_RECORD_LOST:
 	case PSAMPLE_RECORD_THROTTLE:
@@ -400,6 +414,8 @@ struct psample_capture *psample_add_capture(struct psample_setup *setup,
 	psample_table_init(&capture->epoch.frames, memory,
 			   sizeof(struct psample_epoch_frame),
 			   offsetof(struct psample_epoch_frame, unnamed));
+	psample_table_init(&capture->span_names, memory, sizeof(char *),
+			   sizeof(char *));
 	psample_names_init(capture);
 	psample_format(capture->title, sizeof(capture->title), "%s",
 		       config->title ? config->title : "");

@@ -28,13 +28,15 @@ struct psample_epoch_frame {
 struct psample_epoch {
 	uint32_t number;
 	int begun;
-	uint32_t threads, stacks, diagnostics; /* the last in bytes */
+	uint32_t threads, stacks, span_names,
+		diagnostics; /* the last in bytes */
 	struct psample_table modules, frames, functions;
 };
 
 /* A slice, open or frozen. */
 struct psample_slice {
 	struct psample_tallies counts;
+	struct psample_array intervals;
 	uint64_t stats[PSAMPLE_NR_STATS];
 };
 
@@ -46,6 +48,8 @@ struct psample_slice_job {
 	uint32_t highest_frame;		 /* in the open chunk of stacks */
 	int name_all;			 /* afterwards */
 	uint32_t written;		 /* counts */
+	uint32_t intervals, last_end;	 /* visits to them; in the open chunk */
+	const struct psample_kept_interval *slots[PSAMPLE_INTERVAL_SLOTS];
 	struct psample_slice slice;
 };
 
@@ -71,6 +75,7 @@ struct psample_capture {
 	int saving;
 	struct psample_chunk *saved;	  /* the last that a save has taken */
 	struct psample_array diagnostics; /* each a code's byte, and a string */
+	struct psample_table span_names;  /* their IDs hold for every epoch */
 	struct psample_epoch epoch;
 	struct psample_names_job names;
 	struct psample_slice slice;
@@ -108,6 +113,16 @@ void psample_slice_init(struct psample_slice *slice,
 void psample_slice_freeze(struct psample_capture *capture,
 			  const struct psample_tree *tree, uint64_t end);
 int psample_slice_step(struct psample_capture *capture);
+
+/* Makes room in a chunk that starts with the slice's times. Says if it is new.
+ */
+int psample_write_timed(struct psample_capture *capture, int kind);
+
+/* intervals.c. Writing returns whether it found anything left. */
+uint32_t psample_span_id(struct psample_capture *capture, const char *name);
+void psample_keep_interval(struct psample_capture *capture,
+			   struct psample_record *record);
+int psample_write_intervals(struct psample_capture *capture);
 
 /* Writes the frame, and its module, unless the epoch has them. Returns its ID.
  */

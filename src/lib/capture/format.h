@@ -67,8 +67,7 @@ enum psample_header_flag {
 	PSAMPLE_FLAG_FLIGHT = 64,
 	PSAMPLE_FLAG_NO_KERNEL = 128,
 	PSAMPLE_FLAG_INTERVALS = 256,
-	PSAMPLE_FLAG_WAKERS = 512,
-	PSAMPLE_FLAG_ALL_SWITCHES = 1024
+	PSAMPLE_FLAG_WAKERS = 512
 };
 
 /* An event's other keys are the header's. */
@@ -84,7 +83,8 @@ enum psample_diagnostic_key {
 enum psample_label_key {
 	PSAMPLE_LABEL_EVENT = 1,
 	PSAMPLE_LABEL_SPAN,
-	PSAMPLE_LABEL_WEIGHTS
+	PSAMPLE_LABEL_WEIGHTS,
+	PSAMPLE_LABEL_TIMES
 };
 
 enum psample_interval_key {

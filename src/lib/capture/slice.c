@@ -28,7 +28,7 @@ void psample_slice_freeze(struct psample_capture *capture,
 	job->threads = tree->threads.array.count;
 	job->stacks = tree->stacks.array.count;
 	job->looked_at = capture->epoch.stacks;
-	job->written = 0;
+	job->written = job->intervals = 0;
 	for (key = 0; key < PSAMPLE_NR_STATS; key++)
 		capture->totals[key] += stats[key];
 	capture->slice_start = PSAMPLE_MAX(end, capture->slice_start);
@@ -114,12 +114,12 @@ static void psample_write_stack(struct psample_capture *capture, uint32_t id)
 static int psample_compare_groups(const struct psample_count *a,
 				  const struct psample_count *b)
 {
-	if (a->time != b->time)
-		return a->time < b->time ? -1 : 1;
 	if (a->key.thread != b->key.thread)
 		return a->key.thread < b->key.thread ? -1 : 1;
 	if (a->key.cpu != b->key.cpu)
 		return a->key.cpu - b->key.cpu;
+	if (a->span != b->span)
+		return (int)(a->span - b->span);
 	return a->key.event != b->key.event ? a->key.event - b->key.event :
 					      a->key.state - b->key.state;
 }
@@ -130,16 +130,23 @@ static int psample_compare_counts(const void *first, const void *second)
 	const struct psample_count *b = (const struct psample_count *)second;
 	int order = psample_compare_groups(a, b);
 
+	if (!order && a->time != b->time)
+		order = a->time < b->time ? -1 : 1;
 	return order ? order : (int)(a->key.stack - b->key.stack);
 }
 
-static void psample_write_label(struct psample_writer *writer, unsigned key,
-				uint64_t value)
+int psample_write_timed(struct psample_capture *capture, int kind)
 {
-	if (!value)
-		return;
-	psample_write_number(writer, key);
-	psample_write_number(writer, value);
+	struct psample_writer *writer = &capture->writer;
+	const uint64_t *stats = capture->job.slice.stats;
+
+	if (!psample_write_needs(writer, kind, 12 * PSAMPLE_MAX_NUMBER))
+		return 0;
+	writer->open.time = stats[PSAMPLE_STAT_END];
+	psample_write_number(writer, stats[PSAMPLE_STAT_START]);
+	psample_write_number(writer, stats[PSAMPLE_STAT_END] -
+					     stats[PSAMPLE_STAT_START]);
+	return 1;
 }
 
 /* Writes the counts that share a group with the next, as far as they fit. */
@@ -148,26 +155,24 @@ static void psample_write_group(struct psample_capture *capture,
 {
 	struct psample_slice_job *job = &capture->job;
 	struct psample_writer *writer = &capture->writer;
-	const uint64_t *stats = job->slice.stats;
 	const struct psample_count *count = first;
 	unsigned weighted =
 		!capture->stage.setup->events[first->key.event].period;
-	uint32_t before = 0;
+	uint32_t before = 0, time = first->time;
+	unsigned timed = time != 0;
 
-	if (psample_write_needs(writer, PSAMPLE_CHUNK_COUNTS,
-				10 * PSAMPLE_MAX_NUMBER)) {
-		writer->open.time = stats[PSAMPLE_STAT_END];
-		psample_write_number(writer, stats[PSAMPLE_STAT_START]);
-		psample_write_number(writer, stats[PSAMPLE_STAT_END] -
-						     stats[PSAMPLE_STAT_START]);
-	}
+	psample_write_timed(capture, PSAMPLE_CHUNK_COUNTS);
 	psample_write_number(writer, first->key.thread + 1);
 	psample_write_number(writer, first->key.cpu);
-	psample_write_number(
-		writer, first->key.state + 8 * (!!first->key.event + weighted));
-	psample_write_number(writer, first->time);
-	psample_write_label(writer, PSAMPLE_LABEL_EVENT, first->key.event);
-	psample_write_label(writer, PSAMPLE_LABEL_WEIGHTS, weighted);
+	psample_write_number(writer,
+			     first->key.state +
+				     8 * (weighted + timed + !!first->span +
+					  !!first->key.event));
+	psample_write_number(writer, time);
+	psample_write_pair(writer, PSAMPLE_LABEL_EVENT, first->key.event);
+	psample_write_pair(writer, PSAMPLE_LABEL_SPAN, first->span);
+	psample_write_pair(writer, PSAMPLE_LABEL_WEIGHTS, weighted);
+	psample_write_pair(writer, PSAMPLE_LABEL_TIMES, timed);
 	do {
 		psample_write_number(writer,
 				     2 * (count->key.stack + 1 - before) +
@@ -176,12 +181,17 @@ static void psample_write_group(struct psample_capture *capture,
 			psample_write_number(writer, count->count);
 		if (weighted)
 			psample_write_number(writer, count->weight);
-		before = count->key.stack + 1;
+		if (timed)
+			psample_write_number(writer, count->time - time);
+		else
+			before = count->key.stack + 1;
+		time = count->time;
 		count = psample_count_at(&job->slice.counts, ++job->written);
-	} while (count && count->key.stack >= before &&
+	} while (count && count->count && count->key.stack >= before &&
+		 (count->time != 0) == timed &&
 		 !psample_compare_groups(first, count) &&
 		 writer->open.size <
-			 PSAMPLE_MAX_PAYLOAD - 3 * PSAMPLE_MAX_NUMBER);
+			 PSAMPLE_MAX_PAYLOAD - 4 * PSAMPLE_MAX_NUMBER);
 	psample_write_number(writer, 0);
 }
 
@@ -202,7 +212,7 @@ static int psample_write_next(struct psample_capture *capture)
 		psample_define_frame(capture, stack->module, stack->address);
 	} else if (epoch->stacks < job->stacks) {
 		psample_write_stack(capture, ++epoch->stacks);
-	} else {
+	} else if (!psample_write_intervals(capture)) {
 		/* The table is only a list from here on. */
 		if (!job->written)
 			psample_sort(counts->items, counts->count,
@@ -232,6 +242,7 @@ int psample_slice_step(struct psample_capture *capture)
 	psample_write_stats(&capture->writer, PSAMPLE_CHUNK_SLICE,
 			    job->slice.stats);
 	psample_table_free(&job->slice.counts.table);
+	psample_array_free(capture->writer.memory, &job->slice.intervals);
 	job->tree = NULL;
 	return 0;
 }

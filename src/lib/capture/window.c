@@ -7,6 +7,8 @@ static int psample_is_counted(const struct psample_chunk *chunk)
 	       chunk->kind == PSAMPLE_CHUNK_PROCESSES ||
 	       chunk->kind == PSAMPLE_CHUNK_READINGS ||
 	       chunk->kind == PSAMPLE_CHUNK_UNSAMPLED ||
+	       chunk->kind == PSAMPLE_CHUNK_WAITS ||
+	       chunk->kind == PSAMPLE_CHUNK_SPANS ||
 	       chunk->kind == PSAMPLE_CHUNK_SLICE;
 }
 

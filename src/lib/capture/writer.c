@@ -64,13 +64,19 @@ void psample_write_text(struct psample_writer *writer, const char *text)
 	psample_write_string(writer, text, strlen(text));
 }
 
-void psample_write_field(struct psample_writer *writer, unsigned key,
-			 uint64_t value)
+void psample_write_pair(struct psample_writer *writer, unsigned key,
+			uint64_t value)
 {
 	if (!value)
 		return;
-	psample_write_number(writer, 2 * key);
+	psample_write_number(writer, key);
 	psample_write_number(writer, value);
+}
+
+void psample_write_field(struct psample_writer *writer, unsigned key,
+			 uint64_t value)
+{
+	psample_write_pair(writer, 2 * key, value);
 }
 
 void psample_write_string_field(struct psample_writer *writer, unsigned key,

@@ -33,6 +33,9 @@ void psample_write_chunk(struct psample_writer *writer, int kind);
 int psample_write_needs(struct psample_writer *writer, int kind, size_t size);
 
 void psample_write_number(struct psample_writer *writer, uint64_t value);
+/* A key and a value, unless that is zero. */
+void psample_write_pair(struct psample_writer *writer, unsigned key,
+			uint64_t value);
 void psample_write_text(struct psample_writer *writer, const char *text);
 
 /* Fields; those that are zero or empty are left out. */

@@ -7,11 +7,11 @@ enum {
 	PSAMPLE_MAX_ATTEMPTS = 50
 };
 
-static int psample_attach_event(struct psample_perf *perf, unsigned event,
-				int tid, int cpu)
+int psample_attach_as(struct psample_perf *perf,
+		      struct psample_perf_event_attr attr, unsigned event,
+		      int tid, int cpu)
 {
-	int fd = psample_perf_event_open(perf, psample_event_attr(perf, event),
-					 tid, cpu);
+	int fd = psample_perf_event_open(perf, attr, tid, cpu);
 	uint64_t values[5] = {
 		0
 	}; /* the count, two times, the ID, the losses */
@@ -61,7 +61,8 @@ int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
 	for (i = 0;
 	     sampled && !error && i < setup->nr_events + perf->nr_helpers;
 	     i++) {
-		error = psample_attach_event(perf, i, tid, cpu);
+		error = psample_attach_as(perf, psample_event_attr(perf, i), i,
+					  tid, cpu);
 		if (error == -ENOENT) {
 			error = psample_say(&setup->log, PSAMPLE_DEGRADED,
 					    PSAMPLE_DIAG_CPU_LACKS_EVENT,
@@ -71,7 +72,9 @@ int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
 		}
 	}
 	if (!error && !tracked)
-		error = psample_attach_event(perf, PSAMPLE_TRACKING, tid, cpu);
+		error = psample_attach_as(
+			perf, psample_event_attr(perf, PSAMPLE_TRACKING),
+			PSAMPLE_TRACKING, tid, cpu);
 	if (error == -ENODEV && sampled)
 		psample_say(&setup->log, PSAMPLE_WARNING,
 			    PSAMPLE_DIAG_CPU_OFFLINE, "", (uint64_t)cpu, 0);

@@ -75,6 +75,9 @@ int psample_perf_map(struct psample_perf *perf, unsigned pages);
 void psample_perf_unmap(struct psample_perf *perf, int in_child);
 
 /* attach.c. A @tid of -1 means whatever runs, and a @cpu of -1 any CPU. */
+int psample_attach_as(struct psample_perf *perf,
+		      struct psample_perf_event_attr attr, unsigned event,
+		      int tid, int cpu);
 int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu);
 int psample_perf_attach(struct psample_perf *perf);
 void psample_perf_detach(struct psample_perf *perf);

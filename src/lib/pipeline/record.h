@@ -14,6 +14,10 @@ enum psample_record_type {
 	PSAMPLE_RECORD_FORK,
 	PSAMPLE_RECORD_EXIT,
 	PSAMPLE_RECORD_SWITCH,
+	PSAMPLE_RECORD_CULPRIT, /* of .parent_tid's wait; see waits.h */
+	PSAMPLE_RECORD_WAIT,	/* these two have an .interval */
+	PSAMPLE_RECORD_SPAN,
+	PSAMPLE_RECORD_DROPPED, /* .count spans */
 	PSAMPLE_RECORD_THROTTLE,
 	PSAMPLE_RECORD_LOST,	  /* .count records; with 0, perhaps some */
 	PSAMPLE_RECORD_UNSAMPLED, /* .weight of .event, on .cpu or -1 */
@@ -45,7 +49,8 @@ struct psample_record {
 	enum psample_state state;
 	uint64_t time, ip;
 	uint64_t count, weight; /* in samples, and in events or nanoseconds */
-	const char *comm;
+	const char *comm, *span;
+	const struct psample_interval *interval;
 	const struct psample_frame *frames; /* innermost first */
 	unsigned depth;
 	unsigned outcome; /* 1 + why the walk of its user stack ended, or 0 */

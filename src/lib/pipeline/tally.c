@@ -21,6 +21,7 @@ void psample_show(const struct psample_setup *setup,
 	sample.depth = PSAMPLE_MAX(record->depth, 1u);
 	sample.event = setup->events[record->event].name;
 	sample.weight = record->weight;
+	sample.span = record->span;
 	visit(context, &sample);
 }
 
@@ -34,6 +35,8 @@ int psample_tally_take(struct psample_stage *stage,
 		counts->lost += record->count;
 	if (record->type == PSAMPLE_RECORD_THROTTLE)
 		counts->throttled += record->count;
+	if (record->type == PSAMPLE_RECORD_DROPPED)
+		counts->dropped_spans += record->count;
 	if (record->type != PSAMPLE_RECORD_SAMPLE)
 		return 1;
 	if (record->event >= stage->setup->nr_events || !record->count)

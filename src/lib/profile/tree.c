@@ -62,41 +62,54 @@ static uint32_t psample_tree_add(struct psample_table *table, const void *key,
 		      psample_table_add(table, key);
 }
 
+void psample_tree_place(struct psample_tree *tree,
+			struct psample_record *record)
+{
+	struct psample_tree_thread thread = { record->pid, record->tid, "" };
+	int full = psample_tree_is_full(tree);
+	unsigned i;
+
+	record->thread_id = record->stack_id = 0;
+	if (record->comm) {
+		memcpy(thread.comm, record->comm,
+		       strlen(record->comm) % sizeof(thread.comm));
+		record->thread_id =
+			psample_tree_add(&tree->threads, &thread, full);
+	}
+	for (i = record->depth; i--;) {
+		const struct psample_frame *frame = &record->frames[i];
+		struct psample_stack stack = { frame->address,
+					       psample_module_of(frame->module),
+					       record->stack_id };
+
+		record->stack_id =
+			psample_tree_add(&tree->stacks, &stack, full);
+		if (!record->stack_id)
+			break;
+	}
+}
+
 void psample_tree_count(struct psample_tree *tree,
 			struct psample_record *sample)
 {
 	struct psample_count_key key = { 0, 0, (uint16_t)sample->cpu,
 					 (uint8_t)sample->state,
 					 (uint8_t)sample->event };
-	struct psample_tree_thread thread = { sample->pid, sample->tid, "" };
-	const struct psample_frame *frame = sample->frames + sample->depth;
 	struct psample_table *counts = &tree->counts.table;
-	int full = psample_tree_is_full(tree);
 	uint32_t id;
 
-	if (sample->comm) {
-		memcpy(thread.comm, sample->comm,
-		       strlen(sample->comm) % sizeof(thread.comm));
-		key.thread = psample_tree_add(&tree->threads, &thread, full);
-	}
-	do {
-		struct psample_stack stack = {
-			frame[-1].address, psample_module_of(frame[-1].module),
-			key.stack
-		};
-
-		key.stack = psample_tree_add(&tree->stacks, &stack, full);
-	} while (key.stack && --frame > sample->frames);
-	id = psample_tree_add(counts, &key, full);
+	if (!sample->stack_id)
+		psample_tree_place(tree, sample);
+	key.thread = sample->thread_id;
+	key.stack = sample->stack_id;
+	id = psample_tree_add(counts, &key, psample_tree_is_full(tree));
 	if (!id) {
-		key.stack = 0;
+		key.stack = sample->stack_id = 0;
 		id = psample_table_add(counts, &key);
 	}
 	psample_count_on(&tree->counts,
 			 (struct psample_count *)psample_table_at(counts, id),
 			 sample);
-	sample->thread_id = key.thread;
-	sample->stack_id = key.stack;
 }
 
 const struct psample_count *

@@ -27,6 +27,7 @@ struct psample_count_key {
 struct psample_count {
 	struct psample_count_key key;
 	uint32_t time; /* in a timeline's slice, the microseconds into it */
+	uint32_t span; /* in a slice */
 	uint64_t count, weight;
 };
 
@@ -60,6 +61,10 @@ int psample_tree_is_full(const struct psample_tree *tree);
 void psample_count_on(struct psample_tallies *tallies,
 		      struct psample_count *kept,
 		      const struct psample_record *sample);
+
+/* Sets the IDs of its thread and its stack. */
+void psample_tree_place(struct psample_tree *tree,
+			struct psample_record *record);
 
 /* Counts @sample, which never fails, and sets its IDs. */
 void psample_tree_count(struct psample_tree *tree,

@@ -5,6 +5,7 @@
  * it is half full. If it fills further, it thins the walks.
  */
 #include "../base/format.h"
+#include "../pipeline/interval.h"
 #include "stacks.h"
 
 enum {
@@ -154,6 +155,8 @@ psample_enqueue(struct psample_backlog *backlog,
 	copy->mmap.build_id = (const uint8_t *)psample_queue_bytes(
 		backlog, record->mmap.build_id, record->mmap.build_id_size);
 	copy->stack = psample_queue_stack(backlog, record->stack);
+	copy->interval = (const struct psample_interval *)psample_queue_bytes(
+		backlog, record->interval, sizeof(*record->interval));
 	copy->rest = NULL;
 	return copy;
 }
@@ -171,7 +174,8 @@ static int psample_thin(struct psample_backlog *backlog,
 			(psample_backlog_room(backlog) + backlog->longest);
 
 	if (!last || last->tid != sample->tid || last->cpu != sample->cpu ||
-	    last->event != sample->event || last->state != sample->state)
+	    last->event != sample->event || last->state != sample->state ||
+	    last->span != sample->span)
 		return 0;
 	if (sample->time >
 	    backlog->oldest->record.time + PSAMPLE_MAX_LAG * PSAMPLE_SECOND)

@@ -10,8 +10,10 @@ struct psample_wait {
 	int cpu;
 	enum psample_state state;
 	int has_stack;	/* the switch that comes next was sampled */
-	uint64_t since; /* the time before this is charged; 0 if it runs */
 	uint64_t spare; /* nanoseconds short of a period, for the next wait */
+	/* What is not yet charged. Its start is 0 while the thread runs. */
+	struct psample_interval interval;
+	const char *span;
 	struct psample_array frames;
 };
 
@@ -19,41 +21,78 @@ struct psample_waits {
 	struct psample_stage stage;
 	struct psample_tracker *tracker;
 	struct psample_table threads;
+	int keeps_intervals;
 };
 
+static void psample_wait_from(struct psample_wait *wait, uint64_t time)
+{
+	memset(&wait->interval, 0, sizeof(wait->interval));
+	wait->interval.start = time;
+	if (wait->state == PSAMPLE_STATE_PREEMPTED)
+		wait->interval.ready = time;
+}
+
 /* What is left over goes to the next wait, so that short ones add up. */
+static void psample_charge_periods(struct psample_waits *waits,
+				   struct psample_wait *wait,
+				   struct psample_record *sample,
+				   enum psample_state state, uint64_t time)
+{
+	uint64_t period = waits->stage.setup->events->period;
+
+	time += wait->spare;
+	sample->count = time / period;
+	sample->weight = sample->count * period;
+	sample->state = state;
+	wait->spare = time - sample->weight;
+	if (sample->count)
+		psample_push(waits->stage.next, sample);
+}
+
+/* Up to @cause's time. Unless that is a switch, the wait goes on from there. */
 static void psample_charge_wait(struct psample_waits *waits,
-				struct psample_wait *wait, uint64_t until)
+				struct psample_wait *wait,
+				const struct psample_record *cause)
 {
 	const struct psample_thread *thread =
 		psample_thread_find(&waits->tracker->tasks, wait->tid);
 	const struct psample_frame unknown = { waits->tracker->unknown->path,
 					       NULL, 0 };
-	uint64_t period = waits->stage.setup->events->period, time;
-	struct psample_record sample;
+	struct psample_interval *interval = &wait->interval;
+	enum psample_state state = wait->state;
+	struct psample_record record;
+	uint64_t end = cause->time;
 
-	if (!thread || !wait->since || until <= wait->since)
+	if (!thread || !interval->start || end < interval->start)
 		return;
-	time = until - wait->since + wait->spare;
-	wait->since = until;
-	wait->spare = time % period;
-	memset(&sample, 0, sizeof(sample));
-	sample.count = time / period;
-	sample.weight = time - wait->spare;
-	sample.time = until;
-	sample.pid = thread->pid;
-	sample.tid = thread->tid;
-	sample.comm = thread->comm;
-	sample.cpu = wait->cpu;
-	sample.state = wait->state;
+	interval->unfinished = cause->type != PSAMPLE_RECORD_SWITCH;
+	if (interval->ready)
+		wait->state = PSAMPLE_STATE_PREEMPTED;
+	else
+		interval->ready = end;
+	memset(&record, 0, sizeof(record));
+	record.pid = thread->pid;
+	record.tid = thread->tid;
+	record.comm = thread->comm;
+	record.span = wait->span;
+	record.cpu = wait->cpu;
 	/* With no stack to be had, the time still goes to the thread. */
-	sample.frames =
+	record.frames =
 		wait->frames.count ?
 			(const struct psample_frame *)wait->frames.items :
 			&unknown;
-	sample.depth = PSAMPLE_MAX(wait->frames.count, 1u);
-	if (sample.count)
-		psample_push(waits->stage.next, &sample);
+	record.depth = PSAMPLE_MAX(wait->frames.count, 1u);
+	record.time = end;
+	psample_charge_periods(waits, wait, &record, PSAMPLE_STATE_BLOCKED,
+			       interval->ready - interval->start);
+	psample_charge_periods(waits, wait, &record, PSAMPLE_STATE_PREEMPTED,
+			       end - interval->ready);
+	record.type = PSAMPLE_RECORD_WAIT;
+	record.state = state;
+	record.interval = interval;
+	if (waits->keeps_intervals)
+		psample_push(waits->stage.next, &record);
+	psample_wait_from(wait, end);
 }
 
 /* At each switch away the sample with the stack comes first, then the record.
@@ -74,7 +113,7 @@ static void psample_note_switch(struct psample_waits *waits,
 	if (!wait)
 		return;
 	if (record->type == PSAMPLE_RECORD_SAMPLE) {
-		wait->since = wait->frames.count = 0;
+		wait->interval.start = wait->frames.count = 0;
 		if (record->depth <= wait->frames.capacity ||
 		    !psample_memory_is_low(memory))
 			psample_array_append(memory, &wait->frames,
@@ -82,18 +121,38 @@ static void psample_note_switch(struct psample_waits *waits,
 					     sizeof(*record->frames),
 					     record->depth);
 	} else if (!(record->misc & PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT)) {
-		psample_charge_wait(waits, wait, record->time);
-		wait->since = 0;
+		psample_charge_wait(waits, wait, record);
+		wait->interval.start = 0;
 	} else if (record->event != PSAMPLE_TRACKING) {
 		wait->frames.count *= (uint32_t)wait->has_stack;
-		wait->since = record->time;
 		wait->cpu = record->cpu;
+		wait->span = record->span;
 		wait->state =
 			record->misc & PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ?
 				PSAMPLE_STATE_PREEMPTED :
 				PSAMPLE_STATE_BLOCKED;
+		psample_wait_from(wait, record->time);
 	}
 	wait->has_stack = record->type == PSAMPLE_RECORD_SAMPLE;
+}
+
+static void psample_note_culprit(struct psample_waits *waits,
+				 const struct psample_record *record)
+{
+	struct psample_wait *wait = (struct psample_wait *)psample_table_lookup(
+		&waits->threads, &record->parent_tid);
+	struct psample_tree_thread *culprit;
+
+	if (!wait || (record->misc && wait->interval.ready))
+		return;
+	culprit = record->misc ? &wait->interval.waker : &wait->interval.holder;
+	culprit->pid = record->pid;
+	culprit->tid = record->tid;
+	strncpy(culprit->comm, record->comm, sizeof(culprit->comm) - 1);
+	if (record->misc) {
+		wait->interval.cause = (enum psample_cause)record->misc;
+		wait->interval.ready = record->time;
+	}
 }
 
 /* Does for one thread what @record asks. Returns whether it is still wanted. */
@@ -113,9 +172,9 @@ static int psample_visit_wait(struct psample_waits *waits,
 		for (i = 0; i < wait->frames.count; i++)
 			psample_module_of(frames[i].module)->marked = 1;
 	else if (record->type != PSAMPLE_RECORD_START)
-		psample_charge_wait(waits, wait, record->time);
-	else if (wait->since)
-		wait->since = record->time;
+		psample_charge_wait(waits, wait, record);
+	else if (wait->interval.start)
+		psample_wait_from(wait, record->time);
 	return record->type != PSAMPLE_RECORD_STOP;
 }
 
@@ -149,6 +208,9 @@ static int psample_waits_take(struct psample_stage *stage,
 	case PSAMPLE_RECORD_SWITCH:
 		psample_note_switch(waits, record);
 		break;
+	case PSAMPLE_RECORD_CULPRIT:
+		psample_note_culprit(waits, record);
+		return 0;
 	case PSAMPLE_RECORD_SAMPLE:
 		if (record->event >= stage->setup->nr_events) {
 			psample_note_switch(waits, record);
@@ -161,7 +223,7 @@ static int psample_waits_take(struct psample_stage *stage,
 		wait = (struct psample_wait *)psample_table_lookup(
 			&waits->threads, &record->tid);
 		if (wait)
-			wait->since = 0;
+			wait->interval.start = 0;
 		break;
 	case PSAMPLE_RECORD_START:
 	case PSAMPLE_RECORD_SLICE:
@@ -177,7 +239,7 @@ static int psample_waits_take(struct psample_stage *stage,
 	return 1;
 }
 
-void psample_add_waits(struct psample_tracker *tracker)
+void psample_add_waits(struct psample_tracker *tracker, int keeps_intervals)
 {
 	struct psample_setup *setup = tracker->stage.setup;
 	struct psample_waits *waits = (struct psample_waits *)psample_add_stage(
@@ -186,6 +248,7 @@ void psample_add_waits(struct psample_tracker *tracker)
 
 	if (waits) {
 		waits->tracker = tracker;
+		waits->keeps_intervals = keeps_intervals;
 		psample_table_init(&waits->threads, &setup->memory,
 				   sizeof(struct psample_wait),
 				   sizeof(uint32_t));

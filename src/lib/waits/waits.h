@@ -2,13 +2,23 @@
 #ifndef PSAMPLE_WAITS_WAITS_H
 #define PSAMPLE_WAITS_WAITS_H
 
+#include "../pipeline/interval.h"
 #include "../stacks/stacks.h"
 
 /* Asks for switch records, and for a helper that samples at each switch. */
 void psample_ask_for_switches(struct psample_perf *perf);
 
 /* Turns those into samples in the states BLOCKED and PREEMPTED. */
-void psample_add_waits(struct psample_tracker *tracker);
+void psample_add_waits(struct psample_tracker *tracker, int keeps_intervals);
+
+/*
+ * wakers.c: gives a record for each wake-up, with its cause in .misc, and one
+ * with no cause for whoever kept a thread from its CPU. @folder has the
+ * tracepoints. Returns whether wake-ups are traced.
+ */
+int psample_add_wakers(struct psample_tracker *tracker,
+		       struct psample_perf *perf, const char *folder,
+		       int keeps_intervals);
 
 /*
  * sleepers.c: makes up a switch for each thread that is found asleep, with a

@@ -1,0 +1,86 @@
+"""Planted stalls on emulated boards, against the program's own log."""
+from pathlib import Path
+
+import emulator
+import rig
+from harness import psample, report
+
+KINDS = "lock burst rival late faults fsync"
+
+
+def boot(name):
+    rig.need_boards(name)
+    planted = emulator.compile_for(name, "tests/workloads/planted.c", "-pthread")
+    bus, device = ("pci", "pci") if name == "mipsel" else ("mmio", "device")
+    Path("disk").write_bytes(bytes(8 << 20))
+    return rig.boot(name, files=[planted], modules=[f"virtio_{bus}", "virtio_blk"],
+                    qemu=["-icount", "sleep=off",
+                          "-drive", "file=disk,format=raw,if=none,id=disk,cache=unsafe",
+                          "-device", f"virtio-blk-{device},drive=disk"])
+
+
+def fetch(board, path):
+    Path("psample.data").write_bytes(board.read(path))
+
+
+def each_kind_is_explained(board):
+    """The rival is no part of the target, and has gone by the end."""
+    log = board.run(f"""ln -s /dev/vda planted.log
+        planted 1 none none none none {KINDS} & sleep 0.1
+        psample record --off-cpu --timeline -p $!; ! grep tracefs /proc/mounts""").stdout
+    fetch(board, "psample.data")
+    data = report("--stalls", "-c", "control,config")
+    stalls = {}
+    for kind, start, ms in map(str.split, log.splitlines()[4:]):
+        [stall] = [it for it in data["stalls"] if abs(it["start"] - float(start)) < 0.001]
+        assert abs(stall["ms"] - float(ms)) < 1 and 2 <= stall["usual_ms"] < 3, (stall, ms)
+        stalls[kind] = stall["parts"][0]
+    assert len(data["stalls"]) == len(stalls) == 6, data["stalls"]
+    lock = stalls["lock"]
+    assert lock["state"] == "blocked" and "read_setpoint" in lock["stack"], lock
+    assert lock["by"]["comm"] == "config" and "flush_config" in lock["by"]["stack"], lock
+    assert lock["by"]["by"]["comm"] == "[timer]", lock
+    assert stalls["burst"]["state"] == "running" and "crunch" in stalls["burst"]["stack"], stalls
+    for part in (stalls["rival"], stalls["late"]):
+        assert part["state"] == "preempted" and part["by"]["comm"] == "rival", part
+    assert "save_log" in stalls["fsync"]["stack"], stalls
+    assert any(part["state"] == "blocked" and "fsync" in part["stack"] and part["by"]
+               for stall in data["stalls"] for part in stall["parts"]), data["stalls"]
+    assert "touch_pages > a page fault" in psample("report", "--stalls").stdout
+    [loop] = data["cycles"]
+    latency = loop["latency_ms"]
+    assert latency["median"] < 0.5 and abs(latency["worst"] - stalls["late"]["ms"]) < 0.01, loop
+
+
+def without_privilege_times_remain(board):
+    result = board.run("""echo 2 >/proc/sys/kernel/perf_event_paranoid
+        su user -c 'psample record --off-cpu --timeline -o user.data planted 1 lock burst'""")
+    assert "wake-ups are not traced" in result.stderr
+    fetch(board, "user.data")
+    data = report("--stalls")
+    lock, burst = sorted(data["stalls"], key=lambda stall: stall["start"])
+    for stall, line in zip((lock, burst), result.stdout.splitlines()):
+        assert abs(stall["ms"] - float(line.split()[2])) < 1, (stall, line)
+    assert lock["parts"][0]["state"] == "blocked" and not lock["parts"][0]["by"], lock
+    assert "crunch" in burst["parts"][0]["stack"] and "record as root" in str(data["warnings"])
+
+
+def trigger_saves_a_bounded_number(board):
+    result = board.run("""psample record --last 1 --trigger 30 --trigger-limit 2 -o /tmp/flight \\
+        planted 3 none lock none; ls /tmp/flight*""")
+    lines = result.stdout.splitlines()
+    assert lines[9:] == ["/tmp/flight", "/tmp/flight.1", "/tmp/flight.2"], result
+    for save, line in ((1, lines[1]), (2, lines[4])):
+        fetch(board, f"/tmp/flight.{save}")
+        assert any(abs(stall["start"] - float(line.split()[1])) < 0.001
+                   for stall in report("--stalls")["stalls"]), line
+    Path("log").write_text(board.run(
+        "psample record --last 1 --trigger 30 --console planted 1 none burst none none").stdout)
+    [stall] = report("--stalls", "-c", "control", "--capture", 1, "log")["stalls"]
+    assert "crunch" in stall["parts"][0]["stack"]
+
+
+rig.add_tests(globals(), "armv7", lambda: boot("armv7"),
+              [each_kind_is_explained, without_privilege_times_remain,
+               trigger_saves_a_bounded_number])
+rig.add_tests(globals(), "mipsel", lambda: boot("mipsel"), [each_kind_is_explained])

@@ -1,0 +1,59 @@
+"""psample_begin(), psample_end() and the library's trigger."""
+
+import json
+from pathlib import Path
+
+from harness import (ROOT, assert_likely, need, need_perf_events, need_root, noisy, plain_only,
+                     psample, report, run, workload)
+
+
+def spanned(mode):
+    """Its words on standard error; its capture is psample.data."""
+    need_perf_events()
+    with open("psample.data", "wb") as capture:
+        return run(workload("spanned", "-O0"), mode, stdout=capture).stderr.split()
+
+
+def spans():
+    events = json.loads(psample("report", "--format", "trace").stdout)["traceEvents"]
+    return [event for event in events if event.get("cat") == "span"]
+
+
+@noisy
+def test_an_overrun_is_saved_and_explained():
+    need_root()
+    start, ms = map(float, spanned("overrun"))
+    data = report("--stalls", "-s", "span")
+    near = [it for it in data["stalls"]
+            if it["span"] == "frame" and abs(it["start"] - start) < 0.001]
+    assert_likely(near and abs(near[0]["ms"] - ms) < 1, f"{start} {ms} {data['stalls']}")
+    part = near[0]["parts"][0]
+    assert_likely(part["state"] == "blocked" and "usleep" in part["stack"], part)
+    assert_likely(data["monotonic_start"] + data["seconds"] > start + ms / 1000 + 0.4, "a sequel")
+    groups = {group["span"]: group for group in data["groups"]}
+    assert groups["erase"]["blocked"] >= 148 and groups["frame"]["running"] > 0
+
+
+def test_every_span_is_kept_or_counted():
+    [dropped] = spanned("flood")
+    kept = spans()
+    assert int(dropped) > 0 and {span["name"] for span in kept} == {"outer", "inner"}
+    assert "spans were dropped" in " ".join(report()["warnings"])
+    # One that was open at a slice's end, and then given up, is in both.
+    assert 160000 <= len(kept) + int(dropped) <= 160000 + 8 * (report()["seconds"] + 1)
+
+
+def test_misuse_does_no_harm():
+    assert spanned("misuse") == ["2"]
+    assert sorted(span["name"] for span in spans()) == [""] + ["deep"] * 7
+
+
+@plain_only
+def test_they_compile_to_nothing():
+    need("cc")
+    Path("loop.c").write_text('#include "psample.h"\n'
+                              'void loop(struct psample *ps) { (void)ps; BODY; }\n')
+    code = [run("cc", "-O2", "-Wall", "-Wextra", "-Werror", "-S", "-o-", f"-I{ROOT}", "loop.c",
+                "-DPSAMPLE_NO_SPANS", f"-DBODY={body}").stdout.replace(".LF", "")
+            for body in ('psample_begin(ps, "frame"); psample_end(ps)', "")]
+    assert code[0] == code[1]
