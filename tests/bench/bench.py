@@ -58,6 +58,16 @@ def busy():
     return process.pid
 
 
+def uncounted_ring_kib(command):
+    """Newer kernels leave the rings out of a process's resident size."""
+    tool = start(*command, stderr=subprocess.DEVNULL)
+    time.sleep(2)
+    rings = re.findall(r"\[perf_event\]\nSize: +(\d+).*?\nRss: +(\d+)",
+                       Path(f"/proc/{tool.pid}/smaps").read_text(), re.S)
+    tool.wait()
+    return sum(int(size) - int(resident) for size, resident in rings)
+
+
 def both(ours, theirs, unit, scale=1):
     return f"{ours / scale:.1f} / {theirs / scale:.1f} {unit}: {theirs / ours:.1f}x"
 
@@ -77,14 +87,16 @@ def cost():
         kernel = side_by_side(*(attach(tool, pid, stacks, 5, event="cpu-clock")
                                 for tool in (PSAMPLE, "perf")))
         (static,) = side_by_side(attach(ROOT / "build/x86_64/psample", pid, stacks, 5))
+        our_rings, perf_rings = (uncounted_ring_kib(attach(tool, pid, stacks, 3))
+                                 for tool in (PSAMPLE, "perf"))
         for label, (ours, perf, *_) in ((name, short), (f"{name}, static", (static, short[1])),
                                         (f"{name}, with the kernel", kernel)):
             rows.append([label, both(ours.cpu, perf.cpu, "ms"),
-                         both(ours.peak, perf.peak, "MiB", 1024),
+                         both(ours.peak + our_rings, perf.peak + perf_rings, "MiB", 1024),
                          both(ours.bytes, perf.bytes, "KiB", 1024)])
         more = [1000 * (b.cpu - a.cpu) / (b.samples - a.samples) for a, b in zip(short, long)]
         extra.append([name, *(f"{each:.2f} µs" for each in more), f"{more[0] / more[2]:.1f}x"])
-    table("Five seconds at 1 kHz: psample / perf", ["", "Own CPU time", "Peak memory", "Capture"],
+    table("Five seconds at 1 kHz, psample / perf", ["", "Own CPU time", "Memory", "Capture"],
           rows)
     table("One more sample", ["", "psample", "perf", "Floor", "psample / floor"], extra)
 
@@ -97,7 +109,7 @@ def start_up():
         ours, perf = side_by_side(*([tool, "record", "-o", "out", *flags, "true"]
                                     for tool in (PSAMPLE, "perf")), runs=2 * RUNS + 1)
         rows.append([" ".join(["record", *flags, "true"]), both(ours.wall, perf.wall, "ms")])
-    table("Start-up, the second with 1,000 more processes: psample / perf", ["", "Wall time"], rows)
+    table("Start-up, the second with 1,000 more processes, psample / perf", ["", "Wall time"], rows)
 
 
 def to_folded():
@@ -107,7 +119,7 @@ def to_folded():
             recording = measure(*attach(tool, pid, True, 5))
             os.rename("out", "in")
             costs[tool].append(recording.cpu + measure(tool, *show, "-i", "in").cpu)
-    table("From recording to stacks as text: psample / perf", ["CPU time"],
+    table("From recording to stacks as text, psample / perf", ["CPU time"],
           [[both(*map(median, costs.values()), "ms")]])
 
 
@@ -131,7 +143,7 @@ def growth_row(label, command):
             f"{each.bytes / 1024:.0f} KiB"]
 
 
-GROWTH = ["", "Samples", "Own CPU time", "Peak memory", "Capture"]
+GROWTH = ["", "Samples", "Own CPU time", "Resident, at most", "Capture"]
 
 
 def growth():

@@ -73,12 +73,14 @@ def alone(board, job):
     return run(board, "", job).wall
 
 
-def closing_line(each):
-    return re.search(r"psample: (\d+ samples.*), \d+ bytes", each.said)[1]
+def counts_of(each):
+    thinned = re.search(r"so (\d+) samples took", each.said)
+    return [*re.search(r"psample: (\d+) samples, (\d+) lost", each.said).groups(),
+            thinned[1] if thinned else 0, re.search(r"(\S+) whole", each.said)[1]]
 
 
 def jobs_tables(board, jobs, tools):
-    runs = {}
+    runs, profilers = {}, [tool for tool in tools if "floor" not in tool]
 
     def rows():
         for job in jobs:
@@ -87,12 +89,10 @@ def jobs_tables(board, jobs, tools):
             yield [job, f"{usual / 1000:.2f} s",
                    *(f"{runs[job, tool].wall / usual - 1:.1%}" for tool in tools)]
 
-    table(f"{board.name}: the job's added wall time", ["Job", "Alone", *tools], rows())
-    table(f"{board.name}: the tool's own time",
-          ["Job", "Tool", "Before", "After", "Says"],
-          [[job, tool, f"{each.before:.0f} ms", f"{each.after:.0f} ms",
-            closing_line(each) if "psample" in tool else ""]
-           for (job, tool), each in runs.items() if "floor" not in tool])
+    table(f"On {board.name}, the job's added wall time", ["Job", "Alone", *tools], rows())
+    table(f"On {board.name}, the tool's own time before and after the job", ["Job", *profilers],
+          [[job, *(f"{runs[job, tool].before + runs[job, tool].after:.0f} ms"
+                   for tool in profilers)] for job in jobs])
 
 
 def memory_table(board, tools):
@@ -102,7 +102,7 @@ def memory_table(board, tools):
         return f"{int(said.split()[-1]) / 1024:.1f} MiB"
 
     tools = [tool for tool in tools if "floor" not in tool]
-    table(f"{board.name}: peak memory, with the rings", tools, [map(peak, tools)])
+    table(f"On {board.name}, peak memory with the rings", tools, [map(peak, tools)])
 
 
 def losses_table(board, jobs):
@@ -111,9 +111,10 @@ def losses_table(board, jobs):
             if job in jobs:
                 alone(board, job)
                 each = run(board, f"psample record {flags} -o out", job)
-                yield [job, f"`{flags}`", f"{each.after:.0f} ms", closing_line(each)]
+                yield [job, f"`{flags}`", *counts_of(each)]
 
-    table(f"{board.name}: under pressure", ["Job", "Flags", "After", "Says"], rows())
+    table(f"On {board.name}, under pressure",
+          ["Job", "Flags", "Samples", "Lost", "Thinned", "Whole stacks"], rows())
 
 
 def polls_table(board):
@@ -124,10 +125,11 @@ def polls_table(board):
                  f"(while sleep 2; do {JOBS['python'][1]}; done) & "
                  f"control_loop {POLL_SECONDS} all; kill $!")):
             longest, mean, *counts = map(int, board.run(script, timeout=3000).stdout.split())
-            yield [target, f"{longest / 1000:.2f} ms", f"{mean / 1000:.2f} ms", *counts]
+            yield [target, f"{POLL_SECONDS} s", f"{longest / 1000:.2f} ms", f"{mean / 1000:.2f} ms",
+                   *counts]
 
-    table(f"{board.name}: psample_poll() each 10 ms for {POLL_SECONDS} s, stacks and a capture",
-          ["Target", "Longest", "Mean", "Samples", "Lost", "Whole stacks"], rows())
+    table(f"On {board.name}, the time in `psample_poll()`",
+          ["Target", "Run", "Longest", "Mean", "Samples", "Lost", "Whole stacks"], rows())
 
 
 def main(words=()):
