@@ -15126,6 +15126,10 @@ static uint64_t psample_polite_deadline(const struct psample_backlog *backlog)
 	uint64_t earned = (pipeline->source->drained_to - backlog->worked_at) /
 			  PSAMPLE_POLITE_SHARE;
 
+	/* That share would never catch up, and so it is left to the tasks. */
+	if (psample_backlog_room(backlog) + 2 * backlog->longest <
+	    backlog->size / 8 * 7)
+		return 0;
 	return pipeline->deadline - PSAMPLE_POLL_TIME +
 	       PSAMPLE_MIN(earned, (uint64_t)PSAMPLE_POLL_TIME / 2);
 }

@@ -51,7 +51,7 @@ def boot(name, jobs, tools, files=()):
              emulator.compile_for(name, "tests/workloads/chores.c"),
              *(emulator.compile_for(name, HERE / file) for file in ("measure.c", "unread.c"))]
     board = emulator.Board(name, files, packages=sorted(packages), memory=512, cpus=1, qemu=MODEL)
-    board.run("sleep 5")  # until the kernel has done with booting
+    board.run("sleep 5", timeout=3000)  # until the kernel has done with booting
     return board
 
 
