@@ -5607,6 +5607,7 @@ static uint64_t psample_balance_cpu(struct psample_books *books,
 {
 	const struct psample_setup *setup = books->stage.setup;
 	const struct psample_event *event = &setup->events[record->event];
+	const struct psample_ledger *ledger = &books->ledgers[record->event];
 	struct psample_account *account =
 		&books->accounts[record->event * setup->nr_cpus +
 				 (unsigned)record->cpu];
@@ -5629,10 +5630,18 @@ static uint64_t psample_balance_cpu(struct psample_books *books,
 	} else {
 		excused = account->sampled +
 			  psample_excused(event, books->times.sum,
-					  books->ledgers[record->event]
-						  .counter.running_ns);
+					  ledger->counter.running_ns);
 	}
 	missing = PSAMPLE_MIN(missing, psample_excess(due, excused));
+	/* With a period that varies, one CPU's samples can stand for another's.
+	 */
+	if (!event->period)
+		missing = PSAMPLE_MIN(
+			missing,
+			account->unsampled +
+				psample_excess(ledger->counter.value,
+					       ledger->sampled +
+						       ledger->unsampled));
 	account->unsampled += psample_write_off(books, record, missing,
 						account->unsampled, due);
 	return setup->cpu_wide ? 0 : due;

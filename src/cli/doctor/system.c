@@ -175,7 +175,7 @@ static void check_rate(struct doctor *doctor)
 
 	diagnose(doctor, "highest rate",
 		 rate < PSAMPLE_DEFAULT_HZ ? LIMITED : GOOD,
-		 rate == SETTING("perf_event_max_sample_rate") ?
+		 (long)rate == SETTING("perf_event_max_sample_rate") ?
 			 "sysctl kernel.perf_event_max_sample_rate=10000" :
 			 "fix the timer, or give record a lower -F",
 		 "%u Hz", rate);
