@@ -12,11 +12,11 @@
 
 enum {
 	FLAG_TIMELINE = FLAG_OWN,
-	FLAG_OFF_CPU,
 	FLAG_LAST,
 	FLAG_BACKGROUND,
 	FLAG_CONSOLE,
 	FLAG_PTRACE = FLAG_NOT_IN_MINI,
+	FLAG_OFF_CPU,
 	FLAG_PROCESSES,
 	FLAG_TRIGGER,
 	FLAG_TRIGGER_LIMIT,
@@ -87,7 +87,7 @@ static void take_flags(char **arguments)
 				(unsigned)flag_number(&parser, 1, 1000000);
 		config->console |= id == FLAG_CONSOLE;
 		config->timeline |= id == FLAG_TIMELINE;
-		config->off_cpu |= id == FLAG_OFF_CPU;
+		config->off_cpu |= OUTSIDE_MINI(id == FLAG_OFF_CPU);
 		recording.background |= id == FLAG_BACKGROUND;
 		recording.ptrace |= id == FLAG_PTRACE;
 		recording.short_tasks |= id == FLAG_SHORT_TASKS;
@@ -170,7 +170,7 @@ static int choose_source(struct psample_parts *parts,
 {
 	if (OUTSIDE_MINI(recording.short_tasks))
 		parts->pipeline.setup.cpu_wide = 1;
-	if (config->off_cpu)
+	if (OUTSIDE_MINI(config->off_cpu))
 		parts->tracepoints = reach_tracepoints();
 	return OUTSIDE_MINI(recording.ptrace) ?
 		       open_tracer(&recording, parts, config) :

@@ -47,7 +47,7 @@ struct psample_slice_job {
 	uint32_t looked_at;		 /* stacks whose frames are known */
 	uint32_t highest_frame;		 /* in the open chunk of stacks */
 	int name_all;			 /* afterwards */
-	uint32_t written;		 /* counts */
+	uint32_t sorted, written;	 /* counts */
 	uint32_t intervals, last_end;	 /* visits to them; in the open chunk */
 	const struct psample_kept_interval *slots[PSAMPLE_INTERVAL_SLOTS];
 	struct psample_slice slice;

@@ -2,7 +2,8 @@
 #include "capture.h"
 
 enum {
-	PSAMPLE_ITEMS_PER_STEP = 64
+	PSAMPLE_ITEMS_PER_STEP = 64,
+	PSAMPLE_COUNTS_PER_SORT = 256
 };
 
 void psample_slice_init(struct psample_slice *slice,
@@ -28,7 +29,7 @@ void psample_slice_freeze(struct psample_capture *capture,
 	job->threads = tree->threads.array.count;
 	job->stacks = tree->stacks.array.count;
 	job->looked_at = capture->epoch.stacks;
-	job->written = job->intervals = 0;
+	job->sorted = job->written = job->intervals = 0;
 	for (key = 0; key < PSAMPLE_NR_STATS; key++)
 		capture->totals[key] += stats[key];
 	capture->slice_start = PSAMPLE_MAX(end, capture->slice_start);
@@ -199,7 +200,6 @@ static void psample_write_group(struct psample_capture *capture,
 static int psample_write_next(struct psample_capture *capture)
 {
 	struct psample_slice_job *job = &capture->job;
-	struct psample_array *counts = &job->slice.counts.table.array;
 	struct psample_epoch *epoch = &capture->epoch;
 	const struct psample_count *count;
 	const struct psample_stack *stack;
@@ -213,10 +213,6 @@ static int psample_write_next(struct psample_capture *capture)
 	} else if (epoch->stacks < job->stacks) {
 		psample_write_stack(capture, ++epoch->stacks);
 	} else if (!psample_write_intervals(capture)) {
-		/* The table is only a list from here on. */
-		if (!job->written)
-			psample_sort(counts->items, counts->count,
-				     sizeof(*count), psample_compare_counts);
 		count = psample_count_at(&job->slice.counts, job->written);
 		if (count && count->count)
 			psample_write_group(capture, count);
@@ -227,11 +223,32 @@ static int psample_write_next(struct psample_capture *capture)
 	return 1;
 }
 
+/*
+ * Order only saves bytes, so a step sorts one run of the counts; their table is
+ * a mere list by now. Returns whether there was one left.
+ */
+static int psample_sort_next(struct psample_slice_job *job)
+{
+	struct psample_array *counts = &job->slice.counts.table.array;
+	uint32_t run = PSAMPLE_MIN(counts->count - job->sorted,
+				   (uint32_t)PSAMPLE_COUNTS_PER_SORT);
+
+	if (run)
+		psample_sort((struct psample_count *)counts->items +
+				     job->sorted,
+			     run, sizeof(struct psample_count),
+			     psample_compare_counts);
+	job->sorted += run;
+	return run != 0;
+}
+
 int psample_slice_step(struct psample_capture *capture)
 {
 	struct psample_slice_job *job = &capture->job;
 	unsigned i;
 
+	if (psample_sort_next(job))
+		return 1;
 	for (i = 0; i < PSAMPLE_ITEMS_PER_STEP; i++)
 		if (!psample_write_next(capture))
 			break;
