@@ -17157,7 +17157,7 @@ struct psample_slice_job {
 	uint32_t looked_at;		 /* stacks whose frames are known */
 	uint32_t highest_frame;		 /* in the open chunk of stacks */
 	int name_all;			 /* afterwards */
-	uint32_t written;		 /* counts */
+	uint32_t sorted, written;	 /* counts */
 	uint32_t intervals, last_end;	 /* visits to them; in the open chunk */
 	const struct psample_kept_interval *slots[PSAMPLE_INTERVAL_SLOTS];
 	struct psample_slice slice;
@@ -17768,7 +17768,8 @@ static int psample_write_intervals(struct psample_capture *capture)
 /* Writes a frozen slice: its new threads, frames and stacks, and its counts. */
 
 enum {
-	PSAMPLE_ITEMS_PER_STEP = 64
+	PSAMPLE_ITEMS_PER_STEP = 64,
+	PSAMPLE_COUNTS_PER_SORT = 256
 };
 
 /* slice.c. A step returns whether there is more to do. */
@@ -17795,7 +17796,7 @@ static void psample_slice_freeze(struct psample_capture *capture,
 	job->threads = tree->threads.array.count;
 	job->stacks = tree->stacks.array.count;
 	job->looked_at = capture->epoch.stacks;
-	job->written = job->intervals = 0;
+	job->sorted = job->written = job->intervals = 0;
 	for (key = 0; key < PSAMPLE_NR_STATS; key++)
 		capture->totals[key] += stats[key];
 	capture->slice_start = PSAMPLE_MAX(end, capture->slice_start);
@@ -17966,7 +17967,6 @@ static void psample_write_group(struct psample_capture *capture,
 static int psample_write_next(struct psample_capture *capture)
 {
 	struct psample_slice_job *job = &capture->job;
-	struct psample_array *counts = &job->slice.counts.table.array;
 	struct psample_epoch *epoch = &capture->epoch;
 	const struct psample_count *count;
 	const struct psample_stack *stack;
@@ -17979,11 +17979,8 @@ static int psample_write_next(struct psample_capture *capture)
 		psample_define_frame(capture, stack->module, stack->address);
 	} else if (epoch->stacks < job->stacks) {
 		psample_write_stack(capture, ++epoch->stacks);
-	} else if (!psample_write_intervals(capture)) {
-		/* The table is only a list from here on. */
-		if (!job->written)
-			psample_sort(counts->items, counts->count,
-				     sizeof(*count), psample_compare_counts);
+	} else if (!(PSAMPLE_WITH_OFF_CPU || PSAMPLE_WITH_SPANS) ||
+		   !psample_write_intervals(capture)) {
 		count = psample_count_at(&job->slice.counts, job->written);
 		if (count && count->count)
 			psample_write_group(capture, count);
@@ -17994,11 +17991,32 @@ static int psample_write_next(struct psample_capture *capture)
 	return 1;
 }
 
+/*
+ * Order only saves bytes, so a step sorts one run of the counts; their table is
+ * a mere list by now. Returns whether there was one left.
+ */
+static int psample_sort_next(struct psample_slice_job *job)
+{
+	struct psample_array *counts = &job->slice.counts.table.array;
+	uint32_t run = PSAMPLE_MIN(counts->count - job->sorted,
+				   (uint32_t)PSAMPLE_COUNTS_PER_SORT);
+
+	if (run)
+		psample_sort((struct psample_count *)counts->items +
+				     job->sorted,
+			     run, sizeof(struct psample_count),
+			     psample_compare_counts);
+	job->sorted += run;
+	return run != 0;
+}
+
 static int psample_slice_step(struct psample_capture *capture)
 {
 	struct psample_slice_job *job = &capture->job;
 	unsigned i;
 
+	if (psample_sort_next(job))
+		return 1;
 	for (i = 0; i < PSAMPLE_ITEMS_PER_STEP; i++)
 		if (!psample_write_next(capture))
 			break;
@@ -18405,7 +18423,8 @@ static int psample_capture_take(struct psample_stage *stage,
 		break;
 	case PSAMPLE_RECORD_WAIT:
 	case PSAMPLE_RECORD_SPAN:
-		if (capture->flags & PSAMPLE_FLAG_TIMELINE)
+		if ((PSAMPLE_WITH_OFF_CPU || PSAMPLE_WITH_SPANS) &&
+		    capture->flags & PSAMPLE_FLAG_TIMELINE)
 			psample_keep_interval(capture, record);
 		break;
 	case PSAMPLE_RECORD_DROPPED:

@@ -9,6 +9,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* POSIX's _Fork() leaves out the locks and handlers that only threads need. */
+pid_t fork(void)
+{
+	return _Fork();
+}
+
 /* musl's can stop all other threads, for kernels before 2.6.36. */
 int setrlimit(int resource, const struct rlimit *limit)
 {

@@ -148,9 +148,9 @@ static const struct cause {
 
 /* One is given if all the facts that it needs hold, and none of the others. */
 static const struct remedy {
-	unsigned code;
+	unsigned code : 8, needs : 24;
 	const char *text;
-	unsigned needs, unless;
+	unsigned unless;
 } remedies[] = {
 	{ PSAMPLE_DIAG_NO_MEMORY, .text = "raise --memory",
 	  .needs = IS_SAMPLING },

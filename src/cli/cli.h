@@ -27,7 +27,7 @@ enum {
 };
 
 /* For these flags, psample-mini refuses to run and "serial" avoids it. */
-#define MINI_LACKS(id) ((id) >= FLAG_NOT_IN_MINI || (id) == 'G')
+#define MINI_LACKS(id) ((id) >= FLAG_NOT_IN_MINI || (id) == 'G' || (id) == 'D')
 
 struct command {
 	const char *usage;	      /* what follows its name */

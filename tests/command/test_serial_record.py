@@ -85,7 +85,7 @@ def test_record_installs_once():
 
 
 @plain_only
-def test_ptrace_passes_over_the_mini_build():
+def test_rarer_flags_pass_over_the_mini_build():
     builds = Path("build", os.uname().machine)
     builds.mkdir(parents=True)
     run("strip", "-o", "psample", PSAMPLE)
@@ -99,6 +99,11 @@ def test_ptrace_passes_over_the_mini_build():
                              workload("spin"), 0.3).stderr for _ in range(2))
         assert "/psample on the board" in first and "install" not in second
         assert report()["frequency"] == 97
+        # The stand-in for the mini build would record nothing.
+        for flags in ["--off-cpu"], ["--last", 5], ["-D", 1]:
+            Path("psample.data").unlink()
+            run("./psample", "serial", board.device, "record", *flags, workload("spin"), 0.1)
+            assert report()["samples"], flags
 
 
 def test_via_a_command_without_a_terminal():

@@ -12,37 +12,40 @@
 
 enum {
 	FLAG_TIMELINE = FLAG_OWN,
-	FLAG_LAST,
-	FLAG_BACKGROUND,
 	FLAG_CONSOLE,
 	FLAG_PTRACE = FLAG_NOT_IN_MINI,
 	FLAG_OFF_CPU,
+	FLAG_LAST,
+	FLAG_BACKGROUND,
 	FLAG_PROCESSES,
 	FLAG_TRIGGER,
 	FLAG_TRIGGER_LIMIT,
 	FLAG_SHORT_TASKS
 };
 
+/* The mini build knows the flags that it lacks, but its help leaves them out.
+ */
 static const struct flag flags[] = {
 	SAMPLING_FLAGS,
 	{ 'o', "output", "FILE", "default psample.data; - is standard output" },
 	{ FLAG_CONSOLE, "console", NULL, "print the capture as lines of text" },
 	{ FLAG_TIMELINE, "timeline", NULL, "keep each sample's time" },
 	{ FLAG_OFF_CPU, "off-cpu", NULL,
-	  "add the time spent waiting; implies -g" },
+	  OUTSIDE_MINI("add the time spent waiting; implies -g") },
 	{ FLAG_LAST, "last", "SECONDS",
-	  "save only these, at the end and on SIGUSR2" },
+	  OUTSIDE_MINI("save only these, at the end and on SIGUSR2") },
 	{ FLAG_TRIGGER, "trigger", "MS",
-	  "and whenever a thread's cycle takes longer" },
+	  OUTSIDE_MINI("and whenever a thread's cycle takes longer") },
 	{ FLAG_TRIGGER_LIMIT, "trigger-limit", "N",
-	  "but only N times; default 10" },
+	  OUTSIDE_MINI("but only N times; default 10") },
 	{ FLAG_BACKGROUND, "background", NULL,
-	  "print the recorder's pid, and return" },
-	{ FLAG_PTRACE, "ptrace", NULL, "sample without perf events, at 97 Hz" },
+	  OUTSIDE_MINI("print the recorder's pid, and return") },
+	{ FLAG_PTRACE, "ptrace", NULL,
+	  OUTSIDE_MINI("sample without perf events, at 97 Hz") },
 	{ FLAG_SHORT_TASKS, "short-tasks", NULL,
-	  "as root, also sample tasks that end within a period" },
+	  OUTSIDE_MINI("as root, also sample tasks that end within a period") },
 	{ FLAG_PROCESSES, "processes", NULL,
-	  "keep each process's arguments, times and memory" },
+	  OUTSIDE_MINI("keep each process's arguments, times and memory") },
 	DELAY_FLAG,
 	{ 'r', "realtime", "PRIORITY",
 	  "drain the rings at that SCHED_FIFO priority" },
@@ -76,7 +79,7 @@ static void take_flags(char **arguments)
 	for (int id; (id = next_flag(&parser));) {
 		if (id == 'o')
 			recording.path = parser.value;
-		else if (id == FLAG_LAST)
+		else if (OUTSIDE_MINI(id == FLAG_LAST))
 			config->last_ms = (unsigned)flag_milliseconds(&parser);
 		else if (id == 'r')
 			recording.priority = (int)flag_number(&parser, 1, 99);
@@ -98,7 +101,8 @@ static void take_flags(char **arguments)
 	if (!take_command(&recording.run, &parser) && !recording.run.command)
 		die(STATUS_USAGE,
 		    "record needs something to sample: give a COMMAND, -p PID or -a");
-	if (recording.short_tasks && (recording.ptrace || config->tids))
+	if (OUTSIDE_MINI(recording.short_tasks) &&
+	    (recording.ptrace || config->tids))
 		die(STATUS_USAGE,
 		    "--short-tasks follows processes with perf events; leave out %s",
 		    recording.ptrace ? "--ptrace" : "-t");
@@ -109,7 +113,7 @@ static void take_flags(char **arguments)
 		    "-o and --console do not go together; give one");
 	if (!recording.path)
 		recording.path = config->console ? "-" : "psample.data";
-	if (recording.background && !config->console &&
+	if (OUTSIDE_MINI(recording.background) && !config->console &&
 	    !strcmp(recording.path, "-"))
 		die(STATUS_USAGE,
 		    "--background prints its pid on standard output; give -o FILE");
@@ -141,7 +145,7 @@ static void prepare_child(void)
 	/* "psample serial" sends it to a background job, which ignores it. */
 	if (recording.run.config.console)
 		signal(SIGINT, SIG_DFL);
-	if (recording.background)
+	if (OUTSIDE_MINI(recording.background))
 		let_go_of_pipes();
 }
 
@@ -212,7 +216,8 @@ static void start(void)
 	if (status)
 		fail_to_open(status);
 	open_sink(sink, recording.path, config->console);
-	recording.saves_to_files = config->last_ms && sink->file.draft[0];
+	recording.saves_to_files = OUTSIDE_MINI(config->last_ms) &&
+				   sink->file.draft[0];
 	recording.has_sink = !recording.saves_to_files;
 	if (!recording.run.delay_ms && psample_start(recording.ps))
 		status = STATUS_FAILURE;
@@ -228,7 +233,7 @@ static void start(void)
 		exit(status);
 	if (recording.has_sink)
 		commit_output(&sink->file, true);
-	if (recording.background)
+	if (OUTSIDE_MINI(recording.background))
 		leave_parent();
 	recording.shows_progress = !recording.quiet && !config->console &&
 				   !recording.background &&
@@ -245,7 +250,7 @@ static int sample(void)
 	bool save_wanted = false;
 	int error = 0;
 
-	if (recording.run.delay_ms) {
+	if (OUTSIDE_MINI(recording.run.delay_ms)) {
 		wait_out_delay(&recording.run);
 		error = psample_start(recording.ps);
 	}
@@ -262,12 +267,12 @@ static int sample(void)
 		if (OUTSIDE_MINI(error > 0) && !save_wanted)
 			save_wanted = take_trigger(&recording);
 		save_wanted |= was_asked_to_save();
-		if (recording.run.config.last_ms && !recording.saving &&
-		    save_wanted) {
+		if (OUTSIDE_MINI(recording.run.config.last_ms) &&
+		    !recording.saving && save_wanted) {
 			begin_save(&recording, false);
 			save_wanted = false;
 		}
-		if (recording.saving)
+		if (OUTSIDE_MINI(recording.saving))
 			go_on_saving(&recording, false);
 		if (now_ms() < next_second)
 			continue;
@@ -283,13 +288,13 @@ static int sample(void)
 static int finish(void)
 {
 	struct sink *sink = &recording.sink;
-	bool last = !recording.run.config.last_ms;
+	bool last = !OUTSIDE_MINI(recording.run.config.last_ms);
 	int error;
 
 	clear_progress(&recording);
 	for (;;) {
 		error = psample_finish(recording.ps);
-		if (recording.saving)
+		if (OUTSIDE_MINI(recording.saving))
 			go_on_saving(&recording, last);
 		if (error == -EAGAIN || recording.saving) {
 			if (!wait_to_write(sink->file.fd))
@@ -320,7 +325,7 @@ static int record(char **arguments)
 	config->write = config->last_ms ? NULL : write_sink;
 	config->context = &recording.sink;
 	config->log = tell;
-	if (recording.background)
+	if (OUTSIDE_MINI(recording.background))
 		enter_background();
 	prepare_run(&recording.run, prepare_child);
 	raise_priority();

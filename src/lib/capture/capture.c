@@ -287,7 +287,8 @@ static int psample_capture_take(struct psample_stage *stage,
 		break;
 	case PSAMPLE_RECORD_WAIT:
 	case PSAMPLE_RECORD_SPAN:
-		if (capture->flags & PSAMPLE_FLAG_TIMELINE)
+		if ((PSAMPLE_WITH_OFF_CPU || PSAMPLE_WITH_SPANS) &&
+		    capture->flags & PSAMPLE_FLAG_TIMELINE)
 			psample_keep_interval(capture, record);
 		break;
 	case PSAMPLE_RECORD_DROPPED:
