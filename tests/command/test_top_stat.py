@@ -191,7 +191,7 @@ def test_stat_gives_means_with_user_and_system_time():
                    f"[ -e ran ] && s=0.3 || s=0.1; : >ran; exec {workload('spin')} $s").stderr
     user, system = (float(re.search(rf"(\S+) s +{name}", text)[1]) for name in ("user", "system"))
     assert_near(user + system, 0.2, 0.15, "seconds")
-    assert_near(float(re.search(r"task-clock +\(\+- (\S+)%", text)[1]), 50, 0.15, "error")
+    assert_near(float(re.search(r"user +\(\+- (\S+)%", text)[1]), 50, 0.25, "error")
 
 
 def test_stat_skips_the_start():

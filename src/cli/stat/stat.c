@@ -218,8 +218,10 @@ static void print_event(const struct stat_run *stat, const struct event *event,
 	if (gap)
 		fprintf(stat->out, "%s%s%s%s%s%s%s%s%llu%s%u.%02u", time,
 			*time ? gap : "", value, gap, unit, gap, event->name,
-			gap, (unsigned long long)event->running_ns / runs, gap,
-			share / 100, share % 100);
+			gap,
+			(unsigned long long)event->running_ns /
+				PSAMPLE_MAX(runs, 1u),
+			gap, share / 100, share % 100);
 	else
 		fprintf(stat->out, "%10s%18s %-4s %s", time, value, unit,
 			event->name);
