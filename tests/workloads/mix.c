@@ -16,6 +16,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#define KEEP __attribute__((noipa))
+
 enum {
 	NR_FUNCTIONS = 4,
 	MAX_THREADS = 16
@@ -58,16 +60,25 @@ static inline __attribute__((always_inline)) void *job(struct cost *cost)
 	return NULL;
 }
 
-#define FUNCTION(name)                                                         \
-	__attribute__((noipa)) static void *name(void *cost)                   \
-	{                                                                      \
-		return job(cost);                                              \
-	}
+KEEP static void *work_a(void *cost)
+{
+	return job(cost);
+}
 
-FUNCTION(work_a)
-FUNCTION(work_b)
-FUNCTION(work_c)
-FUNCTION(work_d)
+KEEP static void *work_b(void *cost)
+{
+	return job(cost);
+}
+
+KEEP static void *work_c(void *cost)
+{
+	return job(cost);
+}
+
+KEEP static void *work_d(void *cost)
+{
+	return job(cost);
+}
 
 static void run_phase(void)
 {
