@@ -38,7 +38,8 @@ def test_each_remedy_cures_its_complaint():
         sysctl(board, "kernel.perf_event_paranoid=2 kernel.perf_event_mlock_kb=32 "
                       "kernel.perf_event_max_sample_rate=500 kernel.kptr_restrict=2")
         faults = doctor(board, "ulimit -l 0;", user=True)
-        assert set(faults) == {"privilege", "locked memory", "highest rate", "kernel names"}, faults
+        assert set(faults) == {"privilege", "locked memory", "highest rate", "stack copies",
+                               "kernel names"}, faults
         assert faults["highest rate"]["finding"] == "500 Hz"
         for fault in faults.values():
             sysctl(board, fault["remedy"].split("sysctl ")[1])

@@ -24,6 +24,9 @@ enum {
 	LITTLE_ROOM_KIB = 256
 };
 
+static const char more_locked_memory[] =
+	"raise ulimit -l, or: sysctl kernel.perf_event_mlock_kb=2048";
+
 static bool check_events(struct doctor *doctor)
 {
 	static const char name[] = "perf events";
@@ -194,8 +197,8 @@ static bool check_locked_memory(struct doctor *doctor)
 		 trial->ring_kib >= SMALL_RING_KIB ? GOOD :
 		 trial->ring_kib		   ? LIMITED :
 						     BROKEN,
-		 "raise ulimit -l, or: sysctl kernel.perf_event_mlock_kb=2048",
-		 "room for a ring of %u KiB on each CPU", trial->ring_kib);
+		 more_locked_memory, "room for a ring of %u KiB on each CPU",
+		 trial->ring_kib);
 	return !trial->error;
 }
 
@@ -203,7 +206,10 @@ static void check_stack_copies(struct doctor *doctor)
 {
 	const struct trial *trial = OPEN(.stacks = PSAMPLE_STACKS_UNWIND);
 
-	if (trial->error)
+	if (trial->error && SAID(trial, LOCKED_MEMORY))
+		diagnose(doctor, "stack copies", LIMITED, more_locked_memory,
+			 "they need larger rings than can be locked");
+	else if (trial->error)
 		diagnose(
 			doctor, "stack copies", LIMITED,
 			"'psample record -g true' names the cause and its remedy",
