@@ -15,12 +15,10 @@
 typedef struct KERNEL_STAT kernel_status;
 
 /* As unsigned numbers, 32 bits of seconds last until 2106. */
-static void get_times(const kernel_status *status, unsigned long times[4])
+static void get_mtime(const kernel_status *status, unsigned long time[2])
 {
-	times[0] = (unsigned long)status->st_mtime;
-	times[1] = status->st_mtime_nsec;
-	times[2] = (unsigned long)status->st_ctime;
-	times[3] = status->st_ctime_nsec;
+	time[0] = (unsigned long)status->st_mtime;
+	time[1] = status->st_mtime_nsec;
 }
 
 #include <fcntl.h>
@@ -31,12 +29,12 @@ static void get_times(const kernel_status *status, unsigned long times[4])
 int fstatat(int fd, const char *restrict path, struct stat *restrict status,
 	    int flags)
 {
-	unsigned long times[4];
+	unsigned long time[2];
 	kernel_status got;
 
 	if (syscall(SYS_FSTATAT, fd, path, &got, flags))
 		return -1;
-	get_times(&got, times);
+	get_mtime(&got, time);
 	*status = (struct stat){ .st_dev = got.st_dev,
 				 .st_ino = got.st_ino,
 				 .st_mode = got.st_mode,
@@ -45,10 +43,8 @@ int fstatat(int fd, const char *restrict path, struct stat *restrict status,
 				 .st_gid = got.st_gid,
 				 .st_rdev = got.st_rdev,
 				 .st_size = got.st_size,
-				 .st_mtim = { .tv_sec = (time_t)times[0],
-					      .tv_nsec = (long)times[1] },
-				 .st_ctim = { .tv_sec = (time_t)times[2],
-					      .tv_nsec = (long)times[3] } };
+				 .st_mtim = { .tv_sec = (time_t)time[0],
+					      .tv_nsec = (long)time[1] } };
 	return 0;
 }
 

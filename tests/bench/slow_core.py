@@ -40,7 +40,15 @@ TOOLS = {
     "perf-g": "perf record -e cpu-clock -F 997 --call-graph dwarf -o out",
     "psample-g": "psample record -g -o out",
 }
+TARGETS = {("lua", "psample"): 1.2, ("python", "psample"): 1.5, ("script", "psample"): 3,
+           ("lua", "psample-g"): 4, ("python", "psample-g"): 15, ("script", "psample-g"): 10}
+OWN_MS, POLL_MS = 500, 3
 Run = namedtuple("Run", "wall before after said")
+
+
+def judged(value, unit, target, digits=1):
+    missed = target and round(value, digits) > target
+    return f"{value:.{digits}f}{unit}" + (f", **misses {target}{unit}**" if missed else "")
 
 
 def boot(name, jobs, tools, files=()):
@@ -87,11 +95,13 @@ def jobs_tables(board, jobs, tools):
             usual = alone(board, job)
             runs.update({(job, tool): run(board, TOOLS[tool], job) for tool in tools})
             yield [job, f"{usual / 1000:.2f} s",
-                   *(f"{runs[job, tool].wall / usual - 1:.1%}" for tool in tools)]
+                   *(judged(100 * runs[job, tool].wall / usual - 100, "%", TARGETS.get((job, tool)))
+                     for tool in tools)]
 
     table(f"On {board.name}, the job's added wall time", ["Job", "Alone", *tools], rows())
     table(f"On {board.name}, the tool's own time before and after the job", ["Job", *profilers],
-          [[job, *(f"{runs[job, tool].before + runs[job, tool].after:.0f} ms"
+          [[job, *(judged(runs[job, tool].before + runs[job, tool].after, " ms",
+                          "psample" in tool and OWN_MS, 0)
                    for tool in profilers)] for job in jobs])
 
 
@@ -125,8 +135,8 @@ def polls_table(board):
                  f"(while sleep 2; do {JOBS['python'][1]}; done) & "
                  f"control_loop {POLL_SECONDS} all; kill $!")):
             longest, mean, *counts = map(int, board.run(script, timeout=3000).stdout.split())
-            yield [target, f"{POLL_SECONDS} s", f"{longest / 1000:.2f} ms", f"{mean / 1000:.2f} ms",
-                   *counts]
+            yield [target, f"{POLL_SECONDS} s", judged(longest / 1000, " ms", POLL_MS),
+                   f"{mean / 1000:.2f} ms", *counts]
 
     table(f"On {board.name}, the time in `psample_poll()`",
           ["Target", "Run", "Longest", "Mean", "Samples", "Lost", "Whole stacks"], rows())
