@@ -7601,7 +7601,9 @@ enum {
 
 /* In place of a trampoline's .context. */
 enum {
-	PSAMPLE_PC_THUNK = 0xfffe, /* i386's way to learn the pc */
+	PSAMPLE_PARTIAL_SYSCALL =
+		0xfffd,	  /* saves no register that calls preserve */
+	PSAMPLE_PC_THUNK, /* i386's way to learn the pc */
 	PSAMPLE_THREAD_EXIT
 };
 
@@ -7657,7 +7659,8 @@ struct psample_methods {
 	/* These two serve an architecture that has no .step. */
 	int (*code_rule)(struct psample_elf *elf, uint64_t address,
 			 int returned, struct psample_rule *rule);
-	int (*follows_call)(struct psample_elf *elf, uint64_t address);
+	unsigned (*flow_before)(struct psample_elf *elf, uint64_t address,
+				uint32_t *callee);
 };
 
 /* C++ takes its designated initializers only as an __extension__, and all in
@@ -8396,14 +8399,16 @@ static void psample_thumb_branch(uint32_t word, uint32_t pc,
 	uint32_t target = pc + 4 + (word & 0x7ff) * 2;
 	unsigned condition = psample_bits(word, 22, 4);
 
-	if (word & 0x4000)
-		step->flow = PSAMPLE_CALL;
-	else if (word & 0x1000)
+	if (word & 0x5000) {
 		psample_step_jump(step, PSAMPLE_ALWAYS,
 				  target + (psample_bits(word, 16, 10) << 12) +
 					  ((sign << 22) ^ (j1 ^ 1) << 23 ^
 					   (j2 ^ 1) << 22));
-	else if (condition < 14)
+		if (word & 0x4000)
+			step->flow = PSAMPLE_CALL;
+		if (!(word & 0x1000)) /* blx */
+			step->target &= ~3u;
+	} else if (condition < 14)
 		psample_step_jump(step, condition,
 				  target + (psample_bits(word, 16, 6) << 12 |
 					    j1 << 18 | j2 << 19 | sign << 20));
@@ -9473,6 +9478,7 @@ static const struct psample_trampoline psample_mips_trampolines[] = {
 	{ 32, 8, "\x17\x10\x02\x24\x0c\0\0\0" },  /* sigreturn */
 	{ 184, 8, "\x61\x10\x02\x24\x0c\0\0\0" }, /* rt_sigreturn */
 	{ PSAMPLE_THREAD_EXIT, 8, "\xa1\x0f\x02\x24\x0c\0\0\0" },
+	{ PSAMPLE_PARTIAL_SYSCALL, 4, "\x0c\0\0\0" },
 	{ 0, 0, "" }
 };
 
@@ -10341,7 +10347,8 @@ static unsigned psample_x86_indirect_call(const uint8_t *code)
 	return length + (mode == 1 ? 1 : mode == 2 || base == 5 ? 4 : 0);
 }
 
-static int psample_follows_x86_call(struct psample_elf *elf, uint64_t address)
+static unsigned psample_x86_flow_before(struct psample_elf *elf,
+					uint64_t address, uint32_t *callee)
 {
 	struct psample_cursor cur = psample_elf_at(elf, address - 1);
 	unsigned size = (unsigned)PSAMPLE_MIN(cur.at + 1, 7u), i;
@@ -10349,10 +10356,15 @@ static int psample_follows_x86_call(struct psample_elf *elf, uint64_t address)
 
 	cur.at -= size - 1;
 	psample_get_bytes(&cur, bytes + 7 - size, size);
+	if (bytes[2] == 0xe8) {
+		cur.at -= 4;
+		*callee = (uint32_t)(address + psample_get(&cur, 4));
+		return PSAMPLE_CALL;
+	}
 	for (i = 2; i <= 7; i++)
 		if (psample_x86_indirect_call(bytes + 7 - i) == i)
-			return 1;
-	return bytes[2] == 0xe8;
+			return PSAMPLE_CALL;
+	return bytes[6] == 0x90 ? PSAMPLE_PADDING : PSAMPLE_NEXT;
 }
 
 static uint64_t psample_x86_plt_slot(struct psample_elf *elf,
@@ -10417,7 +10429,7 @@ static const struct psample_arch *psample_arch_i386(void)
 		.signals = { trampolines, psample_i386_offset_of, NULL },
 		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL, NULL,
-			     PSAMPLE_IF(UNWIND, psample_follows_x86_call) }
+			     PSAMPLE_IF(UNWIND, psample_x86_flow_before) }
 	};
 
 	return &arch;
@@ -10442,6 +10454,7 @@ static const struct psample_arch *psample_arch_x86_64(void)
 		{ 40, 9, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05" }, /* rt_sigreturn */
 		{ 40, 7, "\xb8\x0f\0\0\0\x0f\x05" },
 		{ PSAMPLE_THREAD_EXIT, 4, "\xb0\x3c\x0f\x05" },
+		{ PSAMPLE_THREAD_EXIT, 7, "\xb8\x3c\0\0\0\x0f\x05" },
 		{ 0, 0, "" }
 	};
 	__extension__ static const struct psample_arch arch = {
@@ -10458,7 +10471,7 @@ static const struct psample_arch *psample_arch_x86_64(void)
 		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL,
 			     PSAMPLE_IF(DECODE, psample_x86_rule),
-			     PSAMPLE_IF(UNWIND, psample_follows_x86_call) }
+			     PSAMPLE_IF(UNWIND, psample_x86_flow_before) }
 	};
 
 	return &arch;
@@ -10632,6 +10645,7 @@ enum {
 	PSAMPLE_MAX_FORKS = 64,	      /* paths that wait their turn */
 	PSAMPLE_LITERAL_REACH = 1024, /* from a load to its literal */
 	PSAMPLE_MAX_SLOTS = 6,
+	PSAMPLE_LOADED_SP = PSAMPLE_NR_TRACKED, /* in place of a register */
 	PSAMPLE_MAX_TRAIL = 32,
 	PSAMPLE_NR_KNOWN = 256
 };
@@ -10651,6 +10665,7 @@ struct psample_path {
 	uint8_t nr_slots;
 	uint8_t after_call; /* which may never return, so literals may follow */
 	uint8_t stored; /* a bit for each role whose first value was saved */
+	struct psample_saved loaded_sp; /* the word that PSAMPLE_LOADED_SP is */
 	struct psample_slot slots[PSAMPLE_MAX_SLOTS];
 	struct psample_saved regs[PSAMPLE_NR_TRACKED];
 };
@@ -10791,12 +10806,16 @@ enum psample_finding {
 	PSAMPLE_SITE_RULE,    /* .rule holds */
 	PSAMPLE_SITE_UNKNOWN, /* no method knows this code */
 	PSAMPLE_SITE_NO_CALL, /* not a return address after all */
-	PSAMPLE_SITE_PLANTED  /* nor this, but the start of a function */
+	PSAMPLE_SITE_PLANTED  /* nor this, but made to be returned to */
 };
 
 struct psample_site {
 	psample_word address;
 	uint32_t file;
+	uint32_t callee;    /* of the call before it, if that is direct */
+	uint32_t start;	    /* of its function, once asked for */
+	uint8_t in_syscall; /* where the kernel saves only some registers */
+	uint8_t is_root;    /* stacks may end here with no sure sign */
 	uint8_t returned, finding;
 	uint8_t near_entry; /* so if there is no way out, there is no caller */
 	struct psample_rule rule;
@@ -10820,12 +10839,11 @@ psample_site_pair(const struct psample_unwinder *unwinder, uint32_t file,
 }
 
 /* As psample_site_at(), but NULL if the site would have to be examined. */
-static inline const struct psample_site *
+static inline struct psample_site *
 psample_cached_site(const struct psample_unwinder *unwinder, uint32_t file,
 		    psample_word address, int returned)
 {
-	const struct psample_site *site =
-		psample_site_pair(unwinder, file, address);
+	struct psample_site *site = psample_site_pair(unwinder, file, address);
 
 	if (site->address != address || site->file != file ||
 	    site->returned != returned)
@@ -10858,12 +10876,13 @@ static int psample_trampoline_matches(const struct psample_trampoline *known,
 }
 
 /*
- * Whether @address is in a trampoline. If so, @rule is a signal frame's, or
- * that of a thread's outermost frame.
+ * Whether @address is in a trampoline. If so, the rule of @site is a signal
+ * frame's, or that of a thread's outermost frame.
  */
 static int psample_trampoline_rule(struct psample_elf *elf, psample_word address,
-				   int returned, struct psample_rule *rule)
+				   int returned, struct psample_site *site)
 {
+	struct psample_rule *rule = &site->rule;
 	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	const struct psample_trampoline *known = arch->signals.trampolines;
 	char code[2 * PSAMPLE_TRAMPOLINE_REACH] = { 0 };
@@ -10893,6 +10912,10 @@ static int psample_trampoline_rule(struct psample_elf *elf, psample_word address
 			at++;
 		if (at > last || (exits && !returned))
 			continue;
+		if (known->context == PSAMPLE_PARTIAL_SYSCALL) {
+			site->in_syscall = !returned && at != here;
+			break;
+		}
 		rule->flags = exits ? PSAMPLE_RULE_OUTERMOST :
 				      PSAMPLE_RULE_SIGNAL;
 		rule->offset = known->context;
@@ -11634,7 +11657,7 @@ static void psample_paths_apply(struct psample_paths *search)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
-	const struct psample_saved *sp = &path->regs[search->arch->sp];
+	struct psample_saved *sp = &path->regs[search->arch->sp];
 
 	if (step->count)
 		psample_paths_move(search);
@@ -11642,6 +11665,14 @@ static void psample_paths_apply(struct psample_paths *search)
 		psample_path_sum(path, step);
 	if (step->clobbers)
 		psample_path_forget(path, step->clobbers);
+	/* Assembly that aligns its stack keeps the old sp on it. */
+	if (sp->where == PSAMPLE_AT_REGISTER && sp->reg == search->arch->sp &&
+	    !path->loaded_sp.where && search->wary) {
+		path->loaded_sp = *sp;
+		sp->where = PSAMPLE_IN_REGISTER;
+		sp->reg = PSAMPLE_LOADED_SP;
+		sp->offset = 0;
+	}
 	if (sp->where != PSAMPLE_IN_REGISTER)
 		search->dynamic = 1;
 	else if (step->to == search->arch->sp)
@@ -12091,6 +12122,12 @@ static void psample_propose_return(struct psample_query *query,
 	memset(&rule, 0, sizeof(rule));
 	rule.base = sp->reg;
 	rule.offset = sp->offset;
+	if (sp->reg == PSAMPLE_LOADED_SP && sp->offset == (int16_t)sp->offset) {
+		rule.flags = PSAMPLE_RULE_INDIRECT;
+		rule.base = arch->sp;
+		rule.offset = path->loaded_sp.offset;
+		rule.addend = (int16_t)sp->offset;
+	}
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		const struct psample_saved *value =
 			role ? &path->regs[arch->roles[role]] : link;
@@ -12532,15 +12569,12 @@ static void psample_propose(struct psample_query *query,
 	    rule->offset < -PSAMPLE_MAX_FRAME_SIZE)
 		return;
 	if (on_stack && arch->traits & PSAMPLE_LINK_ON_TOP &&
-	    link->offset < -32)
+	    link->offset < -32 && link->offset != -rule->offset) /* but Go */
 		return;
-	/* After a call, the walk knows no other registers. */
-	if (query->returned &&
-	    (!on_stack || (rule->base != arch->sp &&
-			   rule->base != arch->roles[PSAMPLE_FRAME] &&
-			   rule->base != arch->roles[PSAMPLE_FRAME2])))
+	if (query->returned && !on_stack &&
+	    link->reg == arch->roles[PSAMPLE_RETURN])
 		return;
-	if (rule->base == arch->sp &&
+	if (rule->base == arch->sp && !rule->flags &&
 	    rule->offset + (link->where == PSAMPLE_AT_CFA ? link->offset : 0) <
 		    0)
 		return;
@@ -12624,8 +12658,7 @@ static int psample_ask(struct psample_paths *search, uint32_t pc,
 /*
  * The rule at @address: a return address with its mode bit if @returned, or
  * else an interrupted instruction, whose mode is worked out unless bit 0 is
- * set. Only then can the rule name a register other than the stack pointer and
- * the two frame registers. Returns whether there is a rule.
+ * set. Returns whether there is a rule.
  */
 static int psample_decode_rule(struct psample_decoder *decoder,
 			       struct psample_elf *elf, uint64_t address, int returned,
@@ -12719,28 +12752,39 @@ static uint64_t psample_decode_start(struct psample_decoder *decoder,
 	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
 }
 
-/* Whether the return @address follows a call, on any architecture. */
-static int psample_follows_call(struct psample_elf *elf, uint64_t address)
+/*
+ * PSAMPLE_CALL or PSAMPLE_PADDING if @address follows one, on any architecture.
+ * A direct call sets *@callee.
+ */
+static unsigned psample_flow_before(struct psample_elf *elf, uint64_t address,
+				    uint32_t *callee)
 {
 	uint32_t pc = (uint32_t)address, back;
+	unsigned flow = PSAMPLE_NEXT;
 	struct psample_segment code;
 	struct psample_step step;
 
 	/* A call that never returns may be the last thing in its segment. */
 	if (!psample_segment_open(&code, elf, address - 2))
-		return 0;
-	if (code.arch->methods.follows_call)
-		return code.arch->methods.follows_call(elf, address);
+		return flow;
+	if (code.arch->methods.flow_before)
+		return code.arch->methods.flow_before(elf, address, callee);
 	if (pc & 1 && !psample_mode_bit(code.arch))
-		return 0;
+		return flow;
 	for (back = 2; back <= 8; back += 2) {
+		step.target = 0;
 		psample_step_at(&code, pc - back, &step);
-		if (step.flow == PSAMPLE_CALL &&
-		    step.size + (step.delay ? psample_stride(&code, pc) : 0) ==
-			    back)
-			return 1;
+		if (step.size + (step.delay ? psample_stride(&code, pc) : 0) !=
+		    back)
+			continue;
+		if (step.flow == PSAMPLE_CALL) {
+			*callee = step.target & ~1u;
+			return step.flow;
+		}
+		if (step.flow == PSAMPLE_PADDING)
+			flow = step.flow;
 	}
-	return 0;
+	return flow;
 }
 
 /* ---- src/lib/unwind/sites.c ---- */
@@ -12828,10 +12872,10 @@ static int psample_table_rule(struct psample_unwinder *unwinder,
 			 arch->roles[PSAMPLE_RETURN]);
 }
 
-static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
-					    struct psample_elf *elf,
-					    psample_word address, int returned,
-					    struct psample_rule *rule)
+/* The rule from the best method that has one. */
+static int psample_find_rule(struct psample_unwinder *unwinder,
+			     struct psample_elf *elf, psample_word address,
+			     int returned, struct psample_rule *rule)
 {
 	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	struct psample_decoder *decoder = unwinder->decoder;
@@ -12843,30 +12887,50 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	 */
 	int code_first = !returned && !(arch->traits & PSAMPLE_CALL_PUSHES);
 
-	/* Most new sites are of this kind, and need not read the code at all.
-	 */
-	if (!returned && !code_first &&
+	if (!code_first &&
 	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
-		return PSAMPLE_SITE_RULE;
-	if (psample_trampoline_rule(elf, plain, returned, rule))
-		return PSAMPLE_SITE_RULE;
-	if (returned && !psample_follows_call(elf, address))
-		return psample_function_start(unwinder, elf, plain) == plain ?
-			       PSAMPLE_SITE_PLANTED :
-			       PSAMPLE_SITE_NO_CALL;
-	if (returned &&
-	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
-		return PSAMPLE_SITE_RULE;
+		return 1;
 	if (PSAMPLE_WITH_DECODE &&
 	    (arch->methods.code_rule ?
 		     arch->methods.code_rule(elf, address, returned, rule) :
 		     psample_decode_rule(decoder, elf, address, returned,
 					 rule)))
+		return 1;
+	return code_first &&
+	       psample_table_rule(unwinder, arch, elf, inside, returned, rule);
+}
+
+static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
+					    struct psample_elf *elf,
+					    struct psample_site *site)
+{
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	psample_word address = site->address;
+	psample_word plain = address & ~psample_mode_bit(arch);
+	unsigned flow = PSAMPLE_CALL;
+
+	unwinder->nr_examined++;
+	/* Most new sites are of this kind, and need not read the code at all.
+	 */
+	if (!site->returned && arch->traits & PSAMPLE_CALL_PUSHES &&
+	    psample_table_rule(unwinder, arch, elf, address, 0, &site->rule))
 		return PSAMPLE_SITE_RULE;
-	if (code_first &&
-	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
+	if (psample_trampoline_rule(elf, plain, site->returned, site))
 		return PSAMPLE_SITE_RULE;
-	return PSAMPLE_SITE_UNKNOWN;
+	if (site->returned)
+		flow = psample_flow_before(elf, address, &site->callee);
+	/* Assembly puts a no-op before what coroutines return to, for our sake.
+	 */
+	if (flow != PSAMPLE_CALL)
+		return flow == PSAMPLE_PADDING ||
+				       psample_function_start(unwinder, elf,
+							      plain) == plain ?
+			       PSAMPLE_SITE_PLANTED :
+			       PSAMPLE_SITE_NO_CALL;
+	return psample_find_rule(unwinder, elf, address, site->returned,
+				 &site->rule) ?
+		       PSAMPLE_SITE_RULE :
+		       PSAMPLE_SITE_UNKNOWN;
 }
 
 static int psample_is_plain(const struct psample_elf *elf,
@@ -12892,12 +12956,12 @@ static int psample_is_plain(const struct psample_elf *elf,
  * @address is a return address if @returned, and else an instruction that was
  * interrupted; either keeps its mode bit. The result lasts until the next call.
  */
-static const struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
-						  struct psample_elf *elf,
-						  psample_word address, int returned)
+static struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
+					    struct psample_elf *elf,
+					    psample_word address, int returned)
 {
 	uint32_t file = elf->file.id;
-	const struct psample_site *cached =
+	struct psample_site *cached =
 		psample_cached_site(unwinder, file, address, returned);
 	struct psample_site *pair = psample_site_pair(unwinder, file, address);
 	struct psample_site *site;
@@ -12913,11 +12977,27 @@ static const struct psample_site *psample_site_at(struct psample_unwinder *unwin
 	site->file = file;
 	site->returned = (uint8_t)returned;
 	site->near_entry = (uint8_t)psample_is_near_entry(elf, address);
-	site->finding = (uint8_t)psample_examine(unwinder, elf, address,
-						 returned, &site->rule);
+	site->finding = (uint8_t)psample_examine(unwinder, elf, site);
 	if (psample_is_plain(elf, &site->rule))
 		site->rule.flags = PSAMPLE_RULE_PLAIN;
 	return site;
+}
+
+/* The low bits of the start of that site's function, or 0. */
+static uint32_t psample_site_start(struct psample_unwinder *unwinder,
+				   struct psample_elf *elf, psample_word address,
+				   int returned)
+{
+	struct psample_site *site =
+		psample_site_at(unwinder, elf, address, returned);
+	psample_word plain = address &
+			     ~psample_mode_bit(psample_arch_of(elf->machine));
+
+	if (!site->start)
+		site->start = 1 + (uint32_t)psample_function_start(
+					  unwinder, elf,
+					  plain - (psample_word)returned);
+	return site->start - 1;
 }
 
 static uint64_t psample_function_start(struct psample_unwinder *unwinder,
@@ -12939,10 +13019,12 @@ static uint64_t psample_function_start(struct psample_unwinder *unwinder,
 		       0;
 }
 
-/* ---- src/lib/unwind/walk.c ---- */
-/* A frame pointer further from sp than this is taken for something else. */
+/* ---- src/lib/unwind/unwinding.h ---- */
+/* The steps of a walk, which the search past a gap shares. */
+
+/* After a guess, so many good frames in a row are no accident. */
 enum {
-	PSAMPLE_MAX_RECORD_DISTANCE = 1 << 20
+	PSAMPLE_DOUBT = 4
 };
 
 /* A walk, standing in one frame. */
@@ -12962,12 +13044,31 @@ struct psample_unwinding {
 	psample_word context; /* or else they lie here; if 0, in the snapshot */
 	int by_record;	      /* a frame pointer led here, unconfirmed */
 
+	uint32_t lost; /* a bit for each of those that no longer holds */
+	int doubt;  /* for this many frames, only a sure sign ends the stack */
+	int unsure; /* it ended without one */
+
 	/* The way out of the frame. */
+	psample_word address;		 /* of its site, if it is .readable */
 	const struct psample_rule *rule; /* NULL if there is none */
 	struct psample_rule made;	 /* for code that is not in a file */
 	int readable, near_entry;
 
 	enum psample_outcome outcome;
+};
+
+/*
+ * Searches the stack above the frame @stuck, the last in its trace, for callers
+ * that make a whole stack. If a frame record has led to @beyond, the second of
+ * them must be that frame. Returns whether it added them.
+ */
+static int psample_cross_gap(const struct psample_unwinding *stuck,
+			     const struct psample_unwinding *beyond);
+
+/* ---- src/lib/unwind/walk.c ---- */
+/* A frame pointer further from sp than this is taken for something else. */
+enum {
+	PSAMPLE_MAX_RECORD_DISTANCE = 1 << 20
 };
 
 /* Ends the walk; like every step that cannot go on, it returns 0. */
@@ -12981,8 +13082,9 @@ static int psample_unwind_end(struct psample_unwinding *walk,
 	return 0;
 }
 
-static int psample_unwind_load(struct psample_unwinding *walk,
-			       psample_word address, psample_word *value)
+/* Like every step, these return 0 if the walk has ended, with its .outcome. */
+static int psample_unwind_load(struct psample_unwinding *walk, psample_word address,
+			       psample_word *value)
 {
 	const struct psample_snapshot *snapshot = walk->snapshot;
 	psample_word offset = (address - walk->bottom) & walk->mask;
@@ -13012,7 +13114,8 @@ static int psample_unwind_interrupted(struct psample_unwinding *walk,
 	const struct psample_snapshot *snapshot = walk->snapshot;
 	const struct psample_arch *arch = walk->arch;
 
-	if (reg > (arch->pc ? arch->pc : 31u))
+	if (reg > (arch->pc ? arch->pc : 31u) ||
+	    (reg < 32 && walk->lost >> reg & 1))
 		return psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
 	if (walk->context)
 		return psample_unwind_load(
@@ -13041,10 +13144,17 @@ static int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
 		return psample_unwind_interrupted(walk, reg, value);
 	for (role = PSAMPLE_FRAME; role < PSAMPLE_NR_ROLES; role++) {
 		*value = walk->values[role];
-		if (reg == walk->arch->roles[role] && walk->known >> role & 1)
-			return 1;
+		if (reg == walk->arch->roles[role])
+			return walk->known >> role & 1 ||
+			       psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
 	}
-	return psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
+	/* Assembly keeps things in others, trusting its callees to leave them.
+	 */
+	if (!psample_unwind_interrupted(walk, reg, value))
+		return 0;
+	walk->lost |= 1u << reg % 32;
+	walk->doubt = PSAMPLE_DOUBT;
+	return 1;
 }
 
 /*
@@ -13055,6 +13165,7 @@ static int psample_unwind_resume(struct psample_unwinding *walk,
 {
 	walk->context = context;
 	walk->returned = walk->by_record = 0;
+	walk->lost = 0;
 	return psample_unwind_interrupted(walk, walk->arch->pc, walk->values) &&
 	       psample_unwind_interrupted(walk, walk->arch->sp, &walk->sp);
 }
@@ -13118,10 +13229,11 @@ static int psample_unwind_apply(struct psample_unwinding *walk)
 			walk, walk->sp + (psample_word)walk->rule->offset);
 	if (!psample_unwind_cfa(walk, &cfa))
 		return 0;
-	/*
-	 * Only a leaf can do without stack, so no walk goes round in circles.
+	/* A link in a register serves once, so no walk goes round in circles.
 	 */
-	if (cfa < walk->sp + (psample_word)walk->returned)
+	if (cfa < walk->sp + (walk->returned &&
+			      walk->rule->saved[PSAMPLE_RETURN].where !=
+				      PSAMPLE_IN_REGISTER))
 		return psample_unwind_end(walk, PSAMPLE_STACK_BAD_RETURN);
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		if (psample_unwind_recover(walk, role, cfa, &values[role]))
@@ -13173,7 +13285,7 @@ static int psample_unwind_leave(struct psample_unwinding *walk)
 
 	if (walk->rule)
 		return psample_unwind_apply(walk);
-	if (psample_unwind_chain_ended(walk))
+	if (psample_unwind_chain_ended(walk) && !walk->doubt)
 		return psample_unwind_end(walk, PSAMPLE_STACK_WHOLE);
 	/*
 	 * Decoders find the record of any function that has one. Where they
@@ -13193,22 +13305,27 @@ static int psample_unwind_leave(struct psample_unwinding *walk)
 	return 1;
 }
 
-static int psample_unwind_locate(struct psample_unwinding *walk,
-				 struct psample_place *place)
+/* Finds the code at *@pc, and strips any signature from it. */
+static int psample_unwind_locate(const struct psample_unwinding *walk,
+				 psample_word *pc, struct psample_place *place)
 {
 	/* A signature fills what the kernel's size of addresses leaves free. */
 	static const uint8_t address_bits[] = { 48, 47, 42, 39 };
 	const struct psample_locator *locator = walk->locator;
-	uint64_t pc = walk->values[0] & ~psample_mode_bit(walk->arch);
 	unsigned i;
 
-	if (!(walk->arch->traits & PSAMPLE_SIGNS_RETURNS) || !walk->returned)
-		return locator->locate(locator->context, pc, place);
+	if (!(walk->arch->traits & PSAMPLE_SIGNS_RETURNS))
+		return locator->locate(locator->context,
+				       *pc & ~psample_mode_bit(walk->arch),
+				       place);
 	for (i = 0; i < sizeof(address_bits); i++) {
-		pc &= ((uint64_t)1 << address_bits[i]) - 1;
-		walk->values[0] = (psample_word)pc;
-		if (locator->locate(locator->context, pc, place))
+		uint64_t plain = *pc & (((uint64_t)1 << address_bits[i]) - 1);
+
+		if ((!i || plain != *pc) &&
+		    locator->locate(locator->context, plain, place)) {
+			*pc = (psample_word)plain;
 			return 1;
+		}
 	}
 	return 0;
 }
@@ -13238,7 +13355,7 @@ static int psample_unwind_at_start(const struct psample_unwinding *walk)
 
 /*
  * A coroutine's first function returns to where it was told: to the start of a
- * function, or as in Go to anywhere, but with a null frame pointer.
+ * function, or to anywhere, but with a null frame pointer.
  */
 static int psample_unwind_is_planted(const struct psample_unwinding *walk,
 				     const struct psample_site *site)
@@ -13266,8 +13383,11 @@ static int psample_unwind_at_arguments(struct psample_unwinding *walk)
 static int psample_unwind_reject(struct psample_unwinding *walk,
 				 int ends_thread)
 {
-	if (ends_thread || (walk->arch->traits & PSAMPLE_EXEC_KEEPS_LINK &&
-			    psample_unwind_at_arguments(walk)))
+	if ((ends_thread || walk->arch->traits & PSAMPLE_EXEC_KEEPS_LINK) &&
+	    psample_unwind_at_arguments(walk))
+		return psample_unwind_end(walk, PSAMPLE_STACK_WHOLE);
+	walk->unsure = ends_thread && !walk->doubt;
+	if (walk->unsure)
 		return psample_unwind_end(walk, PSAMPLE_STACK_WHOLE);
 	return walk->by_record ?
 		       psample_unwind_stuck(walk) :
@@ -13284,7 +13404,7 @@ static int psample_unwind_enter(struct psample_unwinding *walk)
 
 	if (trace->depth >= trace->capacity)
 		return psample_unwind_end(walk, PSAMPLE_STACK_TOO_DEEP);
-	if (!psample_unwind_locate(walk, place)) {
+	if (!psample_unwind_locate(walk, walk->values, place)) {
 		if (walk->returned)
 			return psample_unwind_reject(
 				walk, psample_unwind_at_start(walk));
@@ -13293,16 +13413,18 @@ static int psample_unwind_enter(struct psample_unwinding *walk)
 	}
 	walk->rule = NULL;
 	if (place->elf && place->elf->machine == arch->machine) {
+		walk->address = (psample_word)place->address |
+				(walk->values[0] & psample_mode_bit(arch));
 		site = psample_site_at(walk->unwinder, place->elf,
-				       (psample_word)place->address |
-					       (walk->values[0] &
-						psample_mode_bit(arch)),
-				       walk->returned);
+				       walk->address, walk->returned);
 		if (site->finding >= PSAMPLE_SITE_NO_CALL)
 			return psample_unwind_reject(
 				walk, psample_unwind_is_planted(walk, site));
 		if (site->finding == PSAMPLE_SITE_RULE)
 			walk->rule = &site->rule;
+		if (site->in_syscall && !walk->context)
+			walk->lost = ~(arch->scratch |
+				       1u << arch->roles[PSAMPLE_RETURN]);
 		walk->readable = 1;
 		walk->near_entry = site->near_entry;
 	} else {
@@ -13310,6 +13432,7 @@ static int psample_unwind_enter(struct psample_unwinding *walk)
 		walk->readable = walk->near_entry = 0;
 	}
 	trace->depth++;
+	walk->doubt -= walk->doubt > 0;
 	if (walk->returned &&
 	    !(walk->rule && walk->rule->flags & PSAMPLE_RULE_SIGNAL)) {
 		place->pc--;
@@ -13337,8 +13460,8 @@ static void psample_unwind_run(struct psample_unwinding *walk)
 	const struct psample_site *site;
 	unsigned role;
 
-	if (!rule || !walk->returned || walk->by_record || !walk->native ||
-	    !place->elf)
+	if (!rule || !walk->returned || walk->by_record || walk->doubt ||
+	    !walk->native || !place->elf)
 		return;
 	while (rule->flags == PSAMPLE_RULE_PLAIN && place < last &&
 	       used <= walk->snapshot->stack_size &&
@@ -13363,6 +13486,7 @@ static void psample_unwind_run(struct psample_unwinding *walk)
 		used += (uint32_t)rule->offset;
 		rule = &site->rule;
 		walk->near_entry = site->near_entry;
+		walk->address = site->address;
 		link = (link & ~mode_bit) - 1;
 		place[1].module = place->module;
 		place[1].elf = place->elf;
@@ -13398,21 +13522,61 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
 	return 1;
 }
 
+/*
+ * A null or a planted address may be what a wrong rule found, or an exception
+ * left. It is no end if a stack that is surely whole lies above it.
+ */
+static void psample_unwind_check_end(struct psample_unwinding *last)
+{
+	struct psample_elf *elf =
+		last->trace->places[last->trace->depth - 1].elf;
+
+	last->doubt = PSAMPLE_MAX_DEPTH;
+	if (!psample_site_at(last->unwinder, elf, last->address, last->returned)
+		     ->is_root &&
+	    !psample_cross_gap(last, NULL))
+		psample_site_at(last->unwinder, elf, last->address,
+				last->returned)
+			->is_root = 1;
+}
+
 /* Appends the frames of @snapshot to @trace, its own pc first if known. */
 static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 					   const struct psample_snapshot *snapshot,
 					   const struct psample_locator *locator,
 					   struct psample_trace *trace)
 {
-	struct psample_unwinding walk;
+	struct psample_unwinding walk, last;
+	int goes_on;
 
+	last.trace = NULL;
+	last.readable = 0;
 	if (!psample_unwind_begin(&walk, unwinder, snapshot, locator, trace))
 		return PSAMPLE_STACK_NO_REGISTERS;
-	while (psample_unwind_enter(&walk)) {
+	for (goes_on = psample_unwind_enter(&walk); goes_on;) {
 		psample_unwind_run(&walk);
-		if (!psample_unwind_leave(&walk))
-			break;
+		last = walk;
+		goes_on = psample_unwind_leave(&walk) &&
+			  psample_unwind_enter(&walk);
+		/* JIT code that keeps no record seems to have its caller's. */
+		if (goes_on && walk.by_record && walk.readable &&
+		    !last.readable) {
+			struct psample_place caller =
+				trace->places[--trace->depth];
+
+			if (psample_cross_gap(&last, &walk))
+				return PSAMPLE_STACK_WHOLE;
+			trace->places[trace->depth++] = caller;
+		}
 	}
+	if (walk.unsure && last.readable)
+		psample_unwind_check_end(&last);
+	if (last.trace &&
+	    (walk.outcome == PSAMPLE_STACK_NO_RULE ||
+	     walk.outcome == PSAMPLE_STACK_BAD_RETURN ||
+	     walk.outcome == PSAMPLE_STACK_UNREADABLE_CODE) &&
+	    psample_cross_gap(&last, NULL))
+		return PSAMPLE_STACK_WHOLE;
 	return walk.outcome;
 }
 
@@ -13473,6 +13637,172 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 	return walk.outcome == PSAMPLE_STACK_BAD_RETURN ?
 		       PSAMPLE_STACK_BROKEN_CHAIN :
 		       walk.outcome;
+}
+
+/* ---- src/lib/unwind/gap.c ---- */
+/*
+ * The way past code that has no rule. The stack also holds stale return
+ * addresses, so a candidate counts only if a walk from it reaches the thread's
+ * entry, and the first frames of that walk must agree with their calls.
+ */
+
+enum {
+	PSAMPLE_MAX_TRIED_FRAMES = 512,
+	PSAMPLE_DOUBTED_FRAMES = 8,
+	PSAMPLE_START_UP_FRAMES = 3
+};
+
+struct psample_gap {
+	const struct psample_unwinding *stuck, *beyond;
+	struct psample_place *below, *above; /* a place is kept between them */
+	psample_word sites[PSAMPLE_DOUBTED_FRAMES];
+	unsigned nr_sites, nr_tried;
+};
+
+/* Whether the stack is whole from @link, with the caller's @sp and @frame. */
+static int psample_gap_try(struct psample_gap *gap, psample_word link,
+			   psample_word sp, psample_word frame)
+{
+	struct psample_unwinding walk = *gap->stuck;
+	struct psample_trace *trace = walk.trace;
+	unsigned depth = 0, role;
+
+	for (role = PSAMPLE_FRAME; role < PSAMPLE_NR_ROLES; role++) {
+		walk.known |= 1u << role;
+		/* One that still points above this place was left alone. */
+		if (!psample_unwind_register(&walk, walk.arch->roles[role],
+					     &walk.values[role]) ||
+		    walk.values[role] - sp >= walk.snapshot->stack_size)
+			walk.values[role] = frame;
+	}
+	walk.values[PSAMPLE_RETURN] = link;
+	walk.sp = sp;
+	walk.returned = 1;
+	walk.doubt = PSAMPLE_MAX(walk.doubt, (int)PSAMPLE_DOUBT);
+	walk.near_entry = 0;
+	walk.by_record = !!(walk.arch->traits & PSAMPLE_RECORD_FLOATS);
+	trace->depth = (unsigned)(gap->above - trace->places);
+	for (gap->nr_sites = 0; psample_unwind_enter(&walk); depth++) {
+		if (!depth && !walk.readable)
+			return 0;
+		if (walk.readable && gap->nr_sites == depth &&
+		    depth < PSAMPLE_DOUBTED_FRAMES)
+			gap->sites[gap->nr_sites++] = walk.address;
+		if (!psample_unwind_leave(&walk))
+			break;
+	}
+	gap->nr_tried += depth;
+	return walk.outcome == PSAMPLE_STACK_WHOLE &&
+	       (!gap->beyond ||
+		(gap->nr_sites > 1 && gap->sites[1] == gap->beyond->address));
+}
+
+/*
+ * A stale chain joins the live one at a call that went elsewhere, so frames are
+ * doubted until a direct call confirms one. Returns how many to drop, and sets
+ * *@exact if nothing is missing after that.
+ */
+static unsigned psample_gap_stale(const struct psample_gap *gap, int *exact)
+{
+	const struct psample_unwinding *stuck = gap->stuck;
+	const struct psample_trace *trace = stuck->trace;
+	const struct psample_place *place = gap->above;
+	struct psample_unwinder *unwinder = stuck->unwinder;
+	uint32_t wanted = 0, start = 0, callee;
+	unsigned i, stale = 0;
+	int settled = 0, plausible = 0;
+
+	if (stuck->readable)
+		wanted = psample_site_start(unwinder, gap->below->elf,
+					    stuck->address, stuck->returned);
+	for (i = 0; i < gap->nr_sites; i++, place++) {
+		callee = psample_site_at(unwinder, place->elf, gap->sites[i], 1)
+				 ->callee;
+		/* Between modules, a PLT stub or start-up code stands for one.
+		 */
+		if (plausible && place->elf != place[-1].elf)
+			settled |= callee ||
+				   trace->places + trace->depth - place <=
+					   PSAMPLE_START_UP_FRAMES;
+		else if (plausible)
+			settled |= callee && callee == start;
+		/* No direct call leads to JIT code, unless by way of a jump. */
+		if (!settled &&
+		    (i ? !callee || callee != start : !callee || wanted)) {
+			stale = i;
+			plausible = 1;
+		}
+		start = psample_site_start(unwinder, place->elf, gap->sites[i],
+					   1);
+		*exact = wanted && place->elf == gap->below->elf &&
+			 (callee == wanted || start == wanted);
+		if (*exact)
+			return i + (callee != wanted);
+	}
+	return stale;
+}
+
+/* Spares most words a trial. */
+static int psample_may_return_to(const struct psample_unwinding *walk,
+				 psample_word link)
+{
+	struct psample_place place;
+
+	return link >= 4096 &&
+	       link - walk->bottom >= walk->snapshot->stack_size &&
+	       psample_unwind_locate(walk, &link, &place) && place.elf;
+}
+
+static int psample_gap_search(struct psample_gap *gap)
+{
+	struct psample_unwinding walk = *gap->stuck;
+	psample_word word = walk.snapshot->word, at, link, saved = 0, frame = 0;
+	psample_word size = gap->beyond ? gap->beyond->sp - walk.sp - 2 * word :
+					  walk.snapshot->stack_size;
+
+	/* A link that is in no record will do, if the caller finds its own sp.
+	 */
+	if (!walk.returned && walk.arch->traits & PSAMPLE_RECORD_FLOATS &&
+	    psample_unwind_register(&walk, walk.arch->roles[PSAMPLE_RETURN],
+				    &link) &&
+	    psample_unwind_register(&walk, walk.arch->roles[PSAMPLE_FRAME],
+				    &at) &&
+	    psample_unwind_load(&walk, at + word, &saved) && saved != link &&
+	    psample_gap_try(gap, link, walk.sp, 0))
+		return 1;
+	for (at = walk.sp;
+	     at - walk.sp < size && gap->nr_tried < PSAMPLE_MAX_TRIED_FRAMES &&
+	     psample_unwind_load(&walk, at, &link);
+	     at += word, frame = link)
+		if (psample_may_return_to(&walk, link) &&
+		    psample_gap_try(gap, link, at + word, frame))
+			return 1;
+	return 0;
+}
+
+static int psample_cross_gap(const struct psample_unwinding *stuck,
+			     const struct psample_unwinding *beyond)
+{
+	struct psample_trace *trace = stuck->trace;
+	unsigned depth = trace->depth, stale, count;
+	struct psample_place *place = &trace->places[depth];
+	struct psample_gap gap = { stuck, beyond, place - 1, place + 1,
+				   { 0 }, 0,	  0 };
+	int exact = 0;
+
+	if (depth + 1 >= trace->capacity || !psample_gap_search(&gap)) {
+		trace->depth = depth;
+		return 0;
+	}
+	stale = psample_gap_stale(&gap, &exact);
+	count = trace->depth - (depth + 1) - stale;
+	if (!exact) {
+		memset(place, 0, sizeof(*place));
+		place++->path = "[gap]";
+	}
+	memmove(place, gap.above + stale, count * sizeof(*place));
+	trace->depth = (unsigned)(place - trace->places) + count;
+	return 1;
 }
 #endif /* PSAMPLE_CORE */
 

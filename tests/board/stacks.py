@@ -42,6 +42,13 @@ DETOURS = {
     "libc": "main;repeat;in_libc;.*qsort.*;.+",
     "thread": "in_thread;repeat;in_leaf;leaf$",
 }
+# How a sample behind each obstacle is known, and what its callers must be.
+OBSTACLES = {
+    "jit": (r"(\[anon\]|;0x)[^;]*(;spin)?$", r";main;(repeat;(in_jit;)?)?\[gap\];[^;]+(;spin)?$"),
+    "alloca": ("with_alloca;.*getppid", r";main;(repeat;(in_alloca;)?)?(\[gap\];)?with_alloca;"),
+    "float": ("halve$", ";main;repeat;in_float;([^;]+;)?halve$"),
+    "fiber": ("in_fiber;spin$", "^[^;]+;([^;]+;)?in_fiber;spin$"),
+}
 
 
 def for_a_while(command):
@@ -150,3 +157,17 @@ def check_no_invented_callers(label, capture, seed, unstripped):
     stacks = folded("--symbol-dir", "symbols", capture)
     assert share(stacks, lambda stack: "main" in stack) > 0.5, label + listing(stacks, bool)
     check_rare(f"{label}, invented call", stacks, is_invented, 0.002)
+
+
+def check_obstacles(label, capture, names):
+    """Behind each obstacle, stacks are whole and hold nothing but its true callers."""
+    stacks = collections.Counter()
+    for stack, count in user_stacks(capture).items():
+        stacks[";".join(frame for frame in stack if not frame.endswith("_[k]"))] += count
+    for name in names:
+        sign, truth = OBSTACLES[name]
+        behind = {tuple(text.split(";")): n for text, n in stacks.items() if re.search(sign, text)}
+        assert behind, f"{label}: no sample of {name}"
+        check_rare(f"{label}, {name}", behind,
+                   lambda stack: is_incomplete(stack) or not re.search(truth, ";".join(stack)),
+                   0.03)

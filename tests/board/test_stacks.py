@@ -37,6 +37,8 @@ def build(name, *flags):
     source = "tests/workloads/detours.c"
     return {"glibc": compile_for(name, source, name=f"detours-glibc-{name}", glibc=True),
             "musl": compile_for(name, source, "-Wl,-S", *flags, name=f"detours-musl-{name}"),
+            "obstacles": compile_for(name, "tests/workloads/obstacles.c", *flags,
+                                     name=f"obstacles-{name}", glibc=True),
             "stripped": stripped, "symbols": generated}
 
 
@@ -53,6 +55,8 @@ def check_own_programs(board, label, files):
             lambda *words: record(board, " ".join(map(str, [files[libc].name, *words]))), leave_out)
     capture = record(board, shlex.join(stacks.for_a_while(f"{files['stripped'].name} 2000000000")))
     stacks.check_no_invented_callers(f"{label} generated", capture, SEED, files["symbols"])
+    capture = record(board, " ".join([files["obstacles"].name, "200", *stacks.OBSTACLES]))
+    stacks.check_obstacles(f"{label} obstacles", capture, stacks.OBSTACLES)
 
 
 def check_board(name, *flags, system=None, programs=tuple(stacks.PROGRAMS)):
@@ -60,7 +64,8 @@ def check_board(name, *flags, system=None, programs=tuple(stacks.PROGRAMS)):
     need_board(system or name)
     files = build(system or name, *flags)
     label = f"{system} on {name}" if system else name
-    with Board(name, [emulator.psample(name), files["glibc"], files["musl"], files["stripped"]],
+    with Board(name, [emulator.psample(name), files["glibc"], files["musl"], files["stripped"],
+                      files["obstacles"]],
                system=system, packages=PACKAGES) as board:
         check_programs(board, label, programs)
         check_own_programs(board, label, files)

@@ -3,7 +3,7 @@ import shlex
 from pathlib import Path
 
 import stacks
-from harness import PYTHON, folded, need, psample, record, run, workload
+from harness import PYTHON, ROOT, folded, need, psample, record, run, workload
 
 SCRIPT = """
 import json, re, zlib
@@ -89,3 +89,23 @@ def test_the_kernels_walk_keeps_the_caller_of_a_leaf():
 def test_pages_that_were_never_touched_do_not_end_the_copy_for_long():
     record("--call-graph", "dwarf,65528", workload("detours"), 500, "sparse_frame")
     assert stacks.share(folded(), stacks.is_incomplete) < 0.5
+
+
+def test_jit_code_alloca_and_fibers():
+    record("-g", workload("obstacles", "-O2"), 200, *stacks.OBSTACLES)
+    stacks.check_obstacles("obstacles", "psample.data", stacks.OBSTACLES)
+
+
+def test_assembly_that_keeps_its_frame_in_any_register():
+    need("openssl")
+    record("-g", "openssl", "speed", "-seconds", 1, "-bytes", 16384, "-evp", "aes-128-gcm")
+    stacks.check_reaches_libc("AES-GCM", "psample.data")
+
+
+def test_an_exception_that_lands_does_not_cut_a_stack_unmarked():
+    need("c++")
+    run("c++", "-O1", "-o", "throw", ROOT / "tests/workloads/throw.cc")
+    record("-g", "-F", 4000, "./throw")
+    caught = {stack: n for stack, n in folded().items() if "catcher" in stack}
+    assert stacks.share(caught, lambda stack: "main" in stack) > 0.95, caught
+    assert all("main" in stack or stacks.is_incomplete(stack) for stack in caught), caught

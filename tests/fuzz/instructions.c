@@ -35,7 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			if (psample_decode_rule(&decoder, &elf, address,
 						returned, &rule))
 				check_rule(&rule);
-		psample_follows_call(&elf, address);
+		psample_flow_before(&elf, address, &(uint32_t){ 0 });
 	}
 	if (psample_decode_start(&decoder, &elf, CODE + size / 2) >
 	    CODE + size / 2)

@@ -46,7 +46,9 @@ int main(int argc, char **argv)
 		if (line[0] == 's')
 			printf("%" PRIu64 "\n",
 			       psample_decode_start(&decoder, &elf, address));
-		else if (returned && !psample_follows_call(&elf, address))
+		else if (returned &&
+			 psample_flow_before(&elf, address, &(uint32_t){ 0 }) !=
+				 PSAMPLE_CALL)
 			puts("no call");
 		else if (psample_decode_rule(&decoder, &elf, address, returned,
 					     &rule))

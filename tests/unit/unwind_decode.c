@@ -37,7 +37,8 @@ static uint64_t load(enum instruction_set set, const char *listing)
 static int ends_in_call(enum instruction_set set, unsigned mode,
 			const char *listing)
 {
-	return psample_follows_call(&elf, load(set, listing) + mode);
+	return psample_flow_before(&elf, load(set, listing) + mode,
+				   &(uint32_t){ 0 }) == PSAMPLE_CALL;
 }
 
 /* As "r13+8 c-4": the CFA, and where the return address is. */

@@ -122,6 +122,7 @@ static void a_full_copy_is_blamed_for_what_lies_beyond(void)
 	scene.cut = 1;
 	CHECK_TEXT(walk(), "10280 1021f too small");
 	scene.cut = 0;
+	set_stack(32, 0);
 	CHECK_TEXT(walk(), "10280 1021f bad return");
 }
 
@@ -146,7 +147,33 @@ static void frame_pointers_lead_through_jit_code(void)
 	set_stack(104, BACK + START);
 	CHECK_TEXT(walk(), "10280 1021f 20008 1021f 1011f whole");
 	set_stack(24, 42);
+	set_stack(72, 0);
+	set_stack(104, 0);
 	CHECK_TEXT(walk(), "10280 1021f 20008 unreadable");
+}
+
+static void a_gap_is_crossed_only_by_a_walk_that_reaches_the_entry(void)
+{
+	x86_64_scene();
+	set_register(arch->pc, JIT);
+	set_register(6, 42);
+	set_stack(0, BACK + LEAF); /* stale, and leads nowhere */
+	set_stack(32, 0);
+	CHECK_TEXT(walk(), "20000 unreadable");
+	set_stack(64, STACK + 96);
+	set_stack(72, BACK + MIDDLE);
+	set_stack(104, BACK + START);
+	set_code(MIDDLE + 27, BYTES("\x90\x90\x90\xff\xd0"));
+	store(scene.image + START + 28, MIDDLE - (START + 32), 4);
+	CHECK_TEXT(walk(), "20000 0 1021f 1011f whole");
+}
+
+static void a_null_is_no_end_below_a_whole_stack(void)
+{
+	x86_64_scene();
+	set_stack(32, 0);
+	set_stack(200, BACK + START);
+	CHECK_TEXT(walk(), "10280 1021f 0 1011f whole");
 }
 
 static void a_frame_record_finds_sp_again_on_aarch64(void)
@@ -282,6 +309,8 @@ int main(void)
 	RUN(a_full_copy_is_blamed_for_what_lies_beyond);
 	RUN(no_stack_goes_round_or_on_for_ever);
 	RUN(frame_pointers_lead_through_jit_code);
+	RUN(a_gap_is_crossed_only_by_a_walk_that_reaches_the_entry);
+	RUN(a_null_is_no_end_below_a_whole_stack);
 	RUN(a_frame_record_finds_sp_again_on_aarch64);
 	RUN(signatures_are_stripped_from_return_addresses);
 	RUN(the_kernels_chain_gets_the_leafs_caller);

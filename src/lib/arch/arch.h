@@ -36,7 +36,9 @@ enum {
 
 /* In place of a trampoline's .context. */
 enum {
-	PSAMPLE_PC_THUNK = 0xfffe, /* i386's way to learn the pc */
+	PSAMPLE_PARTIAL_SYSCALL =
+		0xfffd,	  /* saves no register that calls preserve */
+	PSAMPLE_PC_THUNK, /* i386's way to learn the pc */
 	PSAMPLE_THREAD_EXIT
 };
 
@@ -92,7 +94,8 @@ struct psample_methods {
 	/* These two serve an architecture that has no .step. */
 	int (*code_rule)(struct psample_elf *elf, uint64_t address,
 			 int returned, struct psample_rule *rule);
-	int (*follows_call)(struct psample_elf *elf, uint64_t address);
+	unsigned (*flow_before)(struct psample_elf *elf, uint64_t address,
+				uint32_t *callee);
 };
 
 /* C++ takes its designated initializers only as an __extension__, and all in

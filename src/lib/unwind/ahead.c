@@ -29,6 +29,12 @@ static void psample_propose_return(struct psample_query *query,
 	memset(&rule, 0, sizeof(rule));
 	rule.base = sp->reg;
 	rule.offset = sp->offset;
+	if (sp->reg == PSAMPLE_LOADED_SP && sp->offset == (int16_t)sp->offset) {
+		rule.flags = PSAMPLE_RULE_INDIRECT;
+		rule.base = arch->sp;
+		rule.offset = path->loaded_sp.offset;
+		rule.addend = (int16_t)sp->offset;
+	}
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		const struct psample_saved *value =
 			role ? &path->regs[arch->roles[role]] : link;

@@ -27,15 +27,12 @@ void psample_propose(struct psample_query *query,
 	    rule->offset < -PSAMPLE_MAX_FRAME_SIZE)
 		return;
 	if (on_stack && arch->traits & PSAMPLE_LINK_ON_TOP &&
-	    link->offset < -32)
+	    link->offset < -32 && link->offset != -rule->offset) /* but Go */
 		return;
-	/* After a call, the walk knows no other registers. */
-	if (query->returned &&
-	    (!on_stack || (rule->base != arch->sp &&
-			   rule->base != arch->roles[PSAMPLE_FRAME] &&
-			   rule->base != arch->roles[PSAMPLE_FRAME2])))
+	if (query->returned && !on_stack &&
+	    link->reg == arch->roles[PSAMPLE_RETURN])
 		return;
-	if (rule->base == arch->sp &&
+	if (rule->base == arch->sp && !rule->flags &&
 	    rule->offset + (link->where == PSAMPLE_AT_CFA ? link->offset : 0) <
 		    0)
 		return;
@@ -204,25 +201,33 @@ uint64_t psample_decode_start(struct psample_decoder *decoder,
 	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
 }
 
-int psample_follows_call(struct psample_elf *elf, uint64_t address)
+unsigned psample_flow_before(struct psample_elf *elf, uint64_t address,
+			     uint32_t *callee)
 {
 	uint32_t pc = (uint32_t)address, back;
+	unsigned flow = PSAMPLE_NEXT;
 	struct psample_segment code;
 	struct psample_step step;
 
 	/* A call that never returns may be the last thing in its segment. */
 	if (!psample_segment_open(&code, elf, address - 2))
-		return 0;
-	if (code.arch->methods.follows_call)
-		return code.arch->methods.follows_call(elf, address);
+		return flow;
+	if (code.arch->methods.flow_before)
+		return code.arch->methods.flow_before(elf, address, callee);
 	if (pc & 1 && !psample_mode_bit(code.arch))
-		return 0;
+		return flow;
 	for (back = 2; back <= 8; back += 2) {
+		step.target = 0;
 		psample_step_at(&code, pc - back, &step);
-		if (step.flow == PSAMPLE_CALL &&
-		    step.size + (step.delay ? psample_stride(&code, pc) : 0) ==
-			    back)
-			return 1;
+		if (step.size + (step.delay ? psample_stride(&code, pc) : 0) !=
+		    back)
+			continue;
+		if (step.flow == PSAMPLE_CALL) {
+			*callee = step.target & ~1u;
+			return step.flow;
+		}
+		if (step.flow == PSAMPLE_PADDING)
+			flow = step.flow;
 	}
-	return 0;
+	return flow;
 }

@@ -19,15 +19,18 @@ struct psample_decoder {
 /*
  * The rule at @address: a return address with its mode bit if @returned, or
  * else an interrupted instruction, whose mode is worked out unless bit 0 is
- * set. Only then can the rule name a register other than the stack pointer and
- * the two frame registers. Returns whether there is a rule.
+ * set. Returns whether there is a rule.
  */
 int psample_decode_rule(struct psample_decoder *decoder,
 			struct psample_elf *elf, uint64_t address, int returned,
 			struct psample_rule *rule);
 
-/* Whether the return @address follows a call, on any architecture. */
-int psample_follows_call(struct psample_elf *elf, uint64_t address);
+/*
+ * PSAMPLE_CALL or PSAMPLE_PADDING if @address follows one, on any architecture.
+ * A direct call sets *@callee.
+ */
+unsigned psample_flow_before(struct psample_elf *elf, uint64_t address,
+			     uint32_t *callee);
 
 /*
  * The start of the function around @address, without a mode bit; or 0.

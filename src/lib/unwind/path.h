@@ -12,6 +12,7 @@ enum {
 	PSAMPLE_MAX_FORKS = 64,	      /* paths that wait their turn */
 	PSAMPLE_LITERAL_REACH = 1024, /* from a load to its literal */
 	PSAMPLE_MAX_SLOTS = 6,
+	PSAMPLE_LOADED_SP = PSAMPLE_NR_TRACKED, /* in place of a register */
 	PSAMPLE_MAX_TRAIL = 32,
 	PSAMPLE_NR_KNOWN = 256
 };
@@ -31,6 +32,7 @@ struct psample_path {
 	uint8_t nr_slots;
 	uint8_t after_call; /* which may never return, so literals may follow */
 	uint8_t stored; /* a bit for each role whose first value was saved */
+	struct psample_saved loaded_sp; /* the word that PSAMPLE_LOADED_SP is */
 	struct psample_slot slots[PSAMPLE_MAX_SLOTS];
 	struct psample_saved regs[PSAMPLE_NR_TRACKED];
 };

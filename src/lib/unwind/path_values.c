@@ -169,7 +169,7 @@ void psample_paths_apply(struct psample_paths *search)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
-	const struct psample_saved *sp = &path->regs[search->arch->sp];
+	struct psample_saved *sp = &path->regs[search->arch->sp];
 
 	if (step->count)
 		psample_paths_move(search);
@@ -177,6 +177,14 @@ void psample_paths_apply(struct psample_paths *search)
 		psample_path_sum(path, step);
 	if (step->clobbers)
 		psample_path_forget(path, step->clobbers);
+	/* Assembly that aligns its stack keeps the old sp on it. */
+	if (sp->where == PSAMPLE_AT_REGISTER && sp->reg == search->arch->sp &&
+	    !path->loaded_sp.where && search->wary) {
+		path->loaded_sp = *sp;
+		sp->where = PSAMPLE_IN_REGISTER;
+		sp->reg = PSAMPLE_LOADED_SP;
+		sp->offset = 0;
+	}
 	if (sp->where != PSAMPLE_IN_REGISTER)
 		search->dynamic = 1;
 	else if (step->to == search->arch->sp)

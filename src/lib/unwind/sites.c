@@ -84,10 +84,10 @@ static int psample_table_rule(struct psample_unwinder *unwinder,
 			 arch->roles[PSAMPLE_RETURN]);
 }
 
-static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
-					    struct psample_elf *elf,
-					    psample_word address, int returned,
-					    struct psample_rule *rule)
+/* The rule from the best method that has one. */
+static int psample_find_rule(struct psample_unwinder *unwinder,
+			     struct psample_elf *elf, psample_word address,
+			     int returned, struct psample_rule *rule)
 {
 	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	struct psample_decoder *decoder = unwinder->decoder;
@@ -99,30 +99,50 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	 */
 	int code_first = !returned && !(arch->traits & PSAMPLE_CALL_PUSHES);
 
-	/* Most new sites are of this kind, and need not read the code at all.
-	 */
-	if (!returned && !code_first &&
+	if (!code_first &&
 	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
-		return PSAMPLE_SITE_RULE;
-	if (psample_trampoline_rule(elf, plain, returned, rule))
-		return PSAMPLE_SITE_RULE;
-	if (returned && !psample_follows_call(elf, address))
-		return psample_function_start(unwinder, elf, plain) == plain ?
-			       PSAMPLE_SITE_PLANTED :
-			       PSAMPLE_SITE_NO_CALL;
-	if (returned &&
-	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
-		return PSAMPLE_SITE_RULE;
+		return 1;
 	if (PSAMPLE_WITH_DECODE &&
 	    (arch->methods.code_rule ?
 		     arch->methods.code_rule(elf, address, returned, rule) :
 		     psample_decode_rule(decoder, elf, address, returned,
 					 rule)))
+		return 1;
+	return code_first &&
+	       psample_table_rule(unwinder, arch, elf, inside, returned, rule);
+}
+
+static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
+					    struct psample_elf *elf,
+					    struct psample_site *site)
+{
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	psample_word address = site->address;
+	psample_word plain = address & ~psample_mode_bit(arch);
+	unsigned flow = PSAMPLE_CALL;
+
+	unwinder->nr_examined++;
+	/* Most new sites are of this kind, and need not read the code at all.
+	 */
+	if (!site->returned && arch->traits & PSAMPLE_CALL_PUSHES &&
+	    psample_table_rule(unwinder, arch, elf, address, 0, &site->rule))
 		return PSAMPLE_SITE_RULE;
-	if (code_first &&
-	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
+	if (psample_trampoline_rule(elf, plain, site->returned, site))
 		return PSAMPLE_SITE_RULE;
-	return PSAMPLE_SITE_UNKNOWN;
+	if (site->returned)
+		flow = psample_flow_before(elf, address, &site->callee);
+	/* Assembly puts a no-op before what coroutines return to, for our sake.
+	 */
+	if (flow != PSAMPLE_CALL)
+		return flow == PSAMPLE_PADDING ||
+				       psample_function_start(unwinder, elf,
+							      plain) == plain ?
+			       PSAMPLE_SITE_PLANTED :
+			       PSAMPLE_SITE_NO_CALL;
+	return psample_find_rule(unwinder, elf, address, site->returned,
+				 &site->rule) ?
+		       PSAMPLE_SITE_RULE :
+		       PSAMPLE_SITE_UNKNOWN;
 }
 
 static int psample_is_plain(const struct psample_elf *elf,
@@ -144,12 +164,12 @@ static int psample_is_plain(const struct psample_elf *elf,
 	return !rule->flags && rule->base == arch->sp;
 }
 
-const struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
-					   struct psample_elf *elf,
-					   psample_word address, int returned)
+struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
+				     struct psample_elf *elf,
+				     psample_word address, int returned)
 {
 	uint32_t file = elf->file.id;
-	const struct psample_site *cached =
+	struct psample_site *cached =
 		psample_cached_site(unwinder, file, address, returned);
 	struct psample_site *pair = psample_site_pair(unwinder, file, address);
 	struct psample_site *site;
@@ -165,11 +185,26 @@ const struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
 	site->file = file;
 	site->returned = (uint8_t)returned;
 	site->near_entry = (uint8_t)psample_is_near_entry(elf, address);
-	site->finding = (uint8_t)psample_examine(unwinder, elf, address,
-						 returned, &site->rule);
+	site->finding = (uint8_t)psample_examine(unwinder, elf, site);
 	if (psample_is_plain(elf, &site->rule))
 		site->rule.flags = PSAMPLE_RULE_PLAIN;
 	return site;
+}
+
+uint32_t psample_site_start(struct psample_unwinder *unwinder,
+			    struct psample_elf *elf, psample_word address,
+			    int returned)
+{
+	struct psample_site *site =
+		psample_site_at(unwinder, elf, address, returned);
+	psample_word plain = address &
+			     ~psample_mode_bit(psample_arch_of(elf->machine));
+
+	if (!site->start)
+		site->start = 1 + (uint32_t)psample_function_start(
+					  unwinder, elf,
+					  plain - (psample_word)returned);
+	return site->start - 1;
 }
 
 uint64_t psample_function_start(struct psample_unwinder *unwinder,

@@ -11,12 +11,16 @@ enum psample_finding {
 	PSAMPLE_SITE_RULE,    /* .rule holds */
 	PSAMPLE_SITE_UNKNOWN, /* no method knows this code */
 	PSAMPLE_SITE_NO_CALL, /* not a return address after all */
-	PSAMPLE_SITE_PLANTED  /* nor this, but the start of a function */
+	PSAMPLE_SITE_PLANTED  /* nor this, but made to be returned to */
 };
 
 struct psample_site {
 	psample_word address;
 	uint32_t file;
+	uint32_t callee;    /* of the call before it, if that is direct */
+	uint32_t start;	    /* of its function, once asked for */
+	uint8_t in_syscall; /* where the kernel saves only some registers */
+	uint8_t is_root;    /* stacks may end here with no sure sign */
 	uint8_t returned, finding;
 	uint8_t near_entry; /* so if there is no way out, there is no caller */
 	struct psample_rule rule;
@@ -40,12 +44,11 @@ psample_site_pair(const struct psample_unwinder *unwinder, uint32_t file,
 }
 
 /* As psample_site_at(), but NULL if the site would have to be examined. */
-static inline const struct psample_site *
+static inline struct psample_site *
 psample_cached_site(const struct psample_unwinder *unwinder, uint32_t file,
 		    psample_word address, int returned)
 {
-	const struct psample_site *site =
-		psample_site_pair(unwinder, file, address);
+	struct psample_site *site = psample_site_pair(unwinder, file, address);
 
 	if (site->address != address || site->file != file ||
 	    site->returned != returned)
@@ -57,18 +60,23 @@ psample_cached_site(const struct psample_unwinder *unwinder, uint32_t file,
 }
 
 /*
- * Whether @address is in a trampoline. If so, @rule is a signal frame's, or
- * that of a thread's outermost frame.
+ * Whether @address is in a trampoline. If so, the rule of @site is a signal
+ * frame's, or that of a thread's outermost frame.
  */
 int psample_trampoline_rule(struct psample_elf *elf, psample_word address,
-			    int returned, struct psample_rule *rule);
+			    int returned, struct psample_site *site);
 
 /*
  * @address is a return address if @returned, and else an instruction that was
  * interrupted; either keeps its mode bit. The result lasts until the next call.
  */
-const struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
-					   struct psample_elf *elf,
-					   psample_word address, int returned);
+struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
+				     struct psample_elf *elf,
+				     psample_word address, int returned);
+
+/* The low bits of the start of that site's function, or 0. */
+uint32_t psample_site_start(struct psample_unwinder *unwinder,
+			    struct psample_elf *elf, psample_word address,
+			    int returned);
 
 #endif

@@ -20,8 +20,9 @@ static int psample_trampoline_matches(const struct psample_trampoline *known,
 }
 
 int psample_trampoline_rule(struct psample_elf *elf, psample_word address,
-			    int returned, struct psample_rule *rule)
+			    int returned, struct psample_site *site)
 {
+	struct psample_rule *rule = &site->rule;
 	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	const struct psample_trampoline *known = arch->signals.trampolines;
 	char code[2 * PSAMPLE_TRAMPOLINE_REACH] = { 0 };
@@ -51,6 +52,10 @@ int psample_trampoline_rule(struct psample_elf *elf, psample_word address,
 			at++;
 		if (at > last || (exits && !returned))
 			continue;
+		if (known->context == PSAMPLE_PARTIAL_SYSCALL) {
+			site->in_syscall = !returned && at != here;
+			break;
+		}
 		rule->flags = exits ? PSAMPLE_RULE_OUTERMOST :
 				      PSAMPLE_RULE_SIGNAL;
 		rule->offset = known->context;

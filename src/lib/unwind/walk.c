@@ -1,34 +1,8 @@
-#include "walk.h"
-#include "sites.h"
+#include "unwinding.h"
 
 /* A frame pointer further from sp than this is taken for something else. */
 enum {
 	PSAMPLE_MAX_RECORD_DISTANCE = 1 << 20
-};
-
-/* A walk, standing in one frame. */
-struct psample_unwinding {
-	struct psample_unwinder *unwinder;
-	const struct psample_snapshot *snapshot;
-	const struct psample_locator *locator;
-	const struct psample_arch *arch;
-	struct psample_trace *trace;
-	psample_word mask;   /* of the task's word */
-	int native;	     /* its words are ours */
-	psample_word bottom; /* the address of the stack copy */
-
-	psample_word sp, values[PSAMPLE_NR_ROLES]; /* the pc is the first */
-	unsigned known;				   /* a bit for each */
-	int returned;	      /* it made a call, so other registers are gone */
-	psample_word context; /* or else they lie here; if 0, in the snapshot */
-	int by_record;	      /* a frame pointer led here, unconfirmed */
-
-	/* The way out of the frame. */
-	const struct psample_rule *rule; /* NULL if there is none */
-	struct psample_rule made;	 /* for code that is not in a file */
-	int readable, near_entry;
-
-	enum psample_outcome outcome;
 };
 
 /* Ends the walk; like every step that cannot go on, it returns 0. */
@@ -42,8 +16,8 @@ static int psample_unwind_end(struct psample_unwinding *walk,
 	return 0;
 }
 
-static int psample_unwind_load(struct psample_unwinding *walk,
-			       psample_word address, psample_word *value)
+int psample_unwind_load(struct psample_unwinding *walk, psample_word address,
+			psample_word *value)
 {
 	const struct psample_snapshot *snapshot = walk->snapshot;
 	psample_word offset = (address - walk->bottom) & walk->mask;
@@ -73,7 +47,8 @@ static int psample_unwind_interrupted(struct psample_unwinding *walk,
 	const struct psample_snapshot *snapshot = walk->snapshot;
 	const struct psample_arch *arch = walk->arch;
 
-	if (reg > (arch->pc ? arch->pc : 31u))
+	if (reg > (arch->pc ? arch->pc : 31u) ||
+	    (reg < 32 && walk->lost >> reg & 1))
 		return psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
 	if (walk->context)
 		return psample_unwind_load(
@@ -90,8 +65,8 @@ static int psample_unwind_interrupted(struct psample_unwinding *walk,
 	       psample_unwind_end(walk, PSAMPLE_STACK_NO_REGISTERS);
 }
 
-static int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
-				   psample_word *value)
+int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
+			    psample_word *value)
 {
 	unsigned role;
 
@@ -102,10 +77,17 @@ static int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
 		return psample_unwind_interrupted(walk, reg, value);
 	for (role = PSAMPLE_FRAME; role < PSAMPLE_NR_ROLES; role++) {
 		*value = walk->values[role];
-		if (reg == walk->arch->roles[role] && walk->known >> role & 1)
-			return 1;
+		if (reg == walk->arch->roles[role])
+			return walk->known >> role & 1 ||
+			       psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
 	}
-	return psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
+	/* Assembly keeps things in others, trusting its callees to leave them.
+	 */
+	if (!psample_unwind_interrupted(walk, reg, value))
+		return 0;
+	walk->lost |= 1u << reg % 32;
+	walk->doubt = PSAMPLE_DOUBT;
+	return 1;
 }
 
 /*
@@ -116,6 +98,7 @@ static int psample_unwind_resume(struct psample_unwinding *walk,
 {
 	walk->context = context;
 	walk->returned = walk->by_record = 0;
+	walk->lost = 0;
 	return psample_unwind_interrupted(walk, walk->arch->pc, walk->values) &&
 	       psample_unwind_interrupted(walk, walk->arch->sp, &walk->sp);
 }
@@ -179,10 +162,11 @@ static int psample_unwind_apply(struct psample_unwinding *walk)
 			walk, walk->sp + (psample_word)walk->rule->offset);
 	if (!psample_unwind_cfa(walk, &cfa))
 		return 0;
-	/*
-	 * Only a leaf can do without stack, so no walk goes round in circles.
+	/* A link in a register serves once, so no walk goes round in circles.
 	 */
-	if (cfa < walk->sp + (psample_word)walk->returned)
+	if (cfa < walk->sp + (walk->returned &&
+			      walk->rule->saved[PSAMPLE_RETURN].where !=
+				      PSAMPLE_IN_REGISTER))
 		return psample_unwind_end(walk, PSAMPLE_STACK_BAD_RETURN);
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		if (psample_unwind_recover(walk, role, cfa, &values[role]))
@@ -226,15 +210,14 @@ static int psample_record_rule(const struct psample_arch *arch, int32_t word,
 	return arch->traits & (PSAMPLE_RECORD_AT_FP | PSAMPLE_RECORD_BELOW_FP);
 }
 
-/* Moves to the caller: by the rule, or else by the frame pointer. */
-static int psample_unwind_leave(struct psample_unwinding *walk)
+int psample_unwind_leave(struct psample_unwinding *walk)
 {
 	const struct psample_arch *arch = walk->arch;
 	psample_word record;
 
 	if (walk->rule)
 		return psample_unwind_apply(walk);
-	if (psample_unwind_chain_ended(walk))
+	if (psample_unwind_chain_ended(walk) && !walk->doubt)
 		return psample_unwind_end(walk, PSAMPLE_STACK_WHOLE);
 	/*
 	 * Decoders find the record of any function that has one. Where they
@@ -254,22 +237,26 @@ static int psample_unwind_leave(struct psample_unwinding *walk)
 	return 1;
 }
 
-static int psample_unwind_locate(struct psample_unwinding *walk,
-				 struct psample_place *place)
+int psample_unwind_locate(const struct psample_unwinding *walk,
+			  psample_word *pc, struct psample_place *place)
 {
 	/* A signature fills what the kernel's size of addresses leaves free. */
 	static const uint8_t address_bits[] = { 48, 47, 42, 39 };
 	const struct psample_locator *locator = walk->locator;
-	uint64_t pc = walk->values[0] & ~psample_mode_bit(walk->arch);
 	unsigned i;
 
-	if (!(walk->arch->traits & PSAMPLE_SIGNS_RETURNS) || !walk->returned)
-		return locator->locate(locator->context, pc, place);
+	if (!(walk->arch->traits & PSAMPLE_SIGNS_RETURNS))
+		return locator->locate(locator->context,
+				       *pc & ~psample_mode_bit(walk->arch),
+				       place);
 	for (i = 0; i < sizeof(address_bits); i++) {
-		pc &= ((uint64_t)1 << address_bits[i]) - 1;
-		walk->values[0] = (psample_word)pc;
-		if (locator->locate(locator->context, pc, place))
+		uint64_t plain = *pc & (((uint64_t)1 << address_bits[i]) - 1);
+
+		if ((!i || plain != *pc) &&
+		    locator->locate(locator->context, plain, place)) {
+			*pc = (psample_word)plain;
 			return 1;
+		}
 	}
 	return 0;
 }
@@ -299,7 +286,7 @@ static int psample_unwind_at_start(const struct psample_unwinding *walk)
 
 /*
  * A coroutine's first function returns to where it was told: to the start of a
- * function, or as in Go to anywhere, but with a null frame pointer.
+ * function, or to anywhere, but with a null frame pointer.
  */
 static int psample_unwind_is_planted(const struct psample_unwinding *walk,
 				     const struct psample_site *site)
@@ -327,16 +314,18 @@ static int psample_unwind_at_arguments(struct psample_unwinding *walk)
 static int psample_unwind_reject(struct psample_unwinding *walk,
 				 int ends_thread)
 {
-	if (ends_thread || (walk->arch->traits & PSAMPLE_EXEC_KEEPS_LINK &&
-			    psample_unwind_at_arguments(walk)))
+	if ((ends_thread || walk->arch->traits & PSAMPLE_EXEC_KEEPS_LINK) &&
+	    psample_unwind_at_arguments(walk))
+		return psample_unwind_end(walk, PSAMPLE_STACK_WHOLE);
+	walk->unsure = ends_thread && !walk->doubt;
+	if (walk->unsure)
 		return psample_unwind_end(walk, PSAMPLE_STACK_WHOLE);
 	return walk->by_record ?
 		       psample_unwind_stuck(walk) :
 		       psample_unwind_end(walk, PSAMPLE_STACK_BAD_RETURN);
 }
 
-/* Checks the frame, adds it to the trace, and finds the way out of it. */
-static int psample_unwind_enter(struct psample_unwinding *walk)
+int psample_unwind_enter(struct psample_unwinding *walk)
 {
 	struct psample_trace *trace = walk->trace;
 	struct psample_place *place = &trace->places[trace->depth];
@@ -345,7 +334,7 @@ static int psample_unwind_enter(struct psample_unwinding *walk)
 
 	if (trace->depth >= trace->capacity)
 		return psample_unwind_end(walk, PSAMPLE_STACK_TOO_DEEP);
-	if (!psample_unwind_locate(walk, place)) {
+	if (!psample_unwind_locate(walk, walk->values, place)) {
 		if (walk->returned)
 			return psample_unwind_reject(
 				walk, psample_unwind_at_start(walk));
@@ -354,16 +343,18 @@ static int psample_unwind_enter(struct psample_unwinding *walk)
 	}
 	walk->rule = NULL;
 	if (place->elf && place->elf->machine == arch->machine) {
+		walk->address = (psample_word)place->address |
+				(walk->values[0] & psample_mode_bit(arch));
 		site = psample_site_at(walk->unwinder, place->elf,
-				       (psample_word)place->address |
-					       (walk->values[0] &
-						psample_mode_bit(arch)),
-				       walk->returned);
+				       walk->address, walk->returned);
 		if (site->finding >= PSAMPLE_SITE_NO_CALL)
 			return psample_unwind_reject(
 				walk, psample_unwind_is_planted(walk, site));
 		if (site->finding == PSAMPLE_SITE_RULE)
 			walk->rule = &site->rule;
+		if (site->in_syscall && !walk->context)
+			walk->lost = ~(arch->scratch |
+				       1u << arch->roles[PSAMPLE_RETURN]);
 		walk->readable = 1;
 		walk->near_entry = site->near_entry;
 	} else {
@@ -371,6 +362,7 @@ static int psample_unwind_enter(struct psample_unwinding *walk)
 		walk->readable = walk->near_entry = 0;
 	}
 	trace->depth++;
+	walk->doubt -= walk->doubt > 0;
 	if (walk->returned &&
 	    !(walk->rule && walk->rule->flags & PSAMPLE_RULE_SIGNAL)) {
 		place->pc--;
@@ -398,8 +390,8 @@ static void psample_unwind_run(struct psample_unwinding *walk)
 	const struct psample_site *site;
 	unsigned role;
 
-	if (!rule || !walk->returned || walk->by_record || !walk->native ||
-	    !place->elf)
+	if (!rule || !walk->returned || walk->by_record || walk->doubt ||
+	    !walk->native || !place->elf)
 		return;
 	while (rule->flags == PSAMPLE_RULE_PLAIN && place < last &&
 	       used <= walk->snapshot->stack_size &&
@@ -424,6 +416,7 @@ static void psample_unwind_run(struct psample_unwinding *walk)
 		used += (uint32_t)rule->offset;
 		rule = &site->rule;
 		walk->near_entry = site->near_entry;
+		walk->address = site->address;
 		link = (link & ~mode_bit) - 1;
 		place[1].module = place->module;
 		place[1].elf = place->elf;
@@ -459,20 +452,60 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
 	return 1;
 }
 
+/*
+ * A null or a planted address may be what a wrong rule found, or an exception
+ * left. It is no end if a stack that is surely whole lies above it.
+ */
+static void psample_unwind_check_end(struct psample_unwinding *last)
+{
+	struct psample_elf *elf =
+		last->trace->places[last->trace->depth - 1].elf;
+
+	last->doubt = PSAMPLE_MAX_DEPTH;
+	if (!psample_site_at(last->unwinder, elf, last->address, last->returned)
+		     ->is_root &&
+	    !psample_cross_gap(last, NULL))
+		psample_site_at(last->unwinder, elf, last->address,
+				last->returned)
+			->is_root = 1;
+}
+
 enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 				    const struct psample_snapshot *snapshot,
 				    const struct psample_locator *locator,
 				    struct psample_trace *trace)
 {
-	struct psample_unwinding walk;
+	struct psample_unwinding walk, last;
+	int goes_on;
 
+	last.trace = NULL;
+	last.readable = 0;
 	if (!psample_unwind_begin(&walk, unwinder, snapshot, locator, trace))
 		return PSAMPLE_STACK_NO_REGISTERS;
-	while (psample_unwind_enter(&walk)) {
+	for (goes_on = psample_unwind_enter(&walk); goes_on;) {
 		psample_unwind_run(&walk);
-		if (!psample_unwind_leave(&walk))
-			break;
+		last = walk;
+		goes_on = psample_unwind_leave(&walk) &&
+			  psample_unwind_enter(&walk);
+		/* JIT code that keeps no record seems to have its caller's. */
+		if (goes_on && walk.by_record && walk.readable &&
+		    !last.readable) {
+			struct psample_place caller =
+				trace->places[--trace->depth];
+
+			if (psample_cross_gap(&last, &walk))
+				return PSAMPLE_STACK_WHOLE;
+			trace->places[trace->depth++] = caller;
+		}
 	}
+	if (walk.unsure && last.readable)
+		psample_unwind_check_end(&last);
+	if (last.trace &&
+	    (walk.outcome == PSAMPLE_STACK_NO_RULE ||
+	     walk.outcome == PSAMPLE_STACK_BAD_RETURN ||
+	     walk.outcome == PSAMPLE_STACK_UNREADABLE_CODE) &&
+	    psample_cross_gap(&last, NULL))
+		return PSAMPLE_STACK_WHOLE;
 	return walk.outcome;
 }
 

@@ -152,14 +152,16 @@ static void psample_thumb_branch(uint32_t word, uint32_t pc,
 	uint32_t target = pc + 4 + (word & 0x7ff) * 2;
 	unsigned condition = psample_bits(word, 22, 4);
 
-	if (word & 0x4000)
-		step->flow = PSAMPLE_CALL;
-	else if (word & 0x1000)
+	if (word & 0x5000) {
 		psample_step_jump(step, PSAMPLE_ALWAYS,
 				  target + (psample_bits(word, 16, 10) << 12) +
 					  ((sign << 22) ^ (j1 ^ 1) << 23 ^
 					   (j2 ^ 1) << 22));
-	else if (condition < 14)
+		if (word & 0x4000)
+			step->flow = PSAMPLE_CALL;
+		if (!(word & 0x1000)) /* blx */
+			step->target &= ~3u;
+	} else if (condition < 14)
 		psample_step_jump(step, condition,
 				  target + (psample_bits(word, 16, 6) << 12 |
 					    j1 << 18 | j2 << 19 | sign << 20));

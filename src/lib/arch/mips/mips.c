@@ -8,6 +8,7 @@ static const struct psample_trampoline psample_mips_trampolines[] = {
 	{ 32, 8, "\x17\x10\x02\x24\x0c\0\0\0" },  /* sigreturn */
 	{ 184, 8, "\x61\x10\x02\x24\x0c\0\0\0" }, /* rt_sigreturn */
 	{ PSAMPLE_THREAD_EXIT, 8, "\xa1\x0f\x02\x24\x0c\0\0\0" },
+	{ PSAMPLE_PARTIAL_SYSCALL, 4, "\x0c\0\0\0" },
 	{ 0, 0, "" }
 };
 

@@ -20,7 +20,8 @@ static unsigned psample_x86_indirect_call(const uint8_t *code)
 	return length + (mode == 1 ? 1 : mode == 2 || base == 5 ? 4 : 0);
 }
 
-static int psample_follows_x86_call(struct psample_elf *elf, uint64_t address)
+static unsigned psample_x86_flow_before(struct psample_elf *elf,
+					uint64_t address, uint32_t *callee)
 {
 	struct psample_cursor cur = psample_elf_at(elf, address - 1);
 	unsigned size = (unsigned)PSAMPLE_MIN(cur.at + 1, 7u), i;
@@ -28,10 +29,15 @@ static int psample_follows_x86_call(struct psample_elf *elf, uint64_t address)
 
 	cur.at -= size - 1;
 	psample_get_bytes(&cur, bytes + 7 - size, size);
+	if (bytes[2] == 0xe8) {
+		cur.at -= 4;
+		*callee = (uint32_t)(address + psample_get(&cur, 4));
+		return PSAMPLE_CALL;
+	}
 	for (i = 2; i <= 7; i++)
 		if (psample_x86_indirect_call(bytes + 7 - i) == i)
-			return 1;
-	return bytes[2] == 0xe8;
+			return PSAMPLE_CALL;
+	return bytes[6] == 0x90 ? PSAMPLE_PADDING : PSAMPLE_NEXT;
 }
 
 static uint64_t psample_x86_plt_slot(struct psample_elf *elf,
@@ -96,7 +102,7 @@ const struct psample_arch *psample_arch_i386(void)
 		.signals = { trampolines, psample_i386_offset_of, NULL },
 		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL, NULL,
-			     PSAMPLE_IF(UNWIND, psample_follows_x86_call) }
+			     PSAMPLE_IF(UNWIND, psample_x86_flow_before) }
 	};
 
 	return &arch;
@@ -121,6 +127,7 @@ const struct psample_arch *psample_arch_x86_64(void)
 		{ 40, 9, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05" }, /* rt_sigreturn */
 		{ 40, 7, "\xb8\x0f\0\0\0\x0f\x05" },
 		{ PSAMPLE_THREAD_EXIT, 4, "\xb0\x3c\x0f\x05" },
+		{ PSAMPLE_THREAD_EXIT, 7, "\xb8\x3c\0\0\0\x0f\x05" },
 		{ 0, 0, "" }
 	};
 	__extension__ static const struct psample_arch arch = {
@@ -137,7 +144,7 @@ const struct psample_arch *psample_arch_x86_64(void)
 		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL,
 			     PSAMPLE_IF(DECODE, psample_x86_rule),
-			     PSAMPLE_IF(UNWIND, psample_follows_x86_call) }
+			     PSAMPLE_IF(UNWIND, psample_x86_flow_before) }
 	};
 
 	return &arch;

@@ -1,0 +1,67 @@
+/* The steps of a walk, which the search past a gap shares. */
+#ifndef PSAMPLE_UNWIND_UNWINDING_H
+#define PSAMPLE_UNWIND_UNWINDING_H
+
+#include "sites.h"
+#include "walk.h"
+
+/* After a guess, so many good frames in a row are no accident. */
+enum {
+	PSAMPLE_DOUBT = 4
+};
+
+/* A walk, standing in one frame. */
+struct psample_unwinding {
+	struct psample_unwinder *unwinder;
+	const struct psample_snapshot *snapshot;
+	const struct psample_locator *locator;
+	const struct psample_arch *arch;
+	struct psample_trace *trace;
+	psample_word mask;   /* of the task's word */
+	int native;	     /* its words are ours */
+	psample_word bottom; /* the address of the stack copy */
+
+	psample_word sp, values[PSAMPLE_NR_ROLES]; /* the pc is the first */
+	unsigned known;				   /* a bit for each */
+	int returned;	      /* it made a call, so other registers are gone */
+	psample_word context; /* or else they lie here; if 0, in the snapshot */
+	int by_record;	      /* a frame pointer led here, unconfirmed */
+
+	uint32_t lost; /* a bit for each of those that no longer holds */
+	int doubt;  /* for this many frames, only a sure sign ends the stack */
+	int unsure; /* it ended without one */
+
+	/* The way out of the frame. */
+	psample_word address;		 /* of its site, if it is .readable */
+	const struct psample_rule *rule; /* NULL if there is none */
+	struct psample_rule made;	 /* for code that is not in a file */
+	int readable, near_entry;
+
+	enum psample_outcome outcome;
+};
+
+/* Like every step, these return 0 if the walk has ended, with its .outcome. */
+int psample_unwind_load(struct psample_unwinding *walk, psample_word address,
+			psample_word *value);
+int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
+			    psample_word *value);
+
+/* Finds the code at *@pc, and strips any signature from it. */
+int psample_unwind_locate(const struct psample_unwinding *walk,
+			  psample_word *pc, struct psample_place *place);
+
+/* Checks the frame, adds it to the trace, and finds the way out of it. */
+int psample_unwind_enter(struct psample_unwinding *walk);
+
+/* Moves to the caller: by the rule, or else by the frame pointer. */
+int psample_unwind_leave(struct psample_unwinding *walk);
+
+/*
+ * Searches the stack above the frame @stuck, the last in its trace, for callers
+ * that make a whole stack. If a frame record has led to @beyond, the second of
+ * them must be that frame. Returns whether it added them.
+ */
+int psample_cross_gap(const struct psample_unwinding *stuck,
+		      const struct psample_unwinding *beyond);
+
+#endif
