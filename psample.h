@@ -8221,8 +8221,12 @@ static void psample_a32_step(struct psample_segment *code, uint32_t pc,
 		return;
 	step->condition = (uint8_t)condition;
 	if (!word) {
+		/* Go pads its code with zeros; others' lie in data. */
 		step->condition = PSAMPLE_ALWAYS;
-		step->flow = PSAMPLE_TRAP;
+		step->flow = psample_segment_word(code, pc + 4) >> 28 ==
+					     PSAMPLE_ALWAYS ?
+				     PSAMPLE_PADDING :
+				     PSAMPLE_TRAP;
 	} else if (word == 0xe1a00000 || word == 0xe320f000) {
 		step->flow = PSAMPLE_PADDING;
 	} else if ((word & 0x0fffffd0) == 0x012fff10) { /* bx, blx */
