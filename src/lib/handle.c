@@ -13,19 +13,26 @@ enum {
 };
 
 struct psample {
-	struct psample_lock lock;
+	struct psample_mutex mutex;
 	struct psample_waiter waiter;
 	uint32_t pid;
 	unsigned nr_stops;
 	struct psample_parts parts;
 };
 
+/* Before Linux 5.13, our own children inherit our events too. */
+static int psample_keep_own(struct psample_stage *stage,
+			    struct psample_record *record)
+{
+	return record->type > PSAMPLE_RECORD_SWITCH ||
+	       record->pid == *(const uint32_t *)stage->setup->targets.items;
+}
+
 static int psample_add_stages(struct psample_parts *parts,
 			      const struct psample_config *config)
 {
 	struct psample_setup *setup = &parts->pipeline.setup;
 
-	parts->books = psample_add_books(setup, parts->pipeline.source);
 	parts->tally = (struct psample_tally *)psample_add_stage(
 		setup, PSAMPLE_AT_TALLY, psample_tally_take,
 		sizeof(*parts->tally));
@@ -37,9 +44,13 @@ static int psample_add_stages(struct psample_parts *parts,
 		return setup->log.error;
 	parts->tally->on_sample = config->on_sample;
 	parts->tally->context = config->context;
+	parts->tally->ring_size = parts->pipeline.source->ring_size;
 #ifndef PSAMPLE_CORE
 	psample_add_optional(parts);
 #endif
+	if (setup->scope == PSAMPLE_SELF)
+		psample_add_stage(setup, PSAMPLE_AT_BOOKS, psample_keep_own,
+				  sizeof(struct psample_stage));
 	return setup->log.error;
 }
 
@@ -124,7 +135,7 @@ static struct psample *psample_allocate(const struct psample_config *config,
 int psample_create(struct psample **handle, const struct psample_config *config,
 		   const struct psample_hooks *hooks)
 {
-	struct psample_lock uncancelled = { 0, 0 };
+	struct psample_mutex uncancelled = { 0, 0 };
 	struct psample *ps;
 	int error = -ENOMEM;
 
@@ -161,7 +172,7 @@ static struct psample_pipeline *psample_enter(const struct psample *ps)
 {
 	struct psample *own = (struct psample *)(uintptr_t)ps;
 
-	psample_lock(&own->lock);
+	psample_lock(&own->mutex);
 	return &own->parts.pipeline;
 }
 
@@ -170,7 +181,7 @@ static int psample_leave(struct psample *ps, int result)
 {
 	int error = ps->parts.pipeline.setup.log.error;
 
-	return psample_unlock(&ps->lock, error ? error : result);
+	return psample_unlock(&ps->mutex, error ? error : result);
 }
 
 int psample_start(struct psample *ps)
@@ -178,7 +189,7 @@ int psample_start(struct psample *ps)
 	struct psample_pipeline *pipeline = psample_enter(ps);
 
 	if (pipeline->phase == PSAMPLE_FINISHED)
-		return psample_unlock(&ps->lock, -EINVAL);
+		return psample_unlock(&ps->mutex, -EINVAL);
 	if (pipeline->phase != PSAMPLE_RUNNING)
 		psample_pipeline_start(pipeline);
 	psample_wake_in(&ps->waiter,
@@ -203,7 +214,7 @@ int psample_finish(struct psample *ps)
 	ps->nr_stops++;
 	psample_wake_in(&ps->waiter, 1);
 	if (psample_pipeline_serve(pipeline))
-		return psample_unlock(&ps->lock, -EAGAIN);
+		return psample_unlock(&ps->mutex, -EAGAIN);
 	return psample_leave(ps, 0);
 }
 
@@ -276,7 +287,7 @@ int psample_read_counter(struct psample *ps, struct psample_counter *counter)
 	struct psample_source *source = psample_enter(ps)->source;
 
 	*counter = source->read(source, 0, -1);
-	return psample_unlock(&ps->lock, 0);
+	return psample_unlock(&ps->mutex, 0);
 }
 
 /* Locks the handle, and names its profile. Returns 0, or fails unlocked. */
@@ -298,8 +309,9 @@ int psample_walk(struct psample *ps, psample_sample_fn *visit, void *context)
 {
 	if (psample_enter_profile(ps))
 		return -EOPNOTSUPP;
-	return psample_unlock(&ps->lock, psample_profile_walk(ps->parts.profile,
-							      visit, context));
+	return psample_unlock(&ps->mutex,
+			      psample_profile_walk(ps->parts.profile, visit,
+						   context));
 }
 
 /* Another thread may hold the FILE's lock while it waits for ours. */
@@ -310,14 +322,14 @@ int psample_print(struct psample *ps, FILE *out, unsigned rows)
 
 	if (psample_enter_profile(ps))
 		return -EOPNOTSUPP;
-	error = psample_unlock(&ps->lock,
+	error = psample_unlock(&ps->mutex,
 			       psample_profile_print(ps->parts.profile, rows,
 						     &text));
 	if (!error &&
 	    (fwrite(text.items, text.count, 1, out) != 1 || ferror(out)))
 		error = -EIO;
 	psample_array_free(&psample_enter(ps)->setup.memory, &text);
-	return psample_unlock(&ps->lock, error);
+	return psample_unlock(&ps->mutex, error);
 }
 
 int psample_reset(struct psample *ps)
@@ -328,17 +340,17 @@ int psample_reset(struct psample *ps)
 		return -EOPNOTSUPP;
 	pipeline = psample_enter(ps);
 	if (pipeline->phase == PSAMPLE_FINISHED)
-		return psample_unlock(&ps->lock, -EINVAL);
+		return psample_unlock(&ps->mutex, -EINVAL);
 	if (pipeline->phase != PSAMPLE_NEW)
 		psample_broadcast(pipeline, PSAMPLE_RECORD_RESET);
-	return psample_unlock(&ps->lock, 0);
+	return psample_unlock(&ps->mutex, 0);
 }
 
 int psample_save(struct psample *ps, psample_write_fn *write, void *context)
 {
 #ifndef PSAMPLE_CORE
 	if (PSAMPLE_WITH_CAPTURE)
-		return psample_unlock(&ps->lock,
+		return psample_unlock(&ps->mutex,
 				      psample_capture_save(ps->parts.capture,
 							   psample_enter(ps),
 							   write, context));
@@ -371,7 +383,7 @@ static void psample_take_apart(struct psample *ps)
  */
 void psample_close(struct psample *ps)
 {
-	struct psample_lock uncancelled = { 0, 0 };
+	struct psample_mutex uncancelled = { 0, 0 };
 	struct psample_source *source;
 	int in_child;
 

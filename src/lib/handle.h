@@ -3,7 +3,6 @@
 #define PSAMPLE_HANDLE_H
 
 #include "kernel/perf.h"
-#include "pipeline/books.h"
 #include "pipeline/drain.h"
 #include "pipeline/tracker.h"
 #include "profile/profile.h"

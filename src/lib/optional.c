@@ -56,12 +56,10 @@ static void psample_add_guards(struct psample_perf *perf,
 {
 	const struct psample_setup *setup = perf->setup;
 
-	if (setup->cpu_wide) {
+	if (setup->cpu_wide)
 		psample_guard_hotplug(perf);
-	} else {
-		psample_guard_duplicates(perf);
+	else
 		psample_guard_causes(books);
-	}
 	if (psample_needs_pmu(setup->events))
 		psample_guard_pmu(perf, books);
 }
@@ -98,10 +96,14 @@ void psample_add_optional(struct psample_parts *parts)
 	struct psample_perf *perf = &parts->perf;
 	struct psample_walker *walker;
 
-	if (perf->setup)
-		psample_add_guards(perf, parts->books);
+	if (perf->setup && !perf->setup->cpu_wide)
+		psample_guard_duplicates(perf);
 	if (!PSAMPLE_WITH_PROFILE)
 		return;
+	parts->books = psample_add_books(&parts->pipeline.setup,
+					 parts->pipeline.source);
+	if (perf->setup && parts->books)
+		psample_add_guards(perf, parts->books);
 	parts->profile->context = walker = psample_add_walker(parts->tracker);
 	if (PSAMPLE_WITH_UNWIND && walker && perf->setup && perf->setup->stacks)
 		psample_add_backlog(&parts->pipeline, walker,

@@ -1,6 +1,6 @@
 /* Stages alone: made-up records go in, and a last stage keeps what comes out.
  */
-#include "lib/pipeline/books.h"
+#include "lib/guards/books.h"
 #include "lib/pipeline/tracker.h"
 #include "lib/profile/profile.h"
 

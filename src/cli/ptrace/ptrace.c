@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 
 #include "lib/capture/capture.h"
+#include "lib/guards/books.h"
 #include "tracer.h"
 
 enum {

@@ -3,7 +3,7 @@
 #define PSAMPLE_GUARDS_GUARDS_H
 
 #include "../kernel/perf.h"
-#include "../pipeline/books.h"
+#include "books.h"
 
 /* Drops the records of events that a thread has twice. */
 void psample_guard_duplicates(struct psample_perf *perf);

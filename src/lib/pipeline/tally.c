@@ -25,6 +25,20 @@ void psample_show(const struct psample_setup *setup,
 	visit(context, &sample);
 }
 
+static void psample_tell_losses(const struct psample_tally *tally)
+{
+	struct psample_log *log = &tally->stage.setup->log;
+
+	if (tally->counts.lost)
+		psample_say(log, PSAMPLE_WARNING, PSAMPLE_DIAG_LOST, "",
+			    tally->counts.lost,
+			    tally->ring_size / (unsigned)psample_page_size() *
+				    4);
+	if (tally->throttled_at_work)
+		psample_say(log, PSAMPLE_WARNING, PSAMPLE_DIAG_THROTTLED, "",
+			    tally->throttled_at_work, 0);
+}
+
 int psample_tally_take(struct psample_stage *stage,
 		       struct psample_record *record)
 {
@@ -35,6 +49,11 @@ int psample_tally_take(struct psample_stage *stage,
 		counts->lost += record->count;
 	if (record->type == PSAMPLE_RECORD_THROTTLE)
 		counts->throttled += record->count;
+	/* An idle CPU with its tick stopped throttles, and loses nothing. */
+	if (record->type == PSAMPLE_RECORD_THROTTLE && record->tid)
+		tally->throttled_at_work += record->count;
+	if (record->type == PSAMPLE_RECORD_FINISH)
+		psample_tell_losses(tally);
 	if (record->type == PSAMPLE_RECORD_DROPPED)
 		counts->dropped_spans += record->count;
 	if (record->type != PSAMPLE_RECORD_SAMPLE)

@@ -9,6 +9,8 @@ struct psample_tally {
 	struct psample_counts counts;
 	psample_sample_fn *on_sample;
 	void *context;
+	uint64_t throttled_at_work;
+	uint32_t ring_size;
 };
 
 static inline int psample_is_waiting(enum psample_state state)

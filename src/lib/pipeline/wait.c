@@ -38,27 +38,27 @@ static void psample_futex(int *word, long operation, long value)
 }
 
 /* A futex, so that a program without threads needs no thread library. */
-void psample_lock(struct psample_lock *lock)
+void psample_lock(struct psample_mutex *mutex)
 {
 	int cancel_state = psample_set_cancel_state(PSAMPLE_CANCEL_DISABLE);
 	int state = PSAMPLE_HELD;
 
-	while (__atomic_exchange_n(&lock->state, state, __ATOMIC_ACQUIRE)) {
+	while (__atomic_exchange_n(&mutex->state, state, __ATOMIC_ACQUIRE)) {
 		if (state == PSAMPLE_WANTED)
-			psample_futex(&lock->state, PSAMPLE_FUTEX_WAIT,
+			psample_futex(&mutex->state, PSAMPLE_FUTEX_WAIT,
 				      PSAMPLE_WANTED);
 		state = PSAMPLE_WANTED;
 	}
-	lock->cancel_state = cancel_state;
+	mutex->cancel_state = cancel_state;
 }
 
-int psample_unlock(struct psample_lock *lock, int result)
+int psample_unlock(struct psample_mutex *mutex, int result)
 {
-	int cancel_state = lock->cancel_state;
+	int cancel_state = mutex->cancel_state;
 
-	if (__atomic_exchange_n(&lock->state, PSAMPLE_FREE, __ATOMIC_RELEASE) ==
-	    PSAMPLE_WANTED)
-		psample_futex(&lock->state, PSAMPLE_FUTEX_WAKE, 1);
+	if (__atomic_exchange_n(&mutex->state, PSAMPLE_FREE,
+				__ATOMIC_RELEASE) == PSAMPLE_WANTED)
+		psample_futex(&mutex->state, PSAMPLE_FUTEX_WAKE, 1);
 	psample_set_cancel_state(cancel_state);
 	return result;
 }

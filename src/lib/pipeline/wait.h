@@ -4,16 +4,16 @@
 
 #include "stage.h"
 
-struct psample_lock {
+struct psample_mutex {
 	int state;
 	int cancel_state; /* its holder's, to be restored */
 };
 
 /* A thread that holds it cannot be cancelled, in a callback either. */
-void psample_lock(struct psample_lock *lock);
+void psample_lock(struct psample_mutex *mutex);
 
 /* Returns @result. */
-int psample_unlock(struct psample_lock *lock, int result);
+int psample_unlock(struct psample_mutex *mutex, int result);
 
 struct psample_waiter {
 	int epoll_fd, timer_fd;

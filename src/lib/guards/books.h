@@ -2,10 +2,10 @@
  * The books hold the samples against the kernel's own count of CPU time or of
  * events, on each CPU. What is missing beyond doubt is passed on as unsampled.
  */
-#ifndef PSAMPLE_PIPELINE_BOOKS_H
-#define PSAMPLE_PIPELINE_BOOKS_H
+#ifndef PSAMPLE_GUARDS_BOOKS_H
+#define PSAMPLE_GUARDS_BOOKS_H
 
-#include "stage.h"
+#include "../pipeline/stage.h"
 
 enum {
 	PSAMPLE_USER_TIME,
@@ -38,9 +38,8 @@ struct psample_books {
 	struct psample_source *source;
 	struct psample_ledger ledgers[PSAMPLE_MAX_EVENTS]; /* over all CPUs */
 	struct psample_times times;			   /* the target's */
-	uint64_t lost, throttled;
+	uint64_t lost;
 	uint64_t next_balance; /* in time since the start */
-	uint32_t own_pid;
 	int running;
 	/* Unless NULL: the code that says why so many samples are missing. */
 	unsigned (*explain)(void *explainer, uint64_t missing);

@@ -252,23 +252,6 @@ static void psample_explain_event(const struct psample_books *books,
 			    ledger->counter.value, 0);
 }
 
-static void psample_books_explain(const struct psample_books *books)
-{
-	struct psample_setup *setup = books->stage.setup;
-	unsigned i;
-
-	if (books->lost)
-		psample_say(&setup->log, PSAMPLE_WARNING, PSAMPLE_DIAG_LOST, "",
-			    books->lost,
-			    books->source->ring_size /
-				    (unsigned)psample_page_size() * 4);
-	if (books->throttled)
-		psample_say(&setup->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_THROTTLED, "", books->throttled, 0);
-	for (i = 0; i < setup->nr_events; i++)
-		psample_explain_event(books, i);
-}
-
 static void psample_books_enter(struct psample_books *books,
 				const struct psample_record *record)
 {
@@ -293,20 +276,13 @@ static int psample_books_take(struct psample_stage *stage,
 {
 	struct psample_books *books = (struct psample_books *)stage;
 	enum psample_record_type type = record->type;
+	unsigned i;
 
 	if (type <= PSAMPLE_RECORD_DUPLICATE &&
 	    record->event < stage->setup->nr_events)
 		psample_books_enter(books, record);
-	/* Before Linux 5.13, our own children inherit our events too. */
-	if (type <= PSAMPLE_RECORD_SWITCH)
-		return stage->setup->scope != PSAMPLE_SELF ||
-		       record->pid == books->own_pid;
 	if (type == PSAMPLE_RECORD_LOST)
 		books->lost += record->count;
-	/* An idle CPU that has stopped its tick throttles, and loses nothing.
-	 */
-	if (type == PSAMPLE_RECORD_THROTTLE && record->tid)
-		books->throttled += record->count;
 	if (type == PSAMPLE_RECORD_START || type == PSAMPLE_RECORD_STOP) {
 		psample_read_times(books);
 		books->running = type == PSAMPLE_RECORD_START;
@@ -318,7 +294,8 @@ static int psample_books_take(struct psample_stage *stage,
 	}
 	if (type == PSAMPLE_RECORD_FINISH) {
 		psample_balance_all(books, record->time);
-		psample_books_explain(books);
+		for (i = 0; i < stage->setup->nr_events; i++)
+			psample_explain_event(books, i);
 	}
 	return 1;
 }
@@ -336,7 +313,6 @@ struct psample_books *psample_add_books(struct psample_setup *setup,
 		books->source = source;
 		books->next_balance = PSAMPLE_SECOND / 2;
 		books->accounts = (struct psample_account *)(books + 1);
-		books->own_pid = (uint32_t)getpid();
 	}
 	return books;
 }
