@@ -229,7 +229,8 @@ int psample_poll(struct psample *ps, int timeout_ms)
 	psample_await(&ps->waiter, timeout_ms < 0 ? 1000 : timeout_ms);
 	psample_wake_in(&ps->waiter, psample_pipeline_serve(psample_enter(ps)));
 #ifndef PSAMPLE_CORE
-	if (psample_trigger_fires(&ps->parts.trigger, ps->parts.pipeline.now))
+	if (PSAMPLE_WITH_SPANS &&
+	    psample_trigger_fires(&ps->parts.trigger, ps->parts.pipeline.now))
 		return psample_leave(ps, 1);
 #endif
 	return psample_leave(ps, 0);

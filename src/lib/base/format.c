@@ -64,9 +64,9 @@ static void psample_field_digits(struct psample_field *field, char *end,
 	field->size = (size_t)(end - at);
 }
 
-/* Reads the flags, width and precision; returns what follows them. */
-static const char *psample_field_layout(struct psample_field *field,
-					const char *format, va_list *args)
+/* Reads the flags and the width; returns what follows them. */
+static const char *psample_field_padding(struct psample_field *field,
+					 const char *format, va_list *args)
 {
 	int number;
 
@@ -84,6 +84,12 @@ static const char *psample_field_layout(struct psample_field *field,
 				  (int)psample_parse(&format, 10);
 	field->left |= number < 0;
 	field->width = (size_t)(number < 0 ? -number : number);
+	return format;
+}
+
+static const char *psample_field_precision(struct psample_field *field,
+					   const char *format, va_list *args)
+{
 	if (*format == '.')
 		field->size = *++format == '*' ?
 				      (format++, (size_t)va_arg(*args, int)) :
@@ -144,8 +150,12 @@ size_t psample_vformat(psample_put_fn *put, void *context, const char *format,
 		struct psample_field field = { format, SIZE_MAX, 0, 0, ' ', 0 };
 
 		if (*format == '%') {
-			format =
-				psample_field_layout(&field, format + 1, &rest);
+			format++;
+			/* Only the profile's table pads. */
+			if (PSAMPLE_WITH_PROFILE)
+				format = psample_field_padding(&field, format,
+							       &rest);
+			format = psample_field_precision(&field, format, &rest);
 			format = psample_field_value(
 				&field, digits + sizeof(digits), format, &rest);
 		} else {

@@ -99,13 +99,16 @@ int psample_record_parse(struct psample_record *record, const void *bytes,
 		break;
 	case PSAMPLE_PERF_RECORD_MMAP:
 	case PSAMPLE_PERF_RECORD_MMAP2:
-		psample_take_mmap(&cur, record,
-				  header.type == PSAMPLE_PERF_RECORD_MMAP2);
+		if (PSAMPLE_WITH_PROFILE)
+			psample_take_mmap(&cur, record,
+					  header.type ==
+						  PSAMPLE_PERF_RECORD_MMAP2);
 		break;
 	case PSAMPLE_PERF_RECORD_COMM:
 		record->type = PSAMPLE_RECORD_COMM;
 		psample_take_pair(&cur, &record->pid, &record->tid);
-		record->comm = psample_take_name(&cur);
+		if (PSAMPLE_WITH_PROFILE)
+			record->comm = psample_take_name(&cur);
 		break;
 	case PSAMPLE_PERF_RECORD_FORK:
 	case PSAMPLE_PERF_RECORD_EXIT:

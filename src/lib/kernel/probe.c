@@ -113,19 +113,22 @@ static void psample_probe_features(struct psample_perf *perf)
 	psample_perf_adopt(perf, attr);
 	if (perf->setup->count_only)
 		return;
-	perf->attr.mmap = perf->attr.comm = perf->attr.task = 1;
-	attr = perf->attr;
-	attr.mmap2 = 1; /* 3.16 */
-	psample_perf_adopt(perf, attr);
+	perf->attr.task = 1;
 	attr = perf->attr;
 	attr.use_clockid = 1; /* 4.1 */
 	attr.clockid = PSAMPLE_MONOTONIC;
 	psample_perf_adopt(perf, attr);
 	attr = perf->attr;
-	attr.build_id = 1; /* 5.12 */
+	attr.read_format |= PSAMPLE_PERF_FORMAT_LOST; /* 6.0 */
+	psample_perf_adopt(perf, attr);
+	if (!PSAMPLE_WITH_PROFILE)
+		return;
+	perf->attr.mmap = perf->attr.comm = 1;
+	attr = perf->attr;
+	attr.mmap2 = 1; /* 3.16 */
 	psample_perf_adopt(perf, attr);
 	attr = perf->attr;
-	attr.read_format |= PSAMPLE_PERF_FORMAT_LOST; /* 6.0 */
+	attr.build_id = 1; /* 5.12 */
 	psample_perf_adopt(perf, attr);
 }
 

@@ -120,7 +120,7 @@ struct psample_task_status psample_read_status(int fd)
 		}
 	}
 	psample_lines_close(&lines);
-	status.kernel_thread = line && !in_user_space;
+	status.kernel_thread = PSAMPLE_WITH_PROFILE && line && !in_user_space;
 	return status;
 }
 
