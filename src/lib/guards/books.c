@@ -237,7 +237,8 @@ static void psample_explain_event(const struct psample_books *books,
 			    event->name,
 			    (ledger->unsampled * 100 + due / 2) / due,
 			    due / period);
-	else if (ledger->samples || books->lost || setup->off_cpu)
+	else if (ledger->samples || books->lost || setup->off_cpu ||
+		 setup->log.said[PSAMPLE_DIAG_PMU_SILENT])
 		return;
 	else if (psample_is_clock(event))
 		psample_say(&setup->log, PSAMPLE_WARNING,
