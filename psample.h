@@ -12,7 +12,7 @@
  *	7. Stacks
  *	8. Off-CPU time
  *	9. Spans
- *	10. Odd kernels and boards
+ *	10. Guards against missing samples, odd kernels and odd boards
  *	11. Captures
  *	12. Joining the optional parts
  *	13. The public calls
@@ -499,9 +499,9 @@ static void psample_field_digits(struct psample_field *field, char *end,
 	field->size = (size_t)(end - at);
 }
 
-/* Reads the flags, width and precision; returns what follows them. */
-static const char *psample_field_layout(struct psample_field *field,
-					const char *format, va_list *args)
+/* Reads the flags and the width; returns what follows them. */
+static const char *psample_field_padding(struct psample_field *field,
+					 const char *format, va_list *args)
 {
 	int number;
 
@@ -519,6 +519,12 @@ static const char *psample_field_layout(struct psample_field *field,
 				  (int)psample_parse(&format, 10);
 	field->left |= number < 0;
 	field->width = (size_t)(number < 0 ? -number : number);
+	return format;
+}
+
+static const char *psample_field_precision(struct psample_field *field,
+					   const char *format, va_list *args)
+{
 	if (*format == '.')
 		field->size = *++format == '*' ?
 				      (format++, (size_t)va_arg(*args, int)) :
@@ -583,8 +589,12 @@ static size_t psample_vformat(psample_put_fn *put, void *context, const char *fo
 		struct psample_field field = { format, SIZE_MAX, 0, 0, ' ', 0 };
 
 		if (*format == '%') {
-			format =
-				psample_field_layout(&field, format + 1, &rest);
+			format++;
+			/* Only the profile's table pads. */
+			if (PSAMPLE_WITH_PROFILE)
+				format = psample_field_padding(&field, format,
+							       &rest);
+			format = psample_field_precision(&field, format, &rest);
 			format = psample_field_value(
 				&field, digits + sizeof(digits), format, &rest);
 		} else {
@@ -2297,13 +2307,16 @@ static int psample_record_parse(struct psample_record *record, const void *bytes
 		break;
 	case PSAMPLE_PERF_RECORD_MMAP:
 	case PSAMPLE_PERF_RECORD_MMAP2:
-		psample_take_mmap(&cur, record,
-				  header.type == PSAMPLE_PERF_RECORD_MMAP2);
+		if (PSAMPLE_WITH_PROFILE)
+			psample_take_mmap(&cur, record,
+					  header.type ==
+						  PSAMPLE_PERF_RECORD_MMAP2);
 		break;
 	case PSAMPLE_PERF_RECORD_COMM:
 		record->type = PSAMPLE_RECORD_COMM;
 		psample_take_pair(&cur, &record->pid, &record->tid);
-		record->comm = psample_take_name(&cur);
+		if (PSAMPLE_WITH_PROFILE)
+			record->comm = psample_take_name(&cur);
 		break;
 	case PSAMPLE_PERF_RECORD_FORK:
 	case PSAMPLE_PERF_RECORD_EXIT:
@@ -2640,7 +2653,7 @@ static struct psample_task_status psample_read_status(int fd)
 		}
 	}
 	psample_lines_close(&lines);
-	status.kernel_thread = line && !in_user_space;
+	status.kernel_thread = PSAMPLE_WITH_PROFILE && line && !in_user_space;
 	return status;
 }
 
@@ -2952,19 +2965,22 @@ static void psample_probe_features(struct psample_perf *perf)
 	psample_perf_adopt(perf, attr);
 	if (perf->setup->count_only)
 		return;
-	perf->attr.mmap = perf->attr.comm = perf->attr.task = 1;
-	attr = perf->attr;
-	attr.mmap2 = 1; /* 3.16 */
-	psample_perf_adopt(perf, attr);
+	perf->attr.task = 1;
 	attr = perf->attr;
 	attr.use_clockid = 1; /* 4.1 */
 	attr.clockid = PSAMPLE_MONOTONIC;
 	psample_perf_adopt(perf, attr);
 	attr = perf->attr;
-	attr.build_id = 1; /* 5.12 */
+	attr.read_format |= PSAMPLE_PERF_FORMAT_LOST; /* 6.0 */
+	psample_perf_adopt(perf, attr);
+	if (!PSAMPLE_WITH_PROFILE)
+		return;
+	perf->attr.mmap = perf->attr.comm = 1;
+	attr = perf->attr;
+	attr.mmap2 = 1; /* 3.16 */
 	psample_perf_adopt(perf, attr);
 	attr = perf->attr;
-	attr.read_format |= PSAMPLE_PERF_FORMAT_LOST; /* 6.0 */
+	attr.build_id = 1; /* 5.12 */
 	psample_perf_adopt(perf, attr);
 }
 
@@ -5435,394 +5451,6 @@ static int psample_set_up(struct psample_setup *setup,
 	return psample_take_events(setup, config);
 }
 
-/* ---- src/lib/pipeline/books.h ---- */
-/*
- * The books hold the samples against the kernel's own count of CPU time or of
- * events, on each CPU. What is missing beyond doubt is passed on as unsampled.
- */
-
-enum {
-	PSAMPLE_USER_TIME,
-	PSAMPLE_SYSTEM_TIME,
-	PSAMPLE_OTHER_TIME, /* stolen by a hypervisor; or idle or in interrupts
-			     */
-	PSAMPLE_NR_TIMES
-};
-
-/* Nanoseconds by /proc, since the start. */
-struct psample_times {
-	uint64_t sum[PSAMPLE_NR_TIMES], last[PSAMPLE_NR_TIMES];
-};
-
-/* Of one event on one CPU, in weight. */
-struct psample_account {
-	uint64_t sampled, unsampled;
-	uint64_t busy;		    /* as .sampled, but for the idle task */
-	struct psample_times times; /* the CPU's, kept in event 0's account */
-};
-
-struct psample_ledger {
-	uint64_t samples, sampled, unsampled;
-	uint64_t longest_period;
-	struct psample_counter counter;
-};
-
-struct psample_books {
-	struct psample_stage stage;
-	struct psample_source *source;
-	struct psample_ledger ledgers[PSAMPLE_MAX_EVENTS]; /* over all CPUs */
-	struct psample_times times;			   /* the target's */
-	uint64_t lost, throttled;
-	uint64_t next_balance; /* in time since the start */
-	uint32_t own_pid;
-	int running;
-	/* Unless NULL: the code that says why so many samples are missing. */
-	unsigned (*explain)(void *explainer, uint64_t missing);
-	void *explainer;
-	struct psample_account *accounts;
-};
-
-/* ---- src/lib/pipeline/books.c ---- */
-enum {
-	PSAMPLE_BALANCE_REST = 1000,  /* times as long as the last one took */
-	PSAMPLE_LEAST_SHORTFALL = 10, /* in samples */
-	PSAMPLE_TIME_SLACK =
-		30000000 /* nanoseconds, for the rounding in /proc */
-};
-
-static uint64_t psample_excess(uint64_t a, uint64_t b)
-{
-	return a > b ? a - b : 0;
-}
-
-/* A target that is reaped takes its time with it; what it had is kept. */
-static void psample_note_times(struct psample_times *times, const uint64_t *ms,
-			       int running)
-{
-	unsigned i;
-
-	for (i = 0; i < PSAMPLE_NR_TIMES; i++) {
-		if (running)
-			times->sum[i] += psample_excess(ms[i], times->last[i]) *
-					 PSAMPLE_MILLISECOND;
-		times->last[i] = ms[i];
-	}
-}
-
-/* "cpuN user nice system idle iowait irq softirq steal", in ticks. */
-static void psample_read_cpu_times(struct psample_books *books)
-{
-	const struct psample_setup *setup = books->stage.setup;
-	struct psample_lines lines;
-	const char *line;
-	uint64_t cpu, ticks[8], ms[PSAMPLE_NR_TIMES];
-	unsigned i;
-
-	psample_lines_open(&lines, psample_open_file("/proc/stat", NULL));
-	psample_next_line(&lines);
-	while ((line = psample_next_line(&lines)) && !strncmp(line, "cpu", 3)) {
-		line += 3;
-		cpu = psample_parse(&line, 10);
-		for (i = 0; i < PSAMPLE_COUNT(ticks); i++)
-			ticks[i] =
-				psample_parse(&line, 10) * PSAMPLE_MS_PER_TICK;
-		ms[PSAMPLE_USER_TIME] = ticks[0] + ticks[1];
-		ms[PSAMPLE_SYSTEM_TIME] = ticks[2];
-		ms[PSAMPLE_OTHER_TIME] = ticks[7];
-		for (i = 3; setup->cpu_wide && i < 7; i++)
-			ms[PSAMPLE_OTHER_TIME] += ticks[i];
-		if (cpu < setup->nr_cpus)
-			psample_note_times(&books->accounts[cpu].times, ms,
-					   books->running);
-	}
-	psample_lines_close(&lines);
-}
-
-static void psample_read_times(struct psample_books *books)
-{
-	const struct psample_setup *setup = books->stage.setup;
-	const uint32_t *ids = (const uint32_t *)setup->targets.items;
-	uint64_t ms[PSAMPLE_NR_TIMES] = { 0 };
-	struct psample_task_stat stat;
-	uint32_t i;
-
-	for (i = 0; i < setup->targets.count; i++) {
-		psample_read_stat(ids[i],
-				  setup->scope == PSAMPLE_THREADS ? ids[i] : 0,
-				  &stat);
-		ms[PSAMPLE_USER_TIME] += stat.user_ms;
-		ms[PSAMPLE_SYSTEM_TIME] += stat.system_ms;
-	}
-	psample_note_times(&books->times, ms, books->running);
-	psample_read_cpu_times(books);
-}
-
-/*
- * How much of the time @watched a clock owes no samples for, at the most: that
- * in a mode which is left out, and that whose mode /proc has not told yet.
- */
-static uint64_t psample_excused(const struct psample_event *event,
-				const uint64_t *times, uint64_t watched)
-{
-	uint64_t owed = times[event->exclude_user ? PSAMPLE_SYSTEM_TIME :
-						    PSAMPLE_USER_TIME];
-	uint64_t rest = psample_excess(watched, owed);
-
-	if (!psample_is_clock(event) ||
-	    (!event->exclude_user && !event->exclude_kernel))
-		return 0;
-	/* The kernel only estimates the split, from its own ticks. */
-	return rest + PSAMPLE_MIN(rest, owed) / 4 + PSAMPLE_TIME_SLACK;
-}
-
-static uint64_t psample_due(const struct psample_event *event,
-			    struct psample_counter counter)
-{
-	return psample_is_clock(event) ? counter.running_ns : counter.value;
-}
-
-/* Passes on what is newly @missing of @due, once that is beyond doubt. */
-static uint64_t psample_write_off(struct psample_books *books,
-				  struct psample_record *record,
-				  uint64_t missing, uint64_t known,
-				  uint64_t due)
-{
-	struct psample_ledger *ledger = &books->ledgers[record->event];
-	uint64_t period =
-		PSAMPLE_MAX(ledger->longest_period,
-			    books->stage.setup->events[record->event].period);
-
-	record->weight = psample_excess(missing, known);
-	if (missing < due / 20 ||
-	    record->weight / PSAMPLE_LEAST_SHORTFALL <= period)
-		return 0;
-	ledger->unsampled += record->weight;
-	psample_push(books->stage.next, record);
-	return record->weight;
-}
-
-/* Returns what the CPU owed. A clock runs on through time that is stolen. */
-static uint64_t psample_balance_cpu(struct psample_books *books,
-				    struct psample_record *record)
-{
-	const struct psample_setup *setup = books->stage.setup;
-	const struct psample_event *event = &setup->events[record->event];
-	const struct psample_ledger *ledger = &books->ledgers[record->event];
-	struct psample_account *account =
-		&books->accounts[record->event * setup->nr_cpus +
-				 (unsigned)record->cpu];
-	const uint64_t *times = books->accounts[record->cpu].times.sum;
-	uint64_t all = psample_due(event, books->source->read(books->source,
-							      record->event,
-							      record->cpu));
-	uint64_t due = all, missing = psample_excess(all, account->sampled),
-		 excused;
-
-	if (psample_is_clock(event))
-		due = psample_excess(all, times[PSAMPLE_OTHER_TIME]);
-	if (psample_is_clock(event) && setup->cpu_wide) {
-		/* An idle CPU may take no samples, so only busy time is owed.
-		 */
-		due = PSAMPLE_MIN(due, times[PSAMPLE_USER_TIME] +
-					       times[PSAMPLE_SYSTEM_TIME]);
-		excused = account->busy + psample_excused(event, times, due) +
-			  PSAMPLE_TIME_SLACK;
-	} else {
-		excused = account->sampled +
-			  psample_excused(event, books->times.sum,
-					  ledger->counter.running_ns);
-	}
-	missing = PSAMPLE_MIN(missing, psample_excess(due, excused));
-	/* With a period that varies, one CPU's samples can stand for another's.
-	 */
-	if (!event->period)
-		missing = PSAMPLE_MIN(
-			missing,
-			account->unsampled +
-				psample_excess(ledger->counter.value,
-					       ledger->sampled +
-						       ledger->unsampled));
-	account->unsampled += psample_write_off(books, record, missing,
-						account->unsampled, due);
-	return setup->cpu_wide ? 0 : due;
-}
-
-/* /proc also counts the time of tasks that have no event, or have shed it. */
-static void psample_balance(struct psample_books *books, unsigned index,
-			    uint64_t time)
-{
-	const struct psample_setup *setup = books->stage.setup;
-	const struct psample_event *event = &setup->events[index];
-	struct psample_ledger *ledger = &books->ledgers[index];
-	const uint64_t *times = books->times.sum;
-	uint64_t used = times[PSAMPLE_USER_TIME] + times[PSAMPLE_SYSTEM_TIME],
-		 due = 0;
-	struct psample_record record;
-
-	memset(&record, 0, sizeof(record));
-	record.type = PSAMPLE_RECORD_UNSAMPLED;
-	record.event = index;
-	record.time = time;
-	ledger->counter = books->source->read(books->source, index, -1);
-	/* Only with rings is there a count for each CPU, and it may be others'.
-	 */
-	if (!books->source->ring_size)
-		due = ledger->counter.running_ns;
-	else if (!setup->cpu_wide || setup->scope == PSAMPLE_WHOLE_CPUS)
-		for (; record.cpu < (int)setup->nr_cpus; record.cpu++)
-			due += psample_balance_cpu(books, &record);
-	if (psample_is_clock(event) && setup->scope == PSAMPLE_PROCESSES &&
-	    !setup->cpus)
-		due = PSAMPLE_MAX(due,
-				  psample_excess(used, PSAMPLE_TIME_SLACK));
-	record.cpu = -1;
-	psample_write_off(
-		books, &record,
-		psample_excess(due, ledger->sampled +
-					    psample_excused(event, times, due)),
-		ledger->unsampled, due);
-}
-
-/* That reads every thread's counters, so with many threads it is done seldom.
- */
-static void psample_balance_all(struct psample_books *books, uint64_t time)
-{
-	const struct psample_setup *setup = books->stage.setup;
-	uint64_t began = psample_now(PSAMPLE_THREAD_TIME);
-	unsigned i;
-
-	for (i = 0; i < setup->nr_events; i++)
-		psample_balance(books, i, time);
-	books->next_balance = time - setup->origin +
-			      (psample_now(PSAMPLE_THREAD_TIME) - began) *
-				      PSAMPLE_BALANCE_REST;
-}
-
-static void psample_explain_event(const struct psample_books *books,
-				  unsigned index)
-{
-	struct psample_setup *setup = books->stage.setup;
-	const struct psample_event *event = &setup->events[index];
-	const struct psample_ledger *ledger = &books->ledgers[index];
-	uint64_t due = ledger->sampled + ledger->unsampled;
-	uint64_t period = event->period ?
-				  event->period :
-				  1 + ledger->sampled / (ledger->samples + 1);
-
-	if (ledger->unsampled > due / 7)
-		psample_say(&setup->log, PSAMPLE_WARNING,
-			    books->explain ?
-				    books->explain(books->explainer,
-						   ledger->unsampled / period) :
-				    (unsigned)PSAMPLE_DIAG_UNSAMPLED,
-			    event->name,
-			    (ledger->unsampled * 100 + due / 2) / due,
-			    due / period);
-	else if (ledger->samples || books->lost || setup->off_cpu)
-		return;
-	else if (psample_is_clock(event))
-		psample_say(&setup->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_TOO_BRIEF,
-			    event->exclude_user || event->exclude_kernel ?
-				    ", perhaps in the mode that is left out" :
-				    "",
-			    ledger->counter.running_ns / 1000, 0);
-	else
-		psample_say(&setup->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_TOO_FEW_EVENTS, event->name,
-			    ledger->counter.value, 0);
-}
-
-static void psample_books_explain(const struct psample_books *books)
-{
-	struct psample_setup *setup = books->stage.setup;
-	unsigned i;
-
-	if (books->lost)
-		psample_say(&setup->log, PSAMPLE_WARNING, PSAMPLE_DIAG_LOST, "",
-			    books->lost,
-			    books->source->ring_size /
-				    (unsigned)psample_page_size() * 4);
-	if (books->throttled)
-		psample_say(&setup->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_THROTTLED, "", books->throttled, 0);
-	for (i = 0; i < setup->nr_events; i++)
-		psample_explain_event(books, i);
-}
-
-static void psample_books_enter(struct psample_books *books,
-				const struct psample_record *record)
-{
-	unsigned nr_cpus = books->stage.setup->nr_cpus;
-	struct psample_account *account =
-		&books->accounts[record->event * nr_cpus +
-				 (unsigned)record->cpu % nr_cpus];
-	struct psample_ledger *ledger = &books->ledgers[record->event];
-
-	account->sampled += record->weight;
-	account->busy += record->state == PSAMPLE_STATE_IDLE ? 0 :
-							       record->weight;
-	ledger->sampled += record->weight;
-	ledger->samples += record->count;
-	if (record->count == 1)
-		ledger->longest_period =
-			PSAMPLE_MAX(ledger->longest_period, record->weight);
-}
-
-static int psample_books_take(struct psample_stage *stage,
-			      struct psample_record *record)
-{
-	struct psample_books *books = (struct psample_books *)stage;
-	enum psample_record_type type = record->type;
-
-	if (type <= PSAMPLE_RECORD_DUPLICATE &&
-	    record->event < stage->setup->nr_events)
-		psample_books_enter(books, record);
-	/* Before Linux 5.13, our own children inherit our events too. */
-	if (type <= PSAMPLE_RECORD_SWITCH)
-		return stage->setup->scope != PSAMPLE_SELF ||
-		       record->pid == books->own_pid;
-	if (type == PSAMPLE_RECORD_LOST)
-		books->lost += record->count;
-	/* An idle CPU that has stopped its tick throttles, and loses nothing.
-	 */
-	if (type == PSAMPLE_RECORD_THROTTLE && record->tid)
-		books->throttled += record->count;
-	if (type == PSAMPLE_RECORD_START || type == PSAMPLE_RECORD_STOP) {
-		psample_read_times(books);
-		books->running = type == PSAMPLE_RECORD_START;
-	}
-	if (type == PSAMPLE_RECORD_TICK &&
-	    record->time >= stage->setup->origin + books->next_balance) {
-		psample_read_times(books);
-		psample_balance_all(books, record->time);
-	}
-	if (type == PSAMPLE_RECORD_FINISH) {
-		psample_balance_all(books, record->time);
-		psample_books_explain(books);
-	}
-	return 1;
-}
-
-/* NULL if it fails. */
-static struct psample_books *psample_add_books(struct psample_setup *setup,
-					       struct psample_source *source)
-{
-	size_t size = setup->nr_cpus * setup->nr_events *
-		      sizeof(struct psample_account);
-	struct psample_books *books = (struct psample_books *)psample_add_stage(
-		setup, PSAMPLE_AT_BOOKS, psample_books_take,
-		sizeof(*books) + size);
-
-	if (books) {
-		books->source = source;
-		books->next_balance = PSAMPLE_SECOND / 2;
-		books->accounts = (struct psample_account *)(books + 1);
-		books->own_pid = (uint32_t)getpid();
-	}
-	return books;
-}
-
 /* ---- src/lib/pipeline/tracker.h ---- */
 /*
  * The tracker follows tasks and their mappings, by records and from /proc. It
@@ -6299,11 +5927,13 @@ struct psample_tally {
 	struct psample_counts counts;
 	psample_sample_fn *on_sample;
 	void *context;
+	uint64_t throttled_at_work;
+	uint32_t ring_size;
 };
 
 static inline int psample_is_waiting(enum psample_state state)
 {
-	return state >= PSAMPLE_STATE_BLOCKED;
+	return PSAMPLE_WITH_OFF_CPU && state >= PSAMPLE_STATE_BLOCKED;
 }
 
 /* ---- src/lib/pipeline/tally.c ---- */
@@ -6333,6 +5963,20 @@ static void psample_show(const struct psample_setup *setup,
 	visit(context, &sample);
 }
 
+static void psample_tell_losses(const struct psample_tally *tally)
+{
+	struct psample_log *log = &tally->stage.setup->log;
+
+	if (tally->counts.lost)
+		psample_say(log, PSAMPLE_WARNING, PSAMPLE_DIAG_LOST, "",
+			    tally->counts.lost,
+			    tally->ring_size / (unsigned)psample_page_size() *
+				    4);
+	if (tally->throttled_at_work)
+		psample_say(log, PSAMPLE_WARNING, PSAMPLE_DIAG_THROTTLED, "",
+			    tally->throttled_at_work, 0);
+}
+
 static int psample_tally_take(struct psample_stage *stage,
 			      struct psample_record *record)
 {
@@ -6343,7 +5987,12 @@ static int psample_tally_take(struct psample_stage *stage,
 		counts->lost += record->count;
 	if (record->type == PSAMPLE_RECORD_THROTTLE)
 		counts->throttled += record->count;
-	if (record->type == PSAMPLE_RECORD_DROPPED)
+	/* An idle CPU with its tick stopped throttles, and loses nothing. */
+	if (record->type == PSAMPLE_RECORD_THROTTLE && record->tid)
+		tally->throttled_at_work += record->count;
+	if (record->type == PSAMPLE_RECORD_FINISH)
+		psample_tell_losses(tally);
+	if (PSAMPLE_WITH_SPANS && record->type == PSAMPLE_RECORD_DROPPED)
 		counts->dropped_spans += record->count;
 	if (record->type != PSAMPLE_RECORD_SAMPLE)
 		return 1;
@@ -6352,7 +6001,7 @@ static int psample_tally_take(struct psample_stage *stage,
 	*(psample_is_waiting(record->state) ?
 		  &counts->waiting :
 		  &counts->samples) += record->count;
-	if (record->outcome)
+	if (PSAMPLE_WITH_PROFILE && record->outcome)
 		*(record->outcome == 1 ?
 			  &counts->whole_stacks :
 			  &counts->incomplete_stacks) += record->count;
@@ -7013,7 +6662,7 @@ static uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 /* ---- src/lib/pipeline/wait.h ---- */
 /* Waiting for records, for the time and for other threads, with no signals. */
 
-struct psample_lock {
+struct psample_mutex {
 	int state;
 	int cancel_state; /* its holder's, to be restored */
 };
@@ -7062,28 +6711,28 @@ static void psample_futex(int *word, long operation, long value)
 
 /* A thread that holds it cannot be cancelled, in a callback either. */
 /* A futex, so that a program without threads needs no thread library. */
-static void psample_lock(struct psample_lock *lock)
+static void psample_lock(struct psample_mutex *mutex)
 {
 	int cancel_state = psample_set_cancel_state(PSAMPLE_CANCEL_DISABLE);
 	int state = PSAMPLE_HELD;
 
-	while (__atomic_exchange_n(&lock->state, state, __ATOMIC_ACQUIRE)) {
+	while (__atomic_exchange_n(&mutex->state, state, __ATOMIC_ACQUIRE)) {
 		if (state == PSAMPLE_WANTED)
-			psample_futex(&lock->state, PSAMPLE_FUTEX_WAIT,
+			psample_futex(&mutex->state, PSAMPLE_FUTEX_WAIT,
 				      PSAMPLE_WANTED);
 		state = PSAMPLE_WANTED;
 	}
-	lock->cancel_state = cancel_state;
+	mutex->cancel_state = cancel_state;
 }
 
 /* Returns @result. */
-static int psample_unlock(struct psample_lock *lock, int result)
+static int psample_unlock(struct psample_mutex *mutex, int result)
 {
-	int cancel_state = lock->cancel_state;
+	int cancel_state = mutex->cancel_state;
 
-	if (__atomic_exchange_n(&lock->state, PSAMPLE_FREE, __ATOMIC_RELEASE) ==
-	    PSAMPLE_WANTED)
-		psample_futex(&lock->state, PSAMPLE_FUTEX_WAKE, 1);
+	if (__atomic_exchange_n(&mutex->state, PSAMPLE_FREE,
+				__ATOMIC_RELEASE) == PSAMPLE_WANTED)
+		psample_futex(&mutex->state, PSAMPLE_FUTEX_WAKE, 1);
 	psample_set_cancel_state(cancel_state);
 	return result;
 }
@@ -16527,8 +16176,372 @@ static struct psample_spans *psample_add_spans(struct psample_pipeline *pipeline
 }
 #endif /* PSAMPLE_CORE */
 
-/* ==== 10. Odd kernels and boards ==== */
+/* ==== 10. Guards against missing samples, odd kernels and odd boards ==== */
 #ifndef PSAMPLE_CORE
+
+/* ---- src/lib/guards/books.h ---- */
+/*
+ * The books hold the samples against the kernel's own count of CPU time or of
+ * events, on each CPU. What is missing beyond doubt is passed on as unsampled.
+ */
+
+enum {
+	PSAMPLE_USER_TIME,
+	PSAMPLE_SYSTEM_TIME,
+	PSAMPLE_OTHER_TIME, /* stolen by a hypervisor; or idle or in interrupts
+			     */
+	PSAMPLE_NR_TIMES
+};
+
+/* Nanoseconds by /proc, since the start. */
+struct psample_times {
+	uint64_t sum[PSAMPLE_NR_TIMES], last[PSAMPLE_NR_TIMES];
+};
+
+/* Of one event on one CPU, in weight. */
+struct psample_account {
+	uint64_t sampled, unsampled;
+	uint64_t busy;		    /* as .sampled, but for the idle task */
+	struct psample_times times; /* the CPU's, kept in event 0's account */
+};
+
+struct psample_ledger {
+	uint64_t samples, sampled, unsampled;
+	uint64_t longest_period;
+	struct psample_counter counter;
+};
+
+struct psample_books {
+	struct psample_stage stage;
+	struct psample_source *source;
+	struct psample_ledger ledgers[PSAMPLE_MAX_EVENTS]; /* over all CPUs */
+	struct psample_times times;			   /* the target's */
+	uint64_t lost;
+	uint64_t next_balance; /* in time since the start */
+	int running;
+	/* Unless NULL: the code that says why so many samples are missing. */
+	unsigned (*explain)(void *explainer, uint64_t missing);
+	void *explainer;
+	struct psample_account *accounts;
+};
+
+/* ---- src/lib/guards/books.c ---- */
+enum {
+	PSAMPLE_BALANCE_REST = 1000,  /* times as long as the last one took */
+	PSAMPLE_LEAST_SHORTFALL = 10, /* in samples */
+	PSAMPLE_TIME_SLACK =
+		30000000 /* nanoseconds, for the rounding in /proc */
+};
+
+static uint64_t psample_excess(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : 0;
+}
+
+/* A target that is reaped takes its time with it; what it had is kept. */
+static void psample_note_times(struct psample_times *times, const uint64_t *ms,
+			       int running)
+{
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_NR_TIMES; i++) {
+		if (running)
+			times->sum[i] += psample_excess(ms[i], times->last[i]) *
+					 PSAMPLE_MILLISECOND;
+		times->last[i] = ms[i];
+	}
+}
+
+/* "cpuN user nice system idle iowait irq softirq steal", in ticks. */
+static void psample_read_cpu_times(struct psample_books *books)
+{
+	const struct psample_setup *setup = books->stage.setup;
+	struct psample_lines lines;
+	const char *line;
+	uint64_t cpu, ticks[8], ms[PSAMPLE_NR_TIMES];
+	unsigned i;
+
+	psample_lines_open(&lines, psample_open_file("/proc/stat", NULL));
+	psample_next_line(&lines);
+	while ((line = psample_next_line(&lines)) && !strncmp(line, "cpu", 3)) {
+		line += 3;
+		cpu = psample_parse(&line, 10);
+		for (i = 0; i < PSAMPLE_COUNT(ticks); i++)
+			ticks[i] =
+				psample_parse(&line, 10) * PSAMPLE_MS_PER_TICK;
+		ms[PSAMPLE_USER_TIME] = ticks[0] + ticks[1];
+		ms[PSAMPLE_SYSTEM_TIME] = ticks[2];
+		ms[PSAMPLE_OTHER_TIME] = ticks[7];
+		for (i = 3; setup->cpu_wide && i < 7; i++)
+			ms[PSAMPLE_OTHER_TIME] += ticks[i];
+		if (cpu < setup->nr_cpus)
+			psample_note_times(&books->accounts[cpu].times, ms,
+					   books->running);
+	}
+	psample_lines_close(&lines);
+}
+
+static void psample_read_times(struct psample_books *books)
+{
+	const struct psample_setup *setup = books->stage.setup;
+	const uint32_t *ids = (const uint32_t *)setup->targets.items;
+	uint64_t ms[PSAMPLE_NR_TIMES] = { 0 };
+	struct psample_task_stat stat;
+	uint32_t i;
+
+	for (i = 0; i < setup->targets.count; i++) {
+		psample_read_stat(ids[i],
+				  setup->scope == PSAMPLE_THREADS ? ids[i] : 0,
+				  &stat);
+		ms[PSAMPLE_USER_TIME] += stat.user_ms;
+		ms[PSAMPLE_SYSTEM_TIME] += stat.system_ms;
+	}
+	psample_note_times(&books->times, ms, books->running);
+	psample_read_cpu_times(books);
+}
+
+/*
+ * How much of the time @watched a clock owes no samples for, at the most: that
+ * in a mode which is left out, and that whose mode /proc has not told yet.
+ */
+static uint64_t psample_excused(const struct psample_event *event,
+				const uint64_t *times, uint64_t watched)
+{
+	uint64_t owed = times[event->exclude_user ? PSAMPLE_SYSTEM_TIME :
+						    PSAMPLE_USER_TIME];
+	uint64_t rest = psample_excess(watched, owed);
+
+	if (!psample_is_clock(event) ||
+	    (!event->exclude_user && !event->exclude_kernel))
+		return 0;
+	/* The kernel only estimates the split, from its own ticks. */
+	return rest + PSAMPLE_MIN(rest, owed) / 4 + PSAMPLE_TIME_SLACK;
+}
+
+static uint64_t psample_due(const struct psample_event *event,
+			    struct psample_counter counter)
+{
+	return psample_is_clock(event) ? counter.running_ns : counter.value;
+}
+
+/* Passes on what is newly @missing of @due, once that is beyond doubt. */
+static uint64_t psample_write_off(struct psample_books *books,
+				  struct psample_record *record,
+				  uint64_t missing, uint64_t known,
+				  uint64_t due)
+{
+	struct psample_ledger *ledger = &books->ledgers[record->event];
+	uint64_t period =
+		PSAMPLE_MAX(ledger->longest_period,
+			    books->stage.setup->events[record->event].period);
+
+	record->weight = psample_excess(missing, known);
+	if (missing < due / 20 ||
+	    record->weight / PSAMPLE_LEAST_SHORTFALL <= period)
+		return 0;
+	ledger->unsampled += record->weight;
+	psample_push(books->stage.next, record);
+	return record->weight;
+}
+
+/* Returns what the CPU owed. A clock runs on through time that is stolen. */
+static uint64_t psample_balance_cpu(struct psample_books *books,
+				    struct psample_record *record)
+{
+	const struct psample_setup *setup = books->stage.setup;
+	const struct psample_event *event = &setup->events[record->event];
+	const struct psample_ledger *ledger = &books->ledgers[record->event];
+	struct psample_account *account =
+		&books->accounts[record->event * setup->nr_cpus +
+				 (unsigned)record->cpu];
+	const uint64_t *times = books->accounts[record->cpu].times.sum;
+	uint64_t all = psample_due(event, books->source->read(books->source,
+							      record->event,
+							      record->cpu));
+	uint64_t due = all, missing = psample_excess(all, account->sampled),
+		 excused;
+
+	if (psample_is_clock(event))
+		due = psample_excess(all, times[PSAMPLE_OTHER_TIME]);
+	if (psample_is_clock(event) && setup->cpu_wide) {
+		/* An idle CPU may take no samples, so only busy time is owed.
+		 */
+		due = PSAMPLE_MIN(due, times[PSAMPLE_USER_TIME] +
+					       times[PSAMPLE_SYSTEM_TIME]);
+		excused = account->busy + psample_excused(event, times, due) +
+			  PSAMPLE_TIME_SLACK;
+	} else {
+		excused = account->sampled +
+			  psample_excused(event, books->times.sum,
+					  ledger->counter.running_ns);
+	}
+	missing = PSAMPLE_MIN(missing, psample_excess(due, excused));
+	/* With a period that varies, one CPU's samples can stand for another's.
+	 */
+	if (!event->period)
+		missing = PSAMPLE_MIN(
+			missing,
+			account->unsampled +
+				psample_excess(ledger->counter.value,
+					       ledger->sampled +
+						       ledger->unsampled));
+	account->unsampled += psample_write_off(books, record, missing,
+						account->unsampled, due);
+	return setup->cpu_wide ? 0 : due;
+}
+
+/* /proc also counts the time of tasks that have no event, or have shed it. */
+static void psample_balance(struct psample_books *books, unsigned index,
+			    uint64_t time)
+{
+	const struct psample_setup *setup = books->stage.setup;
+	const struct psample_event *event = &setup->events[index];
+	struct psample_ledger *ledger = &books->ledgers[index];
+	const uint64_t *times = books->times.sum;
+	uint64_t used = times[PSAMPLE_USER_TIME] + times[PSAMPLE_SYSTEM_TIME],
+		 due = 0;
+	struct psample_record record;
+
+	memset(&record, 0, sizeof(record));
+	record.type = PSAMPLE_RECORD_UNSAMPLED;
+	record.event = index;
+	record.time = time;
+	ledger->counter = books->source->read(books->source, index, -1);
+	/* Only with rings is there a count for each CPU, and it may be others'.
+	 */
+	if (!books->source->ring_size)
+		due = ledger->counter.running_ns;
+	else if (!setup->cpu_wide || setup->scope == PSAMPLE_WHOLE_CPUS)
+		for (; record.cpu < (int)setup->nr_cpus; record.cpu++)
+			due += psample_balance_cpu(books, &record);
+	if (psample_is_clock(event) && setup->scope == PSAMPLE_PROCESSES &&
+	    !setup->cpus)
+		due = PSAMPLE_MAX(due,
+				  psample_excess(used, PSAMPLE_TIME_SLACK));
+	record.cpu = -1;
+	psample_write_off(
+		books, &record,
+		psample_excess(due, ledger->sampled +
+					    psample_excused(event, times, due)),
+		ledger->unsampled, due);
+}
+
+/* That reads every thread's counters, so with many threads it is done seldom.
+ */
+static void psample_balance_all(struct psample_books *books, uint64_t time)
+{
+	const struct psample_setup *setup = books->stage.setup;
+	uint64_t began = psample_now(PSAMPLE_THREAD_TIME);
+	unsigned i;
+
+	for (i = 0; i < setup->nr_events; i++)
+		psample_balance(books, i, time);
+	books->next_balance = time - setup->origin +
+			      (psample_now(PSAMPLE_THREAD_TIME) - began) *
+				      PSAMPLE_BALANCE_REST;
+}
+
+static void psample_explain_event(const struct psample_books *books,
+				  unsigned index)
+{
+	struct psample_setup *setup = books->stage.setup;
+	const struct psample_event *event = &setup->events[index];
+	const struct psample_ledger *ledger = &books->ledgers[index];
+	uint64_t due = ledger->sampled + ledger->unsampled;
+	uint64_t period = event->period ?
+				  event->period :
+				  1 + ledger->sampled / (ledger->samples + 1);
+
+	if (ledger->unsampled > due / 7)
+		psample_say(&setup->log, PSAMPLE_WARNING,
+			    books->explain ?
+				    books->explain(books->explainer,
+						   ledger->unsampled / period) :
+				    (unsigned)PSAMPLE_DIAG_UNSAMPLED,
+			    event->name,
+			    (ledger->unsampled * 100 + due / 2) / due,
+			    due / period);
+	else if (ledger->samples || books->lost || setup->off_cpu ||
+		 setup->log.said[PSAMPLE_DIAG_PMU_SILENT])
+		return;
+	else if (psample_is_clock(event))
+		psample_say(&setup->log, PSAMPLE_WARNING,
+			    PSAMPLE_DIAG_TOO_BRIEF,
+			    event->exclude_user || event->exclude_kernel ?
+				    ", perhaps in the mode that is left out" :
+				    "",
+			    ledger->counter.running_ns / 1000, 0);
+	else
+		psample_say(&setup->log, PSAMPLE_WARNING,
+			    PSAMPLE_DIAG_TOO_FEW_EVENTS, event->name,
+			    ledger->counter.value, 0);
+}
+
+static void psample_books_enter(struct psample_books *books,
+				const struct psample_record *record)
+{
+	unsigned nr_cpus = books->stage.setup->nr_cpus;
+	struct psample_account *account =
+		&books->accounts[record->event * nr_cpus +
+				 (unsigned)record->cpu % nr_cpus];
+	struct psample_ledger *ledger = &books->ledgers[record->event];
+
+	account->sampled += record->weight;
+	account->busy += record->state == PSAMPLE_STATE_IDLE ? 0 :
+							       record->weight;
+	ledger->sampled += record->weight;
+	ledger->samples += record->count;
+	if (record->count == 1)
+		ledger->longest_period =
+			PSAMPLE_MAX(ledger->longest_period, record->weight);
+}
+
+static int psample_books_take(struct psample_stage *stage,
+			      struct psample_record *record)
+{
+	struct psample_books *books = (struct psample_books *)stage;
+	enum psample_record_type type = record->type;
+	unsigned i;
+
+	if (type <= PSAMPLE_RECORD_DUPLICATE &&
+	    record->event < stage->setup->nr_events)
+		psample_books_enter(books, record);
+	if (type == PSAMPLE_RECORD_LOST)
+		books->lost += record->count;
+	if (type == PSAMPLE_RECORD_START || type == PSAMPLE_RECORD_STOP) {
+		psample_read_times(books);
+		books->running = type == PSAMPLE_RECORD_START;
+	}
+	if (type == PSAMPLE_RECORD_TICK &&
+	    record->time >= stage->setup->origin + books->next_balance) {
+		psample_read_times(books);
+		psample_balance_all(books, record->time);
+	}
+	if (type == PSAMPLE_RECORD_FINISH) {
+		psample_balance_all(books, record->time);
+		for (i = 0; i < stage->setup->nr_events; i++)
+			psample_explain_event(books, i);
+	}
+	return 1;
+}
+
+/* NULL if it fails. */
+static struct psample_books *psample_add_books(struct psample_setup *setup,
+					       struct psample_source *source)
+{
+	size_t size = setup->nr_cpus * setup->nr_events *
+		      sizeof(struct psample_account);
+	struct psample_books *books = (struct psample_books *)psample_add_stage(
+		setup, PSAMPLE_AT_BOOKS, psample_books_take,
+		sizeof(*books) + size);
+
+	if (books) {
+		books->source = source;
+		books->next_balance = PSAMPLE_SECOND / 2;
+		books->accounts = (struct psample_account *)(books + 1);
+	}
+	return books;
+}
 
 /* ---- src/lib/guards/guards.h ---- */
 /* Stages that keep perf events true on odd kernels and boards. */
@@ -16876,8 +16889,11 @@ static unsigned psample_name_cause(void *explainer, uint64_t missing)
 	if (causes->exits * setup->nr_cpus >= missing &&
 	    causes->books->lost < missing / 2)
 		return PSAMPLE_DIAG_SHORT_TASKS;
+	/* A clock that has just replaced a silent PMU has not run yet either.
+	 */
 	if (causes->saw_setuid ||
-	    (setup->on_exec && !causes->books->ledgers->counter.enabled_ns))
+	    (setup->on_exec && !causes->books->ledgers->counter.enabled_ns &&
+	     !setup->log.said[PSAMPLE_DIAG_PMU_SILENT]))
 		return PSAMPLE_DIAG_SETUID;
 	return PSAMPLE_DIAG_UNSAMPLED;
 }
@@ -18960,12 +18976,10 @@ static void psample_add_guards(struct psample_perf *perf,
 {
 	const struct psample_setup *setup = perf->setup;
 
-	if (setup->cpu_wide) {
+	if (setup->cpu_wide)
 		psample_guard_hotplug(perf);
-	} else {
-		psample_guard_duplicates(perf);
+	else
 		psample_guard_causes(books);
-	}
 	if (psample_needs_pmu(setup->events))
 		psample_guard_pmu(perf, books);
 }
@@ -19003,10 +19017,14 @@ static void psample_add_optional(struct psample_parts *parts)
 	struct psample_perf *perf = &parts->perf;
 	struct psample_walker *walker;
 
-	if (perf->setup)
-		psample_add_guards(perf, parts->books);
+	if (perf->setup && !perf->setup->cpu_wide)
+		psample_guard_duplicates(perf);
 	if (!PSAMPLE_WITH_PROFILE)
 		return;
+	parts->books = psample_add_books(&parts->pipeline.setup,
+					 parts->pipeline.source);
+	if (perf->setup && parts->books)
+		psample_add_guards(perf, parts->books);
 	parts->profile->context = walker = psample_add_walker(parts->tracker);
 	if (PSAMPLE_WITH_UNWIND && walker && perf->setup && perf->setup->stacks)
 		psample_add_backlog(&parts->pipeline, walker,
@@ -19038,19 +19056,26 @@ enum {
 };
 
 struct psample {
-	struct psample_lock lock;
+	struct psample_mutex mutex;
 	struct psample_waiter waiter;
 	uint32_t pid;
 	unsigned nr_stops;
 	struct psample_parts parts;
 };
 
+/* Before Linux 5.13, our own children inherit our events too. */
+static int psample_keep_own(struct psample_stage *stage,
+			    struct psample_record *record)
+{
+	return record->type > PSAMPLE_RECORD_SWITCH ||
+	       record->pid == *(const uint32_t *)stage->setup->targets.items;
+}
+
 static int psample_add_stages(struct psample_parts *parts,
 			      const struct psample_config *config)
 {
 	struct psample_setup *setup = &parts->pipeline.setup;
 
-	parts->books = psample_add_books(setup, parts->pipeline.source);
 	parts->tally = (struct psample_tally *)psample_add_stage(
 		setup, PSAMPLE_AT_TALLY, psample_tally_take,
 		sizeof(*parts->tally));
@@ -19062,9 +19087,13 @@ static int psample_add_stages(struct psample_parts *parts,
 		return setup->log.error;
 	parts->tally->on_sample = config->on_sample;
 	parts->tally->context = config->context;
+	parts->tally->ring_size = parts->pipeline.source->ring_size;
 #ifndef PSAMPLE_CORE
 	psample_add_optional(parts);
 #endif
+	if (setup->scope == PSAMPLE_SELF)
+		psample_add_stage(setup, PSAMPLE_AT_BOOKS, psample_keep_own,
+				  sizeof(struct psample_stage));
 	return setup->log.error;
 }
 
@@ -19149,7 +19178,7 @@ static struct psample *psample_allocate(const struct psample_config *config,
 static int psample_create(struct psample **handle, const struct psample_config *config,
 			  const struct psample_hooks *hooks)
 {
-	struct psample_lock uncancelled = { 0, 0 };
+	struct psample_mutex uncancelled = { 0, 0 };
 	struct psample *ps;
 	int error = -ENOMEM;
 
@@ -19186,7 +19215,7 @@ static struct psample_pipeline *psample_enter(const struct psample *ps)
 {
 	struct psample *own = (struct psample *)(uintptr_t)ps;
 
-	psample_lock(&own->lock);
+	psample_lock(&own->mutex);
 	return &own->parts.pipeline;
 }
 
@@ -19195,7 +19224,7 @@ static int psample_leave(struct psample *ps, int result)
 {
 	int error = ps->parts.pipeline.setup.log.error;
 
-	return psample_unlock(&ps->lock, error ? error : result);
+	return psample_unlock(&ps->mutex, error ? error : result);
 }
 
 int psample_start(struct psample *ps)
@@ -19203,7 +19232,7 @@ int psample_start(struct psample *ps)
 	struct psample_pipeline *pipeline = psample_enter(ps);
 
 	if (pipeline->phase == PSAMPLE_FINISHED)
-		return psample_unlock(&ps->lock, -EINVAL);
+		return psample_unlock(&ps->mutex, -EINVAL);
 	if (pipeline->phase != PSAMPLE_RUNNING)
 		psample_pipeline_start(pipeline);
 	psample_wake_in(&ps->waiter,
@@ -19228,7 +19257,7 @@ int psample_finish(struct psample *ps)
 	ps->nr_stops++;
 	psample_wake_in(&ps->waiter, 1);
 	if (psample_pipeline_serve(pipeline))
-		return psample_unlock(&ps->lock, -EAGAIN);
+		return psample_unlock(&ps->mutex, -EAGAIN);
 	return psample_leave(ps, 0);
 }
 
@@ -19243,7 +19272,8 @@ int psample_poll(struct psample *ps, int timeout_ms)
 	psample_await(&ps->waiter, timeout_ms < 0 ? 1000 : timeout_ms);
 	psample_wake_in(&ps->waiter, psample_pipeline_serve(psample_enter(ps)));
 #ifndef PSAMPLE_CORE
-	if (psample_trigger_fires(&ps->parts.trigger, ps->parts.pipeline.now))
+	if (PSAMPLE_WITH_SPANS &&
+	    psample_trigger_fires(&ps->parts.trigger, ps->parts.pipeline.now))
 		return psample_leave(ps, 1);
 #endif
 	return psample_leave(ps, 0);
@@ -19301,7 +19331,7 @@ int psample_read_counter(struct psample *ps, struct psample_counter *counter)
 	struct psample_source *source = psample_enter(ps)->source;
 
 	*counter = source->read(source, 0, -1);
-	return psample_unlock(&ps->lock, 0);
+	return psample_unlock(&ps->mutex, 0);
 }
 
 /* Locks the handle, and names its profile. Returns 0, or fails unlocked. */
@@ -19323,8 +19353,9 @@ int psample_walk(struct psample *ps, psample_sample_fn *visit, void *context)
 {
 	if (psample_enter_profile(ps))
 		return -EOPNOTSUPP;
-	return psample_unlock(&ps->lock, psample_profile_walk(ps->parts.profile,
-							      visit, context));
+	return psample_unlock(&ps->mutex,
+			      psample_profile_walk(ps->parts.profile, visit,
+						   context));
 }
 
 /* Another thread may hold the FILE's lock while it waits for ours. */
@@ -19335,14 +19366,14 @@ int psample_print(struct psample *ps, FILE *out, unsigned rows)
 
 	if (psample_enter_profile(ps))
 		return -EOPNOTSUPP;
-	error = psample_unlock(&ps->lock,
+	error = psample_unlock(&ps->mutex,
 			       psample_profile_print(ps->parts.profile, rows,
 						     &text));
 	if (!error &&
 	    (fwrite(text.items, text.count, 1, out) != 1 || ferror(out)))
 		error = -EIO;
 	psample_array_free(&psample_enter(ps)->setup.memory, &text);
-	return psample_unlock(&ps->lock, error);
+	return psample_unlock(&ps->mutex, error);
 }
 
 int psample_reset(struct psample *ps)
@@ -19353,17 +19384,17 @@ int psample_reset(struct psample *ps)
 		return -EOPNOTSUPP;
 	pipeline = psample_enter(ps);
 	if (pipeline->phase == PSAMPLE_FINISHED)
-		return psample_unlock(&ps->lock, -EINVAL);
+		return psample_unlock(&ps->mutex, -EINVAL);
 	if (pipeline->phase != PSAMPLE_NEW)
 		psample_broadcast(pipeline, PSAMPLE_RECORD_RESET);
-	return psample_unlock(&ps->lock, 0);
+	return psample_unlock(&ps->mutex, 0);
 }
 
 int psample_save(struct psample *ps, psample_write_fn *write, void *context)
 {
 #ifndef PSAMPLE_CORE
 	if (PSAMPLE_WITH_CAPTURE)
-		return psample_unlock(&ps->lock,
+		return psample_unlock(&ps->mutex,
 				      psample_capture_save(ps->parts.capture,
 							   psample_enter(ps),
 							   write, context));
@@ -19396,7 +19427,7 @@ static void psample_take_apart(struct psample *ps)
  */
 void psample_close(struct psample *ps)
 {
-	struct psample_lock uncancelled = { 0, 0 };
+	struct psample_mutex uncancelled = { 0, 0 };
 	struct psample_source *source;
 	int in_child;
 
