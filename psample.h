@@ -1768,7 +1768,7 @@ static const char *psample_words(const struct psample_diagnostic *diagnostic)
 	case PSAMPLE_DIAG_PROFILE_FULL:
 		return "the profile is full, so some samples go to [other]; raise .memory";
 	case PSAMPLE_DIAG_NAMES_FULL:
-		return "memory ran out, so some names are missing; raise .memory";
+		return "no memory is left, so some names are missing; raise .memory";
 	case PSAMPLE_DIAG_LOST:
 		return "$a records, of samples or of mappings, were lost to a full ring; poll more often, or set .ring_pages to $b";
 	case PSAMPLE_DIAG_THROTTLED:
@@ -1815,7 +1815,7 @@ static const char *psample_words(const struct psample_diagnostic *diagnostic)
 	case PSAMPLE_DIAG_WRITE_FAILED:
 		return "the capture cannot be written (error $a), so it ends here";
 	case PSAMPLE_DIAG_CAPTURE_FULL:
-		return "memory ran out, so the capture ends here; raise .memory";
+		return "no memory is left, so the capture ends here; raise .memory";
 	case PSAMPLE_DIAG_THINNED:
 		return "walks fell behind, so $a samples took the stack of one just before; poll more often, or lower .frequency";
 	case PSAMPLE_DIAG_CPU_UNPLUGGED:

@@ -5,6 +5,7 @@
 
 enum {
 	MAX_READABLE_NAME = 4096,
+	BUSY_HOST_SECONDS = 20, /* so that the limit on CPU time comes first */
 	SLOWEST_NAMES_A_SECOND = 2000
 };
 
@@ -28,6 +29,7 @@ static void translate(struct profile *profile, struct psample_table *table)
 	static const char *const command[] = { "c++filt", "-i", NULL };
 	/* A short name can refer to its own parts until no time is enough. */
 	struct tool tool = { .job = "demangling names",
+			     .patience = BUSY_HOST_SECONDS,
 			     .total = table->array.count,
 			     .cpu_limit = 2 + table->array.count /
 						      SLOWEST_NAMES_A_SECOND };
