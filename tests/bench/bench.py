@@ -19,6 +19,7 @@ HERE = Path(__file__).resolve().parent
 sys.path[:0] = [str(HERE.parent), str(HERE.parent / "board"), str(HERE.parent / "command")]
 import inlines  # noqa: E402
 import slow_core  # noqa: E402
+import stalls  # noqa: E402
 from harness import PSAMPLE, PYTHON, ROOT, end_started, run, start, workload  # noqa: E402
 from markdown import table  # noqa: E402
 from sampling import crowd, status_kib  # noqa: E402
@@ -74,6 +75,7 @@ def both(ours, theirs, unit, scale=1):
 
 def slow():
     slow_core.main()
+    stalls.main()
 
 
 def cost():

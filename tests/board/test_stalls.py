@@ -13,10 +13,16 @@ def boot(name):
     planted = emulator.compile_for(name, "tests/workloads/planted.c", "-pthread")
     bus, device = ("pci", "pci") if name == "mipsel" else ("mmio", "device")
     Path("disk").write_bytes(bytes(8 << 20))
-    return rig.boot(name, files=[planted], modules=[f"virtio_{bus}", "virtio_blk"],
-                    qemu=["-icount", "sleep=off",
-                          "-drive", "file=disk,format=raw,if=none,id=disk,cache=unsafe",
-                          "-device", f"virtio-blk-{device},drive=disk"])
+    qemu = ["-drive", "file=disk,format=raw,if=none,id=disk,cache=unsafe",
+            "-device", f"virtio-blk-{device},drive=disk"]
+    # An idle board keeps the host's time, and so its timers come late. ARM can skip
+    # its idling; that hangs MIPS, which is kept busy instead.
+    if name != "mipsel":
+        qemu += ["-icount", "sleep=off"]
+    board = rig.boot(name, files=[planted], modules=[f"virtio_{bus}", "virtio_blk"], qemu=qemu)
+    if name == "mipsel":
+        board.run("while :; do :; done >/dev/null 2>&1 & renice -n 19 -p $!")
+    return board
 
 
 def fetch(board, path):

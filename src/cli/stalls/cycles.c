@@ -76,6 +76,8 @@ static uint32_t choose_home(const struct psample_table *places)
 		if (2 * stretches(place) > widest &&
 		    (!most || place->count > most->count))
 			most = place;
+	if (!most)
+		return 0;
 	home = most;
 	FOR_EACH(const struct place, place, places) {
 		bool ties = place->count >= most->count - most->count / 10;
@@ -87,7 +89,7 @@ static uint32_t choose_home(const struct psample_table *places)
 		    place->time > home->time)
 			home = place;
 	}
-	return home ? home->stack : 0;
+	return home->stack;
 }
 
 static uint32_t find_home(struct profile *profile, const struct track *track)

@@ -94,8 +94,9 @@ static void add_running(struct psample_table *parts, struct paths *paths,
 	}
 	gather_samples(&samples, paths, total);
 	FOR_EACH(const struct part, part, &samples) {
-		uint64_t share = running / total * part->time +
-				 running % total * part->time / total;
+		uint64_t whole = PSAMPLE_MAX(total, 1);
+		uint64_t share = running / whole * part->time +
+				 running % whole * part->time / whole;
 
 		running -= add_part(parts, (struct part){ .path = part->stack,
 							  .time = share });
