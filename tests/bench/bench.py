@@ -139,6 +139,13 @@ def slowdown():
           [[name, f"{seconds / alone - 1:.0%}"] for name, seconds in zip(list(ways)[1:], others)])
 
 
+def console():
+    """A line of 115200 baud carries 11,520 bytes a second."""
+    lines = run(PSAMPLE, "record", "-g", "--console", PYTHON, HERE / "deep.py", 4, timeout=900)
+    table("Four seconds of deep recursion with `-g --console`", ["Bytes", "At 115200 baud"],
+          [[f"{len(lines.stdout):,}", slow_core.judged(len(lines.stdout) / 11520, " s", 4)]])
+
+
 def growth_row(label, command):
     (each,) = side_by_side(command, runs=1)
     return [label, f"{each.samples:,.0f}", f"{each.cpu:.0f} ms", f"{each.peak / 1024:.1f} MiB",
@@ -184,7 +191,7 @@ def inlined():
 
 
 def main(names):
-    usual = [slow, cost, start_up, to_folded, slowdown, growth]
+    usual = [slow, cost, start_up, to_folded, slowdown, console, growth]
     sections = {section.__name__: section for section in (*usual, inlined, long, soak)}
     if not set(names) <= set(sections):
         sys.exit(f"choose from: {' '.join(sections)}")

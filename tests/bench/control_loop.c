@@ -41,7 +41,7 @@ static void work(unsigned cycle)
 		strftime(words[i], 24, "%d.%m %a", gmtime(&when));
 		snprintf(words[i], sizeof(words[i]), "%x:%g", cycle * 7919 + i,
 			 strtod(words[i], NULL) / (i + 3));
-		regexec(&expression, words[i], 0, NULL, 0);
+		(void)regexec(&expression, words[i], 0, NULL, 0);
 	}
 	qsort(words, 24, sizeof(words[0]), compare);
 	regfree(&expression);
