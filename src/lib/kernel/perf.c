@@ -18,7 +18,8 @@ static void psample_perf_switch(struct psample_perf *perf, int on)
 			      on ? PSAMPLE_PERF_EVENT_IOC_ENABLE :
 				   PSAMPLE_PERF_EVENT_IOC_DISABLE,
 			      0);
-	perf->stopped = !on;
+	perf->stopped = perf->disabled = !on;
+	perf->source.drained_to = psample_now(PSAMPLE_MONOTONIC);
 	perf->in_pass = 0;
 }
 
@@ -162,7 +163,9 @@ static int psample_perf_next(struct psample_source *source,
 
 	if (!perf->in_pass) {
 		psample_rings_begin(&perf->rings);
-		source->drained_to = psample_now(PSAMPLE_MONOTONIC);
+		/* A run ends at its stop, however long the last drain takes. */
+		if (!perf->disabled)
+			source->drained_to = psample_now(PSAMPLE_MONOTONIC);
 	}
 	ring = psample_rings_next(&perf->rings);
 	perf->in_pass = ring != NULL;

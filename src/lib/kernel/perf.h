@@ -31,7 +31,7 @@ struct psample_perf {
 	long open_flags;
 	int cgroup;	     /* a descriptor of the one to watch, or 0 */
 	unsigned nr_helpers; /* events after those that were asked for */
-	int in_pass, stopped;
+	int in_pass, stopped, disabled;
 	int may_race; /* a stage drops the duplicates */
 	int raced;    /* some threads may have an event twice */
 	struct psample_table descriptors;
