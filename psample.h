@@ -2832,7 +2832,7 @@ struct psample_perf {
 	long open_flags;
 	int cgroup;	     /* a descriptor of the one to watch, or 0 */
 	unsigned nr_helpers; /* events after those that were asked for */
-	int in_pass, stopped;
+	int in_pass, stopped, disabled;
 	int may_race; /* a stage drops the duplicates */
 	int raced;    /* some threads may have an event twice */
 	struct psample_table descriptors;
@@ -3471,7 +3471,8 @@ static void psample_perf_switch(struct psample_perf *perf, int on)
 			      on ? PSAMPLE_PERF_EVENT_IOC_ENABLE :
 				   PSAMPLE_PERF_EVENT_IOC_DISABLE,
 			      0);
-	perf->stopped = !on;
+	perf->stopped = perf->disabled = !on;
+	perf->source.drained_to = psample_now(PSAMPLE_MONOTONIC);
 	perf->in_pass = 0;
 }
 
@@ -3615,7 +3616,9 @@ static int psample_perf_next(struct psample_source *source,
 
 	if (!perf->in_pass) {
 		psample_rings_begin(&perf->rings);
-		source->drained_to = psample_now(PSAMPLE_MONOTONIC);
+		/* A run ends at its stop, however long the last drain takes. */
+		if (!perf->disabled)
+			source->drained_to = psample_now(PSAMPLE_MONOTONIC);
 	}
 	ring = psample_rings_next(&perf->rings);
 	perf->in_pass = ring != NULL;

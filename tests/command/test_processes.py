@@ -15,7 +15,8 @@ def processes(*flags):
 
 
 def test_parents_arguments_and_times():
-    record("--processes", "sh", "-c", 'sleep 0.61 & sh -c "sleep 0.5; :" "$0"; wait', "é" * 300)
+    record("--processes", "-g", "sh", "-c", 'sleep 0.61 & sh -c "sleep 0.5; :" "$0"; wait',
+           "é" * 300)
     outer, first, inner, second = processes()
     assert [each["ppid"] for each in (first, inner, second)] == [outer["pid"]] * 2 + [inner["pid"]]
     assert (first["args"], second["args"]) == (["sleep", "0.61"], ["sleep", "0.5"])

@@ -122,6 +122,9 @@ static uint32_t read_status(struct process *process)
 	while ((line = psample_next_line(&lines)) &&
 	       !take_number(line, "Threads:", &threads)) {
 		zombie |= !strncmp(line, "State:\tZ", 8);
+		if (!*process->comm && !strncmp(line, "Name:\t", 6))
+			psample_format(process->comm, sizeof(process->comm),
+				       "%s", line + 6);
 		if (!process->ppid)
 			take_number(line, "PPid:", &process->ppid);
 		take_number(line, "VmHWM:", &peak_kib);
@@ -435,11 +438,6 @@ static int take(struct psample_stage *stage, struct psample_record *record)
 
 	self->now = (self->pipeline->now - stage->setup->origin) / 1000;
 	switch (record->type) {
-	case PSAMPLE_RECORD_FOUND:
-		process = meet(self, record->pid, record->comm);
-		if (process && record->state == PSAMPLE_STATE_KERNEL)
-			process->flags |= PROCESS_KERNEL_THREAD;
-		break;
 	case PSAMPLE_RECORD_LOST:
 		self->lost_some |= record->count != 0;
 		if (record->count)
@@ -465,16 +463,40 @@ static int take(struct psample_stage *stage, struct psample_record *record)
 	return 1;
 }
 
+/* What the tracker finds in /proc only reaches the stages after it. */
+struct finder {
+	struct psample_stage stage;
+	struct process_stage *processes;
+};
+
+static int take_found(struct psample_stage *stage,
+		      struct psample_record *record)
+{
+	struct process *process = NULL;
+
+	if (record->type == PSAMPLE_RECORD_FOUND)
+		process = meet(((struct finder *)stage)->processes, record->pid,
+			       record->comm);
+	if (process && record->state == PSAMPLE_STATE_KERNEL)
+		process->flags |= PROCESS_KERNEL_THREAD;
+	return 1;
+}
+
+/* It stands ahead of the backlog, where records wait for stacks to be walked.
+ */
 void add_process_stage(struct psample_parts *parts, uint32_t command)
 {
 	struct psample_setup *setup = &parts->pipeline.setup;
 	struct psample_perf_event_attr attr = parts->perf.attr;
 	struct process_stage *self = psample_add_stage(
-		setup, PSAMPLE_AT_TRACKER + 1, take,
+		setup, PSAMPLE_AT_BOOKS, take,
 		sizeof(*self) + setup->nr_cpus * sizeof(*self->turns));
+	struct finder *finder = psample_add_stage(setup, PSAMPLE_AT_TRACKER + 1,
+						  take_found, sizeof(*finder));
 
-	if (!self)
+	if (!self || !finder)
 		return;
+	finder->processes = self;
 	psample_table_init(&self->processes, &setup->memory,
 			   sizeof(struct process), sizeof(uint32_t));
 	self->capture = parts->capture;
