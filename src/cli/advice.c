@@ -112,6 +112,8 @@ static const struct cause {
 	  "before Linux 4.17, waiting for a CPU is counted as blocked" },
 	{ PSAMPLE_DIAG_NO_WAKERS, NAME("no-wakers"),
 	  "wake-ups are not traced; that takes root, CONFIG_EVENT_TRACING, and no container" },
+	{ PSAMPLE_DIAG_SPANS_DROPPED, NAME("spans-dropped"),
+	  "spans were dropped" },
 	{ PSAMPLE_DIAG_WINDOW_SHORT, NAME("window-short"),
 	  "the flight recording is shorter than was asked for" },
 	{ PSAMPLE_DIAG_WRITE_FAILED, NAME("write-failed"),

@@ -60,7 +60,8 @@ def test_it_leaks_no_name_and_has_no_mutable_global():
     symbols = [line.split()[-2:] for line in run("nm", "user.o").stdout.splitlines()]
     pinned = re.findall(r"^PIN\(\w+, (\w+)", (ROOT / "tests/command/released_api.c").read_text(),
                         re.M)
-    assert {name for kind, name in symbols if kind in "TDBRC"} == set(pinned)
+    assert {name for kind, name in symbols if kind in "TDBRC"} == {
+        *pinned, "psample_begin", "psample_end"}
     assert not [name for kind, name in symbols if kind in "dbDB"]
     assert not [name for kind, name in symbols if kind == "t" and not name.startswith("psample_")]
     called = {name for kind, name in symbols if kind == "U"}
