@@ -117,7 +117,7 @@ ssize_t read(int fd, void *bytes, size_t size)
 	ssize_t got = syscall(SYS_read, (long)fd, bytes, size);
 	uint64_t *words = bytes;
 
-	if (got == 24 && fd < (int)sizeof(is_hardware) && is_hardware[fd] &&
+	if (got >= 24 && fd < (int)sizeof(is_hardware) && is_hardware[fd] &&
 	    pmu_is("shared")) {
 		words[0] /= 2;
 		words[2] /= 2;
