@@ -19364,11 +19364,13 @@ int psample_walk(struct psample *ps, psample_sample_fn *visit, void *context)
 /* Another thread may hold the FILE's lock while it waits for ours. */
 int psample_print(struct psample *ps, FILE *out, unsigned rows)
 {
+	struct psample_mutex uncancelled = { 0, 0 };
 	struct psample_array text = { NULL, 0, 0 };
 	int error;
 
+	psample_lock(&uncancelled);
 	if (psample_enter_profile(ps))
-		return -EOPNOTSUPP;
+		return psample_unlock(&uncancelled, -EOPNOTSUPP);
 	error = psample_unlock(&ps->mutex,
 			       psample_profile_print(ps->parts.profile, rows,
 						     &text));
@@ -19376,7 +19378,7 @@ int psample_print(struct psample *ps, FILE *out, unsigned rows)
 	    (fwrite(text.items, text.count, 1, out) != 1 || ferror(out)))
 		error = -EIO;
 	psample_array_free(&psample_enter(ps)->setup.memory, &text);
-	return psample_unlock(&ps->mutex, error);
+	return psample_unlock(&uncancelled, psample_unlock(&ps->mutex, error));
 }
 
 int psample_reset(struct psample *ps)

@@ -63,14 +63,16 @@ def test_short_tasks_get_their_samples_and_strangers_none():
     need_root()
     shutil.copy(workload("mix"), "stranger")
     start("./stranger", "d,p,1000000,3000,0")
+    before = stolen_ms()
     result = record("--short-tasks", "-F", 2000, workload("mix"), LONG_TASK, "b,t,1000,350,0",
                     "c,p,600,350,0")
+    stolen = (stolen_ms() - before) * 1e6
     data, due = report(), truth.costs(result.stdout)
     got = truth.weights(data)
     assert "work_d" not in got and "stranger" not in {thread["comm"] for thread in data["threads"]}
     assert_likely(data["sampled"][0]["weight"] >= 0.9 * due["all"], (data["sampled"], due))
     for name in ("work_a", "work_b", "work_c"):
-        assert_near(got[name], due[name], 0.15, name)
+        assert_near(got[name], due[name], 0.15, name, stolen)
 
 
 def test_short_tasks_need_privilege():
