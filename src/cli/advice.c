@@ -121,7 +121,7 @@ static const struct cause {
 	{ PSAMPLE_DIAG_CAPTURE_FULL, NAME("capture-full"),
 	  "no memory is left, so the capture ends here" },
 	{ PSAMPLE_DIAG_THINNED, NAME("walks-thinned"),
-	  "walks fell behind, so $a samples took the stack of one just before; lower -F, or raise --memory" },
+	  "walks fell behind, so $a samples took the stack of one just before" },
 	{ PSAMPLE_DIAG_CPU_UNPLUGGED, NAME("cpu-unplugged"),
 	  "CPU $a went offline; it is picked up within seconds of its return" },
 #ifndef BUILD_MINI
@@ -222,6 +222,9 @@ static const struct remedy {
 	  .unless = HAS_PERIOD },
 	{ PSAMPLE_DIAG_LOST, .text = "give a longer period",
 	  .needs = HAS_PERIOD },
+	{ PSAMPLE_DIAG_THINNED, .text = "lower -F", .needs = IS_SAMPLING,
+	  .unless = HAS_PERIOD },
+	{ PSAMPLE_DIAG_THINNED, .text = "raise --memory", .needs = IS_SAMPLING },
 	{ PSAMPLE_DIAG_THROTTLED, .text = "lower -F", .needs = IS_SAMPLING,
 	  .unless = HAS_PERIOD },
 	{ PSAMPLE_DIAG_THROTTLED, .text = "give a longer period",
