@@ -1066,7 +1066,8 @@ struct psample_lines {
 };
 
 /* ---- src/lib/base/system.c ---- */
-/* Some 32-bit kernels have only the calls with 64-bit times, and old ones none.
+/*
+ * Some 32-bit kernels have only the calls with 64-bit times, and old ones none.
  */
 static uint64_t psample_ask_clock(long call, long call64, long clock)
 {
@@ -1512,7 +1513,8 @@ static size_t psample_get_string(struct psample_cursor *cur, char *text, size_t 
 }
 
 /* ---- src/lib/base/log.h ---- */
-/* Diagnostics: a code with arguments, which the handle's owner puts in words.
+/*
+ * Diagnostics: a code with arguments, which the handle's owner puts in words.
  */
 
 /* Captures keep these numbers, so new ones go at the end of their range. */
@@ -2181,8 +2183,10 @@ struct psample_record {
 	uint32_t parent_pid, parent_tid;
 	struct psample_mmap mmap;
 
-	/* From perf events: whose event wrote it, and a sample's further
-	 * fields. */
+	/*
+	 * From perf events: whose event wrote it, and a sample's further
+	 * fields.
+	 */
 	uint64_t id;
 	uint32_t writer, rest_size;
 	const uint8_t *rest;
@@ -2190,7 +2194,8 @@ struct psample_record {
 };
 
 /* ---- src/lib/kernel/parse.h ---- */
-/* From the bytes that the kernel writes to a ring, to the pipeline's records.
+/*
+ * From the bytes that the kernel writes to a ring, to the pipeline's records.
  */
 
 /* Where the time is in a record of that type and size. */
@@ -2342,8 +2347,10 @@ static int psample_record_parse(struct psample_record *record, const void *bytes
 }
 
 /* ---- src/lib/kernel/ring.h ---- */
-/* The rings that the kernel fills, one for each CPU by its number, read in time
- * order. */
+/*
+ * The rings that the kernel fills, one for each CPU by its number, read in time
+ * order.
+ */
 
 /* Positions wrap at 32 bits, which every CPU loads and stores atomically. */
 struct psample_ring {
@@ -2447,7 +2454,8 @@ static struct psample_ring *psample_rings_next(struct psample_rings *rings)
 	for (ring = rings->ring; ring < rings->ring + rings->count; ring++) {
 		uint32_t taken = ring->tail - ring->released;
 
-		/* In batches, since the kernel writes to the same cache line.
+		/*
+		 * In batches, since the kernel writes to the same cache line.
 		 */
 		if (taken >= rings->size / 8 ||
 		    (taken && ring->tail == ring->head))
@@ -2781,7 +2789,8 @@ struct psample_source {
 	uint32_t ring_size;  /* in bytes; 0 if it has no rings */
 };
 
-/* Where a stage stands. Those of one rank stand in the order of their adding.
+/*
+ * Where a stage stands. Those of one rank stand in the order of their adding.
  */
 enum psample_rank {
 	PSAMPLE_BEFORE_BOOKS,
@@ -2927,7 +2936,8 @@ psample_event_attr(const struct psample_perf *perf, unsigned index)
 	attr.precise_ip = event->precise_ip & 3u;
 	attr.sample_period = event->period ? event->period : event->frequency;
 	attr.freq = !event->period && event->frequency;
-	/* With a fixed period, this makes a software event sample every time.
+	/*
+	 * With a fixed period, this makes a software event sample every time.
 	 */
 	if (attr.freq)
 		attr.sample_type |= PSAMPLE_PERF_SAMPLE_PERIOD;
@@ -3554,7 +3564,8 @@ static void psample_flush_losses(const struct psample_perf *perf, unsigned cpu)
 	close(fd);
 }
 
-/* Records and reads tell of the same losses; @total is all that one knows of.
+/*
+ * Records and reads tell of the same losses; @total is all that one knows of.
  */
 static void psample_count_losses(struct psample_perf *perf,
 				 struct psample_record *record, uint64_t total)
@@ -3563,7 +3574,8 @@ static void psample_count_losses(struct psample_perf *perf,
 	perf->lost_told += record->count;
 }
 
-/* At a stop, gives the losses that no record has told. Says if a ring filled.
+/*
+ * At a stop, gives the losses that no record has told. Says if a ring filled.
  */
 static int psample_settle_losses(struct psample_perf *perf,
 				 struct psample_record *record)
@@ -3629,8 +3641,10 @@ static int psample_perf_next(struct psample_source *source,
 		psample_count_losses(perf, record,
 				     perf->lost_in_records += record->count);
 	psample_perf_identify(perf, record);
-	/* An old kernel's clock is its own, but no record comes from the
-	 * future. */
+	/*
+	 * An old kernel's clock is its own, but no record comes from the
+	 * future.
+	 */
 	if (!perf->attr.use_clockid &&
 	    (int64_t)(source->drained_to - record->time) < perf->clock_offset)
 		perf->clock_offset =
@@ -4435,7 +4449,8 @@ static struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
 					      uint32_t pid, uint64_t start,
 					      uint64_t end);
 
-/* If @mapping, which has no file, lies over the program's text, it is a copy.
+/*
+ * If @mapping, which has no file, lies over the program's text, it is a copy.
  */
 struct psample_mapping;
 static void psample_find_moved_text(struct psample_modules *modules, uint32_t pid,
@@ -4996,7 +5011,8 @@ static void psample_naming_init(struct psample_naming *naming,
 			   offsetof(struct psample_wanted, taken));
 }
 
-/* The name around @address, if it has been learnt, and where that function is.
+/*
+ * The name around @address, if it has been learnt, and where that function is.
  */
 static const char *psample_name_at(const struct psample_module *module,
 				   uint64_t address, struct psample_function *function)
@@ -5023,7 +5039,8 @@ static const char *psample_name_at(const struct psample_module *module,
 	return (const char *)namer->names.items + function->name;
 }
 
-/* Asks for a name, unless it is known or there is none. Call it between jobs.
+/*
+ * Asks for a name, unless it is known or there is none. Call it between jobs.
  */
 static void psample_naming_want(struct psample_naming *naming,
 				const struct psample_module *module, uint64_t address)
@@ -5477,8 +5494,10 @@ static void psample_scan_target(struct psample_tracker *tracker);
 /* ---- src/lib/pipeline/mappings.c ---- */
 /* Which code a process had mapped at a given time. When in doubt, none. */
 
-/* mappings.c: what @process had mapped at @pc at the time of @record; NULL if
- * not known. */
+/*
+ * mappings.c: what @process had mapped at @pc at the time of @record; NULL if
+ * not known.
+ */
 static const struct psample_mapping *
 psample_code_at(struct psample_tracker *tracker,
 		const struct psample_process *process,
@@ -5517,7 +5536,8 @@ static int psample_is_same_code(const struct psample_module *a,
 		a->elf->file.modified == b->elf->file.modified);
 }
 
-/* Adds the mapping of @record. If @before had another there, it holds @since.
+/*
+ * Adds the mapping of @record. If @before had another there, it holds @since.
  */
 static void psample_add_mapping(struct psample_tracker *tracker,
 				const struct psample_record *record,
@@ -5539,7 +5559,8 @@ static void psample_add_mapping(struct psample_tracker *tracker,
 		mapping.module = psample_module_get(
 			&tracker->modules, record->pid, mmap, record->time);
 	if (!mapping.module) {
-		/* Even without its module, it must hide what was there before.
+		/*
+		 * Even without its module, it must hide what was there before.
 		 */
 		psample_tell(&setup->log, PSAMPLE_WARNING,
 			     PSAMPLE_DIAG_TASKS_FULL);
@@ -5551,7 +5572,8 @@ static void psample_add_mapping(struct psample_tracker *tracker,
 		psample_find_moved_text(&tracker->modules, record->pid, old,
 					&mapping);
 #endif
-	/* The file may be gone before it is sampled; but /proc lists too many.
+	/*
+	 * The file may be gone before it is sampled; but /proc lists too many.
 	 */
 	if (record->type == PSAMPLE_RECORD_MMAP ||
 	    setup->scope != PSAMPLE_WHOLE_CPUS || old)
@@ -5578,7 +5600,8 @@ static void psample_track_mmap(struct psample_tracker *tracker,
 	struct psample_process *process =
 		psample_process_find(&tracker->tasks, record->pid);
 
-	/* It may undo what /proc said later, and what redoes that may be lost.
+	/*
+	 * It may undo what /proc said later, and what redoes that may be lost.
 	 */
 	process->known_at = PSAMPLE_MIN(process->known_at, record->time);
 	psample_add_mapping(tracker, record, process->space, 0);
@@ -5693,7 +5716,8 @@ static void psample_track_sample(struct psample_tracker *tracker,
 	const struct psample_process *process;
 	const struct psample_thread *thread;
 
-	/* A task that is being reaped, or in another pid namespace, has no IDs.
+	/*
+	 * A task that is being reaped, or in another pid namespace, has no IDs.
 	 */
 	if (record->pid == UINT32_MAX || record->tid == UINT32_MAX ||
 	    (!record->tid && in_user))
@@ -6210,8 +6234,10 @@ struct psample_profile {
 	struct psample_stage stage;
 	struct psample_tree tree;
 	struct psample_naming naming;
-	/* Unless NULL: where the function around code with no name starts, or
-	 * 0. */
+	/*
+	 * Unless NULL: where the function around code with no name starts, or
+	 * 0.
+	 */
 	uint64_t (*start_of)(void *context, struct psample_module *module,
 			     uint64_t address);
 	void *context;
@@ -6470,7 +6496,8 @@ static int psample_print_event(struct psample_profile *profile, unsigned event,
 	return fits;
 }
 
-/* print.c: appends each event's hottest functions to @text. Returns likewise.
+/*
+ * print.c: appends each event's hottest functions to @text. Returns likewise.
  */
 static int psample_profile_print(struct psample_profile *profile, unsigned rows,
 				 struct psample_array *text)
@@ -6484,7 +6511,8 @@ static int psample_profile_print(struct psample_profile *profile, unsigned rows,
 }
 
 /* ---- src/lib/pipeline/drain.h ---- */
-/* Moves records from the source through the stages, and keeps the run's time.
+/*
+ * Moves records from the source through the stages, and keeps the run's time.
  */
 
 enum {
@@ -6620,7 +6648,8 @@ static void psample_pipeline_finish(struct psample_pipeline *pipeline)
 	pipeline->phase = PSAMPLE_FINISHED;
 }
 
-/* A caller that ignores the descriptor and comes seldom must not fall behind.
+/*
+ * A caller that ignores the descriptor and comes seldom must not fall behind.
  */
 static uint64_t psample_poll_deadline(struct psample_pipeline *pipeline)
 {
@@ -6633,7 +6662,8 @@ static uint64_t psample_poll_deadline(struct psample_pipeline *pipeline)
 					      (uint64_t)PSAMPLE_POLL_TIME);
 }
 
-/* Drains and works for a bounded time. Returns the delay to the next; 0: never.
+/*
+ * Drains and works for a bounded time. Returns the delay to the next; 0: never.
  */
 static uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 {
@@ -6972,7 +7002,8 @@ enum psample_stat {
 };
 
 /* ---- src/lib/pipeline/interval.h ---- */
-/* What the record of a wait or a span has besides. The record's time ends it.
+/*
+ * What the record of a wait or a span has besides. The record's time ends it.
  */
 
 struct psample_interval {
@@ -7038,7 +7069,8 @@ struct psample_hooks {
 	/* Unless NULL, it is called first, and may set a source of its own. */
 	int (*before)(struct psample_parts *parts,
 		      const struct psample_config *config);
-	/* Unless NULL, it may add stages and events before those are attached.
+	/*
+	 * Unless NULL, it may add stages and events before those are attached.
 	 */
 	int (*after)(struct psample_parts *parts,
 		     const struct psample_config *config);
@@ -7268,7 +7300,8 @@ struct psample_trampoline {
 
 struct psample_signal_frames {
 	const struct psample_trampoline *trampolines;
-	/* Where @reg lies among the saved registers; NULL if they are in order.
+	/*
+	 * Where @reg lies among the saved registers; NULL if they are in order.
 	 */
 	unsigned (*offset_of)(unsigned reg, unsigned word, int big_endian);
 	/* The rule in a page of the kernel's, given the word at sp; or NULL. */
@@ -7289,19 +7322,23 @@ struct psample_decoding {
 	uint8_t alignment; /* of an instruction without the mode bit */
 	void (*step)(struct psample_segment *code, uint32_t pc,
 		     struct psample_step *step);
-	/* The rest may be NULL. Whether the code around @at has the mode bit.
+	/*
+	 * The rest may be NULL. Whether the code around @at has the mode bit.
 	 */
 	int (*mode_at)(struct psample_segment *code, uint32_t at);
 	/* Whether @pc seems to be the second half of an instruction. */
 	int (*splits)(struct psample_segment *code, uint32_t pc);
-	/* Without the mode bit and with it: what may take stack, or load a
-	 * literal. */
+	/*
+	 * Without the mode bit and with it: what may take stack, or load a
+	 * literal.
+	 */
 	const struct psample_sieve *stack, *literals;
 };
 
 /* Any of these may be NULL. Those for rules return whether there is one. */
 struct psample_methods {
-	/* Reads the PLT stub at @pc, up to its end. Returns its GOT slot, or 0.
+	/*
+	 * Reads the PLT stub at @pc, up to its end. Returns its GOT slot, or 0.
 	 */
 	uint64_t (*plt_slot)(struct psample_elf *elf,
 			     struct psample_cursor *code, uint64_t pc);
@@ -7315,8 +7352,10 @@ struct psample_methods {
 				uint32_t *callee);
 };
 
-/* C++ takes its designated initializers only as an __extension__, and all in
- * order. */
+/*
+ * C++ takes its designated initializers only as an __extension__, and all in
+ * order.
+ */
 struct psample_arch {
 	uint16_t machine, traits;
 	uint8_t word; /* of the programs whose instructions can be read */
@@ -10204,7 +10243,8 @@ static const struct psample_arch *psample_family_member(unsigned word)
 		       NULL;
 }
 
-/* perf_event_attr.sample_regs_user, for a kernel that uname() calls @machine.
+/*
+ * perf_event_attr.sample_regs_user, for a kernel that uname() calls @machine.
  */
 static uint64_t psample_sample_regs_user(const char *machine)
 {
@@ -12134,8 +12174,10 @@ static int psample_may_end_function(const struct psample_step *step)
 	return step->flow >= PSAMPLE_CALL && step->flow != PSAMPLE_SWITCH;
 }
 
-/* Reads @reach bytes before @pc, and a few after; pools are loaded from
- * @pool_reach. */
+/*
+ * Reads @reach bytes before @pc, and a few after; pools are loaded from
+ * @pool_reach.
+ */
 static uint32_t psample_sweep(struct psample_paths *search, uint32_t pc,
 			      uint32_t reach, uint32_t pool_reach)
 {
@@ -12300,7 +12342,8 @@ static int psample_ask(struct psample_paths *search, uint32_t pc,
 		query.evidence = PSAMPLE_LEAF_CASE;
 	if (query.evidence < PSAMPLE_RETURNS)
 		psample_look_back(&query);
-	/* Only a sample or a call that returns is sure to lead to instructions.
+	/*
+	 * Only a sample or a call that returns is sure to lead to instructions.
 	 */
 	if (query.evidence >= (asked == PSAMPLE_INTERRUPTED ?
 				       PSAMPLE_NEARBY_CALL :
@@ -12566,7 +12609,8 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	unsigned flow = PSAMPLE_CALL;
 
 	unwinder->nr_examined++;
-	/* Most new sites are of this kind, and need not read the code at all.
+	/*
+	 * Most new sites are of this kind, and need not read the code at all.
 	 */
 	if (!site->returned && arch->traits & PSAMPLE_CALL_PUSHES &&
 	    psample_table_rule(unwinder, arch, elf, address, 0, &site->rule))
@@ -12575,7 +12619,8 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 		return PSAMPLE_SITE_RULE;
 	if (site->returned)
 		flow = psample_flow_before(elf, address, &site->callee);
-	/* Assembly puts a no-op before what coroutines return to, for our sake.
+	/*
+	 * Assembly puts a no-op before what coroutines return to, for our sake.
 	 */
 	if (flow != PSAMPLE_CALL)
 		return flow == PSAMPLE_PADDING ||
@@ -12804,7 +12849,8 @@ static int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
 			return walk->known >> role & 1 ||
 			       psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
 	}
-	/* Assembly keeps things in others, trusting its callees to leave them.
+	/*
+	 * Assembly keeps things in others, trusting its callees to leave them.
 	 */
 	if (!psample_unwind_interrupted(walk, reg, value))
 		return 0;
@@ -12885,7 +12931,8 @@ static int psample_unwind_apply(struct psample_unwinding *walk)
 			walk, walk->sp + (psample_word)walk->rule->offset);
 	if (!psample_unwind_cfa(walk, &cfa))
 		return 0;
-	/* A link in a register serves once, so no walk goes round in circles.
+	/*
+	 * A link in a register serves once, so no walk goes round in circles.
 	 */
 	if (cfa < walk->sp + (walk->returned &&
 			      walk->rule->saved[PSAMPLE_RETURN].where !=
@@ -13374,7 +13421,8 @@ static unsigned psample_gap_stale(const struct psample_gap *gap, int *exact)
 	for (i = 0; i < gap->nr_sites; i++, place++) {
 		callee = psample_site_at(unwinder, place->elf, gap->sites[i], 1)
 				 ->callee;
-		/* Between modules, a PLT stub or start-up code stands for one.
+		/*
+		 * Between modules, a PLT stub or start-up code stands for one.
 		 */
 		if (plausible && place->elf != place[-1].elf)
 			settled |= callee ||
@@ -13416,7 +13464,8 @@ static int psample_gap_search(struct psample_gap *gap)
 	psample_word size = gap->beyond ? gap->beyond->sp - walk.sp - 2 * word :
 					  walk.snapshot->stack_size;
 
-	/* A link that is in no record will do, if the caller finds its own sp.
+	/*
+	 * A link that is in no record will do, if the caller finds its own sp.
 	 */
 	if (!walk.returned && walk.arch->traits & PSAMPLE_RECORD_FLOATS &&
 	    psample_unwind_register(&walk, walk.arch->roles[PSAMPLE_RETURN],
@@ -14451,7 +14500,8 @@ static int psample_ask_for_snapshots(struct psample_perf *perf, unsigned size)
 	return psample_perf_adopt(perf, attr);
 }
 
-/* unpack.c: the stage that finds it in samples with these registers, or none.
+/*
+ * unpack.c: the stage that finds it in samples with these registers, or none.
  */
 static void psample_add_unpacker(struct psample_setup *setup, uint64_t regs)
 {
@@ -14835,7 +14885,8 @@ static int psample_walker_take(struct psample_stage *stage,
 }
 
 /* A profile's .start_of(). */
-/* Finding a start can take a search, so it is kept with all that lies between.
+/*
+ * Finding a start can take a search, so it is kept with all that lies between.
  */
 static uint64_t psample_start_of(void *context, struct psample_module *module,
 				 uint64_t address)
@@ -15406,7 +15457,8 @@ static void psample_charge_wait(struct psample_waits *waits,
 	psample_wait_from(wait, end);
 }
 
-/* At each switch away the sample with the stack comes first, then the record.
+/*
+ * At each switch away the sample with the stack comes first, then the record.
  */
 static void psample_note_switch(struct psample_waits *waits,
 				const struct psample_record *record)
@@ -15698,7 +15750,8 @@ static void psample_blame(struct psample_wakers *wakers,
 	psample_push(wakers->stage.next, culprit);
 }
 
-/* The raw record follows its size. The name, if it is there, ends at the pid.
+/*
+ * The raw record follows its size. The name, if it is there, ends at the pid.
  */
 static void psample_note_wakeup(struct psample_wakers *wakers,
 				struct psample_record *record)
@@ -16006,7 +16059,8 @@ static void psample_drop_spans(struct psample_spans *spans, uint32_t count)
 		     PSAMPLE_DIAG_SPANS_DROPPED);
 }
 
-/* Gives the record of the span at @depth, which has ended if that is as deep.
+/*
+ * Gives the record of the span at @depth, which has ended if that is as deep.
  */
 static void psample_tell_span(struct psample_spans *spans,
 			      const struct psample_nest *nest, unsigned depth,
@@ -16191,8 +16245,7 @@ static struct psample_spans *psample_add_spans(struct psample_pipeline *pipeline
 enum {
 	PSAMPLE_USER_TIME,
 	PSAMPLE_SYSTEM_TIME,
-	PSAMPLE_OTHER_TIME, /* stolen by a hypervisor; or idle or in interrupts
-			     */
+	PSAMPLE_OTHER_TIME, /* stolen, idle or in interrupts */
 	PSAMPLE_NR_TIMES
 };
 
@@ -16367,7 +16420,8 @@ static uint64_t psample_balance_cpu(struct psample_books *books,
 	if (psample_is_clock(event))
 		due = psample_excess(all, times[PSAMPLE_OTHER_TIME]);
 	if (psample_is_clock(event) && setup->cpu_wide) {
-		/* An idle CPU may take no samples, so only busy time is owed.
+		/*
+		 * An idle CPU may take no samples, so only busy time is owed.
 		 */
 		due = PSAMPLE_MIN(due, times[PSAMPLE_USER_TIME] +
 					       times[PSAMPLE_SYSTEM_TIME]);
@@ -16379,7 +16433,8 @@ static uint64_t psample_balance_cpu(struct psample_books *books,
 					  ledger->counter.running_ns);
 	}
 	missing = PSAMPLE_MIN(missing, psample_excess(due, excused));
-	/* With a period that varies, one CPU's samples can stand for another's.
+	/*
+	 * With a period that varies, one CPU's samples can stand for another's.
 	 */
 	if (!event->period)
 		missing = PSAMPLE_MIN(
@@ -16410,7 +16465,8 @@ static void psample_balance(struct psample_books *books, unsigned index,
 	record.event = index;
 	record.time = time;
 	ledger->counter = books->source->read(books->source, index, -1);
-	/* Only with rings is there a count for each CPU, and it may be others'.
+	/*
+	 * Only with rings is there a count for each CPU, and it may be others'.
 	 */
 	if (!books->source->ring_size)
 		due = ledger->counter.running_ns;
@@ -16429,7 +16485,8 @@ static void psample_balance(struct psample_books *books, unsigned index,
 		ledger->unsampled, due);
 }
 
-/* That reads every thread's counters, so with many threads it is done seldom.
+/*
+ * That reads every thread's counters, so with many threads it is done seldom.
  */
 static void psample_balance_all(struct psample_books *books, uint64_t time)
 {
@@ -16892,7 +16949,8 @@ static unsigned psample_name_cause(void *explainer, uint64_t missing)
 	if (causes->exits * setup->nr_cpus >= missing &&
 	    causes->books->lost < missing / 2)
 		return PSAMPLE_DIAG_SHORT_TASKS;
-	/* A clock that has just replaced a silent PMU has not run yet either.
+	/*
+	 * A clock that has just replaced a silent PMU has not run yet either.
 	 */
 	if (causes->saw_setuid ||
 	    (setup->on_exec && !causes->books->ledgers->counter.enabled_ns &&
@@ -17554,11 +17612,13 @@ struct psample_capture {
 /* Ends the slice at @time, and writes it with all its names at once. */
 static void psample_capture_flush(struct psample_capture *capture, uint64_t time);
 
-/* Makes room in a chunk that starts with the slice's times. Says if it is new.
+/*
+ * Makes room in a chunk that starts with the slice's times. Says if it is new.
  */
 static int psample_write_timed(struct psample_capture *capture, int kind);
 
-/* Writes the frame, and its module, unless the epoch has them. Returns its ID.
+/*
+ * Writes the frame, and its module, unless the epoch has them. Returns its ID.
  */
 static uint32_t psample_define_frame(struct psample_capture *capture,
 				     struct psample_module *module, uint64_t address);
@@ -17739,13 +17799,16 @@ static void psample_write_module(struct psample_writer *writer, uint32_t id,
 /* Learns the names of an epoch's frames, and writes each function once. */
 
 enum {
-	/* A symbol table rests for this many times as long as it took to read.
+	/*
+	 * A symbol table rests for this many times as long as it took to read.
 	 */
 	PSAMPLE_REST_FACTOR = 300,
-	/* The hot functions are met early, so it also rests at least this long.
+	/*
+	 * The hot functions are met early, so it also rests at least this long.
 	 */
 	PSAMPLE_REST_SECONDS = 4,
-	/* Until an epoch ends, searches for starts get this share of the time.
+	/*
+	 * Until an epoch ends, searches for starts get this share of the time.
 	 */
 	PSAMPLE_STARTS_SHARE = 1024
 };
@@ -17761,7 +17824,8 @@ struct psample_jit_frame {
 	struct psample_module *module;
 };
 
-/* names.c. With .all set, the job also reads tables that are dear or resting.
+/*
+ * names.c. With .all set, the job also reads tables that are dear or resting.
  */
 static void psample_names_init(struct psample_capture *capture)
 {
@@ -17876,7 +17940,8 @@ static int psample_names_settle(struct psample_capture *capture,
 				psample_table_add(jit_frames, &jit);
 			return 0;
 		}
-		/* Code with no name is still grouped by function, if it can be.
+		/*
+		 * Code with no name is still grouped by function, if it can be.
 		 */
 		if (profile->start_of &&
 		    !psample_afford_start(capture, module, frame->address,
@@ -18452,7 +18517,8 @@ static long psample_discard(void *context, const void *data, size_t size)
 	return (long)size;
 }
 
-/* deliver.c: psample_save(), for a handle that is locked. @capture may be NULL.
+/*
+ * deliver.c: psample_save(), for a handle that is locked. @capture may be NULL.
  */
 static int psample_capture_save(struct psample_capture *capture,
 				struct psample_pipeline *pipeline,
@@ -18584,7 +18650,8 @@ static void psample_capture_flush(struct psample_capture *capture, uint64_t time
 	psample_write_header(capture);
 }
 
-/* Rather than queue up behind a slow line or a long job, a slice grows longer.
+/*
+ * Rather than queue up behind a slow line or a long job, a slice grows longer.
  */
 static void psample_end_slice(struct psample_capture *capture, uint64_t time)
 {
@@ -18623,7 +18690,8 @@ static void psample_watch_memory(struct psample_capture *capture, uint64_t time)
 		     psample_share_of(memory, PSAMPLE_FOR_OUTPUT)))
 		return;
 	psample_end_epoch(capture, time);
-	/* Memory is wanted back at once, if the job cannot wait for its turn.
+	/*
+	 * Memory is wanted back at once, if the job cannot wait for its turn.
 	 */
 	while (capture->job.tree && psample_room(memory) < 2 * most)
 		psample_capture_step(capture);

@@ -32,7 +32,8 @@ struct psample_hooks {
 	/* Unless NULL, it is called first, and may set a source of its own. */
 	int (*before)(struct psample_parts *parts,
 		      const struct psample_config *config);
-	/* Unless NULL, it may add stages and events before those are attached.
+	/*
+	 * Unless NULL, it may add stages and events before those are attached.
 	 */
 	int (*after)(struct psample_parts *parts,
 		     const struct psample_config *config);

@@ -222,7 +222,8 @@ static long write_file(void *file, const void *data, size_t size)
 	return (long)fwrite(data, 1, size, file);
 }
 
-/* Leaves a capture, for test_host.py to read, of each run that claims success.
+/*
+ * Leaves a capture, for test_host.py to read, of each run that claims success.
  */
 static void fail_each_allocation(unsigned last_ms)
 {

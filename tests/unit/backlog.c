@@ -1,4 +1,5 @@
-/* The backlog, between a made-up source and a stage that checks what arrives.
+/*
+ * The backlog, between a made-up source and a stage that checks what arrives.
  */
 #include <stdlib.h>
 

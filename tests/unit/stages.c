@@ -1,4 +1,5 @@
-/* Stages alone: made-up records go in, and a last stage keeps what comes out.
+/*
+ * Stages alone: made-up records go in, and a last stage keeps what comes out.
  */
 #include "lib/guards/books.h"
 #include "lib/pipeline/tracker.h"

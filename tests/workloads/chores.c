@@ -69,7 +69,8 @@ static int cycle(long milliseconds)
 
 	while (cpu_milliseconds() < milliseconds) {
 		clock_gettime(CLOCK_MONOTONIC, &now);
-		/* The second quarter; the kernel's tick takes from the first.
+		/*
+		 * The second quarter; the kernel's tick takes from the first.
 		 */
 		if (now.tv_nsec % 1000000 / 250000 == 1)
 			early(rand() % 1000);

@@ -1,4 +1,5 @@
-/* Sends datagrams to a closed port of this machine, which keeps softirqs busy.
+/*
+ * Sends datagrams to a closed port of this machine, which keeps softirqs busy.
  */
 #include <netinet/in.h>
 #include <sys/socket.h>

@@ -1,4 +1,5 @@
-/* A differential flame graph: the new profile's calls, against the old one's.
+/*
+ * A differential flame graph: the new profile's calls, against the old one's.
  */
 #include "cli/export/flame.h"
 

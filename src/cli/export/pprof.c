@@ -127,7 +127,8 @@ static const char *unit_of(const struct event *event)
 	return is_clock(event) ? "nanoseconds" : "count";
 }
 
-/* For each event: its samples, their weight, and that with any waiting added.
+/*
+ * For each event: its samples, their weight, and that with any waiting added.
  */
 static void put_types(struct pprof *pprof)
 {

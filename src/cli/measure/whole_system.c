@@ -1,4 +1,5 @@
-/* The stage that makes a profile of the whole system tell whose time is whose.
+/*
+ * The stage that makes a profile of the whole system tell whose time is whose.
  */
 #include "lib/kernel/parse.h"
 #include "lib/stacks/stacks.h"

@@ -1,7 +1,8 @@
 #include "folds.h"
 
 enum {
-	/* One that takes a fiftieth of the whole is not folded with the unlike.
+	/*
+	 * One that takes a fiftieth of the whole is not folded with the unlike.
 	 */
 	STANDS_OUT = 50
 };

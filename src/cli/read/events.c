@@ -143,7 +143,8 @@ static void weigh_deferred(struct capture_events *events, uint64_t average)
 	}
 }
 
-/* The last header's events come first; captures add up only if they share it.
+/*
+ * The last header's events come first; captures add up only if they share it.
  */
 static void rank_events(struct capture_events *events)
 {

@@ -10,7 +10,8 @@
  */
 void find_interrupt_work(struct profile *profile, const struct event *event);
 
-/* Gives each interrupt's counts to "[irq]" or "[softirq]", not to its victim.
+/*
+ * Gives each interrupt's counts to "[irq]" or "[softirq]", not to its victim.
  */
 void detach_interrupts(struct profile *profile, const struct event *event);
 

@@ -11,8 +11,7 @@
 enum role {
 	ROLE_NONE = 1, /* so that 0 can mean that it was not looked up */
 	ROLE_IDLE,
-	ROLE_TASK, /* the task's own work, though on the way out of an interrupt
-		    */
+	ROLE_TASK, /* the task's own work, as an interrupt ends */
 	ROLE_IRQ,
 	ROLE_IRQ_DISPATCH, /* it calls the handler */
 	ROLE_SOFTIRQ,

@@ -416,7 +416,8 @@ static void take_record(struct process_stage *self,
 		break;
 	case PSAMPLE_RECORD_EXIT:
 		take_exit(self, record);
-		/* Only a CPU's event outlives the task, to tell of its switch.
+		/*
+		 * Only a CPU's event outlives the task, to tell of its switch.
 		 */
 		if (self->stage.setup->scope != PSAMPLE_WHOLE_CPUS)
 			runs = 0;
@@ -482,7 +483,8 @@ static int take_found(struct psample_stage *stage,
 	return 1;
 }
 
-/* It stands ahead of the backlog, where records wait for stacks to be walked.
+/*
+ * It stands ahead of the backlog, where records wait for stacks to be walked.
  */
 void add_process_stage(struct psample_parts *parts, uint32_t command)
 {

@@ -23,7 +23,8 @@ enum {
 	FLAG_SHORT_TASKS
 };
 
-/* The mini build knows the flags that it lacks, but its help leaves them out.
+/*
+ * The mini build knows the flags that it lacks, but its help leaves them out.
  */
 static const struct flag flags[] = {
 	SAMPLING_FLAGS,

@@ -21,8 +21,7 @@ struct recording {
 	unsigned nr_triggers; /* the saves that it may still cause */
 	bool shows_progress;
 
-	bool saves_to_files; /* a flight recorder; it has a sink only meanwhile
-			      */
+	bool saves_to_files; /* then it has a sink only while it saves */
 	bool has_sink;
 	bool saving;
 	unsigned nr_saves;
@@ -48,7 +47,8 @@ bool take_trigger(struct recording *recording);
 /* Closes the sink, and says if its capture is not whole. */
 void end_sink(struct recording *recording);
 
-/* family.c: of whole CPUs' records, keeps those of the target and its children.
+/*
+ * family.c: of whole CPUs' records, keeps those of the target and its children.
  */
 void add_family_filter(struct psample_parts *parts);
 

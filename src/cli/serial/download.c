@@ -1,4 +1,5 @@
-/* The board prints a file a block at a time, with the best tools that it has.
+/*
+ * The board prints a file a block at a time, with the best tools that it has.
  */
 #include "download.h"
 

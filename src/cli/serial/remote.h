@@ -1,4 +1,5 @@
-/* Running one of psample's commands on the board, and keeping its result here.
+/*
+ * Running one of psample's commands on the board, and keeping its result here.
  */
 #ifndef SERIAL_REMOTE_H
 #define SERIAL_REMOTE_H

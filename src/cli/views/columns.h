@@ -4,7 +4,8 @@
 
 #include "views.h"
 
-/* @text, or @title if that is NULL, and a blank. Returns the width they took.
+/*
+ * @text, or @title if that is NULL, and a blank. Returns the width they took.
  */
 unsigned print_column(struct output *out, const char *title, const char *text);
 

@@ -51,7 +51,8 @@ struct psample_trampoline {
 
 struct psample_signal_frames {
 	const struct psample_trampoline *trampolines;
-	/* Where @reg lies among the saved registers; NULL if they are in order.
+	/*
+	 * Where @reg lies among the saved registers; NULL if they are in order.
 	 */
 	unsigned (*offset_of)(unsigned reg, unsigned word, int big_endian);
 	/* The rule in a page of the kernel's, given the word at sp; or NULL. */
@@ -72,19 +73,23 @@ struct psample_decoding {
 	uint8_t alignment; /* of an instruction without the mode bit */
 	void (*step)(struct psample_segment *code, uint32_t pc,
 		     struct psample_step *step);
-	/* The rest may be NULL. Whether the code around @at has the mode bit.
+	/*
+	 * The rest may be NULL. Whether the code around @at has the mode bit.
 	 */
 	int (*mode_at)(struct psample_segment *code, uint32_t at);
 	/* Whether @pc seems to be the second half of an instruction. */
 	int (*splits)(struct psample_segment *code, uint32_t pc);
-	/* Without the mode bit and with it: what may take stack, or load a
-	 * literal. */
+	/*
+	 * Without the mode bit and with it: what may take stack, or load a
+	 * literal.
+	 */
 	const struct psample_sieve *stack, *literals;
 };
 
 /* Any of these may be NULL. Those for rules return whether there is one. */
 struct psample_methods {
-	/* Reads the PLT stub at @pc, up to its end. Returns its GOT slot, or 0.
+	/*
+	 * Reads the PLT stub at @pc, up to its end. Returns its GOT slot, or 0.
 	 */
 	uint64_t (*plt_slot)(struct psample_elf *elf,
 			     struct psample_cursor *code, uint64_t pc);
@@ -98,8 +103,10 @@ struct psample_methods {
 				uint32_t *callee);
 };
 
-/* C++ takes its designated initializers only as an __extension__, and all in
- * order. */
+/*
+ * C++ takes its designated initializers only as an __extension__, and all in
+ * order.
+ */
 struct psample_arch {
 	uint16_t machine, traits;
 	uint8_t word; /* of the programs whose instructions can be read */

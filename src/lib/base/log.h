@@ -1,4 +1,5 @@
-/* Diagnostics: a code with arguments, which the handle's owner puts in words.
+/*
+ * Diagnostics: a code with arguments, which the handle's owner puts in words.
  */
 #ifndef PSAMPLE_BASE_LOG_H
 #define PSAMPLE_BASE_LOG_H

@@ -1,7 +1,8 @@
 #include "system.h"
 #include "format.h"
 
-/* Some 32-bit kernels have only the calls with 64-bit times, and old ones none.
+/*
+ * Some 32-bit kernels have only the calls with 64-bit times, and old ones none.
  */
 static uint64_t psample_ask_clock(long call, long call64, long clock)
 {

@@ -95,7 +95,8 @@ void psample_capture_flush(struct psample_capture *capture, uint64_t time)
 	psample_write_header(capture);
 }
 
-/* Rather than queue up behind a slow line or a long job, a slice grows longer.
+/*
+ * Rather than queue up behind a slow line or a long job, a slice grows longer.
  */
 static void psample_end_slice(struct psample_capture *capture, uint64_t time)
 {
@@ -134,7 +135,8 @@ static void psample_watch_memory(struct psample_capture *capture, uint64_t time)
 		     psample_share_of(memory, PSAMPLE_FOR_OUTPUT)))
 		return;
 	psample_end_epoch(capture, time);
-	/* Memory is wanted back at once, if the job cannot wait for its turn.
+	/*
+	 * Memory is wanted back at once, if the job cannot wait for its turn.
 	 */
 	while (capture->job.tree && psample_room(memory) < 2 * most)
 		psample_capture_step(capture);

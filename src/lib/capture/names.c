@@ -2,13 +2,16 @@
 #include "capture.h"
 
 enum {
-	/* A symbol table rests for this many times as long as it took to read.
+	/*
+	 * A symbol table rests for this many times as long as it took to read.
 	 */
 	PSAMPLE_REST_FACTOR = 300,
-	/* The hot functions are met early, so it also rests at least this long.
+	/*
+	 * The hot functions are met early, so it also rests at least this long.
 	 */
 	PSAMPLE_REST_SECONDS = 4,
-	/* Until an epoch ends, searches for starts get this share of the time.
+	/*
+	 * Until an epoch ends, searches for starts get this share of the time.
 	 */
 	PSAMPLE_STARTS_SHARE = 1024
 };
@@ -136,7 +139,8 @@ static int psample_names_settle(struct psample_capture *capture,
 				psample_table_add(jit_frames, &jit);
 			return 0;
 		}
-		/* Code with no name is still grouped by function, if it can be.
+		/*
+		 * Code with no name is still grouped by function, if it can be.
 		 */
 		if (profile->start_of &&
 		    !psample_afford_start(capture, module, frame->address,

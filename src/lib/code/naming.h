@@ -22,7 +22,8 @@ void psample_naming_init(struct psample_naming *naming,
 			 struct psample_memory *memory,
 			 struct psample_log *log);
 
-/* Asks for a name, unless it is known or there is none. Call it between jobs.
+/*
+ * Asks for a name, unless it is known or there is none. Call it between jobs.
  */
 void psample_naming_want(struct psample_naming *naming,
 			 const struct psample_module *module, uint64_t address);
@@ -30,7 +31,8 @@ void psample_naming_want(struct psample_naming *naming,
 /* Returns whether there is more to do. Only then does the job hold memory. */
 int psample_naming_step(struct psample_naming *naming);
 
-/* The name around @address, if it has been learnt, and where that function is.
+/*
+ * The name around @address, if it has been learnt, and where that function is.
  */
 const char *psample_name_at(const struct psample_module *module,
 			    uint64_t address,

@@ -140,7 +140,8 @@ static uint64_t psample_balance_cpu(struct psample_books *books,
 	if (psample_is_clock(event))
 		due = psample_excess(all, times[PSAMPLE_OTHER_TIME]);
 	if (psample_is_clock(event) && setup->cpu_wide) {
-		/* An idle CPU may take no samples, so only busy time is owed.
+		/*
+		 * An idle CPU may take no samples, so only busy time is owed.
 		 */
 		due = PSAMPLE_MIN(due, times[PSAMPLE_USER_TIME] +
 					       times[PSAMPLE_SYSTEM_TIME]);
@@ -152,7 +153,8 @@ static uint64_t psample_balance_cpu(struct psample_books *books,
 					  ledger->counter.running_ns);
 	}
 	missing = PSAMPLE_MIN(missing, psample_excess(due, excused));
-	/* With a period that varies, one CPU's samples can stand for another's.
+	/*
+	 * With a period that varies, one CPU's samples can stand for another's.
 	 */
 	if (!event->period)
 		missing = PSAMPLE_MIN(
@@ -183,7 +185,8 @@ static void psample_balance(struct psample_books *books, unsigned index,
 	record.event = index;
 	record.time = time;
 	ledger->counter = books->source->read(books->source, index, -1);
-	/* Only with rings is there a count for each CPU, and it may be others'.
+	/*
+	 * Only with rings is there a count for each CPU, and it may be others'.
 	 */
 	if (!books->source->ring_size)
 		due = ledger->counter.running_ns;
@@ -202,7 +205,8 @@ static void psample_balance(struct psample_books *books, unsigned index,
 		ledger->unsampled, due);
 }
 
-/* That reads every thread's counters, so with many threads it is done seldom.
+/*
+ * That reads every thread's counters, so with many threads it is done seldom.
  */
 static void psample_balance_all(struct psample_books *books, uint64_t time)
 {

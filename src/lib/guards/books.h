@@ -10,8 +10,7 @@
 enum {
 	PSAMPLE_USER_TIME,
 	PSAMPLE_SYSTEM_TIME,
-	PSAMPLE_OTHER_TIME, /* stolen by a hypervisor; or idle or in interrupts
-			     */
+	PSAMPLE_OTHER_TIME, /* stolen, idle or in interrupts */
 	PSAMPLE_NR_TIMES
 };
 

@@ -1,4 +1,5 @@
-/* Moves records from the source through the stages, and keeps the run's time.
+/*
+ * Moves records from the source through the stages, and keeps the run's time.
  */
 #ifndef PSAMPLE_PIPELINE_DRAIN_H
 #define PSAMPLE_PIPELINE_DRAIN_H
@@ -38,7 +39,8 @@ void psample_pipeline_finish(struct psample_pipeline *pipeline);
  */
 int psample_drain(struct psample_pipeline *pipeline, uint64_t deadline);
 
-/* Drains and works for a bounded time. Returns the delay to the next; 0: never.
+/*
+ * Drains and works for a bounded time. Returns the delay to the next; 0: never.
  */
 uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline);
 

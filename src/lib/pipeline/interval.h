@@ -1,4 +1,5 @@
-/* What the record of a wait or a span has besides. The record's time ends it.
+/*
+ * What the record of a wait or a span has besides. The record's time ends it.
  */
 #ifndef PSAMPLE_PIPELINE_INTERVAL_H
 #define PSAMPLE_PIPELINE_INTERVAL_H

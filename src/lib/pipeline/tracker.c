@@ -64,7 +64,8 @@ static void psample_track_sample(struct psample_tracker *tracker,
 	const struct psample_process *process;
 	const struct psample_thread *thread;
 
-	/* A task that is being reaped, or in another pid namespace, has no IDs.
+	/*
+	 * A task that is being reaped, or in another pid namespace, has no IDs.
 	 */
 	if (record->pid == UINT32_MAX || record->tid == UINT32_MAX ||
 	    (!record->tid && in_user))

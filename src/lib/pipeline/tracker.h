@@ -22,8 +22,10 @@ struct psample_tracker {
 /* NULL if it fails. */
 struct psample_tracker *psample_add_tracker(struct psample_setup *setup);
 
-/* mappings.c: what @process had mapped at @pc at the time of @record; NULL if
- * not known. */
+/*
+ * mappings.c: what @process had mapped at @pc at the time of @record; NULL if
+ * not known.
+ */
 const struct psample_mapping *
 psample_code_at(struct psample_tracker *tracker,
 		const struct psample_process *process,

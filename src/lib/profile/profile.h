@@ -10,8 +10,10 @@ struct psample_profile {
 	struct psample_stage stage;
 	struct psample_tree tree;
 	struct psample_naming naming;
-	/* Unless NULL: where the function around code with no name starts, or
-	 * 0. */
+	/*
+	 * Unless NULL: where the function around code with no name starts, or
+	 * 0.
+	 */
 	uint64_t (*start_of)(void *context, struct psample_module *module,
 			     uint64_t address);
 	void *context;
@@ -27,7 +29,8 @@ void psample_profile_name(struct psample_profile *profile);
 int psample_profile_walk(struct psample_profile *profile,
 			 psample_sample_fn *visit, void *context);
 
-/* print.c: appends each event's hottest functions to @text. Returns likewise.
+/*
+ * print.c: appends each event's hottest functions to @text. Returns likewise.
  */
 int psample_profile_print(struct psample_profile *profile, unsigned rows,
 			  struct psample_array *text);

@@ -82,7 +82,8 @@ static void psample_drop_spans(struct psample_spans *spans, uint32_t count)
 		     PSAMPLE_DIAG_SPANS_DROPPED);
 }
 
-/* Gives the record of the span at @depth, which has ended if that is as deep.
+/*
+ * Gives the record of the span at @depth, which has ended if that is as deep.
  */
 static void psample_tell_span(struct psample_spans *spans,
 			      const struct psample_nest *nest, unsigned depth,

@@ -14,7 +14,8 @@ struct psample_raw_stack {
 	struct psample_snapshot snapshot; /* unless its .word is 0 */
 };
 
-/* unpack.c: the stage that finds it in samples with these registers, or none.
+/*
+ * unpack.c: the stage that finds it in samples with these registers, or none.
  */
 void psample_add_unpacker(struct psample_setup *setup, uint64_t regs);
 

@@ -292,7 +292,8 @@ static int psample_walker_take(struct psample_stage *stage,
 	return 1;
 }
 
-/* Finding a start can take a search, so it is kept with all that lies between.
+/*
+ * Finding a start can take a search, so it is kept with all that lies between.
  */
 uint64_t psample_start_of(void *context, struct psample_module *module,
 			  uint64_t address)

@@ -102,7 +102,8 @@ static int psample_ask(struct psample_paths *search, uint32_t pc,
 		query.evidence = PSAMPLE_LEAF_CASE;
 	if (query.evidence < PSAMPLE_RETURNS)
 		psample_look_back(&query);
-	/* Only a sample or a call that returns is sure to lead to instructions.
+	/*
+	 * Only a sample or a call that returns is sure to lead to instructions.
 	 */
 	if (query.evidence >= (asked == PSAMPLE_INTERRUPTED ?
 				       PSAMPLE_NEARBY_CALL :

@@ -77,7 +77,8 @@ static unsigned psample_gap_stale(const struct psample_gap *gap, int *exact)
 	for (i = 0; i < gap->nr_sites; i++, place++) {
 		callee = psample_site_at(unwinder, place->elf, gap->sites[i], 1)
 				 ->callee;
-		/* Between modules, a PLT stub or start-up code stands for one.
+		/*
+		 * Between modules, a PLT stub or start-up code stands for one.
 		 */
 		if (plausible && place->elf != place[-1].elf)
 			settled |= callee ||
@@ -119,7 +120,8 @@ static int psample_gap_search(struct psample_gap *gap)
 	psample_word size = gap->beyond ? gap->beyond->sp - walk.sp - 2 * word :
 					  walk.snapshot->stack_size;
 
-	/* A link that is in no record will do, if the caller finds its own sp.
+	/*
+	 * A link that is in no record will do, if the caller finds its own sp.
 	 */
 	if (!walk.returned && walk.arch->traits & PSAMPLE_RECORD_FLOATS &&
 	    psample_unwind_register(&walk, walk.arch->roles[PSAMPLE_RETURN],

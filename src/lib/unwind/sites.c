@@ -122,7 +122,8 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	unsigned flow = PSAMPLE_CALL;
 
 	unwinder->nr_examined++;
-	/* Most new sites are of this kind, and need not read the code at all.
+	/*
+	 * Most new sites are of this kind, and need not read the code at all.
 	 */
 	if (!site->returned && arch->traits & PSAMPLE_CALL_PUSHES &&
 	    psample_table_rule(unwinder, arch, elf, address, 0, &site->rule))
@@ -131,7 +132,8 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 		return PSAMPLE_SITE_RULE;
 	if (site->returned)
 		flow = psample_flow_before(elf, address, &site->callee);
-	/* Assembly puts a no-op before what coroutines return to, for our sake.
+	/*
+	 * Assembly puts a no-op before what coroutines return to, for our sake.
 	 */
 	if (flow != PSAMPLE_CALL)
 		return flow == PSAMPLE_PADDING ||

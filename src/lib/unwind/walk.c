@@ -81,7 +81,8 @@ int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
 			return walk->known >> role & 1 ||
 			       psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
 	}
-	/* Assembly keeps things in others, trusting its callees to leave them.
+	/*
+	 * Assembly keeps things in others, trusting its callees to leave them.
 	 */
 	if (!psample_unwind_interrupted(walk, reg, value))
 		return 0;
@@ -162,7 +163,8 @@ static int psample_unwind_apply(struct psample_unwinding *walk)
 			walk, walk->sp + (psample_word)walk->rule->offset);
 	if (!psample_unwind_cfa(walk, &cfa))
 		return 0;
-	/* A link in a register serves once, so no walk goes round in circles.
+	/*
+	 * A link in a register serves once, so no walk goes round in circles.
 	 */
 	if (cfa < walk->sp + (walk->returned &&
 			      walk->rule->saved[PSAMPLE_RETURN].where !=

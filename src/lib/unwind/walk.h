@@ -39,7 +39,8 @@ struct psample_snapshot {
 	int cut; /* the copy took all its room, so the stack may go on */
 };
 
-/* perf_event_attr.sample_regs_user, for a kernel that uname() calls @machine.
+/*
+ * perf_event_attr.sample_regs_user, for a kernel that uname() calls @machine.
  */
 uint64_t psample_sample_regs_user(const char *machine);
 

@@ -95,7 +95,8 @@ static void psample_charge_wait(struct psample_waits *waits,
 	psample_wait_from(wait, end);
 }
 
-/* At each switch away the sample with the stack comes first, then the record.
+/*
+ * At each switch away the sample with the stack comes first, then the record.
  */
 static void psample_note_switch(struct psample_waits *waits,
 				const struct psample_record *record)

@@ -92,7 +92,8 @@ static void psample_blame(struct psample_wakers *wakers,
 	psample_push(wakers->stage.next, culprit);
 }
 
-/* The raw record follows its size. The name, if it is there, ends at the pid.
+/*
+ * The raw record follows its size. The name, if it is there, ends at the pid.
  */
 static void psample_note_wakeup(struct psample_wakers *wakers,
 				struct psample_record *record)
