@@ -11176,6 +11176,10 @@ static int psample_cfi_rule(const struct psample_arch *arch, struct psample_fde 
 		rule->flags = PSAMPLE_RULE_OUTERMOST;
 	else if (link->where == PSAMPLE_LOST)
 		return 0;
+	/* MIPS16e's stubs put the CFA below sp, only to keep their frames
+	 * apart. */
+	if (rule->base == arch->sp && !rule->flags && rule->offset < 0)
+		rule->offset = 0;
 	return rule->base != PSAMPLE_BAD_REGISTER;
 }
 
@@ -11862,6 +11866,12 @@ static void psample_consider_jump(struct psample_query *query)
 						       sp->offset > 0 ?
 					       PSAMPLE_RETURNS :
 					       PSAMPLE_TAIL_CALL);
+	/* MIPS16e's floating-point stubs keep the link where a call preserves
+	 * it. */
+	else if (query->returned && !search->path.calls &&
+		 psample_is_initial(to, search->step.via) &&
+		 psample_is_initial(sp, search->arch->sp))
+		psample_propose_return(query, to, PSAMPLE_NEARBY_CALL);
 }
 
 /* Works out whose frame is about to grow. */
@@ -13425,9 +13435,9 @@ static unsigned psample_gap_stale(const struct psample_gap *gap, int *exact)
 		 * Between modules, a PLT stub or start-up code stands for one.
 		 */
 		if (plausible && place->elf != place[-1].elf)
-			settled |= callee ||
-				   trace->places + trace->depth - place <=
-					   PSAMPLE_START_UP_FRAMES;
+			settled = callee ||
+				  trace->places + trace->depth - place <=
+					  PSAMPLE_START_UP_FRAMES;
 		else if (plausible)
 			settled |= callee && callee == start;
 		/* No direct call leads to JIT code, unless by way of a jump. */

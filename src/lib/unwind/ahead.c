@@ -73,6 +73,12 @@ static void psample_consider_jump(struct psample_query *query)
 						       sp->offset > 0 ?
 					       PSAMPLE_RETURNS :
 					       PSAMPLE_TAIL_CALL);
+	/* MIPS16e's floating-point stubs keep the link where a call preserves
+	 * it. */
+	else if (query->returned && !search->path.calls &&
+		 psample_is_initial(to, search->step.via) &&
+		 psample_is_initial(sp, search->arch->sp))
+		psample_propose_return(query, to, PSAMPLE_NEARBY_CALL);
 }
 
 /* Works out whose frame is about to grow. */

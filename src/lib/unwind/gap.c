@@ -81,9 +81,9 @@ static unsigned psample_gap_stale(const struct psample_gap *gap, int *exact)
 		 * Between modules, a PLT stub or start-up code stands for one.
 		 */
 		if (plausible && place->elf != place[-1].elf)
-			settled |= callee ||
-				   trace->places + trace->depth - place <=
-					   PSAMPLE_START_UP_FRAMES;
+			settled = callee ||
+				  trace->places + trace->depth - place <=
+					  PSAMPLE_START_UP_FRAMES;
 		else if (plausible)
 			settled |= callee && callee == start;
 		/* No direct call leads to JIT code, unless by way of a jump. */
