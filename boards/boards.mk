@@ -24,8 +24,7 @@ ifeq ($(origin BOARD),command line)
 ifeq ($(MINI),1)
 BINARY := build/$(BOARD)/psample-mini
 BINARY_SOURCES := $(MINI_SOURCES)
-BINARY_FLAGS := $(BASE_FLAGS) -DBUILD_MINI -DPSAMPLE_NO_OFF_CPU \
-	-DPSAMPLE_NO_SPANS
+BINARY_FLAGS := $(BASE_FLAGS) -DBUILD_MINI -DPSAMPLE_NO_SPANS
 else ifneq ($(filter 1,$(HOST) $(DESK)),)
 # DESK=1 is its older name.
 BINARY := build/$(BOARD)/psample-$(if $(filter 1,$(DESK)),desk,host)

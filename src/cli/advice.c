@@ -150,9 +150,9 @@ static const struct cause {
 
 /* One is given if all the facts that it needs hold, and none of the others. */
 static const struct remedy {
-	unsigned code : 8, needs : 24;
+	unsigned code;
 	const char *text;
-	unsigned unless;
+	unsigned needs, unless;
 } remedies[] = {
 	{ PSAMPLE_DIAG_NO_MEMORY, .text = "raise --memory",
 	  .needs = IS_SAMPLING },

@@ -100,7 +100,7 @@ def test_rarer_flags_pass_over_the_mini_build():
         assert "/psample on the board" in first and "install" not in second
         assert report()["frequency"] == 97
         # The stand-in for the mini build would record nothing.
-        for flags in ["--off-cpu"], ["--last", 5], ["-D", 1]:
+        for flags in ["--processes"], ["-D", 1]:
             Path("psample.data").unlink()
             run("./psample", "serial", board.device, "record", *flags, workload("spin"), 0.1)
             assert report()["samples"], flags

@@ -12,11 +12,11 @@
 
 enum {
 	FLAG_TIMELINE = FLAG_OWN,
-	FLAG_CONSOLE,
-	FLAG_PTRACE = FLAG_NOT_IN_MINI,
 	FLAG_OFF_CPU,
 	FLAG_LAST,
 	FLAG_BACKGROUND,
+	FLAG_CONSOLE,
+	FLAG_PTRACE = FLAG_NOT_IN_MINI,
 	FLAG_PROCESSES,
 	FLAG_TRIGGER,
 	FLAG_TRIGGER_LIMIT,
@@ -32,15 +32,15 @@ static const struct flag flags[] = {
 	{ FLAG_CONSOLE, "console", NULL, "print the capture as lines of text" },
 	{ FLAG_TIMELINE, "timeline", NULL, "keep each sample's time" },
 	{ FLAG_OFF_CPU, "off-cpu", NULL,
-	  OUTSIDE_MINI("add the time spent waiting; implies -g") },
+	  "add the time spent waiting; implies -g" },
 	{ FLAG_LAST, "last", "SECONDS",
-	  OUTSIDE_MINI("save only these, at the end and on SIGUSR2") },
+	  "save only these, at the end and on SIGUSR2" },
 	{ FLAG_TRIGGER, "trigger", "MS",
 	  OUTSIDE_MINI("and whenever a thread's cycle takes longer") },
 	{ FLAG_TRIGGER_LIMIT, "trigger-limit", "N",
 	  OUTSIDE_MINI("but only N times; default 10") },
 	{ FLAG_BACKGROUND, "background", NULL,
-	  OUTSIDE_MINI("print the recorder's pid, and return") },
+	  "print the recorder's pid, and return" },
 	{ FLAG_PTRACE, "ptrace", NULL,
 	  OUTSIDE_MINI("sample without perf events, at 97 Hz") },
 	{ FLAG_SHORT_TASKS, "short-tasks", NULL,
@@ -80,7 +80,7 @@ static void take_flags(char **arguments)
 	for (int id; (id = next_flag(&parser));) {
 		if (id == 'o')
 			recording.path = parser.value;
-		else if (OUTSIDE_MINI(id == FLAG_LAST))
+		else if (id == FLAG_LAST)
 			config->last_ms = (unsigned)flag_milliseconds(&parser);
 		else if (id == 'r')
 			recording.priority = (int)flag_number(&parser, 1, 99);
@@ -91,7 +91,7 @@ static void take_flags(char **arguments)
 				(unsigned)flag_number(&parser, 1, 1000000);
 		config->console |= id == FLAG_CONSOLE;
 		config->timeline |= id == FLAG_TIMELINE;
-		config->off_cpu |= OUTSIDE_MINI(id == FLAG_OFF_CPU);
+		config->off_cpu |= id == FLAG_OFF_CPU;
 		recording.background |= id == FLAG_BACKGROUND;
 		recording.ptrace |= id == FLAG_PTRACE;
 		recording.short_tasks |= id == FLAG_SHORT_TASKS;
@@ -114,7 +114,7 @@ static void take_flags(char **arguments)
 		    "-o and --console do not go together; give one");
 	if (!recording.path)
 		recording.path = config->console ? "-" : "psample.data";
-	if (OUTSIDE_MINI(recording.background) && !config->console &&
+	if (recording.background && !config->console &&
 	    !strcmp(recording.path, "-"))
 		die(STATUS_USAGE,
 		    "--background prints its pid on standard output; give -o FILE");
@@ -146,7 +146,7 @@ static void prepare_child(void)
 	/* "psample serial" sends it to a background job, which ignores it. */
 	if (recording.run.config.console)
 		signal(SIGINT, SIG_DFL);
-	if (OUTSIDE_MINI(recording.background))
+	if (recording.background)
 		let_go_of_pipes();
 }
 
@@ -175,7 +175,7 @@ static int choose_source(struct psample_parts *parts,
 {
 	if (OUTSIDE_MINI(recording.short_tasks))
 		parts->pipeline.setup.cpu_wide = 1;
-	if (OUTSIDE_MINI(config->off_cpu))
+	if (config->off_cpu)
 		parts->tracepoints = reach_tracepoints();
 	return OUTSIDE_MINI(recording.ptrace) ?
 		       open_tracer(&recording, parts, config) :
@@ -217,8 +217,7 @@ static void start(void)
 	if (status)
 		fail_to_open(status);
 	open_sink(sink, recording.path, config->console);
-	recording.saves_to_files = OUTSIDE_MINI(config->last_ms) &&
-				   sink->file.draft[0];
+	recording.saves_to_files = config->last_ms && sink->file.draft[0];
 	recording.has_sink = !recording.saves_to_files;
 	if (!recording.run.delay_ms && psample_start(recording.ps))
 		status = STATUS_FAILURE;
@@ -234,7 +233,7 @@ static void start(void)
 		exit(status);
 	if (recording.has_sink)
 		commit_output(&sink->file, true);
-	if (OUTSIDE_MINI(recording.background))
+	if (recording.background)
 		leave_parent();
 	recording.shows_progress = !recording.quiet && !config->console &&
 				   !recording.background &&
@@ -268,12 +267,12 @@ static int sample(void)
 		if (OUTSIDE_MINI(error > 0) && !save_wanted)
 			save_wanted = take_trigger(&recording);
 		save_wanted |= was_asked_to_save();
-		if (OUTSIDE_MINI(recording.run.config.last_ms) &&
-		    !recording.saving && save_wanted) {
+		if (recording.run.config.last_ms && !recording.saving &&
+		    save_wanted) {
 			begin_save(&recording, false);
 			save_wanted = false;
 		}
-		if (OUTSIDE_MINI(recording.saving))
+		if (recording.saving)
 			go_on_saving(&recording, false);
 		if (now_ms() < next_second)
 			continue;
@@ -289,13 +288,13 @@ static int sample(void)
 static int finish(void)
 {
 	struct sink *sink = &recording.sink;
-	bool last = !OUTSIDE_MINI(recording.run.config.last_ms);
+	bool last = !recording.run.config.last_ms;
 	int error;
 
 	clear_progress(&recording);
 	for (;;) {
 		error = psample_finish(recording.ps);
-		if (OUTSIDE_MINI(recording.saving))
+		if (recording.saving)
 			go_on_saving(&recording, last);
 		if (error == -EAGAIN || recording.saving) {
 			if (!wait_to_write(sink->file.fd))
@@ -326,7 +325,7 @@ static int record(char **arguments)
 	config->write = config->last_ms ? NULL : write_sink;
 	config->context = &recording.sink;
 	config->log = tell;
-	if (OUTSIDE_MINI(recording.background))
+	if (recording.background)
 		enter_background();
 	prepare_run(&recording.run, prepare_child);
 	raise_priority();
