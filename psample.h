@@ -4843,12 +4843,14 @@ enum psample_way {
 /* An inode can be written over, or used again, before we come to open it. */
 static int psample_changed_since(const struct stat *status, uint64_t time)
 {
+	/* In this order, a pause between the two can only add to the doubt. */
+	uint64_t today = psample_now(PSAMPLE_REALTIME);
 	uint64_t age = psample_now(PSAMPLE_MONOTONIC) - time;
 	uint64_t changed = status->st_nlink ? PSAMPLE_FILE_TIME(status, c) :
 					      PSAMPLE_FILE_TIME(status, m);
 
 	/* On a board with no clock, files seem to come from the future. */
-	return psample_now(PSAMPLE_REALTIME) - changed < age;
+	return today - changed < age;
 }
 
 static int psample_is_mapped_file(const struct psample_module *module,
