@@ -280,6 +280,21 @@ static void blame(const char *kind, const struct psample_place *place)
 				 current_pc(), fault->count + 1 };
 }
 
+/* Whether the place at @gap is one, and the frames after it end the true stack.
+ */
+static int is_true_past_gap(const struct psample_trace *trace, unsigned gap)
+{
+	unsigned count = trace->depth - gap - 1;
+
+	if (strcmp(trace->places[gap].path, "[gap]") ||
+	    gap - 1 + count > nr_calls)
+		return 0;
+	for (unsigned i = 0; i < count; i++)
+		if (calls[i].back - trace->places[trace->depth - 1 - i].pc > 1)
+			return 0;
+	return 1;
+}
+
 static void check_walk(struct psample_unwinder *unwinder)
 {
 	static struct psample_place places[PSAMPLE_MAX_DEPTH];
@@ -293,8 +308,11 @@ static void check_walk(struct psample_unwinder *unwinder)
 	while (right < trace.depth && right <= nr_calls &&
 	       calls[nr_calls - right].back - places[right].pc <= 1)
 		right++;
-	if (right < trace.depth ||
-	    (outcome == PSAMPLE_STACK_WHOLE && right <= nr_calls)) {
+	if (right < trace.depth && is_true_past_gap(&trace, right)) {
+		nr_short++;
+		blame("gap", &places[right - 1]);
+	} else if (right < trace.depth ||
+		   (outcome == PSAMPLE_STACK_WHOLE && right <= nr_calls)) {
 		nr_wrong++;
 		blame(right < trace.depth ? "wrong" : "false-end",
 		      &places[right - 1]);

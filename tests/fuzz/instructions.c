@@ -10,7 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void check_rule(const struct psample_rule *rule)
 {
-	if (rule->base > 31 || rule->offset % 4 || rule->flags)
+	if (rule->base > 31 || rule->offset % 4 ||
+	    rule->flags & ~PSAMPLE_RULE_INDIRECT)
 		abort();
 	for (int role = 0; role < PSAMPLE_NR_ROLES; role++)
 		if (rule->saved[role].where == PSAMPLE_IN_REGISTER &&
