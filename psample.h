@@ -11645,6 +11645,20 @@ static int psample_paths_watch(struct psample_paths *search)
 	return 0;
 }
 
+static int psample_same_rule(const struct psample_rule *a,
+			     const struct psample_rule *b)
+{
+	unsigned role;
+
+	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
+		if (a->saved[role].offset != b->saved[role].offset ||
+		    a->saved[role].where != b->saved[role].where ||
+		    a->saved[role].reg != b->saved[role].reg)
+			return 0;
+	return a->offset == b->offset && a->flags == b->flags &&
+	       a->addend == b->addend;
+}
+
 /* Gives the @rule of where a search began to all of its .trail. */
 static void psample_paths_learn(struct psample_paths *search,
 				const struct psample_rule *rule)
@@ -11658,12 +11672,12 @@ static void psample_paths_learn(struct psample_paths *search,
 			psample_known_slot(search, stretch->at);
 
 		if (known->file != file || known->stretch.at != stretch->at ||
-		    memcmp(&known->rule, rule, sizeof(*rule)))
+		    !psample_same_rule(&known->rule, rule))
 			known->stretch.mask = 0;
 		known->file = file;
 		known->stretch.at = stretch->at;
 		known->stretch.mask |= stretch->mask;
-		memcpy(&known->rule, rule, sizeof(*rule));
+		known->rule = *rule;
 	}
 }
 

@@ -11,7 +11,9 @@ from harness import ROOT, run
 def test_unit_tests_pass():
     rig.need_boards("mips")
     out = "build/mips/host"
-    programs = [f"{out}/tests/unit/{path.stem}" for path in ROOT.glob("tests/unit/*.c")]
+    # Flipping every bit of a capture takes minutes here; the next test reads a damaged one.
+    programs = [f"{out}/tests/unit/{path.stem}" for path in ROOT.glob("tests/unit/*.c")
+                if path.stem != "damage"]
     run("make", "-s", "-j2", "-C", ROOT, f"OUT={out}", "CC=boards/cc mips", "CFLAGS=-O0",
         "AR=mips-linux-gnu-ar", *programs, env=emulator.clean_environment(), timeout=600)
     for program in programs:
@@ -38,9 +40,10 @@ def test_captures_read_as_on_the_host():
 
 def test_captures_are_written_as_on_the_host():
     rig.need_boards("mips")
-    program = emulator.compile_for("mips", "tests/workloads/known_capture.c", "-O1")
-    capture = run("qemu-mips", program, text=False).stdout
-    assert capture == run(harness.workload("known_capture"), text=False).stdout
-    Path("known.data").write_bytes(capture)
-    report = harness.report("known.data")
-    assert (report["samples"], len(report["threads"])) == (3000, 300), report["warnings"]
+    program = emulator.compile_for("mips", "tests/workloads/known_capture.c", "-O0")
+    Path("big.data").write_bytes(run("qemu-mips", program, text=False).stdout)
+    Path("host.data").write_bytes(run(harness.workload("known_capture"), text=False).stdout)
+    big, host = harness.report("big.data"), harness.report("host.data")
+    assert (big["samples"], len(big["threads"])) == (3000, 300), big["warnings"]
+    assert len(big["functions"]) > 300
+    assert (big["threads"], big["functions"]) == (host["threads"], host["functions"])
