@@ -71,8 +71,8 @@ def test_header_builds_with_uclibc_and_linux_3_2_headers():
              "-isystem", run(gcc, "-print-file-name=include").stdout.strip(), "-Wall", "-Werror"]
     run(gcc, *flags, "-std=c99", "-DPSAMPLE_IMPLEMENTATION", "-xc", "-c", ROOT / "psample.h")
 
-    # The header declares some of libc's functions itself, so look each one up.
-    needed = run("arm-linux-gnueabi-nm", "-uj", "psample.o").stdout.split()
+    # The header declares some of libc's functions itself, so look up each that is not weak.
+    needed = re.findall(r" U (\w+)", run("arm-linux-gnueabi-nm", "-u", "psample.o").stdout)
     headers = ("dirent errno fcntl poll sched stdio stdlib string time unistd sys/epoll "
                "sys/eventfd sys/ioctl sys/mman sys/prctl sys/resource sys/stat sys/timerfd "
                "sys/utsname").split()
