@@ -50,7 +50,9 @@ def p_takes_the_process_and_t_one_thread(board):
 
 def assert_same_on_the_host(profile):
     capture = profile.download()
-    assert harness.report(capture) == profile.report
+    report = harness.report(capture)
+    report.pop("interrupts", None)  # only the host lists handlers
+    assert report == profile.report
     assert (harness.psample("report", "--format", "folded", capture).stdout ==
             profile.board.run("psample report --format folded").stdout)
 

@@ -55,7 +55,8 @@ def assert_profiles(prefix):
 def test_release_holds_every_binary_with_its_checksum():
     rig.need_boards(*emulator.NAMES)
     name = archive().name.removesuffix(".tar.gz")
-    wanted = {archive().name: archive(), "psample.h": ROOT / "psample.h"}
+    wanted = {archive().name: archive(), "psample.h": ROOT / "psample.h",
+              "psample-core.h": ROOT / "build/core/psample.h"}
     for board in emulator.NAMES:
         wanted[f"{name}-{board}"] = emulator.psample(board)
         wanted[f"{name}-{board}-mini"] = emulator.psample(board, mini=True)
