@@ -167,6 +167,8 @@ static bool refresh(struct top *top)
 	unsigned columns, rows;
 
 	top->shown_ms += ms;
+	/* A poll may have left some of this interval's samples in the rings. */
+	psample_drain(&parts->pipeline, UINT64_MAX);
 	terminal_size(STDOUT_FILENO, &columns, &rows);
 	if (top->full_screen) {
 		page = (struct page){ columns - 1, rows - 1 };
