@@ -82,6 +82,10 @@ static void psample_add_mapping(struct psample_tracker *tracker,
 	    setup->scope != PSAMPLE_WHOLE_CPUS || old)
 		psample_module_read(&tracker->modules, mapping.module,
 				    record->tid, mmap->start, mmap->end);
+	/* The kernel may put its own code in a hole of the loader's. */
+	if (record->type == PSAMPLE_RECORD_MMAP &&
+	    (!strcmp(mmap->path, "[vdso]") || !strcmp(mmap->path, "[sigpage]")))
+		old = NULL;
 	if (old && !psample_is_same_code(old->module, mapping.module)) {
 		old->module->swapped = mapping.module->swapped = 1;
 	} else if (old && since &&
