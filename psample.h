@@ -312,12 +312,10 @@ enum {
 #else
 	PSAMPLE_WITH_OFF_CPU = PSAMPLE_WITH_PROFILE,
 #endif
-#ifndef PSAMPLE_CORE
 #ifdef PSAMPLE_NO_SPANS
 	PSAMPLE_WITH_SPANS = 0,
 #else
 	PSAMPLE_WITH_SPANS = PSAMPLE_WITH_PROFILE,
-#endif
 #endif
 #ifdef PSAMPLE_NO_CAPTURE
 	PSAMPLE_WITH_CAPTURE = 0,
@@ -2481,6 +2479,7 @@ static void psample_ring_take(struct psample_rings *rings, struct psample_ring *
 	uint32_t at = ring->tail & (rings->size - 1), size = ring->header.size;
 	uint32_t filled = ring->head - ring->tail;
 	const uint8_t *bytes = ring->page + rings->page_size + at;
+	int readable = 1;
 
 	record->type = PSAMPLE_RECORD_LOST;
 	record->time = ring->time;
@@ -2491,15 +2490,16 @@ static void psample_ring_take(struct psample_rings *rings, struct psample_ring *
 	}
 	/* A 32-bit kernel's copy of a stack can leave a size of 8n + 4. */
 	if (!size || size % 4 || size > filled || filled > rings->size) {
-		bytes = NULL;
+		readable = 0;
 		size = filled;
 		ring->overflow_ahead = 0;
 	} else if (size > rings->size - at || at % 8) {
-		bytes = size <= rings->spare_size ? rings->spare : NULL;
-		psample_ring_copy(rings, ring, 0, rings->spare,
-				  bytes ? size : 0);
+		bytes = rings->spare;
+		readable = size <= rings->spare_size;
+		if (readable)
+			psample_ring_copy(rings, ring, 0, rings->spare, size);
 	}
-	if (!bytes || psample_record_parse(record, bytes, size)) {
+	if (!readable || psample_record_parse(record, bytes, size)) {
 		record->type = PSAMPLE_RECORD_LOST;
 		record->count = 1;
 	}
@@ -5581,6 +5581,10 @@ static void psample_add_mapping(struct psample_tracker *tracker,
 	    setup->scope != PSAMPLE_WHOLE_CPUS || old)
 		psample_module_read(&tracker->modules, mapping.module,
 				    record->tid, mmap->start, mmap->end);
+	/* The kernel may put its own code in a hole of the loader's. */
+	if (record->type == PSAMPLE_RECORD_MMAP &&
+	    (!strcmp(mmap->path, "[vdso]") || !strcmp(mmap->path, "[sigpage]")))
+		old = NULL;
 	if (old && !psample_is_same_code(old->module, mapping.module)) {
 		old->module->swapped = mapping.module->swapped = 1;
 	} else if (old && since &&
@@ -5962,7 +5966,7 @@ struct psample_tally {
 
 static inline int psample_is_waiting(enum psample_state state)
 {
-	return PSAMPLE_WITH_OFF_CPU && state >= PSAMPLE_STATE_BLOCKED;
+	return PSAMPLE_WITH_PROFILE && state >= PSAMPLE_STATE_BLOCKED;
 }
 
 /* ---- src/lib/pipeline/tally.c ---- */
@@ -6021,7 +6025,7 @@ static int psample_tally_take(struct psample_stage *stage,
 		tally->throttled_at_work += record->count;
 	if (record->type == PSAMPLE_RECORD_FINISH)
 		psample_tell_losses(tally);
-	if (PSAMPLE_WITH_SPANS && record->type == PSAMPLE_RECORD_DROPPED)
+	if (PSAMPLE_WITH_PROFILE && record->type == PSAMPLE_RECORD_DROPPED)
 		counts->dropped_spans += record->count;
 	if (record->type != PSAMPLE_RECORD_SAMPLE)
 		return 1;

@@ -64,9 +64,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	kernel_module_place(&elf, placement);
 	elf.placement = placement;
 	find_names(&elf, 0, 8);
-	elf.file.path = "vmlinux";
 	module.kind = PSAMPLE_KIND_KERNEL;
-	kernel_file_fits(&elf, &module);
+	kernel_file_fits(&elf, "vmlinux", &module);
 	free(placement);
 	return 0;
 }

@@ -100,6 +100,7 @@ void psample_ring_take(struct psample_rings *rings, struct psample_ring *ring,
 	uint32_t at = ring->tail & (rings->size - 1), size = ring->header.size;
 	uint32_t filled = ring->head - ring->tail;
 	const uint8_t *bytes = ring->page + rings->page_size + at;
+	int readable = 1;
 
 	record->type = PSAMPLE_RECORD_LOST;
 	record->time = ring->time;
@@ -110,15 +111,16 @@ void psample_ring_take(struct psample_rings *rings, struct psample_ring *ring,
 	}
 	/* A 32-bit kernel's copy of a stack can leave a size of 8n + 4. */
 	if (!size || size % 4 || size > filled || filled > rings->size) {
-		bytes = NULL;
+		readable = 0;
 		size = filled;
 		ring->overflow_ahead = 0;
 	} else if (size > rings->size - at || at % 8) {
-		bytes = size <= rings->spare_size ? rings->spare : NULL;
-		psample_ring_copy(rings, ring, 0, rings->spare,
-				  bytes ? size : 0);
+		bytes = rings->spare;
+		readable = size <= rings->spare_size;
+		if (readable)
+			psample_ring_copy(rings, ring, 0, rings->spare, size);
 	}
-	if (!bytes || psample_record_parse(record, bytes, size)) {
+	if (!readable || psample_record_parse(record, bytes, size)) {
 		record->type = PSAMPLE_RECORD_LOST;
 		record->count = 1;
 	}
