@@ -54,7 +54,7 @@
 extern "C" {
 #endif
 
-#define PSAMPLE_VERSION "0.1.0"
+#define PSAMPLE_VERSION "0.2.0"
 
 struct psample;
 
