@@ -119,6 +119,10 @@ def check_capture(capture, target, printed, stolen):
         data = report(capture, "--event", event["event"])
         assert not data["damaged"], data["warnings"]
         counts_faults = "faults" in event["event"]
+        if any(row["code"] == "overweight" and event["event"] in row["text"]
+               for row in data["diagnostics"]):
+            assert event["weight"] > 1.1 * truth.costs(printed, event["event"])["all"], event
+            continue
         # A period that varies stands partly for the function before.
         whole, error = truth.assert_true_or_accounted(
             data, truth.costs(printed, event["event"]), 0 if counts_faults else stolen * 1e6,

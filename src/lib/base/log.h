@@ -65,6 +65,7 @@ enum psample_code {
 	PSAMPLE_DIAG_NO_WAKERS,
 	PSAMPLE_DIAG_SPANS_DROPPED,
 
+	PSAMPLE_DIAG_OVERWEIGHT,
 	/* Only the command raises these, and only it has words for them. */
 	PSAMPLE_DIAG_COMMAND = 96,
 #endif

@@ -119,6 +119,8 @@ const char *psample_words(const struct psample_diagnostic *diagnostic)
 		return "no memory is left, so the capture ends here; raise .memory";
 	case PSAMPLE_DIAG_THINNED:
 		return "walks fell behind, so $a samples took the stack of one just before; poll more often, or lower .frequency";
+	case PSAMPLE_DIAG_OVERWEIGHT:
+		return "the samples of $s weigh $a% of what happened, so shares are off; give it a fixed period";
 	case PSAMPLE_DIAG_CPU_UNPLUGGED:
 		return "CPU $a went offline; it is picked up within seconds of its return";
 #endif

@@ -231,7 +231,15 @@ static void psample_explain_event(const struct psample_books *books,
 	uint64_t period = event->period ?
 				  event->period :
 				  1 + ledger->sampled / (ledger->samples + 1);
+	uint64_t counted = ledger->counter.value;
 
+	/* The kernel may give a short task's sample a period not yet served. */
+	if (!event->period && counted &&
+	    ledger->sampled >
+		    counted + counted / 7 + PSAMPLE_LEAST_SHORTFALL * period)
+		psample_say(&setup->log, PSAMPLE_WARNING,
+			    PSAMPLE_DIAG_OVERWEIGHT, event->name,
+			    ledger->sampled * 100 / counted, 0);
 	if (ledger->unsampled > due / 7)
 		psample_say(&setup->log, PSAMPLE_WARNING,
 			    books->explain ?
