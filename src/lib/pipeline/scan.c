@@ -6,6 +6,7 @@
 static void psample_scan_thread(struct psample_tracker *tracker,
 				struct psample_record *found, uint32_t tid)
 {
+	struct psample_process *process;
 	struct psample_task_stat stat;
 
 	if (!psample_read_stat(found->pid, tid, &stat) ||
@@ -16,9 +17,11 @@ static void psample_scan_thread(struct psample_tracker *tracker,
 	found->comm = stat.comm;
 	found->misc = (uint8_t)stat.state;
 	found->count = 0;
-	if (found->state == PSAMPLE_STATE_USER &&
-	    psample_process_find(&tracker->tasks, found->pid)->read_at <
-		    found->time)
+	process = psample_process_find(&tracker->tasks, found->pid);
+	/* A kernel thread has no mappings, so no loss puts them in doubt. */
+	if (found->state != PSAMPLE_STATE_USER)
+		process->known_at = UINT64_MAX;
+	else if (process->read_at < found->time)
 		found->count = psample_read_maps(tracker, found, 1);
 	psample_push(tracker->stage.next, found);
 }
