@@ -92,11 +92,11 @@ static const char *describe_process(long pid)
 	return text;
 }
 
-/* The newest other process that has the device at @path open, or 0. */
+/* Another process that has @path open, or 0; our parent is the last guess. */
 static long find_opener(const char *path)
 {
 	char device[PATH_MAX], target[PATH_MAX];
-	long newest = 0;
+	long opener = 0;
 	glob_t links;
 
 	if (!realpath(path, device) ||
@@ -108,11 +108,12 @@ static long find_opener(const char *path)
 		ssize_t size = readlink(link, target, sizeof(target));
 
 		if (size == (ssize_t)strlen(device) && pid != getpid() &&
-		    !memcmp(target, device, (size_t)size))
-			newest = PSAMPLE_MAX(newest, pid);
+		    !memcmp(target, device, (size_t)size) &&
+		    (!opener || pid != getppid()))
+			opener = pid;
 	}
 	globfree(&links);
-	return newest;
+	return opener;
 }
 
 const char *line_rival(const struct line *line)
