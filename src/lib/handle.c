@@ -255,7 +255,7 @@ int psample_run(struct psample *ps)
 	return psample_leave(ps, 0);
 }
 
-static int psample_mark(struct psample *ps, const char *name)
+static int psample_pass_mark(struct psample *ps, const char *name)
 {
 #ifndef PSAMPLE_CORE
 	if (PSAMPLE_WITH_SPANS && ps && ps->parts.spans)
@@ -266,12 +266,12 @@ static int psample_mark(struct psample *ps, const char *name)
 
 int(psample_begin)(struct psample *ps, const char *name)
 {
-	return psample_mark(ps, name ? name : "");
+	return psample_pass_mark(ps, name ? name : "");
 }
 
 int(psample_end)(struct psample *ps)
 {
-	return psample_mark(ps, NULL);
+	return psample_pass_mark(ps, NULL);
 }
 
 void psample_get_counts(const struct psample *ps, struct psample_counts *counts)

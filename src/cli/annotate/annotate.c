@@ -111,12 +111,8 @@ static const char *name_at(const struct profile *profile, const char *text)
 static void choose_functions(struct profile *profile, const char *name)
 {
 	bool *listed = match_functions(profile, name_at(profile, name), false);
-	bool has_file = false;
+	bool found = listed[0], has_file = false;
 
-	if (!listed[0])
-		die(STATUS_FAILURE,
-		    "no sample is in a function '%s'; 'psample report --rows 0' lists them, and --symbol-dir DIR adds names",
-		    name);
 	for (uint32_t id = 1; id <= profile->functions.array.count; id++) {
 		struct function *function = function_at(profile, id);
 
@@ -125,11 +121,15 @@ static void choose_functions(struct profile *profile, const char *name)
 		has_file |= listed[id];
 		function->wanted &= listed[id];
 	}
+	psample_free(&profile->memory, listed);
+	if (!found)
+		die(STATUS_FAILURE,
+		    "no sample is in a function '%s'; 'psample report --rows 0' lists them, and --symbol-dir DIR adds names",
+		    name);
 	if (!has_file)
 		die(STATUS_FAILURE,
 		    "'%s' is in no file, as with JIT code, so its instructions are not known; 'psample report --callers' shows what calls it",
 		    name);
-	psample_free(&profile->memory, listed);
 }
 
 static void show(struct annotate *annotate, struct psample_table *regions)

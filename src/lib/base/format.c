@@ -1,7 +1,7 @@
 #include "format.h"
 
 /* One conversion, as it is laid out. */
-struct psample_field {
+struct psample_conversion {
 	const char *text;
 	size_t size, width;
 	char sign, pad;
@@ -36,7 +36,7 @@ uint64_t psample_parse(const char **text, unsigned base)
 }
 
 static size_t psample_put_field(psample_put_fn *put, void *context,
-				const struct psample_field *field)
+				const struct psample_conversion *field)
 {
 	size_t used = field->size + !!field->sign;
 
@@ -52,7 +52,7 @@ static size_t psample_put_field(psample_put_fn *put, void *context,
 	return used;
 }
 
-static void psample_field_digits(struct psample_field *field, char *end,
+static void psample_field_digits(struct psample_conversion *field, char *end,
 				 uint64_t value, unsigned base)
 {
 	char *at = end;
@@ -65,7 +65,7 @@ static void psample_field_digits(struct psample_field *field, char *end,
 }
 
 /* Reads the flags and the width; returns what follows them. */
-static const char *psample_field_padding(struct psample_field *field,
+static const char *psample_field_padding(struct psample_conversion *field,
 					 const char *format, va_list *args)
 {
 	int number;
@@ -87,7 +87,7 @@ static const char *psample_field_padding(struct psample_field *field,
 	return format;
 }
 
-static const char *psample_field_precision(struct psample_field *field,
+static const char *psample_field_precision(struct psample_conversion *field,
 					   const char *format, va_list *args)
 {
 	if (*format == '.')
@@ -98,8 +98,9 @@ static const char *psample_field_precision(struct psample_field *field,
 }
 
 /* Reads the size and the conversion; returns what follows them. */
-static const char *psample_field_value(struct psample_field *field, char *end,
-				       const char *format, va_list *args)
+static const char *psample_field_value(struct psample_conversion *field,
+				       char *end, const char *format,
+				       va_list *args)
 {
 	unsigned longs = 0;
 	size_t size = 0;
@@ -147,7 +148,8 @@ size_t psample_vformat(psample_put_fn *put, void *context, const char *format,
 
 	va_copy(rest, args);
 	while (*format) {
-		struct psample_field field = { format, SIZE_MAX, 0, 0, ' ', 0 };
+		struct psample_conversion field = { format, SIZE_MAX, 0,
+						    0,	    ' ',      0 };
 
 		if (*format == '%') {
 			format++;
