@@ -73,7 +73,7 @@
 extern "C" {
 #endif
 
-#define PSAMPLE_VERSION "0.1.0"
+#define PSAMPLE_VERSION "0.2.0"
 
 struct psample;
 
@@ -433,7 +433,7 @@ typedef void psample_put_fn(void *context, const char *text, size_t size);
 
 /* ---- src/lib/base/format.c ---- */
 /* One conversion, as it is laid out. */
-struct psample_field {
+struct psample_conversion {
 	const char *text;
 	size_t size, width;
 	char sign, pad;
@@ -469,7 +469,7 @@ static uint64_t psample_parse(const char **text, unsigned base)
 }
 
 static size_t psample_put_field(psample_put_fn *put, void *context,
-				const struct psample_field *field)
+				const struct psample_conversion *field)
 {
 	size_t used = field->size + !!field->sign;
 
@@ -485,7 +485,7 @@ static size_t psample_put_field(psample_put_fn *put, void *context,
 	return used;
 }
 
-static void psample_field_digits(struct psample_field *field, char *end,
+static void psample_field_digits(struct psample_conversion *field, char *end,
 				 uint64_t value, unsigned base)
 {
 	char *at = end;
@@ -498,7 +498,7 @@ static void psample_field_digits(struct psample_field *field, char *end,
 }
 
 /* Reads the flags and the width; returns what follows them. */
-static const char *psample_field_padding(struct psample_field *field,
+static const char *psample_field_padding(struct psample_conversion *field,
 					 const char *format, va_list *args)
 {
 	int number;
@@ -520,7 +520,7 @@ static const char *psample_field_padding(struct psample_field *field,
 	return format;
 }
 
-static const char *psample_field_precision(struct psample_field *field,
+static const char *psample_field_precision(struct psample_conversion *field,
 					   const char *format, va_list *args)
 {
 	if (*format == '.')
@@ -531,8 +531,9 @@ static const char *psample_field_precision(struct psample_field *field,
 }
 
 /* Reads the size and the conversion; returns what follows them. */
-static const char *psample_field_value(struct psample_field *field, char *end,
-				       const char *format, va_list *args)
+static const char *psample_field_value(struct psample_conversion *field,
+				       char *end, const char *format,
+				       va_list *args)
 {
 	unsigned longs = 0;
 	size_t size = 0;
@@ -584,7 +585,8 @@ static size_t psample_vformat(psample_put_fn *put, void *context, const char *fo
 
 	va_copy(rest, args);
 	while (*format) {
-		struct psample_field field = { format, SIZE_MAX, 0, 0, ' ', 0 };
+		struct psample_conversion field = { format, SIZE_MAX, 0,
+						    0,	    ' ',      0 };
 
 		if (*format == '%') {
 			format++;
@@ -1574,6 +1576,7 @@ enum psample_code {
 	PSAMPLE_DIAG_NO_WAKERS,
 	PSAMPLE_DIAG_SPANS_DROPPED,
 
+	PSAMPLE_DIAG_OVERWEIGHT,
 	/* Only the command raises these, and only it has words for them. */
 	PSAMPLE_DIAG_COMMAND = 96,
 #endif
@@ -1818,6 +1821,8 @@ static const char *psample_words(const struct psample_diagnostic *diagnostic)
 		return "no memory is left, so the capture ends here; raise .memory";
 	case PSAMPLE_DIAG_THINNED:
 		return "walks fell behind, so $a samples took the stack of one just before; poll more often, or lower .frequency";
+	case PSAMPLE_DIAG_OVERWEIGHT:
+		return "the samples of $s weigh $a% of what happened, so shares are off; give it a fixed period";
 	case PSAMPLE_DIAG_CPU_UNPLUGGED:
 		return "CPU $a went offline; it is picked up within seconds of its return";
 #endif
@@ -5887,6 +5892,7 @@ static struct psample_tracker *psample_add_tracker(struct psample_setup *setup)
 static void psample_scan_thread(struct psample_tracker *tracker,
 				struct psample_record *found, uint32_t tid)
 {
+	struct psample_process *process;
 	struct psample_task_stat stat;
 
 	if (!psample_read_stat(found->pid, tid, &stat) ||
@@ -5897,9 +5903,11 @@ static void psample_scan_thread(struct psample_tracker *tracker,
 	found->comm = stat.comm;
 	found->misc = (uint8_t)stat.state;
 	found->count = 0;
-	if (found->state == PSAMPLE_STATE_USER &&
-	    psample_process_find(&tracker->tasks, found->pid)->read_at <
-		    found->time)
+	process = psample_process_find(&tracker->tasks, found->pid);
+	/* A kernel thread has no mappings, so no loss puts them in doubt. */
+	if (found->state != PSAMPLE_STATE_USER)
+		process->known_at = UINT64_MAX;
+	else if (process->read_at < found->time)
 		found->count = psample_read_maps(tracker, found, 1);
 	psample_push(tracker->stage.next, found);
 }
@@ -16541,7 +16549,15 @@ static void psample_explain_event(const struct psample_books *books,
 	uint64_t period = event->period ?
 				  event->period :
 				  1 + ledger->sampled / (ledger->samples + 1);
+	uint64_t counted = ledger->counter.value;
 
+	/* The kernel may give a short task's sample a period not yet served. */
+	if (!event->period && counted &&
+	    ledger->sampled >
+		    counted + counted / 7 + PSAMPLE_LEAST_SHORTFALL * period)
+		psample_say(&setup->log, PSAMPLE_WARNING,
+			    PSAMPLE_DIAG_OVERWEIGHT, event->name,
+			    ledger->sampled * 100 / counted, 0);
 	if (ledger->unsampled > due / 7)
 		psample_say(&setup->log, PSAMPLE_WARNING,
 			    books->explain ?
@@ -19399,7 +19415,7 @@ int psample_run(struct psample *ps)
 	return psample_leave(ps, 0);
 }
 
-static int psample_mark(struct psample *ps, const char *name)
+static int psample_pass_mark(struct psample *ps, const char *name)
 {
 #ifndef PSAMPLE_CORE
 	if (PSAMPLE_WITH_SPANS && ps && ps->parts.spans)
@@ -19410,12 +19426,12 @@ static int psample_mark(struct psample *ps, const char *name)
 
 int(psample_begin)(struct psample *ps, const char *name)
 {
-	return psample_mark(ps, name ? name : "");
+	return psample_pass_mark(ps, name ? name : "");
 }
 
 int(psample_end)(struct psample *ps)
 {
-	return psample_mark(ps, NULL);
+	return psample_pass_mark(ps, NULL);
 }
 
 void psample_get_counts(const struct psample *ps, struct psample_counts *counts)

@@ -350,6 +350,7 @@ static void each_allocation_may_fail(void)
 						       .allocate = allocate,
 						       .release = release,
 						       .context = &heap };
+		struct tally tally = { 0 };
 		struct psample *ps;
 		int error;
 
@@ -360,7 +361,9 @@ static void each_allocation_may_fail(void)
 			psample_start(ps);
 			inside(0.002);
 			psample_stop(ps);
-			CHECK_EQUAL(tally_of(ps, NULL).all, samples_of(ps));
+			error = psample_walk(ps, add_to_tally, &tally);
+			CHECK(error ? error == -ENOMEM :
+				      tally.all == samples_of(ps));
 			psample_print(ps, nowhere, 0);
 			psample_reset(ps);
 		}

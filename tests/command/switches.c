@@ -131,6 +131,8 @@ static void try_messages(void)
 
 int main(void)
 {
+	struct seen seen;
+
 	try_profile();
 	try_stacks("unwind",
 		   (struct psample_config){ .stacks = PSAMPLE_STACKS_UNWIND });
@@ -142,6 +144,9 @@ int main(void)
 	try_capture("write", (struct psample_config){ 0 });
 	try_capture("console", (struct psample_config){ .console = 1 });
 	try_capture("last_ms", (struct psample_config){ .last_ms = 1000 });
+	psample_close(sampled("spans",
+			      (struct psample_config){ .trigger_ms = 60000 },
+			      &seen));
 	try_messages();
 	return check_failures != 0;
 }

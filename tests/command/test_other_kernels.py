@@ -34,7 +34,7 @@ def test_attaching_and_counting_on_linux_3_2():
 
 def test_off_cpu_needs_switch_records():
     result = record("--off-cpu", "true", env=other_kernel(KERNEL=401), status=1)
-    assert "Linux 4.3" in result.stderr and "without --off-cpu" in result.stderr
+    assert "Linux 4.3" in result.stderr and "leave out --off-cpu" in result.stderr
 
 
 def test_a_coarse_clock_is_no_offline_cpu():

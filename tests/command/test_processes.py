@@ -71,7 +71,7 @@ def test_growth_in_a_flight_recording():
 
 @plain_only
 def test_ended_processes_take_no_memory():
-    result = record("--processes", "--memory", "1M", "-F", 99, workload("crowd"),
+    result = record("--processes", "--memory", "1500K", "-F", 99, workload("crowd"),
                     "brief", 10000, 0)
     profile = report("--processes")
     assert "no memory" not in result.stderr

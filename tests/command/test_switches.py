@@ -8,7 +8,8 @@ from harness import ROOT, need_perf_events, plain_only, run
 MISSING = {
     "DWARF": "", "EXIDX": "", "DECODE": "", "UNWIND": "unwind", "SYMBOLS": "names",
     "OFF_CPU": "off_cpu", "CONSOLE": "console", "CAPTURE": "write console last_ms",
-    "PROFILE": "walk print unwind fp off_cpu write console last_ms", "MESSAGES": "messages",
+    "PROFILE": "walk print unwind fp off_cpu write console last_ms spans", "MESSAGES": "messages",
+    "SPANS": "spans",
 }
 
 
