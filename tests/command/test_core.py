@@ -39,7 +39,7 @@ def test_the_switch_gives_the_same_code_as_the_cut():
 def test_it_builds_without_a_warning_and_has_the_whole_api():
     take_core()
     Path("user.c").write_text('#define PSAMPLE_IMPLEMENTATION\n#include "psample.h"\n')
-    declared = set(re.findall(r"^\w.*\b(psample_\w+)\(.*struct psample \*",
+    declared = set(re.findall(r"^(?!static)\w.*\b(psample_\w+)\(.*struct psample \*",
                               (ROOT / "src/lib/api.h").read_text(), re.M))
     for compiler, *flags in (("clang", "-std=c99"), ("musl-gcc", "-std=c99"),
                              ("g++", "-xc++", "-std=c++17")):
