@@ -16175,6 +16175,9 @@ static void psample_take_marks(struct psample_spans *spans, uint64_t until)
 /* Tells of the open spans so far, and forgets the threads that have none. */
 static void psample_cut_spans(struct psample_spans *spans, uint64_t time)
 {
+	/* Until then, one that has exited may have ends still to be read. */
+	int settled = spans->tail == psample_shared(&spans->head) &&
+		      !psample_shared(&spans->overflowed);
 	uint32_t id, i;
 
 	for (id = spans->nests.array.count; id; id--) {
@@ -16182,7 +16185,8 @@ static void psample_cut_spans(struct psample_spans *spans, uint64_t time)
 			(struct psample_nest *)psample_table_at(&spans->nests,
 								id);
 
-		if (!nest->depth || !psample_task_exists(nest->tid)) {
+		if (!nest->depth ||
+		    (settled && !psample_task_exists(nest->tid))) {
 			psample_table_remove(&spans->nests, id);
 			continue;
 		}

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 import callgraph
-from harness import folded, run
+from harness import folded, report, run
 
 SECONDS = int(os.environ.get("STACK_SECONDS", 1))
 # Each of Debian's programs runs until it is stopped.
@@ -82,12 +82,16 @@ def user_stacks(capture):
     """Leaves out the shell that sets a limit, and exec, which runs between two programs.
 
     A short run also leaves out the loader, whose share of it depends on how busy this machine is.
+    If that made psample lose records, code can no longer be placed, which is no fault of the walk.
     """
+    lost = report(capture)["lost"]
+
     def is_loading(stack):
         return "STACK_SECONDS" not in os.environ and any(re.match("ld[.-]", f) for f in stack)
 
     return {stack: n for stack, n in folded(capture).items()
-            if stack[0] != "sh" and "load_elf_binary_[k]" not in stack and not is_loading(stack)}
+            if stack[0] != "sh" and "load_elf_binary_[k]" not in stack and not is_loading(stack)
+            and not (lost and "[unknown]" in stack)}
 
 
 def check_whole(label, capture):
