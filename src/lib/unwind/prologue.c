@@ -165,14 +165,14 @@ uint32_t psample_last_allocation(struct psample_paths *search, uint32_t pc,
 	uint32_t stride = psample_stride(&search->code, pc), back, taken = 0;
 	struct psample_step *step = &search->step;
 	unsigned amount = PSAMPLE_UNTRACKED;
+	int mode = pc & 1 && search->arch->traits & PSAMPLE_HAS_MODE_BIT;
 
 	range = PSAMPLE_MIN(range, pc - search->code.start);
 	for (back = 0; back <= range; back += stride) {
 		if (amount == PSAMPLE_UNTRACKED || back - taken > 8)
-			back = psample_sift(
-				&search->code,
-				&search->arch->decoding.stack[pc & 1], pc, back,
-				range);
+			back = psample_sift(&search->code,
+					    &search->arch->decoding.stack[mode],
+					    pc, back, range);
 		if (back > range)
 			break;
 		psample_step_at(&search->code, pc - back, step);
