@@ -317,6 +317,7 @@ enum {
 #else
 	PSAMPLE_WITH_SPANS = PSAMPLE_WITH_PROFILE,
 #endif
+	PSAMPLE_WITH_INTERVALS = PSAMPLE_WITH_OFF_CPU | PSAMPLE_WITH_SPANS,
 #ifdef PSAMPLE_NO_CAPTURE
 	PSAMPLE_WITH_CAPTURE = 0,
 #else
@@ -12145,14 +12146,14 @@ static uint32_t psample_last_allocation(struct psample_paths *search, uint32_t p
 	uint32_t stride = psample_stride(&search->code, pc), back, taken = 0;
 	struct psample_step *step = &search->step;
 	unsigned amount = PSAMPLE_UNTRACKED;
+	int mode = pc & 1 && search->arch->traits & PSAMPLE_HAS_MODE_BIT;
 
 	range = PSAMPLE_MIN(range, pc - search->code.start);
 	for (back = 0; back <= range; back += stride) {
 		if (amount == PSAMPLE_UNTRACKED || back - taken > 8)
-			back = psample_sift(
-				&search->code,
-				&search->arch->decoding.stack[pc & 1], pc, back,
-				range);
+			back = psample_sift(&search->code,
+					    &search->arch->decoding.stack[mode],
+					    pc, back, range);
 		if (back > range)
 			break;
 		psample_step_at(&search->code, pc - back, step);
@@ -18447,7 +18448,7 @@ static int psample_write_next(struct psample_capture *capture)
 		psample_define_frame(capture, stack->module, stack->address);
 	} else if (epoch->stacks < job->stacks) {
 		psample_write_stack(capture, ++epoch->stacks);
-	} else if (!(PSAMPLE_WITH_OFF_CPU || PSAMPLE_WITH_SPANS) ||
+	} else if (!PSAMPLE_WITH_INTERVALS ||
 		   !psample_write_intervals(capture)) {
 		count = psample_count_at(&job->slice.counts, job->written);
 		if (count && count->count)
@@ -18894,7 +18895,7 @@ static int psample_capture_take(struct psample_stage *stage,
 		break;
 	case PSAMPLE_RECORD_WAIT:
 	case PSAMPLE_RECORD_SPAN:
-		if ((PSAMPLE_WITH_OFF_CPU || PSAMPLE_WITH_SPANS) &&
+		if (PSAMPLE_WITH_INTERVALS &&
 		    capture->flags & PSAMPLE_FLAG_TIMELINE)
 			psample_keep_interval(capture, record);
 		break;

@@ -289,7 +289,7 @@ static int psample_capture_take(struct psample_stage *stage,
 		break;
 	case PSAMPLE_RECORD_WAIT:
 	case PSAMPLE_RECORD_SPAN:
-		if ((PSAMPLE_WITH_OFF_CPU || PSAMPLE_WITH_SPANS) &&
+		if (PSAMPLE_WITH_INTERVALS &&
 		    capture->flags & PSAMPLE_FLAG_TIMELINE)
 			psample_keep_interval(capture, record);
 		break;

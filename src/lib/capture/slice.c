@@ -212,7 +212,7 @@ static int psample_write_next(struct psample_capture *capture)
 		psample_define_frame(capture, stack->module, stack->address);
 	} else if (epoch->stacks < job->stacks) {
 		psample_write_stack(capture, ++epoch->stacks);
-	} else if (!(PSAMPLE_WITH_OFF_CPU || PSAMPLE_WITH_SPANS) ||
+	} else if (!PSAMPLE_WITH_INTERVALS ||
 		   !psample_write_intervals(capture)) {
 		count = psample_count_at(&job->slice.counts, job->written);
 		if (count && count->count)
