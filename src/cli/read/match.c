@@ -60,11 +60,15 @@ static enum fit fit_of(struct profile *profile, const char *item,
 		       const struct function *function)
 {
 	const char *name = short_name_of(profile, function);
-	size_t size = strlen(name), wanted = strlen(item);
+	/* A compiler's clone answers to the name of its original too. */
+	const char *clone = strstr(item, " [clone ") ? NULL :
+						       strstr(name, " [clone ");
+	size_t size = clone ? (size_t)(clone - name) : strlen(name);
+	size_t wanted = strlen(item);
 
-	if (!strcmp(name, item))
+	if (size == wanted && !strncmp(name, item, size))
 		return SHORT_NAME;
-	if (size > wanted && !strcmp(name + size - wanted, item) &&
+	if (size > wanted && !strncmp(name + size - wanted, item, wanted) &&
 	    strchr(":./", name[size - wanted - 1]))
 		return END_OF_SHORT;
 	if (strstr(name, item))
@@ -113,7 +117,7 @@ static void match_loosely(struct profile *profile, const char *item,
 		listed[0] = listed[id] = true;
 		table_add(&names, &name);
 	}
-	if (names.array.count > 1)
+	if (names.array.count > 1 && least != SHORT_NAME)
 		refuse(item, &names.array);
 	psample_table_free(&names);
 }
