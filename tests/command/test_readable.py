@@ -61,6 +61,13 @@ def test_a_function_is_found_by_a_part_of_its_name():
         assert [line.split()[-1] for line in said[1:]] == ["Lexer::scan", "Table::scan"]
 
 
+def test_clones_answer_to_the_name_of_their_original():
+    save(["A::run(int) [clone .isra.0]", "A::run(int) [clone .cold]",
+          "A::run_more() [clone .cold]"])
+    for word, samples in ("A::run", 100 + 99), ("A::run [clone .cold]", 99), ("run_more", 98):
+        assert report("-S", word)["samples"] == samples, word
+
+
 def test_waiting_is_under_the_call_that_waited():
     Capture(flags=STACKS | CLOCK | OFF_CPU).slice([
         Count(f"{stack};[kernel]:schedule", count, state=BLOCKED) for stack, count in (
