@@ -54,6 +54,9 @@ def each_kind_is_explained(board):
                for stall in data["stalls"] for part in stall["parts"]), data["stalls"]
     assert "touch_pages > a page fault" in psample("report", "--stalls").stdout
     [loop] = data["cycles"]
+    # These kernels preempt no system call, so a long one of the recorder's delays the loop.
+    cycles = report("--stalls", "--deadline", 3.8, "-c", "control")["stalls"]
+    assert len(cycles) == 6, cycles[6:]
     latency = loop["latency_ms"]
     assert latency["median"] < 0.5 and abs(latency["worst"] - stalls["late"]["ms"]) < 0.01, loop
 

@@ -98,6 +98,12 @@ int psample_lines_open(struct psample_lines *lines, int fd)
 
 char *psample_next_line(struct psample_lines *lines)
 {
+	/*
+	 * A kernel without preemption keeps even a real-time thread waiting
+	 * while it words a file of /proc, and a page can take milliseconds.
+	 */
+	const size_t piece = 1024;
+
 	for (;;) {
 		char *line = lines->text + lines->start;
 		unsigned size = lines->end - lines->start;
@@ -118,7 +124,7 @@ char *psample_next_line(struct psample_lines *lines)
 		memmove(lines->text, line, size);
 		lines->start = lines->end = 0;
 		got = read(lines->fd, lines->text + size,
-			   sizeof(lines->text) - 1 - size);
+			   PSAMPLE_MIN(sizeof(lines->text) - 1 - size, piece));
 		if (got <= 0) {
 			/* The last line, or one that fills the buffer. */
 			lines->text[size] = '\0';
