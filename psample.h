@@ -4428,6 +4428,7 @@ struct psample_module {
 	struct psample_module_identity identity;
 	uint64_t base;	    /* of the kernel or a kernel module */
 	uint64_t mapped_at; /* when it was first seen to be */
+	uint64_t since;	    /* before that, its inode may have had other code */
 	uint32_t inode, minor;
 	uint32_t checksum; /* of its code, once a capture has needed it */
 	uint32_t uid;	   /* of the process, for code without a file */
@@ -4852,20 +4853,39 @@ enum psample_way {
 	PSAMPLE_NR_WAYS
 };
 
-/* An inode can be written over, or used again, before we come to open it. */
-static int psample_changed_since(const struct stat *status, uint64_t time)
+/*
+ * The time from which a file is sure to have been as it is now. Its own times
+ * lag by a tick or so, and some file systems for flash only keep seconds.
+ */
+static uint64_t psample_unchanged_since(const struct stat *status)
 {
 	/* In this order, a pause between the two can only add to the doubt. */
 	uint64_t today = psample_now(PSAMPLE_REALTIME);
-	uint64_t age = psample_now(PSAMPLE_MONOTONIC) - time;
+	uint64_t now = psample_now(PSAMPLE_MONOTONIC);
 	uint64_t changed = status->st_nlink ? PSAMPLE_FILE_TIME(status, c) :
 					      PSAMPLE_FILE_TIME(status, m);
 
 	/* On a board with no clock, files seem to come from the future. */
-	return today - changed < age;
+	if (today - changed > now)
+		return 0;
+	return now - (today - changed) +
+	       (changed % PSAMPLE_SECOND ? 20 * PSAMPLE_MILLISECOND :
+					   PSAMPLE_SECOND);
 }
 
-static int psample_is_mapped_file(const struct psample_module *module,
+static int psample_is_mapped_inode(const struct psample_module *module,
+				   const struct stat *status, int way)
+{
+	if (module->inode == (uint32_t)status->st_ino)
+		return 1;
+	if (way == PSAMPLE_BY_EXE || !module->inode)
+		return way != PSAMPLE_BY_EXE;
+	/* An overlay has a device of its own, and may renumber its files. */
+	return way != PSAMPLE_BY_PATH &&
+	       (status->st_dev & 255) != module->minor;
+}
+
+static int psample_is_mapped_file(struct psample_module *module,
 				  const struct psample_elf *elf, int way)
 {
 	struct stat status;
@@ -4874,14 +4894,13 @@ static int psample_is_mapped_file(const struct psample_module *module,
 		return !memcmp(module->build_id, elf->build_id,
 			       module->build_id_size);
 	if (fstat(elf->file.fd, &status) ||
-	    psample_changed_since(&status, module->mapped_at))
+	    !psample_is_mapped_inode(module, &status, way))
 		return 0;
-	if (module->inode == (uint32_t)elf->file.inode)
-		return 1;
-	if (way == PSAMPLE_BY_EXE || !module->inode)
-		return way != PSAMPLE_BY_EXE;
-	/* An overlay has a device of its own, and may renumber its files. */
-	return way != PSAMPLE_BY_PATH && (status.st_dev & 255) != module->minor;
+	/* An inode can be written over, or used again, before we open it. */
+	module->since = psample_unchanged_since(&status);
+	/* While its next change might not show in its times, we wait. */
+	module->tried = module->since <= psample_now(PSAMPLE_MONOTONIC);
+	return module->tried;
 }
 
 static struct psample_elf *psample_reach_file(struct psample_modules *modules,
@@ -4946,10 +4965,11 @@ static void psample_module_read(struct psample_modules *modules,
 		elf = psample_reach_vdso(modules, pid, start, end);
 #endif
 	if (!elf) {
-		module->missed =
-			!psample_task_exists(pid) ||
-			(!stat(module->path, &status) &&
-			 psample_changed_since(&status, module->mapped_at));
+		module->missed = module->tried &&
+				 (!psample_task_exists(pid) ||
+				  (!stat(module->path, &status) &&
+				   psample_unchanged_since(&status) >
+					   module->mapped_at));
 		return;
 	}
 	module->elf = elf;
@@ -5525,7 +5545,7 @@ psample_code_at(struct psample_tracker *tracker,
 		return NULL;
 	psample_module_read(&tracker->modules, mapping->module, record->tid,
 			    mapping->start, mapping->end);
-	return mapping;
+	return mapping->module->since > record->time ? NULL : mapping;
 }
 
 /* Where @pc lies in the module of @mapping. */

@@ -26,15 +26,10 @@ def named_truly(what, clues):
 
 
 def take_turns(*flags, rounds=20, microseconds=4000, **options):
-    """A known fault is left out unless KNOWN_FAULTS is set: with perf events and no build ID,
-    a library that is replaced every few milliseconds now and then gets its successor's names.
-    """
     named = {}
     for build_id in (WITH_ID, WITHOUT_ID):
         build_pair("plugin", "-shared", "-fPIC", "-fno-omit-frame-pointer", build_id)
-        is_faulty = build_id == WITHOUT_ID and "--ptrace" not in flags
-        left_out = is_faulty and "KNOWN_FAULTS" not in os.environ
-        for how in ("address",) if left_out else ("address", "path", "inode"):
+        for how in ("address", "path", "inode"):
             record(*flags, workload("turns", "-fno-omit-frame-pointer"), how, rounds, microseconds,
                    **options)
             named[how, build_id] = named_truly((how, build_id), "from_")

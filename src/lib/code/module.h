@@ -27,6 +27,7 @@ struct psample_module {
 	struct psample_module_identity identity;
 	uint64_t base;	    /* of the kernel or a kernel module */
 	uint64_t mapped_at; /* when it was first seen to be */
+	uint64_t since;	    /* before that, its inode may have had other code */
 	uint32_t inode, minor;
 	uint32_t checksum; /* of its code, once a capture has needed it */
 	uint32_t uid;	   /* of the process, for code without a file */

@@ -15,7 +15,7 @@ psample_code_at(struct psample_tracker *tracker,
 		return NULL;
 	psample_module_read(&tracker->modules, mapping->module, record->tid,
 			    mapping->start, mapping->end);
-	return mapping;
+	return mapping->module->since > record->time ? NULL : mapping;
 }
 
 uint64_t psample_address_in(const struct psample_mapping *mapping, uint64_t pc)
