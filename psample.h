@@ -4768,7 +4768,7 @@ static struct psample_module *psample_module_get(struct psample_modules *modules
 		return module;
 	/* That is either a program run from memory, or a JIT's code. */
 	psample_module_read(modules, module, pid, mmap->start, mmap->end);
-	if (module->elf)
+	if (module->elf || !module->tried)
 		return module;
 	module->tried = module->missed = 0;
 	return psample_module_anonymous(modules, pid);

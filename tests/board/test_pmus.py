@@ -33,6 +33,7 @@ def works_for_root_alone(board):
 
 
 def says_that_it_cannot_leave_out_the_kernel(board):
+    Profile(board, "psample record -e cycles:u chores spin 50").assert_warns("leave out :u")
     board.run("sysctl kernel.perf_event_paranoid=2")
     finding = doctors_finding(board, user=True)
     assert finding["status"] == "warn" and "none" not in finding["finding"], finding

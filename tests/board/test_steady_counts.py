@@ -12,7 +12,8 @@ from rig import Profile
 def boot():
     rig.need_boards("armv7")
     waiter = emulator.compile_for("armv7", "tests/workloads/waiter.c")
-    return rig.boot("armv7", files=[waiter], memory=96)
+    crowd = emulator.compile_for("armv7", "tests/workloads/crowd.c", "-D_GNU_SOURCE", "-pthread")
+    return rig.boot("armv7", files=[waiter, crowd], memory=96)
 
 
 def printed(result):
@@ -36,6 +37,14 @@ def stat_and_top_tell_a_process_from_a_thread(board):
             psample top {target} -d 0.5 --duration 0.6""")
         assert_near(task_clock(result), 500 * share, 0.05, "ms")
         assert_near(int(re.search(r"(\d+) samples", result.stdout)[1]), 500 * share, 0.1, "samples")
+
+
+def counts_are_exact_beside_a_storm_of_mappings(board):
+    for rate in 1000, 250:
+        profile = Profile(board, f"""crowd churn >/dev/null & storm=$!
+            psample record -F {rate} chores spin 1000; kill $storm""")
+        assert_near(profile.samples, printed(profile) * rate / 1000, 0.03, "samples")
+        assert profile.report["lost"] == profile.report["throttled"] == 0, profile
 
 
 def losses_are_counted_once(board):
@@ -63,5 +72,5 @@ def ptrace_samples_follow_cpu_time(board):
 
 rig.add_tests(globals(), "armv7", boot, [
     stat_counts_children_and_intervals_add_up, stat_and_top_tell_a_process_from_a_thread,
-    losses_are_counted_once, wall_time_goes_to_the_stacks_that_spent_it,
-    ptrace_samples_follow_cpu_time])
+    counts_are_exact_beside_a_storm_of_mappings, losses_are_counted_once,
+    wall_time_goes_to_the_stacks_that_spent_it, ptrace_samples_follow_cpu_time])

@@ -164,7 +164,9 @@ static void handles_are_independent(void)
 
 	inside(0.3);
 	psample_stop(slow);
-	psample_poll(fast, 0);
+	/* One poll may leave work, which keeps the descriptor readable. */
+	while (poll(&(struct pollfd){ psample_fd(fast), POLLIN, 0 }, 1, 0))
+		psample_poll(fast, 0);
 	before = samples_of(fast);
 	LIKELY(before > 6 * samples_of(slow) && samples_of(slow) > 30);
 	psample_close(slow);

@@ -80,7 +80,8 @@ def keeps_its_promises(program):
         data = report(path)
         assert data["samples"] == int(samples) and hottest(data) == "inside"
         assert not any("cut short" in line or "damaged" in line for line in data["warnings"])
-    assert_likely("deviation" not in result.stdout and min(map(int, counted)) > 500, result.stdout)
+    deviations = re.findall("deviation.*", result.stdout)
+    assert_likely(not deviations and min(map(int, counted)) > 500, (deviations, counted))
 
 
 @noisy

@@ -3,8 +3,8 @@ import os
 import subprocess
 from pathlib import Path
 
-from harness import (PSAMPLE, PYTHON, assert_likely, assert_near, need_perf_events, noisy,
-                     plain_only, record, report, start, stolen_ms, wait_until, workload)
+from harness import (PSAMPLE, PYTHON, assert_likely, assert_near, need_perf_events, need_root,
+                     noisy, plain_only, record, report, start, stolen_ms, wait_until, workload)
 from sampling import other_kernel
 
 LEAK = "import time\nkept = []\nwhile True: kept.append(b'x' * 2**20); time.sleep(0.1)"
@@ -86,6 +86,14 @@ def test_the_start_is_skipped():
     wait_until(lambda: os.path.exists("began"), "COMMAND")
     Path("gate").write_text("")
     assert "nothing was measured" in process.communicate()[1] and report()["samples"] == 0
-    record("-D", 300, "--duration", 0.3, "sh", "-c",
-           f"{workload('spin')} 2 & trap 'kill $!' TERM; wait")
-    assert report()["functions"][0]["name"] == "spin"
+
+
+@noisy
+def test_children_born_during_the_delay_are_known_and_owe_nothing_for_it():
+    need_root()
+    for flags in [], ["--short-tasks"], ["--ptrace"]:
+        said = record(*flags, "-D", 500, "sh", "-c", f"({workload('spin')} 0.9; true); true").stderr
+        data = report()
+        assert "missing" not in said, said
+        assert_likely(data["functions"][0]["name"] == "spin", data["functions"])
+        assert_likely(data["functions"][0]["self"] > 0.9 * data["samples"], data["functions"])

@@ -23,10 +23,14 @@ static bool has_pmu(void)
 
 static const char *words(const struct psample_diagnostic *diagnostic)
 {
+	/* Some PMUs refuse to tell the modes apart; ENOENT is about the event.
+	 */
+	bool asks = diagnostic->code == PSAMPLE_DIAG_TICK_BOUND ||
+		    (diagnostic->code == PSAMPLE_DIAG_NO_PMU &&
+		     diagnostic->a != ENOENT && strchr(diagnostic->name, ':'));
+
 	last_code = diagnostic->code;
-	if (diagnostic->code == PSAMPLE_DIAG_TICK_BOUND && has_pmu())
-		facts |= HAS_PMU;
-	return advise(diagnostic, facts);
+	return advise(diagnostic, asks && has_pmu() ? facts | HAS_PMU : facts);
 }
 
 unsigned last_diagnostic(void)

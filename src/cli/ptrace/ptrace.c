@@ -182,6 +182,9 @@ static int next_record(struct psample_source *source,
 /* The ticks count from the run's origin, and the first is due at once. */
 static void start(struct psample_source *source)
 {
+	/* What was used during -D is owed no samples. */
+	if (tracer.recording->run.delay_ms)
+		look_at_all(add_newborns(true));
 	source->due = 1;
 }
 

@@ -78,12 +78,22 @@ static bool is_ours(struct family *family, struct psample_record *record)
 	return member && !family->before_exec;
 }
 
+static void add_targets(struct family *family)
+{
+	const struct psample_array *targets = &family->stage.setup->targets;
+
+	for (uint32_t i = 0; i < targets->count; i++)
+		add_member(family, ((const uint32_t *)targets->items)[i]);
+}
+
 static int take(struct psample_stage *stage, struct psample_record *record)
 {
 	struct family *family = (struct family *)stage;
 
 	if (record->type <= PSAMPLE_RECORD_SWITCH)
 		return is_ours(family, record);
+	if (record->type == PSAMPLE_RECORD_START)
+		add_targets(family);
 	if (record->type == PSAMPLE_RECORD_SLICE)
 		forget_the_dead(family);
 	if (record->type == PSAMPLE_RECORD_CLOSE)
@@ -104,10 +114,8 @@ void add_family_filter(struct psample_parts *parts)
 	psample_table_init(&family->members, &setup->memory,
 			   sizeof(struct member), sizeof(uint32_t));
 	family->before_exec = setup->on_exec;
-	for (uint32_t i = 0; i < setup->targets.count; i++) {
+	for (uint32_t i = 0; i < setup->targets.count; i++)
 		if (!psample_task_exists(targets[i]))
 			psample_say(&setup->log, -ESRCH, PSAMPLE_DIAG_NO_TARGET,
 				    "process", targets[i], 0);
-		add_member(family, targets[i]);
-	}
 }

@@ -16,6 +16,7 @@ enum {
 	FLAG_LAST,
 	FLAG_BACKGROUND,
 	FLAG_CONSOLE,
+	FLAG_FOR_SERIAL,
 	FLAG_PTRACE = FLAG_NOT_IN_MINI,
 	FLAG_PROCESSES,
 	FLAG_TRIGGER,
@@ -30,6 +31,7 @@ static const struct flag flags[] = {
 	SAMPLING_FLAGS,
 	{ 'o', "output", "FILE", "default psample.data; - is standard output" },
 	{ FLAG_CONSOLE, "console", NULL, "print the capture as lines of text" },
+	{ FLAG_FOR_SERIAL, "for-serial", NULL, NULL },
 	{ FLAG_TIMELINE, "timeline", NULL, "keep each sample's time" },
 	{ FLAG_OFF_CPU, "off-cpu", NULL,
 	  "add the time spent waiting; implies -g" },
@@ -96,6 +98,7 @@ static void take_flags(char **arguments)
 		recording.ptrace |= id == FLAG_PTRACE;
 		recording.short_tasks |= id == FLAG_SHORT_TASKS;
 		recording.processes |= id == FLAG_PROCESSES;
+		recording.for_serial |= id == FLAG_FOR_SERIAL;
 		recording.quiet |= id == 'q';
 		take_shared_flag(&recording.run, &parser, id);
 	}
@@ -144,7 +147,7 @@ static void prepare_child(void)
 	     !strcmp(recording.path, "/dev/stdout")))
 		dup2(STDERR_FILENO, STDOUT_FILENO);
 	/* "psample serial" sends it to a background job, which ignores it. */
-	if (recording.run.config.console)
+	if (recording.for_serial)
 		signal(SIGINT, SIG_DFL);
 	if (recording.background)
 		let_go_of_pipes();
@@ -173,8 +176,9 @@ static void tell(void *sink, int error, const char *message)
 static int choose_source(struct psample_parts *parts,
 			 const struct psample_config *config)
 {
+	recording.setup = &parts->pipeline.setup;
 	if (OUTSIDE_MINI(recording.short_tasks))
-		parts->pipeline.setup.cpu_wide = 1;
+		recording.setup->cpu_wide = 1;
 	if (config->off_cpu)
 		parts->tracepoints = reach_tracepoints();
 	return OUTSIDE_MINI(recording.ptrace) ?
@@ -251,7 +255,7 @@ static int sample(void)
 	int error = 0;
 
 	if (OUTSIDE_MINI(recording.run.delay_ms)) {
-		wait_out_delay(&recording.run);
+		follow_through_delay(&recording.run, recording.setup);
 		error = psample_start(recording.ps);
 	}
 	/* The first tick would come too late for COMMAND's first children. */

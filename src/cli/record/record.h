@@ -14,9 +14,10 @@
 
 struct recording {
 	struct psample *ps;
-	const char *path; /* "-" for standard output */
+	struct psample_setup *setup; /* its */
+	const char *path;	     /* "-" for standard output */
 	int priority;
-	bool background, ptrace, short_tasks, processes, quiet;
+	bool background, ptrace, short_tasks, processes, quiet, for_serial;
 	uint64_t trigger;     /* microseconds, or 0 */
 	unsigned nr_triggers; /* the saves that it may still cause */
 	bool shows_progress;
@@ -46,6 +47,9 @@ bool take_trigger(struct recording *recording);
 
 /* Closes the sink, and says if its capture is not whole. */
 void end_sink(struct recording *recording);
+
+/* delay.c: waits out -D, and makes targets of the children born meanwhile. */
+void follow_through_delay(struct run *run, struct psample_setup *setup);
 
 /*
  * family.c: of whole CPUs' records, keeps those of the target and its children.

@@ -71,7 +71,7 @@ static void take_flag(struct remote_run *run, const struct parser *parser,
 static void add_own_flags(struct remote_run *run)
 {
 	if (records(run)) {
-		append_text(run, "--console");
+		append_text(run, "--console --for-serial");
 		run->output = run->output ? run->output : "psample.data";
 	} else if (run->command == &top_command) {
 		append_text(run, "--stdio");
