@@ -45,6 +45,7 @@ def test_each_signal_is_passed_on_and_a_stubborn_command_is_left_running():
 
 def unusual_state():
     signal.signal(signal.SIGQUIT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
     resource.setrlimit(resource.RLIMIT_NOFILE, (200, 4000))
     os.umask(0o27)
