@@ -3279,9 +3279,7 @@ static int psample_attach_as(struct psample_perf *perf,
 			     int tid, int cpu)
 {
 	int fd = psample_perf_event_open(perf, attr, tid, cpu);
-	uint64_t values[5] = {
-		0
-	}; /* the count, two times, the ID, the losses */
+	uint64_t values[5] = { 0 }; /* count, two times, ID and losses */
 	struct psample_descriptor *descriptor = NULL;
 	int error = -ENOMEM;
 
@@ -16581,6 +16579,9 @@ static void psample_explain_event(const struct psample_books *books,
 				  event->period :
 				  1 + ledger->sampled / (ledger->samples + 1);
 	uint64_t counted = ledger->counter.value;
+	/* A task that ends leaves unsampled the period that it had reached. */
+	uint64_t periods_left =
+		ledger->unsampled / PSAMPLE_MAX(period, ledger->longest_period);
 
 	/* The kernel may give a short task's sample a period not yet served. */
 	if (!event->period && counted &&
@@ -16591,10 +16592,9 @@ static void psample_explain_event(const struct psample_books *books,
 			    ledger->sampled * 100 / counted, 0);
 	if (ledger->unsampled > due / 7)
 		psample_say(&setup->log, PSAMPLE_WARNING,
-			    books->explain ?
-				    books->explain(books->explainer,
-						   ledger->unsampled / period) :
-				    (unsigned)PSAMPLE_DIAG_UNSAMPLED,
+			    books->explain ? books->explain(books->explainer,
+							    periods_left) :
+					     (unsigned)PSAMPLE_DIAG_UNSAMPLED,
 			    event->name,
 			    (ledger->unsampled * 100 + due / 2) / due,
 			    due / period);
@@ -16776,9 +16776,8 @@ static void psample_guard_duplicates(struct psample_perf *perf)
 struct psample_hotplug {
 	struct psample_stage stage;
 	struct psample_perf *perf;
-	int just_started; /* too briefly for a coarse clock to have moved */
-	uint32_t *
-		enabled; /* the low bits of each CPU's time, at the last look */
+	int just_started;  /* too briefly for a coarse clock to have moved */
+	uint32_t *enabled; /* each CPU's time at the last look, cut short */
 };
 
 /* The old descriptors stay in the table, closed, for what they counted. */

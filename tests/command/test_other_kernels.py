@@ -1,9 +1,10 @@
 """Old kernels and odd PMUs, played by a shim around the system call."""
 
+import errno
 import os
 import re
 
-from harness import (assert_near, folded, need_root, noisy, psample, record, report, skip,
+from harness import (assert_likely, folded, need_root, noisy, psample, record, report, skip,
                      workload)
 from sampling import agreed_report, crowd, hottest, other_kernel
 
@@ -16,7 +17,10 @@ def test_each_step_down_to_linux_3_2():
                         env=other_kernel(KERNEL=version))
         data = agreed_report(result.stderr)
         ours = sum(thread["samples"] for thread in data["threads"] if thread["comm"] == "spin")
-        assert_near(ours, float(result.stdout) * 997, 0.05, f"samples on {version}")
+        # A virtual CPU that stalls is charged for that time, which the books then declare.
+        due, declared = float(result.stdout) * 997, data["unsampled"][0]["samples"]
+        assert_likely(due / 2 < ours < 1.05 * due and ours + declared > 0.92 * due,
+                      f"{ours} samples and {declared} declared of {due} on {version}")
         assert any("spin" in stack[1:] for stack in folded())
         assert re.findall(r"^\d+$", result.stderr, re.M) == ["0", "1", "2", "3"]
         gave_up_stacks = any("cannot copy registers" in line for line in data["warnings"])
@@ -86,6 +90,29 @@ def test_a_silent_pmu_gives_way_to_cpu_clock():
 def test_cpus_without_the_event_are_named():
     if os.cpu_count() < 2:
         skip("needs two CPUs")
+    need_root()
     result = record("-e", "cycles", "true", env=other_kernel(PMU="little"))
     assert "CPU 1 is left out" in result.stderr
     assert any("CPU 1" in line for line in report()["warnings"])
+    record("-e", "cycles", "-C", "0,1", "sh", "-c", f"taskset 1 {workload('spin')} 0.1",
+           env=other_kernel(PMU="little"))
+    said = psample("diff", "--fail-above", 50, "psample.data", "psample.data", status=1).stderr
+    assert "lacks samples" in said, said
+
+
+def test_a_cpu_that_returns_after_the_fall_back_is_counted_once():
+    """With the clock stuck, it seems to return at every look. Its old events then live on in
+    any process that syncs the capture, so that is only saved at the end.
+    """
+    need_root()
+    said = record("-e", "cycles", "-C", 0, "--last", 600, "taskset", 1, workload("spin"), 1.5,
+                  env=other_kernel(PMU="silent", CLOCK="stuck")).stderr
+    data = report()
+    assert "never interrupts" in said and "went offline" in said, said
+    assert 0 < data["samples"] < data["seconds"] * 997, data
+
+
+def test_a_ring_that_cannot_be_mapped_is_told_by_its_cause():
+    for error, words in (errno.ENODEV, f"error {errno.ENODEV}"), (errno.EPERM, "ulimit -l"):
+        said = record("true", env=other_kernel(RING=error), status=1).stderr
+        assert words in said and ("locked" in said) == (error == errno.EPERM), said

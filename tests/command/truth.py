@@ -36,11 +36,15 @@ def assert_true_or_accounted(data, truth, slack=0, tolerance=0.06):
         return slack + tolerance * weight + 4 * math.sqrt(weight * period) + 12 * period
 
     for name, due in truth.items():
-        assert due or name not in got, (name, truth)
+        # One that ran may take a fault that it did not mean to, as after a fork.
+        assert due or name not in got or "faults" in data["event"], (name, truth)
         assert_likely(got.get(name, 0) <= due + error(due), f"{name} has too much: {got} {truth}")
     nameless = sum(row["self_weight"] for row in data["functions"]
                    if row["module"] in NAMELESS or row["name"] in NAMELESS or "+0x" in row["name"])
     declared = unsampled(data) + nameless * bool(data["warnings"])
+    # What happens on a CPU that lacks the event is not even counted.
+    if any(row["code"] == "cpu-lacks-event" for row in data["diagnostics"]):
+        return whole, error(whole)
     lacking = sum(due - got.get(name, 0) for name, due in truth.items())
     story = f"{lacking} lacking, {declared} declared: {truth} {got} {data['warnings']}"
     assert_likely(lacking <= declared + error(whole), story)

@@ -10,6 +10,7 @@
  *   PMU=shared   counts for half of the time
  *   CLOCK=coarse times events by a 32 kHz timer
  *   CLOCK=stuck  stops their time, as a CPU that goes offline does
+ *   RING=19      fails to map a ring, with that errno
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -18,6 +19,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -110,6 +112,14 @@ long syscall(long number, ...)
 		is_hardware[fd] = (char)hardware;
 	}
 	return fd;
+}
+
+void *mmap64(void *start, size_t size, int protection, int flags, int fd,
+	     off64_t offset)
+{
+	if (getenv("RING") && flags == MAP_SHARED)
+		return errno = atoi(getenv("RING")), MAP_FAILED;
+	return mmap(start, size, protection, flags, fd, offset);
 }
 
 ssize_t read(int fd, void *bytes, size_t size)

@@ -3,6 +3,7 @@
 #include "cli/names/names.h"
 #include "cli/read/input.h"
 #include "cli/read/select.h"
+#include "lib/base/log.h"
 #include "show.h"
 
 enum {
@@ -24,6 +25,7 @@ enum {
 	FLAG_INLINE,
 	FLAG_FULL_NAMES,
 	FLAG_SYMBOL_DIR,
+	FLAG_ADDR2LINE,
 	FLAG_NO_DEMANGLE
 };
 
@@ -56,6 +58,8 @@ static const struct flag flags[] = {
 	{ 'S', "symbols", "NAMES", "only these functions" },
 	{ FLAG_SYMBOL_DIR, "symbol-dir", "DIR",
 	  "find unstripped files under DIR" },
+	{ FLAG_ADDR2LINE, "addr2line", "PATH",
+	  "the tool for inlined functions" },
 	{ FLAG_NO_DEMANGLE, "no-demangle", NULL,
 	  "keep C++ and Rust names as they are" },
 	{ FLAG_FULL_NAMES, "full-names", NULL,
@@ -79,8 +83,7 @@ struct diff {
 	const char *output;
 	enum format format;
 	bool merge_threads;
-	const char *
-		doubt; /* the first reason why nothing can be judged, or NULL */
+	const char *doubt; /* the first reason not to judge, or NULL */
 };
 
 /* NR_FORMATS if there is none. */
@@ -134,6 +137,8 @@ static void take_flag(struct diff *diff, const struct parser *parser, int flag)
 		diff->filter.functions = at;
 	} else if (flag == FLAG_SYMBOL_DIR) {
 		names_add_dir(&diff->names, at);
+	} else if (flag == FLAG_ADDR2LINE) {
+		diff->names.addr2line = at;
 	} else if (flag == FLAG_NO_DEMANGLE) {
 		diff->names.keep_mangled = true;
 	}
@@ -177,13 +182,25 @@ static void doubt(struct diff *diff, const char *why)
 		diff->doubt = why;
 }
 
-/* Version 1 has no figure for what went unsampled, only this warning. */
+/* Of one that has no figure; in version 1, none has. */
 static bool warns_of_shortfall(const struct profile *profile)
 {
 	for (uint32_t i = 0; i < profile->nr_warnings; i++)
-		if (strstr(profile->warnings[i], " samples due "))
-			return profile->recording.version == 1;
+		if (profile->codes[i] == PSAMPLE_DIAG_CPU_LACKS_EVENT ||
+		    profile->codes[i] == PSAMPLE_DIAG_CPU_UNPLUGGED ||
+		    profile->codes[i] == PSAMPLE_DIAG_PMU_SILENT ||
+		    (profile->recording.version == 1 &&
+		     strstr(profile->warnings[i], " samples due ")))
+			return true;
 	return false;
+}
+
+static bool lacks_weights(const struct profile *profile)
+{
+	for (uint32_t i = 0; i < profile->nr_warnings; i++)
+		if (profile->codes[i] == PSAMPLE_DIAG_OVERWEIGHT)
+			return true;
+	return profile->event->averaged;
 }
 
 static void read_side(struct diff *diff, enum side side)
@@ -192,7 +209,7 @@ static void read_side(struct diff *diff, enum side side)
 	struct profile *profile = &first[side];
 	const char *path = diff->paths[side];
 	uint32_t nr_warnings;
-	bool has_shortfall;
+	bool has_shortfall, has_weights;
 
 	keep_apart(path, diff->output);
 	read_input(profile, &(struct input){ .path = path });
@@ -203,6 +220,7 @@ static void read_side(struct diff *diff, enum side side)
 		    "%s has no samples of running code to compare; 'psample report' says why",
 		    path);
 	has_shortfall = warns_of_shortfall(profile);
+	has_weights = !lacks_weights(profile);
 	nr_warnings = profile->nr_warnings;
 	profile->nr_warnings = 0;
 	for (uint32_t i = 0; i < nr_warnings; i++)
@@ -213,8 +231,9 @@ static void read_side(struct diff *diff, enum side side)
 		doubt(diff,
 		      profile_format(first, "%s lacks samples that were due",
 				     path));
-	if (profile->event->averaged)
-		doubt(diff, profile_format(first, "%s has no weights", path));
+	if (!has_weights)
+		doubt(diff, profile_format(first, "%s has no weights that hold",
+					   path));
 	if (profile->stats[PSAMPLE_STAT_THROTTLED] ||
 	    profile->stats[PSAMPLE_STAT_LOST] >
 		    running_in(profile->event->unfiltered.counts) / 100)

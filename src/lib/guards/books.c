@@ -232,6 +232,9 @@ static void psample_explain_event(const struct psample_books *books,
 				  event->period :
 				  1 + ledger->sampled / (ledger->samples + 1);
 	uint64_t counted = ledger->counter.value;
+	/* A task that ends leaves unsampled the period that it had reached. */
+	uint64_t periods_left =
+		ledger->unsampled / PSAMPLE_MAX(period, ledger->longest_period);
 
 	/* The kernel may give a short task's sample a period not yet served. */
 	if (!event->period && counted &&
@@ -242,10 +245,9 @@ static void psample_explain_event(const struct psample_books *books,
 			    ledger->sampled * 100 / counted, 0);
 	if (ledger->unsampled > due / 7)
 		psample_say(&setup->log, PSAMPLE_WARNING,
-			    books->explain ?
-				    books->explain(books->explainer,
-						   ledger->unsampled / period) :
-				    (unsigned)PSAMPLE_DIAG_UNSAMPLED,
+			    books->explain ? books->explain(books->explainer,
+							    periods_left) :
+					     (unsigned)PSAMPLE_DIAG_UNSAMPLED,
 			    event->name,
 			    (ledger->unsampled * 100 + due / 2) / due,
 			    due / period);

@@ -4,9 +4,8 @@
 struct psample_hotplug {
 	struct psample_stage stage;
 	struct psample_perf *perf;
-	int just_started; /* too briefly for a coarse clock to have moved */
-	uint32_t *
-		enabled; /* the low bits of each CPU's time, at the last look */
+	int just_started;  /* too briefly for a coarse clock to have moved */
+	uint32_t *enabled; /* each CPU's time at the last look, cut short */
 };
 
 /* The old descriptors stay in the table, closed, for what they counted. */

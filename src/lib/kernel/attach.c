@@ -12,9 +12,7 @@ int psample_attach_as(struct psample_perf *perf,
 		      int tid, int cpu)
 {
 	int fd = psample_perf_event_open(perf, attr, tid, cpu);
-	uint64_t values[5] = {
-		0
-	}; /* the count, two times, the ID, the losses */
+	uint64_t values[5] = { 0 }; /* count, two times, ID and losses */
 	struct psample_descriptor *descriptor = NULL;
 	int error = -ENOMEM;
 
