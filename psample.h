@@ -17319,6 +17319,12 @@ struct psample_armor {
 	int closing; /* the group takes no more */
 };
 
+/* In microseconds. A console's lets most times take one byte of a slow line. */
+static inline uint32_t psample_time_unit(const struct psample_armor *armor)
+{
+	return armor ? 20 : 1;
+}
+
 /* ---- src/lib/capture/armor.c ---- */
 /* One more than the longest burst that is promised to do no harm. */
 enum {
@@ -18162,7 +18168,9 @@ static void psample_keep_interval(struct psample_capture *capture,
 	struct psample_array *list = &capture->slice.intervals;
 	struct psample_tree *tree = &capture->profile->tree;
 	struct psample_kept_interval *kept = NULL;
-	uint64_t end = record->time / 1000;
+	uint32_t unit = psample_time_unit(capture->output.armor);
+	uint32_t unit_ns = 1000 * unit;
+	uint64_t end = record->time / unit_ns;
 	uint32_t *of;
 
 	if (list->count * sizeof(*kept) <
@@ -18176,9 +18184,11 @@ static void psample_keep_interval(struct psample_capture *capture,
 	}
 	if (!record->thread_id)
 		psample_tree_place(tree, record);
-	kept->values[0] = (uint32_t)(end - capture->slice_start / 1000);
-	kept->values[1] = (uint32_t)(end - interval->start / 1000);
-	kept->values[2] = (uint32_t)(end - interval->ready / 1000);
+	kept->values[0] = (uint32_t)(end - capture->slice_start / unit_ns);
+	kept->values[1] = (uint32_t)(end - interval->start / unit_ns);
+	kept->values[2] =
+		PSAMPLE_MIN((uint32_t)((record->time - interval->ready) / 1000),
+			    kept->values[1] * unit);
 	of = kept->of;
 	of[0] = record->type == PSAMPLE_RECORD_WAIT ? PSAMPLE_CHUNK_WAITS :
 						      PSAMPLE_CHUNK_SPANS;
@@ -18205,6 +18215,8 @@ static void psample_write_interval(struct psample_capture *capture,
 	uint32_t slot = 0, i;
 
 	if (psample_write_timed(capture, (int)kept->of[0])) {
+		psample_write_number(writer,
+				     psample_time_unit(capture->output.armor));
 		memset(job->slots, 0, sizeof(job->slots));
 		job->last_end = 0;
 	}
@@ -18420,6 +18432,7 @@ static void psample_write_group(struct psample_capture *capture,
 	const struct psample_count *count = first;
 	unsigned weighted =
 		!capture->stage.setup->events[first->key.event].period;
+	uint32_t unit = psample_time_unit(capture->output.armor);
 	uint32_t before = 0, time = first->time;
 	unsigned timed = time != 0;
 
@@ -18434,7 +18447,7 @@ static void psample_write_group(struct psample_capture *capture,
 	psample_write_pair(writer, PSAMPLE_LABEL_EVENT, first->key.event);
 	psample_write_pair(writer, PSAMPLE_LABEL_SPAN, first->span);
 	psample_write_pair(writer, PSAMPLE_LABEL_WEIGHTS, weighted);
-	psample_write_pair(writer, PSAMPLE_LABEL_TIMES, timed);
+	psample_write_pair(writer, PSAMPLE_LABEL_TIMES, timed * unit);
 	do {
 		psample_write_number(writer,
 				     2 * (count->key.stack + 1 - before) +
@@ -18444,7 +18457,8 @@ static void psample_write_group(struct psample_capture *capture,
 		if (weighted)
 			psample_write_number(writer, count->weight);
 		if (timed)
-			psample_write_number(writer, count->time - time);
+			psample_write_number(writer,
+					     count->time / unit - time / unit);
 		else
 			before = count->key.stack + 1;
 		time = count->time;

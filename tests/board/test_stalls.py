@@ -1,4 +1,5 @@
 """Planted stalls on emulated boards, against the program's own log."""
+import re
 from pathlib import Path
 
 import emulator
@@ -83,13 +84,29 @@ def trigger_saves_a_bounded_number(board):
         fetch(board, f"/tmp/flight.{save}")
         assert any(abs(stall["start"] - float(line.split()[1])) < 0.001
                    for stall in report("--stalls")["stalls"]), line
-    Path("log").write_text(board.run(
-        "psample record --last 1 --trigger 30 --console planted 1 none burst none none").stdout)
+    log = board.run(
+        "psample record --last 1 --trigger 30 --console planted 1 none burst none none").stdout
+    Path("log").write_text(log)
     [stall] = report("--stalls", "-c", "control", "--capture", 1, "log")["stalls"]
+    start, ms = map(float, re.search(r"burst (\S+) (\S+)", log).groups())
+    assert abs(stall["start"] - start) < 0.001 and abs(stall["ms"] - ms) < 1, (stall, start, ms)
     assert "crunch" in stall["parts"][0]["stack"]
+
+
+def trigger_saves_a_cycle_that_never_ends(board):
+    for kind, state, where in (("deadlock", "blocked", "sem_wait"), ("livelock", "running", "spin")):
+        # The recorder must outrank a real-time loop that never lets go of the only CPU.
+        result = board.run(f"""psample record -r 30 --last 0.6 --trigger 30 --duration 1.2 \\
+            -o /tmp/{kind} planted 1 none {kind}; ls /tmp/{kind}.*""")
+        assert result.stdout.split()[-1:] == [f"/tmp/{kind}.1"], result
+        fetch(board, f"/tmp/{kind}.1")
+        stall = report("--stalls")["stalls"][0]
+        part = stall["parts"][0]
+        assert not stall["finished"] and part["state"] == state, stall
+        assert any(where in frame for frame in part["stack"]), stall
 
 
 rig.add_tests(globals(), "armv7", lambda: boot("armv7"),
               [each_kind_is_explained, without_privilege_times_remain,
-               trigger_saves_a_bounded_number])
+               trigger_saves_a_bounded_number, trigger_saves_a_cycle_that_never_ends])
 rig.add_tests(globals(), "mipsel", lambda: boot("mipsel"), [each_kind_is_explained])

@@ -11,7 +11,7 @@ from pathlib import Path
 from captures import (BLOCKED, CLOCK, OFF_CPU, PREEMPTED, SECOND, STACKS, TIMELINE, Capture, Count,
                       numbers, string)
 
-INTERVALS, WAKERS = 256, 512
+FLIGHT, INTERVALS, WAKERS = 64, 256, 512
 INTERRUPT, TIMER = 2, 3
 UPTIME = 80
 SLEEP = "main;loop;libc.so:nanosleep;[kernel]:schedule"
@@ -112,7 +112,7 @@ def capture_of(*threads, flags=INTERVALS | WAKERS, figures=None, left_out=()):
         for kind in "IB" * (index not in left_out):
             own = intervals[index, kind]
             for first in range(0, len(own), 60):
-                capture.chunk(kind, numbers(start, end - start)
+                capture.chunk(kind, numbers(start, end - start, 1)
                               + encode(own[first:first + 60], start))
         if index not in left_out:
             capture.slice(counts[index], end - start, figures)

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from captures import BLOCKED, CLOCK, ODD_NAMES, OFF_CPU, STACKS, TIMELINE, Capture, Count, numbers
 from harness import psample, report
-from histories import INTERRUPT, INTERVALS, LOCK, SLEEP, Thread, capture_of, lock_story
+from histories import (FLIGHT, INTERRUPT, INTERVALS, LOCK, SLEEP, WAKERS, Thread, capture_of,
+                       lock_story)
 
 
 def stalls_of(*threads, **options):
@@ -87,6 +88,19 @@ def test_idle_threads_have_no_stalls():
     assert "no thread went through 10 cycles" in text()
 
 
+def test_a_cycle_that_never_ends():
+    """Unless a flight recorder or a deadline says otherwise, a thread may just be done."""
+    for ending in (lambda it: it.block(900, LOCK), lambda it: it.run(900, "main;loop;retry")):
+        control = ending(Thread("control", 81).idle_along(50).block(8))
+        assert stalls_of(control) == []
+        [late] = report("--stalls", "--deadline", 30)["stalls"]
+        assert stalls_of(control, flags=INTERVALS | WAKERS | FLIGHT) == [late]
+        assert (late["start"], round(late["ms"]), late["finished"]) == (80.508, 900, False)
+        assert "900.0 ms, and not over yet" in text()
+    gone = Thread("gone", 82).idle_along(50).block(8).run(400)
+    assert [it["tid"] for it in stalls_of(control, gone, flags=INTERVALS | FLIGHT)] == [81]
+
+
 def test_a_burst_of_waits_is_not_the_usual_wait():
     control = Thread("control", 81).idle_along(50).block(8)
     for _ in range(400):
@@ -149,7 +163,8 @@ def test_refusals_name_the_command():
 
 
 def test_malformed_intervals_are_damage():
-    for tail in ((0, 2, 2), (129, 1, 1, 0, 2, 2), (1, 1, 1, 0, 2, 9), (1, 1, 1, 6, 1, 0, 8, 4, 6)):
+    for tail in ((0,), (1, 0, 2, 2), (1, 129, 1, 1, 0, 2, 2), (1, 1, 1, 1, 0, 2, 9),
+                 (1, 1, 1, 1, 6, 1, 0, 8, 4, 6)):
         capture_of(*lock_story()).chunk("I", numbers(0, 10, *tail)).save()
         data = report("--stalls")
         assert data["damaged"] and lengths(data["stalls"]) == [51.8]

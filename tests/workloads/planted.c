@@ -1,7 +1,8 @@
 /*
  * planted ROUNDS KIND...: a 10 ms loop that stalls once in each of those ways,
  * every 20 cycles, and starts over ROUNDS times. It logs each stall as
- * "KIND START MS". The kinds are lock, burst, rival, late, faults and fsync.
+ * "KIND START MS". The kinds are lock, burst, rival, late, faults and fsync;
+ * deadlock and livelock never end.
  */
 #include <fcntl.h>
 #include <pthread.h>
@@ -22,7 +23,7 @@
 #define STALL (45 * MS)
 
 static pthread_mutex_t settings = PTHREAD_MUTEX_INITIALIZER;
-static sem_t reload_wanted;
+static sem_t reload_wanted, never_posted;
 static int to_rival[2];
 static volatile unsigned long work;
 
@@ -141,6 +142,10 @@ static NAMED void step(const char *kind)
 		touch_pages();
 	else if (!strcmp(kind, "fsync"))
 		save_log();
+	else if (!strcmp(kind, "deadlock"))
+		sem_wait(&never_posted);
+	else if (!strcmp(kind, "livelock"))
+		spin(3600000 * MS);
 	spin(2 * MS);
 	work++;
 }
@@ -187,6 +192,7 @@ int main(int argc, char **argv)
 	prctl(PR_SET_NAME, "control");
 	set_priority(10);
 	sem_init(&reload_wanted, 0, 0);
+	sem_init(&never_posted, 0, 0);
 	pthread_create(&config, NULL, serve_config, NULL);
 	for (int round = atoi(argv[1]); round; round--)
 		for (int i = 2; i < argc; i++)

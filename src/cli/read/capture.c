@@ -372,7 +372,7 @@ static void read_group(struct capture_reader *reader,
 			count.weight = PSAMPLE_MAX(count.weight, count.count);
 		}
 		if (labels.of[PSAMPLE_LABEL_TIMES])
-			time += get_time(cur);
+			time += get_time(cur) * labels.of[PSAMPLE_LABEL_TIMES];
 		if (profile->keep_times)
 			count.time = time;
 		cur->failed |= !count.count || time > MAX_TIME;

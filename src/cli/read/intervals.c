@@ -7,6 +7,11 @@ void intervals_begin(struct intervals *intervals, struct psample_cursor *cur)
 	*intervals = (struct intervals){ .cur = cur };
 	intervals->end = psample_get_uleb(cur);
 	psample_get_uleb(cur);
+	intervals->unit = get_id(cur);
+	if (intervals->unit)
+		intervals->end -= intervals->end % intervals->unit;
+	else
+		cur->failed = 1;
 }
 
 static void get_description(struct psample_cursor *cur, struct interval *slot)
@@ -39,8 +44,8 @@ const struct interval *next_interval(struct intervals *intervals)
 	slot = &intervals->slots[code / 2 % PSAMPLE_INTERVAL_SLOTS];
 	if (code & 1)
 		get_description(cur, slot);
-	slot->step += get_change(cur);
-	slot->length += get_change(cur);
+	slot->step += get_change(cur) * intervals->unit;
+	slot->length += get_change(cur) * intervals->unit;
 	if (slot->of[PSAMPLE_INTERVAL_CAUSE])
 		slot->latency += get_change(cur);
 	intervals->end += slot->step;

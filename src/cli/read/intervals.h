@@ -13,7 +13,8 @@ struct interval {
 
 struct intervals {
 	struct psample_cursor *cur;
-	uint64_t end; /* of the last one */
+	uint64_t end;  /* of the last one */
+	uint32_t unit; /* of steps and lengths in the chunk */
 	struct interval slots[PSAMPLE_INTERVAL_SLOTS];
 };
 

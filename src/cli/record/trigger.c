@@ -4,6 +4,7 @@
  */
 #include <unistd.h>
 
+#include "lib/capture/capture.h"
 #include "record.h"
 
 enum {
@@ -23,6 +24,7 @@ struct place {
 struct habits {
 	uint32_t tid, home;
 	uint64_t cycle_start; /* or 0 */
+	uint64_t overdue;     /* the start of the last one that was */
 	struct place places[NR_PLACES];
 };
 
@@ -30,6 +32,7 @@ struct guesser {
 	struct psample_stage stage;
 	struct psample_trigger *trigger;
 	struct psample_table threads;
+	uint64_t patience; /* with a cycle that does not end */
 	uint32_t own_pid;
 };
 
@@ -118,6 +121,23 @@ static void follow_wait(struct guesser *guesser,
 	habits->home = home;
 }
 
+/* One that may never end is saved while the window still has its start. */
+static void judge_open_cycles(struct guesser *guesser, uint64_t now)
+{
+	struct habits *habits;
+
+	for (uint32_t i = 0;
+	     (habits = psample_table_item(&guesser->threads, i)); i++) {
+		uint64_t start = habits->cycle_start;
+
+		if (start && start != habits->overdue &&
+		    now > start + guesser->patience) {
+			psample_judge_cycle(guesser->trigger, start, now);
+			habits->overdue = start;
+		}
+	}
+}
+
 static int take(struct psample_stage *stage, struct psample_record *record)
 {
 	struct guesser *guesser = (struct guesser *)stage;
@@ -129,6 +149,9 @@ static int take(struct psample_stage *stage, struct psample_record *record)
 		if (record->state == PSAMPLE_STATE_BLOCKED &&
 		    record->pid != guesser->own_pid)
 			follow_wait(guesser, record);
+		break;
+	case PSAMPLE_RECORD_SLICE:
+		judge_open_cycles(guesser, record->time);
 		break;
 	case PSAMPLE_RECORD_EXIT:
 		if ((id = psample_table_find(threads, &record->tid)))
@@ -150,8 +173,10 @@ void add_cycle_guesser(struct psample_parts *parts)
 	struct guesser *guesser = psample_add_stage(setup, PSAMPLE_AT_TALLY,
 						    take, sizeof(*guesser));
 
-	if (guesser) {
+	if (guesser && parts->capture) {
 		guesser->trigger = &parts->trigger;
+		guesser->patience = PSAMPLE_MAX(parts->trigger.limit,
+						parts->capture->window / 2);
 		guesser->own_pid = (uint32_t)getpid();
 		psample_table_init(&guesser->threads, &setup->memory,
 				   sizeof(struct habits), sizeof(uint32_t));

@@ -5,6 +5,8 @@
 enum {
 	/* Timers and interrupts alone make a short cycle this much longer. */
 	LEAST_EXCESS = 2000,
+	/* A thread that runs is sampled at least this often. */
+	LAST_SIGN_OF_LIFE = 20000,
 	/* A thread's life is cut into so many, a bit each in place.seen. */
 	NR_STRETCHES = 64
 };
@@ -180,6 +182,30 @@ static void add_cycle(struct search *search, struct stall cycle)
 }
 
 /*
+ * A thread that has not come back may just be done with its loop. It is taken
+ * to hang if a deadline says so, or if a flight recorder was saved meanwhile.
+ */
+static void add_open_cycle(struct search *search, uint64_t start)
+{
+	const struct cycles *cycles = search->cycles;
+	const struct psample_array *covered = &cycles->history->covered;
+	struct extent time = { start, search->loop.track->life.end }, last;
+
+	if (!start || !covered->count)
+		return;
+	last = ((const struct extent *)covered->items)[covered->count - 1];
+	if (time.end + LAST_SIGN_OF_LIFE < last.end ||
+	    !is_believable(search, time))
+		return;
+	if (cycles->deadline ?
+		    length_of(time) > cycles->deadline :
+		    search->profile->recording.flags & PSAMPLE_FLAG_FLIGHT &&
+			    length_of(time) > length_of(last) / 3)
+		add_cycle(search,
+			  (struct stall){ .time = time, .unfinished = true });
+}
+
+/*
  * Without stacks all waits look alike, and only a period can tell which of them
  * were no rest.
  */
@@ -202,8 +228,11 @@ static void guess_cycles(struct search *search, uint32_t home)
 		time.end = wait->time.start;
 		if (time.start && is_believable(search, time))
 			add_cycle(search, (struct stall){ .time = time });
-		time.start = wait->unfinished ? 0 : wait->ready;
+		time.start = wait->unfinished && wait->ready == wait->time.end ?
+				     0 :
+				     wait->ready;
 	}
+	add_open_cycle(search, time.start);
 }
 
 /* Work that always varies widely needs more to stand out. */

@@ -75,4 +75,10 @@ void psample_armor_flush(struct psample_armor *armor, int last);
 size_t psample_armor_line(struct psample_armor *armor,
 			  char line[PSAMPLE_ARMOR_LINE]);
 
+/* In microseconds. A console's lets most times take one byte of a slow line. */
+static inline uint32_t psample_time_unit(const struct psample_armor *armor)
+{
+	return armor ? 20 : 1;
+}
+
 #endif

@@ -36,7 +36,9 @@ void psample_keep_interval(struct psample_capture *capture,
 	struct psample_array *list = &capture->slice.intervals;
 	struct psample_tree *tree = &capture->profile->tree;
 	struct psample_kept_interval *kept = NULL;
-	uint64_t end = record->time / 1000;
+	uint32_t unit = psample_time_unit(capture->output.armor);
+	uint32_t unit_ns = 1000 * unit;
+	uint64_t end = record->time / unit_ns;
 	uint32_t *of;
 
 	if (list->count * sizeof(*kept) <
@@ -50,9 +52,11 @@ void psample_keep_interval(struct psample_capture *capture,
 	}
 	if (!record->thread_id)
 		psample_tree_place(tree, record);
-	kept->values[0] = (uint32_t)(end - capture->slice_start / 1000);
-	kept->values[1] = (uint32_t)(end - interval->start / 1000);
-	kept->values[2] = (uint32_t)(end - interval->ready / 1000);
+	kept->values[0] = (uint32_t)(end - capture->slice_start / unit_ns);
+	kept->values[1] = (uint32_t)(end - interval->start / unit_ns);
+	kept->values[2] =
+		PSAMPLE_MIN((uint32_t)((record->time - interval->ready) / 1000),
+			    kept->values[1] * unit);
 	of = kept->of;
 	of[0] = record->type == PSAMPLE_RECORD_WAIT ? PSAMPLE_CHUNK_WAITS :
 						      PSAMPLE_CHUNK_SPANS;
@@ -79,6 +83,8 @@ static void psample_write_interval(struct psample_capture *capture,
 	uint32_t slot = 0, i;
 
 	if (psample_write_timed(capture, (int)kept->of[0])) {
+		psample_write_number(writer,
+				     psample_time_unit(capture->output.armor));
 		memset(job->slots, 0, sizeof(job->slots));
 		job->last_end = 0;
 	}

@@ -159,6 +159,7 @@ static void psample_write_group(struct psample_capture *capture,
 	const struct psample_count *count = first;
 	unsigned weighted =
 		!capture->stage.setup->events[first->key.event].period;
+	uint32_t unit = psample_time_unit(capture->output.armor);
 	uint32_t before = 0, time = first->time;
 	unsigned timed = time != 0;
 
@@ -173,7 +174,7 @@ static void psample_write_group(struct psample_capture *capture,
 	psample_write_pair(writer, PSAMPLE_LABEL_EVENT, first->key.event);
 	psample_write_pair(writer, PSAMPLE_LABEL_SPAN, first->span);
 	psample_write_pair(writer, PSAMPLE_LABEL_WEIGHTS, weighted);
-	psample_write_pair(writer, PSAMPLE_LABEL_TIMES, timed);
+	psample_write_pair(writer, PSAMPLE_LABEL_TIMES, timed * unit);
 	do {
 		psample_write_number(writer,
 				     2 * (count->key.stack + 1 - before) +
@@ -183,7 +184,8 @@ static void psample_write_group(struct psample_capture *capture,
 		if (weighted)
 			psample_write_number(writer, count->weight);
 		if (timed)
-			psample_write_number(writer, count->time - time);
+			psample_write_number(writer,
+					     count->time / unit - time / unit);
 		else
 			before = count->key.stack + 1;
 		time = count->time;
