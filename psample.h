@@ -2247,15 +2247,11 @@ static const char *psample_take_name(struct psample_cursor *cur)
 	return (const char *)name;
 }
 
-/* The fields that every record has, at its start or at its end. */
-static void psample_take_identity(struct psample_cursor *cur,
-				  struct psample_record *record)
-{
-	psample_take_pair(cur, &record->pid, &record->tid);
-	record->writer = record->tid;
-	record->time = psample_take64(cur);
-	record->id = psample_take64(cur);
-}
+/* What every record has: a sample after its address, and others at the end. */
+struct psample_identity_fields {
+	uint32_t pid, tid;
+	uint64_t time, id;
+};
 
 static void psample_take_sample(struct psample_cursor *cur,
 				struct psample_record *record)
@@ -2265,12 +2261,12 @@ static void psample_take_sample(struct psample_cursor *cur,
 	record->type = PSAMPLE_RECORD_SAMPLE;
 	record->count = 1;
 	record->ip = psample_take64(cur);
-	psample_take_identity(cur, record);
 	if (mode != PSAMPLE_PERF_RECORD_MISC_USER)
 		record->state = record->tid ? PSAMPLE_STATE_KERNEL :
 					      PSAMPLE_STATE_IDLE;
+	cur->at += sizeof(struct psample_identity_fields);
 	record->rest_size = (uint32_t)(cur->end - cur->at);
-	record->rest = psample_skip(cur, record->rest_size);
+	record->rest = cur->data + cur->at;
 }
 
 static void psample_take_mmap(struct psample_cursor *cur,
@@ -2305,17 +2301,29 @@ static void psample_take_mmap(struct psample_cursor *cur,
 static int psample_record_parse(struct psample_record *record, const void *bytes,
 				size_t size)
 {
-	struct psample_cursor cur = psample_cursor_over(bytes, size), trailer;
+	struct psample_cursor cur = psample_cursor_over(bytes, size);
 	struct psample_perf_event_header header;
+	struct psample_identity_fields identity;
+	size_t at;
 
-	psample_get_bytes(&cur, &header, sizeof(header));
+	/* Most records have little else, so this much is read without the
+	 * cursor. */
+	if (size < sizeof(header) + sizeof(identity))
+		return -EBADMSG;
+	memcpy(&header, bytes, sizeof(header));
+	at = psample_time_offset(header) -
+	     offsetof(struct psample_identity_fields, time);
+	if (at > size - sizeof(identity))
+		return -EBADMSG;
+	memcpy(&identity, cur.data + at, sizeof(identity));
 	record->misc = header.misc;
-	if (header.type != PSAMPLE_PERF_RECORD_SAMPLE) {
-		trailer = cur;
-		trailer.at = cur.end = psample_time_offset(header) - 8u;
-		psample_take_identity(&trailer, record);
-		cur.failed |= trailer.failed;
-	}
+	record->pid = identity.pid;
+	record->writer = record->tid = identity.tid;
+	record->time = identity.time;
+	record->id = identity.id;
+	cur.at = sizeof(header);
+	if (header.type != PSAMPLE_PERF_RECORD_SAMPLE)
+		cur.end = at;
 	switch (header.type) {
 	case PSAMPLE_PERF_RECORD_SAMPLE:
 		psample_take_sample(&cur, record);
@@ -2414,18 +2422,18 @@ static void psample_ring_release(const struct psample_rings *rings,
 	}
 }
 
-/* Copies from the record at the tail, which may wrap around anywhere. */
-static void psample_ring_copy(const struct psample_rings *rings,
+/* Copies two words of the record at the tail, which may wrap between them. */
+static void psample_ring_load(const struct psample_rings *rings,
 			      const struct psample_ring *ring, uint32_t offset,
-			      void *bytes, uint32_t size)
+			      void *bytes)
 {
-	const uint8_t *data = ring->page + rings->page_size;
-	uint32_t at = (ring->tail + offset) & (rings->size - 1);
-	uint32_t first = PSAMPLE_MIN(size, rings->size - at);
+	const uint32_t *words =
+		(const uint32_t *)(void *)(ring->page + rings->page_size);
+	uint32_t at = ring->tail + offset, mask = rings->size - 1;
+	const uint32_t pair[] = { words[(at & mask) / 4],
+				  words[((at + 4) & mask) / 4] };
 
-	memcpy(bytes, data + at, first);
-	if (first < size)
-		memcpy((uint8_t *)bytes + first, data, size - first);
+	memcpy(bytes, pair, sizeof(pair));
 }
 
 static void psample_ring_peek(const struct psample_rings *rings,
@@ -2433,9 +2441,9 @@ static void psample_ring_peek(const struct psample_rings *rings,
 {
 	if (ring->tail == ring->head)
 		return;
-	psample_ring_copy(rings, ring, 0, &ring->header, sizeof(ring->header));
-	psample_ring_copy(rings, ring, psample_time_offset(ring->header),
-			  &ring->time, sizeof(ring->time));
+	psample_ring_load(rings, ring, 0, &ring->header);
+	psample_ring_load(rings, ring, psample_time_offset(ring->header),
+			  &ring->time);
 }
 
 /* Begins a pass over the records that are there now. */
@@ -2506,10 +2514,14 @@ static void psample_ring_take(struct psample_rings *rings, struct psample_ring *
 		size = filled;
 		ring->overflow_ahead = 0;
 	} else if (size > rings->size - at || at % 8) {
-		bytes = rings->spare;
+		uint32_t first = PSAMPLE_MIN(size, rings->size - at);
+
 		readable = size <= rings->spare_size;
-		if (readable)
-			psample_ring_copy(rings, ring, 0, rings->spare, size);
+		if (readable) {
+			memcpy(rings->spare, bytes, first);
+			memcpy(rings->spare + first, bytes - at, size - first);
+		}
+		bytes = rings->spare;
 	}
 	if (!readable || psample_record_parse(record, bytes, size)) {
 		record->type = PSAMPLE_RECORD_LOST;
@@ -15465,13 +15477,14 @@ static void psample_charge_periods(struct psample_waits *waits,
 {
 	uint64_t period = waits->stage.setup->events->period;
 
-	time += wait->spare;
-	sample->count = time / period;
+	wait->spare += time;
+	if (wait->spare < period)
+		return;
+	sample->count = wait->spare / period;
 	sample->weight = sample->count * period;
 	sample->state = state;
-	wait->spare = time - sample->weight;
-	if (sample->count)
-		psample_push(waits->stage.next, sample);
+	wait->spare -= sample->weight;
+	psample_push(waits->stage.next, sample);
 }
 
 /* Up to @cause's time. Unless that is a switch, the wait goes on from there. */

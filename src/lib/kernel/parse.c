@@ -28,15 +28,11 @@ static const char *psample_take_name(struct psample_cursor *cur)
 	return (const char *)name;
 }
 
-/* The fields that every record has, at its start or at its end. */
-static void psample_take_identity(struct psample_cursor *cur,
-				  struct psample_record *record)
-{
-	psample_take_pair(cur, &record->pid, &record->tid);
-	record->writer = record->tid;
-	record->time = psample_take64(cur);
-	record->id = psample_take64(cur);
-}
+/* What every record has: a sample after its address, and others at the end. */
+struct psample_identity_fields {
+	uint32_t pid, tid;
+	uint64_t time, id;
+};
 
 static void psample_take_sample(struct psample_cursor *cur,
 				struct psample_record *record)
@@ -46,12 +42,12 @@ static void psample_take_sample(struct psample_cursor *cur,
 	record->type = PSAMPLE_RECORD_SAMPLE;
 	record->count = 1;
 	record->ip = psample_take64(cur);
-	psample_take_identity(cur, record);
 	if (mode != PSAMPLE_PERF_RECORD_MISC_USER)
 		record->state = record->tid ? PSAMPLE_STATE_KERNEL :
 					      PSAMPLE_STATE_IDLE;
+	cur->at += sizeof(struct psample_identity_fields);
 	record->rest_size = (uint32_t)(cur->end - cur->at);
-	record->rest = psample_skip(cur, record->rest_size);
+	record->rest = cur->data + cur->at;
 }
 
 static void psample_take_mmap(struct psample_cursor *cur,
@@ -82,17 +78,29 @@ static void psample_take_mmap(struct psample_cursor *cur,
 int psample_record_parse(struct psample_record *record, const void *bytes,
 			 size_t size)
 {
-	struct psample_cursor cur = psample_cursor_over(bytes, size), trailer;
+	struct psample_cursor cur = psample_cursor_over(bytes, size);
 	struct psample_perf_event_header header;
+	struct psample_identity_fields identity;
+	size_t at;
 
-	psample_get_bytes(&cur, &header, sizeof(header));
+	/* Most records have little else, so this much is read without the
+	 * cursor. */
+	if (size < sizeof(header) + sizeof(identity))
+		return -EBADMSG;
+	memcpy(&header, bytes, sizeof(header));
+	at = psample_time_offset(header) -
+	     offsetof(struct psample_identity_fields, time);
+	if (at > size - sizeof(identity))
+		return -EBADMSG;
+	memcpy(&identity, cur.data + at, sizeof(identity));
 	record->misc = header.misc;
-	if (header.type != PSAMPLE_PERF_RECORD_SAMPLE) {
-		trailer = cur;
-		trailer.at = cur.end = psample_time_offset(header) - 8u;
-		psample_take_identity(&trailer, record);
-		cur.failed |= trailer.failed;
-	}
+	record->pid = identity.pid;
+	record->writer = record->tid = identity.tid;
+	record->time = identity.time;
+	record->id = identity.id;
+	cur.at = sizeof(header);
+	if (header.type != PSAMPLE_PERF_RECORD_SAMPLE)
+		cur.end = at;
 	switch (header.type) {
 	case PSAMPLE_PERF_RECORD_SAMPLE:
 		psample_take_sample(&cur, record);

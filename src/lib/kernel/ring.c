@@ -29,18 +29,18 @@ static void psample_ring_release(const struct psample_rings *rings,
 	}
 }
 
-/* Copies from the record at the tail, which may wrap around anywhere. */
-static void psample_ring_copy(const struct psample_rings *rings,
+/* Copies two words of the record at the tail, which may wrap between them. */
+static void psample_ring_load(const struct psample_rings *rings,
 			      const struct psample_ring *ring, uint32_t offset,
-			      void *bytes, uint32_t size)
+			      void *bytes)
 {
-	const uint8_t *data = ring->page + rings->page_size;
-	uint32_t at = (ring->tail + offset) & (rings->size - 1);
-	uint32_t first = PSAMPLE_MIN(size, rings->size - at);
+	const uint32_t *words =
+		(const uint32_t *)(void *)(ring->page + rings->page_size);
+	uint32_t at = ring->tail + offset, mask = rings->size - 1;
+	const uint32_t pair[] = { words[(at & mask) / 4],
+				  words[((at + 4) & mask) / 4] };
 
-	memcpy(bytes, data + at, first);
-	if (first < size)
-		memcpy((uint8_t *)bytes + first, data, size - first);
+	memcpy(bytes, pair, sizeof(pair));
 }
 
 static void psample_ring_peek(const struct psample_rings *rings,
@@ -48,9 +48,9 @@ static void psample_ring_peek(const struct psample_rings *rings,
 {
 	if (ring->tail == ring->head)
 		return;
-	psample_ring_copy(rings, ring, 0, &ring->header, sizeof(ring->header));
-	psample_ring_copy(rings, ring, psample_time_offset(ring->header),
-			  &ring->time, sizeof(ring->time));
+	psample_ring_load(rings, ring, 0, &ring->header);
+	psample_ring_load(rings, ring, psample_time_offset(ring->header),
+			  &ring->time);
 }
 
 /*
@@ -115,10 +115,14 @@ void psample_ring_take(struct psample_rings *rings, struct psample_ring *ring,
 		size = filled;
 		ring->overflow_ahead = 0;
 	} else if (size > rings->size - at || at % 8) {
-		bytes = rings->spare;
+		uint32_t first = PSAMPLE_MIN(size, rings->size - at);
+
 		readable = size <= rings->spare_size;
-		if (readable)
-			psample_ring_copy(rings, ring, 0, rings->spare, size);
+		if (readable) {
+			memcpy(rings->spare, bytes, first);
+			memcpy(rings->spare + first, bytes - at, size - first);
+		}
+		bytes = rings->spare;
 	}
 	if (!readable || psample_record_parse(record, bytes, size)) {
 		record->type = PSAMPLE_RECORD_LOST;

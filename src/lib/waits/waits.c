@@ -40,13 +40,14 @@ static void psample_charge_periods(struct psample_waits *waits,
 {
 	uint64_t period = waits->stage.setup->events->period;
 
-	time += wait->spare;
-	sample->count = time / period;
+	wait->spare += time;
+	if (wait->spare < period)
+		return;
+	sample->count = wait->spare / period;
 	sample->weight = sample->count * period;
 	sample->state = state;
-	wait->spare = time - sample->weight;
-	if (sample->count)
-		psample_push(waits->stage.next, sample);
+	wait->spare -= sample->weight;
+	psample_push(waits->stage.next, sample);
 }
 
 /* Up to @cause's time. Unless that is a switch, the wait goes on from there. */
