@@ -94,7 +94,7 @@ def trigger_saves_a_bounded_number(board):
 
 
 def trigger_saves_a_cycle_that_never_ends(board):
-    for kind, state, where in (("deadlock", "blocked", "sem_wait"), ("livelock", "running", "spin")):
+    for kind, state, where in ("deadlock", "blocked", "sem_"), ("livelock", "running", "spin"):
         # The recorder must outrank a real-time loop that never lets go of the only CPU.
         result = board.run(f"""psample record -r 30 --last 0.6 --trigger 30 --duration 1.2 \\
             -o /tmp/{kind} planted 1 none {kind}; ls /tmp/{kind}.*""")

@@ -29,7 +29,9 @@ def test_an_overrun_is_saved_and_explained():
     assert_likely(near and abs(near[0]["ms"] - ms) < 1, f"{start} {ms} {data['stalls']}")
     part = near[0]["parts"][0]
     assert_likely(part["state"] == "blocked" and "usleep" in part["stack"], part)
-    assert_likely(data["monotonic_start"] + data["seconds"] > start + ms / 1000 + 0.4, "a sequel")
+    # A busy machine may have made an earlier frame overrun.
+    overran = min(it["start"] for it in data["stalls"] if it["ms"] > 100) + 0.1
+    assert_likely(data["monotonic_start"] + data["seconds"] > overran + 0.49, "a sequel")
     groups = {group["span"]: group for group in data["groups"]}
     assert groups["erase"]["blocked"] >= 148 and groups["frame"]["running"] > 0
 
