@@ -1,5 +1,5 @@
 # make BOARD=NAME [MINI=1 | HOST=1]; docs/boards.md is the manual.
-.PHONY: board boards sizes test-more-boards FORCE
+.PHONY: board boards sizes survey test-more-boards FORCE
 
 BOARDS := $(sort $(basename $(notdir $(wildcard boards/*.board))))
 
@@ -11,6 +11,9 @@ sizes: boards psample.h ## measure the tables of sizes in docs/ anew
 
 test-more-boards: all ## boot riscv64, x86_64 and kernels built from source
 	@tests/run --file '$(T)' tests/board/on_request.py | awk '1; !/^ok /{ bad = 1 } END { exit bad }'
+
+survey: all ## measure whole stacks in twenty of Debian's programs (T=BOARD or PROGRAM)
+	@python3 -B tests/board/survey.py $(T)
 
 check-%: FORCE
 	@$(MAKE) -s BOARD=$* MINI= HOST= DESK= build/$*/psample
