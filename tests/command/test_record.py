@@ -225,6 +225,7 @@ def test_help_version_and_list():
         assert f"  {command} " in commands
         text = psample("help", command).stdout
         assert text == psample(command, "--help").stdout and f"usage: psample {command}" in text
+        assert max(map(len, text.splitlines())) <= 80, text
     assert "psample help" in psample("nonsense", status=2).stderr
     need_perf_events()
     rows = dict(line.split(None, 1) for line in psample("list").stdout.splitlines())

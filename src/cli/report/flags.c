@@ -41,7 +41,7 @@ enum {
 const struct flag report_flags[] = {
 	{ 'i', "input", "FILE", "a capture or log; default psample.data" },
 	{ 'o', "output", "FILE", "write here, in the extension's format" },
-	{ FLAG_FORMAT, "format", "NAME", FORMAT_NAMES },
+	{ FLAG_FORMAT, "format", "NAME", FORMAT_LIST },
 	{ 's', "sort", "KEYS", "by " SORT_KEYS },
 	{ FLAG_MERGE_THREADS, "merge-threads", NULL,
 	  HOST("do not split stacks by command") },

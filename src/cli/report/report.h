@@ -12,9 +12,11 @@
 #define HOST(thing) (thing)
 #define FORMAT_NAMES                                                           \
 	"text, tree, json, folded, svg, pprof, perf, trace or timeline"
+#define FORMAT_LIST "text,tree,json,folded,svg,pprof,perf,trace,timeline"
 #else
 #define HOST(thing) NULL
 #define FORMAT_NAMES "text, tree, json or folded"
+#define FORMAT_LIST FORMAT_NAMES
 #endif
 
 #define UNSET UINT64_MAX

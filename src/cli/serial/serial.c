@@ -184,7 +184,7 @@ static const struct flag flags[] = {
 	{ FLAG_VIA, "via", "COMMAND",
 	  "reach the board through it, as in 'ssh root@board'" },
 	{ FLAG_LOGIN, "login", "USER",
-	  "log in; asks for the password, or takes $PSAMPLE_PASSWORD" },
+	  "log in; asks, unless $PSAMPLE_PASSWORD is set" },
 	{ FLAG_DIR, "dir", "FOLDER", "where psample goes on the board (/tmp)" },
 	{ 'o', "output", "FILE", "where get puts it; default: its own name" },
 	{ 0 },
@@ -194,7 +194,8 @@ const struct command serial_command = {
 	.usage =
 		"{DEVICE | --via COMMAND} [FLAGS] install [PATH]\n"
 		"       psample serial {DEVICE | --via COMMAND} [FLAGS] get PATH\n"
-		"       psample serial {DEVICE | --via COMMAND} [FLAGS] {record | top | stat | doctor} [ARGUMENTS]",
+		"       psample serial {DEVICE | --via COMMAND} [FLAGS] {record | top |\n"
+		"                      stat | doctor} [ARGUMENTS]",
 	.flags = flags,
 	.run = run_serial,
 };
