@@ -98,6 +98,13 @@ rig.add_tests(globals(), "mips", boot_router, [
     ptrace_agrees_with_perf_events, console_lines_are_a_capture])
 
 
+def test_go_stacks():
+    for name, target in (("armv7", {"GOARCH": "arm"}), ("aarch64", {"GOARCH": "arm64"}),
+                         ("mipsel", {"GOARCH": "mipsle", "GOMIPS": "softfloat"})):
+        with emulator.Board(name, [emulator.psample(name), stacks.build_go(**target)]) as board:
+            stacks.check_go(f"{name} Go", test_stacks.record(board, "garbage"))
+
+
 def check_router_stacks(label, *flags):
     source = stacks.write_generated(test_stacks.SEED)
     # Debian's libgcc does its floating point with the FPU.

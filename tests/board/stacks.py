@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 import callgraph
-from harness import folded, report, run
+from harness import ROOT, folded, need, report, run, scratch
 
 SECONDS = int(os.environ.get("STACK_SECONDS", 1))
 # Each of Debian's programs runs until it is stopped.
@@ -175,3 +175,26 @@ def check_obstacles(label, capture, names):
         check_rare(f"{label}, {name}", behind,
                    lambda stack: is_incomplete(stack) or not re.search(truth, ";".join(stack)),
                    0.03)
+
+
+def check_deep(label, capture):
+    """A stack that has changed since its sample is left incomplete; about a tenth have."""
+    deep = {stack: n for stack, n in user_stacks(capture).items() if stack[-2:] == ("descend", "spin")}
+    truth = ("main", "repeat", "in_deep", "dive", *["descend"] * 101, "spin")
+    check_rare(f"{label}, false", deep,
+               lambda stack: not is_incomplete(stack) and stack[-len(truth):] != truth, 0)
+    assert share(deep, is_incomplete) < 0.8, label + listing(deep, bool)
+
+
+def build_go(**target):
+    need("go")
+    run("go", "build", "-o", "garbage", ROOT / "tests/workloads/garbage.go",
+        env=os.environ | target | {"CGO_ENABLED": "0", "GOCACHE": scratch().name})
+    return Path("garbage").resolve()
+
+
+def check_go(label, capture):
+    found = {stack: n for stack, n in folded(capture).items() if stack[-1] == "main.leaf"}
+    assert sum(found.values()) >= 10, found
+    check_rare(label, found, lambda stack: stack[1:] != (
+        "runtime.main", "main.main", "main.outer", "main.leaf"), 0.03)

@@ -299,7 +299,7 @@ static void check_walk(struct psample_unwinder *unwinder)
 {
 	static struct psample_place places[PSAMPLE_MAX_DEPTH];
 	struct psample_trace trace = { places, 0, PSAMPLE_MAX_DEPTH };
-	struct psample_locator locator = { locate, NULL };
+	struct psample_locator locator = { locate, NULL, NULL };
 	enum psample_outcome outcome;
 	unsigned right = 1;
 

@@ -3,7 +3,7 @@ import shlex
 from pathlib import Path
 
 import stacks
-from harness import PYTHON, ROOT, folded, need, psample, record, run, workload
+from harness import PYTHON, ROOT, folded, need, plain_only, psample, record, run, workload
 
 SCRIPT = """
 import json, re, zlib
@@ -94,6 +94,17 @@ def test_pages_that_were_never_touched_do_not_end_the_copy_for_long():
 def test_jit_code_alloca_and_fibers():
     record("-g", workload("obstacles", "-O2"), 200, *stacks.OBSTACLES)
     stacks.check_obstacles("obstacles", "psample.data", stacks.OBSTACLES)
+
+
+def test_a_stack_far_deeper_than_any_copy():
+    record("-g", workload("obstacles", "-O2"), 500, "deep")
+    stacks.check_deep("deep", "psample.data")
+
+
+@plain_only
+def test_go():
+    record("-g", stacks.build_go())
+    stacks.check_go("Go", "psample.data")
 
 
 def test_assembly_that_keeps_its_frame_in_any_register():

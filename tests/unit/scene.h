@@ -101,7 +101,7 @@ static inline enum psample_outcome scene_walk(const struct scene *scene,
 	static struct psample_unwinder *unwinder;
 	static struct psample_memory memory;
 	struct psample_elf elf = scene_elf(scene);
-	struct psample_locator locator = { scene_locate, &elf };
+	struct psample_locator locator = { scene_locate, NULL, &elf };
 	struct psample_snapshot snapshot = { .machine = elf.machine,
 					     .word = elf.word,
 					     .big_endian = elf.big_endian,

@@ -137,6 +137,45 @@ APART static void resume_fiber(void)
 #endif
 }
 
+/* Far deeper than any copy. */
+APART static void descend(int levels)
+{
+	volatile char room[1000];
+
+	room[0] = 0;
+	if (levels)
+		descend(levels - 1);
+	else
+		for (int i = 0; i < 10; i++)
+			spin();
+	sink += (unsigned)room[0];
+}
+
+APART static void dive(void)
+{
+	descend(100);
+	sink++;
+}
+
+APART static void jump_in(void)
+{
+	dive();
+}
+
+/* It takes the place of dive(), and leaves the frames below as they were. */
+APART static void decoy_dive(void)
+{
+	spin();
+	sink++;
+}
+
+APART static void in_deep(void)
+{
+	jump_in();
+	decoy_dive();
+	sink++;
+}
+
 APART static void repeat(void (*obstacle)(void), long milliseconds)
 {
 	clock_t end = clock() + milliseconds * (CLOCKS_PER_SEC / 1000);
@@ -154,6 +193,7 @@ int main(int argc, char **argv)
 	} obstacles[] = { { "jit", in_jit },
 			  { "alloca", in_alloca },
 			  { "float", in_float },
+			  { "deep", in_deep },
 			  { "fiber", resume_fiber } };
 
 	for (int i = 2; i < argc; i++)

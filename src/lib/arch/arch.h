@@ -96,11 +96,12 @@ struct psample_methods {
 	/* From a kind of table other than DWARF's. */
 	int (*table_rule)(struct psample_elf *elf, uint32_t address,
 			  struct psample_rule *rule);
-	/* These two serve an architecture that has no .step. */
+	/* These three serve an architecture that has no .step. */
 	int (*code_rule)(struct psample_elf *elf, uint64_t address,
 			 int returned, struct psample_rule *rule);
 	unsigned (*flow_before)(struct psample_elf *elf, uint64_t address,
 				uint32_t *callee);
+	int (*may_jump)(struct psample_elf *elf, uint64_t from, uint64_t to);
 };
 
 /*

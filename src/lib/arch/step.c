@@ -23,7 +23,8 @@ int psample_segment_open(struct psample_segment *code, struct psample_elf *elf,
 	return !(code->start & 1);
 }
 
-int psample_segment_slide(struct psample_segment *code, uint32_t at)
+/* Moves the window over @at, and returns whether it could. */
+static int psample_segment_slide(struct psample_segment *code, uint32_t at)
 {
 	uint32_t within = at - code->start;
 	uint32_t back = ((uint32_t)code->offset + within) % PSAMPLE_BLOCK_SIZE;
@@ -40,6 +41,19 @@ int psample_segment_slide(struct psample_segment *code, uint32_t at)
 	code->window_size = (uint32_t)PSAMPLE_MIN(size, code->size - within) &
 			    ~1u;
 	return at - code->window < code->window_size;
+}
+
+uint32_t psample_segment_half(struct psample_segment *code, uint32_t at)
+{
+	const uint8_t *bytes;
+
+	at &= ~1u;
+	if (at - code->window >= code->window_size &&
+	    !psample_segment_slide(code, at))
+		return 0;
+	bytes = code->bytes + (at - code->window);
+	return (uint32_t)(code->big_endian ? bytes[0] << 8 | bytes[1] :
+					     bytes[1] << 8 | bytes[0]);
 }
 
 uint32_t psample_segment_word(struct psample_segment *code, uint32_t at)

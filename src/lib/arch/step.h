@@ -71,24 +71,8 @@ struct psample_segment {
 int psample_segment_open(struct psample_segment *code, struct psample_elf *elf,
 			 uint64_t address);
 
-/* Moves the window over @at, and returns whether it could. */
-int psample_segment_slide(struct psample_segment *code, uint32_t at);
-
-/* Ignores bit 0 of @at, and gives 0 outside the segment. */
-static inline uint32_t psample_segment_half(struct psample_segment *code,
-					    uint32_t at)
-{
-	const uint8_t *bytes;
-
-	at &= ~1u;
-	if (at - code->window >= code->window_size &&
-	    !psample_segment_slide(code, at))
-		return 0;
-	bytes = code->bytes + (at - code->window);
-	return (uint32_t)(code->big_endian ? bytes[0] << 8 | bytes[1] :
-					     bytes[1] << 8 | bytes[0]);
-}
-
+/* Both ignore bit 0 of @at, and give 0 outside the segment. */
+uint32_t psample_segment_half(struct psample_segment *code, uint32_t at);
 uint32_t psample_segment_word(struct psample_segment *code, uint32_t at);
 
 /* Decodes the instruction at @pc; outside the segment, that is a trap. */

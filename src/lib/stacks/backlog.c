@@ -254,6 +254,7 @@ static void psample_work_off(struct psample_backlog *backlog,
 			     struct psample_record *work)
 {
 	int polite = backlog->oldest && !backlog->nr_slices &&
+		     !backlog->walker->hurry &&
 		     psample_backlog_room(backlog) > backlog->size / 2 &&
 		     psample_cpus_are_busy(backlog->stage.setup);
 	uint64_t deadline = polite ? psample_polite_deadline(backlog) :

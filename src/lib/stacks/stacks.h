@@ -7,6 +7,10 @@
 #include "../pipeline/tracker.h"
 #include "../unwind/walk.h"
 
+enum {
+	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long)
+};
+
 /* What a source knows of a sample's stack. */
 struct psample_raw_stack {
 	const uint64_t *chain; /* the kernel's own walk */
@@ -48,6 +52,7 @@ struct psample_walker {
 	/* A walk that meets new code after this CPU time drops its sample. */
 	uint64_t deadline;
 	int interrupted;
+	unsigned hurry; /* for so many polls, samples should not wait */
 	uint32_t
 		nr_examined; /* the unwinder's, at the last look at the clock */
 	uint64_t outcomes[PSAMPLE_NR_OUTCOMES];

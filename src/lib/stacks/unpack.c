@@ -4,7 +4,6 @@
 #include "stacks.h"
 
 enum {
-	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long),
 	/* Enough to get out of the innermost functions that have no frame. */
 	PSAMPLE_FP_STACK_COPY = 256,
 	PSAMPLE_LONGEST_CHAIN = 4352 /* bytes, with the registers */

@@ -2,8 +2,18 @@
 #include "../unwind/sites.h"
 #include "stacks.h"
 
+/* Old C libraries lack the number, and then the call just fails. */
+#ifdef SYS_process_vm_readv
+#define PSAMPLE_SYS_READ_PROCESS SYS_process_vm_readv
+#else
+#define PSAMPLE_SYS_READ_PROCESS (-1L)
+#endif
+
 enum {
-	PSAMPLE_SLICES_PER_LISTING = 8 /* of the kernel's modules */
+	PSAMPLE_SLICES_PER_LISTING = 8, /* of the kernel's modules */
+	/* While walks read threads, polls come before those can move far. */
+	PSAMPLE_HURRIED_POLLS = 64,
+	PSAMPLE_HURRIED_DELAY = 2000000 /* nanoseconds */
 };
 
 /* The sample whose user stack is being walked. */
@@ -101,6 +111,29 @@ static void psample_follow_chain(struct psample_subject *subject,
 	}
 }
 
+/* Reads @count pieces, each an address and a size, into @size @bytes. */
+static int psample_read_thread(uint32_t tid, uintptr_t (*pieces)[2], long count,
+			       void *bytes, size_t size)
+{
+	uintptr_t to[] = { (uintptr_t)bytes, size };
+
+	return psample_syscall(PSAMPLE_SYS_READ_PROCESS, (long)tid, to, 1L,
+			       pieces, count, 0L) == (long)size;
+}
+
+static int psample_peek(void *context, uint64_t address, void *bytes)
+{
+	struct psample_subject *subject = (struct psample_subject *)context;
+	const struct psample_record *record = subject->record;
+	uintptr_t piece[] = { (uintptr_t)address, PSAMPLE_WINDOW_SIZE };
+
+	if (!psample_read_thread(record->tid, &piece, 1, bytes, piece[1]))
+		return 0;
+	if (record->stack->snapshot.cut)
+		subject->walker->hurry = PSAMPLE_HURRIED_POLLS;
+	return 1;
+}
+
 /*
  * The kernel's copy ends at a page that was never touched, as in a large
  * buffer. Reading a byte of each maps the page of zeros there, for the samples
@@ -109,9 +142,7 @@ static void psample_follow_chain(struct psample_subject *subject,
 static void psample_bridge_hole(uint32_t tid,
 				const struct psample_snapshot *snapshot)
 {
-#ifdef SYS_process_vm_readv
 	char bytes[16];
-	uintptr_t to[] = { (uintptr_t)bytes, sizeof(bytes) };
 	uintptr_t from[sizeof(bytes)][2];
 	/* A copy may stop a little short of the page that failed. */
 	uintptr_t hole = (uintptr_t)psample_snapshot_sp(snapshot) +
@@ -122,12 +153,7 @@ static void psample_bridge_hole(uint32_t tid,
 		from[i][0] = hole;
 		from[i][1] = 1;
 	}
-	psample_syscall(SYS_process_vm_readv, (long)tid, to, 1L, from, (long)i,
-			0L);
-#else
-	(void)tid;
-	(void)snapshot;
-#endif
+	psample_read_thread(tid, from, sizeof(bytes), bytes, sizeof(bytes));
 }
 
 /* Returns 1 + the walk's outcome, or 0 if there was nothing to walk. */
@@ -135,7 +161,8 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 				       const uint64_t *chain, unsigned length,
 				       struct psample_trace *trace)
 {
-	const struct psample_locator locator = { psample_locate, subject };
+	struct psample_locator locator = { psample_locate, psample_peek,
+					   subject };
 	const struct psample_record *record = subject->record;
 	const struct psample_snapshot *snapshot = &record->stack->snapshot;
 	struct psample_walker *walker = subject->walker;
@@ -155,6 +182,9 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 		/* In exec and exit, they belong to a program that has gone. */
 		return 0;
 	}
+	/* Whoever asks for a small copy wants short walks. */
+	if (snapshot->cut && snapshot->stack_size < PSAMPLE_DEFAULT_STACK_COPY)
+		locator.peek = NULL;
 	if (walker->stage.setup->stacks == PSAMPLE_STACKS_FP)
 		outcome = psample_unwind_chain(walker->unwinder, snapshot,
 					       chain, length, &locator, trace);
@@ -280,6 +310,10 @@ static int psample_walker_take(struct psample_stage *stage,
 		walker->kernel.listed &= walker->tracker->nr_slices %
 						 PSAMPLE_SLICES_PER_LISTING !=
 					 0;
+	} else if (record->type == PSAMPLE_RECORD_WORK && walker->hurry) {
+		walker->hurry--;
+		if (!record->count || record->count > PSAMPLE_HURRIED_DELAY)
+			record->count = PSAMPLE_HURRIED_DELAY;
 	} else if (record->type == PSAMPLE_RECORD_FINISH) {
 		psample_explain_stacks(walker);
 	} else if (record->type == PSAMPLE_RECORD_CLOSE) {

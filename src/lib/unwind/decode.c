@@ -202,6 +202,32 @@ uint64_t psample_decode_start(struct psample_decoder *decoder,
 	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
 }
 
+int psample_may_jump(struct psample_decoder *decoder, struct psample_elf *elf,
+		     uint64_t from, uint64_t to)
+{
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	struct psample_paths *search = &decoder->search;
+	uint32_t goal;
+
+	if (arch->methods.may_jump)
+		return arch->methods.may_jump(elf, from, to);
+	if (!psample_decoder_open(decoder, elf, from))
+		return 0;
+	goal = psample_instruction_around(&search->code, (uint32_t)to);
+	search->fuel = PSAMPLE_MAX_VISITS;
+	psample_paths_begin(search,
+			    psample_instruction_around(&search->code,
+						       (uint32_t)from),
+			    goal);
+	while (psample_paths_next(search))
+		if (search->event == PSAMPLE_AT_GOAL ||
+		    (search->event == PSAMPLE_AT_JUMP &&
+		     !psample_is_initial(&search->destination,
+					 arch->roles[PSAMPLE_RETURN])))
+			return 1;
+	return 0;
+}
+
 unsigned psample_flow_before(struct psample_elf *elf, uint64_t address,
 			     uint32_t *callee)
 {

@@ -39,4 +39,8 @@ unsigned psample_flow_before(struct psample_elf *elf, uint64_t address,
 uint64_t psample_decode_start(struct psample_decoder *decoder,
 			      struct psample_elf *elf, uint64_t address);
 
+/* Whether the function at @from may end with a jump to the one at @to. */
+int psample_may_jump(struct psample_decoder *decoder, struct psample_elf *elf,
+		     uint64_t from, uint64_t to);
+
 #endif

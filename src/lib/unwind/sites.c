@@ -27,11 +27,15 @@ struct psample_unwinder *psample_unwinder_new(struct psample_memory *memory)
 	unwinder->nr_pairs = nr_pairs;
 	unwinder->sites =
 		(struct psample_site *)psample_alloc(memory, nr_pairs * pair);
+	unwinder->callers = (struct psample_caller *)psample_alloc(
+		memory, nr_pairs / PSAMPLE_PAIRS_PER_CALLER *
+				sizeof(*unwinder->callers));
 	unwinder->indexes =
 		(struct psample_fde_indexes *)psample_alloc(memory, indexes);
 	unwinder->decoder = (struct psample_decoder *)psample_alloc(
 		memory, sizeof(*unwinder->decoder));
-	if (unwinder->sites && unwinder->indexes && unwinder->decoder)
+	if (unwinder->sites && unwinder->callers && unwinder->indexes &&
+	    unwinder->decoder)
 		return unwinder;
 	psample_unwinder_free(unwinder, memory);
 	return NULL;
@@ -44,6 +48,7 @@ void psample_unwinder_free(struct psample_unwinder *unwinder,
 		return;
 	psample_free(memory, unwinder->decoder);
 	psample_free(memory, unwinder->indexes);
+	psample_free(memory, unwinder->callers);
 	psample_free(memory, unwinder->sites);
 	psample_free(memory, unwinder);
 }

@@ -26,10 +26,25 @@ struct psample_site {
 	struct psample_rule rule;
 };
 
+/* What the frame at a place on some stack was last seen to return to. */
+struct psample_caller {
+	psample_word inner_sp, sp;
+	psample_word link;    /* 0 if to nothing */
+	uint32_t inner_start; /* of that frame's function */
+	int is_last;
+};
+
+enum {
+	PSAMPLE_PAIRS_PER_CALLER = 4
+};
+
 struct psample_unwinder {
 	struct psample_site *sites; /* in pairs, the newer first */
 	uint32_t nr_pairs;
 	uint32_t nr_examined; /* sites so far, which is what takes time */
+	struct psample_caller *callers;
+	int wants_callers; /* some were missed, so the next whole stack is kept
+			    */
 	struct psample_fde_indexes *indexes;
 	struct psample_decoder *decoder;
 };

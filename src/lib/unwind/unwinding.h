@@ -10,6 +10,12 @@ enum {
 	PSAMPLE_DOUBT = 4
 };
 
+/* A piece of the thread's own stack, as it is now. */
+struct psample_window {
+	psample_word start;
+	uint8_t bytes[PSAMPLE_WINDOW_SIZE];
+};
+
 /* A walk, standing in one frame. */
 struct psample_unwinding {
 	struct psample_unwinder *unwinder;
@@ -17,9 +23,11 @@ struct psample_unwinding {
 	const struct psample_locator *locator;
 	const struct psample_arch *arch;
 	struct psample_trace *trace;
-	psample_word mask;   /* of the task's word */
-	int native;	     /* its words are ours */
-	psample_word bottom; /* the address of the stack copy */
+	psample_word mask;	/* of the task's word */
+	int native;		/* its words are ours */
+	psample_word bottom;	/* the address of the stack copy */
+	psample_word link_slot; /* where the last return address lay, or 0 */
+	struct psample_window *window; /* if the walk may go past the copy */
 
 	psample_word sp, values[PSAMPLE_NR_ROLES]; /* the pc is the first */
 	unsigned known;				   /* a bit for each */
@@ -28,8 +36,9 @@ struct psample_unwinding {
 	int by_record;	      /* a frame pointer led here, unconfirmed */
 
 	uint32_t lost; /* a bit for each of those that no longer holds */
-	int doubt;  /* for this many frames, only a sure sign ends the stack */
-	int unsure; /* it ended without one */
+	int doubt;   /* for this many frames, only a sure sign ends the stack */
+	int ran_out; /* of the copy */
+	int unsure;  /* it ended without one */
 
 	/* The way out of the frame. */
 	psample_word address;		 /* of its site, if it is .readable */
@@ -63,5 +72,16 @@ int psample_unwind_leave(struct psample_unwinding *walk);
  */
 int psample_cross_gap(const struct psample_unwinding *stuck,
 		      const struct psample_unwinding *beyond);
+
+/* The bytes of the word at @address in the thread itself, or NULL. */
+const uint8_t *psample_live_word(const struct psample_unwinding *walk,
+				 psample_word address);
+
+/* Walks to the end, and keeps each frame's caller. Returns whether it is whole.
+ */
+int psample_learn_callers(struct psample_unwinding *walk);
+
+/* Goes on from the copy's @last frame. Returns whether that made it whole. */
+int psample_walk_past_copy(const struct psample_unwinding *last);
 
 #endif

@@ -21,18 +21,23 @@ int psample_unwind_load(struct psample_unwinding *walk, psample_word address,
 {
 	const struct psample_snapshot *snapshot = walk->snapshot;
 	psample_word offset = (address - walk->bottom) & walk->mask;
+	const uint8_t *bytes = offset < snapshot->stack_size &&
+					       snapshot->stack_size - offset >=
+						       snapshot->word ?
+				       snapshot->stack + offset :
+				       psample_live_word(walk, address);
 
-	if (offset >= snapshot->stack_size ||
-	    snapshot->stack_size - offset < snapshot->word)
-		return psample_unwind_end(
-			walk, snapshot->cut && address >= walk->bottom ?
-				      PSAMPLE_STACK_COPY_TOO_SMALL :
-				      PSAMPLE_STACK_BAD_RETURN);
+	walk->ran_out = !bytes && address >= walk->bottom;
+	if (!bytes)
+		return psample_unwind_end(walk,
+					  snapshot->cut && walk->ran_out ?
+						  PSAMPLE_STACK_COPY_TOO_SMALL :
+						  PSAMPLE_STACK_BAD_RETURN);
 	if (walk->native) {
-		memcpy(value, snapshot->stack + offset, sizeof(*value));
+		memcpy(value, bytes, sizeof(*value));
 	} else {
-		struct psample_cursor cur = psample_cursor_over(
-			snapshot->stack + offset, snapshot->word);
+		struct psample_cursor cur =
+			psample_cursor_over(bytes, snapshot->word);
 
 		cur.big_endian = snapshot->big_endian;
 		*value = (psample_word)psample_get(&cur, snapshot->word);
@@ -123,6 +128,8 @@ static int psample_unwind_recover(struct psample_unwinding *walk, unsigned role,
 	if (slot < walk->sp && !walk->returned && role != PSAMPLE_RETURN)
 		return psample_unwind_register(walk, walk->arch->roles[role],
 					       value);
+	if (role == PSAMPLE_RETURN)
+		walk->link_slot = slot;
 	return psample_unwind_load(walk, slot, value);
 }
 
@@ -416,6 +423,9 @@ static void psample_unwind_run(struct psample_unwinding *walk)
 			walk->known |= 1u << role;
 		}
 		used += (uint32_t)rule->offset;
+		walk->link_slot =
+			walk->bottom + used +
+			(psample_word)rule->saved[PSAMPLE_RETURN].offset;
 		rule = &site->rule;
 		walk->near_entry = site->near_entry;
 		walk->address = site->address;
@@ -478,6 +488,7 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 				    struct psample_trace *trace)
 {
 	struct psample_unwinding walk, last;
+	unsigned first = trace->depth;
 	int goes_on;
 
 	last.trace = NULL;
@@ -499,6 +510,18 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 				return PSAMPLE_STACK_WHOLE;
 			trace->places[trace->depth++] = caller;
 		}
+	}
+	if (walk.outcome && walk.ran_out && last.trace && locator->peek &&
+	    psample_walk_past_copy(&last))
+		return PSAMPLE_STACK_WHOLE;
+	if (!walk.outcome && !walk.unsure && unwinder->wants_callers) {
+		unwinder->wants_callers = 0;
+		trace->depth = first;
+		if (psample_unwind_begin(&walk, unwinder, snapshot, locator,
+					 trace) &&
+		    psample_unwind_enter(&walk))
+			psample_learn_callers(&walk);
+		return walk.outcome;
 	}
 	if (walk.unsure && last.readable)
 		psample_unwind_check_end(&last);

@@ -16,16 +16,19 @@ struct psample_place {
 	uint64_t address;	 /* in the module */
 };
 
-/* A task's executable mappings. */
+/* A task's executable mappings, and its memory. */
 struct psample_locator {
 	/* Fills in all of @place, and returns whether @pc is in one. */
 	int (*locate)(void *context, uint64_t pc, struct psample_place *place);
+	/* Reads PSAMPLE_WINDOW_SIZE bytes, if it can. May be NULL. */
+	int (*peek)(void *context, uint64_t address, void *bytes);
 	void *context;
 };
 
 enum {
 	PSAMPLE_MAX_REGS = 33,
-	PSAMPLE_MAX_DEPTH = 1024
+	PSAMPLE_MAX_DEPTH = 1024,
+	PSAMPLE_WINDOW_SIZE = 1024
 };
 
 /* A thread at one instant. */

@@ -43,7 +43,7 @@ static void psample_mips_special(uint32_t word, struct psample_step *step)
 			step->flow = PSAMPLE_TRAP;
 		break;
 	default:
-		if (!word)
+		if (!word || word == 0x27) /* Go's is "nor zero, zero, zero" */
 			step->flow = PSAMPLE_PADDING;
 		else if ((word & 63) < 48)
 			step->clobbers = 1u << rd;

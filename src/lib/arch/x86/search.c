@@ -295,3 +295,22 @@ int psample_x86_rule(struct psample_elf *elf, uint64_t address, int returned,
 		*rule = built;
 	return rule->offset != 0;
 }
+
+int psample_x86_may_jump(struct psample_elf *elf, uint64_t from, uint64_t to)
+{
+	struct psample_x86_search search;
+	uint64_t goal;
+
+	search.cur = psample_elf_at(elf, from);
+	search.calls = 0;
+	goal = search.cur.at + (to - from);
+	psample_x86_begin(&search, search.cur.at);
+	while (search.nr_forks) {
+		unsigned kind = psample_x86_follow(&search, goal);
+
+		if (kind == PSAMPLE_X86_OTHER ||
+		    kind == PSAMPLE_X86_COMPUTED_JUMP)
+			return 1;
+	}
+	return 0;
+}

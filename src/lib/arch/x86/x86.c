@@ -102,7 +102,7 @@ const struct psample_arch *psample_arch_i386(void)
 		.signals = { trampolines, psample_i386_offset_of, NULL },
 		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL, NULL,
-			     PSAMPLE_IF(UNWIND, psample_x86_flow_before) }
+			     PSAMPLE_IF(UNWIND, psample_x86_flow_before), NULL }
 	};
 
 	return &arch;
@@ -144,7 +144,8 @@ const struct psample_arch *psample_arch_x86_64(void)
 		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL,
 			     PSAMPLE_IF(DECODE, psample_x86_rule),
-			     PSAMPLE_IF(UNWIND, psample_x86_flow_before) }
+			     PSAMPLE_IF(UNWIND, psample_x86_flow_before),
+			     PSAMPLE_IF(DECODE, psample_x86_may_jump) }
 	};
 
 	return &arch;

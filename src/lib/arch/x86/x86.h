@@ -36,4 +36,7 @@ struct psample_x86_step psample_x86_get_step(struct psample_cursor *cur);
 int psample_x86_rule(struct psample_elf *elf, uint64_t address, int returned,
 		     struct psample_rule *rule);
 
+/* As psample_may_jump(). */
+int psample_x86_may_jump(struct psample_elf *elf, uint64_t from, uint64_t to);
+
 #endif

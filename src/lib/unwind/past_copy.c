@@ -1,0 +1,150 @@
+/*
+ * The two ways past the end of the copy. The first is the thread's own memory,
+ * where outer frames seldom change between a sample and its walk. They count if
+ * they still hold the copy's last return address and agree with their calls.
+ * Failing that, a function at the very same place on the stack is taken to have
+ * the caller that it was last seen to have there.
+ */
+#include "unwinding.h"
+
+const uint8_t *psample_live_word(const struct psample_unwinding *walk,
+				 psample_word address)
+{
+	const struct psample_locator *locator = walk->locator;
+	struct psample_window *window = walk->window;
+	psample_word start = address & ~(psample_word)(PSAMPLE_WINDOW_SIZE - 1);
+
+	if (!window || !start || address % walk->snapshot->word ||
+	    (start != window->start &&
+	     !locator->peek(locator->context, start, window->bytes)))
+		return NULL;
+	window->start = start;
+	return window->bytes + (address - start);
+}
+
+static int psample_holds_last_link(const struct psample_unwinding *walk)
+{
+	const struct psample_snapshot *snapshot = walk->snapshot;
+	const uint8_t *now = psample_live_word(walk, walk->link_slot);
+
+	return !walk->link_slot ||
+	       (now &&
+		!memcmp(now,
+			snapshot->stack +
+				((walk->link_slot - walk->bottom) & walk->mask),
+			snapshot->word));
+}
+
+/* Whether the call in this frame cannot have led to the function at @start. */
+static int psample_called_another(const struct psample_unwinding *walk,
+				  uint32_t start)
+{
+	const struct psample_place *place =
+		&walk->trace->places[walk->trace->depth - 1];
+	struct psample_unwinder *unwinder = walk->unwinder;
+	struct psample_site *site;
+
+	if (!walk->returned || !walk->readable || !start ||
+	    place->elf != place[-1].elf)
+		return 0;
+	site = psample_site_at(unwinder, place->elf, walk->address, 1);
+	if (!site->callee || site->callee == start)
+		return 0;
+	/* A PLT stub is the start of no function. */
+	if (site->callee == psample_function_start(unwinder, place->elf,
+						   site->callee) &&
+	    !(PSAMPLE_WITH_DECODE &&
+	      psample_may_jump(unwinder->decoder, place->elf, site->callee,
+			       start)))
+		return 1;
+	/* As an indirect call, it needs no second search. */
+	site->callee = 0;
+	return 0;
+}
+
+static uint32_t psample_frame_start(const struct psample_unwinding *walk)
+{
+	const struct psample_trace *trace = walk->trace;
+
+	if (!walk->readable)
+		return 0;
+	return psample_site_start(walk->unwinder,
+				  trace->places[trace->depth - 1].elf,
+				  walk->address, walk->returned);
+}
+
+static struct psample_caller *
+psample_caller_at(const struct psample_unwinder *unwinder, psample_word sp)
+{
+	uint32_t count = unwinder->nr_pairs / PSAMPLE_PAIRS_PER_CALLER;
+
+	return &unwinder->callers[(uint32_t)sp * 0x9e3779b1u >> 16 &
+				  (count - 1)];
+}
+
+int psample_learn_callers(struct psample_unwinding *walk)
+{
+	struct psample_caller caller;
+
+	do {
+		unsigned depth = walk->trace->depth;
+
+		caller.inner_sp = walk->sp;
+		caller.inner_start = psample_frame_start(walk);
+		caller.is_last = !psample_unwind_leave(walk) ||
+				 !psample_unwind_enter(walk);
+		if (caller.is_last && walk->outcome != PSAMPLE_STACK_WHOLE)
+			return 0;
+		if (!caller.is_last && walk->window &&
+		    psample_called_another(walk, caller.inner_start))
+			return 0;
+		caller.sp = walk->sp;
+		caller.link = walk->trace->depth > depth ?
+				      walk->values[PSAMPLE_RETURN] :
+				      0;
+		/* A leaf without a frame shares its place with its caller. */
+		if (caller.sp != caller.inner_sp || caller.is_last)
+			*psample_caller_at(walk->unwinder, caller.inner_sp) =
+				caller;
+	} while (!caller.is_last);
+	return 1;
+}
+
+static int psample_recall_callers(struct psample_unwinding *walk)
+{
+	const struct psample_caller *caller;
+
+	do {
+		caller = psample_caller_at(walk->unwinder, walk->sp);
+		if (caller->inner_sp != walk->sp || !caller->inner_start ||
+		    caller->inner_start != psample_frame_start(walk))
+			return 0;
+		if (!caller->link)
+			return 1;
+		walk->sp = caller->sp;
+		walk->values[PSAMPLE_RETURN] = caller->link;
+		walk->returned = 1;
+	} while (psample_unwind_enter(walk));
+	return caller->is_last && walk->outcome == PSAMPLE_STACK_WHOLE;
+}
+
+int psample_walk_past_copy(const struct psample_unwinding *last)
+{
+	struct psample_unwinding walk = *last;
+	unsigned depth = walk.trace->depth;
+	struct psample_window window;
+
+	window.start = 0;
+	walk.window = &window;
+	/* Only a sure sign ends a stack that may have changed. */
+	walk.doubt = PSAMPLE_MAX_DEPTH;
+	if (psample_holds_last_link(&walk) && psample_learn_callers(&walk))
+		return 1;
+	walk = *last;
+	walk.trace->depth = depth;
+	if (psample_recall_callers(&walk))
+		return 1;
+	walk.trace->depth = depth;
+	walk.unwinder->wants_callers = 1;
+	return 0;
+}
