@@ -7396,11 +7396,12 @@ struct psample_methods {
 	/* From a kind of table other than DWARF's. */
 	int (*table_rule)(struct psample_elf *elf, uint32_t address,
 			  struct psample_rule *rule);
-	/* These two serve an architecture that has no .step. */
+	/* These three serve an architecture that has no .step. */
 	int (*code_rule)(struct psample_elf *elf, uint64_t address,
 			 int returned, struct psample_rule *rule);
 	unsigned (*flow_before)(struct psample_elf *elf, uint64_t address,
 				uint32_t *callee);
+	int (*may_jump)(struct psample_elf *elf, uint64_t from, uint64_t to);
 };
 
 /*
@@ -7550,24 +7551,6 @@ struct psample_segment {
 	int big_endian;
 };
 
-/* Moves the window over @at, and returns whether it could. */
-static int psample_segment_slide(struct psample_segment *code, uint32_t at);
-
-/* Ignores bit 0 of @at, and gives 0 outside the segment. */
-static inline uint32_t psample_segment_half(struct psample_segment *code,
-					    uint32_t at)
-{
-	const uint8_t *bytes;
-
-	at &= ~1u;
-	if (at - code->window >= code->window_size &&
-	    !psample_segment_slide(code, at))
-		return 0;
-	bytes = code->bytes + (at - code->window);
-	return (uint32_t)(code->big_endian ? bytes[0] << 8 | bytes[1] :
-					     bytes[1] << 8 | bytes[0]);
-}
-
 static inline int psample_splits(struct psample_segment *code, uint32_t pc)
 {
 	return pc & 1 && code->arch->decoding.splits &&
@@ -7639,6 +7622,7 @@ static int psample_segment_open(struct psample_segment *code, struct psample_elf
 	return !(code->start & 1);
 }
 
+/* Moves the window over @at, and returns whether it could. */
 static int psample_segment_slide(struct psample_segment *code, uint32_t at)
 {
 	uint32_t within = at - code->start;
@@ -7656,6 +7640,20 @@ static int psample_segment_slide(struct psample_segment *code, uint32_t at)
 	code->window_size = (uint32_t)PSAMPLE_MIN(size, code->size - within) &
 			    ~1u;
 	return at - code->window < code->window_size;
+}
+
+/* Both ignore bit 0 of @at, and give 0 outside the segment. */
+static uint32_t psample_segment_half(struct psample_segment *code, uint32_t at)
+{
+	const uint8_t *bytes;
+
+	at &= ~1u;
+	if (at - code->window >= code->window_size &&
+	    !psample_segment_slide(code, at))
+		return 0;
+	bytes = code->bytes + (at - code->window);
+	return (uint32_t)(code->big_endian ? bytes[0] << 8 | bytes[1] :
+					     bytes[1] << 8 | bytes[0]);
 }
 
 static uint32_t psample_segment_word(struct psample_segment *code, uint32_t at)
@@ -8673,7 +8671,8 @@ static const struct psample_arch *psample_arch_arm(void)
 			      PSAMPLE_IF(DECODE, psample_splits_thumb),
 			      psample_arm_sieves, psample_arm_sieves + 2 },
 		.methods = { psample_arm_plt_slot,
-			     PSAMPLE_IF(EXIDX, psample_exidx_rule), NULL, NULL }
+			     PSAMPLE_IF(EXIDX, psample_exidx_rule), NULL, NULL,
+			     NULL }
 	};
 
 	return &arch;
@@ -8864,7 +8863,7 @@ static const struct psample_arch *psample_arch_aarch64(void)
 		.signals = { trampolines, NULL, NULL },
 		.decoding = { 4, PSAMPLE_IF(UNWIND, psample_aarch64_step), NULL,
 			      NULL, &from_sp, NULL },
-		.methods = { psample_aarch64_plt_slot, NULL, NULL, NULL }
+		.methods = { psample_aarch64_plt_slot, NULL, NULL, NULL, NULL }
 	};
 
 	return &arch;
@@ -8924,7 +8923,7 @@ static void psample_mips_special(uint32_t word, struct psample_step *step)
 			step->flow = PSAMPLE_TRAP;
 		break;
 	default:
-		if (!word)
+		if (!word || word == 0x27) /* Go's is "nor zero, zero, zero" */
 			step->flow = PSAMPLE_PADDING;
 		else if ((word & 63) < 48)
 			step->clobbers = 1u << rd;
@@ -9312,7 +9311,7 @@ static const struct psample_arch *psample_arch_mips(void)
 			      PSAMPLE_IF(DECODE, psample_looks_like_mips16),
 			      NULL, psample_mips_sieves,
 			      psample_mips_sieves + 2 },
-		.methods = { psample_mips_plt_slot, NULL, NULL, NULL }
+		.methods = { psample_mips_plt_slot, NULL, NULL, NULL, NULL }
 	};
 
 	return &arch;
@@ -9547,7 +9546,7 @@ static const struct psample_arch *psample_arch_riscv(void)
 		.signals = { trampolines, NULL, NULL },
 		.decoding = { 2, PSAMPLE_IF(UNWIND, psample_riscv_step), NULL,
 			      NULL, &to_sp, NULL },
-		.methods = { psample_riscv_plt_slot, NULL, NULL, NULL }
+		.methods = { psample_riscv_plt_slot, NULL, NULL, NULL, NULL }
 	};
 
 	return &arch;
@@ -10072,6 +10071,26 @@ static int psample_x86_rule(struct psample_elf *elf, uint64_t address, int retur
 	return rule->offset != 0;
 }
 
+/* As psample_may_jump(). */
+static int psample_x86_may_jump(struct psample_elf *elf, uint64_t from, uint64_t to)
+{
+	struct psample_x86_search search;
+	uint64_t goal;
+
+	search.cur = psample_elf_at(elf, from);
+	search.calls = 0;
+	goal = search.cur.at + (to - from);
+	psample_x86_begin(&search, search.cur.at);
+	while (search.nr_forks) {
+		unsigned kind = psample_x86_follow(&search, goal);
+
+		if (kind == PSAMPLE_X86_OTHER ||
+		    kind == PSAMPLE_X86_COMPUTED_JUMP)
+			return 1;
+	}
+	return 0;
+}
+
 /* ---- src/lib/arch/x86/x86.c ---- */
 enum {
 	PSAMPLE_DT_PLTGOT = 3
@@ -10175,7 +10194,7 @@ static const struct psample_arch *psample_arch_i386(void)
 		.signals = { trampolines, psample_i386_offset_of, NULL },
 		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL, NULL,
-			     PSAMPLE_IF(UNWIND, psample_x86_flow_before) }
+			     PSAMPLE_IF(UNWIND, psample_x86_flow_before), NULL }
 	};
 
 	return &arch;
@@ -10217,7 +10236,8 @@ static const struct psample_arch *psample_arch_x86_64(void)
 		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL,
 			     PSAMPLE_IF(DECODE, psample_x86_rule),
-			     PSAMPLE_IF(UNWIND, psample_x86_flow_before) }
+			     PSAMPLE_IF(UNWIND, psample_x86_flow_before),
+			     PSAMPLE_IF(DECODE, psample_x86_may_jump) }
 	};
 
 	return &arch;
@@ -10236,16 +10256,19 @@ struct psample_place {
 	uint64_t address;	 /* in the module */
 };
 
-/* A task's executable mappings. */
+/* A task's executable mappings, and its memory. */
 struct psample_locator {
 	/* Fills in all of @place, and returns whether @pc is in one. */
 	int (*locate)(void *context, uint64_t pc, struct psample_place *place);
+	/* Reads PSAMPLE_WINDOW_SIZE bytes, if it can. May be NULL. */
+	int (*peek)(void *context, uint64_t address, void *bytes);
 	void *context;
 };
 
 enum {
 	PSAMPLE_MAX_REGS = 33,
-	PSAMPLE_MAX_DEPTH = 1024
+	PSAMPLE_MAX_DEPTH = 1024,
+	PSAMPLE_WINDOW_SIZE = 1024
 };
 
 /* A thread at one instant. */
@@ -10568,10 +10591,25 @@ struct psample_site {
 	struct psample_rule rule;
 };
 
+/* What the frame at a place on some stack was last seen to return to. */
+struct psample_caller {
+	psample_word inner_sp, sp;
+	psample_word link;    /* 0 if to nothing */
+	uint32_t inner_start; /* of that frame's function */
+	int is_last;
+};
+
+enum {
+	PSAMPLE_PAIRS_PER_CALLER = 4
+};
+
 struct psample_unwinder {
 	struct psample_site *sites; /* in pairs, the newer first */
 	uint32_t nr_pairs;
 	uint32_t nr_examined; /* sites so far, which is what takes time */
+	struct psample_caller *callers;
+	int wants_callers; /* some were missed, so the next whole stack is kept
+			    */
 	struct psample_fde_indexes *indexes;
 	struct psample_decoder *decoder;
 };
@@ -12526,6 +12564,33 @@ static uint64_t psample_decode_start(struct psample_decoder *decoder,
 	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
 }
 
+/* Whether the function at @from may end with a jump to the one at @to. */
+static int psample_may_jump(struct psample_decoder *decoder, struct psample_elf *elf,
+			    uint64_t from, uint64_t to)
+{
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	struct psample_paths *search = &decoder->search;
+	uint32_t goal;
+
+	if (arch->methods.may_jump)
+		return arch->methods.may_jump(elf, from, to);
+	if (!psample_decoder_open(decoder, elf, from))
+		return 0;
+	goal = psample_instruction_around(&search->code, (uint32_t)to);
+	search->fuel = PSAMPLE_MAX_VISITS;
+	psample_paths_begin(search,
+			    psample_instruction_around(&search->code,
+						       (uint32_t)from),
+			    goal);
+	while (psample_paths_next(search))
+		if (search->event == PSAMPLE_AT_GOAL ||
+		    (search->event == PSAMPLE_AT_JUMP &&
+		     !psample_is_initial(&search->destination,
+					 arch->roles[PSAMPLE_RETURN])))
+			return 1;
+	return 0;
+}
+
 /*
  * PSAMPLE_CALL or PSAMPLE_PADDING if @address follows one, on any architecture.
  * A direct call sets *@callee.
@@ -12589,11 +12654,15 @@ static struct psample_unwinder *psample_unwinder_new(struct psample_memory *memo
 	unwinder->nr_pairs = nr_pairs;
 	unwinder->sites =
 		(struct psample_site *)psample_alloc(memory, nr_pairs * pair);
+	unwinder->callers = (struct psample_caller *)psample_alloc(
+		memory, nr_pairs / PSAMPLE_PAIRS_PER_CALLER *
+				sizeof(*unwinder->callers));
 	unwinder->indexes =
 		(struct psample_fde_indexes *)psample_alloc(memory, indexes);
 	unwinder->decoder = (struct psample_decoder *)psample_alloc(
 		memory, sizeof(*unwinder->decoder));
-	if (unwinder->sites && unwinder->indexes && unwinder->decoder)
+	if (unwinder->sites && unwinder->callers && unwinder->indexes &&
+	    unwinder->decoder)
 		return unwinder;
 	psample_unwinder_free(unwinder, memory);
 	return NULL;
@@ -12606,6 +12675,7 @@ static void psample_unwinder_free(struct psample_unwinder *unwinder,
 		return;
 	psample_free(memory, unwinder->decoder);
 	psample_free(memory, unwinder->indexes);
+	psample_free(memory, unwinder->callers);
 	psample_free(memory, unwinder->sites);
 	psample_free(memory, unwinder);
 }
@@ -12803,6 +12873,12 @@ enum {
 	PSAMPLE_DOUBT = 4
 };
 
+/* A piece of the thread's own stack, as it is now. */
+struct psample_window {
+	psample_word start;
+	uint8_t bytes[PSAMPLE_WINDOW_SIZE];
+};
+
 /* A walk, standing in one frame. */
 struct psample_unwinding {
 	struct psample_unwinder *unwinder;
@@ -12810,9 +12886,11 @@ struct psample_unwinding {
 	const struct psample_locator *locator;
 	const struct psample_arch *arch;
 	struct psample_trace *trace;
-	psample_word mask;   /* of the task's word */
-	int native;	     /* its words are ours */
-	psample_word bottom; /* the address of the stack copy */
+	psample_word mask;	/* of the task's word */
+	int native;		/* its words are ours */
+	psample_word bottom;	/* the address of the stack copy */
+	psample_word link_slot; /* where the last return address lay, or 0 */
+	struct psample_window *window; /* if the walk may go past the copy */
 
 	psample_word sp, values[PSAMPLE_NR_ROLES]; /* the pc is the first */
 	unsigned known;				   /* a bit for each */
@@ -12821,8 +12899,9 @@ struct psample_unwinding {
 	int by_record;	      /* a frame pointer led here, unconfirmed */
 
 	uint32_t lost; /* a bit for each of those that no longer holds */
-	int doubt;  /* for this many frames, only a sure sign ends the stack */
-	int unsure; /* it ended without one */
+	int doubt;   /* for this many frames, only a sure sign ends the stack */
+	int ran_out; /* of the copy */
+	int unsure;  /* it ended without one */
 
 	/* The way out of the frame. */
 	psample_word address;		 /* of its site, if it is .readable */
@@ -12840,6 +12919,17 @@ struct psample_unwinding {
  */
 static int psample_cross_gap(const struct psample_unwinding *stuck,
 			     const struct psample_unwinding *beyond);
+
+/* The bytes of the word at @address in the thread itself, or NULL. */
+static const uint8_t *psample_live_word(const struct psample_unwinding *walk,
+					psample_word address);
+
+/* Walks to the end, and keeps each frame's caller. Returns whether it is whole.
+ */
+static int psample_learn_callers(struct psample_unwinding *walk);
+
+/* Goes on from the copy's @last frame. Returns whether that made it whole. */
+static int psample_walk_past_copy(const struct psample_unwinding *last);
 
 /* ---- src/lib/unwind/walk.c ---- */
 /* A frame pointer further from sp than this is taken for something else. */
@@ -12864,18 +12954,23 @@ static int psample_unwind_load(struct psample_unwinding *walk, psample_word addr
 {
 	const struct psample_snapshot *snapshot = walk->snapshot;
 	psample_word offset = (address - walk->bottom) & walk->mask;
+	const uint8_t *bytes = offset < snapshot->stack_size &&
+					       snapshot->stack_size - offset >=
+						       snapshot->word ?
+				       snapshot->stack + offset :
+				       psample_live_word(walk, address);
 
-	if (offset >= snapshot->stack_size ||
-	    snapshot->stack_size - offset < snapshot->word)
-		return psample_unwind_end(
-			walk, snapshot->cut && address >= walk->bottom ?
-				      PSAMPLE_STACK_COPY_TOO_SMALL :
-				      PSAMPLE_STACK_BAD_RETURN);
+	walk->ran_out = !bytes && address >= walk->bottom;
+	if (!bytes)
+		return psample_unwind_end(walk,
+					  snapshot->cut && walk->ran_out ?
+						  PSAMPLE_STACK_COPY_TOO_SMALL :
+						  PSAMPLE_STACK_BAD_RETURN);
 	if (walk->native) {
-		memcpy(value, snapshot->stack + offset, sizeof(*value));
+		memcpy(value, bytes, sizeof(*value));
 	} else {
-		struct psample_cursor cur = psample_cursor_over(
-			snapshot->stack + offset, snapshot->word);
+		struct psample_cursor cur =
+			psample_cursor_over(bytes, snapshot->word);
 
 		cur.big_endian = snapshot->big_endian;
 		*value = (psample_word)psample_get(&cur, snapshot->word);
@@ -12966,6 +13061,8 @@ static int psample_unwind_recover(struct psample_unwinding *walk, unsigned role,
 	if (slot < walk->sp && !walk->returned && role != PSAMPLE_RETURN)
 		return psample_unwind_register(walk, walk->arch->roles[role],
 					       value);
+	if (role == PSAMPLE_RETURN)
+		walk->link_slot = slot;
 	return psample_unwind_load(walk, slot, value);
 }
 
@@ -13262,6 +13359,9 @@ static void psample_unwind_run(struct psample_unwinding *walk)
 			walk->known |= 1u << role;
 		}
 		used += (uint32_t)rule->offset;
+		walk->link_slot =
+			walk->bottom + used +
+			(psample_word)rule->saved[PSAMPLE_RETURN].offset;
 		rule = &site->rule;
 		walk->near_entry = site->near_entry;
 		walk->address = site->address;
@@ -13325,6 +13425,7 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 					   struct psample_trace *trace)
 {
 	struct psample_unwinding walk, last;
+	unsigned first = trace->depth;
 	int goes_on;
 
 	last.trace = NULL;
@@ -13346,6 +13447,18 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 				return PSAMPLE_STACK_WHOLE;
 			trace->places[trace->depth++] = caller;
 		}
+	}
+	if (walk.outcome && walk.ran_out && last.trace && locator->peek &&
+	    psample_walk_past_copy(&last))
+		return PSAMPLE_STACK_WHOLE;
+	if (!walk.outcome && !walk.unsure && unwinder->wants_callers) {
+		unwinder->wants_callers = 0;
+		trace->depth = first;
+		if (psample_unwind_begin(&walk, unwinder, snapshot, locator,
+					 trace) &&
+		    psample_unwind_enter(&walk))
+			psample_learn_callers(&walk);
+		return walk.outcome;
 	}
 	if (walk.unsure && last.readable)
 		psample_unwind_check_end(&last);
@@ -13583,6 +13696,157 @@ static int psample_cross_gap(const struct psample_unwinding *stuck,
 	memmove(place, gap.above + stale, count * sizeof(*place));
 	trace->depth = (unsigned)(place - trace->places) + count;
 	return 1;
+}
+
+/* ---- src/lib/unwind/past_copy.c ---- */
+/*
+ * The two ways past the end of the copy. The first is the thread's own memory,
+ * where outer frames seldom change between a sample and its walk. They count if
+ * they still hold the copy's last return address and agree with their calls.
+ * Failing that, a function at the very same place on the stack is taken to have
+ * the caller that it was last seen to have there.
+ */
+
+static const uint8_t *psample_live_word(const struct psample_unwinding *walk,
+					psample_word address)
+{
+	const struct psample_locator *locator = walk->locator;
+	struct psample_window *window = walk->window;
+	psample_word start = address & ~(psample_word)(PSAMPLE_WINDOW_SIZE - 1);
+
+	if (!window || !start || address % walk->snapshot->word ||
+	    (start != window->start &&
+	     !locator->peek(locator->context, start, window->bytes)))
+		return NULL;
+	window->start = start;
+	return window->bytes + (address - start);
+}
+
+static int psample_holds_last_link(const struct psample_unwinding *walk)
+{
+	const struct psample_snapshot *snapshot = walk->snapshot;
+	const uint8_t *now = psample_live_word(walk, walk->link_slot);
+
+	return !walk->link_slot ||
+	       (now &&
+		!memcmp(now,
+			snapshot->stack +
+				((walk->link_slot - walk->bottom) & walk->mask),
+			snapshot->word));
+}
+
+/* Whether the call in this frame cannot have led to the function at @start. */
+static int psample_called_another(const struct psample_unwinding *walk,
+				  uint32_t start)
+{
+	const struct psample_place *place =
+		&walk->trace->places[walk->trace->depth - 1];
+	struct psample_unwinder *unwinder = walk->unwinder;
+	struct psample_site *site;
+
+	if (!walk->returned || !walk->readable || !start ||
+	    place->elf != place[-1].elf)
+		return 0;
+	site = psample_site_at(unwinder, place->elf, walk->address, 1);
+	if (!site->callee || site->callee == start)
+		return 0;
+	/* A PLT stub is the start of no function. */
+	if (site->callee == psample_function_start(unwinder, place->elf,
+						   site->callee) &&
+	    !(PSAMPLE_WITH_DECODE &&
+	      psample_may_jump(unwinder->decoder, place->elf, site->callee,
+			       start)))
+		return 1;
+	/* As an indirect call, it needs no second search. */
+	site->callee = 0;
+	return 0;
+}
+
+static uint32_t psample_frame_start(const struct psample_unwinding *walk)
+{
+	const struct psample_trace *trace = walk->trace;
+
+	if (!walk->readable)
+		return 0;
+	return psample_site_start(walk->unwinder,
+				  trace->places[trace->depth - 1].elf,
+				  walk->address, walk->returned);
+}
+
+static struct psample_caller *
+psample_caller_at(const struct psample_unwinder *unwinder, psample_word sp)
+{
+	uint32_t count = unwinder->nr_pairs / PSAMPLE_PAIRS_PER_CALLER;
+
+	return &unwinder->callers[(uint32_t)sp * 0x9e3779b1u >> 16 &
+				  (count - 1)];
+}
+
+static int psample_learn_callers(struct psample_unwinding *walk)
+{
+	struct psample_caller caller;
+
+	do {
+		unsigned depth = walk->trace->depth;
+
+		caller.inner_sp = walk->sp;
+		caller.inner_start = psample_frame_start(walk);
+		caller.is_last = !psample_unwind_leave(walk) ||
+				 !psample_unwind_enter(walk);
+		if (caller.is_last && walk->outcome != PSAMPLE_STACK_WHOLE)
+			return 0;
+		if (!caller.is_last && walk->window &&
+		    psample_called_another(walk, caller.inner_start))
+			return 0;
+		caller.sp = walk->sp;
+		caller.link = walk->trace->depth > depth ?
+				      walk->values[PSAMPLE_RETURN] :
+				      0;
+		/* A leaf without a frame shares its place with its caller. */
+		if (caller.sp != caller.inner_sp || caller.is_last)
+			*psample_caller_at(walk->unwinder, caller.inner_sp) =
+				caller;
+	} while (!caller.is_last);
+	return 1;
+}
+
+static int psample_recall_callers(struct psample_unwinding *walk)
+{
+	const struct psample_caller *caller;
+
+	do {
+		caller = psample_caller_at(walk->unwinder, walk->sp);
+		if (caller->inner_sp != walk->sp || !caller->inner_start ||
+		    caller->inner_start != psample_frame_start(walk))
+			return 0;
+		if (!caller->link)
+			return 1;
+		walk->sp = caller->sp;
+		walk->values[PSAMPLE_RETURN] = caller->link;
+		walk->returned = 1;
+	} while (psample_unwind_enter(walk));
+	return caller->is_last && walk->outcome == PSAMPLE_STACK_WHOLE;
+}
+
+static int psample_walk_past_copy(const struct psample_unwinding *last)
+{
+	struct psample_unwinding walk = *last;
+	unsigned depth = walk.trace->depth;
+	struct psample_window window;
+
+	window.start = 0;
+	walk.window = &window;
+	/* Only a sure sign ends a stack that may have changed. */
+	walk.doubt = PSAMPLE_MAX_DEPTH;
+	if (psample_holds_last_link(&walk) && psample_learn_callers(&walk))
+		return 1;
+	walk = *last;
+	walk.trace->depth = depth;
+	if (psample_recall_callers(&walk))
+		return 1;
+	walk.trace->depth = depth;
+	walk.unwinder->wants_callers = 1;
+	return 0;
 }
 #endif /* PSAMPLE_CORE */
 
@@ -14448,6 +14712,10 @@ static int psample_jit_step(uint32_t pid, uint32_t uid,
 /* ---- src/lib/stacks/stacks.h ---- */
 /* The stages that give a sample its whole stack. */
 
+enum {
+	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long)
+};
+
 /* What a source knows of a sample's stack. */
 struct psample_raw_stack {
 	const uint64_t *chain; /* the kernel's own walk */
@@ -14476,6 +14744,7 @@ struct psample_walker {
 	/* A walk that meets new code after this CPU time drops its sample. */
 	uint64_t deadline;
 	int interrupted;
+	unsigned hurry; /* for so many polls, samples should not wait */
 	uint32_t
 		nr_examined; /* the unwinder's, at the last look at the clock */
 	uint64_t outcomes[PSAMPLE_NR_OUTCOMES];
@@ -14486,7 +14755,6 @@ struct psample_walker {
 #include <sys/utsname.h>
 
 enum {
-	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long),
 	/* Enough to get out of the innermost functions that have no frame. */
 	PSAMPLE_FP_STACK_COPY = 256,
 	PSAMPLE_LONGEST_CHAIN = 4352 /* bytes, with the registers */
@@ -14668,8 +14936,18 @@ static void psample_locate_kernel(struct psample_kernel_code *code,
 /* ---- src/lib/stacks/walker.c ---- */
 /* From a sample's addresses and registers to its frames. */
 
+/* Old C libraries lack the number, and then the call just fails. */
+#ifdef SYS_process_vm_readv
+#define PSAMPLE_SYS_READ_PROCESS SYS_process_vm_readv
+#else
+#define PSAMPLE_SYS_READ_PROCESS (-1L)
+#endif
+
 enum {
-	PSAMPLE_SLICES_PER_LISTING = 8 /* of the kernel's modules */
+	PSAMPLE_SLICES_PER_LISTING = 8, /* of the kernel's modules */
+	/* While walks read threads, polls come before those can move far. */
+	PSAMPLE_HURRIED_POLLS = 64,
+	PSAMPLE_HURRIED_DELAY = 2000000 /* nanoseconds */
 };
 
 /* The sample whose user stack is being walked. */
@@ -14768,6 +15046,29 @@ static void psample_follow_chain(struct psample_subject *subject,
 	}
 }
 
+/* Reads @count pieces, each an address and a size, into @size @bytes. */
+static int psample_read_thread(uint32_t tid, uintptr_t (*pieces)[2], long count,
+			       void *bytes, size_t size)
+{
+	uintptr_t to[] = { (uintptr_t)bytes, size };
+
+	return psample_syscall(PSAMPLE_SYS_READ_PROCESS, (long)tid, to, 1L,
+			       pieces, count, 0L) == (long)size;
+}
+
+static int psample_peek(void *context, uint64_t address, void *bytes)
+{
+	struct psample_subject *subject = (struct psample_subject *)context;
+	const struct psample_record *record = subject->record;
+	uintptr_t piece[] = { (uintptr_t)address, PSAMPLE_WINDOW_SIZE };
+
+	if (!psample_read_thread(record->tid, &piece, 1, bytes, piece[1]))
+		return 0;
+	if (record->stack->snapshot.cut)
+		subject->walker->hurry = PSAMPLE_HURRIED_POLLS;
+	return 1;
+}
+
 /*
  * The kernel's copy ends at a page that was never touched, as in a large
  * buffer. Reading a byte of each maps the page of zeros there, for the samples
@@ -14776,9 +15077,7 @@ static void psample_follow_chain(struct psample_subject *subject,
 static void psample_bridge_hole(uint32_t tid,
 				const struct psample_snapshot *snapshot)
 {
-#ifdef SYS_process_vm_readv
 	char bytes[16];
-	uintptr_t to[] = { (uintptr_t)bytes, sizeof(bytes) };
 	uintptr_t from[sizeof(bytes)][2];
 	/* A copy may stop a little short of the page that failed. */
 	uintptr_t hole = (uintptr_t)psample_snapshot_sp(snapshot) +
@@ -14789,12 +15088,7 @@ static void psample_bridge_hole(uint32_t tid,
 		from[i][0] = hole;
 		from[i][1] = 1;
 	}
-	psample_syscall(SYS_process_vm_readv, (long)tid, to, 1L, from, (long)i,
-			0L);
-#else
-	(void)tid;
-	(void)snapshot;
-#endif
+	psample_read_thread(tid, from, sizeof(bytes), bytes, sizeof(bytes));
 }
 
 /* Returns 1 + the walk's outcome, or 0 if there was nothing to walk. */
@@ -14802,7 +15096,8 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 				       const uint64_t *chain, unsigned length,
 				       struct psample_trace *trace)
 {
-	const struct psample_locator locator = { psample_locate, subject };
+	struct psample_locator locator = { psample_locate, psample_peek,
+					   subject };
 	const struct psample_record *record = subject->record;
 	const struct psample_snapshot *snapshot = &record->stack->snapshot;
 	struct psample_walker *walker = subject->walker;
@@ -14822,6 +15117,9 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 		/* In exec and exit, they belong to a program that has gone. */
 		return 0;
 	}
+	/* Whoever asks for a small copy wants short walks. */
+	if (snapshot->cut && snapshot->stack_size < PSAMPLE_DEFAULT_STACK_COPY)
+		locator.peek = NULL;
 	if (walker->stage.setup->stacks == PSAMPLE_STACKS_FP)
 		outcome = psample_unwind_chain(walker->unwinder, snapshot,
 					       chain, length, &locator, trace);
@@ -14947,6 +15245,10 @@ static int psample_walker_take(struct psample_stage *stage,
 		walker->kernel.listed &= walker->tracker->nr_slices %
 						 PSAMPLE_SLICES_PER_LISTING !=
 					 0;
+	} else if (record->type == PSAMPLE_RECORD_WORK && walker->hurry) {
+		walker->hurry--;
+		if (!record->count || record->count > PSAMPLE_HURRIED_DELAY)
+			record->count = PSAMPLE_HURRIED_DELAY;
 	} else if (record->type == PSAMPLE_RECORD_FINISH) {
 		psample_explain_stacks(walker);
 	} else if (record->type == PSAMPLE_RECORD_CLOSE) {
@@ -15273,6 +15575,7 @@ static void psample_work_off(struct psample_backlog *backlog,
 			     struct psample_record *work)
 {
 	int polite = backlog->oldest && !backlog->nr_slices &&
+		     !backlog->walker->hurry &&
 		     psample_backlog_room(backlog) > backlog->size / 2 &&
 		     psample_cpus_are_busy(backlog->stage.setup);
 	uint64_t deadline = polite ? psample_polite_deadline(backlog) :
@@ -19639,6 +19942,7 @@ void psample_close(struct psample *ps)
 #undef PSAMPLE_CARRIES
 #undef PSAMPLE_MAGIC
 #undef PSAMPLE_IF
+#undef PSAMPLE_SYS_READ_PROCESS
 #undef PSAMPLE_FIRST_PID_NAMESPACE
 #undef PSAMPLE_ARMOR_DIGITS
 #endif

@@ -49,7 +49,7 @@ while True:
     text = json.dumps([{"n": i, "word": str(i * 7919)} for i in range(500)], indent=1)
     sorted(json.loads(text), key=lambda item: re.sub(r"(.)\1", "", item["word"]))
     zlib.compress(text.encode())'"""
-PAGES = "ab -q -n 5000 -c 4 http://127.0.0.1/index.html"
+PAGES = "ab -q -k -n 5000 -c 4 http://127.0.0.1/index.html"
 
 PROGRAMS = {
     "BusyBox": Program("busybox", """sh -c 'while :; do
@@ -60,7 +60,7 @@ PROGRAMS = {
         " --resolve localhost:4433:127.0.0.1 --retry 9 --retry-connrefused",
         "openssl s_server -accept 127.0.0.1:4433 -cert cert.pem -key key.pem -www", 3),
     "dnsmasq": Program(
-        "dnsmasq-base", "dnsmasq -d -R -h -z -a 127.0.0.1 -A /lan/127.0.0.2 -q", QUERIES),
+        "dnsmasq-base", "dnsmasq -d -R -h -z -a 127.0.0.1 -A /lan/127.0.0.2 -q", QUERIES, 4),
     "dropbear": Program(
         "dropbear-bin", "dropbear -F -E -r host.key -p 127.0.0.1:22",
         "dbclient -y -y -i user.key root@127.0.0.1 head -c 200000 /dev/zero"),

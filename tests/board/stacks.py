@@ -179,7 +179,8 @@ def check_obstacles(label, capture, names):
 
 def check_deep(label, capture):
     """A stack that has changed since its sample is left incomplete; about a tenth have."""
-    deep = {stack: n for stack, n in user_stacks(capture).items() if stack[-2:] == ("descend", "spin")}
+    deep = {stack: n for stack, n in user_stacks(capture).items()
+            if stack[-2:] == ("descend", "spin")}
     truth = ("main", "repeat", "in_deep", "dive", *["descend"] * 101, "spin")
     check_rare(f"{label}, false", deep,
                lambda stack: not is_incomplete(stack) and stack[-len(truth):] != truth, 0)

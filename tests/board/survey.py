@@ -73,7 +73,7 @@ def profile(board, program):
         setsid sh -c {shlex.quote('exec ' + program.command)} >/dev/null 2>log & busy=$!
         setsid sh -c {shlex.quote(load)} >/dev/null 2>&1 & load=$!
         sleep {program.warm_up}
-        {perf * WITH_PERF} psample record -g -F 331 -p $busy --duration {SECONDS}
+        {perf * WITH_PERF} psample record -g -F 499 -p $busy --duration {SECONDS}
         status=$?
         kill -9 -$busy -$load || tail log >&2
         exit $status""")
@@ -90,7 +90,8 @@ def perf_share(board):
         return (any("__libc_start_main" in rest for _, rest in frames) or "/ld" in outermost
                 or "/libc.so" in outermost and 0 <= int(address, 16) - clone < 256)
 
-    text = run(board, "perf script --kallsyms /dev/null --no-inline --max-stack 1024 -F tid,ip,sym,dso")
+    text = run(board, "perf script --kallsyms /dev/null --no-inline --max-stack 1024 "
+                      "-F tid,ip,sym,dso")
     samples = [re.findall(r"^\t *(\w+) (.*)", sample, re.M) for sample in text.split("\n\n")[:-1]]
     return sum(bool(frames) and is_whole(frames) for frames in samples) / max(len(samples), 1)
 
