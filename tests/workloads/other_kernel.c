@@ -118,7 +118,7 @@ void *mmap64(void *start, size_t size, int protection, int flags, int fd,
 	     off64_t offset)
 {
 	if (getenv("RING") && flags == MAP_SHARED)
-		return errno = atoi(getenv("RING")), MAP_FAILED;
+		return errno = atoi(setting("RING", "")), MAP_FAILED;
 	return mmap(start, size, protection, flags, fd, offset);
 }
 
