@@ -16628,7 +16628,8 @@ static struct psample_spans *psample_add_spans(struct psample_pipeline *pipeline
 enum {
 	PSAMPLE_USER_TIME,
 	PSAMPLE_SYSTEM_TIME,
-	PSAMPLE_OTHER_TIME, /* stolen, idle or in interrupts */
+	PSAMPLE_IDLE_TIME,
+	PSAMPLE_OTHER_TIME, /* stolen, or in interrupts */
 	PSAMPLE_NR_TIMES
 };
 
@@ -16710,9 +16711,10 @@ static void psample_read_cpu_times(struct psample_books *books)
 				psample_parse(&line, 10) * PSAMPLE_MS_PER_TICK;
 		ms[PSAMPLE_USER_TIME] = ticks[0] + ticks[1];
 		ms[PSAMPLE_SYSTEM_TIME] = ticks[2];
+		ms[PSAMPLE_IDLE_TIME] = ticks[3] + ticks[4];
 		ms[PSAMPLE_OTHER_TIME] = ticks[7];
-		for (i = 3; setup->cpu_wide && i < 7; i++)
-			ms[PSAMPLE_OTHER_TIME] += ticks[i];
+		if (setup->cpu_wide)
+			ms[PSAMPLE_OTHER_TIME] += ticks[5] + ticks[6];
 		if (cpu < setup->nr_cpus)
 			psample_note_times(&books->accounts[cpu].times, ms,
 					   books->running);
@@ -16783,6 +16785,28 @@ static uint64_t psample_write_off(struct psample_books *books,
 	return record->weight;
 }
 
+/*
+ * An idle CPU may take no samples, so a whole one owes only its time @awake.
+ * /proc has two accounts of that, and each shows the least that is missing:
+ * its ticks are lost with ours when timers come late, and what is not idle
+ * includes the idle task's interrupts.
+ */
+static uint64_t psample_missing_awake(const struct psample_event *event,
+				      const struct psample_account *account,
+				      const uint64_t *times, uint64_t awake)
+{
+	uint64_t ticked = PSAMPLE_MIN(
+		psample_excess(awake, times[PSAMPLE_OTHER_TIME]),
+		times[PSAMPLE_USER_TIME] + times[PSAMPLE_SYSTEM_TIME]);
+	uint64_t by_ticks = psample_excess(
+		ticked, account->busy + psample_excused(event, times, ticked));
+	uint64_t by_idling = psample_excess(
+		awake, account->sampled + psample_excused(event, times, awake));
+
+	return psample_excess(PSAMPLE_MAX(by_ticks, by_idling),
+			      PSAMPLE_TIME_SLACK);
+}
+
 /* Returns what the CPU owed. A clock runs on through time that is stolen. */
 static uint64_t psample_balance_cpu(struct psample_books *books,
 				    struct psample_record *record)
@@ -16794,28 +16818,22 @@ static uint64_t psample_balance_cpu(struct psample_books *books,
 		&books->accounts[record->event * setup->nr_cpus +
 				 (unsigned)record->cpu];
 	const uint64_t *times = books->accounts[record->cpu].times.sum;
-	uint64_t all = psample_due(event, books->source->read(books->source,
+	uint64_t due = psample_due(event, books->source->read(books->source,
 							      record->event,
 							      record->cpu));
-	uint64_t due = all, missing = psample_excess(all, account->sampled),
-		 excused;
+	uint64_t missing = psample_excess(due, account->sampled);
 
-	if (psample_is_clock(event))
-		due = psample_excess(all, times[PSAMPLE_OTHER_TIME]);
 	if (psample_is_clock(event) && setup->cpu_wide) {
-		/*
-		 * An idle CPU may take no samples, so only busy time is owed.
-		 */
-		due = PSAMPLE_MIN(due, times[PSAMPLE_USER_TIME] +
-					       times[PSAMPLE_SYSTEM_TIME]);
-		excused = account->busy + psample_excused(event, times, due) +
-			  PSAMPLE_TIME_SLACK;
-	} else {
-		excused = account->sampled +
-			  psample_excused(event, books->times.sum,
-					  ledger->counter.running_ns);
+		due = psample_excess(due, times[PSAMPLE_IDLE_TIME]);
+		missing = psample_missing_awake(event, account, times, due);
+	} else if (psample_is_clock(event)) {
+		due = psample_excess(due, times[PSAMPLE_OTHER_TIME]);
+		missing = psample_excess(
+			due,
+			account->sampled +
+				psample_excused(event, books->times.sum,
+						ledger->counter.running_ns));
 	}
-	missing = PSAMPLE_MIN(missing, psample_excess(due, excused));
 	/*
 	 * With a period that varies, one CPU's samples can stand for another's.
 	 */

@@ -10,7 +10,8 @@
 enum {
 	PSAMPLE_USER_TIME,
 	PSAMPLE_SYSTEM_TIME,
-	PSAMPLE_OTHER_TIME, /* stolen, idle or in interrupts */
+	PSAMPLE_IDLE_TIME,
+	PSAMPLE_OTHER_TIME, /* stolen, or in interrupts */
 	PSAMPLE_NR_TIMES
 };
 
