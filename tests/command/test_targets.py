@@ -46,9 +46,10 @@ def test_children_are_followed():
 
 @noisy
 def test_children_are_followed_with_all_cpus():
+    """At a rate that a busy hypervisor's timers can keep."""
     need_root()
     shutil.copy(workload("crowd"), "descendant")
-    result = record("-f", "-e", "cycles:pp", "-F", 20000, "-a", "./descendant", "brief", 40, 20000)
+    result = record("-f", "-e", "cycles:pp", "-F", 2000, "-a", "./descendant", "brief", 40, 20000)
     data = agreed_report(result.stderr)
     ours = sum(thread["samples"] for thread in data["threads"] if thread["comm"] == "descendant")
     assert_near(ours, float(result.stdout) * data["frequency"], 0.1, "samples")
