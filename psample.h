@@ -1067,9 +1067,7 @@ struct psample_lines {
 };
 
 /* ---- src/lib/base/system.c ---- */
-/*
- * Some 32-bit kernels have only the calls with 64-bit times, and old ones none.
- */
+/* Some 32-bit kernels have only the 64-bit calls, and old ones lack them. */
 static uint64_t psample_ask_clock(long call, long call64, long clock)
 {
 	long narrow[2] = { 0, 0 };
@@ -1143,9 +1141,7 @@ static int psample_read_text(int fd, char *text, size_t size)
 	return length;
 }
 
-/*
- * Reads up to @size - 1 bytes and adds a NUL. Returns their number or -errno.
- */
+/* Reads up to @size - 1 bytes and adds a NUL. Returns how many, or -errno. */
 static int psample_read_file(const char *path, char *text, size_t size)
 {
 	return psample_read_text(psample_open_file(path, NULL), text, size);
@@ -2193,10 +2189,7 @@ struct psample_record {
 	uint32_t parent_pid, parent_tid;
 	struct psample_mmap mmap;
 
-	/*
-	 * From perf events: whose event wrote it, and a sample's further
-	 * fields.
-	 */
+	/* From perf events: which one wrote it, and a sample's other fields. */
 	uint64_t id;
 	uint32_t writer, rest_size;
 	const uint8_t *rest;
@@ -2204,9 +2197,7 @@ struct psample_record {
 };
 
 /* ---- src/lib/kernel/parse.h ---- */
-/*
- * From the bytes that the kernel writes to a ring, to the pipeline's records.
- */
+/* From the bytes in a ring to the pipeline's records. */
 
 /* Where the time is in a record of that type and size. */
 static inline uint32_t
@@ -2365,10 +2356,7 @@ static int psample_record_parse(struct psample_record *record, const void *bytes
 }
 
 /* ---- src/lib/kernel/ring.h ---- */
-/*
- * The rings that the kernel fills, one for each CPU by its number, read in time
- * order.
- */
+/* The rings that the kernel fills, one for each CPU, read in time order. */
 
 /* Positions wrap at 32 bits, which every CPU loads and stores atomically. */
 struct psample_ring {
@@ -2472,9 +2460,7 @@ static struct psample_ring *psample_rings_next(struct psample_rings *rings)
 	for (ring = rings->ring; ring < rings->ring + rings->count; ring++) {
 		uint32_t taken = ring->tail - ring->released;
 
-		/*
-		 * In batches, since the kernel writes to the same cache line.
-		 */
+		/* In batches, since the kernel writes to that cache line. */
 		if (taken >= rings->size / 8 ||
 		    (taken && ring->tail == ring->head))
 			psample_ring_release(rings, ring);
@@ -2813,9 +2799,7 @@ struct psample_source {
 	uint32_t ring_size;  /* in bytes; 0 if it has no rings */
 };
 
-/*
- * Where a stage stands. Those of one rank stand in the order of their adding.
- */
+/* Where a stage stands. Those of one rank stand in the order of adding. */
 enum psample_rank {
 	PSAMPLE_BEFORE_BOOKS,
 	PSAMPLE_AT_BOOKS,
@@ -2960,9 +2944,7 @@ psample_event_attr(const struct psample_perf *perf, unsigned index)
 	attr.precise_ip = event->precise_ip & 3u;
 	attr.sample_period = event->period ? event->period : event->frequency;
 	attr.freq = !event->period && event->frequency;
-	/*
-	 * With a fixed period, this makes a software event sample every time.
-	 */
+	/* With a fixed period, this makes software events sample always. */
 	if (attr.freq)
 		attr.sample_type |= PSAMPLE_PERF_SAMPLE_PERIOD;
 	return attr;
@@ -3586,9 +3568,7 @@ static void psample_flush_losses(const struct psample_perf *perf, unsigned cpu)
 	close(fd);
 }
 
-/*
- * Records and reads tell of the same losses; @total is all that one knows of.
- */
+/* Records and reads tell of the same losses; @total is what one of them has. */
 static void psample_count_losses(struct psample_perf *perf,
 				 struct psample_record *record, uint64_t total)
 {
@@ -3596,9 +3576,7 @@ static void psample_count_losses(struct psample_perf *perf,
 	perf->lost_told += record->count;
 }
 
-/*
- * At a stop, gives the losses that no record has told. Says if a ring filled.
- */
+/* At a stop, gives the losses that no record told. Says if a ring filled. */
 static int psample_settle_losses(struct psample_perf *perf,
 				 struct psample_record *record)
 {
@@ -3663,10 +3641,7 @@ static int psample_perf_next(struct psample_source *source,
 		psample_count_losses(perf, record,
 				     perf->lost_in_records += record->count);
 	psample_perf_identify(perf, record);
-	/*
-	 * An old kernel's clock is its own, but no record comes from the
-	 * future.
-	 */
+	/* An old kernel has its own clock, but no record is of the future. */
 	if (!perf->attr.use_clockid &&
 	    (int64_t)(source->drained_to - record->time) < perf->clock_offset)
 		perf->clock_offset =
@@ -5580,9 +5555,7 @@ static int psample_is_same_code(const struct psample_module *a,
 		a->elf->file.modified == b->elf->file.modified);
 }
 
-/*
- * Adds the mapping of @record. If @before had another there, it holds @since.
- */
+/* Adds the mapping of @record; from @since on, if @before had another there. */
 static void psample_add_mapping(struct psample_tracker *tracker,
 				const struct psample_record *record,
 				const struct psample_space *before,
@@ -5603,9 +5576,7 @@ static void psample_add_mapping(struct psample_tracker *tracker,
 		mapping.module = psample_module_get(
 			&tracker->modules, record->pid, mmap, record->time);
 	if (!mapping.module) {
-		/*
-		 * Even without its module, it must hide what was there before.
-		 */
+		/* Even so, it must hide what was there before. */
 		psample_tell(&setup->log, PSAMPLE_WARNING,
 			     PSAMPLE_DIAG_TASKS_FULL);
 		mapping.module = tracker->unknown;
@@ -5616,9 +5587,7 @@ static void psample_add_mapping(struct psample_tracker *tracker,
 		psample_find_moved_text(&tracker->modules, record->pid, old,
 					&mapping);
 #endif
-	/*
-	 * The file may be gone before it is sampled; but /proc lists too many.
-	 */
+	/* The file may go before it is sampled; but /proc lists too many. */
 	if (record->type == PSAMPLE_RECORD_MMAP ||
 	    setup->scope != PSAMPLE_WHOLE_CPUS || old)
 		psample_module_read(&tracker->modules, mapping.module,
@@ -5648,9 +5617,7 @@ static void psample_track_mmap(struct psample_tracker *tracker,
 	struct psample_process *process =
 		psample_process_find(&tracker->tasks, record->pid);
 
-	/*
-	 * It may undo what /proc said later, and what redoes that may be lost.
-	 */
+	/* It may undo what /proc said later, and the redoing may be lost. */
 	process->known_at = PSAMPLE_MIN(process->known_at, record->time);
 	psample_add_mapping(tracker, record, process->space, 0);
 }
@@ -5764,9 +5731,7 @@ static void psample_track_sample(struct psample_tracker *tracker,
 	const struct psample_process *process;
 	const struct psample_thread *thread;
 
-	/*
-	 * A task that is being reaped, or in another pid namespace, has no IDs.
-	 */
+	/* A task has no IDs while it is reaped, or in another pid namespace. */
 	if (record->pid == UINT32_MAX || record->tid == UINT32_MAX ||
 	    (!record->tid && in_user))
 		record->pid = record->tid = UINT32_MAX;
@@ -6699,9 +6664,7 @@ static void psample_pipeline_finish(struct psample_pipeline *pipeline)
 	pipeline->phase = PSAMPLE_FINISHED;
 }
 
-/*
- * A caller that ignores the descriptor and comes seldom must not fall behind.
- */
+/* A caller that ignores the descriptor and comes seldom must keep up too. */
 static uint64_t psample_poll_deadline(struct psample_pipeline *pipeline)
 {
 	uint64_t since = pipeline->behind_since;
@@ -6906,9 +6869,7 @@ static void psample_wake_in(const struct psample_waiter *waiter, uint64_t delay)
 #endif
 
 /* ---- src/lib/capture/format.h ---- */
-/*
- * The numbers of docs/capture-format.md, shared by the writer and the reader.
- */
+/* The numbers of docs/capture-format.md, for the writer and the reader. */
 
 #define PSAMPLE_MAGIC "\x89PS"
 
@@ -7053,9 +7014,7 @@ enum psample_stat {
 };
 
 /* ---- src/lib/pipeline/interval.h ---- */
-/*
- * What the record of a wait or a span has besides. The record's time ends it.
- */
+/* The rest of a wait's or a span's record, whose time is the end. */
 
 struct psample_interval {
 	uint64_t start;
@@ -7120,9 +7079,7 @@ struct psample_hooks {
 	/* Unless NULL, it is called first, and may set a source of its own. */
 	int (*before)(struct psample_parts *parts,
 		      const struct psample_config *config);
-	/*
-	 * Unless NULL, it may add stages and events before those are attached.
-	 */
+	/* Unless NULL, it may add stages and events before the attaching. */
 	int (*after)(struct psample_parts *parts,
 		     const struct psample_config *config);
 	int polls_often; /* so the caller can do without psample_fd() */
@@ -16834,9 +16791,7 @@ static uint64_t psample_balance_cpu(struct psample_books *books,
 				psample_excused(event, books->times.sum,
 						ledger->counter.running_ns));
 	}
-	/*
-	 * With a period that varies, one CPU's samples can stand for another's.
-	 */
+	/* If the period varies, one CPU's samples can stand for another's. */
 	if (!event->period)
 		missing = PSAMPLE_MIN(
 			missing,
@@ -16866,9 +16821,7 @@ static void psample_balance(struct psample_books *books, unsigned index,
 	record.event = index;
 	record.time = time;
 	ledger->counter = books->source->read(books->source, index, -1);
-	/*
-	 * Only with rings is there a count for each CPU, and it may be others'.
-	 */
+	/* Only rings give a count for each CPU, and it may be of others. */
 	if (!books->source->ring_size)
 		due = ledger->counter.running_ns;
 	else if (!setup->cpu_wide || setup->scope == PSAMPLE_WHOLE_CPUS)
@@ -16886,9 +16839,7 @@ static void psample_balance(struct psample_books *books, unsigned index,
 		ledger->unsampled, due);
 }
 
-/*
- * That reads every thread's counters, so with many threads it is done seldom.
- */
+/* That reads every thread's counters, so with many it is done seldom. */
 static void psample_balance_all(struct psample_books *books, uint64_t time)
 {
 	const struct psample_setup *setup = books->stage.setup;

@@ -43,9 +43,7 @@ enum fact {
 /* Such as "short-tasks"; NULL for a code that this psample does not know. */
 const char *diagnostic_name(unsigned code);
 
-/*
- * The pattern of its cause and of the remedies that apply, until the next call.
- */
+/* The pattern of its cause and its remedies; it lasts until the next call. */
 const char *advise(const struct psample_diagnostic *diagnostic, unsigned facts);
 
 #endif

@@ -84,9 +84,7 @@ _Noreturn void die(int status, const char *format, ...) PSAMPLE_PRINTF(2);
 /* Exits, saying that errno kept our output from being written. */
 _Noreturn void die_of_standard_output(void);
 
-/*
- * Up to 1 KiB, unbuffered: for what the mini build prints, as it has no stdio.
- */
+/* Up to 1 KiB, unbuffered: for the mini build, which has no stdio. */
 void write_text(int fd, const char *format, ...) PSAMPLE_PRINTF(2);
 
 /* A file under a draft name: a run that never starts replaces nothing. */

@@ -32,9 +32,7 @@ struct psample_hooks {
 	/* Unless NULL, it is called first, and may set a source of its own. */
 	int (*before)(struct psample_parts *parts,
 		      const struct psample_config *config);
-	/*
-	 * Unless NULL, it may add stages and events before those are attached.
-	 */
+	/* Unless NULL, it may add stages and events before the attaching. */
 	int (*after)(struct psample_parts *parts,
 		     const struct psample_config *config);
 	int polls_often; /* so the caller can do without psample_fd() */

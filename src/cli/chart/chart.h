@@ -21,9 +21,7 @@ enum paint {
 	NR_PAINTS
 };
 
-/*
- * Those of one row do not overlap, and each lies within one of the row above.
- */
+/* Those of a row do not overlap, and each lies within one of the row above. */
 struct bar {
 	uint64_t start, end;
 	const char *label;

@@ -128,9 +128,7 @@ void add_samples(struct portion *portion, uint64_t samples, uint64_t weight)
 static void add_side(struct comparison *comparison, enum side side)
 {
 	struct profile *profile = &comparison->profiles[side];
-	/*
-	 * By change: the last count that it got, so that recursion counts once.
-	 */
+	/* The last count that each change got, so recursion counts once. */
 	const struct count **last = profile_alloc(
 		profile, comparison->changes.array.count + 1, sizeof(void *));
 

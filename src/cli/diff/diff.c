@@ -325,10 +325,7 @@ static int give_verdict(const struct diff *diff)
 		    diff->doubt);
 		return STATUS_FAILURE;
 	}
-	/*
-	 * The total's cost includes what is unsampled, so its growth is
-	 * certain.
-	 */
+	/* The total includes what is unsampled, so its growth is certain. */
 	if (!(count && comparison->counts_unsampled) &&
 	    (is_blind(diff, NEW) || is_blind(diff, OLD)))
 		return STATUS_FAILURE;

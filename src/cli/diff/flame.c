@@ -1,6 +1,4 @@
-/*
- * A differential flame graph: the new profile's calls, against the old one's.
- */
+/* A differential flame graph: the new profile's calls, against the old. */
 #include "cli/export/flame.h"
 
 #include "cli/views/summary.h"

@@ -20,9 +20,7 @@ struct trial {
 		said[PSAMPLE_NR_CODES]; /* by code, else zeros */
 };
 
-/*
- * Opens a handle, and if @run, keeps busy for a sample. Lasts until the next.
- */
+/* Opens a handle, and if @run, works for a sample. Lasts until the next. */
 const struct trial *try_config(struct psample_config config, bool run);
 
 #endif

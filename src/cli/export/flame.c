@@ -84,10 +84,7 @@ static unsigned blend(unsigned from, unsigned to, unsigned percent)
 	return (from * (100 - percent) + to * percent) / 100;
 }
 
-/*
- * A name keeps its shade from one graph to the next; a change pales with its
- * heat.
- */
+/* A name keeps its shade in every graph; a small change is paler. */
 static struct colour colour_of(const struct box *box)
 {
 	struct colour own = paints[box->paint].colour;

@@ -127,9 +127,7 @@ static const char *unit_of(const struct event *event)
 	return is_clock(event) ? "nanoseconds" : "count";
 }
 
-/*
- * For each event: its samples, their weight, and that with any waiting added.
- */
+/* For each event: its samples, their weight, and that with waiting added. */
 static void put_types(struct pprof *pprof)
 {
 	struct profile *profile = pprof->profile;

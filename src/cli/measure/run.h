@@ -104,9 +104,7 @@ unsigned last_diagnostic(void);
 /* run.c */
 uint64_t now_ms(void);
 
-/*
- * Holds COMMAND, makes it the target if there is no other, and takes signals.
- */
+/* Holds COMMAND, makes it the default target, and takes signals. */
 void prepare_run(struct run *run, void (*prepare_child)(void));
 
 /* Exits with the status for an error of psample_open(). */

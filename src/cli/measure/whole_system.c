@@ -1,6 +1,4 @@
-/*
- * The stage that makes a profile of the whole system tell whose time is whose.
- */
+/* The stage that tells whose time is whose, when all CPUs are sampled. */
 #include "lib/kernel/parse.h"
 #include "lib/stacks/stacks.h"
 #include "run.h"

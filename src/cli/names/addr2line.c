@@ -86,9 +86,7 @@ static void run(struct addr2line *addr2line, struct tool *tool,
 							NULL,
 					"--no-demangle",
 					NULL };
-	/*
-	 * At first binutils give a static inlined function its caller's name.
-	 */
+	/* At first binutils give a static inline its caller's name. */
 	uint32_t times = strstr(base_name(program), "llvm") ? 1 : 2;
 
 	*tool = (struct tool){ .job = profile_format(

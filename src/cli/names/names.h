@@ -25,15 +25,11 @@ struct names_options {
 	const char *addr2line;
 };
 
-/*
- * Each takes its flag's value; exits with a message if it cannot be searched.
- */
+/* Each takes its flag's value, or exits if that cannot be searched. */
 void names_add_dir(struct names_options *options, const char *path);
 void names_add_source_dir(struct names_options *options, const char *path);
 
-/*
- * Finds the modules' files, names frames from them, and says what is missing.
- */
+/* Finds the modules' files, names frames, and says what is missing. */
 void names_resolve(struct profile *profile,
 		   const struct names_options *options);
 

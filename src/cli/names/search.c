@@ -109,9 +109,7 @@ static uint32_t checksum_after_strip(struct source *source)
 	return checksum;
 }
 
-/*
- * Then equal code proves too little: the two may differ in their names alone.
- */
+/* Then equal code proves too little: the two may differ in names alone. */
 static bool shared_its_path(struct profile *profile,
 			    const struct module *module)
 {

@@ -117,9 +117,7 @@ void tool_start(struct tool *tool, const char *const arguments[])
 		tool_fail(tool, strerror(errno));
 		return;
 	}
-	/*
-	 * If that is ignored, as it may be by inheritance, no status is kept.
-	 */
+	/* If that is ignored, as it may be inherited, no status is kept. */
 	signal(SIGCHLD, SIG_DFL);
 	tool->pid = fork();
 	if (!tool->pid)

@@ -78,9 +78,7 @@ static bool starts_chain(const struct process *process, bool has_command)
 	return !process->parent || process->flags & PROCESS_OLDER;
 }
 
-/*
- * One that only sits there, like init or a shell at its prompt, delays nobody.
- */
+/* One that only sits there, like init or an idle shell, delays nobody. */
 static bool is_bystander(const struct process *process)
 {
 	if (has_ended(process) || process->flags & PROCESS_IS_COMMAND)

@@ -1,9 +1,7 @@
 #include "folds.h"
 
 enum {
-	/*
-	 * One that takes a fiftieth of the whole is not folded with the unlike.
-	 */
+	/* One that takes a fiftieth of the whole only folds with its like. */
 	STANDS_OUT = 50
 };
 

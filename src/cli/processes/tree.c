@@ -31,9 +31,7 @@ static const char *name_of(struct profile *profile,
 	return process->comm;
 }
 
-/*
- * It starts at the name: folders and an interpreter would push that off a line.
- */
+/* It starts at the name, which folders and an interpreter would push out. */
 static const char *line_of(struct profile *profile,
 			   const struct process *process)
 {

@@ -217,9 +217,7 @@ static bool has_stopped(const struct task *task, siginfo_t *stop)
 	return !trace(PTRACE_GETSIGINFO, task->tid, 0, (long)stop);
 }
 
-/*
- * Reaps it, or lets it go if that is wanted. Returns whether it is still held.
- */
+/* Reaps it, or lets it go if that is wanted. Says whether it is still held. */
 static bool attend_to(const struct task *task)
 {
 	struct position at;

@@ -143,9 +143,7 @@ static void weigh_deferred(struct capture_events *events, uint64_t average)
 	}
 }
 
-/*
- * The last header's events come first; captures add up only if they share it.
- */
+/* The last header's events come first; only captures that share it add up. */
 static void rank_events(struct capture_events *events)
 {
 	const struct event *own = events->by_number[0].event, *first = NULL;

@@ -88,9 +88,7 @@ static const char *function_name(struct profile *profile,
 		return frame->name;
 	if (module->kind == PSAMPLE_KIND_LABEL || hidden)
 		return module->path;
-	/*
-	 * Nothing tells where its functions start: each address would be one.
-	 */
+	/* Nothing tells where its functions start: each address is one. */
 	if (module->kind == PSAMPLE_KIND_ANONYMOUS && for_people)
 		return profile_format(profile, "%s+?", base_name(module->path));
 	return profile_format(profile, "%s+0x%llx", base_name(module->path),

@@ -10,9 +10,7 @@
  */
 void find_interrupt_work(struct profile *profile, const struct event *event);
 
-/*
- * Gives each interrupt's counts to "[irq]" or "[softirq]", not to its victim.
- */
+/* Gives an interrupt's counts to "[irq]" or "[softirq]", not to its victim. */
 void detach_interrupts(struct profile *profile, const struct event *event);
 
 /* A capture without stacks has the kernel's callers only for those two. */

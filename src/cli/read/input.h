@@ -16,10 +16,7 @@ struct input {
 /* Adds it to @profile, or exits with a message. */
 void read_input(struct profile *profile, const struct input *input);
 
-/*
- * Exits with a message if writing @output, which may be NULL, would replace
- * @input.
- */
+/* Exits if writing @output, which may be NULL, would replace @input. */
 void keep_apart(const char *input, const char *output);
 
 /* As with record, "-" is standard output, and an old file becomes PATH.old. */

@@ -7,9 +7,7 @@
 /* What the host's search for symbol files came to. */
 struct unnamed_search {
 	bool had_dirs; /* --symbol-dir was given */
-	/*
-	 * A file that has the module's name but is of another build, or NULL.
-	 */
+	/* A file with the module's name but of another build, or NULL. */
 	const char *(*rival_of)(const void *context, uint32_t module);
 	const void *context;
 };

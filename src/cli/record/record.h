@@ -31,9 +31,7 @@ struct recording {
 	struct sink sink;
 };
 
-/*
- * background.c: returns in the recorder, whose parent waits for the next call.
- */
+/* background.c: returns in the recorder; its parent waits for the next call. */
 void enter_background(void);
 void leave_parent(void);
 void let_go_of_pipes(void);
@@ -51,9 +49,7 @@ void end_sink(struct recording *recording);
 /* delay.c: waits out -D, and makes targets of the children born meanwhile. */
 void follow_through_delay(struct run *run, struct psample_setup *setup);
 
-/*
- * family.c: of whole CPUs' records, keeps those of the target and its children.
- */
+/* family.c: of whole CPUs' records, keeps the target's and its children's. */
 void add_family_filter(struct psample_parts *parts);
 
 /* processes.c. @command is its pid, or 0. */

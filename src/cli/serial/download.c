@@ -1,6 +1,4 @@
-/*
- * The board prints a file a block at a time, with the best tools that it has.
- */
+/* The board prints a file a block at a time, with its best tools. */
 #include "download.h"
 
 #include <sys/stat.h>

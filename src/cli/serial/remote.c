@@ -121,10 +121,7 @@ void plan_remote_run(struct remote_run *run, const char *name,
 		    "a capture is not text; redirect it, or give -o FILE");
 }
 
-/*
- * Listens for @ms, or until the capture ends, a key is typed or there is an
- * interruption.
- */
+/* Listens for @ms, or until the capture's end, a key or a signal. */
 static bool hears_news(struct agent *agent, int64_t ms, int *key)
 {
 	int64_t deadline = milliseconds() + ms;

@@ -1,6 +1,4 @@
-/*
- * Running one of psample's commands on the board, and keeping its result here.
- */
+/* Running a psample command on the board, and keeping its result here. */
 #ifndef SERIAL_REMOTE_H
 #define SERIAL_REMOTE_H
 

@@ -3,9 +3,7 @@
 #include "stalls.h"
 
 enum {
-	/*
-	 * A hover shows a stack's innermost frames, and a stall's first parts.
-	 */
+	/* A hover shows the innermost frames, and a stall's first parts. */
 	SHOWN_FRAMES = 24,
 	SHOWN_PARTS = 4
 };

@@ -53,9 +53,7 @@ void print_on_page(struct page *page, const char *format, ...)
 			 PSAMPLE_MIN(page->width - 1, sizeof(line) - 1) + 1,
 			 format, args);
 	va_end(args);
-	/*
-	 * Names come from the profiled program, and must not drive a terminal.
-	 */
+	/* The program chooses its names, and must not drive a terminal. */
 	for (char *at = line; *at; at++)
 		if (*at < ' ' || *at > '~')
 			*at = '?';
@@ -110,9 +108,7 @@ static void choose_key(struct group *key, enum grouping grouping,
 		name = verdict->handler;
 	} else if (grouping == BY_COMMAND || !id ||
 		   !psample_task_exists((uint32_t)id)) {
-		/*
-		 * A script's short programs only show when they are added up.
-		 */
+		/* A script's short programs only show when added up. */
 		name = sample->comm;
 	} else {
 		key->id = id;

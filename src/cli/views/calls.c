@@ -205,10 +205,7 @@ static uint32_t climb(struct tree *tree, struct climber *climbers,
 	return nr_kept;
 }
 
-/*
- * From its innermost call of the focus, or else from the call that it counts
- * in.
- */
+/* From its innermost call of the focus, or else from the call it counts in. */
 static uint32_t climb_from(const struct profile *profile,
 			   const struct count *count, const bool *focus)
 {

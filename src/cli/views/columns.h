@@ -4,9 +4,7 @@
 
 #include "views.h"
 
-/*
- * @text, or @title if that is NULL, and a blank. Returns the width they took.
- */
+/* @text, or @title if that is NULL, and a blank. Returns their width. */
 unsigned print_column(struct output *out, const char *title, const char *text);
 
 /*

@@ -41,10 +41,7 @@ static void charge_self(struct row *row, struct row *asker,
 		row->unnamed += self->counts[RUNNING];
 }
 
-/*
- * The rows of a node's callers that may take its waiting, as waiting_call()
- * would.
- */
+/* The rows of a node's callers that waiting_call() may give its waiting to. */
 struct askers {
 	uint32_t call, user;
 };

@@ -148,9 +148,7 @@ static void print_keys(struct output *out, const struct layout *layout,
 	}
 }
 
-/*
- * A process goes by the last name of its main thread, or else by any thread's.
- */
+/* A process goes by its main thread's last name, or else by any thread's. */
 static void name_processes(struct profile *profile, struct rows *rows)
 {
 	struct psample_table processes;

@@ -41,9 +41,7 @@ static void print_node(struct printer *printer, const struct node *node,
 	unsigned levels = guide->depth;
 
 	print(out, " ");
-	/*
-	 * Past half of a terminal's room, a number stands for the outer guides.
-	 */
+	/* Past half the terminal, a number stands for the outer guides. */
 	if (out->columns && levels > PSAMPLE_MAX(room, 3)) {
 		print(out, "%-4u", levels);
 		levels = PSAMPLE_MAX(room, 3) - 2;

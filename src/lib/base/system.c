@@ -1,9 +1,7 @@
 #include "system.h"
 #include "format.h"
 
-/*
- * Some 32-bit kernels have only the calls with 64-bit times, and old ones none.
- */
+/* Some 32-bit kernels have only the 64-bit calls, and old ones lack them. */
 static uint64_t psample_ask_clock(long call, long call64, long clock)
 {
 	long narrow[2] = { 0, 0 };

@@ -73,9 +73,7 @@ size_t psample_read_memory(uint32_t tid, uint64_t address, void *bytes,
  */
 int psample_open_file(const char *path, struct stat *status);
 
-/*
- * Reads up to @size - 1 bytes and adds a NUL. Returns their number or -errno.
- */
+/* Reads up to @size - 1 bytes and adds a NUL. Returns how many, or -errno. */
 int psample_read_file(const char *path, char *text, size_t size);
 
 /* The same from @fd, which it closes, and which may be a negative errno. */

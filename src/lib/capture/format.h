@@ -1,6 +1,4 @@
-/*
- * The numbers of docs/capture-format.md, shared by the writer and the reader.
- */
+/* The numbers of docs/capture-format.md, for the writer and the reader. */
 #ifndef PSAMPLE_PROFILE_FORMAT_H
 #define PSAMPLE_PROFILE_FORMAT_H
 

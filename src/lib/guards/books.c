@@ -170,9 +170,7 @@ static uint64_t psample_balance_cpu(struct psample_books *books,
 				psample_excused(event, books->times.sum,
 						ledger->counter.running_ns));
 	}
-	/*
-	 * With a period that varies, one CPU's samples can stand for another's.
-	 */
+	/* If the period varies, one CPU's samples can stand for another's. */
 	if (!event->period)
 		missing = PSAMPLE_MIN(
 			missing,
@@ -202,9 +200,7 @@ static void psample_balance(struct psample_books *books, unsigned index,
 	record.event = index;
 	record.time = time;
 	ledger->counter = books->source->read(books->source, index, -1);
-	/*
-	 * Only with rings is there a count for each CPU, and it may be others'.
-	 */
+	/* Only rings give a count for each CPU, and it may be of others. */
 	if (!books->source->ring_size)
 		due = ledger->counter.running_ns;
 	else if (!setup->cpu_wide || setup->scope == PSAMPLE_WHOLE_CPUS)
@@ -222,9 +218,7 @@ static void psample_balance(struct psample_books *books, unsigned index,
 		ledger->unsampled, due);
 }
 
-/*
- * That reads every thread's counters, so with many threads it is done seldom.
- */
+/* That reads every thread's counters, so with many it is done seldom. */
 static void psample_balance_all(struct psample_books *books, uint64_t time)
 {
 	const struct psample_setup *setup = books->stage.setup;

@@ -1,6 +1,4 @@
-/*
- * From the bytes that the kernel writes to a ring, to the pipeline's records.
- */
+/* From the bytes in a ring to the pipeline's records. */
 #ifndef PSAMPLE_KERNEL_PARSE_H
 #define PSAMPLE_KERNEL_PARSE_H
 

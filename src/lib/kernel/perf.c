@@ -101,9 +101,7 @@ static void psample_flush_losses(const struct psample_perf *perf, unsigned cpu)
 	close(fd);
 }
 
-/*
- * Records and reads tell of the same losses; @total is all that one knows of.
- */
+/* Records and reads tell of the same losses; @total is what one of them has. */
 static void psample_count_losses(struct psample_perf *perf,
 				 struct psample_record *record, uint64_t total)
 {
@@ -111,9 +109,7 @@ static void psample_count_losses(struct psample_perf *perf,
 	perf->lost_told += record->count;
 }
 
-/*
- * At a stop, gives the losses that no record has told. Says if a ring filled.
- */
+/* At a stop, gives the losses that no record told. Says if a ring filled. */
 static int psample_settle_losses(struct psample_perf *perf,
 				 struct psample_record *record)
 {
@@ -178,10 +174,7 @@ static int psample_perf_next(struct psample_source *source,
 		psample_count_losses(perf, record,
 				     perf->lost_in_records += record->count);
 	psample_perf_identify(perf, record);
-	/*
-	 * An old kernel's clock is its own, but no record comes from the
-	 * future.
-	 */
+	/* An old kernel has its own clock, but no record is of the future. */
 	if (!perf->attr.use_clockid &&
 	    (int64_t)(source->drained_to - record->time) < perf->clock_offset)
 		perf->clock_offset =

@@ -76,9 +76,7 @@ psample_event_attr(const struct psample_perf *perf, unsigned index)
 	attr.precise_ip = event->precise_ip & 3u;
 	attr.sample_period = event->period ? event->period : event->frequency;
 	attr.freq = !event->period && event->frequency;
-	/*
-	 * With a fixed period, this makes a software event sample every time.
-	 */
+	/* With a fixed period, this makes software events sample always. */
 	if (attr.freq)
 		attr.sample_type |= PSAMPLE_PERF_SAMPLE_PERIOD;
 	return attr;

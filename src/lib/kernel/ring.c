@@ -77,9 +77,7 @@ struct psample_ring *psample_rings_next(struct psample_rings *rings)
 	for (ring = rings->ring; ring < rings->ring + rings->count; ring++) {
 		uint32_t taken = ring->tail - ring->released;
 
-		/*
-		 * In batches, since the kernel writes to the same cache line.
-		 */
+		/* In batches, since the kernel writes to that cache line. */
 		if (taken >= rings->size / 8 ||
 		    (taken && ring->tail == ring->head))
 			psample_ring_release(rings, ring);

@@ -1,7 +1,4 @@
-/*
- * The rings that the kernel fills, one for each CPU by its number, read in time
- * order.
- */
+/* The rings that the kernel fills, one for each CPU, read in time order. */
 #ifndef PSAMPLE_KERNEL_RING_H
 #define PSAMPLE_KERNEL_RING_H
 

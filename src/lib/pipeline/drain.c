@@ -104,9 +104,7 @@ void psample_pipeline_finish(struct psample_pipeline *pipeline)
 	pipeline->phase = PSAMPLE_FINISHED;
 }
 
-/*
- * A caller that ignores the descriptor and comes seldom must not fall behind.
- */
+/* A caller that ignores the descriptor and comes seldom must keep up too. */
 static uint64_t psample_poll_deadline(struct psample_pipeline *pipeline)
 {
 	uint64_t since = pipeline->behind_since;

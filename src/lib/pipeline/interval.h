@@ -1,6 +1,4 @@
-/*
- * What the record of a wait or a span has besides. The record's time ends it.
- */
+/* The rest of a wait's or a span's record, whose time is the end. */
 #ifndef PSAMPLE_PIPELINE_INTERVAL_H
 #define PSAMPLE_PIPELINE_INTERVAL_H
 

@@ -39,9 +39,7 @@ static int psample_is_same_code(const struct psample_module *a,
 		a->elf->file.modified == b->elf->file.modified);
 }
 
-/*
- * Adds the mapping of @record. If @before had another there, it holds @since.
- */
+/* Adds the mapping of @record; from @since on, if @before had another there. */
 static void psample_add_mapping(struct psample_tracker *tracker,
 				const struct psample_record *record,
 				const struct psample_space *before,
@@ -62,9 +60,7 @@ static void psample_add_mapping(struct psample_tracker *tracker,
 		mapping.module = psample_module_get(
 			&tracker->modules, record->pid, mmap, record->time);
 	if (!mapping.module) {
-		/*
-		 * Even without its module, it must hide what was there before.
-		 */
+		/* Even so, it must hide what was there before. */
 		psample_tell(&setup->log, PSAMPLE_WARNING,
 			     PSAMPLE_DIAG_TASKS_FULL);
 		mapping.module = tracker->unknown;
@@ -75,9 +71,7 @@ static void psample_add_mapping(struct psample_tracker *tracker,
 		psample_find_moved_text(&tracker->modules, record->pid, old,
 					&mapping);
 #endif
-	/*
-	 * The file may be gone before it is sampled; but /proc lists too many.
-	 */
+	/* The file may go before it is sampled; but /proc lists too many. */
 	if (record->type == PSAMPLE_RECORD_MMAP ||
 	    setup->scope != PSAMPLE_WHOLE_CPUS || old)
 		psample_module_read(&tracker->modules, mapping.module,
@@ -106,9 +100,7 @@ void psample_track_mmap(struct psample_tracker *tracker,
 	struct psample_process *process =
 		psample_process_find(&tracker->tasks, record->pid);
 
-	/*
-	 * It may undo what /proc said later, and what redoes that may be lost.
-	 */
+	/* It may undo what /proc said later, and the redoing may be lost. */
 	process->known_at = PSAMPLE_MIN(process->known_at, record->time);
 	psample_add_mapping(tracker, record, process->space, 0);
 }

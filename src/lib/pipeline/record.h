@@ -60,10 +60,7 @@ struct psample_record {
 	uint32_t parent_pid, parent_tid;
 	struct psample_mmap mmap;
 
-	/*
-	 * From perf events: whose event wrote it, and a sample's further
-	 * fields.
-	 */
+	/* From perf events: which one wrote it, and a sample's other fields. */
 	uint64_t id;
 	uint32_t writer, rest_size;
 	const uint8_t *rest;

@@ -57,9 +57,7 @@ struct psample_source {
 	uint32_t ring_size;  /* in bytes; 0 if it has no rings */
 };
 
-/*
- * Where a stage stands. Those of one rank stand in the order of their adding.
- */
+/* Where a stage stands. Those of one rank stand in the order of adding. */
 enum psample_rank {
 	PSAMPLE_BEFORE_BOOKS,
 	PSAMPLE_AT_BOOKS,

@@ -64,9 +64,7 @@ static void psample_track_sample(struct psample_tracker *tracker,
 	const struct psample_process *process;
 	const struct psample_thread *thread;
 
-	/*
-	 * A task that is being reaped, or in another pid namespace, has no IDs.
-	 */
+	/* A task has no IDs while it is reaped, or in another pid namespace. */
 	if (record->pid == UINT32_MAX || record->tid == UINT32_MAX ||
 	    (!record->tid && in_user))
 		record->pid = record->tid = UINT32_MAX;
