@@ -358,6 +358,8 @@ enum psample_module_kind {
 	PSAMPLE_KIND_LABEL
 };
 
+typedef int psample_compare_fn(const void *first, const void *second);
+
 /* ---- src/lib/base/checksum.c ---- */
 /* CRC-32, four bits at a time, so that the table takes 64 bytes. */
 
@@ -400,31 +402,40 @@ static void psample_swap(uint8_t *a, uint8_t *b, size_t size)
 	}
 }
 
-/* As qsort(), which may allocate. */
-static void psample_sort(void *items, size_t count, size_t size,
-			 int (*compare)(const void *, const void *))
+/* The same in short steps, from 0 up. Returns 0 once all is in order. */
+static int psample_sort_step(void *items, size_t count, size_t size,
+			     psample_compare_fn *compare, size_t step)
 {
 	uint8_t *heap = (uint8_t *)items;
-	size_t unbuilt = count / 2, root, child;
+	size_t root = 0, child;
 
-	while (count > 1) {
-		if (unbuilt)
-			unbuilt--;
-		else
-			psample_swap(heap, heap + --count * size, size);
-		for (root = unbuilt; 2 * root + 1 < count; root = child) {
-			child = 2 * root + 1;
-			if (child + 1 < count &&
-			    compare(heap + child * size,
-				    heap + (child + 1) * size) < 0)
-				child++;
-			if (compare(heap + root * size, heap + child * size) >=
-			    0)
-				break;
-			psample_swap(heap + root * size, heap + child * size,
-				     size);
-		}
+	if (step < count / 2) {
+		root = count / 2 - 1 - step;
+	} else if (step - count / 2 + 1 < count) {
+		count -= step - count / 2 + 1;
+		psample_swap(heap, heap + count * size, size);
+	} else {
+		return 0;
 	}
+	for (; (child = 2 * root + 1) < count; root = child) {
+		if (child + 1 < count &&
+		    compare(heap + child * size, heap + (child + 1) * size) < 0)
+			child++;
+		if (compare(heap + root * size, heap + child * size) >= 0)
+			break;
+		psample_swap(heap + root * size, heap + child * size, size);
+	}
+	return 1;
+}
+
+/* As qsort(), which may allocate. */
+static void psample_sort(void *items, size_t count, size_t size,
+			 psample_compare_fn *compare)
+{
+	size_t step = 0;
+
+	while (psample_sort_step(items, count, size, compare, step))
+		step++;
 }
 
 /* ---- src/lib/base/format.h ---- */
@@ -491,9 +502,15 @@ static void psample_field_digits(struct psample_conversion *field, char *end,
 {
 	char *at = end;
 
-	do
-		*--at = "0123456789abcdef"[value % base];
-	while (value /= base);
+	/* Small cores divide 64 bits slowly. */
+	do {
+		uint64_t rest = PSAMPLE_WITH_PROFILE && value <= UINT32_MAX ?
+					(uint32_t)value / base :
+					value / base;
+
+		*--at = "0123456789abcdef"[value - rest * base];
+		value = rest;
+	} while (value);
 	field->text = at;
 	field->size = (size_t)(end - at);
 }
@@ -742,17 +759,22 @@ static struct psample_piece *psample_carve(struct psample_memory *memory,
 	return NULL;
 }
 
+static int psample_fits(const struct psample_memory *memory, size_t units)
+{
+	return !memory->limit ||
+	       memory->used + units * sizeof(struct psample_piece) <=
+		       memory->limit;
+}
+
 /* Zeroed; NULL past the limit. */
 static void *psample_alloc(struct psample_memory *memory, size_t size)
 {
 	struct psample_piece *piece;
 	size_t units = size / sizeof(*piece) + 2;
 
-	if (size > SIZE_MAX / 2)
+	if (size > SIZE_MAX / 2 || !psample_fits(memory, units))
 		return NULL;
 	size = units * sizeof(*piece);
-	if (memory->limit && memory->used + size > memory->limit)
-		return NULL;
 	if (memory->block)
 		piece = psample_carve(memory, units);
 	else if (memory->allocate)
@@ -788,6 +810,35 @@ static void psample_free(struct psample_memory *memory, void *pointer)
 		free(piece);
 }
 
+/*
+ * Moves @used bytes to a place of @size. realloc() moves the pages of a large
+ * array, where a copy would take milliseconds on a slow core.
+ */
+static void *psample_enlarge(struct psample_memory *memory, void *old,
+			     size_t used, size_t size)
+{
+	struct psample_piece *piece = (struct psample_piece *)old;
+	size_t units = size / sizeof(*piece) + 2;
+	void *moved;
+
+	if (PSAMPLE_WITH_PROFILE && old && !memory->block &&
+	    !memory->allocate && psample_fits(memory, units)) {
+		piece = (struct psample_piece *)realloc(piece - 1,
+							units * sizeof(*piece));
+		if (!piece)
+			return NULL;
+		memory->used += (units - piece->units) * sizeof(*piece);
+		piece->units = units;
+		return piece + 1;
+	}
+	moved = psample_alloc(memory, size);
+	if (moved && old) {
+		memcpy(moved, old, used);
+		psample_free(memory, old);
+	}
+	return moved;
+}
+
 /* Appends @count zeroed items of @size bytes; returns the first, or NULL. */
 static void *psample_array_add(struct psample_memory *memory,
 			       struct psample_array *array, size_t size,
@@ -802,12 +853,10 @@ static void *psample_array_add(struct psample_memory *memory,
 
 		if (capacity > UINT32_MAX || capacity * size > SIZE_MAX / 2)
 			return NULL;
-		items = (char *)psample_alloc(memory, (size_t)capacity * size);
+		items = (char *)psample_enlarge(memory, items, used,
+						(size_t)capacity * size);
 		if (!items)
 			return NULL;
-		if (array->items)
-			memcpy(items, array->items, used);
-		psample_free(memory, array->items);
 		array->items = items;
 		array->capacity = (uint32_t)capacity;
 	}
@@ -837,19 +886,17 @@ static void psample_array_free(struct psample_memory *memory,
 /* ---- src/lib/base/table.h ---- */
 /* A hash table that numbers its items 1, 2, 3... as they are added. */
 
-/* An item starts with its key: a multiple of 4 bytes, with no padding. */
+/*
+ * It grows by one bucket at a time (linear hashing), so no addition stalls.
+ * An item starts with its key: a multiple of 4 bytes, with no padding.
+ */
 struct psample_table {
 	struct psample_memory *memory;
 	struct psample_array array;
-	uint32_t *slots, nr_slots;
+	struct psample_array buckets; /* at least as many as items */
+	uint32_t mask;		      /* covers their indexes */
 	uint16_t item_size, key_size;
 };
-
-/* The ID of the item with @key, or 0. */
-static uint32_t psample_table_find(const struct psample_table *table, const void *key);
-
-/* The same, but adds a missing item, zeroed past its key; 0 means no room. */
-static uint32_t psample_table_add(struct psample_table *table, const void *key);
 
 /* NULL for ID 0. The pointer lasts until the table changes. */
 static inline void *psample_table_at(const struct psample_table *table,
@@ -868,19 +915,12 @@ static inline void *psample_table_item(const struct psample_table *table,
 					    NULL;
 }
 
-static inline void *psample_table_lookup(const struct psample_table *table,
-					 const void *key)
-{
-	return psample_table_at(table, psample_table_find(table, key));
-}
-
-static inline void *psample_table_get(struct psample_table *table,
-				      const void *key)
-{
-	return psample_table_at(table, psample_table_add(table, key));
-}
-
 /* ---- src/lib/base/table.c ---- */
+/* The first item in a bucket; and after the item of that index, the next. */
+struct psample_bucket {
+	uint32_t first, next;
+};
+
 static void psample_table_init(struct psample_table *table,
 			       struct psample_memory *memory, size_t item_size,
 			       size_t key_size)
@@ -899,91 +939,110 @@ static uint32_t psample_key_word(const void *key, unsigned offset)
 	return word;
 }
 
-/* The slot that holds @key, or the empty one where it belongs. */
-static uint32_t *psample_table_slot(const struct psample_table *table,
+/* The link to the item with @key, or the empty one where it belongs. */
+static uint32_t *psample_table_link(const struct psample_table *table,
 				    const void *key)
 {
-	uint32_t hash = 0, *slot;
-	unsigned i;
+	struct psample_bucket *buckets =
+		(struct psample_bucket *)table->buckets.items;
+	unsigned size = table->key_size, i = 0;
+	uint32_t hash = 0, *link;
 
-	for (i = 0; i < table->key_size; i += 4) {
-		hash = (hash ^ psample_key_word(key, i)) * 0x9e3779b1;
-		hash ^= hash >> 15;
-	}
-	for (;; hash++) {
-		const void *item;
+	do
+		hash = (hash ^ hash >> 15 ^ psample_key_word(key, i)) *
+		       0x9e3779b1;
+	while ((i += 4) < size);
+	hash = (hash ^ hash >> 15) & table->mask;
+	if (hash >= table->buckets.count)
+		hash &= table->mask >> 1;
+	for (link = &buckets[hash].first; *link;
+	     link = &buckets[*link - 1].next) {
+		const char *item = (const char *)table->array.items +
+				   (size_t)(*link - 1) * table->item_size;
 
-		slot = &table->slots[hash & (table->nr_slots - 1)];
-		item = psample_table_at(table, *slot);
-		if (!item)
-			return slot;
 		for (i = 0;
 		     psample_key_word(item, i) == psample_key_word(key, i);)
-			if ((i += 4) == table->key_size)
-				return slot;
+			if ((i += 4) == size)
+				return link;
 	}
+	return link;
 }
 
-static void psample_table_place(struct psample_table *table, uint32_t id)
+/* Links the item @id in. Returns the one that followed it before. */
+static uint32_t psample_table_place(struct psample_table *table, uint32_t id)
 {
-	*psample_table_slot(table, psample_table_at(table, id)) = id;
+	struct psample_bucket *bucket =
+		(struct psample_bucket *)table->buckets.items + (id - 1);
+	uint32_t next = bucket->next;
+
+	bucket->next = 0;
+	*psample_table_link(table, psample_table_at(table, id)) = id;
+	return next;
 }
 
+/* The ID of the item with @key, or 0. */
 static uint32_t psample_table_find(const struct psample_table *table, const void *key)
 {
-	return table->slots ? *psample_table_slot(table, key) : 0;
+	return table->array.count ? *psample_table_link(table, key) : 0;
 }
 
+/* A new bucket takes about half the items of an old one. Says if it could. */
+static int psample_table_split(struct psample_table *table)
+{
+	uint32_t index = table->buckets.count, id;
+	struct psample_bucket *old;
+
+	if (!psample_array_add(table->memory, &table->buckets, sizeof(*old), 1))
+		return 0;
+	table->mask |= index;
+	old = (struct psample_bucket *)table->buckets.items +
+	      (index & table->mask >> 1);
+	id = old->first;
+	for (old->first = 0; id;)
+		id = psample_table_place(table, id);
+	return 1;
+}
+
+/* The same, but adds a missing item, zeroed past its key; 0 means no room. */
 static uint32_t psample_table_add(struct psample_table *table, const void *key)
 {
-	uint32_t id = psample_table_find(table, key);
+	uint32_t *link;
 	void *item;
 
-	if (id)
-		return id;
-	if (table->array.count >= table->nr_slots / 2) {
-		uint32_t count = table->nr_slots ? 2 * table->nr_slots : 16;
-		void *slots = count >> 29 ? NULL :
-					    psample_alloc(table->memory,
-							  (size_t)count * 4);
-
-		if (!slots)
-			return 0;
-		psample_free(table->memory, table->slots);
-		table->slots = (uint32_t *)slots;
-		table->nr_slots = count;
-		for (id = 1; id <= table->array.count; id++)
-			psample_table_place(table, id);
-	}
+	if (table->array.count == table->buckets.count &&
+	    !psample_table_split(table))
+		return psample_table_find(table, key);
+	link = psample_table_link(table, key);
+	if (*link)
+		return *link;
 	item = psample_array_add(table->memory, &table->array, table->item_size,
 				 1);
 	if (!item)
 		return 0;
 	memcpy(item, key, table->key_size);
-	psample_table_place(table, table->array.count);
-	return table->array.count;
+	return *link = table->array.count;
+}
+
+static void *psample_table_unlink(struct psample_table *table, uint32_t id)
+{
+	uint32_t *next =
+		&((struct psample_bucket *)table->buckets.items)[id - 1].next;
+	void *item = psample_table_at(table, id);
+
+	*psample_table_link(table, item) = *next;
+	*next = 0;
+	return item;
 }
 
 /* The last item takes over @id. */
 static void psample_table_remove(struct psample_table *table, uint32_t id)
 {
-	void *item = psample_table_at(table, id);
-	void *last = psample_table_at(table, table->array.count);
-	uint32_t *slot = psample_table_slot(table, item), moved;
+	void *item = psample_table_unlink(table, id);
 
-	/* Whatever was probed past the hole has to be placed again. */
-	for (*slot = 0;;) {
-		if (++slot == table->slots + table->nr_slots)
-			slot = table->slots;
-		moved = *slot;
-		if (!moved)
-			break;
-		*slot = 0;
-		psample_table_place(table, moved);
-	}
-	if (item != last) {
-		*psample_table_slot(table, last) = id;
-		memcpy(item, last, table->item_size);
+	if (id < table->array.count) {
+		memcpy(item, psample_table_unlink(table, table->array.count),
+		       table->item_size);
+		psample_table_place(table, id);
 	}
 	table->array.count--;
 }
@@ -991,17 +1050,24 @@ static void psample_table_remove(struct psample_table *table, uint32_t id)
 /* Both leave it empty and usable; the first keeps its memory. */
 static void psample_table_clear(struct psample_table *table)
 {
-	if (table->array.count)
-		memset(table->slots, 0, (size_t)table->nr_slots * 4);
-	table->array.count = 0;
+	table->array.count = table->buckets.count = table->mask = 0;
 }
 
 static void psample_table_free(struct psample_table *table)
 {
 	psample_array_free(table->memory, &table->array);
-	psample_free(table->memory, table->slots);
-	table->slots = NULL;
-	table->nr_slots = 0;
+	psample_array_free(table->memory, &table->buckets);
+	table->mask = 0;
+}
+
+static void *psample_table_lookup(const struct psample_table *table, const void *key)
+{
+	return psample_table_at(table, psample_table_find(table, key));
+}
+
+static void *psample_table_get(struct psample_table *table, const void *key)
+{
+	return psample_table_at(table, psample_table_add(table, key));
 }
 
 /* ---- src/lib/base/system.h ---- */
@@ -1424,12 +1490,6 @@ struct psample_cursor {
 	int big_endian, failed;
 };
 
-/* Whether there is more to read. */
-static inline int psample_more(const struct psample_cursor *cur)
-{
-	return !cur->failed && cur->at < cur->end;
-}
-
 /* ---- src/lib/base/cursor.c ---- */
 /* Over memory; little-endian until told otherwise. */
 static struct psample_cursor psample_cursor_over(const void *data, size_t size)
@@ -1472,14 +1532,30 @@ static void psample_get_bytes(struct psample_cursor *cur, void *bytes, size_t si
 	}
 }
 
+/* An unsigned integer of 1 to 8 @bytes, which are known to be there. */
+static uint64_t psample_decode(const uint8_t *bytes, unsigned size, int big_endian)
+{
+	uint64_t value = 0;
+	uint32_t word;
+	unsigned i;
+
+	if (PSAMPLE_WITH_PROFILE && big_endian == PSAMPLE_BIG_ENDIAN) {
+		if (size == 4)
+			return memcpy(&word, bytes, 4), word;
+		if (size == 8)
+			return memcpy(&value, bytes, 8), value;
+	}
+	for (i = 0; i < size; i++)
+		value = value << 8 | bytes[big_endian ? i : size - 1 - i];
+	return value;
+}
+
 /* An unsigned or signed integer of 1 to 8 bytes. */
 static uint64_t psample_get(struct psample_cursor *cur, unsigned size)
 {
 	const uint8_t *from = NULL;
-	uint64_t value = 0;
 	uint8_t bytes[8];
 	size_t run = 0;
-	unsigned i;
 
 	/* Copy only what straddles two blocks. */
 	if (PSAMPLE_WITH_PROFILE && cur->file)
@@ -1492,27 +1568,40 @@ static uint64_t psample_get(struct psample_cursor *cur, unsigned size)
 		psample_get_bytes(cur, bytes, size);
 		from = bytes;
 	}
-	if (cur->failed || !from)
-		return 0;
-	if (cur->big_endian)
-		for (i = 0; i < size; i++)
-			value = value << 8 | from[i];
-	else
-		while (size--)
-			value = value << 8 | from[size];
-	return value;
+	return cur->failed || !from ?
+		       0 :
+		       psample_decode(from, size, cur->big_endian);
 }
 
 /* Reads past a NUL, or until @size - 1 bytes are stored. Returns the length. */
 static size_t psample_get_string(struct psample_cursor *cur, char *text, size_t size)
 {
-	size_t length = 0;
+	size_t length = 0, run, taken;
+	int ended = 0;
 
-	while (length + 1 < size &&
-	       (text[length] = (char)psample_get(cur, 1)) != '\0')
-		length++;
+	while (!ended && length + 1 < size) {
+		struct psample_cursor ahead = *cur;
+		char *start = text + length;
+
+		run = PSAMPLE_MIN(size - 1 - length, (size_t)32);
+		if (cur->at < cur->end)
+			run = (size_t)PSAMPLE_MIN(run, cur->end - cur->at);
+		psample_get_bytes(&ahead, start, run);
+		for (taken = 0; taken < run && start[taken];)
+			taken++;
+		ended = taken < run;
+		length += taken;
+		cur->failed = ahead.failed;
+		psample_skip(cur, taken + (size_t)ended);
+	}
 	text[length] = '\0';
 	return length;
+}
+
+/* Whether there is more to read. */
+static int psample_more(const struct psample_cursor *cur)
+{
+	return !cur->failed && cur->at < cur->end;
 }
 
 /* ---- src/lib/base/log.h ---- */
@@ -1580,6 +1669,7 @@ enum psample_code {
 	PSAMPLE_DIAG_SPANS_DROPPED,
 
 	PSAMPLE_DIAG_OVERWEIGHT,
+	PSAMPLE_DIAG_LINE_SLOW,
 	/* Only the command raises these, and only it has words for them. */
 	PSAMPLE_DIAG_COMMAND = 96,
 #endif
@@ -1611,16 +1701,8 @@ struct psample_log {
 	uint32_t said[PSAMPLE_NR_CODES]; /* a bit for each subject, by a hash */
 };
 
-/* Says each warning once, and only the first error. Returns that error. */
-static int psample_say(struct psample_log *log, int level, unsigned code,
-		       const char *name, uint64_t a, uint64_t b);
-
 /* The same, for a code without arguments. */
-static inline int psample_tell(struct psample_log *log, int level,
-			       unsigned code)
-{
-	return psample_say(log, level, code, "", 0, 0);
-}
+static int psample_tell(struct psample_log *log, int level, unsigned code);
 
 static inline int psample_no_memory(struct psample_log *log)
 {
@@ -1649,6 +1731,7 @@ static void psample_put_words(char *text, size_t size, const char *pattern,
 	}
 }
 
+/* Says each warning once, and only the first error. Returns that error. */
 static int psample_say(struct psample_log *log, int level, unsigned code,
 		       const char *name, uint64_t a, uint64_t b)
 {
@@ -1683,6 +1766,11 @@ static int psample_call_failed(struct psample_log *log, int error, const char *n
 			   error == -EMFILE ? PSAMPLE_DIAG_NO_FILES :
 					      PSAMPLE_DIAG_CALL_FAILED,
 			   name, (uint64_t)-error, 0);
+}
+
+static int psample_tell(struct psample_log *log, int level, unsigned code)
+{
+	return psample_say(log, level, code, "", 0, 0);
 }
 #ifndef PSAMPLE_CORE
 
@@ -1824,6 +1912,8 @@ static const char *psample_words(const struct psample_diagnostic *diagnostic)
 		return "no memory is left, so the capture ends here; raise .memory";
 	case PSAMPLE_DIAG_THINNED:
 		return "walks fell behind, so $a samples took the stack of one just before; poll more often, or lower .frequency";
+	case PSAMPLE_DIAG_LINE_SLOW:
+		return "to keep up with 115200 baud, $a samples took the stack of one just before";
 	case PSAMPLE_DIAG_OVERWEIGHT:
 		return "the samples of $s weigh $a% of what happened, so shares are off; give it a fixed period";
 	case PSAMPLE_DIAG_CPU_UNPLUGGED:
@@ -3745,6 +3835,7 @@ struct psample_elf {
 	struct psample_span eh_frame, debug_frame; /* from section headers */
 	uint64_t sections, section_names;	   /* file offsets */
 	uint32_t nr_sections;
+	uint32_t checksum, summed; /* of so many bytes; at last UINT32_MAX */
 	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
 	/* A relocatable file's user may give each section's address here. */
 	const uint64_t *placement;
@@ -3828,22 +3919,27 @@ static int psample_elf_section(struct psample_elf *elf, uint32_t index,
 	unsigned word = elf->word, size = 16 + 6 * word;
 	struct psample_cursor cur = psample_elf_cursor(
 		elf, elf->sections + (uint64_t)index * size, size);
-	uint64_t name = psample_get(&cur, 4);
+	uint8_t bytes[64];
+	const uint8_t *words = bytes + 8, *link = words + 4 * word;
+	int big = elf->big_endian;
 
-	section->type = (uint32_t)psample_get(&cur, 4);
-	section->flags = psample_get(&cur, word);
-	section->span.address = psample_get(&cur, word);
-	section->span.offset = psample_get(&cur, word);
-	section->span.size = psample_get(&cur, word);
-	section->link = (uint32_t)psample_get(&cur, 4);
-	section->info = (uint32_t)psample_get(&cur, 4);
-	section->align = psample_get(&cur, word);
-	section->entry_size = psample_get(&cur, word);
+	psample_get_bytes(&cur, bytes, size);
+	section->type = (uint32_t)psample_decode(bytes + 4, 4, big);
+	section->flags = psample_decode(words, word, big);
+	section->span.address = psample_decode(words + word, word, big);
+	section->span.offset = psample_decode(words + 2 * word, word, big);
+	section->span.size = psample_decode(words + 3 * word, word, big);
+	section->link = (uint32_t)psample_decode(link, 4, big);
+	section->info = (uint32_t)psample_decode(link + 4, 4, big);
+	section->align = psample_decode(link + 8, word, big);
+	section->entry_size = psample_decode(link + 8 + word, word, big);
 	if (cur.failed || index >= elf->nr_sections)
 		return -ENOENT;
 	if (elf->placement)
 		section->span.address = elf->placement[index];
-	cur = psample_elf_cursor(elf, elf->section_names + name, UINT64_MAX);
+	cur = psample_elf_cursor(
+		elf, elf->section_names + psample_decode(bytes, 4, big),
+		UINT64_MAX);
 	psample_get_string(&cur, section->name, sizeof(section->name));
 	return 0;
 }
@@ -4056,6 +4152,7 @@ struct psample_lookup {
 
 enum {
 	PSAMPLE_SYMBOLS_PER_STEP = 64,
+	PSAMPLE_NAMES_PER_STEP = 32,
 	PSAMPLE_MAX_NAME = 2048, /* with its NUL; longer names are cut */
 	/*
 	 * Real functions hardly overlap. Past this many for each address, the
@@ -4112,9 +4209,26 @@ static uint32_t psample_name_rank(const char *name, enum psample_binding binding
 		 underscores << 25 | (uint32_t)(binding == PSAMPLE_WEAK) << 24 |
 		 length << 16 | sum);
 }
+#ifndef PSAMPLE_CORE
+
+/* ---- src/lib/code/plt.h ---- */
+/* The stubs through which code calls other modules, and ifuncs. */
+
+struct psample_stub {
+	uint64_t start, size;
+	uint32_t symbol;   /* its target's index in .dynsym; if that is 0, */
+	uint64_t resolver; /* the address of the ifunc that picks a target */
+	/* Of tables that may still be read, lest time grow quadratically. */
+	int64_t bytes_left;
+};
+
+#endif
 
 /* ---- src/lib/code/symtab.h ---- */
 /* A search of an ELF file's symbol tables, while it is under way. */
+
+#ifndef PSAMPLE_CORE
+#endif
 
 enum {
 	PSAMPLE_STT_OBJECT = 1,
@@ -4156,7 +4270,10 @@ struct psample_search {
 	uint32_t above;		     /* the next gap up that has a symbol */
 	int has_locals; /* so no function is missing from the tables */
 	struct psample_span stubs;
-	int64_t stub_bytes_left;
+	/* A second scan finds the name of a stub's resolver. */
+	struct psample_stub stub;
+	struct psample_lookup resolver;
+	struct psample_match resolved[2];
 #endif
 };
 
@@ -4166,8 +4283,15 @@ static void psample_search_bound(struct psample_search *search,
 				 struct psample_symbol *symbol,
 				 struct psample_match *match);
 
-/* Names each address in turn, if no symbol's size covers it. */
-static void psample_search_between(struct psample_search *search, uint32_t index);
+/*
+ * Names each address in turn, if no symbol's size covers it. Returns whether it
+ * lies in a stub, for which it may have begun a scan with another .lookup.
+ */
+static int psample_search_between(struct psample_search *search, uint32_t index);
+
+/* Names the stub once that scan has ended, and goes back to @lookup. */
+static void psample_search_resolved(struct psample_search *search,
+				    const struct psample_lookup *lookup);
 #endif
 
 /* ---- src/lib/code/symbols.c ---- */
@@ -4212,20 +4336,17 @@ static int psample_symbol_read(struct psample_elf *elf,
 			       struct psample_symbol *symbol)
 {
 	struct psample_cursor *cur = &table->entries;
-	unsigned info;
+	unsigned word = elf->word, info;
+	uint8_t bytes[24];
+	const uint8_t *kind = bytes + (word == 4 ? 12 : 4);
+	int big = elf->big_endian;
 
-	symbol->name = table->strings + psample_get(cur, 4);
-	if (elf->word == 4) {
-		symbol->start = psample_get(cur, 4);
-		symbol->size = (uint32_t)psample_get(cur, 4);
-	}
-	info = (unsigned)psample_get(cur, 4);
-	if (elf->word != 4) {
-		symbol->start = psample_get(cur, 8);
-		symbol->size = (uint32_t)psample_get(cur, 8);
-	}
-	symbol->section = (uint16_t)(elf->big_endian ? info : info >> 16);
-	info = (uint8_t)(elf->big_endian ? info >> 24 : info);
+	psample_get_bytes(cur, bytes, 8 + 2 * word);
+	symbol->name = table->strings + psample_decode(bytes, 4, big);
+	symbol->start = psample_decode(bytes + word, word, big);
+	symbol->size = (uint32_t)psample_decode(bytes + 2 * word, word, big);
+	symbol->section = (uint16_t)(kind[3 - big] << 8 | kind[2 + big]);
+	info = kind[0];
 	symbol->binding = (uint8_t)(info >> 4);
 	symbol->type = info & 15;
 	symbol->rank = 0;
@@ -4340,18 +4461,27 @@ static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
 	return table;
 }
 
-static void psample_search_report(struct psample_search *search, uint32_t index)
+/* Reports some addresses. It stops at a stub, which takes a search. */
+static void psample_search_report(struct psample_search *search)
 {
 	const struct psample_lookup *lookup = search->lookup;
-	const struct psample_symbol *symbol = &search->matches[index].around;
+	unsigned left = PSAMPLE_NAMES_PER_STEP;
 
-	if (symbol->rank)
-		lookup->found(lookup->context, index, symbol->start,
-			      symbol->size,
-			      psample_symbol_name(search, symbol->name));
+	while (left-- && search->reported < lookup->count) {
+		uint32_t index = search->reported++;
+		const struct psample_symbol *symbol =
+			&search->matches[index].around;
+
+		if (symbol->rank)
+			lookup->found(lookup->context, index, symbol->start,
+				      symbol->size,
+				      psample_symbol_name(search,
+							  symbol->name));
 #ifndef PSAMPLE_CORE
-	psample_search_between(search, index);
+		if (psample_search_between(search, index))
+			break;
 #endif
+	}
 }
 
 /* ELF virtual addresses, from .symtab, .dynsym and the PLT. */
@@ -4380,8 +4510,12 @@ static int psample_symbols_step(struct psample_elf *elf,
 	}
 	if (search->in_dynsym < 2) {
 		psample_search_scan(search);
+#ifndef PSAMPLE_CORE
+	} else if (search->lookup != lookup) {
+		psample_search_resolved(search, lookup);
+#endif
 	} else if (search->reported < lookup->count) {
-		psample_search_report(search, search->reported++);
+		psample_search_report(search);
 	} else {
 		psample_free(lookup->memory, search);
 		return 0;
@@ -4415,8 +4549,7 @@ struct psample_module {
 	uint64_t mapped_at; /* when it was first seen to be */
 	uint64_t since;	    /* before that, its inode may have had other code */
 	uint32_t inode, minor;
-	uint32_t checksum; /* of its code, once a capture has needed it */
-	uint32_t uid;	   /* of the process, for code without a file */
+	uint32_t uid; /* of the process, for code without a file */
 
 	struct psample_array functions, names; /* those met so far, in order */
 	struct psample_space *unnamed; /* the others, from their starts */
@@ -4697,8 +4830,9 @@ static int psample_is_anonymous(const char *path)
 					   "/anon_hug" };
 	unsigned i;
 
-	for (i = 0; i < PSAMPLE_COUNT(starts); i++)
-		if (!strncmp(path, starts[i], strlen(starts[i])))
+	for (i = 0; *path && i < PSAMPLE_COUNT(starts); i++)
+		if (path[1] == starts[i][1] &&
+		    !strncmp(path, starts[i], strlen(starts[i])))
 			return 1;
 	return !*path;
 }
@@ -4967,6 +5101,13 @@ static void psample_module_read(struct psample_modules *modules,
 /* ---- src/lib/code/naming.h ---- */
 /* Learning the names of addresses: a job that is advanced in bounded steps. */
 
+enum psample_naming_phase {
+	PSAMPLE_GATHERING, /* all that is wanted of one module */
+	PSAMPLE_SORTING,
+	PSAMPLE_LOOKING_UP,
+	PSAMPLE_KEEPING /* what was found */
+};
+
 struct psample_naming {
 	struct psample_log *log;
 	struct psample_table wanted; /* addresses, and whose names they need */
@@ -4974,6 +5115,8 @@ struct psample_naming {
 
 	/* The batch that is being looked up, unless .module is NULL. */
 	struct psample_module *module;
+	enum psample_naming_phase phase;
+	uint32_t done; /* of that phase */
 	struct psample_array addresses, found;
 	struct psample_lookup lookup;
 	void *state;
@@ -5030,6 +5173,25 @@ static void psample_naming_init(struct psample_naming *naming,
 			   offsetof(struct psample_wanted, taken));
 }
 
+/* How many of its known functions start at or before @address. */
+static uint32_t psample_functions_to(const struct psample_module *namer,
+				     uint64_t address)
+{
+	const struct psample_function *all =
+		(const struct psample_function *)namer->functions.items;
+	uint32_t low = 0, high = namer->functions.count;
+
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (all[middle].start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
 /*
  * The name around @address, if it has been learnt, and where that function is.
  */
@@ -5040,22 +5202,18 @@ static const char *psample_name_at(const struct psample_module *module,
 							     module;
 	const struct psample_function *all =
 		(const struct psample_function *)namer->functions.items;
-	uint32_t low = 0, high = namer->functions.count;
+	uint32_t index = psample_functions_to(namer, address += module->base);
 
-	address += module->base;
-	while (low < high) {
-		uint32_t middle = low + (high - low) / 2;
-
-		if (all[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (!low-- || address - all[low].start >= all[low].size)
+	if (!index-- || address - all[index].start >= all[index].size)
 		return NULL;
-	*function = all[low];
+	*function = all[index];
 	function->start -= module->base;
 	return (const char *)namer->names.items + function->name;
+}
+
+static void psample_naming_full(const struct psample_naming *naming)
+{
+	psample_tell(naming->log, PSAMPLE_WARNING, PSAMPLE_DIAG_NAMES_FULL);
 }
 
 /*
@@ -5071,11 +5229,9 @@ static void psample_naming_want(struct psample_naming *naming,
 	if (PSAMPLE_WITH_SYMBOLS && key.namer &&
 	    !psample_name_at(module, address, &known) &&
 	    !psample_table_add(&naming->wanted, &key))
-		psample_tell(naming->log, PSAMPLE_WARNING,
-			     PSAMPLE_DIAG_NAMES_FULL);
+		psample_naming_full(naming);
 }
 
-/* It orders functions too, since they begin with their address. */
 static int psample_compare_addresses(const void *a, const void *b)
 {
 	uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
@@ -5100,8 +5256,7 @@ static void psample_naming_found(void *context, uint32_t index, uint64_t start,
 	if (strcmp(last, name) &&
 	    !psample_array_append(naming->wanted.memory, names, name, 1,
 				  length)) {
-		psample_tell(naming->log, PSAMPLE_WARNING,
-			     PSAMPLE_DIAG_NAMES_FULL);
+		psample_naming_full(naming);
 		return;
 	}
 	found->start = start;
@@ -5109,99 +5264,139 @@ static void psample_naming_found(void *context, uint32_t index, uint64_t start,
 	found->name = names->count - length;
 }
 
-/* Takes all that is wanted of the next module. Returns whether there is one. */
-static int psample_naming_begin(struct psample_naming *naming)
+/* Each phase does one item at a time, and returns whether there was one. */
+
+static int psample_naming_gather(struct psample_naming *naming)
 {
 	struct psample_memory *memory = naming->wanted.memory;
-	struct psample_lookup *lookup = &naming->lookup;
-	struct psample_wanted *wanted;
-	uint32_t i;
+	struct psample_wanted *wanted =
+		(struct psample_wanted *)psample_table_item(
+			&naming->wanted, naming->next + naming->done);
 
-	for (i = naming->next;
-	     (wanted = (struct psample_wanted *)psample_table_item(
-		      &naming->wanted, i));
-	     i++) {
-		if (wanted->taken ||
-		    (naming->module && wanted->namer != naming->module))
-			continue;
-		if (!naming->module)
-			naming->next = i;
-		naming->module = wanted->namer;
-		wanted->taken = 1;
-		if (!psample_array_add(memory, &naming->found,
-				       sizeof(struct psample_function), 1) ||
-		    !psample_array_append(memory, &naming->addresses,
-					  &wanted->address, 8, 1))
-			psample_tell(naming->log, PSAMPLE_WARNING,
-				     PSAMPLE_DIAG_NAMES_FULL);
-	}
-	psample_sort(naming->addresses.items, naming->addresses.count, 8,
-		     psample_compare_addresses);
-	lookup->addresses = (const uint64_t *)naming->addresses.items;
-	lookup->count = naming->addresses.count;
-	lookup->memory = memory;
-	lookup->found = psample_naming_found;
-	lookup->context = naming;
-	naming->state = NULL;
-	return naming->module != NULL;
+	if (!wanted || wanted->taken || wanted->namer != naming->module)
+		return wanted != NULL;
+	wanted->taken = 1;
+	if (!psample_array_add(memory, &naming->found,
+			       sizeof(struct psample_function), 1) ||
+	    !psample_array_append(memory, &naming->addresses, &wanted->address,
+				  8, 1))
+		psample_naming_full(naming);
+	return 1;
 }
 
-/* Keeps each function that was found once. */
-static void psample_naming_end(struct psample_naming *naming, int error)
+/* Keeps each function that was found once, and in order. */
+static int psample_naming_keep(struct psample_naming *naming)
 {
 	const struct psample_function *found =
 		(const struct psample_function *)naming->found.items;
 	struct psample_array *functions = &naming->module->functions;
-	struct psample_memory *memory = naming->wanted.memory;
-	uint32_t known = functions->count, i;
+	struct psample_function *place;
+	uint32_t index;
 
-	for (i = 0; i < naming->addresses.count; i++)
-		if (found[i].size &&
-		    (!i || memcmp(&found[i], &found[i - 1], sizeof(*found))) &&
-		    !psample_array_append(memory, functions, &found[i],
-					  sizeof(*found), 1))
-			error = -ENOMEM;
-	if (functions->count > known)
-		psample_sort(functions->items, functions->count, sizeof(*found),
-			     psample_compare_addresses);
-	if (error == -ENOMEM)
-		psample_tell(naming->log, PSAMPLE_WARNING,
-			     PSAMPLE_DIAG_NAMES_FULL);
-	psample_array_free(memory, &naming->addresses);
-	psample_array_free(memory, &naming->found);
-	naming->module = NULL;
+	if (naming->done >= naming->addresses.count)
+		return 0;
+	found += naming->done;
+	if (!found->size ||
+	    (naming->done && !memcmp(found, found - 1, sizeof(*found))))
+		return 1;
+	index = psample_functions_to(naming->module, found->start);
+	if (!psample_array_add(naming->wanted.memory, functions, sizeof(*found),
+			       1)) {
+		psample_naming_full(naming);
+		return 0;
+	}
+	place = (struct psample_function *)functions->items + index;
+	memmove(place + 1, place,
+		(functions->count - 1 - index) * sizeof(*place));
+	*place = *found;
+	return 1;
+}
+
+static int psample_naming_look_up(struct psample_naming *naming)
+{
+	struct psample_lookup *lookup = &naming->lookup;
+	struct psample_module *module = naming->module;
+	int more = 0;
+
+	if (!naming->done) {
+		lookup->addresses = (const uint64_t *)naming->addresses.items;
+		lookup->count = naming->addresses.count;
+		lookup->memory = naming->wanted.memory;
+		lookup->found = psample_naming_found;
+		lookup->context = naming;
+		naming->state = NULL;
+	}
+	if (module->elf)
+		more = psample_symbols_step(module->elf, lookup,
+					    &naming->state);
+#ifndef PSAMPLE_CORE
+	else if (module->kind == PSAMPLE_KIND_KERNEL)
+		more = psample_kallsyms_step(lookup, &naming->state);
+	else if ((more = psample_jit_step(module->identity.pid, module->uid,
+					  lookup, &naming->state)) == -EPERM)
+		psample_say(naming->log, PSAMPLE_WARNING,
+			    PSAMPLE_DIAG_JIT_MAP_IGNORED, "",
+			    module->identity.pid, 0);
+	if (!more && module->elf && module->path[0] == '[')
+		psample_name_trampolines(module->elf, lookup);
+#endif
+	if (more == -ENOMEM)
+		psample_naming_full(naming);
+	return more > 0;
+}
+
+static int psample_naming_advance(struct psample_naming *naming)
+{
+	switch (naming->phase) {
+	case PSAMPLE_GATHERING:
+		return psample_naming_gather(naming);
+	case PSAMPLE_SORTING:
+		return psample_sort_step(naming->addresses.items,
+					 naming->addresses.count, 8,
+					 psample_compare_addresses,
+					 naming->done);
+	case PSAMPLE_LOOKING_UP:
+		return psample_naming_look_up(naming);
+	default:
+		return psample_naming_keep(naming);
+	}
+}
+
+/* Turns to the next module that is wanted. Returns whether there is one. */
+static int psample_naming_begin(struct psample_naming *naming)
+{
+	const struct psample_wanted *wanted;
+
+	while ((wanted = (const struct psample_wanted *)psample_table_item(
+			&naming->wanted, naming->next)) &&
+	       wanted->taken)
+		naming->next++;
+	naming->module = wanted ? wanted->namer : NULL;
+	naming->phase = PSAMPLE_GATHERING;
+	return wanted != NULL;
 }
 
 /* Returns whether there is more to do. Only then does the job hold memory. */
 static int psample_naming_step(struct psample_naming *naming)
 {
-	struct psample_module *module;
-	int more = 0;
-
 	if (!PSAMPLE_WITH_SYMBOLS ||
 	    (!naming->module && !psample_naming_begin(naming))) {
 		psample_table_free(&naming->wanted);
 		naming->next = 0;
 		return 0;
 	}
-	module = naming->module;
-	if (module->elf)
-		more = psample_symbols_step(module->elf, &naming->lookup,
-					    &naming->state);
-#ifndef PSAMPLE_CORE
-	else if (module->kind == PSAMPLE_KIND_KERNEL)
-		more = psample_kallsyms_step(&naming->lookup, &naming->state);
-	else if ((more = psample_jit_step(module->identity.pid, module->uid,
-					  &naming->lookup, &naming->state)) ==
-		 -EPERM)
-		psample_say(naming->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_JIT_MAP_IGNORED, "",
-			    module->identity.pid, 0);
-	if (!more && module->elf && module->path[0] == '[')
-		psample_name_trampolines(module->elf, &naming->lookup);
-#endif
-	if (more <= 0)
-		psample_naming_end(naming, more);
+	while (psample_naming_advance(naming))
+		if (!(++naming->done % PSAMPLE_NAMES_PER_STEP) ||
+		    naming->phase == PSAMPLE_LOOKING_UP)
+			return 1;
+	naming->done = 0;
+	if (naming->phase == PSAMPLE_KEEPING) {
+		psample_array_free(naming->wanted.memory, &naming->addresses);
+		psample_array_free(naming->wanted.memory, &naming->found);
+		naming->module = NULL;
+	} else {
+		naming->phase = (enum psample_naming_phase)(naming->phase + 1);
+	}
 	return 1;
 }
 
@@ -6068,6 +6263,8 @@ struct psample_stack {
 	uint64_t address; /* of its innermost frame */
 	struct psample_module *module;
 	uint32_t caller;
+	uint32_t
+		callee; /* the last that was met, as it is likely to be again */
 };
 
 struct psample_count_key {
@@ -6118,7 +6315,7 @@ static void psample_tree_init(struct psample_tree *tree, struct psample_memory *
 			   sizeof(struct psample_tree_thread),
 			   sizeof(struct psample_tree_thread));
 	psample_table_init(&tree->stacks, memory, sizeof(struct psample_stack),
-			   offsetof(struct psample_stack, caller) + 4);
+			   offsetof(struct psample_stack, callee));
 	psample_table_init(&tree->counts.table, memory,
 			   sizeof(struct psample_count),
 			   sizeof(struct psample_count_key));
@@ -6172,48 +6369,61 @@ static uint32_t psample_tree_add(struct psample_table *table, const void *key,
 		      psample_table_add(table, key);
 }
 
+/* Returns the ID of its stack, or 0 if that is new and the tree is @full. */
+static uint32_t psample_tree_descend(struct psample_tree *tree,
+				     const struct psample_record *record, int full)
+{
+	struct psample_stack *stacks =
+		(struct psample_stack *)tree->stacks.array.items;
+	struct psample_stack key = { 0, NULL, 0, 0 };
+	uint32_t id = 0;
+	unsigned i;
+
+	for (i = record->depth; i--; key.caller = id) {
+		key.address = record->frames[i].address;
+		key.module = psample_module_of(record->frames[i].module);
+		id = id ? stacks[id - 1].callee : 0;
+		if (id && stacks[id - 1].address == key.address &&
+		    stacks[id - 1].module == key.module)
+			continue;
+		id = psample_tree_add(&tree->stacks, &key, full);
+		if (!id)
+			break;
+		stacks = (struct psample_stack *)tree->stacks.array.items;
+		if (key.caller)
+			stacks[key.caller - 1].callee = id;
+	}
+	return id;
+}
+
 /* Sets the IDs of its thread and its stack. */
 static void psample_tree_place(struct psample_tree *tree,
 			       struct psample_record *record)
 {
 	struct psample_tree_thread thread = { record->pid, record->tid, "" };
 	int full = psample_tree_is_full(tree);
-	unsigned i;
 
-	record->thread_id = record->stack_id = 0;
+	record->thread_id = 0;
 	if (record->comm) {
 		memcpy(thread.comm, record->comm,
 		       strlen(record->comm) % sizeof(thread.comm));
 		record->thread_id =
 			psample_tree_add(&tree->threads, &thread, full);
 	}
-	for (i = record->depth; i--;) {
-		const struct psample_frame *frame = &record->frames[i];
-		struct psample_stack stack = { frame->address,
-					       psample_module_of(frame->module),
-					       record->stack_id };
-
-		record->stack_id =
-			psample_tree_add(&tree->stacks, &stack, full);
-		if (!record->stack_id)
-			break;
-	}
+	record->stack_id = psample_tree_descend(tree, record, full);
 }
 
-/* Counts @sample, which never fails, and sets its IDs. */
+/* Counts @sample under its IDs, which never fails: it may become "[other]". */
 static void psample_tree_count(struct psample_tree *tree,
 			       struct psample_record *sample)
 {
-	struct psample_count_key key = { 0, 0, (uint16_t)sample->cpu,
+	struct psample_count_key key = { sample->thread_id, sample->stack_id,
+					 (uint16_t)sample->cpu,
 					 (uint8_t)sample->state,
 					 (uint8_t)sample->event };
 	struct psample_table *counts = &tree->counts.table;
 	uint32_t id;
 
-	if (!sample->stack_id)
-		psample_tree_place(tree, sample);
-	key.thread = sample->thread_id;
-	key.stack = sample->stack_id;
 	id = psample_tree_add(counts, &key, psample_tree_is_full(tree));
 	if (!id) {
 		key.stack = sample->stack_id = 0;
@@ -6250,6 +6460,8 @@ struct psample_profile {
 	struct psample_stage stage;
 	struct psample_tree tree;
 	struct psample_naming naming;
+	int only_stacks; /* nobody will read its counts: a capture has its own
+			  */
 	/*
 	 * Unless NULL: where the function around code with no name starts, or
 	 * 0.
@@ -6263,10 +6475,14 @@ struct psample_profile {
 static int psample_profile_take(struct psample_stage *stage,
 				struct psample_record *record)
 {
-	struct psample_tree *tree = &((struct psample_profile *)stage)->tree;
+	struct psample_profile *profile = (struct psample_profile *)stage;
+	struct psample_tree *tree = &profile->tree;
 
 	if (record->type == PSAMPLE_RECORD_SAMPLE) {
-		psample_tree_count(tree, record);
+		if (!record->stack_id)
+			psample_tree_place(tree, record);
+		if (!profile->only_stacks)
+			psample_tree_count(tree, record);
 		if (!record->stack_id)
 			psample_tell(&stage->setup->log, PSAMPLE_WARNING,
 				     PSAMPLE_DIAG_PROFILE_FULL);
@@ -6532,7 +6748,7 @@ static int psample_profile_print(struct psample_profile *profile, unsigned rows,
  */
 
 enum {
-	PSAMPLE_POLL_TIME = 1500000 /* of CPU, in nanoseconds */
+	PSAMPLE_POLL_TIME = 1250000 /* of CPU, in nanoseconds */
 };
 
 enum psample_phase {
@@ -7179,41 +7395,50 @@ static const struct psample_span *psample_elf_code(const struct psample_elf *elf
 	return NULL;
 }
 
-/* Tells builds apart where there is no build ID, and survives stripping. */
+/* Works out some more of that. Returns whether there was any left. */
 /*
  * Leaves out what packaging rewrites: strip the file's header, sstrip those of
  * the segments, and patchelf the library path among the dynamic strings.
  */
-static uint32_t psample_elf_checksum(struct psample_elf *elf)
+static int psample_elf_sum(struct psample_elf *elf)
 {
 	const struct psample_span *text = psample_elf_text(elf);
-	uint64_t strings_end =
-		psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at +
-		psample_elf_dynamic(elf, PSAMPLE_DT_STRSZ);
-	uint64_t at, end, middle;
-	uint32_t crc = 0;
+	uint64_t start, at, end, strings_end, middle;
+	const uint8_t *bytes;
 	size_t run;
 
-	if (!text)
+	if (!text || elf->summed == UINT32_MAX)
 		return 0;
+	strings_end = psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at +
+		      psample_elf_dynamic(elf, PSAMPLE_DT_STRSZ);
 	end = text->offset + text->size;
-	at = PSAMPLE_MAX(text->offset, elf->headers_end);
-	if (at < strings_end && strings_end < end)
-		at = strings_end;
-	for (middle = at + PSAMPLE_CHECKSUM_BYTES; at < end; at += run) {
-		const uint8_t *bytes;
-
-		if (at == middle)
-			at = PSAMPLE_MAX(at, end - PSAMPLE_CHECKSUM_BYTES);
-		bytes = psample_file_peek(&elf->file, at, &run);
-		if (!bytes)
-			return 0;
-		run = (size_t)PSAMPLE_MIN(run, end - at);
-		if (at < middle)
-			run = (size_t)PSAMPLE_MIN(run, middle - at);
-		crc = psample_crc32(crc, bytes, run);
+	start = PSAMPLE_MAX(text->offset, elf->headers_end);
+	if (start < strings_end && strings_end < end)
+		start = strings_end;
+	at = start + elf->summed;
+	middle = start + PSAMPLE_CHECKSUM_BYTES;
+	if (at < middle)
+		end = PSAMPLE_MIN(end, middle);
+	else if (end > middle + PSAMPLE_CHECKSUM_BYTES)
+		at += end - PSAMPLE_CHECKSUM_BYTES - middle;
+	bytes = at < end ? psample_file_peek(&elf->file, at, &run) : NULL;
+	if (!bytes) {
+		elf->checksum = at < end ? 0 : elf->checksum;
+		elf->summed = UINT32_MAX;
+		return 0;
 	}
-	return crc;
+	run = (size_t)PSAMPLE_MIN(run, end - at);
+	elf->checksum = psample_crc32(elf->checksum, bytes, run);
+	elf->summed += (uint32_t)run;
+	return 1;
+}
+
+/* Tells builds apart where there is no build ID, and survives stripping. */
+static uint32_t psample_elf_checksum(struct psample_elf *elf)
+{
+	while (psample_elf_sum(elf))
+		;
+	return elf->checksum;
 }
 
 /* ---- src/lib/arch/rule.h ---- */
@@ -10648,9 +10873,11 @@ static int psample_trampoline_rule(struct psample_elf *elf, psample_word address
 		const char *at = here - (returned ? 0 : known->size);
 		/* A thread's result may be moved into place first. */
 		const char *last = exits ? here + 8 : here;
+		char first = known->code[swap];
 
 		while (at <= last &&
-		       !psample_trampoline_matches(known, at, swap))
+		       (*at != first ||
+			!psample_trampoline_matches(known, at, swap)))
 			at++;
 		if (at > last || (exits && !returned))
 			continue;
@@ -12433,6 +12660,7 @@ static int psample_decode_rule(struct psample_decoder *decoder,
 			       struct psample_elf *elf, uint64_t address, int returned,
 			       struct psample_rule *rule)
 {
+	const struct psample_rule *known;
 	const struct psample_arch *arch;
 	uint32_t pc = (uint32_t)address;
 
@@ -12444,7 +12672,11 @@ static int psample_decode_rule(struct psample_decoder *decoder,
 	    (pc & 3 || psample_known_rule(&decoder->search, pc | 1) ||
 	     arch->decoding.mode_at(&decoder->search.code, pc)))
 		pc |= 1;
-	return psample_ask(&decoder->search, pc,
+	known = returned ? NULL : psample_known_rule(&decoder->search, pc);
+	if (known)
+		*rule = *known;
+	return known ||
+	       psample_ask(&decoder->search, pc,
 			   returned ? PSAMPLE_AFTER_CALL : PSAMPLE_INTERRUPTED,
 			   rule);
 }
@@ -12502,6 +12734,21 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 					     PSAMPLE_MAX_FUNCTION_SIZE);
 	}
 	return 0;
+}
+
+/* Whether that of psample_decode_start() is @address itself; far quicker. */
+static int psample_decode_is_start(struct psample_decoder *decoder,
+				   struct psample_elf *elf, uint64_t address)
+{
+	uint32_t pc;
+
+	if (!psample_decoder_open(decoder, elf, address))
+		return 0;
+	pc = psample_instruction_around(&decoder->search.code,
+					(uint32_t)address);
+	return (pc & ~1u) == (uint32_t)address &&
+	       psample_cached_entry(decoder, elf->file.id, pc) == pc &&
+	       psample_is_frameless(&decoder->search, pc);
 }
 
 /*
@@ -12701,6 +12948,19 @@ static int psample_find_rule(struct psample_unwinder *unwinder,
 	       psample_table_rule(unwinder, arch, elf, inside, returned, rule);
 }
 
+static int psample_is_start(struct psample_unwinder *unwinder,
+			    struct psample_elf *elf, psample_word address)
+{
+	struct psample_fde fde;
+
+	if (PSAMPLE_WITH_DWARF &&
+	    psample_find_fde(unwinder->indexes, elf, address, &fde))
+		return psample_function_start(unwinder, elf, address) ==
+		       address;
+	return PSAMPLE_WITH_DECODE &&
+	       psample_decode_is_start(unwinder->decoder, elf, address);
+}
+
 static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 					    struct psample_elf *elf,
 					    struct psample_site *site)
@@ -12726,8 +12986,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	 */
 	if (flow != PSAMPLE_CALL)
 		return flow == PSAMPLE_PADDING ||
-				       psample_function_start(unwinder, elf,
-							      plain) == plain ?
+				       psample_is_start(unwinder, elf, plain) ?
 			       PSAMPLE_SITE_PLANTED :
 			       PSAMPLE_SITE_NO_CALL;
 	return psample_find_rule(unwinder, elf, address, site->returned,
@@ -13810,17 +14069,6 @@ static int psample_walk_past_copy(const struct psample_unwinding *last)
 /* ==== 6. More names: stubs, the vDSO, the kernel, JIT code ==== */
 #ifndef PSAMPLE_CORE
 
-/* ---- src/lib/code/plt.h ---- */
-/* The stubs through which code calls other modules, and ifuncs. */
-
-struct psample_stub {
-	uint64_t start, size;
-	uint32_t symbol;   /* its target's index in .dynsym; if that is 0, */
-	uint64_t resolver; /* the address of the ifunc that picks a target */
-	/* Of tables that may still be read, lest time grow quadratically. */
-	int64_t bytes_left;
-};
-
 /* ---- src/lib/code/plt.c ---- */
 /*
  * Linkers differ in the size, order and section of their stubs, so none of that
@@ -13983,61 +14231,53 @@ static void psample_search_bound(struct psample_search *search,
 		*last = *symbol;
 }
 
-/* Where the name of a stub's target lies in the file, or 0. */
-static uint64_t psample_stub_name(struct psample_search search,
-				  struct psample_stub *stub)
-{
-	struct psample_lookup lookup = *search.lookup;
-	struct psample_match matches[2];
-
-	if (stub->symbol) {
-		struct psample_cursor *entry = &search.dynsym.entries;
-		uint64_t name;
-
-		/* Imports may lie past those that the hash table counts. */
-		entry->end = entry->at ? search.elf->file.size : 0;
-		psample_skip(entry, (uint64_t)stub->symbol *
-					    (8 + 2u * search.elf->word));
-		name = psample_get(entry, 4);
-		return name ? search.dynsym.strings + name : 0;
-	}
-	stub->bytes_left -=
-		(int64_t)(search.symtab.entries.end - search.symtab.entries.at +
-			  search.dynsym.entries.end - search.dynsym.entries.at);
-	lookup.addresses = &stub->resolver;
-	lookup.count = 1;
-	memset(matches, 0, sizeof(matches));
-	search.lookup = &lookup;
-	search.matches = matches;
-	search.overlaps_left = PSAMPLE_MAX_OVERLAP;
-	search.table = search.symtab;
-	search.in_dynsym = 0;
-	while (psample_search_scan(&search))
-		;
-	return matches[0].around.name;
-}
-
-/* Returns whether the address lies in a stub. */
-static int psample_name_stub(struct psample_search *search, uint32_t index)
+/* Names the last address after the string at @target in the file, unless 0. */
+static void psample_report_stub(struct psample_search *search, uint64_t target)
 {
 	const struct psample_lookup *lookup = search->lookup;
-	uint64_t address = lookup->addresses[index], target = 0;
-	struct psample_stub stub;
-	int found;
 
-	stub.bytes_left = search->stub_bytes_left;
-	found = address - search->stubs.address < search->stubs.size &&
-		psample_plt_find(search->elf, address, &stub);
-	if (found)
-		target = psample_stub_name(*search, &stub);
-	search->stub_bytes_left = stub.bytes_left;
-	if (target) {
-		memcpy(strchr(psample_symbol_name(search, target), 0), "@plt",
-		       5);
-		lookup->found(lookup->context, index, stub.start, stub.size,
-			      search->name);
-	}
-	return found;
+	if (!target)
+		return;
+	memcpy(strchr(psample_symbol_name(search, target), 0), "@plt", 5);
+	lookup->found(lookup->context, search->reported - 1, search->stub.start,
+		      search->stub.size, search->name);
+}
+
+static void psample_name_import(struct psample_search *search)
+{
+	struct psample_cursor entry = search->dynsym.entries;
+	uint64_t name;
+
+	/* Imports may lie past those that the hash table counts. */
+	entry.end = entry.at ? search->elf->file.size : 0;
+	psample_skip(&entry, (uint64_t)search->stub.symbol *
+				     (8 + 2u * search->elf->word));
+	name = psample_get(&entry, 4);
+	psample_report_stub(search, name ? search->dynsym.strings + name : 0);
+}
+
+static void psample_seek_resolver(struct psample_search *search)
+{
+	search->stub.bytes_left -= (int64_t)(search->symtab.entries.end -
+					     search->symtab.entries.at +
+					     search->dynsym.entries.end -
+					     search->dynsym.entries.at);
+	search->resolver.addresses = &search->stub.resolver;
+	search->resolver.count = 1;
+	memset(search->resolved, 0, sizeof(search->resolved));
+	search->lookup = &search->resolver;
+	search->matches = search->resolved;
+	search->overlaps_left = PSAMPLE_MAX_OVERLAP;
+	search->table = search->symtab;
+	search->in_dynsym = 0;
+}
+
+static void psample_search_resolved(struct psample_search *search,
+				    const struct psample_lookup *lookup)
+{
+	search->lookup = lookup;
+	search->matches = (struct psample_match *)(search + 1);
+	psample_report_stub(search, search->resolved[0].around.name);
 }
 
 /*
@@ -14066,23 +14306,34 @@ static int psample_symbol_stretch(struct psample_search *search,
 	return address < end && address - symbol->start < symbol->size;
 }
 
-static void psample_search_between(struct psample_search *search, uint32_t index)
+static int psample_search_between(struct psample_search *search, uint32_t index)
 {
 	const struct psample_lookup *lookup = search->lookup;
 	const struct psample_match *match = &search->matches[index];
+	uint64_t address = lookup->addresses[index];
 	struct psample_symbol symbol;
 
 	if (!index) {
 		search->stubs = psample_plt_span(search->elf);
-		search->stub_bytes_left = PSAMPLE_MAX_STUB_SEARCH;
+		search->stub.bytes_left = PSAMPLE_MAX_STUB_SEARCH;
 	}
 	if (match->last.section)
 		search->below = match->last;
 	symbol = search->below;
-	if (!match->around.rank && !psample_name_stub(search, index) &&
-	    psample_symbol_stretch(search, &symbol, index))
+	if (match->around.rank)
+		return 0;
+	if (address - search->stubs.address < search->stubs.size &&
+	    psample_plt_find(search->elf, address, &search->stub)) {
+		if (search->stub.symbol)
+			psample_name_import(search);
+		else
+			psample_seek_resolver(search);
+		return 1;
+	}
+	if (psample_symbol_stretch(search, &symbol, index))
 		lookup->found(lookup->context, index, symbol.start, symbol.size,
 			      psample_symbol_name(search, symbol.name));
+	return 0;
 }
 
 /* ---- src/lib/code/vdso.c ---- */
@@ -14228,7 +14479,7 @@ enum {
 struct psample_kallsym {
 	uint64_t start;
 	char *name;
-	uint32_t rank; /* 0 if it only ends the function before it */
+	int is_code; /* or else it only ends the function before it */
 	int in_module;
 };
 
@@ -14244,7 +14495,8 @@ struct psample_kallsyms {
 	struct psample_kallsyms_gap *open; /* its last name is still in .name */
 	int error;
 	int in_text; /* every address may yet lie in the kernel's own text */
-	int ended_early;
+	int ended_early, listed;
+	uint32_t reported, below, above; /* indexes of gaps */
 	char name[512];
 	struct psample_lines lines;
 } __attribute__((aligned(8))); /* the gaps follow it */
@@ -14259,7 +14511,7 @@ static int psample_kallsym_parse(char *line, struct psample_kallsym *symbol)
 	if (at[0] != ' ' || !at[1] || at[2] != ' ')
 		return 0;
 	symbol->name = line + (at - line) + 3;
-	symbol->rank = (at[1] | 32) == 't' || (at[1] | 32) == 'w';
+	symbol->is_code = (at[1] | 32) == 't' || (at[1] | 32) == 'w';
 	tab = strchr(symbol->name, '\t');
 	symbol->in_module = tab != NULL;
 	if (tab)
@@ -14299,28 +14551,51 @@ static void psample_kallsyms_settle(struct psample_kallsyms *search)
 		search->error = -ENOMEM;
 }
 
+/* Whether @symbol is a better name than the last in @gap, at its address. */
+static int psample_kallsym_outranks(const struct psample_kallsyms *search,
+				    const struct psample_kallsym *symbol,
+				    const struct psample_kallsyms_gap *gap)
+{
+	const char *name = gap == search->open ? search->name : gap->last.name;
+
+	return symbol->is_code && (!gap->last.is_code || !name ||
+				   psample_kallsym_rank(symbol->name) >
+					   psample_kallsym_rank(name));
+}
+
 static void psample_kallsyms_offer(struct psample_kallsyms *search,
 				   const struct psample_kallsym *symbol)
 {
-	struct psample_kallsyms_gap *gap = &search->gaps[psample_lookup_index(
-		search->lookup, symbol->start)];
+	const struct psample_lookup *lookup = search->lookup;
+	struct psample_kallsyms_gap *gap = search->open;
 	size_t length = strlen(symbol->name);
 
+	if (!gap || symbol->start < gap->last.start ||
+	    (gap < search->gaps + lookup->count &&
+	     symbol->start > lookup->addresses[gap - search->gaps]))
+		gap = &search->gaps[psample_lookup_index(lookup,
+							 symbol->start)];
 	if (!gap->first || symbol->start < gap->first)
 		gap->first = symbol->start;
 	if (symbol->start < gap->last.start ||
 	    (symbol->start == gap->last.start &&
-	     symbol->rank <= gap->last.rank))
+	     !psample_kallsym_outranks(search, symbol, gap)))
 		return;
 	if (gap != search->open)
 		psample_kallsyms_settle(search);
 	search->open = gap;
 	gap->last.start = symbol->start;
-	gap->last.rank = symbol->rank;
+	gap->last.is_code = symbol->is_code;
 	gap->last.in_module = symbol->in_module;
 	length = PSAMPLE_MIN(length, sizeof(search->name) - 1);
 	memcpy(search->name, symbol->name, length);
 	search->name[length] = '\0';
+}
+
+static inline int psample_kallsym_is(const struct psample_kallsym *symbol,
+				     const char *name)
+{
+	return *symbol->name == *name && !strcmp(symbol->name, name);
 }
 
 /* Returns whether there is more to read. */
@@ -14332,24 +14607,22 @@ static int psample_kallsyms_line(struct psample_kallsyms *search)
 
 	if (!line || !psample_kallsym_parse(line, &symbol))
 		return line != NULL;
-	if (!strcmp(symbol.name, "_stext")) {
+	if (psample_kallsym_is(&symbol, "_stext")) {
 		search->error = symbol.start ? 0 : -EPERM;
 		search->in_text = lookup->addresses[0] >= symbol.start;
 	}
 	search->ended_early = search->in_text &&
 			      symbol.start >
 				      lookup->addresses[lookup->count - 1];
-	if (!strcmp(symbol.name, "_etext") ||
-	    !strcmp(symbol.name, "_einittext")) {
-		search->in_text = 0;
-		symbol.rank = 0;
-	} else if (symbol.rank) {
-		symbol.rank = psample_kallsym_rank(symbol.name);
-		if (!symbol.rank)
-			return !search->ended_early;
-	}
+	if (psample_kallsym_is(&symbol, "_etext") ||
+	    psample_kallsym_is(&symbol, "_einittext"))
+		search->in_text = symbol.is_code = 0;
+	/* Ranking is slow, and only these can be no names. */
+	if (symbol.is_code && *symbol.name <= '.' &&
+	    !psample_kallsym_rank(symbol.name))
+		return !search->ended_early;
 	/* ARM returns here without a call, and callers are one less. */
-	if (!strcmp(symbol.name, "ret_fast_syscall"))
+	if (psample_kallsym_is(&symbol, "ret_fast_syscall"))
 		symbol.start--;
 	psample_kallsyms_offer(search, &symbol);
 	return !search->error && !search->ended_early;
@@ -14395,49 +14668,40 @@ static void psample_kallsyms_fence(void *search,
 	psample_kallsyms_offer((struct psample_kallsyms *)search, &fence);
 }
 
-static void psample_kallsyms_report(const struct psample_kallsyms *search)
+static void psample_kallsyms_report(struct psample_kallsyms *search, uint32_t i)
 {
 	const struct psample_lookup *lookup = search->lookup;
-	const struct psample_kallsym *below = &search->gaps[0].last;
-	uint32_t i, above = 0;
+	const struct psample_kallsyms_gap *gaps = search->gaps;
+	const struct psample_kallsym *below;
+	uint64_t size;
 
-	for (i = 0; i < lookup->count; i++) {
-		uint64_t size;
-
-		if (search->gaps[i].first)
-			below = &search->gaps[i].last;
-		while (above <= i ||
-		       (above < lookup->count && !search->gaps[above].first))
-			above++;
-		size = search->gaps[above].first - below->start;
-		if (below->in_module || !search->gaps[above].first)
-			size = PSAMPLE_MIN(
-				size,
-				(uint64_t)PSAMPLE_LONGEST_MODULE_FUNCTION);
-		if (below->rank && lookup->addresses[i] - below->start < size)
-			lookup->found(lookup->context, i, below->start, size,
-				      below->name);
+	if (i && gaps[i].first) {
+		psample_free(lookup->memory, gaps[search->below].last.name);
+		search->below = i;
 	}
+	if (i == lookup->count || search->error)
+		return;
+	while (search->above <= i ||
+	       (search->above < lookup->count && !gaps[search->above].first))
+		search->above++;
+	below = &gaps[search->below].last;
+	size = gaps[search->above].first - below->start;
+	if (below->in_module || !gaps[search->above].first)
+		size = PSAMPLE_MIN(size,
+				   (uint64_t)PSAMPLE_LONGEST_MODULE_FUNCTION);
+	if (below->is_code && lookup->addresses[i] - below->start < size)
+		lookup->found(lookup->context, i, below->start, size,
+			      below->name);
 }
 
-static int psample_kallsyms_end(struct psample_kallsyms *search,
-				const char *modules)
+static void psample_kallsyms_close(struct psample_kallsyms *search,
+				   const char *modules)
 {
-	const struct psample_lookup *lookup = search->lookup;
-	uint32_t i;
-	int error;
-
 	psample_lines_close(&search->lines);
 	if (!search->ended_early)
 		psample_modules_list(modules, psample_kallsyms_fence, search);
 	psample_kallsyms_settle(search);
-	error = search->error;
-	if (!error)
-		psample_kallsyms_report(search);
-	for (i = 0; i <= lookup->count; i++)
-		psample_free(lookup->memory, search->gaps[i].last.name);
-	psample_free(lookup->memory, search);
-	return error;
+	search->listed = 1;
 }
 
 static int psample_kallsyms_search(const char *kallsyms, const char *modules,
@@ -14446,6 +14710,7 @@ static int psample_kallsyms_search(const char *kallsyms, const char *modules,
 {
 	struct psample_kallsyms *search = (struct psample_kallsyms *)*state;
 	unsigned i;
+	int error;
 
 	if (!search) {
 		*state = psample_alloc(lookup->memory,
@@ -14461,10 +14726,19 @@ static int psample_kallsyms_search(const char *kallsyms, const char *modules,
 		search->error = psample_lines_open(
 			&search->lines, psample_open_file(kallsyms, NULL));
 	}
-	for (i = 0; i < PSAMPLE_SYMBOLS_PER_STEP; i++)
-		if (!lookup->count || !psample_kallsyms_line(search))
-			return psample_kallsyms_end(search, modules);
-	return 1;
+	for (i = 0; i < PSAMPLE_SYMBOLS_PER_STEP; i++) {
+		if (search->listed && search->reported <= lookup->count)
+			psample_kallsyms_report(search, search->reported++);
+		else if (!search->listed &&
+			 (!lookup->count || !psample_kallsyms_line(search)))
+			psample_kallsyms_close(search, modules);
+	}
+	if (search->reported <= lookup->count)
+		return 1;
+	error = search->error;
+	psample_free(lookup->memory, search->gaps[search->below].last.name);
+	psample_free(lookup->memory, search);
+	return error;
 }
 
 static int psample_kallsyms_step(const struct psample_lookup *lookup, void **state)
@@ -14685,7 +14959,7 @@ struct psample_kernel_code {
 	struct psample_modules *modules;
 	struct psample_module *kernel;
 	struct psample_space *space;
-	int listed, hidden;
+	int listed, hidden, error;
 };
 
 /* It takes the place of the tracker's one frame, also without stacks. */
@@ -14865,25 +15139,29 @@ static void psample_add_kernel_part(void *context,
 	psample_space_add(&code->space, code->modules->memory, &mapping);
 }
 
-/* kernel_code.c */
+/* kernel_code.c: finds out where they lie, unless .listed. */
+static void psample_list_kernel(struct psample_kernel_code *code)
+{
+	if (code->listed)
+		return;
+	psample_space_drop(&code->space, code->modules->memory);
+	code->error = psample_kernel_parts(psample_add_kernel_part, code);
+	code->hidden = code->error == -EPERM;
+	code->listed = 1;
+}
+
 static void psample_locate_kernel(struct psample_kernel_code *code,
 				  struct psample_log *log, uint64_t pc,
 				  struct psample_frame *frame)
 {
 	const struct psample_mapping *mapping;
 	const struct psample_module *module;
-	int error;
 
-	if (!code->listed) {
-		psample_space_drop(&code->space, code->modules->memory);
-		error = psample_kernel_parts(psample_add_kernel_part, code);
-		code->listed = 1;
-		code->hidden = error == -EPERM;
-		if (error)
-			psample_tell(log, PSAMPLE_WARNING,
-				     code->hidden ? PSAMPLE_DIAG_KERNEL_HIDDEN :
-						    PSAMPLE_DIAG_NO_KALLSYMS);
-	}
+	psample_list_kernel(code);
+	if (code->error)
+		psample_tell(log, PSAMPLE_WARNING,
+			     code->hidden ? PSAMPLE_DIAG_KERNEL_HIDDEN :
+					    PSAMPLE_DIAG_NO_KALLSYMS);
 	mapping = psample_mapping_at(code->space, pc);
 	module = mapping ? mapping->module : code->kernel;
 	frame->module = module->path;
@@ -15198,7 +15476,11 @@ static int psample_walker_take(struct psample_stage *stage,
 		psample_walk_sample(walker, record);
 		return !walker->interrupted;
 	}
-	if (record->type == PSAMPLE_RECORD_SLICE) {
+	if (record->type == PSAMPLE_RECORD_START &&
+	    !stage->setup->events->exclude_kernel) {
+		/* Later, that would hold the target up for a millisecond. */
+		psample_list_kernel(&walker->kernel);
+	} else if (record->type == PSAMPLE_RECORD_SLICE) {
 		walker->kernel.listed &= walker->tracker->nr_slices %
 						 PSAMPLE_SLICES_PER_LISTING !=
 					 0;
@@ -15293,6 +15575,7 @@ enum {
 	PSAMPLE_MAX_LAG = 2,		  /* seconds */
 	PSAMPLE_SMALL_BACKLOG = 256 << 10,
 	PSAMPLE_NR_STRATA = 32,
+	PSAMPLE_WALKS_PER_LOOK = 8, /* at the clock */
 	/* A stack's rules might keep pushing each other out of their cache. */
 	PSAMPLE_MAX_WALKS = 64
 };
@@ -15311,7 +15594,7 @@ struct psample_backlog {
 	uint8_t *buffer, *end; /* the latter is past the newest record */
 	size_t size, longest;  /* of the buffer, and of a record in it */
 	struct psample_queued *oldest, *newest;
-	unsigned nr_slices; /* that have ended in the queue */
+	unsigned nr_urgent; /* records in the queue */
 	unsigned attempts;  /* at the oldest record's walk */
 	uint64_t worked_at, thinned;
 	/* The last sample of a thread, CPU, event and state; by their hash. */
@@ -15325,6 +15608,13 @@ psample_stratum_of(struct psample_backlog *backlog,
 	return &backlog->strata[(sample->tid * 5 + (unsigned)sample->cpu * 3 +
 				 sample->event * 2 + sample->state) %
 				PSAMPLE_NR_STRATA];
+}
+
+/* After a loss, mappings must be read again before their process exits. */
+static unsigned psample_is_urgent(const struct psample_record *record)
+{
+	return record->type == PSAMPLE_RECORD_SLICE ||
+	       record->type == PSAMPLE_RECORD_LOST;
 }
 
 /* Beyond the next record, and the end of the buffer that it may skip. */
@@ -15365,7 +15655,7 @@ static void psample_dequeue(struct psample_backlog *backlog, uint64_t deadline)
 		return;
 	if (*stratum == record)
 		*stratum = NULL;
-	backlog->nr_slices -= record->type == PSAMPLE_RECORD_SLICE;
+	backlog->nr_urgent -= psample_is_urgent(record);
 	backlog->attempts = 0;
 	backlog->oldest = backlog->oldest->next;
 }
@@ -15423,7 +15713,7 @@ psample_enqueue(struct psample_backlog *backlog,
 	backlog->end += (sizeof(*queued) + 7) & ~(size_t)7;
 	*(backlog->oldest ? &backlog->newest->next : &backlog->oldest) = queued;
 	backlog->newest = queued;
-	backlog->nr_slices += record->type == PSAMPLE_RECORD_SLICE;
+	backlog->nr_urgent += psample_is_urgent(record);
 	queued->next = NULL;
 	queued->stratum = psample_stratum_of(backlog, record);
 	copy = &queued->record;
@@ -15531,16 +15821,21 @@ static int psample_cpus_are_busy(const struct psample_setup *setup)
 static void psample_work_off(struct psample_backlog *backlog,
 			     struct psample_record *work)
 {
-	int polite = backlog->oldest && !backlog->nr_slices &&
+	int polite = backlog->oldest && !backlog->nr_urgent &&
 		     !backlog->walker->hurry &&
 		     psample_backlog_room(backlog) > backlog->size / 2 &&
 		     psample_cpus_are_busy(backlog->stage.setup);
 	uint64_t deadline = polite ? psample_polite_deadline(backlog) :
 				     work->time;
 	uint64_t delay = polite ? PSAMPLE_BACKLOG_RETRY : 1;
+	unsigned count = 0;
 
-	while (backlog->oldest && psample_now(PSAMPLE_THREAD_TIME) < deadline)
-		psample_dequeue(backlog, deadline);
+	while (backlog->oldest &&
+	       ((count++ % PSAMPLE_WALKS_PER_LOOK && !backlog->attempts) ||
+		psample_now(PSAMPLE_THREAD_TIME) < deadline))
+		/* A walk starts afresh each time, so a long one needs room. */
+		psample_dequeue(backlog,
+				backlog->attempts ? work->time : deadline);
 	backlog->worked_at = backlog->pipeline->source->drained_to;
 	if (backlog->oldest && (!work->count || delay < work->count))
 		work->count = delay;
@@ -17281,7 +17576,7 @@ static int psample_outlives_its_events(uint32_t pid)
 {
 	struct psample_task_stat stat;
 
-	return psample_read_stat(pid, pid, &stat) &&
+	return psample_task_exists(pid) && psample_read_stat(pid, pid, &stat) &&
 	       !(stat.flags & PSAMPLE_PF_EXITING);
 }
 
@@ -17359,6 +17654,7 @@ struct psample_writer {
 	struct psample_memory *memory;
 	struct psample_chunk *first, *last;
 	size_t queued;		   /* bytes */
+	uint64_t total;		   /* that were ever queued */
 	struct psample_chunk open; /* being written, unless its kind is 0 */
 	int failed; /* a chunk found no memory, so no later one is kept */
 	uint8_t payload[PSAMPLE_MAX_PAYLOAD];
@@ -17382,6 +17678,7 @@ static void psample_write_chunk(struct psample_writer *writer, int kind)
 		*(writer->last ? &writer->last->next : &writer->first) = chunk;
 		writer->last = chunk;
 		writer->queued += size;
+		writer->total += size;
 	}
 	open->kind = (uint8_t)kind;
 	open->size = 0;
@@ -17794,6 +18091,10 @@ struct psample_output {
 };
 
 /* ---- src/lib/capture/output.c ---- */
+enum {
+	PSAMPLE_LINES_PER_STEP = 8
+};
+
 /* Begins a capture. */
 static void psample_output_begin(struct psample_output *output)
 {
@@ -17851,6 +18152,7 @@ static int psample_output_send(const struct psample_output *output,
 
 static int psample_output_lines(struct psample_output *output, int pause)
 {
+	unsigned left = PSAMPLE_LINES_PER_STEP;
 	int error;
 
 	while (!(error = psample_output_send(output, output->line,
@@ -17859,6 +18161,8 @@ static int psample_output_lines(struct psample_output *output, int pause)
 		output->line_sent = 0;
 		output->line_size = (unsigned)psample_armor_line(output->armor,
 								 output->line);
+		if (output->line_size && !--left)
+			return 1;
 		if (output->line_size)
 			continue;
 		if (output->sent < output->size) {
@@ -17877,7 +18181,8 @@ static int psample_output_lines(struct psample_output *output, int pause)
 
 /*
  * Writes what was put; with @pause, also what a console would hold back for
- * more. Returns 0, -EAGAIN or the callback's error.
+ * more. Returns 0, 1 if it stopped to keep the step short, -EAGAIN or the
+ * callback's error.
  */
 static int psample_output_flush(struct psample_output *output, int pause)
 {
@@ -17914,7 +18219,7 @@ struct psample_epoch_frame {
 
 /* What the capture has been told since its last header. */
 struct psample_epoch {
-	uint32_t number;
+	uint32_t number, last_module;
 	int begun;
 	uint32_t threads, stacks, span_names,
 		diagnostics; /* the last in bytes */
@@ -17945,7 +18250,9 @@ struct psample_slice_job {
 struct psample_names_job {
 	uint32_t module; /* 0 when there is none */
 	int all;	 /* whatever that costs */
-	int begun, looked_up, has_news;
+	int begun, asking, looked_up, has_news;
+	uint32_t asked_module, asked_frame; /* how far that has come */
+	uint32_t written, items_left;	    /* functions; of this step */
 	uint32_t before; /* the last frame that stays in the module's list */
 	uint64_t cost, starts_cost;
 	struct psample_table jit_frames; /* unnamed, of earlier slices */
@@ -17960,7 +18267,8 @@ struct psample_capture {
 	unsigned flags; /* the header's */
 	int stopped, write_error;
 	int blocked; /* the write callback has not taken everything */
-	int saving;
+	int streaming, saving;
+	int paced;			  /* for a console at 115200 baud */
 	struct psample_chunk *saved;	  /* the last that a save has taken */
 	struct psample_array diagnostics; /* each a code's byte, and a string */
 	struct psample_table span_names;  /* their IDs hold for every epoch */
@@ -18124,12 +18432,12 @@ static void psample_write_elf(struct psample_writer *writer,
 			    module->elf->machine);
 	if (!text)
 		return;
-	if (!module->build_id_size && !module->checksum)
-		module->checksum = psample_elf_checksum(module->elf);
-	psample_write_field(writer, PSAMPLE_MODULE_CHECKSUM, module->checksum);
-	if (!module->build_id_size)
+	if (!module->build_id_size) {
+		psample_write_field(writer, PSAMPLE_MODULE_CHECKSUM,
+				    psample_elf_checksum(module->elf));
 		psample_write_field(writer, PSAMPLE_MODULE_STAMP,
 				    (uint32_t)module->elf->file.modified);
+	}
 	psample_write_field(writer, PSAMPLE_MODULE_TEXT_OFFSET, text->offset);
 	psample_write_field(writer, PSAMPLE_MODULE_TEXT_ADDRESS, text->address);
 	psample_write_field(writer, PSAMPLE_MODULE_TEXT_SIZE, text->size);
@@ -18177,7 +18485,8 @@ enum {
 	/*
 	 * Until an epoch ends, searches for starts get this share of the time.
 	 */
-	PSAMPLE_STARTS_SHARE = 1024
+	PSAMPLE_STARTS_SHARE = 1024,
+	PSAMPLE_FRAMES_PER_STEP = 128
 };
 
 struct psample_epoch_function {
@@ -18244,26 +18553,39 @@ static void psample_names_mark(const struct psample_capture *capture)
 		entry->module->marked = 1;
 }
 
-/* The kernel's names are dear to read, and so are read for all its modules. */
-static int psample_names_begin(struct psample_capture *capture,
-			       const struct psample_epoch_module *entry)
+/* The kernel's names are dear to read, and so wait for the epoch's end. */
+static int psample_names_are_due(const struct psample_capture *capture,
+				 const struct psample_epoch_module *entry)
 {
 	const struct psample_module *namer = entry->module->namer;
-	const struct psample_epoch_frame *frame;
-	uint32_t id;
 
-	if (!capture->names.all &&
-	    (capture->slice_start < entry->rests_until ||
-	     (namer && namer->kind == PSAMPLE_KIND_KERNEL)))
-		return 0;
-	for (id = capture->names.module;
-	     (entry = psample_epoch_module_at(capture, id)); id++)
-		for (frame = psample_epoch_frame_at(capture, entry->unnamed);
-		     frame && entry->module->namer == namer;
-		     frame = psample_epoch_frame_at(capture, frame->unnamed))
-			psample_naming_want(&capture->profile->naming,
-					    entry->module, frame->address);
-	return 1;
+	return entry->unnamed &&
+	       (capture->names.all ||
+		(capture->slice_start >= entry->rests_until &&
+		 !(namer && namer->kind == PSAMPLE_KIND_KERNEL)));
+}
+
+/* Asks for the next frame's name, of any module that has the same @namer. */
+static void psample_names_ask(struct psample_capture *capture,
+			      const struct psample_module *namer)
+{
+	struct psample_names_job *job = &capture->names;
+	const struct psample_epoch_frame *frame =
+		psample_epoch_frame_at(capture, job->asked_frame);
+	const struct psample_epoch_module *entry =
+		psample_epoch_module_at(capture, job->asked_module + !frame);
+
+	if (frame) {
+		psample_naming_want(&capture->profile->naming, entry->module,
+				    frame->address);
+		job->asked_frame = frame->unnamed;
+	} else if (entry) {
+		job->asked_module++;
+		job->asked_frame =
+			entry->module->namer == namer ? entry->unnamed : 0;
+	} else {
+		job->asking = 0;
+	}
 }
 
 /* Starts are dear on a slow core. Returns 0 if this one has to wait. */
@@ -18278,6 +18600,7 @@ static int psample_afford_start(struct psample_capture *capture,
 	if (!job->all && job->starts_cost > elapsed / PSAMPLE_STARTS_SHARE)
 		return 0;
 	began = psample_now(PSAMPLE_THREAD_TIME);
+	job->items_left = 0;
 	*start = capture->profile->start_of(capture->profile->context, module,
 					    address);
 	job->starts_cost += job->all ? 0 :
@@ -18331,35 +18654,29 @@ static int psample_names_settle(struct psample_capture *capture,
 	return 1;
 }
 
-static void psample_names_write(struct psample_capture *capture,
-				const struct psample_module *module)
+/* Writes the next function, if there is news of it. Says if there was one. */
+static int psample_names_write(struct psample_capture *capture,
+			       const struct psample_module *module)
 {
 	struct psample_writer *writer = &capture->writer;
-	struct psample_epoch_function *function;
+	struct psample_epoch_function *function =
+		(struct psample_epoch_function *)psample_table_item(
+			&capture->epoch.functions, capture->names.written++);
 	struct psample_function found;
-	uint32_t i;
+	const char *name = NULL;
 
-	psample_write_chunk(writer, 0);
-	for (i = 0;
-	     (function = (struct psample_epoch_function *)psample_table_item(
-		      &capture->epoch.functions, i));
-	     i++) {
-		const char *name = NULL;
-
-		if (function->size == function->told_size)
-			continue;
-		if (function->has_name)
-			name = psample_name_at(module, function->start, &found);
-		if (psample_write_needs(writer, PSAMPLE_CHUNK_NAMES,
-					3 * PSAMPLE_MAX_NUMBER +
-						(name ? strlen(name) : 0)))
-			psample_write_number(writer, function->module + 1);
-		psample_write_number(writer, function->start);
-		psample_write_number(writer,
-				     function->told_size = function->size);
-		psample_write_text(writer, name ? name : "");
-	}
-	psample_write_chunk(writer, 0);
+	if (!function || function->size == function->told_size)
+		return function != NULL;
+	if (function->has_name)
+		name = psample_name_at(module, function->start, &found);
+	if (psample_write_needs(writer, PSAMPLE_CHUNK_NAMES,
+				3 * PSAMPLE_MAX_NUMBER +
+					(name ? strlen(name) : 0)))
+		psample_write_number(writer, function->module + 1);
+	psample_write_number(writer, function->start);
+	psample_write_number(writer, function->told_size = function->size);
+	psample_write_text(writer, name ? name : "");
+	return 1;
 }
 
 /* Takes the next frame off the module's list, if that settles it. */
@@ -18374,9 +18691,31 @@ static int psample_names_next(struct psample_capture *capture,
 
 	if (frame && psample_names_settle(capture, entry->module, frame))
 		*link = frame->unnamed;
-	else
+	else if (frame)
 		capture->names.before = *link;
 	return frame != NULL;
+}
+
+/* Does one item of the work on a module. Returns whether there was one. */
+static int psample_names_advance(struct psample_capture *capture,
+				 struct psample_epoch_module *entry)
+{
+	struct psample_names_job *job = &capture->names;
+	uint64_t began;
+
+	if (job->asking) {
+		psample_names_ask(capture, entry->module->namer);
+	} else if (capture->profile->naming.wanted.array.count) {
+		began = psample_now(PSAMPLE_THREAD_TIME);
+		psample_naming_step(&capture->profile->naming);
+		job->cost += psample_now(PSAMPLE_THREAD_TIME) - began;
+		job->items_left = 0;
+	} else {
+		return psample_names_next(capture, entry) ||
+		       (job->has_news &&
+			psample_names_write(capture, entry->module));
+	}
+	return 1;
 }
 
 static int psample_names_step(struct psample_capture *capture)
@@ -18384,7 +18723,6 @@ static int psample_names_step(struct psample_capture *capture)
 	struct psample_names_job *job = &capture->names;
 	struct psample_epoch_module *entry =
 		psample_epoch_module_at(capture, job->module);
-	uint64_t began;
 
 	if (!entry) {
 		job->module = 0;
@@ -18392,26 +18730,23 @@ static int psample_names_step(struct psample_capture *capture)
 	}
 	if (!job->begun) {
 		job->begun = 1;
-		job->looked_up = entry->unnamed &&
-				 psample_names_begin(capture, entry);
-		job->cost = job->before = 0;
+		job->asking = job->looked_up =
+			psample_names_are_due(capture, entry);
+		job->asked_module = job->module - 1;
+		job->cost = job->before = job->written = 0;
 	}
-	if (capture->profile->naming.wanted.array.count) {
-		began = psample_now(PSAMPLE_THREAD_TIME);
-		psample_naming_step(&capture->profile->naming);
-		job->cost += psample_now(PSAMPLE_THREAD_TIME) - began;
-	} else if (!psample_names_next(capture, entry)) {
-		if (job->has_news)
-			psample_names_write(capture, entry->module);
-		if (job->cost)
-			entry->rests_until =
-				capture->slice_start +
-				PSAMPLE_MAX(job->cost * PSAMPLE_REST_FACTOR,
-					    PSAMPLE_REST_SECONDS *
-						    PSAMPLE_SECOND);
-		job->begun = job->has_news = 0;
-		job->module++;
-	}
+	for (job->items_left = PSAMPLE_FRAMES_PER_STEP;
+	     psample_names_advance(capture, entry);)
+		if (!job->items_left--)
+			return 1;
+	psample_write_chunk(&capture->writer, 0);
+	if (job->cost)
+		entry->rests_until =
+			capture->slice_start +
+			PSAMPLE_MAX(job->cost * PSAMPLE_REST_FACTOR,
+				    PSAMPLE_REST_SECONDS * PSAMPLE_SECOND);
+	job->begun = job->has_news = 0;
+	job->module++;
 	return 1;
 }
 
@@ -18559,7 +18894,7 @@ static int psample_write_intervals(struct psample_capture *capture)
 /* Writes a frozen slice: its new threads, frames and stacks, and its counts. */
 
 enum {
-	PSAMPLE_ITEMS_PER_STEP = 64,
+	PSAMPLE_ITEMS_PER_STEP = 128,
 	PSAMPLE_COUNTS_PER_SORT = 256
 };
 
@@ -18603,13 +18938,17 @@ static uint32_t psample_define_frame(struct psample_capture *capture,
 	struct psample_epoch *epoch = &capture->epoch;
 	uint32_t nr_modules = epoch->modules.array.count,
 		 nr_frames = epoch->frames.array.count;
-	struct psample_epoch_frame key = {
-		address, psample_table_add(&epoch->modules, &module), 0
-	};
-	uint32_t id = key.module ? psample_table_add(&epoch->frames, &key) : 0;
+	const struct psample_epoch_module *last =
+		psample_epoch_module_at(capture, epoch->last_module);
+	struct psample_epoch_frame key = { address, epoch->last_module, 0 };
 	struct psample_writer *writer = &capture->writer;
 	const struct psample_mapping *function;
+	uint32_t id;
 
+	if (!last || last->module != module)
+		key.module = epoch->last_module =
+			psample_table_add(&epoch->modules, &module);
+	id = key.module ? psample_table_add(&epoch->frames, &key) : 0;
 	writer->failed |= !id;
 	if (key.module > nr_modules)
 		psample_write_module(writer, key.module, module);
@@ -18756,19 +19095,24 @@ static void psample_write_group(struct psample_capture *capture,
 	psample_write_number(writer, 0);
 }
 
-/* Returns whether it found anything left to write. */
-static int psample_write_next(struct psample_capture *capture)
+/* Returns about how many items it wrote, which is 0 if none were left. */
+static uint32_t psample_write_next(struct psample_capture *capture)
 {
 	struct psample_slice_job *job = &capture->job;
 	struct psample_epoch *epoch = &capture->epoch;
 	const struct psample_count *count;
 	const struct psample_stack *stack;
+	uint32_t before = job->written;
 
 	if (epoch->threads < job->threads) {
 		psample_write_thread(&capture->writer, job->tree,
 				     ++epoch->threads);
 	} else if (job->looked_at < job->stacks) {
-		stack = psample_stack_at(job->tree, ++job->looked_at);
+		stack = psample_stack_at(job->tree, job->looked_at + 1);
+		if (!stack->module->build_id_size && stack->module->elf &&
+		    psample_elf_sum(stack->module->elf))
+			return PSAMPLE_ITEMS_PER_STEP;
+		job->looked_at++;
 		psample_define_frame(capture, stack->module, stack->address);
 	} else if (epoch->stacks < job->stacks) {
 		psample_write_stack(capture, ++epoch->stacks);
@@ -18779,7 +19123,7 @@ static int psample_write_next(struct psample_capture *capture)
 			psample_write_group(capture, count);
 		else
 			job->written++;
-		return count != NULL;
+		return count ? job->written - before : 0;
 	}
 	return 1;
 }
@@ -18806,15 +19150,13 @@ static int psample_sort_next(struct psample_slice_job *job)
 static int psample_slice_step(struct psample_capture *capture)
 {
 	struct psample_slice_job *job = &capture->job;
-	unsigned i;
+	uint32_t done = 0, items;
 
 	if (psample_sort_next(job))
 		return 1;
-	for (i = 0; i < PSAMPLE_ITEMS_PER_STEP; i++)
-		if (!psample_write_next(capture))
-			break;
-	if (i == PSAMPLE_ITEMS_PER_STEP)
-		return 1;
+	while ((items = psample_write_next(capture)))
+		if ((done += items) >= PSAMPLE_ITEMS_PER_STEP)
+			return 1;
 	psample_write_chunk(&capture->writer, 0);
 	capture->writer.open.time = job->slice.stats[PSAMPLE_STAT_END];
 	psample_write_stats(&capture->writer, PSAMPLE_CHUNK_SLICE,
@@ -18828,39 +19170,51 @@ static int psample_slice_step(struct psample_capture *capture)
 /* ---- src/lib/capture/deliver.c ---- */
 /* Hands queued chunks to the caller: as they come, or a flight recording. */
 
-/* Returns 0, -EAGAIN or the write callback's error. */
+/* One step. Returns 0, 1 if there is more, -EAGAIN or the callback's error. */
 static int psample_deliver(struct psample_capture *capture)
 {
 	struct psample_writer *writer = &capture->writer;
 	struct psample_chunk *chunk;
 	int error;
 
-	do {
+	for (;;) {
 		chunk = capture->saved ? capture->saved->next : writer->first;
 		if (capture->output.ended)
 			chunk = NULL;
-		error = 0;
 		if (!chunk || !psample_output_put(&capture->output, chunk))
-			error = psample_output_flush(&capture->output, !chunk);
-		else if (capture->window && chunk->kind != PSAMPLE_CHUNK_END)
+			break;
+		if (capture->window && chunk->kind != PSAMPLE_CHUNK_END)
 			capture->saved = chunk;
 		else
 			psample_writer_drop(writer, capture->saved);
-	} while (chunk && !error);
+	}
+	error = psample_output_flush(&capture->output, !chunk);
+	return error ? error : chunk != NULL;
+}
+
+static int psample_deliver_all(struct psample_capture *capture)
+{
+	int error;
+
+	while ((error = psample_deliver(capture)) > 0)
+		;
 	return error;
 }
 
-/* deliver.c: hands over the queue, unless it is a flight recording. */
-static void psample_stream(struct psample_capture *capture)
+/*
+ * deliver.c: hands over some of the queue, unless it is a flight recording.
+ * Returns whether it could go on at once.
+ */
+static int psample_stream(struct psample_capture *capture)
 {
 	struct psample_log *log = &capture->stage.setup->log;
 	int error = 0;
 
 	if (!capture->window && !capture->write_error &&
-	    (capture->writer.first || capture->blocked))
+	    (capture->writer.first || capture->blocked || capture->streaming))
 		error = psample_deliver(capture);
 	capture->blocked = error == -EAGAIN;
-	if (error && !capture->blocked) {
+	if (error < 0 && !capture->blocked) {
 		capture->write_error = error;
 		psample_say(log, error, PSAMPLE_DIAG_WRITE_FAILED, "",
 			    (uint64_t)-error, 0);
@@ -18868,6 +19222,7 @@ static void psample_stream(struct psample_capture *capture)
 	}
 	if (capture->writer.failed)
 		psample_tell(log, -ENOMEM, PSAMPLE_DIAG_CAPTURE_FULL);
+	return capture->streaming = error > 0;
 }
 
 static void psample_trim_window(struct psample_capture *capture)
@@ -18919,14 +19274,127 @@ static int psample_capture_save(struct psample_capture *capture,
 	}
 	capture->output.write = write;
 	capture->output.context = context;
-	error = psample_deliver(capture);
+	error = psample_deliver_all(capture);
 	if (error != -EAGAIN) {
 		capture->output.write = psample_discard;
-		psample_deliver(capture);
+		psample_deliver_all(capture);
 		capture->saving = 0;
 		capture->saved = NULL;
 	}
 	return error;
+}
+
+/* ---- src/lib/capture/pace.c ---- */
+/*
+ * Keeps a console's capture within what its line carries. The bytes go on new
+ * stacks, so while the line is behind only every nth of those is kept, and
+ * stands in for the ones after it. Known stacks are counted as ever. The n is
+ * chosen before the stack is looked at, which leaves shares true.
+ */
+
+enum {
+	/* Three quarters of what 115200 baud carries, in bytes a second. */
+	PSAMPLE_LINE_RATE = 4800,
+	PSAMPLE_LINE_CREDIT = 2 * PSAMPLE_LINE_RATE, /* saved up, at most */
+	PSAMPLE_LAG_PER_STRIDE = 256,		     /* bytes */
+	PSAMPLE_MAX_STRIDE = 16,
+	PSAMPLE_BYTES_PER_COUNT = 6, /* with its share of frames and names */
+	PSAMPLE_NR_STAND_INS = 32
+};
+
+struct psample_stand_in {
+	uint32_t tid, kind, thread_id, stack_id, uses_left;
+	const char *span;
+};
+
+struct psample_pacer {
+	struct psample_stage stage;
+	const struct psample_capture *capture;
+	uint64_t idle; /* bytes that the line could have carried, and had not */
+	uint64_t thinned, epoch_start;
+	struct psample_stand_in stand_ins[PSAMPLE_NR_STAND_INS];
+};
+
+/* In bytes, with a guess at those of the open slice. */
+static uint64_t psample_line_lag(struct psample_pacer *pacer, uint64_t time)
+{
+	const struct psample_capture *capture = pacer->capture;
+	uint32_t stacks = capture->profile->tree.stacks.array.count;
+	uint64_t carried = (time - pacer->stage.setup->origin) /
+			   (PSAMPLE_SECOND / PSAMPLE_LINE_RATE);
+	uint64_t used = pacer->idle + capture->writer.total + stacks -
+			PSAMPLE_MIN(stacks, capture->epoch.stacks) +
+			(uint64_t)capture->slice.counts.table.array.count *
+				PSAMPLE_BYTES_PER_COUNT;
+
+	/* A short run may borrow what a longer one could have saved. */
+	carried = PSAMPLE_MAX(carried, (uint64_t)PSAMPLE_LINE_CREDIT);
+	if (carried > used + PSAMPLE_LINE_CREDIT)
+		pacer->idle += carried - used - PSAMPLE_LINE_CREDIT;
+	return used > carried ? used - carried : 0;
+}
+
+static void psample_pace_sample(struct psample_pacer *pacer,
+				struct psample_record *sample)
+{
+	struct psample_tree *tree = &pacer->capture->profile->tree;
+	uint32_t kind = sample->event * 2 + sample->state;
+	struct psample_stand_in *last =
+		&pacer->stand_ins[(sample->tid * 5 + kind) %
+				  PSAMPLE_NR_STAND_INS];
+	uint64_t lag;
+
+	if (psample_tree_descend(tree, sample, 1))
+		return;
+	if (last->uses_left && last->tid == sample->tid && last->kind == kind &&
+	    last->span == sample->span) {
+		last->uses_left--;
+		sample->thread_id = last->thread_id;
+		sample->stack_id = last->stack_id;
+		pacer->thinned += sample->count;
+		return;
+	}
+	lag = psample_line_lag(pacer, sample->time);
+	psample_tree_place(tree, sample);
+	last->tid = sample->tid;
+	last->kind = kind;
+	last->span = sample->span;
+	last->thread_id = sample->thread_id;
+	last->stack_id = sample->stack_id;
+	last->uses_left = (uint32_t)PSAMPLE_MIN(lag / PSAMPLE_LAG_PER_STRIDE,
+						PSAMPLE_MAX_STRIDE - 1u);
+}
+
+static int psample_pacer_take(struct psample_stage *stage,
+			      struct psample_record *record)
+{
+	struct psample_pacer *pacer = (struct psample_pacer *)stage;
+	enum psample_record_type type = record->type;
+
+	/* IDs hold for an epoch, and for a thread under one name. */
+	if (pacer->epoch_start != pacer->capture->epoch_start ||
+	    type == PSAMPLE_RECORD_COMM || type == PSAMPLE_RECORD_SLICE ||
+	    type == PSAMPLE_RECORD_RESET)
+		memset(pacer->stand_ins, 0, sizeof(pacer->stand_ins));
+	pacer->epoch_start = pacer->capture->epoch_start;
+	if (type == PSAMPLE_RECORD_SAMPLE &&
+	    record->state <= PSAMPLE_STATE_KERNEL)
+		psample_pace_sample(pacer, record);
+	if (type == PSAMPLE_RECORD_FINISH && pacer->thinned)
+		psample_say(&stage->setup->log, PSAMPLE_WARNING,
+			    PSAMPLE_DIAG_LINE_SLOW, "", pacer->thinned, 0);
+	return 1;
+}
+
+/* pace.c: adds the stage that thins new stacks while a console is behind. */
+static void psample_pace_console(const struct psample_capture *capture)
+{
+	struct psample_pacer *pacer = (struct psample_pacer *)psample_add_stage(
+		capture->stage.setup, PSAMPLE_AT_PROFILE - 1,
+		psample_pacer_take, sizeof(*pacer));
+
+	if (pacer)
+		pacer->capture = capture;
 }
 
 /* ---- src/lib/capture/capture.c ---- */
@@ -18938,7 +19406,9 @@ enum {
 	PSAMPLE_FLIGHT_EPOCH_SECONDS = 20,
 	PSAMPLE_SLICES_PER_WINDOW = 16,
 	PSAMPLE_SHORTEST_SLICE_MS = 20,
-	PSAMPLE_WRITE_RETRY = 50000000 /* nanoseconds, behind a slow line */
+	PSAMPLE_LEAST_WORK =
+		200000, /* nanoseconds, even if walks took the poll */
+	PSAMPLE_WRITE_RETRY = 50000000 /* behind a slow line */
 };
 
 /* It stands before the profile, to take the tree that a reset would free. */
@@ -18974,7 +19444,9 @@ static int psample_capture_step(struct psample_capture *capture)
 {
 	struct psample_names_job *names = &capture->names;
 
-	if (capture->job.tree && !names->begun) {
+	if (capture->streaming) {
+		psample_stream(capture);
+	} else if (capture->job.tree && !names->begun) {
 		if (psample_slice_step(capture))
 			return 1;
 		psample_tree_free(&capture->old_tree);
@@ -19035,7 +19507,9 @@ static void psample_end_slice(struct psample_capture *capture, uint64_t time)
 
 	if (capture->blocked || capture->epoch_is_ending)
 		return;
-	/* A caller that polls seldom has several slices in its rings. */
+	/* Only a caller that polls seldom has several slices in its rings. */
+	if (capture->job.tree && capture->slice.stats[PSAMPLE_STAT_WAKEUPS])
+		return;
 	while (capture->job.tree)
 		psample_capture_step(capture);
 	if (time >= capture->epoch_start + seconds * PSAMPLE_SECOND) {
@@ -19057,8 +19531,10 @@ static void psample_watch_memory(struct psample_capture *capture, uint64_t time)
 	size_t most = psample_share_of(
 		memory,
 		capture->window ? PSAMPLE_FOR_FLIGHT_EPOCH : PSAMPLE_FOR_EPOCH);
+	/* Ending it now would mean finishing the jobs at once. */
+	size_t grace = psample_capture_is_busy(capture) ? most / 4 : 0;
 
-	if ((size < most && !psample_tree_is_full(tree)) ||
+	if ((size < most + grace && !psample_tree_is_full(tree)) ||
 	    time <= capture->epoch_start ||
 	    (capture->blocked &&
 	     capture->writer.queued >
@@ -19151,22 +19627,26 @@ static void psample_capture_begin(struct psample_capture *capture)
 				   PSAMPLE_FLAG_WHOLE_CPUS :
 				   0);
 	psample_write_header(capture);
-	psample_stream(capture);
+	while (psample_stream(capture))
+		;
 }
 
 /* Returns the delay after which it wants to go on, or 0. */
 static uint64_t psample_capture_work(struct psample_capture *capture,
 				     uint64_t deadline)
 {
-	int more;
+	int more = psample_capture_step(capture);
 
 	capture->slice.stats[PSAMPLE_STAT_WAKEUPS] += !capture->stopped;
-	while ((more = psample_capture_step(capture)) &&
-	       psample_now(PSAMPLE_THREAD_TIME) < deadline)
-		;
+	if (more)
+		deadline =
+			PSAMPLE_MAX(deadline, psample_now(PSAMPLE_THREAD_TIME) +
+						      PSAMPLE_LEAST_WORK);
+	while (more && psample_now(PSAMPLE_THREAD_TIME) < deadline)
+		more = psample_capture_step(capture);
 	/* Each pause costs a console some lines, so names go out together. */
 	if (!more || capture->blocked)
-		psample_stream(capture);
+		more |= psample_stream(capture);
 	return more ? 1 : capture->blocked ? (uint64_t)PSAMPLE_WRITE_RETRY : 0;
 }
 
@@ -19270,6 +19750,8 @@ static int psample_capture_take(struct psample_stage *stage,
 		if (!capture->window)
 			psample_write_stats(&capture->writer, PSAMPLE_CHUNK_END,
 					    capture->totals);
+		while (psample_stream(capture))
+			;
 		break;
 	case PSAMPLE_RECORD_CLOSE:
 		psample_capture_close(capture);
@@ -19355,6 +19837,7 @@ static struct psample_capture *psample_add_capture(struct psample_setup *setup,
 		       config->title ? config->title : "");
 	capture->flags = (config->timeline ? PSAMPLE_FLAG_TIMELINE : 0) |
 			 (config->last_ms ? PSAMPLE_FLAG_FLIGHT : 0);
+	capture->paced = armor && !config->timeline && !config->last_ms;
 	capture->window = config->last_ms * PSAMPLE_MILLISECOND;
 	if (capture->window && slice_ms < 1000)
 		setup->slice_length = slice_ms * PSAMPLE_MILLISECOND;
@@ -19481,6 +19964,9 @@ static void psample_add_optional(struct psample_parts *parts)
 		psample_add_off_cpu(parts);
 	if (parts->capture)
 		parts->capture->profile = parts->profile;
+	if (PSAMPLE_WITH_CONSOLE && parts->capture && parts->capture->paced &&
+	    parts->pipeline.setup.stacks)
+		psample_pace_console(parts->capture);
 }
 #endif /* PSAMPLE_CORE */
 

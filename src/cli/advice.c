@@ -122,6 +122,8 @@ static const struct cause {
 	  "no memory is left, so the capture ends here" },
 	{ PSAMPLE_DIAG_THINNED, NAME("walks-thinned"),
 	  "walks fell behind, so $a samples took the stack of one just before" },
+	{ PSAMPLE_DIAG_LINE_SLOW, NAME("line-thinned"),
+	  "to keep up with 115200 baud, $a samples took the stack of one just before; a file keeps all" },
 	{ PSAMPLE_DIAG_OVERWEIGHT, NAME("overweight"),
 	  "the samples of $s weigh $a% of what happened, so shares are off; give it a fixed /period=N/" },
 	{ PSAMPLE_DIAG_CPU_UNPLUGGED, NAME("cpu-unplugged"),

@@ -114,4 +114,7 @@ void psample_add_optional(struct psample_parts *parts)
 		psample_add_off_cpu(parts);
 	if (parts->capture)
 		parts->capture->profile = parts->profile;
+	if (PSAMPLE_WITH_CONSOLE && parts->capture && parts->capture->paced &&
+	    parts->pipeline.setup.stacks)
+		psample_pace_console(parts->capture);
 }

@@ -268,6 +268,7 @@ static void the_checksum_covers_code_but_no_header(void)
 	read_image(sizeof(image));
 	CHECK_EQUAL(psample_elf_checksum(&elf), checksum);
 	image[TEXT_END - 1] ^= 1;
+	read_image(sizeof(image));
 	CHECK(psample_elf_checksum(&elf) != checksum);
 }
 

@@ -3,11 +3,13 @@
 #include <signal.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "cli/advice.h"
 #include "cli/ptrace/ptrace.h"
 #include "lib/base/format.h"
+#include "lib/capture/capture.h"
 #include "record.h"
 
 enum {
@@ -176,6 +178,10 @@ static void tell(void *sink, int error, const char *message)
 static int choose_source(struct psample_parts *parts,
 			 const struct psample_config *config)
 {
+	struct termios line;
+
+	if (!tcgetattr(STDOUT_FILENO, &line) && cfgetospeed(&line) > B115200)
+		parts->capture->paced = 0;
 	recording.setup = &parts->pipeline.setup;
 	if (OUTSIDE_MINI(recording.short_tasks))
 		recording.setup->cpu_wide = 1;
@@ -189,6 +195,7 @@ static int choose_source(struct psample_parts *parts,
 static int add_stages(struct psample_parts *parts,
 		      const struct psample_config *config)
 {
+	parts->profile->only_stacks = 1;
 	if (OUTSIDE_MINI(recording.short_tasks) && config->pids)
 		add_family_filter(parts);
 	if (OUTSIDE_MINI(recording.trigger)) {

@@ -107,8 +107,14 @@ enum psample_module_kind {
 /* As in gzip; start with a @crc of 0. */
 uint32_t psample_crc32(uint32_t crc, const void *data, size_t size);
 
+typedef int psample_compare_fn(const void *first, const void *second);
+
 /* As qsort(), which may allocate. */
 void psample_sort(void *items, size_t count, size_t size,
-		  int (*compare)(const void *, const void *));
+		  psample_compare_fn *compare);
+
+/* The same in short steps, from 0 up. Returns 0 once all is in order. */
+int psample_sort_step(void *items, size_t count, size_t size,
+		      psample_compare_fn *compare, size_t step);
 
 #endif

@@ -39,13 +39,28 @@ void psample_get_bytes(struct psample_cursor *cur, void *bytes, size_t size)
 	}
 }
 
+uint64_t psample_decode(const uint8_t *bytes, unsigned size, int big_endian)
+{
+	uint64_t value = 0;
+	uint32_t word;
+	unsigned i;
+
+	if (PSAMPLE_WITH_PROFILE && big_endian == PSAMPLE_BIG_ENDIAN) {
+		if (size == 4)
+			return memcpy(&word, bytes, 4), word;
+		if (size == 8)
+			return memcpy(&value, bytes, 8), value;
+	}
+	for (i = 0; i < size; i++)
+		value = value << 8 | bytes[big_endian ? i : size - 1 - i];
+	return value;
+}
+
 uint64_t psample_get(struct psample_cursor *cur, unsigned size)
 {
 	const uint8_t *from = NULL;
-	uint64_t value = 0;
 	uint8_t bytes[8];
 	size_t run = 0;
-	unsigned i;
 
 	/* Copy only what straddles two blocks. */
 	if (PSAMPLE_WITH_PROFILE && cur->file)
@@ -58,24 +73,36 @@ uint64_t psample_get(struct psample_cursor *cur, unsigned size)
 		psample_get_bytes(cur, bytes, size);
 		from = bytes;
 	}
-	if (cur->failed || !from)
-		return 0;
-	if (cur->big_endian)
-		for (i = 0; i < size; i++)
-			value = value << 8 | from[i];
-	else
-		while (size--)
-			value = value << 8 | from[size];
-	return value;
+	return cur->failed || !from ?
+		       0 :
+		       psample_decode(from, size, cur->big_endian);
 }
 
 size_t psample_get_string(struct psample_cursor *cur, char *text, size_t size)
 {
-	size_t length = 0;
+	size_t length = 0, run, taken;
+	int ended = 0;
 
-	while (length + 1 < size &&
-	       (text[length] = (char)psample_get(cur, 1)) != '\0')
-		length++;
+	while (!ended && length + 1 < size) {
+		struct psample_cursor ahead = *cur;
+		char *start = text + length;
+
+		run = PSAMPLE_MIN(size - 1 - length, (size_t)32);
+		if (cur->at < cur->end)
+			run = (size_t)PSAMPLE_MIN(run, cur->end - cur->at);
+		psample_get_bytes(&ahead, start, run);
+		for (taken = 0; taken < run && start[taken];)
+			taken++;
+		ended = taken < run;
+		length += taken;
+		cur->failed = ahead.failed;
+		psample_skip(cur, taken + (size_t)ended);
+	}
 	text[length] = '\0';
 	return length;
+}
+
+int psample_more(const struct psample_cursor *cur)
+{
+	return !cur->failed && cur->at < cur->end;
 }

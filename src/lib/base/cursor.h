@@ -18,6 +18,9 @@ struct psample_cursor {
 /* Over memory; little-endian until told otherwise. */
 struct psample_cursor psample_cursor_over(const void *data, size_t size);
 
+/* An unsigned integer of 1 to 8 @bytes, which are known to be there. */
+uint64_t psample_decode(const uint8_t *bytes, unsigned size, int big_endian);
+
 /* An unsigned or signed integer of 1 to 8 bytes. */
 uint64_t psample_get(struct psample_cursor *cur, unsigned size);
 int64_t psample_get_signed(struct psample_cursor *cur, unsigned size);
@@ -32,9 +35,6 @@ size_t psample_get_string(struct psample_cursor *cur, char *text, size_t size);
 const uint8_t *psample_skip(struct psample_cursor *cur, uint64_t size);
 
 /* Whether there is more to read. */
-static inline int psample_more(const struct psample_cursor *cur)
-{
-	return !cur->failed && cur->at < cur->end;
-}
+int psample_more(const struct psample_cursor *cur);
 
 #endif

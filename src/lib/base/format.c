@@ -57,9 +57,15 @@ static void psample_field_digits(struct psample_conversion *field, char *end,
 {
 	char *at = end;
 
-	do
-		*--at = "0123456789abcdef"[value % base];
-	while (value /= base);
+	/* Small cores divide 64 bits slowly. */
+	do {
+		uint64_t rest = PSAMPLE_WITH_PROFILE && value <= UINT32_MAX ?
+					(uint32_t)value / base :
+					value / base;
+
+		*--at = "0123456789abcdef"[value - rest * base];
+		value = rest;
+	} while (value);
 	field->text = at;
 	field->size = (size_t)(end - at);
 }

@@ -56,3 +56,8 @@ int psample_call_failed(struct psample_log *log, int error, const char *name)
 					      PSAMPLE_DIAG_CALL_FAILED,
 			   name, (uint64_t)-error, 0);
 }
+
+int psample_tell(struct psample_log *log, int level, unsigned code)
+{
+	return psample_say(log, level, code, "", 0, 0);
+}

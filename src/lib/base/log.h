@@ -66,6 +66,7 @@ enum psample_code {
 	PSAMPLE_DIAG_SPANS_DROPPED,
 
 	PSAMPLE_DIAG_OVERWEIGHT,
+	PSAMPLE_DIAG_LINE_SLOW,
 	/* Only the command raises these, and only it has words for them. */
 	PSAMPLE_DIAG_COMMAND = 96,
 #endif
@@ -102,11 +103,7 @@ int psample_say(struct psample_log *log, int level, unsigned code,
 		const char *name, uint64_t a, uint64_t b);
 
 /* The same, for a code without arguments. */
-static inline int psample_tell(struct psample_log *log, int level,
-			       unsigned code)
-{
-	return psample_say(log, level, code, "", 0, 0);
-}
+int psample_tell(struct psample_log *log, int level, unsigned code);
 
 static inline int psample_no_memory(struct psample_log *log)
 {

@@ -46,16 +46,21 @@ static struct psample_piece *psample_carve(struct psample_memory *memory,
 	return NULL;
 }
 
+static int psample_fits(const struct psample_memory *memory, size_t units)
+{
+	return !memory->limit ||
+	       memory->used + units * sizeof(struct psample_piece) <=
+		       memory->limit;
+}
+
 void *psample_alloc(struct psample_memory *memory, size_t size)
 {
 	struct psample_piece *piece;
 	size_t units = size / sizeof(*piece) + 2;
 
-	if (size > SIZE_MAX / 2)
+	if (size > SIZE_MAX / 2 || !psample_fits(memory, units))
 		return NULL;
 	size = units * sizeof(*piece);
-	if (memory->limit && memory->used + size > memory->limit)
-		return NULL;
 	if (memory->block)
 		piece = psample_carve(memory, units);
 	else if (memory->allocate)
@@ -91,6 +96,35 @@ void psample_free(struct psample_memory *memory, void *pointer)
 		free(piece);
 }
 
+/*
+ * Moves @used bytes to a place of @size. realloc() moves the pages of a large
+ * array, where a copy would take milliseconds on a slow core.
+ */
+static void *psample_enlarge(struct psample_memory *memory, void *old,
+			     size_t used, size_t size)
+{
+	struct psample_piece *piece = (struct psample_piece *)old;
+	size_t units = size / sizeof(*piece) + 2;
+	void *moved;
+
+	if (PSAMPLE_WITH_PROFILE && old && !memory->block &&
+	    !memory->allocate && psample_fits(memory, units)) {
+		piece = (struct psample_piece *)realloc(piece - 1,
+							units * sizeof(*piece));
+		if (!piece)
+			return NULL;
+		memory->used += (units - piece->units) * sizeof(*piece);
+		piece->units = units;
+		return piece + 1;
+	}
+	moved = psample_alloc(memory, size);
+	if (moved && old) {
+		memcpy(moved, old, used);
+		psample_free(memory, old);
+	}
+	return moved;
+}
+
 void *psample_array_add(struct psample_memory *memory,
 			struct psample_array *array, size_t size,
 			uint32_t count)
@@ -104,12 +138,10 @@ void *psample_array_add(struct psample_memory *memory,
 
 		if (capacity > UINT32_MAX || capacity * size > SIZE_MAX / 2)
 			return NULL;
-		items = (char *)psample_alloc(memory, (size_t)capacity * size);
+		items = (char *)psample_enlarge(memory, items, used,
+						(size_t)capacity * size);
 		if (!items)
 			return NULL;
-		if (array->items)
-			memcpy(items, array->items, used);
-		psample_free(memory, array->items);
 		array->items = items;
 		array->capacity = (uint32_t)capacity;
 	}

@@ -18,28 +18,36 @@ static void psample_swap(uint8_t *a, uint8_t *b, size_t size)
 	}
 }
 
-void psample_sort(void *items, size_t count, size_t size,
-		  int (*compare)(const void *, const void *))
+int psample_sort_step(void *items, size_t count, size_t size,
+		      psample_compare_fn *compare, size_t step)
 {
 	uint8_t *heap = (uint8_t *)items;
-	size_t unbuilt = count / 2, root, child;
+	size_t root = 0, child;
 
-	while (count > 1) {
-		if (unbuilt)
-			unbuilt--;
-		else
-			psample_swap(heap, heap + --count * size, size);
-		for (root = unbuilt; 2 * root + 1 < count; root = child) {
-			child = 2 * root + 1;
-			if (child + 1 < count &&
-			    compare(heap + child * size,
-				    heap + (child + 1) * size) < 0)
-				child++;
-			if (compare(heap + root * size, heap + child * size) >=
-			    0)
-				break;
-			psample_swap(heap + root * size, heap + child * size,
-				     size);
-		}
+	if (step < count / 2) {
+		root = count / 2 - 1 - step;
+	} else if (step - count / 2 + 1 < count) {
+		count -= step - count / 2 + 1;
+		psample_swap(heap, heap + count * size, size);
+	} else {
+		return 0;
 	}
+	for (; (child = 2 * root + 1) < count; root = child) {
+		if (child + 1 < count &&
+		    compare(heap + child * size, heap + (child + 1) * size) < 0)
+			child++;
+		if (compare(heap + root * size, heap + child * size) >= 0)
+			break;
+		psample_swap(heap + root * size, heap + child * size, size);
+	}
+	return 1;
+}
+
+void psample_sort(void *items, size_t count, size_t size,
+		  psample_compare_fn *compare)
+{
+	size_t step = 0;
+
+	while (psample_sort_step(items, count, size, compare, step))
+		step++;
 }

@@ -1,5 +1,10 @@
 #include "table.h"
 
+/* The first item in a bucket; and after the item of that index, the next. */
+struct psample_bucket {
+	uint32_t first, next;
+};
+
 void psample_table_init(struct psample_table *table,
 			struct psample_memory *memory, size_t item_size,
 			size_t key_size)
@@ -18,105 +23,129 @@ static uint32_t psample_key_word(const void *key, unsigned offset)
 	return word;
 }
 
-/* The slot that holds @key, or the empty one where it belongs. */
-static uint32_t *psample_table_slot(const struct psample_table *table,
+/* The link to the item with @key, or the empty one where it belongs. */
+static uint32_t *psample_table_link(const struct psample_table *table,
 				    const void *key)
 {
-	uint32_t hash = 0, *slot;
-	unsigned i;
+	struct psample_bucket *buckets =
+		(struct psample_bucket *)table->buckets.items;
+	unsigned size = table->key_size, i = 0;
+	uint32_t hash = 0, *link;
 
-	for (i = 0; i < table->key_size; i += 4) {
-		hash = (hash ^ psample_key_word(key, i)) * 0x9e3779b1;
-		hash ^= hash >> 15;
-	}
-	for (;; hash++) {
-		const void *item;
+	do
+		hash = (hash ^ hash >> 15 ^ psample_key_word(key, i)) *
+		       0x9e3779b1;
+	while ((i += 4) < size);
+	hash = (hash ^ hash >> 15) & table->mask;
+	if (hash >= table->buckets.count)
+		hash &= table->mask >> 1;
+	for (link = &buckets[hash].first; *link;
+	     link = &buckets[*link - 1].next) {
+		const char *item = (const char *)table->array.items +
+				   (size_t)(*link - 1) * table->item_size;
 
-		slot = &table->slots[hash & (table->nr_slots - 1)];
-		item = psample_table_at(table, *slot);
-		if (!item)
-			return slot;
 		for (i = 0;
 		     psample_key_word(item, i) == psample_key_word(key, i);)
-			if ((i += 4) == table->key_size)
-				return slot;
+			if ((i += 4) == size)
+				return link;
 	}
+	return link;
 }
 
-static void psample_table_place(struct psample_table *table, uint32_t id)
+/* Links the item @id in. Returns the one that followed it before. */
+static uint32_t psample_table_place(struct psample_table *table, uint32_t id)
 {
-	*psample_table_slot(table, psample_table_at(table, id)) = id;
+	struct psample_bucket *bucket =
+		(struct psample_bucket *)table->buckets.items + (id - 1);
+	uint32_t next = bucket->next;
+
+	bucket->next = 0;
+	*psample_table_link(table, psample_table_at(table, id)) = id;
+	return next;
 }
 
 uint32_t psample_table_find(const struct psample_table *table, const void *key)
 {
-	return table->slots ? *psample_table_slot(table, key) : 0;
+	return table->array.count ? *psample_table_link(table, key) : 0;
+}
+
+/* A new bucket takes about half the items of an old one. Says if it could. */
+static int psample_table_split(struct psample_table *table)
+{
+	uint32_t index = table->buckets.count, id;
+	struct psample_bucket *old;
+
+	if (!psample_array_add(table->memory, &table->buckets, sizeof(*old), 1))
+		return 0;
+	table->mask |= index;
+	old = (struct psample_bucket *)table->buckets.items +
+	      (index & table->mask >> 1);
+	id = old->first;
+	for (old->first = 0; id;)
+		id = psample_table_place(table, id);
+	return 1;
 }
 
 uint32_t psample_table_add(struct psample_table *table, const void *key)
 {
-	uint32_t id = psample_table_find(table, key);
+	uint32_t *link;
 	void *item;
 
-	if (id)
-		return id;
-	if (table->array.count >= table->nr_slots / 2) {
-		uint32_t count = table->nr_slots ? 2 * table->nr_slots : 16;
-		void *slots = count >> 29 ? NULL :
-					    psample_alloc(table->memory,
-							  (size_t)count * 4);
-
-		if (!slots)
-			return 0;
-		psample_free(table->memory, table->slots);
-		table->slots = (uint32_t *)slots;
-		table->nr_slots = count;
-		for (id = 1; id <= table->array.count; id++)
-			psample_table_place(table, id);
-	}
+	if (table->array.count == table->buckets.count &&
+	    !psample_table_split(table))
+		return psample_table_find(table, key);
+	link = psample_table_link(table, key);
+	if (*link)
+		return *link;
 	item = psample_array_add(table->memory, &table->array, table->item_size,
 				 1);
 	if (!item)
 		return 0;
 	memcpy(item, key, table->key_size);
-	psample_table_place(table, table->array.count);
-	return table->array.count;
+	return *link = table->array.count;
+}
+
+static void *psample_table_unlink(struct psample_table *table, uint32_t id)
+{
+	uint32_t *next =
+		&((struct psample_bucket *)table->buckets.items)[id - 1].next;
+	void *item = psample_table_at(table, id);
+
+	*psample_table_link(table, item) = *next;
+	*next = 0;
+	return item;
 }
 
 void psample_table_remove(struct psample_table *table, uint32_t id)
 {
-	void *item = psample_table_at(table, id);
-	void *last = psample_table_at(table, table->array.count);
-	uint32_t *slot = psample_table_slot(table, item), moved;
+	void *item = psample_table_unlink(table, id);
 
-	/* Whatever was probed past the hole has to be placed again. */
-	for (*slot = 0;;) {
-		if (++slot == table->slots + table->nr_slots)
-			slot = table->slots;
-		moved = *slot;
-		if (!moved)
-			break;
-		*slot = 0;
-		psample_table_place(table, moved);
-	}
-	if (item != last) {
-		*psample_table_slot(table, last) = id;
-		memcpy(item, last, table->item_size);
+	if (id < table->array.count) {
+		memcpy(item, psample_table_unlink(table, table->array.count),
+		       table->item_size);
+		psample_table_place(table, id);
 	}
 	table->array.count--;
 }
 
 void psample_table_clear(struct psample_table *table)
 {
-	if (table->array.count)
-		memset(table->slots, 0, (size_t)table->nr_slots * 4);
-	table->array.count = 0;
+	table->array.count = table->buckets.count = table->mask = 0;
 }
 
 void psample_table_free(struct psample_table *table)
 {
 	psample_array_free(table->memory, &table->array);
-	psample_free(table->memory, table->slots);
-	table->slots = NULL;
-	table->nr_slots = 0;
+	psample_array_free(table->memory, &table->buckets);
+	table->mask = 0;
+}
+
+void *psample_table_lookup(const struct psample_table *table, const void *key)
+{
+	return psample_table_at(table, psample_table_find(table, key));
+}
+
+void *psample_table_get(struct psample_table *table, const void *key)
+{
+	return psample_table_at(table, psample_table_add(table, key));
 }

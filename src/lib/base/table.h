@@ -4,11 +4,15 @@
 
 #include "memory.h"
 
-/* An item starts with its key: a multiple of 4 bytes, with no padding. */
+/*
+ * It grows by one bucket at a time (linear hashing), so no addition stalls.
+ * An item starts with its key: a multiple of 4 bytes, with no padding.
+ */
 struct psample_table {
 	struct psample_memory *memory;
 	struct psample_array array;
-	uint32_t *slots, nr_slots;
+	struct psample_array buckets; /* at least as many as items */
+	uint32_t mask;		      /* covers their indexes */
 	uint16_t item_size, key_size;
 };
 
@@ -39,17 +43,9 @@ static inline void *psample_table_item(const struct psample_table *table,
 					    NULL;
 }
 
-static inline void *psample_table_lookup(const struct psample_table *table,
-					 const void *key)
-{
-	return psample_table_at(table, psample_table_find(table, key));
-}
+void *psample_table_lookup(const struct psample_table *table, const void *key);
 
-static inline void *psample_table_get(struct psample_table *table,
-				      const void *key)
-{
-	return psample_table_at(table, psample_table_add(table, key));
-}
+void *psample_table_get(struct psample_table *table, const void *key);
 
 /* The last item takes over @id. */
 void psample_table_remove(struct psample_table *table, uint32_t id);

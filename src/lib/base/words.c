@@ -119,6 +119,8 @@ const char *psample_words(const struct psample_diagnostic *diagnostic)
 		return "no memory is left, so the capture ends here; raise .memory";
 	case PSAMPLE_DIAG_THINNED:
 		return "walks fell behind, so $a samples took the stack of one just before; poll more often, or lower .frequency";
+	case PSAMPLE_DIAG_LINE_SLOW:
+		return "to keep up with 115200 baud, $a samples took the stack of one just before";
 	case PSAMPLE_DIAG_OVERWEIGHT:
 		return "the samples of $s weigh $a% of what happened, so shares are off; give it a fixed period";
 	case PSAMPLE_DIAG_CPU_UNPLUGGED:

@@ -8,7 +8,9 @@ enum {
 	PSAMPLE_FLIGHT_EPOCH_SECONDS = 20,
 	PSAMPLE_SLICES_PER_WINDOW = 16,
 	PSAMPLE_SHORTEST_SLICE_MS = 20,
-	PSAMPLE_WRITE_RETRY = 50000000 /* nanoseconds, behind a slow line */
+	PSAMPLE_LEAST_WORK =
+		200000, /* nanoseconds, even if walks took the poll */
+	PSAMPLE_WRITE_RETRY = 50000000 /* behind a slow line */
 };
 
 /* It stands before the profile, to take the tree that a reset would free. */
@@ -44,7 +46,9 @@ static int psample_capture_step(struct psample_capture *capture)
 {
 	struct psample_names_job *names = &capture->names;
 
-	if (capture->job.tree && !names->begun) {
+	if (capture->streaming) {
+		psample_stream(capture);
+	} else if (capture->job.tree && !names->begun) {
 		if (psample_slice_step(capture))
 			return 1;
 		psample_tree_free(&capture->old_tree);
@@ -105,7 +109,9 @@ static void psample_end_slice(struct psample_capture *capture, uint64_t time)
 
 	if (capture->blocked || capture->epoch_is_ending)
 		return;
-	/* A caller that polls seldom has several slices in its rings. */
+	/* Only a caller that polls seldom has several slices in its rings. */
+	if (capture->job.tree && capture->slice.stats[PSAMPLE_STAT_WAKEUPS])
+		return;
 	while (capture->job.tree)
 		psample_capture_step(capture);
 	if (time >= capture->epoch_start + seconds * PSAMPLE_SECOND) {
@@ -127,8 +133,10 @@ static void psample_watch_memory(struct psample_capture *capture, uint64_t time)
 	size_t most = psample_share_of(
 		memory,
 		capture->window ? PSAMPLE_FOR_FLIGHT_EPOCH : PSAMPLE_FOR_EPOCH);
+	/* Ending it now would mean finishing the jobs at once. */
+	size_t grace = psample_capture_is_busy(capture) ? most / 4 : 0;
 
-	if ((size < most && !psample_tree_is_full(tree)) ||
+	if ((size < most + grace && !psample_tree_is_full(tree)) ||
 	    time <= capture->epoch_start ||
 	    (capture->blocked &&
 	     capture->writer.queued >
@@ -221,22 +229,26 @@ static void psample_capture_begin(struct psample_capture *capture)
 				   PSAMPLE_FLAG_WHOLE_CPUS :
 				   0);
 	psample_write_header(capture);
-	psample_stream(capture);
+	while (psample_stream(capture))
+		;
 }
 
 /* Returns the delay after which it wants to go on, or 0. */
 static uint64_t psample_capture_work(struct psample_capture *capture,
 				     uint64_t deadline)
 {
-	int more;
+	int more = psample_capture_step(capture);
 
 	capture->slice.stats[PSAMPLE_STAT_WAKEUPS] += !capture->stopped;
-	while ((more = psample_capture_step(capture)) &&
-	       psample_now(PSAMPLE_THREAD_TIME) < deadline)
-		;
+	if (more)
+		deadline =
+			PSAMPLE_MAX(deadline, psample_now(PSAMPLE_THREAD_TIME) +
+						      PSAMPLE_LEAST_WORK);
+	while (more && psample_now(PSAMPLE_THREAD_TIME) < deadline)
+		more = psample_capture_step(capture);
 	/* Each pause costs a console some lines, so names go out together. */
 	if (!more || capture->blocked)
-		psample_stream(capture);
+		more |= psample_stream(capture);
 	return more ? 1 : capture->blocked ? (uint64_t)PSAMPLE_WRITE_RETRY : 0;
 }
 
@@ -340,6 +352,8 @@ static int psample_capture_take(struct psample_stage *stage,
 		if (!capture->window)
 			psample_write_stats(&capture->writer, PSAMPLE_CHUNK_END,
 					    capture->totals);
+		while (psample_stream(capture))
+			;
 		break;
 	case PSAMPLE_RECORD_CLOSE:
 		psample_capture_close(capture);
@@ -424,6 +438,7 @@ struct psample_capture *psample_add_capture(struct psample_setup *setup,
 		       config->title ? config->title : "");
 	capture->flags = (config->timeline ? PSAMPLE_FLAG_TIMELINE : 0) |
 			 (config->last_ms ? PSAMPLE_FLAG_FLIGHT : 0);
+	capture->paced = armor && !config->timeline && !config->last_ms;
 	capture->window = config->last_ms * PSAMPLE_MILLISECOND;
 	if (capture->window && slice_ms < 1000)
 		setup->slice_length = slice_ms * PSAMPLE_MILLISECOND;

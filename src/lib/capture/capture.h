@@ -26,7 +26,7 @@ struct psample_epoch_frame {
 
 /* What the capture has been told since its last header. */
 struct psample_epoch {
-	uint32_t number;
+	uint32_t number, last_module;
 	int begun;
 	uint32_t threads, stacks, span_names,
 		diagnostics; /* the last in bytes */
@@ -57,7 +57,9 @@ struct psample_slice_job {
 struct psample_names_job {
 	uint32_t module; /* 0 when there is none */
 	int all;	 /* whatever that costs */
-	int begun, looked_up, has_news;
+	int begun, asking, looked_up, has_news;
+	uint32_t asked_module, asked_frame; /* how far that has come */
+	uint32_t written, items_left;	    /* functions; of this step */
 	uint32_t before; /* the last frame that stays in the module's list */
 	uint64_t cost, starts_cost;
 	struct psample_table jit_frames; /* unnamed, of earlier slices */
@@ -72,7 +74,8 @@ struct psample_capture {
 	unsigned flags; /* the header's */
 	int stopped, write_error;
 	int blocked; /* the write callback has not taken everything */
-	int saving;
+	int streaming, saving;
+	int paced;			  /* for a console at 115200 baud */
 	struct psample_chunk *saved;	  /* the last that a save has taken */
 	struct psample_array diagnostics; /* each a code's byte, and a string */
 	struct psample_table span_names;  /* their IDs hold for every epoch */
@@ -142,9 +145,15 @@ int psample_names_step(struct psample_capture *capture);
 void psample_names_recall_jit(struct psample_capture *capture);
 void psample_names_mark(const struct psample_capture *capture);
 
-/* deliver.c: hands over the queue, unless it is a flight recording. */
-void psample_stream(struct psample_capture *capture);
+/*
+ * deliver.c: hands over some of the queue, unless it is a flight recording.
+ * Returns whether it could go on at once.
+ */
+int psample_stream(struct psample_capture *capture);
 void psample_trim_window(struct psample_capture *capture);
+
+/* pace.c: adds the stage that thins new stacks while a console is behind. */
+void psample_pace_console(const struct psample_capture *capture);
 
 static inline struct psample_epoch_module *
 psample_epoch_module_at(const struct psample_capture *capture, uint32_t id)

@@ -2,38 +2,47 @@
 #include "capture.h"
 #include "window.h"
 
-/* Returns 0, -EAGAIN or the write callback's error. */
+/* One step. Returns 0, 1 if there is more, -EAGAIN or the callback's error. */
 static int psample_deliver(struct psample_capture *capture)
 {
 	struct psample_writer *writer = &capture->writer;
 	struct psample_chunk *chunk;
 	int error;
 
-	do {
+	for (;;) {
 		chunk = capture->saved ? capture->saved->next : writer->first;
 		if (capture->output.ended)
 			chunk = NULL;
-		error = 0;
 		if (!chunk || !psample_output_put(&capture->output, chunk))
-			error = psample_output_flush(&capture->output, !chunk);
-		else if (capture->window && chunk->kind != PSAMPLE_CHUNK_END)
+			break;
+		if (capture->window && chunk->kind != PSAMPLE_CHUNK_END)
 			capture->saved = chunk;
 		else
 			psample_writer_drop(writer, capture->saved);
-	} while (chunk && !error);
+	}
+	error = psample_output_flush(&capture->output, !chunk);
+	return error ? error : chunk != NULL;
+}
+
+static int psample_deliver_all(struct psample_capture *capture)
+{
+	int error;
+
+	while ((error = psample_deliver(capture)) > 0)
+		;
 	return error;
 }
 
-void psample_stream(struct psample_capture *capture)
+int psample_stream(struct psample_capture *capture)
 {
 	struct psample_log *log = &capture->stage.setup->log;
 	int error = 0;
 
 	if (!capture->window && !capture->write_error &&
-	    (capture->writer.first || capture->blocked))
+	    (capture->writer.first || capture->blocked || capture->streaming))
 		error = psample_deliver(capture);
 	capture->blocked = error == -EAGAIN;
-	if (error && !capture->blocked) {
+	if (error < 0 && !capture->blocked) {
 		capture->write_error = error;
 		psample_say(log, error, PSAMPLE_DIAG_WRITE_FAILED, "",
 			    (uint64_t)-error, 0);
@@ -41,6 +50,7 @@ void psample_stream(struct psample_capture *capture)
 	}
 	if (capture->writer.failed)
 		psample_tell(log, -ENOMEM, PSAMPLE_DIAG_CAPTURE_FULL);
+	return capture->streaming = error > 0;
 }
 
 void psample_trim_window(struct psample_capture *capture)
@@ -89,10 +99,10 @@ int psample_capture_save(struct psample_capture *capture,
 	}
 	capture->output.write = write;
 	capture->output.context = context;
-	error = psample_deliver(capture);
+	error = psample_deliver_all(capture);
 	if (error != -EAGAIN) {
 		capture->output.write = psample_discard;
-		psample_deliver(capture);
+		psample_deliver_all(capture);
 		capture->saving = 0;
 		capture->saved = NULL;
 	}

@@ -121,12 +121,12 @@ static void psample_write_elf(struct psample_writer *writer,
 			    module->elf->machine);
 	if (!text)
 		return;
-	if (!module->build_id_size && !module->checksum)
-		module->checksum = psample_elf_checksum(module->elf);
-	psample_write_field(writer, PSAMPLE_MODULE_CHECKSUM, module->checksum);
-	if (!module->build_id_size)
+	if (!module->build_id_size) {
+		psample_write_field(writer, PSAMPLE_MODULE_CHECKSUM,
+				    psample_elf_checksum(module->elf));
 		psample_write_field(writer, PSAMPLE_MODULE_STAMP,
 				    (uint32_t)module->elf->file.modified);
+	}
 	psample_write_field(writer, PSAMPLE_MODULE_TEXT_OFFSET, text->offset);
 	psample_write_field(writer, PSAMPLE_MODULE_TEXT_ADDRESS, text->address);
 	psample_write_field(writer, PSAMPLE_MODULE_TEXT_SIZE, text->size);

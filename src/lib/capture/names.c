@@ -13,7 +13,8 @@ enum {
 	/*
 	 * Until an epoch ends, searches for starts get this share of the time.
 	 */
-	PSAMPLE_STARTS_SHARE = 1024
+	PSAMPLE_STARTS_SHARE = 1024,
+	PSAMPLE_FRAMES_PER_STEP = 128
 };
 
 struct psample_epoch_function {
@@ -76,26 +77,39 @@ void psample_names_mark(const struct psample_capture *capture)
 		entry->module->marked = 1;
 }
 
-/* The kernel's names are dear to read, and so are read for all its modules. */
-static int psample_names_begin(struct psample_capture *capture,
-			       const struct psample_epoch_module *entry)
+/* The kernel's names are dear to read, and so wait for the epoch's end. */
+static int psample_names_are_due(const struct psample_capture *capture,
+				 const struct psample_epoch_module *entry)
 {
 	const struct psample_module *namer = entry->module->namer;
-	const struct psample_epoch_frame *frame;
-	uint32_t id;
 
-	if (!capture->names.all &&
-	    (capture->slice_start < entry->rests_until ||
-	     (namer && namer->kind == PSAMPLE_KIND_KERNEL)))
-		return 0;
-	for (id = capture->names.module;
-	     (entry = psample_epoch_module_at(capture, id)); id++)
-		for (frame = psample_epoch_frame_at(capture, entry->unnamed);
-		     frame && entry->module->namer == namer;
-		     frame = psample_epoch_frame_at(capture, frame->unnamed))
-			psample_naming_want(&capture->profile->naming,
-					    entry->module, frame->address);
-	return 1;
+	return entry->unnamed &&
+	       (capture->names.all ||
+		(capture->slice_start >= entry->rests_until &&
+		 !(namer && namer->kind == PSAMPLE_KIND_KERNEL)));
+}
+
+/* Asks for the next frame's name, of any module that has the same @namer. */
+static void psample_names_ask(struct psample_capture *capture,
+			      const struct psample_module *namer)
+{
+	struct psample_names_job *job = &capture->names;
+	const struct psample_epoch_frame *frame =
+		psample_epoch_frame_at(capture, job->asked_frame);
+	const struct psample_epoch_module *entry =
+		psample_epoch_module_at(capture, job->asked_module + !frame);
+
+	if (frame) {
+		psample_naming_want(&capture->profile->naming, entry->module,
+				    frame->address);
+		job->asked_frame = frame->unnamed;
+	} else if (entry) {
+		job->asked_module++;
+		job->asked_frame =
+			entry->module->namer == namer ? entry->unnamed : 0;
+	} else {
+		job->asking = 0;
+	}
 }
 
 /* Starts are dear on a slow core. Returns 0 if this one has to wait. */
@@ -110,6 +124,7 @@ static int psample_afford_start(struct psample_capture *capture,
 	if (!job->all && job->starts_cost > elapsed / PSAMPLE_STARTS_SHARE)
 		return 0;
 	began = psample_now(PSAMPLE_THREAD_TIME);
+	job->items_left = 0;
 	*start = capture->profile->start_of(capture->profile->context, module,
 					    address);
 	job->starts_cost += job->all ? 0 :
@@ -163,35 +178,29 @@ static int psample_names_settle(struct psample_capture *capture,
 	return 1;
 }
 
-static void psample_names_write(struct psample_capture *capture,
-				const struct psample_module *module)
+/* Writes the next function, if there is news of it. Says if there was one. */
+static int psample_names_write(struct psample_capture *capture,
+			       const struct psample_module *module)
 {
 	struct psample_writer *writer = &capture->writer;
-	struct psample_epoch_function *function;
+	struct psample_epoch_function *function =
+		(struct psample_epoch_function *)psample_table_item(
+			&capture->epoch.functions, capture->names.written++);
 	struct psample_function found;
-	uint32_t i;
+	const char *name = NULL;
 
-	psample_write_chunk(writer, 0);
-	for (i = 0;
-	     (function = (struct psample_epoch_function *)psample_table_item(
-		      &capture->epoch.functions, i));
-	     i++) {
-		const char *name = NULL;
-
-		if (function->size == function->told_size)
-			continue;
-		if (function->has_name)
-			name = psample_name_at(module, function->start, &found);
-		if (psample_write_needs(writer, PSAMPLE_CHUNK_NAMES,
-					3 * PSAMPLE_MAX_NUMBER +
-						(name ? strlen(name) : 0)))
-			psample_write_number(writer, function->module + 1);
-		psample_write_number(writer, function->start);
-		psample_write_number(writer,
-				     function->told_size = function->size);
-		psample_write_text(writer, name ? name : "");
-	}
-	psample_write_chunk(writer, 0);
+	if (!function || function->size == function->told_size)
+		return function != NULL;
+	if (function->has_name)
+		name = psample_name_at(module, function->start, &found);
+	if (psample_write_needs(writer, PSAMPLE_CHUNK_NAMES,
+				3 * PSAMPLE_MAX_NUMBER +
+					(name ? strlen(name) : 0)))
+		psample_write_number(writer, function->module + 1);
+	psample_write_number(writer, function->start);
+	psample_write_number(writer, function->told_size = function->size);
+	psample_write_text(writer, name ? name : "");
+	return 1;
 }
 
 /* Takes the next frame off the module's list, if that settles it. */
@@ -206,9 +215,31 @@ static int psample_names_next(struct psample_capture *capture,
 
 	if (frame && psample_names_settle(capture, entry->module, frame))
 		*link = frame->unnamed;
-	else
+	else if (frame)
 		capture->names.before = *link;
 	return frame != NULL;
+}
+
+/* Does one item of the work on a module. Returns whether there was one. */
+static int psample_names_advance(struct psample_capture *capture,
+				 struct psample_epoch_module *entry)
+{
+	struct psample_names_job *job = &capture->names;
+	uint64_t began;
+
+	if (job->asking) {
+		psample_names_ask(capture, entry->module->namer);
+	} else if (capture->profile->naming.wanted.array.count) {
+		began = psample_now(PSAMPLE_THREAD_TIME);
+		psample_naming_step(&capture->profile->naming);
+		job->cost += psample_now(PSAMPLE_THREAD_TIME) - began;
+		job->items_left = 0;
+	} else {
+		return psample_names_next(capture, entry) ||
+		       (job->has_news &&
+			psample_names_write(capture, entry->module));
+	}
+	return 1;
 }
 
 int psample_names_step(struct psample_capture *capture)
@@ -216,7 +247,6 @@ int psample_names_step(struct psample_capture *capture)
 	struct psample_names_job *job = &capture->names;
 	struct psample_epoch_module *entry =
 		psample_epoch_module_at(capture, job->module);
-	uint64_t began;
 
 	if (!entry) {
 		job->module = 0;
@@ -224,25 +254,22 @@ int psample_names_step(struct psample_capture *capture)
 	}
 	if (!job->begun) {
 		job->begun = 1;
-		job->looked_up = entry->unnamed &&
-				 psample_names_begin(capture, entry);
-		job->cost = job->before = 0;
+		job->asking = job->looked_up =
+			psample_names_are_due(capture, entry);
+		job->asked_module = job->module - 1;
+		job->cost = job->before = job->written = 0;
 	}
-	if (capture->profile->naming.wanted.array.count) {
-		began = psample_now(PSAMPLE_THREAD_TIME);
-		psample_naming_step(&capture->profile->naming);
-		job->cost += psample_now(PSAMPLE_THREAD_TIME) - began;
-	} else if (!psample_names_next(capture, entry)) {
-		if (job->has_news)
-			psample_names_write(capture, entry->module);
-		if (job->cost)
-			entry->rests_until =
-				capture->slice_start +
-				PSAMPLE_MAX(job->cost * PSAMPLE_REST_FACTOR,
-					    PSAMPLE_REST_SECONDS *
-						    PSAMPLE_SECOND);
-		job->begun = job->has_news = 0;
-		job->module++;
-	}
+	for (job->items_left = PSAMPLE_FRAMES_PER_STEP;
+	     psample_names_advance(capture, entry);)
+		if (!job->items_left--)
+			return 1;
+	psample_write_chunk(&capture->writer, 0);
+	if (job->cost)
+		entry->rests_until =
+			capture->slice_start +
+			PSAMPLE_MAX(job->cost * PSAMPLE_REST_FACTOR,
+				    PSAMPLE_REST_SECONDS * PSAMPLE_SECOND);
+	job->begun = job->has_news = 0;
+	job->module++;
 	return 1;
 }

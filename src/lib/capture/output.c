@@ -1,6 +1,10 @@
 #include "output.h"
 #include "../base/system.h"
 
+enum {
+	PSAMPLE_LINES_PER_STEP = 8
+};
+
 void psample_output_begin(struct psample_output *output)
 {
 	output->sequence = output->ended = 0;
@@ -56,6 +60,7 @@ static int psample_output_send(const struct psample_output *output,
 
 static int psample_output_lines(struct psample_output *output, int pause)
 {
+	unsigned left = PSAMPLE_LINES_PER_STEP;
 	int error;
 
 	while (!(error = psample_output_send(output, output->line,
@@ -64,6 +69,8 @@ static int psample_output_lines(struct psample_output *output, int pause)
 		output->line_sent = 0;
 		output->line_size = (unsigned)psample_armor_line(output->armor,
 								 output->line);
+		if (output->line_size && !--left)
+			return 1;
 		if (output->line_size)
 			continue;
 		if (output->sent < output->size) {

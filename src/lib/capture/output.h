@@ -26,7 +26,8 @@ int psample_output_put(struct psample_output *output,
 
 /*
  * Writes what was put; with @pause, also what a console would hold back for
- * more. Returns 0, -EAGAIN or the callback's error.
+ * more. Returns 0, 1 if it stopped to keep the step short, -EAGAIN or the
+ * callback's error.
  */
 int psample_output_flush(struct psample_output *output, int pause);
 

@@ -2,7 +2,7 @@
 #include "capture.h"
 
 enum {
-	PSAMPLE_ITEMS_PER_STEP = 64,
+	PSAMPLE_ITEMS_PER_STEP = 128,
 	PSAMPLE_COUNTS_PER_SORT = 256
 };
 
@@ -45,13 +45,17 @@ uint32_t psample_define_frame(struct psample_capture *capture,
 	struct psample_epoch *epoch = &capture->epoch;
 	uint32_t nr_modules = epoch->modules.array.count,
 		 nr_frames = epoch->frames.array.count;
-	struct psample_epoch_frame key = {
-		address, psample_table_add(&epoch->modules, &module), 0
-	};
-	uint32_t id = key.module ? psample_table_add(&epoch->frames, &key) : 0;
+	const struct psample_epoch_module *last =
+		psample_epoch_module_at(capture, epoch->last_module);
+	struct psample_epoch_frame key = { address, epoch->last_module, 0 };
 	struct psample_writer *writer = &capture->writer;
 	const struct psample_mapping *function;
+	uint32_t id;
 
+	if (!last || last->module != module)
+		key.module = epoch->last_module =
+			psample_table_add(&epoch->modules, &module);
+	id = key.module ? psample_table_add(&epoch->frames, &key) : 0;
 	writer->failed |= !id;
 	if (key.module > nr_modules)
 		psample_write_module(writer, key.module, module);
@@ -198,19 +202,24 @@ static void psample_write_group(struct psample_capture *capture,
 	psample_write_number(writer, 0);
 }
 
-/* Returns whether it found anything left to write. */
-static int psample_write_next(struct psample_capture *capture)
+/* Returns about how many items it wrote, which is 0 if none were left. */
+static uint32_t psample_write_next(struct psample_capture *capture)
 {
 	struct psample_slice_job *job = &capture->job;
 	struct psample_epoch *epoch = &capture->epoch;
 	const struct psample_count *count;
 	const struct psample_stack *stack;
+	uint32_t before = job->written;
 
 	if (epoch->threads < job->threads) {
 		psample_write_thread(&capture->writer, job->tree,
 				     ++epoch->threads);
 	} else if (job->looked_at < job->stacks) {
-		stack = psample_stack_at(job->tree, ++job->looked_at);
+		stack = psample_stack_at(job->tree, job->looked_at + 1);
+		if (!stack->module->build_id_size && stack->module->elf &&
+		    psample_elf_sum(stack->module->elf))
+			return PSAMPLE_ITEMS_PER_STEP;
+		job->looked_at++;
 		psample_define_frame(capture, stack->module, stack->address);
 	} else if (epoch->stacks < job->stacks) {
 		psample_write_stack(capture, ++epoch->stacks);
@@ -221,7 +230,7 @@ static int psample_write_next(struct psample_capture *capture)
 			psample_write_group(capture, count);
 		else
 			job->written++;
-		return count != NULL;
+		return count ? job->written - before : 0;
 	}
 	return 1;
 }
@@ -248,15 +257,13 @@ static int psample_sort_next(struct psample_slice_job *job)
 int psample_slice_step(struct psample_capture *capture)
 {
 	struct psample_slice_job *job = &capture->job;
-	unsigned i;
+	uint32_t done = 0, items;
 
 	if (psample_sort_next(job))
 		return 1;
-	for (i = 0; i < PSAMPLE_ITEMS_PER_STEP; i++)
-		if (!psample_write_next(capture))
-			break;
-	if (i == PSAMPLE_ITEMS_PER_STEP)
-		return 1;
+	while ((items = psample_write_next(capture)))
+		if ((done += items) >= PSAMPLE_ITEMS_PER_STEP)
+			return 1;
 	psample_write_chunk(&capture->writer, 0);
 	capture->writer.open.time = job->slice.stats[PSAMPLE_STAT_END];
 	psample_write_stats(&capture->writer, PSAMPLE_CHUNK_SLICE,

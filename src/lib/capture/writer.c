@@ -16,6 +16,7 @@ void psample_write_chunk(struct psample_writer *writer, int kind)
 		*(writer->last ? &writer->last->next : &writer->first) = chunk;
 		writer->last = chunk;
 		writer->queued += size;
+		writer->total += size;
 	}
 	open->kind = (uint8_t)kind;
 	open->size = 0;

@@ -21,6 +21,7 @@ struct psample_writer {
 	struct psample_memory *memory;
 	struct psample_chunk *first, *last;
 	size_t queued;		   /* bytes */
+	uint64_t total;		   /* that were ever queued */
 	struct psample_chunk open; /* being written, unless its kind is 0 */
 	int failed; /* a chunk found no memory, so no later one is kept */
 	uint8_t payload[PSAMPLE_MAX_PAYLOAD];

@@ -33,61 +33,53 @@ void psample_search_bound(struct psample_search *search,
 		*last = *symbol;
 }
 
-/* Where the name of a stub's target lies in the file, or 0. */
-static uint64_t psample_stub_name(struct psample_search search,
-				  struct psample_stub *stub)
-{
-	struct psample_lookup lookup = *search.lookup;
-	struct psample_match matches[2];
-
-	if (stub->symbol) {
-		struct psample_cursor *entry = &search.dynsym.entries;
-		uint64_t name;
-
-		/* Imports may lie past those that the hash table counts. */
-		entry->end = entry->at ? search.elf->file.size : 0;
-		psample_skip(entry, (uint64_t)stub->symbol *
-					    (8 + 2u * search.elf->word));
-		name = psample_get(entry, 4);
-		return name ? search.dynsym.strings + name : 0;
-	}
-	stub->bytes_left -=
-		(int64_t)(search.symtab.entries.end - search.symtab.entries.at +
-			  search.dynsym.entries.end - search.dynsym.entries.at);
-	lookup.addresses = &stub->resolver;
-	lookup.count = 1;
-	memset(matches, 0, sizeof(matches));
-	search.lookup = &lookup;
-	search.matches = matches;
-	search.overlaps_left = PSAMPLE_MAX_OVERLAP;
-	search.table = search.symtab;
-	search.in_dynsym = 0;
-	while (psample_search_scan(&search))
-		;
-	return matches[0].around.name;
-}
-
-/* Returns whether the address lies in a stub. */
-static int psample_name_stub(struct psample_search *search, uint32_t index)
+/* Names the last address after the string at @target in the file, unless 0. */
+static void psample_report_stub(struct psample_search *search, uint64_t target)
 {
 	const struct psample_lookup *lookup = search->lookup;
-	uint64_t address = lookup->addresses[index], target = 0;
-	struct psample_stub stub;
-	int found;
 
-	stub.bytes_left = search->stub_bytes_left;
-	found = address - search->stubs.address < search->stubs.size &&
-		psample_plt_find(search->elf, address, &stub);
-	if (found)
-		target = psample_stub_name(*search, &stub);
-	search->stub_bytes_left = stub.bytes_left;
-	if (target) {
-		memcpy(strchr(psample_symbol_name(search, target), 0), "@plt",
-		       5);
-		lookup->found(lookup->context, index, stub.start, stub.size,
-			      search->name);
-	}
-	return found;
+	if (!target)
+		return;
+	memcpy(strchr(psample_symbol_name(search, target), 0), "@plt", 5);
+	lookup->found(lookup->context, search->reported - 1, search->stub.start,
+		      search->stub.size, search->name);
+}
+
+static void psample_name_import(struct psample_search *search)
+{
+	struct psample_cursor entry = search->dynsym.entries;
+	uint64_t name;
+
+	/* Imports may lie past those that the hash table counts. */
+	entry.end = entry.at ? search->elf->file.size : 0;
+	psample_skip(&entry, (uint64_t)search->stub.symbol *
+				     (8 + 2u * search->elf->word));
+	name = psample_get(&entry, 4);
+	psample_report_stub(search, name ? search->dynsym.strings + name : 0);
+}
+
+static void psample_seek_resolver(struct psample_search *search)
+{
+	search->stub.bytes_left -= (int64_t)(search->symtab.entries.end -
+					     search->symtab.entries.at +
+					     search->dynsym.entries.end -
+					     search->dynsym.entries.at);
+	search->resolver.addresses = &search->stub.resolver;
+	search->resolver.count = 1;
+	memset(search->resolved, 0, sizeof(search->resolved));
+	search->lookup = &search->resolver;
+	search->matches = search->resolved;
+	search->overlaps_left = PSAMPLE_MAX_OVERLAP;
+	search->table = search->symtab;
+	search->in_dynsym = 0;
+}
+
+void psample_search_resolved(struct psample_search *search,
+			     const struct psample_lookup *lookup)
+{
+	search->lookup = lookup;
+	search->matches = (struct psample_match *)(search + 1);
+	psample_report_stub(search, search->resolved[0].around.name);
 }
 
 /*
@@ -116,21 +108,32 @@ static int psample_symbol_stretch(struct psample_search *search,
 	return address < end && address - symbol->start < symbol->size;
 }
 
-void psample_search_between(struct psample_search *search, uint32_t index)
+int psample_search_between(struct psample_search *search, uint32_t index)
 {
 	const struct psample_lookup *lookup = search->lookup;
 	const struct psample_match *match = &search->matches[index];
+	uint64_t address = lookup->addresses[index];
 	struct psample_symbol symbol;
 
 	if (!index) {
 		search->stubs = psample_plt_span(search->elf);
-		search->stub_bytes_left = PSAMPLE_MAX_STUB_SEARCH;
+		search->stub.bytes_left = PSAMPLE_MAX_STUB_SEARCH;
 	}
 	if (match->last.section)
 		search->below = match->last;
 	symbol = search->below;
-	if (!match->around.rank && !psample_name_stub(search, index) &&
-	    psample_symbol_stretch(search, &symbol, index))
+	if (match->around.rank)
+		return 0;
+	if (address - search->stubs.address < search->stubs.size &&
+	    psample_plt_find(search->elf, address, &search->stub)) {
+		if (search->stub.symbol)
+			psample_name_import(search);
+		else
+			psample_seek_resolver(search);
+		return 1;
+	}
+	if (psample_symbol_stretch(search, &symbol, index))
 		lookup->found(lookup->context, index, symbol.start, symbol.size,
 			      psample_symbol_name(search, symbol.name));
+	return 0;
 }

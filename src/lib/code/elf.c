@@ -72,22 +72,27 @@ int psample_elf_section(struct psample_elf *elf, uint32_t index,
 	unsigned word = elf->word, size = 16 + 6 * word;
 	struct psample_cursor cur = psample_elf_cursor(
 		elf, elf->sections + (uint64_t)index * size, size);
-	uint64_t name = psample_get(&cur, 4);
+	uint8_t bytes[64];
+	const uint8_t *words = bytes + 8, *link = words + 4 * word;
+	int big = elf->big_endian;
 
-	section->type = (uint32_t)psample_get(&cur, 4);
-	section->flags = psample_get(&cur, word);
-	section->span.address = psample_get(&cur, word);
-	section->span.offset = psample_get(&cur, word);
-	section->span.size = psample_get(&cur, word);
-	section->link = (uint32_t)psample_get(&cur, 4);
-	section->info = (uint32_t)psample_get(&cur, 4);
-	section->align = psample_get(&cur, word);
-	section->entry_size = psample_get(&cur, word);
+	psample_get_bytes(&cur, bytes, size);
+	section->type = (uint32_t)psample_decode(bytes + 4, 4, big);
+	section->flags = psample_decode(words, word, big);
+	section->span.address = psample_decode(words + word, word, big);
+	section->span.offset = psample_decode(words + 2 * word, word, big);
+	section->span.size = psample_decode(words + 3 * word, word, big);
+	section->link = (uint32_t)psample_decode(link, 4, big);
+	section->info = (uint32_t)psample_decode(link + 4, 4, big);
+	section->align = psample_decode(link + 8, word, big);
+	section->entry_size = psample_decode(link + 8 + word, word, big);
 	if (cur.failed || index >= elf->nr_sections)
 		return -ENOENT;
 	if (elf->placement)
 		section->span.address = elf->placement[index];
-	cur = psample_elf_cursor(elf, elf->section_names + name, UINT64_MAX);
+	cur = psample_elf_cursor(
+		elf, elf->section_names + psample_decode(bytes, 4, big),
+		UINT64_MAX);
 	psample_get_string(&cur, section->name, sizeof(section->name));
 	return 0;
 }

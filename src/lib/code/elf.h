@@ -39,6 +39,7 @@ struct psample_elf {
 	struct psample_span eh_frame, debug_frame; /* from section headers */
 	uint64_t sections, section_names;	   /* file offsets */
 	uint32_t nr_sections;
+	uint32_t checksum, summed; /* of so many bytes; at last UINT32_MAX */
 	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
 	/* A relocatable file's user may give each section's address here. */
 	const uint64_t *placement;
@@ -79,6 +80,9 @@ struct psample_cursor psample_elf_dynamic_at(struct psample_elf *elf,
 
 /* Tells builds apart where there is no build ID, and survives stripping. */
 uint32_t psample_elf_checksum(struct psample_elf *elf);
+
+/* Works out some more of that. Returns whether there was any left. */
+int psample_elf_sum(struct psample_elf *elf);
 
 /* Looks through notes for a build ID. Returns its size, or 0. */
 uint8_t psample_find_build_id(struct psample_cursor *notes,

@@ -15,7 +15,7 @@ enum {
 struct psample_kallsym {
 	uint64_t start;
 	char *name;
-	uint32_t rank; /* 0 if it only ends the function before it */
+	int is_code; /* or else it only ends the function before it */
 	int in_module;
 };
 
@@ -31,7 +31,8 @@ struct psample_kallsyms {
 	struct psample_kallsyms_gap *open; /* its last name is still in .name */
 	int error;
 	int in_text; /* every address may yet lie in the kernel's own text */
-	int ended_early;
+	int ended_early, listed;
+	uint32_t reported, below, above; /* indexes of gaps */
 	char name[512];
 	struct psample_lines lines;
 } __attribute__((aligned(8))); /* the gaps follow it */
@@ -46,7 +47,7 @@ static int psample_kallsym_parse(char *line, struct psample_kallsym *symbol)
 	if (at[0] != ' ' || !at[1] || at[2] != ' ')
 		return 0;
 	symbol->name = line + (at - line) + 3;
-	symbol->rank = (at[1] | 32) == 't' || (at[1] | 32) == 'w';
+	symbol->is_code = (at[1] | 32) == 't' || (at[1] | 32) == 'w';
 	tab = strchr(symbol->name, '\t');
 	symbol->in_module = tab != NULL;
 	if (tab)
@@ -86,28 +87,51 @@ static void psample_kallsyms_settle(struct psample_kallsyms *search)
 		search->error = -ENOMEM;
 }
 
+/* Whether @symbol is a better name than the last in @gap, at its address. */
+static int psample_kallsym_outranks(const struct psample_kallsyms *search,
+				    const struct psample_kallsym *symbol,
+				    const struct psample_kallsyms_gap *gap)
+{
+	const char *name = gap == search->open ? search->name : gap->last.name;
+
+	return symbol->is_code && (!gap->last.is_code || !name ||
+				   psample_kallsym_rank(symbol->name) >
+					   psample_kallsym_rank(name));
+}
+
 static void psample_kallsyms_offer(struct psample_kallsyms *search,
 				   const struct psample_kallsym *symbol)
 {
-	struct psample_kallsyms_gap *gap = &search->gaps[psample_lookup_index(
-		search->lookup, symbol->start)];
+	const struct psample_lookup *lookup = search->lookup;
+	struct psample_kallsyms_gap *gap = search->open;
 	size_t length = strlen(symbol->name);
 
+	if (!gap || symbol->start < gap->last.start ||
+	    (gap < search->gaps + lookup->count &&
+	     symbol->start > lookup->addresses[gap - search->gaps]))
+		gap = &search->gaps[psample_lookup_index(lookup,
+							 symbol->start)];
 	if (!gap->first || symbol->start < gap->first)
 		gap->first = symbol->start;
 	if (symbol->start < gap->last.start ||
 	    (symbol->start == gap->last.start &&
-	     symbol->rank <= gap->last.rank))
+	     !psample_kallsym_outranks(search, symbol, gap)))
 		return;
 	if (gap != search->open)
 		psample_kallsyms_settle(search);
 	search->open = gap;
 	gap->last.start = symbol->start;
-	gap->last.rank = symbol->rank;
+	gap->last.is_code = symbol->is_code;
 	gap->last.in_module = symbol->in_module;
 	length = PSAMPLE_MIN(length, sizeof(search->name) - 1);
 	memcpy(search->name, symbol->name, length);
 	search->name[length] = '\0';
+}
+
+static inline int psample_kallsym_is(const struct psample_kallsym *symbol,
+				     const char *name)
+{
+	return *symbol->name == *name && !strcmp(symbol->name, name);
 }
 
 /* Returns whether there is more to read. */
@@ -119,24 +143,22 @@ static int psample_kallsyms_line(struct psample_kallsyms *search)
 
 	if (!line || !psample_kallsym_parse(line, &symbol))
 		return line != NULL;
-	if (!strcmp(symbol.name, "_stext")) {
+	if (psample_kallsym_is(&symbol, "_stext")) {
 		search->error = symbol.start ? 0 : -EPERM;
 		search->in_text = lookup->addresses[0] >= symbol.start;
 	}
 	search->ended_early = search->in_text &&
 			      symbol.start >
 				      lookup->addresses[lookup->count - 1];
-	if (!strcmp(symbol.name, "_etext") ||
-	    !strcmp(symbol.name, "_einittext")) {
-		search->in_text = 0;
-		symbol.rank = 0;
-	} else if (symbol.rank) {
-		symbol.rank = psample_kallsym_rank(symbol.name);
-		if (!symbol.rank)
-			return !search->ended_early;
-	}
+	if (psample_kallsym_is(&symbol, "_etext") ||
+	    psample_kallsym_is(&symbol, "_einittext"))
+		search->in_text = symbol.is_code = 0;
+	/* Ranking is slow, and only these can be no names. */
+	if (symbol.is_code && *symbol.name <= '.' &&
+	    !psample_kallsym_rank(symbol.name))
+		return !search->ended_early;
 	/* ARM returns here without a call, and callers are one less. */
-	if (!strcmp(symbol.name, "ret_fast_syscall"))
+	if (psample_kallsym_is(&symbol, "ret_fast_syscall"))
 		symbol.start--;
 	psample_kallsyms_offer(search, &symbol);
 	return !search->error && !search->ended_early;
@@ -182,49 +204,40 @@ static void psample_kallsyms_fence(void *search,
 	psample_kallsyms_offer((struct psample_kallsyms *)search, &fence);
 }
 
-static void psample_kallsyms_report(const struct psample_kallsyms *search)
+static void psample_kallsyms_report(struct psample_kallsyms *search, uint32_t i)
 {
 	const struct psample_lookup *lookup = search->lookup;
-	const struct psample_kallsym *below = &search->gaps[0].last;
-	uint32_t i, above = 0;
+	const struct psample_kallsyms_gap *gaps = search->gaps;
+	const struct psample_kallsym *below;
+	uint64_t size;
 
-	for (i = 0; i < lookup->count; i++) {
-		uint64_t size;
-
-		if (search->gaps[i].first)
-			below = &search->gaps[i].last;
-		while (above <= i ||
-		       (above < lookup->count && !search->gaps[above].first))
-			above++;
-		size = search->gaps[above].first - below->start;
-		if (below->in_module || !search->gaps[above].first)
-			size = PSAMPLE_MIN(
-				size,
-				(uint64_t)PSAMPLE_LONGEST_MODULE_FUNCTION);
-		if (below->rank && lookup->addresses[i] - below->start < size)
-			lookup->found(lookup->context, i, below->start, size,
-				      below->name);
+	if (i && gaps[i].first) {
+		psample_free(lookup->memory, gaps[search->below].last.name);
+		search->below = i;
 	}
+	if (i == lookup->count || search->error)
+		return;
+	while (search->above <= i ||
+	       (search->above < lookup->count && !gaps[search->above].first))
+		search->above++;
+	below = &gaps[search->below].last;
+	size = gaps[search->above].first - below->start;
+	if (below->in_module || !gaps[search->above].first)
+		size = PSAMPLE_MIN(size,
+				   (uint64_t)PSAMPLE_LONGEST_MODULE_FUNCTION);
+	if (below->is_code && lookup->addresses[i] - below->start < size)
+		lookup->found(lookup->context, i, below->start, size,
+			      below->name);
 }
 
-static int psample_kallsyms_end(struct psample_kallsyms *search,
-				const char *modules)
+static void psample_kallsyms_close(struct psample_kallsyms *search,
+				   const char *modules)
 {
-	const struct psample_lookup *lookup = search->lookup;
-	uint32_t i;
-	int error;
-
 	psample_lines_close(&search->lines);
 	if (!search->ended_early)
 		psample_modules_list(modules, psample_kallsyms_fence, search);
 	psample_kallsyms_settle(search);
-	error = search->error;
-	if (!error)
-		psample_kallsyms_report(search);
-	for (i = 0; i <= lookup->count; i++)
-		psample_free(lookup->memory, search->gaps[i].last.name);
-	psample_free(lookup->memory, search);
-	return error;
+	search->listed = 1;
 }
 
 static int psample_kallsyms_search(const char *kallsyms, const char *modules,
@@ -233,6 +246,7 @@ static int psample_kallsyms_search(const char *kallsyms, const char *modules,
 {
 	struct psample_kallsyms *search = (struct psample_kallsyms *)*state;
 	unsigned i;
+	int error;
 
 	if (!search) {
 		*state = psample_alloc(lookup->memory,
@@ -248,10 +262,19 @@ static int psample_kallsyms_search(const char *kallsyms, const char *modules,
 		search->error = psample_lines_open(
 			&search->lines, psample_open_file(kallsyms, NULL));
 	}
-	for (i = 0; i < PSAMPLE_SYMBOLS_PER_STEP; i++)
-		if (!lookup->count || !psample_kallsyms_line(search))
-			return psample_kallsyms_end(search, modules);
-	return 1;
+	for (i = 0; i < PSAMPLE_SYMBOLS_PER_STEP; i++) {
+		if (search->listed && search->reported <= lookup->count)
+			psample_kallsyms_report(search, search->reported++);
+		else if (!search->listed &&
+			 (!lookup->count || !psample_kallsyms_line(search)))
+			psample_kallsyms_close(search, modules);
+	}
+	if (search->reported <= lookup->count)
+		return 1;
+	error = search->error;
+	psample_free(lookup->memory, search->gaps[search->below].last.name);
+	psample_free(lookup->memory, search);
+	return error;
 }
 
 int psample_kallsyms_step(const struct psample_lookup *lookup, void **state)

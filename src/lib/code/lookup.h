@@ -6,6 +6,7 @@
 
 enum {
 	PSAMPLE_SYMBOLS_PER_STEP = 64,
+	PSAMPLE_NAMES_PER_STEP = 32,
 	PSAMPLE_MAX_NAME = 2048, /* with its NUL; longer names are cut */
 	/*
 	 * Real functions hardly overlap. Past this many for each address, the

@@ -67,8 +67,9 @@ static int psample_is_anonymous(const char *path)
 					   "/anon_hug" };
 	unsigned i;
 
-	for (i = 0; i < PSAMPLE_COUNT(starts); i++)
-		if (!strncmp(path, starts[i], strlen(starts[i])))
+	for (i = 0; *path && i < PSAMPLE_COUNT(starts); i++)
+		if (path[1] == starts[i][1] &&
+		    !strncmp(path, starts[i], strlen(starts[i])))
 			return 1;
 	return !*path;
 }

@@ -29,8 +29,7 @@ struct psample_module {
 	uint64_t mapped_at; /* when it was first seen to be */
 	uint64_t since;	    /* before that, its inode may have had other code */
 	uint32_t inode, minor;
-	uint32_t checksum; /* of its code, once a capture has needed it */
-	uint32_t uid;	   /* of the process, for code without a file */
+	uint32_t uid; /* of the process, for code without a file */
 
 	struct psample_array functions, names; /* those met so far, in order */
 	struct psample_space *unnamed; /* the others, from their starts */

@@ -6,6 +6,13 @@
 #include "module.h"
 #include "symbols.h"
 
+enum psample_naming_phase {
+	PSAMPLE_GATHERING, /* all that is wanted of one module */
+	PSAMPLE_SORTING,
+	PSAMPLE_LOOKING_UP,
+	PSAMPLE_KEEPING /* what was found */
+};
+
 struct psample_naming {
 	struct psample_log *log;
 	struct psample_table wanted; /* addresses, and whose names they need */
@@ -13,6 +20,8 @@ struct psample_naming {
 
 	/* The batch that is being looked up, unless .module is NULL. */
 	struct psample_module *module;
+	enum psample_naming_phase phase;
+	uint32_t done; /* of that phase */
 	struct psample_array addresses, found;
 	struct psample_lookup lookup;
 	void *state;

@@ -39,20 +39,17 @@ static int psample_symbol_read(struct psample_elf *elf,
 			       struct psample_symbol *symbol)
 {
 	struct psample_cursor *cur = &table->entries;
-	unsigned info;
+	unsigned word = elf->word, info;
+	uint8_t bytes[24];
+	const uint8_t *kind = bytes + (word == 4 ? 12 : 4);
+	int big = elf->big_endian;
 
-	symbol->name = table->strings + psample_get(cur, 4);
-	if (elf->word == 4) {
-		symbol->start = psample_get(cur, 4);
-		symbol->size = (uint32_t)psample_get(cur, 4);
-	}
-	info = (unsigned)psample_get(cur, 4);
-	if (elf->word != 4) {
-		symbol->start = psample_get(cur, 8);
-		symbol->size = (uint32_t)psample_get(cur, 8);
-	}
-	symbol->section = (uint16_t)(elf->big_endian ? info : info >> 16);
-	info = (uint8_t)(elf->big_endian ? info >> 24 : info);
+	psample_get_bytes(cur, bytes, 8 + 2 * word);
+	symbol->name = table->strings + psample_decode(bytes, 4, big);
+	symbol->start = psample_decode(bytes + word, word, big);
+	symbol->size = (uint32_t)psample_decode(bytes + 2 * word, word, big);
+	symbol->section = (uint16_t)(kind[3 - big] << 8 | kind[2 + big]);
+	info = kind[0];
 	symbol->binding = (uint8_t)(info >> 4);
 	symbol->type = info & 15;
 	symbol->rank = 0;
@@ -166,18 +163,27 @@ static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
 	return table;
 }
 
-static void psample_search_report(struct psample_search *search, uint32_t index)
+/* Reports some addresses. It stops at a stub, which takes a search. */
+static void psample_search_report(struct psample_search *search)
 {
 	const struct psample_lookup *lookup = search->lookup;
-	const struct psample_symbol *symbol = &search->matches[index].around;
+	unsigned left = PSAMPLE_NAMES_PER_STEP;
 
-	if (symbol->rank)
-		lookup->found(lookup->context, index, symbol->start,
-			      symbol->size,
-			      psample_symbol_name(search, symbol->name));
+	while (left-- && search->reported < lookup->count) {
+		uint32_t index = search->reported++;
+		const struct psample_symbol *symbol =
+			&search->matches[index].around;
+
+		if (symbol->rank)
+			lookup->found(lookup->context, index, symbol->start,
+				      symbol->size,
+				      psample_symbol_name(search,
+							  symbol->name));
 #ifndef PSAMPLE_CORE
-	psample_search_between(search, index);
+		if (psample_search_between(search, index))
+			break;
 #endif
+	}
 }
 
 int psample_symbols_step(struct psample_elf *elf,
@@ -205,8 +211,12 @@ int psample_symbols_step(struct psample_elf *elf,
 	}
 	if (search->in_dynsym < 2) {
 		psample_search_scan(search);
+#ifndef PSAMPLE_CORE
+	} else if (search->lookup != lookup) {
+		psample_search_resolved(search, lookup);
+#endif
 	} else if (search->reported < lookup->count) {
-		psample_search_report(search, search->reported++);
+		psample_search_report(search);
 	} else {
 		psample_free(lookup->memory, search);
 		return 0;

@@ -3,6 +3,9 @@
 #define PSAMPLE_CODE_SYMTAB_H
 
 #include "lookup.h"
+#ifndef PSAMPLE_CORE
+#include "plt.h"
+#endif
 
 enum {
 	PSAMPLE_STT_OBJECT = 1,
@@ -44,7 +47,10 @@ struct psample_search {
 	uint32_t above;		     /* the next gap up that has a symbol */
 	int has_locals; /* so no function is missing from the tables */
 	struct psample_span stubs;
-	int64_t stub_bytes_left;
+	/* A second scan finds the name of a stub's resolver. */
+	struct psample_stub stub;
+	struct psample_lookup resolver;
+	struct psample_match resolved[2];
 #endif
 };
 
@@ -62,8 +68,15 @@ void psample_search_bound(struct psample_search *search,
 			  struct psample_symbol *symbol,
 			  struct psample_match *match);
 
-/* Names each address in turn, if no symbol's size covers it. */
-void psample_search_between(struct psample_search *search, uint32_t index);
+/*
+ * Names each address in turn, if no symbol's size covers it. Returns whether it
+ * lies in a stub, for which it may have begun a scan with another .lookup.
+ */
+int psample_search_between(struct psample_search *search, uint32_t index);
+
+/* Names the stub once that scan has ended, and goes back to @lookup. */
+void psample_search_resolved(struct psample_search *search,
+			     const struct psample_lookup *lookup);
 #endif
 
 #endif

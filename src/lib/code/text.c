@@ -22,34 +22,42 @@ const struct psample_span *psample_elf_code(const struct psample_elf *elf,
  * Leaves out what packaging rewrites: strip the file's header, sstrip those of
  * the segments, and patchelf the library path among the dynamic strings.
  */
-uint32_t psample_elf_checksum(struct psample_elf *elf)
+int psample_elf_sum(struct psample_elf *elf)
 {
 	const struct psample_span *text = psample_elf_text(elf);
-	uint64_t strings_end =
-		psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at +
-		psample_elf_dynamic(elf, PSAMPLE_DT_STRSZ);
-	uint64_t at, end, middle;
-	uint32_t crc = 0;
+	uint64_t start, at, end, strings_end, middle;
+	const uint8_t *bytes;
 	size_t run;
 
-	if (!text)
+	if (!text || elf->summed == UINT32_MAX)
 		return 0;
+	strings_end = psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at +
+		      psample_elf_dynamic(elf, PSAMPLE_DT_STRSZ);
 	end = text->offset + text->size;
-	at = PSAMPLE_MAX(text->offset, elf->headers_end);
-	if (at < strings_end && strings_end < end)
-		at = strings_end;
-	for (middle = at + PSAMPLE_CHECKSUM_BYTES; at < end; at += run) {
-		const uint8_t *bytes;
-
-		if (at == middle)
-			at = PSAMPLE_MAX(at, end - PSAMPLE_CHECKSUM_BYTES);
-		bytes = psample_file_peek(&elf->file, at, &run);
-		if (!bytes)
-			return 0;
-		run = (size_t)PSAMPLE_MIN(run, end - at);
-		if (at < middle)
-			run = (size_t)PSAMPLE_MIN(run, middle - at);
-		crc = psample_crc32(crc, bytes, run);
+	start = PSAMPLE_MAX(text->offset, elf->headers_end);
+	if (start < strings_end && strings_end < end)
+		start = strings_end;
+	at = start + elf->summed;
+	middle = start + PSAMPLE_CHECKSUM_BYTES;
+	if (at < middle)
+		end = PSAMPLE_MIN(end, middle);
+	else if (end > middle + PSAMPLE_CHECKSUM_BYTES)
+		at += end - PSAMPLE_CHECKSUM_BYTES - middle;
+	bytes = at < end ? psample_file_peek(&elf->file, at, &run) : NULL;
+	if (!bytes) {
+		elf->checksum = at < end ? 0 : elf->checksum;
+		elf->summed = UINT32_MAX;
+		return 0;
 	}
-	return crc;
+	run = (size_t)PSAMPLE_MIN(run, end - at);
+	elf->checksum = psample_crc32(elf->checksum, bytes, run);
+	elf->summed += (uint32_t)run;
+	return 1;
+}
+
+uint32_t psample_elf_checksum(struct psample_elf *elf)
+{
+	while (psample_elf_sum(elf))
+		;
+	return elf->checksum;
 }

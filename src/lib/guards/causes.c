@@ -20,7 +20,7 @@ static int psample_outlives_its_events(uint32_t pid)
 {
 	struct psample_task_stat stat;
 
-	return psample_read_stat(pid, pid, &stat) &&
+	return psample_task_exists(pid) && psample_read_stat(pid, pid, &stat) &&
 	       !(stat.flags & PSAMPLE_PF_EXITING);
 }
 

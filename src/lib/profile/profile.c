@@ -3,10 +3,14 @@
 static int psample_profile_take(struct psample_stage *stage,
 				struct psample_record *record)
 {
-	struct psample_tree *tree = &((struct psample_profile *)stage)->tree;
+	struct psample_profile *profile = (struct psample_profile *)stage;
+	struct psample_tree *tree = &profile->tree;
 
 	if (record->type == PSAMPLE_RECORD_SAMPLE) {
-		psample_tree_count(tree, record);
+		if (!record->stack_id)
+			psample_tree_place(tree, record);
+		if (!profile->only_stacks)
+			psample_tree_count(tree, record);
 		if (!record->stack_id)
 			psample_tell(&stage->setup->log, PSAMPLE_WARNING,
 				     PSAMPLE_DIAG_PROFILE_FULL);

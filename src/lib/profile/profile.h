@@ -10,6 +10,8 @@ struct psample_profile {
 	struct psample_stage stage;
 	struct psample_tree tree;
 	struct psample_naming naming;
+	int only_stacks; /* nobody will read its counts: a capture has its own
+			  */
 	/*
 	 * Unless NULL: where the function around code with no name starts, or
 	 * 0.

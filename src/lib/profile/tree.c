@@ -11,7 +11,7 @@ void psample_tree_init(struct psample_tree *tree, struct psample_memory *memory)
 			   sizeof(struct psample_tree_thread),
 			   sizeof(struct psample_tree_thread));
 	psample_table_init(&tree->stacks, memory, sizeof(struct psample_stack),
-			   offsetof(struct psample_stack, caller) + 4);
+			   offsetof(struct psample_stack, callee));
 	psample_table_init(&tree->counts.table, memory,
 			   sizeof(struct psample_count),
 			   sizeof(struct psample_count_key));
@@ -62,46 +62,58 @@ static uint32_t psample_tree_add(struct psample_table *table, const void *key,
 		      psample_table_add(table, key);
 }
 
+uint32_t psample_tree_descend(struct psample_tree *tree,
+			      const struct psample_record *record, int full)
+{
+	struct psample_stack *stacks =
+		(struct psample_stack *)tree->stacks.array.items;
+	struct psample_stack key = { 0, NULL, 0, 0 };
+	uint32_t id = 0;
+	unsigned i;
+
+	for (i = record->depth; i--; key.caller = id) {
+		key.address = record->frames[i].address;
+		key.module = psample_module_of(record->frames[i].module);
+		id = id ? stacks[id - 1].callee : 0;
+		if (id && stacks[id - 1].address == key.address &&
+		    stacks[id - 1].module == key.module)
+			continue;
+		id = psample_tree_add(&tree->stacks, &key, full);
+		if (!id)
+			break;
+		stacks = (struct psample_stack *)tree->stacks.array.items;
+		if (key.caller)
+			stacks[key.caller - 1].callee = id;
+	}
+	return id;
+}
+
 void psample_tree_place(struct psample_tree *tree,
 			struct psample_record *record)
 {
 	struct psample_tree_thread thread = { record->pid, record->tid, "" };
 	int full = psample_tree_is_full(tree);
-	unsigned i;
 
-	record->thread_id = record->stack_id = 0;
+	record->thread_id = 0;
 	if (record->comm) {
 		memcpy(thread.comm, record->comm,
 		       strlen(record->comm) % sizeof(thread.comm));
 		record->thread_id =
 			psample_tree_add(&tree->threads, &thread, full);
 	}
-	for (i = record->depth; i--;) {
-		const struct psample_frame *frame = &record->frames[i];
-		struct psample_stack stack = { frame->address,
-					       psample_module_of(frame->module),
-					       record->stack_id };
-
-		record->stack_id =
-			psample_tree_add(&tree->stacks, &stack, full);
-		if (!record->stack_id)
-			break;
-	}
+	record->stack_id = psample_tree_descend(tree, record, full);
 }
 
 void psample_tree_count(struct psample_tree *tree,
 			struct psample_record *sample)
 {
-	struct psample_count_key key = { 0, 0, (uint16_t)sample->cpu,
+	struct psample_count_key key = { sample->thread_id, sample->stack_id,
+					 (uint16_t)sample->cpu,
 					 (uint8_t)sample->state,
 					 (uint8_t)sample->event };
 	struct psample_table *counts = &tree->counts.table;
 	uint32_t id;
 
-	if (!sample->stack_id)
-		psample_tree_place(tree, sample);
-	key.thread = sample->thread_id;
-	key.stack = sample->stack_id;
 	id = psample_tree_add(counts, &key, psample_tree_is_full(tree));
 	if (!id) {
 		key.stack = sample->stack_id = 0;

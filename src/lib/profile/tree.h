@@ -16,6 +16,8 @@ struct psample_stack {
 	uint64_t address; /* of its innermost frame */
 	struct psample_module *module;
 	uint32_t caller;
+	uint32_t
+		callee; /* the last that was met, as it is likely to be again */
 };
 
 struct psample_count_key {
@@ -62,11 +64,15 @@ void psample_count_on(struct psample_tallies *tallies,
 		      struct psample_count *kept,
 		      const struct psample_record *sample);
 
+/* Returns the ID of its stack, or 0 if that is new and the tree is @full. */
+uint32_t psample_tree_descend(struct psample_tree *tree,
+			      const struct psample_record *record, int full);
+
 /* Sets the IDs of its thread and its stack. */
 void psample_tree_place(struct psample_tree *tree,
 			struct psample_record *record);
 
-/* Counts @sample, which never fails, and sets its IDs. */
+/* Counts @sample under its IDs, which never fails: it may become "[other]". */
 void psample_tree_count(struct psample_tree *tree,
 			struct psample_record *sample);
 

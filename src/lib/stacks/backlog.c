@@ -15,6 +15,7 @@ enum {
 	PSAMPLE_MAX_LAG = 2,		  /* seconds */
 	PSAMPLE_SMALL_BACKLOG = 256 << 10,
 	PSAMPLE_NR_STRATA = 32,
+	PSAMPLE_WALKS_PER_LOOK = 8, /* at the clock */
 	/* A stack's rules might keep pushing each other out of their cache. */
 	PSAMPLE_MAX_WALKS = 64
 };
@@ -33,7 +34,7 @@ struct psample_backlog {
 	uint8_t *buffer, *end; /* the latter is past the newest record */
 	size_t size, longest;  /* of the buffer, and of a record in it */
 	struct psample_queued *oldest, *newest;
-	unsigned nr_slices; /* that have ended in the queue */
+	unsigned nr_urgent; /* records in the queue */
 	unsigned attempts;  /* at the oldest record's walk */
 	uint64_t worked_at, thinned;
 	/* The last sample of a thread, CPU, event and state; by their hash. */
@@ -47,6 +48,13 @@ psample_stratum_of(struct psample_backlog *backlog,
 	return &backlog->strata[(sample->tid * 5 + (unsigned)sample->cpu * 3 +
 				 sample->event * 2 + sample->state) %
 				PSAMPLE_NR_STRATA];
+}
+
+/* After a loss, mappings must be read again before their process exits. */
+static unsigned psample_is_urgent(const struct psample_record *record)
+{
+	return record->type == PSAMPLE_RECORD_SLICE ||
+	       record->type == PSAMPLE_RECORD_LOST;
 }
 
 /* Beyond the next record, and the end of the buffer that it may skip. */
@@ -87,7 +95,7 @@ static void psample_dequeue(struct psample_backlog *backlog, uint64_t deadline)
 		return;
 	if (*stratum == record)
 		*stratum = NULL;
-	backlog->nr_slices -= record->type == PSAMPLE_RECORD_SLICE;
+	backlog->nr_urgent -= psample_is_urgent(record);
 	backlog->attempts = 0;
 	backlog->oldest = backlog->oldest->next;
 }
@@ -145,7 +153,7 @@ psample_enqueue(struct psample_backlog *backlog,
 	backlog->end += (sizeof(*queued) + 7) & ~(size_t)7;
 	*(backlog->oldest ? &backlog->newest->next : &backlog->oldest) = queued;
 	backlog->newest = queued;
-	backlog->nr_slices += record->type == PSAMPLE_RECORD_SLICE;
+	backlog->nr_urgent += psample_is_urgent(record);
 	queued->next = NULL;
 	queued->stratum = psample_stratum_of(backlog, record);
 	copy = &queued->record;
@@ -253,16 +261,21 @@ static int psample_cpus_are_busy(const struct psample_setup *setup)
 static void psample_work_off(struct psample_backlog *backlog,
 			     struct psample_record *work)
 {
-	int polite = backlog->oldest && !backlog->nr_slices &&
+	int polite = backlog->oldest && !backlog->nr_urgent &&
 		     !backlog->walker->hurry &&
 		     psample_backlog_room(backlog) > backlog->size / 2 &&
 		     psample_cpus_are_busy(backlog->stage.setup);
 	uint64_t deadline = polite ? psample_polite_deadline(backlog) :
 				     work->time;
 	uint64_t delay = polite ? PSAMPLE_BACKLOG_RETRY : 1;
+	unsigned count = 0;
 
-	while (backlog->oldest && psample_now(PSAMPLE_THREAD_TIME) < deadline)
-		psample_dequeue(backlog, deadline);
+	while (backlog->oldest &&
+	       ((count++ % PSAMPLE_WALKS_PER_LOOK && !backlog->attempts) ||
+		psample_now(PSAMPLE_THREAD_TIME) < deadline))
+		/* A walk starts afresh each time, so a long one needs room. */
+		psample_dequeue(backlog,
+				backlog->attempts ? work->time : deadline);
 	backlog->worked_at = backlog->pipeline->source->drained_to;
 	if (backlog->oldest && (!work->count || delay < work->count))
 		work->count = delay;

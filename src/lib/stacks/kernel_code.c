@@ -31,24 +31,28 @@ static void psample_add_kernel_part(void *context,
 	psample_space_add(&code->space, code->modules->memory, &mapping);
 }
 
+void psample_list_kernel(struct psample_kernel_code *code)
+{
+	if (code->listed)
+		return;
+	psample_space_drop(&code->space, code->modules->memory);
+	code->error = psample_kernel_parts(psample_add_kernel_part, code);
+	code->hidden = code->error == -EPERM;
+	code->listed = 1;
+}
+
 void psample_locate_kernel(struct psample_kernel_code *code,
 			   struct psample_log *log, uint64_t pc,
 			   struct psample_frame *frame)
 {
 	const struct psample_mapping *mapping;
 	const struct psample_module *module;
-	int error;
 
-	if (!code->listed) {
-		psample_space_drop(&code->space, code->modules->memory);
-		error = psample_kernel_parts(psample_add_kernel_part, code);
-		code->listed = 1;
-		code->hidden = error == -EPERM;
-		if (error)
-			psample_tell(log, PSAMPLE_WARNING,
-				     code->hidden ? PSAMPLE_DIAG_KERNEL_HIDDEN :
-						    PSAMPLE_DIAG_NO_KALLSYMS);
-	}
+	psample_list_kernel(code);
+	if (code->error)
+		psample_tell(log, PSAMPLE_WARNING,
+			     code->hidden ? PSAMPLE_DIAG_KERNEL_HIDDEN :
+					    PSAMPLE_DIAG_NO_KALLSYMS);
 	mapping = psample_mapping_at(code->space, pc);
 	module = mapping ? mapping->module : code->kernel;
 	frame->module = module->path;

@@ -31,10 +31,11 @@ struct psample_kernel_code {
 	struct psample_modules *modules;
 	struct psample_module *kernel;
 	struct psample_space *space;
-	int listed, hidden;
+	int listed, hidden, error;
 };
 
-/* kernel_code.c */
+/* kernel_code.c: finds out where they lie, unless .listed. */
+void psample_list_kernel(struct psample_kernel_code *code);
 void psample_locate_kernel(struct psample_kernel_code *code,
 			   struct psample_log *log, uint64_t pc,
 			   struct psample_frame *frame);

@@ -306,7 +306,11 @@ static int psample_walker_take(struct psample_stage *stage,
 		psample_walk_sample(walker, record);
 		return !walker->interrupted;
 	}
-	if (record->type == PSAMPLE_RECORD_SLICE) {
+	if (record->type == PSAMPLE_RECORD_START &&
+	    !stage->setup->events->exclude_kernel) {
+		/* Later, that would hold the target up for a millisecond. */
+		psample_list_kernel(&walker->kernel);
+	} else if (record->type == PSAMPLE_RECORD_SLICE) {
 		walker->kernel.listed &= walker->tracker->nr_slices %
 						 PSAMPLE_SLICES_PER_LISTING !=
 					 0;

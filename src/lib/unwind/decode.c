@@ -118,6 +118,7 @@ int psample_decode_rule(struct psample_decoder *decoder,
 			struct psample_elf *elf, uint64_t address, int returned,
 			struct psample_rule *rule)
 {
+	const struct psample_rule *known;
 	const struct psample_arch *arch;
 	uint32_t pc = (uint32_t)address;
 
@@ -129,7 +130,11 @@ int psample_decode_rule(struct psample_decoder *decoder,
 	    (pc & 3 || psample_known_rule(&decoder->search, pc | 1) ||
 	     arch->decoding.mode_at(&decoder->search.code, pc)))
 		pc |= 1;
-	return psample_ask(&decoder->search, pc,
+	known = returned ? NULL : psample_known_rule(&decoder->search, pc);
+	if (known)
+		*rule = *known;
+	return known ||
+	       psample_ask(&decoder->search, pc,
 			   returned ? PSAMPLE_AFTER_CALL : PSAMPLE_INTERRUPTED,
 			   rule);
 }
@@ -187,6 +192,20 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 					     PSAMPLE_MAX_FUNCTION_SIZE);
 	}
 	return 0;
+}
+
+int psample_decode_is_start(struct psample_decoder *decoder,
+			    struct psample_elf *elf, uint64_t address)
+{
+	uint32_t pc;
+
+	if (!psample_decoder_open(decoder, elf, address))
+		return 0;
+	pc = psample_instruction_around(&decoder->search.code,
+					(uint32_t)address);
+	return (pc & ~1u) == (uint32_t)address &&
+	       psample_cached_entry(decoder, elf->file.id, pc) == pc &&
+	       psample_is_frameless(&decoder->search, pc);
 }
 
 uint64_t psample_decode_start(struct psample_decoder *decoder,

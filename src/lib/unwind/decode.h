@@ -32,6 +32,10 @@ int psample_decode_rule(struct psample_decoder *decoder,
 unsigned psample_flow_before(struct psample_elf *elf, uint64_t address,
 			     uint32_t *callee);
 
+/* Whether that of psample_decode_start() is @address itself; far quicker. */
+int psample_decode_is_start(struct psample_decoder *decoder,
+			    struct psample_elf *elf, uint64_t address);
+
 /*
  * The start of the function around @address, without a mode bit; or 0.
  * @address has no mode bit either, and may lie inside an instruction.

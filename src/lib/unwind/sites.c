@@ -117,6 +117,19 @@ static int psample_find_rule(struct psample_unwinder *unwinder,
 	       psample_table_rule(unwinder, arch, elf, inside, returned, rule);
 }
 
+static int psample_is_start(struct psample_unwinder *unwinder,
+			    struct psample_elf *elf, psample_word address)
+{
+	struct psample_fde fde;
+
+	if (PSAMPLE_WITH_DWARF &&
+	    psample_find_fde(unwinder->indexes, elf, address, &fde))
+		return psample_function_start(unwinder, elf, address) ==
+		       address;
+	return PSAMPLE_WITH_DECODE &&
+	       psample_decode_is_start(unwinder->decoder, elf, address);
+}
+
 static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 					    struct psample_elf *elf,
 					    struct psample_site *site)
@@ -142,8 +155,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	 */
 	if (flow != PSAMPLE_CALL)
 		return flow == PSAMPLE_PADDING ||
-				       psample_function_start(unwinder, elf,
-							      plain) == plain ?
+				       psample_is_start(unwinder, elf, plain) ?
 			       PSAMPLE_SITE_PLANTED :
 			       PSAMPLE_SITE_NO_CALL;
 	return psample_find_rule(unwinder, elf, address, site->returned,

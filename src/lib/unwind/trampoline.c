@@ -46,9 +46,11 @@ int psample_trampoline_rule(struct psample_elf *elf, psample_word address,
 		const char *at = here - (returned ? 0 : known->size);
 		/* A thread's result may be moved into place first. */
 		const char *last = exits ? here + 8 : here;
+		char first = known->code[swap];
 
 		while (at <= last &&
-		       !psample_trampoline_matches(known, at, swap))
+		       (*at != first ||
+			!psample_trampoline_matches(known, at, swap)))
 			at++;
 		if (at > last || (exits && !returned))
 			continue;
