@@ -52,6 +52,7 @@ static int psample_gap_try(struct psample_gap *gap, psample_word link,
 	}
 	gap->nr_tried += depth;
 	return walk.outcome == PSAMPLE_STACK_WHOLE &&
+	       trace->places + trace->depth > gap->above &&
 	       (!gap->beyond ||
 		(gap->nr_sites > 1 && gap->sites[1] == gap->beyond->address));
 }

@@ -1,7 +1,8 @@
 /*
  * The two ways past the end of the copy. The first is the thread's own memory,
  * where outer frames seldom change between a sample and its walk. They count if
- * they still hold the copy's last return address and agree with their calls.
+ * they agree with their calls, and are joined to the copy: its last return
+ * address is still in place, or a direct call leads to its last function.
  * Failing that, a function at the very same place on the stack is taken to have
  * the caller that it was last seen to have there.
  */
@@ -27,39 +28,40 @@ static int psample_holds_last_link(const struct psample_unwinding *walk)
 	const struct psample_snapshot *snapshot = walk->snapshot;
 	const uint8_t *now = psample_live_word(walk, walk->link_slot);
 
-	return !walk->link_slot ||
-	       (now &&
-		!memcmp(now,
-			snapshot->stack +
-				((walk->link_slot - walk->bottom) & walk->mask),
-			snapshot->word));
+	return now &&
+	       !memcmp(now,
+		       snapshot->stack +
+			       ((walk->link_slot - walk->bottom) & walk->mask),
+		       snapshot->word);
 }
 
-/* Whether the call in this frame cannot have led to the function at @start. */
-static int psample_called_another(const struct psample_unwinding *walk,
-				  uint32_t start)
+/* Whether the call in this frame can have led to the function at @start. */
+static int psample_call_agrees(const struct psample_unwinding *walk,
+			       uint32_t start)
 {
 	const struct psample_place *place =
 		&walk->trace->places[walk->trace->depth - 1];
 	struct psample_unwinder *unwinder = walk->unwinder;
+	struct psample_window *window = walk->window;
 	struct psample_site *site;
 
 	if (!walk->returned || !walk->readable || !start ||
 	    place->elf != place[-1].elf)
-		return 0;
+		return window->joined;
 	site = psample_site_at(unwinder, place->elf, walk->address, 1);
-	if (!site->callee || site->callee == start)
-		return 0;
+	window->joined |= site->callee == start;
+	if (!window->joined || !site->callee || site->callee == start)
+		return window->joined;
 	/* A PLT stub is the start of no function. */
 	if (site->callee == psample_function_start(unwinder, place->elf,
 						   site->callee) &&
 	    !(PSAMPLE_WITH_DECODE &&
 	      psample_may_jump(unwinder->decoder, place->elf, site->callee,
 			       start)))
-		return 1;
+		return 0;
 	/* As an indirect call, it needs no second search. */
 	site->callee = 0;
-	return 0;
+	return 1;
 }
 
 static uint32_t psample_frame_start(const struct psample_unwinding *walk)
@@ -95,8 +97,10 @@ int psample_learn_callers(struct psample_unwinding *walk)
 				 !psample_unwind_enter(walk);
 		if (caller.is_last && walk->outcome != PSAMPLE_STACK_WHOLE)
 			return 0;
-		if (!caller.is_last && walk->window &&
-		    psample_called_another(walk, caller.inner_start))
+		if (walk->window &&
+		    !(caller.is_last ?
+			      walk->window->joined :
+			      psample_call_agrees(walk, caller.inner_start)))
 			return 0;
 		caller.sp = walk->sp;
 		caller.link = walk->trace->depth > depth ?
@@ -138,7 +142,8 @@ int psample_walk_past_copy(const struct psample_unwinding *last)
 	walk.window = &window;
 	/* Only a sure sign ends a stack that may have changed. */
 	walk.doubt = PSAMPLE_MAX_DEPTH;
-	if (psample_holds_last_link(&walk) && psample_learn_callers(&walk))
+	window.joined = psample_holds_last_link(&walk);
+	if (psample_learn_callers(&walk))
 		return 1;
 	walk = *last;
 	walk.trace->depth = depth;

@@ -13,6 +13,7 @@ enum {
 /* A piece of the thread's own stack, as it is now. */
 struct psample_window {
 	psample_word start;
+	int joined; /* its frames are known to go on from the copy's */
 	uint8_t bytes[PSAMPLE_WINDOW_SIZE];
 };
 
