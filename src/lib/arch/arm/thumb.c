@@ -317,7 +317,9 @@ void psample_thumb_step(struct psample_segment *code, uint32_t pc,
 {
 	uint32_t half = psample_segment_half(code, pc);
 
-	if (half == 0xffff) { /* the top of a negative literal */
+	/* The top of a negative literal, unless it shifts 64-bit vectors. */
+	if (half == 0xffff &&
+	    (psample_segment_half(code, pc + 2) & 0xa90) != 0x90) {
 		step->size = 2;
 		step->flow = PSAMPLE_TRAP;
 	} else if (half < PSAMPLE_THUMB_WIDE) {
