@@ -45,16 +45,35 @@ CALLERS = [
     "unsigned v[4] __attribute__((aligned(64))); KEEP(v); v[0] = A(x); KEEP(v); return v[0];",
     "for (unsigned i = 0; i < 2; i++) x += A(x + i); return x;",
 ]
+# Calls by way of code that has no file and no frame pointer, and whose frame is never written.
+JIT = """#include <sys/mman.h>
+
+typedef unsigned function(unsigned);
+extern char __start_jit[], __stop_jit[];
+static unsigned (*compiled)(function *, unsigned);
+
+__attribute__((section("jit"), optimize("omit-frame-pointer", "no-stack-protector")))
+FUNCTION template(function *to, unsigned x) { unsigned room[40]; KEEP(room); return to(x) + 1; }
+
+__attribute__((constructor)) static void compile(void) {
+    char *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(code, __start_jit, __stop_jit - __start_jit);
+    __builtin___clear_cache(code, code + 4096);
+    compiled = (void *)(code + ((char *)template - __start_jit));
+}
+"""
+JIT_CALLERS = ["return compiled( A, x) + 1;", "return A(x) + compiled( B, x);",
+               "return compiled( A, x) ^ B(x);"]
 
 
-def generate(seed, layers=6, width=12):
+def generate(seed, layers=6, width=12, jit=False):
     """Returns the source, and for each function the set of those that it calls."""
     rng = random.Random(seed)
-    source, graph, below = [HEAD], {}, []
+    source, graph, below = [HEAD + JIT * jit], {}, []
     for layer in range(layers, 0, -1):
         names = [f"f{layer}_{i}" for i in range(width)]
         for name in names:
-            body = rng.choice(CALLERS if below else LEAVES)
+            body = rng.choice(CALLERS + JIT_CALLERS * jit if below else LEAVES)
             body = body.replace("SIZE", str(rng.choice([300, 1100, 2100, 4200])))
             graph[name] = set()
             for letter in "AB":

@@ -133,34 +133,37 @@ def check_detours(label, record, leave_out=()):
     return stacks
 
 
-def write_generated(seed):
-    source, _ = callgraph.generate(seed)
+def write_generated(seed, jit=False):
+    source, _ = callgraph.generate(seed, jit=jit)
     Path("generated.c").write_text(source)
     return Path("generated.c").resolve()
 
 
-def check_no_invented_callers(label, capture, seed, unstripped):
+def check_no_invented_callers(label, capture, seed, unstripped, jit=False):
     """The program ran stripped; its names come from the symbols of its twin."""
-    _, graph = callgraph.generate(seed)
-    source = Path("generated.c").read_text()
+    source, graph = callgraph.generate(seed, jit=jit)
     check_whole(label, capture)
     Path("symbols").mkdir(exist_ok=True)
     run("cp", unstripped, "symbols")
 
-    def can_call(caller, callee):
+    def can_call(caller, callee, over_gap):
         # A function that ends in a jump leaves no frame.
         return callee in graph[caller] or any(
-            callgraph.may_jump(source, middle) and can_call(middle, callee)
+            (over_gap or callgraph.may_jump(source, middle)) and can_call(middle, callee, over_gap)
             for middle in graph[caller])
 
     def is_invented(stack):
-        ours = [name for name in (frame.split(".")[0] for frame in stack) if name in graph]
-        return (ours and ours[0] != "main" and not is_incomplete(stack)
-                or not all(map(can_call, ours, ours[1:])))
+        names = [frame.split(".")[0] for frame in stack]
+        ours = [i for i, name in enumerate(names) if name in graph]
+        return (ours and "main" not in names and not {"[incomplete]", "[gap]"} & {*names[:ours[0]]}
+                or not all(can_call(names[i], names[k], "[gap]" in names[i:k])
+                           for i, k in zip(ours, ours[1:])))
 
     stacks = folded("--symbol-dir", "symbols", capture)
     assert share(stacks, lambda stack: "main" in stack) > 0.5, label + listing(stacks, bool)
-    check_rare(f"{label}, invented call", stacks, is_invented, 0.002)
+    gaps = share(stacks, lambda stack: "[gap]" in stack)
+    assert gaps or not jit, label + listing(stacks, bool)
+    check_rare(f"{label} ({gaps:.0%} with a gap), invented call", stacks, is_invented, 0.001)
 
 
 def check_obstacles(label, capture, names):

@@ -1,7 +1,7 @@
 """Usage: make survey [T='BOARD... PROGRAM...']
 
 Prints the table of whole stacks in docs/stacks.md: psample and perf sample the same run of each
-program in firmware.py. The captures stay in build/BOARD/survey. PERF=0 leaves perf out.
+program in firmware.py. Their stacks stay in build/BOARD/survey. PERF=0 leaves perf out.
 """
 import os
 import re
@@ -73,13 +73,13 @@ def profile(board, program):
         setsid sh -c {shlex.quote('exec ' + program.command)} >/dev/null 2>log & busy=$!
         setsid sh -c {shlex.quote(load)} >/dev/null 2>&1 & load=$!
         sleep {program.warm_up}
-        {perf * WITH_PERF} psample record -g -F 499 -p $busy --duration {SECONDS}
+        {perf * WITH_PERF} psample record -g -F 499 -r 1 -p $busy --duration {SECONDS}
         status=$?
         kill -9 -$busy -$load || tail log >&2
         exit $status""")
 
 
-def perf_share(board):
+def perf_share(board, listing):
     """A stack is whole if it reaches the code that starts a program or a thread."""
     libc = next(emulator.package(board.name, "libc6").glob("lib/*/libc.so.6"))
     clone = int(re.search(r"(\w+) +\d+ FUNC.* __clone@",
@@ -92,6 +92,7 @@ def perf_share(board):
 
     text = run(board, "perf script --kallsyms /dev/null --no-inline --max-stack 1024 "
                       "-F tid,ip,sym,dso")
+    listing.write_text(text)
     samples = [re.findall(r"^\t *(\w+) (.*)", sample, re.M) for sample in text.split("\n\n")[:-1]]
     return sum(bool(frames) and is_whole(frames) for frames in samples) / max(len(samples), 1)
 
@@ -101,7 +102,9 @@ def measure(board, name, capture):
     capture.write_bytes(board.read("/mnt/tmp/psample.data"))
     found = harness.folded(capture)
     whole = 1 - stacks.share(found, stacks.is_incomplete)
-    cell = f"{100 * whole:.1f}" + (f" / {100 * perf_share(board):.0f}" if WITH_PERF else "")
+    cell = f"{100 * whole:.1f}"
+    if WITH_PERF:
+        cell += f" / {100 * perf_share(board, capture.with_suffix('.perf')):.0f}"
     print(f"{board.name} {name}: {cell}, of {sum(found.values())} samples; "
           f"{stacks.share(found, lambda stack: '[gap]' in stack):.1%} with a gap"
           + stacks.listing(found, stacks.is_incomplete), file=sys.stderr)

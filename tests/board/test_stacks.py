@@ -30,8 +30,8 @@ def record(board, command, options="-g"):
 
 def build(name, *flags):
     """The detours, with either C library, and a generated program beside its symbols."""
-    generated = compile_for(name, stacks.write_generated(SEED), *NO_TABLES, "-Wl,-S,--build-id",
-                            *flags)
+    generated = compile_for(name, stacks.write_generated(SEED, jit=True), *NO_TABLES,
+                            "-Wl,-S,--build-id", *flags)
     stripped = Path(f"generated-{name}")
     run(emulator.settings(name)["triple"] + "-strip", "-o", stripped, generated)
     source = "tests/workloads/detours.c"
@@ -54,7 +54,8 @@ def check_own_programs(board, label, files):
             f"{label} detours, {libc}",
             lambda *words: record(board, " ".join(map(str, [files[libc].name, *words]))), leave_out)
     capture = record(board, shlex.join(stacks.for_a_while(f"{files['stripped'].name} 2000000000")))
-    stacks.check_no_invented_callers(f"{label} generated", capture, SEED, files["symbols"])
+    stacks.check_no_invented_callers(f"{label} generated", capture, SEED, files["symbols"],
+                                     jit=True)
     capture = record(board, " ".join([files["obstacles"].name, "200", *stacks.OBSTACLES]))
     stacks.check_obstacles(f"{label} obstacles", capture, stacks.OBSTACLES)
 

@@ -1,4 +1,5 @@
 """Call stacks of programs on this machine."""
+import os
 import shlex
 from pathlib import Path
 
@@ -61,11 +62,12 @@ def test_a_32_bit_program():
     check_detours("i386", "-static", compiler="i686-linux-gnu-gcc", leave_out=["plt"])
 
 
-def test_no_invented_callers():
-    run("cc", "-O2", "-o", "symbols-too", stacks.write_generated(3))
+def test_no_invented_callers_even_above_gaps():
+    seed = int(os.environ.get("SEED", 3))
+    run("cc", "-O2", "-o", "symbols-too", stacks.write_generated(seed, jit=True))
     run("strip", "-o", "generated", "symbols-too")
     record_stacks("./generated", 2000000000)
-    stacks.check_no_invented_callers("generated", "psample.data", 3, "symbols-too")
+    stacks.check_no_invented_callers("generated", "psample.data", seed, "symbols-too", jit=True)
 
 
 def test_a_stack_larger_than_the_copy_is_marked_and_the_cure_is_named():

@@ -119,6 +119,13 @@ static void a_call_that_never_returns(void)
 	CHECK_TEXT(rule_at(8 + 1, 1), "r13+8 c-4");
 }
 
+static void a_vector_shift_that_reads_like_a_literal(void)
+{
+	/* nop; vshr.u64 q10, q0, #1; bx lr */
+	load(SET_ARM, "bf00 ffff 40d0 4770");
+	CHECK_TEXT(rule_at(2, 0), "r13+0 r14");
+}
+
 static void a_conditional_epilogue(void)
 {
 	/* push; sub sp; cmp; addeq sp; popeq {r4, pc}; b . */
@@ -168,6 +175,7 @@ int main(void)
 	RUN(mips_calls);
 	RUN(other_calls);
 	RUN(a_call_that_never_returns);
+	RUN(a_vector_shift_that_reads_like_a_literal);
 	RUN(a_conditional_epilogue);
 	RUN(a_frame_made_in_a_delay_slot);
 	RUN(a_switch_with_and_without_a_frame);

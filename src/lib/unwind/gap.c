@@ -7,7 +7,8 @@
 
 enum {
 	PSAMPLE_MAX_TRIED_FRAMES = 512,
-	PSAMPLE_DOUBTED_FRAMES = 8,
+	PSAMPLE_DOUBTED_FRAMES =
+		16, /* the longest stale chain that is feared */
 	PSAMPLE_START_UP_FRAMES = 3
 };
 
@@ -18,7 +19,21 @@ struct psample_gap {
 	unsigned nr_sites, nr_tried;
 };
 
-/* Whether the stack is whole from @link, with the caller's @sp and @frame. */
+/* No direct call leads to JIT code, so its caller's frame is then missing. */
+static int psample_is_direct(const struct psample_unwinding *walk)
+{
+	const struct psample_trace *trace = walk->trace;
+
+	return !!psample_site_at(walk->unwinder,
+				 trace->places[trace->depth - 1].elf,
+				 walk->address, 1)
+			 ->callee;
+}
+
+/*
+ * Whether the stack is whole from @link, with the caller's @sp and @frame; or
+ * leads to the frame beyond, if there is one.
+ */
 static int psample_gap_try(struct psample_gap *gap, psample_word link,
 			   psample_word sp, psample_word frame)
 {
@@ -39,38 +54,41 @@ static int psample_gap_try(struct psample_gap *gap, psample_word link,
 	walk.returned = 1;
 	walk.doubt = PSAMPLE_MAX(walk.doubt, (int)PSAMPLE_DOUBT);
 	walk.near_entry = 0;
+	walk.outcome = PSAMPLE_STACK_NO_RULE;
 	walk.by_record = !!(walk.arch->traits & PSAMPLE_RECORD_FLOATS);
 	trace->depth = (unsigned)(gap->above - trace->places);
 	for (gap->nr_sites = 0; psample_unwind_enter(&walk); depth++) {
-		if (!depth && !walk.readable)
-			return 0;
 		if (walk.readable && gap->nr_sites == depth &&
 		    depth < PSAMPLE_DOUBTED_FRAMES)
 			gap->sites[gap->nr_sites++] = walk.address;
-		if (!psample_unwind_leave(&walk))
+		if (gap->beyond && walk.readable &&
+		    walk.address == gap->beyond->address)
+			return depth || psample_is_direct(&walk);
+		/* A record in other code without a rule may not be its own. */
+		if (!walk.readable || !psample_unwind_leave(&walk))
 			break;
 	}
 	gap->nr_tried += depth;
-	return walk.outcome == PSAMPLE_STACK_WHOLE &&
-	       trace->places + trace->depth > gap->above &&
-	       (!gap->beyond ||
-		(gap->nr_sites > 1 && gap->sites[1] == gap->beyond->address));
+	return walk.outcome == PSAMPLE_STACK_WHOLE && !gap->beyond &&
+	       trace->places + trace->depth > gap->above;
 }
 
 /*
- * A stale chain joins the live one at a call that went elsewhere, so frames are
- * doubted until a direct call confirms one. Returns how many to drop, and sets
- * *@exact if nothing is missing after that.
+ * A stale chain joins the live one at a call that went elsewhere, which may be
+ * any that is indirect. Returns how many frames lie below the outermost such
+ * call, and sets *@exact if a direct one shows that nothing is missing.
  */
 static unsigned psample_gap_stale(const struct psample_gap *gap, int *exact)
 {
 	const struct psample_unwinding *stuck = gap->stuck;
 	const struct psample_trace *trace = stuck->trace;
 	const struct psample_place *place = gap->above;
+	const struct psample_place *end =
+		trace->places + trace->depth -
+		(gap->beyond ? 0 : PSAMPLE_START_UP_FRAMES);
 	struct psample_unwinder *unwinder = stuck->unwinder;
 	uint32_t wanted = 0, start = 0, callee;
 	unsigned i, stale = 0;
-	int settled = 0, plausible = 0;
 
 	if (stuck->readable)
 		wanted = psample_site_start(unwinder, gap->below->elf,
@@ -78,21 +96,10 @@ static unsigned psample_gap_stale(const struct psample_gap *gap, int *exact)
 	for (i = 0; i < gap->nr_sites; i++, place++) {
 		callee = psample_site_at(unwinder, place->elf, gap->sites[i], 1)
 				 ->callee;
-		/*
-		 * Between modules, a PLT stub or start-up code stands for one.
-		 */
-		if (plausible && place->elf != place[-1].elf)
-			settled = callee ||
-				  trace->places + trace->depth - place <=
-					  PSAMPLE_START_UP_FRAMES;
-		else if (plausible)
-			settled |= callee && callee == start;
-		/* No direct call leads to JIT code, unless by way of a jump. */
-		if (!settled &&
-		    (i ? !callee || callee != start : !callee || wanted)) {
+		/* Between modules, a direct call goes through the PLT. */
+		if (place < end && (!callee || (callee != start &&
+						place->elf == place[-1].elf)))
 			stale = i;
-			plausible = 1;
-		}
 		start = psample_site_start(unwinder, place->elf, gap->sites[i],
 					   1);
 		*exact = wanted && place->elf == gap->below->elf &&
@@ -118,7 +125,7 @@ static int psample_gap_search(struct psample_gap *gap)
 {
 	struct psample_unwinding walk = *gap->stuck;
 	psample_word word = walk.snapshot->word, at, link, saved = 0, frame = 0;
-	psample_word size = gap->beyond ? gap->beyond->sp - walk.sp - 2 * word :
+	psample_word size = gap->beyond ? gap->beyond->sp - walk.sp :
 					  walk.snapshot->stack_size;
 
 	/*

@@ -68,8 +68,8 @@ int psample_unwind_leave(struct psample_unwinding *walk);
 
 /*
  * Searches the stack above the frame @stuck, the last in its trace, for callers
- * that make a whole stack. If a frame record has led to @beyond, the second of
- * them must be that frame. Returns whether it added them.
+ * that make a whole stack. If a frame record has led to @beyond, they must
+ * lead to that frame instead. Returns whether it added them.
  */
 int psample_cross_gap(const struct psample_unwinding *stuck,
 		      const struct psample_unwinding *beyond);

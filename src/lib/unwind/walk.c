@@ -506,9 +506,8 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 			struct psample_place caller =
 				trace->places[--trace->depth];
 
-			if (psample_cross_gap(&last, &walk))
-				return PSAMPLE_STACK_WHOLE;
-			trace->places[trace->depth++] = caller;
+			if (!psample_cross_gap(&last, &walk))
+				trace->places[trace->depth++] = caller;
 		}
 	}
 	if (walk.outcome && walk.ran_out && last.trace && locator->peek &&
