@@ -8490,7 +8490,9 @@ static void psample_thumb_step(struct psample_segment *code, uint32_t pc,
 {
 	uint32_t half = psample_segment_half(code, pc);
 
-	if (half == 0xffff) { /* the top of a negative literal */
+	/* The top of a negative literal, unless it shifts 64-bit vectors. */
+	if (half == 0xffff &&
+	    (psample_segment_half(code, pc + 2) & 0xa90) != 0x90) {
 		step->size = 2;
 		step->flow = PSAMPLE_TRAP;
 	} else if (half < PSAMPLE_THUMB_WIDE) {
@@ -13092,6 +13094,7 @@ enum {
 /* A piece of the thread's own stack, as it is now. */
 struct psample_window {
 	psample_word start;
+	int joined; /* its frames are known to go on from the copy's */
 	uint8_t bytes[PSAMPLE_WINDOW_SIZE];
 };
 
@@ -13130,8 +13133,8 @@ struct psample_unwinding {
 
 /*
  * Searches the stack above the frame @stuck, the last in its trace, for callers
- * that make a whole stack. If a frame record has led to @beyond, the second of
- * them must be that frame. Returns whether it added them.
+ * that make a whole stack. If a frame record has led to @beyond, they must
+ * lead to that frame instead. Returns whether it added them.
  */
 static int psample_cross_gap(const struct psample_unwinding *stuck,
 			     const struct psample_unwinding *beyond);
@@ -13659,9 +13662,8 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 			struct psample_place caller =
 				trace->places[--trace->depth];
 
-			if (psample_cross_gap(&last, &walk))
-				return PSAMPLE_STACK_WHOLE;
-			trace->places[trace->depth++] = caller;
+			if (!psample_cross_gap(&last, &walk))
+				trace->places[trace->depth++] = caller;
 		}
 	}
 	if (walk.outcome && walk.ran_out && last.trace && locator->peek &&
@@ -13755,7 +13757,8 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 
 enum {
 	PSAMPLE_MAX_TRIED_FRAMES = 512,
-	PSAMPLE_DOUBTED_FRAMES = 8,
+	PSAMPLE_DOUBTED_FRAMES =
+		16, /* the longest stale chain that is feared */
 	PSAMPLE_START_UP_FRAMES = 3
 };
 
@@ -13766,7 +13769,21 @@ struct psample_gap {
 	unsigned nr_sites, nr_tried;
 };
 
-/* Whether the stack is whole from @link, with the caller's @sp and @frame. */
+/* No direct call leads to JIT code, so its caller's frame is then missing. */
+static int psample_is_direct(const struct psample_unwinding *walk)
+{
+	const struct psample_trace *trace = walk->trace;
+
+	return !!psample_site_at(walk->unwinder,
+				 trace->places[trace->depth - 1].elf,
+				 walk->address, 1)
+			 ->callee;
+}
+
+/*
+ * Whether the stack is whole from @link, with the caller's @sp and @frame; or
+ * leads to the frame beyond, if there is one.
+ */
 static int psample_gap_try(struct psample_gap *gap, psample_word link,
 			   psample_word sp, psample_word frame)
 {
@@ -13787,37 +13804,42 @@ static int psample_gap_try(struct psample_gap *gap, psample_word link,
 	walk.returned = 1;
 	walk.doubt = PSAMPLE_MAX(walk.doubt, (int)PSAMPLE_DOUBT);
 	walk.near_entry = 0;
+	walk.outcome = PSAMPLE_STACK_NO_RULE;
 	walk.by_record = !!(walk.arch->traits & PSAMPLE_RECORD_FLOATS);
 	trace->depth = (unsigned)(gap->above - trace->places);
 	for (gap->nr_sites = 0; psample_unwind_enter(&walk); depth++) {
-		if (!depth && !walk.readable)
-			return 0;
 		if (walk.readable && gap->nr_sites == depth &&
 		    depth < PSAMPLE_DOUBTED_FRAMES)
 			gap->sites[gap->nr_sites++] = walk.address;
-		if (!psample_unwind_leave(&walk))
+		if (gap->beyond && walk.readable &&
+		    walk.address == gap->beyond->address)
+			return depth || psample_is_direct(&walk);
+		/* A record in other code without a rule may not be its own. */
+		if (!(walk.readable || (depth && walk.rule)) ||
+		    !psample_unwind_leave(&walk))
 			break;
 	}
 	gap->nr_tried += depth;
-	return walk.outcome == PSAMPLE_STACK_WHOLE &&
-	       (!gap->beyond ||
-		(gap->nr_sites > 1 && gap->sites[1] == gap->beyond->address));
+	return walk.outcome == PSAMPLE_STACK_WHOLE && !gap->beyond &&
+	       trace->places + trace->depth > gap->above;
 }
 
 /*
- * A stale chain joins the live one at a call that went elsewhere, so frames are
- * doubted until a direct call confirms one. Returns how many to drop, and sets
- * *@exact if nothing is missing after that.
+ * A stale chain joins the live one at a call that went elsewhere, which may be
+ * any that is indirect. Returns how many frames lie below the outermost such
+ * call, and sets *@exact if a direct one shows that nothing is missing.
  */
 static unsigned psample_gap_stale(const struct psample_gap *gap, int *exact)
 {
 	const struct psample_unwinding *stuck = gap->stuck;
 	const struct psample_trace *trace = stuck->trace;
 	const struct psample_place *place = gap->above;
+	const struct psample_place *end =
+		trace->places + trace->depth -
+		(gap->beyond ? 0 : PSAMPLE_START_UP_FRAMES);
 	struct psample_unwinder *unwinder = stuck->unwinder;
 	uint32_t wanted = 0, start = 0, callee;
 	unsigned i, stale = 0;
-	int settled = 0, plausible = 0;
 
 	if (stuck->readable)
 		wanted = psample_site_start(unwinder, gap->below->elf,
@@ -13825,21 +13847,10 @@ static unsigned psample_gap_stale(const struct psample_gap *gap, int *exact)
 	for (i = 0; i < gap->nr_sites; i++, place++) {
 		callee = psample_site_at(unwinder, place->elf, gap->sites[i], 1)
 				 ->callee;
-		/*
-		 * Between modules, a PLT stub or start-up code stands for one.
-		 */
-		if (plausible && place->elf != place[-1].elf)
-			settled = callee ||
-				  trace->places + trace->depth - place <=
-					  PSAMPLE_START_UP_FRAMES;
-		else if (plausible)
-			settled |= callee && callee == start;
-		/* No direct call leads to JIT code, unless by way of a jump. */
-		if (!settled &&
-		    (i ? !callee || callee != start : !callee || wanted)) {
+		/* Between modules, a direct call goes through the PLT. */
+		if (place < end && (!callee || (callee != start &&
+						place->elf == place[-1].elf)))
 			stale = i;
-			plausible = 1;
-		}
 		start = psample_site_start(unwinder, place->elf, gap->sites[i],
 					   1);
 		*exact = wanted && place->elf == gap->below->elf &&
@@ -13865,7 +13876,7 @@ static int psample_gap_search(struct psample_gap *gap)
 {
 	struct psample_unwinding walk = *gap->stuck;
 	psample_word word = walk.snapshot->word, at, link, saved = 0, frame = 0;
-	psample_word size = gap->beyond ? gap->beyond->sp - walk.sp - 2 * word :
+	psample_word size = gap->beyond ? gap->beyond->sp - walk.sp :
 					  walk.snapshot->stack_size;
 
 	/*
@@ -13918,7 +13929,8 @@ static int psample_cross_gap(const struct psample_unwinding *stuck,
 /*
  * The two ways past the end of the copy. The first is the thread's own memory,
  * where outer frames seldom change between a sample and its walk. They count if
- * they still hold the copy's last return address and agree with their calls.
+ * they agree with their calls, and are joined to the copy: its last return
+ * address is still in place, or a direct call leads to its last function.
  * Failing that, a function at the very same place on the stack is taken to have
  * the caller that it was last seen to have there.
  */
@@ -13943,39 +13955,40 @@ static int psample_holds_last_link(const struct psample_unwinding *walk)
 	const struct psample_snapshot *snapshot = walk->snapshot;
 	const uint8_t *now = psample_live_word(walk, walk->link_slot);
 
-	return !walk->link_slot ||
-	       (now &&
-		!memcmp(now,
-			snapshot->stack +
-				((walk->link_slot - walk->bottom) & walk->mask),
-			snapshot->word));
+	return now &&
+	       !memcmp(now,
+		       snapshot->stack +
+			       ((walk->link_slot - walk->bottom) & walk->mask),
+		       snapshot->word);
 }
 
-/* Whether the call in this frame cannot have led to the function at @start. */
-static int psample_called_another(const struct psample_unwinding *walk,
-				  uint32_t start)
+/* Whether the call in this frame can have led to the function at @start. */
+static int psample_call_agrees(const struct psample_unwinding *walk,
+			       uint32_t start)
 {
 	const struct psample_place *place =
 		&walk->trace->places[walk->trace->depth - 1];
 	struct psample_unwinder *unwinder = walk->unwinder;
+	struct psample_window *window = walk->window;
 	struct psample_site *site;
 
 	if (!walk->returned || !walk->readable || !start ||
 	    place->elf != place[-1].elf)
-		return 0;
+		return window->joined;
 	site = psample_site_at(unwinder, place->elf, walk->address, 1);
-	if (!site->callee || site->callee == start)
-		return 0;
+	window->joined |= site->callee == start;
+	if (!window->joined || !site->callee || site->callee == start)
+		return window->joined;
 	/* A PLT stub is the start of no function. */
 	if (site->callee == psample_function_start(unwinder, place->elf,
 						   site->callee) &&
 	    !(PSAMPLE_WITH_DECODE &&
 	      psample_may_jump(unwinder->decoder, place->elf, site->callee,
 			       start)))
-		return 1;
+		return 0;
 	/* As an indirect call, it needs no second search. */
 	site->callee = 0;
-	return 0;
+	return 1;
 }
 
 static uint32_t psample_frame_start(const struct psample_unwinding *walk)
@@ -14011,8 +14024,10 @@ static int psample_learn_callers(struct psample_unwinding *walk)
 				 !psample_unwind_enter(walk);
 		if (caller.is_last && walk->outcome != PSAMPLE_STACK_WHOLE)
 			return 0;
-		if (!caller.is_last && walk->window &&
-		    psample_called_another(walk, caller.inner_start))
+		if (walk->window &&
+		    !(caller.is_last ?
+			      walk->window->joined :
+			      psample_call_agrees(walk, caller.inner_start)))
 			return 0;
 		caller.sp = walk->sp;
 		caller.link = walk->trace->depth > depth ?
@@ -14054,7 +14069,8 @@ static int psample_walk_past_copy(const struct psample_unwinding *last)
 	walk.window = &window;
 	/* Only a sure sign ends a stack that may have changed. */
 	walk.doubt = PSAMPLE_MAX_DEPTH;
-	if (psample_holds_last_link(&walk) && psample_learn_callers(&walk))
+	window.joined = psample_holds_last_link(&walk);
+	if (psample_learn_callers(&walk))
 		return 1;
 	walk = *last;
 	walk.trace->depth = depth;

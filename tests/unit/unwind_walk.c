@@ -145,7 +145,8 @@ static void frame_pointers_lead_through_jit_code(void)
 	set_stack(64, STACK + 96);
 	set_stack(72, BACK + MIDDLE);
 	set_stack(104, BACK + START);
-	CHECK_TEXT(walk(), "10280 1021f 20008 1021f 1011f whole");
+	/* That call is a direct one, so some frame must lie in between. */
+	CHECK_TEXT(walk(), "10280 1021f 20008 0 1021f 1011f whole");
 	set_stack(24, 42);
 	set_stack(72, 0);
 	set_stack(104, 0);

@@ -65,7 +65,8 @@ static int psample_gap_try(struct psample_gap *gap, psample_word link,
 		    walk.address == gap->beyond->address)
 			return depth || psample_is_direct(&walk);
 		/* A record in other code without a rule may not be its own. */
-		if (!walk.readable || !psample_unwind_leave(&walk))
+		if (!(walk.readable || (depth && walk.rule)) ||
+		    !psample_unwind_leave(&walk))
 			break;
 	}
 	gap->nr_tried += depth;
