@@ -62,7 +62,7 @@ def run(board, script):
     return board.run(f"chroot /mnt /bin/sh -c {shlex.quote(script)}", timeout=900).stdout
 
 
-def profile(board, program):
+def profile(board, program, seconds):
     """Leaves psample.data and perf.data on the board."""
     copy = 32768 if board.name == "aarch64" else 16384
     # Where psample asks for build IDs in mappings and perf does not, perf aborts.
@@ -73,7 +73,7 @@ def profile(board, program):
         setsid sh -c {shlex.quote('exec ' + program.command)} >/dev/null 2>log & busy=$!
         setsid sh -c {shlex.quote(load)} >/dev/null 2>&1 & load=$!
         sleep {program.warm_up}
-        {perf * WITH_PERF} psample record -g -F 499 -r 1 -p $busy --duration {SECONDS}
+        {perf * WITH_PERF} psample record -g -F 499 -r 1 -p $busy --duration {seconds}
         status=$?
         kill -9 -$busy -$load || tail log >&2
         exit $status""")
@@ -98,9 +98,12 @@ def perf_share(board, listing):
 
 
 def measure(board, name, capture):
-    profile(board, firmware.PROGRAMS[name])
-    capture.write_bytes(board.read("/mnt/tmp/psample.data"))
-    found = harness.folded(capture)
+    for seconds in SECONDS, 4 * SECONDS:
+        profile(board, firmware.PROGRAMS[name], seconds)
+        capture.write_bytes(board.read("/mnt/tmp/psample.data"))
+        found = harness.folded(capture)
+        if sum(found.values()) >= 200:
+            break
     whole = 1 - stacks.share(found, stacks.is_incomplete)
     cell = f"{100 * whole:.1f}"
     if WITH_PERF:

@@ -23,6 +23,10 @@ struct psample_raw_stack {
  */
 void psample_add_unpacker(struct psample_setup *setup, uint64_t regs);
 
+/* Reads from within one page of a thread's memory. Returns 0 or an error. */
+int psample_read_thread(uint32_t tid, uintptr_t address, void *bytes,
+			size_t size);
+
 /* Asks the kernel for stacks, and adds that stage. */
 void psample_ask_for_stacks(struct psample_perf *perf, unsigned stack_bytes);
 

@@ -3,9 +3,17 @@
 
 #include "stacks.h"
 
+/* Old C libraries lack the number, and then the call just fails. */
+#ifdef SYS_process_vm_readv
+#define PSAMPLE_SYS_READ_PROCESS SYS_process_vm_readv
+#else
+#define PSAMPLE_SYS_READ_PROCESS (-1L)
+#endif
+
 enum {
 	/* Enough to get out of the innermost functions that have no frame. */
 	PSAMPLE_FP_STACK_COPY = 256,
+	PSAMPLE_NR_ENDS = 16,
 	PSAMPLE_LONGEST_CHAIN = 4352 /* bytes, with the registers */
 };
 
@@ -13,7 +21,10 @@ struct psample_unpacker {
 	struct psample_stage stage;
 	uint64_t regs; /* a bit for each that a sample has */
 	unsigned nr_regs;
+	uint32_t room; /* for the last copy */
 	struct psample_raw_stack stack;
+	uintptr_t ends[PSAMPLE_NR_ENDS]; /* of recent copies, plus their threads
+					  */
 };
 
 /* A count or a size, which no record has room for if it is large. */
@@ -32,7 +43,7 @@ static const uint64_t *psample_take_words(struct psample_cursor *cur,
 }
 
 static void psample_take_snapshot(struct psample_cursor *cur,
-				  const struct psample_unpacker *unpacker,
+				  struct psample_unpacker *unpacker,
 				  struct psample_snapshot *snapshot)
 {
 	uint32_t abi = psample_take_size(cur);
@@ -48,6 +59,43 @@ static void psample_take_snapshot(struct psample_cursor *cur,
 	snapshot->stack = stack;
 	snapshot->stack_size = size;
 	snapshot->cut = size == room;
+	unpacker->room = room;
+}
+
+int psample_read_thread(uint32_t tid, uintptr_t address, void *bytes,
+			size_t size)
+{
+	uintptr_t to[] = { (uintptr_t)bytes, size }, from[] = { address, size };
+
+	return psample_syscall(PSAMPLE_SYS_READ_PROCESS, (long)tid, to, 1L,
+			       from, 1L, 0L) < 0 ?
+		       -errno :
+		       0;
+}
+
+/*
+ * The kernel's copy ends at a page that was never touched, as in a large
+ * buffer. Reading a byte of each maps the page of zeros there, for the samples
+ * to come. Only the walk could tell that from the top of the stack, and it may
+ * come a second later, so each new end is tried.
+ */
+static void psample_bridge_hole(struct psample_unpacker *unpacker, uint32_t tid)
+{
+	const struct psample_snapshot *snapshot = &unpacker->stack.snapshot;
+	uintptr_t sp = (uintptr_t)psample_snapshot_sp(snapshot);
+	/* A copy may stop a little short of the page that failed. */
+	uintptr_t end = (sp + snapshot->stack_size + 255) & ~(uintptr_t)4095,
+		  at = end;
+	uintptr_t *tried =
+		&unpacker->ends[(end / 4096 + tid) % PSAMPLE_NR_ENDS];
+	char byte;
+
+	if (!sp || *tried == end + tid)
+		return;
+	*tried = end + tid;
+	while (at - sp < unpacker->room &&
+	       !psample_read_thread(tid, at, &byte, 1))
+		at += 4096;
 }
 
 static int psample_unpacker_take(struct psample_stage *stage,
@@ -66,6 +114,8 @@ static int psample_unpacker_take(struct psample_stage *stage,
 	record->stack = cur.failed ? NULL : stack;
 	if (PSAMPLE_WITH_UNWIND && unpacker->regs)
 		psample_take_snapshot(&cur, unpacker, &stack->snapshot);
+	if (PSAMPLE_WITH_UNWIND && stack->snapshot.word && !stack->snapshot.cut)
+		psample_bridge_hole(unpacker, record->tid);
 	return 1;
 }
 

@@ -2,13 +2,6 @@
 #include "../unwind/sites.h"
 #include "stacks.h"
 
-/* Old C libraries lack the number, and then the call just fails. */
-#ifdef SYS_process_vm_readv
-#define PSAMPLE_SYS_READ_PROCESS SYS_process_vm_readv
-#else
-#define PSAMPLE_SYS_READ_PROCESS (-1L)
-#endif
-
 enum {
 	PSAMPLE_SLICES_PER_LISTING = 8, /* of the kernel's modules */
 	/* While walks read threads, polls come before those can move far. */
@@ -111,49 +104,17 @@ static void psample_follow_chain(struct psample_subject *subject,
 	}
 }
 
-/* Reads @count pieces, each an address and a size, into @size @bytes. */
-static int psample_read_thread(uint32_t tid, uintptr_t (*pieces)[2], long count,
-			       void *bytes, size_t size)
-{
-	uintptr_t to[] = { (uintptr_t)bytes, size };
-
-	return psample_syscall(PSAMPLE_SYS_READ_PROCESS, (long)tid, to, 1L,
-			       pieces, count, 0L) == (long)size;
-}
-
 static int psample_peek(void *context, uint64_t address, void *bytes)
 {
 	struct psample_subject *subject = (struct psample_subject *)context;
 	const struct psample_record *record = subject->record;
-	uintptr_t piece[] = { (uintptr_t)address, PSAMPLE_WINDOW_SIZE };
+	int error = psample_read_thread(record->tid, (uintptr_t)address, bytes,
+					PSAMPLE_WINDOW_SIZE);
 
-	if (!psample_read_thread(record->tid, &piece, 1, bytes, piece[1]))
-		return 0;
-	if (record->stack->snapshot.cut)
+	/* A thread that has gone would also have been there sooner. */
+	if (record->stack->snapshot.cut && (!error || error == -ESRCH))
 		subject->walker->hurry = PSAMPLE_HURRIED_POLLS;
-	return 1;
-}
-
-/*
- * The kernel's copy ends at a page that was never touched, as in a large
- * buffer. Reading a byte of each maps the page of zeros there, for the samples
- * to come.
- */
-static void psample_bridge_hole(uint32_t tid,
-				const struct psample_snapshot *snapshot)
-{
-	char bytes[16];
-	uintptr_t from[sizeof(bytes)][2];
-	/* A copy may stop a little short of the page that failed. */
-	uintptr_t hole = (uintptr_t)psample_snapshot_sp(snapshot) +
-			 snapshot->stack_size + 255;
-	unsigned i;
-
-	for (i = 0; i < sizeof(bytes); i++, hole += 4096) {
-		from[i][0] = hole;
-		from[i][1] = 1;
-	}
-	psample_read_thread(tid, from, sizeof(bytes), bytes, sizeof(bytes));
+	return !error;
 }
 
 /* Returns 1 + the walk's outcome, or 0 if there was nothing to walk. */
@@ -191,9 +152,6 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 	else
 		outcome = psample_unwind(walker->unwinder, snapshot, &locator,
 					 trace);
-	if (outcome == PSAMPLE_STACK_BAD_RETURN && !snapshot->cut &&
-	    !walker->interrupted)
-		psample_bridge_hole(record->tid, snapshot);
 	if (!trace->depth)
 		psample_follow_chain(subject, chain, length > 0, trace);
 	return 1 + outcome;
