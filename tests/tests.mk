@@ -5,14 +5,14 @@ UNIT_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard tests/unit/*.c))
 
 $(OUT)/parts.a: $(filter-out $(OUT)/cli.o,$(OBJECTS))
 	@rm -f $@
-	$(AR) qcs $@ $^
+	$(call step,AR,$@)$(AR) qcs $@ $^
 
 # cli.c comes last, with main() renamed, for the tests that need its help.
 $(OUT)/table.o: cli.c
-	$(CC) $(HOST_FLAGS) $(CFLAGS) -Dmain=cli_main -MMD -MP -c -o $@ $<
+	$(call step,CC,$<)$(CC) $(HOST_FLAGS) $(CFLAGS) -Dmain=cli_main -MMD -MP -c -o $@ $<
 
 $(UNIT_TESTS): %: %.o $(OUT)/table.o $(OUT)/parts.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
+	$(call step,LINK,$@)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
 
 units: $(UNIT_TESTS)
 

@@ -470,14 +470,20 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
  */
 static void psample_unwind_check_end(struct psample_unwinding *last)
 {
-	struct psample_elf *elf =
-		last->trace->places[last->trace->depth - 1].elf;
+	const struct psample_locator *locator = last->locator;
+	struct psample_place place =
+		last->trace->places[last->trace->depth - 1];
 
 	last->doubt = PSAMPLE_MAX_DEPTH;
-	if (!psample_site_at(last->unwinder, elf, last->address, last->returned)
-		     ->is_root &&
-	    !psample_cross_gap(last, NULL))
-		psample_site_at(last->unwinder, elf, last->address,
+	if (psample_site_at(last->unwinder, place.elf, last->address,
+			    last->returned)
+		    ->is_root ||
+	    psample_cross_gap(last, NULL))
+		return;
+	/* A locator that has run out of time finds nothing, which proves
+	 * nothing. */
+	if (locator->locate(locator->context, place.pc, &place))
+		psample_site_at(last->unwinder, place.elf, last->address,
 				last->returned)
 			->is_root = 1;
 }
