@@ -13625,14 +13625,20 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
  */
 static void psample_unwind_check_end(struct psample_unwinding *last)
 {
-	struct psample_elf *elf =
-		last->trace->places[last->trace->depth - 1].elf;
+	const struct psample_locator *locator = last->locator;
+	struct psample_place place =
+		last->trace->places[last->trace->depth - 1];
 
 	last->doubt = PSAMPLE_MAX_DEPTH;
-	if (!psample_site_at(last->unwinder, elf, last->address, last->returned)
-		     ->is_root &&
-	    !psample_cross_gap(last, NULL))
-		psample_site_at(last->unwinder, elf, last->address,
+	if (psample_site_at(last->unwinder, place.elf, last->address,
+			    last->returned)
+		    ->is_root ||
+	    psample_cross_gap(last, NULL))
+		return;
+	/* A locator that has run out of time finds nothing, which proves
+	 * nothing. */
+	if (locator->locate(locator->context, place.pc, &place))
+		psample_site_at(last->unwinder, place.elf, last->address,
 				last->returned)
 			->is_root = 1;
 }
@@ -15001,9 +15007,17 @@ struct psample_walker {
 /* Call chains, registers and stack copies, in the samples of perf events. */
 #include <sys/utsname.h>
 
+/* Old C libraries lack the number, and then the call just fails. */
+#ifdef SYS_process_vm_readv
+#define PSAMPLE_SYS_READ_PROCESS SYS_process_vm_readv
+#else
+#define PSAMPLE_SYS_READ_PROCESS (-1L)
+#endif
+
 enum {
 	/* Enough to get out of the innermost functions that have no frame. */
 	PSAMPLE_FP_STACK_COPY = 256,
+	PSAMPLE_NR_ENDS = 16,
 	PSAMPLE_LONGEST_CHAIN = 4352 /* bytes, with the registers */
 };
 
@@ -15011,7 +15025,10 @@ struct psample_unpacker {
 	struct psample_stage stage;
 	uint64_t regs; /* a bit for each that a sample has */
 	unsigned nr_regs;
+	uint32_t room; /* for the last copy */
 	struct psample_raw_stack stack;
+	uintptr_t ends[PSAMPLE_NR_ENDS]; /* of recent copies, plus their threads
+					  */
 };
 
 /* A count or a size, which no record has room for if it is large. */
@@ -15030,7 +15047,7 @@ static const uint64_t *psample_take_words(struct psample_cursor *cur,
 }
 
 static void psample_take_snapshot(struct psample_cursor *cur,
-				  const struct psample_unpacker *unpacker,
+				  struct psample_unpacker *unpacker,
 				  struct psample_snapshot *snapshot)
 {
 	uint32_t abi = psample_take_size(cur);
@@ -15046,6 +15063,44 @@ static void psample_take_snapshot(struct psample_cursor *cur,
 	snapshot->stack = stack;
 	snapshot->stack_size = size;
 	snapshot->cut = size == room;
+	unpacker->room = room;
+}
+
+/* Reads from within one page of a thread's memory. Returns 0 or an error. */
+static int psample_read_thread(uint32_t tid, uintptr_t address, void *bytes,
+			       size_t size)
+{
+	uintptr_t to[] = { (uintptr_t)bytes, size }, from[] = { address, size };
+
+	return psample_syscall(PSAMPLE_SYS_READ_PROCESS, (long)tid, to, 1L,
+			       from, 1L, 0L) < 0 ?
+		       -errno :
+		       0;
+}
+
+/*
+ * The kernel's copy ends at a page that was never touched, as in a large
+ * buffer. Reading a byte of each maps the page of zeros there, for the samples
+ * to come. Only the walk could tell that from the top of the stack, and it may
+ * come a second later, so each new end is tried.
+ */
+static void psample_bridge_hole(struct psample_unpacker *unpacker, uint32_t tid)
+{
+	const struct psample_snapshot *snapshot = &unpacker->stack.snapshot;
+	uintptr_t sp = (uintptr_t)psample_snapshot_sp(snapshot);
+	/* A copy may stop a little short of the page that failed. */
+	uintptr_t end = (sp + snapshot->stack_size + 255) & ~(uintptr_t)4095,
+		  at = end;
+	uintptr_t *tried =
+		&unpacker->ends[(end / 4096 + tid) % PSAMPLE_NR_ENDS];
+	char byte;
+
+	if (!sp || *tried == end + tid)
+		return;
+	*tried = end + tid;
+	while (at - sp < unpacker->room &&
+	       !psample_read_thread(tid, at, &byte, 1))
+		at += 4096;
 }
 
 static int psample_unpacker_take(struct psample_stage *stage,
@@ -15064,6 +15119,8 @@ static int psample_unpacker_take(struct psample_stage *stage,
 	record->stack = cur.failed ? NULL : stack;
 	if (PSAMPLE_WITH_UNWIND && unpacker->regs)
 		psample_take_snapshot(&cur, unpacker, &stack->snapshot);
+	if (PSAMPLE_WITH_UNWIND && stack->snapshot.word && !stack->snapshot.cut)
+		psample_bridge_hole(unpacker, record->tid);
 	return 1;
 }
 
@@ -15187,13 +15244,6 @@ static void psample_locate_kernel(struct psample_kernel_code *code,
 /* ---- src/lib/stacks/walker.c ---- */
 /* From a sample's addresses and registers to its frames. */
 
-/* Old C libraries lack the number, and then the call just fails. */
-#ifdef SYS_process_vm_readv
-#define PSAMPLE_SYS_READ_PROCESS SYS_process_vm_readv
-#else
-#define PSAMPLE_SYS_READ_PROCESS (-1L)
-#endif
-
 enum {
 	PSAMPLE_SLICES_PER_LISTING = 8, /* of the kernel's modules */
 	/* While walks read threads, polls come before those can move far. */
@@ -15297,49 +15347,17 @@ static void psample_follow_chain(struct psample_subject *subject,
 	}
 }
 
-/* Reads @count pieces, each an address and a size, into @size @bytes. */
-static int psample_read_thread(uint32_t tid, uintptr_t (*pieces)[2], long count,
-			       void *bytes, size_t size)
-{
-	uintptr_t to[] = { (uintptr_t)bytes, size };
-
-	return psample_syscall(PSAMPLE_SYS_READ_PROCESS, (long)tid, to, 1L,
-			       pieces, count, 0L) == (long)size;
-}
-
 static int psample_peek(void *context, uint64_t address, void *bytes)
 {
 	struct psample_subject *subject = (struct psample_subject *)context;
 	const struct psample_record *record = subject->record;
-	uintptr_t piece[] = { (uintptr_t)address, PSAMPLE_WINDOW_SIZE };
+	int error = psample_read_thread(record->tid, (uintptr_t)address, bytes,
+					PSAMPLE_WINDOW_SIZE);
 
-	if (!psample_read_thread(record->tid, &piece, 1, bytes, piece[1]))
-		return 0;
-	if (record->stack->snapshot.cut)
+	/* A thread that has gone would also have been there sooner. */
+	if (record->stack->snapshot.cut && (!error || error == -ESRCH))
 		subject->walker->hurry = PSAMPLE_HURRIED_POLLS;
-	return 1;
-}
-
-/*
- * The kernel's copy ends at a page that was never touched, as in a large
- * buffer. Reading a byte of each maps the page of zeros there, for the samples
- * to come.
- */
-static void psample_bridge_hole(uint32_t tid,
-				const struct psample_snapshot *snapshot)
-{
-	char bytes[16];
-	uintptr_t from[sizeof(bytes)][2];
-	/* A copy may stop a little short of the page that failed. */
-	uintptr_t hole = (uintptr_t)psample_snapshot_sp(snapshot) +
-			 snapshot->stack_size + 255;
-	unsigned i;
-
-	for (i = 0; i < sizeof(bytes); i++, hole += 4096) {
-		from[i][0] = hole;
-		from[i][1] = 1;
-	}
-	psample_read_thread(tid, from, sizeof(bytes), bytes, sizeof(bytes));
+	return !error;
 }
 
 /* Returns 1 + the walk's outcome, or 0 if there was nothing to walk. */
@@ -15377,9 +15395,6 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 	else
 		outcome = psample_unwind(walker->unwinder, snapshot, &locator,
 					 trace);
-	if (outcome == PSAMPLE_STACK_BAD_RETURN && !snapshot->cut &&
-	    !walker->interrupted)
-		psample_bridge_hole(record->tid, snapshot);
 	if (!trace->depth)
 		psample_follow_chain(subject, chain, length > 0, trace);
 	return 1 + outcome;
