@@ -63,11 +63,9 @@ BINARY_CC := boards/cc $(BOARD)
 LIBC_SOURCES := $(sort $(wildcard boards/libc/*.c))
 BINARY_SOURCES += $(BINARY).libc.o
 # Even under -Os, these passes spend size on speed.
-BINARY_FLAGS += -fno-schedule-insns2 -fno-move-loop-invariants \
-	-fno-tree-loop-optimize -fno-caller-saves -fno-if-conversion \
-	-fno-tree-dominator-opts -fno-thread-jumps -fno-shrink-wrap \
-	-fno-forward-propagate -fno-tree-ter -fno-expensive-optimizations \
-	-fno-inline-functions-called-once
+BINARY_FLAGS += -fno-move-loop-invariants -fno-tree-loop-optimize \
+	-fno-caller-saves -fno-tree-dominator-opts -fno-thread-jumps \
+	-fno-shrink-wrap $(shell sed -n 's/^size_flags = //p' boards/$(BOARD).board)
 # RELRO, a separate code segment and page-aligned data would each pad the file.
 BINARY_FLAGS += -Wl,-z,norelro,-z,noseparate-code,-z,common-page-size=16
 BINARY_FLAGS += -flto -flto-partition=one \
