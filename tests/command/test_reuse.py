@@ -77,3 +77,9 @@ def test_programs_take_turns_at_one_pid():
     assert min(run_in_turn(step, "-F", 2000)) > 200
     stall = f"[ $i$n != 2one ] || kill -STOP $PPID; [ $i$n != 4two ] || kill -CONT $PPID; {step}"
     assert min(run_in_turn(stall, "-F", 2000, "-m", 1)) > 20 and report()["lost"]
+
+
+def test_a_program_that_was_just_written_is_named_from_its_start():
+    shutil.copy(workload("spin", WITHOUT_ID), "one")
+    record("sh", "-c", "cp one new; exec ./new 0.5")
+    assert not [stack for stack in folded() if stack[0] == "new" and "[unknown]" in stack], folded()

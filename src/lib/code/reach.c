@@ -48,8 +48,18 @@ static int psample_is_mapped_inode(const struct psample_module *module,
 	       (status->st_dev & 255) != module->minor;
 }
 
+static int psample_is_running(const struct stat *file, uint32_t pid)
+{
+	struct stat program;
+	char path[24];
+
+	psample_format(path, sizeof(path), "/proc/%u/exe", pid);
+	return !stat(path, &program) && program.st_ino == file->st_ino;
+}
+
 static int psample_is_mapped_file(struct psample_module *module,
-				  const struct psample_elf *elf, int way)
+				  const struct psample_elf *elf, int way,
+				  uint32_t pid)
 {
 	struct stat status;
 
@@ -61,6 +71,10 @@ static int psample_is_mapped_file(struct psample_module *module,
 		return 0;
 	/* An inode can be written over, or used again, before we open it. */
 	module->since = psample_unchanged_since(&status);
+	/* But not that of a program, while it runs. */
+	if (module->since > module->mapped_at &&
+	    psample_is_running(&status, pid))
+		module->since = module->mapped_at;
 	/* While its next change might not show in its times, we wait. */
 	module->tried = module->since <= psample_now(PSAMPLE_MONOTONIC);
 	return module->tried;
@@ -96,7 +110,7 @@ static struct psample_elf *psample_reach_file(struct psample_modules *modules,
 							       path))
 			continue;
 		if (psample_elf_read(elf) ||
-		    !psample_is_mapped_file(module, elf, way)) {
+		    !psample_is_mapped_file(module, elf, way, pid)) {
 			psample_file_close(&elf->file);
 			continue;
 		}
