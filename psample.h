@@ -2021,7 +2021,7 @@ enum {
 /* Events, by the names that perf gives them. */
 
 enum {
-	PSAMPLE_MAX_HELPERS = 6,
+	PSAMPLE_MAX_HELPERS = 7,
 	PSAMPLE_MAX_STACK_COPY = 65528,
 	/* So as not to keep step with firmware's 1 ms and 10 ms loops. */
 	PSAMPLE_DEFAULT_HZ = 997
@@ -15959,6 +15959,14 @@ static void psample_add_backlog(const struct psample_pipeline *pipeline,
 /* ---- src/lib/waits/waits.h ---- */
 /* The stages that measure time off the CPU. */
 
+/* Helper events that watch whole CPUs, whatever the target is. */
+enum {
+	PSAMPLE_WATCH_TURNS = PSAMPLE_TRACKING - 4,
+	PSAMPLE_WATCH_TASKS,
+	PSAMPLE_WATCH_TIMER_ENTRY,
+	PSAMPLE_WATCH_TIMER_EXIT
+};
+
 /* ---- src/lib/waits/sleepers.c ---- */
 /* A thread that is asleep from the start may never be heard from. */
 
@@ -16345,9 +16353,6 @@ static void psample_ask_for_switches(struct psample_perf *perf)
 #define PSAMPLE_FIRST_PID_NAMESPACE 0xeffffffcu /* its inode */
 
 enum {
-	PSAMPLE_WATCH_TASKS = PSAMPLE_TRACKING - 3,
-	PSAMPLE_WATCH_TIMER_ENTRY,
-	PSAMPLE_WATCH_TIMER_EXIT,
 	/* A tracepoint's flags are its third byte. */
 	PSAMPLE_IN_INTERRUPT = 0x08 | 0x10 | 0x40,
 	PSAMPLE_NR_TURNS = 32,
@@ -16557,11 +16562,11 @@ static int psample_wakers_take(struct psample_stage *stage,
 }
 
 /*
- * Opens the tracepoint @name on every CPU; or with NULL, the records of tasks
- * and their switches. Returns whether it could.
+ * wakers.c: opens the tracepoint @name on every CPU, or with NULL the records
+ * of its switches. Returns whether it could.
  */
-static int psample_watch(struct psample_perf *perf, unsigned event,
-			 const char *folder, const char *name)
+static int psample_watch(struct psample_perf *perf, unsigned event, const char *folder,
+			 const char *name)
 {
 	struct psample_perf_event_attr attr = psample_idle_attr(perf);
 	int cpu, cgroup = perf->cgroup, opened = 0;
@@ -16571,7 +16576,8 @@ static int psample_watch(struct psample_perf *perf, unsigned event,
 	attr.exclude_kernel = attr.exclude_hv = 0;
 	attr.sample_type = PSAMPLE_PERF_SAMPLE_IP | PSAMPLE_PERF_SAMPLE_TID |
 			   PSAMPLE_PERF_SAMPLE_TIME | PSAMPLE_PERF_SAMPLE_ID;
-	attr.context_switch = attr.comm = attr.task = !name;
+	attr.context_switch = !name;
+	attr.comm = attr.task = !name && event == PSAMPLE_WATCH_TASKS;
 	if (name) {
 		psample_format(path, sizeof(path), "%s/%s/id", folder, name);
 		attr.type = PSAMPLE_PERF_TYPE_TRACEPOINT;
@@ -16607,7 +16613,7 @@ static uint32_t psample_find_pid_offset(const char *folder)
 }
 
 /*
- * wakers.c: gives a record for each wake-up, with its cause in .misc, and one
+ * Gives a record for each wake-up, with its cause in .misc, and one
  * with no cause for whoever kept a thread from its CPU. @folder has the
  * tracepoints. Returns whether wake-ups are traced.
  */

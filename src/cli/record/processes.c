@@ -6,6 +6,7 @@
 #include "lib/base/format.h"
 #include "lib/capture/capture.h"
 #include "lib/kernel/proc.h"
+#include "lib/waits/waits.h"
 #include "process_format.h"
 #include "record.h"
 
@@ -54,6 +55,7 @@ struct process_stage {
 	uint32_t epoch, nr_ended;
 	uint64_t now, last_start;
 	bool has_switches, lost_some;
+	bool watches_cpus; /* so a task's last switch is told, after its exit */
 	struct turn turns[]; /* by CPU */
 };
 
@@ -246,10 +248,10 @@ static void take_fork(struct process_stage *self,
 	if (parent)
 		inherited = *parent;
 	child = find_process(self, record->pid);
-	if (child && child->end) {
+	if (child && child->end)
 		child->flags |= PROCESS_ENDED;
+	if ((child && child->end) || self->nr_ended > MOST_ENDED)
 		write_processes(self, false);
-	}
 	child = meet(self, record->pid, inherited.comm);
 	if (!child)
 		return;
@@ -353,8 +355,6 @@ static void work(struct process_stage *self, struct psample_record *record)
 	/* ptrace, which has no rings, does not see processes start. */
 	self->lost_some |= !self->pipeline->source->ring_size;
 	pause = 1000 * PSAMPLE_MAX(pause, SHORTEST_PAUSE);
-	if (self->nr_ended > MOST_ENDED)
-		write_processes(self, false);
 	for (uint32_t i = 0; (process = process_at(self, i)); i++) {
 		if (process->visit_at > self->now ||
 		    process->flags & PROCESS_ENDED)
@@ -416,14 +416,7 @@ static void take_record(struct process_stage *self,
 		break;
 	case PSAMPLE_RECORD_EXIT:
 		take_exit(self, record);
-		/*
-		 * Only a CPU's event outlives the task, to tell of its switch.
-		 */
-		if (self->stage.setup->scope != PSAMPLE_WHOLE_CPUS)
-			runs = 0;
-		break;
-	case PSAMPLE_RECORD_SWITCH:
-		if (record->misc & PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT)
+		if (!self->watches_cpus)
 			runs = 0;
 		break;
 	default:
@@ -432,12 +425,19 @@ static void take_record(struct process_stage *self,
 	take_turn(self, (unsigned)record->cpu, runs);
 }
 
+static void set_clock(struct process_stage *self)
+{
+	self->now = (self->pipeline->now - self->stage.setup->origin) / 1000;
+}
+
 static int take(struct psample_stage *stage, struct psample_record *record)
 {
 	struct process_stage *self = (struct process_stage *)stage;
 	struct process *process;
 
-	self->now = (self->pipeline->now - stage->setup->origin) / 1000;
+	if (record->type == PSAMPLE_RECORD_SWITCH)
+		return 1;
+	set_clock(self);
 	switch (record->type) {
 	case PSAMPLE_RECORD_LOST:
 		self->lost_some |= record->count != 0;
@@ -464,23 +464,68 @@ static int take(struct psample_stage *stage, struct psample_record *record)
 	return 1;
 }
 
-/* What the tracker finds in /proc only reaches the stages after it. */
-struct finder {
+/* It sees records that do not reach the stage's own place. */
+struct outpost {
 	struct psample_stage stage;
 	struct process_stage *processes;
 };
 
+/* Ahead of every filter, since anyone's switch may end a target's turn. */
+static int take_switch(struct psample_stage *stage,
+		       struct psample_record *record)
+{
+	struct process_stage *self = ((struct outpost *)stage)->processes;
+
+	if (record->type != PSAMPLE_RECORD_SWITCH)
+		return 1;
+	set_clock(self);
+	take_turn(self, (unsigned)record->cpu,
+		  record->misc & PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT ?
+			  0 :
+			  record->pid);
+	return record->event != PSAMPLE_WATCH_TURNS;
+}
+
+/* After the tracker, which finds them in /proc. */
 static int take_found(struct psample_stage *stage,
 		      struct psample_record *record)
 {
 	struct process *process = NULL;
 
 	if (record->type == PSAMPLE_RECORD_FOUND)
-		process = meet(((struct finder *)stage)->processes, record->pid,
-			       record->comm);
+		process = meet(((struct outpost *)stage)->processes,
+			       record->pid, record->comm);
 	if (process && record->state == PSAMPLE_STATE_KERNEL)
 		process->flags |= PROCESS_KERNEL_THREAD;
 	return 1;
+}
+
+static void add_outpost(struct process_stage *self, int rank,
+			psample_take_fn *take_there)
+{
+	struct outpost *outpost = psample_add_stage(
+		self->stage.setup, rank, take_there, sizeof(*outpost));
+
+	if (outpost)
+		outpost->processes = self;
+}
+
+/*
+ * A task's own events are gone before it has given back its memory, which is a
+ * fifth of a tiny program's time. So whole CPUs are watched, if they may be.
+ */
+static void ask_for_switches(struct process_stage *self,
+			     struct psample_perf *perf)
+{
+	struct psample_perf_event_attr attr = perf->attr;
+	bool cpu_wide = perf->setup->cpu_wide;
+
+	attr.context_switch = 1;
+	self->watches_cpus =
+		cpu_wide ||
+		psample_watch(perf, PSAMPLE_WATCH_TURNS, NULL, NULL);
+	self->has_switches = (self->watches_cpus && !cpu_wide) ||
+			     psample_perf_adopt(perf, attr);
 }
 
 /*
@@ -489,22 +534,19 @@ static int take_found(struct psample_stage *stage,
 void add_process_stage(struct psample_parts *parts, uint32_t command)
 {
 	struct psample_setup *setup = &parts->pipeline.setup;
-	struct psample_perf_event_attr attr = parts->perf.attr;
 	struct process_stage *self = psample_add_stage(
 		setup, PSAMPLE_AT_BOOKS, take,
 		sizeof(*self) + setup->nr_cpus * sizeof(*self->turns));
-	struct finder *finder = psample_add_stage(setup, PSAMPLE_AT_TRACKER + 1,
-						  take_found, sizeof(*finder));
 
-	if (!self || !finder)
+	if (!self)
 		return;
-	finder->processes = self;
+	add_outpost(self, PSAMPLE_BEFORE_BOOKS - 2, take_switch);
+	add_outpost(self, PSAMPLE_AT_TRACKER + 1, take_found);
 	psample_table_init(&self->processes, &setup->memory,
 			   sizeof(struct process), sizeof(uint32_t));
 	self->capture = parts->capture;
 	self->pipeline = &parts->pipeline;
 	self->command = command;
-	attr.context_switch = 1;
-	self->has_switches = parts->perf.setup &&
-			     psample_perf_adopt(&parts->perf, attr);
+	if (parts->perf.setup)
+		ask_for_switches(self, &parts->perf);
 }

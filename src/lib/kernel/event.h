@@ -6,7 +6,7 @@
 #include "abi.h"
 
 enum {
-	PSAMPLE_MAX_HELPERS = 6,
+	PSAMPLE_MAX_HELPERS = 7,
 	PSAMPLE_MAX_STACK_COPY = 65528,
 	/* So as not to keep step with firmware's 1 ms and 10 ms loops. */
 	PSAMPLE_DEFAULT_HZ = 997

@@ -5,6 +5,14 @@
 #include "../pipeline/interval.h"
 #include "../stacks/stacks.h"
 
+/* Helper events that watch whole CPUs, whatever the target is. */
+enum {
+	PSAMPLE_WATCH_TURNS = PSAMPLE_TRACKING - 4,
+	PSAMPLE_WATCH_TASKS,
+	PSAMPLE_WATCH_TIMER_ENTRY,
+	PSAMPLE_WATCH_TIMER_EXIT
+};
+
 /* Asks for switch records, and for a helper that samples at each switch. */
 void psample_ask_for_switches(struct psample_perf *perf);
 
@@ -12,7 +20,14 @@ void psample_ask_for_switches(struct psample_perf *perf);
 void psample_add_waits(struct psample_tracker *tracker, int keeps_intervals);
 
 /*
- * wakers.c: gives a record for each wake-up, with its cause in .misc, and one
+ * wakers.c: opens the tracepoint @name on every CPU, or with NULL the records
+ * of its switches. Returns whether it could.
+ */
+int psample_watch(struct psample_perf *perf, unsigned event, const char *folder,
+		  const char *name);
+
+/*
+ * Gives a record for each wake-up, with its cause in .misc, and one
  * with no cause for whoever kept a thread from its CPU. @folder has the
  * tracepoints. Returns whether wake-ups are traced.
  */

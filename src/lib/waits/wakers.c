@@ -11,9 +11,6 @@
 #define PSAMPLE_FIRST_PID_NAMESPACE 0xeffffffcu /* its inode */
 
 enum {
-	PSAMPLE_WATCH_TASKS = PSAMPLE_TRACKING - 3,
-	PSAMPLE_WATCH_TIMER_ENTRY,
-	PSAMPLE_WATCH_TIMER_EXIT,
 	/* A tracepoint's flags are its third byte. */
 	PSAMPLE_IN_INTERRUPT = 0x08 | 0x10 | 0x40,
 	PSAMPLE_NR_TURNS = 32,
@@ -222,12 +219,8 @@ static int psample_wakers_take(struct psample_stage *stage,
 	return 0;
 }
 
-/*
- * Opens the tracepoint @name on every CPU; or with NULL, the records of tasks
- * and their switches. Returns whether it could.
- */
-static int psample_watch(struct psample_perf *perf, unsigned event,
-			 const char *folder, const char *name)
+int psample_watch(struct psample_perf *perf, unsigned event, const char *folder,
+		  const char *name)
 {
 	struct psample_perf_event_attr attr = psample_idle_attr(perf);
 	int cpu, cgroup = perf->cgroup, opened = 0;
@@ -237,7 +230,8 @@ static int psample_watch(struct psample_perf *perf, unsigned event,
 	attr.exclude_kernel = attr.exclude_hv = 0;
 	attr.sample_type = PSAMPLE_PERF_SAMPLE_IP | PSAMPLE_PERF_SAMPLE_TID |
 			   PSAMPLE_PERF_SAMPLE_TIME | PSAMPLE_PERF_SAMPLE_ID;
-	attr.context_switch = attr.comm = attr.task = !name;
+	attr.context_switch = !name;
+	attr.comm = attr.task = !name && event == PSAMPLE_WATCH_TASKS;
 	if (name) {
 		psample_format(path, sizeof(path), "%s/%s/id", folder, name);
 		attr.type = PSAMPLE_PERF_TYPE_TRACEPOINT;
