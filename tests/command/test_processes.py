@@ -44,6 +44,16 @@ def test_cpu_time_of_processes_shorter_than_a_period():
 
 
 @noisy
+def test_cpu_time_of_processes_that_only_exit():
+    """Much of it goes to freeing their memory, after their own events have gone."""
+    need_root()
+    before = stolen_ms()
+    result = record("--processes", workload("crowd"), "brief", 500, 0)
+    assert_near(processes()[0]["cpu_ms_with_children"], float(result.stdout) * 1000, 0.1, "ms",
+                stolen_ms() - before)
+
+
+@noisy
 def test_an_old_kernel_gives_an_estimate():
     result = record("--processes", workload("spin"), 0.3, env=other_kernel(KERNEL=402))
     (only,) = processes()
@@ -71,7 +81,7 @@ def test_growth_in_a_flight_recording():
 
 @plain_only
 def test_ended_processes_take_no_memory():
-    result = record("--processes", "--memory", "1500K", "-F", 99, workload("crowd"),
+    result = record("--processes", "--memory", "1M", "-F", 99, workload("crowd"),
                     "brief", 10000, 0)
     profile = report("--processes")
     assert "no memory" not in result.stderr
