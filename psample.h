@@ -5878,6 +5878,7 @@ static unsigned psample_read_maps(struct psample_tracker *tracker,
 enum {
 	PSAMPLE_MAPS_REST = 16, /* times as long as the reading took */
 	PSAMPLE_EXITS_PER_SWEEP = 256,
+	PSAMPLE_ROOM_PER_EXIT = 16 << 10,
 	PSAMPLE_SLICES_PER_PROBE = 32
 };
 
@@ -6011,6 +6012,19 @@ static void psample_tracker_sweep(struct psample_tracker *tracker, int probe)
 	tracker->modules_kept = tracker->modules.count;
 }
 
+/*
+ * The dead keep their mappings for two sweeps, so little room means more of
+ * those. A sweep visits every thread, so many threads mean fewer.
+ */
+static size_t psample_exits_per_sweep(const struct psample_tracker *tracker)
+{
+	size_t fit = psample_room(&tracker->stage.setup->memory) /
+		     PSAMPLE_ROOM_PER_EXIT;
+
+	return PSAMPLE_MIN(fit, (size_t)PSAMPLE_EXITS_PER_SWEEP) +
+	       tracker->tasks.threads.array.count / 8;
+}
+
 static int psample_tracker_take(struct psample_stage *stage,
 				struct psample_record *record)
 {
@@ -6038,10 +6052,7 @@ static int psample_tracker_take(struct psample_stage *stage,
 		thread = psample_thread_find(&tracker->tasks, record->tid);
 		if (thread && record->tid)
 			thread->exited = 1;
-		/* A sweep visits every thread, so many threads mean fewer. */
-		if (++tracker->nr_exits >=
-		    PSAMPLE_EXITS_PER_SWEEP +
-			    tracker->tasks.threads.array.count / 8)
+		if (++tracker->nr_exits >= psample_exits_per_sweep(tracker))
 			psample_tracker_sweep(tracker, 0);
 		break;
 	case PSAMPLE_RECORD_LOST:
@@ -15488,7 +15499,9 @@ static void psample_walk_sample(struct psample_walker *walker,
 		return;
 	record->frames = walker->frames;
 	record->depth = 0;
-	if (record->state != PSAMPLE_STATE_USER)
+	/* MIPS does not tell where in the kernel a task switches. */
+	if (record->state != PSAMPLE_STATE_USER &&
+	    (record->ip || record->event < walker->stage.setup->nr_events))
 		psample_add_kernel_frames(walker, record);
 	psample_add_user_frames(walker, record);
 	if (record->outcome && !walker->interrupted &&

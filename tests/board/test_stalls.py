@@ -53,7 +53,8 @@ def each_kind_is_explained(board):
     assert "save_log" in stalls["fsync"]["stack"], stalls
     assert any(part["state"] == "blocked" and "fsync" in part["stack"] and part["by"]
                for stall in data["stalls"] for part in stall["parts"]), data["stalls"]
-    assert "touch_pages > a page fault" in psample("report", "--stalls").stdout
+    text = psample("report", "--stalls").stdout
+    assert "touch_pages > a page fault" in text and "[kernel]+" not in text + str(data), text
     [loop] = data["cycles"]
     # These kernels preempt no system call, so a long one of the recorder's delays the loop.
     cycles = report("--stalls", "--deadline", 3.8, "-c", "control")["stalls"]

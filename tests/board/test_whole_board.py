@@ -42,15 +42,22 @@ def the_first_screen_names_the_delays(board):
 
 def softirqs_are_told_from_their_victim(board):
     profile = Profile(board, "ifconfig lo up; flood & sleep 0.1; head -n 1 /proc/stat; sleep 1\n"
-                      "head -n 1 /proc/stat; psample record -a --duration 0.5\n"
-                      "psample top --duration 0.3; kill $!")
+                      "head -n 1 /proc/stat; psample record -a --duration 0.5; kill $!")
     before, after = (list(map(int, line.split()[1:])) for line in profile.stdout.splitlines()[:2])
     ticked = (after[6] - before[6]) / (sum(after) - sum(before))
     assert abs(profile.report["cpus"][0]["softirq"] / profile.samples - ticked) < 0.2 < ticked
     assert harness.report(profile.download())["interrupts"][0]["handler"] == "net_rx_action"
-    assert re.search(r"% softirq net_rx_action ", profile.stdout), profile.stdout
     assert "in psample" not in profile.warnings, profile
     assert {len(stack) for stack in harness.folded(profile.download())} == {2}
+
+
+def top_does_not_wait_for_the_kernels_names(board):
+    output = board.run("ifconfig lo up; flood &\n"
+                       "psample top --duration 0.3 >/dev/console; kill $!").console
+    first, second = [screen for screen in output.decode().split("\033[H") if "cpu%" in screen]
+    assert re.search(r" flood .*\[kernel\] +\[kernel\]", first), first
+    assert first.splitlines()[:3] == second.splitlines()[:3], output
+    assert "% softirq net_rx_action " in second, second
 
 
 def cgroups_of_both_versions(board):
@@ -75,4 +82,5 @@ def cgroups_of_both_versions(board):
 
 rig.add_tests(globals(), "armv7", boot, [the_first_screen_names_the_delays,
                                          softirqs_are_told_from_their_victim,
+                                         top_does_not_wait_for_the_kernels_names,
                                          cgroups_of_both_versions])

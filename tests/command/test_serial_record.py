@@ -5,10 +5,12 @@ import shutil
 import signal
 import subprocess
 import termios
+import time
 from pathlib import Path
 
-from harness import (PSAMPLE, need_perf_events, plain_only, psample, report, run, start,
-                     wait_until, workload)
+from harness import (PSAMPLE, assert_likely, need_perf_events, noisy, plain_only, psample, report,
+                     run, start, wait_until, workload)
+from sampling import other_kernel
 from wire import POOR, Console, kernel_messages, noise, start_on_terminal
 
 
@@ -57,6 +59,17 @@ def test_the_capture_the_output_and_the_status_come_back():
         with open("piped.data", "w") as piped:
             result = record_on(board, "-o", "-", workload("spin"), 0.2, stdout=piped)
         check_capture(result.stderr, "piped.data")
+
+
+@plain_only
+@noisy
+def test_a_slow_last_drain_is_no_part_of_the_duration():
+    with ready() as board:
+        board.run(f"export DRAIN=slow LD_PRELOAD={other_kernel()['LD_PRELOAD']}")
+        began = time.monotonic()
+        record_on(board, "--duration", 0.3, workload("spin"), 30)
+    assert 1.3 < time.monotonic() - began < 30
+    assert_likely(0.3 <= report()["seconds"] < 1, report()["seconds"])
 
 
 def test_arguments_are_only_text():

@@ -10,6 +10,7 @@
  *   PMU=shared   counts for half of the time
  *   CLOCK=coarse times events by a 32 kHz timer
  *   CLOCK=stuck  stops their time, as a CPU that goes offline does
+ *   DRAIN=slow   takes the CPU away for a second, once events are disabled
  *   RING=19      fails to map a ring, with that errno
  */
 #include <dlfcn.h>
@@ -19,11 +20,13 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 static char is_event[1024], is_hardware[1024];
+static int is_losing_cpu;
 
 static const char *setting(const char *name, const char *otherwise)
 {
@@ -94,9 +97,14 @@ long syscall(long number, ...)
 	for (int i = 0; i < 6; i++)
 		args[i] = va_arg(list, long);
 	va_end(list);
-	if (number != SYS_perf_event_open)
-		return real(number, args[0], args[1], args[2], args[3], args[4],
-			    args[5]);
+	if (number != SYS_perf_event_open) {
+		long result = real(number, args[0], args[1], args[2], args[3],
+				   args[4], args[5]);
+
+		if (number == SYS_clock_gettime && is_losing_cpu)
+			is_losing_cpu = (int)sleep(1);
+		return result;
+	}
 	memcpy(&attr, (void *)args[0],
 	       ((struct perf_event_attr *)args[0])->size);
 	hardware = getenv("PMU") && attr.type == PERF_TYPE_HARDWARE;
@@ -112,6 +120,18 @@ long syscall(long number, ...)
 		is_hardware[fd] = (char)hardware;
 	}
 	return fd;
+}
+
+int ioctl(int fd, unsigned long request, ...)
+{
+	void *argument;
+	va_list list;
+
+	va_start(list, request);
+	argument = va_arg(list, void *);
+	va_end(list);
+	is_losing_cpu |= request == PERF_EVENT_IOC_DISABLE && getenv("DRAIN");
+	return (int)syscall(SYS_ioctl, (long)fd, request, argument);
 }
 
 void *mmap64(void *start, size_t size, int protection, int flags, int fd,

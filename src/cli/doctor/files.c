@@ -68,12 +68,16 @@ static const char *search(struct reader *reader, const char *folders,
 	return NULL;
 }
 
+/* /proc resolves the links, which spares a board's build realpath(). */
 static const char *add_file(struct profile *profile, const char *path)
 {
-	char real[PATH_MAX];
+	int fd = open(path, O_PATH | O_CLOEXEC);
+	char real[PATH_MAX] = "";
 
-	if (realpath(path, real))
+	if (readlink(profile_format(profile, "/proc/self/fd/%d", fd), real,
+		     sizeof(real) - 1) > 0)
 		path = real;
+	close(fd);
 	return add_module(profile, path, path)->path;
 }
 

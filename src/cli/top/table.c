@@ -290,8 +290,7 @@ static void print_functions(struct page *page, const struct tally *tally)
 			      row->function, row->module);
 }
 
-void print_busiest(struct page *page, struct psample *ps,
-		   const struct table_request *request)
+void print_busiest(struct page *page, const struct table_request *request)
 {
 	struct tally tally = {
 		.request = request,
@@ -303,7 +302,7 @@ void print_busiest(struct page *page, struct psample *ps,
 			   offsetof(struct group, weight));
 	psample_table_init(&tally.rows, &memory, sizeof(struct row),
 			   offsetof(struct row, seen_in));
-	psample_walk(ps, add_stack, &tally);
+	psample_profile_walk(request->parts->profile, add_stack, &tally);
 	psample_sort(tally.groups.array.items, tally.groups.array.count,
 		     sizeof(struct group), compare_groups);
 	psample_sort(tally.rows.array.items, tally.rows.array.count,

@@ -36,8 +36,7 @@ void print_on_page(struct page *page, const char *format, ...)
 /* Writes @part of @whole as " 12.5%", and returns @text. */
 char *format_share(char text[8], uint64_t part, uint64_t whole);
 
-/* Fills the rest of @page from the handle's profile. */
-void print_busiest(struct page *page, struct psample *ps,
-		   const struct table_request *request);
+/* Fills the rest of @page from the profile, with the names that it has. */
+void print_busiest(struct page *page, const struct table_request *request);
 
 #endif

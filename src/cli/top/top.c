@@ -6,6 +6,7 @@
 #include "cpu_times.h"
 #include "keyboard.h"
 #include "lib/base/format.h"
+#include "naming.h"
 #include "table.h"
 
 enum {
@@ -13,7 +14,10 @@ enum {
 	MAX_WARNINGS = 3,
 	MAX_ROWS = 100,
 	/* A screen that a key asks for still needs some samples. */
-	SHORTEST_INTERVAL_MS = 300
+	SHORTEST_INTERVAL_MS = 300,
+	/* If names take longer, the first screen is drawn without them first.
+	 */
+	PATIENCE_MS = 200
 };
 
 static const struct flag flags[] = {
@@ -41,12 +45,13 @@ static const struct {
 struct top {
 	struct run run;
 	struct psample *ps;
-	struct psample_counts before;
-	struct cpu_times cpu_times;
+	struct psample_counts before, counts;
+	struct cpu_times cpu_times, spent;
+	struct naming naming;
 	uint64_t delay_ms, shown_ms;
 	unsigned entries;
 	enum grouping grouping;
-	bool full_screen, reads_keys;
+	bool full_screen, reads_keys, shown;
 	struct termios terminal;
 	unsigned nr_warnings;
 	char warnings[MAX_WARNINGS][160];
@@ -77,18 +82,15 @@ static void tell(void *context, int error, const char *message)
 static void print_head(struct top *top, struct page *page, uint32_t ms)
 {
 	unsigned tenths = (ms + 50) / 100;
-	struct psample_counts counts;
 
-	psample_get_counts(top->ps, &counts);
 	print_on_page(
 		page, "psample top: %llu samples, %llu lost, in %u.%u s%s",
-		(unsigned long long)(counts.samples - top->before.samples),
-		(unsigned long long)(counts.lost - top->before.lost),
+		(unsigned long long)(top->counts.samples - top->before.samples),
+		(unsigned long long)(top->counts.lost - top->before.lost),
 		tenths / 10, tenths % 10,
 		top->reads_keys ? "; s regroups, q quits" : "");
 	for (unsigned i = 0; top->full_screen && i < top->nr_warnings; i++)
 		print_on_page(page, "%s", top->warnings[i]);
-	top->before = counts;
 }
 
 static uint32_t sum_of_modes(const uint32_t *ticks)
@@ -117,14 +119,11 @@ static void print_cpus(struct top *top, struct page *page)
 {
 	unsigned room = page->width ? page->lines_left / 3 : MAX_TIMED_CPUS;
 	uint32_t others[NR_CPU_MODES] = { 0 };
-	struct cpu_times *times = &top->cpu_times, spent;
 	char name[8];
 
-	if (!advance_cpu_times(times, top->run.config.cpus, &spent))
-		return;
 	print_on_page(page, "   cpu    user  kernel     irq softirq    idle");
 	for (unsigned cpu = 0; cpu < MAX_TIMED_CPUS; cpu++) {
-		const uint32_t *ticks = spent.ticks[cpu];
+		const uint32_t *ticks = top->spent.ticks[cpu];
 
 		if (sum_of_modes(ticks) && room) {
 			psample_format(name, sizeof(name), "%u", cpu);
@@ -155,36 +154,56 @@ static void print_tables(struct top *top, struct page *page, uint32_t ms)
 		if (setup->nr_events > 1)
 			print_on_page(page,
 				      "%s:", setup->events[request.event].name);
-		print_busiest(page, top->ps, &request);
+		print_busiest(page, &request);
 	}
 }
 
 /* Only what a VT100 has. The last column and row stay free, or it scrolls. */
-static bool refresh(struct top *top)
+static bool draw(struct top *top, uint32_t ms, bool has_cpus)
 {
-	uint32_t ms = (uint32_t)(now_ms() - top->shown_ms);
 	struct page page = { 0, MAX_TIMED_CPUS + MAX_ROWS + 8 };
 	unsigned columns, rows;
 
-	top->shown_ms += ms;
-	/* A poll may have left some of this interval's samples in the rings. */
-	psample_drain(&parts->pipeline, UINT64_MAX);
 	terminal_size(STDOUT_FILENO, &columns, &rows);
 	if (top->full_screen) {
 		page = (struct page){ columns - 1, rows - 1 };
 		fputs("\033[H", stdout);
 	}
 	print_head(top, &page, ms);
-	print_cpus(top, &page);
+	if (has_cpus)
+		print_cpus(top, &page);
 	if (top->entries || !top->full_screen)
 		page.lines_left =
 			PSAMPLE_MIN(page.lines_left,
 				    (1 + (top->entries ? top->entries : rows)) *
 					    parts->pipeline.setup.nr_events);
 	print_tables(top, &page, ms);
-	psample_reset(top->ps);
 	fputs(top->full_screen ? "\033[J" : "\n", stdout);
 	return !fflush(stdout);
+}
+
+static bool refresh(struct top *top)
+{
+	uint32_t ms = (uint32_t)(now_ms() - top->shown_ms);
+	bool has_cpus, drawn;
+
+	top->shown_ms += ms;
+	/* A poll may have left some of this interval's samples in the rings. */
+	psample_drain(&parts->pipeline, UINT64_MAX);
+	psample_broadcast(&parts->pipeline, PSAMPLE_RECORD_FLUSH);
+	top->before = top->counts;
+	psample_get_counts(top->ps, &top->counts);
+	has_cpus = advance_cpu_times(&top->cpu_times, top->run.config.cpus,
+				     &top->spent);
+	begin_naming(&top->naming, ms * PSAMPLE_MILLISECOND);
+	if (top->full_screen && !top->shown &&
+	    !go_on_naming(&top->naming, now_ms() + PATIENCE_MS))
+		draw(top, ms, has_cpus);
+	go_on_naming(&top->naming, UINT64_MAX);
+	drawn = draw(top, ms, has_cpus);
+	psample_reset(top->ps);
+	top->shown = true;
+	return drawn;
 }
 
 /* Returns whether it changed the grouping. */
@@ -215,7 +234,6 @@ static int watch(struct top *top)
 	uint64_t next = top->shown_ms +
 			(top->full_screen ? PSAMPLE_MIN(top->delay_ms, 500) :
 					    top->delay_ms);
-	bool shown = false;
 
 	while (wait_in_run(&top->run, fds, next)) {
 		/* SIGUSR2 is how "psample serial" passes on the key s. */
@@ -234,12 +252,11 @@ static int watch(struct top *top)
 			continue;
 		if (!refresh(top))
 			return STATUS_FAILURE;
-		shown = true;
 		next = PSAMPLE_MAX(next + top->delay_ms,
 				   top->shown_ms + top->delay_ms / 2);
 	}
 	psample_stop(top->ps);
-	if (!shown || now_ms() - top->shown_ms >= top->delay_ms / 4)
+	if (!top->shown || now_ms() - top->shown_ms >= top->delay_ms / 4)
 		refresh(top);
 	return 0;
 }
@@ -305,6 +322,7 @@ static int run_top(char **arguments)
 	if (status)
 		exit(status);
 	top.shown_ms = top.run.began_ms;
+	top.naming.profile = parts->profile;
 	advance_cpu_times(&top.cpu_times, top.run.config.cpus, NULL);
 	if (top.full_screen) {
 		fputs("\033[H\033[J", stdout);

@@ -142,9 +142,11 @@ static void psample_tracker_sweep(struct psample_tracker *tracker, int probe)
  */
 static size_t psample_exits_per_sweep(const struct psample_tracker *tracker)
 {
-	size_t fit = psample_room(&tracker->stage.setup->memory) / PSAMPLE_ROOM_PER_EXIT;
+	size_t fit = psample_room(&tracker->stage.setup->memory) /
+		     PSAMPLE_ROOM_PER_EXIT;
 
-	return PSAMPLE_MIN(fit, (size_t)PSAMPLE_EXITS_PER_SWEEP) + tracker->tasks.threads.array.count / 8;
+	return PSAMPLE_MIN(fit, (size_t)PSAMPLE_EXITS_PER_SWEEP) +
+	       tracker->tasks.threads.array.count / 8;
 }
 
 static int psample_tracker_take(struct psample_stage *stage,

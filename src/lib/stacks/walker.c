@@ -231,7 +231,9 @@ static void psample_walk_sample(struct psample_walker *walker,
 		return;
 	record->frames = walker->frames;
 	record->depth = 0;
-	if (record->state != PSAMPLE_STATE_USER)
+	/* MIPS does not tell where in the kernel a task switches. */
+	if (record->state != PSAMPLE_STATE_USER &&
+	    (record->ip || record->event < walker->stage.setup->nr_events))
 		psample_add_kernel_frames(walker, record);
 	psample_add_user_frames(walker, record);
 	if (record->outcome && !walker->interrupted &&
