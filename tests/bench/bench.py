@@ -20,7 +20,7 @@ sys.path[:0] = [str(HERE.parent), str(HERE.parent / "board"), str(HERE.parent / 
 import inlines  # noqa: E402
 import slow_core  # noqa: E402
 import stalls  # noqa: E402
-from harness import PSAMPLE, PYTHON, ROOT, end_started, run, start, workload  # noqa: E402
+from harness import PSAMPLE, PYTHON, ROOT, end_started, report, run, start, workload  # noqa: E402
 from markdown import table  # noqa: E402
 from sampling import crowd, status_kib  # noqa: E402
 
@@ -69,8 +69,9 @@ def uncounted_ring_kib(command):
     return sum(int(size) - int(resident) for size, resident in rings)
 
 
-def both(ours, theirs, unit, scale=1):
-    return f"{ours / scale:.1f} / {theirs / scale:.1f} {unit}: {theirs / ours:.1f}x"
+def both(ours, theirs, unit, scale=1, target=0):
+    return (f"{ours / scale:,.1f} / {theirs / scale:,.1f} {unit}: {theirs / ours:,.1f}x"
+            + (f", **misses {target}x**" if theirs / ours < target else ""))
 
 
 def slow():
@@ -93,8 +94,9 @@ def cost():
                                  for tool in (PSAMPLE, "perf"))
         for label, (ours, perf, *_) in ((name, short), (f"{name}, static", (static, short[1])),
                                         (f"{name}, with the kernel", kernel)):
-            rows.append([label, both(ours.cpu, perf.cpu, "ms"),
-                         both(ours.peak + our_rings, perf.peak + perf_rings, "MiB", 1024),
+            rows.append([label, both(ours.cpu, perf.cpu, "ms", target=6 if stacks else 20),
+                         both(ours.peak + our_rings, perf.peak + perf_rings, "MiB", 1024,
+                              target=10 * label.endswith("static")),
                          both(ours.bytes, perf.bytes, "KiB", 1024)])
         more = [1000 * (b.cpu - a.cpu) / (b.samples - a.samples) for a, b in zip(short, long)]
         extra.append([name, *(f"{each:.2f} µs" for each in more), f"{more[0] / more[2]:.1f}x"])
@@ -141,9 +143,17 @@ def slowdown():
 
 def console():
     """A line of 115200 baud carries 11,520 bytes a second."""
-    lines = run(PSAMPLE, "record", "-g", "--console", PYTHON, HERE / "deep.py", 4, timeout=900)
-    table("Four seconds of deep recursion with `-g --console`", ["Bytes", "At 115200 baud"],
-          [[f"{len(lines.stdout):,}", slow_core.judged(len(lines.stdout) / 11520, " s", 4)]])
+    def row(seconds):
+        done = run(PSAMPLE, "record", "-g", "--console", PYTHON, HERE / "deep.py", seconds)
+        thinned = re.search(r"baud, (\d+) samples", done.stderr)
+        Path("log").write_text(done.stdout)
+        took = report("log")["seconds"]
+        return [f"{took:.1f} s", f"{len(done.stdout):,}",
+                slow_core.judged(len(done.stdout) / 11520, " s", round(took, 1)),
+                re.search(r"psample: (\d+) samples", done.stderr)[1], thinned[1] if thinned else 0]
+
+    table("Deep recursion with `-g --console`",
+          ["Run", "Bytes", "At 115200 baud", "Samples", "Thinned"], map(row, (4, 10)))
 
 
 def growth_row(label, command):

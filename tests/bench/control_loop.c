@@ -1,7 +1,8 @@
 /*
  * control_loop SECONDS [all]: firmware that profiles itself, or all that runs,
  * with stacks and a capture. Each 10 ms it works for about 2 ms and polls once.
- * Prints the longest and the mean poll in microseconds, then the counts.
+ * Prints the longest and the mean poll in microseconds, how many took over 3
+ * ms, and the counts.
  */
 #include <regex.h>
 #include <sched.h>
@@ -60,7 +61,7 @@ int main(int argc, char **argv)
 					       .context = fopen("out", "wb") };
 	const struct sched_param priority = { .sched_priority = 1 };
 	unsigned cycles = argc > 1 ? atoi(argv[1]) * 100 : 0;
-	long long longest = 0, total = 0;
+	long long longest = 0, total = 0, late = 0;
 	struct psample_counts counts;
 	struct psample *ps;
 
@@ -77,16 +78,16 @@ int main(int argc, char **argv)
 		took = now_us() - took;
 		longest = took > longest ? took : longest;
 		total += took;
+		late += took > 3000;
 		took = now_us() - began;
 		if (took < 10000)
 			usleep(10000 - took);
 	}
 	psample_finish(ps);
 	psample_get_counts(ps, &counts);
-	printf("%lld %lld %llu %llu %llu\n", longest, total / cycles,
+	printf("%lld %lld %lld %llu %llu\n", longest, total / cycles, late,
 	       (unsigned long long)counts.samples,
-	       (unsigned long long)counts.lost,
-	       (unsigned long long)counts.whole_stacks);
+	       (unsigned long long)counts.lost);
 	psample_close(ps);
 	return 0;
 }

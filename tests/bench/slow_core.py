@@ -1,7 +1,8 @@
 """psample, perf and the floor on a model of one slow core: 500 million instructions a second.
 
 The board's clock follows its instructions, so the host's load does not move the figures.
-Words pick boards, jobs, tools and tables; a kind that is not named runs whole:
+Words pick boards, jobs, tools and tables; a kind that is not named runs whole, but for
+the tool psample-processes:
 
     python3 tests/bench/slow_core.py armv7 python psample-g
     python3 tests/bench/slow_core.py armv7 polls
@@ -139,7 +140,7 @@ def polls_table(board):
                    f"{mean / 1000:.2f} ms", *counts]
 
     table(f"On {board.name}, the time in `psample_poll()`",
-          ["Target", "Run", "Longest", "Mean", "Samples", "Lost", "Whole stacks"], rows())
+          ["Target", "Run", "Longest", "Mean", "Over 3 ms", "Samples", "Lost"], rows())
 
 
 def main(words=()):
@@ -149,7 +150,8 @@ def main(words=()):
         sys.exit(f"{__doc__}\nchoose from: {' '.join(known)}")
     if set(words) & set(TOOLS) and "memory" not in words:
         words = [*words, "times"]
-    boards, jobs, tools, tables = ([word for word in kind if word in words] or list(kind)
+    boards, jobs, tools, tables = ([word for word in kind if word in words]
+                                   or [word for word in kind if word != "psample-processes"]
                                    for kind in kinds)
     for name in boards:
         files = [emulator.compile_for(name, HERE / "control_loop.c", glibc=True)

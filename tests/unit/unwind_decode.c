@@ -126,6 +126,40 @@ static void a_vector_shift_that_reads_like_a_literal(void)
 	CHECK_TEXT(rule_at(2, 0), "r13+0 r14");
 }
 
+/* push {r4, lr}, then 2,000 moves and @last. Asks until there is a rule. */
+static void check_paused_search(uint16_t last, unsigned offset)
+{
+	static uint8_t bytes[1 + 4004];
+	unsigned pauses = 0;
+	const char *rule;
+
+	bytes[0] = SET_ARM;
+	for (size_t i = 1; i < sizeof(bytes); i += 2) {
+		unsigned half = i == 1		      ? 0xb510 :
+				i + 2 < sizeof(bytes) ? 0x2000 :
+							last;
+
+		bytes[i] = (uint8_t)half;
+		bytes[i + 1] = (uint8_t)(half >> 8);
+	}
+	elf = bare_code(bytes, sizeof(bytes));
+	memset(&decoder, 0, sizeof(decoder));
+	decoder.deadline = 1;
+	do {
+		decoder.unfinished = 0;
+		rule = rule_at(offset + 1, 0);
+	} while (decoder.unfinished && ++pauses < 100);
+	CHECK(pauses > 4 && pauses < 20);
+	CHECK_TEXT(rule, "r13+8 c-4");
+	memset(&decoder, 0, sizeof(decoder));
+}
+
+static void a_long_search_pauses_and_goes_on(void)
+{
+	check_paused_search(0xbd10, 2);	   /* ahead, to pop {r4, pc} */
+	check_paused_search(0xe7fe, 4000); /* back, from before "b ." */
+}
+
 static void a_conditional_epilogue(void)
 {
 	/* push; sub sp; cmp; addeq sp; popeq {r4, pc}; b . */
@@ -176,6 +210,7 @@ int main(void)
 	RUN(other_calls);
 	RUN(a_call_that_never_returns);
 	RUN(a_vector_shift_that_reads_like_a_literal);
+	RUN(a_long_search_pauses_and_goes_on);
 	RUN(a_conditional_epilogue);
 	RUN(a_frame_made_in_a_delay_slot);
 	RUN(a_switch_with_and_without_a_frame);

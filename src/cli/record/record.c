@@ -195,7 +195,7 @@ static int choose_source(struct psample_parts *parts,
 static int add_stages(struct psample_parts *parts,
 		      const struct psample_config *config)
 {
-	parts->profile->only_stacks = 1;
+	parts->profile->only_stacks = parts->capture->patient = 1;
 	if (OUTSIDE_MINI(recording.short_tasks) && config->pids)
 		add_family_filter(parts);
 	if (OUTSIDE_MINI(recording.trigger)) {

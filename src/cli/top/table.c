@@ -127,7 +127,7 @@ static struct row *find_row(struct tally *tally, uint32_t group,
 	if (!frame->function && *frame->module == '/' && profile->start_of)
 		start = profile->start_of(profile->context,
 					  psample_module_of(frame->module),
-					  frame->address);
+					  frame->address, 0);
 	psample_format(key.module, sizeof(key.module), "%s",
 		       module_name(frame));
 	psample_format(key.function, sizeof(key.function),

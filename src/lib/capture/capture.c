@@ -94,8 +94,9 @@ void psample_capture_flush(struct psample_capture *capture, uint64_t time)
 	psample_capture_complete(capture);
 	psample_slice_freeze(capture, &capture->profile->tree, time);
 	psample_names_recall_jit(capture);
-	capture->job.name_all = 1;
+	capture->job.name_all = capture->names.last = 1;
 	psample_capture_complete(capture);
+	capture->names.last = 0;
 	psample_write_header(capture);
 }
 

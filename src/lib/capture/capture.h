@@ -57,12 +57,13 @@ struct psample_slice_job {
 struct psample_names_job {
 	uint32_t module; /* 0 when there is none */
 	int all;	 /* whatever that costs */
+	int last;	 /* and outside any poll */
 	int begun, asking, looked_up, has_news;
 	uint32_t asked_module, asked_frame; /* how far that has come */
 	uint32_t written, items_left;	    /* functions; of this step */
 	uint32_t before; /* the last frame that stays in the module's list */
-	uint64_t cost, starts_cost;
-	struct psample_table jit_frames; /* unnamed, of earlier slices */
+	uint64_t cost, starts_cost, looked_at; /* CPU times */
+	struct psample_table jit_frames;       /* unnamed, of earlier slices */
 };
 
 struct psample_capture {
@@ -75,6 +76,7 @@ struct psample_capture {
 	int stopped, write_error;
 	int blocked; /* the write callback has not taken everything */
 	int streaming, saving;
+	int patient;			  /* its polls hold up nobody */
 	int paced;			  /* for a console at 115200 baud */
 	struct psample_chunk *saved;	  /* the last that a save has taken */
 	struct psample_array diagnostics; /* each a code's byte, and a string */

@@ -112,24 +112,37 @@ static void psample_names_ask(struct psample_capture *capture,
 	}
 }
 
-/* Starts are dear on a slow core. Returns 0 if this one has to wait. */
+/*
+ * Starts are dear on a slow core. Returns 0 if this one has to wait. One that
+ * takes longer than a poll waits for a flush, or goes unknown with its epoch.
+ */
 static int psample_afford_start(struct psample_capture *capture,
 				struct psample_module *module, uint64_t address,
 				uint64_t *start)
 {
 	struct psample_names_job *job = &capture->names;
-	uint64_t elapsed = capture->slice_start - capture->stage.setup->origin,
-		 began;
+	uint64_t elapsed = capture->slice_start - capture->stage.setup->origin;
+	int hurried = !capture->patient && !job->last;
+	uint64_t before;
 
 	if (!job->all && job->starts_cost > elapsed / PSAMPLE_STARTS_SHARE)
 		return 0;
-	began = psample_now(PSAMPLE_THREAD_TIME);
-	job->items_left = 0;
-	*start = capture->profile->start_of(capture->profile->context, module,
-					    address);
-	job->starts_cost += job->all ? 0 :
-				       psample_now(PSAMPLE_THREAD_TIME) - began;
-	return 1;
+	before = job->looked_at ? job->looked_at :
+				  psample_now(PSAMPLE_THREAD_TIME);
+	*start = capture->profile->start_of(
+		capture->profile->context, module, address,
+		hurried ? before + PSAMPLE_POLL_TIME : 0);
+	if (job->last) {
+		job->looked_at = before;
+		return 1;
+	}
+	job->looked_at = psample_now(PSAMPLE_THREAD_TIME);
+	job->starts_cost += job->all ? 0 : job->looked_at - before;
+	/* On a slow core, an item takes about a microsecond. */
+	job->items_left -= (uint32_t)PSAMPLE_MIN(
+		(job->looked_at - before) >> 10, job->items_left);
+	return *start || job->all || !hurried ||
+	       job->looked_at - before < PSAMPLE_POLL_TIME;
 }
 
 /* Notes the function around @frame. Returns whether that settles the frame. */
@@ -259,6 +272,7 @@ int psample_names_step(struct psample_capture *capture)
 		job->asked_module = job->module - 1;
 		job->cost = job->before = job->written = 0;
 	}
+	job->looked_at = 0;
 	for (job->items_left = PSAMPLE_FRAMES_PER_STEP;
 	     psample_names_advance(capture, entry);)
 		if (!job->items_left--)

@@ -4,7 +4,7 @@ enum {
 	/* Early ticks come soon, to open programs' files before they vanish. */
 	PSAMPLE_FIRST_TICK = 50000000,
 	PSAMPLE_LATE_POLL = 200000000,
-	PSAMPLE_RECORDS_PER_LOOK = 8 /* at the clock */
+	PSAMPLE_EFFORT_PER_LOOK = 32 /* at the clock */
 };
 
 uint64_t psample_broadcast(struct psample_pipeline *pipeline,
@@ -31,10 +31,10 @@ int psample_drain(struct psample_pipeline *pipeline, uint64_t deadline)
 {
 	struct psample_source *source = pipeline->source;
 	struct psample_record record;
-	unsigned count;
+	unsigned effort = 0;
 
 	pipeline->deadline = deadline;
-	for (count = 1; pipeline->looked_at < deadline; count++) {
+	while (pipeline->looked_at < deadline) {
 		memset(&record, 0, sizeof(record));
 		if (!source->next(source, &record)) {
 			psample_advance(pipeline, source->drained_to);
@@ -43,8 +43,14 @@ int psample_drain(struct psample_pipeline *pipeline, uint64_t deadline)
 		psample_advance(pipeline, record.time);
 		record.time = pipeline->now;
 		psample_push(pipeline->setup.stages, &record);
-		if (!(count % PSAMPLE_RECORDS_PER_LOOK))
-			pipeline->looked_at = psample_now(PSAMPLE_THREAD_TIME);
+		/* A mapping may mean a file to open, and a stack a walk. */
+		effort += record.type == PSAMPLE_RECORD_MMAP || record.stack ?
+				  6 :
+				  1;
+		if (effort < PSAMPLE_EFFORT_PER_LOOK)
+			continue;
+		pipeline->looked_at = psample_now(PSAMPLE_THREAD_TIME);
+		effort = 0;
 	}
 	return 1;
 }

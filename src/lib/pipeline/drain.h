@@ -7,7 +7,7 @@
 #include "stage.h"
 
 enum {
-	PSAMPLE_POLL_TIME = 1250000 /* of CPU, in nanoseconds */
+	PSAMPLE_POLL_TIME = 1000000 /* of CPU, in nanoseconds */
 };
 
 enum psample_phase {

@@ -25,7 +25,7 @@ static struct psample_row *psample_row_of(const struct psample_profile *profile,
 		if (!key.name && profile->start_of)
 			function.start = profile->start_of(profile->context,
 							   stack->module,
-							   stack->address);
+							   stack->address, 0);
 		key.start = function.start ? function.start : stack->address;
 	}
 	row = (struct psample_row *)psample_table_get(rows, &key);

@@ -14,10 +14,10 @@ struct psample_profile {
 			  */
 	/*
 	 * Unless NULL: where the function around code with no name starts, or
-	 * 0.
+	 * 0. It gives up at the CPU time @deadline, unless that is 0.
 	 */
 	uint64_t (*start_of)(void *context, struct psample_module *module,
-			     uint64_t address);
+			     uint64_t address, uint64_t deadline);
 	void *context;
 };
 

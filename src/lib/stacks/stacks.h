@@ -73,7 +73,7 @@ void psample_guess_machine(struct psample_tracker *tracker,
 
 /* A profile's .start_of(). */
 uint64_t psample_start_of(void *walker, struct psample_module *module,
-			  uint64_t address);
+			  uint64_t address, uint64_t deadline);
 
 /* backlog.c: adds nothing if the memory is too small for a few records. */
 void psample_add_backlog(const struct psample_pipeline *pipeline,

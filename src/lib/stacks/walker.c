@@ -127,6 +127,7 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 	const struct psample_record *record = subject->record;
 	const struct psample_snapshot *snapshot = &record->stack->snapshot;
 	struct psample_walker *walker = subject->walker;
+	struct psample_decoder *decoder = walker->unwinder->decoder;
 	struct psample_snapshot guessed;
 	enum psample_outcome outcome;
 
@@ -146,12 +147,16 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 	/* Whoever asks for a small copy wants short walks. */
 	if (snapshot->cut && snapshot->stack_size < PSAMPLE_DEFAULT_STACK_COPY)
 		locator.peek = NULL;
+	decoder->deadline = walker->deadline == UINT64_MAX ? 0 :
+							     walker->deadline;
 	if (walker->stage.setup->stacks == PSAMPLE_STACKS_FP)
 		outcome = psample_unwind_chain(walker->unwinder, snapshot,
 					       chain, length, &locator, trace);
 	else
 		outcome = psample_unwind(walker->unwinder, snapshot, &locator,
 					 trace);
+	walker->interrupted |= decoder->unfinished;
+	decoder->unfinished = 0;
 	if (!trace->depth)
 		psample_follow_chain(subject, chain, length > 0, trace);
 	return 1 + outcome;
@@ -294,7 +299,7 @@ static int psample_walker_take(struct psample_stage *stage,
  * Finding a start can take a search, so it is kept with all that lies between.
  */
 uint64_t psample_start_of(void *context, struct psample_module *module,
-			  uint64_t address)
+			  uint64_t address, uint64_t deadline)
 {
 	struct psample_walker *walker = (struct psample_walker *)context;
 	const struct psample_mapping *known =
@@ -303,8 +308,10 @@ uint64_t psample_start_of(void *context, struct psample_module *module,
 
 	if (known || !module->elf)
 		return known ? known->start - known->offset : 0;
+	walker->unwinder->decoder->search.deadline = deadline;
 	range.start =
 		psample_function_start(walker->unwinder, module->elf, address);
+	walker->unwinder->decoder->search.deadline = 0;
 	if (range.start)
 		psample_space_add(&module->unnamed,
 				  &walker->stage.setup->memory, &range);

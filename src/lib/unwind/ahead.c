@@ -100,13 +100,9 @@ static void psample_consider_allocation(struct psample_query *query)
 		query->enters = 1;
 }
 
-void psample_look_ahead(struct psample_query *query)
+static void psample_begin_ahead(const struct psample_query *query)
 {
 	struct psample_paths *search = query->search;
-	const struct psample_arch *arch = search->arch;
-	const struct psample_saved *slot;
-	enum psample_path_event event;
-	struct psample_rule rule;
 
 	psample_paths_begin(search, query->pc, 0);
 	search->wary = 1;
@@ -117,6 +113,18 @@ void psample_look_ahead(struct psample_query *query)
 	if (query->returned || query->frame_only)
 		psample_paths_avoid_literals(
 			search, query->pc & (query->frame_only ? ~2u : ~0u));
+}
+
+void psample_look_ahead(struct psample_query *query)
+{
+	struct psample_paths *search = query->search;
+	const struct psample_arch *arch = search->arch;
+	const struct psample_saved *slot;
+	enum psample_path_event event;
+	struct psample_rule rule;
+
+	if (!search->paused)
+		psample_begin_ahead(query);
 	while (query->evidence < PSAMPLE_RETURNS &&
 	       (event = psample_paths_next(search))) {
 		slot = psample_saved_at(&search->path,
@@ -148,7 +156,7 @@ void psample_look_ahead(struct psample_query *query)
 		/* A call needs a frame: one made on the way, or else before. */
 		if (event == PSAMPLE_AT_CALL && query->frame_only) {
 			if (query->evidence != PSAMPLE_RETURNS)
-				query->rule->base = PSAMPLE_UNTRACKED;
+				query->rule.base = PSAMPLE_UNTRACKED;
 			query->evidence = PSAMPLE_RETURNS;
 			return;
 		}

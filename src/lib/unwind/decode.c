@@ -1,6 +1,5 @@
 /* Rules and function starts: the methods, put in order and weighed. */
 #include "decode.h"
-#include "query.h"
 
 enum {
 	PSAMPLE_MAX_ENTRY_TRIES = 12
@@ -36,7 +35,7 @@ void psample_propose(struct psample_query *query,
 	    rule->offset + (link->where == PSAMPLE_AT_CFA ? link->offset : 0) <
 		    0)
 		return;
-	*query->rule = *rule;
+	query->rule = *rule;
 	query->evidence = evidence;
 }
 
@@ -60,58 +59,75 @@ static int psample_is_leaf_rule(const struct psample_arch *arch,
 	       rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER;
 }
 
-/* Looks ahead, which is all that most instructions need. */
 static void psample_begin_query(struct psample_query *query,
 				struct psample_paths *search, uint32_t pc,
-				enum psample_question asked,
-				struct psample_rule *rule)
+				enum psample_question asked)
 {
 	memset(query, 0, sizeof(*query));
 	query->search = search;
-	query->rule = rule;
 	query->pc = pc;
 	query->returned = asked == PSAMPLE_AFTER_CALL;
 	query->frame_only = asked == PSAMPLE_IS_FRAMED;
 	query->shares = asked != PSAMPLE_AFTER_JUMP;
-	psample_look_ahead(query);
+	search->paused = 0;
 }
 
 /* If the jump is a switch after all, the code after it is one of its cases. */
 static int psample_jumps_without_frame(const struct psample_query *query)
 {
-	struct psample_rule rule;
+	struct psample_paths *search = query->search;
+	uint64_t deadline = search->deadline;
 	struct psample_query next;
 
-	psample_begin_query(&next, query->search, query->after_jump,
-			    PSAMPLE_AFTER_JUMP, &rule);
+	psample_begin_query(&next, search, query->after_jump,
+			    PSAMPLE_AFTER_JUMP);
+	search->deadline = 0;
+	psample_look_ahead(&next);
+	search->deadline = deadline;
 	return next.evidence == PSAMPLE_RETURNS &&
-	       psample_is_leaf_rule(next.search->arch, &rule);
+	       psample_is_leaf_rule(search->arch, &next.rule);
 }
 
-static int psample_ask(struct psample_paths *search, uint32_t pc,
-		       enum psample_question asked, struct psample_rule *rule)
+/* Returns the rule, or NULL. A query that was paused goes on if it recurs. */
+static const struct psample_rule *psample_ask(struct psample_decoder *decoder,
+					      uint32_t pc,
+					      enum psample_question asked)
 {
-	struct psample_query query;
+	struct psample_paths *search = &decoder->search;
+	struct psample_query *query = &decoder->query;
+	const struct psample_rule *rule = &query->rule;
 
-	search->trail_length = 0;
-	search->fuel = PSAMPLE_MAX_VISITS * 3 / 2;
-	search->visits = 0;
-	psample_begin_query(&query, search, pc, asked, rule);
-	if (query.evidence == PSAMPLE_TAIL_CALL &&
-	    psample_jumps_without_frame(&query))
-		query.evidence = PSAMPLE_LEAF_CASE;
-	if (query.evidence < PSAMPLE_RETURNS)
-		psample_look_back(&query);
+	if (!search->paused || asked == PSAMPLE_IS_FRAMED || query->pc != pc ||
+	    query->returned != (asked == PSAMPLE_AFTER_CALL) ||
+	    decoder->file != search->code.elf->file.id) {
+		decoder->file = search->code.elf->file.id;
+		search->trail_length = search->visits = 0;
+		search->fuel = PSAMPLE_MAX_VISITS * 3 / 2;
+		psample_begin_query(query, search, pc, asked);
+	}
+	/* Looking ahead is all that most instructions need. */
+	if (!query->tries) {
+		psample_look_ahead(query);
+		if (search->paused)
+			return NULL;
+		if (query->evidence == PSAMPLE_TAIL_CALL &&
+		    psample_jumps_without_frame(query))
+			query->evidence = PSAMPLE_LEAF_CASE;
+	}
+	if (query->evidence < PSAMPLE_RETURNS)
+		psample_look_back(query);
+	if (search->paused || !query->evidence)
+		return NULL;
 	/*
 	 * Only a sample or a call that returns is sure to lead to instructions.
 	 */
-	if (query.evidence >= (asked == PSAMPLE_INTERRUPTED ?
-				       PSAMPLE_NEARBY_CALL :
-				       PSAMPLE_RETURNS) &&
+	if (query->evidence >= (asked == PSAMPLE_INTERRUPTED ?
+					PSAMPLE_NEARBY_CALL :
+					PSAMPLE_RETURNS) &&
 	    asked != PSAMPLE_IS_FRAMED && rule->base == search->arch->sp &&
 	    rule->saved[PSAMPLE_RETURN].where == PSAMPLE_AT_CFA)
 		psample_paths_learn(search, rule);
-	return query.evidence != PSAMPLE_UNFOUNDED;
+	return rule;
 }
 
 int psample_decode_rule(struct psample_decoder *decoder,
@@ -131,20 +147,25 @@ int psample_decode_rule(struct psample_decoder *decoder,
 	     arch->decoding.mode_at(&decoder->search.code, pc)))
 		pc |= 1;
 	known = returned ? NULL : psample_known_rule(&decoder->search, pc);
+	if (!known) {
+		decoder->search.deadline = decoder->deadline;
+		known = psample_ask(decoder, pc,
+				    returned ? PSAMPLE_AFTER_CALL :
+					       PSAMPLE_INTERRUPTED);
+		decoder->search.deadline = 0;
+		decoder->unfinished |= decoder->search.paused;
+	}
 	if (known)
 		*rule = *known;
-	return known ||
-	       psample_ask(&decoder->search, pc,
-			   returned ? PSAMPLE_AFTER_CALL : PSAMPLE_INTERRUPTED,
-			   rule);
+	return known != NULL;
 }
 
-static int psample_is_frameless(struct psample_paths *search, uint32_t pc)
+static int psample_is_frameless(struct psample_decoder *decoder, uint32_t pc)
 {
-	struct psample_rule rule;
+	const struct psample_rule *rule =
+		psample_ask(decoder, pc, PSAMPLE_IS_FRAMED);
 
-	return psample_ask(search, pc, PSAMPLE_IS_FRAMED, &rule) &&
-	       psample_is_leaf_rule(search->arch, &rule);
+	return rule && psample_is_leaf_rule(decoder->search.arch, rule);
 }
 
 /* The instruction that holds the byte at @at, with its mode bit. */
@@ -179,12 +200,14 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 	unsigned tries;
 
 	for (tries = 0; pc && tries < PSAMPLE_MAX_ENTRY_TRIES; tries++) {
-		if (psample_is_frameless(search, pc)) {
+		if (tries && psample_paths_are_late(search))
+			break;
+		if (psample_is_frameless(decoder, pc)) {
 			uint32_t entry =
 				psample_cached_entry(decoder, file, pc);
 
 			if (!entry || entry == pc ||
-			    psample_is_frameless(search, entry))
+			    psample_is_frameless(decoder, entry))
 				return entry;
 			pc = entry;
 		}
@@ -205,7 +228,7 @@ int psample_decode_is_start(struct psample_decoder *decoder,
 					(uint32_t)address);
 	return (pc & ~1u) == (uint32_t)address &&
 	       psample_cached_entry(decoder, elf->file.id, pc) == pc &&
-	       psample_is_frameless(&decoder->search, pc);
+	       psample_is_frameless(decoder, pc);
 }
 
 uint64_t psample_decode_start(struct psample_decoder *decoder,

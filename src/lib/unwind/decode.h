@@ -5,11 +5,19 @@
 #ifndef PSAMPLE_UNWIND_DECODE_H
 #define PSAMPLE_UNWIND_DECODE_H
 
-#include "path.h"
+#include "query.h"
 
 /* Scratch space; all zero at first. */
 struct psample_decoder {
 	struct psample_paths search;
+	struct psample_query query;
+	uint32_t file; /* that it is about */
+	/*
+	 * Unless it is 0, the search for a rule pauses after this CPU time, and
+	 * sets .unfinished. It goes on if the same rule is asked for next.
+	 */
+	uint64_t deadline;
+	int unfinished;
 	/* The entries last found, which every frame of a function asks for. */
 	struct {
 		uint32_t file, pc, entry;

@@ -1,5 +1,6 @@
 /* The order in which paths are followed, and where each of them goes. */
 #include "path.h"
+#include "../base/system.h"
 
 static uint32_t psample_stretch_of(uint32_t pc)
 {
@@ -39,6 +40,7 @@ void psample_paths_unmark_all(struct psample_paths *search)
 {
 	size_t part = sizeof(search->seen) / 32;
 
+	search->paused = 0;
 	for (; search->dirty; search->dirty &= search->dirty - 1)
 		memset(search->seen +
 			       part * (size_t)__builtin_ctz(search->dirty),
@@ -282,6 +284,20 @@ void psample_paths_learn(struct psample_paths *search,
 	}
 }
 
+int psample_paths_are_late(const struct psample_paths *search)
+{
+	return search->deadline &&
+	       psample_now(PSAMPLE_THREAD_TIME) >= search->deadline;
+}
+
+static int psample_paths_pause(struct psample_paths *search)
+{
+	if (search->event || ++search->unlooked < PSAMPLE_VISITS_PER_LOOK)
+		return 0;
+	search->unlooked = 0;
+	return search->paused = (uint8_t)psample_paths_are_late(search);
+}
+
 enum psample_path_event psample_paths_next(struct psample_paths *search)
 {
 	struct psample_path *path = &search->path;
@@ -296,6 +312,7 @@ enum psample_path_event psample_paths_next(struct psample_paths *search)
 		search->alive = 0;
 	}
 	search->event = PSAMPLE_EXHAUSTED;
+	search->paused = 0;
 	while (!search->event &&
 	       (search->alive || psample_paths_resume(search))) {
 		if (search->goal && path->pc == search->goal) {
@@ -309,6 +326,8 @@ enum psample_path_event psample_paths_next(struct psample_paths *search)
 		} else {
 			search->visits--;
 			search->event = psample_paths_step(search);
+			if (psample_paths_pause(search))
+				break;
 		}
 	}
 	return search->event;

@@ -8,9 +8,10 @@
 #include "../arch/step.h"
 
 enum {
-	PSAMPLE_MAX_VISITS = 4096,    /* instructions in one search */
-	PSAMPLE_MAX_FORKS = 64,	      /* paths that wait their turn */
-	PSAMPLE_LITERAL_REACH = 1024, /* from a load to its literal */
+	PSAMPLE_MAX_VISITS = 4096,     /* instructions in one search */
+	PSAMPLE_VISITS_PER_LOOK = 256, /* at the clock */
+	PSAMPLE_MAX_FORKS = 64,	       /* paths that wait their turn */
+	PSAMPLE_LITERAL_REACH = 1024,  /* from a load to its literal */
 	PSAMPLE_MAX_SLOTS = 6,
 	PSAMPLE_LOADED_SP = PSAMPLE_NR_TRACKED, /* in place of a register */
 	PSAMPLE_MAX_TRAIL = 32,
@@ -65,7 +66,9 @@ struct psample_paths {
 	uint32_t goal, dirty; /* a bit for each 32nd of .seen */
 	uint32_t visits;      /* left to this search */
 	uint32_t fuel;	      /* visits left to the later searches of a query */
-	unsigned nr_forks, trail_length;
+	uint64_t deadline;    /* the CPU time at which to pause, or 0 */
+	unsigned nr_forks, trail_length, unlooked;
+	uint8_t paused;	 /* it seemed exhausted, but can go on */
 	uint8_t watch;	 /* for .known code, and keep a .trail */
 	uint8_t wary;	 /* of literals after calls */
 	uint8_t alive;	 /* .path goes on */
@@ -83,6 +86,8 @@ struct psample_paths {
 /* Starts at @pc; .code and .arch must be set. A @goal of 0 is none. */
 void psample_paths_begin(struct psample_paths *search, uint32_t pc,
 			 uint32_t goal);
+
+int psample_paths_are_late(const struct psample_paths *search);
 
 /* Runs to the next event, at which .path and .step tell how things stand. */
 enum psample_path_event psample_paths_next(struct psample_paths *search);

@@ -108,55 +108,62 @@ static void psample_begin_prologue(struct psample_paths *search, uint32_t pc,
 	psample_paths_avoid_literals(search, pc & ~2u);
 }
 
-/*
- * Follows the code from a @prologue to the instruction in question. Returns
- * whether it saves the link.
- */
-static int psample_try_prologue(struct psample_query *query, uint32_t prologue)
+/* Follows the code from the prologue to the instruction in question. */
+static void psample_try_prologue(struct psample_query *query)
 {
 	struct psample_paths *search = query->search;
-	unsigned frame = psample_frame_register(search->arch, prologue);
-	enum psample_evidence best = PSAMPLE_UNFOUNDED, evidence;
-	struct psample_rule by_sp, by_frame;
-	int saves = 0, calls = 0, hidden = 0;
+	unsigned frame = psample_frame_register(search->arch, query->prologue);
+	struct psample_trial *trial = &query->trial;
+	enum psample_evidence evidence;
 
-	psample_begin_prologue(search, prologue, query->pc);
 	while (psample_paths_next(search)) {
-		saves |= search->path.stored & 1 << PSAMPLE_RETURN;
-		calls |= search->event == PSAMPLE_AT_CALL;
+		trial->saves |= search->path.stored & 1 << PSAMPLE_RETURN;
+		trial->calls |= search->event == PSAMPLE_AT_CALL;
 		evidence = psample_weigh(query, frame);
-		hidden |= evidence == PSAMPLE_NEARBY_SWITCH ||
-			  evidence == PSAMPLE_NEARBY_GOTO ||
-			  (search->event == PSAMPLE_AT_ALLOCATION &&
-			   search->path.calls);
-		if (evidence <= best)
+		trial->hidden |= evidence == PSAMPLE_NEARBY_SWITCH ||
+				 evidence == PSAMPLE_NEARBY_GOTO ||
+				 (search->event == PSAMPLE_AT_ALLOCATION &&
+				  search->path.calls);
+		if (evidence <= trial->best)
 			continue;
-		best = evidence;
-		psample_frame_rule(search, search->arch->sp, &by_sp);
-		psample_frame_rule(search, frame, &by_frame);
+		trial->best = evidence;
+		psample_frame_rule(search, search->arch->sp, &trial->by_sp);
+		psample_frame_rule(search, frame, &trial->by_frame);
 		/* Or else go on, to see whether any path calls alloca(). */
-		if (best == PSAMPLE_PATH && saves &&
-		    by_frame.base == PSAMPLE_UNTRACKED)
+		if (evidence == PSAMPLE_PATH && trial->saves &&
+		    trial->by_frame.base == PSAMPLE_UNTRACKED)
 			break;
 	}
+}
+
+/* Proposes what the trial found. Returns whether the prologue saves the link.
+ */
+static int psample_judge_prologue(struct psample_query *query)
+{
+	struct psample_paths *search = query->search;
+	const struct psample_trial *trial = &query->trial;
+	const struct psample_rule *rule = &trial->by_sp;
+
 	/* Calls without a saved link: this is not where the frame began. */
-	if (calls && !saves) {
+	if (trial->calls && !trial->saves) {
 		if (!query->stray)
-			query->stray = prologue;
+			query->stray = query->prologue;
 		return 0;
 	}
-	if (!best || (best == PSAMPLE_NEARBY_CALL && !search->dropped))
-		return saves;
+	if (!trial->best ||
+	    (trial->best == PSAMPLE_NEARBY_CALL && !search->dropped))
+		return trial->saves;
 	/* Nor did it begin here, if another function has begun since. */
-	if (best < PSAMPLE_PATH && query->stray &&
+	if (trial->best < PSAMPLE_PATH && query->stray &&
 	    !psample_paths_mark(search, query->stray))
-		return saves;
-	if (by_frame.base != PSAMPLE_UNTRACKED &&
-	    (search->dynamic || ((hidden || search->dropped) &&
-				 psample_is_frame_pointer(&by_frame, &by_sp))))
-		by_sp = by_frame;
-	psample_propose(query, &by_sp, best);
-	return saves;
+		return trial->saves;
+	if (trial->by_frame.base != PSAMPLE_UNTRACKED &&
+	    (search->dynamic ||
+	     ((trial->hidden || search->dropped) &&
+	      psample_is_frame_pointer(&trial->by_frame, rule))))
+		rule = &trial->by_frame;
+	psample_propose(query, rule, trial->best);
+	return trial->saves;
 }
 
 uint32_t psample_last_allocation(struct psample_paths *search, uint32_t pc,
@@ -193,21 +200,36 @@ uint32_t psample_last_allocation(struct psample_paths *search, uint32_t pc,
 	return 0;
 }
 
+/* Begins the trial of the next prologue back. Returns whether there is one. */
+static int psample_next_prologue(struct psample_query *query)
+{
+	struct psample_paths *search = query->search;
+	uint32_t pc = query->prologue;
+
+	if (!query->tries) {
+		pc = query->pc;
+		query->range = PSAMPLE_MAX_FUNCTION_SIZE;
+	}
+	if (query->tries++ == PSAMPLE_MAX_PROLOGUES ||
+	    !(search->fuel + search->visits))
+		return 0;
+	query->prologue = psample_last_allocation(search, pc, query->range);
+	if (!query->prologue)
+		return 0;
+	query->range -= pc - query->prologue;
+	memset(&query->trial, 0, sizeof(query->trial));
+	psample_begin_prologue(search, query->prologue, query->pc);
+	return 1;
+}
+
 void psample_look_back(struct psample_query *query)
 {
-	uint32_t range = PSAMPLE_MAX_FUNCTION_SIZE, pc = query->pc, prologue;
-	unsigned tries;
-
-	for (tries = 0; tries < PSAMPLE_MAX_PROLOGUES &&
-			query->search->fuel + query->search->visits;
-	     tries++) {
-		prologue = psample_last_allocation(query->search, pc, range);
-		if (!prologue)
+	while (query->search->paused || psample_next_prologue(query)) {
+		psample_try_prologue(query);
+		if (query->search->paused)
 			break;
-		range -= pc - prologue;
-		pc = prologue;
-		if (psample_try_prologue(query, prologue))
-			range = PSAMPLE_MIN(range,
-					    (uint32_t)PSAMPLE_PROLOGUE_LEAD);
+		if (psample_judge_prologue(query))
+			query->range = PSAMPLE_MIN(
+				query->range, (uint32_t)PSAMPLE_PROLOGUE_LEAD);
 	}
 }

@@ -22,9 +22,17 @@ enum psample_evidence {
 	PSAMPLE_RETURNS
 };
 
+/* What has been met on the paths from one prologue. */
+struct psample_trial {
+	enum psample_evidence best;
+	struct psample_rule by_sp, by_frame;
+	int saves, calls, hidden;
+};
+
+/* It holds all that a search needs to go on after a pause. */
 struct psample_query {
 	struct psample_paths *search;
-	struct psample_rule *rule;
+	struct psample_rule rule;
 	uint32_t pc;
 	uint32_t after_jump; /* what follows a jump that may be a tail call */
 	uint32_t stray;	     /* the nearest allocation that is no prologue */
@@ -33,6 +41,9 @@ struct psample_query {
 	int shares;	/* rules with other queries */
 	int enters;	/* a prologue follows */
 	enum psample_evidence evidence;
+	uint32_t prologue, range,
+		tries; /* of the look back, once it has begun */
+	struct psample_trial trial;
 };
 
 /* Takes @rule, if it can be true and is founded no worse than the last. */
@@ -40,7 +51,10 @@ void psample_propose(struct psample_query *query,
 		     const struct psample_rule *rule,
 		     enum psample_evidence evidence);
 
-/* The two methods: from where the code returns to, and from its prologue. */
+/*
+ * The two methods: from where the code returns to, and from its prologue. If
+ * the search is paused, each goes on from there.
+ */
 void psample_look_ahead(struct psample_query *query);
 void psample_look_back(struct psample_query *query);
 

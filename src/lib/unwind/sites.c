@@ -207,6 +207,8 @@ struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
 	site->finding = (uint8_t)psample_examine(unwinder, elf, site);
 	if (psample_is_plain(elf, &site->rule))
 		site->rule.flags = PSAMPLE_RULE_PLAIN;
+	if (unwinder->decoder->unfinished)
+		site->file = 0;
 	return site;
 }
 
