@@ -6489,10 +6489,10 @@ struct psample_profile {
 			  */
 	/*
 	 * Unless NULL: where the function around code with no name starts, or
-	 * 0.
+	 * 0. It gives up at the CPU time @deadline, unless that is 0.
 	 */
 	uint64_t (*start_of)(void *context, struct psample_module *module,
-			     uint64_t address);
+			     uint64_t address, uint64_t deadline);
 	void *context;
 };
 
@@ -6637,7 +6637,7 @@ static struct psample_row *psample_row_of(const struct psample_profile *profile,
 		if (!key.name && profile->start_of)
 			function.start = profile->start_of(profile->context,
 							   stack->module,
-							   stack->address);
+							   stack->address, 0);
 		key.start = function.start ? function.start : stack->address;
 	}
 	row = (struct psample_row *)psample_table_get(rows, &key);
@@ -6773,7 +6773,7 @@ static int psample_profile_print(struct psample_profile *profile, unsigned rows,
  */
 
 enum {
-	PSAMPLE_POLL_TIME = 1250000 /* of CPU, in nanoseconds */
+	PSAMPLE_POLL_TIME = 1000000 /* of CPU, in nanoseconds */
 };
 
 enum psample_phase {
@@ -6800,7 +6800,7 @@ enum {
 	/* Early ticks come soon, to open programs' files before they vanish. */
 	PSAMPLE_FIRST_TICK = 50000000,
 	PSAMPLE_LATE_POLL = 200000000,
-	PSAMPLE_RECORDS_PER_LOOK = 8 /* at the clock */
+	PSAMPLE_EFFORT_PER_LOOK = 32 /* at the clock */
 };
 
 /* Tells every stage, and returns the record's count. */
@@ -6832,10 +6832,10 @@ static int psample_drain(struct psample_pipeline *pipeline, uint64_t deadline)
 {
 	struct psample_source *source = pipeline->source;
 	struct psample_record record;
-	unsigned count;
+	unsigned effort = 0;
 
 	pipeline->deadline = deadline;
-	for (count = 1; pipeline->looked_at < deadline; count++) {
+	while (pipeline->looked_at < deadline) {
 		memset(&record, 0, sizeof(record));
 		if (!source->next(source, &record)) {
 			psample_advance(pipeline, source->drained_to);
@@ -6844,8 +6844,14 @@ static int psample_drain(struct psample_pipeline *pipeline, uint64_t deadline)
 		psample_advance(pipeline, record.time);
 		record.time = pipeline->now;
 		psample_push(pipeline->setup.stages, &record);
-		if (!(count % PSAMPLE_RECORDS_PER_LOOK))
-			pipeline->looked_at = psample_now(PSAMPLE_THREAD_TIME);
+		/* A mapping may mean a file to open, and a stack a walk. */
+		effort += record.type == PSAMPLE_RECORD_MMAP || record.stack ?
+				  6 :
+				  1;
+		if (effort < PSAMPLE_EFFORT_PER_LOOK)
+			continue;
+		pipeline->looked_at = psample_now(PSAMPLE_THREAD_TIME);
+		effort = 0;
 	}
 	return 1;
 }
@@ -10620,9 +10626,10 @@ static const char *psample_fixed_page(uint64_t pc, uint64_t *offset)
  */
 
 enum {
-	PSAMPLE_MAX_VISITS = 4096,    /* instructions in one search */
-	PSAMPLE_MAX_FORKS = 64,	      /* paths that wait their turn */
-	PSAMPLE_LITERAL_REACH = 1024, /* from a load to its literal */
+	PSAMPLE_MAX_VISITS = 4096,     /* instructions in one search */
+	PSAMPLE_VISITS_PER_LOOK = 256, /* at the clock */
+	PSAMPLE_MAX_FORKS = 64,	       /* paths that wait their turn */
+	PSAMPLE_LITERAL_REACH = 1024,  /* from a load to its literal */
 	PSAMPLE_MAX_SLOTS = 6,
 	PSAMPLE_LOADED_SP = PSAMPLE_NR_TRACKED, /* in place of a register */
 	PSAMPLE_MAX_TRAIL = 32,
@@ -10677,7 +10684,9 @@ struct psample_paths {
 	uint32_t goal, dirty; /* a bit for each 32nd of .seen */
 	uint32_t visits;      /* left to this search */
 	uint32_t fuel;	      /* visits left to the later searches of a query */
-	unsigned nr_forks, trail_length;
+	uint64_t deadline;    /* the CPU time at which to pause, or 0 */
+	unsigned nr_forks, trail_length, unlooked;
+	uint8_t paused;	 /* it seemed exhausted, but can go on */
 	uint8_t watch;	 /* for .known code, and keep a .trail */
 	uint8_t wary;	 /* of literals after calls */
 	uint8_t alive;	 /* .path goes on */
@@ -10728,6 +10737,56 @@ static inline int psample_allocates(const struct psample_arch *arch,
 	       (int32_t)step->addend < 0;
 }
 
+/* ---- src/lib/unwind/query.h ---- */
+/* The search for the rule at one instruction, which weighs what it finds. */
+
+enum {
+	PSAMPLE_MAX_FRAME_SIZE = 1 << 24,
+	PSAMPLE_MAX_FUNCTION_SIZE = 1 << 17
+};
+
+/* How well a rule is founded, from worst to best. */
+enum psample_evidence {
+	PSAMPLE_UNFOUNDED,
+	PSAMPLE_NEARBY_CALL, /* the function before it is too large to search */
+	PSAMPLE_NEARBY_SWITCH, /* the function before it has a switch */
+	PSAMPLE_TAIL_CALL,     /* a jump follows that may be one */
+	PSAMPLE_NEARBY_GOTO,   /* the function before it has such jumps too */
+	PSAMPLE_LEAF_CASE,     /* after that jump comes code without a frame */
+	PSAMPLE_NEW_FRAME,     /* a prologue follows */
+	PSAMPLE_PATH,	       /* a prologue leads here */
+	PSAMPLE_RETURNS
+};
+
+/* What has been met on the paths from one prologue. */
+struct psample_trial {
+	enum psample_evidence best;
+	struct psample_rule by_sp, by_frame;
+	int saves, calls, hidden;
+};
+
+/* It holds all that a search needs to go on after a pause. */
+struct psample_query {
+	struct psample_paths *search;
+	struct psample_rule rule;
+	uint32_t pc;
+	uint32_t after_jump; /* what follows a jump that may be a tail call */
+	uint32_t stray;	     /* the nearest allocation that is no prologue */
+	int returned;
+	int frame_only; /* only whether there is a frame matters */
+	int shares;	/* rules with other queries */
+	int enters;	/* a prologue follows */
+	enum psample_evidence evidence;
+	uint32_t prologue, range,
+		tries; /* of the look back, once it has begun */
+	struct psample_trial trial;
+};
+
+/* Takes @rule, if it can be true and is founded no worse than the last. */
+static void psample_propose(struct psample_query *query,
+			    const struct psample_rule *rule,
+			    enum psample_evidence evidence);
+
 /* ---- src/lib/unwind/decode.h ---- */
 /*
  * Unwinding by reading the instructions. Addresses are the module's virtual
@@ -10737,6 +10796,14 @@ static inline int psample_allocates(const struct psample_arch *arch,
 /* Scratch space; all zero at first. */
 struct psample_decoder {
 	struct psample_paths search;
+	struct psample_query query;
+	uint32_t file; /* that it is about */
+	/*
+	 * Unless it is 0, the search for a rule pauses after this CPU time, and
+	 * sets .unfinished. It goes on if the same rule is asked for next.
+	 */
+	uint64_t deadline;
+	int unfinished;
 	/* The entries last found, which every frame of a function asks for. */
 	struct {
 		uint32_t file, pc, entry;
@@ -11734,6 +11801,7 @@ static void psample_paths_unmark_all(struct psample_paths *search)
 {
 	size_t part = sizeof(search->seen) / 32;
 
+	search->paused = 0;
 	for (; search->dirty; search->dirty &= search->dirty - 1)
 		memset(search->seen +
 			       part * (size_t)__builtin_ctz(search->dirty),
@@ -11979,6 +12047,20 @@ static void psample_paths_learn(struct psample_paths *search,
 	}
 }
 
+static int psample_paths_are_late(const struct psample_paths *search)
+{
+	return search->deadline &&
+	       psample_now(PSAMPLE_THREAD_TIME) >= search->deadline;
+}
+
+static int psample_paths_pause(struct psample_paths *search)
+{
+	if (search->event || ++search->unlooked < PSAMPLE_VISITS_PER_LOOK)
+		return 0;
+	search->unlooked = 0;
+	return search->paused = (uint8_t)psample_paths_are_late(search);
+}
+
 /* Runs to the next event, at which .path and .step tell how things stand. */
 static enum psample_path_event psample_paths_next(struct psample_paths *search)
 {
@@ -11994,6 +12076,7 @@ static enum psample_path_event psample_paths_next(struct psample_paths *search)
 		search->alive = 0;
 	}
 	search->event = PSAMPLE_EXHAUSTED;
+	search->paused = 0;
 	while (!search->event &&
 	       (search->alive || psample_paths_resume(search))) {
 		if (search->goal && path->pc == search->goal) {
@@ -12007,6 +12090,8 @@ static enum psample_path_event psample_paths_next(struct psample_paths *search)
 		} else {
 			search->visits--;
 			search->event = psample_paths_step(search);
+			if (psample_paths_pause(search))
+				break;
 		}
 	}
 	return search->event;
@@ -12065,45 +12150,6 @@ static void psample_paths_avoid_literals(struct psample_paths *search, uint32_t 
 	}
 	psample_paths_pools(search, pc, PSAMPLE_LITERAL_REACH, 64);
 }
-
-/* ---- src/lib/unwind/query.h ---- */
-/* The search for the rule at one instruction, which weighs what it finds. */
-
-enum {
-	PSAMPLE_MAX_FRAME_SIZE = 1 << 24,
-	PSAMPLE_MAX_FUNCTION_SIZE = 1 << 17
-};
-
-/* How well a rule is founded, from worst to best. */
-enum psample_evidence {
-	PSAMPLE_UNFOUNDED,
-	PSAMPLE_NEARBY_CALL, /* the function before it is too large to search */
-	PSAMPLE_NEARBY_SWITCH, /* the function before it has a switch */
-	PSAMPLE_TAIL_CALL,     /* a jump follows that may be one */
-	PSAMPLE_NEARBY_GOTO,   /* the function before it has such jumps too */
-	PSAMPLE_LEAF_CASE,     /* after that jump comes code without a frame */
-	PSAMPLE_NEW_FRAME,     /* a prologue follows */
-	PSAMPLE_PATH,	       /* a prologue leads here */
-	PSAMPLE_RETURNS
-};
-
-struct psample_query {
-	struct psample_paths *search;
-	struct psample_rule *rule;
-	uint32_t pc;
-	uint32_t after_jump; /* what follows a jump that may be a tail call */
-	uint32_t stray;	     /* the nearest allocation that is no prologue */
-	int returned;
-	int frame_only; /* only whether there is a frame matters */
-	int shares;	/* rules with other queries */
-	int enters;	/* a prologue follows */
-	enum psample_evidence evidence;
-};
-
-/* Takes @rule, if it can be true and is founded no worse than the last. */
-static void psample_propose(struct psample_query *query,
-			    const struct psample_rule *rule,
-			    enum psample_evidence evidence);
 
 /* ---- src/lib/unwind/ahead.c ---- */
 /* The rule at an instruction, from following the code after it to a return. */
@@ -12207,14 +12253,9 @@ static void psample_consider_allocation(struct psample_query *query)
 		query->enters = 1;
 }
 
-/* The two methods: from where the code returns to, and from its prologue. */
-static void psample_look_ahead(struct psample_query *query)
+static void psample_begin_ahead(const struct psample_query *query)
 {
 	struct psample_paths *search = query->search;
-	const struct psample_arch *arch = search->arch;
-	const struct psample_saved *slot;
-	enum psample_path_event event;
-	struct psample_rule rule;
 
 	psample_paths_begin(search, query->pc, 0);
 	search->wary = 1;
@@ -12225,6 +12266,22 @@ static void psample_look_ahead(struct psample_query *query)
 	if (query->returned || query->frame_only)
 		psample_paths_avoid_literals(
 			search, query->pc & (query->frame_only ? ~2u : ~0u));
+}
+
+/*
+ * The two methods: from where the code returns to, and from its prologue. If
+ * the search is paused, each goes on from there.
+ */
+static void psample_look_ahead(struct psample_query *query)
+{
+	struct psample_paths *search = query->search;
+	const struct psample_arch *arch = search->arch;
+	const struct psample_saved *slot;
+	enum psample_path_event event;
+	struct psample_rule rule;
+
+	if (!search->paused)
+		psample_begin_ahead(query);
 	while (query->evidence < PSAMPLE_RETURNS &&
 	       (event = psample_paths_next(search))) {
 		slot = psample_saved_at(&search->path,
@@ -12256,7 +12313,7 @@ static void psample_look_ahead(struct psample_query *query)
 		/* A call needs a frame: one made on the way, or else before. */
 		if (event == PSAMPLE_AT_CALL && query->frame_only) {
 			if (query->evidence != PSAMPLE_RETURNS)
-				query->rule->base = PSAMPLE_UNTRACKED;
+				query->rule.base = PSAMPLE_UNTRACKED;
 			query->evidence = PSAMPLE_RETURNS;
 			return;
 		}
@@ -12373,55 +12430,62 @@ static void psample_begin_prologue(struct psample_paths *search, uint32_t pc,
 	psample_paths_avoid_literals(search, pc & ~2u);
 }
 
-/*
- * Follows the code from a @prologue to the instruction in question. Returns
- * whether it saves the link.
- */
-static int psample_try_prologue(struct psample_query *query, uint32_t prologue)
+/* Follows the code from the prologue to the instruction in question. */
+static void psample_try_prologue(struct psample_query *query)
 {
 	struct psample_paths *search = query->search;
-	unsigned frame = psample_frame_register(search->arch, prologue);
-	enum psample_evidence best = PSAMPLE_UNFOUNDED, evidence;
-	struct psample_rule by_sp, by_frame;
-	int saves = 0, calls = 0, hidden = 0;
+	unsigned frame = psample_frame_register(search->arch, query->prologue);
+	struct psample_trial *trial = &query->trial;
+	enum psample_evidence evidence;
 
-	psample_begin_prologue(search, prologue, query->pc);
 	while (psample_paths_next(search)) {
-		saves |= search->path.stored & 1 << PSAMPLE_RETURN;
-		calls |= search->event == PSAMPLE_AT_CALL;
+		trial->saves |= search->path.stored & 1 << PSAMPLE_RETURN;
+		trial->calls |= search->event == PSAMPLE_AT_CALL;
 		evidence = psample_weigh(query, frame);
-		hidden |= evidence == PSAMPLE_NEARBY_SWITCH ||
-			  evidence == PSAMPLE_NEARBY_GOTO ||
-			  (search->event == PSAMPLE_AT_ALLOCATION &&
-			   search->path.calls);
-		if (evidence <= best)
+		trial->hidden |= evidence == PSAMPLE_NEARBY_SWITCH ||
+				 evidence == PSAMPLE_NEARBY_GOTO ||
+				 (search->event == PSAMPLE_AT_ALLOCATION &&
+				  search->path.calls);
+		if (evidence <= trial->best)
 			continue;
-		best = evidence;
-		psample_frame_rule(search, search->arch->sp, &by_sp);
-		psample_frame_rule(search, frame, &by_frame);
+		trial->best = evidence;
+		psample_frame_rule(search, search->arch->sp, &trial->by_sp);
+		psample_frame_rule(search, frame, &trial->by_frame);
 		/* Or else go on, to see whether any path calls alloca(). */
-		if (best == PSAMPLE_PATH && saves &&
-		    by_frame.base == PSAMPLE_UNTRACKED)
+		if (evidence == PSAMPLE_PATH && trial->saves &&
+		    trial->by_frame.base == PSAMPLE_UNTRACKED)
 			break;
 	}
+}
+
+/* Proposes what the trial found. Returns whether the prologue saves the link.
+ */
+static int psample_judge_prologue(struct psample_query *query)
+{
+	struct psample_paths *search = query->search;
+	const struct psample_trial *trial = &query->trial;
+	const struct psample_rule *rule = &trial->by_sp;
+
 	/* Calls without a saved link: this is not where the frame began. */
-	if (calls && !saves) {
+	if (trial->calls && !trial->saves) {
 		if (!query->stray)
-			query->stray = prologue;
+			query->stray = query->prologue;
 		return 0;
 	}
-	if (!best || (best == PSAMPLE_NEARBY_CALL && !search->dropped))
-		return saves;
+	if (!trial->best ||
+	    (trial->best == PSAMPLE_NEARBY_CALL && !search->dropped))
+		return trial->saves;
 	/* Nor did it begin here, if another function has begun since. */
-	if (best < PSAMPLE_PATH && query->stray &&
+	if (trial->best < PSAMPLE_PATH && query->stray &&
 	    !psample_paths_mark(search, query->stray))
-		return saves;
-	if (by_frame.base != PSAMPLE_UNTRACKED &&
-	    (search->dynamic || ((hidden || search->dropped) &&
-				 psample_is_frame_pointer(&by_frame, &by_sp))))
-		by_sp = by_frame;
-	psample_propose(query, &by_sp, best);
-	return saves;
+		return trial->saves;
+	if (trial->by_frame.base != PSAMPLE_UNTRACKED &&
+	    (search->dynamic ||
+	     ((trial->hidden || search->dropped) &&
+	      psample_is_frame_pointer(&trial->by_frame, rule))))
+		rule = &trial->by_frame;
+	psample_propose(query, rule, trial->best);
+	return trial->saves;
 }
 
 /* The nearest instruction before @pc that takes stack, within @range; or 0. */
@@ -12459,22 +12523,37 @@ static uint32_t psample_last_allocation(struct psample_paths *search, uint32_t p
 	return 0;
 }
 
+/* Begins the trial of the next prologue back. Returns whether there is one. */
+static int psample_next_prologue(struct psample_query *query)
+{
+	struct psample_paths *search = query->search;
+	uint32_t pc = query->prologue;
+
+	if (!query->tries) {
+		pc = query->pc;
+		query->range = PSAMPLE_MAX_FUNCTION_SIZE;
+	}
+	if (query->tries++ == PSAMPLE_MAX_PROLOGUES ||
+	    !(search->fuel + search->visits))
+		return 0;
+	query->prologue = psample_last_allocation(search, pc, query->range);
+	if (!query->prologue)
+		return 0;
+	query->range -= pc - query->prologue;
+	memset(&query->trial, 0, sizeof(query->trial));
+	psample_begin_prologue(search, query->prologue, query->pc);
+	return 1;
+}
+
 static void psample_look_back(struct psample_query *query)
 {
-	uint32_t range = PSAMPLE_MAX_FUNCTION_SIZE, pc = query->pc, prologue;
-	unsigned tries;
-
-	for (tries = 0; tries < PSAMPLE_MAX_PROLOGUES &&
-			query->search->fuel + query->search->visits;
-	     tries++) {
-		prologue = psample_last_allocation(query->search, pc, range);
-		if (!prologue)
+	while (query->search->paused || psample_next_prologue(query)) {
+		psample_try_prologue(query);
+		if (query->search->paused)
 			break;
-		range -= pc - prologue;
-		pc = prologue;
-		if (psample_try_prologue(query, prologue))
-			range = PSAMPLE_MIN(range,
-					    (uint32_t)PSAMPLE_PROLOGUE_LEAD);
+		if (psample_judge_prologue(query))
+			query->range = PSAMPLE_MIN(
+				query->range, (uint32_t)PSAMPLE_PROLOGUE_LEAD);
 	}
 }
 
@@ -12600,7 +12679,7 @@ static void psample_propose(struct psample_query *query,
 	    rule->offset + (link->where == PSAMPLE_AT_CFA ? link->offset : 0) <
 		    0)
 		return;
-	*query->rule = *rule;
+	query->rule = *rule;
 	query->evidence = evidence;
 }
 
@@ -12624,58 +12703,75 @@ static int psample_is_leaf_rule(const struct psample_arch *arch,
 	       rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER;
 }
 
-/* Looks ahead, which is all that most instructions need. */
 static void psample_begin_query(struct psample_query *query,
 				struct psample_paths *search, uint32_t pc,
-				enum psample_question asked,
-				struct psample_rule *rule)
+				enum psample_question asked)
 {
 	memset(query, 0, sizeof(*query));
 	query->search = search;
-	query->rule = rule;
 	query->pc = pc;
 	query->returned = asked == PSAMPLE_AFTER_CALL;
 	query->frame_only = asked == PSAMPLE_IS_FRAMED;
 	query->shares = asked != PSAMPLE_AFTER_JUMP;
-	psample_look_ahead(query);
+	search->paused = 0;
 }
 
 /* If the jump is a switch after all, the code after it is one of its cases. */
 static int psample_jumps_without_frame(const struct psample_query *query)
 {
-	struct psample_rule rule;
+	struct psample_paths *search = query->search;
+	uint64_t deadline = search->deadline;
 	struct psample_query next;
 
-	psample_begin_query(&next, query->search, query->after_jump,
-			    PSAMPLE_AFTER_JUMP, &rule);
+	psample_begin_query(&next, search, query->after_jump,
+			    PSAMPLE_AFTER_JUMP);
+	search->deadline = 0;
+	psample_look_ahead(&next);
+	search->deadline = deadline;
 	return next.evidence == PSAMPLE_RETURNS &&
-	       psample_is_leaf_rule(next.search->arch, &rule);
+	       psample_is_leaf_rule(search->arch, &next.rule);
 }
 
-static int psample_ask(struct psample_paths *search, uint32_t pc,
-		       enum psample_question asked, struct psample_rule *rule)
+/* Returns the rule, or NULL. A query that was paused goes on if it recurs. */
+static const struct psample_rule *psample_ask(struct psample_decoder *decoder,
+					      uint32_t pc,
+					      enum psample_question asked)
 {
-	struct psample_query query;
+	struct psample_paths *search = &decoder->search;
+	struct psample_query *query = &decoder->query;
+	const struct psample_rule *rule = &query->rule;
 
-	search->trail_length = 0;
-	search->fuel = PSAMPLE_MAX_VISITS * 3 / 2;
-	search->visits = 0;
-	psample_begin_query(&query, search, pc, asked, rule);
-	if (query.evidence == PSAMPLE_TAIL_CALL &&
-	    psample_jumps_without_frame(&query))
-		query.evidence = PSAMPLE_LEAF_CASE;
-	if (query.evidence < PSAMPLE_RETURNS)
-		psample_look_back(&query);
+	if (!search->paused || asked == PSAMPLE_IS_FRAMED || query->pc != pc ||
+	    query->returned != (asked == PSAMPLE_AFTER_CALL) ||
+	    decoder->file != search->code.elf->file.id) {
+		decoder->file = search->code.elf->file.id;
+		search->trail_length = search->visits = 0;
+		search->fuel = PSAMPLE_MAX_VISITS * 3 / 2;
+		psample_begin_query(query, search, pc, asked);
+	}
+	/* Looking ahead is all that most instructions need. */
+	if (!query->tries) {
+		psample_look_ahead(query);
+		if (search->paused)
+			return NULL;
+		if (query->evidence == PSAMPLE_TAIL_CALL &&
+		    psample_jumps_without_frame(query))
+			query->evidence = PSAMPLE_LEAF_CASE;
+	}
+	if (query->evidence < PSAMPLE_RETURNS)
+		psample_look_back(query);
+	if (search->paused || !query->evidence)
+		return NULL;
 	/*
 	 * Only a sample or a call that returns is sure to lead to instructions.
 	 */
-	if (query.evidence >= (asked == PSAMPLE_INTERRUPTED ?
-				       PSAMPLE_NEARBY_CALL :
-				       PSAMPLE_RETURNS) &&
+	if (query->evidence >= (asked == PSAMPLE_INTERRUPTED ?
+					PSAMPLE_NEARBY_CALL :
+					PSAMPLE_RETURNS) &&
 	    asked != PSAMPLE_IS_FRAMED && rule->base == search->arch->sp &&
 	    rule->saved[PSAMPLE_RETURN].where == PSAMPLE_AT_CFA)
 		psample_paths_learn(search, rule);
-	return query.evidence != PSAMPLE_UNFOUNDED;
+	return rule;
 }
 
 /*
@@ -12700,20 +12796,25 @@ static int psample_decode_rule(struct psample_decoder *decoder,
 	     arch->decoding.mode_at(&decoder->search.code, pc)))
 		pc |= 1;
 	known = returned ? NULL : psample_known_rule(&decoder->search, pc);
+	if (!known) {
+		decoder->search.deadline = decoder->deadline;
+		known = psample_ask(decoder, pc,
+				    returned ? PSAMPLE_AFTER_CALL :
+					       PSAMPLE_INTERRUPTED);
+		decoder->search.deadline = 0;
+		decoder->unfinished |= decoder->search.paused;
+	}
 	if (known)
 		*rule = *known;
-	return known ||
-	       psample_ask(&decoder->search, pc,
-			   returned ? PSAMPLE_AFTER_CALL : PSAMPLE_INTERRUPTED,
-			   rule);
+	return known != NULL;
 }
 
-static int psample_is_frameless(struct psample_paths *search, uint32_t pc)
+static int psample_is_frameless(struct psample_decoder *decoder, uint32_t pc)
 {
-	struct psample_rule rule;
+	const struct psample_rule *rule =
+		psample_ask(decoder, pc, PSAMPLE_IS_FRAMED);
 
-	return psample_ask(search, pc, PSAMPLE_IS_FRAMED, &rule) &&
-	       psample_is_leaf_rule(search->arch, &rule);
+	return rule && psample_is_leaf_rule(decoder->search.arch, rule);
 }
 
 /* The instruction that holds the byte at @at, with its mode bit. */
@@ -12748,12 +12849,14 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 	unsigned tries;
 
 	for (tries = 0; pc && tries < PSAMPLE_MAX_ENTRY_TRIES; tries++) {
-		if (psample_is_frameless(search, pc)) {
+		if (tries && psample_paths_are_late(search))
+			break;
+		if (psample_is_frameless(decoder, pc)) {
 			uint32_t entry =
 				psample_cached_entry(decoder, file, pc);
 
 			if (!entry || entry == pc ||
-			    psample_is_frameless(search, entry))
+			    psample_is_frameless(decoder, entry))
 				return entry;
 			pc = entry;
 		}
@@ -12775,7 +12878,7 @@ static int psample_decode_is_start(struct psample_decoder *decoder,
 					(uint32_t)address);
 	return (pc & ~1u) == (uint32_t)address &&
 	       psample_cached_entry(decoder, elf->file.id, pc) == pc &&
-	       psample_is_frameless(&decoder->search, pc);
+	       psample_is_frameless(decoder, pc);
 }
 
 /*
@@ -13069,6 +13172,8 @@ static struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
 	site->finding = (uint8_t)psample_examine(unwinder, elf, site);
 	if (psample_is_plain(elf, &site->rule))
 		site->rule.flags = PSAMPLE_RULE_PLAIN;
+	if (unwinder->decoder->unfinished)
+		site->file = 0;
 	return site;
 }
 
@@ -15395,6 +15500,7 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 	const struct psample_record *record = subject->record;
 	const struct psample_snapshot *snapshot = &record->stack->snapshot;
 	struct psample_walker *walker = subject->walker;
+	struct psample_decoder *decoder = walker->unwinder->decoder;
 	struct psample_snapshot guessed;
 	enum psample_outcome outcome;
 
@@ -15414,12 +15520,16 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 	/* Whoever asks for a small copy wants short walks. */
 	if (snapshot->cut && snapshot->stack_size < PSAMPLE_DEFAULT_STACK_COPY)
 		locator.peek = NULL;
+	decoder->deadline = walker->deadline == UINT64_MAX ? 0 :
+							     walker->deadline;
 	if (walker->stage.setup->stacks == PSAMPLE_STACKS_FP)
 		outcome = psample_unwind_chain(walker->unwinder, snapshot,
 					       chain, length, &locator, trace);
 	else
 		outcome = psample_unwind(walker->unwinder, snapshot, &locator,
 					 trace);
+	walker->interrupted |= decoder->unfinished;
+	decoder->unfinished = 0;
 	if (!trace->depth)
 		psample_follow_chain(subject, chain, length > 0, trace);
 	return 1 + outcome;
@@ -15563,7 +15673,7 @@ static int psample_walker_take(struct psample_stage *stage,
  * Finding a start can take a search, so it is kept with all that lies between.
  */
 static uint64_t psample_start_of(void *context, struct psample_module *module,
-				 uint64_t address)
+				 uint64_t address, uint64_t deadline)
 {
 	struct psample_walker *walker = (struct psample_walker *)context;
 	const struct psample_mapping *known =
@@ -15572,8 +15682,10 @@ static uint64_t psample_start_of(void *context, struct psample_module *module,
 
 	if (known || !module->elf)
 		return known ? known->start - known->offset : 0;
+	walker->unwinder->decoder->search.deadline = deadline;
 	range.start =
 		psample_function_start(walker->unwinder, module->elf, address);
+	walker->unwinder->decoder->search.deadline = 0;
 	if (range.start)
 		psample_space_add(&module->unnamed,
 				  &walker->stage.setup->memory, &range);
@@ -18314,12 +18426,13 @@ struct psample_slice_job {
 struct psample_names_job {
 	uint32_t module; /* 0 when there is none */
 	int all;	 /* whatever that costs */
+	int last;	 /* and outside any poll */
 	int begun, asking, looked_up, has_news;
 	uint32_t asked_module, asked_frame; /* how far that has come */
 	uint32_t written, items_left;	    /* functions; of this step */
 	uint32_t before; /* the last frame that stays in the module's list */
-	uint64_t cost, starts_cost;
-	struct psample_table jit_frames; /* unnamed, of earlier slices */
+	uint64_t cost, starts_cost, looked_at; /* CPU times */
+	struct psample_table jit_frames;       /* unnamed, of earlier slices */
 };
 
 struct psample_capture {
@@ -18332,6 +18445,7 @@ struct psample_capture {
 	int stopped, write_error;
 	int blocked; /* the write callback has not taken everything */
 	int streaming, saving;
+	int patient;			  /* its polls hold up nobody */
 	int paced;			  /* for a console at 115200 baud */
 	struct psample_chunk *saved;	  /* the last that a save has taken */
 	struct psample_array diagnostics; /* each a code's byte, and a string */
@@ -18652,24 +18766,37 @@ static void psample_names_ask(struct psample_capture *capture,
 	}
 }
 
-/* Starts are dear on a slow core. Returns 0 if this one has to wait. */
+/*
+ * Starts are dear on a slow core. Returns 0 if this one has to wait. One that
+ * takes longer than a poll waits for a flush, or goes unknown with its epoch.
+ */
 static int psample_afford_start(struct psample_capture *capture,
 				struct psample_module *module, uint64_t address,
 				uint64_t *start)
 {
 	struct psample_names_job *job = &capture->names;
-	uint64_t elapsed = capture->slice_start - capture->stage.setup->origin,
-		 began;
+	uint64_t elapsed = capture->slice_start - capture->stage.setup->origin;
+	int hurried = !capture->patient && !job->last;
+	uint64_t before;
 
 	if (!job->all && job->starts_cost > elapsed / PSAMPLE_STARTS_SHARE)
 		return 0;
-	began = psample_now(PSAMPLE_THREAD_TIME);
-	job->items_left = 0;
-	*start = capture->profile->start_of(capture->profile->context, module,
-					    address);
-	job->starts_cost += job->all ? 0 :
-				       psample_now(PSAMPLE_THREAD_TIME) - began;
-	return 1;
+	before = job->looked_at ? job->looked_at :
+				  psample_now(PSAMPLE_THREAD_TIME);
+	*start = capture->profile->start_of(
+		capture->profile->context, module, address,
+		hurried ? before + PSAMPLE_POLL_TIME : 0);
+	if (job->last) {
+		job->looked_at = before;
+		return 1;
+	}
+	job->looked_at = psample_now(PSAMPLE_THREAD_TIME);
+	job->starts_cost += job->all ? 0 : job->looked_at - before;
+	/* On a slow core, an item takes about a microsecond. */
+	job->items_left -= (uint32_t)PSAMPLE_MIN(
+		(job->looked_at - before) >> 10, job->items_left);
+	return *start || job->all || !hurried ||
+	       job->looked_at - before < PSAMPLE_POLL_TIME;
 }
 
 /* Notes the function around @frame. Returns whether that settles the frame. */
@@ -18799,6 +18926,7 @@ static int psample_names_step(struct psample_capture *capture)
 		job->asked_module = job->module - 1;
 		job->cost = job->before = job->written = 0;
 	}
+	job->looked_at = 0;
 	for (job->items_left = PSAMPLE_FRAMES_PER_STEP;
 	     psample_names_advance(capture, entry);)
 		if (!job->items_left--)
@@ -19556,8 +19684,9 @@ static void psample_capture_flush(struct psample_capture *capture, uint64_t time
 	psample_capture_complete(capture);
 	psample_slice_freeze(capture, &capture->profile->tree, time);
 	psample_names_recall_jit(capture);
-	capture->job.name_all = 1;
+	capture->job.name_all = capture->names.last = 1;
 	psample_capture_complete(capture);
+	capture->names.last = 0;
 	psample_write_header(capture);
 }
 
