@@ -202,3 +202,5 @@ def check_go(label, capture):
     assert sum(found.values()) >= 10, found
     check_rare(label, found, lambda stack: stack[1:] != (
         "runtime.main", "main.main", "main.outer", "main.leaf"), 0.03)
+    check_rare(f"{label}, on the scheduler's stack", folded(capture),
+               lambda stack: stack[1:3] == ("[incomplete]", "runtime.systemstack"), 0)

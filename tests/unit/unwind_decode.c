@@ -160,6 +160,18 @@ static void a_long_search_pauses_and_goes_on(void)
 	check_paused_search(0xe7fe, 4000); /* back, from before "b ." */
 }
 
+static void a_call_on_a_new_stack(void)
+{
+	/* Three nops; lw at, 28(s8); move sp, at; jalr a0; nop */
+	load(SET_MIPS,
+	     "00000000 00000000 00000000 8fc1001c 0020e825 0080f809 00000000");
+	CHECK(psample_follows_new_stack(&elf, CODE + 28));
+	/* The same with lw at, 28(sp), as after an array of variable length. */
+	load(SET_MIPS,
+	     "00000000 00000000 00000000 8fa1001c 0020e825 0080f809 00000000");
+	CHECK(!psample_follows_new_stack(&elf, CODE + 28));
+}
+
 static void a_conditional_epilogue(void)
 {
 	/* push; sub sp; cmp; addeq sp; popeq {r4, pc}; b . */
@@ -211,6 +223,7 @@ int main(void)
 	RUN(a_call_that_never_returns);
 	RUN(a_vector_shift_that_reads_like_a_literal);
 	RUN(a_long_search_pauses_and_goes_on);
+	RUN(a_call_on_a_new_stack);
 	RUN(a_conditional_epilogue);
 	RUN(a_frame_made_in_a_delay_slot);
 	RUN(a_switch_with_and_without_a_frame);

@@ -2,6 +2,8 @@
 #include "decode.h"
 
 enum {
+	PSAMPLE_SWITCH_REACH =
+		28, /* bytes, from a new stack to its first call */
 	PSAMPLE_MAX_ENTRY_TRIES = 12
 };
 
@@ -267,6 +269,29 @@ int psample_may_jump(struct psample_decoder *decoder, struct psample_elf *elf,
 		     !psample_is_initial(&search->destination,
 					 arch->roles[PSAMPLE_RETURN])))
 			return 1;
+	return 0;
+}
+
+int psample_follows_new_stack(struct psample_elf *elf, uint64_t address)
+{
+	uint32_t pc = (uint32_t)address, at;
+	unsigned loaded = PSAMPLE_UNTRACKED;
+	struct psample_segment code;
+	struct psample_step step;
+
+	if (!psample_segment_open(&code, elf, address - 2) ||
+	    !code.arch->decoding.step || psample_stride(&code, pc) != 4)
+		return 0;
+	for (at = pc - PSAMPLE_SWITCH_REACH; at != pc; at += 4) {
+		psample_step_at(&code, at, &step);
+		if (step.count == 1 && !step.stores &&
+		    step.base != code.arch->sp)
+			loaded = step.regs[0];
+		if (loaded == code.arch->sp ||
+		    (step.to == code.arch->sp && step.from == loaded &&
+		     loaded < PSAMPLE_ZERO))
+			return 1;
+	}
 	return 0;
 }
 

@@ -51,6 +51,9 @@ int psample_decode_is_start(struct psample_decoder *decoder,
 uint64_t psample_decode_start(struct psample_decoder *decoder,
 			      struct psample_elf *elf, uint64_t address);
 
+/* Whether the call before @address was made on a stack that was just loaded. */
+int psample_follows_new_stack(struct psample_elf *elf, uint64_t address);
+
 /* Whether the function at @from may end with a jump to the one at @to. */
 int psample_may_jump(struct psample_decoder *decoder, struct psample_elf *elf,
 		     uint64_t from, uint64_t to);

@@ -205,6 +205,11 @@ struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
 	site->returned = (uint8_t)returned;
 	site->near_entry = (uint8_t)psample_is_near_entry(elf, address);
 	site->finding = (uint8_t)psample_examine(unwinder, elf, site);
+	/* So Go's scheduler begins, and many a coroutine. */
+	if (PSAMPLE_WITH_DECODE && returned &&
+	    site->finding == PSAMPLE_SITE_UNKNOWN)
+		site->near_entry |=
+			(uint8_t)psample_follows_new_stack(elf, address);
 	if (psample_is_plain(elf, &site->rule))
 		site->rule.flags = PSAMPLE_RULE_PLAIN;
 	if (unwinder->decoder->unfinished)
