@@ -12,6 +12,7 @@ class Program(NamedTuple):
     command: str  # runs until it is killed, and is profiled with its new children
     load: str = ""  # is repeated beside it
     warm_up: int = 1  # seconds
+    ready: str = ""  # is in its standard error once it is at work
 
 
 SETUP = r"""
@@ -66,7 +67,7 @@ PROGRAMS = {
         "dbclient -y -y -i user.key root@127.0.0.1 head -c 200000 /dev/zero"),
     "ffmpeg": Program(
         "ffmpeg", "ffmpeg -nostdin -f lavfi -i testsrc=size=320x240 -f lavfi -i sine "
-        "-c:v mpeg4 -c:a aac -f matroska -", warm_up=10),
+        "-c:v mpeg4 -c:a aac -f matroska -", ready="frame="),
     "GStreamer": Program(
         "gstreamer1.0-tools gstreamer1.0-plugins-base",
         "env GST_PLUGIN_SYSTEM_PATH=$PWD/plugins gst-launch-1.0 --gst-disable-registry-fork "

@@ -72,6 +72,9 @@ def profile(board, program, seconds):
     run(board, f"""
         setsid sh -c {shlex.quote('exec ' + program.command)} >/dev/null 2>log & busy=$!
         setsid sh -c {shlex.quote(load)} >/dev/null 2>&1 & load=$!
+        while [ "{program.ready}" ] && kill -0 $busy && ! grep -q "{program.ready}" log; do
+            sleep 1
+        done
         sleep {program.warm_up}
         {perf * WITH_PERF} psample record -g -F 499 -r 1 -p $busy --duration {seconds}
         status=$?

@@ -319,6 +319,15 @@ static int psample_unwind_at_arguments(struct psample_unwinding *walk)
 	       !end;
 }
 
+/* Above start-up code lie pointers into the stack, which may be executable. */
+static int psample_unwind_is_argument(const struct psample_unwinding *walk,
+				      const struct psample_place *place)
+{
+	return walk->near_entry && !place->elf &&
+	       walk->values[PSAMPLE_RETURN] - walk->sp <
+		       PSAMPLE_MAX_RECORD_DISTANCE;
+}
+
 /* The walk has come to something that is not a return address. */
 static int psample_unwind_reject(struct psample_unwinding *walk,
 				 int ends_thread)
@@ -343,7 +352,8 @@ int psample_unwind_enter(struct psample_unwinding *walk)
 
 	if (trace->depth >= trace->capacity)
 		return psample_unwind_end(walk, PSAMPLE_STACK_TOO_DEEP);
-	if (!psample_unwind_locate(walk, walk->values, place)) {
+	if (!psample_unwind_locate(walk, walk->values, place) ||
+	    psample_unwind_is_argument(walk, place)) {
 		if (walk->returned)
 			return psample_unwind_reject(
 				walk, psample_unwind_at_start(walk));
