@@ -9128,10 +9128,11 @@ static void psample_mips_special(uint32_t word, struct psample_step *step)
 		psample_step_combine(step, rd, rs, rt, word & 2);
 		break;
 	case 37: /* or, which is also move */
-		psample_step_add(
-			step, rd,
-			rt == PSAMPLE_ZERO ? rs : (unsigned)PSAMPLE_UNTRACKED,
-			0);
+		if (rs == PSAMPLE_ZERO || rt == PSAMPLE_ZERO)
+			psample_step_add(step, rd, rs == PSAMPLE_ZERO ? rt : rs,
+					 0);
+		else
+			psample_step_add(step, rd, PSAMPLE_UNTRACKED, 0);
 		break;
 	case 52: /* teq */
 		if (rs == rt)
@@ -12646,6 +12647,8 @@ static uint32_t psample_last_entry(struct psample_paths *search, uint32_t pc)
 /* Rules and function starts: the methods, put in order and weighed. */
 
 enum {
+	PSAMPLE_SWITCH_REACH =
+		28, /* bytes, from a new stack to its first call */
 	PSAMPLE_MAX_ENTRY_TRIES = 12
 };
 
@@ -12925,6 +12928,30 @@ static int psample_may_jump(struct psample_decoder *decoder, struct psample_elf 
 	return 0;
 }
 
+/* Whether the call before @address was made on a stack that was just loaded. */
+static int psample_follows_new_stack(struct psample_elf *elf, uint64_t address)
+{
+	uint32_t pc = (uint32_t)address, at;
+	unsigned loaded = PSAMPLE_UNTRACKED;
+	struct psample_segment code;
+	struct psample_step step;
+
+	if (!psample_segment_open(&code, elf, address - 2) ||
+	    !code.arch->decoding.step || psample_stride(&code, pc) != 4)
+		return 0;
+	for (at = pc - PSAMPLE_SWITCH_REACH; at != pc; at += 4) {
+		psample_step_at(&code, at, &step);
+		if (step.count == 1 && !step.stores &&
+		    step.base != code.arch->sp)
+			loaded = step.regs[0];
+		if (loaded == code.arch->sp ||
+		    (step.to == code.arch->sp && step.from == loaded &&
+		     loaded < PSAMPLE_ZERO))
+			return 1;
+	}
+	return 0;
+}
+
 /*
  * PSAMPLE_CALL or PSAMPLE_PADDING if @address follows one, on any architecture.
  * A direct call sets *@callee.
@@ -13170,6 +13197,11 @@ static struct psample_site *psample_site_at(struct psample_unwinder *unwinder,
 	site->returned = (uint8_t)returned;
 	site->near_entry = (uint8_t)psample_is_near_entry(elf, address);
 	site->finding = (uint8_t)psample_examine(unwinder, elf, site);
+	/* So Go's scheduler begins, and many a coroutine. */
+	if (PSAMPLE_WITH_DECODE && returned &&
+	    site->finding == PSAMPLE_SITE_UNKNOWN)
+		site->near_entry |=
+			(uint8_t)psample_follows_new_stack(elf, address);
 	if (psample_is_plain(elf, &site->rule))
 		site->rule.flags = PSAMPLE_RULE_PLAIN;
 	if (unwinder->decoder->unfinished)
@@ -13603,6 +13635,15 @@ static int psample_unwind_at_arguments(struct psample_unwinding *walk)
 	       !end;
 }
 
+/* Above start-up code lie pointers into the stack, which may be executable. */
+static int psample_unwind_is_argument(const struct psample_unwinding *walk,
+				      const struct psample_place *place)
+{
+	return walk->near_entry && !place->elf &&
+	       walk->values[PSAMPLE_RETURN] - walk->sp <
+		       PSAMPLE_MAX_RECORD_DISTANCE;
+}
+
 /* The walk has come to something that is not a return address. */
 static int psample_unwind_reject(struct psample_unwinding *walk,
 				 int ends_thread)
@@ -13628,7 +13669,8 @@ static int psample_unwind_enter(struct psample_unwinding *walk)
 
 	if (trace->depth >= trace->capacity)
 		return psample_unwind_end(walk, PSAMPLE_STACK_TOO_DEEP);
-	if (!psample_unwind_locate(walk, walk->values, place)) {
+	if (!psample_unwind_locate(walk, walk->values, place) ||
+	    psample_unwind_is_argument(walk, place)) {
 		if (walk->returned)
 			return psample_unwind_reject(
 				walk, psample_unwind_at_start(walk));

@@ -99,7 +99,7 @@ def test_jit_code_alloca_and_fibers():
 
 
 def test_a_stack_far_deeper_than_any_copy():
-    record("-g", workload("obstacles", "-O2"), 500, "deep")
+    record("-g", workload("obstacles", "-O2"), 1500, "deep")
     stacks.check_deep("deep", "psample.data")
 
 

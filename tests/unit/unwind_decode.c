@@ -164,7 +164,7 @@ static void a_call_on_a_new_stack(void)
 {
 	/* Three nops; lw at, 28(s8); move sp, at; jalr a0; nop */
 	load(SET_MIPS,
-	     "00000000 00000000 00000000 8fc1001c 0020e825 0080f809 00000000");
+	     "00000000 00000000 00000000 8fc1001c 0001e825 0080f809 00000000");
 	CHECK(psample_follows_new_stack(&elf, CODE + 28));
 	/* The same with lw at, 28(sp), as after an array of variable length. */
 	load(SET_MIPS,

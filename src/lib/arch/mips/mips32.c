@@ -33,10 +33,11 @@ static void psample_mips_special(uint32_t word, struct psample_step *step)
 		psample_step_combine(step, rd, rs, rt, word & 2);
 		break;
 	case 37: /* or, which is also move */
-		psample_step_add(
-			step, rd,
-			rt == PSAMPLE_ZERO ? rs : (unsigned)PSAMPLE_UNTRACKED,
-			0);
+		if (rs == PSAMPLE_ZERO || rt == PSAMPLE_ZERO)
+			psample_step_add(step, rd, rs == PSAMPLE_ZERO ? rt : rs,
+					 0);
+		else
+			psample_step_add(step, rd, PSAMPLE_UNTRACKED, 0);
 		break;
 	case 52: /* teq */
 		if (rs == rt)
