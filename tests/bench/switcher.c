@@ -1,8 +1,8 @@
 /*
  * switcher busy: fixed work beside a thread that wakes every 2 ms, which on one
- * CPU makes 1,000 switches a second. switcher loop: a 1 ms loop that works for
- * a fifth of it. switcher spans: prints the nanoseconds of a span's two calls,
- * and of two readings of the clock.
+ * CPU makes 1,000 switches a second. switcher loop: an endless 1 ms loop, which
+ * stalls for 20 ms once a second. switcher spans: prints the nanoseconds of a
+ * span's two calls, and of two readings of the clock.
  */
 #define PSAMPLE_IMPLEMENTATION
 #include "psample.h"
@@ -63,9 +63,11 @@ int main(int argc, char **argv)
 
 	if (argc != 2 || !strcmp(argv[1], "spans"))
 		return time_spans();
-	if (!strcmp(argv[1], "loop"))
-		tick(5000, 1000000, 14000);
-	else if (!pthread_create(&ticker, NULL, tick_for_ever, NULL))
+	while (!strcmp(argv[1], "loop")) {
+		tick(1000, 1000000, 14000);
+		usleep(20000);
+	}
+	if (!pthread_create(&ticker, NULL, tick_for_ever, NULL))
 		work(350000000);
 	return 0;
 }

@@ -1,10 +1,12 @@
 """psample_begin(), psample_end() and the library's trigger."""
 
 import json
+import os
+import re
 from pathlib import Path
 
-from harness import (ROOT, assert_likely, need, need_perf_events, need_root, noisy, plain_only,
-                     psample, report, run, workload)
+from harness import (ROOT, SANITIZED, assert_likely, need, need_perf_events, need_root, noisy,
+                     plain_only, psample, report, run, workload)
 
 
 def spanned(mode):
@@ -17,6 +19,20 @@ def spanned(mode):
 def spans():
     events = json.loads(psample("report", "--format", "trace").stdout)["traceEvents"]
     return [event for event in events if event.get("cat") == "span"]
+
+
+def check_labels(data):
+    """The flame graph and pprof give the span "erase" the share that the table does."""
+    weights = {group["span"]: group["self_weight"] for group in data["groups"]}
+    share = 100 * weights["erase"] / sum(weights.values())
+    psample("report", "-o", "spans.svg")
+    drawn = re.search(r"\[span erase\] [^<]*?([\d.]+)%", Path("spans.svg").read_text())
+    assert abs(float(drawn[1]) - share) < 0.1, (drawn, share)
+    need("go")
+    psample("report", "-o", "spans.pb.gz")
+    top = run("go", "tool", "pprof", "-top", "-nodefraction=0", "-tagfocus=span=erase",
+              "spans.pb.gz", env={"PATH": os.environ["PATH"], "HOME": os.getcwd()}).stdout
+    assert abs(float(re.search(r"([\d.]+)% of", top)[1]) - share) < 0.1 and "usleep" in top, top
 
 
 @noisy
@@ -34,6 +50,8 @@ def test_an_overrun_is_saved_and_explained():
     assert_likely(data["monotonic_start"] + data["seconds"] > overran + 0.49, "a sequel")
     groups = {group["span"]: group for group in data["groups"]}
     assert groups["erase"]["blocked"] >= 148 and groups["frame"]["running"] > 0
+    if not SANITIZED:
+        check_labels(data)
 
 
 def test_every_span_is_kept_or_counted():

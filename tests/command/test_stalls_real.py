@@ -1,5 +1,6 @@
 """Stalls as this machine's kernel tells of them."""
 
+import re
 import shutil
 import signal
 import socket
@@ -46,13 +47,18 @@ def test_a_threaded_server():
         client.send(b'EVAL "for i = 1, 2e7 do end" 0\r\n' if request == 50 else b"PING\r\n")
         client.recv(100)
         if request == 50:
-            asked, answered = before, time.monotonic()
+            asked = before
         time.sleep(0.005)
     recorder.send_signal(signal.SIGINT)
     assert recorder.wait(60) == 0
+    client.send(b"SLOWLOG GET 128\r\n")
+    logged = int(re.search(rb":(\d+)\r\n\*3\r\n\$4\r\nEVAL", client.recv(65536))[1]) / 1000
     stalls = report("--stalls")["stalls"]
     assert_likely({stall["tid"] for stall in stalls} == {server.pid}, "idle threads have none")
     stall = stalls[0]
     assert_likely(0 <= stall["start"] - asked < 0.001, f"{asked} {stall}")
-    assert_likely(abs(stall["ms"] - 1000 * (answered - asked)) < 0.1 * stall["ms"], stall)
+    # The server's own log has the script alone, and not its waits for a CPU before and after.
+    around = sum(part["ms"] for part in stall["parts"]
+                 if part["state"] == "preempted" and "evalGenericCommand" not in part["stack"])
+    assert_likely(abs(stall["ms"] - around - logged) < 1, f"{logged} {stall}")
     assert_likely(any("evalGenericCommand" in part["stack"] for part in stall["parts"]), stall)
