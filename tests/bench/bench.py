@@ -60,13 +60,11 @@ def busy():
 
 
 def uncounted_ring_kib(command):
-    """Newer kernels leave the rings out of a process's resident size."""
     tool = start(*command, stderr=subprocess.DEVNULL)
-    time.sleep(2)
-    rings = re.findall(r"\[perf_event\]\nSize: +(\d+).*?\nRss: +(\d+)",
-                       Path(f"/proc/{tool.pid}/smaps").read_text(), re.S)
+    time.sleep(2.5)
+    smaps = Path(f"/proc/{tool.pid}/smaps").read_text()
     tool.wait()
-    return sum(int(size) - int(resident) for size, resident in rings)
+    return slow_core.uncounted_ring_kib(smaps)
 
 
 def both(ours, theirs, unit, scale=1, target=0):

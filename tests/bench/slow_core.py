@@ -52,6 +52,13 @@ def judged(value, unit, target, digits=1):
     return f"{value:.{digits}f}{unit}" + (f", **misses {target}{unit}**" if missed else "")
 
 
+def uncounted_ring_kib(smaps):
+    """The resident size has only the pages of a ring that were read, or on new kernels none."""
+    rings = re.findall(r"\[perf_event\]\nSize: +(\d+).*?\nRss: +(\d+)", smaps, re.S)
+    assert rings, smaps
+    return sum(int(size) - int(resident) for size, resident in rings)
+
+
 def boot(name, jobs, tools, files=()):
     packages = {package for job in jobs for package in JOBS[job][0]} | {"libc6"}
     if any(tool.startswith("perf") for tool in tools):
@@ -107,10 +114,11 @@ def jobs_tables(board, jobs, tools):
 
 
 def memory_table(board, tools):
-    """The job is tiny, since its peak would hide the tool's. Touched rings are resident here."""
+    """The job is tiny, since its peak would hide the tool's."""
     def peak(tool):
-        said = board.run(f"measure {TOOLS[tool]} chores spin 2000", timeout=3000).stderr
-        return f"{int(said.split()[-1]) / 1024:.1f} MiB"
+        done = board.run(f"measure {TOOLS[tool]} sh -c 'chores spin 2000; cat /proc/$PPID/smaps'",
+                         timeout=3000)
+        return f"{(int(done.stderr.split()[-1]) + uncounted_ring_kib(done.stdout)) / 1024:.1f} MiB"
 
     tools = [tool for tool in tools if "floor" not in tool]
     table(f"On {board.name}, peak memory with the rings", tools, [map(peak, tools)])
