@@ -67,7 +67,7 @@ def profile(board, program, seconds):
     copy = 32768 if board.name == "aarch64" else 16384
     # Where psample asks for build IDs in mappings and perf does not, perf aborts.
     perf = ("perf record -q -N --buildid-mmap --no-bpf-event --user-callchains -e cpu-clock "
-            f"-F 49 --call-graph dwarf,{copy} -p $busy --")
+            f"-F 49 --proc-map-timeout 600000 --call-graph dwarf,{copy} -p $busy --")
     load = f"while :; do {program.load or 'sleep 9'}; done"
     run(board, f"""
         setsid sh -c {shlex.quote('exec ' + program.command)} >/dev/null 2>log & busy=$!
@@ -87,10 +87,14 @@ def perf_share(board, listing):
     libc = next(emulator.package(board.name, "libc6").glob("lib/*/libc.so.6"))
     clone = int(re.search(r"(\w+) +\d+ FUNC.* __clone@",
                           harness.run("readelf", "-W", "--dyn-syms", libc).stdout)[1], 16)
+    loader = next(libc.parent.glob("ld*.so.*"))
+    start = int(re.search(r"Entry point address: +(\w+)",
+                          harness.run("readelf", "-h", loader).stdout)[1], 16) & ~1
 
     def is_whole(frames):
         address, outermost = frames[-1]
-        return (any("__libc_start_main" in rest for _, rest in frames) or "/ld" in outermost
+        return (any("__libc_start_main" in rest for _, rest in frames)
+                or "/ld" in outermost and 0 <= int(address, 16) - start < 256
                 or "/libc.so" in outermost and 0 <= int(address, 16) - clone < 256)
 
     text = run(board, "perf script --kallsyms /dev/null --no-inline --max-stack 1024 "
