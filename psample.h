@@ -13936,8 +13936,8 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 enum {
 	PSAMPLE_MAX_TRIED_FRAMES = 512,
 	PSAMPLE_DOUBTED_FRAMES =
-		16, /* the longest stale chain that is feared */
-	PSAMPLE_START_UP_FRAMES = 3
+		16,		    /* the longest stale chain that is feared */
+	PSAMPLE_START_UP_FRAMES = 2 /* besides one at the entry point */
 };
 
 struct psample_gap {
@@ -13945,6 +13945,7 @@ struct psample_gap {
 	struct psample_place *below, *above; /* a place is kept between them */
 	psample_word sites[PSAMPLE_DOUBTED_FRAMES];
 	unsigned nr_sites, nr_tried;
+	unsigned nr_trusted; /* outermost frames, which only start the thread */
 };
 
 /* No direct call leads to JIT code, so its caller's frame is then missing. */
@@ -13998,6 +13999,9 @@ static int psample_gap_try(struct psample_gap *gap, psample_word link,
 			break;
 	}
 	gap->nr_tried += depth;
+	if (!gap->beyond)
+		gap->nr_trusted =
+			PSAMPLE_START_UP_FRAMES + (unsigned)walk.near_entry;
 	return walk.outcome == PSAMPLE_STACK_WHOLE && !gap->beyond &&
 	       trace->places + trace->depth > gap->above;
 }
@@ -14013,8 +14017,7 @@ static unsigned psample_gap_stale(const struct psample_gap *gap, int *exact)
 	const struct psample_trace *trace = stuck->trace;
 	const struct psample_place *place = gap->above;
 	const struct psample_place *end =
-		trace->places + trace->depth -
-		(gap->beyond ? 0 : PSAMPLE_START_UP_FRAMES);
+		trace->places + trace->depth - gap->nr_trusted;
 	struct psample_unwinder *unwinder = stuck->unwinder;
 	uint32_t wanted = 0, start = 0, callee;
 	unsigned i, stale = 0;
@@ -14085,7 +14088,7 @@ static int psample_cross_gap(const struct psample_unwinding *stuck,
 	unsigned depth = trace->depth, stale, count;
 	struct psample_place *place = &trace->places[depth];
 	struct psample_gap gap = { stuck, beyond, place - 1, place + 1,
-				   { 0 }, 0,	  0 };
+				   { 0 }, 0,	  0,	     0 };
 	int exact = 0;
 
 	if (depth + 1 >= trace->capacity || !psample_gap_search(&gap)) {
