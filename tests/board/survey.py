@@ -101,7 +101,8 @@ def perf_share(board, listing):
                       "-F tid,ip,sym,dso")
     listing.write_text(text)
     samples = [re.findall(r"^\t *(\w+) (.*)", sample, re.M) for sample in text.split("\n\n")[:-1]]
-    return sum(bool(frames) and is_whole(frames) for frames in samples) / max(len(samples), 1)
+    whole = sum(bool(frames) and is_whole(frames) for frames in samples)
+    return f"{100 * whole / len(samples):.0f}" if samples else "–"
 
 
 def measure(board, name, capture):
@@ -114,7 +115,7 @@ def measure(board, name, capture):
     whole = 1 - stacks.share(found, stacks.is_incomplete)
     cell = f"{100 * whole:.1f}"
     if WITH_PERF:
-        cell += f" / {100 * perf_share(board, capture.with_suffix('.perf')):.0f}"
+        cell += " / " + perf_share(board, capture.with_suffix(".perf"))
     print(f"{board.name} {name}: {cell}, of {sum(found.values())} samples; "
           f"{stacks.share(found, lambda stack: '[gap]' in stack):.1%} with a gap"
           + stacks.listing(found, stacks.is_incomplete), file=sys.stderr)

@@ -12,7 +12,7 @@ NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
 PACKAGES = ["lua5.4", "sqlite3", "xz-utils"]
 SOME = tuple(stacks.PROGRAMS) if "STACK_SECONDS" in os.environ else ("lua5.4",)
 SEED = int(os.environ.get("SEED", 2))
-# AArch64 still invents callers above JIT code (docs/stacks.md); JIT=1 shows it.
+# AArch64 and RISC-V still invent callers above JIT code (docs/stacks.md); JIT=1 shows it.
 WITH_JIT = emulator.NAMES if "JIT" in os.environ else ("armv7", "mipsel")
 
 
