@@ -144,7 +144,11 @@ def test_noise_and_kernel_messages_cost_nothing():
     with ready(baud=115200) as board:
         lossy, chatty = noise(5000), kernel_messages(700)
         board.down.damage = lambda data: lossy(chatty(data))
-        check_capture(record_on(board, "-g", "--timeline", workload("spin"), 1.2).stderr)
+        messages = record_on(board, "-g", "--timeline", workload("spin"), 1.2).stderr
+    # The closing line has no repair, and may be hit; the capture counts its samples twice.
+    profile = report()
+    assert not profile["damaged"] and profile["samples"] == profile["records"]["sample"] > 0
+    assert profile["functions"][0]["name"] == "spin" and "warning" not in messages, messages
 
 
 def test_each_flight_recording_gets_a_file():

@@ -104,6 +104,7 @@ static uint32_t checksum_after_strip(struct source *source)
 		return 0;
 	memset(image + elf.sections, 0, headers);
 	psample_file_wrap(&elf.file, &source->cache, image, size);
+	elf.summed = elf.checksum = 0;
 	checksum = psample_elf_checksum(&elf);
 	munmap(image, size);
 	return checksum;
