@@ -54,7 +54,9 @@ def each_kind_is_explained(board):
     assert any(part["state"] == "blocked" and "fsync" in part["stack"] and part["by"]
                for stall in data["stalls"] for part in stall["parts"]), data["stalls"]
     text = psample("report", "--stalls").stdout
-    assert "touch_pages > a page fault" in text and "[kernel]+" not in text + str(data), text
+    assert "touch_pages > a page fault" in text, text
+    # Of waits alone: from an interrupt, ARM's kernel now and then walks on into its data.
+    assert "[kernel]+" not in str([lock, stalls["late"]]), stalls
     [loop] = data["cycles"]
     # These kernels preempt no system call, so a long one of the recorder's delays the loop.
     cycles = report("--stalls", "--deadline", 3.8, "-c", "control")["stalls"]
