@@ -58,9 +58,11 @@ def test_every_span_is_kept_or_counted():
     [dropped] = spanned("flood")
     kept = spans()
     assert int(dropped) > 0 and {span["name"] for span in kept} == {"outer", "inner"}
-    assert "spans were dropped" in " ".join(report()["warnings"])
+    warnings = " ".join(report()["warnings"])
+    assert "spans were dropped" in warnings
+    unkept = sum(map(int, re.findall(r"(\d+) waits or spans found no room", warnings)))
     # One that was open at a slice's end, and then given up, is in both.
-    assert 160000 <= len(kept) + int(dropped) <= 160000 + 8 * (report()["seconds"] + 1)
+    assert 160000 <= len(kept) + int(dropped) + unkept <= 160000 + 8 * (report()["seconds"] + 1)
 
 
 def test_misuse_does_no_harm():

@@ -170,6 +170,12 @@ static void end_capture(struct capture_reader *reader)
 	    capture->recording.flags & PSAMPLE_FLAG_OFF_CPU)
 		profile_warn(profile,
 			     "only the host build cuts waits to --time");
+	if (ON_HOST && capture->stats[PSAMPLE_STAT_DROPPED_INTERVALS])
+		profile_warn(
+			profile,
+			"%s%llu waits or spans found no room in the capture; record with more memory",
+			reader->prefix,
+			ULL(capture->stats[PSAMPLE_STAT_DROPPED_INTERVALS]));
 	profile->elapsed += capture->elapsed;
 	for (unsigned key = 0; key < PSAMPLE_NR_STATS; key++)
 		profile->stats[key] += capture->stats[key];
