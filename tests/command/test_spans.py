@@ -60,9 +60,11 @@ def test_every_span_is_kept_or_counted():
     assert int(dropped) > 0 and {span["name"] for span in kept} == {"outer", "inner"}
     warnings = " ".join(report()["warnings"])
     assert "spans were dropped" in warnings
-    unkept = sum(map(int, re.findall(r"(\d+) waits or spans found no room", warnings)))
+    # The capture's count also has those that a slice had no room for.
+    missing = int(re.search(r"(\d+) waits or spans are missing", warnings)[1])
+    assert int(dropped) <= missing
     # One that was open at a slice's end, and then given up, is in both.
-    assert 160000 <= len(kept) + int(dropped) + unkept <= 160000 + 8 * (report()["seconds"] + 1)
+    assert 160000 <= len(kept) + missing <= 160000 + 8 * (report()["seconds"] + 1)
 
 
 def test_misuse_does_no_harm():

@@ -173,7 +173,7 @@ static void end_capture(struct capture_reader *reader)
 	if (ON_HOST && capture->stats[PSAMPLE_STAT_DROPPED_INTERVALS])
 		profile_warn(
 			profile,
-			"%s%llu waits or spans found no room in the capture; record with more memory",
+			"%s%llu waits or spans are missing; unless another warning says why, record with more memory",
 			reader->prefix,
 			ULL(capture->stats[PSAMPLE_STAT_DROPPED_INTERVALS]));
 	profile->elapsed += capture->elapsed;
