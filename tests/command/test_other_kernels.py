@@ -5,7 +5,7 @@ import os
 import re
 
 from harness import (assert_likely, folded, need_root, noisy, psample, record, report, skip,
-                     workload)
+                     stolen_ms, workload)
 from sampling import agreed_report, crowd, hottest, other_kernel
 
 
@@ -13,12 +13,15 @@ from sampling import agreed_report, crowd, hottest, other_kernel
 def test_each_step_down_to_linux_3_2():
     spin = workload("spin", "-fno-omit-frame-pointer")
     for version in (513, 512, 403, 401, 316, 314, 307, 302):
+        stolen = stolen_ms()
         result = record("-g", "sh", "-c", f"{spin} 0.3; ls /proc/self/fd >&2",
                         env=other_kernel(KERNEL=version))
         data = agreed_report(result.stderr)
         ours = sum(thread["samples"] for thread in data["threads"] if thread["comm"] == "spin")
-        # A virtual CPU that stalls is charged for that time, which the books then declare.
-        due, declared = float(result.stdout) * 997, data["unsampled"][0]["samples"]
+        # A virtual CPU that stalls may be charged for that time. The books declare it,
+        # less what was stolen meanwhile.
+        due = float(result.stdout) * 997
+        declared = data["unsampled"][0]["samples"] + stolen_ms() - stolen
         assert_likely(due / 2 < ours < 1.05 * due and ours + declared > 0.92 * due,
                       f"{ours} samples and {declared} declared of {due} on {version}")
         assert any("spin" in stack[1:] for stack in folded())
