@@ -11,6 +11,8 @@ from harness import (PSAMPLE, folded, need_perf_events, need_root, report, start
                      workload)
 
 NOBODY = 65534
+# -g, with rings that outlast a virtual CPU's stall. The default ones hold 60 ms here.
+ROOMY_STACKS = ("--call-graph", "dwarf,8192", "-m", "8M", "--memory", "64M")
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
 

@@ -103,7 +103,7 @@ def test_a_stopped_terminal_loses_no_samples():
     need_perf_events()
     with Console() as board:
         before = board.modes()
-        board.type(f"{PSAMPLE} record -g -m 64 -F 200 --console sh -c "
+        board.type(f"{PSAMPLE} record -g -m 512 -F 200 --console sh -c "
                    f"'{workload('spin')} 1.5 >used; touch ended'; echo end$?\n")
         wait_until((board.root / "used").exists, "the run")
         termios.tcflow(board.terminal, termios.TCOOFF)
@@ -122,7 +122,8 @@ def test_what_ctrl_c_discards_is_printed_again():
     with Console() as board:
         board.down.stop()
         board.type(f"{PSAMPLE} record --timeline -F 10000 --console "
-                   f"sh -c 'trap \"touch hit\" INT; {workload('spin')} 100'\n")
+                   f"sh -c 'trap \"touch hit\" INT; touch began; {workload('spin')} 100'\n")
+        wait_until((board.root / "began").exists, "the command")
         wait_until(lambda: not select.select([], [board.terminal], [], 0.2)[1], "a full queue")
         board.type("\x03")
         wait_until((board.root / "hit").exists, "Ctrl-C")

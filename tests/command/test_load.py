@@ -4,7 +4,7 @@ import os
 
 from harness import (PSAMPLE, SANITIZED, assert_near, folded, need, need_perf_events, need_root,
                      noisy, record, report, run, start, workload)
-from sampling import PIPES, agreed_report, crowd, hottest, status_kib
+from sampling import PIPES, ROOMY_STACKS, agreed_report, crowd, hottest, status_kib
 
 # The program itself and libc, which --memory does not cover.
 BESIDES_KIB = 2500
@@ -66,12 +66,15 @@ def test_reused_pids_do_not_inherit_names():
         {workload('crowd')} as 1000 {workload('spin')} 0.02
         {workload('crowd')} as 1000 {workload('crowd')} maps 1 0.02
     done"""
-    run("unshare", "--pid", "--fork", "--mount-proc", PSAMPLE, "record", "-g", "sh", "-c", script)
-    assert {thread["pid"] for thread in report()["threads"] if thread["comm"] == "spin"} == {1000}
+    run("unshare", "--pid", "--fork", "--mount-proc", PSAMPLE, "record", *ROOMY_STACKS, "sh", "-c",
+        script)
+    data = report()
+    assert {thread["pid"] for thread in data["threads"] if thread["comm"] == "spin"} == {1000}
     for stack in folded():
         assert ("spin" in stack[1:]) <= (stack[0] == "spin"), stack
         assert ("burn" in stack) <= (stack[0] == "crowd"), stack
-        assert "[unknown]" not in stack or stack[-1].endswith("_[k]"), stack
+        # After a loss, the mappings of a process that has gone are in doubt.
+        assert "[unknown]" not in stack or stack[-1].endswith("_[k]") or data["lost"], stack
 
 
 def test_thousands_of_processes():

@@ -1,6 +1,6 @@
 /*
  * Shares that differ by event. Of the page faults, storm() takes 90% and
- * drizzle() 10%; drizzle() then works on until it has had most of the time.
+ * drizzle() 10%; but drizzle() pauses after each, and has most of the time.
  * It prints the CPU seconds of each.
  */
 #include <stdio.h>
@@ -22,17 +22,19 @@ static double seconds(void)
 }
 
 /* Reading maps the page of zeros, so it takes a fault and no memory. */
-static inline __attribute__((always_inline)) void touch(long pages, int pause)
+static inline __attribute__((always_inline)) void touch(long pages, double each)
 {
 	long page = getpagesize();
+	double start = seconds();
 	volatile char *bytes = mmap(NULL, pages * page, PROT_READ,
 				    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	madvise((void *)bytes, pages * page, MADV_NOHUGEPAGE);
 	for (long i = 0; i < pages; i++) {
 		(void)bytes[i * page];
-		for (volatile int turn = 0; turn < pause; turn++)
-			;
+		while (each && seconds() < start + each * i)
+			for (volatile int turn = 0; turn < 10000; turn++)
+				;
 	}
 	munmap((void *)bytes, pages * page);
 }
@@ -44,7 +46,7 @@ __attribute__((noinline)) void storm(void)
 
 __attribute__((noinline)) void drizzle(void)
 {
-	touch(PAGES / 10, 60000);
+	touch(PAGES / 10, 100e-6);
 }
 
 int main(void)
@@ -54,11 +56,12 @@ int main(void)
 	for (int i = 0; i < ROUNDS; i++) {
 		double start = seconds(), middle;
 
-		storm();
-		middle = seconds();
+		/* First, since a storm leaves the kernel's period long. */
 		drizzle();
-		in_storm += middle - start;
-		in_drizzle += seconds() - middle;
+		middle = seconds();
+		storm();
+		in_drizzle += middle - start;
+		in_storm += seconds() - middle;
 	}
 	printf("%f %f\n", in_storm, in_drizzle);
 }
