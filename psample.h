@@ -2278,6 +2278,7 @@ struct psample_record {
 	uint32_t misc; /* as perf events give it */
 	uint32_t parent_pid, parent_tid;
 	struct psample_mmap mmap;
+	int only_samples; /* were lost, if any: they are the largest records */
 
 	/* From perf events: which one wrote it, and a sample's other fields. */
 	uint64_t id;
@@ -2448,6 +2449,10 @@ static int psample_record_parse(struct psample_record *record, const void *bytes
 /* ---- src/lib/kernel/ring.h ---- */
 /* The rings that the kernel fills, one for each CPU, read in time order. */
 
+enum {
+	PSAMPLE_LONGEST_RECORD = 4352 /* but for a stack: the longest path */
+};
+
 /* Positions wrap at 32 bits, which every CPU loads and stores atomically. */
 struct psample_ring {
 	uint8_t *page; /* the kernel's page of positions; NULL if unmapped */
@@ -2460,6 +2465,7 @@ struct psample_ring {
 	int fd;
 	uint8_t overflow_ahead; /* the tail has yet to get there */
 	uint8_t was_full;	/* since the last stop */
+	uint8_t was_crammed;	/* ever too full even for a mapping */
 };
 
 struct psample_rings {
@@ -2493,6 +2499,8 @@ static void psample_ring_release(const struct psample_rings *rings,
 	__atomic_store_n((uint32_t *)(void *)(ring->page + PSAMPLE_TAIL_OFFSET),
 			 ring->tail, __ATOMIC_RELEASE);
 	head = psample_ring_head(ring);
+	if (head - before + PSAMPLE_LONGEST_RECORD >= rings->size)
+		ring->was_crammed = 1;
 	if (head - before + rings->spare_size >= rings->size &&
 	    !ring->overflow_ahead) {
 		ring->overflow = head;
@@ -2582,6 +2590,7 @@ static void psample_ring_take(struct psample_rings *rings, struct psample_ring *
 	record->cpu = (int)(ring - rings->ring);
 	if (ring->overflow_ahead && ring->tail == ring->overflow) {
 		ring->overflow_ahead = 0;
+		record->only_samples = !ring->was_crammed;
 		return;
 	}
 	/* A 32-bit kernel's copy of a stack can leave a size of 8n + 4. */
@@ -2602,6 +2611,8 @@ static void psample_ring_take(struct psample_rings *rings, struct psample_ring *
 	if (!readable || psample_record_parse(record, bytes, size)) {
 		record->type = PSAMPLE_RECORD_LOST;
 		record->count = 1;
+	} else {
+		record->only_samples = !ring->was_crammed;
 	}
 	ring->tail += size;
 	psample_ring_peek(rings, ring);
@@ -3209,8 +3220,7 @@ static int psample_perf_probe(struct psample_perf *perf)
 enum {
 	PSAMPLE_SMALL_RING = 256 << 10,
 	PSAMPLE_LARGE_RING = 1 << 20,
-	PSAMPLE_LONGEST_RECORD = 4352, /* but for a stack: the longest path */
-	PSAMPLE_GUESSED_HZ = 4000      /* where nobody knows the rate */
+	PSAMPLE_GUESSED_HZ = 4000 /* where nobody knows the rate */
 };
 
 /* cpus.c: gives each CPU a ring, of @pages unless that is 0. */
@@ -6056,6 +6066,8 @@ static int psample_tracker_take(struct psample_stage *stage,
 			psample_tracker_sweep(tracker, 0);
 		break;
 	case PSAMPLE_RECORD_LOST:
+		if (record->only_samples)
+			break;
 		tracker->doubt_at =
 			PSAMPLE_MAX(tracker->doubt_at, record->time);
 		if (record->count)

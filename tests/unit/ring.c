@@ -7,12 +7,13 @@
 enum {
 	PAGE = 4096,
 	SIZE = 512,
+	LARGE = 16384,
 	HEAD = 1024 / 4 + PSAMPLE_BIG_ENDIAN
 };
 
 static union {
-	uint64_t words[(PAGE + SIZE) / 8];
-	uint32_t halves[(PAGE + SIZE) / 4];
+	uint64_t words[(PAGE + LARGE) / 8];
+	uint32_t halves[(PAGE + LARGE) / 4];
 } pages[2];
 static struct psample_ring ring[2];
 static struct psample_rings rings;
@@ -58,7 +59,7 @@ static void put_words(int cpu, uint32_t type, uint16_t misc, uint64_t *words,
 	memcpy(words, &head, 8);
 	keep_seed(words, size);
 	for (size_t i = 0; i < size; i += 4, *position += 4)
-		memcpy(&pages[cpu].halves[(PAGE + *position % SIZE) / 4],
+		memcpy(&pages[cpu].halves[(PAGE + *position % rings.size) / 4],
 		       (char *)words + i, 4);
 }
 
@@ -149,6 +150,28 @@ static void an_overflow_is_told_where_it_happened(void)
 	CHECK(!next() && ring[0].was_full && !ring[1].was_full);
 }
 
+static void a_ring_with_room_for_a_mapping_lost_only_samples(void)
+{
+	for (unsigned room = 4000; room <= 5000; room += 1000) {
+		unsigned losses = 0;
+
+		set_up(0);
+		rings.size = LARGE;
+		rings.spare_size = 8192;
+		while (pages[0].halves[HEAD] < LARGE - room)
+			PUT(0, SAMPLE, 2, 0, 0, 1, 1);
+		PUT(0, LOST, 0, 0, 7, 0, 2, 1);
+		psample_rings_begin(&rings);
+		while (next()) {
+			if (record.type != PSAMPLE_RECORD_LOST)
+				continue;
+			CHECK_EQUAL(record.only_samples, room == 5000);
+			losses++;
+		}
+		CHECK_EQUAL(losses, 2);
+	}
+}
+
 static void each_form_of_mapping(void)
 {
 	const uint64_t path = letters("/bin/x\0");
@@ -195,6 +218,7 @@ int main(void)
 	RUN(a_record_may_end_between_words);
 	RUN(room_is_not_given_back_while_a_record_is_in_use);
 	RUN(an_overflow_is_told_where_it_happened);
+	RUN(a_ring_with_room_for_a_mapping_lost_only_samples);
 	RUN(records_wrap_at_every_place);
 	return check_failures != 0;
 }

@@ -106,6 +106,8 @@ static void after_a_loss_code_that_cannot_be_checked_has_no_name(void)
 	set_up(NULL);
 	psample_add_tracker(&setup);
 	execute(PARENT, "sh", "/no/sh", 10);
+	PUSH(LOST, .time = 15, .count = 9, .only_samples = 1);
+	CHECK_TEXT(sampled_in(PARENT, 16), "/no/sh");
 	PUSH(LOST, .time = 20, .count = 1);
 	CHECK_TEXT(sampled_in(PARENT, 21), "[unknown]");
 	execute(PARENT, "sh", "/no/sh", 30);

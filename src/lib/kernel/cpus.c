@@ -7,8 +7,7 @@
 enum {
 	PSAMPLE_SMALL_RING = 256 << 10,
 	PSAMPLE_LARGE_RING = 1 << 20,
-	PSAMPLE_LONGEST_RECORD = 4352, /* but for a stack: the longest path */
-	PSAMPLE_GUESSED_HZ = 4000      /* where nobody knows the rate */
+	PSAMPLE_GUESSED_HZ = 4000 /* where nobody knows the rate */
 };
 
 /* Offline ones too: a task's event waits there for the CPU to return. */

@@ -22,6 +22,8 @@ static void psample_ring_release(const struct psample_rings *rings,
 	__atomic_store_n((uint32_t *)(void *)(ring->page + PSAMPLE_TAIL_OFFSET),
 			 ring->tail, __ATOMIC_RELEASE);
 	head = psample_ring_head(ring);
+	if (head - before + PSAMPLE_LONGEST_RECORD >= rings->size)
+		ring->was_crammed = 1;
 	if (head - before + rings->spare_size >= rings->size &&
 	    !ring->overflow_ahead) {
 		ring->overflow = head;
@@ -105,6 +107,7 @@ void psample_ring_take(struct psample_rings *rings, struct psample_ring *ring,
 	record->cpu = (int)(ring - rings->ring);
 	if (ring->overflow_ahead && ring->tail == ring->overflow) {
 		ring->overflow_ahead = 0;
+		record->only_samples = !ring->was_crammed;
 		return;
 	}
 	/* A 32-bit kernel's copy of a stack can leave a size of 8n + 4. */
@@ -125,6 +128,8 @@ void psample_ring_take(struct psample_rings *rings, struct psample_ring *ring,
 	if (!readable || psample_record_parse(record, bytes, size)) {
 		record->type = PSAMPLE_RECORD_LOST;
 		record->count = 1;
+	} else {
+		record->only_samples = !ring->was_crammed;
 	}
 	ring->tail += size;
 	psample_ring_peek(rings, ring);

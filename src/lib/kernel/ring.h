@@ -4,6 +4,10 @@
 
 #include "parse.h"
 
+enum {
+	PSAMPLE_LONGEST_RECORD = 4352 /* but for a stack: the longest path */
+};
+
 /* Positions wrap at 32 bits, which every CPU loads and stores atomically. */
 struct psample_ring {
 	uint8_t *page; /* the kernel's page of positions; NULL if unmapped */
@@ -16,6 +20,7 @@ struct psample_ring {
 	int fd;
 	uint8_t overflow_ahead; /* the tail has yet to get there */
 	uint8_t was_full;	/* since the last stop */
+	uint8_t was_crammed;	/* ever too full even for a mapping */
 };
 
 struct psample_rings {

@@ -59,6 +59,7 @@ struct psample_record {
 	uint32_t misc; /* as perf events give it */
 	uint32_t parent_pid, parent_tid;
 	struct psample_mmap mmap;
+	int only_samples; /* were lost, if any: they are the largest records */
 
 	/* From perf events: which one wrote it, and a sample's other fields. */
 	uint64_t id;

@@ -180,6 +180,8 @@ static int psample_tracker_take(struct psample_stage *stage,
 			psample_tracker_sweep(tracker, 0);
 		break;
 	case PSAMPLE_RECORD_LOST:
+		if (record->only_samples)
+			break;
 		tracker->doubt_at =
 			PSAMPLE_MAX(tracker->doubt_at, record->time);
 		if (record->count)
