@@ -112,9 +112,21 @@ def psample(*arguments, **options):
     return run(PSAMPLE, *arguments, **options)
 
 
+def with_room(*arguments):
+    """Record's arguments, with rings that outlast a virtual CPU's stall unless they choose any.
+
+    The default ones hold 60 ms of stack copies. test_load.py and the boards try those.
+    """
+    given = set(map(str, arguments))
+    if given & {"-g", "--call-graph", "--off-cpu"} and not given & {"-m", "--memory", "--ptrace"}:
+        if os.geteuid() == 0:
+            return "-m", "16M", "--memory", f"{16 * os.cpu_count() + 16}M", *arguments
+    return arguments
+
+
 def record(*arguments, **options):
     need_perf_events()
-    return psample("record", *arguments, **options)
+    return psample("record", *with_room(*arguments), **options)
 
 
 def report(*arguments):

@@ -8,11 +8,9 @@ import time
 from pathlib import Path
 
 from harness import (PSAMPLE, folded, need_perf_events, need_root, report, start, wait_until,
-                     workload)
+                     with_room, workload)
 
 NOBODY = 65534
-# -g, with rings that outlast a virtual CPU's stall. The default ones hold 60 ms here.
-ROOMY_STACKS = ("--call-graph", "dwarf,8192", "-m", "8M", "--memory", "64M")
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
 
@@ -28,7 +26,7 @@ def recorder(*arguments, path="psample.data", **options):
     """Starts record, and waits until it samples."""
     need_perf_events()
     Path(path).unlink(missing_ok=True)
-    process = start(PSAMPLE, "record", "-o", path, *arguments, **{**PIPES, **options})
+    process = start(PSAMPLE, "record", "-o", path, *with_room(*arguments), **{**PIPES, **options})
     wait_until(lambda: os.path.exists(path) or process.poll() is not None, "the capture")
     return process
 

@@ -3,8 +3,8 @@
 import os
 
 from harness import (PSAMPLE, SANITIZED, assert_near, folded, need, need_perf_events, need_root,
-                     noisy, record, report, run, start, workload)
-from sampling import PIPES, ROOMY_STACKS, agreed_report, crowd, hottest, status_kib
+                     noisy, record, report, run, start, with_room, workload)
+from sampling import PIPES, agreed_report, crowd, hottest, status_kib
 
 # The program itself and libc, which --memory does not cover.
 BESIDES_KIB = 2500
@@ -66,8 +66,8 @@ def test_reused_pids_do_not_inherit_names():
         {workload('crowd')} as 1000 {workload('spin')} 0.02
         {workload('crowd')} as 1000 {workload('crowd')} maps 1 0.02
     done"""
-    run("unshare", "--pid", "--fork", "--mount-proc", PSAMPLE, "record", *ROOMY_STACKS, "sh", "-c",
-        script)
+    run("unshare", "--pid", "--fork", "--mount-proc", PSAMPLE, "record",
+        *with_room("-g", "sh", "-c", script))
     data = report()
     assert {thread["pid"] for thread in data["threads"] if thread["comm"] == "spin"} == {1000}
     for stack in folded():

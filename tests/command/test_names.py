@@ -38,7 +38,8 @@ def record_later(script, meddle=lambda: None, under=(), program=PSAMPLE):
     process = start(*under, loader(), *script, stdin=subprocess.PIPE)
     wait_until(Path("waiting").exists, "the loader")
     meddle()
-    recorder = start(*under, program, "record", "-g", "-p", process.pid, "--", "sh", "-c",
+    flags = ["--call-graph", "dwarf,1024"]  # so that a ring holds the whole run
+    recorder = start(*under, program, "record", *flags, "-p", process.pid, "--", "sh", "-c",
                      "touch attached; read line; true", stdin=subprocess.PIPE)
     wait_until(Path("attached").exists, "the recorder")
     process.communicate("\n")
@@ -167,7 +168,7 @@ def test_a_container_with_an_overlay_and_pids_of_its_own():
         record("unshare", "--mount", "--pid", "--fork", "sh", "-ec", """
             mount -t tmpfs none layers; mkdir layers/upper layers/work
             mount -t overlay -o lowerdir=lower,upperdir=layers/upper,workdir=layers/work none root
-            ./loader load root/lib.so run""")
+            ./loader load root/lib.so run shell 'sleep 0.5'""")  # its files go when it does
         assert hot() == {("lib.so", "inside")}, link
 
 

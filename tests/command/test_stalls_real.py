@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from harness import (PSAMPLE, assert_likely, need, need_root, noisy, plain_only, psample, record,
-                     report, start, wait_until)
+                     report, start, wait_until, with_room)
 
 
 def test_no_mount_is_left_behind():
@@ -40,7 +40,8 @@ def test_a_threaded_server():
     client = socket.socket(socket.AF_UNIX)
     wait_until(lambda: not client.connect_ex("redis.sock"), "the server")
     Path("psample.data").unlink(missing_ok=True)
-    recorder = start(PSAMPLE, "record", "-q", "--off-cpu", "--timeline", "-p", server.pid)
+    recorder = start(PSAMPLE, "record", *with_room("-q", "--off-cpu", "--timeline"),
+                     "-p", server.pid)
     wait_until(Path("psample.data").exists, "the recorder")
     for request in range(100):
         before = time.monotonic()
