@@ -6009,6 +6009,21 @@ static void psample_track_fork(struct psample_tracker *tracker,
 	to->known_at = from ? PSAMPLE_MIN(from->known_at, record->time) : 0;
 }
 
+/*
+ * An overflow is dated by its start. The ring stayed full until it was read,
+ * so what /proc said meanwhile is in doubt too.
+ */
+static void psample_track_loss(struct psample_tracker *tracker,
+			       const struct psample_record *record)
+{
+	uint64_t end = record->count ? record->time :
+				       psample_now(PSAMPLE_MONOTONIC);
+
+	tracker->doubt_at = PSAMPLE_MAX(tracker->doubt_at, end);
+	if (record->count)
+		tracker->lost_at = end;
+}
+
 /* Modules go once no mapping and no later stage has a use for them. */
 static void psample_tracker_sweep(struct psample_tracker *tracker, int probe)
 {
@@ -6066,12 +6081,8 @@ static int psample_tracker_take(struct psample_stage *stage,
 			psample_tracker_sweep(tracker, 0);
 		break;
 	case PSAMPLE_RECORD_LOST:
-		if (record->only_samples)
-			break;
-		tracker->doubt_at =
-			PSAMPLE_MAX(tracker->doubt_at, record->time);
-		if (record->count)
-			tracker->lost_at = record->time;
+		if (!record->only_samples)
+			psample_track_loss(tracker, record);
 		break;
 	case PSAMPLE_RECORD_SCAN:
 		if (!record->pid)

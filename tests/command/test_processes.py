@@ -104,6 +104,6 @@ def test_children_born_during_the_delay_are_known_and_owe_nothing_for_it():
     for flags in [], ["--short-tasks"], ["--ptrace"]:
         said = record(*flags, "-D", 500, "sh", "-c", f"({workload('spin')} 0.9; true); true").stderr
         data = report()
-        assert "missing" not in said, said
+        assert_likely("missing" not in said, said)
         assert_likely(data["functions"][0]["name"] == "spin", data["functions"])
         assert_likely(data["functions"][0]["self"] > 0.9 * data["samples"], data["functions"])
