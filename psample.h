@@ -5745,7 +5745,8 @@ psample_code_at(struct psample_tracker *tracker,
 		process ? psample_mapping_at(process->space, pc) : NULL;
 
 	if (!mapping || mapping->since > record->time ||
-	    (process->known_at < tracker->doubt_at && mapping->module->swapped))
+	    (process->known_at < tracker->doubt_at &&
+	     (mapping->module->swapped || mapping->since)))
 		return NULL;
 	psample_module_read(&tracker->modules, mapping->module, record->tid,
 			    mapping->start, mapping->end);
@@ -5864,8 +5865,7 @@ static unsigned psample_read_maps(struct psample_tracker *tracker,
 	/* If the process has gone, only a certain loss is worth its names. */
 	if (process->known_at < tracker->lost_at)
 		psample_space_drop(&process->space, memory);
-	found.time = process->known_at = process->read_at =
-		psample_now(PSAMPLE_MONOTONIC);
+	found.time = process->read_at = psample_now(PSAMPLE_MONOTONIC);
 	psample_lines_open(&lines, psample_open_task_file(record->pid,
 							  record->tid, "maps"));
 	while ((line = psample_next_line(&lines))) {
@@ -5874,9 +5874,14 @@ static unsigned psample_read_maps(struct psample_tracker *tracker,
 			continue;
 		if (!count++ && in_doubt)
 			psample_space_drop(&process->space, memory);
+		/* The line may be later than the reading's start. */
 		psample_add_mapping(tracker, &found, before,
-				    at_rest ? 0 : found.time);
+				    at_rest ? 0 :
+					      psample_now(PSAMPLE_MONOTONIC));
 	}
+	/* What is kept of one that has gone stays in doubt. */
+	if (count || !process->space)
+		process->known_at = found.time;
 	psample_lines_close(&lines);
 	psample_space_drop(&before, memory);
 	process->read_cost =

@@ -42,8 +42,9 @@ def test_libraries_take_turns():
 
 
 def test_libraries_take_turns_while_records_are_lost():
-    named = take_turns("--call-graph", "fp", "-F", 4000, "-m", 1, env={**os.environ, "STALL": "1"})
-    # Only the samples before the first loss are sure of a name, and the ring holds few.
+    """The ring holds the first swap however late it is read, but not the stall."""
+    named = take_turns("--call-graph", "fp", "-F", 4000, "-m", 8, env={**os.environ, "STALL": "1"})
+    # Only the samples before the first loss are sure of a name.
     assert report()["lost"] and named["address", WITH_ID] > 0, named
 
 

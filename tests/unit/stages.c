@@ -115,6 +115,21 @@ static void after_a_loss_code_that_cannot_be_checked_has_no_name(void)
 	tear_down();
 }
 
+static void swapped_code_stays_in_doubt_once_its_process_has_gone(void)
+{
+	set_up(NULL);
+	psample_add_tracker(&setup);
+	execute(PARENT, "app", "/no/one.so", 10);
+	PUSH(MMAP, .pid = PARENT, .tid = PARENT, .time = 11,
+	     .mmap = { 0x1000, 0x2000, 0, "/no/two.so" });
+	CHECK_TEXT(sampled_in(PARENT, 12), "/no/two.so");
+	/* An overflow that began before that mapping may have outlasted it. */
+	PUSH(LOST, .time = 9);
+	CHECK_TEXT(sampled_in(PARENT, 13), "[unknown]");
+	CHECK_TEXT(sampled_in(PARENT, 14), "[unknown]");
+	tear_down();
+}
+
 static void add_up(void *sums, const struct psample_sample *sample)
 {
 	((uint64_t *)sums)[0] += sample->count;
@@ -197,6 +212,7 @@ int main(void)
 {
 	RUN(the_tracker_follows_fork_and_exec);
 	RUN(after_a_loss_code_that_cannot_be_checked_has_no_name);
+	RUN(swapped_code_stays_in_doubt_once_its_process_has_gone);
 	RUN(the_profile_prints_shares_by_weight);
 	RUN(the_books_judge_each_cpu);
 	RUN(a_warning_is_said_once_and_a_flood_ends);
