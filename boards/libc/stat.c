@@ -15,10 +15,12 @@
 typedef struct KERNEL_STAT kernel_status;
 
 /* As unsigned numbers, 32 bits of seconds last until 2106. */
-static void get_mtime(const kernel_status *status, unsigned long time[2])
+static void get_times(const kernel_status *status, unsigned long time[4])
 {
 	time[0] = (unsigned long)status->st_mtime;
 	time[1] = status->st_mtime_nsec;
+	time[2] = (unsigned long)status->st_ctime;
+	time[3] = status->st_ctime_nsec;
 }
 
 #include <fcntl.h>
@@ -29,12 +31,12 @@ static void get_mtime(const kernel_status *status, unsigned long time[2])
 int fstatat(int fd, const char *restrict path, struct stat *restrict status,
 	    int flags)
 {
-	unsigned long time[2];
+	unsigned long time[4];
 	kernel_status got;
 
 	if (syscall(SYS_FSTATAT, fd, path, &got, flags))
 		return -1;
-	get_mtime(&got, time);
+	get_times(&got, time);
 	*status = (struct stat){ .st_dev = got.st_dev,
 				 .st_ino = got.st_ino,
 				 .st_mode = got.st_mode,
@@ -44,7 +46,9 @@ int fstatat(int fd, const char *restrict path, struct stat *restrict status,
 				 .st_rdev = got.st_rdev,
 				 .st_size = got.st_size,
 				 .st_mtim = { .tv_sec = (time_t)time[0],
-					      .tv_nsec = (long)time[1] } };
+					      .tv_nsec = (long)time[1] },
+				 .st_ctim = { .tv_sec = (time_t)time[2],
+					      .tv_nsec = (long)time[3] } };
 	return 0;
 }
 
