@@ -9,14 +9,14 @@
 
 /* A command that this build lacks is NULL, so that none of it is linked. */
 #if defined(BUILD_HOST)
-#define HOST(command) (&(command))
-#define BOARD(command) (&(command))
+#define HOST(thing) (thing)
+#define BOARD(thing) (thing)
 #elif defined(BUILD_BOARD)
-#define HOST(command) NULL
-#define BOARD(command) (&(command))
+#define HOST(thing) NULL
+#define BOARD(thing) (thing)
 #else
-#define HOST(command) NULL
-#define BOARD(command) NULL
+#define HOST(thing) NULL
+#define BOARD(thing) NULL
 #endif
 
 static const struct entry {
@@ -27,18 +27,19 @@ static const struct entry {
 } entries[] = {
 	{ "record", &record_command, false,
 	  "sample a program and write a capture" },
-	{ "report", BOARD(report_command), false, "show or convert captures" },
-	{ "annotate", HOST(annotate_command), true,
-	  "show a function's hot lines and instructions" },
-	{ "top", BOARD(top_command), false,
-	  "show who is busy, and with what, live" },
-	{ "stat", BOARD(stat_command), false, "count events" },
-	{ "diff", HOST(diff_command), true, "compare two captures" },
-	{ "serial", HOST(serial_command), true,
-	  "profile a board through its console" },
-	{ "doctor", BOARD(doctor_command), false,
-	  "check what works here, and how to fix the rest" },
-	{ "list", BOARD(list_command), false, "list the events" },
+	{ "report", BOARD(&report_command), false,
+	  BOARD("show or convert captures") },
+	{ "annotate", HOST(&annotate_command), true,
+	  HOST("show a function's hot lines and instructions") },
+	{ "top", BOARD(&top_command), false,
+	  BOARD("show who is busy, and with what, live") },
+	{ "stat", BOARD(&stat_command), false, BOARD("count events") },
+	{ "diff", HOST(&diff_command), true, HOST("compare two captures") },
+	{ "serial", HOST(&serial_command), true,
+	  HOST("profile a board through its console") },
+	{ "doctor", BOARD(&doctor_command), false,
+	  BOARD("check what works here, and how to fix the rest") },
+	{ "list", BOARD(&list_command), false, BOARD("list the events") },
 };
 
 static const struct entry *const entries_end = entries + PSAMPLE_COUNT(entries);

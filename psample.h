@@ -273,6 +273,12 @@ void psample_close(struct psample *ps);
  * and the compiler drops what is no longer called.
  */
 enum {
+/* Where psample's own commands are the only callers, they need less. */
+#ifdef PSAMPLE_FOR_COMMANDS
+	PSAMPLE_EMBEDDED = 0,
+#else
+	PSAMPLE_EMBEDDED = 1,
+#endif
 #ifdef PSAMPLE_NO_PROFILE
 	PSAMPLE_WITH_PROFILE = 0,
 #else
@@ -317,7 +323,14 @@ enum {
 #else
 	PSAMPLE_WITH_SPANS = PSAMPLE_WITH_PROFILE,
 #endif
-	PSAMPLE_WITH_INTERVALS = PSAMPLE_WITH_OFF_CPU | PSAMPLE_WITH_SPANS,
+/* The rarer parts, which psample-mini goes without. */
+#ifdef PSAMPLE_FOR_MINI
+	PSAMPLE_WITH_RARE = 0,
+#else
+	PSAMPLE_WITH_RARE = 1,
+#endif
+	PSAMPLE_WITH_WAKERS = PSAMPLE_WITH_OFF_CPU & PSAMPLE_WITH_RARE,
+	PSAMPLE_WITH_INTERVALS = PSAMPLE_WITH_WAKERS | PSAMPLE_WITH_SPANS,
 #ifdef PSAMPLE_NO_CAPTURE
 	PSAMPLE_WITH_CAPTURE = 0,
 #else
@@ -759,6 +772,16 @@ static struct psample_piece *psample_carve(struct psample_memory *memory,
 	return NULL;
 }
 
+static size_t psample_units(size_t size)
+{
+	return size / sizeof(struct psample_piece) + 2;
+}
+
+static int psample_uses_malloc(const struct psample_memory *memory)
+{
+	return !PSAMPLE_EMBEDDED || (!memory->block && !memory->allocate);
+}
+
 static int psample_fits(const struct psample_memory *memory, size_t units)
 {
 	return !memory->limit ||
@@ -770,22 +793,22 @@ static int psample_fits(const struct psample_memory *memory, size_t units)
 static void *psample_alloc(struct psample_memory *memory, size_t size)
 {
 	struct psample_piece *piece;
-	size_t units = size / sizeof(*piece) + 2;
+	size_t units = psample_units(size);
 
 	if (size > SIZE_MAX / 2 || !psample_fits(memory, units))
 		return NULL;
 	size = units * sizeof(*piece);
-	if (memory->block)
+	if (psample_uses_malloc(memory))
+		piece = (struct psample_piece *)calloc(1, size);
+	else if (memory->block)
 		piece = psample_carve(memory, units);
-	else if (memory->allocate)
+	else
 		piece = (struct psample_piece *)memory->allocate(
 			memory->context, size);
-	else
-		piece = (struct psample_piece *)calloc(1, size);
 	if (!piece)
 		return NULL;
 	/* calloc() leaves fresh pages untouched, and so not yet resident. */
-	if (memory->block || memory->allocate)
+	if (!psample_uses_malloc(memory))
 		memset(piece, 0, size);
 	piece->units = units;
 	piece->taken = 1;
@@ -802,9 +825,9 @@ static void psample_free(struct psample_memory *memory, void *pointer)
 	piece--;
 	memory->used -= piece->units * sizeof(*piece);
 	piece->taken = 0;
-	if (memory->block)
+	if (PSAMPLE_EMBEDDED && memory->block)
 		memory->first_free = PSAMPLE_MIN(memory->first_free, piece);
-	else if (memory->release)
+	else if (PSAMPLE_EMBEDDED && memory->release)
 		memory->release(memory->context, piece);
 	else
 		free(piece);
@@ -818,11 +841,11 @@ static void *psample_enlarge(struct psample_memory *memory, void *old,
 			     size_t used, size_t size)
 {
 	struct psample_piece *piece = (struct psample_piece *)old;
-	size_t units = size / sizeof(*piece) + 2;
+	size_t units = psample_units(size);
 	void *moved;
 
-	if (PSAMPLE_WITH_PROFILE && old && !memory->block &&
-	    !memory->allocate && psample_fits(memory, units)) {
+	if (PSAMPLE_WITH_PROFILE && old && psample_uses_malloc(memory) &&
+	    psample_fits(memory, units)) {
 		piece = (struct psample_piece *)realloc(piece - 1,
 							units * sizeof(*piece));
 		if (!piece)
@@ -1308,11 +1331,11 @@ struct psample_file {
 
 struct psample_cache {
 	uint8_t *bytes;
+	uint32_t nr_blocks, last_id, clock;
+	struct psample_file *open[PSAMPLE_MAX_OPEN_FILES];
 	struct {
 		uint32_t file, number, size;
 	} blocks[PSAMPLE_NR_BLOCKS];
-	struct psample_file *open[PSAMPLE_MAX_OPEN_FILES];
-	uint32_t nr_blocks, last_id, clock;
 };
 
 /* ---- src/lib/base/file.c ---- */
@@ -2876,9 +2899,9 @@ struct psample_setup {
 	char *cpus;		      /* those that are sampled; NULL for all */
 	uint64_t origin;	      /* the time of the first start */
 	uint64_t slice_length;
+	struct psample_log log;
 	/* Those that were asked for, and after them the source's helpers. */
 	struct psample_event events[PSAMPLE_MAX_EVENTS + PSAMPLE_MAX_HELPERS];
-	struct psample_log log;
 };
 
 struct psample_source {
@@ -2922,6 +2945,8 @@ struct psample_stage {
 	int rank;
 };
 
+static int psample_is_target(const struct psample_setup *setup, uint32_t id);
+
 /* ---- src/lib/kernel/perf.h ---- */
 /* The source that takes its records from the kernel's perf events. */
 
@@ -2945,16 +2970,16 @@ struct psample_descriptor {
 struct psample_perf {
 	struct psample_source source;
 	struct psample_setup *setup;
-	/* What all events ask for, of the things that this kernel has. */
-	struct psample_perf_event_attr attr;
 	long open_flags;
 	int cgroup;	     /* a descriptor of the one to watch, or 0 */
 	unsigned nr_helpers; /* events after those that were asked for */
 	int in_pass, stopped, disabled;
 	int may_race; /* a stage drops the duplicates */
 	int raced;    /* some threads may have an event twice */
-	struct psample_table descriptors;
 	struct psample_rings rings;
+	struct psample_table descriptors;
+	/* What all events ask for, of the things that this kernel has. */
+	struct psample_perf_event_attr attr;
 	uint64_t lost_in_records, lost_told;
 	int64_t clock_offset; /* from the records' clock to ours */
 };
@@ -2988,9 +3013,10 @@ static uint64_t psample_perf_event_paranoid(void)
 
 /* probe.c. Opening returns a descriptor or a negative errno. */
 static int psample_perf_event_open(const struct psample_perf *perf,
-				   struct psample_perf_event_attr attr, int tid,
-				   int cpu)
+				   const struct psample_perf_event_attr *wanted,
+				   int tid, int cpu)
 {
+	struct psample_perf_event_attr attr = *wanted;
 	int in_cgroup = tid < 0 && perf->cgroup, fd;
 
 	attr.size = sizeof(attr);
@@ -3003,7 +3029,7 @@ static int psample_perf_event_open(const struct psample_perf *perf,
 	if (fd < 0 && errno == EACCES && attr.exclude_kernel &&
 	    !attr.exclude_callchain_kernel) {
 		attr.exclude_callchain_kernel = 1;
-		return psample_perf_event_open(perf, attr, tid, cpu);
+		return psample_perf_event_open(perf, &attr, tid, cpu);
 	}
 	if (fd >= 0 && !perf->open_flags)
 		fcntl(fd, F_SETFD, FD_CLOEXEC);
@@ -3053,52 +3079,55 @@ psample_event_attr(const struct psample_perf *perf, unsigned index)
 
 /* Opens it on ourselves. Returns 0 or -errno. */
 static int psample_try(const struct psample_perf *perf,
-		       struct psample_perf_event_attr attr)
+		       const struct psample_perf_event_attr *attr)
 {
 	int fd = psample_perf_event_open(perf, attr, 0, -1);
 
 	return fd < 0 ? fd : close(fd);
 }
 
+#ifndef PSAMPLE_CORE
 /* Adds to what all events ask for, if the kernel takes @attr. Says whether. */
 static int psample_perf_adopt(struct psample_perf *perf,
-			      struct psample_perf_event_attr attr)
+			      const struct psample_perf_event_attr *attr)
 {
 	if (psample_try(perf, attr))
 		return 0;
-	perf->attr = attr;
+	perf->attr = *attr;
 	return 1;
 }
+#endif
 
 /* Vendors port features back, so each is tried by itself. */
 static void psample_probe_features(struct psample_perf *perf)
 {
-	struct psample_perf_event_attr attr = perf->attr;
+	struct psample_perf_event_attr *attr = &perf->attr;
 
 	perf->open_flags = PSAMPLE_PERF_FLAG_FD_CLOEXEC; /* Linux 3.14 */
 	if (psample_try(perf, attr))
 		perf->open_flags = 0;
-	attr.inherit_thread = perf->setup->scope == PSAMPLE_SELF; /* 5.13 */
-	psample_perf_adopt(perf, attr);
+	attr->inherit_thread = perf->setup->scope == PSAMPLE_SELF; /* 5.13 */
+	if (psample_try(perf, attr))
+		attr->inherit_thread = 0;
 	if (perf->setup->count_only)
 		return;
-	perf->attr.task = 1;
-	attr = perf->attr;
-	attr.use_clockid = 1; /* 4.1 */
-	attr.clockid = PSAMPLE_MONOTONIC;
-	psample_perf_adopt(perf, attr);
-	attr = perf->attr;
-	attr.read_format |= PSAMPLE_PERF_FORMAT_LOST; /* 6.0 */
-	psample_perf_adopt(perf, attr);
+	attr->task = 1;
+	attr->use_clockid = 1; /* 4.1 */
+	attr->clockid = PSAMPLE_MONOTONIC;
+	if (psample_try(perf, attr))
+		attr->clockid = attr->use_clockid = 0;
+	attr->read_format |= PSAMPLE_PERF_FORMAT_LOST; /* 6.0 */
+	if (psample_try(perf, attr))
+		attr->read_format ^= PSAMPLE_PERF_FORMAT_LOST;
 	if (!PSAMPLE_WITH_PROFILE)
 		return;
-	perf->attr.mmap = perf->attr.comm = 1;
-	attr = perf->attr;
-	attr.mmap2 = 1; /* 3.16 */
-	psample_perf_adopt(perf, attr);
-	attr = perf->attr;
-	attr.build_id = 1; /* 5.12 */
-	psample_perf_adopt(perf, attr);
+	attr->mmap = attr->comm = 1;
+	attr->mmap2 = 1; /* 3.16 */
+	if (psample_try(perf, attr))
+		attr->mmap2 = 0;
+	attr->build_id = 1; /* 5.12 */
+	if (psample_try(perf, attr))
+		attr->build_id = 0;
 }
 
 static void psample_limit_rate(struct psample_log *log,
@@ -3149,6 +3178,7 @@ static int psample_probe_event(struct psample_perf *perf, unsigned index)
 {
 	struct psample_setup *setup = perf->setup;
 	struct psample_event *event = &setup->events[index];
+	struct psample_perf_event_attr attr;
 	unsigned precision = event->precise_ip, i;
 	int error,
 		may_use_clock = !setup->count_only && psample_needs_pmu(event);
@@ -3157,9 +3187,9 @@ static int psample_probe_event(struct psample_perf *perf, unsigned index)
 		psample_limit_rate(&setup->log, event);
 	if (precision > PSAMPLE_MOST_PRECISION)
 		event->precise_ip = PSAMPLE_MOST_PRECISION;
-	while ((error = psample_try(perf, psample_event_attr(perf, index))) &&
-	       event->precise_ip)
-		event->precise_ip--;
+	attr = psample_event_attr(perf, index);
+	while ((error = psample_try(perf, &attr)) && event->precise_ip)
+		attr.precise_ip = --event->precise_ip & 3u;
 	if (!error && event->precise_ip < precision)
 		psample_say(&setup->log, PSAMPLE_DEGRADED,
 			    PSAMPLE_DIAG_LESS_PRECISE, event->name,
@@ -3183,7 +3213,7 @@ static int psample_perf_probe(struct psample_perf *perf)
 {
 	struct psample_setup *setup = perf->setup;
 	struct psample_perf_event_attr attr = perf->attr;
-	int error = psample_try(perf, attr), kernel_error;
+	int error = psample_try(perf, &attr), kernel_error;
 	unsigned i;
 
 	if (error == -EACCES || error == -EPERM)
@@ -3196,7 +3226,7 @@ static int psample_perf_probe(struct psample_perf *perf)
 					   PSAMPLE_DIAG_NO_PERF_EVENTS,
 				   "", (uint64_t)-error, 0);
 	attr.exclude_kernel = attr.exclude_hv = 0;
-	kernel_error = psample_try(perf, attr);
+	kernel_error = psample_try(perf, &attr);
 	psample_probe_features(perf);
 	for (i = 0; i < setup->nr_events && !setup->log.error; i++) {
 		struct psample_event *event = &setup->events[i];
@@ -3228,6 +3258,7 @@ enum {
 static int psample_perf_count_cpus(struct psample_perf *perf)
 {
 	struct psample_setup *setup = perf->setup;
+	struct psample_perf_event_attr idle = psample_idle_attr(perf);
 	int cpu = -1, count = 0, fd;
 	char present[256];
 
@@ -3237,8 +3268,7 @@ static int psample_perf_count_cpus(struct psample_perf *perf)
 		count = cpu + 1;
 	/* Without /sys, the kernel is asked for one after another. */
 	while (!*present &&
-	       (fd = psample_perf_event_open(perf, psample_idle_attr(perf), 0,
-					     count)) >= 0)
+	       (fd = psample_perf_event_open(perf, &idle, 0, count)) >= 0)
 		count += !close(fd);
 	setup->nr_cpus = (unsigned)count;
 	if (setup->cpus && psample_next_cpu(setup->cpus, count - 1) != -1)
@@ -3269,7 +3299,7 @@ static int psample_map_rings(struct psample_perf *perf)
 	attr.watermark = 1;
 	attr.wakeup_watermark = rings->size / 4;
 	for (; rings->count < perf->setup->nr_cpus; rings->count++) {
-		int fd = psample_perf_event_open(perf, attr, 0,
+		int fd = psample_perf_event_open(perf, &attr, 0,
 						 (int)rings->count);
 		void *page = mmap(NULL, rings->page_size + rings->size,
 				  PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -3369,8 +3399,8 @@ enum {
 
 /* attach.c. A @tid of -1 means whatever runs, and a @cpu of -1 any CPU. */
 static int psample_attach_as(struct psample_perf *perf,
-			     struct psample_perf_event_attr attr, unsigned event,
-			     int tid, int cpu)
+			     const struct psample_perf_event_attr *attr,
+			     unsigned event, int tid, int cpu)
 {
 	int fd = psample_perf_event_open(perf, attr, tid, cpu);
 	uint64_t values[5] = { 0 }; /* count, two times, ID and losses */
@@ -3398,15 +3428,19 @@ static int psample_attach_as(struct psample_perf *perf,
 	return 0;
 }
 
+static int psample_attach_event(struct psample_perf *perf, unsigned event,
+				int tid, int cpu)
+{
+	struct psample_perf_event_attr attr = psample_event_attr(perf, event);
+
+	return psample_attach_as(perf, &attr, event, tid, cpu);
+}
+
 static int psample_is_sampled(const struct psample_setup *setup, int tid,
 			      int cpu)
 {
-	int listed = setup->scope != PSAMPLE_THREADS;
-	uint32_t i;
-
-	for (i = 0; i < setup->targets.count; i++)
-		listed |= ((const int *)setup->targets.items)[i] == tid;
-	return listed &&
+	return (setup->scope != PSAMPLE_THREADS ||
+		psample_is_target(setup, (uint32_t)tid)) &&
 	       (!setup->cpus || psample_next_cpu(setup->cpus, cpu - 1) == cpu);
 }
 
@@ -3420,8 +3454,7 @@ static int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
 	for (i = 0;
 	     sampled && !error && i < setup->nr_events + perf->nr_helpers;
 	     i++) {
-		error = psample_attach_as(perf, psample_event_attr(perf, i), i,
-					  tid, cpu);
+		error = psample_attach_event(perf, i, tid, cpu);
 		if (error == -ENOENT) {
 			error = psample_say(&setup->log, PSAMPLE_DEGRADED,
 					    PSAMPLE_DIAG_CPU_LACKS_EVENT,
@@ -3431,9 +3464,7 @@ static int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
 		}
 	}
 	if (!error && !tracked)
-		error = psample_attach_as(
-			perf, psample_event_attr(perf, PSAMPLE_TRACKING),
-			PSAMPLE_TRACKING, tid, cpu);
+		error = psample_attach_event(perf, PSAMPLE_TRACKING, tid, cpu);
 	if (error == -ENODEV && sampled)
 		psample_say(&setup->log, PSAMPLE_WARNING,
 			    PSAMPLE_DIAG_CPU_OFFLINE, "", (uint64_t)cpu, 0);
@@ -3657,7 +3688,7 @@ static void psample_flush_losses(const struct psample_perf *perf, unsigned cpu)
 
 	attr.disabled = 0;
 	attr.comm = 1;
-	fd = psample_perf_event_open(perf, attr, 0, (int)cpu);
+	fd = psample_perf_event_open(perf, &attr, 0, (int)cpu);
 	ioctl(fd, PSAMPLE_PERF_EVENT_IOC_SET_OUTPUT, perf->rings.ring[cpu].fd);
 	only[cpu % 1024 / PSAMPLE_LONG_BITS] = 1UL << cpu % PSAMPLE_LONG_BITS;
 	psample_syscall(SYS_sched_getaffinity, 0L, sizeof(before), before);
@@ -3817,8 +3848,7 @@ struct psample_span {
 
 struct psample_section {
 	struct psample_span span;
-	uint64_t flags, align, entry_size;
-	uint32_t type, link, info;
+	uint32_t type, flags, link;
 	char name[32];
 };
 
@@ -3930,19 +3960,16 @@ static int psample_elf_section(struct psample_elf *elf, uint32_t index,
 	struct psample_cursor cur = psample_elf_cursor(
 		elf, elf->sections + (uint64_t)index * size, size);
 	uint8_t bytes[64];
-	const uint8_t *words = bytes + 8, *link = words + 4 * word;
+	const uint8_t *words = bytes + 8;
 	int big = elf->big_endian;
 
 	psample_get_bytes(&cur, bytes, size);
 	section->type = (uint32_t)psample_decode(bytes + 4, 4, big);
-	section->flags = psample_decode(words, word, big);
+	section->flags = (uint32_t)psample_decode(words, word, big);
 	section->span.address = psample_decode(words + word, word, big);
 	section->span.offset = psample_decode(words + 2 * word, word, big);
 	section->span.size = psample_decode(words + 3 * word, word, big);
-	section->link = (uint32_t)psample_decode(link, 4, big);
-	section->info = (uint32_t)psample_decode(link + 4, 4, big);
-	section->align = psample_decode(link + 8, word, big);
-	section->entry_size = psample_decode(link + 8 + word, word, big);
+	section->link = (uint32_t)psample_decode(words + 4 * word, 4, big);
 	if (cur.failed || index >= elf->nr_sections)
 		return -ENOENT;
 	if (elf->placement)
@@ -3989,19 +4016,19 @@ static uint8_t psample_find_build_id(struct psample_cursor *notes,
 	unsigned i;
 
 	for (i = 0; i < PSAMPLE_MAX_NOTES && psample_more(notes); i++) {
-		uint64_t name_size = psample_get(notes, 4);
-		uint64_t size = psample_get(notes, 4);
-		uint64_t type = psample_get(notes, 4);
+		uint32_t name_size = (uint32_t)psample_get(notes, 4);
+		uint32_t size = (uint32_t)psample_get(notes, 4);
+		uint32_t type = (uint32_t)psample_get(notes, 4);
 		struct psample_cursor note = *notes;
 		char name[4];
 
-		psample_skip(notes,
-			     (name_size + 3) / 4 * 4 + (size + 3) / 4 * 4);
+		psample_skip(notes, (uint64_t)name_size + size +
+					    -name_size % 4 + -size % 4);
 		if (type != PSAMPLE_NT_BUILD_ID || name_size != 4)
 			continue;
-		size = PSAMPLE_MIN(size, (uint64_t)PSAMPLE_MAX_BUILD_ID);
+		size = PSAMPLE_MIN(size, (uint32_t)PSAMPLE_MAX_BUILD_ID);
 		psample_get_bytes(&note, name, 4);
-		psample_get_bytes(&note, id, (size_t)size);
+		psample_get_bytes(&note, id, size);
 		if (!note.failed && !memcmp(name, "GNU", 4))
 			return (uint8_t)size;
 	}
@@ -4041,7 +4068,7 @@ static void psample_elf_add_load(struct psample_elf *elf,
 static void psample_elf_read_segment(struct psample_elf *elf,
 				     struct psample_cursor *cur)
 {
-	uint64_t type = psample_get(cur, 4);
+	uint32_t type = (uint32_t)psample_get(cur, 4);
 	uint64_t flags = elf->word == 8 ? psample_get(cur, 4) : 0;
 	struct psample_span span;
 
@@ -4098,8 +4125,8 @@ static void psample_elf_read_sections(struct psample_elf *elf, uint32_t names)
 static int psample_elf_read(struct psample_elf *elf)
 {
 	struct psample_cursor cur;
-	uint64_t segments, nr_segments;
-	uint32_t names;
+	uint32_t nr_segments, names;
+	uint64_t segments;
 	uint8_t ident[16];
 
 	memset(&elf->word, 0,
@@ -4118,7 +4145,7 @@ static int psample_elf_read(struct psample_elf *elf)
 	elf->sections = psample_get(&cur, elf->word);
 	elf->flags = (uint32_t)psample_get(&cur, 4);
 	psample_skip(&cur, 4);
-	nr_segments = psample_get(&cur, 2);
+	nr_segments = (uint32_t)psample_get(&cur, 2);
 	psample_skip(&cur, 2);
 	elf->nr_sections = (uint32_t)psample_get(&cur, 2);
 	names = (uint32_t)psample_get(&cur, 2);
@@ -4415,27 +4442,27 @@ static int psample_search_scan(struct psample_search *search)
 }
 
 /* Without section headers, only a hash table tells how many there are. */
-static uint64_t psample_dynsym_count(struct psample_elf *elf)
+static uint32_t psample_dynsym_count(struct psample_elf *elf)
 {
 	struct psample_cursor hash =
 		psample_elf_dynamic_at(elf, PSAMPLE_DT_HASH);
-	uint64_t buckets, unhashed, last = 0;
+	uint32_t buckets, unhashed, last = 0;
 
 	if (psample_get(&hash, 4))
-		return psample_get(&hash, 4);
+		return (uint32_t)psample_get(&hash, 4);
 	hash = psample_elf_dynamic_at(elf, PSAMPLE_DT_GNU_HASH);
 	hash.end = PSAMPLE_MIN(hash.end, hash.at + PSAMPLE_MAX_SYMBOL_TABLE);
-	buckets = psample_get(&hash, 4);
-	unhashed = psample_get(&hash, 4);
+	buckets = (uint32_t)psample_get(&hash, 4);
+	unhashed = (uint32_t)psample_get(&hash, 4);
 	psample_skip(&hash, psample_get(&hash, 4) * elf->word + 4);
 	while (buckets-- && !hash.failed) {
-		uint64_t chain = psample_get(&hash, 4);
+		uint32_t chain = (uint32_t)psample_get(&hash, 4);
 
 		last = PSAMPLE_MAX(last, chain);
 	}
 	if (last < unhashed)
 		return unhashed;
-	psample_skip(&hash, (last - unhashed) * 4);
+	psample_skip(&hash, (uint64_t)(last - unhashed) * 4);
 	while (!hash.failed && !(psample_get(&hash, 4) & 1))
 		last++;
 	return last + 1;
@@ -4461,7 +4488,8 @@ static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
 	}
 	if (!elf->nr_sections && type == PSAMPLE_SHT_DYNSYM) {
 		offset = psample_elf_dynamic_at(elf, PSAMPLE_DT_SYMTAB).at;
-		size = psample_dynsym_count(elf) * (8 + 2u * elf->word);
+		size = (uint64_t)psample_dynsym_count(elf) *
+		       (8 + 2u * elf->word);
 		table.strings =
 			psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at;
 	}
@@ -5667,6 +5695,16 @@ static int psample_take_events(struct psample_setup *setup,
 	return 0;
 }
 
+static int psample_is_target(const struct psample_setup *setup, uint32_t id)
+{
+	uint32_t i;
+
+	for (i = 0; i < setup->targets.count; i++)
+		if (((const uint32_t *)setup->targets.items)[i] == id)
+			return 1;
+	return 0;
+}
+
 /* setup.c: returns 0, or an error that it has told of. */
 static int psample_set_up(struct psample_setup *setup,
 			  const struct psample_config *config)
@@ -5675,7 +5713,7 @@ static int psample_set_up(struct psample_setup *setup,
 	const int *id = config->pids ? config->pids : config->tids;
 	size_t size = config->cpus ? strlen(config->cpus) + 1 : 0;
 
-	if (psample_config_error(config))
+	if (PSAMPLE_EMBEDDED && psample_config_error(config))
 		return psample_say(&setup->log, -EINVAL,
 				   PSAMPLE_DIAG_BAD_CONFIG,
 				   psample_config_error(config), 0, 0);
@@ -5717,13 +5755,13 @@ static int psample_set_up(struct psample_setup *setup,
 
 struct psample_tracker {
 	struct psample_stage stage;
-	struct psample_tasks tasks;
-	struct psample_modules modules;
 	struct psample_module *unknown, *kernel;
 	uint64_t lost_at;  /* when records were last lost */
 	uint64_t doubt_at; /* when they last may have been */
 	uint32_t nr_exits, nr_slices, modules_kept;
 	struct psample_frame frame;
+	struct psample_tasks tasks;
+	struct psample_modules modules;
 };
 
 /* scan.c: learns the threads and mappings of the target from /proc. */
@@ -5802,7 +5840,7 @@ static void psample_add_mapping(struct psample_tracker *tracker,
 		mapping.module = tracker->unknown;
 	}
 #ifndef PSAMPLE_CORE
-	if ((old || record->type != PSAMPLE_RECORD_MMAP) &&
+	if (PSAMPLE_WITH_RARE && (old || record->type != PSAMPLE_RECORD_MMAP) &&
 	    mapping.module->kind == PSAMPLE_KIND_ANONYMOUS)
 		psample_find_moved_text(&tracker->modules, record->pid, old,
 					&mapping);
@@ -6296,7 +6334,7 @@ static int psample_tally_take(struct psample_stage *stage,
 		*(record->outcome == 1 ?
 			  &counts->whole_stacks :
 			  &counts->incomplete_stacks) += record->count;
-	if (tally->on_sample)
+	if (PSAMPLE_EMBEDDED && tally->on_sample)
 		psample_show(stage->setup, record, tally->on_sample,
 			     tally->context);
 	return 1;
@@ -6511,8 +6549,6 @@ static void psample_tree_mark(const struct psample_tree *tree)
 
 struct psample_profile {
 	struct psample_stage stage;
-	struct psample_tree tree;
-	struct psample_naming naming;
 	int only_stacks; /* nobody will read its counts: a capture has its own
 			  */
 	/*
@@ -6522,6 +6558,8 @@ struct psample_profile {
 	uint64_t (*start_of)(void *context, struct psample_module *module,
 			     uint64_t address, uint64_t deadline);
 	void *context;
+	struct psample_naming naming;
+	struct psample_tree tree;
 };
 
 /* ---- src/lib/profile/profile.c ---- */
@@ -7035,9 +7073,11 @@ static void psample_futex(int *word, long operation, long value)
 /* A futex, so that a program without threads needs no thread library. */
 static void psample_lock(struct psample_mutex *mutex)
 {
-	int cancel_state = psample_set_cancel_state(PSAMPLE_CANCEL_DISABLE);
-	int state = PSAMPLE_HELD;
+	int state = PSAMPLE_HELD, cancel_state;
 
+	if (!PSAMPLE_EMBEDDED)
+		return;
+	cancel_state = psample_set_cancel_state(PSAMPLE_CANCEL_DISABLE);
 	while (__atomic_exchange_n(&mutex->state, state, __ATOMIC_ACQUIRE)) {
 		if (state == PSAMPLE_WANTED)
 			psample_futex(&mutex->state, PSAMPLE_FUTEX_WAIT,
@@ -7052,6 +7092,8 @@ static int psample_unlock(struct psample_mutex *mutex, int result)
 {
 	int cancel_state = mutex->cancel_state;
 
+	if (!PSAMPLE_EMBEDDED)
+		return result;
 	if (__atomic_exchange_n(&mutex->state, PSAMPLE_FREE,
 				__ATOMIC_RELEASE) == PSAMPLE_WANTED)
 		psample_futex(&mutex->state, PSAMPLE_FUTEX_WAKE, 1);
@@ -7205,7 +7247,8 @@ enum psample_header_flag {
 	PSAMPLE_FLAG_FLIGHT = 64,
 	PSAMPLE_FLAG_NO_KERNEL = 128,
 	PSAMPLE_FLAG_INTERVALS = 256,
-	PSAMPLE_FLAG_WAKERS = 512
+	PSAMPLE_FLAG_WAKERS = 512,
+	PSAMPLE_FLAG_MINI = 1024
 };
 
 /* An event's other keys are the header's. */
@@ -7334,18 +7377,18 @@ static inline int psample_trigger_fires(struct psample_trigger *trigger,
 
 /* The pipeline's members. Those that a handle goes without are NULL. */
 struct psample_parts {
-	struct psample_pipeline pipeline;
 	struct psample_books *books;
 	struct psample_tracker *tracker;
 	struct psample_tally *tally;
 	struct psample_profile *profile;
 	struct psample_capture *capture;
-	struct psample_perf perf;
 #ifndef PSAMPLE_CORE
 	struct psample_spans *spans;
 	struct psample_trigger trigger;
 	const char *tracepoints; /* their folder, if it is not the usual one */
 #endif
+	struct psample_perf perf;
+	struct psample_pipeline pipeline;
 };
 
 /* Each hook returns 0, or an error that it has told the log of. */
@@ -15347,7 +15390,7 @@ static int psample_ask_for_snapshots(struct psample_perf *perf, unsigned size)
 	attr.sample_regs_user = psample_sample_regs_user(system.machine);
 	attr.sample_stack_user = (size + 7) & ~7u;
 	attr.exclude_callchain_user = setup->stacks == PSAMPLE_STACKS_UNWIND;
-	return psample_perf_adopt(perf, attr);
+	return psample_perf_adopt(perf, &attr);
 }
 
 /*
@@ -16334,7 +16377,7 @@ static void psample_charge_wait(struct psample_waits *waits,
 	record.type = PSAMPLE_RECORD_WAIT;
 	record.state = state;
 	record.interval = interval;
-	if (waits->keeps_intervals)
+	if (PSAMPLE_WITH_WAKERS && waits->keeps_intervals)
 		psample_push(waits->stage.next, &record);
 	psample_wait_from(wait, end);
 }
@@ -16393,7 +16436,10 @@ static void psample_note_culprit(struct psample_waits *waits,
 	culprit = record->misc ? &wait->interval.waker : &wait->interval.holder;
 	culprit->pid = record->pid;
 	culprit->tid = record->tid;
-	strncpy(culprit->comm, record->comm, sizeof(culprit->comm) - 1);
+	/* It is a table's key, so nothing may follow the name. */
+	memset(culprit->comm, 0, sizeof(culprit->comm));
+	memcpy(culprit->comm, record->comm,
+	       strlen(record->comm) % sizeof(culprit->comm));
 	if (record->misc) {
 		wait->interval.cause = (enum psample_cause)record->misc;
 		wait->interval.ready = record->time;
@@ -16454,7 +16500,8 @@ static int psample_waits_take(struct psample_stage *stage,
 		psample_note_switch(waits, record);
 		break;
 	case PSAMPLE_RECORD_CULPRIT:
-		psample_note_culprit(waits, record);
+		if (PSAMPLE_WITH_WAKERS)
+			psample_note_culprit(waits, record);
 		return 0;
 	case PSAMPLE_RECORD_SAMPLE:
 		if (record->event >= stage->setup->nr_events) {
@@ -16525,7 +16572,7 @@ static void psample_ask_for_switches(struct psample_perf *perf)
 	if (!psample_is_clock(setup->events)) {
 		psample_say(&setup->log, -EINVAL, PSAMPLE_DIAG_WAITS_NEED_CLOCK,
 			    setup->events->name, 0, 0);
-	} else if (!psample_perf_adopt(perf, attr)) {
+	} else if (!psample_perf_adopt(perf, &attr)) {
 		psample_tell(&setup->log, -EOPNOTSUPP,
 			     PSAMPLE_DIAG_NO_SWITCHES);
 	} else if (setup->events->exclude_kernel) {
@@ -16663,8 +16710,9 @@ static void psample_note_fork(struct psample_wakers *wakers,
 {
 	char comm[16];
 
-	strcpy(comm,
-	       psample_name_of(wakers, record->parent_pid, record->parent_tid));
+	memcpy(comm,
+	       psample_name_of(wakers, record->parent_pid, record->parent_tid),
+	       sizeof(comm));
 	psample_see(wakers, record->tid, comm);
 }
 
@@ -16787,7 +16835,7 @@ static int psample_watch(struct psample_perf *perf, unsigned event, const char *
 	perf->setup->events[event].period = 1;
 	perf->cgroup = 0;
 	for (cpu = 0; cpu < (int)perf->setup->nr_cpus; cpu++)
-		opened |= !psample_attach_as(perf, attr, event, -1, cpu);
+		opened |= !psample_attach_as(perf, &attr, event, -1, cpu);
 	perf->cgroup = cgroup;
 	return opened;
 }
@@ -18137,9 +18185,6 @@ struct psample_galois {
 };
 
 struct psample_armor {
-	struct psample_galois field;
-	uint8_t payload[PSAMPLE_ARMOR_PAYLOAD];
-	uint8_t repairs[PSAMPLE_ARMOR_REPAIRS][PSAMPLE_ARMOR_PAYLOAD];
 	uint64_t total; /* bytes taken */
 	uint32_t id;
 	uint32_t number;      /* of the last data line */
@@ -18148,6 +18193,9 @@ struct psample_armor {
 	uint32_t next_repair;
 	uint32_t ends_due;
 	int closing; /* the group takes no more */
+	struct psample_galois field;
+	uint8_t payload[PSAMPLE_ARMOR_PAYLOAD];
+	uint8_t repairs[PSAMPLE_ARMOR_REPAIRS][PSAMPLE_ARMOR_PAYLOAD];
 };
 
 /* In microseconds. A console's lets most times take one byte of a slow line. */
@@ -18477,9 +18525,9 @@ struct psample_epoch {
 
 /* A slice, open or frozen. */
 struct psample_slice {
-	struct psample_tallies counts;
-	struct psample_array intervals;
 	uint64_t stats[PSAMPLE_NR_STATS];
+	struct psample_array intervals;
+	struct psample_tallies counts;
 };
 
 /* The job of writing a frozen slice. */
@@ -18491,8 +18539,8 @@ struct psample_slice_job {
 	int name_all;			 /* afterwards */
 	uint32_t sorted, written;	 /* counts */
 	uint32_t intervals, last_end;	 /* visits to them; in the open chunk */
-	const struct psample_kept_interval *slots[PSAMPLE_INTERVAL_SLOTS];
 	struct psample_slice slice;
+	const struct psample_kept_interval *slots[PSAMPLE_INTERVAL_SLOTS];
 };
 
 /* The job of naming frames, a module at a time. */
@@ -18517,7 +18565,7 @@ struct psample_capture {
 	unsigned flags; /* the header's */
 	int stopped, write_error;
 	int blocked; /* the write callback has not taken everything */
-	int streaming, saving;
+	int streaming, saving, epoch_is_ending;
 	int patient;			  /* its polls hold up nobody */
 	int paced;			  /* for a console at 115200 baud */
 	struct psample_chunk *saved;	  /* the last that a save has taken */
@@ -18525,11 +18573,10 @@ struct psample_capture {
 	struct psample_table span_names;  /* their IDs hold for every epoch */
 	struct psample_epoch epoch;
 	struct psample_names_job names;
+	uint64_t totals[PSAMPLE_NR_STATS];
 	struct psample_slice slice;
 	struct psample_slice_job job;
 	struct psample_tree old_tree; /* of an epoch that is ending */
-	int epoch_is_ending;
-	uint64_t totals[PSAMPLE_NR_STATS];
 	char title[512];
 	struct psample_writer writer;
 	struct psample_output output;
@@ -19033,10 +19080,10 @@ static uint32_t psample_span_id(struct psample_capture *capture, const char *nam
 {
 	struct psample_table *names = &capture->span_names;
 
-	return !name ? 0 :
+	return !PSAMPLE_WITH_SPANS || !name ? 0 :
 	       names->array.count < PSAMPLE_MAX_SPAN_NAMES ?
-		       psample_table_add(names, &name) :
-		       psample_table_find(names, &name);
+					      psample_table_add(names, &name) :
+					      psample_table_find(names, &name);
 }
 
 static uint32_t psample_culprit_id(struct psample_tree *tree,
@@ -20142,7 +20189,7 @@ static int psample_prepare_optional(struct psample_parts *parts,
 {
 	struct psample_setup *setup = &parts->pipeline.setup;
 
-	if (psample_left_out(config))
+	if (PSAMPLE_EMBEDDED && psample_left_out(config))
 		return psample_say(&setup->log, -EOPNOTSUPP,
 				   PSAMPLE_DIAG_LEFT_OUT,
 				   psample_left_out(config), 0, 0);
@@ -20175,7 +20222,7 @@ static void psample_add_guards(struct psample_perf *perf,
 		psample_guard_hotplug(perf);
 	else
 		psample_guard_causes(books);
-	if (psample_needs_pmu(setup->events))
+	if (PSAMPLE_WITH_RARE && psample_needs_pmu(setup->events))
 		psample_guard_pmu(perf, books);
 }
 
@@ -20183,12 +20230,14 @@ static void psample_add_off_cpu(struct psample_parts *parts)
 {
 	struct psample_capture *capture = parts->capture;
 	struct psample_perf *perf = &parts->perf;
-	const char *folder = parts->tracepoints ? parts->tracepoints :
-						  psample_tracepoints();
-	int timeline = perf->setup && capture &&
+	int timeline = PSAMPLE_WITH_WAKERS && perf->setup && capture &&
 		       capture->flags & PSAMPLE_FLAG_TIMELINE;
-	int traced = perf->setup &&
-		     psample_add_wakers(parts->tracker, perf, folder, timeline);
+	int traced = PSAMPLE_WITH_WAKERS && perf->setup &&
+		     psample_add_wakers(parts->tracker, perf,
+					parts->tracepoints ?
+						parts->tracepoints :
+						psample_tracepoints(),
+					timeline);
 
 	psample_add_sleepers(parts->tracker, perf->attr.sample_stack_user);
 	psample_add_waits(parts->tracker, timeline);
@@ -20289,7 +20338,7 @@ static int psample_add_stages(struct psample_parts *parts,
 #ifndef PSAMPLE_CORE
 	psample_add_optional(parts);
 #endif
-	if (setup->scope == PSAMPLE_SELF)
+	if (PSAMPLE_EMBEDDED && setup->scope == PSAMPLE_SELF)
 		psample_add_stage(setup, PSAMPLE_AT_BOOKS, psample_keep_own,
 				  sizeof(struct psample_stage));
 	return setup->log.error;
@@ -20356,7 +20405,7 @@ static struct psample *psample_allocate(const struct psample_config *config,
 	};
 	struct psample *ps;
 
-	if (config->block && config->memory)
+	if (PSAMPLE_EMBEDDED && config->block && config->memory)
 		psample_memory_use_block(&memory, config->block,
 					 config->memory);
 	if (!memory.limit)
@@ -20635,7 +20684,7 @@ void psample_close(struct psample *ps)
 		return;
 	psample_lock(&uncancelled);
 	source = ps->parts.pipeline.source;
-	in_child = ps->pid != (uint32_t)getpid();
+	in_child = PSAMPLE_EMBEDDED && ps->pid != (uint32_t)getpid();
 	if (!in_child && ps->parts.pipeline.phase != PSAMPLE_NEW)
 		psample_finish(ps);
 	psample_waiter_close(&ps->waiter);

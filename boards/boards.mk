@@ -27,7 +27,7 @@ ifeq ($(origin BOARD),command line)
 ifeq ($(MINI),1)
 BINARY := build/$(BOARD)/psample-mini
 BINARY_SOURCES := $(MINI_SOURCES)
-BINARY_FLAGS := $(BASE_FLAGS) -DBUILD_MINI -DPSAMPLE_NO_SPANS
+BINARY_FLAGS := $(MINI_FLAGS)
 else ifneq ($(filter 1,$(HOST) $(DESK)),)
 # DESK=1 is its older name.
 BINARY := build/$(BOARD)/psample-$(if $(filter 1,$(DESK)),desk,host)
@@ -36,7 +36,7 @@ BINARY_FLAGS := $(HOST_FLAGS) $(BOARD_TABLE)
 else
 BINARY := build/$(BOARD)/psample
 BINARY_SOURCES := $(BOARD_SOURCES)
-BINARY_FLAGS := $(BASE_FLAGS) -DBUILD_BOARD
+BINARY_FLAGS := $(BOARD_FLAGS)
 endif
 
 # The flags of the user's choice come last, and so win.
@@ -61,13 +61,20 @@ else ifdef TRIPLE
 BINARY_CC := boards/cc $(BOARD)
 # boards/libc has smaller versions of the largest pieces of musl that we use.
 LIBC_SOURCES := $(sort $(wildcard boards/libc/*.c))
+ifeq ($(MINI),1)
+# Even unused, it would bring in what flushes stdio at the exit.
+LIBC_SOURCES := $(filter-out %/vfprintf.c,$(LIBC_SOURCES))
+endif
 BINARY_SOURCES += $(BINARY).libc.o
 # Even under -Os, these passes spend size on speed.
 BINARY_FLAGS += -fno-move-loop-invariants -fno-tree-loop-optimize \
 	-fno-caller-saves -fno-tree-dominator-opts -fno-thread-jumps \
-	-fno-shrink-wrap $(shell sed -n 's/^size_flags = //p' boards/$(BOARD).board)
+	-fno-shrink-wrap -fno-tree-sra \
+	$(shell sed -n 's/^size_flags = //p' boards/$(BOARD).board)
 # RELRO, a separate code segment and page-aligned data would each pad the file.
 BINARY_FLAGS += -Wl,-z,norelro,-z,noseparate-code,-z,common-page-size=16
+# Nothing has a constructor, so the C library's own start is enough.
+BINARY_FLAGS += -nostartfiles -l:crt1.o
 BINARY_FLAGS += -flto -flto-partition=one \
 	-fno-function-sections -fno-data-sections -fmerge-all-constants
 else

@@ -53,8 +53,8 @@ STRICT_FLAGS := -Werror -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
 strict: ## check the source with gcc and clang, strict warnings as errors
 	@gcc $(HOST_FLAGS) $(STRICT_FLAGS) $(HOST_SOURCES)
 	@clang $(HOST_FLAGS) $(STRICT_FLAGS) $(HOST_SOURCES)
-	@clang $(BASE_FLAGS) -DBUILD_BOARD $(STRICT_FLAGS) $(BOARD_SOURCES)
-	@clang $(BASE_FLAGS) -DBUILD_MINI $(STRICT_FLAGS) $(MINI_SOURCES)
+	@clang $(BOARD_FLAGS) $(STRICT_FLAGS) $(BOARD_SOURCES)
+	@clang $(MINI_FLAGS) $(STRICT_FLAGS) $(MINI_SOURCES)
 
 include tests/fuzz/fuzz.mk
 -include $(UNIT_TESTS:=.d) $(OUT)/table.d

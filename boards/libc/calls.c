@@ -1,5 +1,6 @@
 /* System calls whose wrappers in musl are large, or fail on some kernels. */
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -9,16 +10,33 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* POSIX's _Fork() leaves out the locks and handlers that only threads need. */
+#ifdef SYS_fcntl64
+#define SYS_FCNTL SYS_fcntl64
+#else
+#define SYS_FCNTL SYS_fcntl
+#endif
+
+/* psample has one thread, so the child finds no lock held. */
 pid_t fork(void)
 {
-	return _Fork();
+	return (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+}
+
+/* libgcc calls this at a division by zero. */
+int raise(int signal)
+{
+	return kill(getpid(), signal);
 }
 
 /* musl's can stop all other threads, for kernels before 2.6.36. */
 int setrlimit(int resource, const struct rlimit *limit)
 {
 	return prlimit(0, resource, limit, NULL);
+}
+
+int getrlimit(int resource, struct rlimit *limit)
+{
+	return prlimit(0, resource, NULL, limit);
 }
 
 /* musl's converts the times in sound, video and socket requests. */
@@ -31,6 +49,51 @@ int ioctl(int fd, int request, ...)
 	argument = va_arg(args, void *);
 	va_end(args);
 	return (int)syscall(SYS_ioctl, fd, request, argument);
+}
+
+/* musl's versions of these serve older kernels, or guard their stacks. */
+
+int fcntl(int fd, int command, ...)
+{
+	va_list args;
+	long argument;
+
+	va_start(args, command);
+	argument = va_arg(args, long);
+	va_end(args);
+	return (int)syscall(SYS_FCNTL, fd, command, argument);
+}
+
+/* The kernel ignores the mode unless a file is created. */
+int open(const char *path, int flags, ...)
+{
+	va_list args;
+	mode_t mode;
+
+	va_start(args, flags);
+	mode = va_arg(args, mode_t);
+	va_end(args);
+	return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_LARGEFILE,
+			    mode);
+}
+
+int pipe2(int ends[2], int flags)
+{
+	return (int)syscall(SYS_pipe2, ends, flags);
+}
+
+pid_t tcgetpgrp(int fd)
+{
+	pid_t group;
+
+	return ioctl(fd, TIOCGPGRP, &group) ? -1 : group;
+}
+
+int isatty(int fd)
+{
+	struct winsize size;
+
+	return !ioctl(fd, TIOCGWINSZ, &size);
 }
 
 #ifdef SYS_ppoll_time64

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
 	GRAIN = 16,
@@ -108,7 +110,8 @@ void *realloc(void *pointer, size_t size)
 		return malloc(size);
 	block--;
 	if (block->bytes > LARGEST_SMALL && bytes > LARGEST_SMALL) {
-		block = mremap(block, block->bytes, bytes, MREMAP_MAYMOVE);
+		block = (struct block *)syscall(SYS_mremap, block, block->bytes,
+						bytes, MREMAP_MAYMOVE);
 		if (block == MAP_FAILED)
 			return NULL;
 		block->bytes = bytes;

@@ -3,160 +3,200 @@
 #include "lib/base/format.h"
 #include "outcomes.h"
 
-/* Only reports give the names, and the mini build has none, nor --ptrace. */
-#ifdef BUILD_MINI
-#define NAME(name) NULL
-#else
-#define NAME(name) name
-#endif
+static const char *const names[] = {
+	[PSAMPLE_DIAG_NO_MEMORY] = "no-memory",
+	[PSAMPLE_DIAG_UNKNOWN_EVENT] = "unknown-event",
+	[PSAMPLE_DIAG_BAD_TERM] = "bad-term",
+	[PSAMPLE_DIAG_EXTRA_EVENT] = "extra-event",
+	[PSAMPLE_DIAG_NO_TRACEFS] = "no-tracefs",
+	[PSAMPLE_DIAG_NO_PERF_EVENTS] = "no-perf-events",
+	[PSAMPLE_DIAG_FORBIDDEN] = "forbidden",
+	[PSAMPLE_DIAG_NO_KERNEL] = "no-kernel",
+	[PSAMPLE_DIAG_EVENT_REFUSED] = "event-refused",
+	[PSAMPLE_DIAG_NO_PMU] = "no-pmu",
+	[PSAMPLE_DIAG_LESS_PRECISE] = "less-precise",
+	[PSAMPLE_DIAG_TICK_BOUND] = "tick-bound",
+	[PSAMPLE_DIAG_RATE_LOWERED] = "rate-lowered",
+	[PSAMPLE_DIAG_BAD_CPUS] = "bad-cpus",
+	[PSAMPLE_DIAG_CPU_OFFLINE] = "cpu-offline",
+	[PSAMPLE_DIAG_CPU_LACKS_EVENT] = "cpu-lacks-event",
+	[PSAMPLE_DIAG_RINGS_RAISED] = "rings-raised",
+	[PSAMPLE_DIAG_RINGS_TOO_LARGE] = "rings-too-large",
+	[PSAMPLE_DIAG_LOCKED_MEMORY] = "locked-memory",
+	[PSAMPLE_DIAG_CALL_FAILED] = "call-failed",
+	[PSAMPLE_DIAG_NO_FILES] = "no-files",
+	[PSAMPLE_DIAG_NO_TARGET] = "no-target",
+	[PSAMPLE_DIAG_TARGET_FORBIDDEN] = "target-forbidden",
+	[PSAMPLE_DIAG_CPUS_FORBIDDEN] = "cpus-forbidden",
+	[PSAMPLE_DIAG_NO_PROC] = "no-proc",
+	[PSAMPLE_DIAG_TASKS_FULL] = "tasks-full",
+	[PSAMPLE_DIAG_PROFILE_FULL] = "profile-full",
+	[PSAMPLE_DIAG_NAMES_FULL] = "names-full",
+	[PSAMPLE_DIAG_LOST] = "lost",
+	[PSAMPLE_DIAG_THROTTLED] = "throttled",
+	[PSAMPLE_DIAG_UNSAMPLED] = "unsampled",
+	[PSAMPLE_DIAG_TOO_BRIEF] = "too-brief",
+	[PSAMPLE_DIAG_TOO_FEW_EVENTS] = "too-few-events",
+	[PSAMPLE_DIAG_SHORT_TASKS] = "short-tasks",
+	[PSAMPLE_DIAG_SETUID] = "setuid",
+	[PSAMPLE_DIAG_NO_STACK_COPIES] = "no-stack-copies",
+	[PSAMPLE_DIAG_STACKS_SHORT] = "stacks-short",
+	[PSAMPLE_DIAG_KERNEL_HIDDEN] = "kernel-hidden",
+	[PSAMPLE_DIAG_NO_KALLSYMS] = "no-kallsyms",
+	[PSAMPLE_DIAG_JIT_MAP_IGNORED] = "jit-map-ignored",
+	[PSAMPLE_DIAG_WAITS_NEED_CLOCK] = "waits-need-clock",
+	[PSAMPLE_DIAG_NO_SWITCHES] = "no-switches",
+	[PSAMPLE_DIAG_NO_WAIT_STACKS] = "no-wait-stacks",
+	[PSAMPLE_DIAG_NO_PREEMPTION] = "no-preemption",
+	[PSAMPLE_DIAG_WINDOW_SHORT] = "window-short",
+	[PSAMPLE_DIAG_WRITE_FAILED] = "write-failed",
+	[PSAMPLE_DIAG_CAPTURE_FULL] = "capture-full",
+	[PSAMPLE_DIAG_THINNED] = "walks-thinned",
+	[PSAMPLE_DIAG_LINE_SLOW] = "line-thinned",
+	[PSAMPLE_DIAG_OVERWEIGHT] = "overweight",
+	[PSAMPLE_DIAG_CPU_UNPLUGGED] = "cpu-unplugged",
+	[PSAMPLE_DIAG_LEFT_OUT] = "left-out",
+	[PSAMPLE_DIAG_BAD_CONFIG] = "bad-config",
+	[PSAMPLE_DIAG_ATTACH_RACE] = "attach-race",
+	[PSAMPLE_DIAG_PMU_SILENT] = "pmu-silent",
+	[PSAMPLE_DIAG_NO_WAKERS] = "no-wakers",
+	[PSAMPLE_DIAG_SPANS_DROPPED] = "spans-dropped",
+	[DIAG_PTRACE_BLIND] = "ptrace-blind",
+	[DIAG_PTRACE_FORBIDDEN] = "ptrace-forbidden",
+	[DIAG_PTRACE_NEEDS_PROC] = "ptrace-needs-proc",
+	[DIAG_ALREADY_TRACED] = "already-traced",
+	[DIAG_TRACE_FORBIDDEN] = "trace-forbidden",
+	[DIAG_TRACE_REFUSED] = "trace-refused",
+	[DIAG_BETWEEN_LOOKS] = "between-looks",
+	[DIAG_STOPS_LATE] = "stops-late",
+	[DIAG_CGROUP_REFUSED] = "cgroup-refused",
+	[DIAG_CALLS_INTERRUPTED] = "calls-interrupted",
+};
 
 /* In the text, $s, $a and $b stand for the diagnostic's arguments. */
-static const struct cause {
-	unsigned code;
-	const char *name, *text;
-} causes[] = {
-	{ PSAMPLE_DIAG_NO_MEMORY, NAME("no-memory"),
-	  "too little memory to start" },
-	{ PSAMPLE_DIAG_LEFT_OUT, NAME("left-out"),
-	  "this psample was built with $s" },
-	{ PSAMPLE_DIAG_BAD_CONFIG, NAME("bad-config"), "give $s" },
-	{ PSAMPLE_DIAG_UNKNOWN_EVENT, NAME("unknown-event"),
-	  "there is no event '$s'" },
-	{ PSAMPLE_DIAG_BAD_TERM, NAME("bad-term"),
-	  "'$s' has an unknown modifier or a bad term" },
-	{ PSAMPLE_DIAG_EXTRA_EVENT, NAME("extra-event"),
-	  "'$s' is one event too many" },
-	{ PSAMPLE_DIAG_NO_TRACEFS, NAME("no-tracefs"),
-	  "'$s' is no built-in event, and tracepoints cannot be read" },
-	{ PSAMPLE_DIAG_NO_PERF_EVENTS, NAME("no-perf-events"),
-	  "this kernel has no perf events (error $a)" },
-	{ PSAMPLE_DIAG_FORBIDDEN, NAME("forbidden"),
-	  "perf events are forbidden (kernel.perf_event_paranoid is $a)" },
-	{ PSAMPLE_DIAG_NO_KERNEL, NAME("no-kernel"),
-	  "kernel time is left out: kernel.perf_event_paranoid is $a" },
-	{ PSAMPLE_DIAG_EVENT_REFUSED, NAME("event-refused"),
-	  "$s is not available here (error $a)" },
-	{ PSAMPLE_DIAG_NO_PMU, NAME("no-pmu"),
-	  "no PMU here can sample $s, so cpu-clock is used instead: the profile shows time, not that event" },
-	{ PSAMPLE_DIAG_LESS_PRECISE, NAME("less-precise"),
-	  "$s is sampled with precision $a, the most that this PMU has" },
-	{ PSAMPLE_DIAG_TICK_BOUND, NAME("tick-bound"),
-	  "samples are bound to the kernel's $a Hz tick, so periodic work may be missed or overcounted" },
-	{ PSAMPLE_DIAG_RATE_LOWERED, NAME("rate-lowered"),
-	  "the rate is lowered from $a to $b Hz, the most that $s allows" },
-	{ PSAMPLE_DIAG_BAD_CPUS, NAME("bad-cpus"),
-	  "'$s' is not a list of CPUs here" },
-	{ PSAMPLE_DIAG_CPU_OFFLINE, NAME("cpu-offline"),
-	  "CPU $a is offline for now" },
-	{ PSAMPLE_DIAG_CPU_LACKS_EVENT, NAME("cpu-lacks-event"),
-	  "CPU $a is left out: it has no PMU for $s" },
-	{ PSAMPLE_DIAG_RINGS_RAISED, NAME("rings-raised"),
-	  "the rings are raised to $a pages, to hold a sample" },
-	{ PSAMPLE_DIAG_RINGS_TOO_LARGE, NAME("rings-too-large"),
-	  "the rings alone need $a KiB" },
-	{ PSAMPLE_DIAG_LOCKED_MEMORY, NAME("locked-memory"),
-	  "locked memory is short, so rings of $a KiB $s" },
-	{ PSAMPLE_DIAG_CALL_FAILED, NAME("call-failed"),
-	  "$s failed (error $a)" },
-	{ PSAMPLE_DIAG_NO_FILES, NAME("no-files"),
-	  "too many open files, at one for each event, thread and CPU" },
-	{ PSAMPLE_DIAG_NO_TARGET, NAME("no-target"),
-	  "there is no running $s $a" },
-	{ PSAMPLE_DIAG_TARGET_FORBIDDEN, NAME("target-forbidden"),
-	  "no permission to watch $s $a" },
-	{ PSAMPLE_DIAG_CPUS_FORBIDDEN, NAME("cpus-forbidden"),
-	  "no permission to watch whole CPUs: kernel.perf_event_paranoid is $a" },
-	{ PSAMPLE_DIAG_ATTACH_RACE, NAME("attach-race"),
-	  "threads start so fast that some may be counted twice" },
-	{ PSAMPLE_DIAG_NO_PROC, NAME("no-proc"),
-	  "without /proc, threads and code from before the run stay unknown" },
-	{ PSAMPLE_DIAG_TASKS_FULL, NAME("tasks-full"),
-	  "some tasks or mappings found no memory, so their samples are [other] or [unknown]" },
-	{ PSAMPLE_DIAG_PROFILE_FULL, NAME("profile-full"),
-	  "the profile is full, so some samples go to [other]" },
-	{ PSAMPLE_DIAG_NAMES_FULL, NAME("names-full"),
-	  "no memory is left, so some names are missing" },
-	{ PSAMPLE_DIAG_LOST, NAME("lost"),
-	  "$a records, of samples or of mappings, were lost: a ring filled before it was read" },
-	{ PSAMPLE_DIAG_THROTTLED, NAME("throttled"),
-	  "the kernel throttled sampling $a times" },
-	{ PSAMPLE_DIAG_UNSAMPLED, NAME("unsampled"),
-	  "$a% of the $b samples due for $s are missing, by the kernel's own count" },
-	{ PSAMPLE_DIAG_TOO_BRIEF, NAME("too-brief"),
-	  "no samples: the target ran for $a us$s" },
-	{ PSAMPLE_DIAG_TOO_FEW_EVENTS, NAME("too-few-events"),
-	  "no samples: $s happened $a times" },
-	{ PSAMPLE_DIAG_SHORT_TASKS, NAME("short-tasks"),
-	  "$a% of the $b samples due for $s are missing: many tasks ran for less than a sampling period" },
-	{ PSAMPLE_DIAG_SETUID, NAME("setuid"),
-	  "$a% of the $b samples due for $s are missing: a setuid program ran, and the kernel stopped sampling it" },
-	{ PSAMPLE_DIAG_PMU_SILENT, NAME("pmu-silent"),
-	  "the PMU never interrupts for $s on CPU $a, so cpu-clock is used from here on" },
-	{ PSAMPLE_DIAG_NO_STACK_COPIES, NAME("no-stack-copies"),
-	  "this kernel cannot copy registers and stacks, so only its own frame-pointer walk is used" },
-	{ PSAMPLE_DIAG_STACKS_SHORT, NAME("stacks-short"),
-	  "$b% of stacks stop short: " },
-	{ PSAMPLE_DIAG_KERNEL_HIDDEN, NAME("kernel-hidden"),
-	  "kernel addresses are hidden, so all of them are one [kernel]" },
-	{ PSAMPLE_DIAG_NO_KALLSYMS, NAME("no-kallsyms"),
-	  "without /proc/kallsyms the kernel's functions have no names" },
-	{ PSAMPLE_DIAG_JIT_MAP_IGNORED, NAME("jit-map-ignored"),
-	  "/tmp/perf-$a.map is ignored" },
-	{ PSAMPLE_DIAG_WAITS_NEED_CLOCK, NAME("waits-need-clock"),
-	  "off-CPU time cannot be added to $s" },
-	{ PSAMPLE_DIAG_NO_SWITCHES, NAME("no-switches"),
-	  "off-CPU time needs the switch records of Linux 4.3" },
-	{ PSAMPLE_DIAG_NO_WAIT_STACKS, NAME("no-wait-stacks"),
-	  "without kernel samples, each thread's waiting time is measured, but not where it waited" },
-	{ PSAMPLE_DIAG_NO_PREEMPTION, NAME("no-preemption"),
-	  "before Linux 4.17, waiting for a CPU is counted as blocked" },
-	{ PSAMPLE_DIAG_NO_WAKERS, NAME("no-wakers"),
-	  "wake-ups are not traced; that takes root, CONFIG_EVENT_TRACING, and no container" },
-	{ PSAMPLE_DIAG_SPANS_DROPPED, NAME("spans-dropped"),
-	  "spans were dropped" },
-	{ PSAMPLE_DIAG_WINDOW_SHORT, NAME("window-short"),
-	  "the flight recording is shorter than was asked for" },
-	{ PSAMPLE_DIAG_WRITE_FAILED, NAME("write-failed"),
-	  "the capture cannot be written (error $a), so it ends here" },
-	{ PSAMPLE_DIAG_CAPTURE_FULL, NAME("capture-full"),
-	  "no memory is left, so the capture ends here" },
-	{ PSAMPLE_DIAG_THINNED, NAME("walks-thinned"),
-	  "walks fell behind, so $a samples took the stack of one just before" },
-	{ PSAMPLE_DIAG_LINE_SLOW, NAME("line-thinned"),
-	  "to keep up with 115200 baud, $a samples took the stack of one just before; a file keeps all" },
-	{ PSAMPLE_DIAG_OVERWEIGHT, NAME("overweight"),
-	  "the samples of $s weigh $a% of what happened, so shares are off; give it a fixed /period=N/" },
-	{ PSAMPLE_DIAG_CPU_UNPLUGGED, NAME("cpu-unplugged"),
-	  "CPU $a went offline; it is picked up within seconds of its return" },
-#ifndef BUILD_MINI
-	{ DIAG_PTRACE_BLIND, NAME("ptrace-blind"),
-	  "ptrace cannot see the kernel, whose time goes to its caller; each sample stops a thread briefly, and can cut a system call short" },
-	{ DIAG_PTRACE_FORBIDDEN, NAME("ptrace-forbidden"),
-	  "ptrace cannot be used here" },
-	{ DIAG_PTRACE_NEEDS_PROC, NAME("ptrace-needs-proc"),
-	  "--ptrace needs /proc" },
-	{ DIAG_ALREADY_TRACED, NAME("already-traced"),
-	  "task $a is traced by process $b already" },
-	{ DIAG_TRACE_FORBIDDEN, NAME("trace-forbidden"),
-	  "no permission to trace task $a" },
-	{ DIAG_TRACE_REFUSED, NAME("trace-refused"),
-	  "$a% of the $b samples due for $s are missing: tracing was refused" },
-	{ DIAG_BETWEEN_LOOKS, NAME("between-looks"),
-	  "$a% of the $b samples due for $s are missing: threads ran between samples, or were short-lived" },
-	{ DIAG_STOPS_LATE, NAME("stops-late"),
-	  "$a samples came from only $b stops, as those were late" },
-	{ DIAG_CGROUP_REFUSED, NAME("cgroup-refused"),
-	  "the kernel will not watch that cgroup, so only its own $a processes and their children are followed" },
-	{ DIAG_CALLS_INTERRUPTED, NAME("calls-interrupted"),
-	  "stops made up to $a system calls fail with EINTR" },
+static const char *const causes[] = {
+	[PSAMPLE_DIAG_NO_MEMORY] = "too little memory to start",
+	[PSAMPLE_DIAG_UNKNOWN_EVENT] = "there is no event '$s'",
+	[PSAMPLE_DIAG_BAD_TERM] = "'$s' has an unknown modifier or a bad term",
+	[PSAMPLE_DIAG_EXTRA_EVENT] = "'$s' is one event too many",
+	[PSAMPLE_DIAG_NO_TRACEFS] =
+		"'$s' is no built-in event, and tracepoints cannot be read",
+	[PSAMPLE_DIAG_NO_PERF_EVENTS] =
+		"this kernel has no perf events (error $a)",
+	[PSAMPLE_DIAG_FORBIDDEN] =
+		"perf events are forbidden (kernel.perf_event_paranoid is $a)",
+	[PSAMPLE_DIAG_NO_KERNEL] =
+		"kernel time is left out: kernel.perf_event_paranoid is $a",
+	[PSAMPLE_DIAG_EVENT_REFUSED] = "$s is not available here (error $a)",
+	[PSAMPLE_DIAG_NO_PMU] =
+		"no PMU here can sample $s, so cpu-clock is used instead: the profile shows time, not that event",
+	[PSAMPLE_DIAG_LESS_PRECISE] =
+		"$s is sampled with precision $a, the most that this PMU has",
+	[PSAMPLE_DIAG_TICK_BOUND] =
+		"samples are bound to the kernel's $a Hz tick, so periodic work may be missed or overcounted",
+	[PSAMPLE_DIAG_RATE_LOWERED] =
+		"the rate is lowered from $a to $b Hz, the most that $s allows",
+	[PSAMPLE_DIAG_BAD_CPUS] = "'$s' is not a list of CPUs here",
+	[PSAMPLE_DIAG_CPU_OFFLINE] = "CPU $a is offline for now",
+	[PSAMPLE_DIAG_CPU_LACKS_EVENT] =
+		"CPU $a is left out: it has no PMU for $s",
+	[PSAMPLE_DIAG_RINGS_RAISED] =
+		"the rings are raised to $a pages, to hold a sample",
+	[PSAMPLE_DIAG_RINGS_TOO_LARGE] = "the rings alone need $a KiB",
+	[PSAMPLE_DIAG_LOCKED_MEMORY] =
+		"locked memory is short, so rings of $a KiB $s",
+	[PSAMPLE_DIAG_CALL_FAILED] = "$s failed (error $a)",
+	[PSAMPLE_DIAG_NO_FILES] =
+		"too many open files, at one for each event, thread and CPU",
+	[PSAMPLE_DIAG_NO_TARGET] = "there is no running $s $a",
+	[PSAMPLE_DIAG_TARGET_FORBIDDEN] = "no permission to watch $s $a",
+	[PSAMPLE_DIAG_CPUS_FORBIDDEN] =
+		"no permission to watch whole CPUs: kernel.perf_event_paranoid is $a",
+	[PSAMPLE_DIAG_NO_PROC] =
+		"without /proc, threads and code from before the run stay unknown",
+	[PSAMPLE_DIAG_TASKS_FULL] =
+		"some tasks or mappings found no memory, so their samples are [other] or [unknown]",
+	[PSAMPLE_DIAG_PROFILE_FULL] =
+		"the profile is full, so some samples go to [other]",
+	[PSAMPLE_DIAG_NAMES_FULL] =
+		"no memory is left, so some names are missing",
+	[PSAMPLE_DIAG_LOST] =
+		"$a records, of samples or of mappings, were lost: a ring filled before it was read",
+	[PSAMPLE_DIAG_THROTTLED] = "the kernel throttled sampling $a times",
+	[PSAMPLE_DIAG_UNSAMPLED] =
+		"$a% of the $b samples due for $s are missing, by the kernel's own count",
+	[PSAMPLE_DIAG_TOO_BRIEF] = "no samples: the target ran for $a us$s",
+	[PSAMPLE_DIAG_TOO_FEW_EVENTS] = "no samples: $s happened $a times",
+	[PSAMPLE_DIAG_SHORT_TASKS] =
+		"$a% of the $b samples due for $s are missing: many tasks ran for less than a sampling period",
+	[PSAMPLE_DIAG_SETUID] =
+		"$a% of the $b samples due for $s are missing: a setuid program ran, and the kernel stopped sampling it",
+	[PSAMPLE_DIAG_NO_STACK_COPIES] =
+		"this kernel cannot copy registers and stacks, so only its own frame-pointer walk is used",
+	[PSAMPLE_DIAG_STACKS_SHORT] = "$b% of stacks stop short: ",
+	[PSAMPLE_DIAG_KERNEL_HIDDEN] =
+		"kernel addresses are hidden, so all of them are one [kernel]",
+	[PSAMPLE_DIAG_NO_KALLSYMS] =
+		"without /proc/kallsyms the kernel's functions have no names",
+	[PSAMPLE_DIAG_JIT_MAP_IGNORED] = "/tmp/perf-$a.map is ignored",
+	[PSAMPLE_DIAG_WAITS_NEED_CLOCK] = "off-CPU time cannot be added to $s",
+	[PSAMPLE_DIAG_NO_SWITCHES] =
+		"off-CPU time needs the switch records of Linux 4.3",
+	[PSAMPLE_DIAG_NO_WAIT_STACKS] =
+		"without kernel samples, each thread's waiting time is measured, but not where it waited",
+	[PSAMPLE_DIAG_NO_PREEMPTION] =
+		"before Linux 4.17, waiting for a CPU is counted as blocked",
+	[PSAMPLE_DIAG_WINDOW_SHORT] =
+		"the flight recording is shorter than was asked for",
+	[PSAMPLE_DIAG_WRITE_FAILED] =
+		"the capture cannot be written (error $a), so it ends here",
+	[PSAMPLE_DIAG_CAPTURE_FULL] =
+		"no memory is left, so the capture ends here",
+	[PSAMPLE_DIAG_THINNED] =
+		"walks fell behind, so $a samples took the stack of one just before",
+	[PSAMPLE_DIAG_LINE_SLOW] =
+		"to keep up with 115200 baud, $a samples took the stack of one just before; a file keeps all",
+	[PSAMPLE_DIAG_OVERWEIGHT] =
+		"the samples of $s weigh $a% of what happened, so shares are off; give it a fixed /period=N/",
+	[PSAMPLE_DIAG_CPU_UNPLUGGED] =
+		"CPU $a went offline; it is picked up within seconds of its return",
+#ifdef BUILD_MINI
+	[PSAMPLE_DIAG_NO_WAKERS] =
+		"this build counts a woken thread's wait for a CPU as blocked, and keeps nothing for --stalls; use the board build for those",
+#else
+	[PSAMPLE_DIAG_LEFT_OUT] = "this psample was built with $s",
+	[PSAMPLE_DIAG_BAD_CONFIG] = "give $s",
+	[PSAMPLE_DIAG_ATTACH_RACE] =
+		"threads start so fast that some may be counted twice",
+	[PSAMPLE_DIAG_PMU_SILENT] =
+		"the PMU never interrupts for $s on CPU $a, so cpu-clock is used from here on",
+	[PSAMPLE_DIAG_NO_WAKERS] =
+		"wake-ups are not traced; that takes root, CONFIG_EVENT_TRACING, and no container",
+	[PSAMPLE_DIAG_SPANS_DROPPED] = "spans were dropped",
+	[DIAG_PTRACE_BLIND] =
+		"ptrace cannot see the kernel, whose time goes to its caller; each sample stops a thread briefly, and can cut a system call short",
+	[DIAG_PTRACE_FORBIDDEN] = "ptrace cannot be used here",
+	[DIAG_PTRACE_NEEDS_PROC] = "--ptrace needs /proc",
+	[DIAG_ALREADY_TRACED] = "task $a is traced by process $b already",
+	[DIAG_TRACE_FORBIDDEN] = "no permission to trace task $a",
+	[DIAG_TRACE_REFUSED] =
+		"$a% of the $b samples due for $s are missing: tracing was refused",
+	[DIAG_BETWEEN_LOOKS] =
+		"$a% of the $b samples due for $s are missing: threads ran between samples, or were short-lived",
+	[DIAG_STOPS_LATE] =
+		"$a samples came from only $b stops, as those were late",
+	[DIAG_CGROUP_REFUSED] =
+		"the kernel will not watch that cgroup, so only its own $a processes and their children are followed",
+	[DIAG_CALLS_INTERRUPTED] =
+		"stops made up to $a system calls fail with EINTR",
 #endif
 };
 
 /* One is given if all the facts that it needs hold, and none of the others. */
 static const struct remedy {
-	unsigned code;
+	uint8_t code;
+	uint16_t needs, unless;
 	const char *text;
-	unsigned needs, unless;
 } remedies[] = {
 	{ PSAMPLE_DIAG_NO_MEMORY, .text = "raise --memory",
 	  .needs = IS_SAMPLING },
@@ -181,15 +221,7 @@ static const struct remedy {
 	{ PSAMPLE_DIAG_NO_KERNEL, .text = "set it to 1" },
 	{ PSAMPLE_DIAG_NO_KERNEL, .text = "run as root", .unless = IS_ROOT },
 	{ PSAMPLE_DIAG_EVENT_REFUSED, .text = "'psample list' shows what is" },
-	{ PSAMPLE_DIAG_NO_PMU, .text = "leave out :u and :k",
-	  .needs = HAS_PMU },
-	{ PSAMPLE_DIAG_NO_PMU, .text = "'psample doctor' says more",
-	  .unless = HAS_PMU },
-	{ PSAMPLE_DIAG_TICK_BOUND, .text = "use -e cycles", .needs = HAS_PMU },
-	{ PSAMPLE_DIAG_TICK_BOUND,
-	  .text = "build the kernel with CONFIG_HIGH_RES_TIMERS=y" },
 	{ PSAMPLE_DIAG_BAD_CPUS, .text = "choose from 0-$a" },
-	{ PSAMPLE_DIAG_CPU_LACKS_EVENT, .text = "cpu-clock covers every CPU" },
 	{ PSAMPLE_DIAG_RINGS_TOO_LARGE, .text = "raise --memory",
 	  .needs = IS_SAMPLING },
 	{ PSAMPLE_DIAG_RINGS_TOO_LARGE, .text = "lower -m",
@@ -211,8 +243,6 @@ static const struct remedy {
 	  .unless = IS_ROOT },
 	{ PSAMPLE_DIAG_CPUS_FORBIDDEN, .text = "choose a process",
 	  .unless = HAS_SHORT_TASKS },
-	{ PSAMPLE_DIAG_ATTACH_RACE,
-	  .text = "count the program from its start" },
 	{ PSAMPLE_DIAG_NO_PROC, .text = "mount -t proc proc /proc" },
 	{ PSAMPLE_DIAG_TASKS_FULL, .text = "raise --memory",
 	  .needs = IS_SAMPLING },
@@ -229,6 +259,39 @@ static const struct remedy {
 	  .unless = HAS_PERIOD },
 	{ PSAMPLE_DIAG_LOST, .text = "give a longer period",
 	  .needs = HAS_PERIOD },
+	{ PSAMPLE_DIAG_TOO_FEW_EVENTS,
+	  .text = "give a shorter period, with -c or a term",
+	  .unless = A_IS_ZERO },
+	{ PSAMPLE_DIAG_STACKS_SHORT, .text = "try --call-graph dwarf,65528",
+	  .needs = COPY_WAS_SMALL, .unless = HAS_LARGEST_COPY },
+	{ PSAMPLE_DIAG_STACKS_SHORT, .text = "try --call-graph dwarf",
+	  .needs = FP_CHAIN_BROKE },
+	{ PSAMPLE_DIAG_KERNEL_HIDDEN,
+	  .text = "run as root, with kernel.kptr_restrict at 0 or 1",
+	  .unless = IS_ROOT },
+	{ PSAMPLE_DIAG_KERNEL_HIDDEN, .text = "set kernel.kptr_restrict to 1",
+	  .needs = IS_ROOT },
+	{ PSAMPLE_DIAG_WAITS_NEED_CLOCK,
+	  .text = "use cpu-clock as the first event" },
+	{ PSAMPLE_DIAG_NO_SWITCHES,
+	  .text = "leave out --off-cpu to sample running time" },
+	{ PSAMPLE_DIAG_WINDOW_SHORT, .text = "raise --memory",
+	  .needs = IS_SAMPLING },
+	{ PSAMPLE_DIAG_CAPTURE_FULL, .text = "raise --memory",
+	  .needs = IS_SAMPLING },
+};
+
+#ifndef BUILD_MINI
+/* The mini build leaves these to the host, or never has the cause. */
+static const struct remedy rarer_remedies[] = {
+	{ PSAMPLE_DIAG_NO_PMU, .text = "leave out :u and :k",
+	  .needs = HAS_PMU },
+	{ PSAMPLE_DIAG_NO_PMU, .text = "'psample doctor' says more",
+	  .unless = HAS_PMU },
+	{ PSAMPLE_DIAG_TICK_BOUND, .text = "use -e cycles", .needs = HAS_PMU },
+	{ PSAMPLE_DIAG_TICK_BOUND,
+	  .text = "build the kernel with CONFIG_HIGH_RES_TIMERS=y" },
+	{ PSAMPLE_DIAG_CPU_LACKS_EVENT, .text = "cpu-clock covers every CPU" },
 	{ PSAMPLE_DIAG_THINNED, .text = "lower -F", .needs = IS_SAMPLING,
 	  .unless = HAS_PERIOD },
 	{ PSAMPLE_DIAG_THINNED, .text = "raise --memory",
@@ -243,9 +306,6 @@ static const struct remedy {
 	{ PSAMPLE_DIAG_TOO_BRIEF, .text = "run it longer" },
 	{ PSAMPLE_DIAG_TOO_BRIEF, .text = "see where it waits with --off-cpu",
 	  .needs = IS_RECORD, .unless = HAS_PTRACE | HAS_OFF_CPU },
-	{ PSAMPLE_DIAG_TOO_FEW_EVENTS,
-	  .text = "give a shorter period, with -c or a term",
-	  .unless = A_IS_ZERO },
 	{ PSAMPLE_DIAG_SHORT_TASKS, .text = "use --short-tasks",
 	  .needs = IS_RECORD | IS_ROOT,
 	  .unless = HAS_CPU_TARGET | HAS_THREAD_TARGET },
@@ -259,35 +319,19 @@ static const struct remedy {
 	  .unless = HAS_CPU_TARGET },
 	{ PSAMPLE_DIAG_SETUID, .text = "use -a, as root",
 	  .unless = IS_ROOT | HAS_CPU_TARGET },
-	{ PSAMPLE_DIAG_PMU_SILENT,
-	  .text = "check its node in the device tree" },
 	{ PSAMPLE_DIAG_NO_STACK_COPIES,
 	  .text = "record --ptrace gives whole stacks",
 	  .unless = HAS_CPU_TARGET | HAS_OFF_CPU },
-	{ PSAMPLE_DIAG_STACKS_SHORT, .text = "try --call-graph dwarf,65528",
-	  .needs = COPY_WAS_SMALL, .unless = HAS_LARGEST_COPY },
-	{ PSAMPLE_DIAG_STACKS_SHORT, .text = "try --call-graph dwarf",
-	  .needs = CHAIN_BROKE | HAS_FP },
-	{ PSAMPLE_DIAG_KERNEL_HIDDEN,
-	  .text = "run as root, with kernel.kptr_restrict at 0 or 1",
-	  .unless = IS_ROOT },
-	{ PSAMPLE_DIAG_KERNEL_HIDDEN, .text = "set kernel.kptr_restrict to 1",
-	  .needs = IS_ROOT },
 	{ PSAMPLE_DIAG_NO_KALLSYMS, .text = "set CONFIG_KALLSYMS=y" },
 	{ PSAMPLE_DIAG_NO_KALLSYMS,
 	  .text = "give its vmlinux to report --symbol-dir",
 	  .needs = IS_RECORD },
 	{ PSAMPLE_DIAG_JIT_MAP_IGNORED,
 	  .text = "it must be a plain file of that process's user, up to 256 MiB" },
-	{ PSAMPLE_DIAG_WAITS_NEED_CLOCK,
-	  .text = "use cpu-clock as the first event" },
-	{ PSAMPLE_DIAG_NO_SWITCHES,
-	  .text = "leave out --off-cpu to sample running time" },
-	{ PSAMPLE_DIAG_WINDOW_SHORT, .text = "raise --memory",
-	  .needs = IS_SAMPLING },
-	{ PSAMPLE_DIAG_CAPTURE_FULL, .text = "raise --memory",
-	  .needs = IS_SAMPLING },
-#ifndef BUILD_MINI
+	{ PSAMPLE_DIAG_ATTACH_RACE,
+	  .text = "count the program from its start" },
+	{ PSAMPLE_DIAG_PMU_SILENT,
+	  .text = "check its node in the device tree" },
 	{ DIAG_PTRACE_FORBIDDEN, .text = "let the container call it" },
 	{ DIAG_PTRACE_FORBIDDEN, .text = "leave out --ptrace" },
 	{ DIAG_PTRACE_NEEDS_PROC, .text = "mount -t proc proc /proc" },
@@ -304,30 +348,46 @@ static const struct remedy {
 	{ DIAG_STOPS_LATE, .text = "lower -F" },
 	{ DIAG_STOPS_LATE, .text = "try -r 1", .needs = IS_ROOT,
 	  .unless = HAS_PRIORITY },
-#endif
 };
+#endif
 
-static const struct cause *find_cause(unsigned code)
+/* Appends to @text those of the @count remedies that apply. */
+static void add_remedies(char text[ADVICE_SIZE], const struct remedy *remedy,
+			 size_t count, unsigned code, unsigned facts)
 {
-	for (size_t i = 0; i < PSAMPLE_COUNT(causes); i++)
-		if (causes[i].code == code)
-			return &causes[i];
-	return NULL;
+	size_t length = strlen(text);
+	const char *joint = "; ";
+
+	for (; count--; remedy++) {
+		if (remedy->code != code || remedy->needs & ~facts ||
+		    remedy->unless & facts)
+			continue;
+		length += psample_format(text + length, ADVICE_SIZE - length,
+					 "%s%s", joint, remedy->text);
+		joint = ", or ";
+	}
 }
+
+#ifndef BUILD_MINI
+void add_rarer_remedies(char text[ADVICE_SIZE], unsigned code, unsigned facts)
+{
+	add_remedies(text, rarer_remedies, PSAMPLE_COUNT(rarer_remedies), code,
+		     facts);
+}
+#endif
 
 const char *diagnostic_name(unsigned code)
 {
-	const struct cause *cause = find_cause(code);
-
-	return cause ? cause->name : NULL;
+	return code < PSAMPLE_COUNT(names) ? names[code] : NULL;
 }
 
 const char *advise(const struct psample_diagnostic *diagnostic, unsigned facts)
 {
-	const struct cause *cause = find_cause(diagnostic->code);
-	const char *outcome = "", *joint = "; ";
-	static char text[400];
-	size_t length;
+	const char *cause = diagnostic->code < PSAMPLE_COUNT(causes) ?
+				    causes[diagnostic->code] :
+				    NULL;
+	const char *outcome = "";
+	static char text[ADVICE_SIZE];
 
 	if (!diagnostic->a)
 		facts |= A_IS_ZERO;
@@ -335,20 +395,16 @@ const char *advise(const struct psample_diagnostic *diagnostic, unsigned facts)
 		outcome = outcome_text((enum psample_outcome)diagnostic->a);
 		if (diagnostic->a == PSAMPLE_STACK_COPY_TOO_SMALL)
 			facts |= COPY_WAS_SMALL;
-		if (diagnostic->a == PSAMPLE_STACK_BROKEN_CHAIN)
-			facts |= CHAIN_BROKE;
+		if (diagnostic->a == PSAMPLE_STACK_BROKEN_CHAIN &&
+		    facts & HAS_FP)
+			facts |= FP_CHAIN_BROKE;
 	}
-	length = psample_format(text, sizeof(text), "%s%s",
-				cause ? cause->text : "something failed",
-				outcome);
-	for (const struct remedy *remedy = remedies;
-	     remedy < remedies + PSAMPLE_COUNT(remedies); remedy++) {
-		if (remedy->code != diagnostic->code ||
-		    remedy->needs & ~facts || remedy->unless & facts)
-			continue;
-		length += psample_format(text + length, sizeof(text) - length,
-					 "%s%s", joint, remedy->text);
-		joint = ", or ";
-	}
+	psample_format(text, sizeof(text), "%s%s",
+		       cause ? cause : "something failed", outcome);
+	add_remedies(text, remedies, PSAMPLE_COUNT(remedies), diagnostic->code,
+		     facts);
+#ifndef BUILD_MINI
+	add_rarer_remedies(text, diagnostic->code, facts);
+#endif
 	return text;
 }

@@ -32,12 +32,17 @@ enum fact {
 	HAS_PAGES = 1 << 9,
 	HAS_PERIOD = 1 << 10, /* -c, or a period in a term */
 	HAS_LARGEST_COPY = 1 << 11,
-	HAS_FP = 1 << 12, /* --call-graph fp */
-	HAS_PMU = 1 << 13,
+	HAS_PMU = 1 << 12,
 	/* These come from the diagnostic's own arguments. */
-	A_IS_ZERO = 1 << 14,
-	COPY_WAS_SMALL = 1 << 15,
-	CHAIN_BROKE = 1 << 16
+	A_IS_ZERO = 1 << 13,
+	COPY_WAS_SMALL = 1 << 14,
+	FP_CHAIN_BROKE = 1 << 15,
+	/* No remedy asks for this one itself. */
+	HAS_FP = 1 << 16 /* --call-graph fp */
+};
+
+enum {
+	ADVICE_SIZE = 400
 };
 
 /* Such as "short-tasks"; NULL for a code that this psample does not know. */
@@ -45,5 +50,8 @@ const char *diagnostic_name(unsigned code);
 
 /* The pattern of its cause and its remedies; it lasts until the next call. */
 const char *advise(const struct psample_diagnostic *diagnostic, unsigned facts);
+
+/* Completes a warning that the mini build has put in a capture. */
+void add_rarer_remedies(char text[ADVICE_SIZE], unsigned code, unsigned facts);
 
 #endif

@@ -26,6 +26,13 @@ enum {
 	FLAG_NOT_IN_MINI = 512
 };
 
+/* As a macro, it removes what only @flag calls even with no optimization. */
+#ifdef BUILD_MINI
+#define OUTSIDE_MINI(flag) false
+#else
+#define OUTSIDE_MINI(flag) (flag)
+#endif
+
 /* For these flags, psample-mini refuses to run and "serial" avoids it. */
 #define MINI_LACKS(id) ((id) >= FLAG_NOT_IN_MINI || (id) == 'G' || (id) == 'D')
 

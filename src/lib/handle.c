@@ -48,7 +48,7 @@ static int psample_add_stages(struct psample_parts *parts,
 #ifndef PSAMPLE_CORE
 	psample_add_optional(parts);
 #endif
-	if (setup->scope == PSAMPLE_SELF)
+	if (PSAMPLE_EMBEDDED && setup->scope == PSAMPLE_SELF)
 		psample_add_stage(setup, PSAMPLE_AT_BOOKS, psample_keep_own,
 				  sizeof(struct psample_stage));
 	return setup->log.error;
@@ -115,7 +115,7 @@ static struct psample *psample_allocate(const struct psample_config *config,
 	};
 	struct psample *ps;
 
-	if (config->block && config->memory)
+	if (PSAMPLE_EMBEDDED && config->block && config->memory)
 		psample_memory_use_block(&memory, config->block,
 					 config->memory);
 	if (!memory.limit)
@@ -394,7 +394,7 @@ void psample_close(struct psample *ps)
 		return;
 	psample_lock(&uncancelled);
 	source = ps->parts.pipeline.source;
-	in_child = ps->pid != (uint32_t)getpid();
+	in_child = PSAMPLE_EMBEDDED && ps->pid != (uint32_t)getpid();
 	if (!in_child && ps->parts.pipeline.phase != PSAMPLE_NEW)
 		psample_finish(ps);
 	psample_waiter_close(&ps->waiter);

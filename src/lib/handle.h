@@ -12,18 +12,18 @@
 
 /* The pipeline's members. Those that a handle goes without are NULL. */
 struct psample_parts {
-	struct psample_pipeline pipeline;
 	struct psample_books *books;
 	struct psample_tracker *tracker;
 	struct psample_tally *tally;
 	struct psample_profile *profile;
 	struct psample_capture *capture;
-	struct psample_perf perf;
 #ifndef PSAMPLE_CORE
 	struct psample_spans *spans;
 	struct psample_trigger trigger;
 	const char *tracepoints; /* their folder, if it is not the usual one */
 #endif
+	struct psample_perf perf;
+	struct psample_pipeline pipeline;
 };
 
 /* Each hook returns 0, or an error that it has told the log of. */

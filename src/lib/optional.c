@@ -27,7 +27,7 @@ int psample_prepare_optional(struct psample_parts *parts,
 {
 	struct psample_setup *setup = &parts->pipeline.setup;
 
-	if (psample_left_out(config))
+	if (PSAMPLE_EMBEDDED && psample_left_out(config))
 		return psample_say(&setup->log, -EOPNOTSUPP,
 				   PSAMPLE_DIAG_LEFT_OUT,
 				   psample_left_out(config), 0, 0);
@@ -60,7 +60,7 @@ static void psample_add_guards(struct psample_perf *perf,
 		psample_guard_hotplug(perf);
 	else
 		psample_guard_causes(books);
-	if (psample_needs_pmu(setup->events))
+	if (PSAMPLE_WITH_RARE && psample_needs_pmu(setup->events))
 		psample_guard_pmu(perf, books);
 }
 
@@ -68,12 +68,14 @@ static void psample_add_off_cpu(struct psample_parts *parts)
 {
 	struct psample_capture *capture = parts->capture;
 	struct psample_perf *perf = &parts->perf;
-	const char *folder = parts->tracepoints ? parts->tracepoints :
-						  psample_tracepoints();
-	int timeline = perf->setup && capture &&
+	int timeline = PSAMPLE_WITH_WAKERS && perf->setup && capture &&
 		       capture->flags & PSAMPLE_FLAG_TIMELINE;
-	int traced = perf->setup &&
-		     psample_add_wakers(parts->tracker, perf, folder, timeline);
+	int traced = PSAMPLE_WITH_WAKERS && perf->setup &&
+		     psample_add_wakers(parts->tracker, perf,
+					parts->tracepoints ?
+						parts->tracepoints :
+						psample_tracepoints(),
+					timeline);
 
 	psample_add_sleepers(parts->tracker, perf->attr.sample_stack_user);
 	psample_add_waits(parts->tracker, timeline);

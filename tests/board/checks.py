@@ -111,6 +111,16 @@ def mini_writes_the_same_captures(board):
     stacks = harness.folded(profile.download())
     assert max(stacks, key=stacks.get)[-3:] == ("main", "outer", "inner"), stacks
     assert "build" in board.run("psample-mini report", status=2).stderr
+    assert "board build" in board.run("psample-mini record -p init", status=2).stderr
+
+    # It says what it goes without, and the host adds the remedies that it leaves out.
+    profile = Profile(board, "psample-mini record --off-cpu --timeline sleep 0.1")
+    capture = profile.download()
+    assert "use the board build" in harness.psample("report", capture).stdout
+    assert "psample-mini" in harness.psample("report", "--stalls", capture, status=1).stderr
+    profile = Profile(board, "psample-mini record -c 9000000000 true")
+    assert "no samples" in str(profile.report["warnings"]), profile
+    assert "run it longer" in harness.psample("report", profile.download()).stdout
 
 
 EVERYWHERE = [counts_are_exact, children_are_followed_and_samples_match_cpu_time,

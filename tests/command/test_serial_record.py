@@ -117,6 +117,16 @@ def test_rarer_flags_pass_over_the_mini_build():
             Path("psample.data").unlink()
             run("./psample", "serial", board.device, "record", *flags, workload("spin"), 0.1)
             assert report()["samples"], flags
+        # From here on, the board build is a stand-in too, which is soon sent.
+        (builds / "psample").write_text(mini.read_text() + '[ "$1" != record ]\n')
+        for flags, sent in (["--off-cpu"], True), (["-p", "nonesuch"], True), (["-p", 1], False):
+            (board.tmp / "psample").unlink()
+            run("./psample", "serial", board.device, "record", *flags, "true", status=1)
+            assert (board.tmp / "psample").exists() == sent, flags
+        # With no board build to send, the mini build serves for --off-cpu too.
+        (builds / "psample").unlink()
+        result = run("./psample", "serial", board.device, "record", "--off-cpu", "true", status=1)
+        assert not result.stderr, result.stderr
 
 
 def test_via_a_command_without_a_terminal():

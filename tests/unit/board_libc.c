@@ -8,9 +8,11 @@
 #define realloc board_realloc
 #define free board_free
 #define strstr board_strstr
+#define strspn board_strspn
+#define strcspn board_strcspn
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #include "../../boards/libc/malloc.c"
-#include "../../boards/libc/strstr.c"
+#include "../../boards/libc/search.c"
 /* NOLINTEND(bugprone-suspicious-include) */
 
 static int all_are(const unsigned char *bytes, size_t size, unsigned value)
@@ -69,6 +71,10 @@ static void words_are_found(void)
 	CHECK_TEXT(strstr("_stetext", "text"), "text");
 	CHECK_TEXT(strstr("abc", ""), "abc");
 	CHECK(!strstr("_stex", "text") && !strstr("", "a"));
+	CHECK_EQUAL(strspn("kup/u", "ukp"), 3);
+	CHECK_EQUAL(strspn("uu", "ukp"), 2);
+	CHECK_EQUAL(strcspn("cycles:u,cs", ",/:"), 6);
+	CHECK_EQUAL(strcspn("cycles", ",/:"), 6);
 }
 
 int main(void)

@@ -183,24 +183,24 @@ static void doubt(struct diff *diff, const char *why)
 }
 
 /* Of one that has no figure; in version 1, none has. */
-static bool warns_of_shortfall(const struct profile *profile)
+static bool warns_of(const struct profile *profile, unsigned code)
 {
 	for (uint32_t i = 0; i < profile->nr_warnings; i++)
-		if (profile->codes[i] == PSAMPLE_DIAG_CPU_LACKS_EVENT ||
-		    profile->codes[i] == PSAMPLE_DIAG_CPU_UNPLUGGED ||
-		    profile->codes[i] == PSAMPLE_DIAG_PMU_SILENT ||
-		    (profile->recording.version == 1 &&
-		     strstr(profile->warnings[i], " samples due ")))
+		if (profile->codes[i] == code)
 			return true;
 	return false;
 }
 
-static bool lacks_weights(const struct profile *profile)
+/* Version 1 kept only the words of its warnings. */
+static bool warns_of_shortfall(const struct profile *profile)
 {
-	for (uint32_t i = 0; i < profile->nr_warnings; i++)
-		if (profile->codes[i] == PSAMPLE_DIAG_OVERWEIGHT)
+	for (uint32_t i = 0;
+	     profile->recording.version == 1 && i < profile->nr_warnings; i++)
+		if (strstr(profile->warnings[i], " samples due "))
 			return true;
-	return profile->event->averaged;
+	return warns_of(profile, PSAMPLE_DIAG_CPU_LACKS_EVENT) ||
+	       warns_of(profile, PSAMPLE_DIAG_CPU_UNPLUGGED) ||
+	       warns_of(profile, PSAMPLE_DIAG_PMU_SILENT);
 }
 
 static void read_side(struct diff *diff, enum side side)
@@ -220,7 +220,8 @@ static void read_side(struct diff *diff, enum side side)
 		    "%s has no samples of running code to compare; 'psample report' says why",
 		    path);
 	has_shortfall = warns_of_shortfall(profile);
-	has_weights = !lacks_weights(profile);
+	has_weights = !profile->event->averaged &&
+		      !warns_of(profile, PSAMPLE_DIAG_OVERWEIGHT);
 	nr_warnings = profile->nr_warnings;
 	profile->nr_warnings = 0;
 	for (uint32_t i = 0; i < nr_warnings; i++)

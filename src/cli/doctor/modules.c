@@ -15,9 +15,10 @@ struct description {
 
 static void add_method(struct description *about, const char *name)
 {
-	if (about->stacks[0])
-		strcpy(strchr(about->stacks, 0), ",");
-	strcpy(strchr(about->stacks, 0), name);
+	size_t at = strlen(about->stacks);
+
+	psample_format(about->stacks + at, sizeof(about->stacks) - at, "%s%s",
+		       at ? "," : "", name);
 }
 
 /* The ways to unwind @elf that this build has, besides frame pointers. */
@@ -87,7 +88,8 @@ static void describe(struct description *about, struct reader *reader,
 		psample_file_close(&elf.file);
 	}
 	if (!about->stacks[0])
-		strcpy(about->stacks, "frame pointers");
+		psample_format(about->stacks, sizeof(about->stacks),
+			       "frame pointers");
 }
 
 static void print_module(struct doctor *doctor, const char *path,

@@ -1,7 +1,7 @@
 /* Each check tries the thing itself, since versions prove nothing. */
 #include <sched.h>
 #include <sys/ptrace.h>
-#include <sys/statvfs.h>
+#include <sys/statfs.h>
 #include <sys/wait.h>
 
 #include "doctor.h"
@@ -258,16 +258,16 @@ static void check_mounts(struct doctor *doctor)
 /* In KiB, or a negative errno. */
 static long long room_in(const char *folder)
 {
-	struct statvfs system;
+	struct statfs system;
 
-	if (access(folder, W_OK) || statvfs(folder, &system))
+	if (access(folder, W_OK) || statfs(folder, &system))
 		return -errno;
 	/* An initramfs has no size. */
 	if (!system.f_blocks)
 		return INT64_MAX;
 	return (long long)((uint64_t)(geteuid() ? system.f_bavail :
 						  system.f_bfree) *
-				   system.f_frsize >>
+				   (uint64_t)system.f_frsize >>
 			   10);
 }
 

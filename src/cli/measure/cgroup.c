@@ -77,7 +77,7 @@ void watch_cgroup(struct psample_parts *parts, const char *name)
 					     &pid, sizeof(pid), 1);
 	}
 	psample_lines_close(&lines);
-	probe = psample_perf_event_open(&parts->perf, clock, -1, 0);
+	probe = psample_perf_event_open(&parts->perf, &clock, -1, 0);
 	close(probe);
 	if (probe >= 0)
 		return;

@@ -6,14 +6,23 @@
 #include "run.h"
 
 const struct flag target_flags[] = {
-	{ 'p', "pid", "PID|NAME,...", "these processes, and what they start" },
+	{ 'p', "pid", OUTSIDE_MINI(true) ? "PID|NAME,..." : "PID,...",
+	  "these processes, and what they start" },
 	{ 't', "tid", "TID,...", "these threads alone" },
 	{ 'a', "all-cpus", NULL, "everything that runs" },
-	{ 'G', "cgroup", "CGROUP", "what runs in this service or container" },
+	{ 'G', "cgroup", "CGROUP",
+	  OUTSIDE_MINI("what runs in this service or container") },
 	{ 'C', "cpu", "CPUS", "only these CPUs, such as 0,2-3" },
 	{ FLAG_DURATION, "duration", "SECONDS", "end after that long" },
 	{ 0 }
 };
+
+static _Noreturn void refuse_in_mini(const char *flag, const char *value)
+{
+	die(STATUS_USAGE,
+	    "this build has no %s%s; the board build (make BOARD=NAME) and the host build have it",
+	    flag, value);
+}
 
 static void *resize(const void *old, size_t size)
 {
@@ -61,6 +70,8 @@ static void take_tasks(const struct parser *parser, const int **ids,
 		bool is_number = strchr(", \n", *at);
 
 		if (!is_number && names) {
+			if (!OUTSIDE_MINI(true))
+				refuse_in_mini(parser->flag, " NAME");
 			at = strchrnul(at, ',');
 			*names = join(*names, start, (size_t)(at - start));
 		} else if (is_number && id && id <= INT_MAX &&
@@ -117,12 +128,8 @@ void take_shared_flag(struct run *run, const struct parser *parser, int id)
 {
 	struct psample_config *config = &run->config;
 
-#ifdef BUILD_MINI
-	if (MINI_LACKS(id))
-		die(STATUS_USAGE,
-		    "this build has no %s; the board build (make BOARD=NAME) and the host build have it",
-		    parser->flag);
-#endif
+	if (!OUTSIDE_MINI(true) && MINI_LACKS(id))
+		refuse_in_mini(parser->flag, "");
 	switch (id) {
 	case 'p':
 		take_tasks(parser, &config->pids, &run->names);

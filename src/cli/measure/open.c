@@ -16,21 +16,25 @@ static bool has_pmu(void)
 		.sample_period = 1000000,
 		.exclude_kernel = geteuid() != 0
 	};
-	int fd = psample_perf_event_open(&oldest, cycles, 0, -1);
+	int fd = psample_perf_event_open(&oldest, &cycles, 0, -1);
 
 	return fd >= 0 && !close(fd);
 }
 
+/* Some PMUs refuse to tell the modes apart; but ENOENT is about the event. */
+static bool pmu_matters(const struct psample_diagnostic *diagnostic)
+{
+	return diagnostic->code == PSAMPLE_DIAG_TICK_BOUND ||
+	       (diagnostic->code == PSAMPLE_DIAG_NO_PMU &&
+		diagnostic->a != ENOENT && strchr(diagnostic->name, ':'));
+}
+
 static const char *words(const struct psample_diagnostic *diagnostic)
 {
-	/* Some PMUs refuse to tell the modes apart; ENOENT is about the event.
-	 */
-	bool asks = diagnostic->code == PSAMPLE_DIAG_TICK_BOUND ||
-		    (diagnostic->code == PSAMPLE_DIAG_NO_PMU &&
-		     diagnostic->a != ENOENT && strchr(diagnostic->name, ':'));
+	bool pmu = OUTSIDE_MINI(true) && pmu_matters(diagnostic) && has_pmu();
 
 	last_code = diagnostic->code;
-	return advise(diagnostic, asks && has_pmu() ? facts | HAS_PMU : facts);
+	return advise(diagnostic, pmu ? facts | HAS_PMU : facts);
 }
 
 unsigned last_diagnostic(void)

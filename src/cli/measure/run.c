@@ -47,6 +47,13 @@ int count_ctrl_cs(void)
 	return nr_ctrl_cs + sigismember(&pending, SIGINT);
 }
 
+void set_signal(int signal, void (*handler)(int))
+{
+	const struct sigaction action = { .sa_handler = handler };
+
+	sigaction(signal, &action, NULL);
+}
+
 /* They are only let in while waiting, so that nothing else is interrupted. */
 static void take_signals(void)
 {
@@ -54,10 +61,10 @@ static void take_signals(void)
 				       SIGCHLD };
 	struct sigaction action = { .sa_sigaction = note_signal,
 				    .sa_flags = SA_SIGINFO };
-	struct sigaction ignore = { .sa_handler = SIG_IGN }, before;
+	struct sigaction before;
 
-	sigaction(SIGPIPE, &ignore, NULL);
-	sigaction(SIGXFSZ, &ignore, NULL);
+	set_signal(SIGPIPE, SIG_IGN);
+	set_signal(SIGXFSZ, SIG_IGN);
 	sigaction(SIGHUP, NULL, &before);
 	for (size_t i = 0; i < PSAMPLE_COUNT(signals); i++) {
 		if (signals[i] == SIGHUP && before.sa_handler == SIG_IGN)
@@ -81,7 +88,8 @@ void prepare_run(struct run *run, void (*prepare_child)(void))
 	struct psample_config *config = &run->config;
 	struct rlimit files;
 
-	find_named_processes(run);
+	if (OUTSIDE_MINI(run->names))
+		find_named_processes(run);
 	run->watch_fd = -1;
 	if (run->command)
 		hold_child(&run->child, run->command, prepare_child);

@@ -64,7 +64,8 @@ bool take_command(struct run *run, const struct parser *parser);
 
 #define DELAY_FLAG                                                             \
 	{                                                                      \
-		'D', "delay", "MS", "skip that much of the start"              \
+		'D', "delay", "MS",                                            \
+			OUTSIDE_MINI("skip that much of the start")            \
 	}
 
 #define SAMPLING_FLAGS                                                         \
@@ -103,6 +104,9 @@ unsigned last_diagnostic(void);
 
 /* run.c */
 uint64_t now_ms(void);
+
+/* @handler is SIG_IGN or SIG_DFL. */
+void set_signal(int signal, void (*handler)(int));
 
 /* Holds COMMAND, makes it the default target, and takes signals. */
 void prepare_run(struct run *run, void (*prepare_child)(void));

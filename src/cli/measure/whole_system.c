@@ -86,5 +86,5 @@ void add_whole_system_stage(struct psample_parts *parts)
 	attr.sample_type |= PSAMPLE_PERF_SAMPLE_CALLCHAIN;
 	attr.exclude_callchain_user = 1;
 	self->has_chains = !setup->stacks &&
-			   psample_perf_adopt(&parts->perf, attr);
+			   psample_perf_adopt(&parts->perf, &attr);
 }

@@ -67,7 +67,7 @@ static bool starts_with(const char *text, const char *prefix)
 void kernel_module_place(struct psample_elf *elf, uint64_t *placement)
 {
 	struct psample_section section;
-	uint64_t next = 0;
+	uint64_t next = 0, align;
 	char magic[256];
 	bool unloads = !find_string(elf, ".modinfo", "vermagic=", magic,
 				    sizeof(magic)) ||
@@ -82,8 +82,9 @@ void kernel_module_place(struct psample_elf *elf, uint64_t *placement)
 		if (!strcmp(section.name, ".plt") ||
 		    (next && elf->machine == PSAMPLE_AARCH64))
 			next = NOT_PLACED;
-		if (section.align)
-			next += -next & (section.align - 1);
+		align = psample_section_alignment(elf, i);
+		if (align)
+			next += -next & (align - 1);
 		placement[i] = next;
 		next += section.span.size;
 	}

@@ -1,9 +1,11 @@
 /* Follows captures chunk by chunk, and accounts for whatever is missing. */
 #include "capture.h"
 
+#include "cli/advice.h"
 #include "events.h"
 #include "extension.h"
 #include "intervals.h"
+#include "lib/base/format.h"
 #include "window.h"
 
 enum {
@@ -436,16 +438,39 @@ static void read_event(struct capture_reader *reader,
 			       fields.at);
 }
 
-static void read_diagnostic(struct profile *profile, struct psample_cursor *cur)
+/* The mini build gives some causes without their remedies. */
+static const char *with_remedies(struct capture_reader *reader, unsigned code,
+				 const char *cause)
+{
+	const struct event *event = reader->capture.events.by_number[0].event;
+	uint64_t flags = reader->capture.recording.flags;
+	char text[ADVICE_SIZE];
+
+	psample_format(text, sizeof(text), "%s", cause);
+	add_rarer_remedies(
+		text, code,
+		IS_RECORD | IS_SAMPLING |
+			(flags & PSAMPLE_FLAG_WHOLE_CPUS ? HAS_CPU_TARGET : 0) |
+			(flags & PSAMPLE_FLAG_OFF_CPU ? HAS_OFF_CPU : 0) |
+			(event && !event->frequency ? HAS_PERIOD : 0));
+	return profile_format(reader->profile, "%s", text);
+}
+
+static void read_diagnostic(struct capture_reader *reader,
+			    struct psample_cursor *cur)
 {
 	struct fields fields;
+	const char *text;
+	unsigned code;
 
 	get_fields(cur, &fields);
-	if (!cur->failed)
-		profile_diagnose(
-			profile,
-			(unsigned)fields.at[PSAMPLE_DIAGNOSTIC_CODE].number,
-			text_of(profile, &fields.at[PSAMPLE_DIAGNOSTIC_TEXT]));
+	if (cur->failed)
+		return;
+	code = (unsigned)fields.at[PSAMPLE_DIAGNOSTIC_CODE].number;
+	text = text_of(reader->profile, &fields.at[PSAMPLE_DIAGNOSTIC_TEXT]);
+	if (ON_HOST && reader->capture.recording.flags & PSAMPLE_FLAG_MINI)
+		text = with_remedies(reader, code, text);
+	profile_diagnose(reader->profile, code, text);
 }
 
 /* An E adds a slice's figures; a Z has their sums, whatever was lost. */
@@ -519,7 +544,7 @@ static void read_payload(struct capture_reader *reader, struct chunk *chunk)
 			     (const char *)cur->data);
 		break;
 	case PSAMPLE_CHUNK_DIAGNOSTIC:
-		read_diagnostic(reader->profile, cur);
+		read_diagnostic(reader, cur);
 		break;
 	case PSAMPLE_CHUNK_EVENT:
 		read_event(reader, cur);

@@ -54,7 +54,7 @@ void let_go_of_pipes(void)
 void leave_parent(void)
 {
 	/* Only now, or COMMAND would ignore it too. */
-	signal(SIGHUP, SIG_IGN);
+	set_signal(SIGHUP, SIG_IGN);
 	let_go_of_pipes();
 	if (write(to_parent, "", 1) > 0)
 		close(to_parent);

@@ -5,16 +5,6 @@
 #include "lib/kernel/proc.h"
 #include "record.h"
 
-static bool is_target(const struct psample_setup *setup, uint32_t pid)
-{
-	const uint32_t *targets = setup->targets.items;
-
-	for (uint32_t i = 0; i < setup->targets.count; i++)
-		if (targets[i] == pid)
-			return true;
-	return false;
-}
-
 /* Returns whether it found any. Those that are @known have no events. */
 static bool add_children(struct psample_setup *setup,
 			 struct psample_table *known)
@@ -27,7 +17,8 @@ static bool add_children(struct psample_setup *setup,
 	while ((pid = psample_folder_next(&processes)))
 		if (!psample_table_find(known, &pid) &&
 		    psample_read_stat(pid, 0, &stat) &&
-		    is_target(setup, stat.ppid) && !is_target(setup, pid))
+		    psample_is_target(setup, stat.ppid) &&
+		    !psample_is_target(setup, pid))
 			psample_array_append(&setup->memory, &setup->targets,
 					     &pid, sizeof(pid), 1);
 	return setup->targets.count > before;

@@ -525,7 +525,7 @@ static void ask_for_switches(struct process_stage *self,
 		cpu_wide ||
 		psample_watch(perf, PSAMPLE_WATCH_TURNS, NULL, NULL);
 	self->has_switches = (self->watches_cpus && !cpu_wide) ||
-			     psample_perf_adopt(perf, attr);
+			     psample_perf_adopt(perf, &attr);
 }
 
 /*

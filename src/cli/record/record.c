@@ -132,8 +132,8 @@ void check_record_arguments(char **arguments)
 
 static const char *command_line(char **arguments)
 {
-	static char line[512] = "psample record";
-	size_t length = strlen(line);
+	static char line[512];
+	size_t length = psample_format(line, sizeof(line), "psample record");
 
 	for (; *arguments; arguments++)
 		length += psample_format(line + length, sizeof(line) - length,
@@ -150,7 +150,7 @@ static void prepare_child(void)
 		dup2(STDERR_FILENO, STDOUT_FILENO);
 	/* "psample serial" sends it to a background job, which ignores it. */
 	if (recording.for_serial)
-		signal(SIGINT, SIG_DFL);
+		set_signal(SIGINT, SIG_DFL);
 	if (recording.background)
 		let_go_of_pipes();
 }
@@ -185,17 +185,28 @@ static int choose_source(struct psample_parts *parts,
 	recording.setup = &parts->pipeline.setup;
 	if (OUTSIDE_MINI(recording.short_tasks))
 		recording.setup->cpu_wide = 1;
-	if (config->off_cpu)
+	if (OUTSIDE_MINI(config->off_cpu))
 		parts->tracepoints = reach_tracepoints();
 	return OUTSIDE_MINI(recording.ptrace) ?
 		       open_tracer(&recording, parts, config) :
 		       0;
 }
 
+static void own_up_to_being_mini(struct psample_capture *capture,
+				 const struct psample_config *config)
+{
+	capture->flags |= PSAMPLE_FLAG_MINI;
+	if (config->off_cpu)
+		psample_tell(&recording.setup->log, PSAMPLE_WARNING,
+			     PSAMPLE_DIAG_NO_WAKERS);
+}
+
 static int add_stages(struct psample_parts *parts,
 		      const struct psample_config *config)
 {
 	parts->profile->only_stacks = parts->capture->patient = 1;
+	if (!OUTSIDE_MINI(true))
+		own_up_to_being_mini(parts->capture, config);
 	if (OUTSIDE_MINI(recording.short_tasks) && config->pids)
 		add_family_filter(parts);
 	if (OUTSIDE_MINI(recording.trigger)) {

@@ -5,13 +5,6 @@
 #include "cli/measure/run.h"
 #include "sink.h"
 
-/* As a macro, it removes what only @flag calls even with no optimization. */
-#ifdef BUILD_MINI
-#define OUTSIDE_MINI(flag) false
-#else
-#define OUTSIDE_MINI(flag) (flag)
-#endif
-
 struct recording {
 	struct psample *ps;
 	struct psample_setup *setup; /* its */

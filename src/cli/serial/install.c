@@ -63,26 +63,59 @@ static char *find_build(const char *self, const char *board, bool full)
 	return NULL;
 }
 
-static char *choose_build(struct agent *agent, const char *machine, bool full)
+/* The best build that is here, or NULL; *@wanted names the best of all. */
+static char *find_suitable(struct agent *agent, const char *self,
+			   const char *machine, bool full, const char **wanted)
 {
-	char self[PATH_MAX] = "", *path;
-	const char *wanted = NULL, *mini = full ? "" : " MINI=1";
-	struct utsname here;
-
-	if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
-		die(STATUS_FAILURE,
-		    "cannot find psample's builds without /proc; use 'install PATH'");
 	/* A build that needs more of the processor makes better use of it. */
 	for (int plain = 0; plain < 2; plain++)
 		for (const struct board *board = boards; board->name; board++) {
+			char *path;
+
 			if (plain != !board->needs ||
 			    !suits(agent, board, machine))
 				continue;
 			path = find_build(self, board->name, full);
 			if (path)
 				return path;
-			wanted = wanted ? wanted : board->name;
+			*wanted = *wanted ? *wanted : board->name;
 		}
+	return NULL;
+}
+
+static bool find_self(char self[PATH_MAX])
+{
+	memset(self, 0, PATH_MAX);
+	return readlink("/proc/self/exe", self, PATH_MAX - 1) >= 0;
+}
+
+static bool has_full_build(struct agent *agent)
+{
+	char self[PATH_MAX], machine[sizeof(agent->result)], *path;
+	const char *wanted = NULL;
+	bool found;
+
+	if (!find_self(self) || agent_ask(agent, "uname -m"))
+		return false;
+	memcpy(machine, agent->result, sizeof(machine));
+	path = find_suitable(agent, self, machine, true, &wanted);
+	found = path != NULL;
+	free(path);
+	return found;
+}
+
+static char *choose_build(struct agent *agent, const char *machine, bool full)
+{
+	const char *wanted = NULL, *mini = full ? "" : " MINI=1";
+	char self[PATH_MAX], *path;
+	struct utsname here;
+
+	if (!find_self(self))
+		die(STATUS_FAILURE,
+		    "cannot find psample's builds without /proc; use 'install PATH'");
+	path = find_suitable(agent, self, machine, full, &wanted);
+	if (path)
+		return path;
 	if (!wanted)
 		die(STATUS_FAILURE,
 		    "psample has no ready build for '%s'; make one with the board's toolchain (make CC=...) and use 'install PATH'",
@@ -129,7 +162,7 @@ static bool is_full(struct agent *agent)
 	return !agent_ask(agent, "\"$file\" help report >/dev/null");
 }
 
-bool find_psample(struct agent *agent, bool full)
+static bool find_psample(struct agent *agent, bool full)
 {
 	/* In a shared folder, another user's file is not to be run. */
 	static const char *const places[] = {
@@ -148,4 +181,18 @@ bool find_psample(struct agent *agent, bool full)
 			return true;
 	}
 	return false;
+}
+
+void provide_psample(struct agent *agent, enum build_need need)
+{
+	bool full = need != MINI_WILL_DO;
+
+	if (find_psample(agent, full))
+		return;
+	if (need == FULL_IS_BETTER && !has_full_build(agent)) {
+		full = false;
+		if (find_psample(agent, false))
+			return;
+	}
+	install_psample(agent, full);
 }

@@ -22,7 +22,14 @@ void upload(struct agent *agent, const struct file *file);
 /* Uploads the build of psample that suits the board; with @full, no mini. */
 void install_psample(struct agent *agent, bool full);
 
-/* Whether the board has this version of psample; if so, it is $file. */
-bool find_psample(struct agent *agent, bool full);
+enum build_need {
+	MINI_WILL_DO,
+	FULL_IS_BETTER, /* but the mini build serves if the host has no other */
+	FULL_IS_NEEDED
+};
+
+/* Makes $file this version of psample, and uploads that if the board lacks it.
+ */
+void provide_psample(struct agent *agent, enum build_need need);
 
 #endif

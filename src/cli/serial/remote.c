@@ -49,13 +49,26 @@ static bool records(const struct remote_run *run)
 	return run->command == &record_command;
 }
 
+static enum build_need need_of(const struct parser *parser, int id)
+{
+	const char *value = parser->value;
+
+	if (MINI_LACKS(id) ||
+	    (id == 'p' && value[strspn(value, "0123456789, \n")]))
+		return FULL_IS_NEEDED;
+	/* It traces no wake-ups, and keeps no clock ready for a silent PMU. */
+	if (id == 'e' || !strcmp(parser->flag, "--off-cpu"))
+		return FULL_IS_BETTER;
+	return MINI_WILL_DO;
+}
+
 static void take_flag(struct remote_run *run, const struct parser *parser,
 		      int id)
 {
 	if (!strcmp(parser->flag, "--background"))
 		die(STATUS_USAGE,
 		    "'serial record' stays to fetch the capture; leave out --background");
-	run->outgrows_mini |= MINI_LACKS(id);
+	run->need = PSAMPLE_MAX(run->need, need_of(parser, id));
 	if (id == 'o') {
 		run->output = parser->value;
 	} else if (!strcmp(parser->flag, "--stdio")) {
@@ -90,7 +103,8 @@ void plan_remote_run(struct remote_run *run, const char *name,
 	*run = (struct remote_run){
 		.command = command,
 		.arguments = new_text("%s", name),
-		.outgrows_mini = command != &record_command,
+		.need = command == &record_command ? MINI_WILL_DO :
+						     FULL_IS_NEEDED,
 		.full_screen = command == &top_command &&
 			       isatty(STDOUT_FILENO) &&
 			       !(term && !strcmp(term, "dumb")),

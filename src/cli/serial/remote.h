@@ -2,13 +2,13 @@
 #ifndef SERIAL_REMOTE_H
 #define SERIAL_REMOTE_H
 
-#include "agent.h"
+#include "install.h"
 
 struct remote_run {
 	const struct command *command;
 	char *arguments;    /* from its name on, quoted for the board's shell */
 	const char *output; /* on the host, or NULL */
-	bool outgrows_mini; /* it needs what psample-mini lacks */
+	enum build_need need;
 	bool full_screen;
 };
 

@@ -174,8 +174,7 @@ static int run_serial(char **arguments)
 	action->check(options.arguments);
 	plan_remote_run(&run, action->name, action->command, options.arguments);
 	connect_to_board(&options);
-	if (!find_psample(&agent, run.outgrows_mini))
-		install_psample(&agent, run.outgrows_mini);
+	provide_psample(&agent, run.need);
 	return run_remotely(&agent, &run);
 }
 

@@ -38,6 +38,9 @@ static void check_capture(const struct history *history)
 	struct profile *profile = history->profile;
 	uint64_t flags = profile->recording.flags;
 
+	if (flags & PSAMPLE_FLAG_MINI && !(flags & PSAMPLE_FLAG_INTERVALS))
+		die(STATUS_FAILURE,
+		    "psample-mini does not say when threads waited; use the board build (make BOARD=NAME) for 'psample record --off-cpu --timeline'");
 	if (!(flags & PSAMPLE_FLAG_INTERVALS) && !history->has_spans)
 		die(STATUS_FAILURE,
 		    "this capture does not say when its threads waited; make one that does with 'psample record --off-cpu --timeline'");

@@ -211,7 +211,7 @@ static bool regroup(struct top *top, int key)
 {
 	for (unsigned i = 0; i < NR_GROUPINGS; i++)
 		if (key == groupings[i].key ||
-		    (key == 's' && i == (top->grouping + 1) % NR_GROUPINGS)) {
+		    (key == 's' && i == (top->grouping + 1u) % NR_GROUPINGS)) {
 			top->grouping = i;
 			return true;
 		}

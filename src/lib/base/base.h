@@ -19,6 +19,12 @@
  * and the compiler drops what is no longer called.
  */
 enum {
+/* Where psample's own commands are the only callers, they need less. */
+#ifdef PSAMPLE_FOR_COMMANDS
+	PSAMPLE_EMBEDDED = 0,
+#else
+	PSAMPLE_EMBEDDED = 1,
+#endif
 #ifdef PSAMPLE_NO_PROFILE
 	PSAMPLE_WITH_PROFILE = 0,
 #else
@@ -63,7 +69,14 @@ enum {
 #else
 	PSAMPLE_WITH_SPANS = PSAMPLE_WITH_PROFILE,
 #endif
-	PSAMPLE_WITH_INTERVALS = PSAMPLE_WITH_OFF_CPU | PSAMPLE_WITH_SPANS,
+/* The rarer parts, which psample-mini goes without. */
+#ifdef PSAMPLE_FOR_MINI
+	PSAMPLE_WITH_RARE = 0,
+#else
+	PSAMPLE_WITH_RARE = 1,
+#endif
+	PSAMPLE_WITH_WAKERS = PSAMPLE_WITH_OFF_CPU & PSAMPLE_WITH_RARE,
+	PSAMPLE_WITH_INTERVALS = PSAMPLE_WITH_WAKERS | PSAMPLE_WITH_SPANS,
 #ifdef PSAMPLE_NO_CAPTURE
 	PSAMPLE_WITH_CAPTURE = 0,
 #else

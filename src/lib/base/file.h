@@ -27,11 +27,11 @@ struct psample_file {
 
 struct psample_cache {
 	uint8_t *bytes;
+	uint32_t nr_blocks, last_id, clock;
+	struct psample_file *open[PSAMPLE_MAX_OPEN_FILES];
 	struct {
 		uint32_t file, number, size;
 	} blocks[PSAMPLE_NR_BLOCKS];
-	struct psample_file *open[PSAMPLE_MAX_OPEN_FILES];
-	uint32_t nr_blocks, last_id, clock;
 };
 
 /* Returns 0 or -ENOMEM. */

@@ -46,6 +46,16 @@ static struct psample_piece *psample_carve(struct psample_memory *memory,
 	return NULL;
 }
 
+static size_t psample_units(size_t size)
+{
+	return size / sizeof(struct psample_piece) + 2;
+}
+
+static int psample_uses_malloc(const struct psample_memory *memory)
+{
+	return !PSAMPLE_EMBEDDED || (!memory->block && !memory->allocate);
+}
+
 static int psample_fits(const struct psample_memory *memory, size_t units)
 {
 	return !memory->limit ||
@@ -56,22 +66,22 @@ static int psample_fits(const struct psample_memory *memory, size_t units)
 void *psample_alloc(struct psample_memory *memory, size_t size)
 {
 	struct psample_piece *piece;
-	size_t units = size / sizeof(*piece) + 2;
+	size_t units = psample_units(size);
 
 	if (size > SIZE_MAX / 2 || !psample_fits(memory, units))
 		return NULL;
 	size = units * sizeof(*piece);
-	if (memory->block)
+	if (psample_uses_malloc(memory))
+		piece = (struct psample_piece *)calloc(1, size);
+	else if (memory->block)
 		piece = psample_carve(memory, units);
-	else if (memory->allocate)
+	else
 		piece = (struct psample_piece *)memory->allocate(
 			memory->context, size);
-	else
-		piece = (struct psample_piece *)calloc(1, size);
 	if (!piece)
 		return NULL;
 	/* calloc() leaves fresh pages untouched, and so not yet resident. */
-	if (memory->block || memory->allocate)
+	if (!psample_uses_malloc(memory))
 		memset(piece, 0, size);
 	piece->units = units;
 	piece->taken = 1;
@@ -88,9 +98,9 @@ void psample_free(struct psample_memory *memory, void *pointer)
 	piece--;
 	memory->used -= piece->units * sizeof(*piece);
 	piece->taken = 0;
-	if (memory->block)
+	if (PSAMPLE_EMBEDDED && memory->block)
 		memory->first_free = PSAMPLE_MIN(memory->first_free, piece);
-	else if (memory->release)
+	else if (PSAMPLE_EMBEDDED && memory->release)
 		memory->release(memory->context, piece);
 	else
 		free(piece);
@@ -104,11 +114,11 @@ static void *psample_enlarge(struct psample_memory *memory, void *old,
 			     size_t used, size_t size)
 {
 	struct psample_piece *piece = (struct psample_piece *)old;
-	size_t units = size / sizeof(*piece) + 2;
+	size_t units = psample_units(size);
 	void *moved;
 
-	if (PSAMPLE_WITH_PROFILE && old && !memory->block &&
-	    !memory->allocate && psample_fits(memory, units)) {
+	if (PSAMPLE_WITH_PROFILE && old && psample_uses_malloc(memory) &&
+	    psample_fits(memory, units)) {
 		piece = (struct psample_piece *)realloc(piece - 1,
 							units * sizeof(*piece));
 		if (!piece)

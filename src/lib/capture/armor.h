@@ -32,9 +32,6 @@ struct psample_galois {
 };
 
 struct psample_armor {
-	struct psample_galois field;
-	uint8_t payload[PSAMPLE_ARMOR_PAYLOAD];
-	uint8_t repairs[PSAMPLE_ARMOR_REPAIRS][PSAMPLE_ARMOR_PAYLOAD];
 	uint64_t total; /* bytes taken */
 	uint32_t id;
 	uint32_t number;      /* of the last data line */
@@ -43,6 +40,9 @@ struct psample_armor {
 	uint32_t next_repair;
 	uint32_t ends_due;
 	int closing; /* the group takes no more */
+	struct psample_galois field;
+	uint8_t payload[PSAMPLE_ARMOR_PAYLOAD];
+	uint8_t repairs[PSAMPLE_ARMOR_REPAIRS][PSAMPLE_ARMOR_PAYLOAD];
 };
 
 void psample_galois_init(struct psample_galois *field);

@@ -35,9 +35,9 @@ struct psample_epoch {
 
 /* A slice, open or frozen. */
 struct psample_slice {
-	struct psample_tallies counts;
-	struct psample_array intervals;
 	uint64_t stats[PSAMPLE_NR_STATS];
+	struct psample_array intervals;
+	struct psample_tallies counts;
 };
 
 /* The job of writing a frozen slice. */
@@ -49,8 +49,8 @@ struct psample_slice_job {
 	int name_all;			 /* afterwards */
 	uint32_t sorted, written;	 /* counts */
 	uint32_t intervals, last_end;	 /* visits to them; in the open chunk */
-	const struct psample_kept_interval *slots[PSAMPLE_INTERVAL_SLOTS];
 	struct psample_slice slice;
+	const struct psample_kept_interval *slots[PSAMPLE_INTERVAL_SLOTS];
 };
 
 /* The job of naming frames, a module at a time. */
@@ -75,7 +75,7 @@ struct psample_capture {
 	unsigned flags; /* the header's */
 	int stopped, write_error;
 	int blocked; /* the write callback has not taken everything */
-	int streaming, saving;
+	int streaming, saving, epoch_is_ending;
 	int patient;			  /* its polls hold up nobody */
 	int paced;			  /* for a console at 115200 baud */
 	struct psample_chunk *saved;	  /* the last that a save has taken */
@@ -83,11 +83,10 @@ struct psample_capture {
 	struct psample_table span_names;  /* their IDs hold for every epoch */
 	struct psample_epoch epoch;
 	struct psample_names_job names;
+	uint64_t totals[PSAMPLE_NR_STATS];
 	struct psample_slice slice;
 	struct psample_slice_job job;
 	struct psample_tree old_tree; /* of an epoch that is ending */
-	int epoch_is_ending;
-	uint64_t totals[PSAMPLE_NR_STATS];
 	char title[512];
 	struct psample_writer writer;
 	struct psample_output output;

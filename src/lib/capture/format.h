@@ -65,7 +65,8 @@ enum psample_header_flag {
 	PSAMPLE_FLAG_FLIGHT = 64,
 	PSAMPLE_FLAG_NO_KERNEL = 128,
 	PSAMPLE_FLAG_INTERVALS = 256,
-	PSAMPLE_FLAG_WAKERS = 512
+	PSAMPLE_FLAG_WAKERS = 512,
+	PSAMPLE_FLAG_MINI = 1024
 };
 
 /* An event's other keys are the header's. */

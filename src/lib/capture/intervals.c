@@ -16,10 +16,10 @@ uint32_t psample_span_id(struct psample_capture *capture, const char *name)
 {
 	struct psample_table *names = &capture->span_names;
 
-	return !name ? 0 :
+	return !PSAMPLE_WITH_SPANS || !name ? 0 :
 	       names->array.count < PSAMPLE_MAX_SPAN_NAMES ?
-		       psample_table_add(names, &name) :
-		       psample_table_find(names, &name);
+					      psample_table_add(names, &name) :
+					      psample_table_find(names, &name);
 }
 
 static uint32_t psample_culprit_id(struct psample_tree *tree,

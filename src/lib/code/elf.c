@@ -73,19 +73,16 @@ int psample_elf_section(struct psample_elf *elf, uint32_t index,
 	struct psample_cursor cur = psample_elf_cursor(
 		elf, elf->sections + (uint64_t)index * size, size);
 	uint8_t bytes[64];
-	const uint8_t *words = bytes + 8, *link = words + 4 * word;
+	const uint8_t *words = bytes + 8;
 	int big = elf->big_endian;
 
 	psample_get_bytes(&cur, bytes, size);
 	section->type = (uint32_t)psample_decode(bytes + 4, 4, big);
-	section->flags = psample_decode(words, word, big);
+	section->flags = (uint32_t)psample_decode(words, word, big);
 	section->span.address = psample_decode(words + word, word, big);
 	section->span.offset = psample_decode(words + 2 * word, word, big);
 	section->span.size = psample_decode(words + 3 * word, word, big);
-	section->link = (uint32_t)psample_decode(link, 4, big);
-	section->info = (uint32_t)psample_decode(link + 4, 4, big);
-	section->align = psample_decode(link + 8, word, big);
-	section->entry_size = psample_decode(link + 8 + word, word, big);
+	section->link = (uint32_t)psample_decode(words + 4 * word, 4, big);
 	if (cur.failed || index >= elf->nr_sections)
 		return -ENOENT;
 	if (elf->placement)
@@ -129,19 +126,19 @@ uint8_t psample_find_build_id(struct psample_cursor *notes,
 	unsigned i;
 
 	for (i = 0; i < PSAMPLE_MAX_NOTES && psample_more(notes); i++) {
-		uint64_t name_size = psample_get(notes, 4);
-		uint64_t size = psample_get(notes, 4);
-		uint64_t type = psample_get(notes, 4);
+		uint32_t name_size = (uint32_t)psample_get(notes, 4);
+		uint32_t size = (uint32_t)psample_get(notes, 4);
+		uint32_t type = (uint32_t)psample_get(notes, 4);
 		struct psample_cursor note = *notes;
 		char name[4];
 
-		psample_skip(notes,
-			     (name_size + 3) / 4 * 4 + (size + 3) / 4 * 4);
+		psample_skip(notes, (uint64_t)name_size + size +
+					    -name_size % 4 + -size % 4);
 		if (type != PSAMPLE_NT_BUILD_ID || name_size != 4)
 			continue;
-		size = PSAMPLE_MIN(size, (uint64_t)PSAMPLE_MAX_BUILD_ID);
+		size = PSAMPLE_MIN(size, (uint32_t)PSAMPLE_MAX_BUILD_ID);
 		psample_get_bytes(&note, name, 4);
-		psample_get_bytes(&note, id, (size_t)size);
+		psample_get_bytes(&note, id, size);
 		if (!note.failed && !memcmp(name, "GNU", 4))
 			return (uint8_t)size;
 	}
@@ -181,7 +178,7 @@ static void psample_elf_add_load(struct psample_elf *elf,
 static void psample_elf_read_segment(struct psample_elf *elf,
 				     struct psample_cursor *cur)
 {
-	uint64_t type = psample_get(cur, 4);
+	uint32_t type = (uint32_t)psample_get(cur, 4);
 	uint64_t flags = elf->word == 8 ? psample_get(cur, 4) : 0;
 	struct psample_span span;
 
@@ -237,8 +234,8 @@ static void psample_elf_read_sections(struct psample_elf *elf, uint32_t names)
 int psample_elf_read(struct psample_elf *elf)
 {
 	struct psample_cursor cur;
-	uint64_t segments, nr_segments;
-	uint32_t names;
+	uint32_t nr_segments, names;
+	uint64_t segments;
 	uint8_t ident[16];
 
 	memset(&elf->word, 0,
@@ -257,7 +254,7 @@ int psample_elf_read(struct psample_elf *elf)
 	elf->sections = psample_get(&cur, elf->word);
 	elf->flags = (uint32_t)psample_get(&cur, 4);
 	psample_skip(&cur, 4);
-	nr_segments = psample_get(&cur, 2);
+	nr_segments = (uint32_t)psample_get(&cur, 2);
 	psample_skip(&cur, 2);
 	elf->nr_sections = (uint32_t)psample_get(&cur, 2);
 	names = (uint32_t)psample_get(&cur, 2);

@@ -11,8 +11,7 @@ struct psample_span {
 
 struct psample_section {
 	struct psample_span span;
-	uint64_t flags, align, entry_size;
-	uint32_t type, link, info;
+	uint32_t type, flags, link;
 	char name[32];
 };
 
@@ -70,6 +69,8 @@ int psample_elf_section(struct psample_elf *elf, uint32_t index,
 			struct psample_section *section);
 int psample_elf_find_section(struct psample_elf *elf, const char *name,
 			     struct psample_section *section);
+
+uint64_t psample_section_alignment(struct psample_elf *elf, uint32_t index);
 
 /* The value of the first dynamic entry with @tag, or 0. */
 uint64_t psample_elf_dynamic(struct psample_elf *elf, uint64_t tag);

@@ -12,6 +12,17 @@ int psample_elf_find_section(struct psample_elf *elf, const char *name,
 	return -ENOENT;
 }
 
+uint64_t psample_section_alignment(struct psample_elf *elf, uint32_t index)
+{
+	unsigned word = elf->word;
+	struct psample_cursor cur = psample_elf_cursor(
+		elf, elf->sections + (uint64_t)index * (16 + 6 * word),
+		UINT64_MAX);
+
+	psample_skip(&cur, 16 + 4 * word);
+	return psample_get(&cur, word);
+}
+
 int psample_symbols_find(struct psample_elf *elf,
 			 const struct psample_lookup *lookup)
 {

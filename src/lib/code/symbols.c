@@ -107,27 +107,27 @@ int psample_search_scan(struct psample_search *search)
 }
 
 /* Without section headers, only a hash table tells how many there are. */
-static uint64_t psample_dynsym_count(struct psample_elf *elf)
+static uint32_t psample_dynsym_count(struct psample_elf *elf)
 {
 	struct psample_cursor hash =
 		psample_elf_dynamic_at(elf, PSAMPLE_DT_HASH);
-	uint64_t buckets, unhashed, last = 0;
+	uint32_t buckets, unhashed, last = 0;
 
 	if (psample_get(&hash, 4))
-		return psample_get(&hash, 4);
+		return (uint32_t)psample_get(&hash, 4);
 	hash = psample_elf_dynamic_at(elf, PSAMPLE_DT_GNU_HASH);
 	hash.end = PSAMPLE_MIN(hash.end, hash.at + PSAMPLE_MAX_SYMBOL_TABLE);
-	buckets = psample_get(&hash, 4);
-	unhashed = psample_get(&hash, 4);
+	buckets = (uint32_t)psample_get(&hash, 4);
+	unhashed = (uint32_t)psample_get(&hash, 4);
 	psample_skip(&hash, psample_get(&hash, 4) * elf->word + 4);
 	while (buckets-- && !hash.failed) {
-		uint64_t chain = psample_get(&hash, 4);
+		uint32_t chain = (uint32_t)psample_get(&hash, 4);
 
 		last = PSAMPLE_MAX(last, chain);
 	}
 	if (last < unhashed)
 		return unhashed;
-	psample_skip(&hash, (last - unhashed) * 4);
+	psample_skip(&hash, (uint64_t)(last - unhashed) * 4);
 	while (!hash.failed && !(psample_get(&hash, 4) & 1))
 		last++;
 	return last + 1;
@@ -153,7 +153,8 @@ static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
 	}
 	if (!elf->nr_sections && type == PSAMPLE_SHT_DYNSYM) {
 		offset = psample_elf_dynamic_at(elf, PSAMPLE_DT_SYMTAB).at;
-		size = psample_dynsym_count(elf) * (8 + 2u * elf->word);
+		size = (uint64_t)psample_dynsym_count(elf) *
+		       (8 + 2u * elf->word);
 		table.strings =
 			psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at;
 	}

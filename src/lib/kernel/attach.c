@@ -8,8 +8,8 @@ enum {
 };
 
 int psample_attach_as(struct psample_perf *perf,
-		      struct psample_perf_event_attr attr, unsigned event,
-		      int tid, int cpu)
+		      const struct psample_perf_event_attr *attr,
+		      unsigned event, int tid, int cpu)
 {
 	int fd = psample_perf_event_open(perf, attr, tid, cpu);
 	uint64_t values[5] = { 0 }; /* count, two times, ID and losses */
@@ -37,15 +37,19 @@ int psample_attach_as(struct psample_perf *perf,
 	return 0;
 }
 
+static int psample_attach_event(struct psample_perf *perf, unsigned event,
+				int tid, int cpu)
+{
+	struct psample_perf_event_attr attr = psample_event_attr(perf, event);
+
+	return psample_attach_as(perf, &attr, event, tid, cpu);
+}
+
 static int psample_is_sampled(const struct psample_setup *setup, int tid,
 			      int cpu)
 {
-	int listed = setup->scope != PSAMPLE_THREADS;
-	uint32_t i;
-
-	for (i = 0; i < setup->targets.count; i++)
-		listed |= ((const int *)setup->targets.items)[i] == tid;
-	return listed &&
+	return (setup->scope != PSAMPLE_THREADS ||
+		psample_is_target(setup, (uint32_t)tid)) &&
 	       (!setup->cpus || psample_next_cpu(setup->cpus, cpu - 1) == cpu);
 }
 
@@ -59,8 +63,7 @@ int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
 	for (i = 0;
 	     sampled && !error && i < setup->nr_events + perf->nr_helpers;
 	     i++) {
-		error = psample_attach_as(perf, psample_event_attr(perf, i), i,
-					  tid, cpu);
+		error = psample_attach_event(perf, i, tid, cpu);
 		if (error == -ENOENT) {
 			error = psample_say(&setup->log, PSAMPLE_DEGRADED,
 					    PSAMPLE_DIAG_CPU_LACKS_EVENT,
@@ -70,9 +73,7 @@ int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
 		}
 	}
 	if (!error && !tracked)
-		error = psample_attach_as(
-			perf, psample_event_attr(perf, PSAMPLE_TRACKING),
-			PSAMPLE_TRACKING, tid, cpu);
+		error = psample_attach_event(perf, PSAMPLE_TRACKING, tid, cpu);
 	if (error == -ENODEV && sampled)
 		psample_say(&setup->log, PSAMPLE_WARNING,
 			    PSAMPLE_DIAG_CPU_OFFLINE, "", (uint64_t)cpu, 0);

@@ -14,6 +14,7 @@ enum {
 int psample_perf_count_cpus(struct psample_perf *perf)
 {
 	struct psample_setup *setup = perf->setup;
+	struct psample_perf_event_attr idle = psample_idle_attr(perf);
 	int cpu = -1, count = 0, fd;
 	char present[256];
 
@@ -23,8 +24,7 @@ int psample_perf_count_cpus(struct psample_perf *perf)
 		count = cpu + 1;
 	/* Without /sys, the kernel is asked for one after another. */
 	while (!*present &&
-	       (fd = psample_perf_event_open(perf, psample_idle_attr(perf), 0,
-					     count)) >= 0)
+	       (fd = psample_perf_event_open(perf, &idle, 0, count)) >= 0)
 		count += !close(fd);
 	setup->nr_cpus = (unsigned)count;
 	if (setup->cpus && psample_next_cpu(setup->cpus, count - 1) != -1)
@@ -55,7 +55,7 @@ static int psample_map_rings(struct psample_perf *perf)
 	attr.watermark = 1;
 	attr.wakeup_watermark = rings->size / 4;
 	for (; rings->count < perf->setup->nr_cpus; rings->count++) {
-		int fd = psample_perf_event_open(perf, attr, 0,
+		int fd = psample_perf_event_open(perf, &attr, 0,
 						 (int)rings->count);
 		void *page = mmap(NULL, rings->page_size + rings->size,
 				  PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

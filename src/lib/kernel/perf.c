@@ -90,7 +90,7 @@ static void psample_flush_losses(const struct psample_perf *perf, unsigned cpu)
 
 	attr.disabled = 0;
 	attr.comm = 1;
-	fd = psample_perf_event_open(perf, attr, 0, (int)cpu);
+	fd = psample_perf_event_open(perf, &attr, 0, (int)cpu);
 	ioctl(fd, PSAMPLE_PERF_EVENT_IOC_SET_OUTPUT, perf->rings.ring[cpu].fd);
 	only[cpu % 1024 / PSAMPLE_LONG_BITS] = 1UL << cpu % PSAMPLE_LONG_BITS;
 	psample_syscall(SYS_sched_getaffinity, 0L, sizeof(before), before);

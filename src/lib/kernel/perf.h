@@ -26,16 +26,16 @@ struct psample_descriptor {
 struct psample_perf {
 	struct psample_source source;
 	struct psample_setup *setup;
-	/* What all events ask for, of the things that this kernel has. */
-	struct psample_perf_event_attr attr;
 	long open_flags;
 	int cgroup;	     /* a descriptor of the one to watch, or 0 */
 	unsigned nr_helpers; /* events after those that were asked for */
 	int in_pass, stopped, disabled;
 	int may_race; /* a stage drops the duplicates */
 	int raced;    /* some threads may have an event twice */
-	struct psample_table descriptors;
 	struct psample_rings rings;
+	struct psample_table descriptors;
+	/* What all events ask for, of the things that this kernel has. */
+	struct psample_perf_event_attr attr;
 	uint64_t lost_in_records, lost_told;
 	int64_t clock_offset; /* from the records' clock to ours */
 };
@@ -49,7 +49,7 @@ psample_descriptor_at(const struct psample_perf *perf, uint32_t index)
 
 /* probe.c. Opening returns a descriptor or a negative errno. */
 int psample_perf_event_open(const struct psample_perf *perf,
-			    struct psample_perf_event_attr attr, int tid,
+			    const struct psample_perf_event_attr *attr, int tid,
 			    int cpu);
 uint64_t psample_perf_event_paranoid(void);
 
@@ -61,7 +61,7 @@ psample_event_attr(const struct psample_perf *perf, unsigned index);
 
 /* Adds to what all events ask for, if the kernel takes @attr. Says whether. */
 int psample_perf_adopt(struct psample_perf *perf,
-		       struct psample_perf_event_attr attr);
+		       const struct psample_perf_event_attr *attr);
 
 /* Makes @event cpu-clock, at about its rate and in its modes. */
 void psample_use_clock(struct psample_event *event, struct psample_log *log);
@@ -76,8 +76,8 @@ void psample_perf_unmap(struct psample_perf *perf, int in_child);
 
 /* attach.c. A @tid of -1 means whatever runs, and a @cpu of -1 any CPU. */
 int psample_attach_as(struct psample_perf *perf,
-		      struct psample_perf_event_attr attr, unsigned event,
-		      int tid, int cpu);
+		      const struct psample_perf_event_attr *attr,
+		      unsigned event, int tid, int cpu);
 int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu);
 int psample_perf_attach(struct psample_perf *perf);
 void psample_perf_detach(struct psample_perf *perf);

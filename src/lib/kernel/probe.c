@@ -20,9 +20,10 @@ uint64_t psample_perf_event_paranoid(void)
 }
 
 int psample_perf_event_open(const struct psample_perf *perf,
-			    struct psample_perf_event_attr attr, int tid,
-			    int cpu)
+			    const struct psample_perf_event_attr *wanted,
+			    int tid, int cpu)
 {
+	struct psample_perf_event_attr attr = *wanted;
 	int in_cgroup = tid < 0 && perf->cgroup, fd;
 
 	attr.size = sizeof(attr);
@@ -35,7 +36,7 @@ int psample_perf_event_open(const struct psample_perf *perf,
 	if (fd < 0 && errno == EACCES && attr.exclude_kernel &&
 	    !attr.exclude_callchain_kernel) {
 		attr.exclude_callchain_kernel = 1;
-		return psample_perf_event_open(perf, attr, tid, cpu);
+		return psample_perf_event_open(perf, &attr, tid, cpu);
 	}
 	if (fd >= 0 && !perf->open_flags)
 		fcntl(fd, F_SETFD, FD_CLOEXEC);
@@ -84,51 +85,54 @@ psample_event_attr(const struct psample_perf *perf, unsigned index)
 
 /* Opens it on ourselves. Returns 0 or -errno. */
 static int psample_try(const struct psample_perf *perf,
-		       struct psample_perf_event_attr attr)
+		       const struct psample_perf_event_attr *attr)
 {
 	int fd = psample_perf_event_open(perf, attr, 0, -1);
 
 	return fd < 0 ? fd : close(fd);
 }
 
+#ifndef PSAMPLE_CORE
 int psample_perf_adopt(struct psample_perf *perf,
-		       struct psample_perf_event_attr attr)
+		       const struct psample_perf_event_attr *attr)
 {
 	if (psample_try(perf, attr))
 		return 0;
-	perf->attr = attr;
+	perf->attr = *attr;
 	return 1;
 }
+#endif
 
 /* Vendors port features back, so each is tried by itself. */
 static void psample_probe_features(struct psample_perf *perf)
 {
-	struct psample_perf_event_attr attr = perf->attr;
+	struct psample_perf_event_attr *attr = &perf->attr;
 
 	perf->open_flags = PSAMPLE_PERF_FLAG_FD_CLOEXEC; /* Linux 3.14 */
 	if (psample_try(perf, attr))
 		perf->open_flags = 0;
-	attr.inherit_thread = perf->setup->scope == PSAMPLE_SELF; /* 5.13 */
-	psample_perf_adopt(perf, attr);
+	attr->inherit_thread = perf->setup->scope == PSAMPLE_SELF; /* 5.13 */
+	if (psample_try(perf, attr))
+		attr->inherit_thread = 0;
 	if (perf->setup->count_only)
 		return;
-	perf->attr.task = 1;
-	attr = perf->attr;
-	attr.use_clockid = 1; /* 4.1 */
-	attr.clockid = PSAMPLE_MONOTONIC;
-	psample_perf_adopt(perf, attr);
-	attr = perf->attr;
-	attr.read_format |= PSAMPLE_PERF_FORMAT_LOST; /* 6.0 */
-	psample_perf_adopt(perf, attr);
+	attr->task = 1;
+	attr->use_clockid = 1; /* 4.1 */
+	attr->clockid = PSAMPLE_MONOTONIC;
+	if (psample_try(perf, attr))
+		attr->clockid = attr->use_clockid = 0;
+	attr->read_format |= PSAMPLE_PERF_FORMAT_LOST; /* 6.0 */
+	if (psample_try(perf, attr))
+		attr->read_format ^= PSAMPLE_PERF_FORMAT_LOST;
 	if (!PSAMPLE_WITH_PROFILE)
 		return;
-	perf->attr.mmap = perf->attr.comm = 1;
-	attr = perf->attr;
-	attr.mmap2 = 1; /* 3.16 */
-	psample_perf_adopt(perf, attr);
-	attr = perf->attr;
-	attr.build_id = 1; /* 5.12 */
-	psample_perf_adopt(perf, attr);
+	attr->mmap = attr->comm = 1;
+	attr->mmap2 = 1; /* 3.16 */
+	if (psample_try(perf, attr))
+		attr->mmap2 = 0;
+	attr->build_id = 1; /* 5.12 */
+	if (psample_try(perf, attr))
+		attr->build_id = 0;
 }
 
 static void psample_limit_rate(struct psample_log *log,
@@ -178,6 +182,7 @@ static int psample_probe_event(struct psample_perf *perf, unsigned index)
 {
 	struct psample_setup *setup = perf->setup;
 	struct psample_event *event = &setup->events[index];
+	struct psample_perf_event_attr attr;
 	unsigned precision = event->precise_ip, i;
 	int error,
 		may_use_clock = !setup->count_only && psample_needs_pmu(event);
@@ -186,9 +191,9 @@ static int psample_probe_event(struct psample_perf *perf, unsigned index)
 		psample_limit_rate(&setup->log, event);
 	if (precision > PSAMPLE_MOST_PRECISION)
 		event->precise_ip = PSAMPLE_MOST_PRECISION;
-	while ((error = psample_try(perf, psample_event_attr(perf, index))) &&
-	       event->precise_ip)
-		event->precise_ip--;
+	attr = psample_event_attr(perf, index);
+	while ((error = psample_try(perf, &attr)) && event->precise_ip)
+		attr.precise_ip = --event->precise_ip & 3u;
 	if (!error && event->precise_ip < precision)
 		psample_say(&setup->log, PSAMPLE_DEGRADED,
 			    PSAMPLE_DIAG_LESS_PRECISE, event->name,
@@ -211,7 +216,7 @@ int psample_perf_probe(struct psample_perf *perf)
 {
 	struct psample_setup *setup = perf->setup;
 	struct psample_perf_event_attr attr = perf->attr;
-	int error = psample_try(perf, attr), kernel_error;
+	int error = psample_try(perf, &attr), kernel_error;
 	unsigned i;
 
 	if (error == -EACCES || error == -EPERM)
@@ -224,7 +229,7 @@ int psample_perf_probe(struct psample_perf *perf)
 					   PSAMPLE_DIAG_NO_PERF_EVENTS,
 				   "", (uint64_t)-error, 0);
 	attr.exclude_kernel = attr.exclude_hv = 0;
-	kernel_error = psample_try(perf, attr);
+	kernel_error = psample_try(perf, &attr);
 	psample_probe_features(perf);
 	for (i = 0; i < setup->nr_events && !setup->log.error; i++) {
 		struct psample_event *event = &setup->events[i];

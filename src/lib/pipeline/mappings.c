@@ -67,7 +67,7 @@ static void psample_add_mapping(struct psample_tracker *tracker,
 		mapping.module = tracker->unknown;
 	}
 #ifndef PSAMPLE_CORE
-	if ((old || record->type != PSAMPLE_RECORD_MMAP) &&
+	if (PSAMPLE_WITH_RARE && (old || record->type != PSAMPLE_RECORD_MMAP) &&
 	    mapping.module->kind == PSAMPLE_KIND_ANONYMOUS)
 		psample_find_moved_text(&tracker->modules, record->pid, old,
 					&mapping);

@@ -63,6 +63,16 @@ static int psample_take_events(struct psample_setup *setup,
 	return 0;
 }
 
+int psample_is_target(const struct psample_setup *setup, uint32_t id)
+{
+	uint32_t i;
+
+	for (i = 0; i < setup->targets.count; i++)
+		if (((const uint32_t *)setup->targets.items)[i] == id)
+			return 1;
+	return 0;
+}
+
 int psample_set_up(struct psample_setup *setup,
 		   const struct psample_config *config)
 {
@@ -70,7 +80,7 @@ int psample_set_up(struct psample_setup *setup,
 	const int *id = config->pids ? config->pids : config->tids;
 	size_t size = config->cpus ? strlen(config->cpus) + 1 : 0;
 
-	if (psample_config_error(config))
+	if (PSAMPLE_EMBEDDED && psample_config_error(config))
 		return psample_say(&setup->log, -EINVAL,
 				   PSAMPLE_DIAG_BAD_CONFIG,
 				   psample_config_error(config), 0, 0);

@@ -33,9 +33,9 @@ struct psample_setup {
 	char *cpus;		      /* those that are sampled; NULL for all */
 	uint64_t origin;	      /* the time of the first start */
 	uint64_t slice_length;
+	struct psample_log log;
 	/* Those that were asked for, and after them the source's helpers. */
 	struct psample_event events[PSAMPLE_MAX_EVENTS + PSAMPLE_MAX_HELPERS];
-	struct psample_log log;
 };
 
 struct psample_source {
@@ -82,6 +82,8 @@ struct psample_stage {
 /* setup.c: returns 0, or an error that it has told of. */
 int psample_set_up(struct psample_setup *setup,
 		   const struct psample_config *config);
+
+int psample_is_target(const struct psample_setup *setup, uint32_t id);
 
 /* Adds a zeroed stage of @size bytes; or says why not, and returns NULL. */
 void *psample_add_stage(struct psample_setup *setup, int rank,

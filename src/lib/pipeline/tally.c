@@ -67,7 +67,7 @@ int psample_tally_take(struct psample_stage *stage,
 		*(record->outcome == 1 ?
 			  &counts->whole_stacks :
 			  &counts->incomplete_stacks) += record->count;
-	if (tally->on_sample)
+	if (PSAMPLE_EMBEDDED && tally->on_sample)
 		psample_show(stage->setup, record, tally->on_sample,
 			     tally->context);
 	return 1;

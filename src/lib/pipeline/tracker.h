@@ -10,13 +10,13 @@
 
 struct psample_tracker {
 	struct psample_stage stage;
-	struct psample_tasks tasks;
-	struct psample_modules modules;
 	struct psample_module *unknown, *kernel;
 	uint64_t lost_at;  /* when records were last lost */
 	uint64_t doubt_at; /* when they last may have been */
 	uint32_t nr_exits, nr_slices, modules_kept;
 	struct psample_frame frame;
+	struct psample_tasks tasks;
+	struct psample_modules modules;
 };
 
 /* NULL if it fails. */

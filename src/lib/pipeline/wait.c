@@ -40,9 +40,11 @@ static void psample_futex(int *word, long operation, long value)
 /* A futex, so that a program without threads needs no thread library. */
 void psample_lock(struct psample_mutex *mutex)
 {
-	int cancel_state = psample_set_cancel_state(PSAMPLE_CANCEL_DISABLE);
-	int state = PSAMPLE_HELD;
+	int state = PSAMPLE_HELD, cancel_state;
 
+	if (!PSAMPLE_EMBEDDED)
+		return;
+	cancel_state = psample_set_cancel_state(PSAMPLE_CANCEL_DISABLE);
 	while (__atomic_exchange_n(&mutex->state, state, __ATOMIC_ACQUIRE)) {
 		if (state == PSAMPLE_WANTED)
 			psample_futex(&mutex->state, PSAMPLE_FUTEX_WAIT,
@@ -56,6 +58,8 @@ int psample_unlock(struct psample_mutex *mutex, int result)
 {
 	int cancel_state = mutex->cancel_state;
 
+	if (!PSAMPLE_EMBEDDED)
+		return result;
 	if (__atomic_exchange_n(&mutex->state, PSAMPLE_FREE,
 				__ATOMIC_RELEASE) == PSAMPLE_WANTED)
 		psample_futex(&mutex->state, PSAMPLE_FUTEX_WAKE, 1);

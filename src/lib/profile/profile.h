@@ -8,8 +8,6 @@
 
 struct psample_profile {
 	struct psample_stage stage;
-	struct psample_tree tree;
-	struct psample_naming naming;
 	int only_stacks; /* nobody will read its counts: a capture has its own
 			  */
 	/*
@@ -19,6 +17,8 @@ struct psample_profile {
 	uint64_t (*start_of)(void *context, struct psample_module *module,
 			     uint64_t address, uint64_t deadline);
 	void *context;
+	struct psample_naming naming;
+	struct psample_tree tree;
 };
 
 /* NULL if it fails. */

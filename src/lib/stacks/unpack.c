@@ -139,7 +139,7 @@ static int psample_ask_for_snapshots(struct psample_perf *perf, unsigned size)
 	attr.sample_regs_user = psample_sample_regs_user(system.machine);
 	attr.sample_stack_user = (size + 7) & ~7u;
 	attr.exclude_callchain_user = setup->stacks == PSAMPLE_STACKS_UNWIND;
-	return psample_perf_adopt(perf, attr);
+	return psample_perf_adopt(perf, &attr);
 }
 
 void psample_add_unpacker(struct psample_setup *setup, uint64_t regs)

@@ -91,7 +91,7 @@ static void psample_charge_wait(struct psample_waits *waits,
 	record.type = PSAMPLE_RECORD_WAIT;
 	record.state = state;
 	record.interval = interval;
-	if (waits->keeps_intervals)
+	if (PSAMPLE_WITH_WAKERS && waits->keeps_intervals)
 		psample_push(waits->stage.next, &record);
 	psample_wait_from(wait, end);
 }
@@ -150,7 +150,10 @@ static void psample_note_culprit(struct psample_waits *waits,
 	culprit = record->misc ? &wait->interval.waker : &wait->interval.holder;
 	culprit->pid = record->pid;
 	culprit->tid = record->tid;
-	strncpy(culprit->comm, record->comm, sizeof(culprit->comm) - 1);
+	/* It is a table's key, so nothing may follow the name. */
+	memset(culprit->comm, 0, sizeof(culprit->comm));
+	memcpy(culprit->comm, record->comm,
+	       strlen(record->comm) % sizeof(culprit->comm));
 	if (record->misc) {
 		wait->interval.cause = (enum psample_cause)record->misc;
 		wait->interval.ready = record->time;
@@ -211,7 +214,8 @@ static int psample_waits_take(struct psample_stage *stage,
 		psample_note_switch(waits, record);
 		break;
 	case PSAMPLE_RECORD_CULPRIT:
-		psample_note_culprit(waits, record);
+		if (PSAMPLE_WITH_WAKERS)
+			psample_note_culprit(waits, record);
 		return 0;
 	case PSAMPLE_RECORD_SAMPLE:
 		if (record->event >= stage->setup->nr_events) {
@@ -280,7 +284,7 @@ void psample_ask_for_switches(struct psample_perf *perf)
 	if (!psample_is_clock(setup->events)) {
 		psample_say(&setup->log, -EINVAL, PSAMPLE_DIAG_WAITS_NEED_CLOCK,
 			    setup->events->name, 0, 0);
-	} else if (!psample_perf_adopt(perf, attr)) {
+	} else if (!psample_perf_adopt(perf, &attr)) {
 		psample_tell(&setup->log, -EOPNOTSUPP,
 			     PSAMPLE_DIAG_NO_SWITCHES);
 	} else if (setup->events->exclude_kernel) {

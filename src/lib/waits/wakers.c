@@ -123,8 +123,9 @@ static void psample_note_fork(struct psample_wakers *wakers,
 {
 	char comm[16];
 
-	strcpy(comm,
-	       psample_name_of(wakers, record->parent_pid, record->parent_tid));
+	memcpy(comm,
+	       psample_name_of(wakers, record->parent_pid, record->parent_tid),
+	       sizeof(comm));
 	psample_see(wakers, record->tid, comm);
 }
 
@@ -243,7 +244,7 @@ int psample_watch(struct psample_perf *perf, unsigned event, const char *folder,
 	perf->setup->events[event].period = 1;
 	perf->cgroup = 0;
 	for (cpu = 0; cpu < (int)perf->setup->nr_cpus; cpu++)
-		opened |= !psample_attach_as(perf, attr, event, -1, cpu);
+		opened |= !psample_attach_as(perf, &attr, event, -1, cpu);
 	perf->cgroup = cgroup;
 	return opened;
 }
