@@ -24,9 +24,9 @@ BASE_FLAGS := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Isrc -Wall -Wextra
 BOARD_TABLE := '-DBOARD_TABLE=$(foreach file,$(sort $(wildcard boards/*.board)),{$(shell sed -nE \
 	's/^(uname|needs) = (.*)/.\1="\2",/p' $(file)).name="$(basename $(notdir $(file)))"},)'
 HOST_FLAGS := $(BASE_FLAGS) -DBUILD_HOST -DPSAMPLE_ALL_ARCHITECTURES
-BOARD_FLAGS := $(BASE_FLAGS) -DBUILD_BOARD -DPSAMPLE_FOR_COMMANDS
-MINI_FLAGS := $(BASE_FLAGS) -DBUILD_MINI -DPSAMPLE_FOR_COMMANDS \
-	-DPSAMPLE_FOR_MINI -DPSAMPLE_NO_SPANS
+BOARD_FLAGS := $(BASE_FLAGS) -DBUILD_BOARD -DPSAMPLE_ONLY_COMMANDS
+MINI_FLAGS := $(BASE_FLAGS) -DBUILD_MINI -DPSAMPLE_ONLY_COMMANDS \
+	-DPSAMPLE_MINI -DPSAMPLE_NO_SPANS
 
 # SANITIZE=1 builds and tests beside the plain build, under ASan and UBSan.
 ifdef SANITIZE

@@ -274,15 +274,27 @@ void psample_close(struct psample *ps);
  */
 enum {
 /* Where psample's own commands are the only callers, they need less. */
-#ifdef PSAMPLE_FOR_COMMANDS
+#ifdef PSAMPLE_ONLY_COMMANDS
 	PSAMPLE_EMBEDDED = 0,
 #else
 	PSAMPLE_EMBEDDED = 1,
+#endif
+/* The rarer parts, which psample-mini goes without. */
+#ifdef PSAMPLE_MINI
+	PSAMPLE_WITH_RARE = 0,
+#else
+	PSAMPLE_WITH_RARE = 1,
 #endif
 #ifdef PSAMPLE_NO_PROFILE
 	PSAMPLE_WITH_PROFILE = 0,
 #else
 	PSAMPLE_WITH_PROFILE = 1,
+#endif
+/* Whether samples can have callers, or be of waiting time. */
+#ifndef PSAMPLE_CORE
+	PSAMPLE_WITH_STACKS = PSAMPLE_WITH_PROFILE,
+#else
+	PSAMPLE_WITH_STACKS = 0,
 #endif
 #ifdef PSAMPLE_NO_SYMBOLS
 	PSAMPLE_WITH_SYMBOLS = 0
@@ -322,12 +334,6 @@ enum {
 	PSAMPLE_WITH_SPANS = 0,
 #else
 	PSAMPLE_WITH_SPANS = PSAMPLE_WITH_PROFILE,
-#endif
-/* The rarer parts, which psample-mini goes without. */
-#ifdef PSAMPLE_FOR_MINI
-	PSAMPLE_WITH_RARE = 0,
-#else
-	PSAMPLE_WITH_RARE = 1,
 #endif
 	PSAMPLE_WITH_WAKERS = PSAMPLE_WITH_OFF_CPU & PSAMPLE_WITH_RARE,
 	PSAMPLE_WITH_INTERVALS = PSAMPLE_WITH_WAKERS | PSAMPLE_WITH_SPANS,
@@ -532,23 +538,10 @@ static void psample_field_digits(struct psample_conversion *field, char *end,
 static const char *psample_field_padding(struct psample_conversion *field,
 					 const char *format, va_list *args)
 {
-	int number;
-
-	for (;; format++) {
-		if (*format == '-')
-			field->left = 1;
-		else if (*format == '+')
-			field->sign = '+';
-		else if (*format == '0')
-			field->pad = '0';
-		else
-			break;
-	}
-	number = *format == '*' ? (format++, va_arg(*args, int)) :
-				  (int)psample_parse(&format, 10);
-	field->left |= number < 0;
-	field->width = (size_t)(number < 0 ? -number : number);
-	return format;
+	field->left = *format == '-';
+	format += field->left;
+	field->width = (size_t)psample_parse(&format, 10);
+	return (void)args, format;
 }
 
 static const char *psample_field_precision(struct psample_conversion *field,
@@ -604,8 +597,9 @@ static const char *psample_field_value(struct psample_conversion *field,
 }
 
 /*
- * printf's %c %d %o %s %u %x and %%, with the flags - + and 0, a width, a
- * precision for strings, and the sizes l, ll and z. Returns the length.
+ * printf's %c %d %o %s %u %x and %%, with the flags - + and 0 in that order, a
+ * width, a precision for strings, and the sizes l, ll and z. Returns the
+ * length.
  */
 static size_t psample_vformat(psample_put_fn *put, void *context, const char *format,
 			      va_list args)
@@ -685,20 +679,22 @@ struct psample_memory {
 
 /* The memory policy: who gets how many 128ths of the limit. */
 enum psample_share {
+	PSAMPLE_FOR_RINGS = 32, /* most other shares are of what they leave */
+	PSAMPLE_FOR_FILE_CACHE = 16,
+	PSAMPLE_FOR_RESERVE = 12, /* tasks and names leave this much free */
+#ifndef PSAMPLE_CORE
 	PSAMPLE_FOR_STACK_COPY = 1, /* so that small rings hold several */
 	PSAMPLE_FOR_FRAMES = 6,	    /* of one stack, while it is walked */
-	PSAMPLE_FOR_RINGS = 32, /* the shares below are of what they leave */
-	PSAMPLE_FOR_FILE_CACHE = 16,
 	PSAMPLE_FOR_RULE_CACHE = 16,
-	PSAMPLE_FOR_BACKLOG = 8,  /* and of a large limit, four times that */
-	PSAMPLE_FOR_RESERVE = 12, /* tasks and names leave this much free */
-	PSAMPLE_FOR_EPOCH = 20,	  /* there are two while one is written out */
+	PSAMPLE_FOR_BACKLOG = 8, /* and of a large limit, four times that */
+	PSAMPLE_FOR_EPOCH = 20,	 /* there are two while one is written out */
 	PSAMPLE_FOR_FLIGHT_EPOCH = 10,
 	PSAMPLE_FOR_WINDOW = 36, /* the flight recording */
 	PSAMPLE_FOR_OUTPUT = 20, /* what waits for a slow line */
 	PSAMPLE_FOR_SPANS = 2,
 	PSAMPLE_FOR_INTERVALS = 8, /* of a slice; there may be two */
 	PSAMPLE_FOR_JIT_FRAMES = 8 /* those that wait for a name */
+#endif
 };
 
 static inline size_t psample_share_of(const struct psample_memory *memory,
@@ -1693,8 +1689,6 @@ enum psample_code {
 
 	PSAMPLE_DIAG_OVERWEIGHT,
 	PSAMPLE_DIAG_LINE_SLOW,
-	/* Only the command raises these, and only it has words for them. */
-	PSAMPLE_DIAG_COMMAND = 96,
 #endif
 	PSAMPLE_NR_CODES = 128
 };
@@ -1775,8 +1769,10 @@ static int psample_say(struct psample_log *log, int level, unsigned code,
 		log->error = level;
 	psample_put_words(text, sizeof(text), log->words(&diagnostic),
 			  &diagnostic);
+#ifndef PSAMPLE_CORE
 	if (level > 0 && log->keep)
 		log->keep(log->keeper, code, text);
+#endif
 	if (log->print)
 		log->print(log->context, PSAMPLE_MIN(level, 0), text);
 	return log->error;
@@ -1999,7 +1995,6 @@ enum {
 	PSAMPLE_PERF_FORMAT_TOTAL_TIME_RUNNING = 1 << 1,
 	PSAMPLE_PERF_FORMAT_ID = 1 << 2,
 	PSAMPLE_PERF_FORMAT_LOST = 1 << 4,
-	PSAMPLE_PERF_FLAG_PID_CGROUP = 1 << 2,
 	PSAMPLE_PERF_FLAG_FD_CLOEXEC = 1 << 3,
 	PSAMPLE_PERF_EVENT_IOC_ENABLE = _IO('$', 0),
 	PSAMPLE_PERF_EVENT_IOC_DISABLE = _IO('$', 1),
@@ -2029,7 +2024,6 @@ enum {
 	PSAMPLE_PERF_SAMPLE_RAW = 1 << 10,
 	PSAMPLE_PERF_SAMPLE_REGS_USER = 1 << 12,
 	PSAMPLE_PERF_SAMPLE_STACK_USER = 1 << 13,
-	PSAMPLE_PERF_RECORD_MISC_KERNEL = 1,
 	PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT = 1 << 13,
 	PSAMPLE_PERF_RECORD_MISC_SWITCH_OUT_PREEMPT = 1 << 14,
 
@@ -2256,9 +2250,11 @@ enum psample_record_type {
 	PSAMPLE_RECORD_FORK,
 	PSAMPLE_RECORD_EXIT,
 	PSAMPLE_RECORD_SWITCH,
+#ifndef PSAMPLE_CORE
 	PSAMPLE_RECORD_CULPRIT, /* of .parent_tid's wait; see waits.h */
 	PSAMPLE_RECORD_WAIT,	/* these two have an .interval */
 	PSAMPLE_RECORD_SPAN,
+#endif
 	PSAMPLE_RECORD_DROPPED, /* .count spans */
 	PSAMPLE_RECORD_THROTTLE,
 	PSAMPLE_RECORD_LOST,	  /* .count records; with 0, perhaps some */
@@ -2654,10 +2650,16 @@ struct psample_folder {
 struct psample_task_stat {
 	char comm[16];
 	char state;
+#ifndef PSAMPLE_CORE
 	uint32_t ppid;
 	uint32_t flags;		     /* the kernel's PF_ bits */
 	uint64_t user_ms, system_ms; /* with the children that it waited for */
+#endif
 };
+
+#ifndef PSAMPLE_CORE
+static int psample_parse_stat_numbers(const char *at, struct psample_task_stat *stat);
+#endif
 
 struct psample_task_status {
 	uint32_t pid; /* 0 if that is not known */
@@ -2721,7 +2723,6 @@ static uint32_t psample_folder_next(struct psample_folder *folder)
 static int psample_parse_stat(const char *text, struct psample_task_stat *stat)
 {
 	const char *comm = strchr(text, '('), *at = strrchr(text, ')');
-	unsigned field;
 
 	memset(stat, 0, sizeof(*stat));
 	if (!comm || !at || at < comm || !at[1] || !at[2])
@@ -2729,21 +2730,11 @@ static int psample_parse_stat(const char *text, struct psample_task_stat *stat)
 	psample_format(stat->comm, sizeof(stat->comm), "%.*s",
 		       (int)(at - comm - 1), comm + 1);
 	stat->state = at[2];
-	for (at += 3, field = 4; field <= 17 && *at == ' '; field++) {
-		uint64_t value;
-
-		at += at[1] == '-' ? 2 : 1;
-		value = psample_parse(&at, 10);
-		if (field == 4)
-			stat->ppid = (uint32_t)value;
-		else if (field == 9)
-			stat->flags = (uint32_t)value;
-		else if (field == 14 || field == 16)
-			stat->user_ms += value * PSAMPLE_MS_PER_TICK;
-		else if (field == 15 || field == 17)
-			stat->system_ms += value * PSAMPLE_MS_PER_TICK;
-	}
-	return field > 17;
+#ifndef PSAMPLE_CORE
+	return psample_parse_stat_numbers(at + 3, stat);
+#else
+	return 1;
+#endif
 }
 
 /* Opens the file @name of a thread. Returns a descriptor or -errno. */
@@ -2919,8 +2910,7 @@ struct psample_source {
 	/* The @index'th descriptor that tells of new records, or -1. */
 	int (*fd)(const struct psample_source *source, unsigned index);
 	uint64_t drained_to; /* when next() gives 0, it has none before this */
-	uint64_t due;	     /* when it wants next() to be called, or 0 */
-	uint32_t ring_size;  /* in bytes; 0 if it has no rings */
+	uint32_t ring_size; /* in bytes; 0 if it has no rings */
 };
 
 /* Where a stage stands. Those of one rank stand in the order of adding. */
@@ -3017,14 +3007,12 @@ static int psample_perf_event_open(const struct psample_perf *perf,
 				   int tid, int cpu)
 {
 	struct psample_perf_event_attr attr = *wanted;
-	int in_cgroup = tid < 0 && perf->cgroup, fd;
+	long flags = perf->open_flags, target = tid;
+	int fd;
 
 	attr.size = sizeof(attr);
-	fd = (int)psample_syscall(
-		SYS_perf_event_open, &attr,
-		(long)(in_cgroup ? perf->cgroup : tid), (long)cpu, -1L,
-		perf->open_flags |
-			(in_cgroup ? PSAMPLE_PERF_FLAG_PID_CGROUP : 0));
+	fd = (int)psample_syscall(SYS_perf_event_open, &attr, target, (long)cpu,
+				  -1L, flags);
 	/* New kernels want this said too, and those before 3.7 refuse it. */
 	if (fd < 0 && errno == EACCES && attr.exclude_kernel &&
 	    !attr.exclude_callchain_kernel) {
@@ -3037,44 +3025,45 @@ static int psample_perf_event_open(const struct psample_perf *perf,
 }
 
 /* An idle clock that anyone may open, and that can share the events' rings. */
-static struct psample_perf_event_attr
-psample_idle_attr(const struct psample_perf *perf)
+static void psample_idle_attr(const struct psample_perf *perf,
+			      struct psample_perf_event_attr *attr)
 {
-	struct psample_perf_event_attr attr = perf->attr;
-
-	attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.task = 0;
-	attr.context_switch = attr.inherit = attr.inherit_thread = 0;
-	return attr;
+	*attr = perf->attr;
+	attr->mmap = attr->mmap2 = attr->build_id = attr->comm = attr->task = 0;
+	attr->context_switch = attr->inherit = attr->inherit_thread = 0;
 }
 
-static struct psample_perf_event_attr
-psample_event_attr(const struct psample_perf *perf, unsigned index)
+static void psample_event_attr(const struct psample_perf *perf, unsigned index,
+			       struct psample_perf_event_attr *attr)
 {
 	const struct psample_event *event = &perf->setup->events[index];
-	struct psample_perf_event_attr attr = perf->attr;
 
+	*attr = perf->attr;
 	if (index && index != PSAMPLE_TRACKING && !event->dormant) {
-		attr = psample_idle_attr(perf);
-		attr.inherit = perf->attr.inherit;
-		attr.inherit_thread = perf->attr.inherit_thread;
+		psample_idle_attr(perf, attr);
+		attr->inherit = perf->attr.inherit;
+		attr->inherit_thread = perf->attr.inherit_thread;
 	}
-	attr.enable_on_exec = perf->setup->on_exec && !event->dormant;
+	attr->enable_on_exec = perf->setup->on_exec && !event->dormant;
 	if (index == PSAMPLE_TRACKING) {
 		/* A wait can end on a CPU that is not sampled. */
-		attr.context_switch = attr.context_switch && perf->setup->cpus;
-		return attr;
+		if (!perf->setup->cpus)
+			attr->context_switch = 0;
+		return;
 	}
-	attr.type = event->type;
-	attr.config = event->config;
-	attr.exclude_user = event->exclude_user != 0;
-	attr.exclude_kernel = attr.exclude_hv = event->exclude_kernel != 0;
-	attr.precise_ip = event->precise_ip & 3u;
-	attr.sample_period = event->period ? event->period : event->frequency;
-	attr.freq = !event->period && event->frequency;
-	/* With a fixed period, this makes software events sample always. */
-	if (attr.freq)
-		attr.sample_type |= PSAMPLE_PERF_SAMPLE_PERIOD;
-	return attr;
+	attr->type = event->type;
+	attr->config = event->config;
+	attr->exclude_user = event->exclude_user != 0;
+	attr->exclude_kernel = attr->exclude_hv = event->exclude_kernel != 0;
+	attr->precise_ip = event->precise_ip & 3u;
+	attr->sample_period = event->period;
+	if (event->period || !event->frequency)
+		return;
+	attr->sample_period = event->frequency;
+	attr->freq = 1;
+	/* With a fixed period, this would make software events sample always.
+	 */
+	attr->sample_type |= PSAMPLE_PERF_SAMPLE_PERIOD;
 }
 
 /* Opens it on ourselves. Returns 0 or -errno. */
@@ -3187,7 +3176,7 @@ static int psample_probe_event(struct psample_perf *perf, unsigned index)
 		psample_limit_rate(&setup->log, event);
 	if (precision > PSAMPLE_MOST_PRECISION)
 		event->precise_ip = PSAMPLE_MOST_PRECISION;
-	attr = psample_event_attr(perf, index);
+	psample_event_attr(perf, index, &attr);
 	while ((error = psample_try(perf, &attr)) && event->precise_ip)
 		attr.precise_ip = --event->precise_ip & 3u;
 	if (!error && event->precise_ip < precision)
@@ -3258,10 +3247,11 @@ enum {
 static int psample_perf_count_cpus(struct psample_perf *perf)
 {
 	struct psample_setup *setup = perf->setup;
-	struct psample_perf_event_attr idle = psample_idle_attr(perf);
+	struct psample_perf_event_attr idle;
 	int cpu = -1, count = 0, fd;
 	char present[256];
 
+	psample_idle_attr(perf, &idle);
 	psample_read_file("/sys/devices/system/cpu/present", present,
 			  sizeof(present));
 	while ((cpu = psample_next_cpu(present, cpu)) >= 0)
@@ -3293,9 +3283,10 @@ static void psample_perf_unmap(struct psample_perf *perf, int in_child)
 /* An idle event of our own holds each ring, since any target may exit. */
 static int psample_map_rings(struct psample_perf *perf)
 {
-	struct psample_perf_event_attr attr = psample_idle_attr(perf);
+	struct psample_perf_event_attr attr;
 	struct psample_rings *rings = &perf->rings;
 
+	psample_idle_attr(perf, &attr);
 	attr.watermark = 1;
 	attr.wakeup_watermark = rings->size / 4;
 	for (; rings->count < perf->setup->nr_cpus; rings->count++) {
@@ -3331,9 +3322,11 @@ static uint32_t psample_ring_size(const struct psample_perf *perf,
 		wanted += setup->events[i].frequency ?
 				  setup->events[i].frequency :
 				  (unsigned)PSAMPLE_GUESSED_HZ;
-	if (setup->off_cpu)
+	if (PSAMPLE_WITH_STACKS && setup->off_cpu)
 		wanted = PSAMPLE_MAX(wanted, (uint64_t)PSAMPLE_GUESSED_HZ);
-	wanted *= (setup->stacks ? 512 : 64) + perf->attr.sample_stack_user;
+	wanted *= PSAMPLE_WITH_STACKS && setup->stacks ?
+			  512 + perf->attr.sample_stack_user :
+			  64;
 	if (wanted > PSAMPLE_LARGE_RING)
 		wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_LARGE_RING);
 	while ((size < wanted || size < PSAMPLE_SMALL_RING) &&
@@ -3431,8 +3424,9 @@ static int psample_attach_as(struct psample_perf *perf,
 static int psample_attach_event(struct psample_perf *perf, unsigned event,
 				int tid, int cpu)
 {
-	struct psample_perf_event_attr attr = psample_event_attr(perf, event);
+	struct psample_perf_event_attr attr;
 
+	psample_event_attr(perf, event, &attr);
 	return psample_attach_as(perf, &attr, event, tid, cpu);
 }
 
@@ -3680,12 +3674,13 @@ static struct psample_counter psample_perf_read(struct psample_source *source,
  */
 static void psample_flush_losses(const struct psample_perf *perf, unsigned cpu)
 {
-	struct psample_perf_event_attr attr = psample_idle_attr(perf);
+	struct psample_perf_event_attr attr;
 	unsigned long before[1024 / PSAMPLE_LONG_BITS] = { 0 };
 	unsigned long only[PSAMPLE_COUNT(before)] = { 0 };
 	char name[16];
 	int fd;
 
+	psample_idle_attr(perf, &attr);
 	attr.disabled = 0;
 	attr.comm = 1;
 	fd = psample_perf_event_open(perf, &attr, 0, (int)cpu);
@@ -3806,18 +3801,15 @@ static void psample_perf_close(struct psample_source *source, int in_child)
 /* perf.c. Opening leaves it probed, and not yet mapped or attached. */
 static int psample_perf_open(struct psample_perf *perf, struct psample_setup *setup)
 {
-	static const struct psample_source calls = { psample_perf_start,
-						     psample_perf_stop,
-						     psample_perf_next,
-						     psample_perf_read,
-						     psample_perf_close,
-						     psample_perf_fd,
-						     0,
-						     0,
-						     0 };
 	struct psample_perf_event_attr *attr = &perf->attr;
 
-	perf->source = calls;
+	perf->source.start = psample_perf_start;
+	perf->source.stop = psample_perf_stop;
+	perf->source.next = psample_perf_next;
+	perf->source.read = psample_perf_read;
+	if (PSAMPLE_WITH_RARE)
+		perf->source.close = psample_perf_close;
+	perf->source.fd = psample_perf_fd;
 	perf->setup = setup;
 	psample_table_init(&perf->descriptors, &setup->memory,
 			   sizeof(struct psample_descriptor), sizeof(uint64_t));
@@ -3853,9 +3845,11 @@ struct psample_section {
 };
 
 enum {
+#ifndef PSAMPLE_CORE
 	PSAMPLE_SHF_ALLOC = 2,
 	PSAMPLE_SHF_EXECUTE = 4,
 	PSAMPLE_DT_STRTAB = 5,
+#endif
 	PSAMPLE_MAX_LOADS = 8
 };
 
@@ -3866,36 +3860,36 @@ struct psample_elf {
 	uint8_t nr_loads;
 	uint8_t executable; /* a bit for each of .loads */
 	uint16_t type, machine;
-	uint32_t flags;
+	uint16_t names_index; /* of the section that names the sections */
+	uint32_t flags, nr_sections;
 	uint64_t entry;
-	uint64_t interpreter; /* the file offset of the loader's path, or 0 */
-	uint64_t headers_end; /* the file offset past the program headers */
+	uint64_t sections; /* the file offset of their headers */
 	struct psample_span loads[PSAMPLE_MAX_LOADS];
+	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
+#ifndef PSAMPLE_CORE
+	uint64_t interpreter;	/* the file offset of the loader's path, or 0 */
+	uint64_t headers_end;	/* the file offset past the program headers */
+	uint64_t section_names; /* a file offset */
 	struct psample_span dynamic, eh_frame_hdr, exidx;
 	struct psample_span eh_frame, debug_frame; /* from section headers */
-	uint64_t sections, section_names;	   /* file offsets */
-	uint32_t nr_sections;
 	uint32_t checksum, summed; /* of so many bytes; at last UINT32_MAX */
-	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
-	/* A relocatable file's user may give each section's address here. */
-	const uint64_t *placement;
+#endif
 };
+
+#ifndef PSAMPLE_CORE
+/* tables.c: its steps that fill in what the core goes without. */
+static void psample_elf_note_segment(struct psample_elf *elf, uint32_t type,
+				     const struct psample_span *span);
+static void psample_elf_read_sections(struct psample_elf *elf);
+#endif
 
 /* ---- src/lib/code/elf.c ---- */
 enum {
 	PSAMPLE_PT_LOAD = 1,
-	PSAMPLE_PT_DYNAMIC = 2,
-	PSAMPLE_PT_INTERP = 3,
 	PSAMPLE_PT_NOTE = 4,
-	PSAMPLE_PT_EH_FRAME = 0x6474e550,
-	PSAMPLE_PT_ARM_EXIDX = 0x70000001,
 	PSAMPLE_PF_EXECUTE = 1,
-	PSAMPLE_SHT_NOTE = 7,
-	PSAMPLE_SHT_NOBITS = 8,
-	PSAMPLE_SHF_COMPRESSED = 0x800,
 	PSAMPLE_NT_BUILD_ID = 3,
-	PSAMPLE_MAX_NOTES = 256,
-	PSAMPLE_MAX_DYNAMIC = 4096
+	PSAMPLE_MAX_NOTES = 256
 };
 
 /* Over those bytes of the file, in its byte order; .at is a file offset. */
@@ -3912,21 +3906,6 @@ static struct psample_cursor psample_elf_cursor(struct psample_elf *elf,
 		cur.end = offset + PSAMPLE_MIN(size, elf->file.size - offset);
 	}
 	return cur;
-}
-
-/* From a virtual address to its segment's end; failed if it is in none. */
-static struct psample_cursor psample_elf_at(struct psample_elf *elf, uint64_t address)
-{
-	const struct psample_span *load;
-
-	for (load = elf->loads; load < elf->loads + elf->nr_loads; load++) {
-		uint64_t within = address - load->address;
-
-		if (within < load->size)
-			return psample_elf_cursor(elf, load->offset + within,
-						  load->size - within);
-	}
-	return psample_elf_cursor(elf, UINT64_MAX, 0);
 }
 
 /* The first executable segment, or NULL. */
@@ -3972,41 +3951,13 @@ static int psample_elf_section(struct psample_elf *elf, uint32_t index,
 	section->link = (uint32_t)psample_decode(words + 4 * word, 4, big);
 	if (cur.failed || index >= elf->nr_sections)
 		return -ENOENT;
-	if (elf->placement)
-		section->span.address = elf->placement[index];
+#ifndef PSAMPLE_CORE
 	cur = psample_elf_cursor(
 		elf, elf->section_names + psample_decode(bytes, 4, big),
 		UINT64_MAX);
 	psample_get_string(&cur, section->name, sizeof(section->name));
+#endif
 	return 0;
-}
-
-/* The value of the first dynamic entry with @tag, or 0. */
-static uint64_t psample_elf_dynamic(struct psample_elf *elf, uint64_t tag)
-{
-	struct psample_cursor cur =
-		psample_elf_cursor(elf, elf->dynamic.offset, elf->dynamic.size);
-	unsigned i;
-
-	for (i = 0; i < PSAMPLE_MAX_DYNAMIC; i++) {
-		uint64_t found = psample_get(&cur, elf->word);
-		uint64_t value = psample_get(&cur, elf->word);
-
-		if (!found)
-			break;
-		if (found == tag)
-			return value;
-	}
-	return 0;
-}
-
-/* As psample_elf_at(), for the address in that entry. */
-static struct psample_cursor psample_elf_dynamic_at(struct psample_elf *elf,
-						    uint64_t tag)
-{
-	uint64_t address = psample_elf_dynamic(elf, tag);
-
-	return psample_elf_at(elf, address ? address : UINT64_MAX);
 }
 
 /* Looks through notes for a build ID. Returns its size, or 0. */
@@ -4035,6 +3986,7 @@ static uint8_t psample_find_build_id(struct psample_cursor *notes,
 	return 0;
 }
 
+/* Takes the build ID from the notes in @span, unless it has one. */
 static void psample_elf_read_notes(struct psample_elf *elf,
 				   const struct psample_span *span)
 {
@@ -4082,50 +4034,21 @@ static void psample_elf_read_segment(struct psample_elf *elf,
 	psample_skip(cur, elf->word);
 	if (cur->failed)
 		return;
-	if (type == PSAMPLE_PT_LOAD) {
+	if (type == PSAMPLE_PT_LOAD)
 		psample_elf_add_load(elf, &span, flags & PSAMPLE_PF_EXECUTE);
-	} else if (type == PSAMPLE_PT_DYNAMIC) {
-		elf->dynamic = span;
-	} else if (type == PSAMPLE_PT_INTERP) {
-		elf->interpreter = span.offset;
-	} else if (type == PSAMPLE_PT_NOTE) {
+	else if (type == PSAMPLE_PT_NOTE)
 		psample_elf_read_notes(elf, &span);
-	} else if (type == PSAMPLE_PT_EH_FRAME) {
-		elf->eh_frame_hdr = span;
-	} else if (type == PSAMPLE_PT_ARM_EXIDX &&
-		   elf->machine == PSAMPLE_ARM) {
-		elf->exidx = span;
-	}
-}
-
-static void psample_elf_read_sections(struct psample_elf *elf, uint32_t names)
-{
-	struct psample_section section;
-	uint32_t i;
-
-	if (psample_elf_section(elf, names, &section)) {
-		elf->nr_sections = 0;
-		return;
-	}
-	elf->section_names = section.span.offset;
-	for (i = 1; !psample_elf_section(elf, i, &section); i++) {
-		if (section.type == PSAMPLE_SHT_NOBITS ||
-		    section.flags & PSAMPLE_SHF_COMPRESSED)
-			continue;
-		if (section.type == PSAMPLE_SHT_NOTE)
-			psample_elf_read_notes(elf, &section.span);
-		else if (!strcmp(section.name, ".eh_frame"))
-			elf->eh_frame = section.span;
-		else if (!strcmp(section.name, ".debug_frame"))
-			elf->debug_frame = section.span;
-	}
+#ifndef PSAMPLE_CORE
+	else
+		psample_elf_note_segment(elf, type, &span);
+#endif
 }
 
 /* Fills in the rest from .file, which is open. Returns 0 or -ENOEXEC. */
 static int psample_elf_read(struct psample_elf *elf)
 {
 	struct psample_cursor cur;
-	uint32_t nr_segments, names;
+	uint32_t nr_segments;
 	uint64_t segments;
 	uint8_t ident[16];
 
@@ -4148,15 +4071,17 @@ static int psample_elf_read(struct psample_elf *elf)
 	nr_segments = (uint32_t)psample_get(&cur, 2);
 	psample_skip(&cur, 2);
 	elf->nr_sections = (uint32_t)psample_get(&cur, 2);
-	names = (uint32_t)psample_get(&cur, 2);
+	elf->names_index = (uint16_t)psample_get(&cur, 2);
 	if (cur.failed)
 		return -ENOEXEC;
 
 	cur.at = segments;
 	while (nr_segments-- && !cur.failed)
 		psample_elf_read_segment(elf, &cur);
+#ifndef PSAMPLE_CORE
 	elf->headers_end = cur.at;
-	psample_elf_read_sections(elf, names);
+	psample_elf_read_sections(elf);
+#endif
 	return 0;
 }
 
@@ -4269,7 +4194,8 @@ struct psample_stub {
 
 enum {
 	PSAMPLE_STT_OBJECT = 1,
-	PSAMPLE_STT_FUNC
+	PSAMPLE_STT_FUNC,
+	PSAMPLE_MAX_SYMBOL_TABLE = 256 << 20 /* bytes; a sparse file has any */
 };
 
 struct psample_symtab {
@@ -4288,8 +4214,10 @@ struct psample_symbol {
 /* What is known of an address, and of the gap between it and the one below. */
 struct psample_match {
 	struct psample_symbol around; /* the innermost whose size covers it */
-	struct psample_symbol last;   /* the highest in the gap */
-	uint64_t first;		      /* the lowest start in the gap, or 0 */
+#ifndef PSAMPLE_CORE
+	struct psample_symbol last; /* the highest in the gap */
+	uint64_t first;		    /* the lowest start in the gap, or 0 */
+#endif
 };
 
 struct psample_search {
@@ -4315,6 +4243,10 @@ struct psample_search {
 };
 
 #ifndef PSAMPLE_CORE
+/* tables.c: gives file offsets and the size, with no section headers. */
+static uint64_t psample_find_dynsym(struct psample_elf *elf, uint64_t *offset,
+				    uint64_t *strings);
+
 /* between.c: notes a symbol in its gap, where it bounds those with no size. */
 static void psample_search_bound(struct psample_search *search,
 				 struct psample_symbol *symbol,
@@ -4337,11 +4269,7 @@ static void psample_search_resolved(struct psample_search *search,
 enum {
 	PSAMPLE_SHT_SYMTAB = 2,
 	PSAMPLE_SHT_DYNSYM = 11,
-	PSAMPLE_DT_HASH = 4,
-	PSAMPLE_DT_SYMTAB = 6,
-	PSAMPLE_DT_GNU_HASH = 0x6ffffef5,
-	PSAMPLE_STT_IFUNC = 10,
-	PSAMPLE_MAX_SYMBOL_TABLE = 256 << 20, /* bytes; a sparse file has any */
+	PSAMPLE_STT_IFUNC = 10
 };
 
 /* Leaves off the version that .symtab may append, and room for "@plt". */
@@ -4391,8 +4319,6 @@ static int psample_symbol_read(struct psample_elf *elf,
 		symbol->type = PSAMPLE_STT_FUNC;
 	if (elf->machine == PSAMPLE_ARM || elf->machine == PSAMPLE_MIPS)
 		symbol->start &= ~(uint64_t)1;
-	if (elf->placement && symbol->section < elf->nr_sections)
-		symbol->start += elf->placement[symbol->section];
 	return !cur->failed && symbol->section && symbol->section < 0xff00 &&
 	       symbol->type <= PSAMPLE_STT_FUNC;
 }
@@ -4441,33 +4367,6 @@ static int psample_search_scan(struct psample_search *search)
 	return search->in_dynsym < 2;
 }
 
-/* Without section headers, only a hash table tells how many there are. */
-static uint32_t psample_dynsym_count(struct psample_elf *elf)
-{
-	struct psample_cursor hash =
-		psample_elf_dynamic_at(elf, PSAMPLE_DT_HASH);
-	uint32_t buckets, unhashed, last = 0;
-
-	if (psample_get(&hash, 4))
-		return (uint32_t)psample_get(&hash, 4);
-	hash = psample_elf_dynamic_at(elf, PSAMPLE_DT_GNU_HASH);
-	hash.end = PSAMPLE_MIN(hash.end, hash.at + PSAMPLE_MAX_SYMBOL_TABLE);
-	buckets = (uint32_t)psample_get(&hash, 4);
-	unhashed = (uint32_t)psample_get(&hash, 4);
-	psample_skip(&hash, psample_get(&hash, 4) * elf->word + 4);
-	while (buckets-- && !hash.failed) {
-		uint32_t chain = (uint32_t)psample_get(&hash, 4);
-
-		last = PSAMPLE_MAX(last, chain);
-	}
-	if (last < unhashed)
-		return unhashed;
-	psample_skip(&hash, (uint64_t)(last - unhashed) * 4);
-	while (!hash.failed && !(psample_get(&hash, 4) & 1))
-		last++;
-	return last + 1;
-}
-
 /* The first table of that type; empty if there is none. */
 static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
 						 uint32_t type)
@@ -4486,13 +4385,10 @@ static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
 		size = section.span.size;
 		table.strings = strings.span.offset;
 	}
-	if (!elf->nr_sections && type == PSAMPLE_SHT_DYNSYM) {
-		offset = psample_elf_dynamic_at(elf, PSAMPLE_DT_SYMTAB).at;
-		size = (uint64_t)psample_dynsym_count(elf) *
-		       (8 + 2u * elf->word);
-		table.strings =
-			psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at;
-	}
+#ifndef PSAMPLE_CORE
+	if (!elf->nr_sections && type == PSAMPLE_SHT_DYNSYM)
+		size = psample_find_dynsym(elf, &offset, &table.strings);
+#endif
 	table.entries = psample_elf_cursor(
 		elf, offset,
 		PSAMPLE_MIN(size, (uint64_t)PSAMPLE_MAX_SYMBOL_TABLE));
@@ -4614,6 +4510,9 @@ static void psample_module_read(struct psample_modules *modules,
 				uint64_t start, uint64_t end);
 
 #ifndef PSAMPLE_CORE
+/* jit.c: the user whose map of JIT code is believed for process @pid. */
+static uint32_t psample_owner_of(uint32_t pid);
+
 static struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
 					      uint32_t pid, uint64_t start,
 					      uint64_t end);
@@ -4880,14 +4779,13 @@ psample_module_anonymous(struct psample_modules *modules, uint32_t pid)
 {
 	struct psample_module *module =
 		psample_module_find(modules, "[anon]", 6, 0, pid, pid);
-	struct stat status;
-	char path[24];
 
 	if (module && !module->tried) {
-		psample_format(path, sizeof(path), "/proc/%u", pid);
-		module->uid = stat(path, &status) ? geteuid() : status.st_uid;
-		module->kind = PSAMPLE_KIND_ANONYMOUS;
+#ifndef PSAMPLE_CORE
+		module->uid = psample_owner_of(pid);
 		module->namer = module;
+#endif
+		module->kind = PSAMPLE_KIND_ANONYMOUS;
 		module->tried = 1;
 	}
 	return module;
@@ -5643,12 +5541,14 @@ static const char *psample_config_error(const struct psample_config *config)
 		return "a frequency or a period, not both";
 	if (config->period >> 63)
 		return "a period below 2^63";
+#ifndef PSAMPLE_CORE
 	if ((unsigned)config->stacks > PSAMPLE_STACKS_FP)
 		return ".stacks of 0, 1 or 2";
 	if (config->stack_bytes > PSAMPLE_MAX_STACK_COPY)
 		return "a stack copy of at most 65528 bytes";
 	if (config->write && config->last_ms)
 		return ".write or .last_ms, not both";
+#endif
 	if (config->count_only &&
 	    (config->write || config->last_ms || config->stacks ||
 	     config->off_cpu || (config->event && strchr(config->event, ','))))
@@ -6130,10 +6030,6 @@ static int psample_tracker_take(struct psample_stage *stage,
 	case PSAMPLE_RECORD_SCAN:
 		if (!record->pid)
 			psample_scan_target(tracker);
-		else if (psample_track_thread(tracker, record->pid, record->tid,
-					      record->comm) &&
-			 record->count)
-			psample_read_maps(tracker, record, 1);
 		break;
 	case PSAMPLE_RECORD_SLICE:
 		psample_tracker_sweep(
@@ -6143,6 +6039,8 @@ static int psample_tracker_take(struct psample_stage *stage,
 					record->time);
 		break;
 	case PSAMPLE_RECORD_CLOSE:
+		if (!PSAMPLE_WITH_RARE)
+			break;
 		psample_tasks_free(&tracker->tasks);
 		psample_modules_free(&tracker->modules);
 		break;
@@ -6262,7 +6160,7 @@ struct psample_tally {
 
 static inline int psample_is_waiting(enum psample_state state)
 {
-	return PSAMPLE_WITH_PROFILE && state >= PSAMPLE_STATE_BLOCKED;
+	return PSAMPLE_WITH_STACKS && state >= PSAMPLE_STATE_BLOCKED;
 }
 
 /* ---- src/lib/pipeline/tally.c ---- */
@@ -6321,7 +6219,7 @@ static int psample_tally_take(struct psample_stage *stage,
 		tally->throttled_at_work += record->count;
 	if (record->type == PSAMPLE_RECORD_FINISH)
 		psample_tell_losses(tally);
-	if (PSAMPLE_WITH_PROFILE && record->type == PSAMPLE_RECORD_DROPPED)
+	if (PSAMPLE_WITH_STACKS && record->type == PSAMPLE_RECORD_DROPPED)
 		counts->dropped_spans += record->count;
 	if (record->type != PSAMPLE_RECORD_SAMPLE)
 		return 1;
@@ -6330,7 +6228,7 @@ static int psample_tally_take(struct psample_stage *stage,
 	*(psample_is_waiting(record->state) ?
 		  &counts->waiting :
 		  &counts->samples) += record->count;
-	if (PSAMPLE_WITH_PROFILE && record->outcome)
+	if (PSAMPLE_WITH_STACKS && record->outcome)
 		*(record->outcome == 1 ?
 			  &counts->whole_stacks :
 			  &counts->incomplete_stacks) += record->count;
@@ -6473,7 +6371,7 @@ static uint32_t psample_tree_descend(struct psample_tree *tree,
 	for (i = record->depth; i--; key.caller = id) {
 		key.address = record->frames[i].address;
 		key.module = psample_module_of(record->frames[i].module);
-		id = id ? stacks[id - 1].callee : 0;
+		id = PSAMPLE_WITH_STACKS && id ? stacks[id - 1].callee : 0;
 		if (id && stacks[id - 1].address == key.address &&
 		    stacks[id - 1].module == key.module)
 			continue;
@@ -6481,7 +6379,7 @@ static uint32_t psample_tree_descend(struct psample_tree *tree,
 		if (!id)
 			break;
 		stacks = (struct psample_stack *)tree->stacks.array.items;
-		if (key.caller)
+		if (PSAMPLE_WITH_STACKS && key.caller)
 			stacks[key.caller - 1].callee = id;
 	}
 	return id;
@@ -6572,7 +6470,7 @@ static int psample_profile_take(struct psample_stage *stage,
 	if (record->type == PSAMPLE_RECORD_SAMPLE) {
 		if (!record->stack_id)
 			psample_tree_place(tree, record);
-		if (!profile->only_stacks)
+		if (PSAMPLE_WITH_RARE && !profile->only_stacks)
 			psample_tree_count(tree, record);
 		if (!record->stack_id)
 			psample_tell(&stage->setup->log, PSAMPLE_WARNING,
@@ -6638,7 +6536,7 @@ static int psample_load_frames(struct psample_profile *profile, uint32_t id,
 		if (!psample_array_append(&profile->stage.setup->memory, frames,
 					  &frame, sizeof(frame), 1))
 			return 0;
-	} while (id);
+	} while (PSAMPLE_WITH_STACKS && id);
 	return 1;
 }
 
@@ -6700,7 +6598,7 @@ static struct psample_row *psample_row_of(const struct psample_profile *profile,
 		key.module = stack->module;
 		key.name = psample_name_at(stack->module, stack->address,
 					   &function);
-		if (!key.name && profile->start_of)
+		if (PSAMPLE_WITH_STACKS && !key.name && profile->start_of)
 			function.start = profile->start_of(profile->context,
 							   stack->module,
 							   stack->address, 0);
@@ -6733,7 +6631,7 @@ static int psample_add_rows(const struct psample_profile *profile,
 		if (row->seen_in != mark)
 			row->total += count->weight;
 		row->seen_in = mark;
-		id = stack ? stack->caller : 0;
+		id = PSAMPLE_WITH_STACKS && stack ? stack->caller : 0;
 	} while (id);
 	return 1;
 }
@@ -6997,7 +6895,7 @@ static uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 	uint64_t deadline = psample_poll_deadline(pipeline);
 	int running = pipeline->phase == PSAMPLE_RUNNING;
 	int behind = running && psample_drain(pipeline, deadline);
-	uint64_t delay, due = pipeline->source->due;
+	uint64_t delay, due;
 
 	if (running && !behind && pipeline->now >= pipeline->next_tick) {
 		psample_broadcast(pipeline, PSAMPLE_RECORD_TICK);
@@ -7014,7 +6912,7 @@ static uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 	/* One wake-up serves for the tick and the slice. */
 	pipeline->next_tick =
 		PSAMPLE_MIN(pipeline->next_tick, pipeline->slice_end);
-	due = due && due < pipeline->next_tick ? due : pipeline->next_tick;
+	due = pipeline->next_tick;
 	due = behind || due <= pipeline->now ? 1 : due - pipeline->now;
 	return delay && delay < due ? delay : due;
 }
@@ -7377,12 +7275,12 @@ static inline int psample_trigger_fires(struct psample_trigger *trigger,
 
 /* The pipeline's members. Those that a handle goes without are NULL. */
 struct psample_parts {
-	struct psample_books *books;
 	struct psample_tracker *tracker;
 	struct psample_tally *tally;
 	struct psample_profile *profile;
-	struct psample_capture *capture;
 #ifndef PSAMPLE_CORE
+	struct psample_books *books;
+	struct psample_capture *capture;
 	struct psample_spans *spans;
 	struct psample_trigger trigger;
 	const char *tracepoints; /* their folder, if it is not the usual one */
@@ -7394,13 +7292,9 @@ struct psample_parts {
 /* Each hook returns 0, or an error that it has told the log of. */
 struct psample_hooks {
 	const char *(*words)(const struct psample_diagnostic *diagnostic);
-	/* Unless NULL, it is called first, and may set a source of its own. */
-	int (*before)(struct psample_parts *parts,
-		      const struct psample_config *config);
 	/* Unless NULL, it may add stages and events before the attaching. */
 	int (*after)(struct psample_parts *parts,
 		     const struct psample_config *config);
-	int polls_often; /* so the caller can do without psample_fd() */
 };
 
 #ifndef PSAMPLE_CORE
@@ -7474,6 +7368,161 @@ static size_t psample_read_memory(uint32_t tid, uint64_t address, void *bytes,
 	got = read(fd, bytes, size);
 	close(fd);
 	return got < 0 ? 0 : (size_t)got;
+}
+
+/* ---- src/lib/kernel/stat.c ---- */
+/* The numbers in a task's "stat", which follow its name and its state. */
+
+static int psample_parse_stat_numbers(const char *at, struct psample_task_stat *stat)
+{
+	unsigned field;
+
+	for (field = 4; field <= 17 && *at == ' '; field++) {
+		uint64_t value;
+
+		at += at[1] == '-' ? 2 : 1;
+		value = psample_parse(&at, 10);
+		if (field == 4)
+			stat->ppid = (uint32_t)value;
+		else if (field == 9)
+			stat->flags = (uint32_t)value;
+		else if (field == 14 || field == 16)
+			stat->user_ms += value * PSAMPLE_MS_PER_TICK;
+		else if (field == 15 || field == 17)
+			stat->system_ms += value * PSAMPLE_MS_PER_TICK;
+	}
+	return field > 17;
+}
+
+/* ---- src/lib/code/tables.c ---- */
+/* Where an ELF file keeps its dynamic entries, and its tables for unwinding. */
+
+enum {
+	PSAMPLE_PT_DYNAMIC = 2,
+	PSAMPLE_PT_INTERP = 3,
+	PSAMPLE_PT_EH_FRAME = 0x6474e550,
+	PSAMPLE_PT_ARM_EXIDX = 0x70000001,
+	PSAMPLE_SHT_NOTE = 7,
+	PSAMPLE_SHT_NOBITS = 8,
+	PSAMPLE_SHF_COMPRESSED = 0x800,
+	PSAMPLE_DT_HASH = 4,
+	PSAMPLE_DT_SYMTAB = 6,
+	PSAMPLE_DT_GNU_HASH = 0x6ffffef5,
+	PSAMPLE_MAX_DYNAMIC = 4096
+};
+
+static void psample_elf_note_segment(struct psample_elf *elf, uint32_t type,
+				     const struct psample_span *span)
+{
+	if (type == PSAMPLE_PT_DYNAMIC)
+		elf->dynamic = *span;
+	else if (type == PSAMPLE_PT_INTERP)
+		elf->interpreter = span->offset;
+	else if (type == PSAMPLE_PT_EH_FRAME)
+		elf->eh_frame_hdr = *span;
+	else if (type == PSAMPLE_PT_ARM_EXIDX && elf->machine == PSAMPLE_ARM)
+		elf->exidx = *span;
+}
+
+static void psample_elf_read_sections(struct psample_elf *elf)
+{
+	struct psample_section section;
+	uint32_t i;
+
+	if (psample_elf_section(elf, elf->names_index, &section)) {
+		elf->nr_sections = 0;
+		return;
+	}
+	elf->section_names = section.span.offset;
+	for (i = 1; !psample_elf_section(elf, i, &section); i++) {
+		if (section.type == PSAMPLE_SHT_NOBITS ||
+		    section.flags & PSAMPLE_SHF_COMPRESSED)
+			continue;
+		if (section.type == PSAMPLE_SHT_NOTE)
+			psample_elf_read_notes(elf, &section.span);
+		else if (!strcmp(section.name, ".eh_frame"))
+			elf->eh_frame = section.span;
+		else if (!strcmp(section.name, ".debug_frame"))
+			elf->debug_frame = section.span;
+	}
+}
+
+/* From a virtual address to its segment's end; failed if it is in none. */
+static struct psample_cursor psample_elf_at(struct psample_elf *elf, uint64_t address)
+{
+	const struct psample_span *load;
+
+	for (load = elf->loads; load < elf->loads + elf->nr_loads; load++) {
+		uint64_t within = address - load->address;
+
+		if (within < load->size)
+			return psample_elf_cursor(elf, load->offset + within,
+						  load->size - within);
+	}
+	return psample_elf_cursor(elf, UINT64_MAX, 0);
+}
+
+/* The value of the first dynamic entry with @tag, or 0. */
+static uint64_t psample_elf_dynamic(struct psample_elf *elf, uint64_t tag)
+{
+	struct psample_cursor cur =
+		psample_elf_cursor(elf, elf->dynamic.offset, elf->dynamic.size);
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_MAX_DYNAMIC; i++) {
+		uint64_t found = psample_get(&cur, elf->word);
+		uint64_t value = psample_get(&cur, elf->word);
+
+		if (!found)
+			break;
+		if (found == tag)
+			return value;
+	}
+	return 0;
+}
+
+/* As psample_elf_at(), for the address in that entry. */
+static struct psample_cursor psample_elf_dynamic_at(struct psample_elf *elf,
+						    uint64_t tag)
+{
+	uint64_t address = psample_elf_dynamic(elf, tag);
+
+	return psample_elf_at(elf, address ? address : UINT64_MAX);
+}
+
+/* Without section headers, only a hash table tells how many there are. */
+static uint32_t psample_dynsym_count(struct psample_elf *elf)
+{
+	struct psample_cursor hash =
+		psample_elf_dynamic_at(elf, PSAMPLE_DT_HASH);
+	uint32_t buckets, unhashed, last = 0;
+
+	if (psample_get(&hash, 4))
+		return (uint32_t)psample_get(&hash, 4);
+	hash = psample_elf_dynamic_at(elf, PSAMPLE_DT_GNU_HASH);
+	hash.end = PSAMPLE_MIN(hash.end, hash.at + PSAMPLE_MAX_SYMBOL_TABLE);
+	buckets = (uint32_t)psample_get(&hash, 4);
+	unhashed = (uint32_t)psample_get(&hash, 4);
+	psample_skip(&hash, psample_get(&hash, 4) * elf->word + 4);
+	while (buckets-- && !hash.failed) {
+		uint32_t chain = (uint32_t)psample_get(&hash, 4);
+
+		last = PSAMPLE_MAX(last, chain);
+	}
+	if (last < unhashed)
+		return unhashed;
+	psample_skip(&hash, (uint64_t)(last - unhashed) * 4);
+	while (!hash.failed && !(psample_get(&hash, 4) & 1))
+		last++;
+	return last + 1;
+}
+
+static uint64_t psample_find_dynsym(struct psample_elf *elf, uint64_t *offset,
+				    uint64_t *strings)
+{
+	*offset = psample_elf_dynamic_at(elf, PSAMPLE_DT_SYMTAB).at;
+	*strings = psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at;
+	return (uint64_t)psample_dynsym_count(elf) * (8 + 2u * elf->word);
 }
 
 /* ---- src/lib/code/text.c ---- */
@@ -15079,6 +15128,15 @@ enum {
 	PSAMPLE_MAX_JIT_MAP = 256 << 20
 };
 
+static uint32_t psample_owner_of(uint32_t pid)
+{
+	struct stat status;
+	char path[24];
+
+	psample_format(path, sizeof(path), "/proc/%u", pid);
+	return stat(path, &status) ? geteuid() : status.st_uid;
+}
+
 /* The number that @pid goes by in its own container. */
 static uint32_t psample_inner_pid(uint32_t pid, struct psample_lines *lines)
 {
@@ -16814,10 +16872,11 @@ static int psample_wakers_take(struct psample_stage *stage,
 static int psample_watch(struct psample_perf *perf, unsigned event, const char *folder,
 			 const char *name)
 {
-	struct psample_perf_event_attr attr = psample_idle_attr(perf);
+	struct psample_perf_event_attr attr;
 	int cpu, cgroup = perf->cgroup, opened = 0;
 	char path[96];
 
+	psample_idle_attr(perf, &attr);
 	attr.disabled = !perf->setup->on_exec;
 	attr.exclude_kernel = attr.exclude_hv = 0;
 	attr.sample_type = PSAMPLE_PERF_SAMPLE_IP | PSAMPLE_PERF_SAMPLE_TID |
@@ -20067,7 +20126,8 @@ static int psample_capture_take(struct psample_stage *stage,
 			;
 		break;
 	case PSAMPLE_RECORD_CLOSE:
-		psample_capture_close(capture);
+		if (PSAMPLE_WITH_RARE)
+			psample_capture_close(capture);
 		break;
 	default:
 		stats[psample_stat_of(record)] += psample_stat_of(record) != 0;
@@ -20361,7 +20421,7 @@ static int psample_assemble(struct psample_parts *parts,
 		psample_say(&setup->log, -EOPNOTSUPP, PSAMPLE_DIAG_LEFT_OUT,
 			    "PSAMPLE_CORE", 0, 0);
 #endif
-	if (setup->log.error || (hooks->before && hooks->before(parts, config)))
+	if (setup->log.error)
 		return setup->log.error;
 	if (!parts->pipeline.source) {
 		parts->pipeline.source = &perf->source;
@@ -20434,9 +20494,7 @@ static int psample_create(struct psample **handle, const struct psample_config *
 	if (ps && !(error = psample_assemble(&ps->parts, config, hooks))) {
 		error = psample_waiter_open(&ps->waiter,
 					    ps->parts.pipeline.source);
-		if (error == -ENOSYS && hooks->polls_often)
-			error = 0;
-		else if (error)
+		if (error)
 			psample_call_failed(&ps->parts.pipeline.setup.log,
 					    error, "epoll or timerfd");
 	}
@@ -20448,9 +20506,11 @@ static int psample_create(struct psample **handle, const struct psample_config *
 
 int psample_open(struct psample **ps, const struct psample_config *config)
 {
-	struct psample_hooks hooks = { psample_words, NULL, NULL, 0 };
 	struct psample_config defaults;
+	struct psample_hooks hooks;
 
+	memset(&hooks, 0, sizeof(hooks));
+	hooks.words = psample_words;
 #ifndef PSAMPLE_CORE
 	hooks.after = psample_allow_spans;
 #endif
@@ -20482,8 +20542,7 @@ int psample_start(struct psample *ps)
 		return psample_unlock(&ps->mutex, -EINVAL);
 	if (pipeline->phase != PSAMPLE_RUNNING)
 		psample_pipeline_start(pipeline);
-	psample_wake_in(&ps->waiter,
-			pipeline->source->due ? 1 : pipeline->tick);
+	psample_wake_in(&ps->waiter, pipeline->tick);
 	return psample_leave(ps, 0);
 }
 
@@ -20680,7 +20739,8 @@ void psample_close(struct psample *ps)
 	struct psample_source *source;
 	int in_child;
 
-	if (!ps)
+	/* The mini build has one handle, and exits after it. */
+	if (!ps || !PSAMPLE_WITH_RARE)
 		return;
 	psample_lock(&uncancelled);
 	source = ps->parts.pipeline.source;

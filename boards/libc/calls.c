@@ -16,10 +16,10 @@
 #define SYS_FCNTL SYS_fcntl
 #endif
 
-/* psample has one thread, so the child finds no lock held. */
+/* POSIX's _Fork() leaves out the locks and handlers that only threads need. */
 pid_t fork(void)
 {
-	return (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+	return _Fork();
 }
 
 /* libgcc calls this at a division by zero. */

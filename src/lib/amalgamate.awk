@@ -2,7 +2,8 @@
 #
 # Each internal header is inlined where it is first included. Its prototypes are
 # left out, since every function becomes static and most are defined before
-# their first use; the comment on a prototype moves to the definition.
+# their first use; the comment on a prototype moves to the definition. What
+# stands under "#ifndef PSAMPLE_IN_HEADER" is for the command, and is left out.
 
 function emit(line)
 {
@@ -105,7 +106,8 @@ function drop_directive(line)
 {
 	if (line ~ /^#if/) {
 		kind[++depth] = line ~ /^#ifndef PSAMPLE_[A-Z0-9_]+_H$/ ? "guard" : \
-			core_only && line == "#ifndef PSAMPLE_CORE" ? "cut" : "plain"
+			line == "#ifndef PSAMPLE_IN_HEADER" ||
+			(core_only && line == "#ifndef PSAMPLE_CORE") ? "cut" : "plain"
 		cutting += kind[depth] == "cut"
 		return cutting || kind[depth] == "guard"
 	}

@@ -71,8 +71,12 @@ static int psample_assemble(struct psample_parts *parts,
 		psample_say(&setup->log, -EOPNOTSUPP, PSAMPLE_DIAG_LEFT_OUT,
 			    "PSAMPLE_CORE", 0, 0);
 #endif
-	if (setup->log.error || (hooks->before && hooks->before(parts, config)))
+	if (setup->log.error)
 		return setup->log.error;
+#ifndef PSAMPLE_IN_HEADER
+	if (hooks->before && hooks->before(parts, config))
+		return setup->log.error;
+#endif
 	if (!parts->pipeline.source) {
 		parts->pipeline.source = &perf->source;
 		if (psample_perf_open(perf, setup))
@@ -144,9 +148,11 @@ int psample_create(struct psample **handle, const struct psample_config *config,
 	if (ps && !(error = psample_assemble(&ps->parts, config, hooks))) {
 		error = psample_waiter_open(&ps->waiter,
 					    ps->parts.pipeline.source);
+#ifndef PSAMPLE_IN_HEADER
 		if (error == -ENOSYS && hooks->polls_often)
 			error = 0;
-		else if (error)
+#endif
+		if (error)
 			psample_call_failed(&ps->parts.pipeline.setup.log,
 					    error, "epoll or timerfd");
 	}
@@ -158,9 +164,11 @@ int psample_create(struct psample **handle, const struct psample_config *config,
 
 int psample_open(struct psample **ps, const struct psample_config *config)
 {
-	struct psample_hooks hooks = { psample_words, NULL, NULL, 0 };
 	struct psample_config defaults;
+	struct psample_hooks hooks;
 
+	memset(&hooks, 0, sizeof(hooks));
+	hooks.words = psample_words;
 #ifndef PSAMPLE_CORE
 	hooks.after = psample_allow_spans;
 #endif
@@ -192,8 +200,11 @@ int psample_start(struct psample *ps)
 		return psample_unlock(&ps->mutex, -EINVAL);
 	if (pipeline->phase != PSAMPLE_RUNNING)
 		psample_pipeline_start(pipeline);
-	psample_wake_in(&ps->waiter,
-			pipeline->source->due ? 1 : pipeline->tick);
+	psample_wake_in(&ps->waiter, pipeline->tick);
+#ifndef PSAMPLE_IN_HEADER
+	if (pipeline->source->due)
+		psample_wake_in(&ps->waiter, 1);
+#endif
 	return psample_leave(ps, 0);
 }
 
@@ -390,7 +401,8 @@ void psample_close(struct psample *ps)
 	struct psample_source *source;
 	int in_child;
 
-	if (!ps)
+	/* The mini build has one handle, and exits after it. */
+	if (!ps || !PSAMPLE_WITH_RARE)
 		return;
 	psample_lock(&uncancelled);
 	source = ps->parts.pipeline.source;

@@ -12,12 +12,12 @@
 
 /* The pipeline's members. Those that a handle goes without are NULL. */
 struct psample_parts {
-	struct psample_books *books;
 	struct psample_tracker *tracker;
 	struct psample_tally *tally;
 	struct psample_profile *profile;
-	struct psample_capture *capture;
 #ifndef PSAMPLE_CORE
+	struct psample_books *books;
+	struct psample_capture *capture;
 	struct psample_spans *spans;
 	struct psample_trigger trigger;
 	const char *tracepoints; /* their folder, if it is not the usual one */
@@ -29,13 +29,15 @@ struct psample_parts {
 /* Each hook returns 0, or an error that it has told the log of. */
 struct psample_hooks {
 	const char *(*words)(const struct psample_diagnostic *diagnostic);
-	/* Unless NULL, it is called first, and may set a source of its own. */
-	int (*before)(struct psample_parts *parts,
-		      const struct psample_config *config);
 	/* Unless NULL, it may add stages and events before the attaching. */
 	int (*after)(struct psample_parts *parts,
 		     const struct psample_config *config);
+#ifndef PSAMPLE_IN_HEADER
+	/* Unless NULL, it is called first, and may set a source of its own. */
+	int (*before)(struct psample_parts *parts,
+		      const struct psample_config *config);
 	int polls_often; /* so the caller can do without psample_fd() */
+#endif
 };
 
 int psample_create(struct psample **handle, const struct psample_config *config,

@@ -60,7 +60,8 @@ static void check_ptrace(struct doctor *doctor)
 	int status = -1;
 
 	if (!child)
-		_exit(ptrace(PTRACE_TRACEME, 0, NULL, NULL) != 0);
+		_exit(syscall(SYS_ptrace, (long)PTRACE_TRACEME, 0L, 0L, 0L) !=
+		      0);
 	if (child > 0)
 		waitpid(child, &status, 0);
 	diagnose(

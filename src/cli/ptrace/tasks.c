@@ -1,5 +1,4 @@
 /* Finds the target's threads, and those that they start, through /proc. */
-#include <sys/prctl.h>
 
 #include "lib/base/format.h"
 #include "tracer.h"
@@ -146,7 +145,7 @@ int add_targets(void)
 	tracer.recent[0] = tracer.recent[1] = tracer.newest;
 	/* So that COMMAND's orphans can still be told from strangers. */
 	if (tracer.setup->on_exec)
-		prctl(SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L);
+		syscall(SYS_prctl, (long)SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L);
 	for (uint32_t i = 0; !error && i < tracer.setup->targets.count; i++)
 		error = add_target(targets[i]);
 	return error;

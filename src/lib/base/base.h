@@ -20,15 +20,27 @@
  */
 enum {
 /* Where psample's own commands are the only callers, they need less. */
-#ifdef PSAMPLE_FOR_COMMANDS
+#ifdef PSAMPLE_ONLY_COMMANDS
 	PSAMPLE_EMBEDDED = 0,
 #else
 	PSAMPLE_EMBEDDED = 1,
+#endif
+/* The rarer parts, which psample-mini goes without. */
+#ifdef PSAMPLE_MINI
+	PSAMPLE_WITH_RARE = 0,
+#else
+	PSAMPLE_WITH_RARE = 1,
 #endif
 #ifdef PSAMPLE_NO_PROFILE
 	PSAMPLE_WITH_PROFILE = 0,
 #else
 	PSAMPLE_WITH_PROFILE = 1,
+#endif
+/* Whether samples can have callers, or be of waiting time. */
+#ifndef PSAMPLE_CORE
+	PSAMPLE_WITH_STACKS = PSAMPLE_WITH_PROFILE,
+#else
+	PSAMPLE_WITH_STACKS = 0,
 #endif
 #ifdef PSAMPLE_NO_SYMBOLS
 	PSAMPLE_WITH_SYMBOLS = 0
@@ -68,12 +80,6 @@ enum {
 	PSAMPLE_WITH_SPANS = 0,
 #else
 	PSAMPLE_WITH_SPANS = PSAMPLE_WITH_PROFILE,
-#endif
-/* The rarer parts, which psample-mini goes without. */
-#ifdef PSAMPLE_FOR_MINI
-	PSAMPLE_WITH_RARE = 0,
-#else
-	PSAMPLE_WITH_RARE = 1,
 #endif
 	PSAMPLE_WITH_WAKERS = PSAMPLE_WITH_OFF_CPU & PSAMPLE_WITH_RARE,
 	PSAMPLE_WITH_INTERVALS = PSAMPLE_WITH_WAKERS | PSAMPLE_WITH_SPANS,

@@ -74,23 +74,23 @@ static void psample_field_digits(struct psample_conversion *field, char *end,
 static const char *psample_field_padding(struct psample_conversion *field,
 					 const char *format, va_list *args)
 {
-	int number;
+	field->left = *format == '-';
+	format += field->left;
+#ifndef PSAMPLE_IN_HEADER
+	if (*format == '+')
+		field->sign = *format++;
+	if (*format == '0')
+		field->pad = *format++;
+	if (*format == '*') {
+		int width = va_arg(*args, int);
 
-	for (;; format++) {
-		if (*format == '-')
-			field->left = 1;
-		else if (*format == '+')
-			field->sign = '+';
-		else if (*format == '0')
-			field->pad = '0';
-		else
-			break;
+		field->left |= width < 0;
+		field->width = (size_t)(width < 0 ? -width : width);
+		return format + 1;
 	}
-	number = *format == '*' ? (format++, va_arg(*args, int)) :
-				  (int)psample_parse(&format, 10);
-	field->left |= number < 0;
-	field->width = (size_t)(number < 0 ? -number : number);
-	return format;
+#endif
+	field->width = (size_t)psample_parse(&format, 10);
+	return (void)args, format;
 }
 
 static const char *psample_field_precision(struct psample_conversion *field,

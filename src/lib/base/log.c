@@ -42,8 +42,10 @@ int psample_say(struct psample_log *log, int level, unsigned code,
 		log->error = level;
 	psample_put_words(text, sizeof(text), log->words(&diagnostic),
 			  &diagnostic);
+#ifndef PSAMPLE_CORE
 	if (level > 0 && log->keep)
 		log->keep(log->keeper, code, text);
+#endif
 	if (log->print)
 		log->print(log->context, PSAMPLE_MIN(level, 0), text);
 	return log->error;

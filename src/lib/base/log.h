@@ -67,8 +67,10 @@ enum psample_code {
 
 	PSAMPLE_DIAG_OVERWEIGHT,
 	PSAMPLE_DIAG_LINE_SLOW,
+#ifndef PSAMPLE_IN_HEADER
 	/* Only the command raises these, and only it has words for them. */
 	PSAMPLE_DIAG_COMMAND = 96,
+#endif
 #endif
 	PSAMPLE_NR_CODES = 128
 };

@@ -16,20 +16,22 @@ struct psample_memory {
 
 /* The memory policy: who gets how many 128ths of the limit. */
 enum psample_share {
+	PSAMPLE_FOR_RINGS = 32, /* most other shares are of what they leave */
+	PSAMPLE_FOR_FILE_CACHE = 16,
+	PSAMPLE_FOR_RESERVE = 12, /* tasks and names leave this much free */
+#ifndef PSAMPLE_CORE
 	PSAMPLE_FOR_STACK_COPY = 1, /* so that small rings hold several */
 	PSAMPLE_FOR_FRAMES = 6,	    /* of one stack, while it is walked */
-	PSAMPLE_FOR_RINGS = 32, /* the shares below are of what they leave */
-	PSAMPLE_FOR_FILE_CACHE = 16,
 	PSAMPLE_FOR_RULE_CACHE = 16,
-	PSAMPLE_FOR_BACKLOG = 8,  /* and of a large limit, four times that */
-	PSAMPLE_FOR_RESERVE = 12, /* tasks and names leave this much free */
-	PSAMPLE_FOR_EPOCH = 20,	  /* there are two while one is written out */
+	PSAMPLE_FOR_BACKLOG = 8, /* and of a large limit, four times that */
+	PSAMPLE_FOR_EPOCH = 20,	 /* there are two while one is written out */
 	PSAMPLE_FOR_FLIGHT_EPOCH = 10,
 	PSAMPLE_FOR_WINDOW = 36, /* the flight recording */
 	PSAMPLE_FOR_OUTPUT = 20, /* what waits for a slow line */
 	PSAMPLE_FOR_SPANS = 2,
 	PSAMPLE_FOR_INTERVALS = 8, /* of a slice; there may be two */
 	PSAMPLE_FOR_JIT_FRAMES = 8 /* those that wait for a name */
+#endif
 };
 
 static inline size_t psample_share_of(const struct psample_memory *memory,

@@ -357,7 +357,8 @@ static int psample_capture_take(struct psample_stage *stage,
 			;
 		break;
 	case PSAMPLE_RECORD_CLOSE:
-		psample_capture_close(capture);
+		if (PSAMPLE_WITH_RARE)
+			psample_capture_close(capture);
 		break;
 	default:
 		stats[psample_stat_of(record)] += psample_stat_of(record) != 0;

@@ -2,18 +2,10 @@
 
 enum {
 	PSAMPLE_PT_LOAD = 1,
-	PSAMPLE_PT_DYNAMIC = 2,
-	PSAMPLE_PT_INTERP = 3,
 	PSAMPLE_PT_NOTE = 4,
-	PSAMPLE_PT_EH_FRAME = 0x6474e550,
-	PSAMPLE_PT_ARM_EXIDX = 0x70000001,
 	PSAMPLE_PF_EXECUTE = 1,
-	PSAMPLE_SHT_NOTE = 7,
-	PSAMPLE_SHT_NOBITS = 8,
-	PSAMPLE_SHF_COMPRESSED = 0x800,
 	PSAMPLE_NT_BUILD_ID = 3,
-	PSAMPLE_MAX_NOTES = 256,
-	PSAMPLE_MAX_DYNAMIC = 4096
+	PSAMPLE_MAX_NOTES = 256
 };
 
 struct psample_cursor psample_elf_cursor(struct psample_elf *elf,
@@ -29,20 +21,6 @@ struct psample_cursor psample_elf_cursor(struct psample_elf *elf,
 		cur.end = offset + PSAMPLE_MIN(size, elf->file.size - offset);
 	}
 	return cur;
-}
-
-struct psample_cursor psample_elf_at(struct psample_elf *elf, uint64_t address)
-{
-	const struct psample_span *load;
-
-	for (load = elf->loads; load < elf->loads + elf->nr_loads; load++) {
-		uint64_t within = address - load->address;
-
-		if (within < load->size)
-			return psample_elf_cursor(elf, load->offset + within,
-						  load->size - within);
-	}
-	return psample_elf_cursor(elf, UINT64_MAX, 0);
 }
 
 const struct psample_span *psample_elf_text(const struct psample_elf *elf)
@@ -85,39 +63,17 @@ int psample_elf_section(struct psample_elf *elf, uint32_t index,
 	section->link = (uint32_t)psample_decode(words + 4 * word, 4, big);
 	if (cur.failed || index >= elf->nr_sections)
 		return -ENOENT;
+#ifndef PSAMPLE_IN_HEADER
 	if (elf->placement)
 		section->span.address = elf->placement[index];
+#endif
+#ifndef PSAMPLE_CORE
 	cur = psample_elf_cursor(
 		elf, elf->section_names + psample_decode(bytes, 4, big),
 		UINT64_MAX);
 	psample_get_string(&cur, section->name, sizeof(section->name));
+#endif
 	return 0;
-}
-
-uint64_t psample_elf_dynamic(struct psample_elf *elf, uint64_t tag)
-{
-	struct psample_cursor cur =
-		psample_elf_cursor(elf, elf->dynamic.offset, elf->dynamic.size);
-	unsigned i;
-
-	for (i = 0; i < PSAMPLE_MAX_DYNAMIC; i++) {
-		uint64_t found = psample_get(&cur, elf->word);
-		uint64_t value = psample_get(&cur, elf->word);
-
-		if (!found)
-			break;
-		if (found == tag)
-			return value;
-	}
-	return 0;
-}
-
-struct psample_cursor psample_elf_dynamic_at(struct psample_elf *elf,
-					     uint64_t tag)
-{
-	uint64_t address = psample_elf_dynamic(elf, tag);
-
-	return psample_elf_at(elf, address ? address : UINT64_MAX);
 }
 
 uint8_t psample_find_build_id(struct psample_cursor *notes,
@@ -145,8 +101,8 @@ uint8_t psample_find_build_id(struct psample_cursor *notes,
 	return 0;
 }
 
-static void psample_elf_read_notes(struct psample_elf *elf,
-				   const struct psample_span *span)
+void psample_elf_read_notes(struct psample_elf *elf,
+			    const struct psample_span *span)
 {
 	struct psample_cursor notes =
 		psample_elf_cursor(elf, span->offset, span->size);
@@ -192,49 +148,20 @@ static void psample_elf_read_segment(struct psample_elf *elf,
 	psample_skip(cur, elf->word);
 	if (cur->failed)
 		return;
-	if (type == PSAMPLE_PT_LOAD) {
+	if (type == PSAMPLE_PT_LOAD)
 		psample_elf_add_load(elf, &span, flags & PSAMPLE_PF_EXECUTE);
-	} else if (type == PSAMPLE_PT_DYNAMIC) {
-		elf->dynamic = span;
-	} else if (type == PSAMPLE_PT_INTERP) {
-		elf->interpreter = span.offset;
-	} else if (type == PSAMPLE_PT_NOTE) {
+	else if (type == PSAMPLE_PT_NOTE)
 		psample_elf_read_notes(elf, &span);
-	} else if (type == PSAMPLE_PT_EH_FRAME) {
-		elf->eh_frame_hdr = span;
-	} else if (type == PSAMPLE_PT_ARM_EXIDX &&
-		   elf->machine == PSAMPLE_ARM) {
-		elf->exidx = span;
-	}
-}
-
-static void psample_elf_read_sections(struct psample_elf *elf, uint32_t names)
-{
-	struct psample_section section;
-	uint32_t i;
-
-	if (psample_elf_section(elf, names, &section)) {
-		elf->nr_sections = 0;
-		return;
-	}
-	elf->section_names = section.span.offset;
-	for (i = 1; !psample_elf_section(elf, i, &section); i++) {
-		if (section.type == PSAMPLE_SHT_NOBITS ||
-		    section.flags & PSAMPLE_SHF_COMPRESSED)
-			continue;
-		if (section.type == PSAMPLE_SHT_NOTE)
-			psample_elf_read_notes(elf, &section.span);
-		else if (!strcmp(section.name, ".eh_frame"))
-			elf->eh_frame = section.span;
-		else if (!strcmp(section.name, ".debug_frame"))
-			elf->debug_frame = section.span;
-	}
+#ifndef PSAMPLE_CORE
+	else
+		psample_elf_note_segment(elf, type, &span);
+#endif
 }
 
 int psample_elf_read(struct psample_elf *elf)
 {
 	struct psample_cursor cur;
-	uint32_t nr_segments, names;
+	uint32_t nr_segments;
 	uint64_t segments;
 	uint8_t ident[16];
 
@@ -257,14 +184,16 @@ int psample_elf_read(struct psample_elf *elf)
 	nr_segments = (uint32_t)psample_get(&cur, 2);
 	psample_skip(&cur, 2);
 	elf->nr_sections = (uint32_t)psample_get(&cur, 2);
-	names = (uint32_t)psample_get(&cur, 2);
+	elf->names_index = (uint16_t)psample_get(&cur, 2);
 	if (cur.failed)
 		return -ENOEXEC;
 
 	cur.at = segments;
 	while (nr_segments-- && !cur.failed)
 		psample_elf_read_segment(elf, &cur);
+#ifndef PSAMPLE_CORE
 	elf->headers_end = cur.at;
-	psample_elf_read_sections(elf, names);
+	psample_elf_read_sections(elf);
+#endif
 	return 0;
 }

@@ -16,9 +16,11 @@ struct psample_section {
 };
 
 enum {
+#ifndef PSAMPLE_CORE
 	PSAMPLE_SHF_ALLOC = 2,
 	PSAMPLE_SHF_EXECUTE = 4,
 	PSAMPLE_DT_STRTAB = 5,
+#endif
 	PSAMPLE_MAX_LOADS = 8
 };
 
@@ -29,23 +31,39 @@ struct psample_elf {
 	uint8_t nr_loads;
 	uint8_t executable; /* a bit for each of .loads */
 	uint16_t type, machine;
-	uint32_t flags;
+	uint16_t names_index; /* of the section that names the sections */
+	uint32_t flags, nr_sections;
 	uint64_t entry;
-	uint64_t interpreter; /* the file offset of the loader's path, or 0 */
-	uint64_t headers_end; /* the file offset past the program headers */
+	uint64_t sections; /* the file offset of their headers */
 	struct psample_span loads[PSAMPLE_MAX_LOADS];
+	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
+#ifndef PSAMPLE_CORE
+	uint64_t interpreter;	/* the file offset of the loader's path, or 0 */
+	uint64_t headers_end;	/* the file offset past the program headers */
+	uint64_t section_names; /* a file offset */
 	struct psample_span dynamic, eh_frame_hdr, exidx;
 	struct psample_span eh_frame, debug_frame; /* from section headers */
-	uint64_t sections, section_names;	   /* file offsets */
-	uint32_t nr_sections;
 	uint32_t checksum, summed; /* of so many bytes; at last UINT32_MAX */
-	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
+#endif
+#ifndef PSAMPLE_IN_HEADER
 	/* A relocatable file's user may give each section's address here. */
 	const uint64_t *placement;
+#endif
 };
 
 /* Fills in the rest from .file, which is open. Returns 0 or -ENOEXEC. */
 int psample_elf_read(struct psample_elf *elf);
+
+/* Takes the build ID from the notes in @span, unless it has one. */
+void psample_elf_read_notes(struct psample_elf *elf,
+			    const struct psample_span *span);
+
+#ifndef PSAMPLE_CORE
+/* tables.c: its steps that fill in what the core goes without. */
+void psample_elf_note_segment(struct psample_elf *elf, uint32_t type,
+			      const struct psample_span *span);
+void psample_elf_read_sections(struct psample_elf *elf);
+#endif
 
 /* Over those bytes of the file, in its byte order; .at is a file offset. */
 struct psample_cursor psample_elf_cursor(struct psample_elf *elf,

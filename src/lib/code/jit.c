@@ -3,11 +3,21 @@
 #include "../base/system.h"
 #include "lists.h"
 #include "lookup.h"
+#include "module.h"
 
 enum {
 	PSAMPLE_AT_FDCWD = -100,
 	PSAMPLE_MAX_JIT_MAP = 256 << 20
 };
+
+uint32_t psample_owner_of(uint32_t pid)
+{
+	struct stat status;
+	char path[24];
+
+	psample_format(path, sizeof(path), "/proc/%u", pid);
+	return stat(path, &status) ? geteuid() : status.st_uid;
+}
 
 /* The number that @pid goes by in its own container. */
 static uint32_t psample_inner_pid(uint32_t pid, struct psample_lines *lines)

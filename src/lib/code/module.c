@@ -79,14 +79,13 @@ psample_module_anonymous(struct psample_modules *modules, uint32_t pid)
 {
 	struct psample_module *module =
 		psample_module_find(modules, "[anon]", 6, 0, pid, pid);
-	struct stat status;
-	char path[24];
 
 	if (module && !module->tried) {
-		psample_format(path, sizeof(path), "/proc/%u", pid);
-		module->uid = stat(path, &status) ? geteuid() : status.st_uid;
-		module->kind = PSAMPLE_KIND_ANONYMOUS;
+#ifndef PSAMPLE_CORE
+		module->uid = psample_owner_of(pid);
 		module->namer = module;
+#endif
+		module->kind = PSAMPLE_KIND_ANONYMOUS;
 		module->tried = 1;
 	}
 	return module;

@@ -75,6 +75,9 @@ void psample_module_read(struct psample_modules *modules,
 			 uint64_t start, uint64_t end);
 
 #ifndef PSAMPLE_CORE
+/* jit.c: the user whose map of JIT code is believed for process @pid. */
+uint32_t psample_owner_of(uint32_t pid);
+
 struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
 				       uint32_t pid, uint64_t start,
 				       uint64_t end);

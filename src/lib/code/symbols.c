@@ -4,11 +4,7 @@
 enum {
 	PSAMPLE_SHT_SYMTAB = 2,
 	PSAMPLE_SHT_DYNSYM = 11,
-	PSAMPLE_DT_HASH = 4,
-	PSAMPLE_DT_SYMTAB = 6,
-	PSAMPLE_DT_GNU_HASH = 0x6ffffef5,
-	PSAMPLE_STT_IFUNC = 10,
-	PSAMPLE_MAX_SYMBOL_TABLE = 256 << 20, /* bytes; a sparse file has any */
+	PSAMPLE_STT_IFUNC = 10
 };
 
 char *psample_symbol_name(struct psample_search *search, uint64_t offset)
@@ -57,8 +53,10 @@ static int psample_symbol_read(struct psample_elf *elf,
 		symbol->type = PSAMPLE_STT_FUNC;
 	if (elf->machine == PSAMPLE_ARM || elf->machine == PSAMPLE_MIPS)
 		symbol->start &= ~(uint64_t)1;
+#ifndef PSAMPLE_IN_HEADER
 	if (elf->placement && symbol->section < elf->nr_sections)
 		symbol->start += elf->placement[symbol->section];
+#endif
 	return !cur->failed && symbol->section && symbol->section < 0xff00 &&
 	       symbol->type <= PSAMPLE_STT_FUNC;
 }
@@ -106,33 +104,6 @@ int psample_search_scan(struct psample_search *search)
 	return search->in_dynsym < 2;
 }
 
-/* Without section headers, only a hash table tells how many there are. */
-static uint32_t psample_dynsym_count(struct psample_elf *elf)
-{
-	struct psample_cursor hash =
-		psample_elf_dynamic_at(elf, PSAMPLE_DT_HASH);
-	uint32_t buckets, unhashed, last = 0;
-
-	if (psample_get(&hash, 4))
-		return (uint32_t)psample_get(&hash, 4);
-	hash = psample_elf_dynamic_at(elf, PSAMPLE_DT_GNU_HASH);
-	hash.end = PSAMPLE_MIN(hash.end, hash.at + PSAMPLE_MAX_SYMBOL_TABLE);
-	buckets = (uint32_t)psample_get(&hash, 4);
-	unhashed = (uint32_t)psample_get(&hash, 4);
-	psample_skip(&hash, psample_get(&hash, 4) * elf->word + 4);
-	while (buckets-- && !hash.failed) {
-		uint32_t chain = (uint32_t)psample_get(&hash, 4);
-
-		last = PSAMPLE_MAX(last, chain);
-	}
-	if (last < unhashed)
-		return unhashed;
-	psample_skip(&hash, (uint64_t)(last - unhashed) * 4);
-	while (!hash.failed && !(psample_get(&hash, 4) & 1))
-		last++;
-	return last + 1;
-}
-
 /* The first table of that type; empty if there is none. */
 static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
 						 uint32_t type)
@@ -151,13 +122,10 @@ static struct psample_symtab psample_symtab_find(struct psample_elf *elf,
 		size = section.span.size;
 		table.strings = strings.span.offset;
 	}
-	if (!elf->nr_sections && type == PSAMPLE_SHT_DYNSYM) {
-		offset = psample_elf_dynamic_at(elf, PSAMPLE_DT_SYMTAB).at;
-		size = (uint64_t)psample_dynsym_count(elf) *
-		       (8 + 2u * elf->word);
-		table.strings =
-			psample_elf_dynamic_at(elf, PSAMPLE_DT_STRTAB).at;
-	}
+#ifndef PSAMPLE_CORE
+	if (!elf->nr_sections && type == PSAMPLE_SHT_DYNSYM)
+		size = psample_find_dynsym(elf, &offset, &table.strings);
+#endif
 	table.entries = psample_elf_cursor(
 		elf, offset,
 		PSAMPLE_MIN(size, (uint64_t)PSAMPLE_MAX_SYMBOL_TABLE));

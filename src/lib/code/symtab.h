@@ -9,7 +9,8 @@
 
 enum {
 	PSAMPLE_STT_OBJECT = 1,
-	PSAMPLE_STT_FUNC
+	PSAMPLE_STT_FUNC,
+	PSAMPLE_MAX_SYMBOL_TABLE = 256 << 20 /* bytes; a sparse file has any */
 };
 
 struct psample_symtab {
@@ -28,8 +29,10 @@ struct psample_symbol {
 /* What is known of an address, and of the gap between it and the one below. */
 struct psample_match {
 	struct psample_symbol around; /* the innermost whose size covers it */
-	struct psample_symbol last;   /* the highest in the gap */
-	uint64_t first;		      /* the lowest start in the gap, or 0 */
+#ifndef PSAMPLE_CORE
+	struct psample_symbol last; /* the highest in the gap */
+	uint64_t first;		    /* the lowest start in the gap, or 0 */
+#endif
 };
 
 struct psample_search {
@@ -63,6 +66,10 @@ uint32_t psample_symbol_rank(struct psample_search *search,
 int psample_search_scan(struct psample_search *search);
 
 #ifndef PSAMPLE_CORE
+/* tables.c: gives file offsets and the size, with no section headers. */
+uint64_t psample_find_dynsym(struct psample_elf *elf, uint64_t *offset,
+			     uint64_t *strings);
+
 /* between.c: notes a symbol in its gap, where it bounds those with no size. */
 void psample_search_bound(struct psample_search *search,
 			  struct psample_symbol *symbol,

@@ -40,8 +40,9 @@ int psample_attach_as(struct psample_perf *perf,
 static int psample_attach_event(struct psample_perf *perf, unsigned event,
 				int tid, int cpu)
 {
-	struct psample_perf_event_attr attr = psample_event_attr(perf, event);
+	struct psample_perf_event_attr attr;
 
+	psample_event_attr(perf, event, &attr);
 	return psample_attach_as(perf, &attr, event, tid, cpu);
 }
 

@@ -14,10 +14,11 @@ enum {
 int psample_perf_count_cpus(struct psample_perf *perf)
 {
 	struct psample_setup *setup = perf->setup;
-	struct psample_perf_event_attr idle = psample_idle_attr(perf);
+	struct psample_perf_event_attr idle;
 	int cpu = -1, count = 0, fd;
 	char present[256];
 
+	psample_idle_attr(perf, &idle);
 	psample_read_file("/sys/devices/system/cpu/present", present,
 			  sizeof(present));
 	while ((cpu = psample_next_cpu(present, cpu)) >= 0)
@@ -49,9 +50,10 @@ void psample_perf_unmap(struct psample_perf *perf, int in_child)
 /* An idle event of our own holds each ring, since any target may exit. */
 static int psample_map_rings(struct psample_perf *perf)
 {
-	struct psample_perf_event_attr attr = psample_idle_attr(perf);
+	struct psample_perf_event_attr attr;
 	struct psample_rings *rings = &perf->rings;
 
+	psample_idle_attr(perf, &attr);
 	attr.watermark = 1;
 	attr.wakeup_watermark = rings->size / 4;
 	for (; rings->count < perf->setup->nr_cpus; rings->count++) {
@@ -87,9 +89,11 @@ static uint32_t psample_ring_size(const struct psample_perf *perf,
 		wanted += setup->events[i].frequency ?
 				  setup->events[i].frequency :
 				  (unsigned)PSAMPLE_GUESSED_HZ;
-	if (setup->off_cpu)
+	if (PSAMPLE_WITH_STACKS && setup->off_cpu)
 		wanted = PSAMPLE_MAX(wanted, (uint64_t)PSAMPLE_GUESSED_HZ);
-	wanted *= (setup->stacks ? 512 : 64) + perf->attr.sample_stack_user;
+	wanted *= PSAMPLE_WITH_STACKS && setup->stacks ?
+			  512 + perf->attr.sample_stack_user :
+			  64;
 	if (wanted > PSAMPLE_LARGE_RING)
 		wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_LARGE_RING);
 	while ((size < wanted || size < PSAMPLE_SMALL_RING) &&

@@ -82,12 +82,13 @@ static struct psample_counter psample_perf_read(struct psample_source *source,
  */
 static void psample_flush_losses(const struct psample_perf *perf, unsigned cpu)
 {
-	struct psample_perf_event_attr attr = psample_idle_attr(perf);
+	struct psample_perf_event_attr attr;
 	unsigned long before[1024 / PSAMPLE_LONG_BITS] = { 0 };
 	unsigned long only[PSAMPLE_COUNT(before)] = { 0 };
 	char name[16];
 	int fd;
 
+	psample_idle_attr(perf, &attr);
 	attr.disabled = 0;
 	attr.comm = 1;
 	fd = psample_perf_event_open(perf, &attr, 0, (int)cpu);
@@ -207,18 +208,15 @@ static void psample_perf_close(struct psample_source *source, int in_child)
 
 int psample_perf_open(struct psample_perf *perf, struct psample_setup *setup)
 {
-	static const struct psample_source calls = { psample_perf_start,
-						     psample_perf_stop,
-						     psample_perf_next,
-						     psample_perf_read,
-						     psample_perf_close,
-						     psample_perf_fd,
-						     0,
-						     0,
-						     0 };
 	struct psample_perf_event_attr *attr = &perf->attr;
 
-	perf->source = calls;
+	perf->source.start = psample_perf_start;
+	perf->source.stop = psample_perf_stop;
+	perf->source.next = psample_perf_next;
+	perf->source.read = psample_perf_read;
+	if (PSAMPLE_WITH_RARE)
+		perf->source.close = psample_perf_close;
+	perf->source.fd = psample_perf_fd;
 	perf->setup = setup;
 	psample_table_init(&perf->descriptors, &setup->memory,
 			   sizeof(struct psample_descriptor), sizeof(uint64_t));

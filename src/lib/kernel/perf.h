@@ -54,10 +54,10 @@ int psample_perf_event_open(const struct psample_perf *perf,
 uint64_t psample_perf_event_paranoid(void);
 
 /* An idle clock that anyone may open, and that can share the events' rings. */
-struct psample_perf_event_attr
-psample_idle_attr(const struct psample_perf *perf);
-struct psample_perf_event_attr
-psample_event_attr(const struct psample_perf *perf, unsigned index);
+void psample_idle_attr(const struct psample_perf *perf,
+		       struct psample_perf_event_attr *attr);
+void psample_event_attr(const struct psample_perf *perf, unsigned index,
+			struct psample_perf_event_attr *attr);
 
 /* Adds to what all events ask for, if the kernel takes @attr. Says whether. */
 int psample_perf_adopt(struct psample_perf *perf,

@@ -24,14 +24,18 @@ int psample_perf_event_open(const struct psample_perf *perf,
 			    int tid, int cpu)
 {
 	struct psample_perf_event_attr attr = *wanted;
-	int in_cgroup = tid < 0 && perf->cgroup, fd;
+	long flags = perf->open_flags, target = tid;
+	int fd;
 
+#ifndef PSAMPLE_IN_HEADER
+	if (tid < 0 && perf->cgroup) {
+		target = perf->cgroup;
+		flags |= PSAMPLE_PERF_FLAG_PID_CGROUP;
+	}
+#endif
 	attr.size = sizeof(attr);
-	fd = (int)psample_syscall(
-		SYS_perf_event_open, &attr,
-		(long)(in_cgroup ? perf->cgroup : tid), (long)cpu, -1L,
-		perf->open_flags |
-			(in_cgroup ? PSAMPLE_PERF_FLAG_PID_CGROUP : 0));
+	fd = (int)psample_syscall(SYS_perf_event_open, &attr, target, (long)cpu,
+				  -1L, flags);
 	/* New kernels want this said too, and those before 3.7 refuse it. */
 	if (fd < 0 && errno == EACCES && attr.exclude_kernel &&
 	    !attr.exclude_callchain_kernel) {
@@ -43,44 +47,45 @@ int psample_perf_event_open(const struct psample_perf *perf,
 	return fd < 0 ? -errno : fd;
 }
 
-struct psample_perf_event_attr
-psample_idle_attr(const struct psample_perf *perf)
+void psample_idle_attr(const struct psample_perf *perf,
+		       struct psample_perf_event_attr *attr)
 {
-	struct psample_perf_event_attr attr = perf->attr;
-
-	attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.task = 0;
-	attr.context_switch = attr.inherit = attr.inherit_thread = 0;
-	return attr;
+	*attr = perf->attr;
+	attr->mmap = attr->mmap2 = attr->build_id = attr->comm = attr->task = 0;
+	attr->context_switch = attr->inherit = attr->inherit_thread = 0;
 }
 
-struct psample_perf_event_attr
-psample_event_attr(const struct psample_perf *perf, unsigned index)
+void psample_event_attr(const struct psample_perf *perf, unsigned index,
+			struct psample_perf_event_attr *attr)
 {
 	const struct psample_event *event = &perf->setup->events[index];
-	struct psample_perf_event_attr attr = perf->attr;
 
+	*attr = perf->attr;
 	if (index && index != PSAMPLE_TRACKING && !event->dormant) {
-		attr = psample_idle_attr(perf);
-		attr.inherit = perf->attr.inherit;
-		attr.inherit_thread = perf->attr.inherit_thread;
+		psample_idle_attr(perf, attr);
+		attr->inherit = perf->attr.inherit;
+		attr->inherit_thread = perf->attr.inherit_thread;
 	}
-	attr.enable_on_exec = perf->setup->on_exec && !event->dormant;
+	attr->enable_on_exec = perf->setup->on_exec && !event->dormant;
 	if (index == PSAMPLE_TRACKING) {
 		/* A wait can end on a CPU that is not sampled. */
-		attr.context_switch = attr.context_switch && perf->setup->cpus;
-		return attr;
+		if (!perf->setup->cpus)
+			attr->context_switch = 0;
+		return;
 	}
-	attr.type = event->type;
-	attr.config = event->config;
-	attr.exclude_user = event->exclude_user != 0;
-	attr.exclude_kernel = attr.exclude_hv = event->exclude_kernel != 0;
-	attr.precise_ip = event->precise_ip & 3u;
-	attr.sample_period = event->period ? event->period : event->frequency;
-	attr.freq = !event->period && event->frequency;
-	/* With a fixed period, this makes software events sample always. */
-	if (attr.freq)
-		attr.sample_type |= PSAMPLE_PERF_SAMPLE_PERIOD;
-	return attr;
+	attr->type = event->type;
+	attr->config = event->config;
+	attr->exclude_user = event->exclude_user != 0;
+	attr->exclude_kernel = attr->exclude_hv = event->exclude_kernel != 0;
+	attr->precise_ip = event->precise_ip & 3u;
+	attr->sample_period = event->period;
+	if (event->period || !event->frequency)
+		return;
+	attr->sample_period = event->frequency;
+	attr->freq = 1;
+	/* With a fixed period, this would make software events sample always.
+	 */
+	attr->sample_type |= PSAMPLE_PERF_SAMPLE_PERIOD;
 }
 
 /* Opens it on ourselves. Returns 0 or -errno. */
@@ -191,7 +196,7 @@ static int psample_probe_event(struct psample_perf *perf, unsigned index)
 		psample_limit_rate(&setup->log, event);
 	if (precision > PSAMPLE_MOST_PRECISION)
 		event->precise_ip = PSAMPLE_MOST_PRECISION;
-	attr = psample_event_attr(perf, index);
+	psample_event_attr(perf, index, &attr);
 	while ((error = psample_try(perf, &attr)) && event->precise_ip)
 		attr.precise_ip = --event->precise_ip & 3u;
 	if (!error && event->precise_ip < precision)

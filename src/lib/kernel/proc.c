@@ -48,7 +48,6 @@ uint32_t psample_folder_next(struct psample_folder *folder)
 int psample_parse_stat(const char *text, struct psample_task_stat *stat)
 {
 	const char *comm = strchr(text, '('), *at = strrchr(text, ')');
-	unsigned field;
 
 	memset(stat, 0, sizeof(*stat));
 	if (!comm || !at || at < comm || !at[1] || !at[2])
@@ -56,21 +55,11 @@ int psample_parse_stat(const char *text, struct psample_task_stat *stat)
 	psample_format(stat->comm, sizeof(stat->comm), "%.*s",
 		       (int)(at - comm - 1), comm + 1);
 	stat->state = at[2];
-	for (at += 3, field = 4; field <= 17 && *at == ' '; field++) {
-		uint64_t value;
-
-		at += at[1] == '-' ? 2 : 1;
-		value = psample_parse(&at, 10);
-		if (field == 4)
-			stat->ppid = (uint32_t)value;
-		else if (field == 9)
-			stat->flags = (uint32_t)value;
-		else if (field == 14 || field == 16)
-			stat->user_ms += value * PSAMPLE_MS_PER_TICK;
-		else if (field == 15 || field == 17)
-			stat->system_ms += value * PSAMPLE_MS_PER_TICK;
-	}
-	return field > 17;
+#ifndef PSAMPLE_CORE
+	return psample_parse_stat_numbers(at + 3, stat);
+#else
+	return 1;
+#endif
 }
 
 int psample_open_task_file(uint32_t pid, uint32_t tid, const char *name)

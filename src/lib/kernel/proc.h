@@ -21,13 +21,18 @@ uint32_t psample_folder_next(struct psample_folder *folder);
 struct psample_task_stat {
 	char comm[16];
 	char state;
+#ifndef PSAMPLE_CORE
 	uint32_t ppid;
 	uint32_t flags;		     /* the kernel's PF_ bits */
 	uint64_t user_ms, system_ms; /* with the children that it waited for */
+#endif
 };
 
 /* Each returns whether it could. A @tid of 0 means the whole process. */
 int psample_parse_stat(const char *text, struct psample_task_stat *stat);
+#ifndef PSAMPLE_CORE
+int psample_parse_stat_numbers(const char *at, struct psample_task_stat *stat);
+#endif
 int psample_read_stat(uint32_t pid, uint32_t tid,
 		      struct psample_task_stat *stat);
 

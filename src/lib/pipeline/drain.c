@@ -127,7 +127,7 @@ uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 	uint64_t deadline = psample_poll_deadline(pipeline);
 	int running = pipeline->phase == PSAMPLE_RUNNING;
 	int behind = running && psample_drain(pipeline, deadline);
-	uint64_t delay, due = pipeline->source->due;
+	uint64_t delay, due;
 
 	if (running && !behind && pipeline->now >= pipeline->next_tick) {
 		psample_broadcast(pipeline, PSAMPLE_RECORD_TICK);
@@ -144,7 +144,11 @@ uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 	/* One wake-up serves for the tick and the slice. */
 	pipeline->next_tick =
 		PSAMPLE_MIN(pipeline->next_tick, pipeline->slice_end);
-	due = due && due < pipeline->next_tick ? due : pipeline->next_tick;
+	due = pipeline->next_tick;
+#ifndef PSAMPLE_IN_HEADER
+	if (pipeline->source->due)
+		due = PSAMPLE_MIN(due, pipeline->source->due);
+#endif
 	due = behind || due <= pipeline->now ? 1 : due - pipeline->now;
 	return delay && delay < due ? delay : due;
 }

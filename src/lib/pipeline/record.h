@@ -14,9 +14,11 @@ enum psample_record_type {
 	PSAMPLE_RECORD_FORK,
 	PSAMPLE_RECORD_EXIT,
 	PSAMPLE_RECORD_SWITCH,
+#ifndef PSAMPLE_CORE
 	PSAMPLE_RECORD_CULPRIT, /* of .parent_tid's wait; see waits.h */
 	PSAMPLE_RECORD_WAIT,	/* these two have an .interval */
 	PSAMPLE_RECORD_SPAN,
+#endif
 	PSAMPLE_RECORD_DROPPED, /* .count spans */
 	PSAMPLE_RECORD_THROTTLE,
 	PSAMPLE_RECORD_LOST,	  /* .count records; with 0, perhaps some */

@@ -11,12 +11,14 @@ static const char *psample_config_error(const struct psample_config *config)
 		return "a frequency or a period, not both";
 	if (config->period >> 63)
 		return "a period below 2^63";
+#ifndef PSAMPLE_CORE
 	if ((unsigned)config->stacks > PSAMPLE_STACKS_FP)
 		return ".stacks of 0, 1 or 2";
 	if (config->stack_bytes > PSAMPLE_MAX_STACK_COPY)
 		return "a stack copy of at most 65528 bytes";
 	if (config->write && config->last_ms)
 		return ".write or .last_ms, not both";
+#endif
 	if (config->count_only &&
 	    (config->write || config->last_ms || config->stacks ||
 	     config->off_cpu || (config->event && strchr(config->event, ','))))

@@ -53,8 +53,10 @@ struct psample_source {
 	/* The @index'th descriptor that tells of new records, or -1. */
 	int (*fd)(const struct psample_source *source, unsigned index);
 	uint64_t drained_to; /* when next() gives 0, it has none before this */
-	uint64_t due;	     /* when it wants next() to be called, or 0 */
-	uint32_t ring_size;  /* in bytes; 0 if it has no rings */
+#ifndef PSAMPLE_IN_HEADER
+	uint64_t due; /* when it wants next() to be called, or 0 */
+#endif
+	uint32_t ring_size; /* in bytes; 0 if it has no rings */
 };
 
 /* Where a stage stands. Those of one rank stand in the order of adding. */

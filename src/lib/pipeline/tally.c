@@ -54,7 +54,7 @@ int psample_tally_take(struct psample_stage *stage,
 		tally->throttled_at_work += record->count;
 	if (record->type == PSAMPLE_RECORD_FINISH)
 		psample_tell_losses(tally);
-	if (PSAMPLE_WITH_PROFILE && record->type == PSAMPLE_RECORD_DROPPED)
+	if (PSAMPLE_WITH_STACKS && record->type == PSAMPLE_RECORD_DROPPED)
 		counts->dropped_spans += record->count;
 	if (record->type != PSAMPLE_RECORD_SAMPLE)
 		return 1;
@@ -63,7 +63,7 @@ int psample_tally_take(struct psample_stage *stage,
 	*(psample_is_waiting(record->state) ?
 		  &counts->waiting :
 		  &counts->samples) += record->count;
-	if (PSAMPLE_WITH_PROFILE && record->outcome)
+	if (PSAMPLE_WITH_STACKS && record->outcome)
 		*(record->outcome == 1 ?
 			  &counts->whole_stacks :
 			  &counts->incomplete_stacks) += record->count;

@@ -15,7 +15,7 @@ struct psample_tally {
 
 static inline int psample_is_waiting(enum psample_state state)
 {
-	return PSAMPLE_WITH_PROFILE && state >= PSAMPLE_STATE_BLOCKED;
+	return PSAMPLE_WITH_STACKS && state >= PSAMPLE_STATE_BLOCKED;
 }
 
 /* Shows @record to a callback. */

@@ -201,10 +201,12 @@ static int psample_tracker_take(struct psample_stage *stage,
 	case PSAMPLE_RECORD_SCAN:
 		if (!record->pid)
 			psample_scan_target(tracker);
+#ifndef PSAMPLE_IN_HEADER
 		else if (psample_track_thread(tracker, record->pid, record->tid,
 					      record->comm) &&
 			 record->count)
 			psample_read_maps(tracker, record, 1);
+#endif
 		break;
 	case PSAMPLE_RECORD_SLICE:
 		psample_tracker_sweep(
@@ -214,6 +216,8 @@ static int psample_tracker_take(struct psample_stage *stage,
 					record->time);
 		break;
 	case PSAMPLE_RECORD_CLOSE:
+		if (!PSAMPLE_WITH_RARE)
+			break;
 		psample_tasks_free(&tracker->tasks);
 		psample_modules_free(&tracker->modules);
 		break;

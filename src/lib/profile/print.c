@@ -22,7 +22,7 @@ static struct psample_row *psample_row_of(const struct psample_profile *profile,
 		key.module = stack->module;
 		key.name = psample_name_at(stack->module, stack->address,
 					   &function);
-		if (!key.name && profile->start_of)
+		if (PSAMPLE_WITH_STACKS && !key.name && profile->start_of)
 			function.start = profile->start_of(profile->context,
 							   stack->module,
 							   stack->address, 0);
@@ -55,7 +55,7 @@ static int psample_add_rows(const struct psample_profile *profile,
 		if (row->seen_in != mark)
 			row->total += count->weight;
 		row->seen_in = mark;
-		id = stack ? stack->caller : 0;
+		id = PSAMPLE_WITH_STACKS && stack ? stack->caller : 0;
 	} while (id);
 	return 1;
 }

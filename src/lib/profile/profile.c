@@ -9,7 +9,7 @@ static int psample_profile_take(struct psample_stage *stage,
 	if (record->type == PSAMPLE_RECORD_SAMPLE) {
 		if (!record->stack_id)
 			psample_tree_place(tree, record);
-		if (!profile->only_stacks)
+		if (PSAMPLE_WITH_RARE && !profile->only_stacks)
 			psample_tree_count(tree, record);
 		if (!record->stack_id)
 			psample_tell(&stage->setup->log, PSAMPLE_WARNING,
@@ -73,7 +73,7 @@ static int psample_load_frames(struct psample_profile *profile, uint32_t id,
 		if (!psample_array_append(&profile->stage.setup->memory, frames,
 					  &frame, sizeof(frame), 1))
 			return 0;
-	} while (id);
+	} while (PSAMPLE_WITH_STACKS && id);
 	return 1;
 }
 

@@ -74,7 +74,7 @@ uint32_t psample_tree_descend(struct psample_tree *tree,
 	for (i = record->depth; i--; key.caller = id) {
 		key.address = record->frames[i].address;
 		key.module = psample_module_of(record->frames[i].module);
-		id = id ? stacks[id - 1].callee : 0;
+		id = PSAMPLE_WITH_STACKS && id ? stacks[id - 1].callee : 0;
 		if (id && stacks[id - 1].address == key.address &&
 		    stacks[id - 1].module == key.module)
 			continue;
@@ -82,7 +82,7 @@ uint32_t psample_tree_descend(struct psample_tree *tree,
 		if (!id)
 			break;
 		stacks = (struct psample_stack *)tree->stacks.array.items;
-		if (key.caller)
+		if (PSAMPLE_WITH_STACKS && key.caller)
 			stacks[key.caller - 1].callee = id;
 	}
 	return id;

@@ -223,10 +223,11 @@ static int psample_wakers_take(struct psample_stage *stage,
 int psample_watch(struct psample_perf *perf, unsigned event, const char *folder,
 		  const char *name)
 {
-	struct psample_perf_event_attr attr = psample_idle_attr(perf);
+	struct psample_perf_event_attr attr;
 	int cpu, cgroup = perf->cgroup, opened = 0;
 	char path[96];
 
+	psample_idle_attr(perf, &attr);
 	attr.disabled = !perf->setup->on_exec;
 	attr.exclude_kernel = attr.exclude_hv = 0;
 	attr.sample_type = PSAMPLE_PERF_SAMPLE_IP | PSAMPLE_PERF_SAMPLE_TID |
