@@ -27,8 +27,8 @@ def debian(architecture, package):
 
 
 def build_rules(folder):
-    sources = [source for part in ("base/*.c", "code/elf.c", "code/text.c", "unwind/*.c",
-                                   "arch/**/*.c")
+    sources = [source for part in ("base/*.c", "code/elf.c", "code/tables.c", "code/text.c",
+                                   "unwind/*.c", "arch/**/*.c")
                for source in (ROOT / "src/lib").glob(part)]
     subprocess.run(["cc", "-O1", "-D_GNU_SOURCE", "-DPSAMPLE_ALL_ARCHITECTURES", f"-I{ROOT}/src",
                     "-o", f"{folder}/rules", ROOT / "tests/oracle/rules.c", *sources], check=True)
