@@ -47,14 +47,15 @@ static void *jit(const char *name)
 	return code;
 }
 
+/* In pieces, since a virtual CPU's stall passes for CPU time. */
 static void run(void (*work)(void))
 {
-	clock_t end = clock() + CLOCKS_PER_SEC / 10;
-
 	if (!work)
 		abort();
-	while (clock() < end)
-		work();
+	for (int i = 0; i < 20; i++)
+		for (clock_t end = clock() + CLOCKS_PER_SEC / 200;
+		     clock() < end;)
+			work();
 }
 
 int main(int argc, char **argv)
