@@ -227,6 +227,8 @@ def main(path, only=""):
     sys.path.append(str(ROOT / "tests/board"))
     for name in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS", "SANITIZE", "T"):
         os.environ.pop(name, None)
+    # A shell starts its background jobs with Ctrl-C ignored, and the tests would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # A report is then a crash, whoever reads the command's stderr and whatever status is due.
     os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = "abort_on_error=1"
     spec = importlib.util.spec_from_file_location(Path(path).stem, Path(path).resolve())

@@ -7,7 +7,7 @@ import subprocess
 import termios
 from pathlib import Path
 
-from harness import (PSAMPLE, ROOT, need, need_perf_events, plain_only, psample, report, start,
+from harness import (PSAMPLE, ROOT, need, need_perf_events, plain_only, record, report, start,
                      wait_until, workload)
 from wire import BYTES_A_SECOND, Console, Direction, kernel_messages, start_on_terminal
 
@@ -61,12 +61,16 @@ def log_of_a_run(program, board):
     wait_until(lambda: os.write(keyboard, b"\r") and b"board#" in screen.carried, "a prompt")
     os.write(keyboard, f"{PSAMPLE} record -g --timeline --console {workload('spin')} 0.4; "
              "echo end$?\r".encode())
-    wait_until(lambda: b"end0" in screen.carried, "the run's end")
+    board.expect("end0")
+    # A kernel message may cut that word in two, so the last one is sent without any.
+    board.down.damage = bytes
+    os.write(keyboard, b"echo last$?\r")
+    wait_until(lambda: b"last0" in screen.carried, "the run's end")
     os.write(keyboard, {"p": b"\x01\x18", "m": b"\x01x\r", "s": b"\x01\\y"}[program[0]])
     process.wait(60)
     screen.stop()
     log = board.root / "saved.log"
-    return wait_until(lambda: b"end0" in log.read_bytes() and log.read_bytes(), "the log")
+    return wait_until(lambda: b"last0" in log.read_bytes() and log.read_bytes(), "the log")
 
 
 @plain_only
@@ -84,9 +88,8 @@ def test_logs_of_real_terminal_programs():
 
 
 def test_losses_are_repaired_or_stated():
-    need_perf_events()
-    sent = psample("record", "-g", "--timeline", "-F", 5000, "--console", workload("spin"), 1.2,
-                   stderr=subprocess.STDOUT, text=False).stdout
+    sent = record("-g", "--timeline", "-F", 5000, "--console", workload("spin"), 1.2,
+                  stderr=subprocess.STDOUT, text=False).stdout
     lines = sent.splitlines(keepends=True)
     assert len(lines) > 100
     assert all(len(line) <= 80 and line[:-1].decode("ascii").isprintable()
@@ -135,9 +138,8 @@ def test_what_ctrl_c_discards_is_printed_again():
 @plain_only
 def test_ten_seconds_of_stacks_fit_the_line():
     need("lua5.4")
-    need_perf_events()
-    capture = psample("record", "-g", "-F", 1000, "--console", "lua5.4",
-                      ROOT / "tests/workloads/mixed.lua", 10, timeout=300).stdout
+    capture = record("-g", "-F", 1000, "--console", "lua5.4",
+                     ROOT / "tests/workloads/mixed.lua", 10, timeout=300).stdout
     Path("lua.log").write_text(capture)
     assert report("lua.log")["samples"] > 8000
     assert len(capture) + capture.count("\n") < 20 * BYTES_A_SECOND

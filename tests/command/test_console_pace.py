@@ -1,7 +1,7 @@
 """record -g --console keeps up with 115200 baud, and still gives true shares."""
 from pathlib import Path
 
-from harness import assert_near, folded, need_perf_events, noisy, plain_only, psample, workload
+from harness import assert_near, folded, noisy, plain_only, record, workload
 from sampling import agreed_report
 from wire import BYTES_A_SECOND
 
@@ -9,8 +9,7 @@ from wire import BYTES_A_SECOND
 @plain_only
 @noisy
 def test_new_stacks_are_thinned_evenly():
-    need_perf_events()
-    done = psample("record", "-g", "--console", "-F", 2000, workload("maze", "-O0"), 4)
+    done = record("-g", "--console", "-F", 2000, workload("maze", "-O0"), 4)
     Path("log").write_text(done.stdout)
     assert "to keep up with 115200 baud" in done.stderr, done.stderr
     data = agreed_report(done.stderr, "log")
