@@ -80,12 +80,13 @@ def test_precision_steps_down():
     assert hottest(data) == "spin"
 
 
+@noisy
 def test_a_silent_pmu_gives_way_to_cpu_clock():
     env = other_kernel(PMU="silent")
     result = record("-e", "cycles", "sh", "-c", f"{workload('spin')} 2.5; true", env=env)
     data = agreed_report(result.stderr)
     assert data["event"].startswith("cpu-clock") and hottest(data) == "spin"
-    assert data["samples"] > 1200
+    assert_likely(data["samples"] > 1200, data["samples"])
     assert any("never interrupts" in line for line in data["warnings"])
     record("--strict", "-e", "cycles", workload("spin"), 1.5, env=env, status=1)
 

@@ -26,10 +26,10 @@ def test_parents_arguments_and_times():
 
 
 def test_arguments_are_kept_only_when_asked_for():
-    Path("script").write_text("sleep 0.1234")
+    Path("script").write_text("sleep 0.51234")
     for flags in [], ["--processes"]:
         record(*flags, "sh", "script")
-        assert (b"0.1234" in Path("psample.data").read_bytes()) == bool(flags)
+        assert (b"0.51234" in Path("psample.data").read_bytes()) == bool(flags)
 
 
 @noisy

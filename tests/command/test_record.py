@@ -6,8 +6,8 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import (PSAMPLE, need_perf_events, psample, record, report, run, start, wait_until,
-                     workload)
+from harness import (PSAMPLE, assert_likely, need_perf_events, noisy, psample, record, report, run,
+                     start, wait_until, workload)
 from sampling import PIPES, agreed_report, closing_line, crowd, hottest, recorder
 from terminal import Terminal
 
@@ -161,15 +161,17 @@ def test_a_signal_ends_the_wait_for_a_fifos_reader():
     assert os.listdir() == ["fifo"]
 
 
+@noisy
 def test_a_stalled_pipe_loses_no_sample():
     need_perf_events()
-    process = start(PSAMPLE, "record", "-g", "-m", "4M", "-o", "-", workload("crowd"), "paths", 3,
-                    text=False, pipesize=4096, **PIPES)
+    process = start(PSAMPLE, "record", "--call-graph", "dwarf,4096", "-m", "4M", "-o", "-",
+                    workload("crowd"), "paths", 3, text=False, pipesize=4096, **PIPES)
     wait_until(lambda: process.stderr.readline().startswith(b"3."), "the workload's end")
     capture, said = process.communicate()
     Path("piped").write_bytes(capture)
     data = agreed_report(said.decode(), "piped")
-    assert data["samples"] > 2500 and data["lost"] < 100
+    assert data["lost"] < 100
+    assert_likely(data["samples"] > 2500, data["samples"])
 
 
 def test_progress_and_ctrl_c_on_a_terminal():

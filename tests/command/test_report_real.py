@@ -57,7 +57,7 @@ def test_perf_script_has_the_kernel_names_of_the_capture():
 
 
 def test_a_log_with_two_captures():
-    logs = [record("--console", "-g", workload("spin"), 0.05) for _ in range(2)]
+    logs = [record("--console", "-g", workload("spin"), 0.2) for _ in range(2)]
     Path("first").write_text(logs[0].stdout)
     Path("last").write_text(logs[1].stdout)
     Path("log").write_text("login: root\n" * 10000 + "# again\n".join(log.stdout for log in logs))
@@ -72,8 +72,8 @@ def test_a_log_with_two_captures():
 @plain_only
 def test_diff_of_two_builds():
     run("cp", workload("spin", "-O2"), "faster")
-    record("-o", "old", workload("spin"), 0.6)
-    record("-o", "new", "./faster", 0.15)
+    record("-o", "old", workload("spin"), 1.2)
+    record("-o", "new", "./faster", 0.25)
     assert "spin grew" in psample("diff", "--fail-above=50", "new", "old", status=3).stderr
     got = json.loads(psample("diff", "--format=json", "old", "new").stdout)
     spin = [function for function in got["functions"] if function["name"] == "spin"]

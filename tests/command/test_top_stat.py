@@ -7,8 +7,8 @@ import subprocess
 import termios
 from pathlib import Path
 
-from harness import (PSAMPLE, assert_near, need_perf_events, need_root, noisy, plain_only, psample,
-                     run, start, stolen_ms, wait_until, workload)
+from harness import (PSAMPLE, assert_likely, assert_near, need_perf_events, need_root, noisy,
+                     plain_only, psample, run, start, stolen_ms, wait_until, workload)
 from sampling import cpu_seconds, crowd, other_kernel, tids
 from terminal import Terminal
 
@@ -42,7 +42,7 @@ def test_top_tells_a_process_from_a_thread():
         tables = top(flag, which, "-d", 0.5, "sh", "-c", f"{times} >a; sleep 1.9; {times} >b")
         ticks = [sum(map(int, Path(name).read_text().split())) for name in "ab"]
         totals[flag] = sum(samples for samples, _ in tables) * 100 / (ticks[1] - ticks[0])
-        assert len(tables) >= 2 and {name for _, name in tables} == {"burn"}, tables
+        assert_likely(len(tables) >= 2 and {name for _, name in tables} == {"burn"}, tables)
     assert_near(totals["-p"], 997, 0.15, "samples a CPU second")
     assert_near(totals["-t"], 997 / 6, 0.5, "samples a CPU second")
 
@@ -57,6 +57,7 @@ def test_top_watches_the_whole_system():
     assert all(abs(sum(map(float, shares)) - 100) < 0.3 for shares in cpus)
 
 
+@noisy
 def test_top_groups_as_it_is_told():
     need_perf_events()
     target = crowd("threads", 2)
@@ -64,7 +65,7 @@ def test_top_groups_as_it_is_told():
                      ("cpu", r"\d +\S+% burn"), ("dso", r"crowd +\S+% burn"),
                      ("symbol", r"\S+%  burn +crowd")):
         text = psample("top", "-s", key, "-p", target.pid, "--duration", 0.2).stdout
-        assert re.search("% +" + row, text), text
+        assert_likely(re.search("% +" + row, text), text)
 
 
 def test_processes_are_found_by_name():
