@@ -5,7 +5,7 @@
  * true call stack from the calls and returns that it sees, and walks the stack
  * at every instruction. It prints a line for each place where walks went wrong
  * or stopped short (kind, count, file, address, and the last such walk's pc),
- * and then the totals.
+ * and then the totals, in which true stacks with a gap count apart.
  */
 #include <limits.h>
 #include <signal.h>
@@ -49,12 +49,14 @@ struct fault {
 
 static struct psample_memory memory;
 static struct psample_cache cache;
+static struct psample_unwinder *unwinder;
 static struct psample_snapshot now;
 static const struct psample_arch *arch;
 static struct mapping mappings[MAX_MAPPINGS];
 static struct call calls[PSAMPLE_MAX_DEPTH];
 static struct fault faults[MAX_FAULTS];
-static unsigned nr_mappings, nr_calls, nr_faults, nr_whole, nr_short, nr_wrong;
+static unsigned nr_mappings, nr_calls, nr_faults;
+static unsigned nr_whole, nr_gaps, nr_short, nr_wrong;
 static uint64_t guest_base;
 static pid_t qemu;
 static int stub, guest_memory;
@@ -145,8 +147,8 @@ static void take_snapshot(void)
 	now.stack_size = (uint32_t)PSAMPLE_MAX(size, 0);
 }
 
-/* qemu keeps its signal trampolines in a bare page, which plays the vDSO. */
-static void present_page(struct mapping *map, uint64_t pc)
+/* A bare page has JIT code, or qemu's signal trampolines as a vDSO would. */
+static void present_page(struct mapping *map, uint64_t pc, int is_vdso)
 {
 	struct psample_elf *elf = &map->elf;
 
@@ -156,7 +158,7 @@ static void present_page(struct mapping *map, uint64_t pc)
 	if (pread(guest_memory, map->page, PAGE,
 		  (off_t)(guest_base + map->start)) != PAGE)
 		return;
-	strcpy(map->path, "[vdso]");
+	strcpy(map->path, is_vdso ? "[vdso]" : "[anon]");
 	psample_file_wrap(&elf->file, &cache, map->page, PAGE);
 	elf->word = now.word;
 	elf->big_endian = now.big_endian;
@@ -165,8 +167,11 @@ static void present_page(struct mapping *map, uint64_t pc)
 	elf->loads[0].size = PAGE;
 }
 
-/* The guest's files are mapped in qemu too. Only true addresses come here. */
-static void learn_mapping(uint64_t pc)
+/*
+ * The guest's files are mapped in qemu too. Only true addresses come here.
+ * Code without a file is a JIT's, unless it is first seen as a way @back.
+ */
+static void learn_mapping(uint64_t pc, int back)
 {
 	struct mapping *map;
 	char text[512];
@@ -190,24 +195,25 @@ static void learn_mapping(uint64_t pc)
 	}
 	fclose(maps);
 	if (sscanf(text, "%*[^/]%255[^\n]", map->path) != 1)
-		present_page(map, pc);
+		present_page(map, pc, back);
 	else if (psample_file_open(&map->elf.file, &cache, map->path) ||
 		 psample_elf_read(&map->elf))
 		die(map->path);
 }
 
+/* Any @context hides JIT code's bytes, which a walk cannot read. */
 static int locate(void *context, uint64_t pc, struct psample_place *place)
 {
-	(void)context;
 	*place = (struct psample_place){ .path = "?", .pc = pc };
 	for (struct mapping *map = mappings; map < mappings + nr_mappings;
 	     map++) {
 		if (pc < map->start || pc >= map->end)
 			continue;
-		place->elf = &map->elf;
+		if (!context || strcmp(map->path, "[anon]") != 0)
+			place->elf = &map->elf;
 		place->path = map->path;
 		place->address = psample_elf_address(
-			place->elf, pc - map->start + map->offset);
+			&map->elf, pc - map->start + map->offset);
 		return 1;
 	}
 	return 0;
@@ -232,7 +238,7 @@ static void push_call(uint64_t back, uint64_t sp, int interrupted)
 {
 	if (nr_calls == PSAMPLE_MAX_DEPTH)
 		die("calls nest too deep");
-	learn_mapping(back);
+	learn_mapping(back, 1);
 	calls[nr_calls++] = (struct call){ back, sp, interrupted };
 }
 
@@ -280,39 +286,52 @@ static void blame(const char *kind, const struct psample_place *place)
 				 current_pc(), fault->count + 1 };
 }
 
-/* Whether the place at @gap is one, and the frames after it end the true stack.
- */
-static int is_true_past_gap(const struct psample_trace *trace, unsigned gap)
+/* Just above a gap, the place may be that of an earlier call. */
+static int is_same_function(const struct psample_place *place, uint64_t back)
 {
-	unsigned count = trace->depth - gap - 1;
+	struct psample_place truth;
 
-	if (strcmp(trace->places[gap].path, "[gap]") ||
-	    gap - 1 + count > nr_calls)
-		return 0;
-	for (unsigned i = 0; i < count; i++)
-		if (calls[i].back - trace->places[trace->depth - 1 - i].pc > 1)
-			return 0;
-	return 1;
+	return locate(NULL, back - 1, &truth) && truth.elf == place->elf &&
+	       psample_function_start(unwinder, truth.elf, truth.address) ==
+		       psample_function_start(unwinder, truth.elf,
+					      place->address);
 }
 
-static void check_walk(struct psample_unwinder *unwinder)
+/*
+ * Whether the places from @next on are the outermost @left calls. A gap stands
+ * for any number of them, and so does the end of a stack that is @cut.
+ */
+static int is_true(const struct psample_trace *trace, unsigned next,
+		   unsigned left, int cut)
+{
+	const struct psample_place *place = &trace->places[next];
+
+	if (next >= trace->depth)
+		return !left || cut;
+	if (!strcmp(place->path, "[gap]"))
+		return is_true(trace, next + 1, left, cut) ||
+		       (left && is_true(trace, next, left - 1, cut));
+	return left &&
+	       (calls[left - 1].back - place->pc <= 1 ||
+		(!place[-1].pc &&
+		 is_same_function(place, calls[left - 1].back))) &&
+	       is_true(trace, next + 1, left - 1, cut);
+}
+
+static void check_walk(void)
 {
 	static struct psample_place places[PSAMPLE_MAX_DEPTH];
 	struct psample_trace trace = { places, 0, PSAMPLE_MAX_DEPTH };
-	struct psample_locator locator = { locate, NULL, NULL };
+	struct psample_locator locator = { locate, NULL, mappings };
 	enum psample_outcome outcome;
 	unsigned right = 1;
 
-	learn_mapping(current_pc());
+	learn_mapping(current_pc(), 0);
 	outcome = psample_unwind(unwinder, &now, &locator, &trace);
 	while (right < trace.depth && right <= nr_calls &&
 	       calls[nr_calls - right].back - places[right].pc <= 1)
 		right++;
-	if (right < trace.depth && is_true_past_gap(&trace, right)) {
-		nr_short++;
-		blame("gap", &places[right - 1]);
-	} else if (right < trace.depth ||
-		   (outcome == PSAMPLE_STACK_WHOLE && right <= nr_calls)) {
+	if (!is_true(&trace, 1, nr_calls, outcome != PSAMPLE_STACK_WHOLE)) {
 		nr_wrong++;
 		blame(right < trace.depth ? "wrong" : "false-end",
 		      &places[right - 1]);
@@ -320,6 +339,8 @@ static void check_walk(struct psample_unwinder *unwinder)
 		nr_short++;
 		blame(outcome == PSAMPLE_STACK_NO_RULE ? "no-rule" : "bad-rule",
 		      &places[right - 1]);
+	} else if (right < trace.depth) {
+		nr_gaps++;
 	} else {
 		nr_whole++;
 	}
@@ -416,15 +437,15 @@ static void start_qemu(char **command)
 
 int main(int argc, char **argv)
 {
-	struct psample_unwinder *unwinder = psample_unwinder_new(&memory);
 	unsigned long steps = argc > 3 ? strtoul(argv[1], NULL, 10) : 0;
 
+	unwinder = psample_unwinder_new(&memory);
 	if (!steps || !unwinder || psample_cache_init(&cache, &memory))
 		die("see tests/board/stepper.c for its usage");
 	start_qemu(argv + 2);
 	take_snapshot();
 	do
-		check_walk(unwinder);
+		check_walk();
 	while (--steps && step());
 	kill(qemu, SIGKILL);
 	waitpid(qemu, NULL, 0);
@@ -432,6 +453,7 @@ int main(int argc, char **argv)
 		printf("%s %u %s %#llx %#llx\n", fault->kind, fault->count,
 		       fault->path, (unsigned long long)fault->address,
 		       (unsigned long long)fault->pc);
-	printf("whole %u short %u wrong %u\n", nr_whole, nr_short, nr_wrong);
+	printf("whole %u gap %u short %u wrong %u\n", nr_whole, nr_gaps,
+	       nr_short, nr_wrong);
 	return 0;
 }

@@ -24,13 +24,13 @@ def stepper():
     return program
 
 
-def check(board, *flags, clang=None, qemu=()):
+def check(board, *flags, clang=None, qemu=(), jit=False):
     """Builds a stripped program with musl, which has no tables, and steps through it."""
     emulator = "qemu-" + ("arm" if board.startswith("armv") else board)
     need(emulator)
     if tool := missing_tool(board):
         skip(f"needs {tool}; run 'make deps'")
-    Path("program.c").write_text(callgraph.generate(SEED)[0])
+    Path("program.c").write_text(callgraph.generate(SEED, jit=jit)[0])
     if clang is None:
         run(BOARDS / "cc", board, "-c", *flags, "program.c")
     else:
@@ -39,11 +39,11 @@ def check(board, *flags, clang=None, qemu=()):
     run(BOARDS / "cc", board, *([] if "-g" in flags else ["-s"]), "-o", "program", "program.o")
     *faults, totals = run(stepper(), STEPS, emulator, *qemu, "./program", 1000,
                           timeout=1200).stdout.splitlines()
-    whole, short, wrong = map(int, totals.split()[1::2])
-    assert whole + short + wrong == STEPS
+    whole, gaps, short, wrong = map(int, totals.split()[1::2])
+    assert whole + gaps + short + wrong == STEPS and (gaps > STEPS / 10 or not jit)
     worst = sorted(faults, key=lambda fault: -int(fault.split()[1]))[:8]
-    summary = "\n    ".join([f"    {totals}", *worst])
-    assert wrong <= 0.002 * STEPS and whole >= 0.99 * STEPS, summary
+    summary = "\n    ".join([f"    {board}: {totals}", *worst])
+    assert wrong <= 0.002 * STEPS and whole + gaps * jit >= 0.99 * STEPS, summary
     if "STEPS" in os.environ:
         print(summary)
 
@@ -90,3 +90,8 @@ def test_riscv_with_frame_pointers():
 
 def test_x86_64():
     check("x86_64", "-O2", *NO_TABLES)
+
+
+def test_jit_code_without_frame_pointers():
+    check("aarch64", "-O2", *NO_TABLES, jit=True)
+    check("riscv64", "-O2", "-mno-save-restore", *NO_TABLES, jit=True)

@@ -77,6 +77,15 @@ static inline struct psample_elf scene_elf(const struct scene *scene)
 	return elf;
 }
 
+/* The thread has gone. */
+static inline int scene_peek(void *elf, uint64_t address, void *bytes)
+{
+	(void)elf;
+	(void)address;
+	(void)bytes;
+	return 0;
+}
+
 static inline int scene_locate(void *elf, uint64_t pc,
 			       struct psample_place *place)
 {
@@ -101,7 +110,7 @@ static inline enum psample_outcome scene_walk(const struct scene *scene,
 	static struct psample_unwinder *unwinder;
 	static struct psample_memory memory;
 	struct psample_elf elf = scene_elf(scene);
-	struct psample_locator locator = { scene_locate, NULL, &elf };
+	struct psample_locator locator = { scene_locate, scene_peek, &elf };
 	struct psample_snapshot snapshot = { .machine = elf.machine,
 					     .word = elf.word,
 					     .big_endian = elf.big_endian,

@@ -126,6 +126,26 @@ static void a_full_copy_is_blamed_for_what_lies_beyond(void)
 	CHECK_TEXT(walk(), "10280 1021f bad return");
 }
 
+/* STUB's frame is 8 KiB, and ends where LEAF's does. */
+static void a_large_frame_gets_the_caller_that_was_seen_above_it(void)
+{
+	x86_64_scene();
+	add_fde(STUB, 64, BYTES("\x0e\x88\x40"));
+	scene.cut = 1;
+	for (int calls = 0; calls < 2; calls++) {
+		set_register(arch->sp, STACK - 8192);
+		set_register(arch->pc, LOADED + STUB);
+		CHECK_TEXT(walk(), "10300 too small");
+		set_register(arch->sp, STACK);
+		set_register(arch->pc, LOADED + LEAF);
+		CHECK_TEXT(walk(), "10280 1021f 1011f whole");
+	}
+	set_code(MIDDLE + 43, BYTES("\xe8\xd0\0\0\0"));
+	set_register(arch->sp, STACK - 8192);
+	set_register(arch->pc, LOADED + STUB);
+	CHECK_TEXT(walk(), "10300 1022f 1011f whole");
+}
+
 static void no_stack_goes_round_or_on_for_ever(void)
 {
 	x86_64_scene();
@@ -308,6 +328,7 @@ int main(void)
 	RUN(a_null_ends_the_stack_only_with_a_null_frame);
 	RUN(a_coroutine_begins_with_a_planted_return);
 	RUN(a_full_copy_is_blamed_for_what_lies_beyond);
+	RUN(a_large_frame_gets_the_caller_that_was_seen_above_it);
 	RUN(no_stack_goes_round_or_on_for_ever);
 	RUN(frame_pointers_lead_through_jit_code);
 	RUN(a_gap_is_crossed_only_by_a_walk_that_reaches_the_entry);

@@ -1,34 +1,41 @@
 /*
  * The way past code that has no rule. The stack also holds stale return
  * addresses, so a candidate counts only if a walk from it reaches the thread's
- * entry, and the first frames of that walk must agree with their calls.
+ * entry, and of that walk only the frames that calls vouch for are kept.
  */
 #include "unwinding.h"
 
 enum {
 	PSAMPLE_MAX_TRIED_FRAMES = 512,
-	PSAMPLE_DOUBTED_FRAMES =
-		16,		    /* the longest stale chain that is feared */
-	PSAMPLE_START_UP_FRAMES = 2 /* besides one at the entry point */
+	PSAMPLE_DOUBTED_FRAMES = 16, /* the longest stale chain feared */
+	PSAMPLE_START_UP_FRAMES = 2  /* besides one at the entry point */
 };
 
 struct psample_gap {
 	const struct psample_unwinding *stuck, *beyond;
-	struct psample_place *below, *above; /* a place is kept between them */
+	struct psample_place *above; /* the place before it is kept free */
+	struct psample_unwinding trial;
 	psample_word sites[PSAMPLE_DOUBTED_FRAMES];
+	psample_word top; /* the sp of the last of them */
 	unsigned nr_sites, nr_tried;
-	unsigned nr_trusted; /* outermost frames, which only start the thread */
+	int strict; /* wants an indirect call below, and a sure end above */
 };
 
-/* No direct call leads to JIT code, so its caller's frame is then missing. */
-static int psample_is_direct(const struct psample_unwinding *walk)
+struct psample_site *psample_call_before(const struct psample_unwinding *walk,
+					 psample_word link,
+					 struct psample_place *place)
 {
-	const struct psample_trace *trace = walk->trace;
+	struct psample_site *site;
 
-	return !!psample_site_at(walk->unwinder,
-				 trace->places[trace->depth - 1].elf,
-				 walk->address, 1)
-			 ->callee;
+	if (link < 4096 || link - walk->bottom < walk->snapshot->stack_size ||
+	    !psample_unwind_locate(walk, &link, place) || !place->elf ||
+	    place->elf->machine != walk->arch->machine)
+		return NULL;
+	site = psample_site_at(walk->unwinder, place->elf,
+			       (psample_word)place->address |
+				       (link & psample_mode_bit(walk->arch)),
+			       1);
+	return site->finding < PSAMPLE_SITE_NO_CALL ? site : NULL;
 }
 
 /*
@@ -38,142 +45,223 @@ static int psample_is_direct(const struct psample_unwinding *walk)
 static int psample_gap_try(struct psample_gap *gap, psample_word link,
 			   psample_word sp, psample_word frame)
 {
-	struct psample_unwinding walk = *gap->stuck;
-	struct psample_trace *trace = walk.trace;
+	const struct psample_unwinding *beyond = gap->beyond;
+	struct psample_unwinding *walk = &gap->trial;
+	const struct psample_site *site =
+		psample_call_before(gap->stuck, link, gap->above);
+	int floats = !!(gap->stuck->arch->traits & PSAMPLE_RECORD_FLOATS);
+	struct psample_trace *trace = gap->stuck->trace;
 	unsigned depth = 0, role;
+	psample_word value;
 
+	if (!site || (gap->strict && site->callee))
+		return 0;
+	/* JIT code may have its own record, but no direct call leads to it. */
+	if (beyond && link == beyond->values[PSAMPLE_RETURN] &&
+	    (floats || sp == beyond->sp) && !site->callee)
+		return 0;
+	*walk = *gap->stuck;
 	for (role = PSAMPLE_FRAME; role < PSAMPLE_NR_ROLES; role++) {
-		walk.known |= 1u << role;
 		/* One that still points above this place was left alone. */
-		if (!psample_unwind_register(&walk, walk.arch->roles[role],
-					     &walk.values[role]) ||
-		    walk.values[role] - sp >= walk.snapshot->stack_size)
-			walk.values[role] = frame;
+		if (!psample_unwind_register(walk, walk->arch->roles[role],
+					     &value) ||
+		    value - sp >= walk->snapshot->stack_size)
+			value = frame;
+		walk->values[role] = value;
+		walk->known |= 1u << role;
 	}
-	walk.values[PSAMPLE_RETURN] = link;
-	walk.sp = sp;
-	walk.returned = 1;
-	walk.doubt = PSAMPLE_MAX(walk.doubt, (int)PSAMPLE_DOUBT);
-	walk.near_entry = 0;
-	walk.outcome = PSAMPLE_STACK_NO_RULE;
-	walk.by_record = !!(walk.arch->traits & PSAMPLE_RECORD_FLOATS);
+	walk->values[PSAMPLE_RETURN] = link;
+	walk->sp = sp;
+	walk->returned = 1;
+	walk->doubt = PSAMPLE_MAX(walk->doubt, gap->strict ?
+						       (int)PSAMPLE_MAX_DEPTH :
+						       (int)PSAMPLE_DOUBT);
+	walk->near_entry = 0;
+	walk->outcome = PSAMPLE_STACK_NO_RULE;
+	walk->by_record = floats;
 	trace->depth = (unsigned)(gap->above - trace->places);
-	for (gap->nr_sites = 0; psample_unwind_enter(&walk); depth++) {
-		if (walk.readable && gap->nr_sites == depth &&
-		    depth < PSAMPLE_DOUBTED_FRAMES)
-			gap->sites[gap->nr_sites++] = walk.address;
-		if (gap->beyond && walk.readable &&
-		    walk.address == gap->beyond->address)
-			return depth || psample_is_direct(&walk);
+	for (gap->nr_sites = 0; psample_unwind_enter(walk); depth++) {
+		if (walk->readable && gap->nr_sites == depth &&
+		    depth < PSAMPLE_DOUBTED_FRAMES) {
+			gap->sites[gap->nr_sites++] = walk->address;
+			gap->top = walk->sp;
+		}
+		if (beyond && walk->values[0] == beyond->values[0] &&
+		    (floats || walk->sp == beyond->sp)) {
+			walk->outcome = PSAMPLE_STACK_NO_RULE;
+			return 1;
+		}
 		/* A record in other code without a rule may not be its own. */
-		if (!(walk.readable || (depth && walk.rule)) ||
-		    !psample_unwind_leave(&walk))
+		if (!(walk->readable || walk->rule) ||
+		    !psample_unwind_leave(walk))
 			break;
 	}
 	gap->nr_tried += depth;
-	if (!gap->beyond)
-		gap->nr_trusted =
-			PSAMPLE_START_UP_FRAMES + (unsigned)walk.near_entry;
-	return walk.outcome == PSAMPLE_STACK_WHOLE && !gap->beyond &&
+	/* A stale link into start-up code is too little to refute a record. */
+	return walk->outcome == PSAMPLE_STACK_WHOLE &&
+	       (!beyond || depth > PSAMPLE_START_UP_FRAMES) &&
 	       trace->places + trace->depth > gap->above;
 }
 
+static uint32_t psample_gap_start(const struct psample_gap *gap,
+				  struct psample_elf *elf, psample_word link)
+{
+	if (psample_unwind_is_late(gap->stuck))
+		return 0;
+	return psample_site_start(gap->stuck->unwinder, elf, link, 1);
+}
+
 /*
- * A stale chain joins the live one at a call that went elsewhere, which may be
- * any that is indirect. Returns how many frames lie below the outermost such
- * call, and sets *@exact if a direct one shows that nothing is missing.
+ * A bit for each frame whose call may have gone elsewhere than to the frame
+ * below it. If one shows that nothing is missing, that is *@exact.
  */
-static unsigned psample_gap_stale(const struct psample_gap *gap, int *exact)
+static uint32_t psample_gap_doubts(const struct psample_gap *gap,
+				   unsigned *exact)
 {
 	const struct psample_unwinding *stuck = gap->stuck;
-	const struct psample_trace *trace = stuck->trace;
-	const struct psample_place *place = gap->above;
-	const struct psample_place *end =
-		trace->places + trace->depth - gap->nr_trusted;
-	struct psample_unwinder *unwinder = stuck->unwinder;
-	uint32_t wanted = 0, start = 0, callee;
-	unsigned i, stale = 0;
+	const struct psample_place *place = gap->above, *below = place - 2;
+	uint32_t wanted = 0, start = 0, callee, doubts = 0;
+	unsigned i;
 
 	if (stuck->readable)
-		wanted = psample_site_start(unwinder, gap->below->elf,
+		wanted = psample_site_start(stuck->unwinder, below->elf,
 					    stuck->address, stuck->returned);
 	for (i = 0; i < gap->nr_sites; i++, place++) {
-		callee = psample_site_at(unwinder, place->elf, gap->sites[i], 1)
+		callee = psample_site_at(stuck->unwinder, place->elf,
+					 gap->sites[i], 1)
 				 ->callee;
-		/* Between modules, a direct call goes through the PLT. */
-		if (place < end && (!callee || (callee != start &&
-						place->elf == place[-1].elf)))
-			stale = i;
-		start = psample_site_start(unwinder, place->elf, gap->sites[i],
-					   1);
-		*exact = wanted && place->elf == gap->below->elf &&
-			 (callee == wanted || start == wanted);
-		if (*exact)
-			return i + (callee != wanted);
+		/* A call through the PLT may lead to any code in a file. */
+		if (!callee || !i ||
+		    (place->elf == place[-1].elf ? callee != start :
+						   stuck->readable))
+			doubts |= 1u << i;
+		start = psample_gap_start(gap, place->elf, gap->sites[i]);
+		if (wanted && place->elf == below->elf &&
+		    (callee == wanted || start == wanted)) {
+			*exact = i + (callee != wanted);
+			break;
+		}
 	}
-	return stale;
+	return doubts;
 }
 
-/* Spares most words a trial. */
-static int psample_may_return_to(const struct psample_unwinding *walk,
-				 psample_word link)
+/* The same for frames at another call in the function that has @link. */
+static uint32_t psample_gap_rivals(const struct psample_gap *gap,
+				   psample_word link)
 {
 	struct psample_place place;
+	const struct psample_site *site =
+		psample_call_before(gap->stuck, link, &place);
+	psample_word address = site ? site->address : 0;
+	uint32_t doubts = 0;
+	unsigned i;
 
-	return link >= 4096 &&
-	       link - walk->bottom >= walk->snapshot->stack_size &&
-	       psample_unwind_locate(walk, &link, &place) && place.elf;
+	for (i = 0; address && i < gap->nr_sites; i++)
+		if (gap->above[i].elf == place.elf &&
+		    gap->sites[i] != address &&
+		    psample_gap_start(gap, place.elf, gap->sites[i]) ==
+			    psample_gap_start(gap, place.elf, address))
+			doubts |= 1u << i;
+	return doubts;
 }
 
-static int psample_gap_search(struct psample_gap *gap)
+/* Calls that only start the thread cannot have led into the gap. */
+static uint32_t psample_gap_trust_start(const struct psample_gap *gap,
+					uint32_t doubts)
+{
+	const struct psample_unwinding *end = &gap->trial;
+	unsigned count =
+		(unsigned)(end->trace->places + end->trace->depth - gap->above);
+	unsigned frames = PSAMPLE_START_UP_FRAMES + (unsigned)end->near_entry;
+	/* A stub calls the C library, which calls the program. */
+	int calls = end->near_entry || count > gap->nr_sites ? 2 : 1;
+
+	for (; !end->outcome && frames-- && calls && count--;)
+		if (count >= gap->nr_sites || doubts >> count & 1) {
+			doubts &= ~(1u << PSAMPLE_MIN(count, 31));
+			calls--;
+		}
+	return doubts;
+}
+
+/* @held is the link register's value, if it may still hold the link. */
+static int psample_gap_search(struct psample_gap *gap, psample_word held)
 {
 	struct psample_unwinding walk = *gap->stuck;
-	psample_word word = walk.snapshot->word, at, link, saved = 0, frame = 0;
+	psample_word word = walk.snapshot->word, at, link, frame = 0;
 	psample_word size = gap->beyond ? gap->beyond->sp - walk.sp :
 					  walk.snapshot->stack_size;
 
-	/*
-	 * A link that is in no record will do, if the caller finds its own sp.
-	 */
-	if (!walk.returned && walk.arch->traits & PSAMPLE_RECORD_FLOATS &&
-	    psample_unwind_register(&walk, walk.arch->roles[PSAMPLE_RETURN],
-				    &link) &&
-	    psample_unwind_register(&walk, walk.arch->roles[PSAMPLE_FRAME],
-				    &at) &&
-	    psample_unwind_load(&walk, at + word, &saved) && saved != link &&
-	    psample_gap_try(gap, link, walk.sp, 0))
+	gap->nr_tried = 0;
+	if (psample_gap_try(gap, held, walk.sp, 0))
 		return 1;
 	for (at = walk.sp;
 	     at - walk.sp < size && gap->nr_tried < PSAMPLE_MAX_TRIED_FRAMES &&
+	     !walk.unwinder->decoder->unfinished &&
 	     psample_unwind_load(&walk, at, &link);
 	     at += word, frame = link)
-		if (psample_may_return_to(&walk, link) &&
-		    psample_gap_try(gap, link, at + word, frame))
+		if (psample_gap_try(gap, link, at + word, frame))
 			return 1;
 	return 0;
+}
+
+/* JIT code is called indirectly, unless some function jumps to it. */
+static int psample_gap_find(struct psample_gap *gap, psample_word held)
+{
+	gap->strict = !gap->stuck->readable;
+	if (gap->strict && psample_gap_search(gap, held) &&
+	    (gap->trial.outcome ||
+	     gap->nr_sites >
+		     PSAMPLE_START_UP_FRAMES + (unsigned)gap->trial.near_entry))
+		return 1;
+	gap->strict = 0;
+	return psample_gap_search(gap, held);
 }
 
 int psample_cross_gap(const struct psample_unwinding *stuck,
 		      const struct psample_unwinding *beyond)
 {
+	struct psample_unwinding walk = *stuck;
 	struct psample_trace *trace = stuck->trace;
-	unsigned depth = trace->depth, stale, count;
+	unsigned depth = trace->depth, stale = PSAMPLE_MAX_DEPTH, count;
 	struct psample_place *place = &trace->places[depth];
-	struct psample_gap gap = { stuck, beyond, place - 1, place + 1,
-				   { 0 }, 0,	  0,	     0 };
-	int exact = 0;
+	psample_word held = 0, at, link;
+	struct psample_gap gap;
+	uint32_t doubts;
 
-	if (depth + 1 >= trace->capacity || !psample_gap_search(&gap)) {
+	gap.stuck = stuck;
+	gap.beyond = beyond;
+	gap.above = place + 1;
+	gap.top = walk.sp;
+	if (!walk.returned && !(walk.arch->traits & PSAMPLE_CALL_PUSHES))
+		psample_unwind_register(&walk, walk.arch->roles[PSAMPLE_RETURN],
+					&held);
+	if (depth + 1 >= trace->capacity || !psample_gap_find(&gap, held)) {
 		trace->depth = depth;
 		return 0;
 	}
-	stale = psample_gap_stale(&gap, &exact);
-	count = trace->depth - (depth + 1) - stale;
-	if (!exact) {
+	doubts = psample_gap_doubts(&gap, &stale);
+	if (stale == PSAMPLE_MAX_DEPTH) {
+		/*
+		 * The true link may not have overwritten a stale one: it is
+		 * still in its register, or links lie anywhere in a frame.
+		 */
+		doubts |= psample_gap_rivals(&gap, held);
+		for (at = walk.sp;
+		     walk.arch->traits & PSAMPLE_RECORD_FLOATS && !beyond &&
+		     at < gap.top && psample_unwind_load(&walk, at, &link);
+		     at += sizeof(uint64_t))
+			doubts |= psample_gap_rivals(&gap, link);
+		if (beyond && !gap.trial.readable)
+			doubts |= 1u << gap.nr_sites;
+		doubts = psample_gap_trust_start(&gap, doubts);
+		for (stale = 0; doubts >>= 1;)
+			stale++;
 		memset(place, 0, sizeof(*place));
 		place++->path = "[gap]";
 	}
+	count = trace->depth - (depth + 1) - stale;
 	memmove(place, gap.above + stale, count * sizeof(*place));
 	trace->depth = (unsigned)(place - trace->places) + count;
-	return 1;
+	return gap.trial.outcome ? PSAMPLE_GAP_TO_FRAME : PSAMPLE_GAP_TO_ENTRY;
 }

@@ -1,38 +1,45 @@
 /*
  * The two ways past the end of the copy. The first is the thread's own memory,
  * where outer frames seldom change between a sample and its walk. They count if
- * they agree with their calls, and are joined to the copy: its last return
- * address is still in place, or a direct call leads to its last function.
+ * they agree with their calls, and are joined to the copy: its last function
+ * is still in place, or a direct call leads to it.
  * Failing that, a function at the very same place on the stack is taken to have
  * the caller that it was last seen to have there.
  */
 #include "unwinding.h"
 
-const uint8_t *psample_live_word(const struct psample_unwinding *walk,
-				 psample_word address)
-{
-	const struct psample_locator *locator = walk->locator;
-	struct psample_window *window = walk->window;
-	psample_word start = address & ~(psample_word)(PSAMPLE_WINDOW_SIZE - 1);
+enum {
+	PSAMPLE_LARGE_FRAME = 4096,
+	PSAMPLE_CALL_REACH = 2048 /* from the start of a function */
+};
 
-	if (!window || !start || address % walk->snapshot->word ||
-	    (start != window->start &&
-	     !locator->peek(locator->context, start, window->bytes)))
-		return NULL;
-	window->start = start;
-	return window->bytes + (address - start);
+static uint32_t psample_frame_start(const struct psample_unwinding *walk)
+{
+	const struct psample_trace *trace = walk->trace;
+
+	if (!walk->readable)
+		return 0;
+	return psample_site_start(walk->unwinder,
+				  trace->places[trace->depth - 1].elf,
+				  walk->address, walk->returned);
 }
 
-static int psample_holds_last_link(const struct psample_unwinding *walk)
+/* Whether the copy's last function is still making calls from its frame. */
+static int psample_is_in_place(const struct psample_unwinding *last)
 {
-	const struct psample_snapshot *snapshot = walk->snapshot;
-	const uint8_t *now = psample_live_word(walk, walk->link_slot);
+	const struct psample_trace *trace = last->trace;
+	struct psample_unwinding now = *last;
+	const struct psample_site *site = NULL;
+	struct psample_place place;
+	psample_word link;
 
-	return now &&
-	       !memcmp(now,
-		       snapshot->stack +
-			       ((walk->link_slot - walk->bottom) & walk->mask),
-		       snapshot->word);
+	now.bottom = 0; /* so that nothing lies in the copy */
+	if (last->link_slot &&
+	    psample_unwind_load(&now, last->link_slot, &link))
+		site = psample_call_before(last, link, &place);
+	return site && place.elf == trace->places[trace->depth - 1].elf &&
+	       psample_site_start(last->unwinder, place.elf, site->address,
+				  1) == psample_frame_start(last);
 }
 
 /* Whether the call in this frame can have led to the function at @start. */
@@ -62,17 +69,6 @@ static int psample_call_agrees(const struct psample_unwinding *walk,
 	/* As an indirect call, it needs no second search. */
 	site->callee = 0;
 	return 1;
-}
-
-static uint32_t psample_frame_start(const struct psample_unwinding *walk)
-{
-	const struct psample_trace *trace = walk->trace;
-
-	if (!walk->readable)
-		return 0;
-	return psample_site_start(walk->unwinder,
-				  trace->places[trace->depth - 1].elf,
-				  walk->address, walk->returned);
 }
 
 static struct psample_caller *
@@ -114,13 +110,45 @@ int psample_learn_callers(struct psample_unwinding *walk)
 	return 1;
 }
 
+/*
+ * A function whose frame outgrows the copy may never be seen with its caller.
+ * That is then the one last seen just above the frame, if it has such a call.
+ */
+static void psample_infer_caller(const struct psample_unwinding *walk)
+{
+	const struct psample_place *place =
+		&walk->trace->places[walk->trace->depth - 1];
+	struct psample_caller own = {
+		walk->sp, walk->sp + (psample_word)walk->rule->offset, 0, 0, 0
+	};
+	struct psample_caller *known =
+		psample_caller_at(walk->unwinder, walk->sp);
+	const struct psample_caller *outer =
+		psample_caller_at(walk->unwinder, own.sp);
+	uint32_t at = outer->inner_start, callee = 0;
+
+	own.inner_start = psample_frame_start(walk);
+	if (outer->inner_sp != own.sp || !own.inner_start ||
+	    (known->inner_sp == walk->sp &&
+	     known->inner_start == own.inner_start))
+		return;
+	while (callee != own.inner_start &&
+	       ++at - outer->inner_start < PSAMPLE_CALL_REACH)
+		psample_flow_before(place->elf, at, &callee);
+	own.link = (psample_word)(place->pc - place->address) + at;
+	if (callee == own.inner_start)
+		*known = own;
+}
+
 static int psample_recall_callers(struct psample_unwinding *walk)
 {
 	const struct psample_caller *caller;
 
 	do {
 		caller = psample_caller_at(walk->unwinder, walk->sp);
-		if (caller->inner_sp != walk->sp || !caller->inner_start ||
+		/* Start-up code may have no start that can be found. */
+		if (caller->inner_sp != walk->sp ||
+		    !(caller->inner_start || caller->is_last) ||
 		    caller->inner_start != psample_frame_start(walk))
 			return 0;
 		if (!caller->link)
@@ -142,11 +170,13 @@ int psample_walk_past_copy(const struct psample_unwinding *last)
 	walk.window = &window;
 	/* Only a sure sign ends a stack that may have changed. */
 	walk.doubt = PSAMPLE_MAX_DEPTH;
-	window.joined = psample_holds_last_link(&walk);
+	window.joined = psample_is_in_place(&walk);
 	if (psample_learn_callers(&walk))
 		return 1;
 	walk = *last;
 	walk.trace->depth = depth;
+	if (walk.rule && walk.rule->offset >= PSAMPLE_LARGE_FRAME)
+		psample_infer_caller(&walk);
 	if (psample_recall_callers(&walk))
 		return 1;
 	walk.trace->depth = depth;

@@ -226,6 +226,7 @@ uint32_t psample_site_start(struct psample_unwinder *unwinder,
 	psample_word plain = address &
 			     ~psample_mode_bit(psample_arch_of(elf->machine));
 
+	unwinder->nr_examined += !site->start;
 	if (!site->start)
 		site->start = 1 + (uint32_t)psample_function_start(
 					  unwinder, elf,

@@ -60,23 +60,32 @@ int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
 int psample_unwind_locate(const struct psample_unwinding *walk,
 			  psample_word *pc, struct psample_place *place);
 
+/* The site that @link would return to, if it follows a call; or NULL. */
+struct psample_site *psample_call_before(const struct psample_unwinding *walk,
+					 psample_word link,
+					 struct psample_place *place);
+
+/* A walk that has run out of time finds nothing, which proves nothing. */
+int psample_unwind_is_late(const struct psample_unwinding *walk);
+
 /* Checks the frame, adds it to the trace, and finds the way out of it. */
 int psample_unwind_enter(struct psample_unwinding *walk);
 
 /* Moves to the caller: by the rule, or else by the frame pointer. */
 int psample_unwind_leave(struct psample_unwinding *walk);
 
+enum {
+	PSAMPLE_GAP_TO_ENTRY = 1,
+	PSAMPLE_GAP_TO_FRAME
+};
+
 /*
  * Searches the stack above the frame @stuck, the last in its trace, for callers
- * that make a whole stack. If a frame record has led to @beyond, they must
- * lead to that frame instead. Returns whether it added them.
+ * that make a whole stack. If a frame record has led to @beyond, they may
+ * lead to that frame instead. Returns where they lead, or 0 if it added none.
  */
 int psample_cross_gap(const struct psample_unwinding *stuck,
 		      const struct psample_unwinding *beyond);
-
-/* The bytes of the word at @address in the thread itself, or NULL. */
-const uint8_t *psample_live_word(const struct psample_unwinding *walk,
-				 psample_word address);
 
 /* Walks to the end, and keeps each frame's caller. Returns whether it is whole.
  */

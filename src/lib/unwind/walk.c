@@ -16,6 +16,22 @@ static int psample_unwind_end(struct psample_unwinding *walk,
 	return 0;
 }
 
+/* The bytes of the word at @address in the thread itself, or NULL. */
+static const uint8_t *psample_live_word(const struct psample_unwinding *walk,
+					psample_word address)
+{
+	const struct psample_locator *locator = walk->locator;
+	struct psample_window *window = walk->window;
+	psample_word start = address & ~(psample_word)(PSAMPLE_WINDOW_SIZE - 1);
+
+	if (!window || !start || address % walk->snapshot->word ||
+	    (start != window->start &&
+	     !locator->peek(locator->context, start, window->bytes)))
+		return NULL;
+	window->start = start;
+	return window->bytes + (address - start);
+}
+
 int psample_unwind_load(struct psample_unwinding *walk, psample_word address,
 			psample_word *value)
 {
@@ -323,9 +339,11 @@ static int psample_unwind_at_arguments(struct psample_unwinding *walk)
 static int psample_unwind_is_argument(const struct psample_unwinding *walk,
 				      const struct psample_place *place)
 {
+	psample_word sp = walk->sp;
+	struct psample_place stack;
+
 	return walk->near_entry && !place->elf &&
-	       walk->values[PSAMPLE_RETURN] - walk->sp <
-		       PSAMPLE_MAX_RECORD_DISTANCE;
+	       psample_unwind_locate(walk, &sp, &stack);
 }
 
 /* The walk has come to something that is not a return address. */
@@ -474,28 +492,44 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
 	return 1;
 }
 
+int psample_unwind_is_late(const struct psample_unwinding *walk)
+{
+	struct psample_place place =
+		walk->trace->places[walk->trace->depth - 1];
+
+	return walk->unwinder->decoder->unfinished ||
+	       !walk->locator->locate(walk->locator->context, place.pc, &place);
+}
+
 /*
  * A null or a planted address may be what a wrong rule found, or an exception
  * left. It is no end if a stack that is surely whole lies above it.
  */
 static void psample_unwind_check_end(struct psample_unwinding *last)
 {
-	const struct psample_locator *locator = last->locator;
-	struct psample_place place =
-		last->trace->places[last->trace->depth - 1];
+	struct psample_elf *elf =
+		last->trace->places[last->trace->depth - 1].elf;
 
 	last->doubt = PSAMPLE_MAX_DEPTH;
-	if (psample_site_at(last->unwinder, place.elf, last->address,
-			    last->returned)
+	if (psample_site_at(last->unwinder, elf, last->address, last->returned)
 		    ->is_root ||
 	    psample_cross_gap(last, NULL))
 		return;
-	/* A locator that has run out of time finds nothing, which proves
-	 * nothing. */
-	if (locator->locate(locator->context, place.pc, &place))
-		psample_site_at(last->unwinder, place.elf, last->address,
+	if (!psample_unwind_is_late(last))
+		psample_site_at(last->unwinder, elf, last->address,
 				last->returned)
 			->is_root = 1;
+}
+
+/* A search of other sites may push the frame's rule out of their cache. */
+static struct psample_unwinding *
+psample_hold_rule(struct psample_unwinding *walk)
+{
+	if (walk->rule) {
+		walk->made = *walk->rule;
+		walk->rule = &walk->made;
+	}
+	return walk;
 }
 
 enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
@@ -505,10 +539,9 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 {
 	struct psample_unwinding walk, last;
 	unsigned first = trace->depth;
-	int goes_on;
+	int goes_on, crossed = 0;
 
 	last.trace = NULL;
-	last.readable = 0;
 	if (!psample_unwind_begin(&walk, unwinder, snapshot, locator, trace))
 		return PSAMPLE_STACK_NO_REGISTERS;
 	for (goes_on = psample_unwind_enter(&walk); goes_on;) {
@@ -517,17 +550,24 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 		goes_on = psample_unwind_leave(&walk) &&
 			  psample_unwind_enter(&walk);
 		/* JIT code that keeps no record seems to have its caller's. */
-		if (goes_on && walk.by_record && walk.readable &&
-		    !last.readable) {
+		if (goes_on && walk.by_record && !last.readable &&
+		    (walk.readable || !last.by_record || crossed)) {
 			struct psample_place caller =
 				trace->places[--trace->depth];
 
-			if (!psample_cross_gap(&last, &walk))
+			crossed = psample_cross_gap(&last,
+						    psample_hold_rule(&walk));
+
+			if (crossed == PSAMPLE_GAP_TO_ENTRY)
+				return PSAMPLE_STACK_WHOLE;
+			if (!crossed)
 				trace->places[trace->depth++] = caller;
 		}
 	}
-	if (walk.outcome && walk.ran_out && last.trace && locator->peek &&
-	    psample_walk_past_copy(&last))
+	if (!last.trace || (walk.outcome && psample_unwind_is_late(&last)))
+		return walk.outcome;
+	if (walk.outcome && walk.ran_out && locator->peek &&
+	    psample_walk_past_copy(psample_hold_rule(&last)))
 		return PSAMPLE_STACK_WHOLE;
 	if (!walk.outcome && !walk.unsure && unwinder->wants_callers) {
 		unwinder->wants_callers = 0;
@@ -540,8 +580,7 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	}
 	if (walk.unsure && last.readable)
 		psample_unwind_check_end(&last);
-	if (last.trace &&
-	    (walk.outcome == PSAMPLE_STACK_NO_RULE ||
+	if ((walk.outcome == PSAMPLE_STACK_NO_RULE ||
 	     walk.outcome == PSAMPLE_STACK_BAD_RETURN ||
 	     walk.outcome == PSAMPLE_STACK_UNREADABLE_CODE) &&
 	    psample_cross_gap(&last, NULL))
