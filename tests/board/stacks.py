@@ -52,7 +52,10 @@ OBSTACLES = {
 
 
 def for_a_while(command):
-    """Counts CPU time, so that a busy machine does not leave start-up as the whole run."""
+    """Counts CPU time, so that a busy machine does not leave start-up as the whole run.
+
+    A board counts the time that its host takes from it too, unless its clock is the steady one.
+    """
     return ["sh", "-c", f"ulimit -t {SECONDS}; exec {command}"]
 
 
@@ -133,15 +136,15 @@ def check_detours(label, record, leave_out=()):
     return stacks
 
 
-def write_generated(seed, jit=False):
-    source, _ = callgraph.generate(seed, jit=jit)
+def write_generated(seed):
+    source, _ = callgraph.generate(seed, jit=True)
     Path("generated.c").write_text(source)
     return Path("generated.c").resolve()
 
 
-def check_no_invented_callers(label, capture, seed, unstripped, jit=False):
+def check_no_invented_callers(label, capture, seed, unstripped):
     """The program ran stripped; its names come from the symbols of its twin."""
-    source, graph = callgraph.generate(seed, jit=jit)
+    source, graph = callgraph.generate(seed, jit=True)
     check_whole(label, capture)
     Path("symbols").mkdir(exist_ok=True)
     run("cp", unstripped, "symbols")
@@ -162,7 +165,7 @@ def check_no_invented_callers(label, capture, seed, unstripped, jit=False):
     stacks = folded("--symbol-dir", "symbols", capture)
     assert share(stacks, lambda stack: "main" in stack) > 0.5, label + listing(stacks, bool)
     gaps = share(stacks, lambda stack: "[gap]" in stack)
-    assert gaps or not jit, label + listing(stacks, bool)
+    assert gaps, label + listing(stacks, bool)
     check_rare(f"{label} ({gaps:.0%} with a gap), invented call", stacks, is_invented, 0.001)
 
 

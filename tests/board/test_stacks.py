@@ -12,8 +12,6 @@ NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
 PACKAGES = ["lua5.4", "sqlite3", "xz-utils"]
 SOME = tuple(stacks.PROGRAMS) if "STACK_SECONDS" in os.environ else ("lua5.4",)
 SEED = int(os.environ.get("SEED", 2))
-# AArch64 and RISC-V still invent callers above JIT code (docs/stacks.md); JIT=1 shows it.
-WITH_JIT = emulator.NAMES if "JIT" in os.environ else ("armv7", "mipsel")
 
 
 def need_board(name):
@@ -23,8 +21,8 @@ def need_board(name):
 
 def record(board, command, options="-g"):
     """Returns the capture's name here."""
-    board.run(f"psample record {options} -F 400 -o stacks.data {command}", status=None,
-              timeout=180 + 10 * stacks.SECONDS)
+    board.run(f"psample record {options} -F 400 -o stacks.data {command}; test -s stacks.data",
+              timeout=300 + 30 * stacks.SECONDS)
     Path("stacks.data").write_bytes(board.read("stacks.data"))
     board.run("rm stacks.data")
     return "stacks.data"
@@ -32,7 +30,7 @@ def record(board, command, options="-g"):
 
 def build(name, *flags):
     """The detours, with either C library, and a generated program beside its symbols."""
-    generated = compile_for(name, stacks.write_generated(SEED, name in WITH_JIT), *NO_TABLES,
+    generated = compile_for(name, stacks.write_generated(SEED), *NO_TABLES,
                             "-Wl,-S,--build-id", *flags)
     stripped = Path(f"generated-{name}")
     run(emulator.settings(name)["triple"] + "-strip", "-o", stripped, generated)
@@ -41,7 +39,7 @@ def build(name, *flags):
             "musl": compile_for(name, source, "-Wl,-S", *flags, name=f"detours-musl-{name}"),
             "obstacles": compile_for(name, "tests/workloads/obstacles.c", *flags,
                                      name=f"obstacles-{name}", glibc=True),
-            "stripped": stripped, "symbols": generated, "jit": name in WITH_JIT}
+            "stripped": stripped, "symbols": generated}
 
 
 def check_programs(board, label, names):
@@ -56,8 +54,7 @@ def check_own_programs(board, label, files):
             f"{label} detours, {libc}",
             lambda *words: record(board, " ".join(map(str, [files[libc].name, *words]))), leave_out)
     capture = record(board, shlex.join(stacks.for_a_while(f"{files['stripped'].name} 2000000000")))
-    stacks.check_no_invented_callers(f"{label} generated", capture, SEED, files["symbols"],
-                                     files["jit"])
+    stacks.check_no_invented_callers(f"{label} generated", capture, SEED, files["symbols"])
     capture = record(board, " ".join([files["obstacles"].name, "200", *stacks.OBSTACLES]))
     stacks.check_obstacles(f"{label} obstacles", capture, stacks.OBSTACLES)
 
@@ -69,7 +66,7 @@ def check_board(name, *flags, system=None, programs=tuple(stacks.PROGRAMS)):
     label = f"{system} on {name}" if system else name
     with Board(name, [emulator.psample(name), files["glibc"], files["musl"], files["stripped"],
                       files["obstacles"]],
-               system=system, packages=PACKAGES) as board:
+               system=system, packages=PACKAGES, cpus=1, qemu=emulator.STEADY_CLOCK) as board:
         check_programs(board, label, programs)
         check_own_programs(board, label, files)
 
