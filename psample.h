@@ -13339,6 +13339,7 @@ static uint32_t psample_site_start(struct psample_unwinder *unwinder,
 	psample_word plain = address &
 			     ~psample_mode_bit(psample_arch_of(elf->machine));
 
+	unwinder->nr_examined += !site->start;
 	if (!site->start)
 		site->start = 1 + (uint32_t)psample_function_start(
 					  unwinder, elf,
@@ -13413,17 +13414,18 @@ struct psample_unwinding {
 	enum psample_outcome outcome;
 };
 
+enum {
+	PSAMPLE_GAP_TO_ENTRY = 1,
+	PSAMPLE_GAP_TO_FRAME
+};
+
 /*
  * Searches the stack above the frame @stuck, the last in its trace, for callers
- * that make a whole stack. If a frame record has led to @beyond, they must
- * lead to that frame instead. Returns whether it added them.
+ * that make a whole stack. If a frame record has led to @beyond, they may
+ * lead to that frame instead. Returns where they lead, or 0 if it added none.
  */
 static int psample_cross_gap(const struct psample_unwinding *stuck,
 			     const struct psample_unwinding *beyond);
-
-/* The bytes of the word at @address in the thread itself, or NULL. */
-static const uint8_t *psample_live_word(const struct psample_unwinding *walk,
-					psample_word address);
 
 /* Walks to the end, and keeps each frame's caller. Returns whether it is whole.
  */
@@ -13447,6 +13449,22 @@ static int psample_unwind_end(struct psample_unwinding *walk,
 		outcome = PSAMPLE_STACK_WHOLE;
 	walk->outcome = outcome;
 	return 0;
+}
+
+/* The bytes of the word at @address in the thread itself, or NULL. */
+static const uint8_t *psample_live_word(const struct psample_unwinding *walk,
+					psample_word address)
+{
+	const struct psample_locator *locator = walk->locator;
+	struct psample_window *window = walk->window;
+	psample_word start = address & ~(psample_word)(PSAMPLE_WINDOW_SIZE - 1);
+
+	if (!window || !start || address % walk->snapshot->word ||
+	    (start != window->start &&
+	     !locator->peek(locator->context, start, window->bytes)))
+		return NULL;
+	window->start = start;
+	return window->bytes + (address - start);
 }
 
 /* Like every step, these return 0 if the walk has ended, with its .outcome. */
@@ -13759,9 +13777,11 @@ static int psample_unwind_at_arguments(struct psample_unwinding *walk)
 static int psample_unwind_is_argument(const struct psample_unwinding *walk,
 				      const struct psample_place *place)
 {
+	psample_word sp = walk->sp;
+	struct psample_place stack;
+
 	return walk->near_entry && !place->elf &&
-	       walk->values[PSAMPLE_RETURN] - walk->sp <
-		       PSAMPLE_MAX_RECORD_DISTANCE;
+	       psample_unwind_locate(walk, &sp, &stack);
 }
 
 /* The walk has come to something that is not a return address. */
@@ -13911,28 +13931,45 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
 	return 1;
 }
 
+/* A walk that has run out of time finds nothing, which proves nothing. */
+static int psample_unwind_is_late(const struct psample_unwinding *walk)
+{
+	struct psample_place place =
+		walk->trace->places[walk->trace->depth - 1];
+
+	return walk->unwinder->decoder->unfinished ||
+	       !walk->locator->locate(walk->locator->context, place.pc, &place);
+}
+
 /*
  * A null or a planted address may be what a wrong rule found, or an exception
  * left. It is no end if a stack that is surely whole lies above it.
  */
 static void psample_unwind_check_end(struct psample_unwinding *last)
 {
-	const struct psample_locator *locator = last->locator;
-	struct psample_place place =
-		last->trace->places[last->trace->depth - 1];
+	struct psample_elf *elf =
+		last->trace->places[last->trace->depth - 1].elf;
 
 	last->doubt = PSAMPLE_MAX_DEPTH;
-	if (psample_site_at(last->unwinder, place.elf, last->address,
-			    last->returned)
+	if (psample_site_at(last->unwinder, elf, last->address, last->returned)
 		    ->is_root ||
 	    psample_cross_gap(last, NULL))
 		return;
-	/* A locator that has run out of time finds nothing, which proves
-	 * nothing. */
-	if (locator->locate(locator->context, place.pc, &place))
-		psample_site_at(last->unwinder, place.elf, last->address,
+	if (!psample_unwind_is_late(last))
+		psample_site_at(last->unwinder, elf, last->address,
 				last->returned)
 			->is_root = 1;
+}
+
+/* A search of other sites may push the frame's rule out of their cache. */
+static struct psample_unwinding *
+psample_hold_rule(struct psample_unwinding *walk)
+{
+	if (walk->rule) {
+		walk->made = *walk->rule;
+		walk->rule = &walk->made;
+	}
+	return walk;
 }
 
 /* Appends the frames of @snapshot to @trace, its own pc first if known. */
@@ -13943,10 +13980,9 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 {
 	struct psample_unwinding walk, last;
 	unsigned first = trace->depth;
-	int goes_on;
+	int goes_on, crossed = 0;
 
 	last.trace = NULL;
-	last.readable = 0;
 	if (!psample_unwind_begin(&walk, unwinder, snapshot, locator, trace))
 		return PSAMPLE_STACK_NO_REGISTERS;
 	for (goes_on = psample_unwind_enter(&walk); goes_on;) {
@@ -13955,17 +13991,24 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 		goes_on = psample_unwind_leave(&walk) &&
 			  psample_unwind_enter(&walk);
 		/* JIT code that keeps no record seems to have its caller's. */
-		if (goes_on && walk.by_record && walk.readable &&
-		    !last.readable) {
+		if (goes_on && walk.by_record && !last.readable &&
+		    (walk.readable || !last.by_record || crossed)) {
 			struct psample_place caller =
 				trace->places[--trace->depth];
 
-			if (!psample_cross_gap(&last, &walk))
+			crossed = psample_cross_gap(&last,
+						    psample_hold_rule(&walk));
+
+			if (crossed == PSAMPLE_GAP_TO_ENTRY)
+				return PSAMPLE_STACK_WHOLE;
+			if (!crossed)
 				trace->places[trace->depth++] = caller;
 		}
 	}
-	if (walk.outcome && walk.ran_out && last.trace && locator->peek &&
-	    psample_walk_past_copy(&last))
+	if (!last.trace || (walk.outcome && psample_unwind_is_late(&last)))
+		return walk.outcome;
+	if (walk.outcome && walk.ran_out && locator->peek &&
+	    psample_walk_past_copy(psample_hold_rule(&last)))
 		return PSAMPLE_STACK_WHOLE;
 	if (!walk.outcome && !walk.unsure && unwinder->wants_callers) {
 		unwinder->wants_callers = 0;
@@ -13978,8 +14021,7 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	}
 	if (walk.unsure && last.readable)
 		psample_unwind_check_end(&last);
-	if (last.trace &&
-	    (walk.outcome == PSAMPLE_STACK_NO_RULE ||
+	if ((walk.outcome == PSAMPLE_STACK_NO_RULE ||
 	     walk.outcome == PSAMPLE_STACK_BAD_RETURN ||
 	     walk.outcome == PSAMPLE_STACK_UNREADABLE_CODE) &&
 	    psample_cross_gap(&last, NULL))
@@ -14050,33 +14092,41 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 /*
  * The way past code that has no rule. The stack also holds stale return
  * addresses, so a candidate counts only if a walk from it reaches the thread's
- * entry, and the first frames of that walk must agree with their calls.
+ * entry, and of that walk only the frames that calls vouch for are kept.
  */
 
 enum {
 	PSAMPLE_MAX_TRIED_FRAMES = 512,
-	PSAMPLE_DOUBTED_FRAMES =
-		16,		    /* the longest stale chain that is feared */
-	PSAMPLE_START_UP_FRAMES = 2 /* besides one at the entry point */
+	PSAMPLE_DOUBTED_FRAMES = 16, /* the longest stale chain feared */
+	PSAMPLE_START_UP_FRAMES = 2  /* besides one at the entry point */
 };
 
 struct psample_gap {
 	const struct psample_unwinding *stuck, *beyond;
-	struct psample_place *below, *above; /* a place is kept between them */
+	struct psample_place *above; /* the place before it is kept free */
+	struct psample_unwinding trial;
 	psample_word sites[PSAMPLE_DOUBTED_FRAMES];
+	psample_word top; /* the sp of the last of them */
 	unsigned nr_sites, nr_tried;
-	unsigned nr_trusted; /* outermost frames, which only start the thread */
+	int strict; /* wants an indirect call below, and a sure end above */
 };
 
-/* No direct call leads to JIT code, so its caller's frame is then missing. */
-static int psample_is_direct(const struct psample_unwinding *walk)
+/* The site that @link would return to, if it follows a call; or NULL. */
+static struct psample_site *psample_call_before(const struct psample_unwinding *walk,
+						psample_word link,
+						struct psample_place *place)
 {
-	const struct psample_trace *trace = walk->trace;
+	struct psample_site *site;
 
-	return !!psample_site_at(walk->unwinder,
-				 trace->places[trace->depth - 1].elf,
-				 walk->address, 1)
-			 ->callee;
+	if (link < 4096 || link - walk->bottom < walk->snapshot->stack_size ||
+	    !psample_unwind_locate(walk, &link, place) || !place->elf ||
+	    place->elf->machine != walk->arch->machine)
+		return NULL;
+	site = psample_site_at(walk->unwinder, place->elf,
+			       (psample_word)place->address |
+				       (link & psample_mode_bit(walk->arch)),
+			       1);
+	return site->finding < PSAMPLE_SITE_NO_CALL ? site : NULL;
 }
 
 /*
@@ -14086,181 +14136,269 @@ static int psample_is_direct(const struct psample_unwinding *walk)
 static int psample_gap_try(struct psample_gap *gap, psample_word link,
 			   psample_word sp, psample_word frame)
 {
-	struct psample_unwinding walk = *gap->stuck;
-	struct psample_trace *trace = walk.trace;
+	const struct psample_unwinding *beyond = gap->beyond;
+	struct psample_unwinding *walk = &gap->trial;
+	const struct psample_site *site =
+		psample_call_before(gap->stuck, link, gap->above);
+	int floats = !!(gap->stuck->arch->traits & PSAMPLE_RECORD_FLOATS);
+	struct psample_trace *trace = gap->stuck->trace;
 	unsigned depth = 0, role;
+	psample_word value;
 
+	if (!site || (gap->strict && site->callee))
+		return 0;
+	/* JIT code may have its own record, but no direct call leads to it. */
+	if (beyond && link == beyond->values[PSAMPLE_RETURN] &&
+	    (floats || sp == beyond->sp) && !site->callee)
+		return 0;
+	*walk = *gap->stuck;
 	for (role = PSAMPLE_FRAME; role < PSAMPLE_NR_ROLES; role++) {
-		walk.known |= 1u << role;
 		/* One that still points above this place was left alone. */
-		if (!psample_unwind_register(&walk, walk.arch->roles[role],
-					     &walk.values[role]) ||
-		    walk.values[role] - sp >= walk.snapshot->stack_size)
-			walk.values[role] = frame;
+		if (!psample_unwind_register(walk, walk->arch->roles[role],
+					     &value) ||
+		    value - sp >= walk->snapshot->stack_size)
+			value = frame;
+		walk->values[role] = value;
+		walk->known |= 1u << role;
 	}
-	walk.values[PSAMPLE_RETURN] = link;
-	walk.sp = sp;
-	walk.returned = 1;
-	walk.doubt = PSAMPLE_MAX(walk.doubt, (int)PSAMPLE_DOUBT);
-	walk.near_entry = 0;
-	walk.outcome = PSAMPLE_STACK_NO_RULE;
-	walk.by_record = !!(walk.arch->traits & PSAMPLE_RECORD_FLOATS);
+	walk->values[PSAMPLE_RETURN] = link;
+	walk->sp = sp;
+	walk->returned = 1;
+	walk->doubt = PSAMPLE_MAX(walk->doubt, gap->strict ?
+						       (int)PSAMPLE_MAX_DEPTH :
+						       (int)PSAMPLE_DOUBT);
+	walk->near_entry = 0;
+	walk->outcome = PSAMPLE_STACK_NO_RULE;
+	walk->by_record = floats;
 	trace->depth = (unsigned)(gap->above - trace->places);
-	for (gap->nr_sites = 0; psample_unwind_enter(&walk); depth++) {
-		if (walk.readable && gap->nr_sites == depth &&
-		    depth < PSAMPLE_DOUBTED_FRAMES)
-			gap->sites[gap->nr_sites++] = walk.address;
-		if (gap->beyond && walk.readable &&
-		    walk.address == gap->beyond->address)
-			return depth || psample_is_direct(&walk);
+	for (gap->nr_sites = 0; psample_unwind_enter(walk); depth++) {
+		if (walk->readable && gap->nr_sites == depth &&
+		    depth < PSAMPLE_DOUBTED_FRAMES) {
+			gap->sites[gap->nr_sites++] = walk->address;
+			gap->top = walk->sp;
+		}
+		if (beyond && walk->values[0] == beyond->values[0] &&
+		    (floats || walk->sp == beyond->sp)) {
+			walk->outcome = PSAMPLE_STACK_NO_RULE;
+			return 1;
+		}
 		/* A record in other code without a rule may not be its own. */
-		if (!(walk.readable || (depth && walk.rule)) ||
-		    !psample_unwind_leave(&walk))
+		if (!(walk->readable || walk->rule) ||
+		    !psample_unwind_leave(walk))
 			break;
 	}
 	gap->nr_tried += depth;
-	if (!gap->beyond)
-		gap->nr_trusted =
-			PSAMPLE_START_UP_FRAMES + (unsigned)walk.near_entry;
-	return walk.outcome == PSAMPLE_STACK_WHOLE && !gap->beyond &&
+	/* A stale link into start-up code is too little to refute a record. */
+	return walk->outcome == PSAMPLE_STACK_WHOLE &&
+	       (!beyond || depth > PSAMPLE_START_UP_FRAMES) &&
 	       trace->places + trace->depth > gap->above;
 }
 
+static uint32_t psample_gap_start(const struct psample_gap *gap,
+				  struct psample_elf *elf, psample_word link)
+{
+	if (psample_unwind_is_late(gap->stuck))
+		return 0;
+	return psample_site_start(gap->stuck->unwinder, elf, link, 1);
+}
+
 /*
- * A stale chain joins the live one at a call that went elsewhere, which may be
- * any that is indirect. Returns how many frames lie below the outermost such
- * call, and sets *@exact if a direct one shows that nothing is missing.
+ * A bit for each frame whose call may have gone elsewhere than to the frame
+ * below it. If one shows that nothing is missing, that is *@exact.
  */
-static unsigned psample_gap_stale(const struct psample_gap *gap, int *exact)
+static uint32_t psample_gap_doubts(const struct psample_gap *gap,
+				   unsigned *exact)
 {
 	const struct psample_unwinding *stuck = gap->stuck;
-	const struct psample_trace *trace = stuck->trace;
-	const struct psample_place *place = gap->above;
-	const struct psample_place *end =
-		trace->places + trace->depth - gap->nr_trusted;
-	struct psample_unwinder *unwinder = stuck->unwinder;
-	uint32_t wanted = 0, start = 0, callee;
-	unsigned i, stale = 0;
+	const struct psample_place *place = gap->above, *below = place - 2;
+	uint32_t wanted = 0, start = 0, callee, doubts = 0;
+	unsigned i;
 
 	if (stuck->readable)
-		wanted = psample_site_start(unwinder, gap->below->elf,
+		wanted = psample_site_start(stuck->unwinder, below->elf,
 					    stuck->address, stuck->returned);
 	for (i = 0; i < gap->nr_sites; i++, place++) {
-		callee = psample_site_at(unwinder, place->elf, gap->sites[i], 1)
+		callee = psample_site_at(stuck->unwinder, place->elf,
+					 gap->sites[i], 1)
 				 ->callee;
-		/* Between modules, a direct call goes through the PLT. */
-		if (place < end && (!callee || (callee != start &&
-						place->elf == place[-1].elf)))
-			stale = i;
-		start = psample_site_start(unwinder, place->elf, gap->sites[i],
-					   1);
-		*exact = wanted && place->elf == gap->below->elf &&
-			 (callee == wanted || start == wanted);
-		if (*exact)
-			return i + (callee != wanted);
+		/* A call through the PLT may lead to any code in a file. */
+		if (!callee || !i ||
+		    (place->elf == place[-1].elf ? callee != start :
+						   stuck->readable))
+			doubts |= 1u << i;
+		start = psample_gap_start(gap, place->elf, gap->sites[i]);
+		if (wanted && place->elf == below->elf &&
+		    (callee == wanted || start == wanted)) {
+			*exact = i + (callee != wanted);
+			break;
+		}
 	}
-	return stale;
+	return doubts;
 }
 
-/* Spares most words a trial. */
-static int psample_may_return_to(const struct psample_unwinding *walk,
-				 psample_word link)
+/* The same for frames at another call in the function that has @link. */
+static uint32_t psample_gap_rivals(const struct psample_gap *gap,
+				   psample_word link)
 {
 	struct psample_place place;
+	const struct psample_site *site =
+		psample_call_before(gap->stuck, link, &place);
+	psample_word address = site ? site->address : 0;
+	uint32_t doubts = 0;
+	unsigned i;
 
-	return link >= 4096 &&
-	       link - walk->bottom >= walk->snapshot->stack_size &&
-	       psample_unwind_locate(walk, &link, &place) && place.elf;
+	for (i = 0; address && i < gap->nr_sites; i++)
+		if (gap->above[i].elf == place.elf &&
+		    gap->sites[i] != address &&
+		    psample_gap_start(gap, place.elf, gap->sites[i]) ==
+			    psample_gap_start(gap, place.elf, address))
+			doubts |= 1u << i;
+	return doubts;
 }
 
-static int psample_gap_search(struct psample_gap *gap)
+/* Calls that only start the thread cannot have led into the gap. */
+static uint32_t psample_gap_trust_start(const struct psample_gap *gap,
+					uint32_t doubts)
+{
+	const struct psample_unwinding *end = &gap->trial;
+	unsigned count =
+		(unsigned)(end->trace->places + end->trace->depth - gap->above);
+	unsigned frames = PSAMPLE_START_UP_FRAMES + (unsigned)end->near_entry;
+	/* A stub calls the C library, which calls the program. */
+	int calls = end->near_entry || count > gap->nr_sites ? 2 : 1;
+
+	for (; !end->outcome && frames-- && calls && count--;)
+		if (count >= gap->nr_sites || doubts >> count & 1) {
+			doubts &= ~(1u << PSAMPLE_MIN(count, 31));
+			calls--;
+		}
+	return doubts;
+}
+
+/* @held is the link register's value, if it may still hold the link. */
+static int psample_gap_search(struct psample_gap *gap, psample_word held)
 {
 	struct psample_unwinding walk = *gap->stuck;
-	psample_word word = walk.snapshot->word, at, link, saved = 0, frame = 0;
+	psample_word word = walk.snapshot->word, at, link, frame = 0;
 	psample_word size = gap->beyond ? gap->beyond->sp - walk.sp :
 					  walk.snapshot->stack_size;
 
-	/*
-	 * A link that is in no record will do, if the caller finds its own sp.
-	 */
-	if (!walk.returned && walk.arch->traits & PSAMPLE_RECORD_FLOATS &&
-	    psample_unwind_register(&walk, walk.arch->roles[PSAMPLE_RETURN],
-				    &link) &&
-	    psample_unwind_register(&walk, walk.arch->roles[PSAMPLE_FRAME],
-				    &at) &&
-	    psample_unwind_load(&walk, at + word, &saved) && saved != link &&
-	    psample_gap_try(gap, link, walk.sp, 0))
+	gap->nr_tried = 0;
+	if (psample_gap_try(gap, held, walk.sp, 0))
 		return 1;
 	for (at = walk.sp;
 	     at - walk.sp < size && gap->nr_tried < PSAMPLE_MAX_TRIED_FRAMES &&
+	     !walk.unwinder->decoder->unfinished &&
 	     psample_unwind_load(&walk, at, &link);
 	     at += word, frame = link)
-		if (psample_may_return_to(&walk, link) &&
-		    psample_gap_try(gap, link, at + word, frame))
+		if (psample_gap_try(gap, link, at + word, frame))
 			return 1;
 	return 0;
+}
+
+/* JIT code is called indirectly, unless some function jumps to it. */
+static int psample_gap_find(struct psample_gap *gap, psample_word held)
+{
+	gap->strict = !gap->stuck->readable;
+	if (gap->strict && psample_gap_search(gap, held) &&
+	    (gap->trial.outcome ||
+	     gap->nr_sites >
+		     PSAMPLE_START_UP_FRAMES + (unsigned)gap->trial.near_entry))
+		return 1;
+	gap->strict = 0;
+	return psample_gap_search(gap, held);
 }
 
 static int psample_cross_gap(const struct psample_unwinding *stuck,
 			     const struct psample_unwinding *beyond)
 {
+	struct psample_unwinding walk = *stuck;
 	struct psample_trace *trace = stuck->trace;
-	unsigned depth = trace->depth, stale, count;
+	unsigned depth = trace->depth, stale = PSAMPLE_MAX_DEPTH, count;
 	struct psample_place *place = &trace->places[depth];
-	struct psample_gap gap = { stuck, beyond, place - 1, place + 1,
-				   { 0 }, 0,	  0,	     0 };
-	int exact = 0;
+	psample_word held = 0, at, link;
+	struct psample_gap gap;
+	uint32_t doubts;
 
-	if (depth + 1 >= trace->capacity || !psample_gap_search(&gap)) {
+	gap.stuck = stuck;
+	gap.beyond = beyond;
+	gap.above = place + 1;
+	gap.top = walk.sp;
+	if (!walk.returned && !(walk.arch->traits & PSAMPLE_CALL_PUSHES))
+		psample_unwind_register(&walk, walk.arch->roles[PSAMPLE_RETURN],
+					&held);
+	if (depth + 1 >= trace->capacity || !psample_gap_find(&gap, held)) {
 		trace->depth = depth;
 		return 0;
 	}
-	stale = psample_gap_stale(&gap, &exact);
-	count = trace->depth - (depth + 1) - stale;
-	if (!exact) {
+	doubts = psample_gap_doubts(&gap, &stale);
+	if (stale == PSAMPLE_MAX_DEPTH) {
+		/*
+		 * The true link may not have overwritten a stale one: it is
+		 * still in its register, or links lie anywhere in a frame.
+		 */
+		doubts |= psample_gap_rivals(&gap, held);
+		for (at = walk.sp;
+		     walk.arch->traits & PSAMPLE_RECORD_FLOATS && !beyond &&
+		     at < gap.top && psample_unwind_load(&walk, at, &link);
+		     at += sizeof(uint64_t))
+			doubts |= psample_gap_rivals(&gap, link);
+		if (beyond && !gap.trial.readable)
+			doubts |= 1u << gap.nr_sites;
+		doubts = psample_gap_trust_start(&gap, doubts);
+		for (stale = 0; doubts >>= 1;)
+			stale++;
 		memset(place, 0, sizeof(*place));
 		place++->path = "[gap]";
 	}
+	count = trace->depth - (depth + 1) - stale;
 	memmove(place, gap.above + stale, count * sizeof(*place));
 	trace->depth = (unsigned)(place - trace->places) + count;
-	return 1;
+	return gap.trial.outcome ? PSAMPLE_GAP_TO_FRAME : PSAMPLE_GAP_TO_ENTRY;
 }
 
 /* ---- src/lib/unwind/past_copy.c ---- */
 /*
  * The two ways past the end of the copy. The first is the thread's own memory,
  * where outer frames seldom change between a sample and its walk. They count if
- * they agree with their calls, and are joined to the copy: its last return
- * address is still in place, or a direct call leads to its last function.
+ * they agree with their calls, and are joined to the copy: its last function
+ * is still in place, or a direct call leads to it.
  * Failing that, a function at the very same place on the stack is taken to have
  * the caller that it was last seen to have there.
  */
 
-static const uint8_t *psample_live_word(const struct psample_unwinding *walk,
-					psample_word address)
-{
-	const struct psample_locator *locator = walk->locator;
-	struct psample_window *window = walk->window;
-	psample_word start = address & ~(psample_word)(PSAMPLE_WINDOW_SIZE - 1);
+enum {
+	PSAMPLE_LARGE_FRAME = 4096,
+	PSAMPLE_CALL_REACH = 2048 /* from the start of a function */
+};
 
-	if (!window || !start || address % walk->snapshot->word ||
-	    (start != window->start &&
-	     !locator->peek(locator->context, start, window->bytes)))
-		return NULL;
-	window->start = start;
-	return window->bytes + (address - start);
+static uint32_t psample_frame_start(const struct psample_unwinding *walk)
+{
+	const struct psample_trace *trace = walk->trace;
+
+	if (!walk->readable)
+		return 0;
+	return psample_site_start(walk->unwinder,
+				  trace->places[trace->depth - 1].elf,
+				  walk->address, walk->returned);
 }
 
-static int psample_holds_last_link(const struct psample_unwinding *walk)
+/* Whether the copy's last function is still making calls from its frame. */
+static int psample_is_in_place(const struct psample_unwinding *last)
 {
-	const struct psample_snapshot *snapshot = walk->snapshot;
-	const uint8_t *now = psample_live_word(walk, walk->link_slot);
+	const struct psample_trace *trace = last->trace;
+	struct psample_unwinding now = *last;
+	const struct psample_site *site = NULL;
+	struct psample_place place;
+	psample_word link;
 
-	return now &&
-	       !memcmp(now,
-		       snapshot->stack +
-			       ((walk->link_slot - walk->bottom) & walk->mask),
-		       snapshot->word);
+	now.bottom = 0; /* so that nothing lies in the copy */
+	if (last->link_slot &&
+	    psample_unwind_load(&now, last->link_slot, &link))
+		site = psample_call_before(last, link, &place);
+	return site && place.elf == trace->places[trace->depth - 1].elf &&
+	       psample_site_start(last->unwinder, place.elf, site->address,
+				  1) == psample_frame_start(last);
 }
 
 /* Whether the call in this frame can have led to the function at @start. */
@@ -14290,17 +14428,6 @@ static int psample_call_agrees(const struct psample_unwinding *walk,
 	/* As an indirect call, it needs no second search. */
 	site->callee = 0;
 	return 1;
-}
-
-static uint32_t psample_frame_start(const struct psample_unwinding *walk)
-{
-	const struct psample_trace *trace = walk->trace;
-
-	if (!walk->readable)
-		return 0;
-	return psample_site_start(walk->unwinder,
-				  trace->places[trace->depth - 1].elf,
-				  walk->address, walk->returned);
 }
 
 static struct psample_caller *
@@ -14342,13 +14469,45 @@ static int psample_learn_callers(struct psample_unwinding *walk)
 	return 1;
 }
 
+/*
+ * A function whose frame outgrows the copy may never be seen with its caller.
+ * That is then the one last seen just above the frame, if it has such a call.
+ */
+static void psample_infer_caller(const struct psample_unwinding *walk)
+{
+	const struct psample_place *place =
+		&walk->trace->places[walk->trace->depth - 1];
+	struct psample_caller own = {
+		walk->sp, walk->sp + (psample_word)walk->rule->offset, 0, 0, 0
+	};
+	struct psample_caller *known =
+		psample_caller_at(walk->unwinder, walk->sp);
+	const struct psample_caller *outer =
+		psample_caller_at(walk->unwinder, own.sp);
+	uint32_t at = outer->inner_start, callee = 0;
+
+	own.inner_start = psample_frame_start(walk);
+	if (outer->inner_sp != own.sp || !own.inner_start ||
+	    (known->inner_sp == walk->sp &&
+	     known->inner_start == own.inner_start))
+		return;
+	while (callee != own.inner_start &&
+	       ++at - outer->inner_start < PSAMPLE_CALL_REACH)
+		psample_flow_before(place->elf, at, &callee);
+	own.link = (psample_word)(place->pc - place->address) + at;
+	if (callee == own.inner_start)
+		*known = own;
+}
+
 static int psample_recall_callers(struct psample_unwinding *walk)
 {
 	const struct psample_caller *caller;
 
 	do {
 		caller = psample_caller_at(walk->unwinder, walk->sp);
-		if (caller->inner_sp != walk->sp || !caller->inner_start ||
+		/* Start-up code may have no start that can be found. */
+		if (caller->inner_sp != walk->sp ||
+		    !(caller->inner_start || caller->is_last) ||
 		    caller->inner_start != psample_frame_start(walk))
 			return 0;
 		if (!caller->link)
@@ -14370,11 +14529,13 @@ static int psample_walk_past_copy(const struct psample_unwinding *last)
 	walk.window = &window;
 	/* Only a sure sign ends a stack that may have changed. */
 	walk.doubt = PSAMPLE_MAX_DEPTH;
-	window.joined = psample_holds_last_link(&walk);
+	window.joined = psample_is_in_place(&walk);
 	if (psample_learn_callers(&walk))
 		return 1;
 	walk = *last;
 	walk.trace->depth = depth;
+	if (walk.rule && walk.rule->offset >= PSAMPLE_LARGE_FRAME)
+		psample_infer_caller(&walk);
 	if (psample_recall_callers(&walk))
 		return 1;
 	walk.trace->depth = depth;
