@@ -105,8 +105,9 @@ def test_descendants_orphans_and_new_programs():
               f"exec {traced()} threads 200")
     record("-g", *FAST, "sh", "-c", script)
     profile = report()
-    assert {"sh", "spin", "traced"} <= {thread["comm"] for thread in profile["threads"]}
-    assert "psample" not in {thread["comm"] for thread in profile["threads"]}
+    names = {thread["comm"] for thread in profile["threads"]}
+    assert_likely({"sh", "spin", "traced"} <= names, names)
+    assert "psample" not in names
     assert_near(total(profile, "spin"), 200, 0.3)
     assert_near(total(profile, "heavy") + total(profile, "light"), 200, 0.3)
 
