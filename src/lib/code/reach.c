@@ -4,6 +4,7 @@
 #include "module.h"
 
 enum {
+	PSAMPLE_EXE_LINK = 24,
 	PSAMPLE_PROC_PREFIX = 72 /* room for a path under /proc/PID */
 };
 
@@ -48,13 +49,19 @@ static int psample_is_mapped_inode(const struct psample_module *module,
 	       (status->st_dev & 255) != module->minor;
 }
 
+static const char *psample_exe_link(char link[PSAMPLE_EXE_LINK], uint32_t pid)
+{
+	psample_format(link, PSAMPLE_EXE_LINK, "/proc/%u/exe", pid);
+	return link;
+}
+
 static int psample_is_running(const struct stat *file, uint32_t pid)
 {
 	struct stat program;
-	char path[24];
+	char link[PSAMPLE_EXE_LINK];
 
-	psample_format(path, sizeof(path), "/proc/%u/exe", pid);
-	return !stat(path, &program) && program.st_ino == file->st_ino;
+	return !stat(psample_exe_link(link, pid), &program) &&
+	       program.st_ino == file->st_ino;
 }
 
 static int psample_is_mapped_file(struct psample_module *module,
@@ -103,7 +110,7 @@ static struct psample_elf *psample_reach_file(struct psample_modules *modules,
 				       (unsigned long long)start,
 				       (unsigned long long)end);
 		else
-			psample_format(path, room, "/proc/%u/exe", pid);
+			psample_exe_link(path, pid);
 		memset(elf, 0, sizeof(*elf));
 		if (psample_file_open(&elf->file, &modules->cache,
 				      way == PSAMPLE_BY_PATH ? module->path :
