@@ -401,8 +401,7 @@ void psample_close(struct psample *ps)
 	struct psample_source *source;
 	int in_child;
 
-	/* The mini build has one handle, and exits after it. */
-	if (!ps || !PSAMPLE_WITH_RARE)
+	if (!ps || !PSAMPLE_WITH_CLOSE)
 		return;
 	psample_lock(&uncancelled);
 	source = ps->parts.pipeline.source;

@@ -31,6 +31,8 @@ enum {
 #else
 	PSAMPLE_WITH_RARE = 1,
 #endif
+	/* It has one handle, and exits after that, so it need free nothing. */
+	PSAMPLE_WITH_CLOSE = PSAMPLE_WITH_RARE,
 #ifdef PSAMPLE_NO_PROFILE
 	PSAMPLE_WITH_PROFILE = 0,
 #else

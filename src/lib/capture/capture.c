@@ -357,7 +357,7 @@ static int psample_capture_take(struct psample_stage *stage,
 			;
 		break;
 	case PSAMPLE_RECORD_CLOSE:
-		if (PSAMPLE_WITH_RARE)
+		if (PSAMPLE_WITH_CLOSE)
 			psample_capture_close(capture);
 		break;
 	default:

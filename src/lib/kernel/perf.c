@@ -214,7 +214,7 @@ int psample_perf_open(struct psample_perf *perf, struct psample_setup *setup)
 	perf->source.stop = psample_perf_stop;
 	perf->source.next = psample_perf_next;
 	perf->source.read = psample_perf_read;
-	if (PSAMPLE_WITH_RARE)
+	if (PSAMPLE_WITH_CLOSE)
 		perf->source.close = psample_perf_close;
 	perf->source.fd = psample_perf_fd;
 	perf->setup = setup;

@@ -83,8 +83,7 @@ void psample_event_attr(const struct psample_perf *perf, unsigned index,
 		return;
 	attr->sample_period = event->frequency;
 	attr->freq = 1;
-	/* With a fixed period, this would make software events sample always.
-	 */
+	/* With a fixed period, software events would sample always. */
 	attr->sample_type |= PSAMPLE_PERF_SAMPLE_PERIOD;
 }
 

@@ -85,6 +85,7 @@ struct psample_stage {
 int psample_set_up(struct psample_setup *setup,
 		   const struct psample_config *config);
 
+/* Whether @id is among its .targets. */
 int psample_is_target(const struct psample_setup *setup, uint32_t id);
 
 /* Adds a zeroed stage of @size bytes; or says why not, and returns NULL. */

@@ -216,7 +216,7 @@ static int psample_tracker_take(struct psample_stage *stage,
 					record->time);
 		break;
 	case PSAMPLE_RECORD_CLOSE:
-		if (!PSAMPLE_WITH_RARE)
+		if (!PSAMPLE_WITH_CLOSE)
 			break;
 		psample_tasks_free(&tracker->tasks);
 		psample_modules_free(&tracker->modules);
