@@ -285,6 +285,8 @@ enum {
 #else
 	PSAMPLE_WITH_RARE = 1,
 #endif
+	/* It has one handle, and exits after that, so it need free nothing. */
+	PSAMPLE_WITH_CLOSE = PSAMPLE_WITH_RARE,
 #ifdef PSAMPLE_NO_PROFILE
 	PSAMPLE_WITH_PROFILE = 0,
 #else
@@ -2935,6 +2937,7 @@ struct psample_stage {
 	int rank;
 };
 
+/* Whether @id is among its .targets. */
 static int psample_is_target(const struct psample_setup *setup, uint32_t id);
 
 /* ---- src/lib/kernel/perf.h ---- */
@@ -3061,8 +3064,7 @@ static void psample_event_attr(const struct psample_perf *perf, unsigned index,
 		return;
 	attr->sample_period = event->frequency;
 	attr->freq = 1;
-	/* With a fixed period, this would make software events sample always.
-	 */
+	/* With a fixed period, software events would sample always. */
 	attr->sample_type |= PSAMPLE_PERF_SAMPLE_PERIOD;
 }
 
@@ -3807,7 +3809,7 @@ static int psample_perf_open(struct psample_perf *perf, struct psample_setup *se
 	perf->source.stop = psample_perf_stop;
 	perf->source.next = psample_perf_next;
 	perf->source.read = psample_perf_read;
-	if (PSAMPLE_WITH_RARE)
+	if (PSAMPLE_WITH_CLOSE)
 		perf->source.close = psample_perf_close;
 	perf->source.fd = psample_perf_fd;
 	perf->setup = setup;
@@ -4896,6 +4898,7 @@ static void psample_modules_free(struct psample_modules *modules)
 /* Finds the very file that a process has mapped, wherever it now is. */
 
 enum {
+	PSAMPLE_EXE_LINK = 24,
 	PSAMPLE_PROC_PREFIX = 72 /* room for a path under /proc/PID */
 };
 
@@ -4940,13 +4943,19 @@ static int psample_is_mapped_inode(const struct psample_module *module,
 	       (status->st_dev & 255) != module->minor;
 }
 
+static const char *psample_exe_link(char link[PSAMPLE_EXE_LINK], uint32_t pid)
+{
+	psample_format(link, PSAMPLE_EXE_LINK, "/proc/%u/exe", pid);
+	return link;
+}
+
 static int psample_is_running(const struct stat *file, uint32_t pid)
 {
 	struct stat program;
-	char path[24];
+	char link[PSAMPLE_EXE_LINK];
 
-	psample_format(path, sizeof(path), "/proc/%u/exe", pid);
-	return !stat(path, &program) && program.st_ino == file->st_ino;
+	return !stat(psample_exe_link(link, pid), &program) &&
+	       program.st_ino == file->st_ino;
 }
 
 static int psample_is_mapped_file(struct psample_module *module,
@@ -4995,7 +5004,7 @@ static struct psample_elf *psample_reach_file(struct psample_modules *modules,
 				       (unsigned long long)start,
 				       (unsigned long long)end);
 		else
-			psample_format(path, room, "/proc/%u/exe", pid);
+			psample_exe_link(path, pid);
 		memset(elf, 0, sizeof(*elf));
 		if (psample_file_open(&elf->file, &modules->cache,
 				      way == PSAMPLE_BY_PATH ? module->path :
@@ -6039,7 +6048,7 @@ static int psample_tracker_take(struct psample_stage *stage,
 					record->time);
 		break;
 	case PSAMPLE_RECORD_CLOSE:
-		if (!PSAMPLE_WITH_RARE)
+		if (!PSAMPLE_WITH_CLOSE)
 			break;
 		psample_tasks_free(&tracker->tasks);
 		psample_modules_free(&tracker->modules);
@@ -20287,7 +20296,7 @@ static int psample_capture_take(struct psample_stage *stage,
 			;
 		break;
 	case PSAMPLE_RECORD_CLOSE:
-		if (PSAMPLE_WITH_RARE)
+		if (PSAMPLE_WITH_CLOSE)
 			psample_capture_close(capture);
 		break;
 	default:
@@ -20900,8 +20909,7 @@ void psample_close(struct psample *ps)
 	struct psample_source *source;
 	int in_child;
 
-	/* The mini build has one handle, and exits after it. */
-	if (!ps || !PSAMPLE_WITH_RARE)
+	if (!ps || !PSAMPLE_WITH_CLOSE)
 		return;
 	psample_lock(&uncancelled);
 	source = ps->parts.pipeline.source;

@@ -3,6 +3,7 @@ import json
 import re
 
 import device_trees
+import emulator
 import rig
 from harness import assert_near
 from rig import Profile
@@ -92,12 +93,23 @@ def cpu_1_is_found_silent(board):
     assert "no interrupt" in finding["finding"] and "CPU 1" in finding["finding"], finding
 
 
-def add(tree, *checks):
+def the_mini_build_says_what_is_missing(board):
+    profile = Profile(board, "taskset 2 psample-mini record -e cycles "
+                      "sh -c 'taskset 1 chores spin 100; chores spin 300'")
+    profile.assert_warns(r"[678]\d% of the \d+ samples due for cycles are missing")
+
+
+def add(tree, *checks, mini=False):
     # QEMU still raises CPU 1's own interrupt. Probing there would enable it, with no handler.
-    rig.add_tests(globals(), tree.__name__,
-                  lambda: rig.boot("aarch64", cpus=2, append="isolcpus=1", qemu=tree()), checks)
+    def boot():
+        rig.need_boards("aarch64")
+        return rig.boot("aarch64", cpus=2, append="isolcpus=1", qemu=tree(),
+                        files=[emulator.psample("aarch64", mini=True)] if mini else [])
+
+    rig.add_tests(globals(), tree.__name__, boot, checks)
 
 
 add(device_trees.two_clusters, both_are_sampled, stat_adds_both_up)
 add(device_trees.first_cpu_only, cpu_1_is_said_to_be_left_out, stat_does_not_make_up_cpu_1)
-add(device_trees.second_cpu_miswired, cpu_1_is_found_silent)
+add(device_trees.second_cpu_miswired, cpu_1_is_found_silent,
+    the_mini_build_says_what_is_missing, mini=True)
