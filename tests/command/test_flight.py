@@ -70,6 +70,14 @@ def test_a_save_that_fails_gets_no_name():
     assert os.listdir() == ["psample.data"] and Path("psample.data").read_text() == "earlier"
 
 
+def test_the_targets_files_leave_a_descriptor_for_the_save():
+    script = "for i in $(seq 30); do cp /bin/true true$i; ./true$i; done"
+    limit = (14 + 2 * os.cpu_count(),) * 2
+    record("--last", 9, "sh", "-c", script,
+           preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limit))
+    assert report()["records"]["fork"] >= 60
+
+
 def test_a_console_takes_each_save():
     process = flying("--last", 0.3, "--console", "-g", "-p", crowd("threads", 1).pid)
     time.sleep(0.5)

@@ -1,4 +1,5 @@
 /* --last: saves the flight recording, on request and at the end. */
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "lib/base/format.h"
@@ -32,9 +33,19 @@ bool take_trigger(struct recording *recording)
 	return true;
 }
 
+/* The target's files must not use up the descriptor that a save needs. */
+void hold_descriptor(struct recording *recording)
+{
+	if (!recording->has_sink && recording->spare_fd <= 0)
+		recording->spare_fd = open("/", O_RDONLY | O_CLOEXEC);
+}
+
 void begin_save(struct recording *recording, bool last)
 {
 	clear_progress(recording);
+	if (recording->spare_fd > 0)
+		close(recording->spare_fd);
+	recording->spare_fd = 0;
 	if (!recording->has_sink && last)
 		open_sink(&recording->sink, recording->path, false);
 	else if (!recording->has_sink && !open_numbered(recording))

@@ -280,6 +280,7 @@ static int sample(void)
 	if (OUTSIDE_MINI(recording.processes) && !error)
 		error = psample_poll(recording.ps, 0);
 	while (error >= 0) {
+		hold_descriptor(&recording);
 		fds[1].fd = recording.has_sink && sink->blocked ?
 				    sink->file.fd :
 				    -1;

@@ -19,6 +19,7 @@ struct recording {
 	bool has_sink;
 	bool saving;
 	unsigned nr_saves;
+	int spare_fd; /* above 0 while one is held for the next save */
 	pid_t last_syncer;
 	struct run run;
 	struct sink sink;
@@ -30,6 +31,7 @@ void leave_parent(void);
 void let_go_of_pipes(void);
 
 /* flight.c. Saving is begun, and then gone on with while .saving is set. */
+void hold_descriptor(struct recording *recording);
 void begin_save(struct recording *recording, bool last);
 void go_on_saving(struct recording *recording, bool last);
 
