@@ -7301,6 +7301,9 @@ struct psample_parts {
 /* Each hook returns 0, or an error that it has told the log of. */
 struct psample_hooks {
 	const char *(*words)(const struct psample_diagnostic *diagnostic);
+	/* Unless NULL, it is called first, and may set a source of its own. */
+	int (*before)(struct psample_parts *parts,
+		      const struct psample_config *config);
 	/* Unless NULL, it may add stages and events before the attaching. */
 	int (*after)(struct psample_parts *parts,
 		     const struct psample_config *config);
@@ -20591,7 +20594,7 @@ static int psample_assemble(struct psample_parts *parts,
 		psample_say(&setup->log, -EOPNOTSUPP, PSAMPLE_DIAG_LEFT_OUT,
 			    "PSAMPLE_CORE", 0, 0);
 #endif
-	if (setup->log.error)
+	if (setup->log.error || (hooks->before && hooks->before(parts, config)))
 		return setup->log.error;
 	if (!parts->pipeline.source) {
 		parts->pipeline.source = &perf->source;

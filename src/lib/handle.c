@@ -71,12 +71,8 @@ static int psample_assemble(struct psample_parts *parts,
 		psample_say(&setup->log, -EOPNOTSUPP, PSAMPLE_DIAG_LEFT_OUT,
 			    "PSAMPLE_CORE", 0, 0);
 #endif
-	if (setup->log.error)
+	if (setup->log.error || (hooks->before && hooks->before(parts, config)))
 		return setup->log.error;
-#ifndef PSAMPLE_IN_HEADER
-	if (hooks->before && hooks->before(parts, config))
-		return setup->log.error;
-#endif
 	if (!parts->pipeline.source) {
 		parts->pipeline.source = &perf->source;
 		if (psample_perf_open(perf, setup))

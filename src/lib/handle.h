@@ -29,13 +29,13 @@ struct psample_parts {
 /* Each hook returns 0, or an error that it has told the log of. */
 struct psample_hooks {
 	const char *(*words)(const struct psample_diagnostic *diagnostic);
+	/* Unless NULL, it is called first, and may set a source of its own. */
+	int (*before)(struct psample_parts *parts,
+		      const struct psample_config *config);
 	/* Unless NULL, it may add stages and events before the attaching. */
 	int (*after)(struct psample_parts *parts,
 		     const struct psample_config *config);
 #ifndef PSAMPLE_IN_HEADER
-	/* Unless NULL, it is called first, and may set a source of its own. */
-	int (*before)(struct psample_parts *parts,
-		      const struct psample_config *config);
 	int polls_often; /* so the caller can do without psample_fd() */
 #endif
 };
