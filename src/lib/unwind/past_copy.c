@@ -15,19 +15,16 @@ enum {
 
 static uint32_t psample_frame_start(const struct psample_unwinding *walk)
 {
-	const struct psample_trace *trace = walk->trace;
-
 	if (!walk->readable)
 		return 0;
-	return psample_site_start(walk->unwinder,
-				  trace->places[trace->depth - 1].elf,
+	return psample_site_start(walk->unwinder, psample_place_of(walk)->elf,
 				  walk->address, walk->returned);
 }
 
 /* Whether the copy's last function is still making calls from its frame. */
 static int psample_is_in_place(const struct psample_unwinding *last)
 {
-	const struct psample_trace *trace = last->trace;
+	uint32_t start = psample_frame_start(last);
 	struct psample_unwinding now = *last;
 	const struct psample_site *site = NULL;
 	struct psample_place place;
@@ -37,17 +34,17 @@ static int psample_is_in_place(const struct psample_unwinding *last)
 	if (last->link_slot &&
 	    psample_unwind_load(&now, last->link_slot, &link))
 		site = psample_call_before(last, link, &place);
-	return site && place.elf == trace->places[trace->depth - 1].elf &&
-	       psample_site_start(last->unwinder, place.elf, site->address,
-				  1) == psample_frame_start(last);
+	return site && place.elf == psample_place_of(last)->elf &&
+	       (site->address == last->address ||
+		(start && psample_site_start(last->unwinder, place.elf,
+					     site->address, 1) == start));
 }
 
 /* Whether the call in this frame can have led to the function at @start. */
 static int psample_call_agrees(const struct psample_unwinding *walk,
 			       uint32_t start)
 {
-	const struct psample_place *place =
-		&walk->trace->places[walk->trace->depth - 1];
+	const struct psample_place *place = psample_place_of(walk);
 	struct psample_unwinder *unwinder = walk->unwinder;
 	struct psample_window *window = walk->window;
 	struct psample_site *site;
@@ -116,8 +113,7 @@ int psample_learn_callers(struct psample_unwinding *walk)
  */
 static void psample_infer_caller(const struct psample_unwinding *walk)
 {
-	const struct psample_place *place =
-		&walk->trace->places[walk->trace->depth - 1];
+	const struct psample_place *place = psample_place_of(walk);
 	struct psample_caller own = {
 		walk->sp, walk->sp + (psample_word)walk->rule->offset, 0, 0, 0
 	};

@@ -50,6 +50,13 @@ struct psample_unwinding {
 	enum psample_outcome outcome;
 };
 
+/* That of the last frame so far. */
+static inline struct psample_place *
+psample_place_of(const struct psample_unwinding *walk)
+{
+	return &walk->trace->places[walk->trace->depth - 1];
+}
+
 /* Like every step, these return 0 if the walk has ended, with its .outcome. */
 int psample_unwind_load(struct psample_unwinding *walk, psample_word address,
 			psample_word *value);
@@ -87,8 +94,7 @@ enum {
 int psample_cross_gap(const struct psample_unwinding *stuck,
 		      const struct psample_unwinding *beyond);
 
-/* Walks to the end, and keeps each frame's caller. Returns whether it is whole.
- */
+/* Walks on, and keeps each frame's caller. Returns whether it is whole. */
 int psample_learn_callers(struct psample_unwinding *walk);
 
 /* Goes on from the copy's @last frame. Returns whether that made it whole. */

@@ -417,7 +417,7 @@ int psample_unwind_enter(struct psample_unwinding *walk)
 static void psample_unwind_run(struct psample_unwinding *walk)
 {
 	struct psample_trace *trace = walk->trace;
-	struct psample_place *place = &trace->places[trace->depth - 1];
+	struct psample_place *place = psample_place_of(walk);
 	const struct psample_place *last = &trace->places[trace->capacity - 1];
 	const struct psample_rule *rule = walk->rule;
 	const uint8_t *stack = walk->snapshot->stack;
@@ -494,8 +494,7 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
 
 int psample_unwind_is_late(const struct psample_unwinding *walk)
 {
-	struct psample_place place =
-		walk->trace->places[walk->trace->depth - 1];
+	struct psample_place place = *psample_place_of(walk);
 
 	return walk->unwinder->decoder->unfinished ||
 	       !walk->locator->locate(walk->locator->context, place.pc, &place);
@@ -507,8 +506,7 @@ int psample_unwind_is_late(const struct psample_unwinding *walk)
  */
 static void psample_unwind_check_end(struct psample_unwinding *last)
 {
-	struct psample_elf *elf =
-		last->trace->places[last->trace->depth - 1].elf;
+	struct psample_elf *elf = psample_place_of(last)->elf;
 
 	last->doubt = PSAMPLE_MAX_DEPTH;
 	if (psample_site_at(last->unwinder, elf, last->address, last->returned)
@@ -569,13 +567,13 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	if (walk.outcome && walk.ran_out && locator->peek &&
 	    psample_walk_past_copy(psample_hold_rule(&last)))
 		return PSAMPLE_STACK_WHOLE;
-	if (!walk.outcome && !walk.unsure && unwinder->wants_callers) {
-		unwinder->wants_callers = 0;
+	if (!walk.outcome && !walk.unsure && !crossed &&
+	    unwinder->wants_callers) {
 		trace->depth = first;
 		if (psample_unwind_begin(&walk, unwinder, snapshot, locator,
 					 trace) &&
 		    psample_unwind_enter(&walk))
-			psample_learn_callers(&walk);
+			unwinder->wants_callers = !psample_learn_callers(&walk);
 		return walk.outcome;
 	}
 	if (walk.unsure && last.readable)
