@@ -13426,6 +13426,13 @@ struct psample_unwinding {
 	enum psample_outcome outcome;
 };
 
+/* That of the last frame so far. */
+static inline struct psample_place *
+psample_place_of(const struct psample_unwinding *walk)
+{
+	return &walk->trace->places[walk->trace->depth - 1];
+}
+
 enum {
 	PSAMPLE_GAP_TO_ENTRY = 1,
 	PSAMPLE_GAP_TO_FRAME
@@ -13439,8 +13446,7 @@ enum {
 static int psample_cross_gap(const struct psample_unwinding *stuck,
 			     const struct psample_unwinding *beyond);
 
-/* Walks to the end, and keeps each frame's caller. Returns whether it is whole.
- */
+/* Walks on, and keeps each frame's caller. Returns whether it is whole. */
 static int psample_learn_callers(struct psample_unwinding *walk);
 
 /* Goes on from the copy's @last frame. Returns whether that made it whole. */
@@ -13868,7 +13874,7 @@ static int psample_unwind_enter(struct psample_unwinding *walk)
 static void psample_unwind_run(struct psample_unwinding *walk)
 {
 	struct psample_trace *trace = walk->trace;
-	struct psample_place *place = &trace->places[trace->depth - 1];
+	struct psample_place *place = psample_place_of(walk);
 	const struct psample_place *last = &trace->places[trace->capacity - 1];
 	const struct psample_rule *rule = walk->rule;
 	const uint8_t *stack = walk->snapshot->stack;
@@ -13946,8 +13952,7 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
 /* A walk that has run out of time finds nothing, which proves nothing. */
 static int psample_unwind_is_late(const struct psample_unwinding *walk)
 {
-	struct psample_place place =
-		walk->trace->places[walk->trace->depth - 1];
+	struct psample_place place = *psample_place_of(walk);
 
 	return walk->unwinder->decoder->unfinished ||
 	       !walk->locator->locate(walk->locator->context, place.pc, &place);
@@ -13959,8 +13964,7 @@ static int psample_unwind_is_late(const struct psample_unwinding *walk)
  */
 static void psample_unwind_check_end(struct psample_unwinding *last)
 {
-	struct psample_elf *elf =
-		last->trace->places[last->trace->depth - 1].elf;
+	struct psample_elf *elf = psample_place_of(last)->elf;
 
 	last->doubt = PSAMPLE_MAX_DEPTH;
 	if (psample_site_at(last->unwinder, elf, last->address, last->returned)
@@ -14022,13 +14026,13 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	if (walk.outcome && walk.ran_out && locator->peek &&
 	    psample_walk_past_copy(psample_hold_rule(&last)))
 		return PSAMPLE_STACK_WHOLE;
-	if (!walk.outcome && !walk.unsure && unwinder->wants_callers) {
-		unwinder->wants_callers = 0;
+	if (!walk.outcome && !walk.unsure && !crossed &&
+	    unwinder->wants_callers) {
 		trace->depth = first;
 		if (psample_unwind_begin(&walk, unwinder, snapshot, locator,
 					 trace) &&
 		    psample_unwind_enter(&walk))
-			psample_learn_callers(&walk);
+			unwinder->wants_callers = !psample_learn_callers(&walk);
 		return walk.outcome;
 	}
 	if (walk.unsure && last.readable)
@@ -14386,19 +14390,16 @@ enum {
 
 static uint32_t psample_frame_start(const struct psample_unwinding *walk)
 {
-	const struct psample_trace *trace = walk->trace;
-
 	if (!walk->readable)
 		return 0;
-	return psample_site_start(walk->unwinder,
-				  trace->places[trace->depth - 1].elf,
+	return psample_site_start(walk->unwinder, psample_place_of(walk)->elf,
 				  walk->address, walk->returned);
 }
 
 /* Whether the copy's last function is still making calls from its frame. */
 static int psample_is_in_place(const struct psample_unwinding *last)
 {
-	const struct psample_trace *trace = last->trace;
+	uint32_t start = psample_frame_start(last);
 	struct psample_unwinding now = *last;
 	const struct psample_site *site = NULL;
 	struct psample_place place;
@@ -14408,17 +14409,17 @@ static int psample_is_in_place(const struct psample_unwinding *last)
 	if (last->link_slot &&
 	    psample_unwind_load(&now, last->link_slot, &link))
 		site = psample_call_before(last, link, &place);
-	return site && place.elf == trace->places[trace->depth - 1].elf &&
-	       psample_site_start(last->unwinder, place.elf, site->address,
-				  1) == psample_frame_start(last);
+	return site && place.elf == psample_place_of(last)->elf &&
+	       (site->address == last->address ||
+		(start && psample_site_start(last->unwinder, place.elf,
+					     site->address, 1) == start));
 }
 
 /* Whether the call in this frame can have led to the function at @start. */
 static int psample_call_agrees(const struct psample_unwinding *walk,
 			       uint32_t start)
 {
-	const struct psample_place *place =
-		&walk->trace->places[walk->trace->depth - 1];
+	const struct psample_place *place = psample_place_of(walk);
 	struct psample_unwinder *unwinder = walk->unwinder;
 	struct psample_window *window = walk->window;
 	struct psample_site *site;
@@ -14487,8 +14488,7 @@ static int psample_learn_callers(struct psample_unwinding *walk)
  */
 static void psample_infer_caller(const struct psample_unwinding *walk)
 {
-	const struct psample_place *place =
-		&walk->trace->places[walk->trace->depth - 1];
+	const struct psample_place *place = psample_place_of(walk);
 	struct psample_caller own = {
 		walk->sp, walk->sp + (psample_word)walk->rule->offset, 0, 0, 0
 	};
