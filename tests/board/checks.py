@@ -114,7 +114,7 @@ def mini_writes_the_same_captures(board):
     assert "board build" in board.run("psample-mini record -p init", status=2).stderr
 
     # It says what it goes without, and the host adds the remedies that it leaves out.
-    profile = Profile(board, "psample-mini record --off-cpu --timeline sleep 0.1")
+    profile = Profile(board, "psample-mini record --off-cpu --timeline chores spin 100")
     capture = profile.download()
     assert "use the board build" in harness.psample("report", capture).stdout
     assert "psample-mini" in harness.psample("report", "--stalls", capture, status=1).stderr
