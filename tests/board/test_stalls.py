@@ -73,7 +73,10 @@ def without_privilege_times_remain(board):
     data = report("--stalls")
     lock, burst = sorted(data["stalls"], key=lambda stall: stall["start"])
     for stall, line in zip((lock, burst), result.stdout.splitlines()):
-        assert abs(stall["ms"] - float(line.split()[2])) < 1, (stall, line)
+        # With no wake-ups, a cycle begins when it gets the CPU, which the recorder may have had.
+        due, ms = map(float, line.split()[1:])
+        delay = 1000 * (stall["start"] - due)
+        assert 0 <= delay < 10 and abs(delay + stall["ms"] - ms) < 1, (stall, line)
     assert lock["parts"][0]["state"] == "blocked" and not lock["parts"][0]["by"], lock
     assert "crunch" in burst["parts"][0]["stack"] and "record as root" in str(data["warnings"])
 
