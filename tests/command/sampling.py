@@ -11,6 +11,8 @@ from harness import (PSAMPLE, folded, need_perf_events, need_root, report, start
                      with_room, workload)
 
 NOBODY = 65534
+# A virtual CPU's stalls pass for CPU time, and yield no samples. test_steady_counts.py is exact.
+ROUGHLY = 0.15
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
 

@@ -8,11 +8,8 @@ from pathlib import Path
 
 from harness import (assert_near, need_root, noisy, plain_only, psample, record, report, run,
                      skip, wait_until, workload)
-from sampling import (agreed_report, as_nobody, cpu_seconds, crowd, hottest, other_kernel,
-                      paranoia, recorder)
-
-# A virtual CPU's stall of 100 ms passes for CPU time. test_steady_counts.py is exact.
-ROUGHLY = 0.15
+from sampling import (ROUGHLY, agreed_report, as_nobody, cpu_seconds, crowd, hottest,
+                      other_kernel, paranoia, recorder)
 
 
 @plain_only

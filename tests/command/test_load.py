@@ -4,7 +4,7 @@ import os
 
 from harness import (PSAMPLE, SANITIZED, assert_near, folded, need, need_perf_events, need_root,
                      noisy, record, report, run, start, with_room, workload)
-from sampling import PIPES, agreed_report, crowd, hottest, status_kib
+from sampling import PIPES, ROUGHLY, agreed_report, crowd, hottest, status_kib
 
 # The program itself and libc, which --memory does not cover.
 BESIDES_KIB = 2500
@@ -43,7 +43,7 @@ def test_more_mappings_than_fit_are_told_of():
 @noisy
 def test_twenty_kilohertz_with_stacks():
     data, lines = record_within(16, "-g", "-F", 20000, script=f"{workload('spin')} 1")
-    assert_near(data["samples"] + data["lost"], float(lines[0]) * 20000, 0.1, "samples + lost")
+    assert_near(data["samples"] + data["lost"], float(lines[0]) * 20000, ROUGHLY, "with lost")
     assert hottest(data) == "spin"
 
 
@@ -53,7 +53,7 @@ def test_ever_new_stacks_start_new_epochs_and_drop_nothing():
                                 script=f"{workload('crowd')} paths 2")
     stacks = folded()
     assert len(stacks) > 3000 and not data["other"], data["warnings"]
-    assert_near(data["samples"] + data["lost"], float(lines[0]) * 4000, 0.05, "samples + lost")
+    assert_near(data["samples"] + data["lost"], float(lines[0]) * 4000, ROUGHLY, "with lost")
     assert not any("+0x" in frame and "crowd" in frame for stack in stacks for frame in stack
                    if "plt" not in frame)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import (PSAMPLE, ROOT, assert_near, need, need_root, noisy, plain_only, psample,
                      record, report, run, wait_until, workload)
-from sampling import agreed_report, cpu_seconds, crowd, hottest, recorder, tids
+from sampling import ROUGHLY, agreed_report, cpu_seconds, crowd, hottest, recorder, tids
 
 MAKEFILE = f"""
 all: $(notdir $(patsubst %.c,%.o,$(wildcard {ROOT}/src/lib/kernel/*.c)))
@@ -37,7 +37,7 @@ def build_under(*flags):
 @noisy
 def test_children_are_followed():
     data, seconds = build_under()
-    assert_near(data["samples"], seconds * data["frequency"], 0.1, "samples")
+    assert_near(data["samples"], seconds * data["frequency"], ROUGHLY, "samples")
     assert {"cc1", "as", "make"} <= {thread["comm"] for thread in data["threads"]}
     assert data["records"]["exit"] == data["records"]["fork"] + 1 > 20
     unknown = sum(module["samples"] for module in data["modules"] if module["path"] == "[unknown]")
