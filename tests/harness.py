@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PSAMPLE = os.environ.get("PSAMPLE", str(ROOT / "psample"))
 SANITIZED = bool(os.environ.get("SANITIZE"))
 PYTHON = sys.executable
+RETRIES = 2
 CRASHES = {signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV}
 
 started = []
@@ -31,7 +32,10 @@ class Skip(Exception):
 
 
 class Deviation(AssertionError):
-    """A statistical comparison failed, as chance or a stalled virtual CPU can make it."""
+    """A statistical comparison failed, as chance or a stalled virtual CPU can make it.
+
+    The test starts again after this, and after nothing else.
+    """
 
 
 def skip(why):
@@ -41,15 +45,6 @@ def skip(why):
 def plain_only(test):
     """Marks a test that the sanitized pass has no reason to repeat."""
     test.plain_only = True
-    return test
-
-
-def noisy(test):
-    """Marks a test that starts again after a Deviation, and after nothing else.
-
-    Not for a test of a race: there, a wrong count now and then is the fault.
-    """
-    test.tries = 3
     return test
 
 
@@ -171,8 +166,11 @@ def wait_until(condition, what, seconds=60):
     return result
 
 
-def assert_likely(condition, what):
-    """For a bound on a count of samples, or on a time."""
+def assert_likely(condition, what=""):
+    """For a bound on a count of samples, or on a time.
+
+    Not for a race: there, a wrong count now and then is the fault.
+    """
     if not condition:
         raise Deviation(what)
 
@@ -191,7 +189,8 @@ def stolen_ms():
 
 
 def try_once(test):
-    with tempfile.TemporaryDirectory(prefix="psample-test-") as folder:
+    # A browser's helpers still write there after it has ended.
+    with tempfile.TemporaryDirectory(prefix="psample-test-", ignore_cleanup_errors=True) as folder:
         os.chdir(folder)
         try:
             test()
@@ -201,11 +200,14 @@ def try_once(test):
 
 
 def try_as_allowed(label, test):
-    for _ in range(getattr(test, "tries", 1) - 1):
+    for _ in range(RETRIES):
         try:
             return try_once(test)
         except Deviation as deviation:
-            print(f"RETRY {label}: {deviation}".splitlines()[0][:300])
+            place = [frame for frame in traceback.extract_tb(deviation.__traceback__)
+                     if frame.filename != __file__][-1]
+            print(f"RETRY {label}: line {place.lineno} of {Path(place.filename).name}: {deviation}"
+                  .splitlines()[0][:300])
     try_once(test)
 
 

@@ -26,7 +26,8 @@ NAMES = sorted(path.stem for path in BOARDS.glob("*.board"))
 HOST_BUILD_SETTINGS = ("MAKEFLAGS", "CC", "CROSS_COMPILE", "CPPFLAGS", "CFLAGS",
                        "LDFLAGS", "DESTDIR", "PREFIX")
 # The board's clock follows its instructions, 125 million a second, and so a
-# busy host can make none of its timers late. Only AArch64 boots so with two CPUs.
+# busy host can make none of its timers late. Only AArch64 boots so with two CPUs,
+# and they take long turns: a task on one can wait 200 ms while the other runs on.
 STEADY_CLOCK = ("-icount", "shift=3", "-rtc", "clock=vm")
 
 READY = b"@@ready"

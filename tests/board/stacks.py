@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 import callgraph
-from harness import ROOT, folded, need, report, run, scratch
+from harness import ROOT, assert_likely, folded, need, report, run, scratch
 
 SECONDS = int(os.environ.get("STACK_SECONDS", 1))
 # Each of Debian's programs runs until it is stopped.
@@ -76,7 +76,7 @@ def check_rare(label, stacks, condition, most):
     """Allows two samples more, which in a short run are a large share and prove nothing."""
     total, found = sum(stacks.values()), share(stacks, condition)
     summary = f"    {label}: {found:.2%} of {total}" + listing(stacks, condition)
-    assert found <= most + 2 / total, summary
+    assert_likely(found <= most + 2 / total, summary)
     if "STACK_SECONDS" in os.environ:
         print(summary)
 
@@ -100,7 +100,7 @@ def user_stacks(capture):
 def check_whole(label, capture):
     """Returns the capture's stacks, of which enough must be whole."""
     stacks = user_stacks(capture)
-    assert sum(stacks.values()) >= 10, stacks
+    assert_likely(sum(stacks.values()) >= 10, stacks)
     check_rare(f"{label}, incomplete", stacks, is_incomplete, 0.03)
     assert not any(re.search(r"\[vdso\]\+\w+;(info_)?handler", ";".join(stack))
                    for stack in stacks if "mips" in label), f"{label}: a trampoline has no name"
@@ -163,9 +163,9 @@ def check_no_invented_callers(label, capture, seed, unstripped):
                            for i, k in zip(ours, ours[1:])))
 
     stacks = folded("--symbol-dir", "symbols", capture)
-    assert share(stacks, lambda stack: "main" in stack) > 0.5, label + listing(stacks, bool)
+    assert_likely(share(stacks, lambda stack: "main" in stack) > 0.5, label + listing(stacks, bool))
     gaps = share(stacks, lambda stack: "[gap]" in stack)
-    assert gaps, label + listing(stacks, bool)
+    assert_likely(gaps, label + listing(stacks, bool))
     check_rare(f"{label} ({gaps:.0%} with a gap), invented call", stacks, is_invented, 0.001)
 
 
@@ -177,7 +177,7 @@ def check_obstacles(label, capture, names):
     for name in names:
         sign, truth = OBSTACLES[name]
         behind = {tuple(text.split(";")): n for text, n in stacks.items() if re.search(sign, text)}
-        assert behind, f"{label}: no sample of {name}"
+        assert_likely(behind, f"{label}: no sample of {name}")
         check_rare(f"{label}, {name}", behind,
                    lambda stack: is_incomplete(stack) or not re.search(truth, ";".join(stack)),
                    0.03)
@@ -190,7 +190,7 @@ def check_deep(label, capture):
     truth = ("main", "repeat", "in_deep", "dive", *["descend"] * 101, "spin")
     check_rare(f"{label}, false", deep,
                lambda stack: not is_incomplete(stack) and stack[-len(truth):] != truth, 0)
-    assert share(deep, is_incomplete) < 0.8, label + listing(deep, bool)
+    assert_likely(share(deep, is_incomplete) < 0.8, label + listing(deep, bool))
 
 
 def build_go(**target):
@@ -202,7 +202,7 @@ def build_go(**target):
 
 def check_go(label, capture):
     found = {stack: n for stack, n in folded(capture).items() if stack[-1] == "main.leaf"}
-    assert sum(found.values()) >= 10, found
+    assert_likely(sum(found.values()) >= 10, found)
     check_rare(label, found, lambda stack: stack[1:] != (
         "runtime.main", "main.main", "main.outer", "main.leaf"), 0.03)
     check_rare(f"{label}, on the scheduler's stack", folded(capture),

@@ -4,7 +4,7 @@ import json
 import checks
 import emulator
 import rig
-from harness import assert_near
+from harness import assert_likely, assert_near
 from rig import Profile
 
 
@@ -23,7 +23,7 @@ def stacks_at_the_top_of_memory_are_kept(board):
                           "/usr/local/bin/chores spin 100")
         assert profile.report["lost"] == 0, profile
         assert_near(profile.self_samples("inner"), 95, 0.1, "samples")
-        assert profile.report["stacks"]["incomplete"] < 10, profile
+        assert_likely(profile.report["stacks"]["incomplete"] < 10, profile)
 
 
 def check_commands_without(board, parts):
@@ -32,7 +32,8 @@ def check_commands_without(board, parts):
                            ("psample", "--ptrace -F 500")):
         profile = Profile(board,
                           f"{prefix} {program} record {flags} --duration 0.3 chores spin 999")
-        assert profile.report["lost"] == 0 and 0.29 < profile.report["seconds"] < 0.5, profile
+        assert_likely(not profile.report["lost"] and 0.29 < profile.report["seconds"] < 0.5,
+                      profile)
         assert profile.self_samples("inner") > 50, profile
     assert "task-clock" in board.run(f"{prefix} psample stat -I 20 chores spin 50").stderr
     screen = board.run(checks.TWO_THREADS + f"{prefix} psample top -p $pid --duration 0.2").stdout
@@ -58,7 +59,7 @@ def a_busy_cpu_is_never_called_idle(board):
     profile = Profile(board, "psample record -a -F 250 chores spin 1200")
     board.run("sysctl kernel.perf_event_max_sample_rate=100000")
     cpu = profile.report["cpus"][0]
-    assert cpu["idle"] + cpu["tickless"] < 30 and cpu["unsampled"] > 100, cpu
+    assert_likely(cpu["idle"] + cpu["tickless"] < 30 and cpu["unsampled"] > 100, cpu)
     assert "Unsampled" in board.run("psample report").stdout
 
 

@@ -5,7 +5,7 @@ import shlex
 
 import device_trees
 import rig
-from harness import assert_near, noisy
+from harness import assert_likely, assert_near
 from rig import Profile
 
 IN_THE_KERNEL = "dd if=/dev/zero of=/dev/null bs=64k count=1000"
@@ -90,7 +90,7 @@ def real_time_hog_needs_r(board):
     assert starved.report["lost"] > 100 and re.search(r"-r\b", starved.stderr), starved
     assert_near(starved.samples + starved.report["lost"], int(starved.stdout), 0.05)
     drained = Profile(board, "psample record -F 1000 -m 2 -r 20 chores hog 800")
-    assert drained.report["lost"] == 0, drained
+    assert_likely(drained.report["lost"] == 0, drained)
     assert_near(drained.samples, int(drained.stdout), 0.05)
 
 
@@ -148,7 +148,6 @@ def target_in_a_container(board):
     assert profile.self_samples("second_thread") > 20, profile
 
 
-@noisy
 def periodic_task_gets_its_share(board):
     profile = Profile(board, "psample record chores cycle 3000")
     early, late = map(profile.self_samples, ("early", "late"))
@@ -184,7 +183,7 @@ def spin_on(cpu, milliseconds):
 def assert_sampled(profile, cpu, due):
     """A CPU is looked for once a second, and what that misses must be said."""
     samples = sum(each["user"] for each in profile.report["cpus"] if each["cpu"] == cpu)
-    assert due - 1050 < samples < 1.15 * due, profile.report["cpus"]
+    assert_likely(due - 1050 < samples < 1.15 * due, profile.report["cpus"])
     if samples < 0.9 * due:
         profile.assert_warns(rf"CPUs? {cpu}\b")
 

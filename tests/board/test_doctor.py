@@ -3,18 +3,7 @@
 import json
 
 import device_trees
-from emulator import Board, missing_tool, psample
-from harness import skip
-
-
-def need_board():
-    if missing_tool("aarch64"):
-        skip(f"needs {missing_tool('aarch64')}; run 'make deps'")
-
-
-def boot(**options):
-    need_board()
-    return Board("aarch64", [psample("aarch64")], **options)
+from rig import boot
 
 
 def doctor(board, before="", **options):
@@ -31,7 +20,7 @@ def sysctl(board, changes):
 
 
 def test_each_remedy_cures_its_complaint():
-    with boot() as board:
+    with boot("aarch64") as board:
         sysctl(board, "")
         assert not (faults := doctor(board)), faults
         assert "paranoid is 3" in doctor(board, user=True, status=1)["perf events"]["finding"]
@@ -48,7 +37,7 @@ def test_each_remedy_cures_its_complaint():
 
 
 def test_a_silent_pmu_and_a_coarse_timer():
-    with boot(append="highres=off", qemu=device_trees.silent(cpus=2)) as board:
+    with boot("aarch64", cpus=2, append="highres=off", qemu=device_trees.silent(cpus=2)) as board:
         faults = doctor(board)
     assert set(faults) == {"PMU", "timer", "highest rate"}, faults
     assert "no interrupt on 2 of 2" in faults["PMU"]["finding"]

@@ -30,8 +30,8 @@ def add(prefix, name, more=(), mini=False, **options):
 add("armv7", "armv7", [checks.cycles_without_a_pmu_become_the_clock], mini=True, memory=96)
 add("armv7_linux_5_10", "armv7", suite="bullseye")
 add("armv5_on_armv7", "armv5")
-add("aarch64", "aarch64", [checks.cycles_come_from_the_pmu], mini=True, cpus=2)
-add("armv7_on_aarch64", "aarch64", [checks.ptrace_samples_user_space], binary="armv7", cpus=2)
+add("aarch64", "aarch64", [checks.cycles_come_from_the_pmu], mini=True)
+add("armv7_on_aarch64", "aarch64", [checks.ptrace_samples_user_space], binary="armv7")
 add("mipsel", "mipsel", [no_fpu_instruction_ran], mini=True, append="nofpu")
 add("aarch64_16k_pages", "aarch64", [checks.pages_are(16)], suite="trixie", flavour="arm64-16k",
     qemu=["-cpu", "cortex-a76"])

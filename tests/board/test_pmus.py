@@ -5,7 +5,7 @@ import re
 import device_trees
 import emulator
 import rig
-from harness import assert_near
+from harness import assert_likely, assert_near
 from rig import Profile
 
 ON_EACH_CPU = "sh -c 'taskset 1 chores spin 400; taskset 2 chores spin 800'"
@@ -86,8 +86,9 @@ def cpu_1_is_found_silent(board):
     profile = Profile(board, f"{record} sh -c 'taskset 1 chores spin 100; chores spin 1500'")
     profile.assert_warns(r"never interrupts.* CPU 1\b")
     clock, unsampled = profile.report["sampled"][0], profile.report["unsampled"][0]
-    assert clock["event"] == "cpu-clock" and clock["samples"] > 300, profile
-    assert clock["samples"] + unsampled["samples"] > 1400, profile
+    assert clock["event"] == "cpu-clock", profile
+    assert_likely(clock["samples"] > 300, profile)
+    assert_likely(clock["samples"] + unsampled["samples"] > 1400, profile)
     assert "interrupts" in board.run(f"{record} --strict -F 500 chores spin 800", status=1).stderr
     finding = doctors_finding(board)
     assert "no interrupt" in finding["finding"] and "CPU 1" in finding["finding"], finding

@@ -7,7 +7,7 @@ from pathlib import Path
 import emulator
 import harness
 import rig
-from harness import ROOT, assert_near
+from harness import ROOT, assert_likely, assert_near
 
 INITTAB = b"""::sysinit:/usr/local/bin/chores spin 300
 ::respawn:/init
@@ -33,8 +33,9 @@ def test_whole_boot_is_profiled():
 
 
 def boot_with_disk():
+    """Its flushes do not wait for the host's disk, which may take seconds."""
     board = rig.boot("aarch64", modules=["virtio_mmio", "virtio_blk", "crc32c_generic"],
-                     qemu=["-drive", "file=disk,format=raw,if=none,id=disk",
+                     qemu=["-drive", "file=disk,format=raw,if=none,id=disk,cache=unsafe",
                            "-device", "virtio-blk-device,drive=disk"])
     board.run("mount -t ext4 /dev/vda /mnt")
     return board
@@ -52,7 +53,7 @@ def test_power_cut_costs_the_last_second_or_so():
     with boot_with_disk() as board:
         stored = json.loads(board.run("psample report --format json /mnt/cut.data").stdout)
     for report in stored, harness.report("console.log"):
-        assert 2500 < rig.self_samples(report, "inner") <= 5000, report
+        assert_likely(2500 < rig.self_samples(report, "inner") <= 5000, report)
         assert any("cut" in warning for warning in report["warnings"]), report
 
 

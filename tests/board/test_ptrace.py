@@ -30,7 +30,7 @@ def check(board):
     assert_near(report["samples"], used * 0.097, 0.1)
     assert wakeups <= 1
     for name in "heavy", "light":
-        assert abs(shares[name] - usual[name]) < 0.05, (shares, usual)
+        assert_near(shares[name], usual[name], 0, name, slack=0.05)
     assert shares["main"] >= shares["light"] and shares["run_heavy"] >= shares["heavy"], shares
     for work in "polls 800", "signals 500":
         (_, faults), report, _ = profile(board, f"--ptrace traced {work}")

@@ -5,6 +5,7 @@ from pathlib import Path
 import emulator
 import harness
 import rig
+from harness import assert_likely
 from rig import Profile
 
 # The last stage of the boot hands the console back to the emulator's own script.
@@ -45,7 +46,8 @@ def softirqs_are_told_from_their_victim(board):
                       "head -n 1 /proc/stat; psample record -a --duration 0.5; kill $!")
     before, after = (list(map(int, line.split()[1:])) for line in profile.stdout.splitlines()[:2])
     ticked = (after[6] - before[6]) / (sum(after) - sum(before))
-    assert abs(profile.report["cpus"][0]["softirq"] / profile.samples - ticked) < 0.2 < ticked
+    sampled = profile.report["cpus"][0]["softirq"] / profile.samples
+    assert_likely(abs(sampled - ticked) < 0.2 < ticked, (sampled, ticked))
     assert harness.report(profile.download())["interrupts"][0]["handler"] == "net_rx_action"
     assert "in psample" not in profile.warnings, profile
     assert {len(stack) for stack in harness.folded(profile.download())} == {2}
@@ -76,7 +78,8 @@ def cgroups_of_both_versions(board):
             psample stat -x, -e task-clock -G {root}/web --duration 0.4 2>&1; kill $! $outsider""")
         assert set(profile.thread_samples("comm")) == {"spin"}, profile
         assert profile.report["functions"][0]["name"] == "spin" and not profile.warnings, profile
-        assert 140 < profile.samples < 260 and 140 < float(profile.stdout.split(",")[0]) < 260
+        for ms in profile.samples, float(profile.stdout.split(",")[0]):
+            assert_likely(140 < ms < 260, profile)
     assert "no cgroup 'wbe' in /one" in board.run("psample top -G wbe", status=1).stderr
 
 

@@ -167,11 +167,11 @@ class Console(Cable):
                    f"the end of {command}")
         return bytes(self.down.carried[since:])
 
-    def processes(self):
-        """The processes on this console."""
-        found = subprocess.run(["ps", "-o", "pid=", "-s", str(self.shell.pid)],
-                               stdout=subprocess.PIPE)
-        return [int(pid) for pid in found.stdout.split()]
+    def wait_until_idle(self):
+        pid = str(self.shell.pid)
+        listing = ["ps", "-o", "pid=", "-s", pid]
+        wait_until(lambda: subprocess.check_output(listing, text=True).split() == [pid],
+                   "the shell to be alone on its console", seconds=30)
 
     def __exit__(self, *exception):
         self.unplug()

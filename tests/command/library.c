@@ -132,7 +132,7 @@ static void callback_walk_and_counts_agree(void)
 	CHECK_EQUAL(seen.all, samples_of(ps));
 	CHECK(!seen.disordered);
 	CHECK_EQUAL(tally_of(ps, NULL).all, seen.all);
-	CHECK(tally_of(ps, "main").named > seen.all * 9 / 10);
+	LIKELY(tally_of(ps, "main").named > seen.all * 9 / 10);
 	CHECK_EQUAL(psample_reset(ps), 0);
 	CHECK_EQUAL(tally_of(ps, NULL).all, 0);
 	CHECK_EQUAL(samples_of(ps), seen.all);

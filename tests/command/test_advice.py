@@ -53,7 +53,7 @@ def test_time_in_the_place_of_misses_is_said():
 
 
 def test_lost_records_are_explained_with_a_size_to_try():
-    process = recorder("-m", 1, workload("spin"), 0.4)
+    process = recorder("-m", 1, workload("spin"), 1)
     process.send_signal(signal.SIGSTOP)
     process.stdout.readline()
     process.send_signal(signal.SIGCONT)

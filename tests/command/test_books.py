@@ -4,15 +4,14 @@ import os
 import shutil
 
 import truth
-from harness import (assert_likely, assert_near, folded, need_root, noisy, plain_only, psample,
-                     record, report, run, skip, start, stolen_ms, workload)
+from harness import (assert_likely, assert_near, folded, need_root, plain_only, psample, record,
+                     report, run, skip, start, stolen_ms, workload)
 from sampling import PIPES, as_nobody, paranoia, recorder
 
 LONG_TASK = "a,h,1,200000,0"
 SHORT_THREADS = "b,t,1500,300,0"
 
 
-@noisy
 def test_page_faults_by_frequency_have_their_true_shares():
     """One function takes most of the faults in little time."""
     result = record("-e", "page-faults", workload("mix"),
@@ -22,7 +21,6 @@ def test_page_faults_by_frequency_have_their_true_shares():
     assert_near(sum(got.values()), due["all"], 0.1, "faults")
 
 
-@noisy
 def test_short_threads_are_unsampled_and_no_setuid_program_is_blamed():
     before = stolen_ms()
     result = record(workload("mix"), LONG_TASK, SHORT_THREADS, "d,t,5000,0,0")
@@ -34,7 +32,6 @@ def test_short_threads_are_unsampled_and_no_setuid_program_is_blamed():
 
 
 @plain_only
-@noisy
 def test_the_books_are_kept_for_each_kind_of_target():
     need_root()
     cpus = ",".join(map(str, os.sched_getaffinity(0)))
@@ -58,7 +55,6 @@ def test_a_gate_fails_on_time_that_was_not_sampled():
     psample("diff", "--fail-above", 20, "old", "new", status=3)
 
 
-@noisy
 def test_short_tasks_get_their_samples_and_strangers_none():
     need_root()
     shutil.copy(workload("mix"), "stranger")

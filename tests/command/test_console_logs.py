@@ -7,8 +7,8 @@ import subprocess
 import termios
 from pathlib import Path
 
-from harness import (PSAMPLE, ROOT, assert_likely, need, need_perf_events, noisy, plain_only,
-                     record, report, start, wait_until, workload)
+from harness import (PSAMPLE, ROOT, assert_likely, need, need_perf_events, plain_only, record,
+                     report, start, wait_until, workload)
 from wire import BYTES_A_SECOND, Console, Direction, kernel_messages, start_on_terminal
 
 NOWHERE = os.open(os.devnull, os.O_WRONLY)
@@ -136,7 +136,6 @@ def test_what_ctrl_c_discards_is_printed_again():
 
 
 @plain_only
-@noisy
 def test_ten_seconds_of_stacks_fit_the_line():
     need("lua5.4")
     capture = record("-g", "-F", 1000, "--console", "lua5.4",

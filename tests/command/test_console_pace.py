@@ -1,13 +1,12 @@
 """record -g --console keeps up with 115200 baud, and still gives true shares."""
 from pathlib import Path
 
-from harness import assert_near, folded, noisy, plain_only, record, workload
+from harness import assert_near, folded, plain_only, record, workload
 from sampling import agreed_report
 from wire import BYTES_A_SECOND
 
 
 @plain_only
-@noisy
 def test_new_stacks_are_thinned_evenly():
     done = record("-g", "--console", "-F", 2000, workload("maze", "-O0"), 4)
     Path("log").write_text(done.stdout)

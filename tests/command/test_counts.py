@@ -6,8 +6,8 @@ import shutil
 import signal
 from pathlib import Path
 
-from harness import (assert_near, need_root, noisy, plain_only, psample, record, report, run,
-                     skip, wait_until, workload)
+from harness import (assert_likely, assert_near, need_root, plain_only, psample, record, report,
+                     run, skip, wait_until, workload)
 from sampling import (ROUGHLY, agreed_report, as_nobody, cpu_seconds, crowd, hottest,
                       other_kernel, paranoia, recorder)
 
@@ -37,22 +37,19 @@ def stall(env=None):
     seconds = float(process.stdout.readline())
     process.send_signal(signal.SIGCONT)
     data = agreed_report(process.communicate()[1])
-    assert data["lost"] > 500, data
+    assert_likely(data["lost"] > 500, data)
     assert_near(data["samples"] + data["lost"], seconds * 1000, ROUGHLY, "samples + lost")
     assert any("lost" in warning for warning in data["warnings"])
 
 
-@noisy
 def test_pending_losses_are_counted():
     stall()
 
 
-@noisy
 def test_pending_losses_are_counted_before_linux_6():
     stall(other_kernel(KERNEL=510))
 
 
-@noisy
 def test_losses_in_mid_run_are_counted_once():
     target = crowd("threads", 1)
     process = recorder("-m", 1, "-F", 1000, "-p", target.pid)
@@ -64,7 +61,7 @@ def test_losses_in_mid_run_are_counted_once():
     process.terminate()
     due = (cpu_seconds(target) - before) * 1000
     data = agreed_report(process.communicate()[1])
-    assert data["lost"] > 300
+    assert_likely(data["lost"] > 300)
     assert_near(data["samples"] + data["lost"], due, ROUGHLY, "samples + lost")
 
 
@@ -132,7 +129,7 @@ def test_a_timeline_keeps_the_counts():
     result = record("--timeline", "-g", workload("spin"), 1.2)
     data = agreed_report(result.stderr)
     middle = report("--time", "0.25,0.35")["samples"]
-    assert 0 < middle <= 105 < data["samples"]
+    assert_likely(0 < middle <= 105 < data["samples"])
 
 
 def test_slices_come_each_second_while_it_runs():

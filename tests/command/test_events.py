@@ -2,7 +2,7 @@
 
 import os
 
-from harness import assert_likely, assert_near, noisy, record, report, workload
+from harness import assert_likely, assert_near, record, report, workload
 from sampling import agreed_report, other_kernel
 
 
@@ -13,7 +13,6 @@ def share(data, name):
             sum(f["self_weight"] for f in functions))
 
 
-@noisy
 def test_a_varying_period_weighs_its_samples():
     record("-e", "page-faults", workload("faults"))
     data = report()
@@ -22,7 +21,6 @@ def test_a_varying_period_weighs_its_samples():
     assert_likely(storm["self"] < data["samples"] * 0.83, "counts alone would have been right")
 
 
-@noisy
 def test_time_and_faults_in_one_recording():
     result = record("-g", "-e", "cpu-clock,page-faults/period=50/", workload("faults"))
     in_storm, in_drizzle = map(float, result.stdout.split())

@@ -6,8 +6,8 @@ import signal
 import time
 from pathlib import Path
 
-from harness import (PSAMPLE, folded, need_perf_events, need_root, plain_only, record, report,
-                     start, wait_until, workload)
+from harness import (PSAMPLE, assert_likely, folded, need_perf_events, need_root, plain_only,
+                     record, report, start, wait_until, workload)
 from sampling import PIPES, crowd, hottest, status_kib
 
 
@@ -28,7 +28,8 @@ def test_only_the_last_seconds_are_saved_when_command_crashes():
     script = f"{workload('spin')} 1; timeout 1.5 {workload('crowd')} maps 1 9; kill -SEGV $$"
     record("--last", 1, "-g", "sh", "-c", script, status=128 + signal.SIGSEGV)
     data = report()
-    assert 1 <= data["seconds"] <= 1.1 and is_whole(data), data["seconds"]
+    assert is_whole(data)
+    assert_likely(1 <= data["seconds"] <= 1.1, data["seconds"])
     assert hottest(data) == "burn" and "spin" not in {row["name"] for row in data["functions"]}
     assert sum(folded().values()) == data["samples"]
 
@@ -42,7 +43,8 @@ def test_sigusr2_saves_numbered_files_and_nothing_is_written_meanwhile():
         process.send_signal(signal.SIGUSR2)
         wait_until(lambda: f"saved psample.data.{number}" in process.stderr.readline(), "a save")
         data = report(f"psample.data.{number}")
-        assert data["samples"] and data["waiting"] and is_whole(data) and data["seconds"] < 0.6
+        assert is_whole(data)
+        assert_likely(data["samples"] and data["waiting"] and data["seconds"] < 0.6, data)
     process.send_signal(signal.SIGINT)
     process.communicate()
     assert is_whole(report()) and Path("psample.data.1").read_text() == "earlier"

@@ -5,7 +5,7 @@ from pathlib import Path
 from harness import PYTHON, ROOT, plain_only, run
 
 SPECIMENS = '''
-from harness import assert_near, noisy, run, start
+from harness import assert_near, run, start
 CRASH = "sh", "-c", "ulimit -c 0; kill -SEGV $$"
 
 def at_first(fault):
@@ -18,14 +18,14 @@ def deviate():
 def time_out():
     raise TimeoutError
 
-test_deviation = noisy(at_first(deviate))
-test_unmarked_deviation = at_first(deviate)
-test_steady_deviation = noisy(lambda: deviate())
-test_status = noisy(at_first(lambda: run("false")))
-test_crash = noisy(at_first(lambda: run(*CRASH, status=None)))
-test_crash_behind_a_deviation = noisy(at_first(lambda: (start(*CRASH).wait(), deviate())))
-test_report = noisy(at_first(lambda: run("sh", "-c", "echo ThreadSanitizer >&2")))
-test_time_out = noisy(at_first(time_out))
+test_deviation = at_first(deviate)
+test_plain_assertion = at_first(lambda: exec("assert 1 == 2"))
+test_steady_deviation = deviate
+test_status = at_first(lambda: run("false"))
+test_crash = at_first(lambda: run(*CRASH, status=None))
+test_crash_behind_a_deviation = at_first(lambda: (start(*CRASH).wait(), deviate()))
+test_report = at_first(lambda: run("sh", "-c", "echo ThreadSanitizer >&2"))
+test_time_out = at_first(time_out)
 '''
 
 

@@ -6,8 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from binaries import SOURCE, capture_every_instruction, fake_tool, line_of, only_on_path
-from harness import (PSAMPLE, ROOT, assert_likely, folded, need, noisy, plain_only, psample,
-                     record, report, run, start, wait_until)
+from harness import (PSAMPLE, ROOT, assert_likely, folded, need, plain_only, psample, record,
+                     report, run, start, wait_until)
 from terminal import Terminal
 
 TREE = "--symbol-dir=tree"
@@ -125,7 +125,6 @@ def check_shares(*build):
     assert_likely(abs(ours - 0.75) < 0.08 and abs(ours - theirs) < 0.1, f"{ours} and {theirs}")
 
 
-@noisy
 @plain_only
 def test_shares_of_inlined_cpp_agree_with_perf():
     check_shares("g++", "-O2", ROOT / "tests/workloads/inlined.cc")
@@ -133,7 +132,6 @@ def test_shares_of_inlined_cpp_agree_with_perf():
     assert "the checksum's line" in psample("annotate", "checksum").stdout
 
 
-@noisy
 @plain_only
 def test_shares_of_inlined_rust_agree_with_perf():
     check_shares("rustc", "-O", ROOT / "tests/workloads/inlined.rs")

@@ -5,8 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import (ROOT, SANITIZED, assert_likely, folded, need, need_perf_events, noisy,
-                     plain_only, report, run, start, wait_until)
+from harness import (ROOT, SANITIZED, assert_likely, folded, need, need_perf_events, plain_only,
+                     report, run, start, wait_until)
 from sampling import cpu_seconds, hottest
 
 IMPLEMENTATION = '#define PSAMPLE_IMPLEMENTATION\n#include "psample.h"\n'
@@ -84,13 +84,11 @@ def keeps_its_promises(program):
     assert_likely(not deviations and min(map(int, counted)) > 500, (deviations, counted))
 
 
-@noisy
 def test_promises():
     keeps_its_promises(build("tests/command/library.c", *SANITIZERS))
 
 
 @plain_only
-@noisy
 def test_promises_under_thread_sanitizer():
     program = build("tests/command/library.c", "-fsanitize=thread", compiler="clang")
     Path("tsan").write_text(f'#!/bin/sh\nexec setarch "$(uname -m)" -R {program}\n')
@@ -124,7 +122,7 @@ def test_example_daemon():
 @plain_only
 def test_example_deadline():
     assert "missed a deadline" in run(build("examples/deadline.c")).stdout
-    assert hottest(report("missed.data")) == "compact_log"
+    assert_likely(hottest(report("missed.data")) == "compact_log")
     assert any(stack[-3:] == ("main", "control", "compact_log") for stack in folded("missed.data"))
 
 

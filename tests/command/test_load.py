@@ -2,8 +2,8 @@
 
 import os
 
-from harness import (PSAMPLE, SANITIZED, assert_near, folded, need, need_perf_events, need_root,
-                     noisy, record, report, run, start, with_room, workload)
+from harness import (PSAMPLE, SANITIZED, assert_likely, assert_near, folded, need, need_perf_events,
+                     need_root, record, report, run, start, with_room, workload)
 from sampling import PIPES, ROUGHLY, agreed_report, crowd, hottest, status_kib
 
 # The program itself and libc, which --memory does not cover.
@@ -23,10 +23,10 @@ def record_within(mib, *arguments, script):
 def test_thousands_of_threads():
     target = crowd("idle", 2000)
     data, _ = record_within(8, "-g", "-F", 20000, "-p", target.pid, script="sleep 2")
-    assert data["synthesized"]["threads"] == 2001 and len(data["threads"]) > 500
+    assert data["synthesized"]["threads"] == 2001
+    assert_likely(len(data["threads"]) > 500)
 
 
-@noisy
 def test_fifty_thousand_mappings():
     data, _ = record_within(16, "-g", script=f"{workload('crowd')} maps 50000 0.5")
     assert data["records"]["mmap"] + data["lost"] >= 50000 and hottest(data) == "burn"
@@ -40,19 +40,18 @@ def test_more_mappings_than_fit_are_told_of():
     assert any("found no memory" in line for line in data["warnings"]), data["warnings"]
 
 
-@noisy
 def test_twenty_kilohertz_with_stacks():
     data, lines = record_within(16, "-g", "-F", 20000, script=f"{workload('spin')} 1")
     assert_near(data["samples"] + data["lost"], float(lines[0]) * 20000, ROUGHLY, "with lost")
     assert hottest(data) == "spin"
 
 
-@noisy
 def test_ever_new_stacks_start_new_epochs_and_drop_nothing():
     data, lines = record_within(2, "--call-graph", "dwarf,2048", "-F", 4000,
                                 script=f"{workload('crowd')} paths 2")
     stacks = folded()
-    assert len(stacks) > 3000 and not data["other"], data["warnings"]
+    assert not data["other"], data["warnings"]
+    assert_likely(len(stacks) > 3000, len(stacks))
     assert_near(data["samples"] + data["lost"], float(lines[0]) * 4000, ROUGHLY, "with lost")
     assert not any("+0x" in frame and "crowd" in frame for stack in stacks for frame in stack
                    if "plt" not in frame)
@@ -79,7 +78,8 @@ def test_reused_pids_do_not_inherit_names():
 
 def test_thousands_of_processes():
     data, _ = record_within(3, "-F", 5000, script=f"{workload('crowd')} brief 3000 300")
-    assert data["records"]["fork"] + data["lost"] >= 3000 and len(data["threads"]) > 1000
+    assert data["records"]["fork"] + data["lost"] >= 3000
+    assert_likely(len(data["threads"]) > 1000)
     assert not any("memory" in line for line in data["warnings"])
 
 

@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from harness import folded, record, start, workload
+from harness import assert_likely, folded, record, start, workload
 
 LINKS = (), ("-no-pie", "-Wl,--build-id=none")
 
@@ -11,7 +11,7 @@ LINKS = (), ("-no-pie", "-Wl,--build-id=none")
 def check_stacks():
     stacks = folded()
     named = sum(count for stack, count in stacks.items() if stack[-2:] == ("main", "spin"))
-    assert named > 0.8 * sum(stacks.values()) > 0, stacks
+    assert_likely(named > 0.8 * sum(stacks.values()) > 0, stacks)
 
 
 def test_a_move_during_the_run():

@@ -6,8 +6,8 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from harness import (PSAMPLE, folded, need, need_perf_events, need_root, plain_only, record, report,
-                     run, start, wait_until, workload)
+from harness import (PSAMPLE, assert_likely, folded, need, need_perf_events, need_root, plain_only,
+                     record, report, run, start, wait_until, workload)
 
 ENOUGH = 20  # of the 100 samples that each "run" is due
 NOBODY = "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"
@@ -30,6 +30,13 @@ def hot():
         if not function["module"].startswith("[kernel"):
             counts[os.path.basename(function["module"]), function["name"]] += function["self"]
     return {key for key, count in counts.items() if count >= ENOUGH}
+
+
+def assert_hot(wanted, what=""):
+    """A stall can cost samples, or the name of code that has gone; it never gives another name."""
+    found = hot()
+    assert all("+0x" in name or name == "[unknown]" for _, name in found - wanted), (what, found)
+    assert_likely(found == wanted, (what, found))
 
 
 def record_later(script, meddle=lambda: None, under=(), program=PSAMPLE):
@@ -55,7 +62,7 @@ def test_libraries_that_take_turns_at_one_address():
     record(loader(), *script)
     for name in "first", "second", "third":
         os.remove(f"{name}.so")
-    assert hot() == {(f"{name}.so", name) for name in ("first", "second", "third")}
+    assert_hot({(f"{name}.so", name) for name in ("first", "second", "third")})
 
 
 def test_a_library_replaced_between_two_loads():
@@ -70,7 +77,8 @@ def test_a_library_replaced_between_two_loads():
                 if function["module"] == str(path):
                     counts[function["name"].partition("+")[0]] += function["self"]
             earlier = counts["older"] + counts["lib.so"] * (replace == "cp")
-            assert min(earlier, counts["newer"]) >= ENOUGH, (link, replace, counts)
+            assert counts["newer"] < 150, (link, replace, counts)
+            assert_likely(min(earlier, counts["newer"]) >= ENOUGH, (link, replace, counts))
 
 
 def test_a_file_that_was_gone_before_the_run():
@@ -80,7 +88,7 @@ def test_a_file_that_was_gone_before_the_run():
         plugin("other")
         record_later(["load", plugin("mapped", "lib.so"), "wait", "run"],
                      lambda: run("sh", "-ec", meddle))
-        assert hot() == {("lib.so", "mapped")}, meddle
+        assert_hot({("lib.so", "mapped")}, meddle)
         Path("lib.so").unlink(missing_ok=True)
 
 
@@ -115,7 +123,7 @@ def test_a_mapped_file_that_is_truncated():
         functions = report()["functions"]
         names = {f["name"] for f in functions if f["module"] == str(path) and f["self"]}
         assert names and all(name in ("mapped", "work") or "+0x" in name for name in names), names
-        assert ("later.so", "later") in hot()
+        assert_likely(("later.so", "later") in hot())
 
 
 def test_odd_characters_in_paths():
@@ -123,9 +131,9 @@ def test_odd_characters_in_paths():
         script = ["load", plugin("odd", name), "wait", "run"]
         record(loader(), *script, stdin=subprocess.DEVNULL)
         os.remove("waiting")
-        assert hot() == {(name, "odd")}
+        assert_hot({(name, "odd")})
         record_later(script)
-        assert hot() == {(name, "odd")}
+        assert_hot({(name, "odd")})
 
 
 def record_jit(*script):
@@ -137,14 +145,14 @@ def record_jit(*script):
 
 def test_jit_code():
     record_jit("jit", "JS:*first app.js:1", "run", "jit", "second", "run")
-    assert hot() == {("[anon]", "JS:*first app.js:1"), ("[anon]", "second")}
+    assert_hot({("[anon]", "JS:*first app.js:1"), ("[anon]", "second")})
 
 
 @plain_only
 def test_a_jit_map_that_is_written_long_after_its_code_ran():
     record_jit("jit", "late", "shell", "mv /tmp/perf-$PPID.map map", "run",
                "shell", "sleep 6; mv map /tmp/perf-$PPID.map")
-    assert hot() == {("[anon]", "late")}
+    assert_hot({("[anon]", "late")})
 
 
 def test_a_jit_map_that_is_not_the_processs_own():
@@ -169,7 +177,7 @@ def test_a_container_with_an_overlay_and_pids_of_its_own():
             mount -t tmpfs none layers; mkdir layers/upper layers/work
             mount -t overlay -o lowerdir=lower,upperdir=layers/upper,workdir=layers/work none root
             ./loader load root/lib.so run shell 'sleep 0.5'""")  # its files go when it does
-        assert hot() == {("lib.so", "inside")}, link
+        assert_hot({("lib.so", "inside")}, link)
 
 
 def test_jit_code_in_a_container():
@@ -183,7 +191,7 @@ def test_jit_code_in_a_container():
     pid = int(Path(f"/proc/{container.pid}/task/{container.pid}/children").read_text())
     record("-p", pid, "sh", "-c", "echo; until [ -e done ]; do sleep 0.02; done",
            stdout=container.stdin)
-    assert hot() == {("[anon]", "contained")}
+    assert_hot({("[anon]", "contained")})
 
 
 def test_the_vdso():

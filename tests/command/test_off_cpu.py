@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from harness import (assert_likely, assert_near, folded, need_root, noisy, record, report, run,
-                     skip, start, stolen_ms, wait_until, workload)
+from harness import (assert_likely, assert_near, folded, need_root, record, report, run, skip,
+                     start, stolen_ms, wait_until, workload)
 from sampling import agreed_report, as_nobody, crowd, paranoia, tids
 
 
@@ -12,7 +12,6 @@ def under(stacks, name):
     return sum(count for stack, count in stacks.items() if name in stack)
 
 
-@noisy
 def test_wall_time_goes_to_the_stacks_that_spent_it():
     need_root()
     program, before = workload("waiter"), stolen_ms()
@@ -30,7 +29,6 @@ def test_wall_time_goes_to_the_stacks_that_spent_it():
     assert_likely(under(blocked, "rest") > 0.9 * resting, blocked)
 
 
-@noisy
 def test_waiting_for_a_cpu_is_told_apart():
     need_root()
     cpu = {min(os.sched_getaffinity(0))}
@@ -39,13 +37,12 @@ def test_waiting_for_a_cpu_is_told_apart():
     data = agreed_report(record("--off-cpu", "-p", target.pid, "--duration", 1.5).stderr)
     running, preempted, blocked = (under(folded("--state", state), "burn")
                                    for state in ("running", "preempted", "blocked"))
-    assert blocked < preempted / 20
+    assert_likely(blocked < preempted / 20)
     assert_likely(preempted >= 1.8 * running, (preempted, running))
     assert_near(running + preempted + blocked, 3 * data["seconds"] * 997, 0.05, "periods",
                 stolen_ms() - before)
 
 
-@noisy
 def test_a_thread_that_sleeps_throughout_has_its_stack():
     need_root()
     target = start(workload("waiter"), 600)
@@ -57,7 +54,6 @@ def test_a_thread_that_sleeps_throughout_has_its_stack():
                     0.03, "periods")
 
 
-@noisy
 def test_without_privilege_there_are_times_but_no_stacks():
     if paranoia() != 2:
         skip("needs kernel.perf_event_paranoid at 2")

@@ -4,12 +4,11 @@ import errno
 import os
 import re
 
-from harness import (assert_likely, folded, need_root, noisy, psample, record, report, skip,
-                     stolen_ms, workload)
+from harness import (assert_likely, folded, need_root, psample, record, report, skip, stolen_ms,
+                     workload)
 from sampling import agreed_report, crowd, hottest, other_kernel
 
 
-@noisy
 def test_each_step_down_to_linux_3_2():
     spin = workload("spin", "-fno-omit-frame-pointer")
     for version in (513, 512, 403, 401, 316, 314, 307, 302):
@@ -35,7 +34,7 @@ def test_attaching_and_counting_on_linux_3_2():
     record("--timeline", "-p", target.pid, "--duration", 1.3, env=old)
     data = report()
     assert hottest(data) == "burn" and len(data["threads"]) == 2
-    assert 0 < report("--time", "1.1,1.3")["samples"] < data["samples"] / 2
+    assert_likely(0 < report("--time", "1.1,1.3")["samples"] < data["samples"] / 2)
     assert "task-clock" in psample("stat", "-p", target.pid, "true", env=old).stderr
 
 
@@ -80,7 +79,6 @@ def test_precision_steps_down():
     assert hottest(data) == "spin"
 
 
-@noisy
 def test_a_silent_pmu_gives_way_to_cpu_clock():
     env = other_kernel(PMU="silent")
     result = record("-e", "cycles", "sh", "-c", f"{workload('spin')} 2.5; true", env=env)

@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 from harness import (PSAMPLE, PYTHON, assert_likely, assert_near, need_perf_events, need_root,
-                     noisy, plain_only, record, report, start, stolen_ms, wait_until, workload)
+                     plain_only, record, report, start, stolen_ms, wait_until, workload)
 from sampling import other_kernel
 
 LEAK = "import time\nkept = []\nwhile True: kept.append(b'x' * 2**20); time.sleep(0.1)"
@@ -32,7 +32,6 @@ def test_arguments_are_kept_only_when_asked_for():
         assert (b"0.51234" in Path("psample.data").read_bytes()) == bool(flags)
 
 
-@noisy
 def test_cpu_time_of_processes_shorter_than_a_period():
     before = stolen_ms()
     result = record("--processes", "-F", 10, workload("crowd"), "brief", 100, 3000)
@@ -43,7 +42,6 @@ def test_cpu_time_of_processes_shorter_than_a_period():
                 stolen_ms() - before)
 
 
-@noisy
 def test_cpu_time_of_processes_that_only_exit():
     """Much of it goes to freeing their memory, after their own events have gone."""
     need_root()
@@ -53,7 +51,6 @@ def test_cpu_time_of_processes_that_only_exit():
                 stolen_ms() - before)
 
 
-@noisy
 def test_an_old_kernel_gives_an_estimate():
     result = record("--processes", workload("spin"), 0.3, env=other_kernel(KERNEL=402))
     (only,) = processes()
@@ -75,7 +72,8 @@ def test_growth_in_a_flight_recording():
     record("--processes", "--last", 1, "-p", leaker.pid, "--duration", 2.5)
     (only,) = processes()
     times, sizes = zip(*only["rss_kib"])
-    assert only["older"] and only["args"][1] == "-c" and 0.5 < times[-1] - times[0] < 1.3
+    assert only["older"] and only["args"][1] == "-c"
+    assert_likely(0.5 < times[-1] - times[0] < 1.3, times)
     assert only["rss_growth_kib"] == sizes[-1] - sizes[0] >= 1024
 
 
@@ -98,7 +96,6 @@ def test_the_start_is_skipped():
     assert "nothing was measured" in process.communicate()[1] and report()["samples"] == 0
 
 
-@noisy
 def test_children_born_during_the_delay_are_known_and_owe_nothing_for_it():
     need_root()
     for flags in [], ["--short-tasks"], ["--ptrace"]:

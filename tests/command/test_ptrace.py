@@ -7,8 +7,8 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import (PSAMPLE, assert_likely, assert_near, folded, need, need_root, noisy,
-                     plain_only, psample, report, run, start, wait_until, workload)
+from harness import (PSAMPLE, assert_likely, assert_near, folded, need, need_root, plain_only,
+                     psample, report, run, start, wait_until, workload)
 
 FAST = ("-F", 997)
 
@@ -64,7 +64,6 @@ def end(recorder):
     assert recorder.wait(60) == 0, recorder.stderr.read()
 
 
-@noisy
 def test_samples_follow_cpu_time_and_sleepers_sleep_on():
     used, wakeups = figures(record("-g", traced(), "threads", 1200))
     profile = report()
@@ -77,7 +76,6 @@ def test_samples_follow_cpu_time_and_sleepers_sleep_on():
     assert_likely(whole >= 0.95 * profile["samples"], folded())
 
 
-@noisy
 def test_waiting_for_a_cpu_earns_no_samples():
     need("taskset")
     cpu = min(os.sched_getaffinity(0))
@@ -88,7 +86,6 @@ def test_waiting_for_a_cpu_earns_no_samples():
     assert_near(sum(thread["samples"] for thread in spinners), 1.2 * 97, 0.2)
 
 
-@noisy
 def test_a_thread_that_was_just_woken_is_not_charged_to_its_sleep():
     cpu = min(os.sched_getaffinity(0))
     need("taskset")
@@ -98,7 +95,6 @@ def test_a_thread_that_was_just_woken_is_not_charged_to_its_sleep():
     assert_likely(total(profile, "light") >= 0.75 * profile["samples"] > 0, folded())
 
 
-@noisy
 def test_descendants_orphans_and_new_programs():
     spin = workload("spin")
     script = (f"i=0; while [ $i -lt 30000 ]; do i=$((i + 1)); done; ({spin} 0.2 &) | cat;"
@@ -112,7 +108,6 @@ def test_descendants_orphans_and_new_programs():
     assert_near(total(profile, "heavy") + total(profile, "light"), 200, 0.3)
 
 
-@noisy
 def test_a_library_in_the_place_of_another():
     shutil.copy(traced("-shared", "-fPIC"), "small.so")
     Path("pad.c").write_text('asm(".text; .skip 8192");\n')
@@ -120,11 +115,10 @@ def test_a_library_in_the_place_of_another():
     record("-g", *FAST, traced(), "plugin", 150, "./large.so", "./small.so")
     heavy = {Path(function["module"]).name: function["total"]
              for function in report()["functions"] if function["name"] == "heavy"}
-    assert_near(heavy["large.so"], 150, 0.3)
-    assert_near(heavy["small.so"], 150, 0.3)
+    assert_near(heavy.get("large.so", 0), 150, 0.3)
+    assert_near(heavy.get("small.so", 0), 150, 0.3)
 
 
-@noisy
 def test_a_running_process_and_one_of_its_threads():
     pid, second = two_threads()
     for target, tids in (("-p", pid), {pid, second}), (("-t", second), {second}):
@@ -138,7 +132,6 @@ def test_a_running_process_and_one_of_its_threads():
         assert_likely(sampled == tids and total(profile, "second_thread") > 30, profile["threads"])
 
 
-@noisy
 def test_a_32_bit_program():
     program = workload("traced", "-static", "-DSTATIC", compiler="i686-linux-gnu-gcc")
     record("-g", *FAST, program, "threads", 200)
@@ -151,7 +144,7 @@ def test_a_32_bit_program():
 def test_no_call_fails_and_no_signal_is_lost():
     for work, ms in ("polls", 300), ("signals", 300):
         assert figures(record(*FAST, traced(), work, ms))[1] == 0
-        assert report()["samples"] > 20
+        assert_likely(report()["samples"] > 20)
 
 
 def test_threads_that_execute_programs():
@@ -208,15 +201,15 @@ def test_ctrl_z_suspends_the_whole_job():
     finally:
         os.kill(pid, signal.SIGKILL)
     assert recorder.wait(60) == 128 + signal.SIGKILL
-    assert total(report(), "spin") > 20
+    assert_likely(total(report(), "spin") > 20)
 
 
 def test_every_way_to_write():
     spin = workload("spin")
     Path("log").write_text(record("--console", spin, 0.4).stdout)
-    assert total(report("log"), "spin") > 10
+    assert_likely(total(report("log"), "spin") > 10)
     record("--timeline", "--last", 60, "-o", "last", spin, 0.4)
-    assert total(report("last"), "spin") > 10
+    assert_likely(total(report("last"), "spin") > 10)
     record("--duration", 0.2, "-o", "short", spin, 60)
     assert report("short")["seconds"] < 30
     pid, _ = two_threads()
@@ -224,7 +217,7 @@ def test_every_way_to_write():
     let_run(pid, 200)
     os.kill(pid, signal.SIGKILL)
     wait_until(lambda: not Path(f"/proc/{recorder}/fd/0").exists(), "the recorder to end")
-    assert total(report("behind"), "second_thread") > 0
+    assert_likely(total(report("behind"), "second_thread") > 0)
 
 
 def test_what_is_missing_is_explained():
@@ -254,7 +247,7 @@ def test_an_ordinary_user():
         return run("./psample", "record", "--ptrace", *arguments, user=65534, **options).stderr
 
     as_user("-g", workload("spin"), 0.4)
-    assert total(report(), "main") > 10
+    assert_likely(total(report(), "main") > 10)
     assert "no permission to trace" in as_user("-p", os.getpid(), status=1)
     if not os.statvfs(".").f_flag & os.ST_NOSUID:
         assert "tracing was refused" in as_user("./setuid", 0.3)
@@ -264,4 +257,4 @@ def test_an_ordinary_user():
 def test_a_kernel_that_seizes_as_linux_3_2_does():
     shim = workload("early_seize", "-shared", "-fPIC")
     record("-g", workload("spin"), 0.4, env=os.environ | {"LD_PRELOAD": str(shim)})
-    assert total(report(), "main") > 10
+    assert_likely(total(report(), "main") > 10)

@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 import truth
-from harness import (PSAMPLE, assert_likely, need_perf_events, need_root, noisy, report, start,
-                     stolen_ms, wait_until, workload)
+from harness import (PSAMPLE, assert_likely, need_perf_events, need_root, report, start, stolen_ms,
+                     wait_until, workload)
 from sampling import PIPES, other_kernel
 
 FIRST, LAST = map(int, os.environ.get("SEEDS", "1-8").split("-"))
@@ -133,4 +133,4 @@ def check_capture(capture, target, printed, stolen):
 
 
 for number in range(FIRST, LAST + 1):
-    globals()[f"test_seed_{number}"] = noisy(lambda seed=number: check_seed(seed))
+    globals()[f"test_seed_{number}"] = lambda seed=number: check_seed(seed)

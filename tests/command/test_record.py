@@ -1,13 +1,14 @@
 """record as a command: its flags, its files, its ends and its faults."""
 
 import os
+import re
 import resource
 import signal
 import subprocess
 from pathlib import Path
 
-from harness import (PSAMPLE, assert_likely, need_perf_events, noisy, psample, record, report, run,
-                     start, wait_until, workload)
+from harness import (PSAMPLE, assert_likely, need_perf_events, psample, record, report, run, start,
+                     wait_until, workload)
 from sampling import PIPES, agreed_report, closing_line, crowd, hottest, recorder
 from terminal import Terminal
 
@@ -98,7 +99,7 @@ def test_the_capture_holds_no_stack_contents():
 
 def test_a_pipe_takes_the_capture_and_not_commands_output():
     result = record("-o", "-", workload("spin"), 0.2, text=False)
-    assert result.stderr.startswith(b"0.2") or b"\n0.2" in result.stderr
+    assert re.search(rb"(?m)^\d+\.\d+$", result.stderr), result.stderr
     Path("piped").write_bytes(result.stdout)
     assert hottest(agreed_report(result.stderr.decode(), "piped")) == "spin"
 
@@ -161,7 +162,6 @@ def test_a_signal_ends_the_wait_for_a_fifos_reader():
     assert os.listdir() == ["fifo"]
 
 
-@noisy
 def test_a_stalled_pipe_loses_no_sample():
     need_perf_events()
     process = start(PSAMPLE, "record", "--call-graph", "dwarf,4096", "-m", "4M", "-o", "-",

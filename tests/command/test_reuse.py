@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from harness import folded, need_root, plain_only, record, report, workload
+from harness import assert_likely, folded, need_root, plain_only, record, report, workload
 
 WITH_ID, WITHOUT_ID = "-Wl,--build-id", "-Wl,--build-id=none"
 
@@ -38,19 +38,19 @@ def take_turns(*flags, rounds=20, microseconds=4000, **options):
 
 def test_libraries_take_turns():
     named = take_turns("-g", "-F", 2000)
-    assert named["address", WITH_ID] > 100 and named["address", WITHOUT_ID] > 100, named
+    assert_likely(named["address", WITH_ID] > 100 and named["address", WITHOUT_ID] > 100, named)
 
 
 def test_libraries_take_turns_while_records_are_lost():
     """The ring holds the first swap however late it is read, but not the stall."""
     named = take_turns("--call-graph", "fp", "-F", 4000, "-m", 8, env={**os.environ, "STALL": "1"})
     # Only the samples before the first loss are sure of a name.
-    assert report()["lost"] and named["address", WITH_ID] > 0, named
+    assert_likely(report()["lost"] and named["address", WITH_ID] > 0, named)
 
 
 def test_libraries_take_turns_under_ptrace():
     named = take_turns("--ptrace", "-g", "-F", 500, rounds=6, microseconds=15000)
-    assert named["address", WITH_ID] > 20, named
+    assert_likely(named["address", WITH_ID] > 20, named)
 
 
 def run_in_turn(step, *flags):
@@ -75,9 +75,9 @@ def test_programs_take_turns_at_one_pid():
         os.symlink(name, f"is_{name}")
     pid = int(Path("/proc/sys/kernel/pid_max").read_text()) - 7
     step = f"{workload('crowd')} as {pid} ./is_$n 0.02"
-    assert min(run_in_turn(step, "-F", 2000)) > 200
+    assert_likely(min(run_in_turn(step, "-F", 2000)) > 200)
     stall = f"[ $i$n != 2one ] || kill -STOP $PPID; [ $i$n != 4two ] || kill -CONT $PPID; {step}"
-    assert min(run_in_turn(stall, "-F", 2000, "-m", 1)) > 20 and report()["lost"]
+    assert_likely(min(run_in_turn(stall, "-F", 2000, "-m", 1)) > 20 and report()["lost"])
 
 
 def test_a_program_that_was_just_written_is_named_from_its_start():

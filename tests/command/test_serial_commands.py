@@ -25,7 +25,7 @@ def test_get_uses_whatever_the_board_has():
     for number, lacks in enumerate(((), POOR, ("base64", "uuencode", "hexdump", "md5sum", "dd"))):
         with Console(f"board{number}", lacks=lacks) as board:
             assert "saved 20001 bytes" in get(board, 20001, "-o", "copy")
-            assert board.processes() == [board.shell.pid]
+            board.wait_until_idle()
     with Console() as board:
         get(board, 0)
         get(board, 2048)
@@ -95,7 +95,7 @@ def test_top_fills_the_screen_and_takes_keys():
             terminal.expect("tid command")
             terminal.send("q")
             assert terminal.finish() == 0
-        assert board.processes() == [board.shell.pid]
+        board.wait_until_idle()
 
 
 def test_arguments_are_checked_before_the_board_is_touched():

@@ -51,7 +51,7 @@ def test_install_leaves_both_terminals_as_they_were():
         assert "with base64 and gzip" in install(board, payload())
         assert b"\nyes" in board.run("echo $kept")
         assert (board.modes(), termios.tcgetattr(board.slave)) == before
-        assert board.processes() == [board.shell.pid]
+        board.wait_until_idle()
         assert os.listdir(board.tmp) == ["program"]
         assert not list(board.root.glob("half*"))
         assert "already on the board" in install(board, "program")
@@ -171,7 +171,7 @@ def test_an_open_quote_and_a_forgotten_agent_are_cleared():
         process.kill()
         process.wait()
         install(board, payload())
-        wait_until(lambda: board.processes() == [board.shell.pid], "the agents to end")
+        board.wait_until_idle()
 
 
 def test_ctrl_c_leaves_nothing_behind():
@@ -244,7 +244,7 @@ def test_each_dead_end_is_named_in_bounded_time():
             getattr(board, how)()
             message = process.communicate(timeout=60)[1]
             assert process.returncode == 1 and words in message and "cable" in message, message
-            wait_until(lambda: board.processes() == [board.shell.pid], "the agent to give up")
+            board.wait_until_idle()
             assert not os.listdir(board.tmp)
 
     payload(100000)

@@ -5,8 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from harness import (ROOT, SANITIZED, assert_likely, need, need_perf_events, need_root, noisy,
-                     plain_only, psample, report, run, workload)
+from harness import (ROOT, SANITIZED, assert_likely, need, need_perf_events, need_root, plain_only,
+                     psample, report, run, workload)
 
 
 def spanned(mode):
@@ -35,7 +35,6 @@ def check_labels(data):
     assert abs(float(re.search(r"([\d.]+)% of", top)[1]) - share) < 0.1 and "usleep" in top, top
 
 
-@noisy
 def test_an_overrun_is_saved_and_explained():
     need_root()
     start, ms = map(float, spanned("overrun"))
@@ -49,7 +48,7 @@ def test_an_overrun_is_saved_and_explained():
     overran = min(it["start"] for it in data["stalls"] if it["ms"] > 100) + 0.1
     assert_likely(data["monotonic_start"] + data["seconds"] > overran + 0.49, "a sequel")
     groups = {group["span"]: group for group in data["groups"]}
-    assert groups["erase"]["blocked"] >= 148 and groups["frame"]["running"] > 0
+    assert_likely(groups["erase"]["blocked"] >= 148 and groups["frame"]["running"] > 0)
     if not SANITIZED:
         check_labels(data)
 

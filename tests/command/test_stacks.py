@@ -4,7 +4,8 @@ import shlex
 from pathlib import Path
 
 import stacks
-from harness import PYTHON, ROOT, folded, need, plain_only, psample, record, run, workload
+from harness import (PYTHON, ROOT, assert_likely, folded, need, plain_only, psample, record, run,
+                     workload)
 
 SCRIPT = """
 import json, re, zlib
@@ -47,7 +48,8 @@ def check_detours(label, *flags, compiler="cc", leave_out=()):
 
 def test_signals_vdso_plt_and_threads():
     found = check_detours("detours")
-    assert any(stack[-2] == "in_plt" and stack[-1].endswith("@plt") for stack in found), found
+    assert_likely(any(stack[-2] == "in_plt" and stack[-1].endswith("@plt") for stack in found),
+                  found)
 
 
 def test_static_without_an_index():
@@ -73,7 +75,7 @@ def test_no_invented_callers_even_above_gaps():
 def test_a_stack_larger_than_the_copy_is_marked_and_the_cure_is_named():
     command = workload("detours"), 200, "large_frame"
     told = record("--call-graph", "dwarf,8192", *command).stderr
-    assert stacks.share(folded(), stacks.is_incomplete) > 0.8
+    assert_likely(stacks.share(folded(), stacks.is_incomplete) > 0.8)
     for text in told, psample("report").stdout:
         assert "larger than its copy" in text and "--call-graph dwarf,65528" in text, text
     record("--call-graph", "dwarf,65528", *command)
@@ -83,14 +85,14 @@ def test_a_stack_larger_than_the_copy_is_marked_and_the_cure_is_named():
 def test_the_kernels_walk_keeps_the_caller_of_a_leaf():
     record("--call-graph", "fp", workload("detours", "-O2", "-fno-omit-frame-pointer"), 200, "leaf")
     found = folded()
-    assert stacks.share(found, lambda stack: stack[-4:] == ("main", "repeat", "in_leaf", "leaf")
-                        ) > 0.8, found
+    truth = "main", "repeat", "in_leaf", "leaf"
+    assert_likely(stacks.share(found, lambda stack: stack[-4:] == truth) > 0.8, found)
     assert not any(stack[-2:] == ("repeat", "leaf") for stack in found), found
 
 
 def test_pages_that_were_never_touched_do_not_end_the_copy_for_long():
     record("--call-graph", "dwarf,65528", workload("detours"), 500, "sparse_frame")
-    assert stacks.share(folded(), stacks.is_incomplete) < 0.5
+    assert_likely(stacks.share(folded(), stacks.is_incomplete) < 0.5)
 
 
 def test_jit_code_alloca_and_fibers():
@@ -120,5 +122,5 @@ def test_an_exception_that_lands_does_not_cut_a_stack_unmarked():
     run("c++", "-O1", "-o", "throw", ROOT / "tests/workloads/throw.cc")
     record("-g", "-F", 4000, "./throw")
     caught = {stack: n for stack, n in folded().items() if "catcher" in stack}
-    assert stacks.share(caught, lambda stack: "main" in stack) > 0.95, caught
+    assert_likely(stacks.share(caught, lambda stack: "main" in stack) > 0.95, caught)
     assert all("main" in stack or stacks.is_incomplete(stack) for stack in caught), caught

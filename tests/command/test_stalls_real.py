@@ -8,8 +8,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import (PSAMPLE, assert_likely, need, need_root, noisy, plain_only, psample, record,
-                     report, start, wait_until, with_room)
+from harness import (PSAMPLE, assert_likely, need, need_root, plain_only, psample, record, report,
+                     start, wait_until, with_room)
 
 
 def test_no_mount_is_left_behind():
@@ -29,7 +29,6 @@ def test_trigger_needs_a_flight_recording():
 
 
 @plain_only
-@noisy
 def test_a_threaded_server():
     """Redis serves a request every 5 ms; one is a script that keeps its main thread busy."""
     need_root()

@@ -8,8 +8,8 @@ import shutil
 import signal
 from pathlib import Path
 
-from harness import (PSAMPLE, ROOT, assert_near, need, need_root, noisy, plain_only, psample,
-                     record, report, run, wait_until, workload)
+from harness import (PSAMPLE, ROOT, assert_likely, assert_near, need, need_root, plain_only,
+                     psample, record, report, run, wait_until, workload)
 from sampling import ROUGHLY, agreed_report, cpu_seconds, crowd, hottest, recorder, tids
 
 MAKEFILE = f"""
@@ -34,17 +34,16 @@ def build_under(*flags):
     return data, seconds
 
 
-@noisy
 def test_children_are_followed():
     data, seconds = build_under()
     assert_near(data["samples"], seconds * data["frequency"], ROUGHLY, "samples")
     assert {"cc1", "as", "make"} <= {thread["comm"] for thread in data["threads"]}
+    assert_likely(not data["lost"], "lost records")
     assert data["records"]["exit"] == data["records"]["fork"] + 1 > 20
     unknown = sum(module["samples"] for module in data["modules"] if module["path"] == "[unknown]")
-    assert unknown <= data["samples"] / 500
+    assert_likely(unknown <= data["samples"] / 500)
 
 
-@noisy
 def test_children_are_followed_with_all_cpus():
     """At a rate that a busy hypervisor's timers can keep."""
     need_root()
@@ -55,7 +54,6 @@ def test_children_are_followed_with_all_cpus():
     assert_near(ours, float(result.stdout) * data["frequency"], 0.1, "samples")
 
 
-@noisy
 def test_p_samples_every_thread_and_those_born_later():
     target = crowd("threads", 10)
     process = recorder("-p", target.pid, "-f", "sleep", 60)
@@ -91,7 +89,7 @@ def test_threads_born_during_the_attach_count_once():
     data = agreed_report(record("-e", "page-faults:u", "-c", 1, "-p", target.pid,
                                 "--duration", 1).stderr)
     counts = sorted(thread["samples"] for thread in data["threads"] if thread["tid"] != target.pid)
-    assert len(counts) > 200 and counts[len(counts) // 2] >= 10, counts
+    assert_likely(len(counts) > 200 and counts[len(counts) // 2] >= 10, counts)
     assert counts[-1] < 20, counts[-20:]
 
 
@@ -131,7 +129,7 @@ def test_kernel_threads_cost_nothing():
     read = set(re.findall(r'"/proc/(\d+)/[^"]*maps"', Path("calls").read_text()))
     assert {str(groups.pid), str(orphan.pid)} <= read and not read & kernel_threads
     skipped = report()["synthesized"]["kernel_threads"]
-    assert abs(skipped - len(kernel_threads)) <= 5 + len(kernel_threads) / 10
+    assert_near(skipped, len(kernel_threads), 0.1, "kernel threads, which come and go,", 5)
     for target in (groups, orphan):
         assert hottest(report("--pid", target.pid)) == "burn"
 

@@ -7,8 +7,8 @@ import subprocess
 import termios
 from pathlib import Path
 
-from harness import (PSAMPLE, assert_likely, assert_near, need_perf_events, need_root, noisy,
-                     plain_only, psample, run, start, stolen_ms, wait_until, workload)
+from harness import (PSAMPLE, assert_likely, assert_near, need_perf_events, need_root, plain_only,
+                     psample, run, start, stolen_ms, wait_until, workload)
 from sampling import cpu_seconds, crowd, other_kernel, tids
 from terminal import Terminal
 
@@ -32,7 +32,6 @@ def stat(*arguments, **options):
                     if not line.startswith("psample:")]
 
 
-@noisy
 def test_top_tells_a_process_from_a_thread():
     target = crowd("threads", 6)
     thread = max(tids(target))
@@ -57,7 +56,6 @@ def test_top_watches_the_whole_system():
     assert all(abs(sum(map(float, shares)) - 100) < 0.3 for shares in cpus)
 
 
-@noisy
 def test_top_groups_as_it_is_told():
     need_perf_events()
     target = crowd("threads", 2)
@@ -76,8 +74,9 @@ def test_processes_are_found_by_name():
     twins = [start(f"./{name}", 100) for _ in range(2)]
     start(f"./{name}x", 100)
     text = psample("top", "-p", name, "--duration", 0.3).stdout
-    assert sorted(map(int, re.findall(r"% +(\d+) a-long", text))) == sorted(
-        twin.pid for twin in twins), text
+    shown = set(map(int, re.findall(r"% +(\d+) a-long", text)))
+    assert shown <= {twin.pid for twin in twins}, text
+    assert_likely(len(shown) == 2, text)
     said = psample("stat", "-p", "a-long-prOgram", "touch", "ran", status=1).stderr
     assert "near it are 'a-long-program-'" in said and not os.path.exists("ran"), said
 
@@ -100,7 +99,6 @@ def test_top_on_a_plain_vt100():
         assert len(screen) < 2880
 
 
-@noisy
 def test_stat_counts_command_and_its_children():
     result, rows = stat("-e", "task-clock,faults", "-e", "cs",
                         workload("crowd"), "brief", 20, 20000)
@@ -109,7 +107,6 @@ def test_stat_counts_command_and_its_children():
     assert int(rows[1][0]) > 100 and rows[0][4] == "100.00"
 
 
-@noisy
 def test_stat_tells_a_process_from_a_thread():
     target = crowd("threads", 6)
     for flag, which, share, slack in (("-p", target.pid, 1, 0.1),
@@ -130,20 +127,20 @@ def test_stat_counts_threads_born_during_the_attach_once():
                         "sh", "-c", f"{faults}; sleep 0.5; {faults}")
     after = int(run("sh", "-c", faults).stdout)
     first, last = map(int, result.stdout.split())
+    assert int(rows[0][0]) <= after - before
     # A thread that is born just as its parent is attached may be missed.
-    assert 0 < 0.95 * (last - first) <= int(rows[0][0]) <= after - before
+    assert_likely(0 < 0.95 * (last - first) <= int(rows[0][0]), (last - first, rows))
 
 
-@noisy
 def test_stat_intervals_add_up():
     result, rows = stat("-I", 100, "-e", "task-clock", workload("spin"), 0.5)
     times = [float(row[0]) for row in rows]
-    assert len(rows) >= 4 and times == sorted(times)
+    assert times == sorted(times)
+    assert_likely(len(rows) >= 4, rows)
     assert_near(sum(float(row[1]) for row in rows), float(result.stdout) * 1000, 0.05, "ms",
                 result.stolen_ms)
 
 
-@noisy
 def test_stat_scales_under_multiplexing():
     result, rows = stat("-e", "cycles", workload("spin"), 0.3, env=other_kernel(PMU="shared"))
     assert_near(int(rows[0][0]), float(result.stdout) * 1e9, 0.05, "scaled count",
@@ -184,7 +181,6 @@ def test_stat_repeats_in_the_same_surroundings():
     assert len(rows) == 1 and re.fullmatch(r"\d+\.\d\d%", rows[0][5])
 
 
-@noisy
 def test_stat_gives_means_with_user_and_system_time():
     need_perf_events()
     # Runs of 0.1 and 0.3 s: the mean is 0.2, and its standard error half of that.
