@@ -156,6 +156,7 @@ def test_noise_and_kernel_messages_cost_nothing():
         messages = record_on(board, "-g", "--timeline", workload("spin"), 1.2).stderr
     # The closing line has no repair, and may be hit; the capture counts its samples twice.
     profile = report()
+    # By chance, the noise may hit more lines of one group than it has repairs.
     assert_likely(not profile["damaged"] and profile["samples"] == profile["records"]["sample"] > 0)
     assert profile["functions"][0]["name"] == "spin" and "warning" not in messages, messages
 

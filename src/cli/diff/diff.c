@@ -182,7 +182,6 @@ static void doubt(struct diff *diff, const char *why)
 		diff->doubt = why;
 }
 
-/* Of one that has no figure; in version 1, none has. */
 static bool warns_of(const struct profile *profile, unsigned code)
 {
 	for (uint32_t i = 0; i < profile->nr_warnings; i++)
@@ -191,7 +190,10 @@ static bool warns_of(const struct profile *profile, unsigned code)
 	return false;
 }
 
-/* Version 1 kept only the words of its warnings. */
+/*
+ * Of one that has no figure. In version 1 none has, and only the words of
+ * warnings were kept.
+ */
 static bool warns_of_shortfall(const struct profile *profile)
 {
 	for (uint32_t i = 0;

@@ -51,7 +51,7 @@ static void note_time(struct task *task, const struct task_stat *stat)
 	bool is_old = !tracer.tick || used + 3 * PROC_TICK < task->used;
 
 	if (stat->is.state == 'R' || is_old) {
-		uint64_t exact = read_task_number(task, "schedstat");
+		uint64_t exact = read_task_numbers(task, "schedstat", NULL);
 
 		used = PSAMPLE_MAX(used, exact);
 	}

@@ -124,7 +124,7 @@ static void restart_call(const struct task *task, unsigned long *regs)
 	struct task_status status;
 
 	if (has_mask || !regs[7] ||
-	    read_task_number(task, "syscall") != regs[7] ||
+	    read_task_numbers(task, "syscall", NULL) != regs[7] ||
 	    !read_task_status(task->tid, &status) || status.own_signals ||
 	    status.shared_signals) {
 		tracer.nr_interrupted++;

@@ -106,6 +106,22 @@ static int signal_to_pass(const struct task *task, const siginfo_t *stop,
 }
 
 /*
+ * Once it has stopped, its time is told exactly. A thread that mostly waits for
+ * a CPU keeps little of its advance, since it may end before it has repaid it.
+ */
+static void cut_to_earned(struct task *task)
+{
+	uint64_t waited, earned = read_task_numbers(task, "schedstat", &waited);
+
+	if (!earned)
+		return;
+	earned += tracer.period / 256 * (earned * 256 / (earned + waited));
+	while (task->count &&
+	       task->paid + (task->count - 1) * tracer.period >= earned)
+		task->count--;
+}
+
+/*
  * A thread that had just been woken, and still waited for a CPU, stops in the
  * call that it slept in. Only its system time tells that from work in a call.
  */
@@ -155,6 +171,7 @@ static bool begin_sample(struct task *task, const siginfo_t *stop,
 	struct position at;
 
 	taken.signal = examine(task, stop, &at);
+	cut_to_earned(task);
 	if (!at.pc || !task->count || !is_fair(task, &at) ||
 	    !read_task_stat(task, &taken.stat)) {
 		task->held = let_go(task, taken.signal);

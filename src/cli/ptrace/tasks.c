@@ -49,14 +49,19 @@ bool read_task_status(uint32_t tid, struct task_status *status)
 	return status->pid;
 }
 
-uint64_t read_task_number(const struct task *task, const char *name)
+uint64_t read_task_numbers(const struct task *task, const char *name,
+			   uint64_t *second)
 {
-	char text[24];
+	char text[48];
 	const char *at = text;
+	uint64_t first;
 
 	psample_read_text(psample_open_task_file(task->pid, task->tid, name),
 			  text, sizeof(text));
-	return psample_parse(&at, 10);
+	first = psample_parse(&at, 10);
+	if (second)
+		*second = psample_parse(&at, 10);
+	return first;
 }
 
 static struct task *add_task(uint32_t pid, uint32_t tid)

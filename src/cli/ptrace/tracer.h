@@ -92,8 +92,9 @@ struct task_status {
 bool read_task_stat(const struct task *task, struct task_stat *stat);
 bool read_task_status(uint32_t tid, struct task_status *status);
 
-/* The number that the thread's file @name starts with, or 0. */
-uint64_t read_task_number(const struct task *task, const char *name);
+/* The numbers that the thread's file @name starts with, or 0. */
+uint64_t read_task_numbers(const struct task *task, const char *name,
+			   uint64_t *second);
 
 /* Returns 0, or the error that it has told of. */
 int add_targets(void);
