@@ -20455,7 +20455,7 @@ static void psample_add_guards(struct psample_perf *perf,
 		psample_guard_hotplug(perf);
 	else
 		psample_guard_causes(books);
-	if (PSAMPLE_WITH_RARE && psample_needs_pmu(setup->events))
+	if (psample_needs_pmu(setup->events))
 		psample_guard_pmu(perf, books);
 }
 

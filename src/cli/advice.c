@@ -160,6 +160,8 @@ static const char *const causes[] = {
 		"the samples of $s weigh $a% of what happened, so shares are off; give it a fixed /period=N/",
 	[PSAMPLE_DIAG_CPU_UNPLUGGED] =
 		"CPU $a went offline; it is picked up within seconds of its return",
+	[PSAMPLE_DIAG_PMU_SILENT] =
+		"the PMU never interrupts for $s on CPU $a, so cpu-clock is used from here on",
 #ifdef BUILD_MINI
 	[PSAMPLE_DIAG_NO_WAKERS] =
 		"this build counts a woken thread's wait for a CPU as blocked, and keeps nothing for --stalls; use the board build for those",
@@ -168,8 +170,6 @@ static const char *const causes[] = {
 	[PSAMPLE_DIAG_BAD_CONFIG] = "give $s",
 	[PSAMPLE_DIAG_ATTACH_RACE] =
 		"threads start so fast that some may be counted twice",
-	[PSAMPLE_DIAG_PMU_SILENT] =
-		"the PMU never interrupts for $s on CPU $a, so cpu-clock is used from here on",
 	[PSAMPLE_DIAG_NO_WAKERS] =
 		"wake-ups are not traced; that takes root, CONFIG_EVENT_TRACING, and no container",
 	[PSAMPLE_DIAG_SPANS_DROPPED] = "spans were dropped",

@@ -94,10 +94,11 @@ def cpu_1_is_found_silent(board):
     assert "no interrupt" in finding["finding"] and "CPU 1" in finding["finding"], finding
 
 
-def the_mini_build_says_what_is_missing(board):
-    profile = Profile(board, "taskset 2 psample-mini record -e cycles "
-                      "sh -c 'taskset 1 chores spin 100; chores spin 300'")
-    profile.assert_warns(r"[678]\d% of the \d+ samples due for cycles are missing")
+def the_mini_build_goes_over_to_the_clock_too(board):
+    profile = Profile(board, "taskset 2 psample-mini record -e cycles chores spin 1500")
+    profile.assert_warns(r"never interrupts.* CPU 1\b")
+    assert profile.report["sampled"][0]["event"] == "cpu-clock", profile
+    assert_likely(profile.samples > 300, profile)
 
 
 def add(tree, *checks, mini=False):
@@ -113,4 +114,4 @@ def add(tree, *checks, mini=False):
 add(device_trees.two_clusters, both_are_sampled, stat_adds_both_up)
 add(device_trees.first_cpu_only, cpu_1_is_said_to_be_left_out, stat_does_not_make_up_cpu_1)
 add(device_trees.second_cpu_miswired, cpu_1_is_found_silent,
-    the_mini_build_says_what_is_missing, mini=True)
+    the_mini_build_goes_over_to_the_clock_too, mini=True)

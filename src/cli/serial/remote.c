@@ -56,8 +56,8 @@ static enum build_need need_of(const struct parser *parser, int id)
 	if (MINI_LACKS(id) ||
 	    (id == 'p' && value[strspn(value, "0123456789, \n")]))
 		return FULL_IS_NEEDED;
-	/* It traces no wake-ups, and keeps no clock ready for a silent PMU. */
-	if (id == 'e' || !strcmp(parser->flag, "--off-cpu"))
+	/* The mini build traces no wake-ups. */
+	if (!strcmp(parser->flag, "--off-cpu"))
 		return FULL_IS_BETTER;
 	return MINI_WILL_DO;
 }
