@@ -1,4 +1,5 @@
 """The binaries' budgets, and the header in other people's toolchains."""
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -25,6 +26,20 @@ def test_oldest_processors_and_largest_pages():
         result = run(*emulator.user_mode(board), *options.split(), emulator.psample(board),
                      "help", "record")
         assert "--freq" in result.stdout
+
+
+def test_the_boards_stat_gives_what_the_hosts_does():
+    rig.need_boards(*emulator.NAMES)
+    fields = "dev ino mode nlink uid gid size mtim.tv_sec mtim.tv_nsec ctim.tv_sec".split()
+    prints = "".join(f'printf("%lld ", (long long)it.st_{field});' for field in fields)
+    Path("main.c").write_text("#include <stdio.h>\n#include <sys/stat.h>\nint main(void) {"
+                              f'struct stat it; stat("main.c", &it); {prints} }}')
+    os.utime("main.c", ns=(0, 1500000000123456789))
+    run("cc", "main.c")
+    wanted = run("./a.out").stdout
+    for board in emulator.NAMES:
+        run(ROOT / "boards/cc", board, "-D_GNU_SOURCE", "main.c", ROOT / "boards/libc/stat.c")
+        assert run(*emulator.user_mode(board), "./a.out").stdout == wanted, board
 
 
 def test_check_refuses_what_would_not_run():
