@@ -11009,7 +11009,9 @@ struct psample_caller {
 };
 
 enum {
-	PSAMPLE_PAIRS_PER_CALLER = 4
+	PSAMPLE_PAIRS_PER_CALLER = 4,
+	PSAMPLE_CALLERS_PER_PLACE = 4,
+	PSAMPLE_NR_MISSED = 16
 };
 
 struct psample_unwinder {
@@ -11017,8 +11019,9 @@ struct psample_unwinder {
 	uint32_t nr_pairs;
 	uint32_t nr_examined; /* sites so far, which is what takes time */
 	struct psample_caller *callers;
-	int wants_callers; /* some were missed, so the next whole stack is kept
-			    */
+	/* After a miss, the next whole stack is kept, and any from that pc. */
+	int wants_callers;
+	uint16_t missed[PSAMPLE_NR_MISSED];
 	struct psample_fde_indexes *indexes;
 	struct psample_decoder *decoder;
 };
@@ -13446,6 +13449,9 @@ enum {
 static int psample_cross_gap(const struct psample_unwinding *stuck,
 			     const struct psample_unwinding *beyond);
 
+static struct psample_caller *psample_callers_at(const struct psample_unwinding *walk,
+						 psample_word sp);
+
 /* Walks on, and keeps each frame's caller. Returns whether it is whole. */
 static int psample_learn_callers(struct psample_unwinding *walk);
 
@@ -13997,10 +14003,13 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	struct psample_unwinding walk, last;
 	unsigned first = trace->depth;
 	int goes_on, crossed = 0;
+	uint16_t pc, *missed;
 
 	last.trace = NULL;
 	if (!psample_unwind_begin(&walk, unwinder, snapshot, locator, trace))
 		return PSAMPLE_STACK_NO_REGISTERS;
+	pc = walk.values[PSAMPLE_RETURN] % 4096 + 1; /* alike in all processes */
+	missed = &unwinder->missed[pc / 4 % PSAMPLE_NR_MISSED];
 	for (goes_on = psample_unwind_enter(&walk); goes_on;) {
 		psample_unwind_run(&walk);
 		last = walk;
@@ -14023,11 +14032,15 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	}
 	if (!last.trace || (walk.outcome && psample_unwind_is_late(&last)))
 		return walk.outcome;
-	if (walk.outcome && walk.ran_out && locator->peek &&
-	    psample_walk_past_copy(psample_hold_rule(&last)))
-		return PSAMPLE_STACK_WHOLE;
+	if (walk.outcome && walk.ran_out && locator->peek) {
+		if (psample_walk_past_copy(psample_hold_rule(&last)))
+			return PSAMPLE_STACK_WHOLE;
+		*missed = pc;
+	}
 	if (!walk.outcome && !walk.unsure && !crossed &&
-	    unwinder->wants_callers) {
+	    (unwinder->wants_callers ||
+	     (*missed == pc &&
+	      psample_callers_at(&walk, walk.bottom)->inner_sp != walk.bottom))) {
 		trace->depth = first;
 		if (psample_unwind_begin(&walk, unwinder, snapshot, locator,
 					 trace) &&
@@ -14443,13 +14456,40 @@ static int psample_call_agrees(const struct psample_unwinding *walk,
 	return 1;
 }
 
-static struct psample_caller *
-psample_caller_at(const struct psample_unwinder *unwinder, psample_word sp)
+/* Among them are those of the functions last seen at @sp, newest first. */
+static struct psample_caller *psample_callers_at(const struct psample_unwinding *walk,
+						 psample_word sp)
 {
-	uint32_t count = unwinder->nr_pairs / PSAMPLE_PAIRS_PER_CALLER;
+	uint32_t count = walk->unwinder->nr_pairs / PSAMPLE_PAIRS_PER_CALLER;
 
-	return &unwinder->callers[(uint32_t)sp * 0x9e3779b1u >> 16 &
-				  (count - 1)];
+	return &walk->unwinder->callers[(uint32_t)sp * 0x9e3779b1u >> 16 &
+					(count - PSAMPLE_CALLERS_PER_PLACE)];
+}
+
+/* That of the function at @start, or else the one that is least missed. */
+static struct psample_caller *
+psample_caller_of(const struct psample_unwinding *walk, psample_word sp,
+		  uint32_t start)
+{
+	struct psample_caller *caller = psample_callers_at(walk, sp);
+	unsigned left = PSAMPLE_CALLERS_PER_PLACE;
+
+	while (--left &&
+	       (caller->inner_sp != sp || caller->inner_start != start))
+		caller++;
+	return caller;
+}
+
+static void psample_keep_caller(const struct psample_unwinding *walk,
+				const struct psample_caller *caller)
+{
+	struct psample_caller *first =
+		psample_callers_at(walk, caller->inner_sp);
+	struct psample_caller *at =
+		psample_caller_of(walk, caller->inner_sp, caller->inner_start);
+
+	memmove(first + 1, first, (size_t)(at - first) * sizeof(*at));
+	*first = *caller;
 }
 
 static int psample_learn_callers(struct psample_unwinding *walk)
@@ -14474,10 +14514,7 @@ static int psample_learn_callers(struct psample_unwinding *walk)
 		caller.link = walk->trace->depth > depth ?
 				      walk->values[PSAMPLE_RETURN] :
 				      0;
-		/* A leaf without a frame shares its place with its caller. */
-		if (caller.sp != caller.inner_sp || caller.is_last)
-			*psample_caller_at(walk->unwinder, caller.inner_sp) =
-				caller;
+		psample_keep_caller(walk, &caller);
 	} while (!caller.is_last);
 	return 1;
 }
@@ -14492,23 +14529,18 @@ static void psample_infer_caller(const struct psample_unwinding *walk)
 	struct psample_caller own = {
 		walk->sp, walk->sp + (psample_word)walk->rule->offset, 0, 0, 0
 	};
-	struct psample_caller *known =
-		psample_caller_at(walk->unwinder, walk->sp);
-	const struct psample_caller *outer =
-		psample_caller_at(walk->unwinder, own.sp);
+	const struct psample_caller *outer = psample_callers_at(walk, own.sp);
 	uint32_t at = outer->inner_start, callee = 0;
 
 	own.inner_start = psample_frame_start(walk);
-	if (outer->inner_sp != own.sp || !own.inner_start ||
-	    (known->inner_sp == walk->sp &&
-	     known->inner_start == own.inner_start))
+	if (outer->inner_sp != own.sp || !own.inner_start)
 		return;
 	while (callee != own.inner_start &&
 	       ++at - outer->inner_start < PSAMPLE_CALL_REACH)
 		psample_flow_before(place->elf, at, &callee);
 	own.link = (psample_word)(place->pc - place->address) + at;
 	if (callee == own.inner_start)
-		*known = own;
+		psample_keep_caller(walk, &own);
 }
 
 static int psample_recall_callers(struct psample_unwinding *walk)
@@ -14516,11 +14548,12 @@ static int psample_recall_callers(struct psample_unwinding *walk)
 	const struct psample_caller *caller;
 
 	do {
-		caller = psample_caller_at(walk->unwinder, walk->sp);
+		uint32_t start = psample_frame_start(walk);
+
+		caller = psample_caller_of(walk, walk->sp, start);
 		/* Start-up code may have no start that can be found. */
 		if (caller->inner_sp != walk->sp ||
-		    !(caller->inner_start || caller->is_last) ||
-		    caller->inner_start != psample_frame_start(walk))
+		    caller->inner_start != start || !(start || caller->is_last))
 			return 0;
 		if (!caller->link)
 			return 1;
@@ -14546,7 +14579,8 @@ static int psample_walk_past_copy(const struct psample_unwinding *last)
 		return 1;
 	walk = *last;
 	walk.trace->depth = depth;
-	if (walk.rule && walk.rule->offset >= PSAMPLE_LARGE_FRAME)
+	if (walk.rule && walk.rule->offset >= PSAMPLE_LARGE_FRAME &&
+	    psample_caller_of(&walk, walk.sp, psample_frame_start(&walk))->inner_sp != walk.sp)
 		psample_infer_caller(&walk);
 	if (psample_recall_callers(&walk))
 		return 1;
@@ -15443,7 +15477,9 @@ static int psample_jit_step(uint32_t pid, uint32_t uid,
 /* The stages that give a sample its whole stack. */
 
 enum {
-	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long)
+	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long),
+	/* While threads are read, polls come before those can move far. */
+	PSAMPLE_HURRIED_POLLS = 64
 };
 
 /* What a source knows of a sample's stack. */
@@ -15451,6 +15487,17 @@ struct psample_raw_stack {
 	const uint64_t *chain; /* the kernel's own walk */
 	unsigned chain_length;
 	struct psample_snapshot snapshot; /* unless its .word is 0 */
+	int goes_on; /* past the copy, and is due to be read there */
+	/* The thread's stack as it was when the backlog took the sample. */
+	const uint8_t *reading;
+	uintptr_t reading_start, reading_size;
+};
+
+/* In the backlog, it is followed by the bytes that its record points to. */
+struct psample_queued {
+	struct psample_queued *next;
+	struct psample_record **stratum; /* which may point to it */
+	struct psample_record record;
 };
 
 /* The kernel and its modules. */
@@ -15474,6 +15521,7 @@ struct psample_walker {
 	/* A walk that meets new code after this CPU time drops its sample. */
 	uint64_t deadline;
 	int interrupted;
+	const struct psample_queued *queue; /* the backlog, while it is walked */
 	unsigned hurry; /* for so many polls, samples should not wait */
 	uint32_t
 		nr_examined; /* the unwinder's, at the last look at the clock */
@@ -15494,8 +15542,14 @@ struct psample_walker {
 enum {
 	/* Enough to get out of the innermost functions that have no frame. */
 	PSAMPLE_FP_STACK_COPY = 256,
-	PSAMPLE_NR_ENDS = 16,
+	PSAMPLE_NR_ENDS = 64,
+	PSAMPLE_FIRST_RETRY = 16000, /* nanoseconds */
 	PSAMPLE_LONGEST_CHAIN = 4352 /* bytes, with the registers */
+};
+
+struct psample_end {
+	uintptr_t key;	     /* where a recent copy ended, plus its thread */
+	uint64_t due, delay; /* of the next try */
 };
 
 struct psample_unpacker {
@@ -15504,8 +15558,7 @@ struct psample_unpacker {
 	unsigned nr_regs;
 	uint32_t room; /* for the last copy */
 	struct psample_raw_stack stack;
-	uintptr_t ends[PSAMPLE_NR_ENDS]; /* of recent copies, plus their threads
-					  */
+	struct psample_end ends[PSAMPLE_NR_ENDS];
 };
 
 /* A count or a size, which no record has room for if it is large. */
@@ -15543,41 +15596,50 @@ static void psample_take_snapshot(struct psample_cursor *cur,
 	unpacker->room = room;
 }
 
-/* Reads from within one page of a thread's memory. Returns 0 or an error. */
-static int psample_read_thread(uint32_t tid, uintptr_t address, void *bytes,
-			       size_t size)
+/* Returns how many bytes it read of a thread's memory, or an error. */
+static long psample_read_thread(uint32_t tid, uintptr_t address, void *bytes,
+				size_t size)
 {
 	uintptr_t to[] = { (uintptr_t)bytes, size }, from[] = { address, size };
+	long got = psample_syscall(PSAMPLE_SYS_READ_PROCESS, (long)tid, to, 1L,
+				   from, 1L, 0L);
 
-	return psample_syscall(PSAMPLE_SYS_READ_PROCESS, (long)tid, to, 1L,
-			       from, 1L, 0L) < 0 ?
-		       -errno :
-		       0;
+	return got < 0 ? -errno : got;
 }
 
 /*
- * The kernel's copy ends at a page that was never touched, as in a large
- * buffer. Reading a byte of each maps the page of zeros there, for the samples
- * to come. Only the walk could tell that from the top of the stack, and it may
- * come a second later, so each new end is tried.
+ * Only the walk can tell whether the stack goes on past its copy, and it may
+ * come a second later. So each new end is tried, and then ever more seldom.
+ * The copy also ends at a page that was never touched, as in a large buffer.
+ * Reading a byte of each maps the page of zeros there, for the samples to come.
  */
-static void psample_bridge_hole(struct psample_unpacker *unpacker, uint32_t tid)
+static int psample_try_end(struct psample_unpacker *unpacker,
+			   const struct psample_record *sample)
 {
 	const struct psample_snapshot *snapshot = &unpacker->stack.snapshot;
 	uintptr_t sp = (uintptr_t)psample_snapshot_sp(snapshot);
 	/* A copy may stop a little short of the page that failed. */
 	uintptr_t end = (sp + snapshot->stack_size + 255) & ~(uintptr_t)4095,
 		  at = end;
-	uintptr_t *tried =
-		&unpacker->ends[(end / 4096 + tid) % PSAMPLE_NR_ENDS];
+	struct psample_end *tried =
+		&unpacker->ends[(end / 4096 + sample->tid) % PSAMPLE_NR_ENDS];
 	char byte;
 
-	if (!sp || *tried == end + tid)
-		return;
-	*tried = end + tid;
-	while (at - sp < unpacker->room &&
-	       !psample_read_thread(tid, at, &byte, 1))
+	if (tried->key != end + sample->tid)
+		tried->delay = PSAMPLE_FIRST_RETRY;
+	else if (!PSAMPLE_WITH_RARE || sample->time < tried->due)
+		return 0;
+	tried->key = end + sample->tid;
+	while (!snapshot->cut && sp && at - sp < unpacker->room &&
+	       psample_read_thread(sample->tid, at, &byte, 1) > 0)
 		at += 4096;
+	tried->due = UINT64_MAX;
+	if (!PSAMPLE_WITH_RARE ||
+	    (at == end && snapshot->stack_size < PSAMPLE_DEFAULT_STACK_COPY))
+		return 0;
+	tried->due = psample_now(PSAMPLE_MONOTONIC) + tried->delay;
+	tried->delay *= 2;
+	return 1;
 }
 
 static int psample_unpacker_take(struct psample_stage *stage,
@@ -15596,8 +15658,8 @@ static int psample_unpacker_take(struct psample_stage *stage,
 	record->stack = cur.failed ? NULL : stack;
 	if (PSAMPLE_WITH_UNWIND && unpacker->regs)
 		psample_take_snapshot(&cur, unpacker, &stack->snapshot);
-	if (PSAMPLE_WITH_UNWIND && stack->snapshot.word && !stack->snapshot.cut)
-		psample_bridge_hole(unpacker, record->tid);
+	stack->goes_on = PSAMPLE_WITH_UNWIND && stack->snapshot.word &&
+			 psample_try_end(unpacker, record);
 	return 1;
 }
 
@@ -15723,8 +15785,6 @@ static void psample_locate_kernel(struct psample_kernel_code *code,
 
 enum {
 	PSAMPLE_SLICES_PER_LISTING = 8, /* of the kernel's modules */
-	/* While walks read threads, polls come before those can move far. */
-	PSAMPLE_HURRIED_POLLS = 64,
 	PSAMPLE_HURRIED_DELAY = 2000000 /* nanoseconds */
 };
 
@@ -15735,6 +15795,9 @@ struct psample_subject {
 	const struct psample_process *process;
 	const struct psample_mapping
 		*last; /* most callers are in the same one */
+	/* Past the copy: the backlog's readings of the thread, then itself. */
+	const struct psample_queued *reader;
+	int has_peeked; /* into that reading */
 };
 
 /* The frames in the kernel's chain that follow the marker @context. */
@@ -15828,13 +15891,48 @@ static int psample_peek(void *context, uint64_t address, void *bytes)
 {
 	struct psample_subject *subject = (struct psample_subject *)context;
 	const struct psample_record *record = subject->record;
-	int error = psample_read_thread(record->tid, (uintptr_t)address, bytes,
-					PSAMPLE_WINDOW_SIZE);
+	const struct psample_queued *at;
+	long got;
 
+	for (at = subject->reader; PSAMPLE_WITH_RARE && at; at = at->next) {
+		const struct psample_raw_stack *seen = at->record.stack;
+
+		if (!seen || at->record.tid != record->tid ||
+		    (uintptr_t)address - seen->reading_start >=
+			    seen->reading_size)
+			continue;
+		memcpy(bytes, seen->reading + (address - seen->reading_start),
+		       PSAMPLE_WINDOW_SIZE);
+		subject->reader = at;
+		return subject->has_peeked = 1;
+	}
+	got = psample_read_thread(record->tid, (uintptr_t)address, bytes,
+				  PSAMPLE_WINDOW_SIZE);
 	/* A thread that has gone would also have been there sooner. */
-	if (record->stack->snapshot.cut && (!error || error == -ESRCH))
+	if (record->stack->snapshot.cut && (got > 0 || got == -ESRCH))
 		subject->walker->hurry = PSAMPLE_HURRIED_POLLS;
-	return !error;
+	return got > 0;
+}
+
+/* Tries one moment after another, until the thread is found in place. */
+static enum psample_outcome
+psample_unwind_moments(struct psample_subject *subject,
+		       const struct psample_snapshot *snapshot,
+		       const struct psample_locator *locator,
+		       struct psample_trace *trace)
+{
+	struct psample_walker *walker = subject->walker;
+	enum psample_outcome outcome;
+
+	for (subject->reader = walker->queue;;
+	     subject->reader = subject->reader->next) {
+		subject->has_peeked = 0;
+		trace->depth = 0;
+		outcome = psample_unwind(walker->unwinder, snapshot, locator,
+					 trace);
+		if (!PSAMPLE_WITH_RARE || !outcome || !subject->has_peeked)
+			return outcome;
+	}
 }
 
 /* Returns 1 + the walk's outcome, or 0 if there was nothing to walk. */
@@ -15873,8 +15971,7 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 		outcome = psample_unwind_chain(walker->unwinder, snapshot,
 					       chain, length, &locator, trace);
 	else
-		outcome = psample_unwind(walker->unwinder, snapshot, &locator,
-					 trace);
+		outcome = psample_unwind_moments(subject, snapshot, &locator, trace);
 	walker->interrupted |= decoder->unfinished;
 	decoder->unfinished = 0;
 	if (!trace->depth)
@@ -15906,7 +16003,7 @@ static void psample_add_user_frames(struct psample_walker *walker,
 {
 	struct psample_subject subject = {
 		walker, record,
-		psample_process_find(&walker->tracker->tasks, record->pid), NULL
+		psample_process_find(&walker->tracker->tasks, record->pid), NULL, NULL, 0
 	};
 	struct psample_trace trace = { walker->places, 0,
 				       walker->capacity - record->depth };
@@ -16091,17 +16188,11 @@ enum {
 	PSAMPLE_BACKLOG_RETRY = 50000000, /* nanoseconds */
 	PSAMPLE_MAX_LAG = 2,		  /* seconds */
 	PSAMPLE_SMALL_BACKLOG = 256 << 10,
+	PSAMPLE_LONGEST_READING = 128 << 10,
 	PSAMPLE_NR_STRATA = 32,
 	PSAMPLE_WALKS_PER_LOOK = 8, /* at the clock */
 	/* A stack's rules might keep pushing each other out of their cache. */
 	PSAMPLE_MAX_WALKS = 64
-};
-
-/* It is followed by the bytes that its record points to. */
-struct psample_queued {
-	struct psample_queued *next;
-	struct psample_record **stratum; /* which may point to it */
-	struct psample_record record;
 };
 
 struct psample_backlog {
@@ -16154,9 +16245,11 @@ static int psample_pass_on(struct psample_backlog *backlog,
 	int done;
 
 	walker->deadline = deadline;
+	walker->queue = backlog->oldest;
 	psample_push(backlog->stage.next, record);
 	done = !walker->interrupted;
 	walker->deadline = UINT64_MAX;
+	walker->queue = NULL;
 	walker->interrupted = 0;
 	return done;
 }
@@ -16195,8 +16288,29 @@ static const char *psample_queue_text(struct psample_backlog *backlog,
 						 text ? strlen(text) + 1 : 0);
 }
 
+/* By the time of the walk, the frames past the copy may have gone. */
+static void psample_queue_reading(struct psample_backlog *backlog, uint32_t tid,
+				  struct psample_raw_stack *stack)
+{
+	size_t left = (size_t)(backlog->buffer + backlog->size - backlog->end);
+	size_t most = PSAMPLE_MIN(psample_backlog_room(backlog) / 4, left);
+	long got;
+
+	most = PSAMPLE_MIN(most, (size_t)PSAMPLE_LONGEST_READING);
+	stack->reading_start =
+		(uintptr_t)psample_snapshot_sp(&stack->snapshot) &
+		-(uintptr_t)PSAMPLE_WINDOW_SIZE;
+	got = psample_read_thread(tid, stack->reading_start, backlog->end,
+				  most - most % PSAMPLE_WINDOW_SIZE);
+	stack->reading = backlog->end;
+	stack->reading_size = (uintptr_t)PSAMPLE_MAX(got, 0L);
+	backlog->end += stack->reading_size;
+	if (got > PSAMPLE_DEFAULT_STACK_COPY)
+		backlog->walker->hurry = PSAMPLE_HURRIED_POLLS;
+}
+
 static const struct psample_raw_stack *
-psample_queue_stack(struct psample_backlog *backlog,
+psample_queue_stack(struct psample_backlog *backlog, uint32_t tid,
 		    const struct psample_raw_stack *stack)
 {
 	struct psample_raw_stack *copy =
@@ -16211,6 +16325,8 @@ psample_queue_stack(struct psample_backlog *backlog,
 		copy->snapshot.stack = (const uint8_t *)psample_queue_bytes(
 			backlog, stack->snapshot.stack,
 			stack->snapshot.stack_size);
+	if (PSAMPLE_WITH_RARE && stack->goes_on)
+		psample_queue_reading(backlog, tid, copy);
 	return copy;
 }
 
@@ -16239,9 +16355,9 @@ psample_enqueue(struct psample_backlog *backlog,
 	copy->mmap.path = psample_queue_text(backlog, record->mmap.path);
 	copy->mmap.build_id = (const uint8_t *)psample_queue_bytes(
 		backlog, record->mmap.build_id, record->mmap.build_id_size);
-	copy->stack = psample_queue_stack(backlog, record->stack);
 	copy->interval = (const struct psample_interval *)psample_queue_bytes(
 		backlog, record->interval, sizeof(*record->interval));
+	copy->stack = psample_queue_stack(backlog, record->tid, record->stack);
 	copy->rest = NULL;
 	return copy;
 }

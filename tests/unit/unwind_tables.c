@@ -212,7 +212,7 @@ static void functions_start_where_their_entries_do(void)
 	elf = scene_elf(&scene);
 	CHECK_EQUAL(psample_function_start(unwinder, &elf, TEXT + 99), TEXT);
 	CHECK_EQUAL(psample_function_start(unwinder, &elf, TEXT - 1), 0);
-	psample_unwinder_free(unwinder, &memory);
+	psample_free(&memory, unwinder);
 	CHECK_EQUAL(memory.used, 0);
 }
 

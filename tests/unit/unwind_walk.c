@@ -315,7 +315,7 @@ static void the_unwinder_fits_any_budget_or_gives_it_back(void)
 			psample_unwinder_new(&memory);
 
 		made += unwinder != NULL;
-		psample_unwinder_free(unwinder, &memory);
+		psample_free(&memory, unwinder);
 		CHECK_EQUAL(memory.used, 0);
 	}
 	CHECK(made > 20);

@@ -27,6 +27,7 @@ enum psample_where {
 struct psample_saved {
 	int32_t offset;
 	uint8_t where, reg;
+	uint16_t zero; /* in place of padding, so that memcmp() serves */
 };
 
 enum {

@@ -5,7 +5,7 @@ enum {
 };
 
 int psample_segment_open(struct psample_segment *code, struct psample_elf *elf,
-			 uint64_t address)
+			 psample_word address)
 {
 	const struct psample_span *span = psample_elf_code(elf, address);
 

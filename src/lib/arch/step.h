@@ -69,7 +69,7 @@ struct psample_segment {
 
 /* Returns whether @address lies in an executable segment. */
 int psample_segment_open(struct psample_segment *code, struct psample_elf *elf,
-			 uint64_t address);
+			 psample_word address);
 
 /* Both ignore bit 0 of @at, and give 0 outside the segment. */
 uint32_t psample_segment_half(struct psample_segment *code, uint32_t at);

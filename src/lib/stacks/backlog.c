@@ -14,17 +14,11 @@ enum {
 	PSAMPLE_BACKLOG_RETRY = 50000000, /* nanoseconds */
 	PSAMPLE_MAX_LAG = 2,		  /* seconds */
 	PSAMPLE_SMALL_BACKLOG = 256 << 10,
+	PSAMPLE_LONGEST_READING = 128 << 10,
 	PSAMPLE_NR_STRATA = 32,
 	PSAMPLE_WALKS_PER_LOOK = 8, /* at the clock */
 	/* A stack's rules might keep pushing each other out of their cache. */
 	PSAMPLE_MAX_WALKS = 64
-};
-
-/* It is followed by the bytes that its record points to. */
-struct psample_queued {
-	struct psample_queued *next;
-	struct psample_record **stratum; /* which may point to it */
-	struct psample_record record;
 };
 
 struct psample_backlog {
@@ -77,9 +71,11 @@ static int psample_pass_on(struct psample_backlog *backlog,
 	int done;
 
 	walker->deadline = deadline;
+	walker->queue = backlog->oldest;
 	psample_push(backlog->stage.next, record);
 	done = !walker->interrupted;
 	walker->deadline = UINT64_MAX;
+	walker->queue = NULL;
 	walker->interrupted = 0;
 	return done;
 }
@@ -118,8 +114,29 @@ static const char *psample_queue_text(struct psample_backlog *backlog,
 						 text ? strlen(text) + 1 : 0);
 }
 
+/* By the time of the walk, the frames past the copy may have gone. */
+static void psample_queue_reading(struct psample_backlog *backlog, uint32_t tid,
+				  struct psample_raw_stack *stack)
+{
+	size_t left = (size_t)(backlog->buffer + backlog->size - backlog->end);
+	size_t most = PSAMPLE_MIN(psample_backlog_room(backlog) / 4, left);
+	long got;
+
+	most = PSAMPLE_MIN(most, (size_t)PSAMPLE_LONGEST_READING);
+	stack->reading_start =
+		(uintptr_t)psample_snapshot_sp(&stack->snapshot) &
+		-(uintptr_t)PSAMPLE_WINDOW_SIZE;
+	got = psample_read_thread(tid, stack->reading_start, backlog->end,
+				  most - most % PSAMPLE_WINDOW_SIZE);
+	stack->reading = backlog->end;
+	stack->reading_size = (uintptr_t)PSAMPLE_MAX(got, 0L);
+	backlog->end += stack->reading_size;
+	if (got > PSAMPLE_DEFAULT_STACK_COPY)
+		backlog->walker->hurry = PSAMPLE_HURRIED_POLLS;
+}
+
 static const struct psample_raw_stack *
-psample_queue_stack(struct psample_backlog *backlog,
+psample_queue_stack(struct psample_backlog *backlog, uint32_t tid,
 		    const struct psample_raw_stack *stack)
 {
 	struct psample_raw_stack *copy =
@@ -134,6 +151,8 @@ psample_queue_stack(struct psample_backlog *backlog,
 		copy->snapshot.stack = (const uint8_t *)psample_queue_bytes(
 			backlog, stack->snapshot.stack,
 			stack->snapshot.stack_size);
+	if (PSAMPLE_WITH_RARE && stack->goes_on)
+		psample_queue_reading(backlog, tid, copy);
 	return copy;
 }
 
@@ -162,9 +181,9 @@ psample_enqueue(struct psample_backlog *backlog,
 	copy->mmap.path = psample_queue_text(backlog, record->mmap.path);
 	copy->mmap.build_id = (const uint8_t *)psample_queue_bytes(
 		backlog, record->mmap.build_id, record->mmap.build_id_size);
-	copy->stack = psample_queue_stack(backlog, record->stack);
 	copy->interval = (const struct psample_interval *)psample_queue_bytes(
 		backlog, record->interval, sizeof(*record->interval));
+	copy->stack = psample_queue_stack(backlog, record->tid, record->stack);
 	copy->rest = NULL;
 	return copy;
 }

@@ -8,7 +8,9 @@
 #include "../unwind/walk.h"
 
 enum {
-	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long)
+	PSAMPLE_DEFAULT_STACK_COPY = 4096 * sizeof(long),
+	/* While threads are read, polls come before those can move far. */
+	PSAMPLE_HURRIED_POLLS = 64
 };
 
 /* What a source knows of a sample's stack. */
@@ -16,6 +18,17 @@ struct psample_raw_stack {
 	const uint64_t *chain; /* the kernel's own walk */
 	unsigned chain_length;
 	struct psample_snapshot snapshot; /* unless its .word is 0 */
+	int goes_on; /* past the copy, and is due to be read there */
+	/* The thread's stack as it was when the backlog took the sample. */
+	const uint8_t *reading;
+	uintptr_t reading_start, reading_size;
+};
+
+/* In the backlog, it is followed by the bytes that its record points to. */
+struct psample_queued {
+	struct psample_queued *next;
+	struct psample_record **stratum; /* which may point to it */
+	struct psample_record record;
 };
 
 /*
@@ -23,9 +36,9 @@ struct psample_raw_stack {
  */
 void psample_add_unpacker(struct psample_setup *setup, uint64_t regs);
 
-/* Reads from within one page of a thread's memory. Returns 0 or an error. */
-int psample_read_thread(uint32_t tid, uintptr_t address, void *bytes,
-			size_t size);
+/* Returns how many bytes it read of a thread's memory, or an error. */
+long psample_read_thread(uint32_t tid, uintptr_t address, void *bytes,
+			 size_t size);
 
 /* Asks the kernel for stacks, and adds that stage. */
 void psample_ask_for_stacks(struct psample_perf *perf, unsigned stack_bytes);
@@ -57,6 +70,7 @@ struct psample_walker {
 	/* A walk that meets new code after this CPU time drops its sample. */
 	uint64_t deadline;
 	int interrupted;
+	const struct psample_queued *queue; /* the backlog, while it is walked */
 	unsigned hurry; /* for so many polls, samples should not wait */
 	uint32_t
 		nr_examined; /* the unwinder's, at the last look at the clock */

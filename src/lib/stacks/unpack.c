@@ -13,8 +13,14 @@
 enum {
 	/* Enough to get out of the innermost functions that have no frame. */
 	PSAMPLE_FP_STACK_COPY = 256,
-	PSAMPLE_NR_ENDS = 16,
+	PSAMPLE_NR_ENDS = 64,
+	PSAMPLE_FIRST_RETRY = 16000, /* nanoseconds */
 	PSAMPLE_LONGEST_CHAIN = 4352 /* bytes, with the registers */
+};
+
+struct psample_end {
+	uintptr_t key;	     /* where a recent copy ended, plus its thread */
+	uint64_t due, delay; /* of the next try */
 };
 
 struct psample_unpacker {
@@ -23,8 +29,7 @@ struct psample_unpacker {
 	unsigned nr_regs;
 	uint32_t room; /* for the last copy */
 	struct psample_raw_stack stack;
-	uintptr_t ends[PSAMPLE_NR_ENDS]; /* of recent copies, plus their threads
-					  */
+	struct psample_end ends[PSAMPLE_NR_ENDS];
 };
 
 /* A count or a size, which no record has room for if it is large. */
@@ -62,40 +67,49 @@ static void psample_take_snapshot(struct psample_cursor *cur,
 	unpacker->room = room;
 }
 
-int psample_read_thread(uint32_t tid, uintptr_t address, void *bytes,
-			size_t size)
+long psample_read_thread(uint32_t tid, uintptr_t address, void *bytes,
+			 size_t size)
 {
 	uintptr_t to[] = { (uintptr_t)bytes, size }, from[] = { address, size };
+	long got = psample_syscall(PSAMPLE_SYS_READ_PROCESS, (long)tid, to, 1L,
+				   from, 1L, 0L);
 
-	return psample_syscall(PSAMPLE_SYS_READ_PROCESS, (long)tid, to, 1L,
-			       from, 1L, 0L) < 0 ?
-		       -errno :
-		       0;
+	return got < 0 ? -errno : got;
 }
 
 /*
- * The kernel's copy ends at a page that was never touched, as in a large
- * buffer. Reading a byte of each maps the page of zeros there, for the samples
- * to come. Only the walk could tell that from the top of the stack, and it may
- * come a second later, so each new end is tried.
+ * Only the walk can tell whether the stack goes on past its copy, and it may
+ * come a second later. So each new end is tried, and then ever more seldom.
+ * The copy also ends at a page that was never touched, as in a large buffer.
+ * Reading a byte of each maps the page of zeros there, for the samples to come.
  */
-static void psample_bridge_hole(struct psample_unpacker *unpacker, uint32_t tid)
+static int psample_try_end(struct psample_unpacker *unpacker,
+			   const struct psample_record *sample)
 {
 	const struct psample_snapshot *snapshot = &unpacker->stack.snapshot;
 	uintptr_t sp = (uintptr_t)psample_snapshot_sp(snapshot);
 	/* A copy may stop a little short of the page that failed. */
 	uintptr_t end = (sp + snapshot->stack_size + 255) & ~(uintptr_t)4095,
 		  at = end;
-	uintptr_t *tried =
-		&unpacker->ends[(end / 4096 + tid) % PSAMPLE_NR_ENDS];
+	struct psample_end *tried =
+		&unpacker->ends[(end / 4096 + sample->tid) % PSAMPLE_NR_ENDS];
 	char byte;
 
-	if (!sp || *tried == end + tid)
-		return;
-	*tried = end + tid;
-	while (at - sp < unpacker->room &&
-	       !psample_read_thread(tid, at, &byte, 1))
+	if (tried->key != end + sample->tid)
+		tried->delay = PSAMPLE_FIRST_RETRY;
+	else if (!PSAMPLE_WITH_RARE || sample->time < tried->due)
+		return 0;
+	tried->key = end + sample->tid;
+	while (!snapshot->cut && sp && at - sp < unpacker->room &&
+	       psample_read_thread(sample->tid, at, &byte, 1) > 0)
 		at += 4096;
+	tried->due = UINT64_MAX;
+	if (!PSAMPLE_WITH_RARE ||
+	    (at == end && snapshot->stack_size < PSAMPLE_DEFAULT_STACK_COPY))
+		return 0;
+	tried->due = psample_now(PSAMPLE_MONOTONIC) + tried->delay;
+	tried->delay *= 2;
+	return 1;
 }
 
 static int psample_unpacker_take(struct psample_stage *stage,
@@ -114,8 +128,8 @@ static int psample_unpacker_take(struct psample_stage *stage,
 	record->stack = cur.failed ? NULL : stack;
 	if (PSAMPLE_WITH_UNWIND && unpacker->regs)
 		psample_take_snapshot(&cur, unpacker, &stack->snapshot);
-	if (PSAMPLE_WITH_UNWIND && stack->snapshot.word && !stack->snapshot.cut)
-		psample_bridge_hole(unpacker, record->tid);
+	stack->goes_on = PSAMPLE_WITH_UNWIND && stack->snapshot.word &&
+			 psample_try_end(unpacker, record);
 	return 1;
 }
 

@@ -4,8 +4,6 @@
 
 enum {
 	PSAMPLE_SLICES_PER_LISTING = 8, /* of the kernel's modules */
-	/* While walks read threads, polls come before those can move far. */
-	PSAMPLE_HURRIED_POLLS = 64,
 	PSAMPLE_HURRIED_DELAY = 2000000 /* nanoseconds */
 };
 
@@ -16,6 +14,8 @@ struct psample_subject {
 	const struct psample_process *process;
 	const struct psample_mapping
 		*last; /* most callers are in the same one */
+	const struct psample_queued *unread; /* of the backlog */
+	const struct psample_raw_stack *seen; /* whose reading the walk uses */
 };
 
 /* The frames in the kernel's chain that follow the marker @context. */
@@ -104,17 +104,43 @@ static void psample_follow_chain(struct psample_subject *subject,
 	}
 }
 
+/* The next of the backlog's readings of the thread that holds @address. */
+static const struct psample_raw_stack *
+psample_next_reading(struct psample_subject *subject, uintptr_t address)
+{
+	while (subject->unread) {
+		const struct psample_record *queued = &subject->unread->record;
+		const struct psample_raw_stack *seen = queued->stack;
+
+		subject->unread = subject->unread->next;
+		if (seen && queued->tid == subject->record->tid &&
+		    address - seen->reading_start < seen->reading_size)
+			return seen;
+	}
+	return NULL;
+}
+
+/* One walk sees one moment: a reading, or when none is left, the present. */
 static int psample_peek(void *context, uint64_t address, void *bytes)
 {
 	struct psample_subject *subject = (struct psample_subject *)context;
 	const struct psample_record *record = subject->record;
-	int error = psample_read_thread(record->tid, (uintptr_t)address, bytes,
-					PSAMPLE_WINDOW_SIZE);
+	long got;
 
+	if (PSAMPLE_WITH_RARE && !subject->seen)
+		subject->seen = psample_next_reading(subject, (uintptr_t)address);
+	if (PSAMPLE_WITH_RARE && subject->seen) {
+		uintptr_t at = (uintptr_t)address - subject->seen->reading_start;
+
+		return at < subject->seen->reading_size &&
+		       memcpy(bytes, subject->seen->reading + at, PSAMPLE_WINDOW_SIZE);
+	}
+	got = psample_read_thread(record->tid, (uintptr_t)address, bytes,
+				  PSAMPLE_WINDOW_SIZE);
 	/* A thread that has gone would also have been there sooner. */
-	if (record->stack->snapshot.cut && (!error || error == -ESRCH))
+	if (record->stack->snapshot.cut && (got > 0 || got == -ESRCH))
 		subject->walker->hurry = PSAMPLE_HURRIED_POLLS;
-	return !error;
+	return got > 0;
 }
 
 /* Returns 1 + the walk's outcome, or 0 if there was nothing to walk. */
@@ -153,8 +179,12 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 		outcome = psample_unwind_chain(walker->unwinder, snapshot,
 					       chain, length, &locator, trace);
 	else
-		outcome = psample_unwind(walker->unwinder, snapshot, &locator,
-					 trace);
+		do {
+			subject->seen = NULL;
+			trace->depth = 0;
+			outcome = psample_unwind(walker->unwinder, snapshot,
+						 &locator, trace);
+		} while (PSAMPLE_WITH_RARE && outcome && subject->seen);
 	walker->interrupted |= decoder->unfinished;
 	decoder->unfinished = 0;
 	if (!trace->depth)
@@ -186,7 +216,7 @@ static void psample_add_user_frames(struct psample_walker *walker,
 {
 	struct psample_subject subject = {
 		walker, record,
-		psample_process_find(&walker->tracker->tasks, record->pid), NULL
+		psample_process_find(&walker->tracker->tasks, record->pid), NULL, walker->queue, NULL
 	};
 	struct psample_trace trace = { walker->places, 0,
 				       walker->capacity - record->depth };
@@ -286,8 +316,7 @@ static int psample_walker_take(struct psample_stage *stage,
 	} else if (record->type == PSAMPLE_RECORD_FINISH) {
 		psample_explain_stacks(walker);
 	} else if (record->type == PSAMPLE_RECORD_CLOSE) {
-		if (PSAMPLE_WITH_UNWIND)
-			psample_unwinder_free(walker->unwinder, memory);
+		psample_free(memory, walker->unwinder);
 		psample_space_drop(&walker->kernel.space, memory);
 		psample_free(memory, walker->places);
 		psample_free(memory, walker->frames);

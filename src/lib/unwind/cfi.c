@@ -144,7 +144,7 @@ static void psample_cfi_save(struct psample_cfi *cfi,
 			     struct psample_cursor *cur, unsigned op,
 			     uint8_t column)
 {
-	struct psample_saved saved = { 0, PSAMPLE_LOST, column };
+	struct psample_saved saved = { 0, PSAMPLE_LOST, column, 0 };
 	struct psample_rule place;
 	unsigned role;
 

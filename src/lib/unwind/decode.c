@@ -43,7 +43,7 @@ void psample_propose(struct psample_query *query,
 
 /* Returns whether there is a decoder for the code at @address. */
 static int psample_decoder_open(struct psample_decoder *decoder,
-				struct psample_elf *elf, uint64_t address)
+				struct psample_elf *elf, psample_word address)
 {
 	struct psample_paths *search = &decoder->search;
 
@@ -133,7 +133,7 @@ static const struct psample_rule *psample_ask(struct psample_decoder *decoder,
 }
 
 int psample_decode_rule(struct psample_decoder *decoder,
-			struct psample_elf *elf, uint64_t address, int returned,
+			struct psample_elf *elf, psample_word address, int returned,
 			struct psample_rule *rule)
 {
 	const struct psample_rule *known;
@@ -220,7 +220,7 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 }
 
 int psample_decode_is_start(struct psample_decoder *decoder,
-			    struct psample_elf *elf, uint64_t address)
+			    struct psample_elf *elf, psample_word address)
 {
 	uint32_t pc;
 
@@ -233,8 +233,8 @@ int psample_decode_is_start(struct psample_decoder *decoder,
 	       psample_is_frameless(decoder, pc);
 }
 
-uint64_t psample_decode_start(struct psample_decoder *decoder,
-			      struct psample_elf *elf, uint64_t address)
+psample_word psample_decode_start(struct psample_decoder *decoder,
+			      struct psample_elf *elf, psample_word address)
 {
 	uint32_t pc, start;
 
@@ -247,7 +247,7 @@ uint64_t psample_decode_start(struct psample_decoder *decoder,
 }
 
 int psample_may_jump(struct psample_decoder *decoder, struct psample_elf *elf,
-		     uint64_t from, uint64_t to)
+		     psample_word from, psample_word to)
 {
 	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	struct psample_paths *search = &decoder->search;
@@ -272,7 +272,7 @@ int psample_may_jump(struct psample_decoder *decoder, struct psample_elf *elf,
 	return 0;
 }
 
-int psample_follows_new_stack(struct psample_elf *elf, uint64_t address)
+int psample_follows_new_stack(struct psample_elf *elf, psample_word address)
 {
 	uint32_t pc = (uint32_t)address, at;
 	unsigned loaded = PSAMPLE_UNTRACKED;
@@ -295,7 +295,7 @@ int psample_follows_new_stack(struct psample_elf *elf, uint64_t address)
 	return 0;
 }
 
-unsigned psample_flow_before(struct psample_elf *elf, uint64_t address,
+unsigned psample_flow_before(struct psample_elf *elf, psample_word address,
 			     uint32_t *callee)
 {
 	uint32_t pc = (uint32_t)address, back;

@@ -30,32 +30,32 @@ struct psample_decoder {
  * set. Returns whether there is a rule.
  */
 int psample_decode_rule(struct psample_decoder *decoder,
-			struct psample_elf *elf, uint64_t address, int returned,
+			struct psample_elf *elf, psample_word address, int returned,
 			struct psample_rule *rule);
 
 /*
  * PSAMPLE_CALL or PSAMPLE_PADDING if @address follows one, on any architecture.
  * A direct call sets *@callee.
  */
-unsigned psample_flow_before(struct psample_elf *elf, uint64_t address,
+unsigned psample_flow_before(struct psample_elf *elf, psample_word address,
 			     uint32_t *callee);
 
 /* Whether that of psample_decode_start() is @address itself; far quicker. */
 int psample_decode_is_start(struct psample_decoder *decoder,
-			    struct psample_elf *elf, uint64_t address);
+			    struct psample_elf *elf, psample_word address);
 
 /*
  * The start of the function around @address, without a mode bit; or 0.
  * @address has no mode bit either, and may lie inside an instruction.
  */
-uint64_t psample_decode_start(struct psample_decoder *decoder,
-			      struct psample_elf *elf, uint64_t address);
+psample_word psample_decode_start(struct psample_decoder *decoder,
+			      struct psample_elf *elf, psample_word address);
 
 /* Whether the call before @address was made on a stack that was just loaded. */
-int psample_follows_new_stack(struct psample_elf *elf, uint64_t address);
+int psample_follows_new_stack(struct psample_elf *elf, psample_word address);
 
 /* Whether the function at @from may end with a jump to the one at @to. */
 int psample_may_jump(struct psample_decoder *decoder, struct psample_elf *elf,
-		     uint64_t from, uint64_t to);
+		     psample_word from, psample_word to);
 
 #endif

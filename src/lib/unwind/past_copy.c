@@ -68,13 +68,40 @@ static int psample_call_agrees(const struct psample_unwinding *walk,
 	return 1;
 }
 
-static struct psample_caller *
-psample_caller_at(const struct psample_unwinder *unwinder, psample_word sp)
+/* Among them are those of the functions last seen at @sp, newest first. */
+static struct psample_caller *psample_callers_at(const struct psample_unwinding *walk,
+					  psample_word sp)
 {
-	uint32_t count = unwinder->nr_pairs / PSAMPLE_PAIRS_PER_CALLER;
+	uint32_t count = walk->unwinder->nr_pairs / PSAMPLE_PAIRS_PER_CALLER;
 
-	return &unwinder->callers[(uint32_t)sp * 0x9e3779b1u >> 16 &
-				  (count - 1)];
+	return &walk->unwinder->callers[(uint32_t)sp * 0x9e3779b1u >> 16 &
+					(count - PSAMPLE_CALLERS_PER_PLACE)];
+}
+
+/* That of the function at @start, or else the one that is least missed. */
+static struct psample_caller *
+psample_caller_of(const struct psample_unwinding *walk, psample_word sp,
+		  uint32_t start)
+{
+	struct psample_caller *caller = psample_callers_at(walk, sp);
+	unsigned left = PSAMPLE_CALLERS_PER_PLACE;
+
+	while (--left &&
+	       (caller->inner_sp != sp || caller->inner_start != start))
+		caller++;
+	return caller;
+}
+
+static void psample_keep_caller(const struct psample_unwinding *walk,
+				const struct psample_caller *caller)
+{
+	struct psample_caller *first =
+		psample_callers_at(walk, caller->inner_sp);
+	struct psample_caller *at =
+		psample_caller_of(walk, caller->inner_sp, caller->inner_start);
+
+	memmove(first + 1, first, (size_t)(at - first) * sizeof(*at));
+	*first = *caller;
 }
 
 int psample_learn_callers(struct psample_unwinding *walk)
@@ -99,10 +126,7 @@ int psample_learn_callers(struct psample_unwinding *walk)
 		caller.link = walk->trace->depth > depth ?
 				      walk->values[PSAMPLE_RETURN] :
 				      0;
-		/* A leaf without a frame shares its place with its caller. */
-		if (caller.sp != caller.inner_sp || caller.is_last)
-			*psample_caller_at(walk->unwinder, caller.inner_sp) =
-				caller;
+		psample_keep_caller(walk, &caller);
 	} while (!caller.is_last);
 	return 1;
 }
@@ -117,23 +141,18 @@ static void psample_infer_caller(const struct psample_unwinding *walk)
 	struct psample_caller own = {
 		walk->sp, walk->sp + (psample_word)walk->rule->offset, 0, 0, 0
 	};
-	struct psample_caller *known =
-		psample_caller_at(walk->unwinder, walk->sp);
-	const struct psample_caller *outer =
-		psample_caller_at(walk->unwinder, own.sp);
+	const struct psample_caller *outer = psample_callers_at(walk, own.sp);
 	uint32_t at = outer->inner_start, callee = 0;
 
 	own.inner_start = psample_frame_start(walk);
-	if (outer->inner_sp != own.sp || !own.inner_start ||
-	    (known->inner_sp == walk->sp &&
-	     known->inner_start == own.inner_start))
+	if (outer->inner_sp != own.sp || !own.inner_start)
 		return;
 	while (callee != own.inner_start &&
 	       ++at - outer->inner_start < PSAMPLE_CALL_REACH)
 		psample_flow_before(place->elf, at, &callee);
 	own.link = (psample_word)(place->pc - place->address) + at;
 	if (callee == own.inner_start)
-		*known = own;
+		psample_keep_caller(walk, &own);
 }
 
 static int psample_recall_callers(struct psample_unwinding *walk)
@@ -141,11 +160,12 @@ static int psample_recall_callers(struct psample_unwinding *walk)
 	const struct psample_caller *caller;
 
 	do {
-		caller = psample_caller_at(walk->unwinder, walk->sp);
+		uint32_t start = psample_frame_start(walk);
+
+		caller = psample_caller_of(walk, walk->sp, start);
 		/* Start-up code may have no start that can be found. */
 		if (caller->inner_sp != walk->sp ||
-		    !(caller->inner_start || caller->is_last) ||
-		    caller->inner_start != psample_frame_start(walk))
+		    caller->inner_start != start || !(start || caller->is_last))
 			return 0;
 		if (!caller->link)
 			return 1;
@@ -171,7 +191,8 @@ int psample_walk_past_copy(const struct psample_unwinding *last)
 		return 1;
 	walk = *last;
 	walk.trace->depth = depth;
-	if (walk.rule && walk.rule->offset >= PSAMPLE_LARGE_FRAME)
+	if (walk.rule && walk.rule->offset >= PSAMPLE_LARGE_FRAME &&
+	    psample_caller_of(&walk, walk.sp, psample_frame_start(&walk))->inner_sp != walk.sp)
 		psample_infer_caller(&walk);
 	if (psample_recall_callers(&walk))
 		return 1;

@@ -249,20 +249,6 @@ static int psample_paths_watch(struct psample_paths *search)
 	return 0;
 }
 
-static int psample_same_rule(const struct psample_rule *a,
-			     const struct psample_rule *b)
-{
-	unsigned role;
-
-	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
-		if (a->saved[role].offset != b->saved[role].offset ||
-		    a->saved[role].where != b->saved[role].where ||
-		    a->saved[role].reg != b->saved[role].reg)
-			return 0;
-	return a->offset == b->offset && a->flags == b->flags &&
-	       a->addend == b->addend;
-}
-
 void psample_paths_learn(struct psample_paths *search,
 			 const struct psample_rule *rule)
 {
@@ -275,7 +261,7 @@ void psample_paths_learn(struct psample_paths *search,
 			psample_known_slot(search, stretch->at);
 
 		if (known->file != file || known->stretch.at != stretch->at ||
-		    !psample_same_rule(&known->rule, rule))
+		    memcmp(&known->rule, rule, sizeof(*rule)))
 			known->stretch.mask = 0;
 		known->file = file;
 		known->stretch.at = stretch->at;

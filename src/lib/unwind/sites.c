@@ -13,44 +13,24 @@ struct psample_unwinder *psample_unwinder_new(struct psample_memory *memory)
 	size_t indexes =
 		PSAMPLE_WITH_DWARF ? sizeof(struct psample_fde_indexes) : 0;
 	size_t pair = 2 * sizeof(struct psample_site);
-	uint32_t nr_pairs = PSAMPLE_MAX_SITE_PAIRS;
+	uint32_t nr_pairs = PSAMPLE_MAX_SITE_PAIRS, nr_callers;
 	struct psample_unwinder *unwinder;
 
 	while (memory->limit && nr_pairs > 32 &&
 	       nr_pairs * pair >
 		       psample_share_of(memory, PSAMPLE_FOR_RULE_CACHE))
 		nr_pairs /= 2;
-	unwinder = (struct psample_unwinder *)psample_alloc(memory,
-							    sizeof(*unwinder));
+	nr_callers = nr_pairs / PSAMPLE_PAIRS_PER_CALLER;
+	unwinder = (struct psample_unwinder *)psample_alloc(
+		memory, sizeof(*unwinder) + nr_pairs * pair +
+			nr_callers * sizeof(struct psample_caller) + indexes);
 	if (!unwinder)
 		return NULL;
 	unwinder->nr_pairs = nr_pairs;
-	unwinder->sites =
-		(struct psample_site *)psample_alloc(memory, nr_pairs * pair);
-	unwinder->callers = (struct psample_caller *)psample_alloc(
-		memory, nr_pairs / PSAMPLE_PAIRS_PER_CALLER *
-				sizeof(*unwinder->callers));
-	unwinder->indexes =
-		(struct psample_fde_indexes *)psample_alloc(memory, indexes);
-	unwinder->decoder = (struct psample_decoder *)psample_alloc(
-		memory, sizeof(*unwinder->decoder));
-	if (unwinder->sites && unwinder->callers && unwinder->indexes &&
-	    unwinder->decoder)
-		return unwinder;
-	psample_unwinder_free(unwinder, memory);
-	return NULL;
-}
-
-void psample_unwinder_free(struct psample_unwinder *unwinder,
-			   struct psample_memory *memory)
-{
-	if (!unwinder)
-		return;
-	psample_free(memory, unwinder->decoder);
-	psample_free(memory, unwinder->indexes);
-	psample_free(memory, unwinder->callers);
-	psample_free(memory, unwinder->sites);
-	psample_free(memory, unwinder);
+	unwinder->sites = (struct psample_site *)(unwinder + 1);
+	unwinder->callers = (struct psample_caller *)(unwinder->sites + 2 * (size_t)nr_pairs);
+	unwinder->indexes = (struct psample_fde_indexes *)(unwinder->callers + nr_callers);
+	return unwinder;
 }
 
 /* Whether the kernel starts a process shortly before @address. */
@@ -249,6 +229,6 @@ uint64_t psample_function_start(struct psample_unwinder *unwinder,
 	 * Not from .ARM.exidx, where neighbours with one rule share an entry.
 	 */
 	return PSAMPLE_WITH_DECODE ?
-		       psample_decode_start(unwinder->decoder, elf, address) :
+		       psample_decode_start(unwinder->decoder, elf, (psample_word)address) :
 		       0;
 }

@@ -76,10 +76,8 @@ struct psample_trace {
 
 struct psample_unwinder;
 
-/* Takes all the memory that it will need; NULL if there is too little. */
+/* One allocation holds all that it will need; NULL if there is no room. */
 struct psample_unwinder *psample_unwinder_new(struct psample_memory *memory);
-void psample_unwinder_free(struct psample_unwinder *unwinder,
-			   struct psample_memory *memory);
 
 /* Appends the frames of @snapshot to @trace, its own pc first if known. */
 enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
