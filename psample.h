@@ -7605,10 +7605,7 @@ static uint32_t psample_elf_checksum(struct psample_elf *elf)
 }
 
 /* ---- src/lib/arch/rule.h ---- */
-/*
- * What every method of unwinding yields: how to get from a frame to its
- * caller.
- */
+/* What every method yields: how to get from a frame to its caller. */
 
 /* The caller's registers that a rule recovers, besides its stack pointer. */
 enum psample_role {
@@ -7629,14 +7626,14 @@ enum psample_where {
 struct psample_saved {
 	int32_t offset;
 	uint8_t where, reg;
+	uint16_t zero; /* in place of padding, so that memcmp() serves */
 };
 
 enum {
 	PSAMPLE_RULE_OUTERMOST = 1, /* there is no caller */
 	PSAMPLE_RULE_SIGNAL = 2,    /* all registers lie at sp plus .offset */
 	PSAMPLE_RULE_INDIRECT = 4,  /* load from there, then add .addend */
-	PSAMPLE_RULE_PLAIN =
-		8 /* all is at or between sp and the CFA, or left alone */
+	PSAMPLE_RULE_PLAIN = 8	    /* all is in the frame, or left alone */
 };
 
 /* The CFA, which is the caller's stack pointer, is .base plus .offset. */
@@ -7664,26 +7661,23 @@ struct psample_segment;
 struct psample_step;
 
 enum {
-	PSAMPLE_HAS_MODE_BIT = 1,    /* bit 0 of a pc marks Thumb or MIPS16e */
-	PSAMPLE_CALL_PUSHES = 2,     /* there is no link register */
-	PSAMPLE_RECORD_AT_FP = 4,    /* {frame pointer, return address} */
-	PSAMPLE_RECORD_BELOW_FP = 8, /* the same, ending there */
-	PSAMPLE_RECORD_FLOATS = 16,  /* it may lie anywhere in its frame */
-	PSAMPLE_SIGNS_RETURNS = 32,  /* pointer authentication */
-	PSAMPLE_LINK_ON_TOP = 64,    /* only arguments are saved above it */
-	PSAMPLE_FRAMES_SAVE_SP =
-		128, /* without switching stacks, as APCS does */
-	PSAMPLE_EXEC_KEEPS_LINK =
-		256,		      /* a new program inherits the old one's */
-	PSAMPLE_CODE_LIKE_DATA = 512, /* in byte order; else little-endian */
-	PSAMPLE_PC_HAS_MODE = 1024    /* in samples too, not only in links */
+	PSAMPLE_HAS_MODE_BIT = 1,     /* bit 0 of a pc marks Thumb or MIPS16e */
+	PSAMPLE_CALL_PUSHES = 2,      /* there is no link register */
+	PSAMPLE_RECORD_AT_FP = 4,     /* {frame pointer, return address} */
+	PSAMPLE_RECORD_BELOW_FP = 8,  /* the same, ending there */
+	PSAMPLE_RECORD_FLOATS = 16,   /* it may lie anywhere in its frame */
+	PSAMPLE_SIGNS_RETURNS = 32,   /* pointer authentication */
+	PSAMPLE_LINK_ON_TOP = 64,     /* only arguments are saved above it */
+	PSAMPLE_FRAMES_SAVE_SP = 128, /* on the same stack, as APCS does */
+	PSAMPLE_EXEC_KEEPS_LINK = 256, /* for the new program */
+	PSAMPLE_CODE_LIKE_DATA = 512,  /* in byte order; else little-endian */
+	PSAMPLE_PC_HAS_MODE = 1024     /* in samples too, not only in links */
 };
 
 /* In place of a trampoline's .context. */
 enum {
-	PSAMPLE_PARTIAL_SYSCALL =
-		0xfffd,	  /* saves no register that calls preserve */
-	PSAMPLE_PC_THUNK, /* i386's way to learn the pc */
+	PSAMPLE_PARTIAL_SYSCALL = 0xfffd, /* saves only scratch registers */
+	PSAMPLE_PC_THUNK,		  /* i386's way to learn the pc */
 	PSAMPLE_THREAD_EXIT
 };
 
@@ -7696,9 +7690,7 @@ struct psample_trampoline {
 
 struct psample_signal_frames {
 	const struct psample_trampoline *trampolines;
-	/*
-	 * Where @reg lies among the saved registers; NULL if they are in order.
-	 */
+	/* Where @reg lies among those saved; NULL if they are in order. */
 	unsigned (*offset_of)(unsigned reg, unsigned word, int big_endian);
 	/* The rule in a page of the kernel's, given the word at sp; or NULL. */
 	int (*page_rule)(const char *path, psample_word top,
@@ -7718,24 +7710,17 @@ struct psample_decoding {
 	uint8_t alignment; /* of an instruction without the mode bit */
 	void (*step)(struct psample_segment *code, uint32_t pc,
 		     struct psample_step *step);
-	/*
-	 * The rest may be NULL. Whether the code around @at has the mode bit.
-	 */
+	/* The rest may be NULL. Whether the code at @at has the mode bit. */
 	int (*mode_at)(struct psample_segment *code, uint32_t at);
 	/* Whether @pc seems to be the second half of an instruction. */
 	int (*splits)(struct psample_segment *code, uint32_t pc);
-	/*
-	 * Without the mode bit and with it: what may take stack, or load a
-	 * literal.
-	 */
+	/* By mode bit: what may take stack, and what may load a literal. */
 	const struct psample_sieve *stack, *literals;
 };
 
 /* Any of these may be NULL. Those for rules return whether there is one. */
 struct psample_methods {
-	/*
-	 * Reads the PLT stub at @pc, up to its end. Returns its GOT slot, or 0.
-	 */
+	/* Passes the PLT stub at @pc. Returns its GOT slot, or 0. */
 	uint64_t (*plt_slot)(struct psample_elf *elf,
 			     struct psample_cursor *code, uint64_t pc);
 	/* From a kind of table other than DWARF's. */
@@ -7749,10 +7734,7 @@ struct psample_methods {
 	int (*may_jump)(struct psample_elf *elf, uint64_t from, uint64_t to);
 };
 
-/*
- * C++ takes its designated initializers only as an __extension__, and all in
- * order.
- */
+/* C++ takes designated initializers only as an __extension__, and in order. */
 struct psample_arch {
 	uint16_t machine, traits;
 	uint8_t word; /* of the programs whose instructions can be read */
@@ -7949,7 +7931,7 @@ enum {
 
 /* Returns whether @address lies in an executable segment. */
 static int psample_segment_open(struct psample_segment *code, struct psample_elf *elf,
-				uint64_t address)
+				psample_word address)
 {
 	const struct psample_span *span = psample_elf_code(elf, address);
 
@@ -10318,9 +10300,7 @@ static int psample_x86_look_ahead(struct psample_x86_search *search,
 	return 0;
 }
 
-/*
- * Takes the frame that the code from @prologue to @at builds, if it is larger.
- */
+/* Takes the frame that is built from @prologue to @at, if it is larger. */
 static int psample_x86_try_prologue(struct psample_x86_search *search,
 				    uint64_t prologue, uint64_t at,
 				    struct psample_rule *rule)
@@ -10596,12 +10576,11 @@ static const struct psample_arch *psample_arch_x86_64(void)
 
 /* Where a run-time address lies. */
 struct psample_place {
-	struct psample_module
-		*module;	 /* opaque to the walk; NULL if unmapped */
-	struct psample_elf *elf; /* NULL if there is none to be read */
-	const char *path;	 /* also "[vdso]", "[sigpage]", "[anon]" */
-	uint64_t pc;		 /* at run time */
-	uint64_t address;	 /* in the module */
+	struct psample_module *module; /* NULL if unmapped */
+	struct psample_elf *elf;       /* NULL if there is none to be read */
+	const char *path; /* also "[vdso]", "[sigpage]", "[anon]" */
+	uint64_t pc;	  /* at run time */
+	uint64_t address; /* in the module */
 };
 
 /* A task's executable mappings, and its memory. */
@@ -10641,9 +10620,6 @@ struct psample_trace {
 
 struct psample_unwinder;
 
-static void psample_unwinder_free(struct psample_unwinder *unwinder,
-				  struct psample_memory *memory);
-
 /* The start of the function around @address, with no symbols; or 0. */
 static uint64_t psample_function_start(struct psample_unwinder *unwinder,
 				       struct psample_elf *elf, uint64_t address);
@@ -10665,9 +10641,7 @@ static const struct psample_arch *psample_family_member(unsigned word)
 		       NULL;
 }
 
-/*
- * perf_event_attr.sample_regs_user, for a kernel that uname() calls @machine.
- */
+/* The sample_regs_user for a kernel that uname() calls @machine. */
 static uint64_t psample_sample_regs_user(const char *machine)
 {
 	const struct psample_arch *arch = psample_arch_of(PSAMPLE_NATIVE);
@@ -10792,8 +10766,7 @@ struct psample_path {
 enum psample_path_event {
 	PSAMPLE_EXHAUSTED, /* there are no more paths, or no more time */
 	PSAMPLE_AT_GOAL,
-	PSAMPLE_AT_KNOWN, /* code whose rule is known, and holds at the start
-			     too */
+	PSAMPLE_AT_KNOWN, /* code whose known rule holds at the start too */
 	PSAMPLE_AT_CALL,  /* which is yet to be made */
 	PSAMPLE_AT_ALLOCATION, /* of stack; likewise */
 	PSAMPLE_AT_SWITCH,     /* known to be one */
@@ -10910,8 +10883,7 @@ struct psample_query {
 	int shares;	/* rules with other queries */
 	int enters;	/* a prologue follows */
 	enum psample_evidence evidence;
-	uint32_t prologue, range,
-		tries; /* of the look back, once it has begun */
+	uint32_t prologue, range, tries; /* of the look back */
 	struct psample_trial trial;
 };
 
@@ -10977,8 +10949,7 @@ struct psample_fde_indexes {
 };
 
 /* ---- src/lib/unwind/sites.h ---- */
-/*
- * What is known of each address in code: found by the best method, and cached.
+/* What is known of each address in code, from the best method, and its cache.
  */
 
 enum psample_finding {
@@ -11011,7 +10982,7 @@ struct psample_caller {
 enum {
 	PSAMPLE_PAIRS_PER_CALLER = 4,
 	PSAMPLE_CALLERS_PER_PLACE = 4,
-	PSAMPLE_NR_MISSED = 16
+	PSAMPLE_NR_WANTED = 256
 };
 
 struct psample_unwinder {
@@ -11019,11 +10990,12 @@ struct psample_unwinder {
 	uint32_t nr_pairs;
 	uint32_t nr_examined; /* sites so far, which is what takes time */
 	struct psample_caller *callers;
-	/* After a miss, the next whole stack is kept, and any from that pc. */
-	int wants_callers;
-	uint16_t missed[PSAMPLE_NR_MISSED];
+	int wants_callers; /* some were missed, so the next whole stack is kept
+			    */
+	/* And so many more from each page of stack, as for exec in a script. */
+	uint8_t wanted[PSAMPLE_NR_WANTED];
 	struct psample_fde_indexes *indexes;
-	struct psample_decoder *decoder;
+	struct psample_decoder decoder[1];
 };
 
 static inline struct psample_site *
@@ -11531,7 +11503,7 @@ static void psample_cfi_save(struct psample_cfi *cfi,
 			     struct psample_cursor *cur, unsigned op,
 			     uint8_t column)
 {
-	struct psample_saved saved = { 0, PSAMPLE_LOST, column };
+	struct psample_saved saved = { 0, PSAMPLE_LOST, column, 0 };
 	struct psample_rule place;
 	unsigned role;
 
@@ -11679,8 +11651,7 @@ static int psample_cfi_rule(const struct psample_arch *arch, struct psample_fde 
 		rule->flags = PSAMPLE_RULE_OUTERMOST;
 	else if (link->where == PSAMPLE_LOST)
 		return 0;
-	/* MIPS16e's stubs put the CFA below sp, only to keep their frames
-	 * apart. */
+	/* MIPS16e's stubs put the CFA below sp, to tell their frames apart. */
 	if (rule->base == arch->sp && !rule->flags && rule->offset < 0)
 		rule->offset = 0;
 	return rule->base != PSAMPLE_BAD_REGISTER;
@@ -12147,20 +12118,6 @@ static int psample_paths_watch(struct psample_paths *search)
 	return 0;
 }
 
-static int psample_same_rule(const struct psample_rule *a,
-			     const struct psample_rule *b)
-{
-	unsigned role;
-
-	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
-		if (a->saved[role].offset != b->saved[role].offset ||
-		    a->saved[role].where != b->saved[role].where ||
-		    a->saved[role].reg != b->saved[role].reg)
-			return 0;
-	return a->offset == b->offset && a->flags == b->flags &&
-	       a->addend == b->addend;
-}
-
 /* Gives the @rule of where a search began to all of its .trail. */
 static void psample_paths_learn(struct psample_paths *search,
 				const struct psample_rule *rule)
@@ -12174,7 +12131,7 @@ static void psample_paths_learn(struct psample_paths *search,
 			psample_known_slot(search, stretch->at);
 
 		if (known->file != file || known->stretch.at != stretch->at ||
-		    !psample_same_rule(&known->rule, rule))
+		    memcmp(&known->rule, rule, sizeof(*rule)))
 			known->stretch.mask = 0;
 		known->file = file;
 		known->stretch.at = stretch->at;
@@ -12362,8 +12319,7 @@ static void psample_consider_jump(struct psample_query *query)
 						       sp->offset > 0 ?
 					       PSAMPLE_RETURNS :
 					       PSAMPLE_TAIL_CALL);
-	/* MIPS16e's floating-point stubs keep the link where a call preserves
-	 * it. */
+	/* MIPS16e's floating-point stubs keep the link in another register. */
 	else if (query->returned && !search->path.calls &&
 		 psample_is_initial(to, search->step.via) &&
 		 psample_is_initial(sp, search->arch->sp))
@@ -12436,10 +12392,7 @@ static void psample_look_ahead(struct psample_query *query)
 		}
 		if (event == PSAMPLE_AT_ALLOCATION)
 			psample_consider_allocation(query);
-		/*
-		 * The link went into a frame made since, even if nothing
-		 * returns.
-		 */
+		/* The link went into a new frame, even if none returns. */
 		if (slot && slot->reg == arch->sp && slot->offset < 0) {
 			psample_leaf_rule(arch, &rule);
 			psample_propose(query, &rule,
@@ -12594,8 +12547,7 @@ static void psample_try_prologue(struct psample_query *query)
 	}
 }
 
-/* Proposes what the trial found. Returns whether the prologue saves the link.
- */
+/* Proposes what the trial found. Returns whether the link is saved. */
 static int psample_judge_prologue(struct psample_query *query)
 {
 	struct psample_paths *search = query->search;
@@ -12713,10 +12665,7 @@ static int psample_may_end_function(const struct psample_step *step)
 	return step->flow >= PSAMPLE_CALL && step->flow != PSAMPLE_SWITCH;
 }
 
-/*
- * Reads @reach bytes before @pc, and a few after; pools are loaded from
- * @pool_reach.
- */
+/* Reads @reach bytes before @pc, and the loads of pools in @pool_reach. */
 static uint32_t psample_sweep(struct psample_paths *search, uint32_t pc,
 			      uint32_t reach, uint32_t pool_reach)
 {
@@ -12782,8 +12731,7 @@ static uint32_t psample_last_entry(struct psample_paths *search, uint32_t pc)
 /* Rules and function starts: the methods, put in order and weighed. */
 
 enum {
-	PSAMPLE_SWITCH_REACH =
-		28, /* bytes, from a new stack to its first call */
+	PSAMPLE_SWITCH_REACH = 28, /* bytes, from a new stack to a call */
 	PSAMPLE_MAX_ENTRY_TRIES = 12
 };
 
@@ -12823,7 +12771,7 @@ static void psample_propose(struct psample_query *query,
 
 /* Returns whether there is a decoder for the code at @address. */
 static int psample_decoder_open(struct psample_decoder *decoder,
-				struct psample_elf *elf, uint64_t address)
+				struct psample_elf *elf, psample_word address)
 {
 	struct psample_paths *search = &decoder->search;
 
@@ -12900,9 +12848,7 @@ static const struct psample_rule *psample_ask(struct psample_decoder *decoder,
 		psample_look_back(query);
 	if (search->paused || !query->evidence)
 		return NULL;
-	/*
-	 * Only a sample or a call that returns is sure to lead to instructions.
-	 */
+	/* Only a sample, or a call that returns, is sure to lead to code. */
 	if (query->evidence >= (asked == PSAMPLE_INTERRUPTED ?
 					PSAMPLE_NEARBY_CALL :
 					PSAMPLE_RETURNS) &&
@@ -12918,8 +12864,8 @@ static const struct psample_rule *psample_ask(struct psample_decoder *decoder,
  * set. Returns whether there is a rule.
  */
 static int psample_decode_rule(struct psample_decoder *decoder,
-			       struct psample_elf *elf, uint64_t address, int returned,
-			       struct psample_rule *rule)
+			       struct psample_elf *elf, psample_word address,
+			       int returned, struct psample_rule *rule)
 {
 	const struct psample_rule *known;
 	const struct psample_arch *arch;
@@ -13006,7 +12952,7 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 
 /* Whether that of psample_decode_start() is @address itself; far quicker. */
 static int psample_decode_is_start(struct psample_decoder *decoder,
-				   struct psample_elf *elf, uint64_t address)
+				   struct psample_elf *elf, psample_word address)
 {
 	uint32_t pc;
 
@@ -13023,8 +12969,8 @@ static int psample_decode_is_start(struct psample_decoder *decoder,
  * The start of the function around @address, without a mode bit; or 0.
  * @address has no mode bit either, and may lie inside an instruction.
  */
-static uint64_t psample_decode_start(struct psample_decoder *decoder,
-				     struct psample_elf *elf, uint64_t address)
+static psample_word psample_decode_start(struct psample_decoder *decoder,
+					 struct psample_elf *elf, psample_word address)
 {
 	uint32_t pc, start;
 
@@ -13038,7 +12984,7 @@ static uint64_t psample_decode_start(struct psample_decoder *decoder,
 
 /* Whether the function at @from may end with a jump to the one at @to. */
 static int psample_may_jump(struct psample_decoder *decoder, struct psample_elf *elf,
-			    uint64_t from, uint64_t to)
+			    psample_word from, psample_word to)
 {
 	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	struct psample_paths *search = &decoder->search;
@@ -13064,7 +13010,7 @@ static int psample_may_jump(struct psample_decoder *decoder, struct psample_elf 
 }
 
 /* Whether the call before @address was made on a stack that was just loaded. */
-static int psample_follows_new_stack(struct psample_elf *elf, uint64_t address)
+static int psample_follows_new_stack(struct psample_elf *elf, psample_word address)
 {
 	uint32_t pc = (uint32_t)address, at;
 	unsigned loaded = PSAMPLE_UNTRACKED;
@@ -13091,7 +13037,7 @@ static int psample_follows_new_stack(struct psample_elf *elf, uint64_t address)
  * PSAMPLE_CALL or PSAMPLE_PADDING if @address follows one, on any architecture.
  * A direct call sets *@callee.
  */
-static unsigned psample_flow_before(struct psample_elf *elf, uint64_t address,
+static unsigned psample_flow_before(struct psample_elf *elf, psample_word address,
 				    uint32_t *callee)
 {
 	uint32_t pc = (uint32_t)address, back;
@@ -13130,50 +13076,33 @@ enum {
 	PSAMPLE_TAG_SONAME = 14
 };
 
-/* Takes all the memory that it will need; NULL if there is too little. */
+/* One allocation holds all that it will need; NULL if there is no room. */
 static struct psample_unwinder *psample_unwinder_new(struct psample_memory *memory)
 {
 	size_t indexes =
 		PSAMPLE_WITH_DWARF ? sizeof(struct psample_fde_indexes) : 0;
 	size_t pair = 2 * sizeof(struct psample_site);
-	uint32_t nr_pairs = PSAMPLE_MAX_SITE_PAIRS;
+	uint32_t nr_pairs = PSAMPLE_MAX_SITE_PAIRS, nr_callers;
 	struct psample_unwinder *unwinder;
 
 	while (memory->limit && nr_pairs > 32 &&
 	       nr_pairs * pair >
 		       psample_share_of(memory, PSAMPLE_FOR_RULE_CACHE))
 		nr_pairs /= 2;
-	unwinder = (struct psample_unwinder *)psample_alloc(memory,
-							    sizeof(*unwinder));
+	nr_callers = nr_pairs / PSAMPLE_PAIRS_PER_CALLER;
+	unwinder = (struct psample_unwinder *)psample_alloc(
+		memory, sizeof(*unwinder) + nr_pairs * pair +
+				nr_callers * sizeof(struct psample_caller) +
+				indexes);
 	if (!unwinder)
 		return NULL;
 	unwinder->nr_pairs = nr_pairs;
-	unwinder->sites =
-		(struct psample_site *)psample_alloc(memory, nr_pairs * pair);
-	unwinder->callers = (struct psample_caller *)psample_alloc(
-		memory, nr_pairs / PSAMPLE_PAIRS_PER_CALLER *
-				sizeof(*unwinder->callers));
+	unwinder->sites = (struct psample_site *)(unwinder + 1);
+	unwinder->callers = (struct psample_caller *)(unwinder->sites +
+						      2 * (size_t)nr_pairs);
 	unwinder->indexes =
-		(struct psample_fde_indexes *)psample_alloc(memory, indexes);
-	unwinder->decoder = (struct psample_decoder *)psample_alloc(
-		memory, sizeof(*unwinder->decoder));
-	if (unwinder->sites && unwinder->callers && unwinder->indexes &&
-	    unwinder->decoder)
-		return unwinder;
-	psample_unwinder_free(unwinder, memory);
-	return NULL;
-}
-
-static void psample_unwinder_free(struct psample_unwinder *unwinder,
-				  struct psample_memory *memory)
-{
-	if (!unwinder)
-		return;
-	psample_free(memory, unwinder->decoder);
-	psample_free(memory, unwinder->indexes);
-	psample_free(memory, unwinder->callers);
-	psample_free(memory, unwinder->sites);
-	psample_free(memory, unwinder);
+		(struct psample_fde_indexes *)(unwinder->callers + nr_callers);
+	return unwinder;
 }
 
 /* Whether the kernel starts a process shortly before @address. */
@@ -13182,10 +13111,7 @@ static int psample_is_near_entry(struct psample_elf *elf, psample_word address)
 	if (!elf->entry || address - ((psample_word)elf->entry & ~1u) >=
 				   PSAMPLE_ENTRY_CODE_SIZE)
 		return 0;
-	/*
-	 * Libraries and the vDSO have entry points too; only a loader's is
-	 * run.
-	 */
+	/* Of the entry points of libraries, only a loader's is run. */
 	return !psample_elf_dynamic(elf, PSAMPLE_TAG_SONAME) ||
 	       (elf->nr_loads > 1 &&
 		!psample_elf_dynamic(elf, PSAMPLE_TAG_NEEDED));
@@ -13263,9 +13189,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	unsigned flow = PSAMPLE_CALL;
 
 	unwinder->nr_examined++;
-	/*
-	 * Most new sites are of this kind, and need not read the code at all.
-	 */
+	/* Most new sites are of this kind, and their code is not read. */
 	if (!site->returned && arch->traits & PSAMPLE_CALL_PUSHES &&
 	    psample_table_rule(unwinder, arch, elf, address, 0, &site->rule))
 		return PSAMPLE_SITE_RULE;
@@ -13273,9 +13197,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 		return PSAMPLE_SITE_RULE;
 	if (site->returned)
 		flow = psample_flow_before(elf, address, &site->callee);
-	/*
-	 * Assembly puts a no-op before what coroutines return to, for our sake.
-	 */
+	/* Assembly puts a no-op before what coroutines return to. */
 	if (flow != PSAMPLE_CALL)
 		return flow == PSAMPLE_PADDING ||
 				       psample_is_start(unwinder, elf, plain) ?
@@ -13373,11 +13295,10 @@ static uint64_t psample_function_start(struct psample_unwinder *unwinder,
 	if (PSAMPLE_WITH_DWARF && psample_find_fde(unwinder->indexes, elf,
 						   (psample_word)address, &fde))
 		return fde.start & ~psample_mode_bit(arch);
-	/*
-	 * Not from .ARM.exidx, where neighbours with one rule share an entry.
-	 */
+	/* Not from .ARM.exidx, where neighbours may share an entry. */
 	return PSAMPLE_WITH_DECODE ?
-		       psample_decode_start(unwinder->decoder, elf, address) :
+		       psample_decode_start(unwinder->decoder, elf,
+					    (psample_word)address) :
 		       0;
 }
 
@@ -13449,9 +13370,6 @@ enum {
 static int psample_cross_gap(const struct psample_unwinding *stuck,
 			     const struct psample_unwinding *beyond);
 
-static struct psample_caller *psample_callers_at(const struct psample_unwinding *walk,
-						 psample_word sp);
-
 /* Walks on, and keeps each frame's caller. Returns whether it is whole. */
 static int psample_learn_callers(struct psample_unwinding *walk);
 
@@ -13459,9 +13377,10 @@ static int psample_learn_callers(struct psample_unwinding *walk);
 static int psample_walk_past_copy(const struct psample_unwinding *last);
 
 /* ---- src/lib/unwind/walk.c ---- */
-/* A frame pointer further from sp than this is taken for something else. */
 enum {
-	PSAMPLE_MAX_RECORD_DISTANCE = 1 << 20
+	/* A frame pointer further from sp is taken for something else. */
+	PSAMPLE_MAX_RECORD_DISTANCE = 1 << 20,
+	PSAMPLE_KEPT_PER_MISS = 64 /* whole stacks */
 };
 
 /* Ends the walk; like every step that cannot go on, it returns 0. */
@@ -13562,9 +13481,7 @@ static int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
 			return walk->known >> role & 1 ||
 			       psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
 	}
-	/*
-	 * Assembly keeps things in others, trusting its callees to leave them.
-	 */
+	/* Assembly keeps things in others, which its callees leave alone. */
 	if (!psample_unwind_interrupted(walk, reg, value))
 		return 0;
 	walk->lost |= 1u << reg % 32;
@@ -13572,9 +13489,7 @@ static int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
 	return 1;
 }
 
-/*
- * Moves to the frame that the sample, or a signal with @context, interrupted.
- */
+/* Moves to the frame that the sample, or the signal at @context, stopped. */
 static int psample_unwind_resume(struct psample_unwinding *walk,
 				 psample_word context)
 {
@@ -13646,9 +13561,7 @@ static int psample_unwind_apply(struct psample_unwinding *walk)
 			walk, walk->sp + (psample_word)walk->rule->offset);
 	if (!psample_unwind_cfa(walk, &cfa))
 		return 0;
-	/*
-	 * A link in a register serves once, so no walk goes round in circles.
-	 */
+	/* A link in a register serves once, so that no walk is endless. */
 	if (cfa < walk->sp + (walk->returned &&
 			      walk->rule->saved[PSAMPLE_RETURN].where !=
 				      PSAMPLE_IN_REGISTER))
@@ -13823,6 +13736,17 @@ static int psample_unwind_reject(struct psample_unwinding *walk,
 		       psample_unwind_end(walk, PSAMPLE_STACK_BAD_RETURN);
 }
 
+/* The site of @pc, which lies at @place; NULL if that code cannot be read. */
+static struct psample_site *psample_site_in(const struct psample_unwinding *walk,
+					    const struct psample_place *place,
+					    psample_word pc, int returned)
+{
+	if (!place->elf || place->elf->machine != walk->arch->machine)
+		return NULL;
+	pc = (psample_word)place->address | (pc & psample_mode_bit(walk->arch));
+	return psample_site_at(walk->unwinder, place->elf, pc, returned);
+}
+
 /* Checks the frame, adds it to the trace, and finds the way out of it. */
 static int psample_unwind_enter(struct psample_unwinding *walk)
 {
@@ -13842,11 +13766,9 @@ static int psample_unwind_enter(struct psample_unwinding *walk)
 		return psample_unwind_end(walk, PSAMPLE_STACK_UNREADABLE_CODE);
 	}
 	walk->rule = NULL;
-	if (place->elf && place->elf->machine == arch->machine) {
-		walk->address = (psample_word)place->address |
-				(walk->values[0] & psample_mode_bit(arch));
-		site = psample_site_at(walk->unwinder, place->elf,
-				       walk->address, walk->returned);
+	site = psample_site_in(walk, place, walk->values[0], walk->returned);
+	if (site) {
+		walk->address = site->address;
 		if (site->finding >= PSAMPLE_SITE_NO_CALL)
 			return psample_unwind_reject(
 				walk, psample_unwind_is_planted(walk, site));
@@ -13955,6 +13877,13 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
 	return 1;
 }
 
+/* That of the frame, which must be .readable. */
+static struct psample_site *psample_site_of(const struct psample_unwinding *walk)
+{
+	return psample_site_at(walk->unwinder, psample_place_of(walk)->elf,
+			       walk->address, walk->returned);
+}
+
 /* A walk that has run out of time finds nothing, which proves nothing. */
 static int psample_unwind_is_late(const struct psample_unwinding *walk)
 {
@@ -13970,17 +13899,10 @@ static int psample_unwind_is_late(const struct psample_unwinding *walk)
  */
 static void psample_unwind_check_end(struct psample_unwinding *last)
 {
-	struct psample_elf *elf = psample_place_of(last)->elf;
-
 	last->doubt = PSAMPLE_MAX_DEPTH;
-	if (psample_site_at(last->unwinder, elf, last->address, last->returned)
-		    ->is_root ||
-	    psample_cross_gap(last, NULL))
-		return;
-	if (!psample_unwind_is_late(last))
-		psample_site_at(last->unwinder, elf, last->address,
-				last->returned)
-			->is_root = 1;
+	if (!psample_site_of(last)->is_root && !psample_cross_gap(last, NULL) &&
+	    !psample_unwind_is_late(last))
+		psample_site_of(last)->is_root = 1;
 }
 
 /* A search of other sites may push the frame's rule out of their cache. */
@@ -14003,13 +13925,12 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	struct psample_unwinding walk, last;
 	unsigned first = trace->depth;
 	int goes_on, crossed = 0;
-	uint16_t pc, *missed;
+	uint8_t *wanted;
 
 	last.trace = NULL;
 	if (!psample_unwind_begin(&walk, unwinder, snapshot, locator, trace))
 		return PSAMPLE_STACK_NO_REGISTERS;
-	pc = walk.values[PSAMPLE_RETURN] % 4096 + 1; /* alike in all processes */
-	missed = &unwinder->missed[pc / 4 % PSAMPLE_NR_MISSED];
+	wanted = &unwinder->wanted[walk.bottom / 4096 % PSAMPLE_NR_WANTED];
 	for (goes_on = psample_unwind_enter(&walk); goes_on;) {
 		psample_unwind_run(&walk);
 		last = walk;
@@ -14035,12 +13956,11 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	if (walk.outcome && walk.ran_out && locator->peek) {
 		if (psample_walk_past_copy(psample_hold_rule(&last)))
 			return PSAMPLE_STACK_WHOLE;
-		*missed = pc;
+		*wanted = PSAMPLE_KEPT_PER_MISS;
 	}
 	if (!walk.outcome && !walk.unsure && !crossed &&
-	    (unwinder->wants_callers ||
-	     (*missed == pc &&
-	      psample_callers_at(&walk, walk.bottom)->inner_sp != walk.bottom))) {
+	    (unwinder->wants_callers || *wanted)) {
+		*wanted -= *wanted > 0;
 		trace->depth = first;
 		if (psample_unwind_begin(&walk, unwinder, snapshot, locator,
 					 trace) &&
@@ -14148,14 +14068,10 @@ static struct psample_site *psample_call_before(const struct psample_unwinding *
 	struct psample_site *site;
 
 	if (link < 4096 || link - walk->bottom < walk->snapshot->stack_size ||
-	    !psample_unwind_locate(walk, &link, place) || !place->elf ||
-	    place->elf->machine != walk->arch->machine)
+	    !psample_unwind_locate(walk, &link, place))
 		return NULL;
-	site = psample_site_at(walk->unwinder, place->elf,
-			       (psample_word)place->address |
-				       (link & psample_mode_bit(walk->arch)),
-			       1);
-	return site->finding < PSAMPLE_SITE_NO_CALL ? site : NULL;
+	site = psample_site_in(walk, place, link, 1);
+	return site && site->finding < PSAMPLE_SITE_NO_CALL ? site : NULL;
 }
 
 /*
@@ -14440,7 +14356,7 @@ static int psample_call_agrees(const struct psample_unwinding *walk,
 	if (!walk->returned || !walk->readable || !start ||
 	    place->elf != place[-1].elf)
 		return window->joined;
-	site = psample_site_at(unwinder, place->elf, walk->address, 1);
+	site = psample_site_of(walk);
 	window->joined |= site->callee == start;
 	if (!window->joined || !site->callee || site->callee == start)
 		return window->joined;
@@ -14457,8 +14373,8 @@ static int psample_call_agrees(const struct psample_unwinding *walk,
 }
 
 /* Among them are those of the functions last seen at @sp, newest first. */
-static struct psample_caller *psample_callers_at(const struct psample_unwinding *walk,
-						 psample_word sp)
+static struct psample_caller *
+psample_callers_at(const struct psample_unwinding *walk, psample_word sp)
 {
 	uint32_t count = walk->unwinder->nr_pairs / PSAMPLE_PAIRS_PER_CALLER;
 
@@ -14580,7 +14496,8 @@ static int psample_walk_past_copy(const struct psample_unwinding *last)
 	walk = *last;
 	walk.trace->depth = depth;
 	if (walk.rule && walk.rule->offset >= PSAMPLE_LARGE_FRAME &&
-	    psample_caller_of(&walk, walk.sp, psample_frame_start(&walk))->inner_sp != walk.sp)
+	    psample_caller_of(&walk, walk.sp, psample_frame_start(&walk))
+			    ->inner_sp != walk.sp)
 		psample_infer_caller(&walk);
 	if (psample_recall_callers(&walk))
 		return 1;
@@ -15521,7 +15438,8 @@ struct psample_walker {
 	/* A walk that meets new code after this CPU time drops its sample. */
 	uint64_t deadline;
 	int interrupted;
-	const struct psample_queued *queue; /* the backlog, while it is walked */
+	const struct psample_queued
+		*queue; /* the backlog, while it is walked */
 	unsigned hurry; /* for so many polls, samples should not wait */
 	uint32_t
 		nr_examined; /* the unwinder's, at the last look at the clock */
@@ -15795,9 +15713,8 @@ struct psample_subject {
 	const struct psample_process *process;
 	const struct psample_mapping
 		*last; /* most callers are in the same one */
-	/* Past the copy: the backlog's readings of the thread, then itself. */
-	const struct psample_queued *reader;
-	int has_peeked; /* into that reading */
+	const struct psample_queued *unread;  /* of the backlog */
+	const struct psample_raw_stack *seen; /* whose reading the walk uses */
 };
 
 /* The frames in the kernel's chain that follow the marker @context. */
@@ -15887,24 +15804,39 @@ static void psample_follow_chain(struct psample_subject *subject,
 	}
 }
 
+/* The next of the backlog's readings of the thread that holds @address. */
+static const struct psample_raw_stack *
+psample_next_reading(struct psample_subject *subject, uintptr_t address)
+{
+	while (subject->unread) {
+		const struct psample_record *queued = &subject->unread->record;
+		const struct psample_raw_stack *seen = queued->stack;
+
+		subject->unread = subject->unread->next;
+		if (seen && queued->tid == subject->record->tid &&
+		    address - seen->reading_start < seen->reading_size)
+			return seen;
+	}
+	return NULL;
+}
+
+/* One walk sees one moment: a reading, or when none is left, the present. */
 static int psample_peek(void *context, uint64_t address, void *bytes)
 {
 	struct psample_subject *subject = (struct psample_subject *)context;
 	const struct psample_record *record = subject->record;
-	const struct psample_queued *at;
 	long got;
 
-	for (at = subject->reader; PSAMPLE_WITH_RARE && at; at = at->next) {
-		const struct psample_raw_stack *seen = at->record.stack;
+	if (PSAMPLE_WITH_RARE && !subject->seen)
+		subject->seen =
+			psample_next_reading(subject, (uintptr_t)address);
+	if (PSAMPLE_WITH_RARE && subject->seen) {
+		uintptr_t at =
+			(uintptr_t)address - subject->seen->reading_start;
 
-		if (!seen || at->record.tid != record->tid ||
-		    (uintptr_t)address - seen->reading_start >=
-			    seen->reading_size)
-			continue;
-		memcpy(bytes, seen->reading + (address - seen->reading_start),
-		       PSAMPLE_WINDOW_SIZE);
-		subject->reader = at;
-		return subject->has_peeked = 1;
+		return at < subject->seen->reading_size &&
+		       memcpy(bytes, subject->seen->reading + at,
+			      PSAMPLE_WINDOW_SIZE);
 	}
 	got = psample_read_thread(record->tid, (uintptr_t)address, bytes,
 				  PSAMPLE_WINDOW_SIZE);
@@ -15912,27 +15844,6 @@ static int psample_peek(void *context, uint64_t address, void *bytes)
 	if (record->stack->snapshot.cut && (got > 0 || got == -ESRCH))
 		subject->walker->hurry = PSAMPLE_HURRIED_POLLS;
 	return got > 0;
-}
-
-/* Tries one moment after another, until the thread is found in place. */
-static enum psample_outcome
-psample_unwind_moments(struct psample_subject *subject,
-		       const struct psample_snapshot *snapshot,
-		       const struct psample_locator *locator,
-		       struct psample_trace *trace)
-{
-	struct psample_walker *walker = subject->walker;
-	enum psample_outcome outcome;
-
-	for (subject->reader = walker->queue;;
-	     subject->reader = subject->reader->next) {
-		subject->has_peeked = 0;
-		trace->depth = 0;
-		outcome = psample_unwind(walker->unwinder, snapshot, locator,
-					 trace);
-		if (!PSAMPLE_WITH_RARE || !outcome || !subject->has_peeked)
-			return outcome;
-	}
 }
 
 /* Returns 1 + the walk's outcome, or 0 if there was nothing to walk. */
@@ -15971,7 +15882,12 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 		outcome = psample_unwind_chain(walker->unwinder, snapshot,
 					       chain, length, &locator, trace);
 	else
-		outcome = psample_unwind_moments(subject, snapshot, &locator, trace);
+		do {
+			subject->seen = NULL;
+			trace->depth = 0;
+			outcome = psample_unwind(walker->unwinder, snapshot,
+						 &locator, trace);
+		} while (PSAMPLE_WITH_RARE && outcome && subject->seen);
 	walker->interrupted |= decoder->unfinished;
 	decoder->unfinished = 0;
 	if (!trace->depth)
@@ -16002,8 +15918,12 @@ static void psample_add_user_frames(struct psample_walker *walker,
 				    struct psample_record *record)
 {
 	struct psample_subject subject = {
-		walker, record,
-		psample_process_find(&walker->tracker->tasks, record->pid), NULL, NULL, 0
+		walker,
+		record,
+		psample_process_find(&walker->tracker->tasks, record->pid),
+		NULL,
+		walker->queue,
+		NULL
 	};
 	struct psample_trace trace = { walker->places, 0,
 				       walker->capacity - record->depth };
@@ -16103,8 +16023,7 @@ static int psample_walker_take(struct psample_stage *stage,
 	} else if (record->type == PSAMPLE_RECORD_FINISH) {
 		psample_explain_stacks(walker);
 	} else if (record->type == PSAMPLE_RECORD_CLOSE) {
-		if (PSAMPLE_WITH_UNWIND)
-			psample_unwinder_free(walker->unwinder, memory);
+		psample_free(memory, walker->unwinder);
 		psample_space_drop(&walker->kernel.space, memory);
 		psample_free(memory, walker->places);
 		psample_free(memory, walker->frames);

@@ -19,26 +19,23 @@ struct psample_segment;
 struct psample_step;
 
 enum {
-	PSAMPLE_HAS_MODE_BIT = 1,    /* bit 0 of a pc marks Thumb or MIPS16e */
-	PSAMPLE_CALL_PUSHES = 2,     /* there is no link register */
-	PSAMPLE_RECORD_AT_FP = 4,    /* {frame pointer, return address} */
-	PSAMPLE_RECORD_BELOW_FP = 8, /* the same, ending there */
-	PSAMPLE_RECORD_FLOATS = 16,  /* it may lie anywhere in its frame */
-	PSAMPLE_SIGNS_RETURNS = 32,  /* pointer authentication */
-	PSAMPLE_LINK_ON_TOP = 64,    /* only arguments are saved above it */
-	PSAMPLE_FRAMES_SAVE_SP =
-		128, /* without switching stacks, as APCS does */
-	PSAMPLE_EXEC_KEEPS_LINK =
-		256,		      /* a new program inherits the old one's */
-	PSAMPLE_CODE_LIKE_DATA = 512, /* in byte order; else little-endian */
-	PSAMPLE_PC_HAS_MODE = 1024    /* in samples too, not only in links */
+	PSAMPLE_HAS_MODE_BIT = 1,     /* bit 0 of a pc marks Thumb or MIPS16e */
+	PSAMPLE_CALL_PUSHES = 2,      /* there is no link register */
+	PSAMPLE_RECORD_AT_FP = 4,     /* {frame pointer, return address} */
+	PSAMPLE_RECORD_BELOW_FP = 8,  /* the same, ending there */
+	PSAMPLE_RECORD_FLOATS = 16,   /* it may lie anywhere in its frame */
+	PSAMPLE_SIGNS_RETURNS = 32,   /* pointer authentication */
+	PSAMPLE_LINK_ON_TOP = 64,     /* only arguments are saved above it */
+	PSAMPLE_FRAMES_SAVE_SP = 128, /* on the same stack, as APCS does */
+	PSAMPLE_EXEC_KEEPS_LINK = 256, /* for the new program */
+	PSAMPLE_CODE_LIKE_DATA = 512,  /* in byte order; else little-endian */
+	PSAMPLE_PC_HAS_MODE = 1024     /* in samples too, not only in links */
 };
 
 /* In place of a trampoline's .context. */
 enum {
-	PSAMPLE_PARTIAL_SYSCALL =
-		0xfffd,	  /* saves no register that calls preserve */
-	PSAMPLE_PC_THUNK, /* i386's way to learn the pc */
+	PSAMPLE_PARTIAL_SYSCALL = 0xfffd, /* saves only scratch registers */
+	PSAMPLE_PC_THUNK,		  /* i386's way to learn the pc */
 	PSAMPLE_THREAD_EXIT
 };
 
@@ -51,9 +48,7 @@ struct psample_trampoline {
 
 struct psample_signal_frames {
 	const struct psample_trampoline *trampolines;
-	/*
-	 * Where @reg lies among the saved registers; NULL if they are in order.
-	 */
+	/* Where @reg lies among those saved; NULL if they are in order. */
 	unsigned (*offset_of)(unsigned reg, unsigned word, int big_endian);
 	/* The rule in a page of the kernel's, given the word at sp; or NULL. */
 	int (*page_rule)(const char *path, psample_word top,
@@ -73,24 +68,17 @@ struct psample_decoding {
 	uint8_t alignment; /* of an instruction without the mode bit */
 	void (*step)(struct psample_segment *code, uint32_t pc,
 		     struct psample_step *step);
-	/*
-	 * The rest may be NULL. Whether the code around @at has the mode bit.
-	 */
+	/* The rest may be NULL. Whether the code at @at has the mode bit. */
 	int (*mode_at)(struct psample_segment *code, uint32_t at);
 	/* Whether @pc seems to be the second half of an instruction. */
 	int (*splits)(struct psample_segment *code, uint32_t pc);
-	/*
-	 * Without the mode bit and with it: what may take stack, or load a
-	 * literal.
-	 */
+	/* By mode bit: what may take stack, and what may load a literal. */
 	const struct psample_sieve *stack, *literals;
 };
 
 /* Any of these may be NULL. Those for rules return whether there is one. */
 struct psample_methods {
-	/*
-	 * Reads the PLT stub at @pc, up to its end. Returns its GOT slot, or 0.
-	 */
+	/* Passes the PLT stub at @pc. Returns its GOT slot, or 0. */
 	uint64_t (*plt_slot)(struct psample_elf *elf,
 			     struct psample_cursor *code, uint64_t pc);
 	/* From a kind of table other than DWARF's. */
@@ -104,10 +92,7 @@ struct psample_methods {
 	int (*may_jump)(struct psample_elf *elf, uint64_t from, uint64_t to);
 };
 
-/*
- * C++ takes its designated initializers only as an __extension__, and all in
- * order.
- */
+/* C++ takes designated initializers only as an __extension__, and in order. */
 struct psample_arch {
 	uint16_t machine, traits;
 	uint8_t word; /* of the programs whose instructions can be read */

@@ -1,7 +1,4 @@
-/*
- * What every method of unwinding yields: how to get from a frame to its
- * caller.
- */
+/* What every method yields: how to get from a frame to its caller. */
 #ifndef PSAMPLE_ARCH_RULE_H
 #define PSAMPLE_ARCH_RULE_H
 
@@ -34,8 +31,7 @@ enum {
 	PSAMPLE_RULE_OUTERMOST = 1, /* there is no caller */
 	PSAMPLE_RULE_SIGNAL = 2,    /* all registers lie at sp plus .offset */
 	PSAMPLE_RULE_INDIRECT = 4,  /* load from there, then add .addend */
-	PSAMPLE_RULE_PLAIN =
-		8 /* all is at or between sp and the CFA, or left alone */
+	PSAMPLE_RULE_PLAIN = 8	    /* all is in the frame, or left alone */
 };
 
 /* The CFA, which is the caller's stack pointer, is .base plus .offset. */

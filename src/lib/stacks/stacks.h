@@ -70,7 +70,8 @@ struct psample_walker {
 	/* A walk that meets new code after this CPU time drops its sample. */
 	uint64_t deadline;
 	int interrupted;
-	const struct psample_queued *queue; /* the backlog, while it is walked */
+	const struct psample_queued
+		*queue; /* the backlog, while it is walked */
 	unsigned hurry; /* for so many polls, samples should not wait */
 	uint32_t
 		nr_examined; /* the unwinder's, at the last look at the clock */

@@ -14,7 +14,7 @@ struct psample_subject {
 	const struct psample_process *process;
 	const struct psample_mapping
 		*last; /* most callers are in the same one */
-	const struct psample_queued *unread; /* of the backlog */
+	const struct psample_queued *unread;  /* of the backlog */
 	const struct psample_raw_stack *seen; /* whose reading the walk uses */
 };
 
@@ -128,12 +128,15 @@ static int psample_peek(void *context, uint64_t address, void *bytes)
 	long got;
 
 	if (PSAMPLE_WITH_RARE && !subject->seen)
-		subject->seen = psample_next_reading(subject, (uintptr_t)address);
+		subject->seen =
+			psample_next_reading(subject, (uintptr_t)address);
 	if (PSAMPLE_WITH_RARE && subject->seen) {
-		uintptr_t at = (uintptr_t)address - subject->seen->reading_start;
+		uintptr_t at =
+			(uintptr_t)address - subject->seen->reading_start;
 
 		return at < subject->seen->reading_size &&
-		       memcpy(bytes, subject->seen->reading + at, PSAMPLE_WINDOW_SIZE);
+		       memcpy(bytes, subject->seen->reading + at,
+			      PSAMPLE_WINDOW_SIZE);
 	}
 	got = psample_read_thread(record->tid, (uintptr_t)address, bytes,
 				  PSAMPLE_WINDOW_SIZE);
@@ -215,8 +218,12 @@ static void psample_add_user_frames(struct psample_walker *walker,
 				    struct psample_record *record)
 {
 	struct psample_subject subject = {
-		walker, record,
-		psample_process_find(&walker->tracker->tasks, record->pid), NULL, walker->queue, NULL
+		walker,
+		record,
+		psample_process_find(&walker->tracker->tasks, record->pid),
+		NULL,
+		walker->queue,
+		NULL
 	};
 	struct psample_trace trace = { walker->places, 0,
 				       walker->capacity - record->depth };

@@ -73,8 +73,7 @@ static void psample_consider_jump(struct psample_query *query)
 						       sp->offset > 0 ?
 					       PSAMPLE_RETURNS :
 					       PSAMPLE_TAIL_CALL);
-	/* MIPS16e's floating-point stubs keep the link where a call preserves
-	 * it. */
+	/* MIPS16e's floating-point stubs keep the link in another register. */
 	else if (query->returned && !search->path.calls &&
 		 psample_is_initial(to, search->step.via) &&
 		 psample_is_initial(sp, search->arch->sp))
@@ -143,10 +142,7 @@ void psample_look_ahead(struct psample_query *query)
 		}
 		if (event == PSAMPLE_AT_ALLOCATION)
 			psample_consider_allocation(query);
-		/*
-		 * The link went into a frame made since, even if nothing
-		 * returns.
-		 */
+		/* The link went into a new frame, even if none returns. */
 		if (slot && slot->reg == arch->sp && slot->offset < 0) {
 			psample_leaf_rule(arch, &rule);
 			psample_propose(query, &rule,

@@ -291,8 +291,7 @@ int psample_cfi_rule(const struct psample_arch *arch, struct psample_fde *fde,
 		rule->flags = PSAMPLE_RULE_OUTERMOST;
 	else if (link->where == PSAMPLE_LOST)
 		return 0;
-	/* MIPS16e's stubs put the CFA below sp, only to keep their frames
-	 * apart. */
+	/* MIPS16e's stubs put the CFA below sp, to tell their frames apart. */
 	if (rule->base == arch->sp && !rule->flags && rule->offset < 0)
 		rule->offset = 0;
 	return rule->base != PSAMPLE_BAD_REGISTER;

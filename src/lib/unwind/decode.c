@@ -2,8 +2,7 @@
 #include "decode.h"
 
 enum {
-	PSAMPLE_SWITCH_REACH =
-		28, /* bytes, from a new stack to its first call */
+	PSAMPLE_SWITCH_REACH = 28, /* bytes, from a new stack to a call */
 	PSAMPLE_MAX_ENTRY_TRIES = 12
 };
 
@@ -120,9 +119,7 @@ static const struct psample_rule *psample_ask(struct psample_decoder *decoder,
 		psample_look_back(query);
 	if (search->paused || !query->evidence)
 		return NULL;
-	/*
-	 * Only a sample or a call that returns is sure to lead to instructions.
-	 */
+	/* Only a sample, or a call that returns, is sure to lead to code. */
 	if (query->evidence >= (asked == PSAMPLE_INTERRUPTED ?
 					PSAMPLE_NEARBY_CALL :
 					PSAMPLE_RETURNS) &&
@@ -133,8 +130,8 @@ static const struct psample_rule *psample_ask(struct psample_decoder *decoder,
 }
 
 int psample_decode_rule(struct psample_decoder *decoder,
-			struct psample_elf *elf, psample_word address, int returned,
-			struct psample_rule *rule)
+			struct psample_elf *elf, psample_word address,
+			int returned, struct psample_rule *rule)
 {
 	const struct psample_rule *known;
 	const struct psample_arch *arch;
@@ -234,7 +231,7 @@ int psample_decode_is_start(struct psample_decoder *decoder,
 }
 
 psample_word psample_decode_start(struct psample_decoder *decoder,
-			      struct psample_elf *elf, psample_word address)
+				  struct psample_elf *elf, psample_word address)
 {
 	uint32_t pc, start;
 

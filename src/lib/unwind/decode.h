@@ -30,8 +30,8 @@ struct psample_decoder {
  * set. Returns whether there is a rule.
  */
 int psample_decode_rule(struct psample_decoder *decoder,
-			struct psample_elf *elf, psample_word address, int returned,
-			struct psample_rule *rule);
+			struct psample_elf *elf, psample_word address,
+			int returned, struct psample_rule *rule);
 
 /*
  * PSAMPLE_CALL or PSAMPLE_PADDING if @address follows one, on any architecture.
@@ -49,7 +49,8 @@ int psample_decode_is_start(struct psample_decoder *decoder,
  * @address has no mode bit either, and may lie inside an instruction.
  */
 psample_word psample_decode_start(struct psample_decoder *decoder,
-			      struct psample_elf *elf, psample_word address);
+				  struct psample_elf *elf,
+				  psample_word address);
 
 /* Whether the call before @address was made on a stack that was just loaded. */
 int psample_follows_new_stack(struct psample_elf *elf, psample_word address);

@@ -18,10 +18,7 @@ static int psample_may_end_function(const struct psample_step *step)
 	return step->flow >= PSAMPLE_CALL && step->flow != PSAMPLE_SWITCH;
 }
 
-/*
- * Reads @reach bytes before @pc, and a few after; pools are loaded from
- * @pool_reach.
- */
+/* Reads @reach bytes before @pc, and the loads of pools in @pool_reach. */
 static uint32_t psample_sweep(struct psample_paths *search, uint32_t pc,
 			      uint32_t reach, uint32_t pool_reach)
 {

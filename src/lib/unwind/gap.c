@@ -28,14 +28,10 @@ struct psample_site *psample_call_before(const struct psample_unwinding *walk,
 	struct psample_site *site;
 
 	if (link < 4096 || link - walk->bottom < walk->snapshot->stack_size ||
-	    !psample_unwind_locate(walk, &link, place) || !place->elf ||
-	    place->elf->machine != walk->arch->machine)
+	    !psample_unwind_locate(walk, &link, place))
 		return NULL;
-	site = psample_site_at(walk->unwinder, place->elf,
-			       (psample_word)place->address |
-				       (link & psample_mode_bit(walk->arch)),
-			       1);
-	return site->finding < PSAMPLE_SITE_NO_CALL ? site : NULL;
+	site = psample_site_in(walk, place, link, 1);
+	return site && site->finding < PSAMPLE_SITE_NO_CALL ? site : NULL;
 }
 
 /*

@@ -52,7 +52,7 @@ static int psample_call_agrees(const struct psample_unwinding *walk,
 	if (!walk->returned || !walk->readable || !start ||
 	    place->elf != place[-1].elf)
 		return window->joined;
-	site = psample_site_at(unwinder, place->elf, walk->address, 1);
+	site = psample_site_of(walk);
 	window->joined |= site->callee == start;
 	if (!window->joined || !site->callee || site->callee == start)
 		return window->joined;
@@ -69,8 +69,8 @@ static int psample_call_agrees(const struct psample_unwinding *walk,
 }
 
 /* Among them are those of the functions last seen at @sp, newest first. */
-static struct psample_caller *psample_callers_at(const struct psample_unwinding *walk,
-					  psample_word sp)
+static struct psample_caller *
+psample_callers_at(const struct psample_unwinding *walk, psample_word sp)
 {
 	uint32_t count = walk->unwinder->nr_pairs / PSAMPLE_PAIRS_PER_CALLER;
 
@@ -192,7 +192,8 @@ int psample_walk_past_copy(const struct psample_unwinding *last)
 	walk = *last;
 	walk.trace->depth = depth;
 	if (walk.rule && walk.rule->offset >= PSAMPLE_LARGE_FRAME &&
-	    psample_caller_of(&walk, walk.sp, psample_frame_start(&walk))->inner_sp != walk.sp)
+	    psample_caller_of(&walk, walk.sp, psample_frame_start(&walk))
+			    ->inner_sp != walk.sp)
 		psample_infer_caller(&walk);
 	if (psample_recall_callers(&walk))
 		return 1;

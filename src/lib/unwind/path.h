@@ -41,8 +41,7 @@ struct psample_path {
 enum psample_path_event {
 	PSAMPLE_EXHAUSTED, /* there are no more paths, or no more time */
 	PSAMPLE_AT_GOAL,
-	PSAMPLE_AT_KNOWN, /* code whose rule is known, and holds at the start
-			     too */
+	PSAMPLE_AT_KNOWN, /* code whose known rule holds at the start too */
 	PSAMPLE_AT_CALL,  /* which is yet to be made */
 	PSAMPLE_AT_ALLOCATION, /* of stack; likewise */
 	PSAMPLE_AT_SWITCH,     /* known to be one */

@@ -136,8 +136,7 @@ static void psample_try_prologue(struct psample_query *query)
 	}
 }
 
-/* Proposes what the trial found. Returns whether the prologue saves the link.
- */
+/* Proposes what the trial found. Returns whether the link is saved. */
 static int psample_judge_prologue(struct psample_query *query)
 {
 	struct psample_paths *search = query->search;

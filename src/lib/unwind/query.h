@@ -41,8 +41,7 @@ struct psample_query {
 	int shares;	/* rules with other queries */
 	int enters;	/* a prologue follows */
 	enum psample_evidence evidence;
-	uint32_t prologue, range,
-		tries; /* of the look back, once it has begun */
+	uint32_t prologue, range, tries; /* of the look back */
 	struct psample_trial trial;
 };
 

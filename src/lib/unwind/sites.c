@@ -23,13 +23,16 @@ struct psample_unwinder *psample_unwinder_new(struct psample_memory *memory)
 	nr_callers = nr_pairs / PSAMPLE_PAIRS_PER_CALLER;
 	unwinder = (struct psample_unwinder *)psample_alloc(
 		memory, sizeof(*unwinder) + nr_pairs * pair +
-			nr_callers * sizeof(struct psample_caller) + indexes);
+				nr_callers * sizeof(struct psample_caller) +
+				indexes);
 	if (!unwinder)
 		return NULL;
 	unwinder->nr_pairs = nr_pairs;
 	unwinder->sites = (struct psample_site *)(unwinder + 1);
-	unwinder->callers = (struct psample_caller *)(unwinder->sites + 2 * (size_t)nr_pairs);
-	unwinder->indexes = (struct psample_fde_indexes *)(unwinder->callers + nr_callers);
+	unwinder->callers = (struct psample_caller *)(unwinder->sites +
+						      2 * (size_t)nr_pairs);
+	unwinder->indexes =
+		(struct psample_fde_indexes *)(unwinder->callers + nr_callers);
 	return unwinder;
 }
 
@@ -39,10 +42,7 @@ static int psample_is_near_entry(struct psample_elf *elf, psample_word address)
 	if (!elf->entry || address - ((psample_word)elf->entry & ~1u) >=
 				   PSAMPLE_ENTRY_CODE_SIZE)
 		return 0;
-	/*
-	 * Libraries and the vDSO have entry points too; only a loader's is
-	 * run.
-	 */
+	/* Of the entry points of libraries, only a loader's is run. */
 	return !psample_elf_dynamic(elf, PSAMPLE_TAG_SONAME) ||
 	       (elf->nr_loads > 1 &&
 		!psample_elf_dynamic(elf, PSAMPLE_TAG_NEEDED));
@@ -120,9 +120,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	unsigned flow = PSAMPLE_CALL;
 
 	unwinder->nr_examined++;
-	/*
-	 * Most new sites are of this kind, and need not read the code at all.
-	 */
+	/* Most new sites are of this kind, and their code is not read. */
 	if (!site->returned && arch->traits & PSAMPLE_CALL_PUSHES &&
 	    psample_table_rule(unwinder, arch, elf, address, 0, &site->rule))
 		return PSAMPLE_SITE_RULE;
@@ -130,9 +128,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 		return PSAMPLE_SITE_RULE;
 	if (site->returned)
 		flow = psample_flow_before(elf, address, &site->callee);
-	/*
-	 * Assembly puts a no-op before what coroutines return to, for our sake.
-	 */
+	/* Assembly puts a no-op before what coroutines return to. */
 	if (flow != PSAMPLE_CALL)
 		return flow == PSAMPLE_PADDING ||
 				       psample_is_start(unwinder, elf, plain) ?
@@ -225,10 +221,9 @@ uint64_t psample_function_start(struct psample_unwinder *unwinder,
 	if (PSAMPLE_WITH_DWARF && psample_find_fde(unwinder->indexes, elf,
 						   (psample_word)address, &fde))
 		return fde.start & ~psample_mode_bit(arch);
-	/*
-	 * Not from .ARM.exidx, where neighbours with one rule share an entry.
-	 */
+	/* Not from .ARM.exidx, where neighbours may share an entry. */
 	return PSAMPLE_WITH_DECODE ?
-		       psample_decode_start(unwinder->decoder, elf, (psample_word)address) :
+		       psample_decode_start(unwinder->decoder, elf,
+					    (psample_word)address) :
 		       0;
 }

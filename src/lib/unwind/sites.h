@@ -1,5 +1,4 @@
-/*
- * What is known of each address in code: found by the best method, and cached.
+/* What is known of each address in code, from the best method, and its cache.
  */
 #ifndef PSAMPLE_UNWIND_SITES_H
 #define PSAMPLE_UNWIND_SITES_H
@@ -45,7 +44,8 @@ struct psample_unwinder {
 	uint32_t nr_pairs;
 	uint32_t nr_examined; /* sites so far, which is what takes time */
 	struct psample_caller *callers;
-	int wants_callers; /* some were missed, so the next whole stack is kept */
+	int wants_callers; /* some were missed, so the next whole stack is kept
+			    */
 	/* And so many more from each page of stack, as for exec in a script. */
 	uint8_t wanted[PSAMPLE_NR_WANTED];
 	struct psample_fde_indexes *indexes;

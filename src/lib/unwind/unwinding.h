@@ -67,6 +67,14 @@ int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
 int psample_unwind_locate(const struct psample_unwinding *walk,
 			  psample_word *pc, struct psample_place *place);
 
+/* The site of @pc, which lies at @place; NULL if that code cannot be read. */
+struct psample_site *psample_site_in(const struct psample_unwinding *walk,
+				     const struct psample_place *place,
+				     psample_word pc, int returned);
+
+/* That of the frame, which must be .readable. */
+struct psample_site *psample_site_of(const struct psample_unwinding *walk);
+
 /* The site that @link would return to, if it follows a call; or NULL. */
 struct psample_site *psample_call_before(const struct psample_unwinding *walk,
 					 psample_word link,

@@ -103,9 +103,7 @@ int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
 			return walk->known >> role & 1 ||
 			       psample_unwind_end(walk, PSAMPLE_STACK_NO_RULE);
 	}
-	/*
-	 * Assembly keeps things in others, trusting its callees to leave them.
-	 */
+	/* Assembly keeps things in others, which its callees leave alone. */
 	if (!psample_unwind_interrupted(walk, reg, value))
 		return 0;
 	walk->lost |= 1u << reg % 32;
@@ -113,9 +111,7 @@ int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
 	return 1;
 }
 
-/*
- * Moves to the frame that the sample, or a signal with @context, interrupted.
- */
+/* Moves to the frame that the sample, or the signal at @context, stopped. */
 static int psample_unwind_resume(struct psample_unwinding *walk,
 				 psample_word context)
 {
@@ -187,9 +183,7 @@ static int psample_unwind_apply(struct psample_unwinding *walk)
 			walk, walk->sp + (psample_word)walk->rule->offset);
 	if (!psample_unwind_cfa(walk, &cfa))
 		return 0;
-	/*
-	 * A link in a register serves once, so no walk goes round in circles.
-	 */
+	/* A link in a register serves once, so that no walk is endless. */
 	if (cfa < walk->sp + (walk->returned &&
 			      walk->rule->saved[PSAMPLE_RETURN].where !=
 				      PSAMPLE_IN_REGISTER))
@@ -362,6 +356,16 @@ static int psample_unwind_reject(struct psample_unwinding *walk,
 		       psample_unwind_end(walk, PSAMPLE_STACK_BAD_RETURN);
 }
 
+struct psample_site *psample_site_in(const struct psample_unwinding *walk,
+				     const struct psample_place *place,
+				     psample_word pc, int returned)
+{
+	if (!place->elf || place->elf->machine != walk->arch->machine)
+		return NULL;
+	pc = (psample_word)place->address | (pc & psample_mode_bit(walk->arch));
+	return psample_site_at(walk->unwinder, place->elf, pc, returned);
+}
+
 int psample_unwind_enter(struct psample_unwinding *walk)
 {
 	struct psample_trace *trace = walk->trace;
@@ -380,11 +384,9 @@ int psample_unwind_enter(struct psample_unwinding *walk)
 		return psample_unwind_end(walk, PSAMPLE_STACK_UNREADABLE_CODE);
 	}
 	walk->rule = NULL;
-	if (place->elf && place->elf->machine == arch->machine) {
-		walk->address = (psample_word)place->address |
-				(walk->values[0] & psample_mode_bit(arch));
-		site = psample_site_at(walk->unwinder, place->elf,
-				       walk->address, walk->returned);
+	site = psample_site_in(walk, place, walk->values[0], walk->returned);
+	if (site) {
+		walk->address = site->address;
 		if (site->finding >= PSAMPLE_SITE_NO_CALL)
 			return psample_unwind_reject(
 				walk, psample_unwind_is_planted(walk, site));
@@ -493,6 +495,12 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
 	return 1;
 }
 
+struct psample_site *psample_site_of(const struct psample_unwinding *walk)
+{
+	return psample_site_at(walk->unwinder, psample_place_of(walk)->elf,
+			       walk->address, walk->returned);
+}
+
 int psample_unwind_is_late(const struct psample_unwinding *walk)
 {
 	struct psample_place place = *psample_place_of(walk);
@@ -507,17 +515,10 @@ int psample_unwind_is_late(const struct psample_unwinding *walk)
  */
 static void psample_unwind_check_end(struct psample_unwinding *last)
 {
-	struct psample_elf *elf = psample_place_of(last)->elf;
-
 	last->doubt = PSAMPLE_MAX_DEPTH;
-	if (psample_site_at(last->unwinder, elf, last->address, last->returned)
-		    ->is_root ||
-	    psample_cross_gap(last, NULL))
-		return;
-	if (!psample_unwind_is_late(last))
-		psample_site_at(last->unwinder, elf, last->address,
-				last->returned)
-			->is_root = 1;
+	if (!psample_site_of(last)->is_root && !psample_cross_gap(last, NULL) &&
+	    !psample_unwind_is_late(last))
+		psample_site_of(last)->is_root = 1;
 }
 
 /* A search of other sites may push the frame's rule out of their cache. */

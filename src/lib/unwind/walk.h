@@ -8,12 +8,11 @@
 
 /* Where a run-time address lies. */
 struct psample_place {
-	struct psample_module
-		*module;	 /* opaque to the walk; NULL if unmapped */
-	struct psample_elf *elf; /* NULL if there is none to be read */
-	const char *path;	 /* also "[vdso]", "[sigpage]", "[anon]" */
-	uint64_t pc;		 /* at run time */
-	uint64_t address;	 /* in the module */
+	struct psample_module *module; /* NULL if unmapped */
+	struct psample_elf *elf;       /* NULL if there is none to be read */
+	const char *path; /* also "[vdso]", "[sigpage]", "[anon]" */
+	uint64_t pc;	  /* at run time */
+	uint64_t address; /* in the module */
 };
 
 /* A task's executable mappings, and its memory. */
@@ -42,9 +41,7 @@ struct psample_snapshot {
 	int cut; /* the copy took all its room, so the stack may go on */
 };
 
-/*
- * perf_event_attr.sample_regs_user, for a kernel that uname() calls @machine.
- */
+/* The sample_regs_user for a kernel that uname() calls @machine. */
 uint64_t psample_sample_regs_user(const char *machine);
 
 /* Fills in all but the stack, from a sample's PERF_SAMPLE_REGS_USER. */

@@ -196,9 +196,7 @@ static int psample_x86_look_ahead(struct psample_x86_search *search,
 	return 0;
 }
 
-/*
- * Takes the frame that the code from @prologue to @at builds, if it is larger.
- */
+/* Takes the frame that is built from @prologue to @at, if it is larger. */
 static int psample_x86_try_prologue(struct psample_x86_search *search,
 				    uint64_t prologue, uint64_t at,
 				    struct psample_rule *rule)
