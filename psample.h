@@ -7740,8 +7740,9 @@ struct psample_arch {
 	uint8_t word; /* of the programs whose instructions can be read */
 	/* Registers go by their DWARF numbers. */
 	uint8_t sp, pc, roles[PSAMPLE_NR_ROLES];
-	uint32_t scratch;	     /* a bit for each that a call may change */
-	uint64_t sampled;	     /* perf_event_attr.sample_regs_user */
+	int16_t in_exec[2]; /* a register, and its value during execve() */
+	uint32_t scratch;   /* a bit for each that a call may change */
+	uint64_t sampled;   /* perf_event_attr.sample_regs_user */
 	const uint8_t *perf_numbers; /* NULL if they are the same */
 	struct psample_signal_frames signals;
 	struct psample_decoding decoding;
@@ -8990,6 +8991,7 @@ static const struct psample_arch *psample_arch_arm(void)
 		.sp = PSAMPLE_ARM_SP,
 		.pc = PSAMPLE_ARM_PC,
 		.roles = { PSAMPLE_ARM_LR, 11, 7 },
+		.in_exec = { 7, 11 },
 		.scratch = 0x100f,
 		.sampled = 0xffff,
 		.perf_numbers = NULL,
@@ -9186,6 +9188,7 @@ static const struct psample_arch *psample_arch_aarch64(void)
 		.sp = PSAMPLE_AARCH64_SP,
 		.pc = 32,
 		.roles = { 30, 29, 29 },
+		.in_exec = { 8, 221 },
 		.scratch = 0x0007ffff,
 		.sampled = UINT64_C(0x1ffffffff),
 		.perf_numbers = NULL,
@@ -9632,6 +9635,7 @@ static const struct psample_arch *psample_arch_mips(void)
 		.sp = PSAMPLE_MIPS_SP,
 		.pc = 0,
 		.roles = { PSAMPLE_MIPS_RA, 30, 17 },
+		.in_exec = { 2, 4011 },
 		.scratch = 0x0300fffe,
 		.sampled = 0xf3ffffff,
 		.perf_numbers = NULL,
@@ -9870,6 +9874,7 @@ static const struct psample_arch *psample_arch_riscv(void)
 		.sp = PSAMPLE_RISCV_SP,
 		.pc = 0,
 		.roles = { PSAMPLE_RISCV_RA, 8, 8 },
+		.in_exec = { 17, 221 },
 		.scratch = 0xf003fce0,
 		.sampled = 0xffffffff,
 		.perf_numbers = NULL,
@@ -10516,6 +10521,7 @@ static const struct psample_arch *psample_arch_i386(void)
 		.sp = 4,
 		.pc = 8,
 		.roles = { 8, 5, 3 },
+		.in_exec = { 0, -ENOSYS }, /* as in any system call */
 		.scratch = 0,
 		.sampled = 0x1ff,
 		.perf_numbers = perf_numbers,
@@ -10557,6 +10563,7 @@ static const struct psample_arch *psample_arch_x86_64(void)
 		.sp = 7,
 		.pc = 16,
 		.roles = { 16, 6, 3 },
+		.in_exec = { 0, -ENOSYS }, /* as in any system call */
 		.scratch = 0,
 		.sampled = 0xff01ff,
 		.perf_numbers = perf_numbers,
@@ -10712,6 +10719,15 @@ static uint64_t psample_snapshot_pc(const struct psample_snapshot *snapshot)
 static uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot)
 {
 	return psample_snapshot_pointer(snapshot, 0);
+}
+
+/* For a thread in the kernel: whether execve() has discarded its stack. */
+static int psample_stack_is_gone(const struct psample_snapshot *snapshot)
+{
+	const struct psample_arch *arch = psample_arch_of(snapshot->machine);
+
+	return arch && !snapshot->stack_size &&
+	       (int32_t)snapshot->regs[arch->in_exec[0]] == arch->in_exec[1];
 }
 
 /*
@@ -10981,8 +10997,7 @@ struct psample_caller {
 
 enum {
 	PSAMPLE_PAIRS_PER_CALLER = 4,
-	PSAMPLE_CALLERS_PER_PLACE = 4,
-	PSAMPLE_NR_WANTED = 256
+	PSAMPLE_CALLERS_PER_PLACE = 4
 };
 
 struct psample_unwinder {
@@ -10990,10 +11005,7 @@ struct psample_unwinder {
 	uint32_t nr_pairs;
 	uint32_t nr_examined; /* sites so far, which is what takes time */
 	struct psample_caller *callers;
-	int wants_callers; /* some were missed, so the next whole stack is kept
-			    */
-	/* And so many more from each page of stack, as for exec in a script. */
-	uint8_t wanted[PSAMPLE_NR_WANTED];
+	int wants_callers; /* after a miss: the next whole stack is kept */
 	struct psample_fde_indexes *indexes;
 	struct psample_decoder decoder[1];
 };
@@ -13377,10 +13389,9 @@ static int psample_learn_callers(struct psample_unwinding *walk);
 static int psample_walk_past_copy(const struct psample_unwinding *last);
 
 /* ---- src/lib/unwind/walk.c ---- */
+/* A frame pointer further from sp than this is taken for something else. */
 enum {
-	/* A frame pointer further from sp is taken for something else. */
-	PSAMPLE_MAX_RECORD_DISTANCE = 1 << 20,
-	PSAMPLE_KEPT_PER_MISS = 64 /* whole stacks */
+	PSAMPLE_MAX_RECORD_DISTANCE = 1 << 20
 };
 
 /* Ends the walk; like every step that cannot go on, it returns 0. */
@@ -13925,12 +13936,10 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	struct psample_unwinding walk, last;
 	unsigned first = trace->depth;
 	int goes_on, crossed = 0;
-	uint8_t *wanted;
 
 	last.trace = NULL;
 	if (!psample_unwind_begin(&walk, unwinder, snapshot, locator, trace))
 		return PSAMPLE_STACK_NO_REGISTERS;
-	wanted = &unwinder->wanted[walk.bottom / 4096 % PSAMPLE_NR_WANTED];
 	for (goes_on = psample_unwind_enter(&walk); goes_on;) {
 		psample_unwind_run(&walk);
 		last = walk;
@@ -13953,14 +13962,11 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	}
 	if (!last.trace || (walk.outcome && psample_unwind_is_late(&last)))
 		return walk.outcome;
-	if (walk.outcome && walk.ran_out && locator->peek) {
-		if (psample_walk_past_copy(psample_hold_rule(&last)))
-			return PSAMPLE_STACK_WHOLE;
-		*wanted = PSAMPLE_KEPT_PER_MISS;
-	}
+	if (walk.outcome && walk.ran_out && locator->peek &&
+	    psample_walk_past_copy(psample_hold_rule(&last)))
+		return PSAMPLE_STACK_WHOLE;
 	if (!walk.outcome && !walk.unsure && !crossed &&
-	    (unwinder->wants_callers || *wanted)) {
-		*wanted -= *wanted > 0;
+	    unwinder->wants_callers) {
 		trace->depth = first;
 		if (psample_unwind_begin(&walk, unwinder, snapshot, locator,
 					 trace) &&
@@ -14382,30 +14388,30 @@ psample_callers_at(const struct psample_unwinding *walk, psample_word sp)
 					(count - PSAMPLE_CALLERS_PER_PLACE)];
 }
 
-/* That of the function at @start, or else the one that is least missed. */
+/* The caller that is known for the same inner frame as @like; or NULL. */
 static struct psample_caller *
-psample_caller_of(const struct psample_unwinding *walk, psample_word sp,
-		  uint32_t start)
+psample_known_caller(const struct psample_unwinding *walk,
+		     const struct psample_caller *like)
 {
-	struct psample_caller *caller = psample_callers_at(walk, sp);
-	unsigned left = PSAMPLE_CALLERS_PER_PLACE;
+	struct psample_caller *at = psample_callers_at(walk, like->inner_sp);
+	unsigned i;
 
-	while (--left &&
-	       (caller->inner_sp != sp || caller->inner_start != start))
-		caller++;
-	return caller;
+	for (i = 0; i < PSAMPLE_CALLERS_PER_PLACE; i++, at++)
+		if (at->inner_sp == like->inner_sp &&
+		    at->inner_start == like->inner_start)
+			return at;
+	return NULL;
 }
 
 static void psample_keep_caller(const struct psample_unwinding *walk,
 				const struct psample_caller *caller)
 {
-	struct psample_caller *first =
-		psample_callers_at(walk, caller->inner_sp);
-	struct psample_caller *at =
-		psample_caller_of(walk, caller->inner_sp, caller->inner_start);
+	struct psample_caller *all = psample_callers_at(walk, caller->inner_sp);
+	const struct psample_caller *old = psample_known_caller(walk, caller);
+	long newer = old ? old - all : PSAMPLE_CALLERS_PER_PLACE - 1;
 
-	memmove(first + 1, first, (size_t)(at - first) * sizeof(*at));
-	*first = *caller;
+	memmove(all + 1, all, (size_t)newer * sizeof(*all));
+	*all = *caller;
 }
 
 static int psample_learn_callers(struct psample_unwinding *walk)
@@ -14449,7 +14455,8 @@ static void psample_infer_caller(const struct psample_unwinding *walk)
 	uint32_t at = outer->inner_start, callee = 0;
 
 	own.inner_start = psample_frame_start(walk);
-	if (outer->inner_sp != own.sp || !own.inner_start)
+	if (outer->inner_sp != own.sp || !own.inner_start ||
+	    psample_known_caller(walk, &own))
 		return;
 	while (callee != own.inner_start &&
 	       ++at - outer->inner_start < PSAMPLE_CALL_REACH)
@@ -14462,14 +14469,14 @@ static void psample_infer_caller(const struct psample_unwinding *walk)
 static int psample_recall_callers(struct psample_unwinding *walk)
 {
 	const struct psample_caller *caller;
+	struct psample_caller inner;
 
 	do {
-		uint32_t start = psample_frame_start(walk);
-
-		caller = psample_caller_of(walk, walk->sp, start);
+		inner.inner_sp = walk->sp;
+		inner.inner_start = psample_frame_start(walk);
+		caller = psample_known_caller(walk, &inner);
 		/* Start-up code may have no start that can be found. */
-		if (caller->inner_sp != walk->sp ||
-		    caller->inner_start != start || !(start || caller->is_last))
+		if (!caller || !(caller->inner_start || caller->is_last))
 			return 0;
 		if (!caller->link)
 			return 1;
@@ -14495,9 +14502,7 @@ static int psample_walk_past_copy(const struct psample_unwinding *last)
 		return 1;
 	walk = *last;
 	walk.trace->depth = depth;
-	if (walk.rule && walk.rule->offset >= PSAMPLE_LARGE_FRAME &&
-	    psample_caller_of(&walk, walk.sp, psample_frame_start(&walk))
-			    ->inner_sp != walk.sp)
+	if (walk.rule && walk.rule->offset >= PSAMPLE_LARGE_FRAME)
 		psample_infer_caller(&walk);
 	if (psample_recall_callers(&walk))
 		return 1;
@@ -15438,8 +15443,7 @@ struct psample_walker {
 	/* A walk that meets new code after this CPU time drops its sample. */
 	uint64_t deadline;
 	int interrupted;
-	const struct psample_queued
-		*queue; /* the backlog, while it is walked */
+	const struct psample_queued *queue; /* the backlog, during its walks */
 	unsigned hurry; /* for so many polls, samples should not wait */
 	uint32_t
 		nr_examined; /* the unwinder's, at the last look at the clock */
@@ -15604,9 +15608,7 @@ static int psample_ask_for_snapshots(struct psample_perf *perf, unsigned size)
 	return psample_perf_adopt(perf, &attr);
 }
 
-/*
- * unpack.c: the stage that finds it in samples with these registers, or none.
- */
+/* unpack.c: the stage that finds stacks in samples with these registers. */
 static void psample_add_unpacker(struct psample_setup *setup, uint64_t regs)
 {
 	struct psample_unpacker *unpacker =
@@ -15711,8 +15713,7 @@ struct psample_subject {
 	struct psample_walker *walker;
 	const struct psample_record *record;
 	const struct psample_process *process;
-	const struct psample_mapping
-		*last; /* most callers are in the same one */
+	const struct psample_mapping *last;   /* most callers are in it too */
 	const struct psample_queued *unread;  /* of the backlog */
 	const struct psample_raw_stack *seen; /* whose reading the walk uses */
 };
@@ -15876,6 +15877,7 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 	/* Whoever asks for a small copy wants short walks. */
 	if (snapshot->cut && snapshot->stack_size < PSAMPLE_DEFAULT_STACK_COPY)
 		locator.peek = NULL;
+	subject->unread = walker->queue;
 	decoder->deadline = walker->deadline == UINT64_MAX ? 0 :
 							     walker->deadline;
 	if (walker->stage.setup->stacks == PSAMPLE_STACKS_FP)
@@ -15890,6 +15892,10 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 		} while (PSAMPLE_WITH_RARE && outcome && subject->seen);
 	walker->interrupted |= decoder->unfinished;
 	decoder->unfinished = 0;
+	/* Unless its callers were seen before, it is like the rest of exec. */
+	if (outcome && record->state != PSAMPLE_STATE_USER &&
+	    psample_stack_is_gone(snapshot))
+		return trace->depth = 0;
 	if (!trace->depth)
 		psample_follow_chain(subject, chain, length > 0, trace);
 	return 1 + outcome;
@@ -15917,14 +15923,10 @@ static void psample_add_frame(struct psample_walker *walker,
 static void psample_add_user_frames(struct psample_walker *walker,
 				    struct psample_record *record)
 {
-	struct psample_subject subject = {
-		walker,
-		record,
-		psample_process_find(&walker->tracker->tasks, record->pid),
-		NULL,
-		walker->queue,
-		NULL
-	};
+	const struct psample_process *process =
+		psample_process_find(&walker->tracker->tasks, record->pid);
+	struct psample_subject subject = { walker, record, process,
+					   NULL,   NULL,   NULL };
 	struct psample_trace trace = { walker->places, 0,
 				       walker->capacity - record->depth };
 	const struct psample_place incomplete = { walker->incomplete, NULL, "",

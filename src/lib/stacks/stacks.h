@@ -31,9 +31,7 @@ struct psample_queued {
 	struct psample_record record;
 };
 
-/*
- * unpack.c: the stage that finds it in samples with these registers, or none.
- */
+/* unpack.c: the stage that finds stacks in samples with these registers. */
 void psample_add_unpacker(struct psample_setup *setup, uint64_t regs);
 
 /* Returns how many bytes it read of a thread's memory, or an error. */
@@ -70,8 +68,7 @@ struct psample_walker {
 	/* A walk that meets new code after this CPU time drops its sample. */
 	uint64_t deadline;
 	int interrupted;
-	const struct psample_queued
-		*queue; /* the backlog, while it is walked */
+	const struct psample_queued *queue; /* the backlog, during its walks */
 	unsigned hurry; /* for so many polls, samples should not wait */
 	uint32_t
 		nr_examined; /* the unwinder's, at the last look at the clock */

@@ -12,8 +12,7 @@ struct psample_subject {
 	struct psample_walker *walker;
 	const struct psample_record *record;
 	const struct psample_process *process;
-	const struct psample_mapping
-		*last; /* most callers are in the same one */
+	const struct psample_mapping *last;   /* most callers are in it too */
 	const struct psample_queued *unread;  /* of the backlog */
 	const struct psample_raw_stack *seen; /* whose reading the walk uses */
 };
@@ -176,6 +175,7 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 	/* Whoever asks for a small copy wants short walks. */
 	if (snapshot->cut && snapshot->stack_size < PSAMPLE_DEFAULT_STACK_COPY)
 		locator.peek = NULL;
+	subject->unread = walker->queue;
 	decoder->deadline = walker->deadline == UINT64_MAX ? 0 :
 							     walker->deadline;
 	if (walker->stage.setup->stacks == PSAMPLE_STACKS_FP)
@@ -190,6 +190,10 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 		} while (PSAMPLE_WITH_RARE && outcome && subject->seen);
 	walker->interrupted |= decoder->unfinished;
 	decoder->unfinished = 0;
+	/* Unless its callers were seen before, it is like the rest of exec. */
+	if (outcome && record->state != PSAMPLE_STATE_USER &&
+	    psample_stack_is_gone(snapshot))
+		return trace->depth = 0;
 	if (!trace->depth)
 		psample_follow_chain(subject, chain, length > 0, trace);
 	return 1 + outcome;
@@ -217,14 +221,10 @@ static void psample_add_frame(struct psample_walker *walker,
 static void psample_add_user_frames(struct psample_walker *walker,
 				    struct psample_record *record)
 {
-	struct psample_subject subject = {
-		walker,
-		record,
-		psample_process_find(&walker->tracker->tasks, record->pid),
-		NULL,
-		walker->queue,
-		NULL
-	};
+	const struct psample_process *process =
+		psample_process_find(&walker->tracker->tasks, record->pid);
+	struct psample_subject subject = { walker, record, process,
+					   NULL,   NULL,   NULL };
 	struct psample_trace trace = { walker->places, 0,
 				       walker->capacity - record->depth };
 	const struct psample_place incomplete = { walker->incomplete, NULL, "",

@@ -78,30 +78,30 @@ psample_callers_at(const struct psample_unwinding *walk, psample_word sp)
 					(count - PSAMPLE_CALLERS_PER_PLACE)];
 }
 
-/* That of the function at @start, or else the one that is least missed. */
+/* The caller that is known for the same inner frame as @like; or NULL. */
 static struct psample_caller *
-psample_caller_of(const struct psample_unwinding *walk, psample_word sp,
-		  uint32_t start)
+psample_known_caller(const struct psample_unwinding *walk,
+		     const struct psample_caller *like)
 {
-	struct psample_caller *caller = psample_callers_at(walk, sp);
-	unsigned left = PSAMPLE_CALLERS_PER_PLACE;
+	struct psample_caller *at = psample_callers_at(walk, like->inner_sp);
+	unsigned i;
 
-	while (--left &&
-	       (caller->inner_sp != sp || caller->inner_start != start))
-		caller++;
-	return caller;
+	for (i = 0; i < PSAMPLE_CALLERS_PER_PLACE; i++, at++)
+		if (at->inner_sp == like->inner_sp &&
+		    at->inner_start == like->inner_start)
+			return at;
+	return NULL;
 }
 
 static void psample_keep_caller(const struct psample_unwinding *walk,
 				const struct psample_caller *caller)
 {
-	struct psample_caller *first =
-		psample_callers_at(walk, caller->inner_sp);
-	struct psample_caller *at =
-		psample_caller_of(walk, caller->inner_sp, caller->inner_start);
+	struct psample_caller *all = psample_callers_at(walk, caller->inner_sp);
+	const struct psample_caller *old = psample_known_caller(walk, caller);
+	long newer = old ? old - all : PSAMPLE_CALLERS_PER_PLACE - 1;
 
-	memmove(first + 1, first, (size_t)(at - first) * sizeof(*at));
-	*first = *caller;
+	memmove(all + 1, all, (size_t)newer * sizeof(*all));
+	*all = *caller;
 }
 
 int psample_learn_callers(struct psample_unwinding *walk)
@@ -145,7 +145,8 @@ static void psample_infer_caller(const struct psample_unwinding *walk)
 	uint32_t at = outer->inner_start, callee = 0;
 
 	own.inner_start = psample_frame_start(walk);
-	if (outer->inner_sp != own.sp || !own.inner_start)
+	if (outer->inner_sp != own.sp || !own.inner_start ||
+	    psample_known_caller(walk, &own))
 		return;
 	while (callee != own.inner_start &&
 	       ++at - outer->inner_start < PSAMPLE_CALL_REACH)
@@ -158,14 +159,14 @@ static void psample_infer_caller(const struct psample_unwinding *walk)
 static int psample_recall_callers(struct psample_unwinding *walk)
 {
 	const struct psample_caller *caller;
+	struct psample_caller inner;
 
 	do {
-		uint32_t start = psample_frame_start(walk);
-
-		caller = psample_caller_of(walk, walk->sp, start);
+		inner.inner_sp = walk->sp;
+		inner.inner_start = psample_frame_start(walk);
+		caller = psample_known_caller(walk, &inner);
 		/* Start-up code may have no start that can be found. */
-		if (caller->inner_sp != walk->sp ||
-		    caller->inner_start != start || !(start || caller->is_last))
+		if (!caller || !(caller->inner_start || caller->is_last))
 			return 0;
 		if (!caller->link)
 			return 1;
@@ -191,9 +192,7 @@ int psample_walk_past_copy(const struct psample_unwinding *last)
 		return 1;
 	walk = *last;
 	walk.trace->depth = depth;
-	if (walk.rule && walk.rule->offset >= PSAMPLE_LARGE_FRAME &&
-	    psample_caller_of(&walk, walk.sp, psample_frame_start(&walk))
-			    ->inner_sp != walk.sp)
+	if (walk.rule && walk.rule->offset >= PSAMPLE_LARGE_FRAME)
 		psample_infer_caller(&walk);
 	if (psample_recall_callers(&walk))
 		return 1;

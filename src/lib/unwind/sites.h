@@ -35,8 +35,7 @@ struct psample_caller {
 
 enum {
 	PSAMPLE_PAIRS_PER_CALLER = 4,
-	PSAMPLE_CALLERS_PER_PLACE = 4,
-	PSAMPLE_NR_WANTED = 256
+	PSAMPLE_CALLERS_PER_PLACE = 4
 };
 
 struct psample_unwinder {
@@ -44,10 +43,7 @@ struct psample_unwinder {
 	uint32_t nr_pairs;
 	uint32_t nr_examined; /* sites so far, which is what takes time */
 	struct psample_caller *callers;
-	int wants_callers; /* some were missed, so the next whole stack is kept
-			    */
-	/* And so many more from each page of stack, as for exec in a script. */
-	uint8_t wanted[PSAMPLE_NR_WANTED];
+	int wants_callers; /* after a miss: the next whole stack is kept */
 	struct psample_fde_indexes *indexes;
 	struct psample_decoder decoder[1];
 };

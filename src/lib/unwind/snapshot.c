@@ -85,6 +85,14 @@ uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot)
 	return psample_snapshot_pointer(snapshot, 0);
 }
 
+int psample_stack_is_gone(const struct psample_snapshot *snapshot)
+{
+	const struct psample_arch *arch = psample_arch_of(snapshot->machine);
+
+	return arch && !snapshot->stack_size &&
+	       (int32_t)snapshot->regs[arch->in_exec[0]] == arch->in_exec[1];
+}
+
 const char *psample_fixed_page(uint64_t pc, uint64_t *offset)
 {
 	if (!PSAMPLE_CARRIES(PSAMPLE_ARM) || pc >> 12 != 0xffff0)

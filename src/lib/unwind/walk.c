@@ -1,9 +1,8 @@
 #include "unwinding.h"
 
+/* A frame pointer further from sp than this is taken for something else. */
 enum {
-	/* A frame pointer further from sp is taken for something else. */
-	PSAMPLE_MAX_RECORD_DISTANCE = 1 << 20,
-	PSAMPLE_KEPT_PER_MISS = 64 /* whole stacks */
+	PSAMPLE_MAX_RECORD_DISTANCE = 1 << 20
 };
 
 /* Ends the walk; like every step that cannot go on, it returns 0. */
@@ -540,12 +539,10 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	struct psample_unwinding walk, last;
 	unsigned first = trace->depth;
 	int goes_on, crossed = 0;
-	uint8_t *wanted;
 
 	last.trace = NULL;
 	if (!psample_unwind_begin(&walk, unwinder, snapshot, locator, trace))
 		return PSAMPLE_STACK_NO_REGISTERS;
-	wanted = &unwinder->wanted[walk.bottom / 4096 % PSAMPLE_NR_WANTED];
 	for (goes_on = psample_unwind_enter(&walk); goes_on;) {
 		psample_unwind_run(&walk);
 		last = walk;
@@ -568,14 +565,11 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	}
 	if (!last.trace || (walk.outcome && psample_unwind_is_late(&last)))
 		return walk.outcome;
-	if (walk.outcome && walk.ran_out && locator->peek) {
-		if (psample_walk_past_copy(psample_hold_rule(&last)))
-			return PSAMPLE_STACK_WHOLE;
-		*wanted = PSAMPLE_KEPT_PER_MISS;
-	}
+	if (walk.outcome && walk.ran_out && locator->peek &&
+	    psample_walk_past_copy(psample_hold_rule(&last)))
+		return PSAMPLE_STACK_WHOLE;
 	if (!walk.outcome && !walk.unsure && !crossed &&
-	    (unwinder->wants_callers || *wanted)) {
-		*wanted -= *wanted > 0;
+	    unwinder->wants_callers) {
 		trace->depth = first;
 		if (psample_unwind_begin(&walk, unwinder, snapshot, locator,
 					 trace) &&

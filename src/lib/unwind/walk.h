@@ -62,6 +62,9 @@ const char *psample_fixed_page(uint64_t pc, uint64_t *offset);
 uint64_t psample_snapshot_pc(const struct psample_snapshot *snapshot);
 uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot);
 
+/* For a thread in the kernel: whether execve() has discarded its stack. */
+int psample_stack_is_gone(const struct psample_snapshot *snapshot);
+
 /*
  * Frames, innermost first. A caller's place is its return address minus one,
  * after the Thumb or MIPS16 bit was cleared.
