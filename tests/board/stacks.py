@@ -193,6 +193,17 @@ def check_deep(label, capture):
     assert_likely(share(deep, is_incomplete) < 0.8, label + listing(deep, bool))
 
 
+def check_short_lived(label, capture):
+    """The callers of a large frame lie in a process that may end before the walk; exec has none."""
+    found = folded(capture)
+    large = {stack: n for stack, n in found.items() if stack[-2:] == ("in_large", "spin")}
+    check_rare(f"{label}, false", large,
+               lambda stack: not is_incomplete(stack) and stack[-4:-2] != ("main", "repeat"), 0)
+    check_rare(f"{label}, large frames", large, is_incomplete, 0.3)
+    check_rare(f"{label}, exec", found,
+               lambda stack: is_incomplete(stack) and "begin_new_exec_[k]" in stack, 0)
+
+
 def build_go(**target):
     need("go")
     run("go", "build", "-o", "garbage", ROOT / "tests/workloads/garbage.go",

@@ -57,6 +57,8 @@ def check_own_programs(board, label, files):
     stacks.check_no_invented_callers(f"{label} generated", capture, SEED, files["symbols"])
     capture = record(board, " ".join([files["obstacles"].name, "200", *stacks.OBSTACLES]))
     stacks.check_obstacles(f"{label} obstacles", capture, stacks.OBSTACLES)
+    script = f"for i in 1 2 3 4 5 6 7 8; do {files['obstacles'].name} 60 large; done"
+    stacks.check_short_lived(f"{label} script", record(board, shlex.join(["sh", "-c", script])))
 
 
 def check_board(name, *flags, system=None, programs=tuple(stacks.PROGRAMS)):

@@ -83,7 +83,8 @@ static uint64_t push_samples(unsigned count)
 	uint8_t bytes[COPY];
 
 	while (count--) {
-		struct psample_raw_stack stack = { &pipeline.now, 1, { 0 } };
+		struct psample_raw_stack stack = { .chain = &pipeline.now,
+						   .chain_length = 1 };
 		struct psample_record record = { .count = 1,
 						 .weight = PERIOD,
 						 .stack = &stack };

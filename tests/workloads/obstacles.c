@@ -176,6 +176,16 @@ APART static void in_deep(void)
 	sink++;
 }
 
+/* Its frame outgrows any copy, and most of its pages are never touched. */
+APART static void in_large(void)
+{
+	volatile char room[70000];
+
+	room[0] = 0;
+	spin();
+	sink += (unsigned)room[0];
+}
+
 APART static void repeat(void (*obstacle)(void), long milliseconds)
 {
 	clock_t end = clock() + milliseconds * (CLOCKS_PER_SEC / 1000);
@@ -190,11 +200,9 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} obstacles[] = { { "jit", in_jit },
-			  { "alloca", in_alloca },
-			  { "float", in_float },
-			  { "deep", in_deep },
-			  { "fiber", resume_fiber } };
+	} obstacles[] = { { "jit", in_jit },	 { "alloca", in_alloca },
+			  { "float", in_float }, { "deep", in_deep },
+			  { "large", in_large }, { "fiber", resume_fiber } };
 
 	for (int i = 2; i < argc; i++)
 		for (size_t k = 0; k < sizeof(obstacles) / sizeof(*obstacles);
