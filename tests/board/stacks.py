@@ -196,9 +196,9 @@ def check_deep(label, capture):
 def check_short_lived(label, capture):
     """The callers of a large frame lie in a process that may end before the walk; exec has none."""
     found = folded(capture)
-    large = {stack: n for stack, n in found.items() if stack[-2:] == ("in_large", "spin")}
+    large = {stack: n for stack, n in found.items() if stack[-3:-1] == ("in_large", "descend")}
     check_rare(f"{label}, false", large,
-               lambda stack: not is_incomplete(stack) and stack[-4:-2] != ("main", "repeat"), 0)
+               lambda stack: not is_incomplete(stack) and stack[-5:-3] != ("main", "repeat"), 0)
     check_rare(f"{label}, large frames", large, is_incomplete, 0.3)
     check_rare(f"{label}, exec", found,
                lambda stack: is_incomplete(stack) and "begin_new_exec_[k]" in stack, 0)

@@ -146,7 +146,7 @@ static void a_large_frame_gets_the_caller_that_was_seen_above_it(void)
 	CHECK_TEXT(walk(), "10300 1022f 1011f whole");
 }
 
-static void only_exec_leaves_a_thread_without_a_stack(void)
+static void only_exec_and_exit_discard_a_stack(void)
 {
 	struct psample_snapshot snapshot = { .machine = PSAMPLE_ARM };
 
@@ -340,7 +340,7 @@ int main(void)
 	RUN(a_coroutine_begins_with_a_planted_return);
 	RUN(a_full_copy_is_blamed_for_what_lies_beyond);
 	RUN(a_large_frame_gets_the_caller_that_was_seen_above_it);
-	RUN(only_exec_leaves_a_thread_without_a_stack);
+	RUN(only_exec_and_exit_discard_a_stack);
 	RUN(no_stack_goes_round_or_on_for_ever);
 	RUN(frame_pointers_lead_through_jit_code);
 	RUN(a_gap_is_crossed_only_by_a_walk_that_reaches_the_entry);

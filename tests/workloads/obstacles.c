@@ -182,7 +182,7 @@ APART static void in_large(void)
 	volatile char room[70000];
 
 	room[0] = 0;
-	spin();
+	descend(0);
 	sink += (unsigned)room[0];
 }
 

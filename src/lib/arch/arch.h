@@ -98,9 +98,9 @@ struct psample_arch {
 	uint8_t word; /* of the programs whose instructions can be read */
 	/* Registers go by their DWARF numbers. */
 	uint8_t sp, pc, roles[PSAMPLE_NR_ROLES];
-	int16_t in_exec[2]; /* a register, and its value during execve() */
-	uint32_t scratch;   /* a bit for each that a call may change */
-	uint64_t sampled;   /* perf_event_attr.sample_regs_user */
+	int16_t farewell[3]; /* a register; it in execve() and exit_group() */
+	uint32_t scratch;    /* a bit for each that a call may change */
+	uint64_t sampled;    /* perf_event_attr.sample_regs_user */
 	const uint8_t *perf_numbers; /* NULL if they are the same */
 	struct psample_signal_frames signals;
 	struct psample_decoding decoding;

@@ -221,7 +221,7 @@ const struct psample_arch *psample_arch_riscv(void)
 		.sp = PSAMPLE_RISCV_SP,
 		.pc = 0,
 		.roles = { PSAMPLE_RISCV_RA, 8, 8 },
-		.in_exec = { 17, 221 },
+		.farewell = { 17, 221, 94 },
 		.scratch = 0xf003fce0,
 		.sampled = 0xffffffff,
 		.perf_numbers = NULL,

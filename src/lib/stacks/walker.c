@@ -190,7 +190,7 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 		} while (PSAMPLE_WITH_RARE && outcome && subject->seen);
 	walker->interrupted |= decoder->unfinished;
 	decoder->unfinished = 0;
-	/* Unless its callers were seen before, it is like the rest of exec. */
+	/* Likewise while it goes, unless its callers were seen before. */
 	if (outcome && record->state != PSAMPLE_STATE_USER &&
 	    psample_stack_is_gone(snapshot))
 		return trace->depth = 0;

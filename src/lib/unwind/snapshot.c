@@ -88,9 +88,10 @@ uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot)
 int psample_stack_is_gone(const struct psample_snapshot *snapshot)
 {
 	const struct psample_arch *arch = psample_arch_of(snapshot->machine);
+	int32_t call = arch ? (int32_t)snapshot->regs[arch->farewell[0]] : 0;
 
-	return arch && !snapshot->stack_size &&
-	       (int32_t)snapshot->regs[arch->in_exec[0]] == arch->in_exec[1];
+	return call && !snapshot->stack_size &&
+	       (call == arch->farewell[1] || call == arch->farewell[2]);
 }
 
 const char *psample_fixed_page(uint64_t pc, uint64_t *offset)

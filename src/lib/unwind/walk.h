@@ -62,7 +62,7 @@ const char *psample_fixed_page(uint64_t pc, uint64_t *offset);
 uint64_t psample_snapshot_pc(const struct psample_snapshot *snapshot);
 uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot);
 
-/* For a thread in the kernel: whether execve() has discarded its stack. */
+/* For a thread in the kernel: whether exec or exit has discarded its stack. */
 int psample_stack_is_gone(const struct psample_snapshot *snapshot);
 
 /*

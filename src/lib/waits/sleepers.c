@@ -29,7 +29,7 @@ static void psample_sample_sleeper(struct psample_sleepers *sleepers,
 	}
 	if (!sample.ip)
 		return;
-	stack.chain_length = 0;
+	memset(&stack, 0, sizeof(stack));
 	psample_guess_machine(sleepers->tracker, &sample, sample.ip, snapshot);
 	if (PSAMPLE_WITH_UNWIND && sleepers->stack_bytes &&
 	    psample_snapshot_set_sp_pc(snapshot, sp, sample.ip)) {

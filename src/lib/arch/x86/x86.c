@@ -96,7 +96,7 @@ const struct psample_arch *psample_arch_i386(void)
 		.sp = 4,
 		.pc = 8,
 		.roles = { 8, 5, 3 },
-		.in_exec = { 0, -ENOSYS }, /* as in any system call */
+		.farewell = { 0, -ENOSYS, -ENOSYS }, /* as in any call */
 		.scratch = 0,
 		.sampled = 0x1ff,
 		.perf_numbers = perf_numbers,
@@ -138,7 +138,7 @@ const struct psample_arch *psample_arch_x86_64(void)
 		.sp = 7,
 		.pc = 16,
 		.roles = { 16, 6, 3 },
-		.in_exec = { 0, -ENOSYS }, /* as in any system call */
+		.farewell = { 0, -ENOSYS, -ENOSYS }, /* as in any call */
 		.scratch = 0,
 		.sampled = 0xff01ff,
 		.perf_numbers = perf_numbers,
