@@ -7087,9 +7087,11 @@ static void psample_wake_in(const struct psample_waiter *waiter, uint64_t delay)
 /* Whether this build carries the code for the constant @machine. */
 #ifdef PSAMPLE_ALL_ARCHITECTURES
 #define PSAMPLE_CARRIES(machine) 1
+#define PSAMPLE_CARRIES_ONE 0
 #else
 #define PSAMPLE_CARRIES(machine)                                               \
 	((machine) == PSAMPLE_NATIVE ? 1 : (machine) == PSAMPLE_COMPAT)
+#define PSAMPLE_CARRIES_ONE (PSAMPLE_NATIVE == PSAMPLE_COMPAT)
 #endif
 
 /* ---- src/lib/capture/format.h ---- */
@@ -7740,9 +7742,9 @@ struct psample_arch {
 	uint8_t word; /* of the programs whose instructions can be read */
 	/* Registers go by their DWARF numbers. */
 	uint8_t sp, pc, roles[PSAMPLE_NR_ROLES];
-	int16_t in_exec[2]; /* a register, and its value during execve() */
-	uint32_t scratch;   /* a bit for each that a call may change */
-	uint64_t sampled;   /* perf_event_attr.sample_regs_user */
+	int16_t farewell[3]; /* a register; it in execve() and exit_group() */
+	uint32_t scratch;    /* a bit for each that a call may change */
+	uint64_t sampled;    /* perf_event_attr.sample_regs_user */
 	const uint8_t *perf_numbers; /* NULL if they are the same */
 	struct psample_signal_frames signals;
 	struct psample_decoding decoding;
@@ -7756,9 +7758,20 @@ static const struct psample_arch *psample_arch_mips(void);
 static const struct psample_arch *psample_arch_riscv(void);
 static const struct psample_arch *psample_arch_x86_64(void);
 
+/* NULL if this build does not carry @machine. */
+static const struct psample_arch *psample_arch_of(unsigned machine);
+
+/* A build for one machine knows its traits, and drops the others' code. */
+static inline int psample_has(const struct psample_arch *arch, unsigned traits)
+{
+	if (PSAMPLE_CARRIES_ONE)
+		arch = psample_arch_of(PSAMPLE_NATIVE);
+	return (arch->traits & traits) != 0;
+}
+
 static inline psample_word psample_mode_bit(const struct psample_arch *arch)
 {
-	return arch->traits & PSAMPLE_HAS_MODE_BIT;
+	return (psample_word)psample_has(arch, PSAMPLE_HAS_MODE_BIT);
 }
 
 /* Whether this build reads the instructions of @arch. */
@@ -7776,7 +7789,6 @@ static inline unsigned psample_perf_number(const struct psample_arch *arch,
 }
 
 /* ---- src/lib/arch/arch.c ---- */
-/* NULL if this build does not carry @machine. */
 static const struct psample_arch *psample_arch_of(unsigned machine)
 {
 	if (PSAMPLE_CARRIES(PSAMPLE_AARCH64) && machine == PSAMPLE_AARCH64)
@@ -7806,7 +7818,7 @@ static void psample_leaf_rule(const struct psample_arch *arch,
 		rule->saved[role].where = PSAMPLE_IN_REGISTER;
 		rule->saved[role].reg = arch->roles[role];
 	}
-	if (arch->traits & PSAMPLE_CALL_PUSHES) {
+	if (psample_has(arch, PSAMPLE_CALL_PUSHES)) {
 		rule->offset = arch->word;
 		rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
 		rule->saved[PSAMPLE_RETURN].offset = -rule->offset;
@@ -7945,7 +7957,7 @@ static int psample_segment_open(struct psample_segment *code, struct psample_elf
 	code->size = (uint32_t)span->size;
 	code->window_size = 0;
 	code->big_endian = elf->big_endian &&
-			   code->arch->traits & PSAMPLE_CODE_LIKE_DATA &&
+			   psample_has(code->arch, PSAMPLE_CODE_LIKE_DATA) &&
 			   !(elf->flags & PSAMPLE_EF_ARM_BE8);
 	return !(code->start & 1);
 }
@@ -8991,7 +9003,7 @@ static const struct psample_arch *psample_arch_arm(void)
 		.sp = PSAMPLE_ARM_SP,
 		.pc = PSAMPLE_ARM_PC,
 		.roles = { PSAMPLE_ARM_LR, 11, 7 },
-		.in_exec = { 7, 11 },
+		.farewell = { 7, 11, 248 },
 		.scratch = 0x100f,
 		.sampled = 0xffff,
 		.perf_numbers = NULL,
@@ -9188,7 +9200,7 @@ static const struct psample_arch *psample_arch_aarch64(void)
 		.sp = PSAMPLE_AARCH64_SP,
 		.pc = 32,
 		.roles = { 30, 29, 29 },
-		.in_exec = { 8, 221 },
+		.farewell = { 8, 221, 94 },
 		.scratch = 0x0007ffff,
 		.sampled = UINT64_C(0x1ffffffff),
 		.perf_numbers = NULL,
@@ -9635,7 +9647,7 @@ static const struct psample_arch *psample_arch_mips(void)
 		.sp = PSAMPLE_MIPS_SP,
 		.pc = 0,
 		.roles = { PSAMPLE_MIPS_RA, 30, 17 },
-		.in_exec = { 2, 4011 },
+		.farewell = { 2, 4011, 4246 },
 		.scratch = 0x0300fffe,
 		.sampled = 0xf3ffffff,
 		.perf_numbers = NULL,
@@ -9874,7 +9886,7 @@ static const struct psample_arch *psample_arch_riscv(void)
 		.sp = PSAMPLE_RISCV_SP,
 		.pc = 0,
 		.roles = { PSAMPLE_RISCV_RA, 8, 8 },
-		.in_exec = { 17, 221 },
+		.farewell = { 17, 221, 94 },
 		.scratch = 0xf003fce0,
 		.sampled = 0xffffffff,
 		.perf_numbers = NULL,
@@ -10521,7 +10533,7 @@ static const struct psample_arch *psample_arch_i386(void)
 		.sp = 4,
 		.pc = 8,
 		.roles = { 8, 5, 3 },
-		.in_exec = { 0, -ENOSYS }, /* as in any system call */
+		.farewell = { 0, -ENOSYS, -ENOSYS }, /* as in any call */
 		.scratch = 0,
 		.sampled = 0x1ff,
 		.perf_numbers = perf_numbers,
@@ -10563,7 +10575,7 @@ static const struct psample_arch *psample_arch_x86_64(void)
 		.sp = 7,
 		.pc = 16,
 		.roles = { 16, 6, 3 },
-		.in_exec = { 0, -ENOSYS }, /* as in any system call */
+		.farewell = { 0, -ENOSYS, -ENOSYS }, /* as in any call */
 		.scratch = 0,
 		.sampled = 0xff01ff,
 		.perf_numbers = perf_numbers,
@@ -10721,13 +10733,14 @@ static uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot)
 	return psample_snapshot_pointer(snapshot, 0);
 }
 
-/* For a thread in the kernel: whether execve() has discarded its stack. */
+/* For a thread in the kernel: whether exec or exit has discarded its stack. */
 static int psample_stack_is_gone(const struct psample_snapshot *snapshot)
 {
 	const struct psample_arch *arch = psample_arch_of(snapshot->machine);
+	int32_t call = arch ? (int32_t)snapshot->regs[arch->farewell[0]] : 0;
 
-	return arch && !snapshot->stack_size &&
-	       (int32_t)snapshot->regs[arch->in_exec[0]] == arch->in_exec[1];
+	return call && !snapshot->stack_size &&
+	       (call == arch->farewell[1] || call == arch->farewell[2]);
 }
 
 /*
@@ -11556,7 +11569,7 @@ static void psample_cfi_save(struct psample_cfi *cfi,
 	/* A saved sp means a switch of stacks, unless in ARM's APCS frames. */
 	if (column == cfi->arch->sp && saved.where != PSAMPLE_LOST &&
 	    op != PSAMPLE_CFA_SAME_VALUE &&
-	    !(cfi->arch->traits & PSAMPLE_FRAMES_SAVE_SP))
+	    !psample_has(cfi->arch, PSAMPLE_FRAMES_SAVE_SP))
 		cfi->rule.base = PSAMPLE_BAD_REGISTER;
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
 		if (column == (role == PSAMPLE_RETURN ?
@@ -12595,7 +12608,7 @@ static uint32_t psample_last_allocation(struct psample_paths *search, uint32_t p
 	uint32_t stride = psample_stride(&search->code, pc), back, taken = 0;
 	struct psample_step *step = &search->step;
 	unsigned amount = PSAMPLE_UNTRACKED;
-	int mode = pc & 1 && search->arch->traits & PSAMPLE_HAS_MODE_BIT;
+	int mode = pc & 1 && psample_has(search->arch, PSAMPLE_HAS_MODE_BIT);
 
 	range = PSAMPLE_MIN(range, pc - search->code.start);
 	for (back = 0; back <= range; back += stride) {
@@ -12767,7 +12780,7 @@ static void psample_propose(struct psample_query *query,
 	    rule->offset > PSAMPLE_MAX_FRAME_SIZE ||
 	    rule->offset < -PSAMPLE_MAX_FRAME_SIZE)
 		return;
-	if (on_stack && arch->traits & PSAMPLE_LINK_ON_TOP &&
+	if (on_stack && psample_has(arch, PSAMPLE_LINK_ON_TOP) &&
 	    link->offset < -32 && link->offset != -rule->offset) /* but Go */
 		return;
 	if (query->returned && !on_stack &&
@@ -12887,7 +12900,7 @@ static int psample_decode_rule(struct psample_decoder *decoder,
 		return 0;
 	arch = decoder->search.arch;
 	if (!returned && psample_mode_bit(arch) &&
-	    !(arch->traits & PSAMPLE_PC_HAS_MODE) &&
+	    !psample_has(arch, PSAMPLE_PC_HAS_MODE) &&
 	    (pc & 3 || psample_known_rule(&decoder->search, pc | 1) ||
 	     arch->decoding.mode_at(&decoder->search.code, pc)))
 		pc |= 1;
@@ -13163,7 +13176,7 @@ static int psample_find_rule(struct psample_unwinder *unwinder,
 	 * Outside x86, many tables are right only at calls: .ARM.exidx always,
 	 * and DWARF from compilers that leave epilogues undescribed.
 	 */
-	int code_first = !returned && !(arch->traits & PSAMPLE_CALL_PUSHES);
+	int code_first = !returned && !psample_has(arch, PSAMPLE_CALL_PUSHES);
 
 	if (!code_first &&
 	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
@@ -13202,7 +13215,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 
 	unwinder->nr_examined++;
 	/* Most new sites are of this kind, and their code is not read. */
-	if (!site->returned && arch->traits & PSAMPLE_CALL_PUSHES &&
+	if (!site->returned && psample_has(arch, PSAMPLE_CALL_PUSHES) &&
 	    psample_table_rule(unwinder, arch, elf, address, 0, &site->rule))
 		return PSAMPLE_SITE_RULE;
 	if (psample_trampoline_rule(elf, plain, site->returned, site))
@@ -13439,15 +13452,11 @@ static int psample_unwind_load(struct psample_unwinding *walk, psample_word addr
 					  snapshot->cut && walk->ran_out ?
 						  PSAMPLE_STACK_COPY_TOO_SMALL :
 						  PSAMPLE_STACK_BAD_RETURN);
-	if (walk->native) {
+	if (walk->native)
 		memcpy(value, bytes, sizeof(*value));
-	} else {
-		struct psample_cursor cur =
-			psample_cursor_over(bytes, snapshot->word);
-
-		cur.big_endian = snapshot->big_endian;
-		*value = (psample_word)psample_get(&cur, snapshot->word);
-	}
+	else
+		*value = (psample_word)psample_decode(bytes, snapshot->word,
+						      snapshot->big_endian);
 	return 1;
 }
 
@@ -13546,7 +13555,7 @@ static int psample_unwind_cfa(struct psample_unwinding *walk, psample_word *cfa)
 	 */
 	if (walk->by_record && rule->base == walk->arch->sp &&
 	    frame->where == PSAMPLE_AT_CFA &&
-	    walk->arch->traits & PSAMPLE_RECORD_FLOATS) {
+	    psample_has(walk->arch, PSAMPLE_RECORD_FLOATS)) {
 		*cfa = walk->values[PSAMPLE_FRAME] -
 		       (psample_word)frame->offset;
 		return 1;
@@ -13611,12 +13620,13 @@ static int psample_record_rule(const struct psample_arch *arch, int32_t word,
 {
 	memset(rule, 0, sizeof(*rule));
 	rule->base = arch->roles[PSAMPLE_FRAME];
-	rule->offset = arch->traits & PSAMPLE_RECORD_AT_FP ? 2 * word : 0;
+	rule->offset = psample_has(arch, PSAMPLE_RECORD_AT_FP) ? 2 * word : 0;
 	rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
 	rule->saved[PSAMPLE_RETURN].offset = -word;
 	rule->saved[PSAMPLE_FRAME].where = PSAMPLE_AT_CFA;
 	rule->saved[PSAMPLE_FRAME].offset = -2 * word;
-	return arch->traits & (PSAMPLE_RECORD_AT_FP | PSAMPLE_RECORD_BELOW_FP);
+	return psample_has(arch,
+			   PSAMPLE_RECORD_AT_FP | PSAMPLE_RECORD_BELOW_FP);
 }
 
 /* Moves to the caller: by the rule, or else by the frame pointer. */
@@ -13656,7 +13666,7 @@ static int psample_unwind_locate(const struct psample_unwinding *walk,
 	const struct psample_locator *locator = walk->locator;
 	unsigned i;
 
-	if (!(walk->arch->traits & PSAMPLE_SIGNS_RETURNS))
+	if (!psample_has(walk->arch, PSAMPLE_SIGNS_RETURNS))
 		return locator->locate(locator->context,
 				       *pc & ~psample_mode_bit(walk->arch),
 				       place);
@@ -13736,7 +13746,7 @@ static int psample_unwind_is_argument(const struct psample_unwinding *walk,
 static int psample_unwind_reject(struct psample_unwinding *walk,
 				 int ends_thread)
 {
-	if ((ends_thread || walk->arch->traits & PSAMPLE_EXEC_KEEPS_LINK) &&
+	if ((ends_thread || psample_has(walk->arch, PSAMPLE_EXEC_KEEPS_LINK)) &&
 	    psample_unwind_at_arguments(walk))
 		return psample_unwind_end(walk, PSAMPLE_STACK_WHOLE);
 	walk->unsure = ends_thread && !walk->doubt;
@@ -13991,7 +14001,7 @@ static int psample_unwind_has_record(const struct psample_unwinding *walk)
 
 	if (!rule)
 		return 1;
-	if (walk->arch->traits & PSAMPLE_CALL_PUSHES)
+	if (psample_has(walk->arch, PSAMPLE_CALL_PUSHES))
 		return rule->base == walk->arch->roles[PSAMPLE_FRAME];
 	return rule->saved[PSAMPLE_FRAME].where >= PSAMPLE_AT_CFA;
 }
@@ -14091,7 +14101,7 @@ static int psample_gap_try(struct psample_gap *gap, psample_word link,
 	struct psample_unwinding *walk = &gap->trial;
 	const struct psample_site *site =
 		psample_call_before(gap->stuck, link, gap->above);
-	int floats = !!(gap->stuck->arch->traits & PSAMPLE_RECORD_FLOATS);
+	int floats = psample_has(gap->stuck->arch, PSAMPLE_RECORD_FLOATS);
 	struct psample_trace *trace = gap->stuck->trace;
 	unsigned depth = 0, role;
 	psample_word value;
@@ -14275,7 +14285,7 @@ static int psample_cross_gap(const struct psample_unwinding *stuck,
 	gap.beyond = beyond;
 	gap.above = place + 1;
 	gap.top = walk.sp;
-	if (!walk.returned && !(walk.arch->traits & PSAMPLE_CALL_PUSHES))
+	if (!walk.returned && !psample_has(walk.arch, PSAMPLE_CALL_PUSHES))
 		psample_unwind_register(&walk, walk.arch->roles[PSAMPLE_RETURN],
 					&held);
 	if (depth + 1 >= trace->capacity || !psample_gap_find(&gap, held)) {
@@ -14290,7 +14300,7 @@ static int psample_cross_gap(const struct psample_unwinding *stuck,
 		 */
 		doubts |= psample_gap_rivals(&gap, held);
 		for (at = walk.sp;
-		     walk.arch->traits & PSAMPLE_RECORD_FLOATS && !beyond &&
+		     psample_has(walk.arch, PSAMPLE_RECORD_FLOATS) && !beyond &&
 		     at < gap.top && psample_unwind_load(&walk, at, &link);
 		     at += sizeof(uint64_t))
 			doubts |= psample_gap_rivals(&gap, link);
@@ -15892,7 +15902,7 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 		} while (PSAMPLE_WITH_RARE && outcome && subject->seen);
 	walker->interrupted |= decoder->unfinished;
 	decoder->unfinished = 0;
-	/* Unless its callers were seen before, it is like the rest of exec. */
+	/* Likewise while it goes, unless its callers were seen before. */
 	if (outcome && record->state != PSAMPLE_STATE_USER &&
 	    psample_stack_is_gone(snapshot))
 		return trace->depth = 0;
@@ -16505,7 +16515,7 @@ static void psample_sample_sleeper(struct psample_sleepers *sleepers,
 	}
 	if (!sample.ip)
 		return;
-	stack.chain_length = 0;
+	memset(&stack, 0, sizeof(stack));
 	psample_guess_machine(sleepers->tracker, &sample, sample.ip, snapshot);
 	if (PSAMPLE_WITH_UNWIND && sleepers->stack_bytes &&
 	    psample_snapshot_set_sp_pc(snapshot, sp, sample.ip)) {
@@ -20979,6 +20989,7 @@ void psample_close(struct psample *ps)
 #undef PSAMPLE_NATIVE
 #undef PSAMPLE_COMPAT
 #undef PSAMPLE_CARRIES
+#undef PSAMPLE_CARRIES_ONE
 #undef PSAMPLE_MAGIC
 #undef PSAMPLE_IF
 #undef PSAMPLE_SYS_READ_PROCESS

@@ -28,7 +28,7 @@ void psample_leaf_rule(const struct psample_arch *arch,
 		rule->saved[role].where = PSAMPLE_IN_REGISTER;
 		rule->saved[role].reg = arch->roles[role];
 	}
-	if (arch->traits & PSAMPLE_CALL_PUSHES) {
+	if (psample_has(arch, PSAMPLE_CALL_PUSHES)) {
 		rule->offset = arch->word;
 		rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
 		rule->saved[PSAMPLE_RETURN].offset = -rule->offset;

@@ -121,9 +121,17 @@ const struct psample_arch *psample_arch_of(unsigned machine);
 void psample_leaf_rule(const struct psample_arch *arch,
 		       struct psample_rule *rule);
 
+/* A build for one machine knows its traits, and drops the others' code. */
+static inline int psample_has(const struct psample_arch *arch, unsigned traits)
+{
+	if (PSAMPLE_CARRIES_ONE)
+		arch = psample_arch_of(PSAMPLE_NATIVE);
+	return (arch->traits & traits) != 0;
+}
+
 static inline psample_word psample_mode_bit(const struct psample_arch *arch)
 {
-	return arch->traits & PSAMPLE_HAS_MODE_BIT;
+	return (psample_word)psample_has(arch, PSAMPLE_HAS_MODE_BIT);
 }
 
 /* Whether this build reads the instructions of @arch. */

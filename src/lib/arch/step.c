@@ -18,7 +18,7 @@ int psample_segment_open(struct psample_segment *code, struct psample_elf *elf,
 	code->size = (uint32_t)span->size;
 	code->window_size = 0;
 	code->big_endian = elf->big_endian &&
-			   code->arch->traits & PSAMPLE_CODE_LIKE_DATA &&
+			   psample_has(code->arch, PSAMPLE_CODE_LIKE_DATA) &&
 			   !(elf->flags & PSAMPLE_EF_ARM_BE8);
 	return !(code->start & 1);
 }

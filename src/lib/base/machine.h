@@ -29,9 +29,11 @@
 /* Whether this build carries the code for the constant @machine. */
 #ifdef PSAMPLE_ALL_ARCHITECTURES
 #define PSAMPLE_CARRIES(machine) 1
+#define PSAMPLE_CARRIES_ONE 0
 #else
 #define PSAMPLE_CARRIES(machine)                                               \
 	((machine) == PSAMPLE_NATIVE ? 1 : (machine) == PSAMPLE_COMPAT)
+#define PSAMPLE_CARRIES_ONE (PSAMPLE_NATIVE == PSAMPLE_COMPAT)
 #endif
 
 #endif

@@ -185,7 +185,7 @@ static void psample_cfi_save(struct psample_cfi *cfi,
 	/* A saved sp means a switch of stacks, unless in ARM's APCS frames. */
 	if (column == cfi->arch->sp && saved.where != PSAMPLE_LOST &&
 	    op != PSAMPLE_CFA_SAME_VALUE &&
-	    !(cfi->arch->traits & PSAMPLE_FRAMES_SAVE_SP))
+	    !psample_has(cfi->arch, PSAMPLE_FRAMES_SAVE_SP))
 		cfi->rule.base = PSAMPLE_BAD_REGISTER;
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++)
 		if (column == (role == PSAMPLE_RETURN ?

@@ -26,7 +26,7 @@ void psample_propose(struct psample_query *query,
 	    rule->offset > PSAMPLE_MAX_FRAME_SIZE ||
 	    rule->offset < -PSAMPLE_MAX_FRAME_SIZE)
 		return;
-	if (on_stack && arch->traits & PSAMPLE_LINK_ON_TOP &&
+	if (on_stack && psample_has(arch, PSAMPLE_LINK_ON_TOP) &&
 	    link->offset < -32 && link->offset != -rule->offset) /* but Go */
 		return;
 	if (query->returned && !on_stack &&
@@ -141,7 +141,7 @@ int psample_decode_rule(struct psample_decoder *decoder,
 		return 0;
 	arch = decoder->search.arch;
 	if (!returned && psample_mode_bit(arch) &&
-	    !(arch->traits & PSAMPLE_PC_HAS_MODE) &&
+	    !psample_has(arch, PSAMPLE_PC_HAS_MODE) &&
 	    (pc & 3 || psample_known_rule(&decoder->search, pc | 1) ||
 	     arch->decoding.mode_at(&decoder->search.code, pc)))
 		pc |= 1;

@@ -45,7 +45,7 @@ static int psample_gap_try(struct psample_gap *gap, psample_word link,
 	struct psample_unwinding *walk = &gap->trial;
 	const struct psample_site *site =
 		psample_call_before(gap->stuck, link, gap->above);
-	int floats = !!(gap->stuck->arch->traits & PSAMPLE_RECORD_FLOATS);
+	int floats = psample_has(gap->stuck->arch, PSAMPLE_RECORD_FLOATS);
 	struct psample_trace *trace = gap->stuck->trace;
 	unsigned depth = 0, role;
 	psample_word value;
@@ -229,7 +229,7 @@ int psample_cross_gap(const struct psample_unwinding *stuck,
 	gap.beyond = beyond;
 	gap.above = place + 1;
 	gap.top = walk.sp;
-	if (!walk.returned && !(walk.arch->traits & PSAMPLE_CALL_PUSHES))
+	if (!walk.returned && !psample_has(walk.arch, PSAMPLE_CALL_PUSHES))
 		psample_unwind_register(&walk, walk.arch->roles[PSAMPLE_RETURN],
 					&held);
 	if (depth + 1 >= trace->capacity || !psample_gap_find(&gap, held)) {
@@ -244,7 +244,7 @@ int psample_cross_gap(const struct psample_unwinding *stuck,
 		 */
 		doubts |= psample_gap_rivals(&gap, held);
 		for (at = walk.sp;
-		     walk.arch->traits & PSAMPLE_RECORD_FLOATS && !beyond &&
+		     psample_has(walk.arch, PSAMPLE_RECORD_FLOATS) && !beyond &&
 		     at < gap.top && psample_unwind_load(&walk, at, &link);
 		     at += sizeof(uint64_t))
 			doubts |= psample_gap_rivals(&gap, link);

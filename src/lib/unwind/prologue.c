@@ -171,7 +171,7 @@ uint32_t psample_last_allocation(struct psample_paths *search, uint32_t pc,
 	uint32_t stride = psample_stride(&search->code, pc), back, taken = 0;
 	struct psample_step *step = &search->step;
 	unsigned amount = PSAMPLE_UNTRACKED;
-	int mode = pc & 1 && search->arch->traits & PSAMPLE_HAS_MODE_BIT;
+	int mode = pc & 1 && psample_has(search->arch, PSAMPLE_HAS_MODE_BIT);
 
 	range = PSAMPLE_MIN(range, pc - search->code.start);
 	for (back = 0; back <= range; back += stride) {

@@ -82,7 +82,7 @@ static int psample_find_rule(struct psample_unwinder *unwinder,
 	 * Outside x86, many tables are right only at calls: .ARM.exidx always,
 	 * and DWARF from compilers that leave epilogues undescribed.
 	 */
-	int code_first = !returned && !(arch->traits & PSAMPLE_CALL_PUSHES);
+	int code_first = !returned && !psample_has(arch, PSAMPLE_CALL_PUSHES);
 
 	if (!code_first &&
 	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
@@ -121,7 +121,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 
 	unwinder->nr_examined++;
 	/* Most new sites are of this kind, and their code is not read. */
-	if (!site->returned && arch->traits & PSAMPLE_CALL_PUSHES &&
+	if (!site->returned && psample_has(arch, PSAMPLE_CALL_PUSHES) &&
 	    psample_table_rule(unwinder, arch, elf, address, 0, &site->rule))
 		return PSAMPLE_SITE_RULE;
 	if (psample_trampoline_rule(elf, plain, site->returned, site))

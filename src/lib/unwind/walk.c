@@ -49,15 +49,11 @@ int psample_unwind_load(struct psample_unwinding *walk, psample_word address,
 					  snapshot->cut && walk->ran_out ?
 						  PSAMPLE_STACK_COPY_TOO_SMALL :
 						  PSAMPLE_STACK_BAD_RETURN);
-	if (walk->native) {
+	if (walk->native)
 		memcpy(value, bytes, sizeof(*value));
-	} else {
-		struct psample_cursor cur =
-			psample_cursor_over(bytes, snapshot->word);
-
-		cur.big_endian = snapshot->big_endian;
-		*value = (psample_word)psample_get(&cur, snapshot->word);
-	}
+	else
+		*value = (psample_word)psample_decode(bytes, snapshot->word,
+						      snapshot->big_endian);
 	return 1;
 }
 
@@ -156,7 +152,7 @@ static int psample_unwind_cfa(struct psample_unwinding *walk, psample_word *cfa)
 	 */
 	if (walk->by_record && rule->base == walk->arch->sp &&
 	    frame->where == PSAMPLE_AT_CFA &&
-	    walk->arch->traits & PSAMPLE_RECORD_FLOATS) {
+	    psample_has(walk->arch, PSAMPLE_RECORD_FLOATS)) {
 		*cfa = walk->values[PSAMPLE_FRAME] -
 		       (psample_word)frame->offset;
 		return 1;
@@ -221,12 +217,13 @@ static int psample_record_rule(const struct psample_arch *arch, int32_t word,
 {
 	memset(rule, 0, sizeof(*rule));
 	rule->base = arch->roles[PSAMPLE_FRAME];
-	rule->offset = arch->traits & PSAMPLE_RECORD_AT_FP ? 2 * word : 0;
+	rule->offset = psample_has(arch, PSAMPLE_RECORD_AT_FP) ? 2 * word : 0;
 	rule->saved[PSAMPLE_RETURN].where = PSAMPLE_AT_CFA;
 	rule->saved[PSAMPLE_RETURN].offset = -word;
 	rule->saved[PSAMPLE_FRAME].where = PSAMPLE_AT_CFA;
 	rule->saved[PSAMPLE_FRAME].offset = -2 * word;
-	return arch->traits & (PSAMPLE_RECORD_AT_FP | PSAMPLE_RECORD_BELOW_FP);
+	return psample_has(arch,
+			   PSAMPLE_RECORD_AT_FP | PSAMPLE_RECORD_BELOW_FP);
 }
 
 int psample_unwind_leave(struct psample_unwinding *walk)
@@ -264,7 +261,7 @@ int psample_unwind_locate(const struct psample_unwinding *walk,
 	const struct psample_locator *locator = walk->locator;
 	unsigned i;
 
-	if (!(walk->arch->traits & PSAMPLE_SIGNS_RETURNS))
+	if (!psample_has(walk->arch, PSAMPLE_SIGNS_RETURNS))
 		return locator->locate(locator->context,
 				       *pc & ~psample_mode_bit(walk->arch),
 				       place);
@@ -344,7 +341,7 @@ static int psample_unwind_is_argument(const struct psample_unwinding *walk,
 static int psample_unwind_reject(struct psample_unwinding *walk,
 				 int ends_thread)
 {
-	if ((ends_thread || walk->arch->traits & PSAMPLE_EXEC_KEEPS_LINK) &&
+	if ((ends_thread || psample_has(walk->arch, PSAMPLE_EXEC_KEEPS_LINK)) &&
 	    psample_unwind_at_arguments(walk))
 		return psample_unwind_end(walk, PSAMPLE_STACK_WHOLE);
 	walk->unsure = ends_thread && !walk->doubt;
@@ -594,7 +591,7 @@ static int psample_unwind_has_record(const struct psample_unwinding *walk)
 
 	if (!rule)
 		return 1;
-	if (walk->arch->traits & PSAMPLE_CALL_PUSHES)
+	if (psample_has(walk->arch, PSAMPLE_CALL_PUSHES))
 		return rule->base == walk->arch->roles[PSAMPLE_FRAME];
 	return rule->saved[PSAMPLE_FRAME].where >= PSAMPLE_AT_CFA;
 }
