@@ -56,11 +56,15 @@ def test_children_are_followed_with_all_cpus():
 
 def test_p_samples_every_thread_and_those_born_later():
     target = crowd("threads", 10)
+    # It stands still while the recorder starts and ends, which the test would see late.
+    target.send_signal(signal.SIGSTOP)
     process = recorder("-p", target.pid, "-f", "sleep", 60)
     before = cpu_seconds(target)
+    target.send_signal(signal.SIGCONT)
     target.stdin.write("++")
     target.stdin.flush()
     wait_until(lambda: cpu_seconds(target) > before + 2, "two seconds of work")
+    target.send_signal(signal.SIGSTOP)
     process.terminate()
     due = (cpu_seconds(target) - before) * 997
     data = agreed_report(process.communicate()[1])

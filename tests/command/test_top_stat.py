@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import (PSAMPLE, assert_likely, assert_near, need_perf_events, need_root, plain_only,
                      psample, run, start, stolen_ms, wait_until, workload)
-from sampling import cpu_seconds, crowd, other_kernel, tids
+from sampling import crowd, other_kernel, tids
 from terminal import Terminal
 
 
@@ -109,12 +109,14 @@ def test_stat_counts_command_and_its_children():
 
 def test_stat_tells_a_process_from_a_thread():
     target = crowd("threads", 6)
-    for flag, which, share, slack in (("-p", target.pid, 1, 0.1),
-                                      ("-t", max(tids(target)), 1 / 6, 0.5)):
-        before = cpu_seconds(target)
-        result, rows = stat("-e", "task-clock", flag, which, "sleep", 1)
-        assert_near(float(rows[0][0]), (cpu_seconds(target) - before) * 1000 * share, slack, flag,
-                    result.stolen_ms)
+    thread = max(tids(target))
+    for flag, which, folder in ("-p", target.pid, "."), ("-t", thread, f"task/{thread}"):
+        # The target also runs while psample starts and exits, so COMMAND reads its CPU time.
+        times = f"read -r line </proc/{target.pid}/{folder}/stat; echo $line"
+        result, rows = stat("-e", "task-clock", flag, which,
+                            "sh", "-c", f"{times}; sleep 1.5; {times}")
+        first, last = (sum(map(int, line.split()[13:15])) for line in result.stdout.splitlines())
+        assert_near(float(rows[0][0]), (last - first) * 10, 0.1, flag, 20 + result.stolen_ms)
 
 
 @plain_only
