@@ -355,6 +355,12 @@ enum {
 #define PSAMPLE_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
 enum {
+/* How much more work than a board it does between looks at the clock. */
+#ifdef __x86_64__
+	PSAMPLE_PACE = 4,
+#else
+	PSAMPLE_PACE = 1,
+#endif
 	PSAMPLE_MAX_EVENTS = 8,
 	PSAMPLE_MAX_BUILD_ID = 32
 };
@@ -378,8 +384,6 @@ enum psample_module_kind {
 	PSAMPLE_KIND_ANONYMOUS,
 	PSAMPLE_KIND_LABEL
 };
-
-typedef int psample_compare_fn(const void *first, const void *second);
 
 /* ---- src/lib/base/checksum.c ---- */
 /* CRC-32, four bits at a time, so that the table takes 64 bytes. */
@@ -406,57 +410,31 @@ static uint32_t psample_crc32(uint32_t crc, const void *data, size_t size)
 /* ---- src/lib/base/sort.c ---- */
 /* Heapsort: small, in place, and never quadratic. */
 
-static void psample_swap(uint8_t *a, uint8_t *b, size_t size)
+/* Sorts numbers, in short steps from 0 up, until it returns 0. */
+static int psample_sort_step(uint64_t *heap, uint32_t count, uint32_t step)
 {
-	uint32_t word;
-	uint8_t byte;
-
-	for (; size >= 4; size -= 4, a += 4, b += 4) {
-		memcpy(&word, a, 4);
-		memcpy(a, b, 4);
-		memcpy(b, &word, 4);
-	}
-	while (size--) {
-		byte = a[size];
-		a[size] = b[size];
-		b[size] = byte;
-	}
-}
-
-/* The same in short steps, from 0 up. Returns 0 once all is in order. */
-static int psample_sort_step(void *items, size_t count, size_t size,
-			     psample_compare_fn *compare, size_t step)
-{
-	uint8_t *heap = (uint8_t *)items;
-	size_t root = 0, child;
+	uint32_t root = 0, child;
+	uint64_t sinking;
 
 	if (step < count / 2) {
 		root = count / 2 - 1 - step;
+		sinking = heap[root];
 	} else if (step - count / 2 + 1 < count) {
 		count -= step - count / 2 + 1;
-		psample_swap(heap, heap + count * size, size);
+		sinking = heap[count];
+		heap[count] = heap[0];
 	} else {
 		return 0;
 	}
 	for (; (child = 2 * root + 1) < count; root = child) {
-		if (child + 1 < count &&
-		    compare(heap + child * size, heap + (child + 1) * size) < 0)
+		if (child + 1 < count && heap[child] < heap[child + 1])
 			child++;
-		if (compare(heap + root * size, heap + child * size) >= 0)
+		if (sinking >= heap[child])
 			break;
-		psample_swap(heap + root * size, heap + child * size, size);
+		heap[root] = heap[child];
 	}
+	heap[root] = sinking;
 	return 1;
-}
-
-/* As qsort(), which may allocate. */
-static void psample_sort(void *items, size_t count, size_t size,
-			 psample_compare_fn *compare)
-{
-	size_t step = 0;
-
-	while (psample_sort_step(items, count, size, compare, step))
-		step++;
 }
 
 /* ---- src/lib/base/format.h ---- */
@@ -1320,20 +1298,26 @@ struct psample_file {
 	struct psample_cache *cache; /* NULL for an image */
 	const uint8_t *image;
 	const char *path;
-	uint64_t size, inode, modified;
+	uint64_t inode, modified;
+	size_t size; /* a 32-bit CPU reads only the first 4 GiB */
 	uint32_t id; /* never reused within its cache, and never 0 */
 	uint32_t last_used;
 	int fd;
 	int pinned; /* @path no longer leads here, so keep @fd if possible */
 };
 
+struct psample_block {
+	uint32_t file, number, size;
+};
+
 struct psample_cache {
 	uint8_t *bytes;
 	uint32_t nr_blocks, last_id, clock;
 	struct psample_file *open[PSAMPLE_MAX_OPEN_FILES];
-	struct {
-		uint32_t file, number, size;
-	} blocks[PSAMPLE_NR_BLOCKS];
+	/* In pairs, or two tables that are read in turns could share a place.
+	 */
+	struct psample_block blocks[PSAMPLE_NR_BLOCKS];
+	uint8_t newer[PSAMPLE_NR_BLOCKS]; /* of each pair, at its first */
 };
 
 /* ---- src/lib/base/file.c ---- */
@@ -1413,6 +1397,11 @@ static void psample_file_wrap(struct psample_file *file, struct psample_cache *c
 	file->fd = -1;
 }
 
+static size_t psample_size_of(const struct stat *status)
+{
+	return (size_t)PSAMPLE_MIN((uint64_t)status->st_size, SIZE_MAX);
+}
+
 /*
  * Opens the regular file at @path, which must outlive it: the descriptor may be
  * closed and opened again, unless the file has changed. Returns 0 or -errno.
@@ -1428,7 +1417,7 @@ static int psample_file_open(struct psample_file *file, struct psample_cache *ca
 		return fd;
 	file->cache = cache;
 	file->path = path;
-	file->size = (uint64_t)status.st_size;
+	file->size = psample_size_of(&status);
 	file->inode = status.st_ino;
 	file->modified = PSAMPLE_FILE_TIME(&status, m);
 	psample_file_hold(file, fd);
@@ -1444,7 +1433,7 @@ static int psample_file_is_intact(struct psample_file *file)
 	if (fd >= 0)
 		psample_file_hold(file, fd);
 	return !fstat(file->fd, &status) && file->inode == status.st_ino &&
-	       file->size == (uint64_t)status.st_size &&
+	       file->size == psample_size_of(&status) &&
 	       file->modified == PSAMPLE_FILE_TIME(&status, m);
 }
 
@@ -1468,32 +1457,35 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
  * The bytes at @offset, with the number that follow there in *@size; or NULL.
  * They last until the next read of any file in the cache.
  */
-static const uint8_t *psample_file_peek(struct psample_file *file, uint64_t offset,
+static const uint8_t *psample_file_peek(struct psample_file *file, size_t offset,
 					size_t *size)
 {
 	struct psample_cache *cache = file->cache;
 	uint32_t number = (uint32_t)(offset / PSAMPLE_BLOCK_SIZE);
-	uint32_t within = (uint32_t)(offset % PSAMPLE_BLOCK_SIZE), slot;
+	uint32_t within = (uint32_t)(offset % PSAMPLE_BLOCK_SIZE), pair;
+	struct psample_block *block;
 	uint8_t *bytes;
 
 	if (offset >= file->size)
 		return NULL;
 	if (!cache) {
-		*size = (size_t)(file->size - offset);
+		*size = file->size - offset;
 		return file->image + offset;
 	}
-	slot = (number + file->id * 23) & (cache->nr_blocks - 1);
-	bytes = cache->bytes + (size_t)slot * PSAMPLE_BLOCK_SIZE;
-	if (cache->blocks[slot].file != file->id ||
-	    cache->blocks[slot].number != number) {
-		cache->blocks[slot].file = file->id;
-		cache->blocks[slot].number = number;
-		cache->blocks[slot].size =
-			psample_file_fill(file, number, bytes);
+	pair = 2 * (number + file->id * 23) & (cache->nr_blocks - 1);
+	block = &cache->blocks[pair + cache->newer[pair]];
+	if (block->number != number || block->file != file->id)
+		block = &cache->blocks[pair + (cache->newer[pair] ^= 1)];
+	bytes = cache->bytes +
+		(size_t)(pair + cache->newer[pair]) * PSAMPLE_BLOCK_SIZE;
+	if (block->number != number || block->file != file->id) {
+		block->file = file->id;
+		block->number = number;
+		block->size = psample_file_fill(file, number, bytes);
 	}
-	if (within >= cache->blocks[slot].size)
+	if (within >= block->size)
 		return NULL;
-	*size = cache->blocks[slot].size - within;
+	*size = block->size - within;
 	return bytes + within;
 }
 
@@ -1507,7 +1499,7 @@ static const uint8_t *psample_file_peek(struct psample_file *file, uint64_t offs
 struct psample_cursor {
 	const uint8_t *data;	   /* memory, or else */
 	struct psample_file *file; /* a file */
-	uint64_t at, end;	   /* offsets in either */
+	size_t at, end;		   /* offsets in either */
 	int big_endian, failed;
 };
 
@@ -1529,13 +1521,13 @@ static const uint8_t *psample_skip(struct psample_cursor *cur, uint64_t size)
 		cur->failed = 1;
 		return NULL;
 	}
-	cur->at += size;
-	return cur->data ? cur->data + (cur->at - size) : NULL;
+	cur->at += (size_t)size;
+	return cur->data ? cur->data + (cur->at - (size_t)size) : NULL;
 }
 
 static void psample_get_bytes(struct psample_cursor *cur, void *bytes, size_t size)
 {
-	uint64_t offset = cur->at;
+	size_t offset = cur->at;
 	const uint8_t *from = psample_skip(cur, size);
 	size_t done, run = size;
 
@@ -1576,22 +1568,20 @@ static uint64_t psample_get(struct psample_cursor *cur, unsigned size)
 {
 	const uint8_t *from = NULL;
 	uint8_t bytes[8];
-	size_t run = 0;
+	size_t run = size;
 
-	/* Copy only what straddles two blocks. */
-	if (PSAMPLE_WITH_PROFILE && cur->file)
-		from = psample_file_peek(cur->file, cur->at, &run);
-	if (!cur->file) {
-		from = psample_skip(cur, size);
-	} else if (from && run >= size) {
-		psample_skip(cur, size);
+	if (!cur->failed && cur->at < cur->end && size <= cur->end - cur->at)
+		from = PSAMPLE_WITH_PROFILE && cur->file ?
+			       psample_file_peek(cur->file, cur->at, &run) :
+			       cur->data + cur->at;
+	/* Copy only what fails, or straddles two blocks. */
+	if (from && run >= size) {
+		cur->at += size;
 	} else {
 		psample_get_bytes(cur, bytes, size);
 		from = bytes;
 	}
-	return cur->failed || !from ?
-		       0 :
-		       psample_decode(from, size, cur->big_endian);
+	return size == 1 ? *from : psample_decode(from, size, cur->big_endian);
 }
 
 /* Reads past a NUL, or until @size - 1 bytes are stored. Returns the length. */
@@ -1606,7 +1596,7 @@ static size_t psample_get_string(struct psample_cursor *cur, char *text, size_t 
 
 		run = PSAMPLE_MIN(size - 1 - length, (size_t)32);
 		if (cur->at < cur->end)
-			run = (size_t)PSAMPLE_MIN(run, cur->end - cur->at);
+			run = PSAMPLE_MIN(run, cur->end - cur->at);
 		psample_get_bytes(&ahead, start, run);
 		for (taken = 0; taken < run && start[taken];)
 			taken++;
@@ -2551,6 +2541,10 @@ static void psample_ring_peek(const struct psample_rings *rings,
 	psample_ring_load(rings, ring, 0, &ring->header);
 	psample_ring_load(rings, ring, psample_time_offset(ring->header),
 			  &ring->time);
+	/* Its end and the next one's start may be in another CPU's cache. */
+	__builtin_prefetch(
+		ring->page + rings->page_size +
+		((ring->tail + ring->header.size) & (rings->size - 1)));
 }
 
 /* Begins a pass over the records that are there now. */
@@ -2609,9 +2603,9 @@ static void psample_ring_take(struct psample_rings *rings, struct psample_ring *
 	record->type = PSAMPLE_RECORD_LOST;
 	record->time = ring->time;
 	record->cpu = (int)(ring - rings->ring);
+	record->only_samples = !ring->was_crammed;
 	if (ring->overflow_ahead && ring->tail == ring->overflow) {
 		ring->overflow_ahead = 0;
-		record->only_samples = !ring->was_crammed;
 		return;
 	}
 	/* A 32-bit kernel's copy of a stack can leave a size of 8n + 4. */
@@ -2632,8 +2626,7 @@ static void psample_ring_take(struct psample_rings *rings, struct psample_ring *
 	if (!readable || psample_record_parse(record, bytes, size)) {
 		record->type = PSAMPLE_RECORD_LOST;
 		record->count = 1;
-	} else {
-		record->only_samples = !ring->was_crammed;
+		record->only_samples = 0;
 	}
 	ring->tail += size;
 	psample_ring_peek(rings, ring);
@@ -3283,14 +3276,15 @@ static void psample_perf_unmap(struct psample_perf *perf, int in_child)
 }
 
 /* An idle event of our own holds each ring, since any target may exit. */
-static int psample_map_rings(struct psample_perf *perf)
+static int psample_map_rings(struct psample_perf *perf, uint64_t rate)
 {
 	struct psample_perf_event_attr attr;
 	struct psample_rings *rings = &perf->rings;
 
 	psample_idle_attr(perf, &attr);
 	attr.watermark = 1;
-	attr.wakeup_watermark = rings->size / 4;
+	/* Wake-ups are dear, but should leave 30 ms for the reader to come. */
+	attr.wakeup_watermark = rings->size / (rings->size > rate / 16 ? 2 : 4);
 	for (; rings->count < perf->setup->nr_cpus; rings->count++) {
 		int fd = psample_perf_event_open(perf, &attr, 0,
 						 (int)rings->count);
@@ -3310,25 +3304,30 @@ static int psample_map_rings(struct psample_perf *perf)
 	return 0;
 }
 
-/* Room for a second of small samples, or a ninth of a second of large ones. */
-static uint32_t psample_ring_size(const struct psample_perf *perf,
-				  uint32_t size)
+/* The bytes of samples that a busy CPU may write in a second. */
+static uint64_t psample_ring_rate(const struct psample_perf *perf)
 {
 	const struct psample_setup *setup = perf->setup;
-	size_t most = psample_share_of(&setup->memory, PSAMPLE_FOR_RINGS) /
-		      setup->nr_cpus;
-	uint64_t wanted = 0;
+	uint64_t hz = 0;
 	unsigned i;
 
 	for (i = 0; i < setup->nr_events; i++)
-		wanted += setup->events[i].frequency ?
-				  setup->events[i].frequency :
-				  (unsigned)PSAMPLE_GUESSED_HZ;
+		hz += setup->events[i].frequency ? setup->events[i].frequency :
+						   (unsigned)PSAMPLE_GUESSED_HZ;
 	if (PSAMPLE_WITH_STACKS && setup->off_cpu)
-		wanted = PSAMPLE_MAX(wanted, (uint64_t)PSAMPLE_GUESSED_HZ);
-	wanted *= PSAMPLE_WITH_STACKS && setup->stacks ?
-			  512 + perf->attr.sample_stack_user :
-			  64;
+		hz = PSAMPLE_MAX(hz, (uint64_t)PSAMPLE_GUESSED_HZ);
+	return hz * (PSAMPLE_WITH_STACKS && setup->stacks ?
+			     512 + perf->attr.sample_stack_user :
+			     64);
+}
+
+/* Room for a second of small samples, or a ninth of a second of large ones. */
+static uint32_t psample_ring_size(const struct psample_setup *setup,
+				  uint64_t wanted, uint32_t size)
+{
+	size_t most = psample_share_of(&setup->memory, PSAMPLE_FOR_RINGS) /
+		      setup->nr_cpus;
+
 	if (wanted > PSAMPLE_LARGE_RING)
 		wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_LARGE_RING);
 	while ((size < wanted || size < PSAMPLE_SMALL_RING) &&
@@ -3343,14 +3342,14 @@ static int psample_perf_map(struct psample_perf *perf, unsigned pages)
 	struct psample_log *log = &perf->setup->log;
 	struct psample_rings *rings = &perf->rings;
 	uint32_t least = (uint32_t)psample_page_size(), wanted;
-	uint64_t total;
+	uint64_t rate = psample_ring_rate(perf), total;
 	int error;
 
 	rings->page_size = least;
 	rings->spare_size += PSAMPLE_LONGEST_RECORD;
 	while (least <= perf->attr.sample_stack_user + 2048)
 		least *= 2;
-	wanted = pages ? least : psample_ring_size(perf, least);
+	wanted = pages ? least : psample_ring_size(perf->setup, rate, least);
 	while (wanted / rings->page_size < pages && wanted < 1u << 30)
 		wanted *= 2;
 	if (pages && least / rings->page_size / 2 >= pages)
@@ -3369,7 +3368,7 @@ static int psample_perf_map(struct psample_perf *perf, unsigned pages)
 		return psample_no_memory(log);
 
 	rings->size = wanted;
-	while ((error = psample_map_rings(perf)) == -EPERM &&
+	while ((error = psample_map_rings(perf, rate)) == -EPERM &&
 	       rings->size > least)
 		rings->size /= 2;
 	perf->source.ring_size = rings->size;
@@ -3899,13 +3898,14 @@ static struct psample_cursor psample_elf_cursor(struct psample_elf *elf,
 						uint64_t offset, uint64_t size)
 {
 	struct psample_cursor cur = psample_cursor_over(NULL, 0);
+	size_t end = elf->file.size;
 
 	cur.file = &elf->file;
 	cur.big_endian = elf->big_endian;
-	cur.failed = offset > elf->file.size;
+	cur.failed = offset > end;
 	if (!cur.failed) {
-		cur.at = offset;
-		cur.end = offset + PSAMPLE_MIN(size, elf->file.size - offset);
+		cur.at = (size_t)offset;
+		cur.end = cur.at + (size_t)PSAMPLE_MIN(size, end - cur.at);
 	}
 	return cur;
 }
@@ -3924,12 +3924,13 @@ static const struct psample_span *psample_elf_text(const struct psample_elf *elf
 /* The virtual address of the code at a file @offset. */
 static uint64_t psample_elf_address(const struct psample_elf *elf, uint64_t offset)
 {
-	const struct psample_span *load, *found = psample_elf_text(elf);
+	const struct psample_span *load, *found = NULL;
 
 	/* Segments can share a page, so the mapping alone cannot choose one. */
 	for (load = elf->loads; load < elf->loads + elf->nr_loads; load++)
 		if (offset - load->offset < load->size)
 			found = load;
+	found = found ? found : psample_elf_text(elf);
 	return found ? offset - found->offset + found->address : offset;
 }
 
@@ -4077,7 +4078,7 @@ static int psample_elf_read(struct psample_elf *elf)
 	if (cur.failed)
 		return -ENOEXEC;
 
-	cur.at = segments;
+	cur = psample_elf_cursor(elf, segments, UINT64_MAX);
 	while (nr_segments-- && !cur.failed)
 		psample_elf_read_segment(elf, &cur);
 #ifndef PSAMPLE_CORE
@@ -4115,8 +4116,8 @@ struct psample_lookup {
 /* What the readers of symbols share. */
 
 enum {
-	PSAMPLE_SYMBOLS_PER_STEP = 64,
-	PSAMPLE_NAMES_PER_STEP = 32,
+	PSAMPLE_SYMBOLS_PER_STEP = 64 * PSAMPLE_PACE,
+	PSAMPLE_NAMES_PER_STEP = 32 * PSAMPLE_PACE,
 	PSAMPLE_MAX_NAME = 2048, /* with its NUL; longer names are cut */
 	/*
 	 * Real functions hardly overlap. Past this many for each address, the
@@ -4136,16 +4137,12 @@ enum psample_binding {
 static uint32_t psample_lookup_index(const struct psample_lookup *lookup,
 				     uint64_t address)
 {
-	uint32_t low = 0, high = lookup->count;
+	uint32_t low = 0, count, half;
 
-	while (low < high) {
-		uint32_t middle = low + (high - low) / 2;
-
-		if (lookup->addresses[middle] < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	/* In this form it needs no branch, which would be foreseen badly. */
+	for (count = lookup->count + 1; (half = count / 2); count -= half)
+		if (lookup->addresses[low + half - 1] < address)
+			low += half;
 	return low;
 }
 
@@ -4271,7 +4268,8 @@ static void psample_search_resolved(struct psample_search *search,
 enum {
 	PSAMPLE_SHT_SYMTAB = 2,
 	PSAMPLE_SHT_DYNSYM = 11,
-	PSAMPLE_STT_IFUNC = 10
+	PSAMPLE_STT_IFUNC = 10,
+	PSAMPLE_NAME_EFFORT = 4 /* in symbols whose names are left unread */
 };
 
 /* Leaves off the version that .symtab may append, and room for "@plt". */
@@ -4350,11 +4348,11 @@ static void psample_search_cover(struct psample_search *search,
 static int psample_search_scan(struct psample_search *search)
 {
 	struct psample_symbol symbol;
-	unsigned left = PSAMPLE_SYMBOLS_PER_STEP;
+	int left = PSAMPLE_SYMBOLS_PER_STEP * PSAMPLE_NAME_EFFORT;
 
 	if (!psample_more(&search->table.entries) && !search->in_dynsym++)
 		search->table = search->dynsym;
-	while (left-- && psample_more(&search->table.entries)) {
+	while (left-- > 0 && psample_more(&search->table.entries)) {
 		uint32_t index;
 
 		if (!psample_symbol_read(search->elf, &search->table, &symbol))
@@ -4365,6 +4363,7 @@ static int psample_search_scan(struct psample_search *search)
 #ifndef PSAMPLE_CORE
 		psample_search_bound(search, &symbol, &search->matches[index]);
 #endif
+		left -= symbol.rank ? PSAMPLE_NAME_EFFORT : 0;
 	}
 	return search->in_dynsym < 2;
 }
@@ -4469,7 +4468,7 @@ struct psample_function {
 };
 
 struct psample_module_identity {
-	uint32_t path_crc;
+	uint32_t path_digest;
 	uint32_t contents; /* from the build ID, or the inode */
 	uint32_t pid;	   /* for code without a file */
 };
@@ -4489,6 +4488,8 @@ struct psample_module {
 
 	struct psample_array functions, names; /* those met so far, in order */
 	struct psample_space *unnamed; /* the others, from their starts */
+	struct psample_array wanted;   /* addresses that wait for its names */
+	struct psample_module *next_wanted;
 
 	uint8_t tried;	 /* to read it */
 	uint8_t missed;	 /* that failed, as we came too late */
@@ -4729,6 +4730,16 @@ static int psample_module_outdated(const struct psample_module *module,
 	return module->inode && !psample_file_is_intact(&module->elf->file);
 }
 
+/* Every mapping is looked up, and a CRC would take most of that time. */
+static uint32_t psample_digest(uint32_t digest, const void *data, size_t size)
+{
+	const uint8_t *byte = (const uint8_t *)data, *end;
+
+	for (end = size ? byte + size : byte; byte != end; byte++)
+		digest = (digest ^ *byte) * 0x9e3779b1u;
+	return digest;
+}
+
 /* A module that it makes has a .kind of PSAMPLE_KIND_UNREAD. */
 static struct psample_module *
 psample_module_find(struct psample_modules *modules, const char *path,
@@ -4736,7 +4747,7 @@ psample_module_find(struct psample_modules *modules, const char *path,
 		    uint32_t pid)
 {
 	struct psample_module_identity identity = {
-		psample_crc32(0, path, length), contents, owner
+		psample_digest(1, path, length), contents, owner
 	};
 	struct psample_module_slot *slot =
 		(struct psample_module_slot *)psample_table_get(&modules->table,
@@ -4801,8 +4812,8 @@ static struct psample_module *psample_module_get(struct psample_modules *modules
 {
 	size_t length = strlen(mmap->path);
 	struct psample_module *module;
-	uint32_t contents =
-		psample_crc32(mmap->inode, mmap->build_id, mmap->build_id_size);
+	uint32_t contents = psample_digest(mmap->inode, mmap->build_id,
+					   mmap->build_id_size);
 
 	if (psample_is_anonymous(mmap->path))
 		return psample_module_anonymous(modules, pid);
@@ -5061,16 +5072,16 @@ static void psample_module_read(struct psample_modules *modules,
 /* Learning the names of addresses: a job that is advanced in bounded steps. */
 
 enum psample_naming_phase {
-	PSAMPLE_GATHERING, /* all that is wanted of one module */
-	PSAMPLE_SORTING,
+	PSAMPLE_SORTING, /* all that is wanted of one module */
+	PSAMPLE_SIFTING,
 	PSAMPLE_LOOKING_UP,
 	PSAMPLE_KEEPING /* what was found */
 };
 
 struct psample_naming {
 	struct psample_log *log;
-	struct psample_table wanted; /* addresses, and whose names they need */
-	uint32_t next;		     /* the first that may be untaken */
+	struct psample_memory *memory;
+	struct psample_module *wanted; /* the first whose names are */
 
 	/* The batch that is being looked up, unless .module is NULL. */
 	struct psample_module *module;
@@ -5116,21 +5127,6 @@ static int psample_jit_step(uint32_t pid, uint32_t uid,
 /* ---- src/lib/code/naming.c ---- */
 #ifndef PSAMPLE_CORE
 #endif
-
-struct psample_wanted {
-	uint64_t address; /* as its namer counts */
-	struct psample_module *namer;
-	int taken;
-};
-
-static void psample_naming_init(struct psample_naming *naming,
-				struct psample_memory *memory, struct psample_log *log)
-{
-	naming->log = log;
-	psample_table_init(&naming->wanted, memory,
-			   sizeof(struct psample_wanted),
-			   offsetof(struct psample_wanted, taken));
-}
 
 /* How many of its known functions start at or before @address. */
 static uint32_t psample_functions_to(const struct psample_module *namer,
@@ -5181,21 +5177,20 @@ static void psample_naming_full(const struct psample_naming *naming)
 static void psample_naming_want(struct psample_naming *naming,
 				const struct psample_module *module, uint64_t address)
 {
-	struct psample_wanted key = { address + module->base, module->namer,
-				      0 };
+	struct psample_module *namer = module->namer;
 	struct psample_function known;
 
-	if (PSAMPLE_WITH_SYMBOLS && key.namer &&
-	    !psample_name_at(module, address, &known) &&
-	    !psample_table_add(&naming->wanted, &key))
+	if (!PSAMPLE_WITH_SYMBOLS || !namer ||
+	    psample_name_at(module, address, &known))
+		return;
+	address += module->base;
+	if (!psample_array_append(naming->memory, &namer->wanted, &address, 8,
+				  1)) {
 		psample_naming_full(naming);
-}
-
-static int psample_compare_addresses(const void *a, const void *b)
-{
-	uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-
-	return first < second ? -1 : first > second;
+	} else if (namer->wanted.count == 1) {
+		namer->next_wanted = naming->wanted;
+		naming->wanted = namer;
+	}
 }
 
 static void psample_naming_found(void *context, uint32_t index, uint64_t start,
@@ -5213,8 +5208,7 @@ static void psample_naming_found(void *context, uint32_t index, uint64_t start,
 
 	/* Neighbouring addresses share their function's name. */
 	if (strcmp(last, name) &&
-	    !psample_array_append(naming->wanted.memory, names, name, 1,
-				  length)) {
+	    !psample_array_append(naming->memory, names, name, 1, length)) {
 		psample_naming_full(naming);
 		return;
 	}
@@ -5225,20 +5219,18 @@ static void psample_naming_found(void *context, uint32_t index, uint64_t start,
 
 /* Each phase does one item at a time, and returns whether there was one. */
 
-static int psample_naming_gather(struct psample_naming *naming)
+/* Counts the addresses that differ, and makes room for what they will find. */
+static int psample_naming_sift(struct psample_naming *naming)
 {
-	struct psample_memory *memory = naming->wanted.memory;
-	struct psample_wanted *wanted =
-		(struct psample_wanted *)psample_table_item(
-			&naming->wanted, naming->next + naming->done);
+	uint64_t *addresses = (uint64_t *)naming->addresses.items;
+	uint32_t i = naming->done, count = naming->found.count;
 
-	if (!wanted || wanted->taken || wanted->namer != naming->module)
-		return wanted != NULL;
-	wanted->taken = 1;
-	if (!psample_array_add(memory, &naming->found,
-			       sizeof(struct psample_function), 1) ||
-	    !psample_array_append(memory, &naming->addresses, &wanted->address,
-				  8, 1))
+	if (i == naming->addresses.count)
+		return 0;
+	addresses[count] = addresses[i];
+	if ((!count || addresses[count - 1] != addresses[i]) &&
+	    !psample_array_add(naming->memory, &naming->found,
+			       sizeof(struct psample_function), 1))
 		psample_naming_full(naming);
 	return 1;
 }
@@ -5252,15 +5244,14 @@ static int psample_naming_keep(struct psample_naming *naming)
 	struct psample_function *place;
 	uint32_t index;
 
-	if (naming->done >= naming->addresses.count)
+	if (naming->done >= naming->found.count)
 		return 0;
 	found += naming->done;
 	if (!found->size ||
 	    (naming->done && !memcmp(found, found - 1, sizeof(*found))))
 		return 1;
 	index = psample_functions_to(naming->module, found->start);
-	if (!psample_array_add(naming->wanted.memory, functions, sizeof(*found),
-			       1)) {
+	if (!psample_array_add(naming->memory, functions, sizeof(*found), 1)) {
 		psample_naming_full(naming);
 		return 0;
 	}
@@ -5279,8 +5270,8 @@ static int psample_naming_look_up(struct psample_naming *naming)
 
 	if (!naming->done) {
 		lookup->addresses = (const uint64_t *)naming->addresses.items;
-		lookup->count = naming->addresses.count;
-		lookup->memory = naming->wanted.memory;
+		lookup->count = naming->found.count;
+		lookup->memory = naming->memory;
 		lookup->found = psample_naming_found;
 		lookup->context = naming;
 		naming->state = NULL;
@@ -5307,42 +5298,29 @@ static int psample_naming_look_up(struct psample_naming *naming)
 static int psample_naming_advance(struct psample_naming *naming)
 {
 	switch (naming->phase) {
-	case PSAMPLE_GATHERING:
-		return psample_naming_gather(naming);
 	case PSAMPLE_SORTING:
-		return psample_sort_step(naming->addresses.items,
-					 naming->addresses.count, 8,
-					 psample_compare_addresses,
-					 naming->done);
+		return psample_sort_step((uint64_t *)naming->addresses.items,
+					 naming->addresses.count, naming->done);
+	case PSAMPLE_SIFTING:
+		return psample_naming_sift(naming);
 	case PSAMPLE_LOOKING_UP:
-		return psample_naming_look_up(naming);
+		return naming->found.count && psample_naming_look_up(naming);
 	default:
 		return psample_naming_keep(naming);
 	}
 }
 
-/* Turns to the next module that is wanted. Returns whether there is one. */
-static int psample_naming_begin(struct psample_naming *naming)
-{
-	const struct psample_wanted *wanted;
-
-	while ((wanted = (const struct psample_wanted *)psample_table_item(
-			&naming->wanted, naming->next)) &&
-	       wanted->taken)
-		naming->next++;
-	naming->module = wanted ? wanted->namer : NULL;
-	naming->phase = PSAMPLE_GATHERING;
-	return wanted != NULL;
-}
-
 /* Returns whether there is more to do. Only then does the job hold memory. */
 static int psample_naming_step(struct psample_naming *naming)
 {
-	if (!PSAMPLE_WITH_SYMBOLS ||
-	    (!naming->module && !psample_naming_begin(naming))) {
-		psample_table_free(&naming->wanted);
-		naming->next = 0;
+	if (!PSAMPLE_WITH_SYMBOLS || (!naming->module && !naming->wanted))
 		return 0;
+	if (!naming->module) {
+		naming->module = naming->wanted;
+		naming->wanted = naming->module->next_wanted;
+		naming->addresses = naming->module->wanted;
+		memset(&naming->module->wanted, 0, sizeof(naming->addresses));
+		naming->phase = PSAMPLE_SORTING;
 	}
 	while (psample_naming_advance(naming))
 		if (!(++naming->done % PSAMPLE_NAMES_PER_STEP) ||
@@ -5350,8 +5328,8 @@ static int psample_naming_step(struct psample_naming *naming)
 			return 1;
 	naming->done = 0;
 	if (naming->phase == PSAMPLE_KEEPING) {
-		psample_array_free(naming->wanted.memory, &naming->addresses);
-		psample_array_free(naming->wanted.memory, &naming->found);
+		psample_array_free(naming->memory, &naming->addresses);
+		psample_array_free(naming->memory, &naming->found);
 		naming->module = NULL;
 	} else {
 		naming->phase = (enum psample_naming_phase)(naming->phase + 1);
@@ -6504,8 +6482,8 @@ static struct psample_profile *psample_add_profile(struct psample_setup *setup)
 
 	if (profile) {
 		psample_tree_init(&profile->tree, &setup->memory);
-		psample_naming_init(&profile->naming, &setup->memory,
-				    &setup->log);
+		profile->naming.memory = &setup->memory;
+		profile->naming.log = &setup->log;
 	}
 	return profile;
 }
@@ -6587,6 +6565,10 @@ static int psample_profile_walk(struct psample_profile *profile,
 /* ---- src/lib/profile/print.c ---- */
 /* The table of the hottest functions. */
 
+enum {
+	PSAMPLE_MAX_ROWS = 1 << 22
+};
+
 struct psample_row {
 	uint64_t start;
 	const struct psample_module *module; /* NULL for "[other]" */
@@ -6645,14 +6627,26 @@ static int psample_add_rows(const struct psample_profile *profile,
 	return 1;
 }
 
-static int psample_compare_rows(const void *first, const void *second)
+/* Lists the rows by .self and then .total, the least first; NULL if it fails.
+ */
+static uint64_t *psample_rank_rows(const struct psample_table *rows,
+				   uint64_t all)
 {
-	const struct psample_row *a = (const struct psample_row *)first;
-	const struct psample_row *b = (const struct psample_row *)second;
+	const struct psample_row *row =
+		(const struct psample_row *)rows->array.items;
+	uint32_t count = rows->array.count, i;
+	uint64_t *ranks =
+		(uint64_t *)psample_alloc(rows->memory, count * sizeof(*ranks));
 
-	if (a->self != b->self)
-		return a->self > b->self ? -1 : 1;
-	return a->total > b->total ? -1 : a->total < b->total;
+	/* 28 bits of one share, 14 of the other, and the row's index. */
+	for (i = 0; ranks && i < count; i++, row++)
+		ranks[i] = (row->self / (all / (1 << 28) + 1) << 14 |
+			    row->total / (all / (1 << 14) + 1)) *
+				   PSAMPLE_MAX_ROWS +
+			   i;
+	for (i = 0; ranks && psample_sort_step(ranks, count, i);)
+		i++;
+	return ranks;
 }
 
 /* Names come from the profiled program, and must not drive a terminal. */
@@ -6693,7 +6687,7 @@ static int psample_print_event(struct psample_profile *profile, unsigned event,
 	struct psample_setup *setup = profile->stage.setup;
 	const struct psample_count *count;
 	struct psample_table rows;
-	uint64_t all = 0;
+	uint64_t all = 0, *ranks;
 	char line[320];
 	uint32_t i;
 	int fits;
@@ -6713,15 +6707,19 @@ static int psample_print_event(struct psample_profile *profile, unsigned event,
 		fits = psample_add_rows(profile, &rows, count, i + 1);
 		all += count->weight;
 	}
-	psample_sort(rows.array.items, rows.array.count,
-		     sizeof(struct psample_row), psample_compare_rows);
-	for (i = 0; fits && all && i < rows.array.count && (i < most || !most);
-	     i++) {
+	ranks = psample_rank_rows(&rows, all);
+	fits = fits && ranks;
+	for (i = rows.array.count; fits && i--;) {
 		psample_format_row(
 			line, sizeof(line),
-			(const struct psample_row *)rows.array.items + i, all);
+			(const struct psample_row *)rows.array.items +
+				ranks[i] % PSAMPLE_MAX_ROWS,
+			all);
 		fits = psample_add_line(&setup->memory, text, line);
+		if (!--most)
+			break;
 	}
+	psample_free(&setup->memory, ranks);
 	psample_table_free(&rows);
 	return fits;
 }
@@ -6773,7 +6771,7 @@ enum {
 	/* Early ticks come soon, to open programs' files before they vanish. */
 	PSAMPLE_FIRST_TICK = 50000000,
 	PSAMPLE_LATE_POLL = 200000000,
-	PSAMPLE_EFFORT_PER_LOOK = 32 /* at the clock */
+	PSAMPLE_EFFORT_PER_LOOK = 32 * PSAMPLE_PACE /* at the clock */
 };
 
 /* Tells every stage, and returns the record's count. */
@@ -7586,7 +7584,8 @@ static int psample_elf_sum(struct psample_elf *elf)
 		end = PSAMPLE_MIN(end, middle);
 	else if (end > middle + PSAMPLE_CHECKSUM_BYTES)
 		at += end - PSAMPLE_CHECKSUM_BYTES - middle;
-	bytes = at < end ? psample_file_peek(&elf->file, at, &run) : NULL;
+	bytes = at < end ? psample_file_peek(&elf->file, (size_t)at, &run) :
+			   NULL;
 	if (!bytes) {
 		elf->checksum = at < end ? 0 : elf->checksum;
 		elf->summed = UINT32_MAX;
@@ -7972,8 +7971,8 @@ static int psample_segment_slide(struct psample_segment *code, uint32_t at)
 	if (within >= code->size)
 		return 0;
 	within -= PSAMPLE_MIN(back & ~1u, within);
-	code->bytes = psample_file_peek(&code->elf->file, code->offset + within,
-					&size);
+	code->bytes = psample_file_peek(&code->elf->file,
+					(size_t)code->offset + within, &size);
 	if (!code->bytes)
 		code->size = within;
 	code->window = code->start + within;
@@ -8785,7 +8784,7 @@ static int psample_find_opcodes(struct psample_elf *elf, uint32_t address,
 {
 	uint32_t entry = (uint32_t)elf->exidx.address, found = 0;
 	uint32_t count = (uint32_t)elf->exidx.size / 8, word;
-	uint64_t bias;
+	size_t bias;
 
 	ops->cur = psample_elf_at(elf, entry);
 	bias = ops->cur.at - entry;
@@ -10248,7 +10247,7 @@ static unsigned psample_x86_follow(struct psample_x86_search *search,
 		if (*seen >> path->at % 8 & 1)
 			break;
 		*seen |= (uint8_t)(1 << path->at % 8);
-		search->cur.at = path->at;
+		search->cur.at = (size_t)path->at;
 		search->cur.failed = 0;
 		step = psample_x86_get_step(&search->cur);
 		path->at = search->cur.at;
@@ -10365,7 +10364,7 @@ static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
 		PSAMPLE_MIN(at, (unsigned)PSAMPLE_X86_MAX_FUNCTION_SIZE);
 	struct psample_cursor *cur = &search->cur;
 
-	for (cur->at = at - limit; cur->at < at;) {
+	for (cur->at = (size_t)(at - limit); cur->at < at;) {
 		uint32_t back = (uint32_t)(at - cur->at);
 		struct psample_x86_step step;
 
@@ -10376,7 +10375,7 @@ static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
 		    (step.kind == PSAMPLE_X86_ADD_SP && step.operand >> 31))
 			starts[count++ % PSAMPLE_X86_MAX_PROLOGUES] = back;
 		if (cur->failed)
-			cur->at = at - back + 1;
+			cur->at = (size_t)at - back + 1;
 	}
 	rule->offset = 0;
 	for (tries = PSAMPLE_MIN(count, (unsigned)PSAMPLE_X86_MAX_PROLOGUES);
@@ -10480,7 +10479,8 @@ static unsigned psample_x86_flow_before(struct psample_elf *elf,
 static uint64_t psample_x86_plt_slot(struct psample_elf *elf,
 				     struct psample_cursor *code, uint64_t pc)
 {
-	uint64_t start = code->at, slot, opcode, mode;
+	uint64_t slot, opcode, mode;
+	size_t start = code->at;
 	int wide = (psample_get_instruction(code) | 0x01000000) == 0xfb1e0ff3;
 
 	if (!wide) /* no endbr */
@@ -10966,6 +10966,7 @@ enum {
  */
 struct psample_fde_index {
 	uint32_t file, is_debug, last_used;
+	uint32_t built; /* for so many bytes of the table */
 	struct {
 		uint32_t from, to;
 	} stripes[PSAMPLE_NR_STRIPES];
@@ -10975,6 +10976,8 @@ struct psample_fde_index {
 struct psample_fde_indexes {
 	struct psample_fde_index of[PSAMPLE_NR_FDE_INDEXES];
 	uint32_t clock;
+	int unfinished;	   /* a search failed, as it met .deadline */
+	uint64_t deadline; /* in CPU time, or 0 */
 };
 
 /* ---- src/lib/unwind/sites.h ---- */
@@ -11009,6 +11012,7 @@ struct psample_caller {
 };
 
 enum {
+	PSAMPLE_EXAMINED_PER_LOOK = 6 * PSAMPLE_PACE, /* at the clock */
 	PSAMPLE_PAIRS_PER_CALLER = 4,
 	PSAMPLE_CALLERS_PER_PLACE = 4
 };
@@ -11139,7 +11143,7 @@ struct psample_frame_table {
 	psample_word bias; /* from a file offset to an address */
 	uint32_t is_debug;
 	/* The CIE that was read last, since most entries share one. */
-	uint64_t cie;
+	size_t cie;
 	uint8_t encoding, augmented;
 };
 
@@ -11176,7 +11180,7 @@ static struct psample_cursor psample_get_entry(struct psample_cursor *cur)
 	return entry;
 }
 
-static int psample_read_cie(struct psample_frame_table *table, uint64_t offset,
+static int psample_read_cie(struct psample_frame_table *table, size_t offset,
 			    struct psample_fde *fde)
 {
 	struct psample_cursor *cur = &fde->common, data = table->all;
@@ -11213,7 +11217,7 @@ static int psample_read_cie(struct psample_frame_table *table, uint64_t offset,
 			psample_get_encoded(table, &data,
 					    (unsigned)psample_get(&data, 1));
 	}
-	table->cie = cur->failed ? UINT64_MAX : offset;
+	table->cie = cur->failed ? SIZE_MAX : offset;
 	return !cur->failed;
 }
 
@@ -11223,14 +11227,14 @@ static int psample_read_fde(struct psample_frame_table *table,
 {
 	struct psample_cursor *own = &fde->own;
 	uint32_t link;
-	uint64_t cie;
+	size_t cie;
 
 	*own = psample_get_entry(cur);
 	link = (uint32_t)psample_get(own, 4);
 	if (own->failed || link == (table->is_debug ? UINT32_MAX : 0))
 		return 0;
 	cie = table->is_debug ? table->all.at + link : own->at - 4 - link;
-	if ((cie != table->cie || cie == UINT64_MAX) &&
+	if ((cie != table->cie || cie == SIZE_MAX) &&
 	    !psample_read_cie(table, cie, fde))
 		return 0;
 	fde->start = psample_get_encoded(table, own, table->encoding);
@@ -11247,7 +11251,7 @@ static void psample_open_frame_table(struct psample_frame_table *table,
 {
 	table->all = psample_elf_cursor(table->elf, span->offset, span->size);
 	table->bias = (psample_word)(span->address - span->offset);
-	table->cie = UINT64_MAX;
+	table->cie = SIZE_MAX;
 }
 
 /* What lies outside the first executable segment joins the last stripe. */
@@ -11262,20 +11266,23 @@ static unsigned psample_stripe_of(const struct psample_span *text,
 	return (unsigned)PSAMPLE_MIN(within, PSAMPLE_NR_STRIPES - 1);
 }
 
-static void psample_build_fde_index(struct psample_fde_index *index,
-				    struct psample_frame_table *table,
-				    const struct psample_span *text,
-				    struct psample_fde *fde)
+/* Goes on where it stopped. Returns whether it was done by @deadline. */
+static int psample_build_fde_index(struct psample_fde_index *index,
+				   struct psample_frame_table *table,
+				   uint64_t deadline, struct psample_fde *fde)
 {
+	const struct psample_span *text = psample_elf_text(table->elf);
 	struct psample_cursor cur = table->all;
 
-	memset(index, 0, sizeof(*index));
-	index->file = table->elf->file.id;
-	index->is_debug = table->is_debug;
-	while (psample_more(&cur)) {
+	for (cur.at += index->built; psample_more(&cur);) {
 		uint32_t from = (uint32_t)(cur.at - table->all.at);
 		unsigned i, last;
 
+		if (deadline && from - index->built > PSAMPLE_BLOCK_SIZE) {
+			index->built = from;
+			if (psample_now(PSAMPLE_THREAD_TIME) >= deadline)
+				return 0;
+		}
 		if (!psample_read_fde(table, &cur, fde))
 			continue;
 		last = psample_stripe_of(text, fde->start + fde->size - 1);
@@ -11286,6 +11293,8 @@ static void psample_build_fde_index(struct psample_fde_index *index,
 				(uint32_t)(cur.at - table->all.at);
 		}
 	}
+	index->built = (uint32_t)(cur.end - table->all.at);
+	return 1;
 }
 
 /* Searches a table that has no index of its own. */
@@ -11303,7 +11312,9 @@ static int psample_scan_fdes(struct psample_fde_indexes *indexes,
 	for (index = indexes->of;; index++) {
 		if (index == indexes->of + PSAMPLE_NR_FDE_INDEXES) {
 			index = oldest;
-			psample_build_fde_index(index, table, text, fde);
+			memset(index, 0, sizeof(*index));
+			index->file = table->elf->file.id;
+			index->is_debug = table->is_debug;
 		}
 		if (index->file == table->elf->file.id &&
 		    index->is_debug == table->is_debug)
@@ -11312,6 +11323,10 @@ static int psample_scan_fdes(struct psample_fde_indexes *indexes,
 			oldest = index;
 	}
 	index->last_used = ++indexes->clock;
+	if (!psample_build_fde_index(index, table, indexes->deadline, fde)) {
+		indexes->unfinished = 1;
+		return 0;
+	}
 	stripe = psample_stripe_of(text, address);
 	cur.end = cur.at + index->stripes[stripe].to;
 	cur.at += index->stripes[stripe].from;
@@ -11334,7 +11349,7 @@ static int psample_search_eh_frame(struct psample_fde_indexes *indexes,
 	struct psample_cursor cur, frames;
 	uint32_t low = 0, count = 0;
 	uint8_t form[4]; /* version; encodings of pointer, count and table */
-	uint64_t pairs;
+	size_t pairs;
 
 	psample_open_frame_table(table, &elf->eh_frame_hdr);
 	cur = table->all;
@@ -11354,15 +11369,16 @@ static int psample_search_eh_frame(struct psample_fde_indexes *indexes,
 
 	/* Sorted pairs: a function's address, and its entry's. */
 	for (pairs = cur.at; count > 1; count -= count / 2) {
-		cur.at = pairs + (uint64_t)(low + count / 2) * 8;
+		cur.at = pairs + (size_t)(low + count / 2) * 8;
 		if (header + (psample_word)psample_get_signed(&cur, 4) <=
 		    address)
 			low += count / 2;
 	}
-	cur.at = pairs + (uint64_t)low * 8 + 4;
+	cur.at = pairs + (size_t)low * 8 + 4;
 	frames = table->all;
-	frames.at = header + (psample_word)psample_get_signed(&cur, 4) -
-		    table->bias;
+	frames.at =
+		(size_t)(header + (psample_word)psample_get_signed(&cur, 4) -
+			 table->bias);
 	return psample_read_fde(table, &frames, fde) &&
 	       address - fde->start < fde->size;
 }
@@ -13148,11 +13164,18 @@ static int psample_table_rule(struct psample_unwinder *unwinder,
 			      struct psample_elf *elf, psample_word address,
 			      int returned, struct psample_rule *rule)
 {
+	struct psample_fde_indexes *indexes = unwinder->indexes;
 	struct psample_fde fde;
-	int found = PSAMPLE_WITH_DWARF &&
-		    psample_find_fde(unwinder->indexes, elf, address, &fde) &&
-		    psample_cfi_rule(arch, &fde, address, rule);
+	int found = 0;
 
+	if (PSAMPLE_WITH_DWARF) {
+		indexes->deadline = unwinder->decoder->deadline;
+		found = psample_find_fde(indexes, elf, address, &fde) &&
+			psample_cfi_rule(arch, &fde, address, rule);
+		unwinder->decoder->unfinished |= indexes->unfinished;
+		indexes->unfinished = 0;
+		indexes->deadline = 0;
+	}
 	if (!found && arch->methods.table_rule)
 		found = arch->methods.table_rule(elf, (uint32_t)address, rule);
 	/* A call overwrites the link register, whatever a table says. */
@@ -13301,7 +13324,7 @@ static uint32_t psample_site_start(struct psample_unwinder *unwinder,
 	psample_word plain = address &
 			     ~psample_mode_bit(psample_arch_of(elf->machine));
 
-	unwinder->nr_examined += !site->start;
+	unwinder->nr_examined += site->start ? 0 : PSAMPLE_EXAMINED_PER_LOOK;
 	if (!site->start)
 		site->start = 1 + (uint32_t)psample_function_start(
 					  unwinder, elf,
@@ -14549,7 +14572,7 @@ static int psample_stub_search(struct psample_elf *elf,
 			       uint64_t slot, struct psample_stub *stub)
 {
 	unsigned word = elf->word, size = (addends ? 3 : 2) * word;
-	uint64_t first = table.at, next = table.end;
+	size_t first = table.at, next = table.end;
 
 	while (next - first >= size && !table.failed &&
 	       (stub->bytes_left -= size) >= 0) {
@@ -15747,7 +15770,8 @@ static const uint64_t *psample_chain_of(const struct psample_raw_stack *stack,
 static int psample_is_interrupted(struct psample_walker *walker)
 {
 	if (PSAMPLE_WITH_UNWIND &&
-	    walker->nr_examined != walker->unwinder->nr_examined) {
+	    walker->unwinder->nr_examined - walker->nr_examined >=
+		    PSAMPLE_EXAMINED_PER_LOOK) {
 		walker->nr_examined = walker->unwinder->nr_examined;
 		walker->interrupted = psample_now(PSAMPLE_THREAD_TIME) >=
 				      walker->deadline;
@@ -16102,6 +16126,11 @@ static struct psample_walker *psample_add_walker(struct psample_tracker *tracker
 	if (!walker->places || !walker->frames || !walker->incomplete ||
 	    (PSAMPLE_WITH_UNWIND && !walker->unwinder))
 		psample_no_memory(&setup->log);
+	else if (PSAMPLE_WITH_UNWIND && setup->stacks)
+		/* A page that is read before it is written faults twice. */
+		memset(walker->unwinder->sites, 0,
+		       2 * sizeof(struct psample_site) *
+			       walker->unwinder->nr_pairs);
 	return walker;
 }
 
@@ -16110,18 +16139,18 @@ static struct psample_walker *psample_add_walker(struct psample_tracker *tracker
  * Walks through new code are slow, and a ring holds only a few milliseconds of
  * stack copies. The backlog takes what cannot be walked at once off the rings,
  * and passes it on in order: when a CPU is free, when the slice ends, or when
- * it is half full. If it fills further, it thins the walks.
+ * it is two thirds full. If it fills further, it thins the walks.
  */
 
 enum {
 	/* While tasks wait for a CPU, walks get this share of the time. */
 	PSAMPLE_POLITE_SHARE = 32,
-	PSAMPLE_BACKLOG_RETRY = 50000000, /* nanoseconds */
-	PSAMPLE_MAX_LAG = 2,		  /* seconds */
+	PSAMPLE_BACKLOG_RETRY = 100000000, /* nanoseconds */
+	PSAMPLE_MAX_LAG = 2,		   /* seconds */
 	PSAMPLE_SMALL_BACKLOG = 256 << 10,
 	PSAMPLE_LONGEST_READING = 128 << 10,
 	PSAMPLE_NR_STRATA = 32,
-	PSAMPLE_WALKS_PER_LOOK = 8, /* at the clock */
+	PSAMPLE_WALKS_PER_LOOK = 8 * PSAMPLE_PACE, /* at the clock */
 	/* A stack's rules might keep pushing each other out of their cache. */
 	PSAMPLE_MAX_WALKS = 64
 };
@@ -16295,7 +16324,7 @@ psample_enqueue(struct psample_backlog *backlog,
 
 /*
  * Adds @sample to the last of its kind, which stands for up to 2 samples when a
- * quarter of the room is left, 4 at an eighth, and so on. That is a lower rate,
+ * sixth of the room is left, 3 at an eighth, and so on. That is a lower rate,
  * and leaves shares true. Returns whether it did.
  */
 static int psample_thin(struct psample_backlog *backlog,
@@ -16312,7 +16341,7 @@ static int psample_thin(struct psample_backlog *backlog,
 	if (sample->time >
 	    backlog->oldest->record.time + PSAMPLE_MAX_LAG * PSAMPLE_SECOND)
 		stride = 4 * stride + 4;
-	if (last->count >= stride)
+	if (last->count + 1 >= stride)
 		return 0;
 	last->count += sample->count;
 	last->weight += sample->weight;
@@ -16368,18 +16397,20 @@ static uint64_t psample_polite_deadline(const struct psample_backlog *backlog)
 	       PSAMPLE_MIN(earned, (uint64_t)PSAMPLE_POLL_TIME / 2);
 }
 
-/* /proc/loadavg has three averages, then the number of tasks that could run. */
-static int psample_cpus_are_busy(const struct psample_setup *setup)
+/*
+ * Holding walks back costs copies, which is only worth it on a sole CPU.
+ * /proc/loadavg has three averages, then the number of tasks that could run.
+ */
+static int psample_cpu_is_wanted(const struct psample_setup *setup)
 {
 	const char *at;
 	char text[64];
 
+	if (setup->nr_cpus > 1)
+		return 0;
 	psample_read_file("/proc/loadavg", text, sizeof(text));
 	at = strrchr(text, '.');
-	if (!at)
-		return 0;
-	at += 3;
-	return psample_parse(&at, 10) > setup->nr_cpus;
+	return at && (at[4] != '1' || at[5] != '/');
 }
 
 static void psample_work_off(struct psample_backlog *backlog,
@@ -16387,8 +16418,8 @@ static void psample_work_off(struct psample_backlog *backlog,
 {
 	int polite = backlog->oldest && !backlog->nr_urgent &&
 		     !backlog->walker->hurry &&
-		     psample_backlog_room(backlog) > backlog->size / 2 &&
-		     psample_cpus_are_busy(backlog->stage.setup);
+		     psample_backlog_room(backlog) > backlog->size / 3 &&
+		     psample_cpu_is_wanted(backlog->stage.setup);
 	uint64_t deadline = polite ? psample_polite_deadline(backlog) :
 				     work->time;
 	uint64_t delay = polite ? PSAMPLE_BACKLOG_RETRY : 1;
@@ -18779,6 +18810,10 @@ static int psample_output_flush(struct psample_output *output, int pause)
  * what is new and the counts, and one learns and writes names.
  */
 
+enum {
+	PSAMPLE_RUN = 256 /* of counts that are sorted together */
+};
+
 /* In the capture, each ID is one higher than here: the first is "[other]". */
 
 struct psample_epoch_module {
@@ -18818,6 +18853,7 @@ struct psample_slice_job {
 	int name_all;			 /* afterwards */
 	uint32_t sorted, written;	 /* counts */
 	uint32_t intervals, last_end;	 /* visits to them; in the open chunk */
+	uint64_t order[PSAMPLE_RUN]; /* their ranks, and places in the run */
 	struct psample_slice slice;
 	const struct psample_kept_interval *slots[PSAMPLE_INTERVAL_SLOTS];
 };
@@ -18846,6 +18882,7 @@ struct psample_capture {
 	int blocked; /* the write callback has not taken everything */
 	int streaming, saving, epoch_is_ending;
 	int patient;			  /* its polls hold up nobody */
+	int put_off;			  /* the last poll left it no time */
 	int paced;			  /* for a console at 115200 baud */
 	struct psample_chunk *saved;	  /* the last that a save has taken */
 	struct psample_array diagnostics; /* each a code's byte, and a string */
@@ -19295,7 +19332,8 @@ static int psample_names_advance(struct psample_capture *capture,
 
 	if (job->asking) {
 		psample_names_ask(capture, entry->module->namer);
-	} else if (capture->profile->naming.wanted.array.count) {
+	} else if (capture->profile->naming.wanted ||
+		   capture->profile->naming.module) {
 		began = psample_now(PSAMPLE_THREAD_TIME);
 		psample_naming_step(&capture->profile->naming);
 		job->cost += psample_now(PSAMPLE_THREAD_TIME) - began;
@@ -19485,8 +19523,7 @@ static int psample_write_intervals(struct psample_capture *capture)
 /* Writes a frozen slice: its new threads, frames and stacks, and its counts. */
 
 enum {
-	PSAMPLE_ITEMS_PER_STEP = 128,
-	PSAMPLE_COUNTS_PER_SORT = 256
+	PSAMPLE_ITEMS_PER_STEP = 128
 };
 
 /* slice.c. A step returns whether there is more to do. */
@@ -19600,28 +19637,43 @@ static void psample_write_stack(struct psample_capture *capture, uint32_t id)
 	*highest = PSAMPLE_MAX(*highest, frame);
 }
 
-static int psample_compare_groups(const struct psample_count *a,
-				  const struct psample_count *b)
+static int psample_share_group(const struct psample_count *a,
+			       const struct psample_count *b)
 {
-	if (a->key.thread != b->key.thread)
-		return a->key.thread < b->key.thread ? -1 : 1;
-	if (a->key.cpu != b->key.cpu)
-		return a->key.cpu - b->key.cpu;
-	if (a->span != b->span)
-		return (int)(a->span - b->span);
-	return a->key.event != b->key.event ? a->key.event - b->key.event :
-					      a->key.state - b->key.state;
+	return a->key.thread == b->key.thread && a->key.cpu == b->key.cpu &&
+	       a->key.state == b->key.state && a->key.event == b->key.event &&
+	       a->span == b->span;
 }
 
-static int psample_compare_counts(const void *first, const void *second)
+/* Order only saves bytes, so different groups may now and then rank alike. */
+static uint64_t psample_rank_of(const struct psample_count *count)
 {
-	const struct psample_count *a = (const struct psample_count *)first;
-	const struct psample_count *b = (const struct psample_count *)second;
-	int order = psample_compare_groups(a, b);
+	const struct psample_count_key *key = &count->key;
+	uint64_t group =
+		key->thread << 12 ^ count->span << 9 ^
+		(uint32_t)(key->cpu << 5 ^ key->event << 2 ^ key->state);
 
-	if (!order && a->time != b->time)
-		order = a->time < b->time ? -1 : 1;
-	return order ? order : (int)(a->key.stack - b->key.stack);
+	return group << 32 | (count->time ? count->time : key->stack);
+}
+
+/* The count to write next, or NULL. They are sorted a run at a time. */
+static const struct psample_count *
+psample_next_count(struct psample_slice_job *job)
+{
+	uint32_t within = job->written % PSAMPLE_RUN, i = 0, step = 0;
+	uint32_t first = job->written - within;
+	const struct psample_count *count;
+
+	for (; job->sorted == first + i && i < PSAMPLE_RUN &&
+	       (count = psample_count_at(&job->slice.counts, job->sorted));
+	     job->sorted++, i++)
+		job->order[i] = psample_rank_of(count) * PSAMPLE_RUN + i;
+	while (psample_sort_step(job->order, i, step))
+		step++;
+	if (job->written >= job->sorted)
+		return NULL;
+	return psample_count_at(&job->slice.counts,
+				first + job->order[within] % PSAMPLE_RUN);
 }
 
 static int psample_write_timed(struct psample_capture *capture, int kind)
@@ -19677,10 +19729,11 @@ static void psample_write_group(struct psample_capture *capture,
 		else
 			before = count->key.stack + 1;
 		time = count->time;
-		count = psample_count_at(&job->slice.counts, ++job->written);
+		job->written++;
+		count = psample_next_count(job);
 	} while (count && count->count && count->key.stack >= before &&
 		 (count->time != 0) == timed &&
-		 !psample_compare_groups(first, count) &&
+		 psample_share_group(first, count) &&
 		 writer->open.size <
 			 PSAMPLE_MAX_PAYLOAD - 4 * PSAMPLE_MAX_NUMBER);
 	psample_write_number(writer, 0);
@@ -19709,7 +19762,7 @@ static uint32_t psample_write_next(struct psample_capture *capture)
 		psample_write_stack(capture, ++epoch->stacks);
 	} else if (!PSAMPLE_WITH_INTERVALS ||
 		   !psample_write_intervals(capture)) {
-		count = psample_count_at(&job->slice.counts, job->written);
+		count = psample_next_count(job);
 		if (count && count->count)
 			psample_write_group(capture, count);
 		else
@@ -19719,32 +19772,11 @@ static uint32_t psample_write_next(struct psample_capture *capture)
 	return 1;
 }
 
-/*
- * Order only saves bytes, so a step sorts one run of the counts; their table is
- * a mere list by now. Returns whether there was one left.
- */
-static int psample_sort_next(struct psample_slice_job *job)
-{
-	struct psample_array *counts = &job->slice.counts.table.array;
-	uint32_t run = PSAMPLE_MIN(counts->count - job->sorted,
-				   (uint32_t)PSAMPLE_COUNTS_PER_SORT);
-
-	if (run)
-		psample_sort((struct psample_count *)counts->items +
-				     job->sorted,
-			     run, sizeof(struct psample_count),
-			     psample_compare_counts);
-	job->sorted += run;
-	return run != 0;
-}
-
 static int psample_slice_step(struct psample_capture *capture)
 {
 	struct psample_slice_job *job = &capture->job;
 	uint32_t done = 0, items;
 
-	if (psample_sort_next(job))
-		return 1;
 	while ((items = psample_write_next(capture)))
 		if ((done += items) >= PSAMPLE_ITEMS_PER_STEP)
 			return 1;
@@ -20227,15 +20259,21 @@ static void psample_capture_begin(struct psample_capture *capture)
 static uint64_t psample_capture_work(struct psample_capture *capture,
 				     uint64_t deadline)
 {
-	int more = psample_capture_step(capture);
+	uint64_t now = psample_now(PSAMPLE_THREAD_TIME);
+	int more;
 
 	capture->slice.stats[PSAMPLE_STAT_WAKEUPS] += !capture->stopped;
-	if (more)
-		deadline =
-			PSAMPLE_MAX(deadline, psample_now(PSAMPLE_THREAD_TIME) +
-						      PSAMPLE_LEAST_WORK);
-	while (more && psample_now(PSAMPLE_THREAD_TIME) < deadline)
-		more = psample_capture_step(capture);
+	/* A long step should not follow a long walk, but waits only once. */
+	capture->put_off = PSAMPLE_EMBEDDED && !capture->put_off &&
+			   !capture->patient && !capture->stopped &&
+			   now > deadline &&
+			   now - deadline > PSAMPLE_LEAST_WORK;
+	if (capture->put_off)
+		return 1;
+	deadline = PSAMPLE_MAX(deadline, now + PSAMPLE_LEAST_WORK);
+	while ((more = psample_capture_step(capture)) &&
+	       psample_now(PSAMPLE_THREAD_TIME) < deadline)
+		;
 	/* Each pause costs a console some lines, so names go out together. */
 	if (!more || capture->blocked)
 		more |= psample_stream(capture);

@@ -6,9 +6,11 @@
 #ifdef __LP64__
 #define KERNEL_STAT kernel_stat
 #define SYS_FSTATAT SYS_newfstatat
+#define SYS_FSTAT SYS_fstat
 #else
 #define KERNEL_STAT stat64
 #define SYS_FSTATAT SYS_fstatat64
+#define SYS_FSTAT SYS_fstat64
 #endif
 
 /* These come before libc's headers, whose macros take over the names. */
@@ -34,7 +36,10 @@ int fstatat(int fd, const char *restrict path, struct stat *restrict status,
 	unsigned long time[4];
 	kernel_status got;
 
-	if (syscall(SYS_FSTATAT, fd, path, &got, flags))
+	/* For fstat(): the kernel would look even an empty path up. */
+	if (flags == AT_EMPTY_PATH ?
+		    syscall(SYS_FSTAT, fd, &got) :
+		    syscall(SYS_FSTATAT, fd, path, &got, flags))
 		return -1;
 	get_times(&got, time);
 	*status = (struct stat){ .st_dev = got.st_dev,

@@ -85,6 +85,32 @@ static void rules_agree_with_the_compilers(void)
 	CHECK(wrong <= total / 100);
 }
 
+/* The deadline has always passed, so each search adds only a little. */
+static void an_index_built_in_steps_agrees_with_the_linkers(void)
+{
+	static struct psample_fde_indexes indexes = { .deadline = 1 };
+	const struct psample_span *text = psample_elf_text(&elf);
+	struct psample_elf bare = elf;
+	struct psample_fde ours, theirs;
+	unsigned pauses = 0, found = 0;
+
+	bare.eh_frame_hdr.size = 0;
+	do {
+		indexes.unfinished = 0;
+		psample_find_fde(&indexes, &bare, text->address, &ours);
+	} while (indexes.unfinished && ++pauses < 1000);
+	CHECK(pauses > 10 && pauses < 1000);
+	for (uint64_t at = text->address; at - text->address < text->size;
+	     at += 499) {
+		if (!psample_find_fde(&indexes, &elf, at, &theirs))
+			continue;
+		found++;
+		CHECK(psample_find_fde(&indexes, &bare, at, &ours) &&
+		      ours.start == theirs.start);
+	}
+	CHECK(found > 1000);
+}
+
 int main(int argc, char **argv)
 {
 	const char *path = "/lib/x86_64-linux-gnu/libc.so.6";
@@ -97,10 +123,12 @@ int main(int argc, char **argv)
 	}
 	if (psample_cache_init(&cache, &memory) ||
 	    psample_file_open(&elf.file, &cache, path) ||
-	    psample_elf_read(&elf))
+	    psample_elf_read(&elf)) {
 		printf("SKIP %s: needs %s\n", __FILE__, path);
-	else
+	} else {
 		RUN(rules_agree_with_the_compilers);
+		RUN(an_index_built_in_steps_agrees_with_the_linkers);
+	}
 	psample_cache_free(&cache, &memory);
 	return check_failures != 0;
 }

@@ -91,7 +91,7 @@ static bool agrees_with_board(struct search *search, uint32_t id)
 static uint32_t checksum_after_strip(struct source *source)
 {
 	struct psample_elf elf = source->elf;
-	size_t size = (size_t)elf.file.size;
+	size_t size = elf.file.size;
 	size_t headers = elf.nr_sections * (16 + 6 * (size_t)elf.word);
 	uint32_t checksum;
 	uint8_t *image;
@@ -297,7 +297,7 @@ static uint32_t file_checksum(struct psample_file *file)
 	uint32_t checksum = 0;
 	size_t size;
 
-	for (uint64_t at = 0; (bytes = psample_file_peek(file, at, &size));
+	for (size_t at = 0; (bytes = psample_file_peek(file, at, &size));
 	     at += size)
 		checksum = psample_crc32(checksum, bytes, size);
 	return checksum;

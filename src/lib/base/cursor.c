@@ -15,13 +15,13 @@ const uint8_t *psample_skip(struct psample_cursor *cur, uint64_t size)
 		cur->failed = 1;
 		return NULL;
 	}
-	cur->at += size;
-	return cur->data ? cur->data + (cur->at - size) : NULL;
+	cur->at += (size_t)size;
+	return cur->data ? cur->data + (cur->at - (size_t)size) : NULL;
 }
 
 void psample_get_bytes(struct psample_cursor *cur, void *bytes, size_t size)
 {
-	uint64_t offset = cur->at;
+	size_t offset = cur->at;
 	const uint8_t *from = psample_skip(cur, size);
 	size_t done, run = size;
 
@@ -60,22 +60,20 @@ uint64_t psample_get(struct psample_cursor *cur, unsigned size)
 {
 	const uint8_t *from = NULL;
 	uint8_t bytes[8];
-	size_t run = 0;
+	size_t run = size;
 
-	/* Copy only what straddles two blocks. */
-	if (PSAMPLE_WITH_PROFILE && cur->file)
-		from = psample_file_peek(cur->file, cur->at, &run);
-	if (!cur->file) {
-		from = psample_skip(cur, size);
-	} else if (from && run >= size) {
-		psample_skip(cur, size);
+	if (!cur->failed && cur->at < cur->end && size <= cur->end - cur->at)
+		from = PSAMPLE_WITH_PROFILE && cur->file ?
+			       psample_file_peek(cur->file, cur->at, &run) :
+			       cur->data + cur->at;
+	/* Copy only what fails, or straddles two blocks. */
+	if (from && run >= size) {
+		cur->at += size;
 	} else {
 		psample_get_bytes(cur, bytes, size);
 		from = bytes;
 	}
-	return cur->failed || !from ?
-		       0 :
-		       psample_decode(from, size, cur->big_endian);
+	return size == 1 ? *from : psample_decode(from, size, cur->big_endian);
 }
 
 size_t psample_get_string(struct psample_cursor *cur, char *text, size_t size)
@@ -89,7 +87,7 @@ size_t psample_get_string(struct psample_cursor *cur, char *text, size_t size)
 
 		run = PSAMPLE_MIN(size - 1 - length, (size_t)32);
 		if (cur->at < cur->end)
-			run = (size_t)PSAMPLE_MIN(run, cur->end - cur->at);
+			run = PSAMPLE_MIN(run, cur->end - cur->at);
 		psample_get_bytes(&ahead, start, run);
 		for (taken = 0; taken < run && start[taken];)
 			taken++;

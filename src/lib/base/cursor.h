@@ -11,7 +11,7 @@
 struct psample_cursor {
 	const uint8_t *data;	   /* memory, or else */
 	struct psample_file *file; /* a file */
-	uint64_t at, end;	   /* offsets in either */
+	size_t at, end;		   /* offsets in either */
 	int big_endian, failed;
 };
 

@@ -74,6 +74,11 @@ void psample_file_wrap(struct psample_file *file, struct psample_cache *cache,
 	file->fd = -1;
 }
 
+static size_t psample_size_of(const struct stat *status)
+{
+	return (size_t)PSAMPLE_MIN((uint64_t)status->st_size, SIZE_MAX);
+}
+
 int psample_file_open(struct psample_file *file, struct psample_cache *cache,
 		      const char *path)
 {
@@ -85,7 +90,7 @@ int psample_file_open(struct psample_file *file, struct psample_cache *cache,
 		return fd;
 	file->cache = cache;
 	file->path = path;
-	file->size = (uint64_t)status.st_size;
+	file->size = psample_size_of(&status);
 	file->inode = status.st_ino;
 	file->modified = PSAMPLE_FILE_TIME(&status, m);
 	psample_file_hold(file, fd);
@@ -100,7 +105,7 @@ int psample_file_is_intact(struct psample_file *file)
 	if (fd >= 0)
 		psample_file_hold(file, fd);
 	return !fstat(file->fd, &status) && file->inode == status.st_ino &&
-	       file->size == (uint64_t)status.st_size &&
+	       file->size == psample_size_of(&status) &&
 	       file->modified == PSAMPLE_FILE_TIME(&status, m);
 }
 
@@ -120,31 +125,34 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
 	return size > 0 && psample_file_is_intact(file) ? (uint32_t)size : 0;
 }
 
-const uint8_t *psample_file_peek(struct psample_file *file, uint64_t offset,
+const uint8_t *psample_file_peek(struct psample_file *file, size_t offset,
 				 size_t *size)
 {
 	struct psample_cache *cache = file->cache;
 	uint32_t number = (uint32_t)(offset / PSAMPLE_BLOCK_SIZE);
-	uint32_t within = (uint32_t)(offset % PSAMPLE_BLOCK_SIZE), slot;
+	uint32_t within = (uint32_t)(offset % PSAMPLE_BLOCK_SIZE), pair;
+	struct psample_block *block;
 	uint8_t *bytes;
 
 	if (offset >= file->size)
 		return NULL;
 	if (!cache) {
-		*size = (size_t)(file->size - offset);
+		*size = file->size - offset;
 		return file->image + offset;
 	}
-	slot = (number + file->id * 23) & (cache->nr_blocks - 1);
-	bytes = cache->bytes + (size_t)slot * PSAMPLE_BLOCK_SIZE;
-	if (cache->blocks[slot].file != file->id ||
-	    cache->blocks[slot].number != number) {
-		cache->blocks[slot].file = file->id;
-		cache->blocks[slot].number = number;
-		cache->blocks[slot].size =
-			psample_file_fill(file, number, bytes);
+	pair = 2 * (number + file->id * 23) & (cache->nr_blocks - 1);
+	block = &cache->blocks[pair + cache->newer[pair]];
+	if (block->number != number || block->file != file->id)
+		block = &cache->blocks[pair + (cache->newer[pair] ^= 1)];
+	bytes = cache->bytes +
+		(size_t)(pair + cache->newer[pair]) * PSAMPLE_BLOCK_SIZE;
+	if (block->number != number || block->file != file->id) {
+		block->file = file->id;
+		block->number = number;
+		block->size = psample_file_fill(file, number, bytes);
 	}
-	if (within >= cache->blocks[slot].size)
+	if (within >= block->size)
 		return NULL;
-	*size = cache->blocks[slot].size - within;
+	*size = block->size - within;
 	return bytes + within;
 }

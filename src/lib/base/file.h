@@ -18,20 +18,26 @@ struct psample_file {
 	struct psample_cache *cache; /* NULL for an image */
 	const uint8_t *image;
 	const char *path;
-	uint64_t size, inode, modified;
+	uint64_t inode, modified;
+	size_t size; /* a 32-bit CPU reads only the first 4 GiB */
 	uint32_t id; /* never reused within its cache, and never 0 */
 	uint32_t last_used;
 	int fd;
 	int pinned; /* @path no longer leads here, so keep @fd if possible */
 };
 
+struct psample_block {
+	uint32_t file, number, size;
+};
+
 struct psample_cache {
 	uint8_t *bytes;
 	uint32_t nr_blocks, last_id, clock;
 	struct psample_file *open[PSAMPLE_MAX_OPEN_FILES];
-	struct {
-		uint32_t file, number, size;
-	} blocks[PSAMPLE_NR_BLOCKS];
+	/* In pairs, or two tables that are read in turns could share a place.
+	 */
+	struct psample_block blocks[PSAMPLE_NR_BLOCKS];
+	uint8_t newer[PSAMPLE_NR_BLOCKS]; /* of each pair, at its first */
 };
 
 /* Returns 0 or -ENOMEM. */
@@ -62,7 +68,7 @@ int psample_file_is_intact(struct psample_file *file);
  * The bytes at @offset, with the number that follow there in *@size; or NULL.
  * They last until the next read of any file in the cache.
  */
-const uint8_t *psample_file_peek(struct psample_file *file, uint64_t offset,
+const uint8_t *psample_file_peek(struct psample_file *file, size_t offset,
 				 size_t *size);
 
 #endif

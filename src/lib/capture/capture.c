@@ -238,15 +238,21 @@ static void psample_capture_begin(struct psample_capture *capture)
 static uint64_t psample_capture_work(struct psample_capture *capture,
 				     uint64_t deadline)
 {
-	int more = psample_capture_step(capture);
+	uint64_t now = psample_now(PSAMPLE_THREAD_TIME);
+	int more;
 
 	capture->slice.stats[PSAMPLE_STAT_WAKEUPS] += !capture->stopped;
-	if (more)
-		deadline =
-			PSAMPLE_MAX(deadline, psample_now(PSAMPLE_THREAD_TIME) +
-						      PSAMPLE_LEAST_WORK);
-	while (more && psample_now(PSAMPLE_THREAD_TIME) < deadline)
-		more = psample_capture_step(capture);
+	/* A long step should not follow a long walk, but waits only once. */
+	capture->put_off = PSAMPLE_EMBEDDED && !capture->put_off &&
+			   !capture->patient && !capture->stopped &&
+			   now > deadline &&
+			   now - deadline > PSAMPLE_LEAST_WORK;
+	if (capture->put_off)
+		return 1;
+	deadline = PSAMPLE_MAX(deadline, now + PSAMPLE_LEAST_WORK);
+	while ((more = psample_capture_step(capture)) &&
+	       psample_now(PSAMPLE_THREAD_TIME) < deadline)
+		;
 	/* Each pause costs a console some lines, so names go out together. */
 	if (!more || capture->blocked)
 		more |= psample_stream(capture);

@@ -10,6 +10,10 @@
 #include "../profile/profile.h"
 #include "output.h"
 
+enum {
+	PSAMPLE_RUN = 256 /* of counts that are sorted together */
+};
+
 /* In the capture, each ID is one higher than here: the first is "[other]". */
 
 struct psample_epoch_module {
@@ -49,6 +53,7 @@ struct psample_slice_job {
 	int name_all;			 /* afterwards */
 	uint32_t sorted, written;	 /* counts */
 	uint32_t intervals, last_end;	 /* visits to them; in the open chunk */
+	uint64_t order[PSAMPLE_RUN]; /* their ranks, and places in the run */
 	struct psample_slice slice;
 	const struct psample_kept_interval *slots[PSAMPLE_INTERVAL_SLOTS];
 };
@@ -77,6 +82,7 @@ struct psample_capture {
 	int blocked; /* the write callback has not taken everything */
 	int streaming, saving, epoch_is_ending;
 	int patient;			  /* its polls hold up nobody */
+	int put_off;			  /* the last poll left it no time */
 	int paced;			  /* for a console at 115200 baud */
 	struct psample_chunk *saved;	  /* the last that a save has taken */
 	struct psample_array diagnostics; /* each a code's byte, and a string */

@@ -242,7 +242,8 @@ static int psample_names_advance(struct psample_capture *capture,
 
 	if (job->asking) {
 		psample_names_ask(capture, entry->module->namer);
-	} else if (capture->profile->naming.wanted.array.count) {
+	} else if (capture->profile->naming.wanted ||
+		   capture->profile->naming.module) {
 		began = psample_now(PSAMPLE_THREAD_TIME);
 		psample_naming_step(&capture->profile->naming);
 		job->cost += psample_now(PSAMPLE_THREAD_TIME) - began;

@@ -2,8 +2,7 @@
 #include "capture.h"
 
 enum {
-	PSAMPLE_ITEMS_PER_STEP = 128,
-	PSAMPLE_COUNTS_PER_SORT = 256
+	PSAMPLE_ITEMS_PER_STEP = 128
 };
 
 void psample_slice_init(struct psample_slice *slice,
@@ -116,28 +115,43 @@ static void psample_write_stack(struct psample_capture *capture, uint32_t id)
 	*highest = PSAMPLE_MAX(*highest, frame);
 }
 
-static int psample_compare_groups(const struct psample_count *a,
-				  const struct psample_count *b)
+static int psample_share_group(const struct psample_count *a,
+			       const struct psample_count *b)
 {
-	if (a->key.thread != b->key.thread)
-		return a->key.thread < b->key.thread ? -1 : 1;
-	if (a->key.cpu != b->key.cpu)
-		return a->key.cpu - b->key.cpu;
-	if (a->span != b->span)
-		return (int)(a->span - b->span);
-	return a->key.event != b->key.event ? a->key.event - b->key.event :
-					      a->key.state - b->key.state;
+	return a->key.thread == b->key.thread && a->key.cpu == b->key.cpu &&
+	       a->key.state == b->key.state && a->key.event == b->key.event &&
+	       a->span == b->span;
 }
 
-static int psample_compare_counts(const void *first, const void *second)
+/* Order only saves bytes, so different groups may now and then rank alike. */
+static uint64_t psample_rank_of(const struct psample_count *count)
 {
-	const struct psample_count *a = (const struct psample_count *)first;
-	const struct psample_count *b = (const struct psample_count *)second;
-	int order = psample_compare_groups(a, b);
+	const struct psample_count_key *key = &count->key;
+	uint64_t group =
+		key->thread << 12 ^ count->span << 9 ^
+		(uint32_t)(key->cpu << 5 ^ key->event << 2 ^ key->state);
 
-	if (!order && a->time != b->time)
-		order = a->time < b->time ? -1 : 1;
-	return order ? order : (int)(a->key.stack - b->key.stack);
+	return group << 32 | (count->time ? count->time : key->stack);
+}
+
+/* The count to write next, or NULL. They are sorted a run at a time. */
+static const struct psample_count *
+psample_next_count(struct psample_slice_job *job)
+{
+	uint32_t within = job->written % PSAMPLE_RUN, i = 0, step = 0;
+	uint32_t first = job->written - within;
+	const struct psample_count *count;
+
+	for (; job->sorted == first + i && i < PSAMPLE_RUN &&
+	       (count = psample_count_at(&job->slice.counts, job->sorted));
+	     job->sorted++, i++)
+		job->order[i] = psample_rank_of(count) * PSAMPLE_RUN + i;
+	while (psample_sort_step(job->order, i, step))
+		step++;
+	if (job->written >= job->sorted)
+		return NULL;
+	return psample_count_at(&job->slice.counts,
+				first + job->order[within] % PSAMPLE_RUN);
 }
 
 int psample_write_timed(struct psample_capture *capture, int kind)
@@ -193,10 +207,11 @@ static void psample_write_group(struct psample_capture *capture,
 		else
 			before = count->key.stack + 1;
 		time = count->time;
-		count = psample_count_at(&job->slice.counts, ++job->written);
+		job->written++;
+		count = psample_next_count(job);
 	} while (count && count->count && count->key.stack >= before &&
 		 (count->time != 0) == timed &&
-		 !psample_compare_groups(first, count) &&
+		 psample_share_group(first, count) &&
 		 writer->open.size <
 			 PSAMPLE_MAX_PAYLOAD - 4 * PSAMPLE_MAX_NUMBER);
 	psample_write_number(writer, 0);
@@ -225,7 +240,7 @@ static uint32_t psample_write_next(struct psample_capture *capture)
 		psample_write_stack(capture, ++epoch->stacks);
 	} else if (!PSAMPLE_WITH_INTERVALS ||
 		   !psample_write_intervals(capture)) {
-		count = psample_count_at(&job->slice.counts, job->written);
+		count = psample_next_count(job);
 		if (count && count->count)
 			psample_write_group(capture, count);
 		else
@@ -235,32 +250,11 @@ static uint32_t psample_write_next(struct psample_capture *capture)
 	return 1;
 }
 
-/*
- * Order only saves bytes, so a step sorts one run of the counts; their table is
- * a mere list by now. Returns whether there was one left.
- */
-static int psample_sort_next(struct psample_slice_job *job)
-{
-	struct psample_array *counts = &job->slice.counts.table.array;
-	uint32_t run = PSAMPLE_MIN(counts->count - job->sorted,
-				   (uint32_t)PSAMPLE_COUNTS_PER_SORT);
-
-	if (run)
-		psample_sort((struct psample_count *)counts->items +
-				     job->sorted,
-			     run, sizeof(struct psample_count),
-			     psample_compare_counts);
-	job->sorted += run;
-	return run != 0;
-}
-
 int psample_slice_step(struct psample_capture *capture)
 {
 	struct psample_slice_job *job = &capture->job;
 	uint32_t done = 0, items;
 
-	if (psample_sort_next(job))
-		return 1;
 	while ((items = psample_write_next(capture)))
 		if ((done += items) >= PSAMPLE_ITEMS_PER_STEP)
 			return 1;

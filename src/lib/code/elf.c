@@ -12,13 +12,14 @@ struct psample_cursor psample_elf_cursor(struct psample_elf *elf,
 					 uint64_t offset, uint64_t size)
 {
 	struct psample_cursor cur = psample_cursor_over(NULL, 0);
+	size_t end = elf->file.size;
 
 	cur.file = &elf->file;
 	cur.big_endian = elf->big_endian;
-	cur.failed = offset > elf->file.size;
+	cur.failed = offset > end;
 	if (!cur.failed) {
-		cur.at = offset;
-		cur.end = offset + PSAMPLE_MIN(size, elf->file.size - offset);
+		cur.at = (size_t)offset;
+		cur.end = cur.at + (size_t)PSAMPLE_MIN(size, end - cur.at);
 	}
 	return cur;
 }
@@ -35,12 +36,13 @@ const struct psample_span *psample_elf_text(const struct psample_elf *elf)
 
 uint64_t psample_elf_address(const struct psample_elf *elf, uint64_t offset)
 {
-	const struct psample_span *load, *found = psample_elf_text(elf);
+	const struct psample_span *load, *found = NULL;
 
 	/* Segments can share a page, so the mapping alone cannot choose one. */
 	for (load = elf->loads; load < elf->loads + elf->nr_loads; load++)
 		if (offset - load->offset < load->size)
 			found = load;
+	found = found ? found : psample_elf_text(elf);
 	return found ? offset - found->offset + found->address : offset;
 }
 
@@ -188,7 +190,7 @@ int psample_elf_read(struct psample_elf *elf)
 	if (cur.failed)
 		return -ENOEXEC;
 
-	cur.at = segments;
+	cur = psample_elf_cursor(elf, segments, UINT64_MAX);
 	while (nr_segments-- && !cur.failed)
 		psample_elf_read_segment(elf, &cur);
 #ifndef PSAMPLE_CORE

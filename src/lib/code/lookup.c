@@ -3,16 +3,12 @@
 uint32_t psample_lookup_index(const struct psample_lookup *lookup,
 			      uint64_t address)
 {
-	uint32_t low = 0, high = lookup->count;
+	uint32_t low = 0, count, half;
 
-	while (low < high) {
-		uint32_t middle = low + (high - low) / 2;
-
-		if (lookup->addresses[middle] < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	/* In this form it needs no branch, which would be foreseen badly. */
+	for (count = lookup->count + 1; (half = count / 2); count -= half)
+		if (lookup->addresses[low + half - 1] < address)
+			low += half;
 	return low;
 }
 

@@ -5,8 +5,8 @@
 #include "symbols.h"
 
 enum {
-	PSAMPLE_SYMBOLS_PER_STEP = 64,
-	PSAMPLE_NAMES_PER_STEP = 32,
+	PSAMPLE_SYMBOLS_PER_STEP = 64 * PSAMPLE_PACE,
+	PSAMPLE_NAMES_PER_STEP = 32 * PSAMPLE_PACE,
 	PSAMPLE_MAX_NAME = 2048, /* with its NUL; longer names are cut */
 	/*
 	 * Real functions hardly overlap. Past this many for each address, the

@@ -27,6 +27,16 @@ static int psample_module_outdated(const struct psample_module *module,
 	return module->inode && !psample_file_is_intact(&module->elf->file);
 }
 
+/* Every mapping is looked up, and a CRC would take most of that time. */
+static uint32_t psample_digest(uint32_t digest, const void *data, size_t size)
+{
+	const uint8_t *byte = (const uint8_t *)data, *end;
+
+	for (end = size ? byte + size : byte; byte != end; byte++)
+		digest = (digest ^ *byte) * 0x9e3779b1u;
+	return digest;
+}
+
 /* A module that it makes has a .kind of PSAMPLE_KIND_UNREAD. */
 static struct psample_module *
 psample_module_find(struct psample_modules *modules, const char *path,
@@ -34,7 +44,7 @@ psample_module_find(struct psample_modules *modules, const char *path,
 		    uint32_t pid)
 {
 	struct psample_module_identity identity = {
-		psample_crc32(0, path, length), contents, owner
+		psample_digest(1, path, length), contents, owner
 	};
 	struct psample_module_slot *slot =
 		(struct psample_module_slot *)psample_table_get(&modules->table,
@@ -98,8 +108,8 @@ struct psample_module *psample_module_get(struct psample_modules *modules,
 {
 	size_t length = strlen(mmap->path);
 	struct psample_module *module;
-	uint32_t contents =
-		psample_crc32(mmap->inode, mmap->build_id, mmap->build_id_size);
+	uint32_t contents = psample_digest(mmap->inode, mmap->build_id,
+					   mmap->build_id_size);
 
 	if (psample_is_anonymous(mmap->path))
 		return psample_module_anonymous(modules, pid);

@@ -13,7 +13,7 @@ struct psample_function {
 };
 
 struct psample_module_identity {
-	uint32_t path_crc;
+	uint32_t path_digest;
 	uint32_t contents; /* from the build ID, or the inode */
 	uint32_t pid;	   /* for code without a file */
 };
@@ -33,6 +33,8 @@ struct psample_module {
 
 	struct psample_array functions, names; /* those met so far, in order */
 	struct psample_space *unnamed; /* the others, from their starts */
+	struct psample_array wanted;   /* addresses that wait for its names */
+	struct psample_module *next_wanted;
 
 	uint8_t tried;	 /* to read it */
 	uint8_t missed;	 /* that failed, as we came too late */

@@ -4,21 +4,6 @@
 #include "lists.h"
 #endif
 
-struct psample_wanted {
-	uint64_t address; /* as its namer counts */
-	struct psample_module *namer;
-	int taken;
-};
-
-void psample_naming_init(struct psample_naming *naming,
-			 struct psample_memory *memory, struct psample_log *log)
-{
-	naming->log = log;
-	psample_table_init(&naming->wanted, memory,
-			   sizeof(struct psample_wanted),
-			   offsetof(struct psample_wanted, taken));
-}
-
 /* How many of its known functions start at or before @address. */
 static uint32_t psample_functions_to(const struct psample_module *namer,
 				     uint64_t address)
@@ -62,21 +47,20 @@ static void psample_naming_full(const struct psample_naming *naming)
 void psample_naming_want(struct psample_naming *naming,
 			 const struct psample_module *module, uint64_t address)
 {
-	struct psample_wanted key = { address + module->base, module->namer,
-				      0 };
+	struct psample_module *namer = module->namer;
 	struct psample_function known;
 
-	if (PSAMPLE_WITH_SYMBOLS && key.namer &&
-	    !psample_name_at(module, address, &known) &&
-	    !psample_table_add(&naming->wanted, &key))
+	if (!PSAMPLE_WITH_SYMBOLS || !namer ||
+	    psample_name_at(module, address, &known))
+		return;
+	address += module->base;
+	if (!psample_array_append(naming->memory, &namer->wanted, &address, 8,
+				  1)) {
 		psample_naming_full(naming);
-}
-
-static int psample_compare_addresses(const void *a, const void *b)
-{
-	uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-
-	return first < second ? -1 : first > second;
+	} else if (namer->wanted.count == 1) {
+		namer->next_wanted = naming->wanted;
+		naming->wanted = namer;
+	}
 }
 
 static void psample_naming_found(void *context, uint32_t index, uint64_t start,
@@ -94,8 +78,7 @@ static void psample_naming_found(void *context, uint32_t index, uint64_t start,
 
 	/* Neighbouring addresses share their function's name. */
 	if (strcmp(last, name) &&
-	    !psample_array_append(naming->wanted.memory, names, name, 1,
-				  length)) {
+	    !psample_array_append(naming->memory, names, name, 1, length)) {
 		psample_naming_full(naming);
 		return;
 	}
@@ -106,20 +89,18 @@ static void psample_naming_found(void *context, uint32_t index, uint64_t start,
 
 /* Each phase does one item at a time, and returns whether there was one. */
 
-static int psample_naming_gather(struct psample_naming *naming)
+/* Counts the addresses that differ, and makes room for what they will find. */
+static int psample_naming_sift(struct psample_naming *naming)
 {
-	struct psample_memory *memory = naming->wanted.memory;
-	struct psample_wanted *wanted =
-		(struct psample_wanted *)psample_table_item(
-			&naming->wanted, naming->next + naming->done);
+	uint64_t *addresses = (uint64_t *)naming->addresses.items;
+	uint32_t i = naming->done, count = naming->found.count;
 
-	if (!wanted || wanted->taken || wanted->namer != naming->module)
-		return wanted != NULL;
-	wanted->taken = 1;
-	if (!psample_array_add(memory, &naming->found,
-			       sizeof(struct psample_function), 1) ||
-	    !psample_array_append(memory, &naming->addresses, &wanted->address,
-				  8, 1))
+	if (i == naming->addresses.count)
+		return 0;
+	addresses[count] = addresses[i];
+	if ((!count || addresses[count - 1] != addresses[i]) &&
+	    !psample_array_add(naming->memory, &naming->found,
+			       sizeof(struct psample_function), 1))
 		psample_naming_full(naming);
 	return 1;
 }
@@ -133,15 +114,14 @@ static int psample_naming_keep(struct psample_naming *naming)
 	struct psample_function *place;
 	uint32_t index;
 
-	if (naming->done >= naming->addresses.count)
+	if (naming->done >= naming->found.count)
 		return 0;
 	found += naming->done;
 	if (!found->size ||
 	    (naming->done && !memcmp(found, found - 1, sizeof(*found))))
 		return 1;
 	index = psample_functions_to(naming->module, found->start);
-	if (!psample_array_add(naming->wanted.memory, functions, sizeof(*found),
-			       1)) {
+	if (!psample_array_add(naming->memory, functions, sizeof(*found), 1)) {
 		psample_naming_full(naming);
 		return 0;
 	}
@@ -160,8 +140,8 @@ static int psample_naming_look_up(struct psample_naming *naming)
 
 	if (!naming->done) {
 		lookup->addresses = (const uint64_t *)naming->addresses.items;
-		lookup->count = naming->addresses.count;
-		lookup->memory = naming->wanted.memory;
+		lookup->count = naming->found.count;
+		lookup->memory = naming->memory;
 		lookup->found = psample_naming_found;
 		lookup->context = naming;
 		naming->state = NULL;
@@ -188,41 +168,28 @@ static int psample_naming_look_up(struct psample_naming *naming)
 static int psample_naming_advance(struct psample_naming *naming)
 {
 	switch (naming->phase) {
-	case PSAMPLE_GATHERING:
-		return psample_naming_gather(naming);
 	case PSAMPLE_SORTING:
-		return psample_sort_step(naming->addresses.items,
-					 naming->addresses.count, 8,
-					 psample_compare_addresses,
-					 naming->done);
+		return psample_sort_step((uint64_t *)naming->addresses.items,
+					 naming->addresses.count, naming->done);
+	case PSAMPLE_SIFTING:
+		return psample_naming_sift(naming);
 	case PSAMPLE_LOOKING_UP:
-		return psample_naming_look_up(naming);
+		return naming->found.count && psample_naming_look_up(naming);
 	default:
 		return psample_naming_keep(naming);
 	}
 }
 
-/* Turns to the next module that is wanted. Returns whether there is one. */
-static int psample_naming_begin(struct psample_naming *naming)
-{
-	const struct psample_wanted *wanted;
-
-	while ((wanted = (const struct psample_wanted *)psample_table_item(
-			&naming->wanted, naming->next)) &&
-	       wanted->taken)
-		naming->next++;
-	naming->module = wanted ? wanted->namer : NULL;
-	naming->phase = PSAMPLE_GATHERING;
-	return wanted != NULL;
-}
-
 int psample_naming_step(struct psample_naming *naming)
 {
-	if (!PSAMPLE_WITH_SYMBOLS ||
-	    (!naming->module && !psample_naming_begin(naming))) {
-		psample_table_free(&naming->wanted);
-		naming->next = 0;
+	if (!PSAMPLE_WITH_SYMBOLS || (!naming->module && !naming->wanted))
 		return 0;
+	if (!naming->module) {
+		naming->module = naming->wanted;
+		naming->wanted = naming->module->next_wanted;
+		naming->addresses = naming->module->wanted;
+		memset(&naming->module->wanted, 0, sizeof(naming->addresses));
+		naming->phase = PSAMPLE_SORTING;
 	}
 	while (psample_naming_advance(naming))
 		if (!(++naming->done % PSAMPLE_NAMES_PER_STEP) ||
@@ -230,8 +197,8 @@ int psample_naming_step(struct psample_naming *naming)
 			return 1;
 	naming->done = 0;
 	if (naming->phase == PSAMPLE_KEEPING) {
-		psample_array_free(naming->wanted.memory, &naming->addresses);
-		psample_array_free(naming->wanted.memory, &naming->found);
+		psample_array_free(naming->memory, &naming->addresses);
+		psample_array_free(naming->memory, &naming->found);
 		naming->module = NULL;
 	} else {
 		naming->phase = (enum psample_naming_phase)(naming->phase + 1);

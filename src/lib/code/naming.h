@@ -7,16 +7,16 @@
 #include "symbols.h"
 
 enum psample_naming_phase {
-	PSAMPLE_GATHERING, /* all that is wanted of one module */
-	PSAMPLE_SORTING,
+	PSAMPLE_SORTING, /* all that is wanted of one module */
+	PSAMPLE_SIFTING,
 	PSAMPLE_LOOKING_UP,
 	PSAMPLE_KEEPING /* what was found */
 };
 
 struct psample_naming {
 	struct psample_log *log;
-	struct psample_table wanted; /* addresses, and whose names they need */
-	uint32_t next;		     /* the first that may be untaken */
+	struct psample_memory *memory;
+	struct psample_module *wanted; /* the first whose names are */
 
 	/* The batch that is being looked up, unless .module is NULL. */
 	struct psample_module *module;
@@ -26,10 +26,6 @@ struct psample_naming {
 	struct psample_lookup lookup;
 	void *state;
 };
-
-void psample_naming_init(struct psample_naming *naming,
-			 struct psample_memory *memory,
-			 struct psample_log *log);
 
 /*
  * Asks for a name, unless it is known or there is none. Call it between jobs.

@@ -23,7 +23,7 @@ static int psample_stub_search(struct psample_elf *elf,
 			       uint64_t slot, struct psample_stub *stub)
 {
 	unsigned word = elf->word, size = (addends ? 3 : 2) * word;
-	uint64_t first = table.at, next = table.end;
+	size_t first = table.at, next = table.end;
 
 	while (next - first >= size && !table.failed &&
 	       (stub->bytes_left -= size) >= 0) {

@@ -4,7 +4,8 @@
 enum {
 	PSAMPLE_SHT_SYMTAB = 2,
 	PSAMPLE_SHT_DYNSYM = 11,
-	PSAMPLE_STT_IFUNC = 10
+	PSAMPLE_STT_IFUNC = 10,
+	PSAMPLE_NAME_EFFORT = 4 /* in symbols whose names are left unread */
 };
 
 char *psample_symbol_name(struct psample_search *search, uint64_t offset)
@@ -85,11 +86,11 @@ static void psample_search_cover(struct psample_search *search,
 int psample_search_scan(struct psample_search *search)
 {
 	struct psample_symbol symbol;
-	unsigned left = PSAMPLE_SYMBOLS_PER_STEP;
+	int left = PSAMPLE_SYMBOLS_PER_STEP * PSAMPLE_NAME_EFFORT;
 
 	if (!psample_more(&search->table.entries) && !search->in_dynsym++)
 		search->table = search->dynsym;
-	while (left-- && psample_more(&search->table.entries)) {
+	while (left-- > 0 && psample_more(&search->table.entries)) {
 		uint32_t index;
 
 		if (!psample_symbol_read(search->elf, &search->table, &symbol))
@@ -100,6 +101,7 @@ int psample_search_scan(struct psample_search *search)
 #ifndef PSAMPLE_CORE
 		psample_search_bound(search, &symbol, &search->matches[index]);
 #endif
+		left -= symbol.rank ? PSAMPLE_NAME_EFFORT : 0;
 	}
 	return search->in_dynsym < 2;
 }

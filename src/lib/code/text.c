@@ -43,7 +43,8 @@ int psample_elf_sum(struct psample_elf *elf)
 		end = PSAMPLE_MIN(end, middle);
 	else if (end > middle + PSAMPLE_CHECKSUM_BYTES)
 		at += end - PSAMPLE_CHECKSUM_BYTES - middle;
-	bytes = at < end ? psample_file_peek(&elf->file, at, &run) : NULL;
+	bytes = at < end ? psample_file_peek(&elf->file, (size_t)at, &run) :
+			   NULL;
 	if (!bytes) {
 		elf->checksum = at < end ? 0 : elf->checksum;
 		elf->summed = UINT32_MAX;

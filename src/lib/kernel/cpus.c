@@ -48,14 +48,15 @@ void psample_perf_unmap(struct psample_perf *perf, int in_child)
 }
 
 /* An idle event of our own holds each ring, since any target may exit. */
-static int psample_map_rings(struct psample_perf *perf)
+static int psample_map_rings(struct psample_perf *perf, uint64_t rate)
 {
 	struct psample_perf_event_attr attr;
 	struct psample_rings *rings = &perf->rings;
 
 	psample_idle_attr(perf, &attr);
 	attr.watermark = 1;
-	attr.wakeup_watermark = rings->size / 4;
+	/* Wake-ups are dear, but should leave 30 ms for the reader to come. */
+	attr.wakeup_watermark = rings->size / (rings->size > rate / 16 ? 2 : 4);
 	for (; rings->count < perf->setup->nr_cpus; rings->count++) {
 		int fd = psample_perf_event_open(perf, &attr, 0,
 						 (int)rings->count);
@@ -75,25 +76,30 @@ static int psample_map_rings(struct psample_perf *perf)
 	return 0;
 }
 
-/* Room for a second of small samples, or a ninth of a second of large ones. */
-static uint32_t psample_ring_size(const struct psample_perf *perf,
-				  uint32_t size)
+/* The bytes of samples that a busy CPU may write in a second. */
+static uint64_t psample_ring_rate(const struct psample_perf *perf)
 {
 	const struct psample_setup *setup = perf->setup;
-	size_t most = psample_share_of(&setup->memory, PSAMPLE_FOR_RINGS) /
-		      setup->nr_cpus;
-	uint64_t wanted = 0;
+	uint64_t hz = 0;
 	unsigned i;
 
 	for (i = 0; i < setup->nr_events; i++)
-		wanted += setup->events[i].frequency ?
-				  setup->events[i].frequency :
-				  (unsigned)PSAMPLE_GUESSED_HZ;
+		hz += setup->events[i].frequency ? setup->events[i].frequency :
+						   (unsigned)PSAMPLE_GUESSED_HZ;
 	if (PSAMPLE_WITH_STACKS && setup->off_cpu)
-		wanted = PSAMPLE_MAX(wanted, (uint64_t)PSAMPLE_GUESSED_HZ);
-	wanted *= PSAMPLE_WITH_STACKS && setup->stacks ?
-			  512 + perf->attr.sample_stack_user :
-			  64;
+		hz = PSAMPLE_MAX(hz, (uint64_t)PSAMPLE_GUESSED_HZ);
+	return hz * (PSAMPLE_WITH_STACKS && setup->stacks ?
+			     512 + perf->attr.sample_stack_user :
+			     64);
+}
+
+/* Room for a second of small samples, or a ninth of a second of large ones. */
+static uint32_t psample_ring_size(const struct psample_setup *setup,
+				  uint64_t wanted, uint32_t size)
+{
+	size_t most = psample_share_of(&setup->memory, PSAMPLE_FOR_RINGS) /
+		      setup->nr_cpus;
+
 	if (wanted > PSAMPLE_LARGE_RING)
 		wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_LARGE_RING);
 	while ((size < wanted || size < PSAMPLE_SMALL_RING) &&
@@ -108,14 +114,14 @@ int psample_perf_map(struct psample_perf *perf, unsigned pages)
 	struct psample_log *log = &perf->setup->log;
 	struct psample_rings *rings = &perf->rings;
 	uint32_t least = (uint32_t)psample_page_size(), wanted;
-	uint64_t total;
+	uint64_t rate = psample_ring_rate(perf), total;
 	int error;
 
 	rings->page_size = least;
 	rings->spare_size += PSAMPLE_LONGEST_RECORD;
 	while (least <= perf->attr.sample_stack_user + 2048)
 		least *= 2;
-	wanted = pages ? least : psample_ring_size(perf, least);
+	wanted = pages ? least : psample_ring_size(perf->setup, rate, least);
 	while (wanted / rings->page_size < pages && wanted < 1u << 30)
 		wanted *= 2;
 	if (pages && least / rings->page_size / 2 >= pages)
@@ -134,7 +140,7 @@ int psample_perf_map(struct psample_perf *perf, unsigned pages)
 		return psample_no_memory(log);
 
 	rings->size = wanted;
-	while ((error = psample_map_rings(perf)) == -EPERM &&
+	while ((error = psample_map_rings(perf, rate)) == -EPERM &&
 	       rings->size > least)
 		rings->size /= 2;
 	perf->source.ring_size = rings->size;

@@ -53,6 +53,10 @@ static void psample_ring_peek(const struct psample_rings *rings,
 	psample_ring_load(rings, ring, 0, &ring->header);
 	psample_ring_load(rings, ring, psample_time_offset(ring->header),
 			  &ring->time);
+	/* Its end and the next one's start may be in another CPU's cache. */
+	__builtin_prefetch(
+		ring->page + rings->page_size +
+		((ring->tail + ring->header.size) & (rings->size - 1)));
 }
 
 /*
@@ -105,9 +109,9 @@ void psample_ring_take(struct psample_rings *rings, struct psample_ring *ring,
 	record->type = PSAMPLE_RECORD_LOST;
 	record->time = ring->time;
 	record->cpu = (int)(ring - rings->ring);
+	record->only_samples = !ring->was_crammed;
 	if (ring->overflow_ahead && ring->tail == ring->overflow) {
 		ring->overflow_ahead = 0;
-		record->only_samples = !ring->was_crammed;
 		return;
 	}
 	/* A 32-bit kernel's copy of a stack can leave a size of 8n + 4. */
@@ -128,8 +132,7 @@ void psample_ring_take(struct psample_rings *rings, struct psample_ring *ring,
 	if (!readable || psample_record_parse(record, bytes, size)) {
 		record->type = PSAMPLE_RECORD_LOST;
 		record->count = 1;
-	} else {
-		record->only_samples = !ring->was_crammed;
+		record->only_samples = 0;
 	}
 	ring->tail += size;
 	psample_ring_peek(rings, ring);

@@ -4,7 +4,7 @@ enum {
 	/* Early ticks come soon, to open programs' files before they vanish. */
 	PSAMPLE_FIRST_TICK = 50000000,
 	PSAMPLE_LATE_POLL = 200000000,
-	PSAMPLE_EFFORT_PER_LOOK = 32 /* at the clock */
+	PSAMPLE_EFFORT_PER_LOOK = 32 * PSAMPLE_PACE /* at the clock */
 };
 
 uint64_t psample_broadcast(struct psample_pipeline *pipeline,

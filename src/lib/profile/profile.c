@@ -33,8 +33,8 @@ struct psample_profile *psample_add_profile(struct psample_setup *setup)
 
 	if (profile) {
 		psample_tree_init(&profile->tree, &setup->memory);
-		psample_naming_init(&profile->naming, &setup->memory,
-				    &setup->log);
+		profile->naming.memory = &setup->memory;
+		profile->naming.log = &setup->log;
 	}
 	return profile;
 }

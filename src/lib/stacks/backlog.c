@@ -2,21 +2,20 @@
  * Walks through new code are slow, and a ring holds only a few milliseconds of
  * stack copies. The backlog takes what cannot be walked at once off the rings,
  * and passes it on in order: when a CPU is free, when the slice ends, or when
- * it is half full. If it fills further, it thins the walks.
+ * it is two thirds full. If it fills further, it thins the walks.
  */
-#include "../base/format.h"
 #include "../pipeline/interval.h"
 #include "stacks.h"
 
 enum {
 	/* While tasks wait for a CPU, walks get this share of the time. */
 	PSAMPLE_POLITE_SHARE = 32,
-	PSAMPLE_BACKLOG_RETRY = 50000000, /* nanoseconds */
-	PSAMPLE_MAX_LAG = 2,		  /* seconds */
+	PSAMPLE_BACKLOG_RETRY = 100000000, /* nanoseconds */
+	PSAMPLE_MAX_LAG = 2,		   /* seconds */
 	PSAMPLE_SMALL_BACKLOG = 256 << 10,
 	PSAMPLE_LONGEST_READING = 128 << 10,
 	PSAMPLE_NR_STRATA = 32,
-	PSAMPLE_WALKS_PER_LOOK = 8, /* at the clock */
+	PSAMPLE_WALKS_PER_LOOK = 8 * PSAMPLE_PACE, /* at the clock */
 	/* A stack's rules might keep pushing each other out of their cache. */
 	PSAMPLE_MAX_WALKS = 64
 };
@@ -190,7 +189,7 @@ psample_enqueue(struct psample_backlog *backlog,
 
 /*
  * Adds @sample to the last of its kind, which stands for up to 2 samples when a
- * quarter of the room is left, 4 at an eighth, and so on. That is a lower rate,
+ * sixth of the room is left, 3 at an eighth, and so on. That is a lower rate,
  * and leaves shares true. Returns whether it did.
  */
 static int psample_thin(struct psample_backlog *backlog,
@@ -207,7 +206,7 @@ static int psample_thin(struct psample_backlog *backlog,
 	if (sample->time >
 	    backlog->oldest->record.time + PSAMPLE_MAX_LAG * PSAMPLE_SECOND)
 		stride = 4 * stride + 4;
-	if (last->count >= stride)
+	if (last->count + 1 >= stride)
 		return 0;
 	last->count += sample->count;
 	last->weight += sample->weight;
@@ -263,18 +262,20 @@ static uint64_t psample_polite_deadline(const struct psample_backlog *backlog)
 	       PSAMPLE_MIN(earned, (uint64_t)PSAMPLE_POLL_TIME / 2);
 }
 
-/* /proc/loadavg has three averages, then the number of tasks that could run. */
-static int psample_cpus_are_busy(const struct psample_setup *setup)
+/*
+ * Holding walks back costs copies, which is only worth it on a sole CPU.
+ * /proc/loadavg has three averages, then the number of tasks that could run.
+ */
+static int psample_cpu_is_wanted(const struct psample_setup *setup)
 {
 	const char *at;
 	char text[64];
 
+	if (setup->nr_cpus > 1)
+		return 0;
 	psample_read_file("/proc/loadavg", text, sizeof(text));
 	at = strrchr(text, '.');
-	if (!at)
-		return 0;
-	at += 3;
-	return psample_parse(&at, 10) > setup->nr_cpus;
+	return at && (at[4] != '1' || at[5] != '/');
 }
 
 static void psample_work_off(struct psample_backlog *backlog,
@@ -282,8 +283,8 @@ static void psample_work_off(struct psample_backlog *backlog,
 {
 	int polite = backlog->oldest && !backlog->nr_urgent &&
 		     !backlog->walker->hurry &&
-		     psample_backlog_room(backlog) > backlog->size / 2 &&
-		     psample_cpus_are_busy(backlog->stage.setup);
+		     psample_backlog_room(backlog) > backlog->size / 3 &&
+		     psample_cpu_is_wanted(backlog->stage.setup);
 	uint64_t deadline = polite ? psample_polite_deadline(backlog) :
 				     work->time;
 	uint64_t delay = polite ? PSAMPLE_BACKLOG_RETRY : 1;

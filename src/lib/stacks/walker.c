@@ -36,7 +36,8 @@ static const uint64_t *psample_chain_of(const struct psample_raw_stack *stack,
 static int psample_is_interrupted(struct psample_walker *walker)
 {
 	if (PSAMPLE_WITH_UNWIND &&
-	    walker->nr_examined != walker->unwinder->nr_examined) {
+	    walker->unwinder->nr_examined - walker->nr_examined >=
+		    PSAMPLE_EXAMINED_PER_LOOK) {
 		walker->nr_examined = walker->unwinder->nr_examined;
 		walker->interrupted = psample_now(PSAMPLE_THREAD_TIME) >=
 				      walker->deadline;
@@ -388,5 +389,10 @@ struct psample_walker *psample_add_walker(struct psample_tracker *tracker)
 	if (!walker->places || !walker->frames || !walker->incomplete ||
 	    (PSAMPLE_WITH_UNWIND && !walker->unwinder))
 		psample_no_memory(&setup->log);
+	else if (PSAMPLE_WITH_UNWIND && setup->stacks)
+		/* A page that is read before it is written faults twice. */
+		memset(walker->unwinder->sites, 0,
+		       2 * sizeof(struct psample_site) *
+			       walker->unwinder->nr_pairs);
 	return walker;
 }

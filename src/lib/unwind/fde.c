@@ -1,4 +1,5 @@
 #include "fde.h"
+#include "../base/system.h"
 
 /* How pointers are encoded: a format in the low half, a base in the high. */
 enum {
@@ -16,7 +17,7 @@ struct psample_frame_table {
 	psample_word bias; /* from a file offset to an address */
 	uint32_t is_debug;
 	/* The CIE that was read last, since most entries share one. */
-	uint64_t cie;
+	size_t cie;
 	uint8_t encoding, augmented;
 };
 
@@ -53,7 +54,7 @@ static struct psample_cursor psample_get_entry(struct psample_cursor *cur)
 	return entry;
 }
 
-static int psample_read_cie(struct psample_frame_table *table, uint64_t offset,
+static int psample_read_cie(struct psample_frame_table *table, size_t offset,
 			    struct psample_fde *fde)
 {
 	struct psample_cursor *cur = &fde->common, data = table->all;
@@ -90,7 +91,7 @@ static int psample_read_cie(struct psample_frame_table *table, uint64_t offset,
 			psample_get_encoded(table, &data,
 					    (unsigned)psample_get(&data, 1));
 	}
-	table->cie = cur->failed ? UINT64_MAX : offset;
+	table->cie = cur->failed ? SIZE_MAX : offset;
 	return !cur->failed;
 }
 
@@ -100,14 +101,14 @@ static int psample_read_fde(struct psample_frame_table *table,
 {
 	struct psample_cursor *own = &fde->own;
 	uint32_t link;
-	uint64_t cie;
+	size_t cie;
 
 	*own = psample_get_entry(cur);
 	link = (uint32_t)psample_get(own, 4);
 	if (own->failed || link == (table->is_debug ? UINT32_MAX : 0))
 		return 0;
 	cie = table->is_debug ? table->all.at + link : own->at - 4 - link;
-	if ((cie != table->cie || cie == UINT64_MAX) &&
+	if ((cie != table->cie || cie == SIZE_MAX) &&
 	    !psample_read_cie(table, cie, fde))
 		return 0;
 	fde->start = psample_get_encoded(table, own, table->encoding);
@@ -124,7 +125,7 @@ static void psample_open_frame_table(struct psample_frame_table *table,
 {
 	table->all = psample_elf_cursor(table->elf, span->offset, span->size);
 	table->bias = (psample_word)(span->address - span->offset);
-	table->cie = UINT64_MAX;
+	table->cie = SIZE_MAX;
 }
 
 /* What lies outside the first executable segment joins the last stripe. */
@@ -139,20 +140,23 @@ static unsigned psample_stripe_of(const struct psample_span *text,
 	return (unsigned)PSAMPLE_MIN(within, PSAMPLE_NR_STRIPES - 1);
 }
 
-static void psample_build_fde_index(struct psample_fde_index *index,
-				    struct psample_frame_table *table,
-				    const struct psample_span *text,
-				    struct psample_fde *fde)
+/* Goes on where it stopped. Returns whether it was done by @deadline. */
+static int psample_build_fde_index(struct psample_fde_index *index,
+				   struct psample_frame_table *table,
+				   uint64_t deadline, struct psample_fde *fde)
 {
+	const struct psample_span *text = psample_elf_text(table->elf);
 	struct psample_cursor cur = table->all;
 
-	memset(index, 0, sizeof(*index));
-	index->file = table->elf->file.id;
-	index->is_debug = table->is_debug;
-	while (psample_more(&cur)) {
+	for (cur.at += index->built; psample_more(&cur);) {
 		uint32_t from = (uint32_t)(cur.at - table->all.at);
 		unsigned i, last;
 
+		if (deadline && from - index->built > PSAMPLE_BLOCK_SIZE) {
+			index->built = from;
+			if (psample_now(PSAMPLE_THREAD_TIME) >= deadline)
+				return 0;
+		}
 		if (!psample_read_fde(table, &cur, fde))
 			continue;
 		last = psample_stripe_of(text, fde->start + fde->size - 1);
@@ -163,6 +167,8 @@ static void psample_build_fde_index(struct psample_fde_index *index,
 				(uint32_t)(cur.at - table->all.at);
 		}
 	}
+	index->built = (uint32_t)(cur.end - table->all.at);
+	return 1;
 }
 
 /* Searches a table that has no index of its own. */
@@ -180,7 +186,9 @@ static int psample_scan_fdes(struct psample_fde_indexes *indexes,
 	for (index = indexes->of;; index++) {
 		if (index == indexes->of + PSAMPLE_NR_FDE_INDEXES) {
 			index = oldest;
-			psample_build_fde_index(index, table, text, fde);
+			memset(index, 0, sizeof(*index));
+			index->file = table->elf->file.id;
+			index->is_debug = table->is_debug;
 		}
 		if (index->file == table->elf->file.id &&
 		    index->is_debug == table->is_debug)
@@ -189,6 +197,10 @@ static int psample_scan_fdes(struct psample_fde_indexes *indexes,
 			oldest = index;
 	}
 	index->last_used = ++indexes->clock;
+	if (!psample_build_fde_index(index, table, indexes->deadline, fde)) {
+		indexes->unfinished = 1;
+		return 0;
+	}
 	stripe = psample_stripe_of(text, address);
 	cur.end = cur.at + index->stripes[stripe].to;
 	cur.at += index->stripes[stripe].from;
@@ -211,7 +223,7 @@ static int psample_search_eh_frame(struct psample_fde_indexes *indexes,
 	struct psample_cursor cur, frames;
 	uint32_t low = 0, count = 0;
 	uint8_t form[4]; /* version; encodings of pointer, count and table */
-	uint64_t pairs;
+	size_t pairs;
 
 	psample_open_frame_table(table, &elf->eh_frame_hdr);
 	cur = table->all;
@@ -231,15 +243,16 @@ static int psample_search_eh_frame(struct psample_fde_indexes *indexes,
 
 	/* Sorted pairs: a function's address, and its entry's. */
 	for (pairs = cur.at; count > 1; count -= count / 2) {
-		cur.at = pairs + (uint64_t)(low + count / 2) * 8;
+		cur.at = pairs + (size_t)(low + count / 2) * 8;
 		if (header + (psample_word)psample_get_signed(&cur, 4) <=
 		    address)
 			low += count / 2;
 	}
-	cur.at = pairs + (uint64_t)low * 8 + 4;
+	cur.at = pairs + (size_t)low * 8 + 4;
 	frames = table->all;
-	frames.at = header + (psample_word)psample_get_signed(&cur, 4) -
-		    table->bias;
+	frames.at =
+		(size_t)(header + (psample_word)psample_get_signed(&cur, 4) -
+			 table->bias);
 	return psample_read_fde(table, &frames, fde) &&
 	       address - fde->start < fde->size;
 }

@@ -23,6 +23,7 @@ enum {
  */
 struct psample_fde_index {
 	uint32_t file, is_debug, last_used;
+	uint32_t built; /* for so many bytes of the table */
 	struct {
 		uint32_t from, to;
 	} stripes[PSAMPLE_NR_STRIPES];
@@ -32,6 +33,8 @@ struct psample_fde_index {
 struct psample_fde_indexes {
 	struct psample_fde_index of[PSAMPLE_NR_FDE_INDEXES];
 	uint32_t clock;
+	int unfinished;	   /* a search failed, as it met .deadline */
+	uint64_t deadline; /* in CPU time, or 0 */
 };
 
 /* Finds the entry that describes @address; returns whether there is one. */

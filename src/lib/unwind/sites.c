@@ -54,11 +54,18 @@ static int psample_table_rule(struct psample_unwinder *unwinder,
 			      struct psample_elf *elf, psample_word address,
 			      int returned, struct psample_rule *rule)
 {
+	struct psample_fde_indexes *indexes = unwinder->indexes;
 	struct psample_fde fde;
-	int found = PSAMPLE_WITH_DWARF &&
-		    psample_find_fde(unwinder->indexes, elf, address, &fde) &&
-		    psample_cfi_rule(arch, &fde, address, rule);
+	int found = 0;
 
+	if (PSAMPLE_WITH_DWARF) {
+		indexes->deadline = unwinder->decoder->deadline;
+		found = psample_find_fde(indexes, elf, address, &fde) &&
+			psample_cfi_rule(arch, &fde, address, rule);
+		unwinder->decoder->unfinished |= indexes->unfinished;
+		indexes->unfinished = 0;
+		indexes->deadline = 0;
+	}
 	if (!found && arch->methods.table_rule)
 		found = arch->methods.table_rule(elf, (uint32_t)address, rule);
 	/* A call overwrites the link register, whatever a table says. */
@@ -202,7 +209,7 @@ uint32_t psample_site_start(struct psample_unwinder *unwinder,
 	psample_word plain = address &
 			     ~psample_mode_bit(psample_arch_of(elf->machine));
 
-	unwinder->nr_examined += !site->start;
+	unwinder->nr_examined += site->start ? 0 : PSAMPLE_EXAMINED_PER_LOOK;
 	if (!site->start)
 		site->start = 1 + (uint32_t)psample_function_start(
 					  unwinder, elf,

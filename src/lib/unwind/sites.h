@@ -34,6 +34,7 @@ struct psample_caller {
 };
 
 enum {
+	PSAMPLE_EXAMINED_PER_LOOK = 6 * PSAMPLE_PACE, /* at the clock */
 	PSAMPLE_PAIRS_PER_CALLER = 4,
 	PSAMPLE_CALLERS_PER_PLACE = 4
 };

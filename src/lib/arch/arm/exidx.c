@@ -33,7 +33,7 @@ static int psample_find_opcodes(struct psample_elf *elf, uint32_t address,
 {
 	uint32_t entry = (uint32_t)elf->exidx.address, found = 0;
 	uint32_t count = (uint32_t)elf->exidx.size / 8, word;
-	uint64_t bias;
+	size_t bias;
 
 	ops->cur = psample_elf_at(elf, entry);
 	bias = ops->cur.at - entry;

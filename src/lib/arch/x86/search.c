@@ -127,7 +127,7 @@ static unsigned psample_x86_follow(struct psample_x86_search *search,
 		if (*seen >> path->at % 8 & 1)
 			break;
 		*seen |= (uint8_t)(1 << path->at % 8);
-		search->cur.at = path->at;
+		search->cur.at = (size_t)path->at;
 		search->cur.failed = 0;
 		step = psample_x86_get_step(&search->cur);
 		path->at = search->cur.at;
@@ -244,7 +244,7 @@ static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
 		PSAMPLE_MIN(at, (unsigned)PSAMPLE_X86_MAX_FUNCTION_SIZE);
 	struct psample_cursor *cur = &search->cur;
 
-	for (cur->at = at - limit; cur->at < at;) {
+	for (cur->at = (size_t)(at - limit); cur->at < at;) {
 		uint32_t back = (uint32_t)(at - cur->at);
 		struct psample_x86_step step;
 
@@ -255,7 +255,7 @@ static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
 		    (step.kind == PSAMPLE_X86_ADD_SP && step.operand >> 31))
 			starts[count++ % PSAMPLE_X86_MAX_PROLOGUES] = back;
 		if (cur->failed)
-			cur->at = at - back + 1;
+			cur->at = (size_t)at - back + 1;
 	}
 	rule->offset = 0;
 	for (tries = PSAMPLE_MIN(count, (unsigned)PSAMPLE_X86_MAX_PROLOGUES);

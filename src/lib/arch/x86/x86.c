@@ -43,7 +43,8 @@ static unsigned psample_x86_flow_before(struct psample_elf *elf,
 static uint64_t psample_x86_plt_slot(struct psample_elf *elf,
 				     struct psample_cursor *code, uint64_t pc)
 {
-	uint64_t start = code->at, slot, opcode, mode;
+	uint64_t slot, opcode, mode;
+	size_t start = code->at;
 	int wide = (psample_get_instruction(code) | 0x01000000) == 0xfb1e0ff3;
 
 	if (!wide) /* no endbr */
