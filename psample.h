@@ -1307,16 +1307,18 @@ struct psample_file {
 };
 
 struct psample_block {
+	uint8_t *bytes;
 	uint32_t file, number, size;
 };
 
+/* It may not move either. */
 struct psample_cache {
 	uint8_t *bytes;
 	uint32_t nr_blocks, last_id, clock;
 	struct psample_file *open[PSAMPLE_MAX_OPEN_FILES];
 	/* In pairs, or two tables that are read in turns could share a place.
 	 */
-	struct psample_block blocks[PSAMPLE_NR_BLOCKS];
+	struct psample_block blocks[PSAMPLE_NR_BLOCKS], *last;
 	uint8_t newer[PSAMPLE_NR_BLOCKS]; /* of each pair, at its first */
 };
 
@@ -1326,6 +1328,7 @@ static int psample_cache_init(struct psample_cache *cache,
 			      struct psample_memory *memory)
 {
 	memset(cache, 0, sizeof(*cache));
+	cache->last = cache->blocks;
 	cache->nr_blocks = PSAMPLE_NR_BLOCKS;
 	while (memory->limit && cache->nr_blocks > 4 &&
 	       cache->nr_blocks >
@@ -1453,6 +1456,27 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
 	return size > 0 && psample_file_is_intact(file) ? (uint32_t)size : 0;
 }
 
+/* Makes that block the last one used. Kept apart, so that most reads stay
+ * short. */
+static __attribute__((noinline)) void
+psample_file_turn(struct psample_file *file, uint32_t number)
+{
+	struct psample_cache *cache = file->cache;
+	uint32_t pair = 2 * (number + file->id * 23) & (cache->nr_blocks - 1);
+	struct psample_block *block = &cache->blocks[pair + cache->newer[pair]];
+
+	if (block->number != number || block->file != file->id)
+		block = &cache->blocks[pair + (cache->newer[pair] ^= 1)];
+	cache->last = block;
+	if (block->number == number && block->file == file->id)
+		return;
+	block->file = file->id;
+	block->number = number;
+	block->bytes = cache->bytes +
+		       (size_t)(block - cache->blocks) * PSAMPLE_BLOCK_SIZE;
+	block->size = psample_file_fill(file, number, block->bytes);
+}
+
 /*
  * The bytes at @offset, with the number that follow there in *@size; or NULL.
  * They last until the next read of any file in the cache.
@@ -1460,11 +1484,9 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
 static const uint8_t *psample_file_peek(struct psample_file *file, size_t offset,
 					size_t *size)
 {
-	struct psample_cache *cache = file->cache;
+	const struct psample_cache *cache = file->cache;
 	uint32_t number = (uint32_t)(offset / PSAMPLE_BLOCK_SIZE);
-	uint32_t within = (uint32_t)(offset % PSAMPLE_BLOCK_SIZE), pair;
-	struct psample_block *block;
-	uint8_t *bytes;
+	uint32_t within = (uint32_t)(offset % PSAMPLE_BLOCK_SIZE);
 
 	if (offset >= file->size)
 		return NULL;
@@ -1472,21 +1494,12 @@ static const uint8_t *psample_file_peek(struct psample_file *file, size_t offset
 		*size = file->size - offset;
 		return file->image + offset;
 	}
-	pair = 2 * (number + file->id * 23) & (cache->nr_blocks - 1);
-	block = &cache->blocks[pair + cache->newer[pair]];
-	if (block->number != number || block->file != file->id)
-		block = &cache->blocks[pair + (cache->newer[pair] ^= 1)];
-	bytes = cache->bytes +
-		(size_t)(pair + cache->newer[pair]) * PSAMPLE_BLOCK_SIZE;
-	if (block->number != number || block->file != file->id) {
-		block->file = file->id;
-		block->number = number;
-		block->size = psample_file_fill(file, number, bytes);
-	}
-	if (within >= block->size)
+	if (cache->last->number != number || cache->last->file != file->id)
+		psample_file_turn(file, number);
+	if (within >= cache->last->size)
 		return NULL;
-	*size = block->size - within;
-	return bytes + within;
+	*size = cache->last->size - within;
+	return cache->last->bytes + within;
 }
 
 /* ---- src/lib/base/cursor.h ---- */

@@ -5,6 +5,7 @@ int psample_cache_init(struct psample_cache *cache,
 		       struct psample_memory *memory)
 {
 	memset(cache, 0, sizeof(*cache));
+	cache->last = cache->blocks;
 	cache->nr_blocks = PSAMPLE_NR_BLOCKS;
 	while (memory->limit && cache->nr_blocks > 4 &&
 	       cache->nr_blocks >
@@ -125,14 +126,33 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
 	return size > 0 && psample_file_is_intact(file) ? (uint32_t)size : 0;
 }
 
+/* Makes that block the last one used. Kept apart, so that most reads stay
+ * short. */
+static __attribute__((noinline)) void
+psample_file_turn(struct psample_file *file, uint32_t number)
+{
+	struct psample_cache *cache = file->cache;
+	uint32_t pair = 2 * (number + file->id * 23) & (cache->nr_blocks - 1);
+	struct psample_block *block = &cache->blocks[pair + cache->newer[pair]];
+
+	if (block->number != number || block->file != file->id)
+		block = &cache->blocks[pair + (cache->newer[pair] ^= 1)];
+	cache->last = block;
+	if (block->number == number && block->file == file->id)
+		return;
+	block->file = file->id;
+	block->number = number;
+	block->bytes = cache->bytes +
+		       (size_t)(block - cache->blocks) * PSAMPLE_BLOCK_SIZE;
+	block->size = psample_file_fill(file, number, block->bytes);
+}
+
 const uint8_t *psample_file_peek(struct psample_file *file, size_t offset,
 				 size_t *size)
 {
-	struct psample_cache *cache = file->cache;
+	const struct psample_cache *cache = file->cache;
 	uint32_t number = (uint32_t)(offset / PSAMPLE_BLOCK_SIZE);
-	uint32_t within = (uint32_t)(offset % PSAMPLE_BLOCK_SIZE), pair;
-	struct psample_block *block;
-	uint8_t *bytes;
+	uint32_t within = (uint32_t)(offset % PSAMPLE_BLOCK_SIZE);
 
 	if (offset >= file->size)
 		return NULL;
@@ -140,19 +160,10 @@ const uint8_t *psample_file_peek(struct psample_file *file, size_t offset,
 		*size = file->size - offset;
 		return file->image + offset;
 	}
-	pair = 2 * (number + file->id * 23) & (cache->nr_blocks - 1);
-	block = &cache->blocks[pair + cache->newer[pair]];
-	if (block->number != number || block->file != file->id)
-		block = &cache->blocks[pair + (cache->newer[pair] ^= 1)];
-	bytes = cache->bytes +
-		(size_t)(pair + cache->newer[pair]) * PSAMPLE_BLOCK_SIZE;
-	if (block->number != number || block->file != file->id) {
-		block->file = file->id;
-		block->number = number;
-		block->size = psample_file_fill(file, number, bytes);
-	}
-	if (within >= block->size)
+	if (cache->last->number != number || cache->last->file != file->id)
+		psample_file_turn(file, number);
+	if (within >= cache->last->size)
 		return NULL;
-	*size = block->size - within;
-	return bytes + within;
+	*size = cache->last->size - within;
+	return cache->last->bytes + within;
 }
