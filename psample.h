@@ -1456,8 +1456,7 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
 	return size > 0 && psample_file_is_intact(file) ? (uint32_t)size : 0;
 }
 
-/* Makes that block the last one used. Kept apart, so that most reads stay
- * short. */
+/* Makes that block the last one. It is kept apart, being seldom needed. */
 static __attribute__((noinline)) void
 psample_file_turn(struct psample_file *file, uint32_t number)
 {
@@ -2412,8 +2411,7 @@ static int psample_record_parse(struct psample_record *record, const void *bytes
 	struct psample_identity_fields identity;
 	size_t at;
 
-	/* Most records have little else, so this much is read without the
-	 * cursor. */
+	/* Most records have little else, so this much needs no cursor. */
 	if (size < sizeof(header) + sizeof(identity))
 		return -EBADMSG;
 	memcpy(&header, bytes, sizeof(header));
@@ -4533,9 +4531,7 @@ static struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
 					      uint32_t pid, uint64_t start,
 					      uint64_t end);
 
-/*
- * If @mapping, which has no file, lies over the program's text, it is a copy.
- */
+/* If @mapping has no file and lies over the program's text, it is a copy. */
 struct psample_mapping;
 static void psample_find_moved_text(struct psample_modules *modules, uint32_t pid,
 				    const struct psample_mapping *old,
@@ -5160,9 +5156,7 @@ static uint32_t psample_functions_to(const struct psample_module *namer,
 	return low;
 }
 
-/*
- * The name around @address, if it has been learnt, and where that function is.
- */
+/* The name around @address, if it has been learnt, and where it lies. */
 static const char *psample_name_at(const struct psample_module *module,
 				   uint64_t address, struct psample_function *function)
 {
@@ -5184,9 +5178,7 @@ static void psample_naming_full(const struct psample_naming *naming)
 	psample_tell(naming->log, PSAMPLE_WARNING, PSAMPLE_DIAG_NAMES_FULL);
 }
 
-/*
- * Asks for a name, unless it is known or there is none. Call it between jobs.
- */
+/* Between jobs, asks for a name, unless it is known or there is none. */
 static void psample_naming_want(struct psample_naming *naming,
 				const struct psample_module *module, uint64_t address)
 {
@@ -6252,8 +6244,7 @@ struct psample_stack {
 	uint64_t address; /* of its innermost frame */
 	struct psample_module *module;
 	uint32_t caller;
-	uint32_t
-		callee; /* the last that was met, as it is likely to be again */
+	uint32_t callee; /* the last that was met, and so a likely one */
 };
 
 struct psample_count_key {
@@ -6640,8 +6631,7 @@ static int psample_add_rows(const struct psample_profile *profile,
 	return 1;
 }
 
-/* Lists the rows by .self and then .total, the least first; NULL if it fails.
- */
+/* Lists the rows by .self and then .total, the least first; or NULL. */
 static uint64_t *psample_rank_rows(const struct psample_table *rows,
 				   uint64_t all)
 {
@@ -6752,9 +6742,7 @@ static int psample_profile_print(struct psample_profile *profile, unsigned rows,
 }
 
 /* ---- src/lib/pipeline/drain.h ---- */
-/*
- * Moves records from the source through the stages, and keeps the run's time.
- */
+/* Moves records from the source through the stages, and keeps the time. */
 
 enum {
 	PSAMPLE_POLL_TIME = 1000000 /* of CPU, in nanoseconds */
@@ -6773,9 +6761,8 @@ struct psample_pipeline {
 	enum psample_phase phase;
 	uint64_t now; /* of the latest record; it never goes back */
 	uint64_t slice_end, next_tick, tick;
-	uint64_t behind_since; /* the last poll, if it left work */
-	uint64_t deadline,
-		looked_at; /* the drain's, in this thread's CPU time */
+	uint64_t behind_since;	      /* the last poll, if it left work */
+	uint64_t deadline, looked_at; /* the drain's, in CPU time */
 	struct psample_setup setup;
 };
 
@@ -6907,9 +6894,7 @@ static uint64_t psample_poll_deadline(struct psample_pipeline *pipeline)
 					      (uint64_t)PSAMPLE_POLL_TIME);
 }
 
-/*
- * Drains and works for a bounded time. Returns the delay to the next; 0: never.
- */
+/* Drains and works for a bounded time. Returns when to go on, or 0. */
 static uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 {
 	uint64_t deadline = psample_poll_deadline(pipeline);
@@ -15011,9 +14996,7 @@ static int psample_kallsym_parse(char *line, struct psample_kallsym *symbol)
 	return 1;
 }
 
-/*
- * The linker's marks, such as __sched_text_start, share functions' addresses.
- */
+/* Linkers' marks, such as __sched_text_start, share functions' addresses. */
 static uint32_t psample_kallsym_rank(const char *name)
 {
 	const char *text = name[0] == '_' ? strstr(name, "text") : NULL;
@@ -16081,9 +16064,7 @@ static int psample_walker_take(struct psample_stage *stage,
 }
 
 /* A profile's .start_of(). */
-/*
- * Finding a start can take a search, so it is kept with all that lies between.
- */
+/* A start can take a search, so it is kept with all that lies between. */
 static uint64_t psample_start_of(void *context, struct psample_module *module,
 				 uint64_t address, uint64_t deadline)
 {
@@ -18914,14 +18895,10 @@ struct psample_capture {
 /* Ends the slice at @time, and writes it with all its names at once. */
 static void psample_capture_flush(struct psample_capture *capture, uint64_t time);
 
-/*
- * Makes room in a chunk that starts with the slice's times. Says if it is new.
- */
+/* Makes room in a chunk headed by the slice's times. Says if it is new. */
 static int psample_write_timed(struct psample_capture *capture, int kind);
 
-/*
- * Writes the frame, and its module, unless the epoch has them. Returns its ID.
- */
+/* Writes the frame and its module, if they are new. Returns its ID. */
 static uint32_t psample_define_frame(struct psample_capture *capture,
 				     struct psample_module *module, uint64_t address);
 
@@ -19101,17 +19078,11 @@ static void psample_write_module(struct psample_writer *writer, uint32_t id,
 /* Learns the names of an epoch's frames, and writes each function once. */
 
 enum {
-	/*
-	 * A symbol table rests for this many times as long as it took to read.
-	 */
+	/* A symbol table rests so many times as long as it took to read, */
 	PSAMPLE_REST_FACTOR = 300,
-	/*
-	 * The hot functions are met early, so it also rests at least this long.
-	 */
+	/* and at least this long, since hot functions are met early. */
 	PSAMPLE_REST_SECONDS = 4,
-	/*
-	 * Until an epoch ends, searches for starts get this share of the time.
-	 */
+	/* Within an epoch, searches for starts get this share of time. */
 	PSAMPLE_STARTS_SHARE = 1024,
 	PSAMPLE_FRAMES_PER_STEP = 128
 };
@@ -19127,9 +19098,7 @@ struct psample_jit_frame {
 	struct psample_module *module;
 };
 
-/*
- * names.c. With .all set, the job also reads tables that are dear or resting.
- */
+/* names.c. With .all, the job also reads tables that are dear or resting. */
 static void psample_names_init(struct psample_capture *capture)
 {
 	struct psample_memory *memory = &capture->stage.setup->memory;
@@ -19270,9 +19239,7 @@ static int psample_names_settle(struct psample_capture *capture,
 				psample_table_add(jit_frames, &jit);
 			return 0;
 		}
-		/*
-		 * Code with no name is still grouped by function, if it can be.
-		 */
+		/* Code with no name is still grouped by function. */
 		if (profile->start_of &&
 		    !psample_afford_start(capture, module, frame->address,
 					  &function.start))
@@ -19883,9 +19850,7 @@ static long psample_discard(void *context, const void *data, size_t size)
 	return (long)size;
 }
 
-/*
- * deliver.c: psample_save(), for a handle that is locked. @capture may be NULL.
- */
+/* deliver.c: psample_save(), with the handle locked. @capture may be NULL. */
 static int psample_capture_save(struct psample_capture *capture,
 				struct psample_pipeline *pipeline,
 				psample_write_fn *write, void *context)
@@ -20042,8 +20007,7 @@ enum {
 	PSAMPLE_FLIGHT_EPOCH_SECONDS = 20,
 	PSAMPLE_SLICES_PER_WINDOW = 16,
 	PSAMPLE_SHORTEST_SLICE_MS = 20,
-	PSAMPLE_LEAST_WORK =
-		200000, /* nanoseconds, even if walks took the poll */
+	PSAMPLE_LEAST_WORK = 200000,   /* ns, even if walks took the poll */
 	PSAMPLE_WRITE_RETRY = 50000000 /* behind a slow line */
 };
 
@@ -20134,9 +20098,7 @@ static void psample_capture_flush(struct psample_capture *capture, uint64_t time
 	psample_write_header(capture);
 }
 
-/*
- * Rather than queue up behind a slow line or a long job, a slice grows longer.
- */
+/* Behind a slow line or a long job, the slice just grows longer. */
 static void psample_end_slice(struct psample_capture *capture, uint64_t time)
 {
 	uint64_t seconds = capture->window ? PSAMPLE_FLIGHT_EPOCH_SECONDS :
@@ -20178,9 +20140,7 @@ static void psample_watch_memory(struct psample_capture *capture, uint64_t time)
 		     psample_share_of(memory, PSAMPLE_FOR_OUTPUT)))
 		return;
 	psample_end_epoch(capture, time);
-	/*
-	 * Memory is wanted back at once, if the job cannot wait for its turn.
-	 */
+	/* If memory is short, the job cannot wait for its turn. */
 	while (capture->job.tree && psample_room(memory) < 2 * most)
 		psample_capture_step(capture);
 }

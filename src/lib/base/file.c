@@ -126,8 +126,7 @@ static uint32_t psample_file_fill(struct psample_file *file, uint32_t number,
 	return size > 0 && psample_file_is_intact(file) ? (uint32_t)size : 0;
 }
 
-/* Makes that block the last one used. Kept apart, so that most reads stay
- * short. */
+/* Makes that block the last one. It is kept apart, being seldom needed. */
 static __attribute__((noinline)) void
 psample_file_turn(struct psample_file *file, uint32_t number)
 {

@@ -8,8 +8,7 @@ enum {
 	PSAMPLE_FLIGHT_EPOCH_SECONDS = 20,
 	PSAMPLE_SLICES_PER_WINDOW = 16,
 	PSAMPLE_SHORTEST_SLICE_MS = 20,
-	PSAMPLE_LEAST_WORK =
-		200000, /* nanoseconds, even if walks took the poll */
+	PSAMPLE_LEAST_WORK = 200000,   /* ns, even if walks took the poll */
 	PSAMPLE_WRITE_RETRY = 50000000 /* behind a slow line */
 };
 
@@ -100,9 +99,7 @@ void psample_capture_flush(struct psample_capture *capture, uint64_t time)
 	psample_write_header(capture);
 }
 
-/*
- * Rather than queue up behind a slow line or a long job, a slice grows longer.
- */
+/* Behind a slow line or a long job, the slice just grows longer. */
 static void psample_end_slice(struct psample_capture *capture, uint64_t time)
 {
 	uint64_t seconds = capture->window ? PSAMPLE_FLIGHT_EPOCH_SECONDS :
@@ -144,9 +141,7 @@ static void psample_watch_memory(struct psample_capture *capture, uint64_t time)
 		     psample_share_of(memory, PSAMPLE_FOR_OUTPUT)))
 		return;
 	psample_end_epoch(capture, time);
-	/*
-	 * Memory is wanted back at once, if the job cannot wait for its turn.
-	 */
+	/* If memory is short, the job cannot wait for its turn. */
 	while (capture->job.tree && psample_room(memory) < 2 * most)
 		psample_capture_step(capture);
 }

@@ -106,9 +106,7 @@ psample_add_capture(struct psample_setup *setup,
 /* Ends the slice at @time, and writes it with all its names at once. */
 void psample_capture_flush(struct psample_capture *capture, uint64_t time);
 
-/*
- * deliver.c: psample_save(), for a handle that is locked. @capture may be NULL.
- */
+/* deliver.c: psample_save(), with the handle locked. @capture may be NULL. */
 int psample_capture_save(struct psample_capture *capture,
 			 struct psample_pipeline *pipeline,
 			 psample_write_fn *write, void *context);
@@ -125,9 +123,7 @@ void psample_slice_freeze(struct psample_capture *capture,
 			  const struct psample_tree *tree, uint64_t end);
 int psample_slice_step(struct psample_capture *capture);
 
-/*
- * Makes room in a chunk that starts with the slice's times. Says if it is new.
- */
+/* Makes room in a chunk headed by the slice's times. Says if it is new. */
 int psample_write_timed(struct psample_capture *capture, int kind);
 
 /* intervals.c. Writing returns whether it found anything left. */
@@ -136,15 +132,11 @@ void psample_keep_interval(struct psample_capture *capture,
 			   struct psample_record *record);
 int psample_write_intervals(struct psample_capture *capture);
 
-/*
- * Writes the frame, and its module, unless the epoch has them. Returns its ID.
- */
+/* Writes the frame and its module, if they are new. Returns its ID. */
 uint32_t psample_define_frame(struct psample_capture *capture,
 			      struct psample_module *module, uint64_t address);
 
-/*
- * names.c. With .all set, the job also reads tables that are dear or resting.
- */
+/* names.c. With .all, the job also reads tables that are dear or resting. */
 void psample_names_init(struct psample_capture *capture);
 int psample_names_step(struct psample_capture *capture);
 

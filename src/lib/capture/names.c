@@ -2,17 +2,11 @@
 #include "capture.h"
 
 enum {
-	/*
-	 * A symbol table rests for this many times as long as it took to read.
-	 */
+	/* A symbol table rests so many times as long as it took to read, */
 	PSAMPLE_REST_FACTOR = 300,
-	/*
-	 * The hot functions are met early, so it also rests at least this long.
-	 */
+	/* and at least this long, since hot functions are met early. */
 	PSAMPLE_REST_SECONDS = 4,
-	/*
-	 * Until an epoch ends, searches for starts get this share of the time.
-	 */
+	/* Within an epoch, searches for starts get this share of time. */
 	PSAMPLE_STARTS_SHARE = 1024,
 	PSAMPLE_FRAMES_PER_STEP = 128
 };
@@ -167,9 +161,7 @@ static int psample_names_settle(struct psample_capture *capture,
 				psample_table_add(jit_frames, &jit);
 			return 0;
 		}
-		/*
-		 * Code with no name is still grouped by function, if it can be.
-		 */
+		/* Code with no name is still grouped by function. */
 		if (profile->start_of &&
 		    !psample_afford_start(capture, module, frame->address,
 					  &function.start))

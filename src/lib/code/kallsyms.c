@@ -55,9 +55,7 @@ static int psample_kallsym_parse(char *line, struct psample_kallsym *symbol)
 	return 1;
 }
 
-/*
- * The linker's marks, such as __sched_text_start, share functions' addresses.
- */
+/* Linkers' marks, such as __sched_text_start, share functions' addresses. */
 static uint32_t psample_kallsym_rank(const char *name)
 {
 	const char *text = name[0] == '_' ? strstr(name, "text") : NULL;

@@ -84,9 +84,7 @@ struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
 				       uint32_t pid, uint64_t start,
 				       uint64_t end);
 
-/*
- * If @mapping, which has no file, lies over the program's text, it is a copy.
- */
+/* If @mapping has no file and lies over the program's text, it is a copy. */
 struct psample_mapping;
 void psample_find_moved_text(struct psample_modules *modules, uint32_t pid,
 			     const struct psample_mapping *old,

@@ -27,18 +27,14 @@ struct psample_naming {
 	void *state;
 };
 
-/*
- * Asks for a name, unless it is known or there is none. Call it between jobs.
- */
+/* Between jobs, asks for a name, unless it is known or there is none. */
 void psample_naming_want(struct psample_naming *naming,
 			 const struct psample_module *module, uint64_t address);
 
 /* Returns whether there is more to do. Only then does the job hold memory. */
 int psample_naming_step(struct psample_naming *naming);
 
-/*
- * The name around @address, if it has been learnt, and where that function is.
- */
+/* The name around @address, if it has been learnt, and where it lies. */
 const char *psample_name_at(const struct psample_module *module,
 			    uint64_t address,
 			    struct psample_function *function);

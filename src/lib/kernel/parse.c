@@ -83,8 +83,7 @@ int psample_record_parse(struct psample_record *record, const void *bytes,
 	struct psample_identity_fields identity;
 	size_t at;
 
-	/* Most records have little else, so this much is read without the
-	 * cursor. */
+	/* Most records have little else, so this much needs no cursor. */
 	if (size < sizeof(header) + sizeof(identity))
 		return -EBADMSG;
 	memcpy(&header, bytes, sizeof(header));

@@ -1,6 +1,4 @@
-/*
- * Moves records from the source through the stages, and keeps the run's time.
- */
+/* Moves records from the source through the stages, and keeps the time. */
 #ifndef PSAMPLE_PIPELINE_DRAIN_H
 #define PSAMPLE_PIPELINE_DRAIN_H
 
@@ -23,9 +21,8 @@ struct psample_pipeline {
 	enum psample_phase phase;
 	uint64_t now; /* of the latest record; it never goes back */
 	uint64_t slice_end, next_tick, tick;
-	uint64_t behind_since; /* the last poll, if it left work */
-	uint64_t deadline,
-		looked_at; /* the drain's, in this thread's CPU time */
+	uint64_t behind_since;	      /* the last poll, if it left work */
+	uint64_t deadline, looked_at; /* the drain's, in CPU time */
 	struct psample_setup setup;
 };
 
@@ -39,9 +36,7 @@ void psample_pipeline_finish(struct psample_pipeline *pipeline);
  */
 int psample_drain(struct psample_pipeline *pipeline, uint64_t deadline);
 
-/*
- * Drains and works for a bounded time. Returns the delay to the next; 0: never.
- */
+/* Drains and works for a bounded time. Returns when to go on, or 0. */
 uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline);
 
 /* Tells every stage, and returns the record's count. */

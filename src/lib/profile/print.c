@@ -64,8 +64,7 @@ static int psample_add_rows(const struct psample_profile *profile,
 	return 1;
 }
 
-/* Lists the rows by .self and then .total, the least first; NULL if it fails.
- */
+/* Lists the rows by .self and then .total, the least first; or NULL. */
 static uint64_t *psample_rank_rows(const struct psample_table *rows,
 				   uint64_t all)
 {

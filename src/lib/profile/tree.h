@@ -16,8 +16,7 @@ struct psample_stack {
 	uint64_t address; /* of its innermost frame */
 	struct psample_module *module;
 	uint32_t caller;
-	uint32_t
-		callee; /* the last that was met, as it is likely to be again */
+	uint32_t callee; /* the last that was met, and so a likely one */
 };
 
 struct psample_count_key {

@@ -332,9 +332,7 @@ static int psample_walker_take(struct psample_stage *stage,
 	return 1;
 }
 
-/*
- * Finding a start can take a search, so it is kept with all that lies between.
- */
+/* A start can take a search, so it is kept with all that lies between. */
 uint64_t psample_start_of(void *context, struct psample_module *module,
 			  uint64_t address, uint64_t deadline)
 {
