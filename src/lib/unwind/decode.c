@@ -115,7 +115,8 @@ static const struct psample_rule *psample_ask(struct psample_decoder *decoder,
 		    psample_jumps_without_frame(query))
 			query->evidence = PSAMPLE_LEAF_CASE;
 	}
-	if (query->evidence < PSAMPLE_RETURNS)
+	/* What leads nowhere begins no function; mostly it is data. */
+	if (query->evidence < PSAMPLE_RETURNS && (query->evidence || !query->frame_only))
 		psample_look_back(query);
 	if (search->paused || !query->evidence)
 		return NULL;
