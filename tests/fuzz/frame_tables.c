@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		if (address - fde.start >= fde.size)
 			abort();
 		psample_cfi_rule(psample_arch_of(elf.machine), &fde, address,
-				 &rule);
+				 0, &rule);
 	}
 	return 0;
 }

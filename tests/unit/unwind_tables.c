@@ -40,7 +40,7 @@ static const char *rule_at(unsigned address)
 		if (!psample_exidx_rule(&elf, address, &rule))
 			return "none";
 	} else if (!psample_find_fde(&indexes, &elf, address, &fde) ||
-		   !psample_cfi_rule(arch, &fde, address, &rule)) {
+		   !psample_cfi_rule(arch, &fde, address, 0, &rule)) {
 		return "none";
 	}
 	if (rule.flags & PSAMPLE_RULE_OUTERMOST)

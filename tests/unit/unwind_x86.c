@@ -22,7 +22,7 @@ static void compare_at(const struct psample_fde *fde, uint64_t address,
 	struct psample_rule table, read;
 
 	if (!psample_cfi_rule(psample_arch_of(PSAMPLE_X86_64), &unread,
-			      address - (unsigned)returned, &table) ||
+			      address - (unsigned)returned, 0, &table) ||
 	    table.flags)
 		return;
 	if (!psample_x86_rule(&elf, address, returned, &read))

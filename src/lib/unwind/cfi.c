@@ -53,7 +53,7 @@ struct psample_cfi {
 	const struct psample_fde *fde;
 	psample_word location, target;
 	struct psample_rule rule, initial, remembered[PSAMPLE_MAX_REMEMBERED];
-	unsigned nr_remembered;
+	unsigned nr_remembered, nr_restored;
 };
 
 static uint32_t psample_get_operand(struct psample_cursor *cur)
@@ -178,6 +178,7 @@ static void psample_cfi_save(struct psample_cfi *cfi,
 		saved.reg = PSAMPLE_BAD_REGISTER;
 		break;
 	case PSAMPLE_CFA_RESTORE_EXTENDED:
+		cfi->nr_restored++;
 		break;
 	default:
 		cur->failed = 1;
@@ -271,7 +272,7 @@ static int psample_cfi_run(struct psample_cfi *cfi, struct psample_cursor *cur)
 }
 
 int psample_cfi_rule(const struct psample_arch *arch, struct psample_fde *fde,
-		     psample_word address, struct psample_rule *rule)
+		     psample_word address, int wary, struct psample_rule *rule)
 {
 	struct psample_cfi cfi;
 	struct psample_saved *link = &cfi.rule.saved[PSAMPLE_RETURN];
@@ -280,7 +281,7 @@ int psample_cfi_rule(const struct psample_arch *arch, struct psample_fde *fde,
 	cfi.fde = fde;
 	cfi.location = fde->start;
 	cfi.target = address;
-	cfi.nr_remembered = 0;
+	cfi.nr_remembered = cfi.nr_restored = 0;
 	psample_leaf_rule(arch, &cfi.rule);
 	link->reg = (uint8_t)fde->return_column;
 	if (!psample_cfi_run(&cfi, &fde->common) ||
@@ -294,5 +295,7 @@ int psample_cfi_rule(const struct psample_arch *arch, struct psample_fde *fde,
 	/* MIPS16e's stubs put the CFA below sp, to tell their frames apart. */
 	if (rule->base == arch->sp && !rule->flags && rule->offset < 0)
 		rule->offset = 0;
-	return rule->base != PSAMPLE_BAD_REGISTER;
+	while (wary && !cfi.nr_restored && psample_more(&fde->own))
+		psample_cfi_step(&cfi, &fde->own);
+	return rule->base != PSAMPLE_BAD_REGISTER && (!wary || cfi.nr_restored);
 }

@@ -116,7 +116,8 @@ static const struct psample_rule *psample_ask(struct psample_decoder *decoder,
 			query->evidence = PSAMPLE_LEAF_CASE;
 	}
 	/* What leads nowhere begins no function; mostly it is data. */
-	if (query->evidence < PSAMPLE_RETURNS && (query->evidence || !query->frame_only))
+	if (query->evidence < PSAMPLE_RETURNS &&
+	    (query->evidence || !query->frame_only))
 		psample_look_back(query);
 	if (search->paused || !query->evidence)
 		return NULL;

@@ -42,8 +42,11 @@ int psample_find_fde(struct psample_fde_indexes *indexes,
 		     struct psample_elf *elf, psample_word address,
 		     struct psample_fde *fde);
 
-/* Runs @fde up to @address. Returns whether a rule can express the result. */
+/*
+ * Runs @fde up to @address. Returns whether a rule can express the result; if
+ * @wary, also whether @fde describes an epilogue, and so every instruction.
+ */
 int psample_cfi_rule(const struct psample_arch *arch, struct psample_fde *fde,
-		     psample_word address, struct psample_rule *rule);
+		     psample_word address, int wary, struct psample_rule *rule);
 
 #endif

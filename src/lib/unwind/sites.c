@@ -48,20 +48,23 @@ static int psample_is_near_entry(struct psample_elf *elf, psample_word address)
 		!psample_elf_dynamic(elf, PSAMPLE_TAG_NEEDED));
 }
 
-/* The rule from whichever table describes the instruction at @address. */
+/* The rule from whichever table describes the instruction at @site. */
 static int psample_table_rule(struct psample_unwinder *unwinder,
-			      const struct psample_arch *arch,
-			      struct psample_elf *elf, psample_word address,
-			      int returned, struct psample_rule *rule)
+			      struct psample_elf *elf,
+			      struct psample_site *site, int wary)
 {
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	psample_word address =
+		(site->address & ~psample_mode_bit(arch)) - site->returned;
 	struct psample_fde_indexes *indexes = unwinder->indexes;
+	struct psample_rule *rule = &site->rule;
 	struct psample_fde fde;
 	int found = 0;
 
 	if (PSAMPLE_WITH_DWARF) {
 		indexes->deadline = unwinder->decoder->deadline;
 		found = psample_find_fde(indexes, elf, address, &fde) &&
-			psample_cfi_rule(arch, &fde, address, rule);
+			psample_cfi_rule(arch, &fde, address, wary, rule);
 		unwinder->decoder->unfinished |= indexes->unfinished;
 		indexes->unfinished = 0;
 		indexes->deadline = 0;
@@ -70,7 +73,7 @@ static int psample_table_rule(struct psample_unwinder *unwinder,
 		found = arch->methods.table_rule(elf, (uint32_t)address, rule);
 	/* A call overwrites the link register, whatever a table says. */
 	return found &&
-	       !(returned &&
+	       !(site->returned &&
 		 rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER &&
 		 rule->saved[PSAMPLE_RETURN].reg ==
 			 arch->roles[PSAMPLE_RETURN]);
@@ -78,30 +81,26 @@ static int psample_table_rule(struct psample_unwinder *unwinder,
 
 /* The rule from the best method that has one. */
 static int psample_find_rule(struct psample_unwinder *unwinder,
-			     struct psample_elf *elf, psample_word address,
-			     int returned, struct psample_rule *rule)
+			     struct psample_elf *elf, struct psample_site *site)
 {
 	const struct psample_arch *arch = psample_arch_of(elf->machine);
-	struct psample_decoder *decoder = unwinder->decoder;
-	psample_word plain = address & ~psample_mode_bit(arch);
-	psample_word inside = plain - (psample_word)returned;
 	/*
 	 * Outside x86, many tables are right only at calls: .ARM.exidx always,
 	 * and DWARF from compilers that leave epilogues undescribed.
 	 */
-	int code_first = !returned && !psample_has(arch, PSAMPLE_CALL_PUSHES);
+	int wary = !site->returned && !psample_has(arch, PSAMPLE_CALL_PUSHES);
 
-	if (!code_first &&
-	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
+	if ((!wary || !psample_mode_bit(arch)) &&
+	    psample_table_rule(unwinder, elf, site, wary))
 		return 1;
 	if (PSAMPLE_WITH_DECODE &&
 	    (arch->methods.code_rule ?
-		     arch->methods.code_rule(elf, address, returned, rule) :
-		     psample_decode_rule(decoder, elf, address, returned,
-					 rule)))
+		     arch->methods.code_rule(elf, site->address, site->returned,
+					     &site->rule) :
+		     psample_decode_rule(unwinder->decoder, elf, site->address,
+					 site->returned, &site->rule)))
 		return 1;
-	return code_first &&
-	       psample_table_rule(unwinder, arch, elf, inside, returned, rule);
+	return wary && psample_table_rule(unwinder, elf, site, 0);
 }
 
 static int psample_is_start(struct psample_unwinder *unwinder,
@@ -129,7 +128,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	unwinder->nr_examined++;
 	/* Most new sites are of this kind, and their code is not read. */
 	if (!site->returned && psample_has(arch, PSAMPLE_CALL_PUSHES) &&
-	    psample_table_rule(unwinder, arch, elf, address, 0, &site->rule))
+	    psample_table_rule(unwinder, elf, site, 0))
 		return PSAMPLE_SITE_RULE;
 	if (psample_trampoline_rule(elf, plain, site->returned, site))
 		return PSAMPLE_SITE_RULE;
@@ -141,10 +140,8 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 				       psample_is_start(unwinder, elf, plain) ?
 			       PSAMPLE_SITE_PLANTED :
 			       PSAMPLE_SITE_NO_CALL;
-	return psample_find_rule(unwinder, elf, address, site->returned,
-				 &site->rule) ?
-		       PSAMPLE_SITE_RULE :
-		       PSAMPLE_SITE_UNKNOWN;
+	return psample_find_rule(unwinder, elf, site) ? PSAMPLE_SITE_RULE :
+							PSAMPLE_SITE_UNKNOWN;
 }
 
 static int psample_is_plain(const struct psample_elf *elf,
