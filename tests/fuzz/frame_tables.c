@@ -24,8 +24,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			continue;
 		if (address - fde.start >= fde.size)
 			abort();
-		psample_cfi_rule(psample_arch_of(elf.machine), &fde, address,
-				 0, &rule);
+		psample_cfi_rule(psample_arch_of(elf.machine), &fde, address, 0,
+				 &rule);
 	}
 	return 0;
 }

@@ -219,6 +219,33 @@ static void a_frame_record_finds_sp_again_on_aarch64(void)
 	CHECK_TEXT(walk(), "20000 1021f 1011f whole");
 }
 
+static void without_a_frame_pointer_a_direct_call_is_taken_for_stale(void)
+{
+	aarch64_scene();
+	set_register(arch->pc, JIT);
+	set_register(29, 77);
+	set_register(30, 0);
+	set_stack(0, STACK + 128);
+	set_stack(8, BACK + MIDDLE);
+	set_stack(136, BACK + START);
+	set_code(MIDDLE + 28, BYTES("\x19\0\0\x94"));
+	CHECK_TEXT(walk(), "20000 0 1011f whole");
+}
+
+/* The table says that STUB has a frame; its instructions, that it has none. */
+static void a_table_comes_first_only_if_it_describes_an_epilogue(void)
+{
+	for (int restores = 0; restores < 2; restores++) {
+		aarch64_scene();
+		set_code(STUB, BYTES("\xc0\x03\x5f\xd6"));
+		add_fde(STUB, 64, "\x0e\x20\x9d\4\x9e\3\x48\xde",
+			7 + (size_t)restores);
+		set_register(arch->pc, LOADED + STUB);
+		CHECK_TEXT(walk(), restores ? "10300 1011f whole" :
+					      "10300 1021f 1011f whole");
+	}
+}
+
 static void signatures_are_stripped_from_return_addresses(void)
 {
 	aarch64_scene();
@@ -346,6 +373,8 @@ int main(void)
 	RUN(a_gap_is_crossed_only_by_a_walk_that_reaches_the_entry);
 	RUN(a_null_is_no_end_below_a_whole_stack);
 	RUN(a_frame_record_finds_sp_again_on_aarch64);
+	RUN(without_a_frame_pointer_a_direct_call_is_taken_for_stale);
+	RUN(a_table_comes_first_only_if_it_describes_an_epilogue);
 	RUN(signatures_are_stripped_from_return_addresses);
 	RUN(the_kernels_chain_gets_the_leafs_caller);
 	RUN(the_kernels_chain_is_cut_where_it_goes_wrong);

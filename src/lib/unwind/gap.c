@@ -19,6 +19,7 @@ struct psample_gap {
 	psample_word top; /* the sp of the last of them */
 	unsigned nr_sites, nr_tried;
 	int strict; /* wants an indirect call below, and a sure end above */
+	int blind; /* JIT code lost the frame pointer, and links lie anywhere */
 };
 
 struct psample_site *psample_call_before(const struct psample_unwinding *walk,
@@ -69,9 +70,9 @@ static int psample_gap_try(struct psample_gap *gap, psample_word link,
 	walk->values[PSAMPLE_RETURN] = link;
 	walk->sp = sp;
 	walk->returned = 1;
-	walk->doubt = PSAMPLE_MAX(walk->doubt, gap->strict ?
-						       (int)PSAMPLE_MAX_DEPTH :
-						       (int)PSAMPLE_DOUBT);
+	walk->doubt = PSAMPLE_MAX(walk->doubt, (int)PSAMPLE_DOUBT);
+	if (gap->strict || gap->blind)
+		walk->doubt = PSAMPLE_MAX_DEPTH;
 	walk->near_entry = 0;
 	walk->outcome = PSAMPLE_STACK_NO_RULE;
 	walk->by_record = floats;
@@ -222,6 +223,7 @@ int psample_cross_gap(const struct psample_unwinding *stuck,
 	unsigned depth = trace->depth, stale = PSAMPLE_MAX_DEPTH, count;
 	struct psample_place *place = &trace->places[depth];
 	psample_word held = 0, at, link;
+	int floats = psample_has(walk.arch, PSAMPLE_RECORD_FLOATS) && !beyond;
 	struct psample_gap gap;
 	uint32_t doubts;
 
@@ -229,6 +231,7 @@ int psample_cross_gap(const struct psample_unwinding *stuck,
 	gap.beyond = beyond;
 	gap.above = place + 1;
 	gap.top = walk.sp;
+	gap.blind = floats && !walk.readable;
 	if (!walk.returned && !psample_has(walk.arch, PSAMPLE_CALL_PUSHES))
 		psample_unwind_register(&walk, walk.arch->roles[PSAMPLE_RETURN],
 					&held);
@@ -236,6 +239,7 @@ int psample_cross_gap(const struct psample_unwinding *stuck,
 		trace->depth = depth;
 		return 0;
 	}
+	count = trace->depth - (depth + 1);
 	doubts = psample_gap_doubts(&gap, &stale);
 	if (stale == PSAMPLE_MAX_DEPTH) {
 		/*
@@ -243,20 +247,21 @@ int psample_cross_gap(const struct psample_unwinding *stuck,
 		 * still in its register, or links lie anywhere in a frame.
 		 */
 		doubts |= psample_gap_rivals(&gap, held);
-		for (at = walk.sp;
-		     psample_has(walk.arch, PSAMPLE_RECORD_FLOATS) && !beyond &&
-		     at < gap.top && psample_unwind_load(&walk, at, &link);
+		for (at = walk.sp; floats && at < gap.top &&
+				   psample_unwind_load(&walk, at, &link);
 		     at += sizeof(uint64_t))
 			doubts |= psample_gap_rivals(&gap, link);
 		if (beyond && !gap.trial.readable)
 			doubts |= 1u << gap.nr_sites;
 		doubts = psample_gap_trust_start(&gap, doubts);
+		if (gap.blind && !gap.strict)
+			doubts |= 1u << PSAMPLE_MIN(count - 1, gap.nr_sites);
 		for (stale = 0; doubts >>= 1;)
 			stale++;
 		memset(place, 0, sizeof(*place));
 		place++->path = "[gap]";
 	}
-	count = trace->depth - (depth + 1) - stale;
+	count -= stale;
 	memmove(place, gap.above + stale, count * sizeof(*place));
 	trace->depth = (unsigned)(place - trace->places) + count;
 	return gap.trial.outcome ? PSAMPLE_GAP_TO_FRAME : PSAMPLE_GAP_TO_ENTRY;
