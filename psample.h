@@ -11451,7 +11451,7 @@ struct psample_cfi {
 	const struct psample_fde *fde;
 	psample_word location, target;
 	struct psample_rule rule, initial, remembered[PSAMPLE_MAX_REMEMBERED];
-	unsigned nr_remembered;
+	unsigned nr_remembered, nr_restored;
 };
 
 static uint32_t psample_get_operand(struct psample_cursor *cur)
@@ -11576,6 +11576,7 @@ static void psample_cfi_save(struct psample_cfi *cfi,
 		saved.reg = PSAMPLE_BAD_REGISTER;
 		break;
 	case PSAMPLE_CFA_RESTORE_EXTENDED:
+		cfi->nr_restored++;
 		break;
 	default:
 		cur->failed = 1;
@@ -11668,9 +11669,12 @@ static int psample_cfi_run(struct psample_cfi *cfi, struct psample_cursor *cur)
 	return !cur->failed;
 }
 
-/* Runs @fde up to @address. Returns whether a rule can express the result. */
+/*
+ * Runs @fde up to @address. Returns whether a rule can express the result; if
+ * @wary, also whether @fde describes an epilogue, and so every instruction.
+ */
 static int psample_cfi_rule(const struct psample_arch *arch, struct psample_fde *fde,
-			    psample_word address, struct psample_rule *rule)
+			    psample_word address, int wary, struct psample_rule *rule)
 {
 	struct psample_cfi cfi;
 	struct psample_saved *link = &cfi.rule.saved[PSAMPLE_RETURN];
@@ -11679,7 +11683,7 @@ static int psample_cfi_rule(const struct psample_arch *arch, struct psample_fde 
 	cfi.fde = fde;
 	cfi.location = fde->start;
 	cfi.target = address;
-	cfi.nr_remembered = 0;
+	cfi.nr_remembered = cfi.nr_restored = 0;
 	psample_leaf_rule(arch, &cfi.rule);
 	link->reg = (uint8_t)fde->return_column;
 	if (!psample_cfi_run(&cfi, &fde->common) ||
@@ -11693,7 +11697,9 @@ static int psample_cfi_rule(const struct psample_arch *arch, struct psample_fde 
 	/* MIPS16e's stubs put the CFA below sp, to tell their frames apart. */
 	if (rule->base == arch->sp && !rule->flags && rule->offset < 0)
 		rule->offset = 0;
-	return rule->base != PSAMPLE_BAD_REGISTER;
+	while (wary && !cfi.nr_restored && psample_more(&fde->own))
+		psample_cfi_step(&cfi, &fde->own);
+	return rule->base != PSAMPLE_BAD_REGISTER && (!wary || cfi.nr_restored);
 }
 
 /* ---- src/lib/unwind/path_values.c ---- */
@@ -12883,7 +12889,9 @@ static const struct psample_rule *psample_ask(struct psample_decoder *decoder,
 		    psample_jumps_without_frame(query))
 			query->evidence = PSAMPLE_LEAF_CASE;
 	}
-	if (query->evidence < PSAMPLE_RETURNS)
+	/* What leads nowhere begins no function; mostly it is data. */
+	if (query->evidence < PSAMPLE_RETURNS &&
+	    (query->evidence || !query->frame_only))
 		psample_look_back(query);
 	if (search->paused || !query->evidence)
 		return NULL;
@@ -13156,20 +13164,23 @@ static int psample_is_near_entry(struct psample_elf *elf, psample_word address)
 		!psample_elf_dynamic(elf, PSAMPLE_TAG_NEEDED));
 }
 
-/* The rule from whichever table describes the instruction at @address. */
+/* The rule from whichever table describes the instruction at @site. */
 static int psample_table_rule(struct psample_unwinder *unwinder,
-			      const struct psample_arch *arch,
-			      struct psample_elf *elf, psample_word address,
-			      int returned, struct psample_rule *rule)
+			      struct psample_elf *elf,
+			      struct psample_site *site, int wary)
 {
+	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	psample_word address =
+		(site->address & ~psample_mode_bit(arch)) - site->returned;
 	struct psample_fde_indexes *indexes = unwinder->indexes;
+	struct psample_rule *rule = &site->rule;
 	struct psample_fde fde;
 	int found = 0;
 
 	if (PSAMPLE_WITH_DWARF) {
 		indexes->deadline = unwinder->decoder->deadline;
 		found = psample_find_fde(indexes, elf, address, &fde) &&
-			psample_cfi_rule(arch, &fde, address, rule);
+			psample_cfi_rule(arch, &fde, address, wary, rule);
 		unwinder->decoder->unfinished |= indexes->unfinished;
 		indexes->unfinished = 0;
 		indexes->deadline = 0;
@@ -13178,7 +13189,7 @@ static int psample_table_rule(struct psample_unwinder *unwinder,
 		found = arch->methods.table_rule(elf, (uint32_t)address, rule);
 	/* A call overwrites the link register, whatever a table says. */
 	return found &&
-	       !(returned &&
+	       !(site->returned &&
 		 rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER &&
 		 rule->saved[PSAMPLE_RETURN].reg ==
 			 arch->roles[PSAMPLE_RETURN]);
@@ -13186,30 +13197,26 @@ static int psample_table_rule(struct psample_unwinder *unwinder,
 
 /* The rule from the best method that has one. */
 static int psample_find_rule(struct psample_unwinder *unwinder,
-			     struct psample_elf *elf, psample_word address,
-			     int returned, struct psample_rule *rule)
+			     struct psample_elf *elf, struct psample_site *site)
 {
 	const struct psample_arch *arch = psample_arch_of(elf->machine);
-	struct psample_decoder *decoder = unwinder->decoder;
-	psample_word plain = address & ~psample_mode_bit(arch);
-	psample_word inside = plain - (psample_word)returned;
 	/*
 	 * Outside x86, many tables are right only at calls: .ARM.exidx always,
 	 * and DWARF from compilers that leave epilogues undescribed.
 	 */
-	int code_first = !returned && !psample_has(arch, PSAMPLE_CALL_PUSHES);
+	int wary = !site->returned && !psample_has(arch, PSAMPLE_CALL_PUSHES);
 
-	if (!code_first &&
-	    psample_table_rule(unwinder, arch, elf, inside, returned, rule))
+	if ((!wary || !psample_mode_bit(arch)) &&
+	    psample_table_rule(unwinder, elf, site, wary))
 		return 1;
 	if (PSAMPLE_WITH_DECODE &&
 	    (arch->methods.code_rule ?
-		     arch->methods.code_rule(elf, address, returned, rule) :
-		     psample_decode_rule(decoder, elf, address, returned,
-					 rule)))
+		     arch->methods.code_rule(elf, site->address, site->returned,
+					     &site->rule) :
+		     psample_decode_rule(unwinder->decoder, elf, site->address,
+					 site->returned, &site->rule)))
 		return 1;
-	return code_first &&
-	       psample_table_rule(unwinder, arch, elf, inside, returned, rule);
+	return wary && psample_table_rule(unwinder, elf, site, 0);
 }
 
 static int psample_is_start(struct psample_unwinder *unwinder,
@@ -13237,7 +13244,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	unwinder->nr_examined++;
 	/* Most new sites are of this kind, and their code is not read. */
 	if (!site->returned && psample_has(arch, PSAMPLE_CALL_PUSHES) &&
-	    psample_table_rule(unwinder, arch, elf, address, 0, &site->rule))
+	    psample_table_rule(unwinder, elf, site, 0))
 		return PSAMPLE_SITE_RULE;
 	if (psample_trampoline_rule(elf, plain, site->returned, site))
 		return PSAMPLE_SITE_RULE;
@@ -13249,10 +13256,8 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 				       psample_is_start(unwinder, elf, plain) ?
 			       PSAMPLE_SITE_PLANTED :
 			       PSAMPLE_SITE_NO_CALL;
-	return psample_find_rule(unwinder, elf, address, site->returned,
-				 &site->rule) ?
-		       PSAMPLE_SITE_RULE :
-		       PSAMPLE_SITE_UNKNOWN;
+	return psample_find_rule(unwinder, elf, site) ? PSAMPLE_SITE_RULE :
+							PSAMPLE_SITE_UNKNOWN;
 }
 
 static int psample_is_plain(const struct psample_elf *elf,
@@ -14095,6 +14100,7 @@ struct psample_gap {
 	psample_word top; /* the sp of the last of them */
 	unsigned nr_sites, nr_tried;
 	int strict; /* wants an indirect call below, and a sure end above */
+	int blind; /* JIT code lost the frame pointer, and links lie anywhere */
 };
 
 /* The site that @link would return to, if it follows a call; or NULL. */
@@ -14146,9 +14152,9 @@ static int psample_gap_try(struct psample_gap *gap, psample_word link,
 	walk->values[PSAMPLE_RETURN] = link;
 	walk->sp = sp;
 	walk->returned = 1;
-	walk->doubt = PSAMPLE_MAX(walk->doubt, gap->strict ?
-						       (int)PSAMPLE_MAX_DEPTH :
-						       (int)PSAMPLE_DOUBT);
+	walk->doubt = PSAMPLE_MAX(walk->doubt, (int)PSAMPLE_DOUBT);
+	if (gap->strict || gap->blind)
+		walk->doubt = PSAMPLE_MAX_DEPTH;
 	walk->near_entry = 0;
 	walk->outcome = PSAMPLE_STACK_NO_RULE;
 	walk->by_record = floats;
@@ -14299,6 +14305,7 @@ static int psample_cross_gap(const struct psample_unwinding *stuck,
 	unsigned depth = trace->depth, stale = PSAMPLE_MAX_DEPTH, count;
 	struct psample_place *place = &trace->places[depth];
 	psample_word held = 0, at, link;
+	int floats = psample_has(walk.arch, PSAMPLE_RECORD_FLOATS) && !beyond;
 	struct psample_gap gap;
 	uint32_t doubts;
 
@@ -14306,6 +14313,7 @@ static int psample_cross_gap(const struct psample_unwinding *stuck,
 	gap.beyond = beyond;
 	gap.above = place + 1;
 	gap.top = walk.sp;
+	gap.blind = floats && !walk.readable;
 	if (!walk.returned && !psample_has(walk.arch, PSAMPLE_CALL_PUSHES))
 		psample_unwind_register(&walk, walk.arch->roles[PSAMPLE_RETURN],
 					&held);
@@ -14313,6 +14321,7 @@ static int psample_cross_gap(const struct psample_unwinding *stuck,
 		trace->depth = depth;
 		return 0;
 	}
+	count = trace->depth - (depth + 1);
 	doubts = psample_gap_doubts(&gap, &stale);
 	if (stale == PSAMPLE_MAX_DEPTH) {
 		/*
@@ -14320,20 +14329,21 @@ static int psample_cross_gap(const struct psample_unwinding *stuck,
 		 * still in its register, or links lie anywhere in a frame.
 		 */
 		doubts |= psample_gap_rivals(&gap, held);
-		for (at = walk.sp;
-		     psample_has(walk.arch, PSAMPLE_RECORD_FLOATS) && !beyond &&
-		     at < gap.top && psample_unwind_load(&walk, at, &link);
+		for (at = walk.sp; floats && at < gap.top &&
+				   psample_unwind_load(&walk, at, &link);
 		     at += sizeof(uint64_t))
 			doubts |= psample_gap_rivals(&gap, link);
 		if (beyond && !gap.trial.readable)
 			doubts |= 1u << gap.nr_sites;
 		doubts = psample_gap_trust_start(&gap, doubts);
+		if (gap.blind && !gap.strict)
+			doubts |= 1u << PSAMPLE_MIN(count - 1, gap.nr_sites);
 		for (stale = 0; doubts >>= 1;)
 			stale++;
 		memset(place, 0, sizeof(*place));
 		place++->path = "[gap]";
 	}
-	count = trace->depth - (depth + 1) - stale;
+	count -= stale;
 	memmove(place, gap.above + stale, count * sizeof(*place));
 	trace->depth = (unsigned)(place - trace->places) + count;
 	return gap.trial.outcome ? PSAMPLE_GAP_TO_FRAME : PSAMPLE_GAP_TO_ENTRY;

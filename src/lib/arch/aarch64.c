@@ -172,7 +172,7 @@ const struct psample_arch *psample_arch_aarch64(void)
 	__extension__ static const struct psample_arch arch = {
 		.machine = PSAMPLE_AARCH64,
 		.traits = PSAMPLE_RECORD_AT_FP | PSAMPLE_RECORD_FLOATS |
-			  PSAMPLE_SIGNS_RETURNS,
+			  PSAMPLE_SIGNS_RETURNS | PSAMPLE_EXACT_TABLES,
 		.word = 8,
 		.sp = PSAMPLE_AARCH64_SP,
 		.pc = 32,

@@ -29,7 +29,8 @@ enum {
 	PSAMPLE_FRAMES_SAVE_SP = 128, /* on the same stack, as APCS does */
 	PSAMPLE_EXEC_KEEPS_LINK = 256, /* for the new program */
 	PSAMPLE_CODE_LIKE_DATA = 512,  /* in byte order; else little-endian */
-	PSAMPLE_PC_HAS_MODE = 1024     /* in samples too, not only in links */
+	PSAMPLE_PC_HAS_MODE = 1024,    /* in samples too, not only in links */
+	PSAMPLE_EXACT_TABLES = 2048    /* those that describe an epilogue are */
 };
 
 /* In place of a trampoline's .context. */

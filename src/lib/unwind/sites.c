@@ -90,7 +90,7 @@ static int psample_find_rule(struct psample_unwinder *unwinder,
 	 */
 	int wary = !site->returned && !psample_has(arch, PSAMPLE_CALL_PUSHES);
 
-	if ((!wary || !psample_mode_bit(arch)) &&
+	if ((!wary || psample_has(arch, PSAMPLE_EXACT_TABLES)) &&
 	    psample_table_rule(unwinder, elf, site, wary))
 		return 1;
 	if (PSAMPLE_WITH_DECODE &&
