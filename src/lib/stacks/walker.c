@@ -185,7 +185,6 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 	else
 		do {
 			subject->seen = NULL;
-			trace->depth = 0;
 			outcome = psample_unwind(walker->unwinder, snapshot,
 						 &locator, trace);
 		} while (PSAMPLE_WITH_RARE && outcome && subject->seen);

@@ -9,48 +9,35 @@ enum {
 	PSAMPLE_TRAMPOLINE_REACH = 16 /* bytes to either side of an address */
 };
 
-static int psample_trampoline_matches(const struct psample_trampoline *known,
-				      const char *code, unsigned swap)
-{
-	unsigned i = 0;
-
-	while (i < known->size && code[i] == known->code[i ^ swap])
-		i++;
-	return i == known->size;
-}
-
 int psample_trampoline_rule(struct psample_elf *elf, psample_word address,
 			    int returned, struct psample_site *site)
 {
 	struct psample_rule *rule = &site->rule;
 	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	const struct psample_trampoline *known = arch->signals.trampolines;
-	char code[2 * PSAMPLE_TRAMPOLINE_REACH] = { 0 };
-	char *here = code + PSAMPLE_TRAMPOLINE_REACH;
-	struct psample_cursor cur = psample_elf_at(elf, address);
-	size_t before =
-		(size_t)PSAMPLE_MIN(cur.at, (unsigned)PSAMPLE_TRAMPOLINE_REACH);
-	size_t after = (size_t)PSAMPLE_MIN(cur.end - cur.at,
-					   (unsigned)PSAMPLE_TRAMPOLINE_REACH);
+	uint32_t from = ((uint32_t)address & ~3u) - PSAMPLE_TRAMPOLINE_REACH;
+	char code[2 * PSAMPLE_TRAMPOLINE_REACH + 4];
+	const char *here = code + ((uint32_t)address - from);
 	struct psample_segment segment;
-	unsigned swap;
+	uint32_t i, word = 0;
 
 	if (!psample_segment_open(&segment, elf, address))
 		return 0;
-	swap = segment.big_endian ? 3 : 0;
-	cur.at -= before;
-	psample_get_bytes(&cur, here - before, before + after);
+	for (i = 0; i < sizeof(code); i++, word >>= 8) {
+		if (i % 4 == 0)
+			word = psample_segment_word(&segment, from + i);
+		code[i] = (char)word;
+	}
 	for (; known->size; known++) {
 		int exits = known->context == PSAMPLE_THREAD_EXIT;
 		/* During the system call, the pc is already past it. */
 		const char *at = here - (returned ? 0 : known->size);
 		/* A thread's result may be moved into place first. */
 		const char *last = exits ? here + 8 : here;
-		char first = known->code[swap];
 
 		while (at <= last &&
-		       (*at != first ||
-			!psample_trampoline_matches(known, at, swap)))
+		       (*at != *known->code ||
+			memcmp(at, known->code, known->size) != 0))
 			at++;
 		if (at > last || (exits && !returned))
 			continue;

@@ -476,6 +476,7 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
 				struct psample_trace *trace)
 {
 	memset(walk, 0, sizeof(*walk));
+	trace->depth = 0;
 	walk->unwinder = unwinder;
 	walk->snapshot = snapshot;
 	walk->locator = locator;
@@ -534,7 +535,6 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 				    struct psample_trace *trace)
 {
 	struct psample_unwinding walk, last;
-	unsigned first = trace->depth;
 	int goes_on, crossed = 0;
 
 	last.trace = NULL;
@@ -567,7 +567,6 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 		return PSAMPLE_STACK_WHOLE;
 	if (!walk.outcome && !walk.unsure && !crossed &&
 	    unwinder->wants_callers) {
-		trace->depth = first;
 		if (psample_unwind_begin(&walk, unwinder, snapshot, locator,
 					 trace) &&
 		    psample_unwind_enter(&walk))

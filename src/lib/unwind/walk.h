@@ -79,7 +79,7 @@ struct psample_unwinder;
 /* One allocation holds all that it will need; NULL if there is no room. */
 struct psample_unwinder *psample_unwinder_new(struct psample_memory *memory);
 
-/* Appends the frames of @snapshot to @trace, its own pc first if known. */
+/* Fills @trace with the frames of @snapshot, its own pc first if known. */
 enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 				    const struct psample_snapshot *snapshot,
 				    const struct psample_locator *locator,

@@ -70,13 +70,15 @@ static uint64_t psample_x86_plt_slot(struct psample_elf *elf,
 	return slot;
 }
 
-static unsigned psample_i386_offset_of(unsigned reg, unsigned word,
-				       int big_endian)
+static unsigned psample_x86_offset_of(unsigned reg, unsigned word,
+				      int big_endian)
 {
-	static const uint8_t slots[] = { 11, 10, 9, 8, 7, 6, 5, 4, 14 };
+	static const uint8_t narrow[] = { 11, 10, 9, 8, 7, 6, 5, 4, 14 };
+	static const uint8_t wide[] = { 13, 12, 14, 11, 9, 8, 10, 15, 0,
+					1,  2,	3,  4,	5, 6, 7,  16 };
 
 	(void)big_endian;
-	return slots[reg] * word;
+	return (word == 8 ? wide : narrow)[reg] * word;
 }
 
 const struct psample_arch *psample_arch_i386(void)
@@ -101,23 +103,13 @@ const struct psample_arch *psample_arch_i386(void)
 		.scratch = 0,
 		.sampled = 0x1ff,
 		.perf_numbers = perf_numbers,
-		.signals = { trampolines, psample_i386_offset_of, NULL },
+		.signals = { trampolines, psample_x86_offset_of, NULL },
 		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL, NULL,
 			     PSAMPLE_IF(UNWIND, psample_x86_flow_before), NULL }
 	};
 
 	return &arch;
-}
-
-static unsigned psample_x86_64_offset_of(unsigned reg, unsigned word,
-					 int big_endian)
-{
-	static const uint8_t slots[] = { 13, 12, 14, 11, 9, 8, 10, 15, 0,
-					 1,  2,	 3,  4,	 5, 6, 7,  16 };
-
-	(void)big_endian;
-	return slots[reg] * word;
 }
 
 const struct psample_arch *psample_arch_x86_64(void)
@@ -143,7 +135,7 @@ const struct psample_arch *psample_arch_x86_64(void)
 		.scratch = 0,
 		.sampled = 0xff01ff,
 		.perf_numbers = perf_numbers,
-		.signals = { trampolines, psample_x86_64_offset_of, NULL },
+		.signals = { trampolines, psample_x86_offset_of, NULL },
 		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL,
 			     PSAMPLE_IF(DECODE, psample_x86_rule),
