@@ -7670,7 +7670,8 @@ enum {
 	PSAMPLE_FRAMES_SAVE_SP = 128, /* on the same stack, as APCS does */
 	PSAMPLE_EXEC_KEEPS_LINK = 256, /* for the new program */
 	PSAMPLE_CODE_LIKE_DATA = 512,  /* in byte order; else little-endian */
-	PSAMPLE_PC_HAS_MODE = 1024     /* in samples too, not only in links */
+	PSAMPLE_PC_HAS_MODE = 1024,    /* in samples too, not only in links */
+	PSAMPLE_EXACT_TABLES = 2048    /* those that describe an epilogue are */
 };
 
 /* In place of a trampoline's .context. */
@@ -9192,7 +9193,7 @@ static const struct psample_arch *psample_arch_aarch64(void)
 	__extension__ static const struct psample_arch arch = {
 		.machine = PSAMPLE_AARCH64,
 		.traits = PSAMPLE_RECORD_AT_FP | PSAMPLE_RECORD_FLOATS |
-			  PSAMPLE_SIGNS_RETURNS,
+			  PSAMPLE_SIGNS_RETURNS | PSAMPLE_EXACT_TABLES,
 		.word = 8,
 		.sp = PSAMPLE_AARCH64_SP,
 		.pc = 32,
@@ -9676,11 +9677,20 @@ static unsigned psample_riscv_register(uint32_t word, unsigned low)
 	return reg ? reg : (unsigned)PSAMPLE_ZERO;
 }
 
-/* Immediates are scattered: this moves @count bits from @low to @place. */
-static uint32_t psample_field(uint32_t word, unsigned low, unsigned count,
-			      unsigned place)
+/*
+ * Immediates are scattered. From bit @top down, @places says where each bit
+ * goes, as a digit of base 36 or a dot for nowhere. A '-' makes the next the
+ * sign.
+ */
+static uint32_t psample_gather(uint32_t word, unsigned top, const char *places)
 {
-	return psample_bits(word, low, count) << place;
+	uint32_t value = 0, bit = *places == '-' ? UINT32_MAX : 1;
+
+	for (places += bit > 1; *places; places++, top--, bit = 1)
+		if (*places != '.' && word >> top & 1)
+			value += bit << (*places -
+					 (*places > '9' ? 'a' - 10 : '0'));
+	return value;
 }
 
 static void psample_riscv_jump_via(struct psample_step *step, unsigned link,
@@ -9705,17 +9715,13 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 	unsigned rd = psample_riscv_register(half, 7), links = half >> 12 & 1;
 	unsigned rs2 = psample_riscv_register(half, 2);
 	unsigned short_rd = 8 + psample_bits(half, 2, 3);
-	uint32_t small = (psample_signed_bits(half, 12, 1) << 5) +
-			 psample_field(half, 2, 5, 0);
+	uint32_t small = psample_gather(half, 12, "-5.....43210");
 
 	step->size = 2;
 	switch ((half & 3) << 3 | half >> 13) {
 	case 000: /* addi4spn */
 		psample_step_add(step, short_rd, PSAMPLE_RISCV_SP,
-				 psample_field(half, 11, 2, 4) +
-					 psample_field(half, 7, 4, 6) +
-					 psample_field(half, 6, 1, 2) +
-					 psample_field(half, 5, 1, 3));
+				 psample_gather(half, 12, "54987623"));
 		if (!half)
 			step->flow = PSAMPLE_TRAP;
 		break;
@@ -9735,11 +9741,8 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 	case 013: /* addi16sp, lui */
 		if (rd == PSAMPLE_RISCV_SP)
 			psample_step_add(step, rd, rd,
-					 (psample_signed_bits(half, 12, 1)
-					  << 9) + psample_field(half, 6, 1, 4) +
-						 psample_field(half, 5, 1, 6) +
-						 psample_field(half, 3, 2, 7) +
-						 psample_field(half, 2, 1, 5));
+					 psample_gather(half, 12,
+							"-9.....46875"));
 		else
 			psample_step_add(step, rd, PSAMPLE_ZERO, small << 12);
 		break;
@@ -9747,25 +9750,15 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		step->clobbers = 1u << (8 + psample_bits(half, 7, 3));
 		break;
 	case 015: /* j */
-		psample_step_jump(
-			step, PSAMPLE_ALWAYS,
-			pc + (psample_signed_bits(half, 12, 1) << 11) +
-				psample_field(half, 11, 1, 4) +
-				psample_field(half, 9, 2, 8) +
-				psample_field(half, 8, 1, 10) +
-				psample_field(half, 7, 1, 6) +
-				psample_field(half, 6, 1, 7) +
-				psample_field(half, 3, 3, 1) +
-				psample_field(half, 2, 1, 5));
+		psample_step_jump(step, PSAMPLE_ALWAYS,
+				  pc + psample_gather(half, 12,
+						      "-b498a673215"));
 		break;
 	case 016: /* beqz */
 	case 017: /* bnez */
 		psample_step_jump(step, PSAMPLE_SOMETIMES,
-				  pc + (psample_signed_bits(half, 12, 1) << 8) +
-					  psample_field(half, 10, 2, 3) +
-					  psample_field(half, 5, 2, 6) +
-					  psample_field(half, 3, 2, 1) +
-					  psample_field(half, 2, 1, 5));
+				  pc + psample_gather(half, 12,
+						      "-843...76215"));
 		break;
 	case 020: /* slli */
 	case 022: /* lwsp */
@@ -9773,9 +9766,7 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		break;
 	case 023: /* ldsp */
 		psample_step_move(step, 0, rd, PSAMPLE_RISCV_SP,
-				  psample_field(half, 12, 1, 5) +
-					  psample_field(half, 5, 2, 3) +
-					  psample_field(half, 2, 3, 6));
+				  psample_gather(half, 12, "5.....43876"));
 		break;
 	case 024: /* mv, add; jr, jalr; ebreak */
 		if (rs2 != PSAMPLE_ZERO)
@@ -9791,8 +9782,7 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		break;
 	case 027: /* sdsp */
 		psample_step_move(step, 1, rs2, PSAMPLE_RISCV_SP,
-				  psample_field(half, 10, 3, 3) +
-					  psample_field(half, 7, 3, 6));
+				  psample_gather(half, 12, "543876"));
 		break;
 	default:
 		break;
@@ -9830,17 +9820,12 @@ static void psample_riscv_step(struct psample_segment *code, uint32_t pc,
 	} else if (major == 0x63) { /* branches */
 		psample_step_jump(
 			step, PSAMPLE_SOMETIMES,
-			pc + (psample_signed_bits(word, 31, 1) << 12) +
-				psample_field(word, 25, 6, 5) +
-				psample_field(word, 8, 4, 1) +
-				psample_field(word, 7, 1, 11));
+			pc + psample_gather(word, 31,
+					    "-ca98765.............4321b"));
 	} else if (major == 0x6f) { /* jal */
-		psample_step_jump(
-			step, PSAMPLE_ALWAYS,
-			pc + (psample_signed_bits(word, 31, 1) << 20) +
-				psample_field(word, 21, 10, 1) +
-				psample_field(word, 20, 1, 11) +
-				psample_field(word, 12, 8, 12));
+		psample_step_jump(step, PSAMPLE_ALWAYS,
+				  pc + psample_gather(word, 31,
+						      "-ka987654321bjihgfedc"));
 		if (rd == PSAMPLE_RISCV_RA)
 			step->flow = PSAMPLE_CALL;
 		else
@@ -10504,13 +10489,15 @@ static uint64_t psample_x86_plt_slot(struct psample_elf *elf,
 	return slot;
 }
 
-static unsigned psample_i386_offset_of(unsigned reg, unsigned word,
-				       int big_endian)
+static unsigned psample_x86_offset_of(unsigned reg, unsigned word,
+				      int big_endian)
 {
-	static const uint8_t slots[] = { 11, 10, 9, 8, 7, 6, 5, 4, 14 };
+	static const uint8_t narrow[] = { 11, 10, 9, 8, 7, 6, 5, 4, 14 };
+	static const uint8_t wide[] = { 13, 12, 14, 11, 9, 8, 10, 15, 0,
+					1,  2,	3,  4,	5, 6, 7,  16 };
 
 	(void)big_endian;
-	return slots[reg] * word;
+	return (word == 8 ? wide : narrow)[reg] * word;
 }
 
 static const struct psample_arch *psample_arch_i386(void)
@@ -10535,23 +10522,13 @@ static const struct psample_arch *psample_arch_i386(void)
 		.scratch = 0,
 		.sampled = 0x1ff,
 		.perf_numbers = perf_numbers,
-		.signals = { trampolines, psample_i386_offset_of, NULL },
+		.signals = { trampolines, psample_x86_offset_of, NULL },
 		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL, NULL,
 			     PSAMPLE_IF(UNWIND, psample_x86_flow_before), NULL }
 	};
 
 	return &arch;
-}
-
-static unsigned psample_x86_64_offset_of(unsigned reg, unsigned word,
-					 int big_endian)
-{
-	static const uint8_t slots[] = { 13, 12, 14, 11, 9, 8, 10, 15, 0,
-					 1,  2,	 3,  4,	 5, 6, 7,  16 };
-
-	(void)big_endian;
-	return slots[reg] * word;
 }
 
 static const struct psample_arch *psample_arch_x86_64(void)
@@ -10577,7 +10554,7 @@ static const struct psample_arch *psample_arch_x86_64(void)
 		.scratch = 0,
 		.sampled = 0xff01ff,
 		.perf_numbers = perf_numbers,
-		.signals = { trampolines, psample_x86_64_offset_of, NULL },
+		.signals = { trampolines, psample_x86_offset_of, NULL },
 		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL,
 			     PSAMPLE_IF(DECODE, psample_x86_rule),
@@ -11061,16 +11038,6 @@ enum {
 	PSAMPLE_TRAMPOLINE_REACH = 16 /* bytes to either side of an address */
 };
 
-static int psample_trampoline_matches(const struct psample_trampoline *known,
-				      const char *code, unsigned swap)
-{
-	unsigned i = 0;
-
-	while (i < known->size && code[i] == known->code[i ^ swap])
-		i++;
-	return i == known->size;
-}
-
 /*
  * Whether @address is in a trampoline. If so, the rule of @site is a signal
  * frame's, or that of a thread's outermost frame.
@@ -11081,32 +11048,29 @@ static int psample_trampoline_rule(struct psample_elf *elf, psample_word address
 	struct psample_rule *rule = &site->rule;
 	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	const struct psample_trampoline *known = arch->signals.trampolines;
-	char code[2 * PSAMPLE_TRAMPOLINE_REACH] = { 0 };
-	char *here = code + PSAMPLE_TRAMPOLINE_REACH;
-	struct psample_cursor cur = psample_elf_at(elf, address);
-	size_t before =
-		(size_t)PSAMPLE_MIN(cur.at, (unsigned)PSAMPLE_TRAMPOLINE_REACH);
-	size_t after = (size_t)PSAMPLE_MIN(cur.end - cur.at,
-					   (unsigned)PSAMPLE_TRAMPOLINE_REACH);
+	uint32_t from = ((uint32_t)address & ~3u) - PSAMPLE_TRAMPOLINE_REACH;
+	char code[2 * PSAMPLE_TRAMPOLINE_REACH + 4];
+	const char *here = code + ((uint32_t)address - from);
 	struct psample_segment segment;
-	unsigned swap;
+	uint32_t i, word = 0;
 
 	if (!psample_segment_open(&segment, elf, address))
 		return 0;
-	swap = segment.big_endian ? 3 : 0;
-	cur.at -= before;
-	psample_get_bytes(&cur, here - before, before + after);
+	for (i = 0; i < sizeof(code); i++, word >>= 8) {
+		if (i % 4 == 0)
+			word = psample_segment_word(&segment, from + i);
+		code[i] = (char)word;
+	}
 	for (; known->size; known++) {
 		int exits = known->context == PSAMPLE_THREAD_EXIT;
 		/* During the system call, the pc is already past it. */
 		const char *at = here - (returned ? 0 : known->size);
 		/* A thread's result may be moved into place first. */
 		const char *last = exits ? here + 8 : here;
-		char first = known->code[swap];
 
 		while (at <= last &&
-		       (*at != first ||
-			!psample_trampoline_matches(known, at, swap)))
+		       (*at != *known->code ||
+			memcmp(at, known->code, known->size) != 0))
 			at++;
 		if (at > last || (exits && !returned))
 			continue;
@@ -13206,7 +13170,7 @@ static int psample_find_rule(struct psample_unwinder *unwinder,
 	 */
 	int wary = !site->returned && !psample_has(arch, PSAMPLE_CALL_PUSHES);
 
-	if ((!wary || !psample_mode_bit(arch)) &&
+	if ((!wary || psample_has(arch, PSAMPLE_EXACT_TABLES)) &&
 	    psample_table_rule(unwinder, elf, site, wary))
 		return 1;
 	if (PSAMPLE_WITH_DECODE &&
@@ -13909,6 +13873,7 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
 				struct psample_trace *trace)
 {
 	memset(walk, 0, sizeof(*walk));
+	trace->depth = 0;
 	walk->unwinder = unwinder;
 	walk->snapshot = snapshot;
 	walk->locator = locator;
@@ -13963,14 +13928,13 @@ psample_hold_rule(struct psample_unwinding *walk)
 	return walk;
 }
 
-/* Appends the frames of @snapshot to @trace, its own pc first if known. */
+/* Fills @trace with the frames of @snapshot, its own pc first if known. */
 static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 					   const struct psample_snapshot *snapshot,
 					   const struct psample_locator *locator,
 					   struct psample_trace *trace)
 {
 	struct psample_unwinding walk, last;
-	unsigned first = trace->depth;
 	int goes_on, crossed = 0;
 
 	last.trace = NULL;
@@ -14003,7 +13967,6 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 		return PSAMPLE_STACK_WHOLE;
 	if (!walk.outcome && !walk.unsure && !crossed &&
 	    unwinder->wants_callers) {
-		trace->depth = first;
 		if (psample_unwind_begin(&walk, unwinder, snapshot, locator,
 					 trace) &&
 		    psample_unwind_enter(&walk))
@@ -15926,7 +15889,6 @@ static unsigned psample_unwind_subject(struct psample_subject *subject,
 	else
 		do {
 			subject->seen = NULL;
-			trace->depth = 0;
 			outcome = psample_unwind(walker->unwinder, snapshot,
 						 &locator, trace);
 		} while (PSAMPLE_WITH_RARE && outcome && subject->seen);

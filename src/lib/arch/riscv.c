@@ -14,11 +14,20 @@ static unsigned psample_riscv_register(uint32_t word, unsigned low)
 	return reg ? reg : (unsigned)PSAMPLE_ZERO;
 }
 
-/* Immediates are scattered: this moves @count bits from @low to @place. */
-static uint32_t psample_field(uint32_t word, unsigned low, unsigned count,
-			      unsigned place)
+/*
+ * Immediates are scattered. From bit @top down, @places says where each bit
+ * goes, as a digit of base 36 or a dot for nowhere. A '-' makes the next the
+ * sign.
+ */
+static uint32_t psample_gather(uint32_t word, unsigned top, const char *places)
 {
-	return psample_bits(word, low, count) << place;
+	uint32_t value = 0, bit = *places == '-' ? UINT32_MAX : 1;
+
+	for (places += bit > 1; *places; places++, top--, bit = 1)
+		if (*places != '.' && word >> top & 1)
+			value += bit << (*places -
+					 (*places > '9' ? 'a' - 10 : '0'));
+	return value;
 }
 
 static void psample_riscv_jump_via(struct psample_step *step, unsigned link,
@@ -43,17 +52,13 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 	unsigned rd = psample_riscv_register(half, 7), links = half >> 12 & 1;
 	unsigned rs2 = psample_riscv_register(half, 2);
 	unsigned short_rd = 8 + psample_bits(half, 2, 3);
-	uint32_t small = (psample_signed_bits(half, 12, 1) << 5) +
-			 psample_field(half, 2, 5, 0);
+	uint32_t small = psample_gather(half, 12, "-5.....43210");
 
 	step->size = 2;
 	switch ((half & 3) << 3 | half >> 13) {
 	case 000: /* addi4spn */
 		psample_step_add(step, short_rd, PSAMPLE_RISCV_SP,
-				 psample_field(half, 11, 2, 4) +
-					 psample_field(half, 7, 4, 6) +
-					 psample_field(half, 6, 1, 2) +
-					 psample_field(half, 5, 1, 3));
+				 psample_gather(half, 12, "54987623"));
 		if (!half)
 			step->flow = PSAMPLE_TRAP;
 		break;
@@ -73,11 +78,8 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 	case 013: /* addi16sp, lui */
 		if (rd == PSAMPLE_RISCV_SP)
 			psample_step_add(step, rd, rd,
-					 (psample_signed_bits(half, 12, 1)
-					  << 9) + psample_field(half, 6, 1, 4) +
-						 psample_field(half, 5, 1, 6) +
-						 psample_field(half, 3, 2, 7) +
-						 psample_field(half, 2, 1, 5));
+					 psample_gather(half, 12,
+							"-9.....46875"));
 		else
 			psample_step_add(step, rd, PSAMPLE_ZERO, small << 12);
 		break;
@@ -85,25 +87,15 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		step->clobbers = 1u << (8 + psample_bits(half, 7, 3));
 		break;
 	case 015: /* j */
-		psample_step_jump(
-			step, PSAMPLE_ALWAYS,
-			pc + (psample_signed_bits(half, 12, 1) << 11) +
-				psample_field(half, 11, 1, 4) +
-				psample_field(half, 9, 2, 8) +
-				psample_field(half, 8, 1, 10) +
-				psample_field(half, 7, 1, 6) +
-				psample_field(half, 6, 1, 7) +
-				psample_field(half, 3, 3, 1) +
-				psample_field(half, 2, 1, 5));
+		psample_step_jump(step, PSAMPLE_ALWAYS,
+				  pc + psample_gather(half, 12,
+						      "-b498a673215"));
 		break;
 	case 016: /* beqz */
 	case 017: /* bnez */
 		psample_step_jump(step, PSAMPLE_SOMETIMES,
-				  pc + (psample_signed_bits(half, 12, 1) << 8) +
-					  psample_field(half, 10, 2, 3) +
-					  psample_field(half, 5, 2, 6) +
-					  psample_field(half, 3, 2, 1) +
-					  psample_field(half, 2, 1, 5));
+				  pc + psample_gather(half, 12,
+						      "-843...76215"));
 		break;
 	case 020: /* slli */
 	case 022: /* lwsp */
@@ -111,9 +103,7 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		break;
 	case 023: /* ldsp */
 		psample_step_move(step, 0, rd, PSAMPLE_RISCV_SP,
-				  psample_field(half, 12, 1, 5) +
-					  psample_field(half, 5, 2, 3) +
-					  psample_field(half, 2, 3, 6));
+				  psample_gather(half, 12, "5.....43876"));
 		break;
 	case 024: /* mv, add; jr, jalr; ebreak */
 		if (rs2 != PSAMPLE_ZERO)
@@ -129,8 +119,7 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		break;
 	case 027: /* sdsp */
 		psample_step_move(step, 1, rs2, PSAMPLE_RISCV_SP,
-				  psample_field(half, 10, 3, 3) +
-					  psample_field(half, 7, 3, 6));
+				  psample_gather(half, 12, "543876"));
 		break;
 	default:
 		break;
@@ -168,17 +157,12 @@ static void psample_riscv_step(struct psample_segment *code, uint32_t pc,
 	} else if (major == 0x63) { /* branches */
 		psample_step_jump(
 			step, PSAMPLE_SOMETIMES,
-			pc + (psample_signed_bits(word, 31, 1) << 12) +
-				psample_field(word, 25, 6, 5) +
-				psample_field(word, 8, 4, 1) +
-				psample_field(word, 7, 1, 11));
+			pc + psample_gather(word, 31,
+					    "-ca98765.............4321b"));
 	} else if (major == 0x6f) { /* jal */
-		psample_step_jump(
-			step, PSAMPLE_ALWAYS,
-			pc + (psample_signed_bits(word, 31, 1) << 20) +
-				psample_field(word, 21, 10, 1) +
-				psample_field(word, 20, 1, 11) +
-				psample_field(word, 12, 8, 12));
+		psample_step_jump(step, PSAMPLE_ALWAYS,
+				  pc + psample_gather(word, 31,
+						      "-ka987654321bjihgfedc"));
 		if (rd == PSAMPLE_RISCV_RA)
 			step->flow = PSAMPLE_CALL;
 		else
