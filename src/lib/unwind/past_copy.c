@@ -197,6 +197,5 @@ int psample_walk_past_copy(const struct psample_unwinding *last)
 	if (psample_recall_callers(&walk))
 		return 1;
 	walk.trace->depth = depth;
-	walk.unwinder->wants_callers = 1;
 	return 0;
 }

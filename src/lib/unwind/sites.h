@@ -36,7 +36,8 @@ struct psample_caller {
 enum {
 	PSAMPLE_EXAMINED_PER_LOOK = 6 * PSAMPLE_PACE, /* at the clock */
 	PSAMPLE_PAIRS_PER_CALLER = 4,
-	PSAMPLE_CALLERS_PER_PLACE = 4
+	PSAMPLE_CALLERS_PER_PLACE = 4,
+	PSAMPLE_KEPT_PER_MISS = 32
 };
 
 struct psample_unwinder {
@@ -44,7 +45,9 @@ struct psample_unwinder {
 	uint32_t nr_pairs;
 	uint32_t nr_examined; /* sites so far, which is what takes time */
 	struct psample_caller *callers;
-	int wants_callers; /* after a miss: the next whole stack is kept */
+	int wants_callers;   /* after a miss: the next whole stack is kept */
+	uint8_t wanted[256]; /* and so many from that page, as from a forking
+				parent */
 	struct psample_fde_indexes *indexes;
 	struct psample_decoder decoder[1];
 };

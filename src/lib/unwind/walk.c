@@ -536,6 +536,7 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 {
 	struct psample_unwinding walk, last;
 	int goes_on, crossed = 0;
+	uint8_t *wanted;
 
 	last.trace = NULL;
 	if (!psample_unwind_begin(&walk, unwinder, snapshot, locator, trace))
@@ -562,11 +563,16 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	}
 	if (!last.trace || (walk.outcome && psample_unwind_is_late(&last)))
 		return walk.outcome;
-	if (walk.outcome && walk.ran_out && locator->peek &&
-	    psample_walk_past_copy(psample_hold_rule(&last)))
-		return PSAMPLE_STACK_WHOLE;
+	wanted = &unwinder->wanted[(uint8_t)(walk.bottom / 4096)];
+	if (walk.outcome && walk.ran_out && locator->peek) {
+		if (psample_walk_past_copy(psample_hold_rule(&last)))
+			return PSAMPLE_STACK_WHOLE;
+		unwinder->wants_callers = 1;
+		*wanted = PSAMPLE_KEPT_PER_MISS;
+	}
 	if (!walk.outcome && !walk.unsure && !crossed &&
-	    unwinder->wants_callers) {
+	    (unwinder->wants_callers || *wanted)) {
+		*wanted -= *wanted > 0;
 		if (psample_unwind_begin(&walk, unwinder, snapshot, locator,
 					 trace) &&
 		    psample_unwind_enter(&walk))
