@@ -7759,12 +7759,16 @@ static const struct psample_arch *psample_arch_x86_64(void);
 /* NULL if this build does not carry @machine. */
 static const struct psample_arch *psample_arch_of(unsigned machine);
 
-/* A build for one machine knows its traits, and drops the others' code. */
+/* @arch; as a constant if the build has no other, whose code can then go. */
+static inline const struct psample_arch *
+psample_fold(const struct psample_arch *arch)
+{
+	return PSAMPLE_CARRIES_ONE ? psample_arch_of(PSAMPLE_NATIVE) : arch;
+}
+
 static inline int psample_has(const struct psample_arch *arch, unsigned traits)
 {
-	if (PSAMPLE_CARRIES_ONE)
-		arch = psample_arch_of(PSAMPLE_NATIVE);
-	return (arch->traits & traits) != 0;
+	return (psample_fold(arch)->traits & traits) != 0;
 }
 
 static inline psample_word psample_mode_bit(const struct psample_arch *arch)
@@ -7883,7 +7887,7 @@ struct psample_step {
 struct psample_segment {
 	const struct psample_arch *arch;
 	struct psample_elf *elf;
-	uint64_t offset;
+	size_t offset;
 	uint32_t start, size, window, window_size;
 	const uint8_t *bytes;
 	int big_endian;
@@ -7950,7 +7954,7 @@ static int psample_segment_open(struct psample_segment *code, struct psample_elf
 	if (!span || !code->arch)
 		return 0;
 	code->elf = elf;
-	code->offset = span->offset;
+	code->offset = (size_t)span->offset;
 	code->start = (uint32_t)span->address;
 	code->size = (uint32_t)span->size;
 	code->window_size = 0;
@@ -7970,8 +7974,8 @@ static int psample_segment_slide(struct psample_segment *code, uint32_t at)
 	if (within >= code->size)
 		return 0;
 	within -= PSAMPLE_MIN(back & ~1u, within);
-	code->bytes = psample_file_peek(&code->elf->file,
-					(size_t)code->offset + within, &size);
+	code->bytes = psample_file_peek(&code->elf->file, code->offset + within,
+					&size);
 	if (!code->bytes)
 		code->size = within;
 	code->window = code->start + within;
@@ -10582,7 +10586,7 @@ struct psample_locator {
 	/* Fills in all of @place, and returns whether @pc is in one. */
 	int (*locate)(void *context, uint64_t pc, struct psample_place *place);
 	/* Reads PSAMPLE_WINDOW_SIZE bytes, if it can. May be NULL. */
-	int (*peek)(void *context, uint64_t address, void *bytes);
+	int (*peek)(void *context, psample_word address, void *bytes);
 	void *context;
 };
 
@@ -10615,8 +10619,9 @@ struct psample_trace {
 struct psample_unwinder;
 
 /* The start of the function around @address, with no symbols; or 0. */
-static uint64_t psample_function_start(struct psample_unwinder *unwinder,
-				       struct psample_elf *elf, uint64_t address);
+static psample_word psample_function_start(struct psample_unwinder *unwinder,
+					   struct psample_elf *elf,
+					   psample_word address);
 
 /* ---- src/lib/unwind/snapshot.c ---- */
 /* From what the kernel tells of a thread to a snapshot. */
@@ -10989,7 +10994,8 @@ struct psample_caller {
 enum {
 	PSAMPLE_EXAMINED_PER_LOOK = 6 * PSAMPLE_PACE, /* at the clock */
 	PSAMPLE_PAIRS_PER_CALLER = 4,
-	PSAMPLE_CALLERS_PER_PLACE = 4
+	PSAMPLE_CALLERS_PER_PLACE = 4,
+	PSAMPLE_KEPT_PER_MISS = 128
 };
 
 struct psample_unwinder {
@@ -10997,7 +11003,9 @@ struct psample_unwinder {
 	uint32_t nr_pairs;
 	uint32_t nr_examined; /* sites so far, which is what takes time */
 	struct psample_caller *callers;
-	int wants_callers; /* after a miss: the next whole stack is kept */
+	int wants_callers;   /* after a miss: the next whole stack is kept */
+	uint8_t wanted[256]; /* and so many from that page, as from a forking
+				parent */
 	struct psample_fde_indexes *indexes;
 	struct psample_decoder decoder[1];
 };
@@ -11687,7 +11695,7 @@ static void psample_path_forget(struct psample_path *path, uint32_t regs)
 /* Forgets what a call may change. */
 static void psample_paths_call(struct psample_paths *search)
 {
-	const struct psample_arch *arch = search->arch;
+	const struct psample_arch *arch = psample_fold(search->arch);
 	unsigned link = arch->roles[PSAMPLE_RETURN];
 
 	psample_path_forget(&search->path, arch->scratch | 1u << link);
@@ -12271,7 +12279,7 @@ static void psample_propose_return(struct psample_query *query,
 				   const struct psample_saved *link,
 				   enum psample_evidence evidence)
 {
-	const struct psample_arch *arch = query->search->arch;
+	const struct psample_arch *arch = psample_fold(query->search->arch);
 	const struct psample_path *path = &query->search->path;
 	const struct psample_saved *sp = &path->regs[arch->sp];
 	struct psample_rule rule;
@@ -12376,7 +12384,7 @@ static void psample_begin_ahead(const struct psample_query *query)
 static void psample_look_ahead(struct psample_query *query)
 {
 	struct psample_paths *search = query->search;
-	const struct psample_arch *arch = search->arch;
+	const struct psample_arch *arch = psample_fold(search->arch);
 	const struct psample_saved *slot;
 	enum psample_path_event event;
 	struct psample_rule rule;
@@ -12483,7 +12491,7 @@ static enum psample_evidence psample_weigh(struct psample_query *query,
 					   unsigned frame)
 {
 	struct psample_paths *search = query->search;
-	const struct psample_arch *arch = search->arch;
+	const struct psample_arch *arch = psample_fold(search->arch);
 	const struct psample_path *path = &search->path;
 	unsigned link = arch->roles[PSAMPLE_RETURN];
 	int framed = !!psample_saved_at(path, link);
@@ -12755,7 +12763,7 @@ static void psample_propose(struct psample_query *query,
 			    const struct psample_rule *rule,
 			    enum psample_evidence evidence)
 {
-	const struct psample_arch *arch = query->search->arch;
+	const struct psample_arch *arch = psample_fold(query->search->arch);
 	const struct psample_saved *link = &rule->saved[PSAMPLE_RETURN];
 	int on_stack = link->where >= PSAMPLE_AT_CFA;
 
@@ -13299,21 +13307,21 @@ static uint32_t psample_site_start(struct psample_unwinder *unwinder,
 	return site->start - 1;
 }
 
-static uint64_t psample_function_start(struct psample_unwinder *unwinder,
-				       struct psample_elf *elf, uint64_t address)
+static psample_word psample_function_start(struct psample_unwinder *unwinder,
+					   struct psample_elf *elf,
+					   psample_word address)
 {
 	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	struct psample_fde fde;
 
 	if (!arch)
 		return 0;
-	if (PSAMPLE_WITH_DWARF && psample_find_fde(unwinder->indexes, elf,
-						   (psample_word)address, &fde))
+	if (PSAMPLE_WITH_DWARF &&
+	    psample_find_fde(unwinder->indexes, elf, address, &fde))
 		return fde.start & ~psample_mode_bit(arch);
 	/* Not from .ARM.exidx, where neighbours may share an entry. */
 	return PSAMPLE_WITH_DECODE ?
-		       psample_decode_start(unwinder->decoder, elf,
-					    (psample_word)address) :
+		       psample_decode_start(unwinder->decoder, elf, address) :
 		       0;
 }
 
@@ -13455,7 +13463,7 @@ static int psample_unwind_interrupted(struct psample_unwinding *walk,
 				      unsigned reg, psample_word *value)
 {
 	const struct psample_snapshot *snapshot = walk->snapshot;
-	const struct psample_arch *arch = walk->arch;
+	const struct psample_arch *arch = psample_fold(walk->arch);
 
 	if (reg > (arch->pc ? arch->pc : 31u) ||
 	    (reg < 32 && walk->lost >> reg & 1))
@@ -13622,7 +13630,7 @@ static int psample_record_rule(const struct psample_arch *arch, int32_t word,
 /* Moves to the caller: by the rule, or else by the frame pointer. */
 static int psample_unwind_leave(struct psample_unwinding *walk)
 {
-	const struct psample_arch *arch = walk->arch;
+	const struct psample_arch *arch = psample_fold(walk->arch);
 	psample_word record;
 
 	if (walk->rule)
@@ -13763,7 +13771,7 @@ static int psample_unwind_enter(struct psample_unwinding *walk)
 {
 	struct psample_trace *trace = walk->trace;
 	struct psample_place *place = &trace->places[trace->depth];
-	const struct psample_arch *arch = walk->arch;
+	const struct psample_arch *arch = psample_fold(walk->arch);
 	const struct psample_site *site;
 
 	if (trace->depth >= trace->capacity)
@@ -13936,6 +13944,7 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 {
 	struct psample_unwinding walk, last;
 	int goes_on, crossed = 0;
+	uint8_t *wanted;
 
 	last.trace = NULL;
 	if (!psample_unwind_begin(&walk, unwinder, snapshot, locator, trace))
@@ -13962,11 +13971,16 @@ static enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	}
 	if (!last.trace || (walk.outcome && psample_unwind_is_late(&last)))
 		return walk.outcome;
-	if (walk.outcome && walk.ran_out && locator->peek &&
-	    psample_walk_past_copy(psample_hold_rule(&last)))
-		return PSAMPLE_STACK_WHOLE;
+	wanted = &unwinder->wanted[(uint8_t)(walk.bottom / 4096)];
+	if (walk.outcome && walk.ran_out && locator->peek) {
+		if (psample_walk_past_copy(psample_hold_rule(&last)))
+			return PSAMPLE_STACK_WHOLE;
+		unwinder->wants_callers = 1;
+		*wanted = PSAMPLE_KEPT_PER_MISS;
+	}
 	if (!walk.outcome && !walk.unsure && !crossed &&
-	    unwinder->wants_callers) {
+	    (unwinder->wants_callers || *wanted)) {
+		*wanted = (uint8_t)(*wanted - (*wanted > 0));
 		if (psample_unwind_begin(&walk, unwinder, snapshot, locator,
 					 trace) &&
 		    psample_unwind_enter(&walk))
@@ -14511,7 +14525,6 @@ static int psample_walk_past_copy(const struct psample_unwinding *last)
 	if (psample_recall_callers(&walk))
 		return 1;
 	walk.trace->depth = depth;
-	walk.unwinder->wants_callers = 1;
 	return 0;
 }
 #endif /* PSAMPLE_CORE */
@@ -15825,7 +15838,7 @@ psample_next_reading(struct psample_subject *subject, uintptr_t address)
 }
 
 /* One walk sees one moment: a reading, or when none is left, the present. */
-static int psample_peek(void *context, uint64_t address, void *bytes)
+static int psample_peek(void *context, psample_word address, void *bytes)
 {
 	struct psample_subject *subject = (struct psample_subject *)context;
 	const struct psample_record *record = subject->record;
@@ -16048,8 +16061,8 @@ static uint64_t psample_start_of(void *context, struct psample_module *module,
 	if (known || !module->elf)
 		return known ? known->start - known->offset : 0;
 	walker->unwinder->decoder->search.deadline = deadline;
-	range.start =
-		psample_function_start(walker->unwinder, module->elf, address);
+	range.start = psample_function_start(walker->unwinder, module->elf,
+					     (psample_word)address);
 	walker->unwinder->decoder->search.deadline = 0;
 	if (range.start)
 		psample_space_add(&module->unnamed,

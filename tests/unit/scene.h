@@ -78,7 +78,7 @@ static inline struct psample_elf scene_elf(const struct scene *scene)
 }
 
 /* The thread has gone. */
-static inline int scene_peek(void *elf, uint64_t address, void *bytes)
+static inline int scene_peek(void *elf, psample_word address, void *bytes)
 {
 	(void)elf;
 	(void)address;

@@ -122,12 +122,16 @@ const struct psample_arch *psample_arch_of(unsigned machine);
 void psample_leaf_rule(const struct psample_arch *arch,
 		       struct psample_rule *rule);
 
-/* A build for one machine knows its traits, and drops the others' code. */
+/* @arch; as a constant if the build has no other, whose code can then go. */
+static inline const struct psample_arch *
+psample_fold(const struct psample_arch *arch)
+{
+	return PSAMPLE_CARRIES_ONE ? psample_arch_of(PSAMPLE_NATIVE) : arch;
+}
+
 static inline int psample_has(const struct psample_arch *arch, unsigned traits)
 {
-	if (PSAMPLE_CARRIES_ONE)
-		arch = psample_arch_of(PSAMPLE_NATIVE);
-	return (arch->traits & traits) != 0;
+	return (psample_fold(arch)->traits & traits) != 0;
 }
 
 static inline psample_word psample_mode_bit(const struct psample_arch *arch)

@@ -13,7 +13,7 @@ int psample_segment_open(struct psample_segment *code, struct psample_elf *elf,
 	if (!span || !code->arch)
 		return 0;
 	code->elf = elf;
-	code->offset = span->offset;
+	code->offset = (size_t)span->offset;
 	code->start = (uint32_t)span->address;
 	code->size = (uint32_t)span->size;
 	code->window_size = 0;
@@ -33,8 +33,8 @@ static int psample_segment_slide(struct psample_segment *code, uint32_t at)
 	if (within >= code->size)
 		return 0;
 	within -= PSAMPLE_MIN(back & ~1u, within);
-	code->bytes = psample_file_peek(&code->elf->file,
-					(size_t)code->offset + within, &size);
+	code->bytes = psample_file_peek(&code->elf->file, code->offset + within,
+					&size);
 	if (!code->bytes)
 		code->size = within;
 	code->window = code->start + within;

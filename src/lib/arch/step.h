@@ -61,7 +61,7 @@ struct psample_step {
 struct psample_segment {
 	const struct psample_arch *arch;
 	struct psample_elf *elf;
-	uint64_t offset;
+	size_t offset;
 	uint32_t start, size, window, window_size;
 	const uint8_t *bytes;
 	int big_endian;

@@ -121,7 +121,7 @@ psample_next_reading(struct psample_subject *subject, uintptr_t address)
 }
 
 /* One walk sees one moment: a reading, or when none is left, the present. */
-static int psample_peek(void *context, uint64_t address, void *bytes)
+static int psample_peek(void *context, psample_word address, void *bytes)
 {
 	struct psample_subject *subject = (struct psample_subject *)context;
 	const struct psample_record *record = subject->record;
@@ -343,8 +343,8 @@ uint64_t psample_start_of(void *context, struct psample_module *module,
 	if (known || !module->elf)
 		return known ? known->start - known->offset : 0;
 	walker->unwinder->decoder->search.deadline = deadline;
-	range.start =
-		psample_function_start(walker->unwinder, module->elf, address);
+	range.start = psample_function_start(walker->unwinder, module->elf,
+					     (psample_word)address);
 	walker->unwinder->decoder->search.deadline = 0;
 	if (range.start)
 		psample_space_add(&module->unnamed,

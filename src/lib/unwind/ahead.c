@@ -16,7 +16,7 @@ static void psample_propose_return(struct psample_query *query,
 				   const struct psample_saved *link,
 				   enum psample_evidence evidence)
 {
-	const struct psample_arch *arch = query->search->arch;
+	const struct psample_arch *arch = psample_fold(query->search->arch);
 	const struct psample_path *path = &query->search->path;
 	const struct psample_saved *sp = &path->regs[arch->sp];
 	struct psample_rule rule;
@@ -117,7 +117,7 @@ static void psample_begin_ahead(const struct psample_query *query)
 void psample_look_ahead(struct psample_query *query)
 {
 	struct psample_paths *search = query->search;
-	const struct psample_arch *arch = search->arch;
+	const struct psample_arch *arch = psample_fold(search->arch);
 	const struct psample_saved *slot;
 	enum psample_path_event event;
 	struct psample_rule rule;

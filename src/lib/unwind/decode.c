@@ -17,7 +17,7 @@ void psample_propose(struct psample_query *query,
 		     const struct psample_rule *rule,
 		     enum psample_evidence evidence)
 {
-	const struct psample_arch *arch = query->search->arch;
+	const struct psample_arch *arch = psample_fold(query->search->arch);
 	const struct psample_saved *link = &rule->saved[PSAMPLE_RETURN];
 	int on_stack = link->where >= PSAMPLE_AT_CFA;
 

@@ -18,7 +18,7 @@ static void psample_path_forget(struct psample_path *path, uint32_t regs)
 
 void psample_paths_call(struct psample_paths *search)
 {
-	const struct psample_arch *arch = search->arch;
+	const struct psample_arch *arch = psample_fold(search->arch);
 	unsigned link = arch->roles[PSAMPLE_RETURN];
 
 	psample_path_forget(&search->path, arch->scratch | 1u << link);

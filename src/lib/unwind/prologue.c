@@ -63,7 +63,7 @@ static enum psample_evidence psample_weigh(struct psample_query *query,
 					   unsigned frame)
 {
 	struct psample_paths *search = query->search;
-	const struct psample_arch *arch = search->arch;
+	const struct psample_arch *arch = psample_fold(search->arch);
 	const struct psample_path *path = &search->path;
 	unsigned link = arch->roles[PSAMPLE_RETURN];
 	int framed = !!psample_saved_at(path, link);

@@ -214,20 +214,20 @@ uint32_t psample_site_start(struct psample_unwinder *unwinder,
 	return site->start - 1;
 }
 
-uint64_t psample_function_start(struct psample_unwinder *unwinder,
-				struct psample_elf *elf, uint64_t address)
+psample_word psample_function_start(struct psample_unwinder *unwinder,
+				    struct psample_elf *elf,
+				    psample_word address)
 {
 	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	struct psample_fde fde;
 
 	if (!arch)
 		return 0;
-	if (PSAMPLE_WITH_DWARF && psample_find_fde(unwinder->indexes, elf,
-						   (psample_word)address, &fde))
+	if (PSAMPLE_WITH_DWARF &&
+	    psample_find_fde(unwinder->indexes, elf, address, &fde))
 		return fde.start & ~psample_mode_bit(arch);
 	/* Not from .ARM.exidx, where neighbours may share an entry. */
 	return PSAMPLE_WITH_DECODE ?
-		       psample_decode_start(unwinder->decoder, elf,
-					    (psample_word)address) :
+		       psample_decode_start(unwinder->decoder, elf, address) :
 		       0;
 }

@@ -1,5 +1,4 @@
 /* From what the kernel tells of a thread to a snapshot. */
-#include "../arch/arch.h"
 #include "walk.h"
 
 enum {

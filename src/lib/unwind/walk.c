@@ -62,7 +62,7 @@ static int psample_unwind_interrupted(struct psample_unwinding *walk,
 				      unsigned reg, psample_word *value)
 {
 	const struct psample_snapshot *snapshot = walk->snapshot;
-	const struct psample_arch *arch = walk->arch;
+	const struct psample_arch *arch = psample_fold(walk->arch);
 
 	if (reg > (arch->pc ? arch->pc : 31u) ||
 	    (reg < 32 && walk->lost >> reg & 1))
@@ -228,7 +228,7 @@ static int psample_record_rule(const struct psample_arch *arch, int32_t word,
 
 int psample_unwind_leave(struct psample_unwinding *walk)
 {
-	const struct psample_arch *arch = walk->arch;
+	const struct psample_arch *arch = psample_fold(walk->arch);
 	psample_word record;
 
 	if (walk->rule)
@@ -366,7 +366,7 @@ int psample_unwind_enter(struct psample_unwinding *walk)
 {
 	struct psample_trace *trace = walk->trace;
 	struct psample_place *place = &trace->places[trace->depth];
-	const struct psample_arch *arch = walk->arch;
+	const struct psample_arch *arch = psample_fold(walk->arch);
 	const struct psample_site *site;
 
 	if (trace->depth >= trace->capacity)
@@ -572,7 +572,7 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 	}
 	if (!walk.outcome && !walk.unsure && !crossed &&
 	    (unwinder->wants_callers || *wanted)) {
-		*wanted -= *wanted > 0;
+		*wanted = (uint8_t)(*wanted - (*wanted > 0));
 		if (psample_unwind_begin(&walk, unwinder, snapshot, locator,
 					 trace) &&
 		    psample_unwind_enter(&walk))

@@ -2,8 +2,7 @@
 #ifndef PSAMPLE_UNWIND_WALK_H
 #define PSAMPLE_UNWIND_WALK_H
 
-#include "../base/machine.h"
-#include "../code/elf.h"
+#include "../arch/arch.h"
 #include "outcome.h"
 
 /* Where a run-time address lies. */
@@ -20,7 +19,7 @@ struct psample_locator {
 	/* Fills in all of @place, and returns whether @pc is in one. */
 	int (*locate)(void *context, uint64_t pc, struct psample_place *place);
 	/* Reads PSAMPLE_WINDOW_SIZE bytes, if it can. May be NULL. */
-	int (*peek)(void *context, uint64_t address, void *bytes);
+	int (*peek)(void *context, psample_word address, void *bytes);
 	void *context;
 };
 
@@ -98,7 +97,8 @@ psample_unwind_chain(struct psample_unwinder *unwinder,
 		     struct psample_trace *trace);
 
 /* The start of the function around @address, with no symbols; or 0. */
-uint64_t psample_function_start(struct psample_unwinder *unwinder,
-				struct psample_elf *elf, uint64_t address);
+psample_word psample_function_start(struct psample_unwinder *unwinder,
+				    struct psample_elf *elf,
+				    psample_word address);
 
 #endif
