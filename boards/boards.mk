@@ -10,7 +10,8 @@ sizes: boards psample.h ## measure the tables of sizes in docs/ anew
 	@python3 -B tests/board/sizes.py
 
 test-more-boards: all ## boot riscv64, x86_64 and kernels built from source
-	@tests/run --file '$(T)' tests/board/on_request.py | awk '1; !/^ok /{ bad = 1 } END { exit bad }'
+	@tests/run --file '$(T)' tests/board/on_request.py | \
+		awk '1; /^ok /{ ok = 1 } /^(FAIL|SKIP) /{ bad = 1 } END { exit bad || !ok }'
 
 survey: all ## measure whole stacks in twenty of Debian's programs (T=BOARD or PROGRAM)
 	@python3 -B tests/board/survey.py $(T)
