@@ -149,7 +149,7 @@ def target_in_a_container(board):
 
 
 def periodic_task_gets_its_share(board):
-    profile = Profile(board, "psample record chores cycle 3000")
+    profile = Profile(board, "psample record chores cycle 9000", timeout=300)
     early, late = map(profile.self_samples, ("early", "late"))
     assert_near(early / (early + late), 0.25, 0.16, "the share")
 

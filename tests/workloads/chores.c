@@ -3,8 +3,8 @@
  *
  *	chores spin MS		burns CPU time; prints the milliseconds used
  *	chores hog MS		the same, at real-time priority 10
- *	chores cycle MS		a quarter of each millisecond in early(), then
- *late() chores pages COUNT	takes that many page faults in touch_pages()
+ *	chores cycle MS		early() for a quarter of each ms, else late()
+ *	chores pages COUNT	takes that many page faults in touch_pages()
  *	chores threads		two endless threads; prints the second's ID
  */
 #include <pthread.h>
