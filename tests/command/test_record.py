@@ -154,11 +154,20 @@ def test_a_closed_pipe_is_told_and_command_finishes():
         os.remove("done")
 
 
+def waits_in_open(pid):
+    return Path(f"/proc/{pid}/wchan").read_text().startswith(("wait_for_partner", "fifo_open"))
+
+
 def test_a_signal_ends_the_wait_for_a_fifos_reader():
     need_perf_events()
     os.mkfifo("fifo")
     for command in ("record", "stat"):
-        run("timeout", "-k", 30, 0.5, PSAMPLE, command, "-o", "fifo", "touch", "ran", status=124)
+        # Not timeout(1): it adds a SIGCONT, which can hang the sanitizer's check for leaks.
+        process = start(PSAMPLE, command, "-o", "fifo", "touch", "ran", **PIPES)
+        wait_until(lambda: waits_in_open(process.pid), "psample to open the FIFO")
+        process.terminate()
+        said = process.communicate(timeout=60)[1]
+        assert process.returncode == 1 and "fifo" in said, said
     assert os.listdir() == ["fifo"]
 
 
