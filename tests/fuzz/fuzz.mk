@@ -31,8 +31,9 @@ fuzz-run: $(FUZZERS)
 fuzz: ## fuzz each parser for FUZZ_SECONDS=60 (FUZZ=NAME...: some)
 	@$(MAKE) -s fuzz-run FUZZ_OPTIONS=-max_total_time=$(FUZZ_SECONDS)
 
-fuzz-brief: ## the same for FUZZ_RUNS=2000 inputs, with a fixed seed
+# A seed is not enough: compared values hold addresses, and reloads go by time.
+fuzz-brief: ## the same for FUZZ_RUNS=2000 inputs, which are the same in every run
 	@$(MAKE) -s fuzz-run FUZZ_LEVEL=O0 \
-		FUZZ_OPTIONS='-seed=1 -runs=$(FUZZ_RUNS)'
+		FUZZ_OPTIONS='-seed=1 -use_cmp=0 -reload=0 -runs=$(FUZZ_RUNS)'
 
 -include $(FUZZ_PARTS:.o=.d) $(FUZZERS:=.d)
