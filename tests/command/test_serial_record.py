@@ -149,6 +149,17 @@ def test_ctrl_c_ends_the_run_and_brings_the_capture():
             board.wait_until_idle()
 
 
+def test_a_message_is_taken_out_of_the_echo_of_a_request():
+    """A board's terminal echoes a request in pieces, and output may come between them."""
+    output = ("#ps#25psample: one\n3#check#242 253 check\n"
+              "#ppsample: two\ns#264#check#253 264 check\n"
+              "sh: psample: three\n")
+    with ready() as board:
+        result = record_on(board, "sh", "-c", 'printf %s "$0"', output)
+    assert "psample: one" in result.stderr and "psample: two" in result.stderr, result
+    assert "sh: psample: three" in result.stdout, result
+
+
 def test_noise_and_kernel_messages_cost_nothing():
     with ready(baud=115200) as board:
         lossy, chatty = noise(5000), kernel_messages(700)

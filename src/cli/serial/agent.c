@@ -23,6 +23,7 @@ const char agent_command[] =
 _Static_assert(sizeof(agent_command) <= 510, "too long for the line editor");
 
 #define FAREWELL "bye="
+#define MESSAGE "psample: "
 
 static const char *const preparations[] = {
 	/* $pid and $part are a running recorder and a half-written file. */
@@ -133,6 +134,20 @@ static void pass_on(struct agent *agent, char *text, size_t size)
 		agent->show(agent->context, text, size);
 }
 
+/* Finds a message of psample's that has landed in a request's echo. */
+static char *message_in_echo(const struct agent *agent, char *text, size_t size)
+{
+	char *message = memmem(text, size, MESSAGE, strlen(MESSAGE));
+	size_t before = message ? (size_t)(message - text) : 0;
+
+	if (!agent->show || !before)
+		return NULL;
+	if (memmem(text, before, AGENT_REQUEST, strlen(AGENT_REQUEST)) ||
+	    memmem(agent->asked, strlen(agent->asked), text, before))
+		return message;
+	return NULL;
+}
+
 /* A reply, or a request's echo, may land in the middle of another line. */
 static void take_line(struct agent *agent)
 {
@@ -141,7 +156,14 @@ static void take_line(struct agent *agent)
 	char *reply = memmem(text, size, AGENT_REPLY, mark);
 	char *echo = memmem(text, size, AGENT_REQUEST, mark);
 	char *ours = echo && (!reply || echo < reply) ? echo : reply;
+	char *message = message_in_echo(agent, text, size);
 
+	if (message && !reply) {
+		/* The echo goes on in the next line. */
+		agent->text_size = (size_t)(message - text);
+		pass_on(agent, message, size - agent->text_size);
+		return;
+	}
 	agent->text_size = 0;
 	if (!ours) {
 		pass_on(agent, text, size);
@@ -192,6 +214,7 @@ static size_t send_request(struct agent *agent, unsigned after,
 					 check);
 	size_t length = strlen(request);
 
+	snprintf(agent->asked, sizeof(agent->asked), "%s", request);
 	(agent->overruns ? line_trickle : line_send)(agent->line, request);
 	free(request);
 	free(check);

@@ -38,6 +38,7 @@ struct agent {
 	int64_t extra_patience; /* milliseconds, for a slow command */
 
 	unsigned issued;	 /* the latest ticket */
+	char asked[64];		 /* how the latest request begins */
 	unsigned answered, done; /* from the latest reply */
 	char result[512];
 	int64_t heard_at, alive_at;
