@@ -33,7 +33,7 @@ def test_a_board_is_profiled_through_its_console_alone():
         assert "psample-mini on the board" in check_run(cable, "--login", "root")
         assert len(cable.up.carried) - before < 15 * BYTES_A_SECOND
 
-        cable.expect("login: ", since=len(cable.down.carried) - 10)
+        cable.expect("login: ", since=cable.down.carried.rindex(b"#ps="))
         since = len(cable.down.carried)
         cable.type("root\n")
         cable.expect("# ", since)
