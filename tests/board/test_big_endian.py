@@ -7,6 +7,9 @@ import harness
 import rig
 from harness import ROOT, run
 
+# As JSON and text list them.
+HANDLERS = r',\n "interrupts": \[[^]]*\]|.* of the samples are in the \w+ handler .*\n'
+
 
 def test_unit_tests_pass():
     rig.need_boards("mips")
@@ -32,7 +35,7 @@ def test_captures_read_as_on_the_host():
         for form in "json", "folded", "text", "tree":
             arguments = "report", "--format", form, capture
             # Only the host draws a tree's guides, and lists interrupt handlers.
-            want = re.sub(r',\n "interrupts": \[[^]]*\]', "", harness.psample(*arguments).stdout)
+            want = re.sub(HANDLERS, "", harness.psample(*arguments).stdout)
             if form == "tree":
                 want = re.sub("[|`]-|\\| ", "  ", want)
             assert run("qemu-mips", emulator.psample("mips"), *arguments).stdout == want
