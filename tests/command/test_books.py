@@ -60,19 +60,20 @@ def test_short_tasks_get_their_samples_and_strangers_none():
     shutil.copy(workload("mix"), "stranger")
     start("./stranger", "d,p,1000000,3000,0")
     before = stolen_ms()
-    # Tasks of one length can fall into step with the samples.
+    # Tasks fall into step with the samples if they have one length, or if the rate is a multiple
+    # of the scheduler's tick, at which they get their turns.
     short = [f"{kind},{microseconds},0" for microseconds in range(250, 450, 20)
              for kind in ("b,t,100", "c,p,60")]
-    result = record("--short-tasks", "-F", 2000, workload("mix"), LONG_TASK, *short)
+    result = record("--short-tasks", "-F", 1913, workload("mix"), LONG_TASK, *short)
     stolen = (stolen_ms() - before) * 1e6
     data, due = report(), truth.costs(result.stdout)
     got = truth.weights(data)
     assert "work_d" not in got and "stranger" not in {thread["comm"] for thread in data["threads"]}
     assert_likely(data["sampled"][0]["weight"] >= 0.9 * due["all"], (data["sampled"], due))
-    # A thread's clock runs on in interrupts. On a busy machine, work_b's deviation is 7%.
+    # A thread's clock runs on in interrupts.
     interrupts = sum(cpu["irq"] + cpu["softirq"] for cpu in data["cpus"]) * data["period"]
-    for name, share in ("work_a", 0.15), ("work_b", 0.25), ("work_c", 0.2):
-        assert_near(got[name], due[name], share, name, stolen + interrupts)
+    for name in "work_a", "work_b", "work_c":
+        assert_near(got[name], due[name], 0.15, name, stolen + interrupts)
 
 
 def test_short_tasks_need_privilege():
