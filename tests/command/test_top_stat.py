@@ -12,6 +12,8 @@ from harness import (PSAMPLE, assert_likely, assert_near, need_perf_events, need
 from sampling import crowd, other_kernel, tids
 from terminal import Terminal
 
+TWO_TICKS_MS = 20
+
 
 def top(*arguments):
     """The samples and the hottest function of each table."""
@@ -32,18 +34,33 @@ def stat(*arguments, **options):
                     if not line.startswith("psample:")]
 
 
-def test_top_tells_a_process_from_a_thread():
+def a_process_and_a_thread():
+    """The flag and the ID of each of two busy targets, and its stat file."""
     target = crowd("threads", 6)
     thread = max(tids(target))
-    totals, times = {}, f"cut -d' ' -f14,15 /proc/{target.pid}/stat"
-    for flag, which in (("-p", target.pid), ("-t", thread)):
-        # COMMAND lasts just as long as the sampling, so it measures the CPU time.
-        tables = top(flag, which, "-d", 0.5, "sh", "-c", f"{times} >a; sleep 1.9; {times} >b")
-        ticks = [sum(map(int, Path(name).read_text().split())) for name in "ab"]
-        totals[flag] = sum(samples for samples, _ in tables) * 100 / (ticks[1] - ticks[0])
+    return (("-p", target.pid, f"/proc/{target.pid}/stat"),
+            ("-t", thread, f"/proc/{target.pid}/task/{thread}/stat"))
+
+
+def stopwatch(stat_file, seconds):
+    """A target also runs while psample starts and exits, so this COMMAND notes its CPU time."""
+    note = f"read -r line <{stat_file}; echo $line"
+    return "sh", "-c", f"exec >times; {note}; sleep {seconds}; {note}"
+
+
+def stopwatch_ms():
+    """It is right to within TWO_TICKS_MS: user and system time are each rounded down."""
+    first, last = (sum(map(int, line.split()[13:15]))
+                   for line in Path("times").read_text().splitlines())
+    return (last - first) * 10
+
+
+def test_top_tells_a_process_from_a_thread():
+    for flag, which, stat_file in a_process_and_a_thread():
+        tables = top(flag, which, "-d", 0.5, *stopwatch(stat_file, 1.9))
         assert_likely(len(tables) >= 2 and {name for _, name in tables} == {"burn"}, tables)
-    assert_near(totals["-p"], 997, 0.15, "samples a CPU second")
-    assert_near(totals["-t"], 997 / 6, 0.5, "samples a CPU second")
+        assert_near(sum(samples for samples, _ in tables), stopwatch_ms() * 0.997, 0.15, flag,
+                    TWO_TICKS_MS)
 
 
 def test_top_watches_the_whole_system():
@@ -108,15 +125,9 @@ def test_stat_counts_command_and_its_children():
 
 
 def test_stat_tells_a_process_from_a_thread():
-    target = crowd("threads", 6)
-    thread = max(tids(target))
-    for flag, which, folder in ("-p", target.pid, "."), ("-t", thread, f"task/{thread}"):
-        # The target also runs while psample starts and exits, so COMMAND reads its CPU time.
-        times = f"read -r line </proc/{target.pid}/{folder}/stat; echo $line"
-        result, rows = stat("-e", "task-clock", flag, which,
-                            "sh", "-c", f"{times}; sleep 1.5; {times}")
-        first, last = (sum(map(int, line.split()[13:15])) for line in result.stdout.splitlines())
-        assert_near(float(rows[0][0]), (last - first) * 10, 0.1, flag, 20 + result.stolen_ms)
+    for flag, which, stat_file in a_process_and_a_thread():
+        result, rows = stat("-e", "task-clock", flag, which, *stopwatch(stat_file, 1.5))
+        assert_near(float(rows[0][0]), stopwatch_ms(), 0.1, flag, TWO_TICKS_MS + result.stolen_ms)
 
 
 @plain_only
@@ -198,4 +209,7 @@ def test_stat_skips_the_start():
     whole = int(stat("-e", "faults", "sh", "-c", burst)[1][0][0])
     result, rows = stat("-D", 100000, "-e", "faults", "sh", "-c", burst)
     assert whole > 0 and rows[0][0] == "0" and "nothing was measured" in result.stderr
-    assert int(stat("-D", 1, "-e", "faults", "sh", "-c", f"sleep 0.3; {burst}")[1][0][0]) > 0
+    # The first interval's line shows that the delay is over.
+    stat("-D", 1, "-I", 10, "-o", "counts", "-e", "faults", "sh", "-c",
+         f"until [ -s counts ]; do sleep 0.02; done; {burst}")
+    assert sum(int(line.split(",")[1]) for line in Path("counts").read_text().splitlines()) > 0
