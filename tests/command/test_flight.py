@@ -6,16 +6,16 @@ import signal
 import time
 from pathlib import Path
 
-from harness import (PSAMPLE, assert_likely, folded, need_perf_events, need_root, plain_only,
+from harness import (PSAMPLE, assert_likely, folded, need, need_perf_events, need_root, plain_only,
                      record, report, start, wait_until, workload)
 from sampling import PIPES, crowd, hottest, status_kib
 
 
-def flying(*arguments, **options):
+def flying(*arguments, under=(), **options):
     """Starts a flight recorder, and waits until it is armed and takes SIGUSR2."""
     need_perf_events()
-    process = start(PSAMPLE, "record", *arguments, "sh", "-c", "echo >&2 armed; read x", **PIPES,
-                    **options)
+    process = start(*under, PSAMPLE, "record", *arguments, "sh", "-c", "echo >&2 armed; read x",
+                    **PIPES, **options)
     wait_until(lambda: process.stderr.readline() in ("armed\n", ""), "the recorder")
     return process
 
@@ -90,7 +90,9 @@ def test_a_console_takes_each_save():
     Path("log").write_text(first + process.stdout.read())
     for capture in (1, 2):
         data = report("--capture", capture, "log")
-        assert hottest(data) == "burn" and is_whole(data)
+        assert is_whole(data)
+        assert_likely(data["samples"] > 10, data)
+        assert hottest(data) == "burn"
 
 
 def test_too_little_memory_shortens_the_recording_and_says_so():
@@ -105,11 +107,15 @@ def test_too_little_memory_shortens_the_recording_and_says_so():
 def test_a_short_soak_is_flat():
     """make bench BENCH=soak runs this for ten minutes."""
     need_root()
-    crowd("churn")
-    process = flying("-a", "-g", "--last", 1, "--memory", "6M")
+    need("unshare")
+    # Among pids of its own, the recorder is spared the mappings of a test that runs beside it.
+    alone = ("unshare", "--pid", "--mount-proc", "--kill-child", "sh", "-c",
+             f'{workload("crowd")} churn >/dev/null & exec "$@"', "sh")
+    process = flying("-a", "-g", "--last", 1, "--memory", "6M", under=alone)
+    pid = int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
     time.sleep(12)
-    assert status_kib(process.pid, "VmHWM") < 6 * 1024 + 2500
-    assert len(os.listdir(f"/proc/{process.pid}/fd")) < 64 + 16 + 4 * os.cpu_count()
+    assert status_kib(pid, "VmHWM") < 6 * 1024 + 2500
+    assert len(os.listdir(f"/proc/{pid}/fd")) < 64 + 16 + 4 * os.cpu_count()
     said = process.communicate("\n")[1]
     assert "no memory" not in said and "[other]" not in said, said
     assert is_whole(report()) and report()["records"]["fork"] > 10
