@@ -3,11 +3,15 @@
 import os
 
 from harness import (PSAMPLE, SANITIZED, assert_likely, assert_near, folded, need, need_perf_events,
-                     need_root, record, report, run, start, with_room, workload)
-from sampling import PIPES, ROUGHLY, agreed_report, crowd, hottest, status_kib
+                     need_root, record, report, run, start, wait_until, with_room, workload)
+from sampling import PIPES, ROUGHLY, agreed_report, crowd, hottest, recorder, status_kib
 
 # The program itself and libc, which --memory does not cover.
 BESIDES_KIB = 2500
+
+
+def assert_within(mib, process):
+    assert SANITIZED or status_kib(process.pid, "VmHWM") < mib * 1024 + BESIDES_KIB
 
 
 def record_within(mib, *arguments, script):
@@ -16,8 +20,21 @@ def record_within(mib, *arguments, script):
     process = start(PSAMPLE, "record", "--memory", f"{mib}M", *arguments, "sh", "-c",
                     f"{script}; echo done; read x", **PIPES)
     lines = list(iter(process.stdout.readline, "done\n"))
-    assert SANITIZED or status_kib(process.pid, "VmHWM") < mib * 1024 + BESIDES_KIB
+    assert_within(mib, process)
     return agreed_report(process.communicate("\n")[1]), lines
+
+
+def record_until(condition, mib, *arguments):
+    """Returns the report. A target that ended sooner could take its mappings with it, unread."""
+    process = recorder("--memory", f"{mib}M", *arguments)
+    wait_until(lambda: condition(report()), "the profile")
+    assert_within(mib, process)
+    process.terminate()
+    return agreed_report(process.communicate()[1])
+
+
+def has_burnt(data):
+    return any(row["name"] == "burn" and row["self"] > 400 for row in data["functions"])
 
 
 def test_thousands_of_threads():
@@ -28,16 +45,17 @@ def test_thousands_of_threads():
 
 
 def test_fifty_thousand_mappings():
-    data, _ = record_within(16, "-g", script=f"{workload('crowd')} maps 50000 0.5")
+    data = record_until(has_burnt, 16, "-g", workload("crowd"), "maps", 50000, 60)
     assert data["records"]["mmap"] + data["lost"] >= 50000 and hottest(data) == "burn"
-    target = crowd("maps", 50000, 600)
-    data, _ = record_within(16, "-p", target.pid, script="sleep 0.3")
+    data = record_until(has_burnt, 16, "-p", crowd("maps", 50000, 600).pid)
     assert data["synthesized"]["mappings"] > 50000 and hottest(data) == "burn"
 
 
 def test_more_mappings_than_fit_are_told_of():
-    data, _ = record_within(1, script=f"{workload('crowd')} maps 50000 0.2")
-    assert any("found no memory" in line for line in data["warnings"]), data["warnings"]
+    def is_told(data):
+        return any("found no memory" in line for line in data["warnings"])
+
+    assert is_told(record_until(is_told, 1, workload("crowd"), "maps", 50000, 60))
 
 
 def test_twenty_kilohertz_with_stacks():
