@@ -2,9 +2,8 @@
 
 import os
 import shutil
-from pathlib import Path
 
-from harness import assert_likely, folded, need_root, plain_only, record, report, workload
+from harness import assert_likely, folded, need_root, plain_only, record, report, run, workload
 
 WITH_ID, WITHOUT_ID = "-Wl,--build-id", "-Wl,--build-id=none"
 
@@ -73,7 +72,7 @@ def test_programs_take_turns_at_one_pid():
     need_root()
     for name in ("one", "two"):
         os.symlink(name, f"is_{name}")
-    pid = int(Path("/proc/sys/kernel/pid_max").read_text()) - 7
+    pid = int(run("sh", "-c", "echo $$").stdout)  # free, and the last to be given out again
     step = f"{workload('crowd')} as {pid} ./is_$n 0.02"
     assert_likely(min(run_in_turn(step, "-F", 2000)) > 200)
     stall = f"[ $i$n != 2one ] || kill -STOP $PPID; [ $i$n != 4two ] || kill -CONT $PPID; {step}"

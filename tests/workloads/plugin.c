@@ -3,7 +3,7 @@ void work(void);
 
 static __attribute__((noinline)) void NAME(void)
 {
-	for (volatile int i = 0; i < 1000000; i++)
+	for (volatile int i = 0; i < 100000; i++)
 		;
 }
 
