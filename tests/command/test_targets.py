@@ -115,25 +115,31 @@ def test_the_run_ends_with_its_target():
         assert process.returncode == 0
 
 
+def kernel_threads():
+    found = set()
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            if int(path.read_text().rsplit(")", 1)[1].split()[6]) & 0x200000:
+                found.add(path.parent.name)
+        except OSError:
+            pass
+    return found
+
+
 @plain_only
 def test_kernel_threads_cost_nothing():
     need_root()
     need("strace")
     groups = crowd("threads", 1, extra_groups=range(100000, 104000))
     orphan = crowd("orphan")
+    # One that is born later may be met by a sample first, and be taken for a program.
+    older = kernel_threads()
     run("strace", "-o", "calls", "-e", "trace=open,openat", PSAMPLE, "record", "-a", "--duration",
         0.5)
-    kernel_threads = set()
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            if int(path.read_text().rsplit(")", 1)[1].split()[6]) & 0x200000:
-                kernel_threads.add(path.parent.name)
-        except OSError:
-            pass
     read = set(re.findall(r'"/proc/(\d+)/[^"]*maps"', Path("calls").read_text()))
-    assert {str(groups.pid), str(orphan.pid)} <= read and not read & kernel_threads
+    assert {str(groups.pid), str(orphan.pid)} <= read and not read & older
     skipped = report()["synthesized"]["kernel_threads"]
-    assert_near(skipped, len(kernel_threads), 0.1, "kernel threads, which come and go,", 5)
+    assert_near(skipped, len(older), 0.1, "kernel threads, which come and go,", 5)
     for target in (groups, orphan):
         assert hottest(report("--pid", target.pid)) == "burn"
 
