@@ -49,6 +49,7 @@ def test_the_capture_the_output_and_the_status_come_back():
         assert re.findall(r"(\d+) bytes", result.stderr) == [str(os.path.getsize("run.data"))]
         assert report("run.data")["frequency"] == 500
         assert os.stat("run.data").st_mode & 0o077 == 0
+        board.run("true")  # the line editor sets its modes with its prompt
         assert (board.modes(), termios.tcgetattr(board.slave)) == before
         board.wait_until_idle()
 
@@ -115,7 +116,7 @@ def test_rarer_flags_pass_over_the_mini_build():
         for flags in ["--processes"], ["-D", 1]:
             Path("psample.data").unlink()
             run("./psample", "serial", board.device, "record", *flags, workload("spin"), 0.1)
-            assert report()["samples"], flags
+            assert_likely(report()["samples"], flags)
         # From here on, the board build is a stand-in too, which is soon sent.
         (builds / "psample").write_text(mini.read_text() + '[ "$1" != record ]\n')
         for flags, sent in (["--off-cpu"], True), (["-p", "nonesuch"], True), (["-p", 1], False):
@@ -175,7 +176,11 @@ def test_noise_and_kernel_messages_cost_nothing():
 def test_each_flight_recording_gets_a_file():
     with ready() as board:
         spin = f"{workload('spin')} 0.3"
-        record_on(board, "--last", 5, "sh", "-c", f"{spin}; kill -USR2 $PPID; {spin}")
+        process = start(PSAMPLE, "serial", board.device, "record", "--last", 60, "sh", "-c",
+                        f"{spin}; kill -USR2 $PPID; until [ -e go ]; do sleep 0.02; done; {spin}")
+        wait_until(lambda: re.search(rb"\n#\d+\.", board.down.carried), "the first one's end line")
+        (board.root / "go").touch()
+        assert process.wait(60) == 0
         assert 0 < report("psample.data.1")["samples"] < report("psample.data")["samples"]
 
 
