@@ -9,7 +9,8 @@ import harness
 import rig
 from harness import ROOT, assert_likely, assert_near
 
-INITTAB = b"""::sysinit:/usr/local/bin/chores spin 300
+# Reading the comments keeps init itself busy for several samples.
+INITTAB = b"#\n" * 20000 + b"""::sysinit:/usr/local/bin/chores spin 300
 ::respawn:/init
 """
 
