@@ -45,8 +45,10 @@ def test_cpu_time_of_processes_shorter_than_a_period():
 def test_cpu_time_of_processes_that_only_exit():
     """Much of it goes to freeing their memory, after their own events have gone."""
     need_root()
+    # The kernel may charge a task from its wake-up on, and waking another CPU takes long.
+    program = "taskset", "-c", min(os.sched_getaffinity(0)), workload("crowd")
     before = stolen_ms()
-    result = record("--processes", workload("crowd"), "brief", 500, 0)
+    result = record("--processes", *program, "brief", 500, 0)
     assert_near(processes()[0]["cpu_ms_with_children"], float(result.stdout) * 1000, 0.1, "ms",
                 stolen_ms() - before)
 
