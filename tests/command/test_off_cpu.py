@@ -17,7 +17,7 @@ def test_wall_time_goes_to_the_stacks_that_spent_it():
     program, before = workload("waiter"), stolen_ms()
     result = record("--off-cpu", program, 2)
     stolen = stolen_ms() - before
-    rested, worked = map(float, result.stdout.split())
+    rested, worked, slept = map(float, result.stdout.split())
     data, stacks = agreed_report(result.stderr), folded()
     resting, working = under(stacks, "rest"), under(stacks, "work")
     assert_near(resting, rested * 997, 0.03, "periods at rest", stolen)
@@ -26,7 +26,7 @@ def test_wall_time_goes_to_the_stacks_that_spent_it():
     assert_likely(data["samples"] <= worked * 997 * 1.05 + 30, data["samples"])
     blocked = folded("--state", "blocked")
     assert under(blocked, "work") == 0
-    assert_likely(under(blocked, "rest") > 0.9 * resting, blocked)
+    assert_near(under(blocked, "rest"), slept * 997, 0.1, "periods asleep", stolen)
 
 
 def test_waiting_for_a_cpu_is_told_apart():
@@ -60,4 +60,5 @@ def test_without_privilege_there_are_times_but_no_stacks():
     result = run("./psample", "record", "--off-cpu", workload("waiter"), 1, **as_nobody())
     assert "set it to 1" in result.stderr and "not where it waited" in result.stderr
     agreed_report(result.stderr)
-    assert_near(under(folded(), "bear"), sum(map(float, result.stdout.split())) * 997, 0.05)
+    rested, worked, _ = map(float, result.stdout.split())
+    assert_near(under(folded(), "bear"), (rested + worked) * 997, 0.05)

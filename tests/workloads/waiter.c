@@ -1,12 +1,17 @@
 /*
  * waiter SECONDS: sleeps three quarters of the time in rest() and computes for
- * one in work(), beside a thread that only sleeps. Prints the time in each.
+ * one in work(), beside a thread that only sleeps. Prints the time in each,
+ * and then that of rest() without its waits for a CPU.
  */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
+
+enum {
+	REST_US = 30000
+};
 
 static double now(void)
 {
@@ -20,7 +25,7 @@ __attribute__((noinline)) double rest(void)
 {
 	double began = now();
 
-	usleep(30000);
+	usleep(REST_US);
 	return now() - began;
 }
 
@@ -44,14 +49,15 @@ __attribute__((noinline)) void *hibernate(void *unused)
 
 int main(int argc, char **argv)
 {
-	double rested = 0, worked = 0;
+	double rested = 0, worked = 0, slept = 0;
 	pthread_t bear;
 
 	pthread_create(&bear, NULL, hibernate, NULL);
 	while (rested + worked < atof(argv[argc - 1])) {
 		rested += rest();
 		worked += work();
+		slept += REST_US / 1e6;
 	}
-	printf("%.4f %.4f\n", rested, worked);
+	printf("%.4f %.4f %.4f\n", rested, worked, slept);
 	return 0;
 }
