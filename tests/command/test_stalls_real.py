@@ -15,7 +15,9 @@ from harness import (PSAMPLE, assert_likely, need, need_root, plain_only, psampl
 def test_no_mount_is_left_behind():
     need_root()
     mounts = Path("/proc/mounts").read_text()
-    result = record("--off-cpu", "--timeline", "sh", "-c", "sleep 0.1; cat /proc/mounts")
+    # Several, since some kernels leave a wake-up untold now and then.
+    sleeps = "sleep 0.03; " * 6
+    result = record("--off-cpu", "--timeline", "sh", "-c", f"{sleeps}cat /proc/mounts")
     assert result.stdout == Path("/proc/mounts").read_text() == mounts
     assert "woken by a timer" in psample("report", "--format", "trace").stdout
 
