@@ -25,8 +25,7 @@ BOARD_TABLE := '-DBOARD_TABLE=$(foreach file,$(sort $(wildcard boards/*.board)),
 	's/^(uname|needs) = (.*)/.\1="\2",/p' $(file)).name="$(basename $(notdir $(file)))"},)'
 HOST_FLAGS := $(BASE_FLAGS) -DBUILD_HOST -DPSAMPLE_ALL_ARCHITECTURES
 BOARD_FLAGS := $(BASE_FLAGS) -DBUILD_BOARD -DPSAMPLE_ONLY_COMMANDS
-MINI_FLAGS := $(BASE_FLAGS) -DBUILD_MINI -DPSAMPLE_ONLY_COMMANDS \
-	-DPSAMPLE_MINI -DPSAMPLE_NO_SPANS
+MINI_FLAGS := $(BASE_FLAGS) -DBUILD_MINI -DPSAMPLE_ONLY_COMMANDS -DPSAMPLE_MINI
 
 # SANITIZE=1 builds and tests beside the plain build, under ASan and UBSan.
 ifdef SANITIZE

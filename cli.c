@@ -133,9 +133,9 @@ int main(int argc, char **argv)
 		print_help(find_command(argv[2]));
 	else
 		print_commands(STDOUT_FILENO);
-#ifndef BUILD_MINI /* which links no stdio */
+#ifdef BUILD_HOST /* the others link no stdio */
 	if ((fflush(stdout) || ferror(stdout)) && !status)
-		die_of_standard_output();
+		die_of_standard_output(errno);
 #endif
 	return status;
 }

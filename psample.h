@@ -335,7 +335,7 @@ enum {
 #ifdef PSAMPLE_NO_SPANS
 	PSAMPLE_WITH_SPANS = 0,
 #else
-	PSAMPLE_WITH_SPANS = PSAMPLE_WITH_PROFILE,
+	PSAMPLE_WITH_SPANS = PSAMPLE_WITH_PROFILE & PSAMPLE_EMBEDDED,
 #endif
 	PSAMPLE_WITH_WAKERS = PSAMPLE_WITH_OFF_CPU & PSAMPLE_WITH_RARE,
 	PSAMPLE_WITH_INTERVALS = PSAMPLE_WITH_WAKERS | PSAMPLE_WITH_SPANS,
@@ -19179,7 +19179,7 @@ static int psample_afford_start(struct psample_capture *capture,
 {
 	struct psample_names_job *job = &capture->names;
 	uint64_t elapsed = capture->slice_start - capture->stage.setup->origin;
-	int hurried = !capture->patient && !job->last;
+	int hurried = PSAMPLE_EMBEDDED && !capture->patient && !job->last;
 	uint64_t before;
 
 	if (!job->all && job->starts_cost > elapsed / PSAMPLE_STARTS_SHARE)
@@ -19466,7 +19466,7 @@ static int psample_write_intervals(struct psample_capture *capture)
 		&capture->span_names, capture->epoch.span_names);
 	struct psample_kept_interval *kept;
 
-	if (name) {
+	if (PSAMPLE_WITH_SPANS && name) {
 		capture->epoch.span_names++;
 		if (psample_write_needs(writer, PSAMPLE_CHUNK_SPAN_NAMES,
 					PSAMPLE_MAX_NUMBER + strlen(*name)))
@@ -20794,7 +20794,7 @@ int psample_poll(struct psample *ps, int timeout_ms)
 	psample_await(&ps->waiter, timeout_ms < 0 ? 1000 : timeout_ms);
 	psample_wake_in(&ps->waiter, psample_pipeline_serve(psample_enter(ps)));
 #ifndef PSAMPLE_CORE
-	if (PSAMPLE_WITH_SPANS &&
+	if (PSAMPLE_WITH_INTERVALS &&
 	    psample_trigger_fires(&ps->parts.trigger, ps->parts.pipeline.now))
 		return psample_leave(ps, 1);
 #endif

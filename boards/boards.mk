@@ -62,15 +62,15 @@ else ifdef TRIPLE
 BINARY_CC := boards/cc $(BOARD)
 # boards/libc has smaller versions of the largest pieces of musl that we use.
 LIBC_SOURCES := $(sort $(wildcard boards/libc/*.c))
-ifeq ($(MINI),1)
-# Even unused, it would bring in what flushes stdio at the exit.
+ifeq ($(filter 1,$(HOST) $(DESK)),)
+# Only the host build uses stdio, and even unused this would bring some in.
 LIBC_SOURCES := $(filter-out %/vfprintf.c,$(LIBC_SOURCES))
 endif
 BINARY_SOURCES += $(BINARY).libc.o
 # Even under -Os, these passes spend size on speed.
 BINARY_FLAGS += -fno-move-loop-invariants -fno-tree-loop-optimize \
 	-fno-caller-saves -fno-tree-dominator-opts -fno-thread-jumps \
-	-fno-shrink-wrap -fno-tree-sra \
+	-fno-shrink-wrap -fno-tree-sra --param=uninlined-function-insns=0 \
 	$(shell sed -n 's/^size_flags = //p' boards/$(BOARD).board)
 # RELRO, a separate code segment and page-aligned data would each pad the file.
 BINARY_FLAGS += -Wl,-z,norelro,-z,noseparate-code,-z,common-page-size=16
@@ -94,7 +94,8 @@ $(BINARY): $(BINARY_SOURCES) $(LIB_HEADERS) $(BINARY).command \
 	@$(BINARY_COMMAND)
 
 # Compiled apart, or the optimizer would turn calloc() into a call to itself.
-$(BINARY).libc.o: $(LIBC_SOURCES) boards/$(BOARD).board src/lib/base/format.h
+$(BINARY).libc.o: $(LIBC_SOURCES) boards/$(BOARD).board boards/boards.mk \
+		src/lib/base/format.h
 	@mkdir -p $(@D)
 	@boards/cc $(BOARD) $(BASE_FLAGS) $(SMALL_FLAGS) -fno-builtin -nostdlib \
 		-r -o $@ $(LIBC_SOURCES)

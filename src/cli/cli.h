@@ -88,10 +88,10 @@ void say(const char *format, ...) PSAMPLE_PRINTF(1);
 /* Says it, and exits with @status. */
 _Noreturn void die(int status, const char *format, ...) PSAMPLE_PRINTF(2);
 
-/* Exits, saying that errno kept our output from being written. */
-_Noreturn void die_of_standard_output(void);
+/* Exits, saying that @error kept our output from being written. */
+_Noreturn void die_of_standard_output(int error);
 
-/* Up to 1 KiB, unbuffered: for the mini build, which has no stdio. */
+/* Up to 1 KiB, unbuffered. It exits if standard output fails. */
 void write_text(int fd, const char *format, ...) PSAMPLE_PRINTF(2);
 
 /* A file under a draft name: a run that never starts replaces nothing. */

@@ -1,5 +1,5 @@
 /* psample list: the events, each tried on this machine. */
-#include <stdio.h>
+#include <unistd.h>
 
 #include "cli.h"
 #include "lib/base/format.h"
@@ -33,7 +33,7 @@ static void list_built_in(const char *wanted)
 		/* No PMU has every cache event, and there are dozens. */
 		if (available || *wanted ||
 		    event.type != PSAMPLE_PERF_TYPE_HW_CACHE)
-			printf("%-28s %s%s\n", event.name, kind,
+			write_text(STDOUT_FILENO, "%-28s %s%s\n", event.name, kind,
 			       available ? "" : ", not available here");
 		else
 			lacking++;
@@ -58,7 +58,7 @@ static void list_tracepoints(const char *wanted)
 	}
 	while ((name = psample_next_line(&lines)))
 		if (strstr(name, wanted) || !strcmp(wanted, "tracepoint"))
-			printf("%-28s tracepoint\n", name);
+			write_text(STDOUT_FILENO, "%-28s tracepoint\n", name);
 	psample_lines_close(&lines);
 }
 
@@ -75,7 +75,7 @@ static int list(char **arguments)
 		wanted = *wanted == 's' ? "software" : "hardware";
 	list_built_in(wanted);
 	if (!*wanted)
-		printf("%-28s raw, as the CPU's manual numbers it\n", "rHEX");
+		write_text(STDOUT_FILENO, "%-28s raw, as the CPU's manual numbers it\n", "rHEX");
 	list_tracepoints(wanted);
 	return 0;
 }

@@ -45,10 +45,10 @@ void die(int status, const char *format, ...)
 	exit(status);
 }
 
-void die_of_standard_output(void)
+void die_of_standard_output(int error)
 {
 	die(STATUS_FAILURE, "cannot write to standard output: %s",
-	    strerror(errno));
+	    strerror(error));
 }
 
 void write_text(int fd, const char *format, ...)
@@ -61,7 +61,7 @@ void write_text(int fd, const char *format, ...)
 	length = psample_vsformat(text, sizeof(text), format, args);
 	va_end(args);
 	if (write(fd, text, length) < 0 && fd == STDOUT_FILENO)
-		die_of_standard_output();
+		die_of_standard_output(errno);
 }
 
 void terminal_size(int fd, unsigned *columns, unsigned *rows)

@@ -236,7 +236,7 @@ int psample_poll(struct psample *ps, int timeout_ms)
 	psample_await(&ps->waiter, timeout_ms < 0 ? 1000 : timeout_ms);
 	psample_wake_in(&ps->waiter, psample_pipeline_serve(psample_enter(ps)));
 #ifndef PSAMPLE_CORE
-	if (PSAMPLE_WITH_SPANS &&
+	if (PSAMPLE_WITH_INTERVALS &&
 	    psample_trigger_fires(&ps->parts.trigger, ps->parts.pipeline.now))
 		return psample_leave(ps, 1);
 #endif

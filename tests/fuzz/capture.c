@@ -5,6 +5,9 @@
  * Seeds: make test T='test_(report|weights).py:test_random'
  * Options: -max_len=8192
  */
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "cli/read/capture.h"
 #include "cli/read/select.h"
 #include "cli/views/rows.h"
@@ -53,7 +56,7 @@ static void show(struct profile *profile, size_t choice)
 		show_text, show_tree,  show_json, show_folded,
 		show_svg,  show_pprof, show_perf
 	};
-	struct output out = { .file = fopen("/dev/null", "w"),
+	struct output out = { .fd = open("/dev/null", O_WRONLY),
 			      .columns = choice % 100 };
 	struct view view = { .profile = profile,
 			     .out = &out,
@@ -63,7 +66,7 @@ static void show(struct profile *profile, size_t choice)
 	choice %= PSAMPLE_COUNT(views);
 	if (views[choice] != show_perf || profile->recorded < 10000)
 		views[choice](&view);
-	fclose(out.file);
+	close(out.fd);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

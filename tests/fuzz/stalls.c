@@ -5,6 +5,9 @@
  * Seeds: python3 -B tests/command/histories.py
  * Options: -max_len=8192
  */
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "cli/read/capture.h"
 #include "cli/stalls/stalls.h"
 
@@ -36,7 +39,7 @@ static size_t frame_chunks(uint8_t *capture, const uint8_t *data, size_t size)
 
 static void show(struct stalls *stalls)
 {
-	struct output out = { .file = fopen("/dev/null", "w") };
+	struct output out = { .fd = open("/dev/null", O_WRONLY) };
 	const struct view view = { .profile = stalls->history.profile,
 				   .out = &out };
 
@@ -45,7 +48,7 @@ static void show(struct stalls *stalls)
 	show_stalls_json(&stalls->extension, &view);
 	show_trace(&view);
 	show_timeline(&view);
-	fclose(out.file);
+	close(out.fd);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

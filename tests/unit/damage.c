@@ -1,4 +1,7 @@
 /* A real capture, cut at every byte and with every bit flipped. */
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "check.h"
 #include "cli/read/capture.h"
 #include "cli/read/select.h"
@@ -23,7 +26,7 @@ static struct outcome read_bytes(size_t size)
 	profile_init(&profile);
 	outcome.refused = profile_read(&profile, &chunks, "");
 	if (!outcome.refused) {
-		struct output out = { .file = fopen("/dev/null", "w") };
+		struct output out = { .fd = open("/dev/null", O_WRONLY) };
 
 		outcome.damaged = profile.damaged;
 		for (uint32_t i = 0; i < profile.nr_warnings; i++)
@@ -32,7 +35,7 @@ static struct outcome read_bytes(size_t size)
 		profile_select(&profile, &(struct filter){ 0 });
 		outcome.counted = all_in(profile.event->selected.counts);
 		show_text(&(struct view){ .profile = &profile, .out = &out });
-		fclose(out.file);
+		close(out.fd);
 	}
 	profile_free(&profile);
 	free(copy);

@@ -355,7 +355,7 @@ static void show(struct diff *diff)
 		show_changes(&out, comparison,
 			     diff->rows == UINT64_MAX ? screenful(&out) :
 							(unsigned)diff->rows);
-	fflush(out.file);
+	flush_output(&out);
 	for (uint32_t i = 0; out.path && i < first->nr_warnings; i++)
 		say("warning: %s", first->warnings[i]);
 	close_output(&out);

@@ -32,10 +32,9 @@ void move_bytes(struct bytes *to, struct bytes *from)
 	from->array.count = 0;
 }
 
-void flush_bytes(struct bytes *bytes, FILE *file)
+void flush_bytes(struct bytes *bytes, struct output *out)
 {
-	if (bytes->array.count)
-		fwrite(bytes->array.items, 1, bytes->array.count, file);
+	put_output(out, bytes->array.items, bytes->array.count);
 	bytes->array.count = 0;
 }
 

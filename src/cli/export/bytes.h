@@ -3,6 +3,7 @@
 #define EXPORT_BYTES_H
 
 #include "cli/read/profile.h"
+#include "cli/views/stream.h"
 
 /* Set .profile, whose memory it takes. */
 struct bytes {
@@ -20,7 +21,7 @@ void put_integer(struct bytes *bytes, uint64_t value, unsigned size);
 void move_bytes(struct bytes *to, struct bytes *from);
 
 /* Writes it out, and leaves it empty. */
-void flush_bytes(struct bytes *bytes, FILE *file);
+void flush_bytes(struct bytes *bytes, struct output *out);
 void free_bytes(struct bytes *bytes);
 
 #endif

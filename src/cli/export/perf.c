@@ -48,7 +48,7 @@ struct told {
 
 struct writer {
 	struct profile *profile;
-	FILE *file; /* NULL while the data is only being measured */
+	struct output *out; /* NULL while the data is only being measured */
 	struct space space;
 	struct psample_table told;
 	struct bytes bytes, body;
@@ -114,15 +114,15 @@ static void end_record(struct writer *writer, unsigned type, unsigned misc)
 	uint32_t size = 8 + writer->body.array.count;
 
 	writer->size += size;
-	if (!writer->file) {
+	if (!writer->out) {
 		writer->body.array.count = 0;
 		return;
 	}
 	put_integer(&writer->bytes, type, 4);
 	put_integer(&writer->bytes, misc, 2);
 	put_integer(&writer->bytes, size, 2);
-	flush_bytes(&writer->bytes, writer->file);
-	flush_bytes(&writer->body, writer->file);
+	flush_bytes(&writer->bytes, writer->out);
+	flush_bytes(&writer->body, writer->out);
 }
 
 static void put_task(struct writer *writer, const struct thread *thread)
@@ -308,7 +308,7 @@ static uint64_t put_header(struct writer *writer)
 		put_attribute(writer, bytes, event);
 		put_section(bytes, HEADER_SIZE + 8 * (event - 1), 8);
 	}
-	flush_bytes(bytes, writer->file);
+	flush_bytes(bytes, writer->out);
 	return data;
 }
 
@@ -357,8 +357,8 @@ static void put_features(struct writer *writer, uint64_t start)
 		put_section(&writer->bytes, start + before,
 			    writer->body.array.count - before);
 	}
-	flush_bytes(&writer->bytes, writer->file);
-	flush_bytes(&writer->body, writer->file);
+	flush_bytes(&writer->bytes, writer->out);
+	flush_bytes(&writer->body, writer->out);
 }
 
 static int compare_times(const void *left, const void *right)
@@ -425,7 +425,7 @@ void show_perf(const struct view *view)
 	space_init(&writer.space, profile, regular_file(view->out));
 	/* The header has the data's size, and the output may be a pipe. */
 	put_data(&writer);
-	writer.file = view->out->file;
+	writer.out = view->out;
 	data = put_header(&writer);
 	put_data(&writer);
 	put_features(&writer, data + writer.size);

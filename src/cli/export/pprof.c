@@ -30,7 +30,7 @@ struct source_function {
 
 struct pprof {
 	struct profile *profile;
-	FILE *file;
+	struct output *out;
 	struct psample_table strings, functions;
 	/* A Profile, a part of it, and a part of that. */
 	struct bytes top, message, inner;
@@ -63,8 +63,8 @@ static void write_block(struct pprof *pprof, const uint8_t *data, uint32_t size,
 	uint8_t head[] = { is_last, (uint8_t)size, (uint8_t)(size >> 8),
 			   (uint8_t)~size, (uint8_t)(~size >> 8) };
 
-	fwrite(head, 1, sizeof(head), pprof->file);
-	fwrite(data, 1, size, pprof->file);
+	put_output(pprof->out, head, sizeof(head));
+	put_output(pprof->out, data, size);
 	pprof->checksum = psample_crc32(pprof->checksum, data, size);
 	pprof->size += size;
 }
@@ -312,19 +312,16 @@ static void put_strings(struct pprof *pprof)
 {
 	end_message(pprof, STRING_TABLE);
 	for (uint32_t id = 1; id <= pprof->strings.array.count; id++) {
-		const char **text = psample_table_at(&pprof->strings, id);
-		char *escaped = NULL;
-		size_t size = 0;
-		struct output out = { .file = open_memstream(&escaped, &size) };
+		const char *text =
+			*(const char **)psample_table_at(&pprof->strings, id);
 
-		if (!out.file)
-			out_of_memory();
-		print_escaped(&out, *text, AS_TEXT);
-		if (fclose(out.file))
-			out_of_memory();
-		put_bytes(&pprof->message, escaped, size);
+		while (*text) {
+			struct glyph glyph = next_glyph(&text, AS_TEXT);
+
+			put_bytes(&pprof->message, glyph.text,
+				  strlen(glyph.text));
+		}
 		end_message(pprof, STRING_TABLE);
-		free(escaped);
 	}
 }
 
@@ -332,14 +329,14 @@ void show_pprof(const struct view *view)
 {
 	static const uint8_t gzip_header[] = { 0x1f, 0x8b, 8, [9] = 3 };
 	struct profile *profile = view->profile;
-	struct pprof pprof = { .profile = profile, .file = view->out->file };
+	struct pprof pprof = { .profile = profile, .out = view->out };
 
 	pprof.top.profile = pprof.message.profile = profile;
 	pprof.inner.profile = profile;
 	psample_table_init(&pprof.strings, &profile->memory, sizeof(char *),
 			   sizeof(char *));
 	TABLE_INIT(&pprof.functions, profile, struct source_function, file);
-	fwrite(gzip_header, 1, sizeof(gzip_header), pprof.file);
+	put_output(pprof.out, gzip_header, sizeof(gzip_header));
 	put_header(&pprof);
 	FOR_EACH_EVENT(event, profile)
 		FOR_EACH_IN(const struct count, count, &event->counts)
@@ -350,7 +347,7 @@ void show_pprof(const struct view *view)
 	write_blocks(&pprof, true);
 	put_integer(&pprof.top, pprof.checksum, 4);
 	put_integer(&pprof.top, pprof.size, 4);
-	flush_bytes(&pprof.top, pprof.file);
+	flush_bytes(&pprof.top, pprof.out);
 	free_bytes(&pprof.top);
 	free_bytes(&pprof.message);
 	free_bytes(&pprof.inner);

@@ -105,7 +105,7 @@ void write_stub(struct profile *profile, const char *path, uint32_t machine,
 	put_section(&file, 15, SHT_STRTAB, symbols_end, names_end);
 
 	open_output(&out, path);
-	flush_bytes(&file, out.file);
+	flush_bytes(&file, &out);
 	close_output(&out);
 	free_bytes(&file);
 	free_bytes(&symbols);

@@ -6,6 +6,7 @@
 
 #include "capture.h"
 #include "cli/cli.h"
+#include "cli/views/stream.h"
 #include "console_log.h"
 
 enum {
@@ -65,14 +66,14 @@ static uint8_t *read_whole(struct profile *profile, const struct input *input,
 void save_capture(const char *path, const struct console_capture *capture)
 {
 	bool piped = !strcmp(path, "-");
-	FILE *out = piped ? stdout : fdopen(create_output(path, true), "w");
+	struct output out = { .fd = STDOUT_FILENO };
 
-	if (!out ||
-	    fwrite(capture->data, 1, capture->size, out) != capture->size ||
-	    (piped ? fflush(out) : fclose(out)))
-		die(STATUS_FAILURE,
-		    "cannot write to %s: %s; choose another place", path,
-		    strerror(errno));
+	if (!piped) {
+		out.path = path;
+		out.fd = create_output(path, true);
+	}
+	put_output(&out, capture->data, capture->size);
+	close_output(&out);
 	say("saved %zu bytes in %s", capture->size,
 	    piped ? "standard output" : path);
 }

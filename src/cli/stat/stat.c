@@ -1,9 +1,9 @@
 /* psample stat: counts events, with no sampling. */
 #include <signal.h>
-#include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "cli/views/stream.h"
 #include "lib/base/format.h"
 #include "lib/base/system.h"
 #include "cpu_usage.h"
@@ -50,7 +50,7 @@ struct stat_run {
 	struct series elapsed_us, user_us, system_us;
 	bool has_times;
 	struct new_file file;
-	FILE *out;
+	struct output *out;
 	uint8_t said_by[PSAMPLE_NR_CODES]; /* 1 + the first event to raise it */
 	uint8_t opening; /* likewise, the one that is being opened */
 };
@@ -185,12 +185,12 @@ static void print_error(const struct stat_run *stat,
 	unsigned error = error_of(series, runs);
 
 	if (stat->separator && stat->repeats > 1)
-		fprintf(stat->out, "%s%u.%02u%%", stat->separator, error / 100,
+		print(stat->out, "%s%u.%02u%%", stat->separator, error / 100,
 			error % 100);
 	else if (runs > 1 && mean_of(series, runs))
-		fprintf(stat->out, "  (+- %u.%02u%%)", error / 100,
+		print(stat->out, "  (+- %u.%02u%%)", error / 100,
 			error % 100);
-	fputs("\n", stat->out);
+	print(stat->out, "\n");
 }
 
 static void print_event(const struct stat_run *stat, const struct event *event,
@@ -216,17 +216,17 @@ static void print_event(const struct stat_run *stat, const struct event *event,
 		psample_format(value, sizeof(value), "%llu", count);
 
 	if (gap)
-		fprintf(stat->out, "%s%s%s%s%s%s%s%s%llu%s%u.%02u", time,
+		print(stat->out, "%s%s%s%s%s%s%s%s%llu%s%u.%02u", time,
 			*time ? gap : "", value, gap, unit, gap, event->name,
 			gap,
 			(unsigned long long)event->running_ns /
 				PSAMPLE_MAX(runs, 1u),
 			gap, share / 100, share % 100);
 	else
-		fprintf(stat->out, "%10s%18s %-4s %s", time, value, unit,
+		print(stat->out, "%10s%18s %-4s %s", time, value, unit,
 			event->name);
 	if (!gap && share < 9999 && event->running_ns)
-		fprintf(stat->out, "  (scaled from %u.%02u%% of the time)",
+		print(stat->out, "  (scaled from %u.%02u%% of the time)",
 			share / 100, share % 100);
 	print_error(stat, &event->counts, runs);
 }
@@ -240,7 +240,7 @@ static void print_interval(struct stat_run *stat)
 		       (unsigned)(ms % 1000));
 	for (unsigned i = 0; i < stat->nr_events; i++)
 		print_event(stat, &stat->events[i], time, 1);
-	fflush(stat->out);
+	flush_output(stat->out);
 }
 
 static void print_seconds(const struct stat_run *stat, const struct series *us,
@@ -248,7 +248,7 @@ static void print_seconds(const struct stat_run *stat, const struct series *us,
 {
 	unsigned long long ms = (mean_of(us, stat->nr_runs) + 500) / 1000;
 
-	fprintf(stat->out, "%24llu.%03u s    %s", ms / 1000,
+	print(stat->out, "%24llu.%03u s    %s", ms / 1000,
 		(unsigned)(ms % 1000), name);
 	print_error(stat, us, stat->nr_runs);
 }
@@ -256,7 +256,7 @@ static void print_seconds(const struct stat_run *stat, const struct series *us,
 static void print_totals(const struct stat_run *stat)
 {
 	if (stat->repeats > 1 && !stat->separator)
-		fprintf(stat->out, "%28u      runs\n", stat->nr_runs);
+		print(stat->out, "%28u      runs\n", stat->nr_runs);
 	for (unsigned i = 0; i < stat->nr_events; i++)
 		print_event(stat, &stat->events[i], "", stat->nr_runs);
 	if (!stat->separator)
@@ -265,7 +265,7 @@ static void print_totals(const struct stat_run *stat)
 		print_seconds(stat, &stat->user_us, "user");
 		print_seconds(stat, &stat->system_us, "system");
 	}
-	fflush(stat->out);
+	flush_output(stat->out);
 }
 
 static void each_handle(struct stat_run *stat, int (*call)(struct psample *))
@@ -338,15 +338,13 @@ static void begin_counting(struct stat_run *stat)
 {
 	int status;
 
-	if (!stat->out && stat->path && strcmp(stat->path, "-")) {
+	if (!stat->nr_runs && stat->path && strcmp(stat->path, "-")) {
 		prepare_output(&stat->file, stat->path);
-		stat->out = fdopen(stat->file.fd, "w");
-	} else if (!stat->out) {
-		stat->out = stat->path ? stdout : stderr;
+		stat->out->fd = stat->file.fd;
 	}
 	if (!stat->run.delay_ms)
 		each_handle(stat, psample_start);
-	status = stat->out ? begin_run(&stat->run) : STATUS_FAILURE;
+	status = begin_run(&stat->run);
 	if (status) {
 		abandon_output(&stat->file);
 		exit(status);
@@ -370,7 +368,7 @@ static void wait_for_the_end(struct stat_run *stat)
 			continue;
 		read_events(stat);
 		print_interval(stat);
-		if (ferror(stat->out) && !stat->run.command)
+		if (stat->out->error && !stat->run.command)
 			break;
 		while (next <= now_ms())
 			next += stat->interval_ms;
@@ -410,6 +408,7 @@ static int count_once(struct stat_run *stat)
 static int run_stat(char **arguments)
 {
 	static struct stat_run stat;
+	static struct output out;
 	struct run plan;
 	int status = 0;
 
@@ -417,6 +416,8 @@ static int run_stat(char **arguments)
 	find_named_processes(&stat.run);
 	note_inheritance();
 	plan = stat.run;
+	out.fd = stat.path ? STDOUT_FILENO : STDERR_FILENO;
+	stat.out = &out;
 	stat.file.fd = -1;
 	stat.has_times = true;
 	do {
@@ -428,10 +429,10 @@ static int run_stat(char **arguments)
 	} while (stat.nr_runs < stat.repeats && !was_interrupted());
 	if (!stat.interval_ms)
 		print_totals(&stat);
-	if (ferror(stat.out))
+	if (out.error)
 		die(STATUS_FAILURE,
-		    "cannot write to %s; make room, or choose another place with -o",
-		    stat.path ? stat.path : "standard error");
+		    "cannot write to %s: %s; make room, or choose another place with -o",
+		    stat.path ? stat.path : "standard error", strerror(out.error));
 	return status;
 }
 

@@ -1,7 +1,5 @@
 #include "table.h"
 
-#include <stdio.h>
-
 #include "cli/read/interrupts.h"
 #include "lib/base/format.h"
 #include "lib/base/table.h"
@@ -57,7 +55,7 @@ void print_on_page(struct page *page, const char *format, ...)
 	for (char *at = line; *at; at++)
 		if (*at < ' ' || *at > '~')
 			*at = '?';
-	printf("%s%s\n", line, page->width ? "\033[K" : "");
+	print(page->out, "%s%s\n", line, page->width ? "\033[K" : "");
 }
 
 char *format_share(char text[8], uint64_t part, uint64_t whole)

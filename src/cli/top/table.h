@@ -3,6 +3,7 @@
 #define TOP_TABLE_H
 
 #include "cli/cli.h"
+#include "cli/views/stream.h"
 #include "lib/handle.h"
 
 enum grouping {
@@ -17,6 +18,7 @@ enum grouping {
 
 /* Where lines go. */
 struct page {
+	struct output *out;
 	unsigned width; /* at which a line is cut, for a screen; or 0 */
 	unsigned lines_left;
 };

@@ -1,5 +1,4 @@
 /* psample top: the CPUs, and who keeps them busy with what, live. */
-#include <stdio.h>
 #include <unistd.h>
 
 #include "cli/measure/run.h"
@@ -55,6 +54,7 @@ struct top {
 	struct termios terminal;
 	unsigned nr_warnings;
 	char warnings[MAX_WARNINGS][160];
+	struct output out;
 };
 
 static struct psample_parts *parts;
@@ -81,13 +81,11 @@ static void tell(void *context, int error, const char *message)
 
 static void print_head(struct top *top, struct page *page, uint32_t ms)
 {
-	unsigned tenths = (ms + 50) / 100;
-
 	print_on_page(
 		page, "psample top: %llu samples, %llu lost, in %u.%u s%s",
 		(unsigned long long)(top->counts.samples - top->before.samples),
 		(unsigned long long)(top->counts.lost - top->before.lost),
-		tenths / 10, tenths % 10,
+		(ms + 50) / 1000, (ms + 50) % 1000 / 100,
 		top->reads_keys ? "; s regroups, q quits" : "");
 	for (unsigned i = 0; top->full_screen && i < top->nr_warnings; i++)
 		print_on_page(page, "%s", top->warnings[i]);
@@ -161,13 +159,13 @@ static void print_tables(struct top *top, struct page *page, uint32_t ms)
 /* Only what a VT100 has. The last column and row stay free, or it scrolls. */
 static bool draw(struct top *top, uint32_t ms, bool has_cpus)
 {
-	struct page page = { 0, MAX_TIMED_CPUS + MAX_ROWS + 8 };
+	struct page page = { &top->out, 0, MAX_TIMED_CPUS + MAX_ROWS + 8 };
 	unsigned columns, rows;
 
 	terminal_size(STDOUT_FILENO, &columns, &rows);
 	if (top->full_screen) {
-		page = (struct page){ columns - 1, rows - 1 };
-		fputs("\033[H", stdout);
+		page = (struct page){ &top->out, columns - 1, rows - 1 };
+		print(&top->out, "\033[H");
 	}
 	print_head(top, &page, ms);
 	if (has_cpus)
@@ -178,8 +176,8 @@ static bool draw(struct top *top, uint32_t ms, bool has_cpus)
 				    (1 + (top->entries ? top->entries : rows)) *
 					    parts->pipeline.setup.nr_events);
 	print_tables(top, &page, ms);
-	fputs(top->full_screen ? "\033[J" : "\n", stdout);
-	return !fflush(stdout);
+	print(&top->out, top->full_screen ? "\033[J" : "\n");
+	return flush_output(&top->out);
 }
 
 static bool refresh(struct top *top)
@@ -311,6 +309,7 @@ static int run_top(char **arguments)
 	int status;
 
 	take_flags(&top, arguments);
+	top.out.fd = STDOUT_FILENO;
 	top.run.hooks.after = add_stages;
 	top.run.config.log = tell;
 	top.run.config.context = &top;
@@ -325,7 +324,7 @@ static int run_top(char **arguments)
 	top.naming.profile = parts->profile;
 	advance_cpu_times(&top.cpu_times, top.run.config.cpus, NULL);
 	if (top.full_screen) {
-		fputs("\033[H\033[J", stdout);
+		print(&top.out, "\033[H\033[J");
 		top.reads_keys = !top.run.command &&
 				 take_keyboard(&top.terminal);
 	}
@@ -334,7 +333,10 @@ static int run_top(char **arguments)
 		tcsetattr(STDIN_FILENO, TCSANOW, &top.terminal);
 	psample_close(top.ps);
 	top.run.cut_short |= status != 0;
-	return end_run(&top.run) | status;
+	status |= end_run(&top.run);
+	if (!status)
+		close_output(&top.out);
+	return status;
 }
 
 const struct command top_command = { "[FLAGS]", flags, target_flags, run_top };

@@ -8,7 +8,7 @@ static void print_path(struct output *out, struct tree *tree,
 
 	if (node->parent) {
 		print_path(out, tree, node_at(tree, node->parent));
-		fputc(';', out->file);
+		print(out, ";");
 	}
 	print_escaped(out, node_name(tree, node), AS_FOLDED);
 	if (function && function->inlined)

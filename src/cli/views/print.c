@@ -1,68 +1,9 @@
 #include "print.h"
 
 #include <limits.h>
-#include <unistd.h>
 
-#include "cli/cli.h"
 #include "lib/base/format.h"
-#include "lib/base/system.h"
 #include "lib/capture/format.h"
-
-/* How one character of a name is written. */
-struct glyph {
-	char text[8];
-	unsigned width;
-};
-
-static bool holds_capture(const char *path)
-{
-	char head[sizeof(PSAMPLE_MAGIC)];
-
-	return psample_read_file(path, head, sizeof(head)) > 0 &&
-	       !strcmp(head, PSAMPLE_MAGIC);
-}
-
-void open_output(struct output *out, const char *path)
-{
-	const char *no_colour = getenv("NO_COLOR"), *term = getenv("TERM");
-
-	*out = (struct output){ .file = stdout };
-	if (path && strcmp(path, "-"))
-		out->path = path;
-	if (out->path)
-		out->file =
-			fdopen(create_output(path, holds_capture(path)), "w");
-	if (!out->file)
-		die(STATUS_FAILURE, "cannot write to %s: %s", path,
-		    strerror(errno));
-	if (!isatty(fileno(out->file)))
-		return;
-	terminal_size(fileno(out->file), &out->columns, &out->rows);
-	out->colour = (!no_colour || !*no_colour) && term &&
-		      strcmp(term, "dumb");
-}
-
-void close_output(struct output *out)
-{
-	if (out->path && (ferror(out->file) | fclose(out->file)))
-		die(STATUS_FAILURE,
-		    "cannot write to %s: %s; make room, or choose another -o",
-		    out->path, strerror(errno));
-}
-
-static void put(void *file, const char *text, size_t size)
-{
-	fwrite(text, 1, size, file);
-}
-
-void print(struct output *out, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	psample_vformat(put, out->file, format, args);
-	va_end(args);
-}
 
 void print_colour(struct output *out, const char *colour)
 {
@@ -99,7 +40,7 @@ static bool is_control(uint32_t code)
 	       (code >= 0x2066 && code <= 0x2069) || (code | 1) == 0xffff;
 }
 
-static struct glyph next_glyph(const char **text, enum syntax syntax)
+struct glyph next_glyph(const char **text, enum syntax syntax)
 {
 	uint32_t code;
 	unsigned size = decode(*text, &code);
@@ -131,6 +72,11 @@ static struct glyph next_glyph(const char **text, enum syntax syntax)
 	return glyph;
 }
 
+static void print_glyph(struct output *out, struct glyph glyph)
+{
+	put_output(out, glyph.text, strlen(glyph.text));
+}
+
 void print_escaped(struct output *out, const char *text, enum syntax syntax)
 {
 	while (*text) {
@@ -140,9 +86,9 @@ void print_escaped(struct output *out, const char *text, enum syntax syntax)
 		while (*text > '\\' ? *text < 0x7f :
 				      *text > '>' && *text < '\\')
 			text++;
-		put(out->file, start, (size_t)(text - start));
+		put_output(out, start, (size_t)(text - start));
 		if (*text)
-			fputs(next_glyph(&text, syntax).text, out->file);
+			print_glyph(out, next_glyph(&text, syntax));
 	}
 }
 
@@ -169,7 +115,7 @@ unsigned print_cut(struct output *out, const char *text, unsigned width,
 
 		if (used + glyph.width + 2 > width)
 			break;
-		fputs(glyph.text, out->file);
+		print_glyph(out, glyph);
 		used += glyph.width;
 	}
 	if (width < 2)
@@ -207,7 +153,7 @@ void print_line(struct output *out, const char *format, ...)
 			if (blank)
 				continue;
 		}
-		fputs(glyph.text, out->file);
+		print_glyph(out, glyph);
 		used += glyph.width;
 	}
 	print(out, "\n");

@@ -1,18 +1,8 @@
-/* Where a report goes, and the way that any name stays text there. */
+/* The ways in which any name stays text in a report. */
 #ifndef VIEWS_PRINT_H
 #define VIEWS_PRINT_H
 
-#include <stdbool.h>
-#include <stdio.h>
-
-#include "lib/base/base.h"
-
-struct output {
-	FILE *file;
-	const char *path;	/* NULL for standard output */
-	unsigned columns, rows; /* of a terminal; otherwise 0 */
-	bool colour;
-};
+#include "stream.h"
 
 enum syntax {
 	AS_TEXT,
@@ -27,18 +17,20 @@ enum syntax {
 #define YELLOW "33"
 #define CYAN "36"
 
-/* Exits with a message if it fails. A @path of NULL or "-" is stdout. */
-void open_output(struct output *out, const char *path);
-void close_output(struct output *out);
+/* How one character of a name is written. */
+struct glyph {
+	char text[8];
+	unsigned width;
+};
+
+/* Takes the character at *@text, which is not its end. */
+struct glyph next_glyph(const char **text, enum syntax syntax);
 
 /* The rows of a table that fit a terminal with its heading; elsewhere 0. */
 static inline unsigned screenful(const struct output *out)
 {
 	return out->rows ? PSAMPLE_MAX(out->rows, 24) - 12 : 0;
 }
-
-/* For our own words and numbers only; names go through those below. */
-void print(struct output *out, const char *format, ...) PSAMPLE_PRINTF(2);
 
 /* Takes one of the colours above, or "" for none. */
 void print_colour(struct output *out, const char *colour);

@@ -120,7 +120,7 @@ int psample_write_intervals(struct psample_capture *capture)
 		&capture->span_names, capture->epoch.span_names);
 	struct psample_kept_interval *kept;
 
-	if (name) {
+	if (PSAMPLE_WITH_SPANS && name) {
 		capture->epoch.span_names++;
 		if (psample_write_needs(writer, PSAMPLE_CHUNK_SPAN_NAMES,
 					PSAMPLE_MAX_NUMBER + strlen(*name)))

@@ -116,7 +116,7 @@ static int psample_afford_start(struct psample_capture *capture,
 {
 	struct psample_names_job *job = &capture->names;
 	uint64_t elapsed = capture->slice_start - capture->stage.setup->origin;
-	int hurried = !capture->patient && !job->last;
+	int hurried = PSAMPLE_EMBEDDED && !capture->patient && !job->last;
 	uint64_t before;
 
 	if (!job->all && job->starts_cost > elapsed / PSAMPLE_STARTS_SHARE)
