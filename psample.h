@@ -355,7 +355,7 @@ enum {
 #define PSAMPLE_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
 enum {
-/* How much more work than a board it does between looks at the clock. */
+/* A PC does this many times a board's work between looks at the clock. */
 #ifdef __x86_64__
 	PSAMPLE_PACE = 4,
 #else
@@ -385,6 +385,8 @@ enum psample_module_kind {
 	PSAMPLE_KIND_LABEL
 };
 
+typedef int psample_compare_fn(const void *first, const void *second);
+
 /* ---- src/lib/base/checksum.c ---- */
 /* CRC-32, four bits at a time, so that the table takes 64 bytes. */
 
@@ -410,7 +412,52 @@ static uint32_t psample_crc32(uint32_t crc, const void *data, size_t size)
 /* ---- src/lib/base/sort.c ---- */
 /* Heapsort: small, in place, and never quadratic. */
 
-/* Sorts numbers, in short steps from 0 up, until it returns 0. */
+static void psample_swap(uint8_t *a, uint8_t *b, size_t size)
+{
+	uint32_t word;
+	uint8_t byte;
+
+	for (; size >= 4; size -= 4, a += 4, b += 4) {
+		memcpy(&word, a, 4);
+		memcpy(a, b, 4);
+		memcpy(b, &word, 4);
+	}
+	while (size--) {
+		byte = a[size];
+		a[size] = b[size];
+		b[size] = byte;
+	}
+}
+
+/* As qsort(), which may allocate. */
+static void psample_sort(void *items, size_t count, size_t size,
+			 psample_compare_fn *compare)
+{
+	uint8_t *heap = (uint8_t *)items;
+	size_t top = count / 2, root, child;
+
+	while (count > 1) {
+		if (top)
+			top--;
+		else
+			psample_swap(heap, heap + --count * size, size);
+		for (root = top; (child = 2 * root + 1) < count; root = child) {
+			uint8_t *larger = heap + child * size;
+
+			if (child + 1 < count &&
+			    compare(larger, larger + size) < 0)
+				larger = heap + ++child * size;
+			if (compare(heap + root * size, larger) >= 0)
+				break;
+			psample_swap(heap + root * size, larger, size);
+		}
+	}
+}
+
+/*
+ * One short step of sorting numbers, which is several times quicker than
+ * psample_sort(). Call it with each @step from 0 up, until it returns 0.
+ */
 static int psample_sort_step(uint64_t *heap, uint32_t count, uint32_t step)
 {
 	uint32_t root = 0, child;
@@ -518,10 +565,11 @@ static void psample_field_digits(struct psample_conversion *field, char *end,
 static const char *psample_field_padding(struct psample_conversion *field,
 					 const char *format, va_list *args)
 {
+	(void)args; /* unless a width is among them */
 	field->left = *format == '-';
 	format += field->left;
 	field->width = (size_t)psample_parse(&format, 10);
-	return (void)args, format;
+	return format;
 }
 
 static const char *psample_field_precision(struct psample_conversion *field,
@@ -863,7 +911,7 @@ static void *psample_array_add(struct psample_memory *memory,
 	return memset(items + used, 0, count * size);
 }
 
-/* The same, with a copy of @items. Returns whether there was room. */
+/* Appends a copy of @count @items. Returns whether there was room. */
 static int psample_array_append(struct psample_memory *memory,
 				struct psample_array *array, const void *items,
 				size_t size, uint32_t count)
@@ -906,7 +954,7 @@ static inline void *psample_table_at(const struct psample_table *table,
 		    NULL;
 }
 
-/* The items themselves: by index from 0, by key, and by key or else added. */
+/* By its index from 0; NULL past the last. */
 static inline void *psample_table_item(const struct psample_table *table,
 				       uint32_t index)
 {
@@ -1002,7 +1050,10 @@ static int psample_table_split(struct psample_table *table)
 	return 1;
 }
 
-/* The same, but adds a missing item, zeroed past its key; 0 means no room. */
+/*
+ * The ID of the item with @key. A missing one is added, zeroed past its key; 0
+ * means that there was no room.
+ */
 static uint32_t psample_table_add(struct psample_table *table, const void *key)
 {
 	uint32_t *link;
@@ -1046,12 +1097,13 @@ static void psample_table_remove(struct psample_table *table, uint32_t id)
 	table->array.count--;
 }
 
-/* Both leave it empty and usable; the first keeps its memory. */
+/* Empties it, but keeps its memory. */
 static void psample_table_clear(struct psample_table *table)
 {
 	table->array.count = table->buckets.count = table->mask = 0;
 }
 
+/* Empties it, and frees its memory. It can still be used. */
 static void psample_table_free(struct psample_table *table)
 {
 	psample_array_free(table->memory, &table->array);
@@ -1059,11 +1111,13 @@ static void psample_table_free(struct psample_table *table)
 	table->mask = 0;
 }
 
+/* The item with @key, or NULL. */
 static void *psample_table_lookup(const struct psample_table *table, const void *key)
 {
 	return psample_table_at(table, psample_table_find(table, key));
 }
 
+/* The item with @key, which is added if it is missing; NULL without room. */
 static void *psample_table_get(struct psample_table *table, const void *key)
 {
 	return psample_table_at(table, psample_table_add(table, key));
@@ -1144,7 +1198,7 @@ static uint64_t psample_ask_clock(long call, long call64, long clock)
 	       (uint64_t)(narrow[1] + wide[1]);
 }
 
-/* Nanoseconds. */
+/* In nanoseconds. */
 static uint64_t psample_now(enum psample_clock clock)
 {
 	return psample_ask_clock(PSAMPLE_CLOCK_GETTIME, PSAMPLE_CLOCK_GETTIME64,
@@ -1189,7 +1243,10 @@ static int psample_open_file(const char *path, struct stat *status)
 	return -ENOEXEC;
 }
 
-/* The same from @fd, which it closes, and which may be a negative errno. */
+/*
+ * Reads up to @size - 1 bytes from @fd, adds a NUL, and closes it. Returns how
+ * many, or -errno, which @fd may be too.
+ */
 static int psample_read_text(int fd, char *text, size_t size)
 {
 	int length;
@@ -1206,7 +1263,7 @@ static int psample_read_text(int fd, char *text, size_t size)
 	return length;
 }
 
-/* Reads up to @size - 1 bytes and adds a NUL. Returns how many, or -errno. */
+/* psample_read_text() of the regular file at @path. */
 static int psample_read_file(const char *path, char *text, size_t size)
 {
 	return psample_read_text(psample_open_file(path, NULL), text, size);
@@ -1316,8 +1373,7 @@ struct psample_cache {
 	uint8_t *bytes;
 	uint32_t nr_blocks, last_id, clock;
 	struct psample_file *open[PSAMPLE_MAX_OPEN_FILES];
-	/* In pairs, or two tables that are read in turns could share a place.
-	 */
+	/* In pairs, lest two tables that are read in turns share a place. */
 	struct psample_block blocks[PSAMPLE_NR_BLOCKS], *last;
 	uint8_t newer[PSAMPLE_NR_BLOCKS]; /* of each pair, at its first */
 };
@@ -1575,7 +1631,7 @@ static uint64_t psample_decode(const uint8_t *bytes, unsigned size, int big_endi
 	return value;
 }
 
-/* An unsigned or signed integer of 1 to 8 bytes. */
+/* An unsigned integer of 1 to 8 bytes. */
 static uint64_t psample_get(struct psample_cursor *cur, unsigned size)
 {
 	const uint8_t *from = NULL;
@@ -1628,9 +1684,7 @@ static int psample_more(const struct psample_cursor *cur)
 }
 
 /* ---- src/lib/base/log.h ---- */
-/*
- * Diagnostics: a code with arguments, which the handle's owner puts in words.
- */
+/* Diagnostics: codes with arguments, which a handle's owner puts in words. */
 
 /* Captures keep these numbers, so new ones go at the end of their range. */
 enum psample_code {
@@ -1667,10 +1721,10 @@ enum psample_code {
 	PSAMPLE_DIAG_NAMES_FULL,
 	PSAMPLE_DIAG_LOST,
 	PSAMPLE_DIAG_THROTTLED,
+#ifndef PSAMPLE_CORE
 	PSAMPLE_DIAG_UNSAMPLED,
 	PSAMPLE_DIAG_TOO_BRIEF,
 	PSAMPLE_DIAG_TOO_FEW_EVENTS,
-#ifndef PSAMPLE_CORE
 	PSAMPLE_DIAG_SHORT_TASKS = 48,
 	PSAMPLE_DIAG_SETUID,
 	PSAMPLE_DIAG_PMU_SILENT,
@@ -1722,7 +1776,7 @@ struct psample_log {
 	uint32_t said[PSAMPLE_NR_CODES]; /* a bit for each subject, by a hash */
 };
 
-/* The same, for a code without arguments. */
+/* psample_say() for a code without arguments. */
 static int psample_tell(struct psample_log *log, int level, unsigned code);
 
 static inline int psample_no_memory(struct psample_log *log)
@@ -1819,7 +1873,7 @@ enum psample_outcome {
 #ifndef PSAMPLE_CORE
 #endif
 
-/* words.c: the library's own, in terms of the config's fields. */
+/* The library's own words, in terms of the config's fields. */
 static const char *psample_words(const struct psample_diagnostic *diagnostic)
 {
 	switch (diagnostic->code) {
@@ -1890,13 +1944,13 @@ static const char *psample_words(const struct psample_diagnostic *diagnostic)
 		return "$a records, of samples or of mappings, were lost to a full ring; poll more often, or set .ring_pages to $b";
 	case PSAMPLE_DIAG_THROTTLED:
 		return "the kernel throttled sampling $a times; sample less often, or raise kernel.perf_event_max_sample_rate";
+#ifndef PSAMPLE_CORE
 	case PSAMPLE_DIAG_UNSAMPLED:
 		return "$a% of the $b samples due for $s are missing, by the kernel's own count";
 	case PSAMPLE_DIAG_TOO_BRIEF:
 		return "no samples: the target ran for $a us$s";
 	case PSAMPLE_DIAG_TOO_FEW_EVENTS:
 		return "no samples: $s happened $a times";
-#ifndef PSAMPLE_CORE
 	case PSAMPLE_DIAG_SHORT_TASKS:
 		return "$a% of the $b samples due for $s are missing: many tasks ran for less than a sampling period; sample more often, or set .all_cpus";
 	case PSAMPLE_DIAG_SETUID:
@@ -2263,8 +2317,8 @@ enum psample_record_type {
 	PSAMPLE_RECORD_THROTTLE,
 	PSAMPLE_RECORD_LOST,	  /* .count records; with 0, perhaps some */
 	PSAMPLE_RECORD_UNSAMPLED, /* .weight of .event, on .cpu or -1 */
-	PSAMPLE_RECORD_FOUND, /* a thread in /proc, in state .misc, and .count
-				 mappings */
+	/* A thread in /proc: its state is .misc, and .count its mappings. */
+	PSAMPLE_RECORD_FOUND,
 
 	/* The course of the run. */
 	PSAMPLE_RECORD_SCAN, /* learn the target from /proc; or else thread
@@ -2558,8 +2612,8 @@ static void psample_ring_peek(const struct psample_rings *rings,
 		((ring->tail + ring->header.size) & (rings->size - 1)));
 }
 
-/* Begins a pass over the records that are there now. */
 /*
+ * Begins a pass over the records that are there now.
  * Each head is loaded twice. Whatever led to a record of the first round, such
  * as a mapping made on another CPU, is in its ring by the second.
  */
@@ -2725,7 +2779,7 @@ static uint32_t psample_folder_next(struct psample_folder *folder)
 	return 0;
 }
 
-/* Each returns whether it could. A @tid of 0 means the whole process. */
+/* Parses a task's "stat". Returns whether it could. */
 static int psample_parse_stat(const char *text, struct psample_task_stat *stat)
 {
 	const char *comm = strchr(text, '('), *at = strrchr(text, ')');
@@ -2758,6 +2812,7 @@ static int psample_open_task_file(uint32_t pid, uint32_t tid, const char *name)
 	return fd < 0 ? -errno : fd;
 }
 
+/* Returns whether it could. A @tid of 0 means the whole process. */
 static int psample_read_stat(uint32_t pid, uint32_t tid,
 			     struct psample_task_stat *stat)
 {
@@ -2768,8 +2823,8 @@ static int psample_read_stat(uint32_t pid, uint32_t tid,
 	return psample_parse_stat(text, stat);
 }
 
-/* Reads a task's "status" from @fd, which it closes; that may be -errno. */
 /*
+ * Reads a task's "status" from @fd, which it closes; that may be -errno.
  * A kernel thread has no memory, so its "Threads" line comes with no "VmPeak"
  * before it. So does a zombie's, and that of a leader which has exited; their
  * state is Z. A read that ends before "Threads" decides nothing.
@@ -3008,7 +3063,7 @@ static uint64_t psample_perf_event_paranoid(void)
 	return level < 0 ? 0 : (uint64_t)level;
 }
 
-/* probe.c. Opening returns a descriptor or a negative errno. */
+/* The system call. Returns a descriptor or a negative errno. */
 static int psample_perf_event_open(const struct psample_perf *perf,
 				   const struct psample_perf_event_attr *wanted,
 				   int tid, int cpu)
@@ -3248,8 +3303,10 @@ enum {
 	PSAMPLE_GUESSED_HZ = 4000 /* where nobody knows the rate */
 };
 
-/* cpus.c: gives each CPU a ring, of @pages unless that is 0. */
-/* Offline ones too: a task's event waits there for the CPU to return. */
+/*
+ * Sets the setup's .nr_cpus, and checks its .cpus.
+ * Offline ones too: a task's event waits there for the CPU to return.
+ */
 static int psample_perf_count_cpus(struct psample_perf *perf)
 {
 	struct psample_setup *setup = perf->setup;
@@ -3347,6 +3404,7 @@ static uint32_t psample_ring_size(const struct psample_setup *setup,
 	return size;
 }
 
+/* Gives each CPU a ring, of @pages unless that is 0. */
 static int psample_perf_map(struct psample_perf *perf, unsigned pages)
 {
 	struct psample_memory *memory = &perf->setup->memory;
@@ -3402,7 +3460,9 @@ enum {
 	PSAMPLE_MAX_ATTEMPTS = 50
 };
 
-/* attach.c. A @tid of -1 means whatever runs, and a @cpu of -1 any CPU. */
+/*
+ * Opens one event. A @tid of -1 means whatever runs, and a @cpu of -1 any CPU.
+ */
 static int psample_attach_as(struct psample_perf *perf,
 			     const struct psample_perf_event_attr *attr,
 			     unsigned event, int tid, int cpu)
@@ -3810,7 +3870,7 @@ static void psample_perf_close(struct psample_source *source, int in_child)
 	psample_free(&perf->setup->memory, perf->rings.spare);
 }
 
-/* perf.c. Opening leaves it probed, and not yet mapped or attached. */
+/* Probes the kernel, but does not yet map the rings or attach. */
 static int psample_perf_open(struct psample_perf *perf, struct psample_setup *setup)
 {
 	struct psample_perf_event_attr *attr = &perf->attr;
@@ -3889,9 +3949,11 @@ struct psample_elf {
 };
 
 #ifndef PSAMPLE_CORE
-/* tables.c: its steps that fill in what the core goes without. */
+/* Keeps the place of a segment that only the optional parts read. */
 static void psample_elf_note_segment(struct psample_elf *elf, uint32_t type,
 				     const struct psample_span *span);
+
+/* Finds the sections with notes, and with tables for unwinding. */
 static void psample_elf_read_sections(struct psample_elf *elf);
 #endif
 
@@ -3945,7 +4007,7 @@ static uint64_t psample_elf_address(const struct psample_elf *elf, uint64_t offs
 	return found ? offset - found->offset + found->address : offset;
 }
 
-/* Each returns 0, or -ENOENT. */
+/* Reads the header of section @index. Returns 0 or -ENOENT. */
 static int psample_elf_section(struct psample_elf *elf, uint32_t index,
 			       struct psample_section *section)
 {
@@ -4118,11 +4180,6 @@ struct psample_lookup {
 	void *context;
 };
 
-/*
- * This does a bounded step, and keeps its place in *@state, which is
- * NULL at first. Call it until it returns 0 or a negative errno.
- */
-
 /* ---- src/lib/code/lookup.h ---- */
 /* What the readers of symbols share. */
 
@@ -4160,8 +4217,6 @@ static uint32_t psample_lookup_index(const struct psample_lookup *lookup,
 /*
  * Of several names for one function, the highest rank is the one that people
  * know. Mapping symbols and the assembler's own labels are no names: 0.
- */
-/*
  * In order: what stripping leaves, so that board and host agree; read before
  * __read; strchr before the weak index; open before open64. The sum of the
  * letters settles the rest, since tables differ in their order.
@@ -4253,11 +4308,17 @@ struct psample_search {
 };
 
 #ifndef PSAMPLE_CORE
-/* tables.c: gives file offsets and the size, with no section headers. */
+/*
+ * Finds .dynsym without section headers. Gives the file offsets of the table
+ * and its strings, and returns its size.
+ */
 static uint64_t psample_find_dynsym(struct psample_elf *elf, uint64_t *offset,
 				    uint64_t *strings);
 
-/* between.c: notes a symbol in its gap, where it bounds those with no size. */
+/*
+ * Notes a symbol in its gap between addresses, where it bounds those with no
+ * size.
+ */
 static void psample_search_bound(struct psample_search *search,
 				 struct psample_symbol *symbol,
 				 struct psample_match *match);
@@ -4430,7 +4491,11 @@ static void psample_search_report(struct psample_search *search)
 	}
 }
 
-/* ELF virtual addresses, from .symtab, .dynsym and the PLT. */
+/*
+ * Names ELF virtual addresses, from .symtab, .dynsym and the PLT. It does a
+ * bounded step, and keeps its place in *@state, which is NULL at first. Call it
+ * until it returns 0 or a negative errno.
+ */
 static int psample_symbols_step(struct psample_elf *elf,
 				const struct psample_lookup *lookup, void **state)
 {
@@ -4518,13 +4583,13 @@ struct psample_modules {
 	struct psample_cache cache;
 };
 
-/* reach.c: tries, once, to read what @pid has mapped from @start to @end. */
+/* Tries, once, to read the file that @pid has mapped from @start to @end. */
 static void psample_module_read(struct psample_modules *modules,
 				struct psample_module *module, uint32_t pid,
 				uint64_t start, uint64_t end);
 
 #ifndef PSAMPLE_CORE
-/* jit.c: the user whose map of JIT code is believed for process @pid. */
+/* The user whose map of JIT code is believed for process @pid. */
 static uint32_t psample_owner_of(uint32_t pid);
 
 static struct psample_elf *psample_reach_vdso(struct psample_modules *modules,
@@ -4851,7 +4916,7 @@ static struct psample_module *psample_module_get(struct psample_modules *modules
 	return psample_module_anonymous(modules, pid);
 }
 
-/* The same for a label or a part of the kernel. */
+/* The module of a label or a part of the kernel; NULL without memory. */
 static struct psample_module *psample_module_named(struct psample_modules *modules,
 						   enum psample_module_kind kind,
 						   const char *name, uint64_t base)
@@ -5080,22 +5145,23 @@ static void psample_module_read(struct psample_modules *modules,
 /* ---- src/lib/code/naming.h ---- */
 /* Learning the names of addresses: a job that is advanced in bounded steps. */
 
+/* What the job does with the addresses that are wanted of one module. */
 enum psample_naming_phase {
-	PSAMPLE_SORTING, /* all that is wanted of one module */
-	PSAMPLE_SIFTING,
-	PSAMPLE_LOOKING_UP,
-	PSAMPLE_KEEPING /* what was found */
+	PSAMPLE_SORTING,
+	PSAMPLE_SIFTING,    /* drops repeats */
+	PSAMPLE_LOOKING_UP, /* in its symbol tables */
+	PSAMPLE_KEEPING	    /* adds what was found to the module */
 };
 
 struct psample_naming {
 	struct psample_log *log;
 	struct psample_memory *memory;
-	struct psample_module *wanted; /* the first whose names are */
+	struct psample_module *wanted; /* a list of those that wait */
 
 	/* The batch that is being looked up, unless .module is NULL. */
 	struct psample_module *module;
 	enum psample_naming_phase phase;
-	uint32_t done; /* of that phase */
+	uint32_t done; /* items, in that phase */
 	struct psample_array addresses, found;
 	struct psample_lookup lookup;
 	void *state;
@@ -5115,7 +5181,7 @@ struct psample_kernel_part {
 	uint64_t base, size; /* the kernel's: _stext, and 0 */
 };
 
-/* vdso.c: MIPS's vDSO has no symbols for its signal trampolines. */
+/* MIPS's vDSO has no symbols for its signal trampolines. */
 static void psample_name_trampolines(struct psample_elf *elf,
 				     const struct psample_lookup *lookup);
 
@@ -5508,7 +5574,7 @@ static void psample_push(struct psample_stage *stage, struct psample_record *rec
 		stage = stage->next;
 }
 
-/* The same for a record that has only a type and a time. Returns its count. */
+/* Pushes a record that has only a type and a time. Returns its count. */
 static uint64_t psample_announce(struct psample_stage *stage,
 				 enum psample_record_type type, uint64_t time)
 {
@@ -5597,7 +5663,7 @@ static int psample_is_target(const struct psample_setup *setup, uint32_t id)
 	return 0;
 }
 
-/* setup.c: returns 0, or an error that it has told of. */
+/* Takes in @config. Returns 0, or an error that it has told of. */
 static int psample_set_up(struct psample_setup *setup,
 			  const struct psample_config *config)
 {
@@ -5656,16 +5722,13 @@ struct psample_tracker {
 	struct psample_modules modules;
 };
 
-/* scan.c: learns the threads and mappings of the target from /proc. */
+/* Learns the threads and mappings of the target from /proc. */
 static void psample_scan_target(struct psample_tracker *tracker);
 
 /* ---- src/lib/pipeline/mappings.c ---- */
 /* Which code a process had mapped at a given time. When in doubt, none. */
 
-/*
- * mappings.c: what @process had mapped at @pc at the time of @record; NULL if
- * not known.
- */
+/* What @process had mapped at @pc at the time of @record; NULL if not known. */
 static const struct psample_mapping *
 psample_code_at(struct psample_tracker *tracker,
 		const struct psample_process *process,
@@ -5776,8 +5839,8 @@ static void psample_track_mmap(struct psample_tracker *tracker,
  * Asks /proc for the mappings of @record's process, and returns their number.
  * Those that may have been others a moment ago only hold from now on, unless
  * @at_rest says that no record or sample is older than this call.
+ * Through the thread, since a leader that has exited shows no mappings.
  */
-/* Through the thread, since a leader that has exited shows no mappings. */
 static unsigned psample_read_maps(struct psample_tracker *tracker,
 				  const struct psample_record *record, int at_rest)
 {
@@ -6438,8 +6501,7 @@ static void psample_tree_mark(const struct psample_tree *tree)
 
 struct psample_profile {
 	struct psample_stage stage;
-	int only_stacks; /* nobody will read its counts: a capture has its own
-			  */
+	int only_stacks; /* counts are left to the capture */
 	/*
 	 * Unless NULL: where the function around code with no name starts, or
 	 * 0. It gives up at the CPU time @deadline, unless that is 0.
@@ -6569,10 +6631,6 @@ static int psample_profile_walk(struct psample_profile *profile,
 /* ---- src/lib/profile/print.c ---- */
 /* The table of the hottest functions. */
 
-enum {
-	PSAMPLE_MAX_ROWS = 1 << 22
-};
-
 struct psample_row {
 	uint64_t start;
 	const struct psample_module *module; /* NULL for "[other]" */
@@ -6631,25 +6689,15 @@ static int psample_add_rows(const struct psample_profile *profile,
 	return 1;
 }
 
-/* Lists the rows by .self and then .total, the least first; or NULL. */
-static uint64_t *psample_rank_rows(const struct psample_table *rows,
-				   uint64_t all)
+/* The hottest first: by .self, and then by .total. */
+static int psample_compare_rows(const void *first, const void *second)
 {
-	const struct psample_row *row =
-		(const struct psample_row *)rows->array.items;
-	uint32_t count = rows->array.count, i;
-	uint64_t *ranks =
-		(uint64_t *)psample_alloc(rows->memory, count * sizeof(*ranks));
+	const struct psample_row *a = (const struct psample_row *)first;
+	const struct psample_row *b = (const struct psample_row *)second;
 
-	/* 28 bits of one share, 14 of the other, and the row's index. */
-	for (i = 0; ranks && i < count; i++, row++)
-		ranks[i] = (row->self / (all / (1 << 28) + 1) << 14 |
-			    row->total / (all / (1 << 14) + 1)) *
-				   PSAMPLE_MAX_ROWS +
-			   i;
-	for (i = 0; ranks && psample_sort_step(ranks, count, i);)
-		i++;
-	return ranks;
+	if (a->self != b->self)
+		return a->self > b->self ? -1 : 1;
+	return (a->total < b->total) - (a->total > b->total);
 }
 
 /* Names come from the profiled program, and must not drive a terminal. */
@@ -6690,7 +6738,7 @@ static int psample_print_event(struct psample_profile *profile, unsigned event,
 	struct psample_setup *setup = profile->stage.setup;
 	const struct psample_count *count;
 	struct psample_table rows;
-	uint64_t all = 0, *ranks;
+	uint64_t all = 0;
 	char line[320];
 	uint32_t i;
 	int fits;
@@ -6710,26 +6758,19 @@ static int psample_print_event(struct psample_profile *profile, unsigned event,
 		fits = psample_add_rows(profile, &rows, count, i + 1);
 		all += count->weight;
 	}
-	ranks = psample_rank_rows(&rows, all);
-	fits = fits && ranks;
-	for (i = rows.array.count; fits && i--;) {
+	psample_sort(rows.array.items, rows.array.count,
+		     sizeof(struct psample_row), psample_compare_rows);
+	for (i = 0; fits && i < rows.array.count && (!most || i < most); i++) {
 		psample_format_row(
 			line, sizeof(line),
-			(const struct psample_row *)rows.array.items +
-				ranks[i] % PSAMPLE_MAX_ROWS,
-			all);
+			(const struct psample_row *)rows.array.items + i, all);
 		fits = psample_add_line(&setup->memory, text, line);
-		if (!--most)
-			break;
 	}
-	psample_free(&setup->memory, ranks);
 	psample_table_free(&rows);
 	return fits;
 }
 
-/*
- * print.c: appends each event's hottest functions to @text. Returns likewise.
- */
+/* Appends each event's hottest functions to @text. Returns 0 or -ENOMEM. */
 static int psample_profile_print(struct psample_profile *profile, unsigned rows,
 				 struct psample_array *text)
 {
@@ -6972,8 +7013,10 @@ static void psample_futex(int *word, long operation, long value)
 				0L);
 }
 
-/* A thread that holds it cannot be cancelled, in a callback either. */
-/* A futex, so that a program without threads needs no thread library. */
+/*
+ * A thread that holds it cannot be cancelled, in a callback either.
+ * A futex, so that a program without threads needs no thread library.
+ */
 static void psample_lock(struct psample_mutex *mutex)
 {
 	int state = PSAMPLE_HELD, cancel_state;
@@ -7317,6 +7360,7 @@ struct psample_hooks {
 /* ---- src/lib/base/varint.c ---- */
 /* The signed and variable-length integers of DWARF and of captures. */
 
+/* A signed integer of 1 to 8 bytes. */
 static int64_t psample_get_signed(struct psample_cursor *cur, unsigned size)
 {
 	uint64_t sign = (uint64_t)1 << (8 * size - 1);
@@ -7491,7 +7535,7 @@ static uint64_t psample_elf_dynamic(struct psample_elf *elf, uint64_t tag)
 	return 0;
 }
 
-/* As psample_elf_at(), for the address in that entry. */
+/* A cursor from the address in the dynamic entry @tag. */
 static struct psample_cursor psample_elf_dynamic_at(struct psample_elf *elf,
 						    uint64_t tag)
 {
@@ -7556,8 +7600,8 @@ static const struct psample_span *psample_elf_code(const struct psample_elf *elf
 	return NULL;
 }
 
-/* Works out some more of that. Returns whether there was any left. */
 /*
+ * Works out some more of that. Returns whether there was any left.
  * Leaves out what packaging rewrites: strip the file's header, sstrip those of
  * the segments, and patchelf the library path among the dynamic strings.
  */
@@ -7659,19 +7703,20 @@ typedef uintptr_t psample_word;
 struct psample_segment;
 struct psample_step;
 
+/* Traits. A frame record is a saved frame pointer and a return address. */
 enum {
-	PSAMPLE_HAS_MODE_BIT = 1,     /* bit 0 of a pc marks Thumb or MIPS16e */
-	PSAMPLE_CALL_PUSHES = 2,      /* there is no link register */
-	PSAMPLE_RECORD_AT_FP = 4,     /* {frame pointer, return address} */
-	PSAMPLE_RECORD_BELOW_FP = 8,  /* the same, ending there */
-	PSAMPLE_RECORD_FLOATS = 16,   /* it may lie anywhere in its frame */
-	PSAMPLE_SIGNS_RETURNS = 32,   /* pointer authentication */
-	PSAMPLE_LINK_ON_TOP = 64,     /* only arguments are saved above it */
-	PSAMPLE_FRAMES_SAVE_SP = 128, /* on the same stack, as APCS does */
-	PSAMPLE_EXEC_KEEPS_LINK = 256, /* for the new program */
-	PSAMPLE_CODE_LIKE_DATA = 512,  /* in byte order; else little-endian */
-	PSAMPLE_PC_HAS_MODE = 1024,    /* in samples too, not only in links */
-	PSAMPLE_EXACT_TABLES = 2048    /* those that describe an epilogue are */
+	PSAMPLE_HAS_MODE_BIT = 1,    /* bit 0 of a pc marks Thumb or MIPS16e */
+	PSAMPLE_CALL_PUSHES = 2,     /* there is no link register */
+	PSAMPLE_RECORD_AT_FP = 4,    /* the frame pointer is a record's start */
+	PSAMPLE_RECORD_BELOW_FP = 8, /* the frame pointer is a record's end */
+	PSAMPLE_RECORD_FLOATS = 16,  /* a record lies anywhere in its frame */
+	PSAMPLE_SIGNS_RETURNS = 32,  /* pointer authentication */
+	PSAMPLE_LINK_ON_TOP = 64,    /* only arguments lie above a saved link */
+	PSAMPLE_FRAMES_SAVE_SP = 128,  /* with no change of stack, as in APCS */
+	PSAMPLE_EXEC_KEEPS_LINK = 256, /* a new program gets a stale link */
+	PSAMPLE_CODE_LIKE_DATA = 512,  /* code may be big-endian too */
+	PSAMPLE_PC_HAS_MODE = 1024,    /* samples have the mode bit too */
+	PSAMPLE_EXACT_TABLES = 2048    /* a table with epilogues always holds */
 };
 
 /* In place of a trampoline's .context. */
@@ -7740,9 +7785,12 @@ struct psample_arch {
 	uint8_t word; /* of the programs whose instructions can be read */
 	/* Registers go by their DWARF numbers. */
 	uint8_t sp, pc, roles[PSAMPLE_NR_ROLES];
-	int16_t farewell[3]; /* a register; it in execve() and exit_group() */
-	uint32_t scratch;    /* a bit for each that a call may change */
-	uint64_t sampled;    /* perf_event_attr.sample_regs_user */
+	/* Which register tells the system call, and its values in these two. */
+	struct {
+		int16_t reg, execve, exit_group;
+	} call;
+	uint32_t scratch;	     /* a bit for each that a call may change */
+	uint64_t sampled;	     /* perf_event_attr.sample_regs_user */
 	const uint8_t *perf_numbers; /* NULL if they are the same */
 	struct psample_signal_frames signals;
 	struct psample_decoding decoding;
@@ -7759,7 +7807,10 @@ static const struct psample_arch *psample_arch_x86_64(void);
 /* NULL if this build does not carry @machine. */
 static const struct psample_arch *psample_arch_of(unsigned machine);
 
-/* @arch; as a constant if the build has no other, whose code can then go. */
+/*
+ * Returns @arch. In a build with only one, that is a constant, and the compiler
+ * drops the code for other architectures' traits.
+ */
 static inline const struct psample_arch *
 psample_fold(const struct psample_arch *arch)
 {
@@ -7984,7 +8035,7 @@ static int psample_segment_slide(struct psample_segment *code, uint32_t at)
 	return at - code->window < code->window_size;
 }
 
-/* Both ignore bit 0 of @at, and give 0 outside the segment. */
+/* The 16 bits at @at, whose bit 0 is ignored; 0 outside the segment. */
 static uint32_t psample_segment_half(struct psample_segment *code, uint32_t at)
 {
 	const uint8_t *bytes;
@@ -7998,6 +8049,7 @@ static uint32_t psample_segment_half(struct psample_segment *code, uint32_t at)
 					     bytes[1] << 8 | bytes[0]);
 }
 
+/* The 32 bits at @at, whose bit 0 is ignored; 0 outside the segment. */
 static uint32_t psample_segment_word(struct psample_segment *code, uint32_t at)
 {
 	uint32_t within = (at & ~1u) - code->window, first, second;
@@ -9005,7 +9057,7 @@ static const struct psample_arch *psample_arch_arm(void)
 		.sp = PSAMPLE_ARM_SP,
 		.pc = PSAMPLE_ARM_PC,
 		.roles = { PSAMPLE_ARM_LR, 11, 7 },
-		.farewell = { 7, 11, 248 },
+		.call = { 7, 11, 248 },
 		.scratch = 0x100f,
 		.sampled = 0xffff,
 		.perf_numbers = NULL,
@@ -9202,7 +9254,7 @@ static const struct psample_arch *psample_arch_aarch64(void)
 		.sp = PSAMPLE_AARCH64_SP,
 		.pc = 32,
 		.roles = { 30, 29, 29 },
-		.farewell = { 8, 221, 94 },
+		.call = { 8, 221, 94 },
 		.scratch = 0x0007ffff,
 		.sampled = UINT64_C(0x1ffffffff),
 		.perf_numbers = NULL,
@@ -9649,7 +9701,7 @@ static const struct psample_arch *psample_arch_mips(void)
 		.sp = PSAMPLE_MIPS_SP,
 		.pc = 0,
 		.roles = { PSAMPLE_MIPS_RA, 30, 17 },
-		.farewell = { 2, 4011, 4246 },
+		.call = { 2, 4011, 4246 },
 		.scratch = 0x0300fffe,
 		.sampled = 0xf3ffffff,
 		.perf_numbers = NULL,
@@ -9681,20 +9733,52 @@ static unsigned psample_riscv_register(uint32_t word, unsigned low)
 	return reg ? reg : (unsigned)PSAMPLE_ZERO;
 }
 
-/*
- * Immediates are scattered. From bit @top down, @places says where each bit
- * goes, as a digit of base 36 or a dot for nowhere. A '-' makes the next the
- * sign.
+/* Immediates are scattered: moves the @count bits from bit @low up to bit @to.
  */
-static uint32_t psample_gather(uint32_t word, unsigned top, const char *places)
+static uint32_t psample_part(uint32_t word, unsigned low, unsigned count,
+			     unsigned to)
 {
-	uint32_t value = 0, bit = *places == '-' ? UINT32_MAX : 1;
+	return psample_bits(word, low, count) << to;
+}
 
-	for (places += bit > 1; *places; places++, top--, bit = 1)
-		if (*places != '.' && word >> top & 1)
-			value += bit << (*places -
-					 (*places > '9' ? 'a' - 10 : '0'));
-	return value;
+/* Makes bit @from the sign of an immediate, from bit @to up. */
+static uint32_t psample_sign(uint32_t word, unsigned from, unsigned to)
+{
+	return psample_signed_bits(word, from, 1) << to;
+}
+
+static uint32_t psample_riscv_jal_offset(uint32_t word)
+{
+	return psample_sign(word, 31, 20) | psample_part(word, 21, 10, 1) |
+	       psample_part(word, 20, 1, 11) | psample_part(word, 12, 8, 12);
+}
+
+static uint32_t psample_riscv_branch_offset(uint32_t word)
+{
+	return psample_sign(word, 31, 12) | psample_part(word, 25, 6, 5) |
+	       psample_part(word, 8, 4, 1) | psample_part(word, 7, 1, 11);
+}
+
+static uint32_t psample_riscv_c_j_offset(uint32_t half)
+{
+	return psample_sign(half, 12, 11) | psample_part(half, 11, 1, 4) |
+	       psample_part(half, 9, 2, 8) | psample_part(half, 8, 1, 10) |
+	       psample_part(half, 7, 1, 6) | psample_part(half, 6, 1, 7) |
+	       psample_part(half, 3, 3, 1) | psample_part(half, 2, 1, 5);
+}
+
+static uint32_t psample_riscv_c_branch_offset(uint32_t half)
+{
+	return psample_sign(half, 12, 8) | psample_part(half, 10, 2, 3) |
+	       psample_part(half, 5, 2, 6) | psample_part(half, 3, 2, 1) |
+	       psample_part(half, 2, 1, 5);
+}
+
+static uint32_t psample_riscv_addi16sp_addend(uint32_t half)
+{
+	return psample_sign(half, 12, 9) | psample_part(half, 6, 1, 4) |
+	       psample_part(half, 5, 1, 6) | psample_part(half, 3, 2, 7) |
+	       psample_part(half, 2, 1, 5);
 }
 
 static void psample_riscv_jump_via(struct psample_step *step, unsigned link,
@@ -9719,13 +9803,16 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 	unsigned rd = psample_riscv_register(half, 7), links = half >> 12 & 1;
 	unsigned rs2 = psample_riscv_register(half, 2);
 	unsigned short_rd = 8 + psample_bits(half, 2, 3);
-	uint32_t small = psample_gather(half, 12, "-5.....43210");
+	uint32_t small = psample_sign(half, 12, 5) | psample_bits(half, 2, 5);
 
 	step->size = 2;
 	switch ((half & 3) << 3 | half >> 13) {
 	case 000: /* addi4spn */
 		psample_step_add(step, short_rd, PSAMPLE_RISCV_SP,
-				 psample_gather(half, 12, "54987623"));
+				 psample_part(half, 11, 2, 4) |
+					 psample_part(half, 7, 4, 6) |
+					 psample_part(half, 6, 1, 2) |
+					 psample_part(half, 5, 1, 3));
 		if (!half)
 			step->flow = PSAMPLE_TRAP;
 		break;
@@ -9745,8 +9832,7 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 	case 013: /* addi16sp, lui */
 		if (rd == PSAMPLE_RISCV_SP)
 			psample_step_add(step, rd, rd,
-					 psample_gather(half, 12,
-							"-9.....46875"));
+					 psample_riscv_addi16sp_addend(half));
 		else
 			psample_step_add(step, rd, PSAMPLE_ZERO, small << 12);
 		break;
@@ -9755,14 +9841,12 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		break;
 	case 015: /* j */
 		psample_step_jump(step, PSAMPLE_ALWAYS,
-				  pc + psample_gather(half, 12,
-						      "-b498a673215"));
+				  pc + psample_riscv_c_j_offset(half));
 		break;
 	case 016: /* beqz */
 	case 017: /* bnez */
 		psample_step_jump(step, PSAMPLE_SOMETIMES,
-				  pc + psample_gather(half, 12,
-						      "-843...76215"));
+				  pc + psample_riscv_c_branch_offset(half));
 		break;
 	case 020: /* slli */
 	case 022: /* lwsp */
@@ -9770,7 +9854,9 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		break;
 	case 023: /* ldsp */
 		psample_step_move(step, 0, rd, PSAMPLE_RISCV_SP,
-				  psample_gather(half, 12, "5.....43876"));
+				  psample_part(half, 12, 1, 5) |
+					  psample_part(half, 5, 2, 3) |
+					  psample_part(half, 2, 3, 6));
 		break;
 	case 024: /* mv, add; jr, jalr; ebreak */
 		if (rs2 != PSAMPLE_ZERO)
@@ -9786,7 +9872,8 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		break;
 	case 027: /* sdsp */
 		psample_step_move(step, 1, rs2, PSAMPLE_RISCV_SP,
-				  psample_gather(half, 12, "543876"));
+				  psample_part(half, 10, 3, 3) |
+					  psample_part(half, 7, 3, 6));
 		break;
 	default:
 		break;
@@ -9822,14 +9909,11 @@ static void psample_riscv_step(struct psample_segment *code, uint32_t pc,
 				  (immediate & ~31u) |
 					  psample_bits(word, 7, 5));
 	} else if (major == 0x63) { /* branches */
-		psample_step_jump(
-			step, PSAMPLE_SOMETIMES,
-			pc + psample_gather(word, 31,
-					    "-ca98765.............4321b"));
+		psample_step_jump(step, PSAMPLE_SOMETIMES,
+				  pc + psample_riscv_branch_offset(word));
 	} else if (major == 0x6f) { /* jal */
 		psample_step_jump(step, PSAMPLE_ALWAYS,
-				  pc + psample_gather(word, 31,
-						      "-ka987654321bjihgfedc"));
+				  pc + psample_riscv_jal_offset(word));
 		if (rd == PSAMPLE_RISCV_RA)
 			step->flow = PSAMPLE_CALL;
 		else
@@ -9863,16 +9947,15 @@ static const struct psample_arch *psample_arch_riscv(void)
 		{ PSAMPLE_THREAD_EXIT, 8, "\x93\x08\xd0\x05\x73\0\0\0" },
 		{ 0, 0, "" }
 	};
-	/* perf events put the pc in place of register 0. */
 	static const struct psample_sieve to_sp = { 0, 0x0f80, 0x0100, 0, 1 };
 	__extension__ static const struct psample_arch arch = {
 		.machine = PSAMPLE_RISCV,
 		.traits = PSAMPLE_RECORD_BELOW_FP | PSAMPLE_EXEC_KEEPS_LINK,
 		.word = 8,
 		.sp = PSAMPLE_RISCV_SP,
-		.pc = 0,
+		.pc = 0, /* perf events put it in place of register 0 */
 		.roles = { PSAMPLE_RISCV_RA, 8, 8 },
-		.farewell = { 17, 221, 94 },
+		.call = { 17, 221, 94 },
 		.scratch = 0xf003fce0,
 		.sampled = 0xffffffff,
 		.perf_numbers = NULL,
@@ -10402,7 +10485,7 @@ static int psample_x86_rule(struct psample_elf *elf, uint64_t address, int retur
 	return rule->offset != 0;
 }
 
-/* As psample_may_jump(). */
+/* Whether the function at @from may end with a jump to the one at @to. */
 static int psample_x86_may_jump(struct psample_elf *elf, uint64_t from, uint64_t to)
 {
 	struct psample_x86_search search;
@@ -10522,7 +10605,7 @@ static const struct psample_arch *psample_arch_i386(void)
 		.sp = 4,
 		.pc = 8,
 		.roles = { 8, 5, 3 },
-		.farewell = { 0, -ENOSYS, -ENOSYS }, /* as in any call */
+		.call = { 0, -ENOSYS, -ENOSYS }, /* as in every call */
 		.scratch = 0,
 		.sampled = 0x1ff,
 		.perf_numbers = perf_numbers,
@@ -10554,7 +10637,7 @@ static const struct psample_arch *psample_arch_x86_64(void)
 		.sp = 7,
 		.pc = 16,
 		.roles = { 16, 6, 3 },
-		.farewell = { 0, -ENOSYS, -ENOSYS }, /* as in any call */
+		.call = { 0, -ENOSYS, -ENOSYS }, /* as in every call */
 		.scratch = 0,
 		.sampled = 0xff01ff,
 		.perf_numbers = perf_numbers,
@@ -10672,7 +10755,7 @@ static void psample_snapshot_from_perf(struct psample_snapshot *snapshot, uint64
 		snapshot->regs[arch->pc] = snapshot->regs[reg - 1];
 }
 
-/* Makes these two its only registers. Returns whether .machine is carried. */
+/* Makes @sp and @pc its only registers. Returns whether .machine is carried. */
 static int psample_snapshot_set_sp_pc(struct psample_snapshot *snapshot, uint64_t sp,
 				      uint64_t pc)
 {
@@ -10702,25 +10785,30 @@ psample_snapshot_pointer(const struct psample_snapshot *snapshot, int is_pc)
 	return snapshot->word == 8 ? value : (uint32_t)value;
 }
 
-/* Both give 0 for a machine that this build does not carry. */
+/* 0 for a machine that this build does not carry. */
 static uint64_t psample_snapshot_pc(const struct psample_snapshot *snapshot)
 {
 	return psample_snapshot_pointer(snapshot, 1);
 }
 
+/* 0 for a machine that this build does not carry. */
 static uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot)
 {
 	return psample_snapshot_pointer(snapshot, 0);
 }
 
-/* For a thread in the kernel: whether exec or exit has discarded its stack. */
+/*
+ * For a thread in the kernel: whether exec or exit has discarded its stack. On
+ * x86, whose samples do not tell one system call from another, a stack that was
+ * swapped out during a call passes for that too.
+ */
 static int psample_stack_is_gone(const struct psample_snapshot *snapshot)
 {
 	const struct psample_arch *arch = psample_arch_of(snapshot->machine);
-	int32_t call = arch ? (int32_t)snapshot->regs[arch->farewell[0]] : 0;
+	int32_t call = arch ? (int32_t)snapshot->regs[arch->call.reg] : 0;
 
 	return call && !snapshot->stack_size &&
-	       (call == arch->farewell[1] || call == arch->farewell[2]);
+	       (call == arch->call.execve || call == arch->call.exit_group);
 }
 
 /*
@@ -10820,7 +10908,7 @@ struct psample_paths {
 static void psample_paths_literals(struct psample_paths *search,
 				   const struct psample_step *step);
 
-/* The same for any literals at @pc, as may follow a call that never returns. */
+/* Marks any literals at @pc, as may follow a call that never returns. */
 static void psample_paths_avoid_literals(struct psample_paths *search, uint32_t pc);
 
 /* The frame register of the instruction set at @pc. */
@@ -10961,8 +11049,7 @@ struct psample_fde_indexes {
 };
 
 /* ---- src/lib/unwind/sites.h ---- */
-/* What is known of each address in code, from the best method, and its cache.
- */
+/* A cache of what is known of each address in code, by the best method. */
 
 enum psample_finding {
 	PSAMPLE_SITE_RULE,    /* .rule holds */
@@ -11003,9 +11090,13 @@ struct psample_unwinder {
 	uint32_t nr_pairs;
 	uint32_t nr_examined; /* sites so far, which is what takes time */
 	struct psample_caller *callers;
-	int wants_callers;   /* after a miss: the next whole stack is kept */
-	uint8_t wanted[256]; /* and so many from that page, as from a forking
-				parent */
+	/*
+	 * Keeping callers is dear, so only a walk that missed them asks for
+	 * it: in the next whole stack, and in so many more with their sp in the
+	 * same page, which may be those of a parent that forks.
+	 */
+	int wants_callers;
+	uint8_t wanted[256];
 	struct psample_fde_indexes *indexes;
 	struct psample_decoder decoder[1];
 };
@@ -12217,7 +12308,7 @@ static void psample_paths_literals(struct psample_paths *search,
 			psample_paths_mark(search, step->offset + 2 * i);
 }
 
-/* The same for literals just @after @pc that are loaded just @before it. */
+/* Marks the literals just @after @pc that are loaded just @before it. */
 static void psample_paths_pools(struct psample_paths *search, uint32_t pc,
 				uint32_t before, uint32_t after)
 {
@@ -12377,10 +12468,7 @@ static void psample_begin_ahead(const struct psample_query *query)
 			search, query->pc & (query->frame_only ? ~2u : ~0u));
 }
 
-/*
- * The two methods: from where the code returns to, and from its prologue. If
- * the search is paused, each goes on from there.
- */
+/* Seeks the rule from where the code returns to. It goes on after a pause. */
 static void psample_look_ahead(struct psample_query *query)
 {
 	struct psample_paths *search = query->search;
@@ -12650,6 +12738,7 @@ static int psample_next_prologue(struct psample_query *query)
 	return 1;
 }
 
+/* Seeks the rule from the function's prologue. It goes on after a pause. */
 static void psample_look_back(struct psample_query *query)
 {
 	while (query->search->paused || psample_next_prologue(query)) {
@@ -12728,8 +12817,10 @@ static uint32_t psample_sweep(struct psample_paths *search, uint32_t pc,
 	return 0;
 }
 
-/* The nearest place at or before @pc where a function may begin; or 0. */
-/* Most functions begin with their prologue, or just before it. */
+/*
+ * The nearest place at or before @pc where a function may begin; or 0.
+ * Most functions begin with their prologue, or just before it.
+ */
 static uint32_t psample_last_entry(struct psample_paths *search, uint32_t pc)
 {
 	uint32_t entry = psample_sweep(search, pc, PSAMPLE_SHORT_SWEEP, 0);
@@ -12969,7 +13060,7 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 	return 0;
 }
 
-/* Whether that of psample_decode_start() is @address itself; far quicker. */
+/* Whether a function starts at @address. That is far quicker than a search. */
 static int psample_decode_is_start(struct psample_decoder *decoder,
 				   struct psample_elf *elf, psample_word address)
 {
@@ -13432,7 +13523,7 @@ static const uint8_t *psample_live_word(const struct psample_unwinding *walk,
 	return window->bytes + (address - start);
 }
 
-/* Like every step, these return 0 if the walk has ended, with its .outcome. */
+/* Like every step, it returns 0 if the walk has ended, with its .outcome. */
 static int psample_unwind_load(struct psample_unwinding *walk, psample_word address,
 			       psample_word *value)
 {
@@ -13483,6 +13574,7 @@ static int psample_unwind_interrupted(struct psample_unwinding *walk,
 	       psample_unwind_end(walk, PSAMPLE_STACK_NO_REGISTERS);
 }
 
+/* The value of @reg in the walk's frame. */
 static int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
 				   psample_word *value)
 {
@@ -13897,7 +13989,7 @@ static int psample_unwind_begin(struct psample_unwinding *walk,
 	return 1;
 }
 
-/* That of the frame, which must be .readable. */
+/* The site of the walk's frame, which must be .readable. */
 static struct psample_site *psample_site_of(const struct psample_unwinding *walk)
 {
 	return psample_site_at(walk->unwinder, psample_place_of(walk)->elf,
@@ -14021,8 +14113,8 @@ static int psample_unwind_leave_frameless(struct psample_unwinding *walk)
 }
 
 /*
- * The same from the kernel's frame-pointer @chain, whose first entry is the pc.
- * It keeps the frames that pass the checks. Whatever registers and stack
+ * Fills @trace from the kernel's frame-pointer @chain, whose first entry is the
+ * pc. It keeps the frames that pass the checks. Whatever registers and stack
  * @snapshot has give the callers of innermost functions without a frame.
  */
 static enum psample_outcome
@@ -15545,10 +15637,27 @@ static long psample_read_thread(uint32_t tid, uintptr_t address, void *bytes,
 }
 
 /*
- * Only the walk can tell whether the stack goes on past its copy, and it may
- * come a second later. So each new end is tried, and then ever more seldom.
- * The copy also ends at a page that was never touched, as in a large buffer.
+ * A copy also ends at a page that was never touched, as in a large buffer.
  * Reading a byte of each maps the page of zeros there, for the samples to come.
+ * Returns whether there was any such page at @end.
+ */
+static int psample_bridge_hole(const struct psample_unpacker *unpacker,
+			       uint32_t tid, uintptr_t sp, uintptr_t end)
+{
+	uintptr_t at = end;
+	char byte;
+
+	while (!unpacker->stack.snapshot.cut && sp &&
+	       at - sp < unpacker->room &&
+	       psample_read_thread(tid, at, &byte, 1) > 0)
+		at += 4096;
+	return at != end;
+}
+
+/*
+ * Whether the stack is due to be read past its copy. Only the walk can tell if
+ * it goes on there, and may come a second later. So each new end of a copy is
+ * tried at once, and then ever more seldom.
  */
 static int psample_try_end(struct psample_unpacker *unpacker,
 			   const struct psample_record *sample)
@@ -15556,23 +15665,20 @@ static int psample_try_end(struct psample_unpacker *unpacker,
 	const struct psample_snapshot *snapshot = &unpacker->stack.snapshot;
 	uintptr_t sp = (uintptr_t)psample_snapshot_sp(snapshot);
 	/* A copy may stop a little short of the page that failed. */
-	uintptr_t end = (sp + snapshot->stack_size + 255) & ~(uintptr_t)4095,
-		  at = end;
+	uintptr_t end = (sp + snapshot->stack_size + 255) & ~(uintptr_t)4095;
 	struct psample_end *tried =
 		&unpacker->ends[(end / 4096 + sample->tid) % PSAMPLE_NR_ENDS];
-	char byte;
+	int bridged;
 
 	if (tried->key != end + sample->tid)
 		tried->delay = PSAMPLE_FIRST_RETRY;
 	else if (!PSAMPLE_WITH_RARE || sample->time < tried->due)
 		return 0;
 	tried->key = end + sample->tid;
-	while (!snapshot->cut && sp && at - sp < unpacker->room &&
-	       psample_read_thread(sample->tid, at, &byte, 1) > 0)
-		at += 4096;
+	bridged = psample_bridge_hole(unpacker, sample->tid, sp, end);
 	tried->due = UINT64_MAX;
 	if (!PSAMPLE_WITH_RARE ||
-	    (at == end && snapshot->stack_size < PSAMPLE_DEFAULT_STACK_COPY))
+	    (!bridged && snapshot->stack_size < PSAMPLE_DEFAULT_STACK_COPY))
 		return 0;
 	tried->due = psample_now(PSAMPLE_MONOTONIC) + tried->delay;
 	tried->delay *= 2;
@@ -15623,7 +15729,7 @@ static int psample_ask_for_snapshots(struct psample_perf *perf, unsigned size)
 	return psample_perf_adopt(perf, &attr);
 }
 
-/* unpack.c: the stage that finds stacks in samples with these registers. */
+/* Adds the stage that finds the stack in each sample, which has these @regs. */
 static void psample_add_unpacker(struct psample_setup *setup, uint64_t regs)
 {
 	struct psample_unpacker *unpacker =
@@ -15686,7 +15792,7 @@ static void psample_add_kernel_part(void *context,
 	psample_space_add(&code->space, code->modules->memory, &mapping);
 }
 
-/* kernel_code.c: finds out where they lie, unless .listed. */
+/* Finds out where the kernel and its modules lie, unless .listed. */
 static void psample_list_kernel(struct psample_kernel_code *code)
 {
 	if (code->listed)
@@ -16048,8 +16154,10 @@ static int psample_walker_take(struct psample_stage *stage,
 	return 1;
 }
 
-/* A profile's .start_of(). */
-/* A start can take a search, so it is kept with all that lies between. */
+/*
+ * A profile's .start_of().
+ * A start can take a search, so it is kept with all that lies between.
+ */
 static uint64_t psample_start_of(void *context, struct psample_module *module,
 				 uint64_t address, uint64_t deadline)
 {
@@ -16070,7 +16178,7 @@ static uint64_t psample_start_of(void *context, struct psample_module *module,
 	return range.start;
 }
 
-/* walker.c. NULL if it fails. */
+/* NULL if it fails. */
 static struct psample_walker *psample_add_walker(struct psample_tracker *tracker)
 {
 	struct psample_setup *setup = tracker->stage.setup;
@@ -16453,7 +16561,7 @@ static int psample_backlog_take(struct psample_stage *stage,
 	return 1;
 }
 
-/* backlog.c: adds nothing if the memory is too small for a few records. */
+/* Adds nothing if the memory is too small for a few records. */
 static void psample_add_backlog(const struct psample_pipeline *pipeline,
 				struct psample_walker *walker, size_t longest_record)
 {
@@ -16560,8 +16668,8 @@ static int psample_sleepers_take(struct psample_stage *stage,
 }
 
 /*
- * sleepers.c: makes up a switch for each thread that is found asleep, with a
- * sample of the event PSAMPLE_TRACKING. It copies @stack_bytes of its stack.
+ * Makes up a switch for each thread that is found asleep, with a sample of the
+ * event PSAMPLE_TRACKING. It copies @stack_bytes of its stack.
  */
 static void psample_add_sleepers(struct psample_tracker *tracker, uint32_t stack_bytes)
 {
@@ -17096,8 +17204,8 @@ static int psample_wakers_take(struct psample_stage *stage,
 }
 
 /*
- * wakers.c: opens the tracepoint @name on every CPU, or with NULL the records
- * of its switches. Returns whether it could.
+ * Opens the tracepoint @name on every CPU, or with NULL the records of its
+ * switches. Returns whether it could.
  */
 static int psample_watch(struct psample_perf *perf, unsigned event, const char *folder,
 			 const char *name)
@@ -17236,8 +17344,10 @@ static void psample_share(uint32_t *word, uint32_t value)
 	__atomic_store_n(word, value, __ATOMIC_RELEASE);
 }
 
-/* Begins a span, or with NULL ends one. Any thread may, without the lock. */
-/* After one mark is dropped, all are, until the open spans are given up. */
+/*
+ * Begins a span, or with NULL ends one. Any thread may, without the lock.
+ * After one mark is dropped, all are, until the open spans are given up.
+ */
 static int psample_mark_span(struct psample_spans *spans, const char *name)
 {
 	uint32_t head = psample_shared(&spans->head);
@@ -18033,8 +18143,7 @@ struct psample_standby {
 	struct psample_stage stage;
 	struct psample_perf *perf;
 	struct psample_books *books;
-	unsigned index; /* of the clock among the events; 0 once it has taken
-			   over */
+	unsigned index; /* the clock's as an event; 0 once it took over */
 	uint64_t forks;
 };
 
@@ -18191,9 +18300,7 @@ static unsigned psample_name_cause(void *explainer, uint64_t missing)
 	if (causes->exits * setup->nr_cpus >= missing &&
 	    causes->books->lost < missing / 2)
 		return PSAMPLE_DIAG_SHORT_TASKS;
-	/*
-	 * A clock that has just replaced a silent PMU has not run yet either.
-	 */
+	/* A clock that has just replaced a silent PMU has not run either. */
 	if (causes->saw_setuid ||
 	    (setup->on_exec && !causes->books->ledgers->counter.enabled_ns &&
 	     !setup->log.said[PSAMPLE_DIAG_PMU_SILENT]))
@@ -18325,7 +18432,7 @@ static void psample_write_pair(struct psample_writer *writer, unsigned key,
 	psample_write_number(writer, value);
 }
 
-/* Fields; those that are zero or empty are left out. */
+/* Fields that are zero or empty are left out. */
 static void psample_write_field(struct psample_writer *writer, unsigned key,
 				uint64_t value)
 {
@@ -18979,7 +19086,7 @@ static void psample_write_other(struct psample_writer *writer)
 	psample_write_number(writer, 0); /* no caller */
 }
 
-/* header.c: begins the epoch unless it has begun, and adds new diagnostics. */
+/* Begins the epoch unless it has begun, and adds any new diagnostics. */
 static void psample_write_header(struct psample_capture *capture)
 {
 	const struct psample_setup *setup = capture->stage.setup;
@@ -19083,7 +19190,6 @@ struct psample_jit_frame {
 	struct psample_module *module;
 };
 
-/* names.c. With .all, the job also reads tables that are dear or resting. */
 static void psample_names_init(struct psample_capture *capture)
 {
 	struct psample_memory *memory = &capture->stage.setup->memory;
@@ -19097,7 +19203,7 @@ static void psample_names_init(struct psample_capture *capture)
 				   sizeof(void *));
 }
 
-/* A JIT may list its code as it exits: puts what had no name up for one. */
+/* Asks again after JIT code that had no name: a JIT may list it as it exits. */
 static void psample_names_recall_jit(struct psample_capture *capture)
 {
 	const struct psample_jit_frame *jit;
@@ -19120,6 +19226,7 @@ static void psample_names_recall_jit(struct psample_capture *capture)
 					     jit->address);
 }
 
+/* Marks the epoch's modules as in use. */
 static void psample_names_mark(const struct psample_capture *capture)
 {
 	const struct psample_epoch_module *entry;
@@ -19311,6 +19418,7 @@ static int psample_names_advance(struct psample_capture *capture,
 	return 1;
 }
 
+/* Learns or writes some names. Returns whether there is more to do. */
 static int psample_names_step(struct psample_capture *capture)
 {
 	struct psample_names_job *job = &capture->names;
@@ -19357,7 +19465,7 @@ struct psample_kept_interval {
 	uint32_t values[3]; /* its end and then its step; length; latency */
 };
 
-/* intervals.c. Writing returns whether it found anything left. */
+/* The ID of the span @name in the capture; 0 for NULL, or without room. */
 static uint32_t psample_span_id(struct psample_capture *capture, const char *name)
 {
 	struct psample_table *names = &capture->span_names;
@@ -19456,7 +19564,10 @@ static void psample_write_interval(struct psample_capture *capture,
 	}
 }
 
-/* One pass over the list writes the waits, and a second the spans. */
+/*
+ * Writes one of the frozen slice's. Returns whether there was any left.
+ * One pass over the list writes the waits, and a second the spans.
+ */
 static int psample_write_intervals(struct psample_capture *capture)
 {
 	struct psample_slice_job *job = &capture->job;
@@ -19491,7 +19602,6 @@ enum {
 	PSAMPLE_ITEMS_PER_STEP = 128
 };
 
-/* slice.c. A step returns whether there is more to do. */
 static void psample_slice_init(struct psample_slice *slice,
 			       struct psample_memory *memory)
 {
@@ -19501,6 +19611,7 @@ static void psample_slice_init(struct psample_slice *slice,
 			   offsetof(struct psample_count, count));
 }
 
+/* Ends the open slice at @end, and makes it the job of psample_slice_step(). */
 static void psample_slice_freeze(struct psample_capture *capture,
 				 const struct psample_tree *tree, uint64_t end)
 {
@@ -19737,6 +19848,7 @@ static uint32_t psample_write_next(struct psample_capture *capture)
 	return 1;
 }
 
+/* Writes some of the frozen slice. Returns whether there is more. */
 static int psample_slice_step(struct psample_capture *capture)
 {
 	struct psample_slice_job *job = &capture->job;
@@ -19790,8 +19902,8 @@ static int psample_deliver_all(struct psample_capture *capture)
 }
 
 /*
- * deliver.c: hands over some of the queue, unless it is a flight recording.
- * Returns whether it could go on at once.
+ * Hands some of the queue to the write callback, unless it is a flight
+ * recording. Returns whether it could go on at once.
  */
 static int psample_stream(struct psample_capture *capture)
 {
@@ -19813,6 +19925,7 @@ static int psample_stream(struct psample_capture *capture)
 	return capture->streaming = error > 0;
 }
 
+/* Drops from a flight recording what is too old, or has no room. */
 static void psample_trim_window(struct psample_capture *capture)
 {
 	struct psample_setup *setup = capture->stage.setup;
@@ -19835,7 +19948,7 @@ static long psample_discard(void *context, const void *data, size_t size)
 	return (long)size;
 }
 
-/* deliver.c: psample_save(), with the handle locked. @capture may be NULL. */
+/* psample_save(), with the handle locked. @capture may be NULL. */
 static int psample_capture_save(struct psample_capture *capture,
 				struct psample_pipeline *pipeline,
 				psample_write_fn *write, void *context)
@@ -19972,7 +20085,7 @@ static int psample_pacer_take(struct psample_stage *stage,
 	return 1;
 }
 
-/* pace.c: adds the stage that thins new stacks while a console is behind. */
+/* Adds the stage that thins new stacks while a console is behind. */
 static void psample_pace_console(const struct psample_capture *capture)
 {
 	struct psample_pacer *pacer = (struct psample_pacer *)psample_add_stage(
@@ -20381,7 +20494,9 @@ static void psample_keep_diagnostic(void *keeper, unsigned code,
 		capture->writer.failed = 1;
 }
 
-/* capture.c. It comes first, so as to keep every warning; NULL if it fails. */
+/*
+ * Add it before the source, so that it keeps every warning. NULL if it fails.
+ */
 static struct psample_capture *psample_add_capture(struct psample_setup *setup,
 						   const struct psample_config *config)
 {
@@ -20459,7 +20574,7 @@ static const char *psample_left_out(const struct psample_config *config)
 							  NULL;
 }
 
-/* optional.c: before the source is opened, before its rings, and after them. */
+/* Before the source is opened. Returns 0, or an error that it has told of. */
 static int psample_prepare_optional(struct psample_parts *parts,
 				    const struct psample_config *config)
 {
@@ -20480,6 +20595,7 @@ static int psample_prepare_optional(struct psample_parts *parts,
 	return setup->log.error;
 }
 
+/* Before the rings are mapped: asks the kernel for stacks and switches. */
 static void psample_ask_optional(struct psample_perf *perf,
 				 const struct psample_config *config)
 {
@@ -20532,6 +20648,7 @@ static int psample_allow_spans(struct psample_parts *parts,
 	return parts->pipeline.setup.log.error;
 }
 
+/* After the core's stages have been added. */
 static void psample_add_optional(struct psample_parts *parts)
 {
 	struct psample_perf *perf = &parts->perf;

@@ -33,8 +33,9 @@ static void list_built_in(const char *wanted)
 		/* No PMU has every cache event, and there are dozens. */
 		if (available || *wanted ||
 		    event.type != PSAMPLE_PERF_TYPE_HW_CACHE)
-			write_text(STDOUT_FILENO, "%-28s %s%s\n", event.name, kind,
-			       available ? "" : ", not available here");
+			write_text(STDOUT_FILENO, "%-28s %s%s\n", event.name,
+				   kind,
+				   available ? "" : ", not available here");
 		else
 			lacking++;
 	}
@@ -75,7 +76,9 @@ static int list(char **arguments)
 		wanted = *wanted == 's' ? "software" : "hardware";
 	list_built_in(wanted);
 	if (!*wanted)
-		write_text(STDOUT_FILENO, "%-28s raw, as the CPU's manual numbers it\n", "rHEX");
+		write_text(STDOUT_FILENO,
+			   "%-28s raw, as the CPU's manual numbers it\n",
+			   "rHEX");
 	list_tracepoints(wanted);
 	return 0;
 }

@@ -65,6 +65,19 @@ function take_comment(    comment)
 	return comment
 }
 
+# Its lines as they stand inside a block.
+function comment_body(comment)
+{
+	sub(/^\/\*(\n \*)?/, " *", comment)
+	sub(/\n? \*\/\n$/, "\n", comment)
+	return comment
+}
+
+function join_comments(first, second)
+{
+	return second ? "/*\n" comment_body(first) comment_body(second) " */\n" : first
+}
+
 function take_function(path, signature,    name)
 {
 	name = function_name(signature)
@@ -77,9 +90,7 @@ function take_function(path, signature,    name)
 	} else if (name in prototype) {
 		defined[name] = 1
 		if (!(name in needs_prototype) && comment[name]) {
-			signature = comment[name] take_comment() make_static(signature)
-			gsub(/\*\/\n\/\*/, "*/\n/*", signature)
-			emit(signature)
+			emit(join_comments(comment[name], take_comment()) make_static(signature))
 		} else {
 			emit(make_static(signature))
 		}

@@ -44,11 +44,15 @@ int psample_create(struct psample **handle, const struct psample_config *config,
 		   const struct psample_hooks *hooks);
 
 #ifndef PSAMPLE_CORE
-/* optional.c: before the source is opened, before its rings, and after them. */
+/* Before the source is opened. Returns 0, or an error that it has told of. */
 int psample_prepare_optional(struct psample_parts *parts,
 			     const struct psample_config *config);
+
+/* Before the rings are mapped: asks the kernel for stacks and switches. */
 void psample_ask_optional(struct psample_perf *perf,
 			  const struct psample_config *config);
+
+/* After the core's stages have been added. */
 void psample_add_optional(struct psample_parts *parts);
 
 /* A hook for a handle that the program itself holds. */

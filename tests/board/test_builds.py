@@ -33,13 +33,21 @@ def test_the_boards_stat_gives_what_the_hosts_does():
     fields = "dev ino mode nlink uid gid size mtim.tv_sec mtim.tv_nsec ctim.tv_sec".split()
     prints = "".join(f'printf("%lld ", (long long)it.st_{field});' for field in fields)
     Path("main.c").write_text("#include <stdio.h>\n#include <sys/stat.h>\nint main(void) {"
-                              f'struct stat it; stat("main.c", &it); {prints} }}')
+                              f'struct stat it; stat("main.c", &it); {prints}'
+                              f'fstat(fileno(fopen("main.c", "r")), &it); {prints} }}')
     os.utime("main.c", ns=(0, 1500000000123456789))
     run("cc", "main.c")
     wanted = run("./a.out").stdout
     for board in emulator.NAMES:
         run(ROOT / "boards/cc", board, "-D_GNU_SOURCE", "main.c", ROOT / "boards/libc/stat.c")
         assert run(*emulator.user_mode(board), "./a.out").stdout == wanted, board
+
+
+def test_armv5s_memcpy_at_every_alignment():
+    rig.need_boards("armv5")
+    run(ROOT / "boards/cc", "armv5", "-Os", "-fno-builtin", ROOT / "tests/workloads/copies.c",
+        ROOT / "boards/libc/memcpy.c")
+    run(*emulator.user_mode("armv5"), "./a.out")
 
 
 def test_check_refuses_what_would_not_run():

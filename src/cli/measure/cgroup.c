@@ -62,13 +62,14 @@ void watch_cgroup(struct psample_parts *parts, const char *name)
 		.type = PSAMPLE_PERF_TYPE_SOFTWARE, .disabled = 1
 	};
 	struct psample_lines lines;
+	char path[48];
 	static int fd;
 	int probe;
 
 	parts->perf.cgroup = fd = fd ? fd : open_cgroup(name);
 	setup->scope = PSAMPLE_PROCESSES;
-	psample_lines_open(&lines,
-			   openat(fd, "cgroup.procs", O_RDONLY | O_CLOEXEC));
+	psample_format(path, sizeof(path), "/proc/self/fd/%d/cgroup.procs", fd);
+	psample_lines_open(&lines, psample_open_file(path, NULL));
 	for (const char *line; (line = psample_next_line(&lines));) {
 		uint32_t pid = (uint32_t)psample_parse(&line, 10);
 

@@ -28,8 +28,7 @@ enum build_need {
 	FULL_IS_NEEDED
 };
 
-/* Makes $file this version of psample, and uploads that if the board lacks it.
- */
+/* Makes $file this version of psample, uploading it if the board lacks it. */
 void provide_psample(struct agent *agent, enum build_need need);
 
 #endif

@@ -186,10 +186,9 @@ static void print_error(const struct stat_run *stat,
 
 	if (stat->separator && stat->repeats > 1)
 		print(stat->out, "%s%u.%02u%%", stat->separator, error / 100,
-			error % 100);
+		      error % 100);
 	else if (runs > 1 && mean_of(series, runs))
-		print(stat->out, "  (+- %u.%02u%%)", error / 100,
-			error % 100);
+		print(stat->out, "  (+- %u.%02u%%)", error / 100, error % 100);
 	print(stat->out, "\n");
 }
 
@@ -217,17 +216,16 @@ static void print_event(const struct stat_run *stat, const struct event *event,
 
 	if (gap)
 		print(stat->out, "%s%s%s%s%s%s%s%s%llu%s%u.%02u", time,
-			*time ? gap : "", value, gap, unit, gap, event->name,
-			gap,
-			(unsigned long long)event->running_ns /
-				PSAMPLE_MAX(runs, 1u),
-			gap, share / 100, share % 100);
+		      *time ? gap : "", value, gap, unit, gap, event->name, gap,
+		      (unsigned long long)event->running_ns /
+			      PSAMPLE_MAX(runs, 1u),
+		      gap, share / 100, share % 100);
 	else
 		print(stat->out, "%10s%18s %-4s %s", time, value, unit,
-			event->name);
+		      event->name);
 	if (!gap && share < 9999 && event->running_ns)
 		print(stat->out, "  (scaled from %u.%02u%% of the time)",
-			share / 100, share % 100);
+		      share / 100, share % 100);
 	print_error(stat, &event->counts, runs);
 }
 
@@ -249,7 +247,7 @@ static void print_seconds(const struct stat_run *stat, const struct series *us,
 	unsigned long long ms = (mean_of(us, stat->nr_runs) + 500) / 1000;
 
 	print(stat->out, "%24llu.%03u s    %s", ms / 1000,
-		(unsigned)(ms % 1000), name);
+	      (unsigned)(ms % 1000), name);
 	print_error(stat, us, stat->nr_runs);
 }
 
@@ -432,7 +430,8 @@ static int run_stat(char **arguments)
 	if (out.error)
 		die(STATUS_FAILURE,
 		    "cannot write to %s: %s; make room, or choose another place with -o",
-		    stat.path ? stat.path : "standard error", strerror(out.error));
+		    stat.path ? stat.path : "standard error",
+		    strerror(out.error));
 	return status;
 }
 

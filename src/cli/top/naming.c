@@ -8,8 +8,7 @@
 
 enum {
 	REST = 40, /* times as long as the last reading took */
-	/* Nameless code cannot wait if it takes one part in so many of a CPU.
-	 */
+	/* Nameless code cannot wait if it takes a 20th of a CPU. */
 	URGENT = 20
 };
 

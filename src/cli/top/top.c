@@ -14,8 +14,7 @@ enum {
 	MAX_ROWS = 100,
 	/* A screen that a key asks for still needs some samples. */
 	SHORTEST_INTERVAL_MS = 300,
-	/* If names take longer, the first screen is drawn without them first.
-	 */
+	/* If names take longer, the first screen does not wait for them. */
 	PATIENCE_MS = 200
 };
 

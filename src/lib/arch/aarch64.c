@@ -177,7 +177,7 @@ const struct psample_arch *psample_arch_aarch64(void)
 		.sp = PSAMPLE_AARCH64_SP,
 		.pc = 32,
 		.roles = { 30, 29, 29 },
-		.farewell = { 8, 221, 94 },
+		.call = { 8, 221, 94 },
 		.scratch = 0x0007ffff,
 		.sampled = UINT64_C(0x1ffffffff),
 		.perf_numbers = NULL,

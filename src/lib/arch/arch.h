@@ -18,19 +18,20 @@ typedef uintptr_t psample_word;
 struct psample_segment;
 struct psample_step;
 
+/* Traits. A frame record is a saved frame pointer and a return address. */
 enum {
-	PSAMPLE_HAS_MODE_BIT = 1,     /* bit 0 of a pc marks Thumb or MIPS16e */
-	PSAMPLE_CALL_PUSHES = 2,      /* there is no link register */
-	PSAMPLE_RECORD_AT_FP = 4,     /* {frame pointer, return address} */
-	PSAMPLE_RECORD_BELOW_FP = 8,  /* the same, ending there */
-	PSAMPLE_RECORD_FLOATS = 16,   /* it may lie anywhere in its frame */
-	PSAMPLE_SIGNS_RETURNS = 32,   /* pointer authentication */
-	PSAMPLE_LINK_ON_TOP = 64,     /* only arguments are saved above it */
-	PSAMPLE_FRAMES_SAVE_SP = 128, /* on the same stack, as APCS does */
-	PSAMPLE_EXEC_KEEPS_LINK = 256, /* for the new program */
-	PSAMPLE_CODE_LIKE_DATA = 512,  /* in byte order; else little-endian */
-	PSAMPLE_PC_HAS_MODE = 1024,    /* in samples too, not only in links */
-	PSAMPLE_EXACT_TABLES = 2048    /* those that describe an epilogue are */
+	PSAMPLE_HAS_MODE_BIT = 1,    /* bit 0 of a pc marks Thumb or MIPS16e */
+	PSAMPLE_CALL_PUSHES = 2,     /* there is no link register */
+	PSAMPLE_RECORD_AT_FP = 4,    /* the frame pointer is a record's start */
+	PSAMPLE_RECORD_BELOW_FP = 8, /* the frame pointer is a record's end */
+	PSAMPLE_RECORD_FLOATS = 16,  /* a record lies anywhere in its frame */
+	PSAMPLE_SIGNS_RETURNS = 32,  /* pointer authentication */
+	PSAMPLE_LINK_ON_TOP = 64,    /* only arguments lie above a saved link */
+	PSAMPLE_FRAMES_SAVE_SP = 128,  /* with no change of stack, as in APCS */
+	PSAMPLE_EXEC_KEEPS_LINK = 256, /* a new program gets a stale link */
+	PSAMPLE_CODE_LIKE_DATA = 512,  /* code may be big-endian too */
+	PSAMPLE_PC_HAS_MODE = 1024,    /* samples have the mode bit too */
+	PSAMPLE_EXACT_TABLES = 2048    /* a table with epilogues always holds */
 };
 
 /* In place of a trampoline's .context. */
@@ -99,9 +100,12 @@ struct psample_arch {
 	uint8_t word; /* of the programs whose instructions can be read */
 	/* Registers go by their DWARF numbers. */
 	uint8_t sp, pc, roles[PSAMPLE_NR_ROLES];
-	int16_t farewell[3]; /* a register; it in execve() and exit_group() */
-	uint32_t scratch;    /* a bit for each that a call may change */
-	uint64_t sampled;    /* perf_event_attr.sample_regs_user */
+	/* Which register tells the system call, and its values in these two. */
+	struct {
+		int16_t reg, execve, exit_group;
+	} call;
+	uint32_t scratch;	     /* a bit for each that a call may change */
+	uint64_t sampled;	     /* perf_event_attr.sample_regs_user */
 	const uint8_t *perf_numbers; /* NULL if they are the same */
 	struct psample_signal_frames signals;
 	struct psample_decoding decoding;
@@ -122,7 +126,10 @@ const struct psample_arch *psample_arch_of(unsigned machine);
 void psample_leaf_rule(const struct psample_arch *arch,
 		       struct psample_rule *rule);
 
-/* @arch; as a constant if the build has no other, whose code can then go. */
+/*
+ * Returns @arch. In a build with only one, that is a constant, and the compiler
+ * drops the code for other architectures' traits.
+ */
 static inline const struct psample_arch *
 psample_fold(const struct psample_arch *arch)
 {

@@ -14,20 +14,52 @@ static unsigned psample_riscv_register(uint32_t word, unsigned low)
 	return reg ? reg : (unsigned)PSAMPLE_ZERO;
 }
 
-/*
- * Immediates are scattered. From bit @top down, @places says where each bit
- * goes, as a digit of base 36 or a dot for nowhere. A '-' makes the next the
- * sign.
+/* Immediates are scattered: moves the @count bits from bit @low up to bit @to.
  */
-static uint32_t psample_gather(uint32_t word, unsigned top, const char *places)
+static uint32_t psample_part(uint32_t word, unsigned low, unsigned count,
+			     unsigned to)
 {
-	uint32_t value = 0, bit = *places == '-' ? UINT32_MAX : 1;
+	return psample_bits(word, low, count) << to;
+}
 
-	for (places += bit > 1; *places; places++, top--, bit = 1)
-		if (*places != '.' && word >> top & 1)
-			value += bit << (*places -
-					 (*places > '9' ? 'a' - 10 : '0'));
-	return value;
+/* Makes bit @from the sign of an immediate, from bit @to up. */
+static uint32_t psample_sign(uint32_t word, unsigned from, unsigned to)
+{
+	return psample_signed_bits(word, from, 1) << to;
+}
+
+static uint32_t psample_riscv_jal_offset(uint32_t word)
+{
+	return psample_sign(word, 31, 20) | psample_part(word, 21, 10, 1) |
+	       psample_part(word, 20, 1, 11) | psample_part(word, 12, 8, 12);
+}
+
+static uint32_t psample_riscv_branch_offset(uint32_t word)
+{
+	return psample_sign(word, 31, 12) | psample_part(word, 25, 6, 5) |
+	       psample_part(word, 8, 4, 1) | psample_part(word, 7, 1, 11);
+}
+
+static uint32_t psample_riscv_c_j_offset(uint32_t half)
+{
+	return psample_sign(half, 12, 11) | psample_part(half, 11, 1, 4) |
+	       psample_part(half, 9, 2, 8) | psample_part(half, 8, 1, 10) |
+	       psample_part(half, 7, 1, 6) | psample_part(half, 6, 1, 7) |
+	       psample_part(half, 3, 3, 1) | psample_part(half, 2, 1, 5);
+}
+
+static uint32_t psample_riscv_c_branch_offset(uint32_t half)
+{
+	return psample_sign(half, 12, 8) | psample_part(half, 10, 2, 3) |
+	       psample_part(half, 5, 2, 6) | psample_part(half, 3, 2, 1) |
+	       psample_part(half, 2, 1, 5);
+}
+
+static uint32_t psample_riscv_addi16sp_addend(uint32_t half)
+{
+	return psample_sign(half, 12, 9) | psample_part(half, 6, 1, 4) |
+	       psample_part(half, 5, 1, 6) | psample_part(half, 3, 2, 7) |
+	       psample_part(half, 2, 1, 5);
 }
 
 static void psample_riscv_jump_via(struct psample_step *step, unsigned link,
@@ -52,13 +84,16 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 	unsigned rd = psample_riscv_register(half, 7), links = half >> 12 & 1;
 	unsigned rs2 = psample_riscv_register(half, 2);
 	unsigned short_rd = 8 + psample_bits(half, 2, 3);
-	uint32_t small = psample_gather(half, 12, "-5.....43210");
+	uint32_t small = psample_sign(half, 12, 5) | psample_bits(half, 2, 5);
 
 	step->size = 2;
 	switch ((half & 3) << 3 | half >> 13) {
 	case 000: /* addi4spn */
 		psample_step_add(step, short_rd, PSAMPLE_RISCV_SP,
-				 psample_gather(half, 12, "54987623"));
+				 psample_part(half, 11, 2, 4) |
+					 psample_part(half, 7, 4, 6) |
+					 psample_part(half, 6, 1, 2) |
+					 psample_part(half, 5, 1, 3));
 		if (!half)
 			step->flow = PSAMPLE_TRAP;
 		break;
@@ -78,8 +113,7 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 	case 013: /* addi16sp, lui */
 		if (rd == PSAMPLE_RISCV_SP)
 			psample_step_add(step, rd, rd,
-					 psample_gather(half, 12,
-							"-9.....46875"));
+					 psample_riscv_addi16sp_addend(half));
 		else
 			psample_step_add(step, rd, PSAMPLE_ZERO, small << 12);
 		break;
@@ -88,14 +122,12 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		break;
 	case 015: /* j */
 		psample_step_jump(step, PSAMPLE_ALWAYS,
-				  pc + psample_gather(half, 12,
-						      "-b498a673215"));
+				  pc + psample_riscv_c_j_offset(half));
 		break;
 	case 016: /* beqz */
 	case 017: /* bnez */
 		psample_step_jump(step, PSAMPLE_SOMETIMES,
-				  pc + psample_gather(half, 12,
-						      "-843...76215"));
+				  pc + psample_riscv_c_branch_offset(half));
 		break;
 	case 020: /* slli */
 	case 022: /* lwsp */
@@ -103,7 +135,9 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		break;
 	case 023: /* ldsp */
 		psample_step_move(step, 0, rd, PSAMPLE_RISCV_SP,
-				  psample_gather(half, 12, "5.....43876"));
+				  psample_part(half, 12, 1, 5) |
+					  psample_part(half, 5, 2, 3) |
+					  psample_part(half, 2, 3, 6));
 		break;
 	case 024: /* mv, add; jr, jalr; ebreak */
 		if (rs2 != PSAMPLE_ZERO)
@@ -119,7 +153,8 @@ static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 		break;
 	case 027: /* sdsp */
 		psample_step_move(step, 1, rs2, PSAMPLE_RISCV_SP,
-				  psample_gather(half, 12, "543876"));
+				  psample_part(half, 10, 3, 3) |
+					  psample_part(half, 7, 3, 6));
 		break;
 	default:
 		break;
@@ -155,14 +190,11 @@ static void psample_riscv_step(struct psample_segment *code, uint32_t pc,
 				  (immediate & ~31u) |
 					  psample_bits(word, 7, 5));
 	} else if (major == 0x63) { /* branches */
-		psample_step_jump(
-			step, PSAMPLE_SOMETIMES,
-			pc + psample_gather(word, 31,
-					    "-ca98765.............4321b"));
+		psample_step_jump(step, PSAMPLE_SOMETIMES,
+				  pc + psample_riscv_branch_offset(word));
 	} else if (major == 0x6f) { /* jal */
 		psample_step_jump(step, PSAMPLE_ALWAYS,
-				  pc + psample_gather(word, 31,
-						      "-ka987654321bjihgfedc"));
+				  pc + psample_riscv_jal_offset(word));
 		if (rd == PSAMPLE_RISCV_RA)
 			step->flow = PSAMPLE_CALL;
 		else
@@ -196,16 +228,15 @@ const struct psample_arch *psample_arch_riscv(void)
 		{ PSAMPLE_THREAD_EXIT, 8, "\x93\x08\xd0\x05\x73\0\0\0" },
 		{ 0, 0, "" }
 	};
-	/* perf events put the pc in place of register 0. */
 	static const struct psample_sieve to_sp = { 0, 0x0f80, 0x0100, 0, 1 };
 	__extension__ static const struct psample_arch arch = {
 		.machine = PSAMPLE_RISCV,
 		.traits = PSAMPLE_RECORD_BELOW_FP | PSAMPLE_EXEC_KEEPS_LINK,
 		.word = 8,
 		.sp = PSAMPLE_RISCV_SP,
-		.pc = 0,
+		.pc = 0, /* perf events put it in place of register 0 */
 		.roles = { PSAMPLE_RISCV_RA, 8, 8 },
-		.farewell = { 17, 221, 94 },
+		.call = { 17, 221, 94 },
 		.scratch = 0xf003fce0,
 		.sampled = 0xffffffff,
 		.perf_numbers = NULL,

@@ -71,8 +71,10 @@ struct psample_segment {
 int psample_segment_open(struct psample_segment *code, struct psample_elf *elf,
 			 psample_word address);
 
-/* Both ignore bit 0 of @at, and give 0 outside the segment. */
+/* The 16 bits at @at, whose bit 0 is ignored; 0 outside the segment. */
 uint32_t psample_segment_half(struct psample_segment *code, uint32_t at);
+
+/* The 32 bits at @at, whose bit 0 is ignored; 0 outside the segment. */
 uint32_t psample_segment_word(struct psample_segment *code, uint32_t at);
 
 /* Decodes the instruction at @pc; outside the segment, that is a trap. */

@@ -101,7 +101,7 @@ enum {
 #define PSAMPLE_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
 enum {
-/* How much more work than a board it does between looks at the clock. */
+/* A PC does this many times a board's work between looks at the clock. */
 #ifdef __x86_64__
 	PSAMPLE_PACE = 4,
 #else
@@ -134,15 +134,16 @@ enum psample_module_kind {
 /* As in gzip; start with a @crc of 0. */
 uint32_t psample_crc32(uint32_t crc, const void *data, size_t size);
 
-#ifndef PSAMPLE_IN_HEADER
 typedef int psample_compare_fn(const void *first, const void *second);
 
 /* As qsort(), which may allocate. */
 void psample_sort(void *items, size_t count, size_t size,
 		  psample_compare_fn *compare);
-#endif
 
-/* Sorts numbers, in short steps from 0 up, until it returns 0. */
+/*
+ * One short step of sorting numbers, which is several times quicker than
+ * psample_sort(). Call it with each @step from 0 up, until it returns 0.
+ */
 int psample_sort_step(uint64_t *heap, uint32_t count, uint32_t step);
 
 #endif

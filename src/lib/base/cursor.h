@@ -21,9 +21,12 @@ struct psample_cursor psample_cursor_over(const void *data, size_t size);
 /* An unsigned integer of 1 to 8 @bytes, which are known to be there. */
 uint64_t psample_decode(const uint8_t *bytes, unsigned size, int big_endian);
 
-/* An unsigned or signed integer of 1 to 8 bytes. */
+/* An unsigned integer of 1 to 8 bytes. */
 uint64_t psample_get(struct psample_cursor *cur, unsigned size);
+
+/* A signed integer of 1 to 8 bytes. */
 int64_t psample_get_signed(struct psample_cursor *cur, unsigned size);
+
 uint64_t psample_get_uleb(struct psample_cursor *cur);
 int64_t psample_get_sleb(struct psample_cursor *cur);
 void psample_get_bytes(struct psample_cursor *cur, void *bytes, size_t size);

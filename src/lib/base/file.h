@@ -36,8 +36,7 @@ struct psample_cache {
 	uint8_t *bytes;
 	uint32_t nr_blocks, last_id, clock;
 	struct psample_file *open[PSAMPLE_MAX_OPEN_FILES];
-	/* In pairs, or two tables that are read in turns could share a place.
-	 */
+	/* In pairs, lest two tables that are read in turns share a place. */
 	struct psample_block blocks[PSAMPLE_NR_BLOCKS], *last;
 	uint8_t newer[PSAMPLE_NR_BLOCKS]; /* of each pair, at its first */
 };

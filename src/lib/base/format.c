@@ -74,6 +74,7 @@ static void psample_field_digits(struct psample_conversion *field, char *end,
 static const char *psample_field_padding(struct psample_conversion *field,
 					 const char *format, va_list *args)
 {
+	(void)args; /* unless a width is among them */
 	field->left = *format == '-';
 	format += field->left;
 #ifndef PSAMPLE_IN_HEADER
@@ -90,7 +91,7 @@ static const char *psample_field_padding(struct psample_conversion *field,
 	}
 #endif
 	field->width = (size_t)psample_parse(&format, 10);
-	return (void)args, format;
+	return format;
 }
 
 static const char *psample_field_precision(struct psample_conversion *field,

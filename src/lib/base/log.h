@@ -1,6 +1,4 @@
-/*
- * Diagnostics: a code with arguments, which the handle's owner puts in words.
- */
+/* Diagnostics: codes with arguments, which a handle's owner puts in words. */
 #ifndef PSAMPLE_BASE_LOG_H
 #define PSAMPLE_BASE_LOG_H
 
@@ -41,10 +39,10 @@ enum psample_code {
 	PSAMPLE_DIAG_NAMES_FULL,
 	PSAMPLE_DIAG_LOST,
 	PSAMPLE_DIAG_THROTTLED,
+#ifndef PSAMPLE_CORE
 	PSAMPLE_DIAG_UNSAMPLED,
 	PSAMPLE_DIAG_TOO_BRIEF,
 	PSAMPLE_DIAG_TOO_FEW_EVENTS,
-#ifndef PSAMPLE_CORE
 	PSAMPLE_DIAG_SHORT_TASKS = 48,
 	PSAMPLE_DIAG_SETUID,
 	PSAMPLE_DIAG_PMU_SILENT,
@@ -104,7 +102,7 @@ struct psample_log {
 int psample_say(struct psample_log *log, int level, unsigned code,
 		const char *name, uint64_t a, uint64_t b);
 
-/* The same, for a code without arguments. */
+/* psample_say() for a code without arguments. */
 int psample_tell(struct psample_log *log, int level, unsigned code);
 
 static inline int psample_no_memory(struct psample_log *log)
@@ -115,7 +113,7 @@ static inline int psample_no_memory(struct psample_log *log)
 /* Fails with @error, which the system call @name gave. */
 int psample_call_failed(struct psample_log *log, int error, const char *name);
 
-/* words.c: the library's own, in terms of the config's fields. */
+/* The library's own words, in terms of the config's fields. */
 const char *psample_words(const struct psample_diagnostic *diagnostic);
 
 #endif

@@ -70,10 +70,11 @@ void *psample_array_add(struct psample_memory *memory,
 			struct psample_array *array, size_t size,
 			uint32_t count);
 
-/* The same, with a copy of @items. Returns whether there was room. */
+/* Appends a copy of @count @items. Returns whether there was room. */
 int psample_array_append(struct psample_memory *memory,
 			 struct psample_array *array, const void *items,
 			 size_t size, uint32_t count);
+
 void psample_array_free(struct psample_memory *memory,
 			struct psample_array *array);
 

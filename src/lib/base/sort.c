@@ -1,7 +1,6 @@
 /* Heapsort: small, in place, and never quadratic. */
 #include "base.h"
 
-#ifndef PSAMPLE_IN_HEADER
 static void psample_swap(uint8_t *a, uint8_t *b, size_t size)
 {
 	uint32_t word;
@@ -42,7 +41,6 @@ void psample_sort(void *items, size_t count, size_t size,
 		}
 	}
 }
-#endif
 
 int psample_sort_step(uint64_t *heap, uint32_t count, uint32_t step)
 {

@@ -56,8 +56,9 @@ enum psample_clock {
 #define PSAMPLE_SECOND UINT64_C(1000000000)
 #define PSAMPLE_MILLISECOND UINT64_C(1000000)
 
-/* Nanoseconds. */
+/* In nanoseconds. */
 uint64_t psample_now(enum psample_clock clock);
+
 uint32_t psample_timer_resolution(void);
 
 /* Whether there is such a thread, anyone's, even without /proc. */
@@ -73,10 +74,13 @@ size_t psample_read_memory(uint32_t tid, uint64_t address, void *bytes,
  */
 int psample_open_file(const char *path, struct stat *status);
 
-/* Reads up to @size - 1 bytes and adds a NUL. Returns how many, or -errno. */
+/* psample_read_text() of the regular file at @path. */
 int psample_read_file(const char *path, char *text, size_t size);
 
-/* The same from @fd, which it closes, and which may be a negative errno. */
+/*
+ * Reads up to @size - 1 bytes from @fd, adds a NUL, and closes it. Returns how
+ * many, or -errno, which @fd may be too.
+ */
 int psample_read_text(int fd, char *text, size_t size);
 
 /* The decimal number that a file starts with, or @otherwise. */

@@ -23,7 +23,10 @@ void psample_table_init(struct psample_table *table,
 /* The ID of the item with @key, or 0. */
 uint32_t psample_table_find(const struct psample_table *table, const void *key);
 
-/* The same, but adds a missing item, zeroed past its key; 0 means no room. */
+/*
+ * The ID of the item with @key. A missing one is added, zeroed past its key; 0
+ * means that there was no room.
+ */
 uint32_t psample_table_add(struct psample_table *table, const void *key);
 
 /* NULL for ID 0. The pointer lasts until the table changes. */
@@ -35,7 +38,7 @@ static inline void *psample_table_at(const struct psample_table *table,
 		    NULL;
 }
 
-/* The items themselves: by index from 0, by key, and by key or else added. */
+/* By its index from 0; NULL past the last. */
 static inline void *psample_table_item(const struct psample_table *table,
 				       uint32_t index)
 {
@@ -43,15 +46,19 @@ static inline void *psample_table_item(const struct psample_table *table,
 					    NULL;
 }
 
+/* The item with @key, or NULL. */
 void *psample_table_lookup(const struct psample_table *table, const void *key);
 
+/* The item with @key, which is added if it is missing; NULL without room. */
 void *psample_table_get(struct psample_table *table, const void *key);
 
 /* The last item takes over @id. */
 void psample_table_remove(struct psample_table *table, uint32_t id);
 
-/* Both leave it empty and usable; the first keeps its memory. */
+/* Empties it, but keeps its memory. */
 void psample_table_clear(struct psample_table *table);
+
+/* Empties it, and frees its memory. It can still be used. */
 void psample_table_free(struct psample_table *table);
 
 #endif

@@ -74,13 +74,13 @@ const char *psample_words(const struct psample_diagnostic *diagnostic)
 		return "$a records, of samples or of mappings, were lost to a full ring; poll more often, or set .ring_pages to $b";
 	case PSAMPLE_DIAG_THROTTLED:
 		return "the kernel throttled sampling $a times; sample less often, or raise kernel.perf_event_max_sample_rate";
+#ifndef PSAMPLE_CORE
 	case PSAMPLE_DIAG_UNSAMPLED:
 		return "$a% of the $b samples due for $s are missing, by the kernel's own count";
 	case PSAMPLE_DIAG_TOO_BRIEF:
 		return "no samples: the target ran for $a us$s";
 	case PSAMPLE_DIAG_TOO_FEW_EVENTS:
 		return "no samples: $s happened $a times";
-#ifndef PSAMPLE_CORE
 	case PSAMPLE_DIAG_SHORT_TASKS:
 		return "$a% of the $b samples due for $s are missing: many tasks ran for less than a sampling period; sample more often, or set .all_cpus";
 	case PSAMPLE_DIAG_SETUID:

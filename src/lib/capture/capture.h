@@ -98,7 +98,9 @@ struct psample_capture {
 	struct psample_output output;
 };
 
-/* capture.c. It comes first, so as to keep every warning; NULL if it fails. */
+/*
+ * Add it before the source, so that it keeps every warning. NULL if it fails.
+ */
 struct psample_capture *
 psample_add_capture(struct psample_setup *setup,
 		    const struct psample_config *config);
@@ -106,52 +108,64 @@ psample_add_capture(struct psample_setup *setup,
 /* Ends the slice at @time, and writes it with all its names at once. */
 void psample_capture_flush(struct psample_capture *capture, uint64_t time);
 
-/* deliver.c: psample_save(), with the handle locked. @capture may be NULL. */
+/* psample_save(), with the handle locked. @capture may be NULL. */
 int psample_capture_save(struct psample_capture *capture,
 			 struct psample_pipeline *pipeline,
 			 psample_write_fn *write, void *context);
 
-/* header.c: begins the epoch unless it has begun, and adds new diagnostics. */
+/* Begins the epoch unless it has begun, and adds any new diagnostics. */
 void psample_write_header(struct psample_capture *capture);
+
 void psample_write_module(struct psample_writer *writer, uint32_t id,
 			  struct psample_module *module);
 
-/* slice.c. A step returns whether there is more to do. */
 void psample_slice_init(struct psample_slice *slice,
 			struct psample_memory *memory);
+
+/* Ends the open slice at @end, and makes it the job of psample_slice_step(). */
 void psample_slice_freeze(struct psample_capture *capture,
 			  const struct psample_tree *tree, uint64_t end);
+
+/* Writes some of the frozen slice. Returns whether there is more. */
 int psample_slice_step(struct psample_capture *capture);
 
 /* Makes room in a chunk headed by the slice's times. Says if it is new. */
 int psample_write_timed(struct psample_capture *capture, int kind);
 
-/* intervals.c. Writing returns whether it found anything left. */
+/* The ID of the span @name in the capture; 0 for NULL, or without room. */
 uint32_t psample_span_id(struct psample_capture *capture, const char *name);
+
 void psample_keep_interval(struct psample_capture *capture,
 			   struct psample_record *record);
+
+/* Writes one of the frozen slice's. Returns whether there was any left. */
 int psample_write_intervals(struct psample_capture *capture);
 
 /* Writes the frame and its module, if they are new. Returns its ID. */
 uint32_t psample_define_frame(struct psample_capture *capture,
 			      struct psample_module *module, uint64_t address);
 
-/* names.c. With .all, the job also reads tables that are dear or resting. */
 void psample_names_init(struct psample_capture *capture);
+
+/* Learns or writes some names. Returns whether there is more to do. */
 int psample_names_step(struct psample_capture *capture);
 
-/* A JIT may list its code as it exits: puts what had no name up for one. */
+/* Asks again after JIT code that had no name: a JIT may list it as it exits. */
 void psample_names_recall_jit(struct psample_capture *capture);
+
+/* Marks the epoch's modules as in use. */
 void psample_names_mark(const struct psample_capture *capture);
 
 /*
- * deliver.c: hands over some of the queue, unless it is a flight recording.
- * Returns whether it could go on at once.
+ * Hands some of the queue to the write callback, unless it is a flight
+ * recording. Returns whether it could go on at once.
  */
 int psample_stream(struct psample_capture *capture);
+
+/* Drops from a flight recording what is too old, or has no room. */
 void psample_trim_window(struct psample_capture *capture);
 
-/* pace.c: adds the stage that thins new stacks while a console is behind. */
+/* Adds the stage that thins new stacks while a console is behind. */
 void psample_pace_console(const struct psample_capture *capture);
 
 static inline struct psample_epoch_module *

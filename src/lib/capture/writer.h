@@ -39,9 +39,10 @@ void psample_write_pair(struct psample_writer *writer, unsigned key,
 			uint64_t value);
 void psample_write_text(struct psample_writer *writer, const char *text);
 
-/* Fields; those that are zero or empty are left out. */
+/* Fields that are zero or empty are left out. */
 void psample_write_field(struct psample_writer *writer, unsigned key,
 			 uint64_t value);
+
 void psample_write_string_field(struct psample_writer *writer, unsigned key,
 				const void *bytes, size_t size);
 void psample_write_text_field(struct psample_writer *writer, unsigned key,

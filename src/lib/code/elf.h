@@ -59,9 +59,11 @@ void psample_elf_read_notes(struct psample_elf *elf,
 			    const struct psample_span *span);
 
 #ifndef PSAMPLE_CORE
-/* tables.c: its steps that fill in what the core goes without. */
+/* Keeps the place of a segment that only the optional parts read. */
 void psample_elf_note_segment(struct psample_elf *elf, uint32_t type,
 			      const struct psample_span *span);
+
+/* Finds the sections with notes, and with tables for unwinding. */
 void psample_elf_read_sections(struct psample_elf *elf);
 #endif
 
@@ -82,9 +84,11 @@ const struct psample_span *psample_elf_text(const struct psample_elf *elf);
 /* The virtual address of the code at a file @offset. */
 uint64_t psample_elf_address(const struct psample_elf *elf, uint64_t offset);
 
-/* Each returns 0, or -ENOENT. */
+/* Reads the header of section @index. Returns 0 or -ENOENT. */
 int psample_elf_section(struct psample_elf *elf, uint32_t index,
 			struct psample_section *section);
+
+/* Reads the header of the section @name. Returns 0 or -ENOENT. */
 int psample_elf_find_section(struct psample_elf *elf, const char *name,
 			     struct psample_section *section);
 
@@ -93,7 +97,7 @@ uint64_t psample_section_alignment(struct psample_elf *elf, uint32_t index);
 /* The value of the first dynamic entry with @tag, or 0. */
 uint64_t psample_elf_dynamic(struct psample_elf *elf, uint64_t tag);
 
-/* As psample_elf_at(), for the address in that entry. */
+/* A cursor from the address in the dynamic entry @tag. */
 struct psample_cursor psample_elf_dynamic_at(struct psample_elf *elf,
 					     uint64_t tag);
 

@@ -13,7 +13,7 @@ struct psample_kernel_part {
 	uint64_t base, size; /* the kernel's: _stext, and 0 */
 };
 
-/* vdso.c: MIPS's vDSO has no symbols for its signal trampolines. */
+/* MIPS's vDSO has no symbols for its signal trampolines. */
 void psample_name_trampolines(struct psample_elf *elf,
 			      const struct psample_lookup *lookup);
 

@@ -62,7 +62,7 @@ struct psample_module *psample_module_get(struct psample_modules *modules,
 					  const struct psample_mmap *mmap,
 					  uint64_t time);
 
-/* The same for a label or a part of the kernel. */
+/* The module of a label or a part of the kernel; NULL without memory. */
 struct psample_module *psample_module_named(struct psample_modules *modules,
 					    enum psample_module_kind kind,
 					    const char *name, uint64_t base);
@@ -71,13 +71,13 @@ struct psample_module *psample_module_named(struct psample_modules *modules,
 void psample_modules_sweep(struct psample_modules *modules, int all);
 void psample_modules_free(struct psample_modules *modules);
 
-/* reach.c: tries, once, to read what @pid has mapped from @start to @end. */
+/* Tries, once, to read the file that @pid has mapped from @start to @end. */
 void psample_module_read(struct psample_modules *modules,
 			 struct psample_module *module, uint32_t pid,
 			 uint64_t start, uint64_t end);
 
 #ifndef PSAMPLE_CORE
-/* jit.c: the user whose map of JIT code is believed for process @pid. */
+/* The user whose map of JIT code is believed for process @pid. */
 uint32_t psample_owner_of(uint32_t pid);
 
 struct psample_elf *psample_reach_vdso(struct psample_modules *modules,

@@ -6,22 +6,23 @@
 #include "module.h"
 #include "symbols.h"
 
+/* What the job does with the addresses that are wanted of one module. */
 enum psample_naming_phase {
-	PSAMPLE_SORTING, /* all that is wanted of one module */
-	PSAMPLE_SIFTING,
-	PSAMPLE_LOOKING_UP,
-	PSAMPLE_KEEPING /* what was found */
+	PSAMPLE_SORTING,
+	PSAMPLE_SIFTING,    /* drops repeats */
+	PSAMPLE_LOOKING_UP, /* in its symbol tables */
+	PSAMPLE_KEEPING	    /* adds what was found to the module */
 };
 
 struct psample_naming {
 	struct psample_log *log;
 	struct psample_memory *memory;
-	struct psample_module *wanted; /* the first whose names are */
+	struct psample_module *wanted; /* a list of those that wait */
 
 	/* The batch that is being looked up, unless .module is NULL. */
 	struct psample_module *module;
 	enum psample_naming_phase phase;
-	uint32_t done; /* of that phase */
+	uint32_t done; /* items, in that phase */
 	struct psample_array addresses, found;
 	struct psample_lookup lookup;
 	void *state;

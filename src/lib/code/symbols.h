@@ -21,11 +21,10 @@ struct psample_lookup {
 };
 
 /*
- * This does a bounded step, and keeps its place in *@state, which is
- * NULL at first. Call it until it returns 0 or a negative errno.
+ * Names ELF virtual addresses, from .symtab, .dynsym and the PLT. It does a
+ * bounded step, and keeps its place in *@state, which is NULL at first. Call it
+ * until it returns 0 or a negative errno.
  */
-
-/* ELF virtual addresses, from .symtab, .dynsym and the PLT. */
 int psample_symbols_step(struct psample_elf *elf,
 			 const struct psample_lookup *lookup, void **state);
 

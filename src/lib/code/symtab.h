@@ -66,11 +66,17 @@ uint32_t psample_symbol_rank(struct psample_search *search,
 int psample_search_scan(struct psample_search *search);
 
 #ifndef PSAMPLE_CORE
-/* tables.c: gives file offsets and the size, with no section headers. */
+/*
+ * Finds .dynsym without section headers. Gives the file offsets of the table
+ * and its strings, and returns its size.
+ */
 uint64_t psample_find_dynsym(struct psample_elf *elf, uint64_t *offset,
 			     uint64_t *strings);
 
-/* between.c: notes a symbol in its gap, where it bounds those with no size. */
+/*
+ * Notes a symbol in its gap between addresses, where it bounds those with no
+ * size.
+ */
 void psample_search_bound(struct psample_search *search,
 			  struct psample_symbol *symbol,
 			  struct psample_match *match);

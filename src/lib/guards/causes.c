@@ -49,9 +49,7 @@ static unsigned psample_name_cause(void *explainer, uint64_t missing)
 	if (causes->exits * setup->nr_cpus >= missing &&
 	    causes->books->lost < missing / 2)
 		return PSAMPLE_DIAG_SHORT_TASKS;
-	/*
-	 * A clock that has just replaced a silent PMU has not run yet either.
-	 */
+	/* A clock that has just replaced a silent PMU has not run either. */
 	if (causes->saw_setuid ||
 	    (setup->on_exec && !causes->books->ledgers->counter.enabled_ns &&
 	     !setup->log.said[PSAMPLE_DIAG_PMU_SILENT]))

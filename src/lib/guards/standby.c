@@ -10,8 +10,7 @@ struct psample_standby {
 	struct psample_stage stage;
 	struct psample_perf *perf;
 	struct psample_books *books;
-	unsigned index; /* of the clock among the events; 0 once it has taken
-			   over */
+	unsigned index; /* the clock's as an event; 0 once it took over */
 	uint64_t forks;
 };
 

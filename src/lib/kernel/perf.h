@@ -47,10 +47,11 @@ psample_descriptor_at(const struct psample_perf *perf, uint32_t index)
 		&perf->descriptors, index);
 }
 
-/* probe.c. Opening returns a descriptor or a negative errno. */
+/* The system call. Returns a descriptor or a negative errno. */
 int psample_perf_event_open(const struct psample_perf *perf,
 			    const struct psample_perf_event_attr *attr, int tid,
 			    int cpu);
+
 uint64_t psample_perf_event_paranoid(void);
 
 /* An idle clock that anyone may open, and that can share the events' rings. */
@@ -69,21 +70,28 @@ void psample_use_clock(struct psample_event *event, struct psample_log *log);
 /* Settles the features, the events and their rates with this kernel. */
 int psample_perf_probe(struct psample_perf *perf);
 
-/* cpus.c: gives each CPU a ring, of @pages unless that is 0. */
+/* Sets the setup's .nr_cpus, and checks its .cpus. */
 int psample_perf_count_cpus(struct psample_perf *perf);
+
+/* Gives each CPU a ring, of @pages unless that is 0. */
 int psample_perf_map(struct psample_perf *perf, unsigned pages);
+
 void psample_perf_unmap(struct psample_perf *perf, int in_child);
 
-/* attach.c. A @tid of -1 means whatever runs, and a @cpu of -1 any CPU. */
+/*
+ * Opens one event. A @tid of -1 means whatever runs, and a @cpu of -1 any CPU.
+ */
 int psample_attach_as(struct psample_perf *perf,
 		      const struct psample_perf_event_attr *attr,
 		      unsigned event, int tid, int cpu);
+
 int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu);
 int psample_perf_attach(struct psample_perf *perf);
 void psample_perf_detach(struct psample_perf *perf);
 
-/* perf.c. Opening leaves it probed, and not yet mapped or attached. */
+/* Probes the kernel, but does not yet map the rings or attach. */
 int psample_perf_open(struct psample_perf *perf, struct psample_setup *setup);
+
 void psample_descriptor_read(struct psample_descriptor *descriptor);
 
 #endif

@@ -28,11 +28,13 @@ struct psample_task_stat {
 #endif
 };
 
-/* Each returns whether it could. A @tid of 0 means the whole process. */
+/* Parses a task's "stat". Returns whether it could. */
 int psample_parse_stat(const char *text, struct psample_task_stat *stat);
 #ifndef PSAMPLE_CORE
 int psample_parse_stat_numbers(const char *at, struct psample_task_stat *stat);
 #endif
+
+/* Returns whether it could. A @tid of 0 means the whole process. */
 int psample_read_stat(uint32_t pid, uint32_t tid,
 		      struct psample_task_stat *stat);
 

@@ -23,8 +23,8 @@ enum psample_record_type {
 	PSAMPLE_RECORD_THROTTLE,
 	PSAMPLE_RECORD_LOST,	  /* .count records; with 0, perhaps some */
 	PSAMPLE_RECORD_UNSAMPLED, /* .weight of .event, on .cpu or -1 */
-	PSAMPLE_RECORD_FOUND, /* a thread in /proc, in state .misc, and .count
-				 mappings */
+	/* A thread in /proc: its state is .misc, and .count its mappings. */
+	PSAMPLE_RECORD_FOUND,
 
 	/* The course of the run. */
 	PSAMPLE_RECORD_SCAN, /* learn the target from /proc; or else thread

@@ -81,7 +81,7 @@ struct psample_stage {
 	int rank;
 };
 
-/* setup.c: returns 0, or an error that it has told of. */
+/* Takes in @config. Returns 0, or an error that it has told of. */
 int psample_set_up(struct psample_setup *setup,
 		   const struct psample_config *config);
 
@@ -95,7 +95,7 @@ void *psample_add_stage(struct psample_setup *setup, int rank,
 /* Passes @record through @stage, which may be NULL, and those after it. */
 void psample_push(struct psample_stage *stage, struct psample_record *record);
 
-/* The same for a record that has only a type and a time. Returns its count. */
+/* Pushes a record that has only a type and a time. Returns its count. */
 uint64_t psample_announce(struct psample_stage *stage,
 			  enum psample_record_type type, uint64_t time);
 

@@ -22,10 +22,7 @@ struct psample_tracker {
 /* NULL if it fails. */
 struct psample_tracker *psample_add_tracker(struct psample_setup *setup);
 
-/*
- * mappings.c: what @process had mapped at @pc at the time of @record; NULL if
- * not known.
- */
+/* What @process had mapped at @pc at the time of @record; NULL if not known. */
 const struct psample_mapping *
 psample_code_at(struct psample_tracker *tracker,
 		const struct psample_process *process,
@@ -55,7 +52,7 @@ struct psample_thread *psample_track_thread(struct psample_tracker *tracker,
 struct psample_thread *psample_thread_of(struct psample_tracker *tracker,
 					 uint32_t pid, uint32_t tid);
 
-/* scan.c: learns the threads and mappings of the target from /proc. */
+/* Learns the threads and mappings of the target from /proc. */
 void psample_scan_target(struct psample_tracker *tracker);
 
 #endif

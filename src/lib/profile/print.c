@@ -2,10 +2,6 @@
 #include "../base/format.h"
 #include "profile.h"
 
-enum {
-	PSAMPLE_MAX_ROWS = 1 << 22
-};
-
 struct psample_row {
 	uint64_t start;
 	const struct psample_module *module; /* NULL for "[other]" */
@@ -64,25 +60,15 @@ static int psample_add_rows(const struct psample_profile *profile,
 	return 1;
 }
 
-/* Lists the rows by .self and then .total, the least first; or NULL. */
-static uint64_t *psample_rank_rows(const struct psample_table *rows,
-				   uint64_t all)
+/* The hottest first: by .self, and then by .total. */
+static int psample_compare_rows(const void *first, const void *second)
 {
-	const struct psample_row *row =
-		(const struct psample_row *)rows->array.items;
-	uint32_t count = rows->array.count, i;
-	uint64_t *ranks =
-		(uint64_t *)psample_alloc(rows->memory, count * sizeof(*ranks));
+	const struct psample_row *a = (const struct psample_row *)first;
+	const struct psample_row *b = (const struct psample_row *)second;
 
-	/* 28 bits of one share, 14 of the other, and the row's index. */
-	for (i = 0; ranks && i < count; i++, row++)
-		ranks[i] = (row->self / (all / (1 << 28) + 1) << 14 |
-			    row->total / (all / (1 << 14) + 1)) *
-				   PSAMPLE_MAX_ROWS +
-			   i;
-	for (i = 0; ranks && psample_sort_step(ranks, count, i);)
-		i++;
-	return ranks;
+	if (a->self != b->self)
+		return a->self > b->self ? -1 : 1;
+	return (a->total < b->total) - (a->total > b->total);
 }
 
 /* Names come from the profiled program, and must not drive a terminal. */
@@ -123,7 +109,7 @@ static int psample_print_event(struct psample_profile *profile, unsigned event,
 	struct psample_setup *setup = profile->stage.setup;
 	const struct psample_count *count;
 	struct psample_table rows;
-	uint64_t all = 0, *ranks;
+	uint64_t all = 0;
 	char line[320];
 	uint32_t i;
 	int fits;
@@ -143,19 +129,14 @@ static int psample_print_event(struct psample_profile *profile, unsigned event,
 		fits = psample_add_rows(profile, &rows, count, i + 1);
 		all += count->weight;
 	}
-	ranks = psample_rank_rows(&rows, all);
-	fits = fits && ranks;
-	for (i = rows.array.count; fits && i--;) {
+	psample_sort(rows.array.items, rows.array.count,
+		     sizeof(struct psample_row), psample_compare_rows);
+	for (i = 0; fits && i < rows.array.count && (!most || i < most); i++) {
 		psample_format_row(
 			line, sizeof(line),
-			(const struct psample_row *)rows.array.items +
-				ranks[i] % PSAMPLE_MAX_ROWS,
-			all);
+			(const struct psample_row *)rows.array.items + i, all);
 		fits = psample_add_line(&setup->memory, text, line);
-		if (!--most)
-			break;
 	}
-	psample_free(&setup->memory, ranks);
 	psample_table_free(&rows);
 	return fits;
 }

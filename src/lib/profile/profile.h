@@ -8,8 +8,7 @@
 
 struct psample_profile {
 	struct psample_stage stage;
-	int only_stacks; /* nobody will read its counts: a capture has its own
-			  */
+	int only_stacks; /* counts are left to the capture */
 	/*
 	 * Unless NULL: where the function around code with no name starts, or
 	 * 0. It gives up at the CPU time @deadline, unless that is 0.
@@ -31,9 +30,7 @@ void psample_profile_name(struct psample_profile *profile);
 int psample_profile_walk(struct psample_profile *profile,
 			 psample_sample_fn *visit, void *context);
 
-/*
- * print.c: appends each event's hottest functions to @text. Returns likewise.
- */
+/* Appends each event's hottest functions to @text. Returns 0 or -ENOMEM. */
 int psample_profile_print(struct psample_profile *profile, unsigned rows,
 			  struct psample_array *text);
 

@@ -31,7 +31,7 @@ struct psample_queued {
 	struct psample_record record;
 };
 
-/* unpack.c: the stage that finds stacks in samples with these registers. */
+/* Adds the stage that finds the stack in each sample, which has these @regs. */
 void psample_add_unpacker(struct psample_setup *setup, uint64_t regs);
 
 /* Returns how many bytes it read of a thread's memory, or an error. */
@@ -49,8 +49,9 @@ struct psample_kernel_code {
 	int listed, hidden, error;
 };
 
-/* kernel_code.c: finds out where they lie, unless .listed. */
+/* Finds out where the kernel and its modules lie, unless .listed. */
 void psample_list_kernel(struct psample_kernel_code *code);
+
 void psample_locate_kernel(struct psample_kernel_code *code,
 			   struct psample_log *log, uint64_t pc,
 			   struct psample_frame *frame);
@@ -75,7 +76,7 @@ struct psample_walker {
 	uint64_t outcomes[PSAMPLE_NR_OUTCOMES];
 };
 
-/* walker.c. NULL if it fails. */
+/* NULL if it fails. */
 struct psample_walker *psample_add_walker(struct psample_tracker *tracker);
 
 /* Without registers to say so, the code at @pc tells what machine runs it. */
@@ -87,7 +88,7 @@ void psample_guess_machine(struct psample_tracker *tracker,
 uint64_t psample_start_of(void *walker, struct psample_module *module,
 			  uint64_t address, uint64_t deadline);
 
-/* backlog.c: adds nothing if the memory is too small for a few records. */
+/* Adds nothing if the memory is too small for a few records. */
 void psample_add_backlog(const struct psample_pipeline *pipeline,
 			 struct psample_walker *walker, size_t longest_record);
 

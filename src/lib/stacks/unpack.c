@@ -78,10 +78,27 @@ long psample_read_thread(uint32_t tid, uintptr_t address, void *bytes,
 }
 
 /*
- * Only the walk can tell whether the stack goes on past its copy, and it may
- * come a second later. So each new end is tried, and then ever more seldom.
- * The copy also ends at a page that was never touched, as in a large buffer.
+ * A copy also ends at a page that was never touched, as in a large buffer.
  * Reading a byte of each maps the page of zeros there, for the samples to come.
+ * Returns whether there was any such page at @end.
+ */
+static int psample_bridge_hole(const struct psample_unpacker *unpacker,
+			       uint32_t tid, uintptr_t sp, uintptr_t end)
+{
+	uintptr_t at = end;
+	char byte;
+
+	while (!unpacker->stack.snapshot.cut && sp &&
+	       at - sp < unpacker->room &&
+	       psample_read_thread(tid, at, &byte, 1) > 0)
+		at += 4096;
+	return at != end;
+}
+
+/*
+ * Whether the stack is due to be read past its copy. Only the walk can tell if
+ * it goes on there, and may come a second later. So each new end of a copy is
+ * tried at once, and then ever more seldom.
  */
 static int psample_try_end(struct psample_unpacker *unpacker,
 			   const struct psample_record *sample)
@@ -89,23 +106,20 @@ static int psample_try_end(struct psample_unpacker *unpacker,
 	const struct psample_snapshot *snapshot = &unpacker->stack.snapshot;
 	uintptr_t sp = (uintptr_t)psample_snapshot_sp(snapshot);
 	/* A copy may stop a little short of the page that failed. */
-	uintptr_t end = (sp + snapshot->stack_size + 255) & ~(uintptr_t)4095,
-		  at = end;
+	uintptr_t end = (sp + snapshot->stack_size + 255) & ~(uintptr_t)4095;
 	struct psample_end *tried =
 		&unpacker->ends[(end / 4096 + sample->tid) % PSAMPLE_NR_ENDS];
-	char byte;
+	int bridged;
 
 	if (tried->key != end + sample->tid)
 		tried->delay = PSAMPLE_FIRST_RETRY;
 	else if (!PSAMPLE_WITH_RARE || sample->time < tried->due)
 		return 0;
 	tried->key = end + sample->tid;
-	while (!snapshot->cut && sp && at - sp < unpacker->room &&
-	       psample_read_thread(sample->tid, at, &byte, 1) > 0)
-		at += 4096;
+	bridged = psample_bridge_hole(unpacker, sample->tid, sp, end);
 	tried->due = UINT64_MAX;
 	if (!PSAMPLE_WITH_RARE ||
-	    (at == end && snapshot->stack_size < PSAMPLE_DEFAULT_STACK_COPY))
+	    (!bridged && snapshot->stack_size < PSAMPLE_DEFAULT_STACK_COPY))
 		return 0;
 	tried->due = psample_now(PSAMPLE_MONOTONIC) + tried->delay;
 	tried->delay *= 2;

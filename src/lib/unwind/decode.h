@@ -40,7 +40,7 @@ int psample_decode_rule(struct psample_decoder *decoder,
 unsigned psample_flow_before(struct psample_elf *elf, psample_word address,
 			     uint32_t *callee);
 
-/* Whether that of psample_decode_start() is @address itself; far quicker. */
+/* Whether a function starts at @address. That is far quicker than a search. */
 int psample_decode_is_start(struct psample_decoder *decoder,
 			    struct psample_elf *elf, psample_word address);
 

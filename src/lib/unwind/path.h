@@ -118,11 +118,11 @@ int psample_paths_mark(struct psample_paths *search, uint32_t at);
 void psample_paths_literals(struct psample_paths *search,
 			    const struct psample_step *step);
 
-/* The same for literals just @after @pc that are loaded just @before it. */
+/* Marks the literals just @after @pc that are loaded just @before it. */
 void psample_paths_pools(struct psample_paths *search, uint32_t pc,
 			 uint32_t before, uint32_t after);
 
-/* The same for any literals at @pc, as may follow a call that never returns. */
+/* Marks any literals at @pc, as may follow a call that never returns. */
 void psample_paths_avoid_literals(struct psample_paths *search, uint32_t pc);
 
 /* The slot in which @path keeps the first value of @reg, or NULL. */

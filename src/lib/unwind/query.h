@@ -50,11 +50,10 @@ void psample_propose(struct psample_query *query,
 		     const struct psample_rule *rule,
 		     enum psample_evidence evidence);
 
-/*
- * The two methods: from where the code returns to, and from its prologue. If
- * the search is paused, each goes on from there.
- */
+/* Seeks the rule from where the code returns to. It goes on after a pause. */
 void psample_look_ahead(struct psample_query *query);
+
+/* Seeks the rule from the function's prologue. It goes on after a pause. */
 void psample_look_back(struct psample_query *query);
 
 /* The nearest instruction before @pc that takes stack, within @range; or 0. */

@@ -1,5 +1,4 @@
-/* What is known of each address in code, from the best method, and its cache.
- */
+/* A cache of what is known of each address in code, by the best method. */
 #ifndef PSAMPLE_UNWIND_SITES_H
 #define PSAMPLE_UNWIND_SITES_H
 
@@ -45,9 +44,13 @@ struct psample_unwinder {
 	uint32_t nr_pairs;
 	uint32_t nr_examined; /* sites so far, which is what takes time */
 	struct psample_caller *callers;
-	int wants_callers;   /* after a miss: the next whole stack is kept */
-	uint8_t wanted[256]; /* and so many from that page, as from a forking
-				parent */
+	/*
+	 * Keeping callers is dear, so only a walk that missed them asks for
+	 * it: in the next whole stack, and in so many more with their sp in the
+	 * same page, which may be those of a parent that forks.
+	 */
+	int wants_callers;
+	uint8_t wanted[256];
 	struct psample_fde_indexes *indexes;
 	struct psample_decoder decoder[1];
 };

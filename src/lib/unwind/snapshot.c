@@ -87,10 +87,10 @@ uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot)
 int psample_stack_is_gone(const struct psample_snapshot *snapshot)
 {
 	const struct psample_arch *arch = psample_arch_of(snapshot->machine);
-	int32_t call = arch ? (int32_t)snapshot->regs[arch->farewell[0]] : 0;
+	int32_t call = arch ? (int32_t)snapshot->regs[arch->call.reg] : 0;
 
 	return call && !snapshot->stack_size &&
-	       (call == arch->farewell[1] || call == arch->farewell[2]);
+	       (call == arch->call.execve || call == arch->call.exit_group);
 }
 
 const char *psample_fixed_page(uint64_t pc, uint64_t *offset)

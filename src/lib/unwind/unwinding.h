@@ -57,9 +57,11 @@ psample_place_of(const struct psample_unwinding *walk)
 	return &walk->trace->places[walk->trace->depth - 1];
 }
 
-/* Like every step, these return 0 if the walk has ended, with its .outcome. */
+/* Like every step, it returns 0 if the walk has ended, with its .outcome. */
 int psample_unwind_load(struct psample_unwinding *walk, psample_word address,
 			psample_word *value);
+
+/* The value of @reg in the walk's frame. */
 int psample_unwind_register(struct psample_unwinding *walk, unsigned reg,
 			    psample_word *value);
 
@@ -72,7 +74,7 @@ struct psample_site *psample_site_in(const struct psample_unwinding *walk,
 				     const struct psample_place *place,
 				     psample_word pc, int returned);
 
-/* That of the frame, which must be .readable. */
+/* The site of the walk's frame, which must be .readable. */
 struct psample_site *psample_site_of(const struct psample_unwinding *walk);
 
 /* The site that @link would return to, if it follows a call; or NULL. */

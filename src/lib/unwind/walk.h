@@ -47,7 +47,7 @@ uint64_t psample_sample_regs_user(const char *machine);
 void psample_snapshot_from_perf(struct psample_snapshot *snapshot, uint64_t abi,
 				uint64_t mask, const uint64_t *regs);
 
-/* Makes these two its only registers. Returns whether .machine is carried. */
+/* Makes @sp and @pc its only registers. Returns whether .machine is carried. */
 int psample_snapshot_set_sp_pc(struct psample_snapshot *snapshot, uint64_t sp,
 			       uint64_t pc);
 
@@ -57,11 +57,17 @@ int psample_snapshot_set_sp_pc(struct psample_snapshot *snapshot, uint64_t sp,
  */
 const char *psample_fixed_page(uint64_t pc, uint64_t *offset);
 
-/* Both give 0 for a machine that this build does not carry. */
+/* 0 for a machine that this build does not carry. */
 uint64_t psample_snapshot_pc(const struct psample_snapshot *snapshot);
+
+/* 0 for a machine that this build does not carry. */
 uint64_t psample_snapshot_sp(const struct psample_snapshot *snapshot);
 
-/* For a thread in the kernel: whether exec or exit has discarded its stack. */
+/*
+ * For a thread in the kernel: whether exec or exit has discarded its stack. On
+ * x86, whose samples do not tell one system call from another, a stack that was
+ * swapped out during a call passes for that too.
+ */
 int psample_stack_is_gone(const struct psample_snapshot *snapshot);
 
 /*
@@ -85,8 +91,8 @@ enum psample_outcome psample_unwind(struct psample_unwinder *unwinder,
 				    struct psample_trace *trace);
 
 /*
- * The same from the kernel's frame-pointer @chain, whose first entry is the pc.
- * It keeps the frames that pass the checks. Whatever registers and stack
+ * Fills @trace from the kernel's frame-pointer @chain, whose first entry is the
+ * pc. It keeps the frames that pass the checks. Whatever registers and stack
  * @snapshot has give the callers of innermost functions without a frame.
  */
 enum psample_outcome

@@ -20,8 +20,8 @@ void psample_ask_for_switches(struct psample_perf *perf);
 void psample_add_waits(struct psample_tracker *tracker, int keeps_intervals);
 
 /*
- * wakers.c: opens the tracepoint @name on every CPU, or with NULL the records
- * of its switches. Returns whether it could.
+ * Opens the tracepoint @name on every CPU, or with NULL the records of its
+ * switches. Returns whether it could.
  */
 int psample_watch(struct psample_perf *perf, unsigned event, const char *folder,
 		  const char *name);
@@ -36,8 +36,8 @@ int psample_add_wakers(struct psample_tracker *tracker,
 		       int keeps_intervals);
 
 /*
- * sleepers.c: makes up a switch for each thread that is found asleep, with a
- * sample of the event PSAMPLE_TRACKING. It copies @stack_bytes of its stack.
+ * Makes up a switch for each thread that is found asleep, with a sample of the
+ * event PSAMPLE_TRACKING. It copies @stack_bytes of its stack.
  */
 void psample_add_sleepers(struct psample_tracker *tracker,
 			  uint32_t stack_bytes);

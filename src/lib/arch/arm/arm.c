@@ -89,7 +89,7 @@ const struct psample_arch *psample_arch_arm(void)
 		.sp = PSAMPLE_ARM_SP,
 		.pc = PSAMPLE_ARM_PC,
 		.roles = { PSAMPLE_ARM_LR, 11, 7 },
-		.farewell = { 7, 11, 248 },
+		.call = { 7, 11, 248 },
 		.scratch = 0x100f,
 		.sampled = 0xffff,
 		.perf_numbers = NULL,

@@ -87,7 +87,7 @@ const struct psample_arch *psample_arch_mips(void)
 		.sp = PSAMPLE_MIPS_SP,
 		.pc = 0,
 		.roles = { PSAMPLE_MIPS_RA, 30, 17 },
-		.farewell = { 2, 4011, 4246 },
+		.call = { 2, 4011, 4246 },
 		.scratch = 0x0300fffe,
 		.sampled = 0xf3ffffff,
 		.perf_numbers = NULL,

@@ -99,7 +99,7 @@ const struct psample_arch *psample_arch_i386(void)
 		.sp = 4,
 		.pc = 8,
 		.roles = { 8, 5, 3 },
-		.farewell = { 0, -ENOSYS, -ENOSYS }, /* as in any call */
+		.call = { 0, -ENOSYS, -ENOSYS }, /* as in every call */
 		.scratch = 0,
 		.sampled = 0x1ff,
 		.perf_numbers = perf_numbers,
@@ -131,7 +131,7 @@ const struct psample_arch *psample_arch_x86_64(void)
 		.sp = 7,
 		.pc = 16,
 		.roles = { 16, 6, 3 },
-		.farewell = { 0, -ENOSYS, -ENOSYS }, /* as in any call */
+		.call = { 0, -ENOSYS, -ENOSYS }, /* as in every call */
 		.scratch = 0,
 		.sampled = 0xff01ff,
 		.perf_numbers = perf_numbers,

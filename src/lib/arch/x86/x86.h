@@ -36,7 +36,7 @@ struct psample_x86_step psample_x86_get_step(struct psample_cursor *cur);
 int psample_x86_rule(struct psample_elf *elf, uint64_t address, int returned,
 		     struct psample_rule *rule);
 
-/* As psample_may_jump(). */
+/* Whether the function at @from may end with a jump to the one at @to. */
 int psample_x86_may_jump(struct psample_elf *elf, uint64_t from, uint64_t to);
 
 #endif
