@@ -145,7 +145,9 @@ static void psample_note_culprit(struct psample_waits *waits,
 		&waits->threads, &record->parent_tid);
 	struct psample_tree_thread *culprit;
 
-	if (!wait || (record->misc && wait->interval.ready))
+	/* A sleeper is found in /proc ahead of the records from before that. */
+	if (!wait || record->time < wait->interval.start ||
+	    (record->misc && wait->interval.ready))
 		return;
 	culprit = record->misc ? &wait->interval.waker : &wait->interval.holder;
 	culprit->pid = record->pid;
