@@ -131,7 +131,8 @@ static int psample_print_event(struct psample_profile *profile, unsigned event,
 	}
 	psample_sort(rows.array.items, rows.array.count,
 		     sizeof(struct psample_row), psample_compare_rows);
-	for (i = 0; fits && i < rows.array.count && (!most || i < most); i++) {
+	most = most ? PSAMPLE_MIN(most, rows.array.count) : rows.array.count;
+	for (i = 0; fits && all && i < most; i++) {
 		psample_format_row(
 			line, sizeof(line),
 			(const struct psample_row *)rows.array.items + i, all);
