@@ -22,8 +22,9 @@ $(FUZZ_OUT)/parts.a: $(FUZZ_PARTS)
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
+# Tables hash addresses, so those must stay put for the coverage to repeat.
 $(FUZZERS): %: %.o $(FUZZ_OUT)/parts.a
-	@clang $(FUZZ_FLAGS) -o $@ $^
+	@clang $(FUZZ_FLAGS) -no-pie -o $@ $^
 
 fuzz-run: $(FUZZERS)
 	@tests/fuzz/run '$(FUZZ_OPTIONS)' $(FUZZERS)
