@@ -66,6 +66,16 @@ def each_kind_is_explained(board):
                   loop)
 
 
+def a_wake_up_while_attaching_makes_no_endless_wait(board):
+    """Two threads wait for 30 ms. Each try meets their loop in another phase."""
+    said = board.run("""planted 1000 none >/dev/null &
+        for ms in $(seq 10); do
+            usleep ${ms}000; psample record --off-cpu --timeline -p $! --duration 0.03
+        done; kill $!""").stderr
+    waiting = list(map(int, re.findall(r"(\d+) waiting", said)))
+    assert len(waiting) == 10 and max(waiting) < 10000, said
+
+
 def without_privilege_times_remain(board):
     result = board.run("""echo 2 >/proc/sys/kernel/perf_event_paranoid
         su user -c 'psample record --off-cpu --timeline -o user.data planted 1 lock burst'""")
@@ -116,4 +126,5 @@ def trigger_saves_a_cycle_that_never_ends(board):
 rig.add_tests(globals(), "armv7", lambda: boot("armv7"),
               [each_kind_is_explained, without_privilege_times_remain,
                trigger_saves_a_bounded_number, trigger_saves_a_cycle_that_never_ends])
-rig.add_tests(globals(), "mipsel", lambda: boot("mipsel"), [each_kind_is_explained])
+rig.add_tests(globals(), "mipsel", lambda: boot("mipsel"),
+              [each_kind_is_explained, a_wake_up_while_attaching_makes_no_endless_wait])
