@@ -60,7 +60,8 @@ void prepare_output(struct new_file *file, const char *path)
 		open_draft(file);
 	}
 	if (file->fd < 0)
-		refuse(path, strerror(errno));
+		refuse(path,
+		       errno == EINTR ? "nobody reads it" : strerror(errno));
 }
 
 void abandon_output(struct new_file *file)

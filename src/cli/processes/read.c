@@ -182,6 +182,8 @@ void show_processes(struct profile *profile, const struct filter *filter)
 void demand_processes(struct profile *profile)
 {
 	if (!settle_processes(profile)->all.array.count)
-		die(STATUS_FAILURE,
-		    "the capture holds no processes; make one with record --processes");
+		die(STATUS_FAILURE, "the capture holds no processes; %s",
+		    strstr(profile->recording.command, " --processes") ?
+			    "record it again with a higher --memory" :
+			    "make one with record --processes");
 }

@@ -58,8 +58,11 @@ static void discard_save(struct recording *recording)
 {
 	struct sink *sink = &recording->sink;
 
-	say("cannot write to %s: %s; this save is dropped; make room, or choose another place with -o",
-	    sink->file.path, strerror(sink->error));
+	say("cannot write to %s: %s; this save is dropped%s", sink->file.path,
+	    strerror(sink->error),
+	    sink->error == ENOMEM ?
+		    "" :
+		    "; make room, or choose another place with -o");
 	abandon_output(&sink->file);
 	sink->bytes = 0;
 	recording->has_sink = false;
