@@ -70,7 +70,7 @@ BINARY_SOURCES += $(BINARY).libc.o
 # Even under -Os, these passes spend size on speed.
 BINARY_FLAGS += -fno-move-loop-invariants -fno-tree-loop-optimize \
 	-fno-caller-saves -fno-tree-dominator-opts -fno-thread-jumps \
-	-fno-shrink-wrap -fno-tree-sra --param=uninlined-function-insns=0 \
+	-fno-shrink-wrap -fno-tree-sra \
 	$(shell sed -n 's/^size_flags = //p' boards/$(BOARD).board)
 # RELRO, a separate code segment and page-aligned data would each pad the file.
 BINARY_FLAGS += -Wl,-z,norelro,-z,noseparate-code,-z,common-page-size=16
