@@ -87,6 +87,9 @@ def check_seed(seed):
     target = dice.choice(["", "", "", "-p", "-p", "-a", "--short-tasks", "--ptrace"])
     phases, flags = choose_phases(dice), choose_flags(dice, target)
     fault, options = choose_fault(dice)
+    if "cycles" in flags and fault != "PMU":
+        # The workload knows its time, and not the cycles that a real PMU would count.
+        options["env"] = {**other_kernel(PMU="none"), **options.get("env", {})}
     label = f"{target} {flags} on {phases}, with fault {fault}"
     stolen = stolen_ms()
     recorder, to_mix, from_mix = launch(target, flags, phases, options)

@@ -19,23 +19,26 @@ all: $(notdir $(patsubst %.c,%.o,$(wildcard {ROOT}/src/lib/kernel/*.c)))
 """
 
 
-def build_under(*flags):
+def record_a_build():
     """Returns the report and the CPU seconds of a parallel build."""
     Path("Makefile").write_text(MAKEFILE)
     # This shell's last word on its children is the build's CPU time.
-    result = record("-f", "-e", "cycles:pp", "-F", 20000, *flags, "bash", "-c",
-                    "make -sB -j; times")
+    result = record("-F", 20000, "bash", "-c", "make -sB -j; times")
     seconds = sum(60 * int(minutes) + float(rest)
                   for minutes, rest in re.findall(r"(\d+)m([\d.]+)s", result.stdout))
-    data = agreed_report(result.stderr)
+    return agreed_report(result.stderr), seconds
+
+
+def test_precise_cycles_are_sampled_or_give_way_to_time():
+    said = record("-f", "-e", "cycles:pp", workload("spin"), 1).stderr
+    data = report()
+    assert hottest(data) == "spin"
     if data["event"] == "cpu-clock":
-        assert "cpu-clock is used instead" in result.stderr
-        assert "cycles:pp" in data["warnings"][0]
-    return data, seconds
+        assert "cpu-clock is used" in said and "cycles:pp" in data["warnings"][0], said
 
 
 def test_children_are_followed():
-    data, seconds = build_under()
+    data, seconds = record_a_build()
     assert_near(data["samples"], seconds * data["frequency"], ROUGHLY, "samples")
     assert {"cc1", "as", "make"} <= {thread["comm"] for thread in data["threads"]}
     assert_likely(not data["lost"], "lost records")
@@ -48,7 +51,7 @@ def test_children_are_followed_with_all_cpus():
     """At a rate that a busy hypervisor's timers can keep."""
     need_root()
     shutil.copy(workload("crowd"), "descendant")
-    result = record("-f", "-e", "cycles:pp", "-F", 2000, "-a", "./descendant", "brief", 40, 20000)
+    result = record("-F", 2000, "-a", "./descendant", "brief", 40, 20000)
     data = agreed_report(result.stderr)
     ours = sum(thread["samples"] for thread in data["threads"] if thread["comm"] == "descendant")
     assert_near(ours, float(result.stdout) * data["frequency"], 0.1, "samples")
