@@ -103,9 +103,11 @@ def read_only_root_is_said_before_the_run(board):
 
 
 def clock_at_1970_and_stepping(board):
-    profile = Profile(board, """date -s @1
+    """The kernel refuses a time that is less than its uptime."""
+    profile = Profile(board, """date -s 1970-01-02
         psample record -F 1000 sh -c 'chores spin 300; date -s 2037-01-01; chores spin 300
-                                      date -s @100; chores spin 300'""")
+                                      date -s 1970-01-03; chores spin 300'""")
+    assert "date:" not in profile.stderr, profile
     assert_near(profile.self_samples("inner"), 900, 0.1, "samples")
     assert 0.9 <= profile.report["seconds"] < 30 and not profile.warnings, profile
 
