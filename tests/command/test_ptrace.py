@@ -68,7 +68,7 @@ def test_samples_follow_cpu_time_and_sleepers_sleep_on():
     used, wakeups = figures(record("-g", traced(), "threads", 1200))
     profile = report()
     assert (profile["event"], profile["frequency"]) == ("cpu-clock", 97)
-    assert_near(profile["samples"], used * 0.097, 0.15)
+    assert_near(profile["samples"], used * 0.097, 0.1)
     assert_near(total(profile, "heavy"), profile["samples"] * 0.75, 0.15)
     assert wakeups <= 1
     assert "cannot see the kernel" in profile["warnings"][0]

@@ -123,14 +123,18 @@ static void cut_to_earned(struct task *task)
 
 /*
  * A thread that had just been woken, and still waited for a CPU, stops in the
- * call that it slept in. Only its system time tells that from work in a call.
+ * call that it slept in. One on another CPU may stop in a call that it reached
+ * before the interrupt did. Only system time tells those from work in a call.
  */
 static bool is_fair(struct task *task, const struct position *at)
 {
 	uint64_t time = task->count * tracer.period;
 
-	if (tracer.letting_go || (at->in_call && !task->calls_count))
+	if (tracer.letting_go || (at->in_call && !task->calls_count)) {
+		/* If it runs on, its next stop stands for these ticks too. */
+		task->settled -= task->count;
 		return false;
+	}
 	task->paid += time;
 	if (at->in_call)
 		task->paid_in_calls += time;
