@@ -7,8 +7,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import (PSAMPLE, folded, need_perf_events, need_root, report, start, wait_until,
-                     with_room, workload)
+from harness import (PSAMPLE, assert_likely, assert_near, folded, need_perf_events, need_root,
+                     report, start, wait_until, with_room, workload)
 
 NOBODY = 65534
 # A virtual CPU's stalls pass for CPU time, and yield no samples. test_steady_counts.py is exact.
@@ -48,6 +48,14 @@ def agreed_report(stderr, path="psample.data"):
     assert sum(thread["samples"] for thread in data["threads"]) == data["samples"]
     assert sum(folded(path).values()) == data["samples"] + data["waiting"]
     return data
+
+
+def assert_sampled_or_told(data, seconds):
+    """A virtual CPU's timer cannot keep 20 kHz: the kernel skips up to a fifth of the periods."""
+    due = seconds * data["frequency"]
+    missing = max(data["lost"], data["unsampled"][0]["samples"])
+    assert_near(data["samples"] + missing, due, ROUGHLY, "with the missing")
+    assert_likely(data["samples"] + data["lost"] > due * 0.6, f"{data['samples']} of {due}")
 
 
 def tids(process):

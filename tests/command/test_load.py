@@ -4,7 +4,8 @@ import os
 
 from harness import (PSAMPLE, SANITIZED, assert_likely, assert_near, folded, need, need_perf_events,
                      need_root, record, report, run, start, wait_until, with_room, workload)
-from sampling import PIPES, ROUGHLY, agreed_report, crowd, hottest, recorder, status_kib
+from sampling import (PIPES, ROUGHLY, agreed_report, assert_sampled_or_told, crowd, hottest,
+                      recorder, status_kib)
 
 # The program itself and libc, which --memory does not cover.
 BESIDES_KIB = 2500
@@ -60,7 +61,7 @@ def test_more_mappings_than_fit_are_told_of():
 
 def test_twenty_kilohertz_with_stacks():
     data, lines = record_within(16, "-g", "-F", 20000, script=f"{workload('spin')} 1")
-    assert_near(data["samples"] + data["lost"], float(lines[0]) * 20000, ROUGHLY, "with lost")
+    assert_sampled_or_told(data, float(lines[0]))
     assert hottest(data) == "spin"
 
 

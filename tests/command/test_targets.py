@@ -10,7 +10,8 @@ from pathlib import Path
 
 from harness import (PSAMPLE, ROOT, assert_likely, assert_near, need, need_root, plain_only,
                      psample, record, report, run, wait_until, workload)
-from sampling import ROUGHLY, agreed_report, cpu_seconds, crowd, hottest, recorder, tids
+from sampling import (agreed_report, assert_sampled_or_told, cpu_seconds, crowd, hottest, recorder,
+                      tids)
 
 MAKEFILE = f"""
 all: $(notdir $(patsubst %.c,%.o,$(wildcard {ROOT}/src/lib/kernel/*.c)))
@@ -39,7 +40,7 @@ def test_precise_cycles_are_sampled_or_give_way_to_time():
 
 def test_children_are_followed():
     data, seconds = record_a_build()
-    assert_near(data["samples"], seconds * data["frequency"], ROUGHLY, "samples")
+    assert_sampled_or_told(data, seconds)
     assert {"cc1", "as", "make"} <= {thread["comm"] for thread in data["threads"]}
     assert_likely(not data["lost"], "lost records")
     assert data["records"]["exit"] == data["records"]["fork"] + 1 > 20
