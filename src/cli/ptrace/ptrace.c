@@ -70,6 +70,13 @@ static void note_time(struct task *task, const struct task_stat *stat)
 	}
 }
 
+static uint32_t periods_owed(uint64_t earned, uint64_t paid)
+{
+	if (earned <= paid)
+		return 0;
+	return (uint32_t)((earned - paid - 1) / tracer.period + 1);
+}
+
 /*
  * A thread that can run may only be waiting for a CPU, so it gets no more
  * samples than its CPU time pays for. That time is told late: hence @advance.
@@ -77,15 +84,15 @@ static void note_time(struct task *task, const struct task_stat *stat)
 static void sample_if_due(struct task *task, const struct task_stat *stat,
 			  uint32_t advance)
 {
-	uint64_t earned = task->used + advance, count;
+	uint32_t count = periods_owed(task->used + advance, task->paid);
 
-	if (earned <= task->paid)
+	if (!count)
 		return;
 	/* One stop stands for the ticks that it is late by, within reason. */
-	count = (earned - task->paid - 1) / tracer.period + 1;
 	count = PSAMPLE_MIN(count, tracer.tick - task->settled);
-	task->count = (uint32_t)PSAMPLE_MIN(count, 1 + tracer.frequency / 4);
-	task->calls_count = time_in_calls(stat) + advance > task->paid_in_calls;
+	task->count = PSAMPLE_MIN(count, 1 + tracer.frequency / 4);
+	task->calls_count = periods_owed(time_in_calls(stat) + advance,
+					 task->paid_in_calls);
 	task->settled = tracer.tick;
 	/* A 32-bit psample cannot read the registers of a 64-bit program. */
 	if (stat->field[STAT_STACK] == (uintptr_t)stat->field[STAT_STACK])

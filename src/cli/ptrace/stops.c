@@ -128,13 +128,16 @@ static void cut_to_earned(struct task *task)
  */
 static bool is_fair(struct task *task, const struct position *at)
 {
-	uint64_t time = task->count * tracer.period;
+	uint64_t time;
 
-	if (tracer.letting_go || (at->in_call && !task->calls_count)) {
-		/* If it runs on, its next stop stands for these ticks too. */
-		task->settled -= task->count;
-		return false;
+	if (at->in_call && task->count > task->calls_count) {
+		/* If it runs on, its next stop stands for the other ticks. */
+		task->settled -= task->count - task->calls_count;
+		task->count = task->calls_count;
 	}
+	if (tracer.letting_go || !task->count)
+		return false;
+	time = task->count * tracer.period;
 	task->paid += time;
 	if (at->in_call)
 		task->paid_in_calls += time;

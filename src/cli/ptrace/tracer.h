@@ -24,8 +24,8 @@ struct task {
 	uint32_t settled; /* the tick at which it last slept or was sampled */
 	uint32_t busy_until; /* it is looked at on every tick before this one */
 	uint32_t count;	     /* the samples that its coming stop stands for */
+	uint32_t calls_count; /* the most of those, if it stops in a call */
 	uintptr_t stack_start, stack_end;
-	bool calls_count; /* its system time covers a sample in a call */
 	bool gone;
 	bool held; /* it is traced, and will stop */
 };
