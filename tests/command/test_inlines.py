@@ -111,14 +111,14 @@ def share_of(name, samples):
 def check_shares(*build):
     need(build[0], "perf")
     run(*build, "-g", "-o", "app")
-    record("-g", "-e", "cpu-clock:u", "./app", 80000)
+    record("-g", "-e", "cpu-clock:u", "./app", 4000000)
     stacks = folded("--inline")
     assert stacks == folded("--inline", "--addr2line=addr2line")
     samples = [";".join(stack) for stack in Counter(stacks).elements()]
     ours = share_of("checksum", samples)
     assert_likely(ours + share_of("scramble", samples) > 0.95, stacks)
     run("perf", "record", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-F", 997, "-o", "perf",
-        "--call-graph", "dwarf,512", "./app", 80000)
+        "--call-graph", "dwarf,512", "./app", 4000000)
     samples = run("perf", "script", "-i", "perf", "--inline", "-F", "ip,sym").stdout.split("\n\n")
     theirs = share_of("checksum", samples)
     print(f"checksum: {ours:.1%}, and {theirs:.1%} in perf")

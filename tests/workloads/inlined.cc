@@ -28,7 +28,8 @@ int main(int, char **argv)
 	codec::Block<unsigned> block = { 2 };
 	long rounds = atol(argv[1]);
 
-	for (int i = 0; i < 1000; i++) {
+	// Each turn lasts many sampling periods, or the two could keep step.
+	for (int i = 0; i < 20; i++) {
 		block.checksum(3 * rounds);
 		block.state = scramble(block.state, rounds);
 	}

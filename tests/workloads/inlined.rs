@@ -14,7 +14,8 @@ fn main() {
     let rounds: u64 = std::env::args().nth(1).unwrap().parse().unwrap();
     let mut value = rounds as u32;
 
-    for _ in 0..1000 {
+    // Each turn lasts many sampling periods, or the two could keep step.
+    for _ in 0..20 {
         value = scramble(checksum(value, 3 * rounds), rounds);
     }
     println!("{}", value);
