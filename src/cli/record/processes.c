@@ -425,9 +425,12 @@ static void take_record(struct process_stage *self,
 	take_turn(self, (unsigned)record->cpu, runs);
 }
 
+/* A small core's long division takes a turn for each bit of the quotient. */
 static void set_clock(struct process_stage *self)
 {
-	self->now = (self->pipeline->now - self->stage.setup->origin) / 1000;
+	uint64_t elapsed = self->pipeline->now - self->stage.setup->origin;
+
+	self->now += (elapsed - 1000 * self->now) / 1000;
 }
 
 static int take(struct psample_stage *stage, struct psample_record *record)
@@ -435,7 +438,8 @@ static int take(struct psample_stage *stage, struct psample_record *record)
 	struct process_stage *self = (struct process_stage *)stage;
 	struct process *process;
 
-	if (record->type == PSAMPLE_RECORD_SWITCH)
+	if (record->type == PSAMPLE_RECORD_SWITCH ||
+	    record->type == PSAMPLE_RECORD_MMAP)
 		return 1;
 	set_clock(self);
 	switch (record->type) {
