@@ -4,7 +4,7 @@
 struct psample_conversion {
 	const char *text;
 	size_t size, width;
-	char sign, pad;
+	char pad;
 	int left;
 };
 
@@ -38,36 +38,29 @@ uint64_t psample_parse(const char **text, unsigned base)
 static size_t psample_put_field(psample_put_fn *put, void *context,
 				const struct psample_conversion *field)
 {
-	size_t used = field->size + !!field->sign;
+	size_t used = field->size;
 
-	if (field->sign && field->pad == '0')
-		put(context, &field->sign, 1);
 	for (; !field->left && used < field->width; used++)
 		put(context, &field->pad, 1);
-	if (field->sign && field->pad != '0')
-		put(context, &field->sign, 1);
 	put(context, field->text, field->size);
 	for (; used < field->width; used++)
 		put(context, " ", 1);
 	return used;
 }
 
-static void psample_field_digits(struct psample_conversion *field, char *end,
-				 uint64_t value, unsigned base)
+/* Writes @value so that it stops at @end. Returns where it starts. */
+static char *psample_digits(char *end, uint64_t value, unsigned base)
 {
-	char *at = end;
-
 	/* Small cores divide 64 bits slowly. */
 	do {
 		uint64_t rest = PSAMPLE_WITH_PROFILE && value <= UINT32_MAX ?
 					(uint32_t)value / base :
 					value / base;
 
-		*--at = "0123456789abcdef"[value - rest * base];
+		*--end = "0123456789abcdef"[value - rest * base];
 		value = rest;
 	} while (value);
-	field->text = at;
-	field->size = (size_t)(end - at);
+	return end;
 }
 
 /* Reads the flags and the width; returns what follows them. */
@@ -78,8 +71,6 @@ static const char *psample_field_padding(struct psample_conversion *field,
 	field->left = *format == '-';
 	format += field->left;
 #ifndef PSAMPLE_IN_HEADER
-	if (*format == '+')
-		field->sign = *format++;
 	if (*format == '0')
 		field->pad = *format++;
 	if (*format == '*') {
@@ -94,55 +85,53 @@ static const char *psample_field_padding(struct psample_conversion *field,
 	return format;
 }
 
-static const char *psample_field_precision(struct psample_conversion *field,
-					   const char *format, va_list *args)
-{
-	if (*format == '.')
-		field->size = *++format == '*' ?
-				      (format++, (size_t)va_arg(*args, int)) :
-				      (size_t)psample_parse(&format, 10);
-	return format;
-}
-
-/* Reads the size and the conversion; returns what follows them. */
+/* Reads the rest. What is no string is written so that it stops at @end. */
 static const char *psample_field_value(struct psample_conversion *field,
 				       char *end, const char *format,
 				       va_list *args)
 {
+	size_t most = SIZE_MAX;
 	unsigned longs = 0;
-	size_t size = 0;
+	char *at = end;
 
+	if (*format == '.')
+		most = *++format == '*' ?
+			       (format++, (size_t)va_arg(*args, int)) :
+			       (size_t)psample_parse(&format, 10);
 	for (; *format == 'l' || *format == 'z'; format++)
 		longs++;
 	if (*format == 's') {
 		field->text = va_arg(*args, const char *);
-		while (size < field->size && field->text[size])
-			size++;
-		field->size = size;
+		while (field->size < most && field->text[field->size])
+			field->size++;
+		return format + 1;
+	}
+	if (*format == 'c' || *format == '%') {
+		*--at = (char)(*format == 'c' ? va_arg(*args, int) : '%');
+#ifndef PSAMPLE_IN_HEADER
+	} else if (*format == 'o') {
+		at = psample_digits(end, va_arg(*args, unsigned), 8);
 	} else if (*format == 'd') {
 		int64_t value = longs > 1 ? va_arg(*args, long long) :
 				longs	  ? va_arg(*args, long) :
 					    va_arg(*args, int);
 
+		at = psample_digits(
+			end, value < 0 ? -(uint64_t)value : (uint64_t)value,
+			10);
 		if (value < 0)
-			field->sign = '-';
-		psample_field_digits(
-			field, end,
-			value < 0 ? -(uint64_t)value : (uint64_t)value, 10);
-	} else if (*format == 'u' || *format == 'x' || *format == 'o') {
-		psample_field_digits(field, end,
-				     longs > 1 ?
-					     va_arg(*args, unsigned long long) :
-				     longs ? va_arg(*args, unsigned long) :
-					     va_arg(*args, unsigned),
-				     *format == 'u' ? 10 :
-				     *format == 'x' ? 16 :
-						      8);
+			*--at = '-';
+#endif
 	} else {
-		end[-1] = (char)(*format == 'c' ? va_arg(*args, int) : '%');
-		field->text = end - 1;
-		field->size = 1;
+		at = psample_digits(end,
+				    longs > 1 ?
+					    va_arg(*args, unsigned long long) :
+				    longs ? va_arg(*args, unsigned long) :
+					    va_arg(*args, unsigned),
+				    *format == 'x' ? 16 : 10);
 	}
+	field->text = at;
+	field->size = (size_t)(end - at);
 	return format + !!*format;
 }
 
@@ -155,8 +144,7 @@ size_t psample_vformat(psample_put_fn *put, void *context, const char *format,
 
 	va_copy(rest, args);
 	while (*format) {
-		struct psample_conversion field = { format, SIZE_MAX, 0,
-						    0,	    ' ',      0 };
+		struct psample_conversion field = { format, 0, 0, ' ', 0 };
 
 		if (*format == '%') {
 			format++;
@@ -164,7 +152,6 @@ size_t psample_vformat(psample_put_fn *put, void *context, const char *format,
 			if (PSAMPLE_WITH_PROFILE)
 				format = psample_field_padding(&field, format,
 							       &rest);
-			format = psample_field_precision(&field, format, &rest);
 			format = psample_field_value(
 				&field, digits + sizeof(digits), format, &rest);
 		} else {

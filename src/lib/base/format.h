@@ -7,9 +7,9 @@
 typedef void psample_put_fn(void *context, const char *text, size_t size);
 
 /*
- * printf's %c %d %o %s %u %x and %%, with the flags - + and 0 in that order, a
- * width, a precision for strings, and the sizes l, ll and z. Returns the
- * length.
+ * printf's %c %s %u %x and %%, with the flag -, a width, a precision for
+ * strings, and the sizes l, ll and z. Outside psample.h it also has %d, %o, a
+ * width of *, and the flag 0 for what is not negative. Returns the length.
  */
 size_t psample_vformat(psample_put_fn *put, void *context, const char *format,
 		       va_list args);
