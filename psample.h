@@ -292,12 +292,13 @@ enum {
 #else
 	PSAMPLE_WITH_PROFILE = 1,
 #endif
-/* Whether samples can have callers, or be of waiting time. */
 #ifndef PSAMPLE_CORE
-	PSAMPLE_WITH_STACKS = PSAMPLE_WITH_PROFILE,
+	PSAMPLE_WHOLE = 1,
 #else
-	PSAMPLE_WITH_STACKS = 0,
+	PSAMPLE_WHOLE = 0,
 #endif
+	/* Whether samples can have callers, or be of waiting time. */
+	PSAMPLE_WITH_STACKS = PSAMPLE_WITH_PROFILE & PSAMPLE_WHOLE,
 #ifdef PSAMPLE_NO_SYMBOLS
 	PSAMPLE_WITH_SYMBOLS = 0
 #else
@@ -387,28 +388,6 @@ enum psample_module_kind {
 
 typedef int psample_compare_fn(const void *first, const void *second);
 
-/* ---- src/lib/base/checksum.c ---- */
-/* CRC-32, four bits at a time, so that the table takes 64 bytes. */
-
-/* As in gzip; start with a @crc of 0. */
-static uint32_t psample_crc32(uint32_t crc, const void *data, size_t size)
-{
-	static const uint32_t nibble[16] = { 0x00000000, 0x1db71064, 0x3b6e20c8,
-					     0x26d930ac, 0x76dc4190, 0x6b6b51f4,
-					     0x4db26158, 0x5005713c, 0xedb88320,
-					     0xf00f9344, 0xd6d6a3e8, 0xcb61b38c,
-					     0x9b64c2b0, 0x86d3d2d4, 0xa00ae278,
-					     0xbdbdf21c };
-	const uint8_t *byte = (const uint8_t *)data;
-
-	for (crc = ~crc; size; size--) {
-		crc ^= *byte++;
-		crc = crc >> 4 ^ nibble[crc & 15];
-		crc = crc >> 4 ^ nibble[crc & 15];
-	}
-	return ~crc;
-}
-
 /* ---- src/lib/base/sort.c ---- */
 /* Heapsort: small, in place, and never quadratic. */
 
@@ -494,7 +473,7 @@ typedef void psample_put_fn(void *context, const char *text, size_t size);
 struct psample_conversion {
 	const char *text;
 	size_t size, width;
-	char sign, pad;
+	char pad;
 	int left;
 };
 
@@ -529,36 +508,29 @@ static uint64_t psample_parse(const char **text, unsigned base)
 static size_t psample_put_field(psample_put_fn *put, void *context,
 				const struct psample_conversion *field)
 {
-	size_t used = field->size + !!field->sign;
+	size_t used = field->size;
 
-	if (field->sign && field->pad == '0')
-		put(context, &field->sign, 1);
 	for (; !field->left && used < field->width; used++)
 		put(context, &field->pad, 1);
-	if (field->sign && field->pad != '0')
-		put(context, &field->sign, 1);
 	put(context, field->text, field->size);
 	for (; used < field->width; used++)
 		put(context, " ", 1);
 	return used;
 }
 
-static void psample_field_digits(struct psample_conversion *field, char *end,
-				 uint64_t value, unsigned base)
+/* Writes @value so that it stops at @end. Returns where it starts. */
+static char *psample_digits(char *end, uint64_t value, unsigned base)
 {
-	char *at = end;
-
 	/* Small cores divide 64 bits slowly. */
 	do {
 		uint64_t rest = PSAMPLE_WITH_PROFILE && value <= UINT32_MAX ?
 					(uint32_t)value / base :
 					value / base;
 
-		*--at = "0123456789abcdef"[value - rest * base];
+		*--end = "0123456789abcdef"[value - rest * base];
 		value = rest;
 	} while (value);
-	field->text = at;
-	field->size = (size_t)(end - at);
+	return end;
 }
 
 /* Reads the flags and the width; returns what follows them. */
@@ -572,62 +544,46 @@ static const char *psample_field_padding(struct psample_conversion *field,
 	return format;
 }
 
-static const char *psample_field_precision(struct psample_conversion *field,
-					   const char *format, va_list *args)
-{
-	if (*format == '.')
-		field->size = *++format == '*' ?
-				      (format++, (size_t)va_arg(*args, int)) :
-				      (size_t)psample_parse(&format, 10);
-	return format;
-}
-
-/* Reads the size and the conversion; returns what follows them. */
+/* Reads the rest. What is no string is written so that it stops at @end. */
 static const char *psample_field_value(struct psample_conversion *field,
 				       char *end, const char *format,
 				       va_list *args)
 {
+	size_t most = SIZE_MAX;
 	unsigned longs = 0;
-	size_t size = 0;
+	char *at = end;
 
+	if (*format == '.')
+		most = *++format == '*' ?
+			       (format++, (size_t)va_arg(*args, int)) :
+			       (size_t)psample_parse(&format, 10);
 	for (; *format == 'l' || *format == 'z'; format++)
 		longs++;
 	if (*format == 's') {
 		field->text = va_arg(*args, const char *);
-		while (size < field->size && field->text[size])
-			size++;
-		field->size = size;
-	} else if (*format == 'd') {
-		int64_t value = longs > 1 ? va_arg(*args, long long) :
-				longs	  ? va_arg(*args, long) :
-					    va_arg(*args, int);
-
-		if (value < 0)
-			field->sign = '-';
-		psample_field_digits(
-			field, end,
-			value < 0 ? -(uint64_t)value : (uint64_t)value, 10);
-	} else if (*format == 'u' || *format == 'x' || *format == 'o') {
-		psample_field_digits(field, end,
-				     longs > 1 ?
-					     va_arg(*args, unsigned long long) :
-				     longs ? va_arg(*args, unsigned long) :
-					     va_arg(*args, unsigned),
-				     *format == 'u' ? 10 :
-				     *format == 'x' ? 16 :
-						      8);
-	} else {
-		end[-1] = (char)(*format == 'c' ? va_arg(*args, int) : '%');
-		field->text = end - 1;
-		field->size = 1;
+		while (field->size < most && field->text[field->size])
+			field->size++;
+		return format + 1;
 	}
+	if (*format == 'c' || *format == '%') {
+		*--at = (char)(*format == 'c' ? va_arg(*args, int) : '%');
+	} else {
+		at = psample_digits(end,
+				    longs > 1 ?
+					    va_arg(*args, unsigned long long) :
+				    longs ? va_arg(*args, unsigned long) :
+					    va_arg(*args, unsigned),
+				    *format == 'x' ? 16 : 10);
+	}
+	field->text = at;
+	field->size = (size_t)(end - at);
 	return format + !!*format;
 }
 
 /*
- * printf's %c %d %o %s %u %x and %%, with the flags - + and 0 in that order, a
- * width, a precision for strings, and the sizes l, ll and z. Returns the
- * length.
+ * printf's %c %s %u %x and %%, with the flag -, a width, a precision for
+ * strings, and the sizes l, ll and z. Outside psample.h it also has %d, %o, a
+ * width of *, and the flag 0 for what is not negative. Returns the length.
  */
 static size_t psample_vformat(psample_put_fn *put, void *context, const char *format,
 			      va_list args)
@@ -638,8 +594,7 @@ static size_t psample_vformat(psample_put_fn *put, void *context, const char *fo
 
 	va_copy(rest, args);
 	while (*format) {
-		struct psample_conversion field = { format, SIZE_MAX, 0,
-						    0,	    ' ',      0 };
+		struct psample_conversion field = { format, 0, 0, ' ', 0 };
 
 		if (*format == '%') {
 			format++;
@@ -647,7 +602,6 @@ static size_t psample_vformat(psample_put_fn *put, void *context, const char *fo
 			if (PSAMPLE_WITH_PROFILE)
 				format = psample_field_padding(&field, format,
 							       &rest);
-			format = psample_field_precision(&field, format, &rest);
 			format = psample_field_value(
 				&field, digits + sizeof(digits), format, &rest);
 		} else {
@@ -967,6 +921,16 @@ static inline void *psample_table_item(const struct psample_table *table,
 struct psample_bucket {
 	uint32_t first, next;
 };
+
+/* A hash of bytes, which goes on from @digest. It is quicker than a CRC. */
+static uint32_t psample_digest(uint32_t digest, const void *data, size_t size)
+{
+	const uint8_t *byte = (const uint8_t *)data, *end;
+
+	for (end = size ? byte + size : byte; byte != end; byte++)
+		digest = (digest ^ *byte) * 0x9e3779b1u;
+	return digest;
+}
 
 static void psample_table_init(struct psample_table *table,
 			       struct psample_memory *memory, size_t item_size,
@@ -1811,8 +1775,8 @@ static int psample_say(struct psample_log *log, int level, unsigned code,
 		       const char *name, uint64_t a, uint64_t b)
 {
 	struct psample_diagnostic diagnostic = { code, level, name, a, b };
-	uint32_t subject = 1u
-			   << (psample_crc32(0, name, strlen(name)) + a) % 32;
+	uint32_t hash = psample_digest(0, name, strlen(name)) >> 16;
+	uint32_t subject = 1u << (hash + a) % 32;
 	char text[400] = "";
 
 	if (level == PSAMPLE_DEGRADED && log->strict) {
@@ -2439,7 +2403,8 @@ static void psample_take_mmap(struct psample_cursor *cur,
 	mmap->start = psample_take64(cur);
 	mmap->end = mmap->start + psample_take64(cur);
 	mmap->offset = psample_take64(cur);
-	if (is_mmap2 && record->misc & PSAMPLE_PERF_RECORD_MISC_MMAP_BUILD_ID) {
+	if (PSAMPLE_WHOLE && is_mmap2 &&
+	    record->misc & PSAMPLE_PERF_RECORD_MISC_MMAP_BUILD_ID) {
 		mmap->build_id_size = (uint32_t)psample_get(cur, 1);
 		cur->failed |= mmap->build_id_size > 20;
 		psample_skip(cur, 3);
@@ -3175,9 +3140,11 @@ static void psample_probe_features(struct psample_perf *perf)
 	attr->mmap2 = 1; /* 3.16 */
 	if (psample_try(perf, attr))
 		attr->mmap2 = 0;
-	attr->build_id = 1; /* 5.12 */
+#ifndef PSAMPLE_CORE
+	attr->build_id = 1; /* 5.12; the core tells files by their inodes */
 	if (psample_try(perf, attr))
 		attr->build_id = 0;
+#endif
 }
 
 static void psample_limit_rate(struct psample_log *log,
@@ -3937,8 +3904,8 @@ struct psample_elf {
 	uint64_t entry;
 	uint64_t sections; /* the file offset of their headers */
 	struct psample_span loads[PSAMPLE_MAX_LOADS];
-	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
 #ifndef PSAMPLE_CORE
+	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
 	uint64_t interpreter;	/* the file offset of the loader's path, or 0 */
 	uint64_t headers_end;	/* the file offset past the program headers */
 	uint64_t section_names; /* a file offset */
@@ -3960,10 +3927,7 @@ static void psample_elf_read_sections(struct psample_elf *elf);
 /* ---- src/lib/code/elf.c ---- */
 enum {
 	PSAMPLE_PT_LOAD = 1,
-	PSAMPLE_PT_NOTE = 4,
-	PSAMPLE_PF_EXECUTE = 1,
-	PSAMPLE_NT_BUILD_ID = 3,
-	PSAMPLE_MAX_NOTES = 256
+	PSAMPLE_PF_EXECUTE = 1
 };
 
 /* Over those bytes of the file, in its byte order; .at is a file offset. */
@@ -4036,44 +4000,6 @@ static int psample_elf_section(struct psample_elf *elf, uint32_t index,
 	return 0;
 }
 
-/* Looks through notes for a build ID. Returns its size, or 0. */
-static uint8_t psample_find_build_id(struct psample_cursor *notes,
-				     uint8_t id[PSAMPLE_MAX_BUILD_ID])
-{
-	unsigned i;
-
-	for (i = 0; i < PSAMPLE_MAX_NOTES && psample_more(notes); i++) {
-		uint32_t name_size = (uint32_t)psample_get(notes, 4);
-		uint32_t size = (uint32_t)psample_get(notes, 4);
-		uint32_t type = (uint32_t)psample_get(notes, 4);
-		struct psample_cursor note = *notes;
-		char name[4];
-
-		psample_skip(notes, (uint64_t)name_size + size +
-					    -name_size % 4 + -size % 4);
-		if (type != PSAMPLE_NT_BUILD_ID || name_size != 4)
-			continue;
-		size = PSAMPLE_MIN(size, (uint32_t)PSAMPLE_MAX_BUILD_ID);
-		psample_get_bytes(&note, name, 4);
-		psample_get_bytes(&note, id, size);
-		if (!note.failed && !memcmp(name, "GNU", 4))
-			return (uint8_t)size;
-	}
-	return 0;
-}
-
-/* Takes the build ID from the notes in @span, unless it has one. */
-static void psample_elf_read_notes(struct psample_elf *elf,
-				   const struct psample_span *span)
-{
-	struct psample_cursor notes =
-		psample_elf_cursor(elf, span->offset, span->size);
-
-	if (!elf->build_id_size)
-		elf->build_id_size =
-			psample_find_build_id(&notes, elf->build_id);
-}
-
 static void psample_elf_add_load(struct psample_elf *elf,
 				 const struct psample_span *span,
 				 unsigned executable)
@@ -4102,18 +4028,16 @@ static void psample_elf_read_segment(struct psample_elf *elf,
 
 	span.offset = psample_get(cur, elf->word);
 	span.address = psample_get(cur, elf->word);
-	psample_skip(cur, elf->word);
+	psample_get(cur, elf->word); /* its physical address */
 	span.size = psample_get(cur, elf->word);
-	psample_skip(cur, elf->word);
+	psample_get(cur, elf->word); /* its size in memory */
 	if (elf->word == 4)
 		flags = psample_get(cur, 4);
-	psample_skip(cur, elf->word);
+	psample_get(cur, elf->word); /* its alignment */
 	if (cur->failed)
 		return;
 	if (type == PSAMPLE_PT_LOAD)
 		psample_elf_add_load(elf, &span, flags & PSAMPLE_PF_EXECUTE);
-	else if (type == PSAMPLE_PT_NOTE)
-		psample_elf_read_notes(elf, &span);
 #ifndef PSAMPLE_CORE
 	else
 		psample_elf_note_segment(elf, type, &span);
@@ -4138,14 +4062,14 @@ static int psample_elf_read(struct psample_elf *elf)
 	cur.big_endian = elf->big_endian = ident[5] == 2;
 	elf->type = (uint16_t)psample_get(&cur, 2);
 	elf->machine = (uint16_t)psample_get(&cur, 2);
-	psample_skip(&cur, 4);
+	psample_get(&cur, 4); /* the version */
 	elf->entry = psample_get(&cur, elf->word);
 	segments = psample_get(&cur, elf->word);
 	elf->sections = psample_get(&cur, elf->word);
 	elf->flags = (uint32_t)psample_get(&cur, 4);
-	psample_skip(&cur, 4);
+	psample_get(&cur, 4); /* the sizes of this header and a segment's */
 	nr_segments = (uint32_t)psample_get(&cur, 2);
-	psample_skip(&cur, 2);
+	psample_get(&cur, 2); /* the size of a section's header */
 	elf->nr_sections = (uint32_t)psample_get(&cur, 2);
 	elf->names_index = (uint16_t)psample_get(&cur, 2);
 	if (cur.failed)
@@ -4804,16 +4728,6 @@ static int psample_module_outdated(const struct psample_module *module,
 	return module->inode && !psample_file_is_intact(&module->elf->file);
 }
 
-/* Every mapping is looked up, and a CRC would take most of that time. */
-static uint32_t psample_digest(uint32_t digest, const void *data, size_t size)
-{
-	const uint8_t *byte = (const uint8_t *)data, *end;
-
-	for (end = size ? byte + size : byte; byte != end; byte++)
-		digest = (digest ^ *byte) * 0x9e3779b1u;
-	return digest;
-}
-
 /* A module that it makes has a .kind of PSAMPLE_KIND_UNREAD. */
 static struct psample_module *
 psample_module_find(struct psample_modules *modules, const char *path,
@@ -4903,17 +4817,21 @@ static struct psample_module *psample_module_get(struct psample_modules *modules
 	module->mapped_at = time;
 	module->inode = mmap->inode;
 	module->minor = mmap->minor;
+#ifndef PSAMPLE_CORE
 	module->build_id_size = (uint8_t)mmap->build_id_size;
 	if (mmap->build_id_size)
 		memcpy(module->build_id, mmap->build_id, mmap->build_id_size);
-	if (strncmp(mmap->path, "/memfd:", 7))
-		return module;
 	/* That is either a program run from memory, or a JIT's code. */
-	psample_module_read(modules, module, pid, mmap->start, mmap->end);
-	if (module->elf || !module->tried)
-		return module;
-	module->tried = module->missed = 0;
-	return psample_module_anonymous(modules, pid);
+	if (!strncmp(mmap->path, "/memfd:", 7)) {
+		psample_module_read(modules, module, pid, mmap->start,
+				    mmap->end);
+		if (!module->elf && module->tried) {
+			module->tried = module->missed = 0;
+			return psample_module_anonymous(modules, pid);
+		}
+	}
+#endif
+	return module;
 }
 
 /* The module of a label or a part of the kernel; NULL without memory. */
@@ -5049,9 +4967,11 @@ static int psample_is_mapped_file(struct psample_module *module,
 {
 	struct stat status;
 
+#ifndef PSAMPLE_CORE
 	if (module->build_id_size)
 		return !memcmp(module->build_id, elf->build_id,
 			       module->build_id_size);
+#endif
 	if (fstat(elf->file.fd, &status) ||
 	    !psample_is_mapped_inode(module, &status, way))
 		return 0;
@@ -5138,8 +5058,10 @@ static void psample_module_read(struct psample_modules *modules,
 	module->elf = elf;
 	module->namer = module;
 	module->kind = PSAMPLE_KIND_ELF;
+#ifndef PSAMPLE_CORE
 	module->build_id_size = elf->build_id_size;
 	memcpy(module->build_id, elf->build_id, sizeof(module->build_id));
+#endif
 }
 
 /* ---- src/lib/code/naming.h ---- */
@@ -7358,6 +7280,28 @@ struct psample_hooks {
 /* ==== 5. Architectures and unwinding ==== */
 #ifndef PSAMPLE_CORE
 
+/* ---- src/lib/base/checksum.c ---- */
+/* CRC-32, four bits at a time, so that the table takes 64 bytes. */
+
+/* As in gzip; start with a @crc of 0. */
+static uint32_t psample_crc32(uint32_t crc, const void *data, size_t size)
+{
+	static const uint32_t nibble[16] = { 0x00000000, 0x1db71064, 0x3b6e20c8,
+					     0x26d930ac, 0x76dc4190, 0x6b6b51f4,
+					     0x4db26158, 0x5005713c, 0xedb88320,
+					     0xf00f9344, 0xd6d6a3e8, 0xcb61b38c,
+					     0x9b64c2b0, 0x86d3d2d4, 0xa00ae278,
+					     0xbdbdf21c };
+	const uint8_t *byte = (const uint8_t *)data;
+
+	for (crc = ~crc; size; size--) {
+		crc ^= *byte++;
+		crc = crc >> 4 ^ nibble[crc & 15];
+		crc = crc >> 4 ^ nibble[crc & 15];
+	}
+	return ~crc;
+}
+
 /* ---- src/lib/base/varint.c ---- */
 /* The signed and variable-length integers of DWARF and of captures. */
 
@@ -7450,11 +7394,12 @@ static int psample_parse_stat_numbers(const char *at, struct psample_task_stat *
 }
 
 /* ---- src/lib/code/tables.c ---- */
-/* Where an ELF file keeps its dynamic entries, and its tables for unwinding. */
+/* Where an ELF file keeps its build ID, dynamic entries and unwind tables. */
 
 enum {
 	PSAMPLE_PT_DYNAMIC = 2,
 	PSAMPLE_PT_INTERP = 3,
+	PSAMPLE_PT_NOTE = 4,
 	PSAMPLE_PT_EH_FRAME = 0x6474e550,
 	PSAMPLE_PT_ARM_EXIDX = 0x70000001,
 	PSAMPLE_SHT_NOTE = 7,
@@ -7463,14 +7408,56 @@ enum {
 	PSAMPLE_DT_HASH = 4,
 	PSAMPLE_DT_SYMTAB = 6,
 	PSAMPLE_DT_GNU_HASH = 0x6ffffef5,
+	PSAMPLE_NT_BUILD_ID = 3,
+	PSAMPLE_MAX_NOTES = 256,
 	PSAMPLE_MAX_DYNAMIC = 4096
 };
+
+/* Looks through notes for a build ID. Returns its size, or 0. */
+static uint8_t psample_find_build_id(struct psample_cursor *notes,
+				     uint8_t id[PSAMPLE_MAX_BUILD_ID])
+{
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_MAX_NOTES && psample_more(notes); i++) {
+		uint32_t name_size = (uint32_t)psample_get(notes, 4);
+		uint32_t size = (uint32_t)psample_get(notes, 4);
+		uint32_t type = (uint32_t)psample_get(notes, 4);
+		struct psample_cursor note = *notes;
+		char name[4];
+
+		psample_skip(notes, (uint64_t)name_size + size +
+					    -name_size % 4 + -size % 4);
+		if (type != PSAMPLE_NT_BUILD_ID || name_size != 4)
+			continue;
+		size = PSAMPLE_MIN(size, (uint32_t)PSAMPLE_MAX_BUILD_ID);
+		psample_get_bytes(&note, name, 4);
+		psample_get_bytes(&note, id, size);
+		if (!note.failed && !memcmp(name, "GNU", 4))
+			return (uint8_t)size;
+	}
+	return 0;
+}
+
+/* Takes the build ID from the notes in @span, unless it has one. */
+static void psample_elf_read_notes(struct psample_elf *elf,
+				   const struct psample_span *span)
+{
+	struct psample_cursor notes =
+		psample_elf_cursor(elf, span->offset, span->size);
+
+	if (!elf->build_id_size)
+		elf->build_id_size =
+			psample_find_build_id(&notes, elf->build_id);
+}
 
 static void psample_elf_note_segment(struct psample_elf *elf, uint32_t type,
 				     const struct psample_span *span)
 {
 	if (type == PSAMPLE_PT_DYNAMIC)
 		elf->dynamic = *span;
+	else if (type == PSAMPLE_PT_NOTE)
+		psample_elf_read_notes(elf, span);
 	else if (type == PSAMPLE_PT_INTERP)
 		elf->interpreter = span->offset;
 	else if (type == PSAMPLE_PT_EH_FRAME)

@@ -38,12 +38,13 @@ enum {
 #else
 	PSAMPLE_WITH_PROFILE = 1,
 #endif
-/* Whether samples can have callers, or be of waiting time. */
 #ifndef PSAMPLE_CORE
-	PSAMPLE_WITH_STACKS = PSAMPLE_WITH_PROFILE,
+	PSAMPLE_WHOLE = 1,
 #else
-	PSAMPLE_WITH_STACKS = 0,
+	PSAMPLE_WHOLE = 0,
 #endif
+	/* Whether samples can have callers, or be of waiting time. */
+	PSAMPLE_WITH_STACKS = PSAMPLE_WITH_PROFILE & PSAMPLE_WHOLE,
 #ifdef PSAMPLE_NO_SYMBOLS
 	PSAMPLE_WITH_SYMBOLS = 0
 #else
@@ -130,6 +131,9 @@ enum psample_module_kind {
 	PSAMPLE_KIND_ANONYMOUS,
 	PSAMPLE_KIND_LABEL
 };
+
+/* A hash of bytes, which goes on from @digest. It is quicker than a CRC. */
+uint32_t psample_digest(uint32_t digest, const void *data, size_t size);
 
 /* As in gzip; start with a @crc of 0. */
 uint32_t psample_crc32(uint32_t crc, const void *data, size_t size);

@@ -26,8 +26,8 @@ int psample_say(struct psample_log *log, int level, unsigned code,
 		const char *name, uint64_t a, uint64_t b)
 {
 	struct psample_diagnostic diagnostic = { code, level, name, a, b };
-	uint32_t subject = 1u
-			   << (psample_crc32(0, name, strlen(name)) + a) % 32;
+	uint32_t hash = psample_digest(0, name, strlen(name)) >> 16;
+	uint32_t subject = 1u << (hash + a) % 32;
 	char text[400] = "";
 
 	if (level == PSAMPLE_DEGRADED && log->strict) {

@@ -5,6 +5,15 @@ struct psample_bucket {
 	uint32_t first, next;
 };
 
+uint32_t psample_digest(uint32_t digest, const void *data, size_t size)
+{
+	const uint8_t *byte = (const uint8_t *)data, *end;
+
+	for (end = size ? byte + size : byte; byte != end; byte++)
+		digest = (digest ^ *byte) * 0x9e3779b1u;
+	return digest;
+}
+
 void psample_table_init(struct psample_table *table,
 			struct psample_memory *memory, size_t item_size,
 			size_t key_size)

@@ -2,10 +2,7 @@
 
 enum {
 	PSAMPLE_PT_LOAD = 1,
-	PSAMPLE_PT_NOTE = 4,
-	PSAMPLE_PF_EXECUTE = 1,
-	PSAMPLE_NT_BUILD_ID = 3,
-	PSAMPLE_MAX_NOTES = 256
+	PSAMPLE_PF_EXECUTE = 1
 };
 
 struct psample_cursor psample_elf_cursor(struct psample_elf *elf,
@@ -78,42 +75,6 @@ int psample_elf_section(struct psample_elf *elf, uint32_t index,
 	return 0;
 }
 
-uint8_t psample_find_build_id(struct psample_cursor *notes,
-			      uint8_t id[PSAMPLE_MAX_BUILD_ID])
-{
-	unsigned i;
-
-	for (i = 0; i < PSAMPLE_MAX_NOTES && psample_more(notes); i++) {
-		uint32_t name_size = (uint32_t)psample_get(notes, 4);
-		uint32_t size = (uint32_t)psample_get(notes, 4);
-		uint32_t type = (uint32_t)psample_get(notes, 4);
-		struct psample_cursor note = *notes;
-		char name[4];
-
-		psample_skip(notes, (uint64_t)name_size + size +
-					    -name_size % 4 + -size % 4);
-		if (type != PSAMPLE_NT_BUILD_ID || name_size != 4)
-			continue;
-		size = PSAMPLE_MIN(size, (uint32_t)PSAMPLE_MAX_BUILD_ID);
-		psample_get_bytes(&note, name, 4);
-		psample_get_bytes(&note, id, size);
-		if (!note.failed && !memcmp(name, "GNU", 4))
-			return (uint8_t)size;
-	}
-	return 0;
-}
-
-void psample_elf_read_notes(struct psample_elf *elf,
-			    const struct psample_span *span)
-{
-	struct psample_cursor notes =
-		psample_elf_cursor(elf, span->offset, span->size);
-
-	if (!elf->build_id_size)
-		elf->build_id_size =
-			psample_find_build_id(&notes, elf->build_id);
-}
-
 static void psample_elf_add_load(struct psample_elf *elf,
 				 const struct psample_span *span,
 				 unsigned executable)
@@ -142,18 +103,16 @@ static void psample_elf_read_segment(struct psample_elf *elf,
 
 	span.offset = psample_get(cur, elf->word);
 	span.address = psample_get(cur, elf->word);
-	psample_skip(cur, elf->word);
+	psample_get(cur, elf->word); /* its physical address */
 	span.size = psample_get(cur, elf->word);
-	psample_skip(cur, elf->word);
+	psample_get(cur, elf->word); /* its size in memory */
 	if (elf->word == 4)
 		flags = psample_get(cur, 4);
-	psample_skip(cur, elf->word);
+	psample_get(cur, elf->word); /* its alignment */
 	if (cur->failed)
 		return;
 	if (type == PSAMPLE_PT_LOAD)
 		psample_elf_add_load(elf, &span, flags & PSAMPLE_PF_EXECUTE);
-	else if (type == PSAMPLE_PT_NOTE)
-		psample_elf_read_notes(elf, &span);
 #ifndef PSAMPLE_CORE
 	else
 		psample_elf_note_segment(elf, type, &span);
@@ -177,14 +136,14 @@ int psample_elf_read(struct psample_elf *elf)
 	cur.big_endian = elf->big_endian = ident[5] == 2;
 	elf->type = (uint16_t)psample_get(&cur, 2);
 	elf->machine = (uint16_t)psample_get(&cur, 2);
-	psample_skip(&cur, 4);
+	psample_get(&cur, 4); /* the version */
 	elf->entry = psample_get(&cur, elf->word);
 	segments = psample_get(&cur, elf->word);
 	elf->sections = psample_get(&cur, elf->word);
 	elf->flags = (uint32_t)psample_get(&cur, 4);
-	psample_skip(&cur, 4);
+	psample_get(&cur, 4); /* the sizes of this header and a segment's */
 	nr_segments = (uint32_t)psample_get(&cur, 2);
-	psample_skip(&cur, 2);
+	psample_get(&cur, 2); /* the size of a section's header */
 	elf->nr_sections = (uint32_t)psample_get(&cur, 2);
 	elf->names_index = (uint16_t)psample_get(&cur, 2);
 	if (cur.failed)

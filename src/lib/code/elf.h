@@ -36,8 +36,8 @@ struct psample_elf {
 	uint64_t entry;
 	uint64_t sections; /* the file offset of their headers */
 	struct psample_span loads[PSAMPLE_MAX_LOADS];
-	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
 #ifndef PSAMPLE_CORE
+	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
 	uint64_t interpreter;	/* the file offset of the loader's path, or 0 */
 	uint64_t headers_end;	/* the file offset past the program headers */
 	uint64_t section_names; /* a file offset */
@@ -53,10 +53,6 @@ struct psample_elf {
 
 /* Fills in the rest from .file, which is open. Returns 0 or -ENOEXEC. */
 int psample_elf_read(struct psample_elf *elf);
-
-/* Takes the build ID from the notes in @span, unless it has one. */
-void psample_elf_read_notes(struct psample_elf *elf,
-			    const struct psample_span *span);
 
 #ifndef PSAMPLE_CORE
 /* Keeps the place of a segment that only the optional parts read. */

@@ -27,16 +27,6 @@ static int psample_module_outdated(const struct psample_module *module,
 	return module->inode && !psample_file_is_intact(&module->elf->file);
 }
 
-/* Every mapping is looked up, and a CRC would take most of that time. */
-static uint32_t psample_digest(uint32_t digest, const void *data, size_t size)
-{
-	const uint8_t *byte = (const uint8_t *)data, *end;
-
-	for (end = size ? byte + size : byte; byte != end; byte++)
-		digest = (digest ^ *byte) * 0x9e3779b1u;
-	return digest;
-}
-
 /* A module that it makes has a .kind of PSAMPLE_KIND_UNREAD. */
 static struct psample_module *
 psample_module_find(struct psample_modules *modules, const char *path,
@@ -125,17 +115,21 @@ struct psample_module *psample_module_get(struct psample_modules *modules,
 	module->mapped_at = time;
 	module->inode = mmap->inode;
 	module->minor = mmap->minor;
+#ifndef PSAMPLE_CORE
 	module->build_id_size = (uint8_t)mmap->build_id_size;
 	if (mmap->build_id_size)
 		memcpy(module->build_id, mmap->build_id, mmap->build_id_size);
-	if (strncmp(mmap->path, "/memfd:", 7))
-		return module;
 	/* That is either a program run from memory, or a JIT's code. */
-	psample_module_read(modules, module, pid, mmap->start, mmap->end);
-	if (module->elf || !module->tried)
-		return module;
-	module->tried = module->missed = 0;
-	return psample_module_anonymous(modules, pid);
+	if (!strncmp(mmap->path, "/memfd:", 7)) {
+		psample_module_read(modules, module, pid, mmap->start,
+				    mmap->end);
+		if (!module->elf && module->tried) {
+			module->tried = module->missed = 0;
+			return psample_module_anonymous(modules, pid);
+		}
+	}
+#endif
+	return module;
 }
 
 struct psample_module *psample_module_named(struct psample_modules *modules,

@@ -70,9 +70,11 @@ static int psample_is_mapped_file(struct psample_module *module,
 {
 	struct stat status;
 
+#ifndef PSAMPLE_CORE
 	if (module->build_id_size)
 		return !memcmp(module->build_id, elf->build_id,
 			       module->build_id_size);
+#endif
 	if (fstat(elf->file.fd, &status) ||
 	    !psample_is_mapped_inode(module, &status, way))
 		return 0;
@@ -159,6 +161,8 @@ void psample_module_read(struct psample_modules *modules,
 	module->elf = elf;
 	module->namer = module;
 	module->kind = PSAMPLE_KIND_ELF;
+#ifndef PSAMPLE_CORE
 	module->build_id_size = elf->build_id_size;
 	memcpy(module->build_id, elf->build_id, sizeof(module->build_id));
+#endif
 }

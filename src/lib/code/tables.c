@@ -1,9 +1,10 @@
-/* Where an ELF file keeps its dynamic entries, and its tables for unwinding. */
+/* Where an ELF file keeps its build ID, dynamic entries and unwind tables. */
 #include "symtab.h"
 
 enum {
 	PSAMPLE_PT_DYNAMIC = 2,
 	PSAMPLE_PT_INTERP = 3,
+	PSAMPLE_PT_NOTE = 4,
 	PSAMPLE_PT_EH_FRAME = 0x6474e550,
 	PSAMPLE_PT_ARM_EXIDX = 0x70000001,
 	PSAMPLE_SHT_NOTE = 7,
@@ -12,14 +13,55 @@ enum {
 	PSAMPLE_DT_HASH = 4,
 	PSAMPLE_DT_SYMTAB = 6,
 	PSAMPLE_DT_GNU_HASH = 0x6ffffef5,
+	PSAMPLE_NT_BUILD_ID = 3,
+	PSAMPLE_MAX_NOTES = 256,
 	PSAMPLE_MAX_DYNAMIC = 4096
 };
+
+uint8_t psample_find_build_id(struct psample_cursor *notes,
+			      uint8_t id[PSAMPLE_MAX_BUILD_ID])
+{
+	unsigned i;
+
+	for (i = 0; i < PSAMPLE_MAX_NOTES && psample_more(notes); i++) {
+		uint32_t name_size = (uint32_t)psample_get(notes, 4);
+		uint32_t size = (uint32_t)psample_get(notes, 4);
+		uint32_t type = (uint32_t)psample_get(notes, 4);
+		struct psample_cursor note = *notes;
+		char name[4];
+
+		psample_skip(notes, (uint64_t)name_size + size +
+					    -name_size % 4 + -size % 4);
+		if (type != PSAMPLE_NT_BUILD_ID || name_size != 4)
+			continue;
+		size = PSAMPLE_MIN(size, (uint32_t)PSAMPLE_MAX_BUILD_ID);
+		psample_get_bytes(&note, name, 4);
+		psample_get_bytes(&note, id, size);
+		if (!note.failed && !memcmp(name, "GNU", 4))
+			return (uint8_t)size;
+	}
+	return 0;
+}
+
+/* Takes the build ID from the notes in @span, unless it has one. */
+static void psample_elf_read_notes(struct psample_elf *elf,
+				   const struct psample_span *span)
+{
+	struct psample_cursor notes =
+		psample_elf_cursor(elf, span->offset, span->size);
+
+	if (!elf->build_id_size)
+		elf->build_id_size =
+			psample_find_build_id(&notes, elf->build_id);
+}
 
 void psample_elf_note_segment(struct psample_elf *elf, uint32_t type,
 			      const struct psample_span *span)
 {
 	if (type == PSAMPLE_PT_DYNAMIC)
 		elf->dynamic = *span;
+	else if (type == PSAMPLE_PT_NOTE)
+		psample_elf_read_notes(elf, span);
 	else if (type == PSAMPLE_PT_INTERP)
 		elf->interpreter = span->offset;
 	else if (type == PSAMPLE_PT_EH_FRAME)

@@ -61,7 +61,8 @@ static void psample_take_mmap(struct psample_cursor *cur,
 	mmap->start = psample_take64(cur);
 	mmap->end = mmap->start + psample_take64(cur);
 	mmap->offset = psample_take64(cur);
-	if (is_mmap2 && record->misc & PSAMPLE_PERF_RECORD_MISC_MMAP_BUILD_ID) {
+	if (PSAMPLE_WHOLE && is_mmap2 &&
+	    record->misc & PSAMPLE_PERF_RECORD_MISC_MMAP_BUILD_ID) {
 		mmap->build_id_size = (uint32_t)psample_get(cur, 1);
 		cur->failed |= mmap->build_id_size > 20;
 		psample_skip(cur, 3);

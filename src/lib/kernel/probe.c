@@ -134,9 +134,11 @@ static void psample_probe_features(struct psample_perf *perf)
 	attr->mmap2 = 1; /* 3.16 */
 	if (psample_try(perf, attr))
 		attr->mmap2 = 0;
-	attr->build_id = 1; /* 5.12 */
+#ifndef PSAMPLE_CORE
+	attr->build_id = 1; /* 5.12; the core tells files by their inodes */
 	if (psample_try(perf, attr))
 		attr->build_id = 0;
+#endif
 }
 
 static void psample_limit_rate(struct psample_log *log,
