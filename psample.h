@@ -1061,12 +1061,6 @@ static void psample_table_remove(struct psample_table *table, uint32_t id)
 	table->array.count--;
 }
 
-/* Empties it, but keeps its memory. */
-static void psample_table_clear(struct psample_table *table)
-{
-	table->array.count = table->buckets.count = table->mask = 0;
-}
-
 /* Empties it, and frees its memory. It can still be used. */
 static void psample_table_free(struct psample_table *table)
 {
@@ -4494,14 +4488,18 @@ struct psample_module {
 	uint8_t tried;	 /* to read it */
 	uint8_t missed;	 /* that failed, as we came too late */
 	uint8_t swapped; /* it and another have had the same addresses */
-	uint8_t retired; /* new mappings get a newer module */
-	uint8_t marked;	 /* as in use, for psample_modules_sweep() */
+	uint8_t marked;	 /* as in use, for psample_sweep_modules() */
 	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
+};
+
+struct psample_module_slot {
+	struct psample_module_identity identity;
+	struct psample_module *module;
 };
 
 struct psample_modules {
 	struct psample_memory *memory;
-	struct psample_table table; /* from identities to modules */
+	struct psample_table table; /* of slots */
 	struct psample_module *first;
 	uint32_t count;
 	struct psample_cache cache;
@@ -4691,22 +4689,7 @@ static void psample_space_drop(struct psample_space **space,
 	*space = NULL;
 }
 
-/* Marks its modules as in use. */
-static void psample_space_mark(struct psample_space *space)
-{
-	uint32_t i;
-
-	for (i = 0; space && i < space->capacity; i++)
-		if (i < space->gap || i >= space->gap_end)
-			psample_mappings(space)[i].module->marked = 1;
-}
-
 /* ---- src/lib/code/module.c ---- */
-struct psample_module_slot {
-	struct psample_module_identity identity;
-	struct psample_module *module;
-};
-
 /* Returns 0 or -ENOMEM. */
 static int psample_modules_init(struct psample_modules *modules,
 				struct psample_memory *memory)
@@ -4756,8 +4739,6 @@ psample_module_find(struct psample_modules *modules, const char *path,
 	module->next = modules->first;
 	modules->first = module;
 	modules->count++;
-	if (slot->module)
-		slot->module->retired = 1;
 	return slot->module = module;
 }
 
@@ -4778,8 +4759,9 @@ static int psample_is_anonymous(const char *path)
 static struct psample_module *
 psample_module_anonymous(struct psample_modules *modules, uint32_t pid)
 {
-	struct psample_module *module =
-		psample_module_find(modules, "[anon]", 6, 0, pid, pid);
+	/* The core names no JIT code, so one module serves all processes. */
+	struct psample_module *module = psample_module_find(
+		modules, "[anon]", 6, 0, PSAMPLE_WHOLE ? pid : 0, pid);
 
 	if (module && !module->tried) {
 #ifndef PSAMPLE_CORE
@@ -4859,40 +4841,25 @@ static void psample_module_forget(struct psample_module *module,
 	psample_space_drop(&module->unnamed, memory);
 }
 
-/* Frees @all, or the unmarked files and JIT code; and takes the marks off. */
-static void psample_modules_sweep(struct psample_modules *modules, int all)
+/* Takes *@link out of their list, and frees it. Its slot stays. */
+static void psample_module_free(struct psample_modules *modules,
+				struct psample_module **link)
 {
-	struct psample_module **link = &modules->first, *module;
+	struct psample_module *module = *link;
 
-	psample_table_clear(&modules->table);
-	while ((module = *link)) {
-		struct psample_module_slot *slot = NULL;
-
-		module->marked = !all && (module->marked ||
-					  module->identity.pid == UINT32_MAX);
-		if (module->marked && !module->retired)
-			slot = (struct psample_module_slot *)psample_table_get(
-				&modules->table, &module->identity);
-		if (slot)
-			slot->module = module;
-		if (module->marked) {
-			module->marked = 0;
-			link = &module->next;
-			continue;
-		}
-		*link = module->next;
-		modules->count--;
-		if (module->elf)
-			psample_file_close(&module->elf->file);
-		psample_module_forget(module, modules->memory);
-		psample_free(modules->memory, module->elf);
-		psample_free(modules->memory, module);
-	}
+	*link = module->next;
+	modules->count--;
+	if (module->elf)
+		psample_file_close(&module->elf->file);
+	psample_module_forget(module, modules->memory);
+	psample_free(modules->memory, module->elf);
+	psample_free(modules->memory, module);
 }
 
 static void psample_modules_free(struct psample_modules *modules)
 {
-	psample_modules_sweep(modules, 1);
+	while (modules->first)
+		psample_module_free(modules, &modules->first);
 	psample_table_free(&modules->table);
 	psample_cache_free(&modules->cache, modules->memory);
 }
@@ -5454,17 +5421,6 @@ static void psample_tasks_sweep(struct psample_tasks *tasks, int probe)
 	}
 }
 
-/* Marks the modules that are mapped as in use. */
-static void psample_tasks_mark(const struct psample_tasks *tasks)
-{
-	const struct psample_process *processes =
-		(const struct psample_process *)tasks->processes.array.items;
-	uint32_t i;
-
-	for (i = 0; i < tasks->processes.array.count; i++)
-		psample_space_mark(processes[i].space);
-}
-
 /* ==== 4. The pipeline and the profile ==== */
 
 /* ---- src/lib/pipeline/stage.c ---- */
@@ -5643,6 +5599,11 @@ struct psample_tracker {
 	struct psample_tasks tasks;
 	struct psample_modules modules;
 };
+
+#ifndef PSAMPLE_CORE
+/* Once their number has doubled, frees the modules that are no longer used. */
+static void psample_sweep_modules(struct psample_tracker *tracker);
+#endif
 
 /* Learns the threads and mappings of the target from /proc. */
 static void psample_scan_target(struct psample_tracker *tracker);
@@ -5944,17 +5905,13 @@ static void psample_track_loss(struct psample_tracker *tracker,
 		tracker->lost_at = end;
 }
 
-/* Modules go once no mapping and no later stage has a use for them. */
 static void psample_tracker_sweep(struct psample_tracker *tracker, int probe)
 {
 	psample_tasks_sweep(&tracker->tasks, probe);
 	tracker->nr_exits = 0;
-	if (tracker->modules.count <= 2 * tracker->modules_kept + 64)
-		return;
-	psample_tasks_mark(&tracker->tasks);
-	psample_announce(tracker->stage.next, PSAMPLE_RECORD_MARK, 0);
-	psample_modules_sweep(&tracker->modules, 0);
-	tracker->modules_kept = tracker->modules.count;
+#ifndef PSAMPLE_CORE
+	psample_sweep_modules(tracker);
+#endif
 }
 
 /*
@@ -6261,6 +6218,11 @@ struct psample_tree {
 	struct psample_tallies counts;
 };
 
+#ifndef PSAMPLE_CORE
+/* Marks the modules of its stacks as in use. */
+static void psample_tree_mark(const struct psample_tree *tree);
+#endif
+
 static inline const struct psample_stack *
 psample_stack_at(const struct psample_tree *tree, uint32_t id)
 {
@@ -6409,15 +6371,6 @@ psample_count_at(const struct psample_tallies *tallies, uint32_t index)
 		&tallies->table, index - PSAMPLE_NR_SPILLS);
 }
 
-static void psample_tree_mark(const struct psample_tree *tree)
-{
-	const struct psample_stack *stack;
-	uint32_t id;
-
-	for (id = 1; (stack = psample_stack_at(tree, id)); id++)
-		stack->module->marked = 1;
-}
-
 /* ---- src/lib/profile/profile.h ---- */
 /* The sink that counts samples in a tree, and the ways to read it. */
 
@@ -6450,8 +6403,10 @@ static int psample_profile_take(struct psample_stage *stage,
 		if (!record->stack_id)
 			psample_tell(&stage->setup->log, PSAMPLE_WARNING,
 				     PSAMPLE_DIAG_PROFILE_FULL);
+#ifndef PSAMPLE_CORE
 	} else if (record->type == PSAMPLE_RECORD_MARK) {
 		psample_tree_mark(tree);
+#endif
 	} else if (record->type == PSAMPLE_RECORD_RESET ||
 		   record->type == PSAMPLE_RECORD_CLOSE) {
 		psample_tree_free(tree);
@@ -17556,6 +17511,66 @@ static struct psample_spans *psample_add_spans(struct psample_pipeline *pipeline
 
 /* ==== 10. Guards against missing samples, odd kernels and odd boards ==== */
 #ifndef PSAMPLE_CORE
+
+/* ---- src/lib/pipeline/sweep.c ---- */
+/* Frees the modules that no mapping and no later stage has a use for. */
+
+static void psample_tree_mark(const struct psample_tree *tree)
+{
+	const struct psample_stack *stack;
+	uint32_t id;
+
+	for (id = 1; (stack = psample_stack_at(tree, id)); id++)
+		stack->module->marked = 1;
+}
+
+static void psample_mark_mapped(const struct psample_array *processes)
+{
+	const struct psample_process *all =
+		(const struct psample_process *)processes->items;
+	const struct psample_mapping *mapping;
+	uint64_t at;
+	uint32_t i;
+
+	for (i = 0; i < processes->count; i++)
+		for (at = 0; (mapping = psample_space_above(all[i].space, at));
+		     at = mapping->end)
+			mapping->module->marked = 1;
+}
+
+/* A newer module may have taken its slot. */
+static void psample_unlist(struct psample_table *table,
+			   const struct psample_module *module)
+{
+	uint32_t id = psample_table_find(table, &module->identity);
+	const struct psample_module_slot *slot =
+		(const struct psample_module_slot *)psample_table_at(table, id);
+
+	if (slot && slot->module == module)
+		psample_table_remove(table, id);
+}
+
+static void psample_sweep_modules(struct psample_tracker *tracker)
+{
+	struct psample_modules *modules = &tracker->modules;
+	struct psample_module **link = &modules->first, *module;
+
+	if (modules->count <= 2 * tracker->modules_kept + 64)
+		return;
+	psample_mark_mapped(&tracker->tasks.processes.array);
+	psample_announce(tracker->stage.next, PSAMPLE_RECORD_MARK, 0);
+	while ((module = *link)) {
+		/* Labels and the kernel's parts always stay. */
+		if (module->marked || module->identity.pid == UINT32_MAX) {
+			module->marked = 0;
+			link = &module->next;
+			continue;
+		}
+		psample_unlist(&modules->table, module);
+		psample_module_free(modules, link);
+	}
+	tracker->modules_kept = modules->count;
+}
 
 /* ---- src/lib/guards/books.h ---- */
 /*

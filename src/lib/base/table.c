@@ -137,10 +137,12 @@ void psample_table_remove(struct psample_table *table, uint32_t id)
 	table->array.count--;
 }
 
+#ifndef PSAMPLE_IN_HEADER
 void psample_table_clear(struct psample_table *table)
 {
 	table->array.count = table->buckets.count = table->mask = 0;
 }
+#endif
 
 void psample_table_free(struct psample_table *table)
 {

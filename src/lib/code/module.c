@@ -2,11 +2,6 @@
 #include "../base/format.h"
 #include "../base/system.h"
 
-struct psample_module_slot {
-	struct psample_module_identity identity;
-	struct psample_module *module;
-};
-
 int psample_modules_init(struct psample_modules *modules,
 			 struct psample_memory *memory)
 {
@@ -55,8 +50,6 @@ psample_module_find(struct psample_modules *modules, const char *path,
 	module->next = modules->first;
 	modules->first = module;
 	modules->count++;
-	if (slot->module)
-		slot->module->retired = 1;
 	return slot->module = module;
 }
 
@@ -77,8 +70,9 @@ static int psample_is_anonymous(const char *path)
 static struct psample_module *
 psample_module_anonymous(struct psample_modules *modules, uint32_t pid)
 {
-	struct psample_module *module =
-		psample_module_find(modules, "[anon]", 6, 0, pid, pid);
+	/* The core names no JIT code, so one module serves all processes. */
+	struct psample_module *module = psample_module_find(
+		modules, "[anon]", 6, 0, PSAMPLE_WHOLE ? pid : 0, pid);
 
 	if (module && !module->tried) {
 #ifndef PSAMPLE_CORE
@@ -155,39 +149,24 @@ void psample_module_forget(struct psample_module *module,
 	psample_space_drop(&module->unnamed, memory);
 }
 
-void psample_modules_sweep(struct psample_modules *modules, int all)
+void psample_module_free(struct psample_modules *modules,
+			 struct psample_module **link)
 {
-	struct psample_module **link = &modules->first, *module;
+	struct psample_module *module = *link;
 
-	psample_table_clear(&modules->table);
-	while ((module = *link)) {
-		struct psample_module_slot *slot = NULL;
-
-		module->marked = !all && (module->marked ||
-					  module->identity.pid == UINT32_MAX);
-		if (module->marked && !module->retired)
-			slot = (struct psample_module_slot *)psample_table_get(
-				&modules->table, &module->identity);
-		if (slot)
-			slot->module = module;
-		if (module->marked) {
-			module->marked = 0;
-			link = &module->next;
-			continue;
-		}
-		*link = module->next;
-		modules->count--;
-		if (module->elf)
-			psample_file_close(&module->elf->file);
-		psample_module_forget(module, modules->memory);
-		psample_free(modules->memory, module->elf);
-		psample_free(modules->memory, module);
-	}
+	*link = module->next;
+	modules->count--;
+	if (module->elf)
+		psample_file_close(&module->elf->file);
+	psample_module_forget(module, modules->memory);
+	psample_free(modules->memory, module->elf);
+	psample_free(modules->memory, module);
 }
 
 void psample_modules_free(struct psample_modules *modules)
 {
-	psample_modules_sweep(modules, 1);
+	while (modules->first)
+		psample_module_free(modules, &modules->first);
 	psample_table_free(&modules->table);
 	psample_cache_free(&modules->cache, modules->memory);
 }

@@ -39,14 +39,18 @@ struct psample_module {
 	uint8_t tried;	 /* to read it */
 	uint8_t missed;	 /* that failed, as we came too late */
 	uint8_t swapped; /* it and another have had the same addresses */
-	uint8_t retired; /* new mappings get a newer module */
-	uint8_t marked;	 /* as in use, for psample_modules_sweep() */
+	uint8_t marked;	 /* as in use, for psample_sweep_modules() */
 	uint8_t build_id_size, build_id[PSAMPLE_MAX_BUILD_ID];
+};
+
+struct psample_module_slot {
+	struct psample_module_identity identity;
+	struct psample_module *module;
 };
 
 struct psample_modules {
 	struct psample_memory *memory;
-	struct psample_table table; /* from identities to modules */
+	struct psample_table table; /* of slots */
 	struct psample_module *first;
 	uint32_t count;
 	struct psample_cache cache;
@@ -67,8 +71,9 @@ struct psample_module *psample_module_named(struct psample_modules *modules,
 					    enum psample_module_kind kind,
 					    const char *name, uint64_t base);
 
-/* Frees @all, or the unmarked files and JIT code; and takes the marks off. */
-void psample_modules_sweep(struct psample_modules *modules, int all);
+/* Takes *@link out of their list, and frees it. Its slot stays. */
+void psample_module_free(struct psample_modules *modules,
+			 struct psample_module **link);
 void psample_modules_free(struct psample_modules *modules);
 
 /* Tries, once, to read the file that @pid has mapped from @start to @end. */

@@ -138,12 +138,3 @@ void psample_space_drop(struct psample_space **space,
 		psample_free(memory, *space);
 	*space = NULL;
 }
-
-void psample_space_mark(struct psample_space *space)
-{
-	uint32_t i;
-
-	for (i = 0; space && i < space->capacity; i++)
-		if (i < space->gap || i >= space->gap_end)
-			psample_mappings(space)[i].module->marked = 1;
-}

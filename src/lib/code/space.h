@@ -30,7 +30,4 @@ struct psample_space *psample_space_share(struct psample_space *space);
 void psample_space_drop(struct psample_space **space,
 			struct psample_memory *memory);
 
-/* Marks its modules as in use. */
-void psample_space_mark(struct psample_space *space);
-
 #endif

@@ -83,13 +83,3 @@ void psample_tasks_sweep(struct psample_tasks *tasks, int probe)
 		}
 	}
 }
-
-void psample_tasks_mark(const struct psample_tasks *tasks)
-{
-	const struct psample_process *processes =
-		(const struct psample_process *)tasks->processes.array.items;
-	uint32_t i;
-
-	for (i = 0; i < tasks->processes.array.count; i++)
-		psample_space_mark(processes[i].space);
-}

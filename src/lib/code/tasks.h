@@ -52,7 +52,4 @@ struct psample_thread *psample_thread_new(struct psample_tasks *tasks,
  */
 void psample_tasks_sweep(struct psample_tasks *tasks, int probe);
 
-/* Marks the modules that are mapped as in use. */
-void psample_tasks_mark(const struct psample_tasks *tasks);
-
 #endif

@@ -138,17 +138,13 @@ static void psample_track_loss(struct psample_tracker *tracker,
 		tracker->lost_at = end;
 }
 
-/* Modules go once no mapping and no later stage has a use for them. */
 static void psample_tracker_sweep(struct psample_tracker *tracker, int probe)
 {
 	psample_tasks_sweep(&tracker->tasks, probe);
 	tracker->nr_exits = 0;
-	if (tracker->modules.count <= 2 * tracker->modules_kept + 64)
-		return;
-	psample_tasks_mark(&tracker->tasks);
-	psample_announce(tracker->stage.next, PSAMPLE_RECORD_MARK, 0);
-	psample_modules_sweep(&tracker->modules, 0);
-	tracker->modules_kept = tracker->modules.count;
+#ifndef PSAMPLE_CORE
+	psample_sweep_modules(tracker);
+#endif
 }
 
 /*

@@ -52,6 +52,11 @@ struct psample_thread *psample_track_thread(struct psample_tracker *tracker,
 struct psample_thread *psample_thread_of(struct psample_tracker *tracker,
 					 uint32_t pid, uint32_t tid);
 
+#ifndef PSAMPLE_CORE
+/* Once their number has doubled, frees the modules that are no longer used. */
+void psample_sweep_modules(struct psample_tracker *tracker);
+#endif
+
 /* Learns the threads and mappings of the target from /proc. */
 void psample_scan_target(struct psample_tracker *tracker);
 

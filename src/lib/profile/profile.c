@@ -14,8 +14,10 @@ static int psample_profile_take(struct psample_stage *stage,
 		if (!record->stack_id)
 			psample_tell(&stage->setup->log, PSAMPLE_WARNING,
 				     PSAMPLE_DIAG_PROFILE_FULL);
+#ifndef PSAMPLE_CORE
 	} else if (record->type == PSAMPLE_RECORD_MARK) {
 		psample_tree_mark(tree);
+#endif
 	} else if (record->type == PSAMPLE_RECORD_RESET ||
 		   record->type == PSAMPLE_RECORD_CLOSE) {
 		psample_tree_free(tree);

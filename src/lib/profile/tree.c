@@ -132,12 +132,3 @@ psample_count_at(const struct psample_tallies *tallies, uint32_t index)
 	return (const struct psample_count *)psample_table_item(
 		&tallies->table, index - PSAMPLE_NR_SPILLS);
 }
-
-void psample_tree_mark(const struct psample_tree *tree)
-{
-	const struct psample_stack *stack;
-	uint32_t id;
-
-	for (id = 1; (stack = psample_stack_at(tree, id)); id++)
-		stack->module->marked = 1;
-}

@@ -79,7 +79,10 @@ void psample_tree_count(struct psample_tree *tree,
 const struct psample_count *
 psample_count_at(const struct psample_tallies *tallies, uint32_t index);
 
+#ifndef PSAMPLE_CORE
+/* Marks the modules of its stacks as in use. */
 void psample_tree_mark(const struct psample_tree *tree);
+#endif
 
 static inline const struct psample_stack *
 psample_stack_at(const struct psample_tree *tree, uint32_t id)
