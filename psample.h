@@ -1858,8 +1858,6 @@ static const char *psample_words(const struct psample_diagnostic *diagnostic)
 		return "kernel time is left out: kernel.perf_event_paranoid is $a; set it to 1 or run as root";
 	case PSAMPLE_DIAG_EVENT_REFUSED:
 		return "$s is not available here (error $a); 'psample list' shows what is";
-	case PSAMPLE_DIAG_NO_PMU:
-		return "no PMU here can sample $s, so cpu-clock is used instead, and the profile shows time";
 	case PSAMPLE_DIAG_LESS_PRECISE:
 		return "$s is sampled with precision $a, the most that this PMU has";
 	case PSAMPLE_DIAG_TICK_BOUND:
@@ -1903,6 +1901,8 @@ static const char *psample_words(const struct psample_diagnostic *diagnostic)
 	case PSAMPLE_DIAG_THROTTLED:
 		return "the kernel throttled sampling $a times; sample less often, or raise kernel.perf_event_max_sample_rate";
 #ifndef PSAMPLE_CORE
+	case PSAMPLE_DIAG_NO_PMU:
+		return "no PMU here can sample $s, so cpu-clock is used instead, and the profile shows time";
 	case PSAMPLE_DIAG_UNSAMPLED:
 		return "$a% of the $b samples due for $s are missing, by the kernel's own count";
 	case PSAMPLE_DIAG_TOO_BRIEF:
@@ -3171,6 +3171,7 @@ static void psample_limit_rate(struct psample_log *log,
 		event->period = second / event->frequency;
 }
 
+#ifndef PSAMPLE_CORE
 /* Makes @event cpu-clock, at about its rate and in its modes. */
 static void psample_use_clock(struct psample_event *event, struct psample_log *log)
 {
@@ -3185,14 +3186,26 @@ static void psample_use_clock(struct psample_event *event, struct psample_log *l
 	psample_limit_rate(log, event);
 }
 
-static int psample_probe_event(struct psample_perf *perf, unsigned index)
+/* Without a PMU, time is the next best thing, unless it is sampled anyway. */
+static int psample_may_use_clock(const struct psample_setup *setup,
+				 const struct psample_event *event)
+{
+	unsigned i;
+
+	for (i = 0; i < setup->nr_events; i++)
+		if (psample_is_clock(&setup->events[i]))
+			return 0;
+	return !setup->count_only && psample_needs_pmu(event);
+}
+#endif
+
+static void psample_probe_event(struct psample_perf *perf, unsigned index)
 {
 	struct psample_setup *setup = perf->setup;
 	struct psample_event *event = &setup->events[index];
 	struct psample_perf_event_attr attr;
-	unsigned precision = event->precise_ip, i;
-	int error,
-		may_use_clock = !setup->count_only && psample_needs_pmu(event);
+	unsigned precision = event->precise_ip;
+	int error;
 
 	if (!setup->count_only)
 		psample_limit_rate(&setup->log, event);
@@ -3205,18 +3218,18 @@ static int psample_probe_event(struct psample_perf *perf, unsigned index)
 		psample_say(&setup->log, PSAMPLE_DEGRADED,
 			    PSAMPLE_DIAG_LESS_PRECISE, event->name,
 			    event->precise_ip, 0);
-	for (i = 0; i < setup->nr_events; i++)
-		may_use_clock &= !psample_is_clock(&setup->events[i]);
-	if (error && may_use_clock) {
+#ifndef PSAMPLE_CORE
+	if (error && psample_may_use_clock(setup, event)) {
 		psample_say(&setup->log, PSAMPLE_DEGRADED, PSAMPLE_DIAG_NO_PMU,
 			    event->name, (uint64_t)-error, 0);
 		psample_use_clock(event, &setup->log);
-	} else if (error) {
+		return;
+	}
+#endif
+	if (error)
 		psample_say(&setup->log, error == -EACCES ? error : -EOPNOTSUPP,
 			    PSAMPLE_DIAG_EVENT_REFUSED, event->name,
 			    (uint64_t)-error, 0);
-	}
-	return setup->log.error;
 }
 
 /* Settles the features, the events and their rates with this kernel. */

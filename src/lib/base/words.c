@@ -30,8 +30,6 @@ const char *psample_words(const struct psample_diagnostic *diagnostic)
 		return "kernel time is left out: kernel.perf_event_paranoid is $a; set it to 1 or run as root";
 	case PSAMPLE_DIAG_EVENT_REFUSED:
 		return "$s is not available here (error $a); 'psample list' shows what is";
-	case PSAMPLE_DIAG_NO_PMU:
-		return "no PMU here can sample $s, so cpu-clock is used instead, and the profile shows time";
 	case PSAMPLE_DIAG_LESS_PRECISE:
 		return "$s is sampled with precision $a, the most that this PMU has";
 	case PSAMPLE_DIAG_TICK_BOUND:
@@ -75,6 +73,8 @@ const char *psample_words(const struct psample_diagnostic *diagnostic)
 	case PSAMPLE_DIAG_THROTTLED:
 		return "the kernel throttled sampling $a times; sample less often, or raise kernel.perf_event_max_sample_rate";
 #ifndef PSAMPLE_CORE
+	case PSAMPLE_DIAG_NO_PMU:
+		return "no PMU here can sample $s, so cpu-clock is used instead, and the profile shows time";
 	case PSAMPLE_DIAG_UNSAMPLED:
 		return "$a% of the $b samples due for $s are missing, by the kernel's own count";
 	case PSAMPLE_DIAG_TOO_BRIEF:

@@ -171,6 +171,7 @@ static void psample_limit_rate(struct psample_log *log,
 		event->period = second / event->frequency;
 }
 
+#ifndef PSAMPLE_CORE
 void psample_use_clock(struct psample_event *event, struct psample_log *log)
 {
 	psample_format(event->name, sizeof(event->name), "cpu-clock%s",
@@ -184,14 +185,26 @@ void psample_use_clock(struct psample_event *event, struct psample_log *log)
 	psample_limit_rate(log, event);
 }
 
-static int psample_probe_event(struct psample_perf *perf, unsigned index)
+/* Without a PMU, time is the next best thing, unless it is sampled anyway. */
+static int psample_may_use_clock(const struct psample_setup *setup,
+				 const struct psample_event *event)
+{
+	unsigned i;
+
+	for (i = 0; i < setup->nr_events; i++)
+		if (psample_is_clock(&setup->events[i]))
+			return 0;
+	return !setup->count_only && psample_needs_pmu(event);
+}
+#endif
+
+static void psample_probe_event(struct psample_perf *perf, unsigned index)
 {
 	struct psample_setup *setup = perf->setup;
 	struct psample_event *event = &setup->events[index];
 	struct psample_perf_event_attr attr;
-	unsigned precision = event->precise_ip, i;
-	int error,
-		may_use_clock = !setup->count_only && psample_needs_pmu(event);
+	unsigned precision = event->precise_ip;
+	int error;
 
 	if (!setup->count_only)
 		psample_limit_rate(&setup->log, event);
@@ -204,18 +217,18 @@ static int psample_probe_event(struct psample_perf *perf, unsigned index)
 		psample_say(&setup->log, PSAMPLE_DEGRADED,
 			    PSAMPLE_DIAG_LESS_PRECISE, event->name,
 			    event->precise_ip, 0);
-	for (i = 0; i < setup->nr_events; i++)
-		may_use_clock &= !psample_is_clock(&setup->events[i]);
-	if (error && may_use_clock) {
+#ifndef PSAMPLE_CORE
+	if (error && psample_may_use_clock(setup, event)) {
 		psample_say(&setup->log, PSAMPLE_DEGRADED, PSAMPLE_DIAG_NO_PMU,
 			    event->name, (uint64_t)-error, 0);
 		psample_use_clock(event, &setup->log);
-	} else if (error) {
+		return;
+	}
+#endif
+	if (error)
 		psample_say(&setup->log, error == -EACCES ? error : -EOPNOTSUPP,
 			    PSAMPLE_DIAG_EVENT_REFUSED, event->name,
 			    (uint64_t)-error, 0);
-	}
-	return setup->log.error;
 }
 
 int psample_perf_probe(struct psample_perf *perf)
