@@ -1870,8 +1870,6 @@ static const char *psample_words(const struct psample_diagnostic *diagnostic)
 		return "CPU $a is offline for now";
 	case PSAMPLE_DIAG_CPU_LACKS_EVENT:
 		return "CPU $a is left out: it has no PMU for $s; cpu-clock covers every CPU";
-	case PSAMPLE_DIAG_RINGS_RAISED:
-		return "the rings are raised to $a pages, to hold a sample";
 	case PSAMPLE_DIAG_RINGS_TOO_LARGE:
 		return "the rings alone need $a KiB; raise .memory";
 	case PSAMPLE_DIAG_LOCKED_MEMORY:
@@ -1903,6 +1901,8 @@ static const char *psample_words(const struct psample_diagnostic *diagnostic)
 #ifndef PSAMPLE_CORE
 	case PSAMPLE_DIAG_NO_PMU:
 		return "no PMU here can sample $s, so cpu-clock is used instead, and the profile shows time";
+	case PSAMPLE_DIAG_RINGS_RAISED:
+		return "the rings are raised to $a pages, to hold a sample";
 	case PSAMPLE_DIAG_UNSAMPLED:
 		return "$a% of the $b samples due for $s are missing, by the kernel's own count";
 	case PSAMPLE_DIAG_TOO_BRIEF:
@@ -2069,6 +2069,11 @@ struct psample_event {
 	uint8_t dormant; /* it is opened but not started, to replace event 0 */
 	char name[96];
 };
+
+static inline int psample_is_dormant(const struct psample_event *event)
+{
+	return PSAMPLE_WHOLE && event->dormant;
+}
 
 static inline int psample_is_clock(const struct psample_event *event)
 {
@@ -2470,10 +2475,12 @@ static int psample_record_parse(struct psample_record *record, const void *bytes
 		psample_skip(&cur, 8);
 		record->count = psample_take64(&cur);
 		break;
+#ifndef PSAMPLE_CORE
 	case PSAMPLE_PERF_RECORD_SWITCH:
 	case PSAMPLE_PERF_RECORD_SWITCH_CPU_WIDE:
 		record->type = PSAMPLE_RECORD_SWITCH;
 		break;
+#endif
 	default: /* the end of a throttling, which has no count, or its start */
 		record->type = PSAMPLE_RECORD_THROTTLE;
 		record->count = header.type == PSAMPLE_PERF_RECORD_THROTTLE;
@@ -3060,16 +3067,19 @@ static void psample_event_attr(const struct psample_perf *perf, unsigned index,
 	const struct psample_event *event = &perf->setup->events[index];
 
 	*attr = perf->attr;
-	if (index && index != PSAMPLE_TRACKING && !event->dormant) {
+	if (index && index != PSAMPLE_TRACKING && !psample_is_dormant(event)) {
 		psample_idle_attr(perf, attr);
 		attr->inherit = perf->attr.inherit;
 		attr->inherit_thread = perf->attr.inherit_thread;
 	}
-	attr->enable_on_exec = perf->setup->on_exec && !event->dormant;
+	attr->enable_on_exec = perf->setup->on_exec &&
+			       !psample_is_dormant(event);
 	if (index == PSAMPLE_TRACKING) {
+#ifndef PSAMPLE_CORE
 		/* A wait can end on a CPU that is not sampled. */
 		if (!perf->setup->cpus)
 			attr->context_switch = 0;
+#endif
 		return;
 	}
 	attr->type = event->type;
@@ -3318,7 +3328,7 @@ static void psample_perf_unmap(struct psample_perf *perf, int in_child)
 }
 
 /* An idle event of our own holds each ring, since any target may exit. */
-static int psample_map_rings(struct psample_perf *perf, uint64_t rate)
+static int psample_map_rings(struct psample_perf *perf, uint32_t rate)
 {
 	struct psample_perf_event_attr attr;
 	struct psample_rings *rings = &perf->rings;
@@ -3347,31 +3357,31 @@ static int psample_map_rings(struct psample_perf *perf, uint64_t rate)
 }
 
 /* The bytes of samples that a busy CPU may write in a second. */
-static uint64_t psample_ring_rate(const struct psample_perf *perf)
+static uint32_t psample_ring_rate(const struct psample_perf *perf)
 {
 	const struct psample_setup *setup = perf->setup;
-	uint64_t hz = 0;
+	uint32_t hz = 0, size = 64;
 	unsigned i;
 
 	for (i = 0; i < setup->nr_events; i++)
 		hz += setup->events[i].frequency ? setup->events[i].frequency :
 						   (unsigned)PSAMPLE_GUESSED_HZ;
 	if (PSAMPLE_WITH_STACKS && setup->off_cpu)
-		hz = PSAMPLE_MAX(hz, (uint64_t)PSAMPLE_GUESSED_HZ);
-	return hz * (PSAMPLE_WITH_STACKS && setup->stacks ?
-			     512 + perf->attr.sample_stack_user :
-			     64);
+		hz = PSAMPLE_MAX(hz, (unsigned)PSAMPLE_GUESSED_HZ);
+	if (PSAMPLE_WITH_STACKS && setup->stacks)
+		size = 512 + perf->attr.sample_stack_user;
+	return PSAMPLE_MIN(hz, UINT32_MAX / size) * size;
 }
 
 /* Room for a second of small samples, or a ninth of a second of large ones. */
 static uint32_t psample_ring_size(const struct psample_setup *setup,
-				  uint64_t wanted, uint32_t size)
+				  uint32_t wanted, uint32_t size)
 {
 	size_t most = psample_share_of(&setup->memory, PSAMPLE_FOR_RINGS) /
 		      setup->nr_cpus;
 
 	if (wanted > PSAMPLE_LARGE_RING)
-		wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_LARGE_RING);
+		wanted = PSAMPLE_MAX(wanted / 9, (uint32_t)PSAMPLE_LARGE_RING);
 	while ((size < wanted || size < PSAMPLE_SMALL_RING) &&
 	       size < 1u << 30 && size <= most / 2)
 		size *= 2;
@@ -3385,19 +3395,23 @@ static int psample_perf_map(struct psample_perf *perf, unsigned pages)
 	struct psample_log *log = &perf->setup->log;
 	struct psample_rings *rings = &perf->rings;
 	uint32_t least = (uint32_t)psample_page_size(), wanted;
-	uint64_t rate = psample_ring_rate(perf), total;
+	uint32_t rate = psample_ring_rate(perf);
+	uint64_t total;
 	int error;
 
 	rings->page_size = least;
 	rings->spare_size += PSAMPLE_LONGEST_RECORD;
+	wanted = pages ? least : psample_ring_size(perf->setup, rate, least);
+	while (wanted / least < pages && wanted < 1u << 30)
+		wanted *= 2;
+#ifndef PSAMPLE_CORE
 	while (least <= perf->attr.sample_stack_user + 2048)
 		least *= 2;
-	wanted = pages ? least : psample_ring_size(perf->setup, rate, least);
-	while (wanted / rings->page_size < pages && wanted < 1u << 30)
-		wanted *= 2;
-	if (pages && least / rings->page_size / 2 >= pages)
+	if (pages && wanted < least)
 		psample_say(log, PSAMPLE_WARNING, PSAMPLE_DIAG_RINGS_RAISED, "",
 			    least / rings->page_size, 0);
+	wanted = PSAMPLE_MAX(wanted, least);
+#endif
 	total = (uint64_t)(wanted + rings->page_size) * perf->setup->nr_cpus;
 	if (!memory->block && total >= psample_room(memory))
 		return psample_say(log, -ENOMEM, PSAMPLE_DIAG_RINGS_TOO_LARGE,
@@ -3651,7 +3665,8 @@ static void psample_perf_switch(struct psample_perf *perf, int on)
 	uint32_t i;
 
 	for (i = 0; (descriptor = psample_descriptor_at(perf, i)); i++)
-		if (!perf->setup->events[descriptor->event].dormant)
+		if (!psample_is_dormant(
+			    &perf->setup->events[descriptor->event]))
 			ioctl(descriptor->fd,
 			      on ? PSAMPLE_PERF_EVENT_IOC_ENABLE :
 				   PSAMPLE_PERF_EVENT_IOC_DISABLE,
@@ -4538,6 +4553,12 @@ static void psample_find_moved_text(struct psample_modules *modules, uint32_t pi
 				    struct psample_mapping *mapping);
 #endif
 
+/* What to add to an address in it, for the symbols of its .namer. */
+static inline uint64_t psample_base_of(const struct psample_module *module)
+{
+	return PSAMPLE_WHOLE ? module->base : 0;
+}
+
 /* The module whose own .path this is, as a frame's is. */
 static inline struct psample_module *psample_module_of(const char *path)
 {
@@ -5132,12 +5153,13 @@ static const char *psample_name_at(const struct psample_module *module,
 							     module;
 	const struct psample_function *all =
 		(const struct psample_function *)namer->functions.items;
-	uint32_t index = psample_functions_to(namer, address += module->base);
+	uint32_t index =
+		psample_functions_to(namer, address += psample_base_of(module));
 
 	if (!index-- || address - all[index].start >= all[index].size)
 		return NULL;
 	*function = all[index];
-	function->start -= module->base;
+	function->start -= psample_base_of(module);
 	return (const char *)namer->names.items + function->name;
 }
 
@@ -5156,7 +5178,7 @@ static void psample_naming_want(struct psample_naming *naming,
 	if (!PSAMPLE_WITH_SYMBOLS || !namer ||
 	    psample_name_at(module, address, &known))
 		return;
-	address += module->base;
+	address += psample_base_of(module);
 	if (!psample_array_append(naming->memory, &namer->wanted, &address, 8,
 				  1)) {
 		psample_naming_full(naming);
@@ -6832,7 +6854,7 @@ static uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 	uint64_t deadline = psample_poll_deadline(pipeline);
 	int running = pipeline->phase == PSAMPLE_RUNNING;
 	int behind = running && psample_drain(pipeline, deadline);
-	uint64_t delay, due;
+	uint64_t delay = 0, due;
 
 	if (running && !behind && pipeline->now >= pipeline->next_tick) {
 		psample_broadcast(pipeline, PSAMPLE_RECORD_TICK);
@@ -6840,8 +6862,10 @@ static uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 			PSAMPLE_MIN(2 * pipeline->tick, PSAMPLE_SECOND);
 		pipeline->next_tick = pipeline->now + pipeline->tick;
 	}
-	delay = psample_announce(pipeline->setup.stages, PSAMPLE_RECORD_WORK,
-				 deadline);
+	/* The core's stages put off no work. */
+	if (PSAMPLE_WHOLE)
+		delay = psample_announce(pipeline->setup.stages,
+					 PSAMPLE_RECORD_WORK, deadline);
 	pipeline->behind_since =
 		behind || delay == 1 ? psample_now(PSAMPLE_MONOTONIC) : 0;
 	if (!running)

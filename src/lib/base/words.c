@@ -42,8 +42,6 @@ const char *psample_words(const struct psample_diagnostic *diagnostic)
 		return "CPU $a is offline for now";
 	case PSAMPLE_DIAG_CPU_LACKS_EVENT:
 		return "CPU $a is left out: it has no PMU for $s; cpu-clock covers every CPU";
-	case PSAMPLE_DIAG_RINGS_RAISED:
-		return "the rings are raised to $a pages, to hold a sample";
 	case PSAMPLE_DIAG_RINGS_TOO_LARGE:
 		return "the rings alone need $a KiB; raise .memory";
 	case PSAMPLE_DIAG_LOCKED_MEMORY:
@@ -75,6 +73,8 @@ const char *psample_words(const struct psample_diagnostic *diagnostic)
 #ifndef PSAMPLE_CORE
 	case PSAMPLE_DIAG_NO_PMU:
 		return "no PMU here can sample $s, so cpu-clock is used instead, and the profile shows time";
+	case PSAMPLE_DIAG_RINGS_RAISED:
+		return "the rings are raised to $a pages, to hold a sample";
 	case PSAMPLE_DIAG_UNSAMPLED:
 		return "$a% of the $b samples due for $s are missing, by the kernel's own count";
 	case PSAMPLE_DIAG_TOO_BRIEF:

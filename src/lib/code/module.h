@@ -100,6 +100,12 @@ void psample_find_moved_text(struct psample_modules *modules, uint32_t pid,
 void psample_module_forget(struct psample_module *module,
 			   struct psample_memory *memory);
 
+/* What to add to an address in it, for the symbols of its .namer. */
+static inline uint64_t psample_base_of(const struct psample_module *module)
+{
+	return PSAMPLE_WHOLE ? module->base : 0;
+}
+
 /* The module whose own .path this is, as a frame's is. */
 static inline struct psample_module *psample_module_of(const char *path)
 {

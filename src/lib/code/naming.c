@@ -30,12 +30,13 @@ const char *psample_name_at(const struct psample_module *module,
 							     module;
 	const struct psample_function *all =
 		(const struct psample_function *)namer->functions.items;
-	uint32_t index = psample_functions_to(namer, address += module->base);
+	uint32_t index =
+		psample_functions_to(namer, address += psample_base_of(module));
 
 	if (!index-- || address - all[index].start >= all[index].size)
 		return NULL;
 	*function = all[index];
-	function->start -= module->base;
+	function->start -= psample_base_of(module);
 	return (const char *)namer->names.items + function->name;
 }
 
@@ -53,7 +54,7 @@ void psample_naming_want(struct psample_naming *naming,
 	if (!PSAMPLE_WITH_SYMBOLS || !namer ||
 	    psample_name_at(module, address, &known))
 		return;
-	address += module->base;
+	address += psample_base_of(module);
 	if (!psample_array_append(naming->memory, &namer->wanted, &address, 8,
 				  1)) {
 		psample_naming_full(naming);

@@ -48,7 +48,7 @@ void psample_perf_unmap(struct psample_perf *perf, int in_child)
 }
 
 /* An idle event of our own holds each ring, since any target may exit. */
-static int psample_map_rings(struct psample_perf *perf, uint64_t rate)
+static int psample_map_rings(struct psample_perf *perf, uint32_t rate)
 {
 	struct psample_perf_event_attr attr;
 	struct psample_rings *rings = &perf->rings;
@@ -77,31 +77,31 @@ static int psample_map_rings(struct psample_perf *perf, uint64_t rate)
 }
 
 /* The bytes of samples that a busy CPU may write in a second. */
-static uint64_t psample_ring_rate(const struct psample_perf *perf)
+static uint32_t psample_ring_rate(const struct psample_perf *perf)
 {
 	const struct psample_setup *setup = perf->setup;
-	uint64_t hz = 0;
+	uint32_t hz = 0, size = 64;
 	unsigned i;
 
 	for (i = 0; i < setup->nr_events; i++)
 		hz += setup->events[i].frequency ? setup->events[i].frequency :
 						   (unsigned)PSAMPLE_GUESSED_HZ;
 	if (PSAMPLE_WITH_STACKS && setup->off_cpu)
-		hz = PSAMPLE_MAX(hz, (uint64_t)PSAMPLE_GUESSED_HZ);
-	return hz * (PSAMPLE_WITH_STACKS && setup->stacks ?
-			     512 + perf->attr.sample_stack_user :
-			     64);
+		hz = PSAMPLE_MAX(hz, (unsigned)PSAMPLE_GUESSED_HZ);
+	if (PSAMPLE_WITH_STACKS && setup->stacks)
+		size = 512 + perf->attr.sample_stack_user;
+	return PSAMPLE_MIN(hz, UINT32_MAX / size) * size;
 }
 
 /* Room for a second of small samples, or a ninth of a second of large ones. */
 static uint32_t psample_ring_size(const struct psample_setup *setup,
-				  uint64_t wanted, uint32_t size)
+				  uint32_t wanted, uint32_t size)
 {
 	size_t most = psample_share_of(&setup->memory, PSAMPLE_FOR_RINGS) /
 		      setup->nr_cpus;
 
 	if (wanted > PSAMPLE_LARGE_RING)
-		wanted = PSAMPLE_MAX(wanted / 9, (uint64_t)PSAMPLE_LARGE_RING);
+		wanted = PSAMPLE_MAX(wanted / 9, (uint32_t)PSAMPLE_LARGE_RING);
 	while ((size < wanted || size < PSAMPLE_SMALL_RING) &&
 	       size < 1u << 30 && size <= most / 2)
 		size *= 2;
@@ -114,19 +114,23 @@ int psample_perf_map(struct psample_perf *perf, unsigned pages)
 	struct psample_log *log = &perf->setup->log;
 	struct psample_rings *rings = &perf->rings;
 	uint32_t least = (uint32_t)psample_page_size(), wanted;
-	uint64_t rate = psample_ring_rate(perf), total;
+	uint32_t rate = psample_ring_rate(perf);
+	uint64_t total;
 	int error;
 
 	rings->page_size = least;
 	rings->spare_size += PSAMPLE_LONGEST_RECORD;
+	wanted = pages ? least : psample_ring_size(perf->setup, rate, least);
+	while (wanted / least < pages && wanted < 1u << 30)
+		wanted *= 2;
+#ifndef PSAMPLE_CORE
 	while (least <= perf->attr.sample_stack_user + 2048)
 		least *= 2;
-	wanted = pages ? least : psample_ring_size(perf->setup, rate, least);
-	while (wanted / rings->page_size < pages && wanted < 1u << 30)
-		wanted *= 2;
-	if (pages && least / rings->page_size / 2 >= pages)
+	if (pages && wanted < least)
 		psample_say(log, PSAMPLE_WARNING, PSAMPLE_DIAG_RINGS_RAISED, "",
 			    least / rings->page_size, 0);
+	wanted = PSAMPLE_MAX(wanted, least);
+#endif
 	total = (uint64_t)(wanted + rings->page_size) * perf->setup->nr_cpus;
 	if (!memory->block && total >= psample_room(memory))
 		return psample_say(log, -ENOMEM, PSAMPLE_DIAG_RINGS_TOO_LARGE,

@@ -32,6 +32,11 @@ const char *psample_tracepoints(void);
 int psample_event_parse(struct psample_event *event, const char **list,
 			struct psample_log *log);
 
+static inline int psample_is_dormant(const struct psample_event *event)
+{
+	return PSAMPLE_WHOLE && event->dormant;
+}
+
 static inline int psample_is_clock(const struct psample_event *event)
 {
 	return event->type == PSAMPLE_PERF_TYPE_SOFTWARE &&

@@ -130,10 +130,12 @@ int psample_record_parse(struct psample_record *record, const void *bytes,
 		psample_skip(&cur, 8);
 		record->count = psample_take64(&cur);
 		break;
+#ifndef PSAMPLE_CORE
 	case PSAMPLE_PERF_RECORD_SWITCH:
 	case PSAMPLE_PERF_RECORD_SWITCH_CPU_WIDE:
 		record->type = PSAMPLE_RECORD_SWITCH;
 		break;
+#endif
 	default: /* the end of a throttling, which has no count, or its start */
 		record->type = PSAMPLE_RECORD_THROTTLE;
 		record->count = header.type == PSAMPLE_PERF_RECORD_THROTTLE;

@@ -13,7 +13,8 @@ static void psample_perf_switch(struct psample_perf *perf, int on)
 	uint32_t i;
 
 	for (i = 0; (descriptor = psample_descriptor_at(perf, i)); i++)
-		if (!perf->setup->events[descriptor->event].dormant)
+		if (!psample_is_dormant(
+			    &perf->setup->events[descriptor->event]))
 			ioctl(descriptor->fd,
 			      on ? PSAMPLE_PERF_EVENT_IOC_ENABLE :
 				   PSAMPLE_PERF_EVENT_IOC_DISABLE,

@@ -61,16 +61,19 @@ void psample_event_attr(const struct psample_perf *perf, unsigned index,
 	const struct psample_event *event = &perf->setup->events[index];
 
 	*attr = perf->attr;
-	if (index && index != PSAMPLE_TRACKING && !event->dormant) {
+	if (index && index != PSAMPLE_TRACKING && !psample_is_dormant(event)) {
 		psample_idle_attr(perf, attr);
 		attr->inherit = perf->attr.inherit;
 		attr->inherit_thread = perf->attr.inherit_thread;
 	}
-	attr->enable_on_exec = perf->setup->on_exec && !event->dormant;
+	attr->enable_on_exec = perf->setup->on_exec &&
+			       !psample_is_dormant(event);
 	if (index == PSAMPLE_TRACKING) {
+#ifndef PSAMPLE_CORE
 		/* A wait can end on a CPU that is not sampled. */
 		if (!perf->setup->cpus)
 			attr->context_switch = 0;
+#endif
 		return;
 	}
 	attr->type = event->type;

@@ -127,7 +127,7 @@ uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 	uint64_t deadline = psample_poll_deadline(pipeline);
 	int running = pipeline->phase == PSAMPLE_RUNNING;
 	int behind = running && psample_drain(pipeline, deadline);
-	uint64_t delay, due;
+	uint64_t delay = 0, due;
 
 	if (running && !behind && pipeline->now >= pipeline->next_tick) {
 		psample_broadcast(pipeline, PSAMPLE_RECORD_TICK);
@@ -135,8 +135,10 @@ uint64_t psample_pipeline_serve(struct psample_pipeline *pipeline)
 			PSAMPLE_MIN(2 * pipeline->tick, PSAMPLE_SECOND);
 		pipeline->next_tick = pipeline->now + pipeline->tick;
 	}
-	delay = psample_announce(pipeline->setup.stages, PSAMPLE_RECORD_WORK,
-				 deadline);
+	/* The core's stages put off no work. */
+	if (PSAMPLE_WHOLE)
+		delay = psample_announce(pipeline->setup.stages,
+					 PSAMPLE_RECORD_WORK, deadline);
 	pipeline->behind_since =
 		behind || delay == 1 ? psample_now(PSAMPLE_MONOTONIC) : 0;
 	if (!running)
