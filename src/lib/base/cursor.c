@@ -78,25 +78,20 @@ uint64_t psample_get(struct psample_cursor *cur, unsigned size)
 
 size_t psample_get_string(struct psample_cursor *cur, char *text, size_t size)
 {
-	size_t length = 0, run, taken;
-	int ended = 0;
+	size_t start = cur->at, length = 0;
 
-	while (!ended && length + 1 < size) {
-		struct psample_cursor ahead = *cur;
-		char *start = text + length;
+	/* It reads ahead in short runs, and then goes back to the NUL. */
+	do {
+		size_t run = PSAMPLE_MIN(size - 1 - length, (size_t)32);
 
-		run = PSAMPLE_MIN(size - 1 - length, (size_t)32);
 		if (cur->at < cur->end)
 			run = PSAMPLE_MIN(run, cur->end - cur->at);
-		psample_get_bytes(&ahead, start, run);
-		for (taken = 0; taken < run && start[taken];)
-			taken++;
-		ended = taken < run;
-		length += taken;
-		cur->failed = ahead.failed;
-		psample_skip(cur, taken + (size_t)ended);
-	}
-	text[length] = '\0';
+		psample_get_bytes(cur, text + length, run);
+		text[length + run] = '\0';
+		length += strlen(text + length);
+	} while (!cur->failed && cur->at == start + length &&
+		 length + 1 < size);
+	cur->at = PSAMPLE_MIN(cur->at, start + length + 1);
 	return length;
 }
 
