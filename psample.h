@@ -4001,14 +4001,14 @@ static int psample_elf_section(struct psample_elf *elf, uint32_t index,
 
 	psample_get_bytes(&cur, bytes, size);
 	section->type = (uint32_t)psample_decode(bytes + 4, 4, big);
-	section->flags = (uint32_t)psample_decode(words, word, big);
-	section->span.address = psample_decode(words + word, word, big);
 	section->span.offset = psample_decode(words + 2 * word, word, big);
 	section->span.size = psample_decode(words + 3 * word, word, big);
 	section->link = (uint32_t)psample_decode(words + 4 * word, 4, big);
 	if (cur.failed || index >= elf->nr_sections)
 		return -ENOENT;
 #ifndef PSAMPLE_CORE
+	section->flags = (uint32_t)psample_decode(words, word, big);
+	section->span.address = psample_decode(words + word, word, big);
 	cur = psample_elf_cursor(
 		elf, elf->section_names + psample_decode(bytes, 4, big),
 		UINT64_MAX);
@@ -6588,7 +6588,7 @@ static int psample_add_rows(const struct psample_profile *profile,
 			row->samples += count->count;
 			row->self += count->weight;
 		}
-		if (row->seen_in != mark)
+		if (PSAMPLE_WITH_STACKS && row->seen_in != mark)
 			row->total += count->weight;
 		row->seen_in = mark;
 		id = PSAMPLE_WITH_STACKS && stack ? stack->caller : 0;
@@ -6604,7 +6604,9 @@ static int psample_compare_rows(const void *first, const void *second)
 
 	if (a->self != b->self)
 		return a->self > b->self ? -1 : 1;
-	return (a->total < b->total) - (a->total > b->total);
+	return PSAMPLE_WITH_STACKS ?
+		       (a->total < b->total) - (a->total > b->total) :
+		       0;
 }
 
 /* Names come from the profiled program, and must not drive a terminal. */
@@ -6627,7 +6629,10 @@ static void psample_format_row(char *line, size_t size,
 	const char *path = row->module ? row->module->path : "[other]";
 	const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 	unsigned self = (unsigned)((row->self * 1000 + all / 2) / all);
-	unsigned total = (unsigned)((row->total * 1000 + all / 2) / all);
+	unsigned total =
+		PSAMPLE_WITH_STACKS ?
+			(unsigned)((row->total * 1000 + all / 2) / all) :
+			self;
 	char name[200];
 
 	psample_format(name, sizeof(name),

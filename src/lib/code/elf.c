@@ -55,22 +55,22 @@ int psample_elf_section(struct psample_elf *elf, uint32_t index,
 
 	psample_get_bytes(&cur, bytes, size);
 	section->type = (uint32_t)psample_decode(bytes + 4, 4, big);
-	section->flags = (uint32_t)psample_decode(words, word, big);
-	section->span.address = psample_decode(words + word, word, big);
 	section->span.offset = psample_decode(words + 2 * word, word, big);
 	section->span.size = psample_decode(words + 3 * word, word, big);
 	section->link = (uint32_t)psample_decode(words + 4 * word, 4, big);
 	if (cur.failed || index >= elf->nr_sections)
 		return -ENOENT;
-#ifndef PSAMPLE_IN_HEADER
-	if (elf->placement)
-		section->span.address = elf->placement[index];
-#endif
 #ifndef PSAMPLE_CORE
+	section->flags = (uint32_t)psample_decode(words, word, big);
+	section->span.address = psample_decode(words + word, word, big);
 	cur = psample_elf_cursor(
 		elf, elf->section_names + psample_decode(bytes, 4, big),
 		UINT64_MAX);
 	psample_get_string(&cur, section->name, sizeof(section->name));
+#endif
+#ifndef PSAMPLE_IN_HEADER
+	if (elf->placement)
+		section->span.address = elf->placement[index];
 #endif
 	return 0;
 }

@@ -52,7 +52,7 @@ static int psample_add_rows(const struct psample_profile *profile,
 			row->samples += count->count;
 			row->self += count->weight;
 		}
-		if (row->seen_in != mark)
+		if (PSAMPLE_WITH_STACKS && row->seen_in != mark)
 			row->total += count->weight;
 		row->seen_in = mark;
 		id = PSAMPLE_WITH_STACKS && stack ? stack->caller : 0;
@@ -68,7 +68,9 @@ static int psample_compare_rows(const void *first, const void *second)
 
 	if (a->self != b->self)
 		return a->self > b->self ? -1 : 1;
-	return (a->total < b->total) - (a->total > b->total);
+	return PSAMPLE_WITH_STACKS ?
+		       (a->total < b->total) - (a->total > b->total) :
+		       0;
 }
 
 /* Names come from the profiled program, and must not drive a terminal. */
@@ -91,7 +93,10 @@ static void psample_format_row(char *line, size_t size,
 	const char *path = row->module ? row->module->path : "[other]";
 	const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 	unsigned self = (unsigned)((row->self * 1000 + all / 2) / all);
-	unsigned total = (unsigned)((row->total * 1000 + all / 2) / all);
+	unsigned total =
+		PSAMPLE_WITH_STACKS ?
+			(unsigned)((row->total * 1000 + all / 2) / all) :
+			self;
 	char name[200];
 
 	psample_format(name, sizeof(name),
