@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from harness import ROOT, need, need_perf_events, plain_only, run
+from sampling import other_kernel
 
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Wundef", "-Werror"]
 
@@ -25,6 +26,32 @@ def test_a_tool_is_built_with_the_core_alone():
     assert 1980 <= in_touch <= faults <= 2200 and ms >= 200, figures
     assert re.fullmatch(r".*cpu-clock\n.* crunch +tool\n.*page-faults\n.* touch +tool",
                         "\n".join(table)), table
+
+
+def build_shell():
+    need_perf_events()
+    take_core()
+    shutil.copy(ROOT / "tests/command/core_shell.c", ".")
+    run("cc", "-O1", "-o", "tool", "core_shell.c")
+
+
+@plain_only
+def test_it_tells_two_builds_at_one_path_apart():
+    build_shell()
+    Path("job.c").write_text("#include <time.h>\n"
+                             "void NAME(void) { for (volatile int i = 0; i < 99999; i++); }\n"
+                             "int main(void) { while (clock() < CLOCKS_PER_SEC / 2) NAME(); }\n")
+    for name in "first", "second":
+        run("cc", f"-DNAME={name}", "-o", name, "job.c")
+    table = run("./tool", "cpu-clock", "cp first job; ./job; rm job; cp second job; ./job").stdout
+    assert {row.split()[3] for row in table.splitlines()[1:3]} == {"first", "second"}, table
+
+
+@plain_only
+def test_it_refuses_an_event_that_has_no_pmu():
+    build_shell()
+    said = run("./tool", "cycles", "true", env=other_kernel(PMU="none"), status=2).stderr
+    assert "cycles is not available" in said
 
 
 @plain_only
