@@ -18508,90 +18508,6 @@ static void psample_write_stats(struct psample_writer *writer,
 	psample_write_chunk(writer, 0);
 }
 
-/* ---- src/lib/capture/window.h ---- */
-/* A writer's queue as a flight recorder: the last seconds, kept in memory. */
-
-/* ---- src/lib/capture/window.c ---- */
-static int psample_is_counted(const struct psample_chunk *chunk)
-{
-	return chunk->kind == PSAMPLE_CHUNK_COUNTS ||
-	       chunk->kind == PSAMPLE_CHUNK_PROCESSES ||
-	       chunk->kind == PSAMPLE_CHUNK_READINGS ||
-	       chunk->kind == PSAMPLE_CHUNK_UNSAMPLED ||
-	       chunk->kind == PSAMPLE_CHUNK_WAITS ||
-	       chunk->kind == PSAMPLE_CHUNK_SPANS ||
-	       chunk->kind == PSAMPLE_CHUNK_SLICE;
-}
-
-/* The start of the first slice that ends after @horizon, or NULL. */
-static const struct psample_chunk *
-psample_window_start(const struct psample_writer *writer, uint64_t horizon)
-{
-	const struct psample_chunk *chunk = writer->first;
-
-	while (chunk && !(psample_is_counted(chunk) && chunk->time > horizon))
-		chunk = chunk->next;
-	return chunk;
-}
-
-/* Later slices need the definitions of their epoch, but no earlier counts. */
-static void psample_window_cut(struct psample_writer *writer,
-			       const struct psample_chunk *start)
-{
-	struct psample_chunk *before = NULL, *chunk;
-
-	while ((chunk = before ? before->next : writer->first) != start) {
-		if (chunk->epoch != start->epoch || psample_is_counted(chunk))
-			psample_writer_drop(writer, before);
-		else
-			before = chunk;
-	}
-}
-
-/*
- * Forgets the slices that ended by @horizon, and then the oldest until the
- * queue fits @budget, but never the newest. Returns whether it had to do that.
- */
-static int psample_window_trim(struct psample_writer *writer, uint64_t horizon,
-			       size_t budget)
-{
-	const struct psample_chunk *start;
-	unsigned cuts = 0;
-
-	while ((!cuts || writer->queued > budget) &&
-	       (start = psample_window_start(writer, horizon))) {
-		psample_window_cut(writer, start);
-		horizon = start->time;
-		cuts++;
-	}
-	return cuts > 1;
-}
-
-/* Adds up the figures of the slices that are left. */
-static void psample_window_sum(const struct psample_writer *writer, uint64_t *stats)
-{
-	const struct psample_chunk *chunk;
-	int first = 1;
-
-	memset(stats, 0, PSAMPLE_NR_STATS * sizeof(*stats));
-	for (chunk = writer->first; chunk; chunk = chunk->next) {
-		struct psample_cursor cur =
-			psample_cursor_over(chunk + 1, chunk->size);
-
-		if (chunk->kind != PSAMPLE_CHUNK_SLICE)
-			continue;
-		while (psample_more(&cur)) {
-			uint64_t key = psample_get_uleb(&cur) / 2;
-			uint64_t value = psample_get_uleb(&cur);
-
-			if (key != PSAMPLE_STAT_START || first)
-				stats[key] += value;
-		}
-		stats[PSAMPLE_STAT_END] = chunk->time;
-		first = 0;
-	}
-}
-
 /* ---- src/lib/capture/armor.h ---- */
 /*
  * Console armor: turns a capture's bytes into short printable lines that
@@ -18818,6 +18734,8 @@ struct psample_output {
 	psample_write_fn *write;
 	void *context;
 	struct psample_armor *armor; /* NULL for plain bytes */
+	int keeps; /* chunks stay in the queue, for a flight recording */
+	struct psample_chunk *kept; /* the last of those that was put */
 	uint16_t sequence;
 	uint8_t ended; /* the capture's last chunk has been put */
 	unsigned size, sent, line_size, line_sent;
@@ -18833,6 +18751,7 @@ enum {
 /* Begins a capture. */
 static void psample_output_begin(struct psample_output *output)
 {
+	output->kept = NULL;
 	output->sequence = output->ended = 0;
 	output->size = output->sent = output->line_size = output->line_sent = 0;
 	if (PSAMPLE_WITH_CONSOLE && output->armor)
@@ -18848,7 +18767,7 @@ static uint8_t *psample_store(uint8_t *to, uint32_t value, unsigned size)
 	return to;
 }
 
-/* Returns whether there was room, which there is after a flush. */
+/* Returns whether there was room. */
 static int psample_output_put(struct psample_output *output,
 			      const struct psample_chunk *chunk)
 {
@@ -18885,6 +18804,7 @@ static int psample_output_send(const struct psample_output *output,
 	return 0;
 }
 
+/* With @pause, it also writes what would be held back for more to come. */
 static int psample_output_lines(struct psample_output *output, int pause)
 {
 	unsigned left = PSAMPLE_LINES_PER_STEP;
@@ -18915,20 +18835,35 @@ static int psample_output_lines(struct psample_output *output, int pause)
 }
 
 /*
- * Writes what was put; with @pause, also what a console would hold back for
- * more. Returns 0, 1 if it stopped to keep the step short, -EAGAIN or the
- * callback's error.
+ * Writes some of @writer's queue, up to the capture's end. Returns 0, 1 if
+ * there is more, -EAGAIN or the callback's error.
  */
-static int psample_output_flush(struct psample_output *output, int pause)
+static int psample_output_step(struct psample_output *output,
+			       struct psample_writer *writer)
 {
-	int error = PSAMPLE_WITH_CONSOLE && output->armor ?
-			    psample_output_lines(output, pause) :
-			    psample_output_send(output, output->bytes,
-						output->size, &output->sent);
+	struct psample_chunk *chunk;
+	int error;
 
-	if (!error)
-		output->size = output->sent = 0;
-	return error;
+	for (;;) {
+		chunk = output->kept ? output->kept->next : writer->first;
+		if (output->ended)
+			chunk = NULL;
+		if (!chunk || !psample_output_put(output, chunk))
+			break;
+		if (output->keeps)
+			output->kept = chunk;
+		else
+			psample_writer_drop(writer, NULL);
+	}
+	if (PSAMPLE_WITH_CONSOLE && output->armor)
+		error = psample_output_lines(output, !chunk);
+	else
+		error = psample_output_send(output, output->bytes, output->size,
+					    &output->sent);
+	if (error)
+		return error;
+	output->size = output->sent = 0;
+	return chunk != NULL;
 }
 
 /* ---- src/lib/capture/capture.h ---- */
@@ -19008,11 +18943,11 @@ struct psample_capture {
 	unsigned flags; /* the header's */
 	int stopped, write_error;
 	int blocked; /* the write callback has not taken everything */
-	int streaming, saving, epoch_is_ending;
+	int streaming, epoch_is_ending;
 	int patient;			  /* its polls hold up nobody */
 	int put_off;			  /* the last poll left it no time */
 	int paced;			  /* for a console at 115200 baud */
-	struct psample_chunk *saved;	  /* the last that a save has taken */
+	struct psample_chunk *saving_to;  /* the last before a save's end */
 	struct psample_array diagnostics; /* each a code's byte, and a string */
 	struct psample_table span_names;  /* their IDs hold for every epoch */
 	struct psample_epoch epoch;
@@ -19909,122 +19844,6 @@ static int psample_slice_step(struct psample_capture *capture)
 	return 0;
 }
 
-/* ---- src/lib/capture/deliver.c ---- */
-/* Hands queued chunks to the caller: as they come, or a flight recording. */
-
-/* One step. Returns 0, 1 if there is more, -EAGAIN or the callback's error. */
-static int psample_deliver(struct psample_capture *capture)
-{
-	struct psample_writer *writer = &capture->writer;
-	struct psample_chunk *chunk;
-	int error;
-
-	for (;;) {
-		chunk = capture->saved ? capture->saved->next : writer->first;
-		if (capture->output.ended)
-			chunk = NULL;
-		if (!chunk || !psample_output_put(&capture->output, chunk))
-			break;
-		if (capture->window && chunk->kind != PSAMPLE_CHUNK_END)
-			capture->saved = chunk;
-		else
-			psample_writer_drop(writer, capture->saved);
-	}
-	error = psample_output_flush(&capture->output, !chunk);
-	return error ? error : chunk != NULL;
-}
-
-static int psample_deliver_all(struct psample_capture *capture)
-{
-	int error;
-
-	while ((error = psample_deliver(capture)) > 0)
-		;
-	return error;
-}
-
-/*
- * Hands some of the queue to the write callback, unless it is a flight
- * recording. Returns whether it could go on at once.
- */
-static int psample_stream(struct psample_capture *capture)
-{
-	struct psample_log *log = &capture->stage.setup->log;
-	int error = 0;
-
-	if (!capture->window && !capture->write_error &&
-	    (capture->writer.first || capture->blocked || capture->streaming))
-		error = psample_deliver(capture);
-	capture->blocked = error == -EAGAIN;
-	if (error < 0 && !capture->blocked) {
-		capture->write_error = error;
-		psample_say(log, error, PSAMPLE_DIAG_WRITE_FAILED, "",
-			    (uint64_t)-error, 0);
-		capture->writer.failed = 1;
-	}
-	if (capture->writer.failed)
-		psample_tell(log, -ENOMEM, PSAMPLE_DIAG_CAPTURE_FULL);
-	return capture->streaming = error > 0;
-}
-
-/* Drops from a flight recording what is too old, or has no room. */
-static void psample_trim_window(struct psample_capture *capture)
-{
-	struct psample_setup *setup = capture->stage.setup;
-	uint64_t end = capture->totals[PSAMPLE_STAT_END],
-		 length = capture->window / 1000;
-
-	if (capture->window && !capture->saving &&
-	    psample_window_trim(
-		    &capture->writer, end > length ? end - length : 0,
-		    psample_share_of(&setup->memory, PSAMPLE_FOR_WINDOW)))
-		psample_tell(&setup->log, PSAMPLE_WARNING,
-			     PSAMPLE_DIAG_WINDOW_SHORT);
-}
-
-/* After an error the rest goes here, so that the next save is whole. */
-static long psample_discard(void *context, const void *data, size_t size)
-{
-	(void)context;
-	(void)data;
-	return (long)size;
-}
-
-/* psample_save(), with the handle locked. @capture may be NULL. */
-static int psample_capture_save(struct psample_capture *capture,
-				struct psample_pipeline *pipeline,
-				psample_write_fn *write, void *context)
-{
-	uint64_t stats[PSAMPLE_NR_STATS];
-	int error;
-
-	if (!capture || !capture->window || pipeline->phase == PSAMPLE_NEW)
-		return -EINVAL;
-	if (!capture->saving) {
-		if (pipeline->phase == PSAMPLE_RUNNING)
-			psample_drain(pipeline, UINT64_MAX);
-		psample_broadcast(pipeline, PSAMPLE_RECORD_FLUSH);
-		if (pipeline->phase != PSAMPLE_FINISHED)
-			psample_capture_flush(capture, pipeline->now);
-		psample_window_sum(&capture->writer, stats);
-		psample_write_stats(&capture->writer, PSAMPLE_CHUNK_END, stats);
-		if (capture->writer.failed)
-			return -ENOMEM;
-		psample_output_begin(&capture->output);
-		capture->saving = 1;
-	}
-	capture->output.write = write;
-	capture->output.context = context;
-	error = psample_deliver_all(capture);
-	if (error != -EAGAIN) {
-		capture->output.write = psample_discard;
-		psample_deliver_all(capture);
-		capture->saving = 0;
-		capture->saved = NULL;
-	}
-	return error;
-}
-
 /* ---- src/lib/capture/pace.c ---- */
 /*
  * Keeps a console's capture within what its line carries. The bytes go on new
@@ -20138,6 +19957,123 @@ static void psample_pace_console(const struct psample_capture *capture)
 		pacer->capture = capture;
 }
 
+/* ---- src/lib/capture/flight.c ---- */
+/* A writer's queue as a flight recorder: the last seconds, kept in memory. */
+
+static int psample_is_counted(const struct psample_chunk *chunk)
+{
+	return chunk->kind == PSAMPLE_CHUNK_COUNTS ||
+	       chunk->kind == PSAMPLE_CHUNK_PROCESSES ||
+	       chunk->kind == PSAMPLE_CHUNK_READINGS ||
+	       chunk->kind == PSAMPLE_CHUNK_UNSAMPLED ||
+	       chunk->kind == PSAMPLE_CHUNK_WAITS ||
+	       chunk->kind == PSAMPLE_CHUNK_SPANS ||
+	       chunk->kind == PSAMPLE_CHUNK_SLICE;
+}
+
+/*
+ * Forgets the slices that ended by @horizon, unless that would be all. Returns
+ * the end of the oldest that is left, or else 0.
+ */
+static uint64_t psample_window_cut(struct psample_writer *writer,
+				   uint64_t horizon)
+{
+	struct psample_chunk *start = writer->first, *before = NULL, *chunk;
+
+	while (start && !(psample_is_counted(start) && start->time > horizon))
+		start = start->next;
+	if (!start)
+		return 0;
+	/* The rest need their epoch's definitions, but no earlier counts. */
+	while ((chunk = before ? before->next : writer->first) != start) {
+		if (chunk->epoch != start->epoch || psample_is_counted(chunk))
+			psample_writer_drop(writer, before);
+		else
+			before = chunk;
+	}
+	return start->time;
+}
+
+/* Drops from a flight recording what is too old, or has no room. */
+static void psample_trim_window(struct psample_capture *capture)
+{
+	struct psample_setup *setup = capture->stage.setup;
+	struct psample_writer *writer = &capture->writer;
+	size_t budget = psample_share_of(&setup->memory, PSAMPLE_FOR_WINDOW);
+	uint64_t end = capture->totals[PSAMPLE_STAT_END];
+	uint64_t length = capture->window / 1000;
+
+	if (!capture->window || capture->saving_to)
+		return;
+	end = psample_window_cut(writer, end > length ? end - length : 0);
+	while (end && writer->queued > budget &&
+	       (end = psample_window_cut(writer, end)))
+		psample_tell(&setup->log, PSAMPLE_WARNING,
+			     PSAMPLE_DIAG_WINDOW_SHORT);
+}
+
+/* Queues the chunk that ends a save, with the sum of the slices' figures. */
+static void psample_write_window_end(struct psample_writer *writer)
+{
+	uint64_t stats[PSAMPLE_NR_STATS] = { 0 };
+	const struct psample_chunk *chunk;
+	int first = 1;
+
+	for (chunk = writer->first; chunk; chunk = chunk->next) {
+		struct psample_cursor cur =
+			psample_cursor_over(chunk + 1, chunk->size);
+
+		if (chunk->kind != PSAMPLE_CHUNK_SLICE)
+			continue;
+		while (psample_more(&cur)) {
+			uint64_t key = psample_get_uleb(&cur) / 2;
+			uint64_t value = psample_get_uleb(&cur);
+
+			if (key != PSAMPLE_STAT_START || first)
+				stats[key] += value;
+		}
+		stats[PSAMPLE_STAT_END] = chunk->time;
+		first = 0;
+	}
+	psample_write_stats(writer, PSAMPLE_CHUNK_END, stats);
+}
+
+/* psample_save(), with the handle locked. @capture may be NULL. */
+static int psample_capture_save(struct psample_capture *capture,
+				struct psample_pipeline *pipeline,
+				psample_write_fn *write, void *context)
+{
+	int error;
+
+	if (!capture || !capture->window || pipeline->phase == PSAMPLE_NEW)
+		return -EINVAL;
+	if (!capture->saving_to) {
+		if (pipeline->phase == PSAMPLE_RUNNING)
+			psample_drain(pipeline, UINT64_MAX);
+		psample_broadcast(pipeline, PSAMPLE_RECORD_FLUSH);
+		if (pipeline->phase != PSAMPLE_FINISHED)
+			psample_capture_flush(capture, pipeline->now);
+		capture->saving_to = capture->writer.last;
+		psample_write_window_end(&capture->writer);
+		if (capture->writer.failed) {
+			capture->saving_to = NULL;
+			return -ENOMEM;
+		}
+		psample_output_begin(&capture->output);
+	}
+	capture->output.write = write;
+	capture->output.context = context;
+	do
+		error = psample_output_step(&capture->output, &capture->writer);
+	while (error > 0);
+	if (error != -EAGAIN) {
+		/* The recording goes on, so its end has to go. */
+		psample_writer_drop(&capture->writer, capture->saving_to);
+		capture->saving_to = NULL;
+	}
+	return error;
+}
+
 /* ---- src/lib/capture/capture.c ---- */
 /* Counts into slices, and ends slices and epochs: that keeps memory flat. */
 
@@ -20177,6 +20113,30 @@ static void psample_clear_epoch(struct psample_capture *capture)
 	epoch->span_names = 0;
 	epoch->begun = capture->epoch_is_ending = 0;
 	epoch->number++;
+}
+
+/*
+ * Hands some of the queue to the write callback, unless it is a flight
+ * recording. Returns whether it could go on at once.
+ */
+static int psample_stream(struct psample_capture *capture)
+{
+	struct psample_log *log = &capture->stage.setup->log;
+	int error = 0;
+
+	if (!capture->window && !capture->write_error &&
+	    (capture->writer.first || capture->blocked || capture->streaming))
+		error = psample_output_step(&capture->output, &capture->writer);
+	capture->blocked = error == -EAGAIN;
+	if (error < 0 && !capture->blocked) {
+		capture->write_error = error;
+		psample_say(log, error, PSAMPLE_DIAG_WRITE_FAILED, "",
+			    (uint64_t)-error, 0);
+		capture->writer.failed = 1;
+	}
+	if (capture->writer.failed)
+		psample_tell(log, -ENOMEM, PSAMPLE_DIAG_CAPTURE_FULL);
+	return capture->streaming = error > 0;
 }
 
 /* Advances the jobs. Names yield to counts only between modules. */
@@ -20565,6 +20525,7 @@ static struct psample_capture *psample_add_capture(struct psample_setup *setup,
 	capture->writer.memory = memory;
 	capture->output.write = config->write;
 	capture->output.context = config->context;
+	capture->output.keeps = config->last_ms != 0;
 	capture->output.armor = armor ? (struct psample_armor *)(capture + 1) :
 					NULL;
 	psample_output_begin(&capture->output);

@@ -40,6 +40,30 @@ static void psample_clear_epoch(struct psample_capture *capture)
 	epoch->number++;
 }
 
+/*
+ * Hands some of the queue to the write callback, unless it is a flight
+ * recording. Returns whether it could go on at once.
+ */
+static int psample_stream(struct psample_capture *capture)
+{
+	struct psample_log *log = &capture->stage.setup->log;
+	int error = 0;
+
+	if (!capture->window && !capture->write_error &&
+	    (capture->writer.first || capture->blocked || capture->streaming))
+		error = psample_output_step(&capture->output, &capture->writer);
+	capture->blocked = error == -EAGAIN;
+	if (error < 0 && !capture->blocked) {
+		capture->write_error = error;
+		psample_say(log, error, PSAMPLE_DIAG_WRITE_FAILED, "",
+			    (uint64_t)-error, 0);
+		capture->writer.failed = 1;
+	}
+	if (capture->writer.failed)
+		psample_tell(log, -ENOMEM, PSAMPLE_DIAG_CAPTURE_FULL);
+	return capture->streaming = error > 0;
+}
+
 /* Advances the jobs. Names yield to counts only between modules. */
 static int psample_capture_step(struct psample_capture *capture)
 {
@@ -423,6 +447,7 @@ struct psample_capture *psample_add_capture(struct psample_setup *setup,
 	capture->writer.memory = memory;
 	capture->output.write = config->write;
 	capture->output.context = config->context;
+	capture->output.keeps = config->last_ms != 0;
 	capture->output.armor = armor ? (struct psample_armor *)(capture + 1) :
 					NULL;
 	psample_output_begin(&capture->output);

@@ -80,11 +80,11 @@ struct psample_capture {
 	unsigned flags; /* the header's */
 	int stopped, write_error;
 	int blocked; /* the write callback has not taken everything */
-	int streaming, saving, epoch_is_ending;
+	int streaming, epoch_is_ending;
 	int patient;			  /* its polls hold up nobody */
 	int put_off;			  /* the last poll left it no time */
 	int paced;			  /* for a console at 115200 baud */
-	struct psample_chunk *saved;	  /* the last that a save has taken */
+	struct psample_chunk *saving_to;  /* the last before a save's end */
 	struct psample_array diagnostics; /* each a code's byte, and a string */
 	struct psample_table span_names;  /* their IDs hold for every epoch */
 	struct psample_epoch epoch;
@@ -155,12 +155,6 @@ void psample_names_recall_jit(struct psample_capture *capture);
 
 /* Marks the epoch's modules as in use. */
 void psample_names_mark(const struct psample_capture *capture);
-
-/*
- * Hands some of the queue to the write callback, unless it is a flight
- * recording. Returns whether it could go on at once.
- */
-int psample_stream(struct psample_capture *capture);
 
 /* Drops from a flight recording what is too old, or has no room. */
 void psample_trim_window(struct psample_capture *capture);

@@ -7,6 +7,7 @@ enum {
 
 void psample_output_begin(struct psample_output *output)
 {
+	output->kept = NULL;
 	output->sequence = output->ended = 0;
 	output->size = output->sent = output->line_size = output->line_sent = 0;
 	if (PSAMPLE_WITH_CONSOLE && output->armor)
@@ -22,8 +23,9 @@ static uint8_t *psample_store(uint8_t *to, uint32_t value, unsigned size)
 	return to;
 }
 
-int psample_output_put(struct psample_output *output,
-		       const struct psample_chunk *chunk)
+/* Returns whether there was room. */
+static int psample_output_put(struct psample_output *output,
+			      const struct psample_chunk *chunk)
 {
 	unsigned size = PSAMPLE_CHUNK_HEAD + chunk->size;
 	uint8_t *start = output->bytes + output->size, *at = start + 3;
@@ -58,6 +60,7 @@ static int psample_output_send(const struct psample_output *output,
 	return 0;
 }
 
+/* With @pause, it also writes what would be held back for more to come. */
 static int psample_output_lines(struct psample_output *output, int pause)
 {
 	unsigned left = PSAMPLE_LINES_PER_STEP;
@@ -87,14 +90,30 @@ static int psample_output_lines(struct psample_output *output, int pause)
 	return error;
 }
 
-int psample_output_flush(struct psample_output *output, int pause)
+int psample_output_step(struct psample_output *output,
+			struct psample_writer *writer)
 {
-	int error = PSAMPLE_WITH_CONSOLE && output->armor ?
-			    psample_output_lines(output, pause) :
-			    psample_output_send(output, output->bytes,
-						output->size, &output->sent);
+	struct psample_chunk *chunk;
+	int error;
 
-	if (!error)
-		output->size = output->sent = 0;
-	return error;
+	for (;;) {
+		chunk = output->kept ? output->kept->next : writer->first;
+		if (output->ended)
+			chunk = NULL;
+		if (!chunk || !psample_output_put(output, chunk))
+			break;
+		if (output->keeps)
+			output->kept = chunk;
+		else
+			psample_writer_drop(writer, NULL);
+	}
+	if (PSAMPLE_WITH_CONSOLE && output->armor)
+		error = psample_output_lines(output, !chunk);
+	else
+		error = psample_output_send(output, output->bytes, output->size,
+					    &output->sent);
+	if (error)
+		return error;
+	output->size = output->sent = 0;
+	return chunk != NULL;
 }

@@ -10,6 +10,8 @@ struct psample_output {
 	psample_write_fn *write;
 	void *context;
 	struct psample_armor *armor; /* NULL for plain bytes */
+	int keeps; /* chunks stay in the queue, for a flight recording */
+	struct psample_chunk *kept; /* the last of those that was put */
 	uint16_t sequence;
 	uint8_t ended; /* the capture's last chunk has been put */
 	unsigned size, sent, line_size, line_sent;
@@ -20,15 +22,11 @@ struct psample_output {
 /* Begins a capture. */
 void psample_output_begin(struct psample_output *output);
 
-/* Returns whether there was room, which there is after a flush. */
-int psample_output_put(struct psample_output *output,
-		       const struct psample_chunk *chunk);
-
 /*
- * Writes what was put; with @pause, also what a console would hold back for
- * more. Returns 0, 1 if it stopped to keep the step short, -EAGAIN or the
- * callback's error.
+ * Writes some of @writer's queue, up to the capture's end. Returns 0, 1 if
+ * there is more, -EAGAIN or the callback's error.
  */
-int psample_output_flush(struct psample_output *output, int pause);
+int psample_output_step(struct psample_output *output,
+			struct psample_writer *writer);
 
 #endif
