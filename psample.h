@@ -6407,6 +6407,7 @@ psample_count_at(const struct psample_tallies *tallies, uint32_t index)
 struct psample_profile {
 	struct psample_stage stage;
 	int only_stacks; /* counts are left to the capture */
+	int captured;	 /* a reset leaves the tree for the capture to take */
 	/*
 	 * Unless NULL: where the function around code with no name starts, or
 	 * 0. It gives up at the CPU time @deadline, unless that is 0.
@@ -6437,7 +6438,8 @@ static int psample_profile_take(struct psample_stage *stage,
 	} else if (record->type == PSAMPLE_RECORD_MARK) {
 		psample_tree_mark(tree);
 #endif
-	} else if (record->type == PSAMPLE_RECORD_RESET ||
+	} else if ((record->type == PSAMPLE_RECORD_RESET &&
+		    !profile->captured) ||
 		   record->type == PSAMPLE_RECORD_CLOSE) {
 		psample_tree_free(tree);
 		psample_tree_init(tree, &stage->setup->memory);
@@ -18891,6 +18893,17 @@ struct psample_epoch_frame {
 	uint32_t unnamed; /* the one before it in its module's list */
 };
 
+struct psample_epoch_function {
+	uint64_t start;
+	uint32_t module, has_name;
+	uint32_t size, told_size;
+};
+
+struct psample_jit_frame {
+	uint64_t address;
+	struct psample_module *module;
+};
+
 /* What the capture has been told since its last header. */
 struct psample_epoch {
 	uint32_t number, last_module;
@@ -18913,7 +18926,6 @@ struct psample_slice_job {
 	uint32_t threads, stacks;	 /* how many of those it needs */
 	uint32_t looked_at;		 /* stacks whose frames are known */
 	uint32_t highest_frame;		 /* in the open chunk of stacks */
-	int name_all;			 /* afterwards */
 	uint32_t sorted, written;	 /* counts */
 	uint32_t intervals, last_end;	 /* visits to them; in the open chunk */
 	uint64_t order[PSAMPLE_RUN]; /* their ranks, and places in the run */
@@ -18924,8 +18936,6 @@ struct psample_slice_job {
 /* The job of naming frames, a module at a time. */
 struct psample_names_job {
 	uint32_t module; /* 0 when there is none */
-	int all;	 /* whatever that costs */
-	int last;	 /* and outside any poll */
 	int begun, asking, looked_up, has_news;
 	uint32_t asked_module, asked_frame; /* how far that has come */
 	uint32_t written, items_left;	    /* functions; of this step */
@@ -18944,9 +18954,10 @@ struct psample_capture {
 	int stopped, write_error;
 	int blocked; /* the write callback has not taken everything */
 	int streaming, epoch_is_ending;
-	int patient;			  /* its polls hold up nobody */
-	int put_off;			  /* the last poll left it no time */
-	int paced;			  /* for a console at 115200 baud */
+	int flushing; /* the jobs are being completed, outside any poll */
+	int patient;  /* its polls hold up nobody */
+	int put_off;  /* the last poll left it no time */
+	int paced;    /* for a console at 115200 baud */
 	struct psample_chunk *saving_to;  /* the last before a save's end */
 	struct psample_array diagnostics; /* each a code's byte, and a string */
 	struct psample_table span_names;  /* their IDs hold for every epoch */
@@ -19156,66 +19167,44 @@ enum {
 	PSAMPLE_FRAMES_PER_STEP = 128
 };
 
-struct psample_epoch_function {
-	uint64_t start;
-	uint32_t module, has_name;
-	uint32_t size, told_size;
-};
-
-struct psample_jit_frame {
-	uint64_t address;
-	struct psample_module *module;
-};
-
-static void psample_names_init(struct psample_capture *capture)
-{
-	struct psample_memory *memory = &capture->stage.setup->memory;
-
-	psample_table_init(&capture->epoch.functions, memory,
-			   sizeof(struct psample_epoch_function),
-			   offsetof(struct psample_epoch_function, size));
-	psample_table_init(&capture->names.jit_frames, memory,
-			   sizeof(struct psample_jit_frame),
-			   offsetof(struct psample_jit_frame, module) +
-				   sizeof(void *));
-}
-
 /* Asks again after JIT code that had no name: a JIT may list it as it exits. */
 static void psample_names_recall_jit(struct psample_capture *capture)
 {
-	const struct psample_jit_frame *jit;
+	const struct psample_array *list = &capture->names.jit_frames.array;
+	const struct psample_jit_frame *jit =
+		(const struct psample_jit_frame *)list->items;
+	struct psample_naming *naming = &capture->profile->naming;
 	struct psample_function function;
 	uint32_t i;
 
-	for (i = 0; (jit = (const struct psample_jit_frame *)psample_table_item(
-			     &capture->names.jit_frames, i));
-	     i++)
-		psample_naming_want(&capture->profile->naming, jit->module,
-				    jit->address);
-	while (psample_naming_step(&capture->profile->naming))
+	for (i = 0; i < list->count; i++)
+		psample_naming_want(naming, jit[i].module, jit[i].address);
+	while (psample_naming_step(naming))
 		;
 	/* A reader gives the name to the same frame in earlier epochs too. */
-	for (i = 0; (jit = (const struct psample_jit_frame *)psample_table_item(
-			     &capture->names.jit_frames, i));
-	     i++)
-		if (psample_name_at(jit->module, jit->address, &function))
-			psample_define_frame(capture, jit->module,
-					     jit->address);
+	for (i = 0; i < list->count; i++)
+		if (psample_name_at(jit[i].module, jit[i].address, &function))
+			psample_define_frame(capture, jit[i].module,
+					     jit[i].address);
 }
 
 /* Marks the epoch's modules as in use. */
 static void psample_names_mark(const struct psample_capture *capture)
 {
+	const struct psample_array *list = &capture->names.jit_frames.array;
 	const struct psample_epoch_module *entry;
-	const struct psample_jit_frame *jit;
 	uint32_t i;
 
-	for (i = 0; (jit = (const struct psample_jit_frame *)psample_table_item(
-			     &capture->names.jit_frames, i));
-	     i++)
-		jit->module->marked = 1;
+	for (i = 0; i < list->count; i++)
+		((struct psample_jit_frame *)list->items)[i].module->marked = 1;
 	for (i = 1; (entry = psample_epoch_module_at(capture, i)); i++)
 		entry->module->marked = 1;
+}
+
+/* Whether names are wanted now, whatever they cost. */
+static int psample_is_last_chance(const struct psample_capture *capture)
+{
+	return capture->epoch_is_ending || capture->flushing;
 }
 
 /* The kernel's names are dear to read, and so wait for the epoch's end. */
@@ -19225,7 +19214,7 @@ static int psample_names_are_due(const struct psample_capture *capture,
 	const struct psample_module *namer = entry->module->namer;
 
 	return entry->unnamed &&
-	       (capture->names.all ||
+	       (psample_is_last_chance(capture) ||
 		(capture->slice_start >= entry->rests_until &&
 		 !(namer && namer->kind == PSAMPLE_KIND_KERNEL)));
 }
@@ -19263,27 +19252,26 @@ static int psample_afford_start(struct psample_capture *capture,
 {
 	struct psample_names_job *job = &capture->names;
 	uint64_t elapsed = capture->slice_start - capture->stage.setup->origin;
-	int hurried = PSAMPLE_EMBEDDED && !capture->patient && !job->last;
-	uint64_t before;
+	int hurried = PSAMPLE_EMBEDDED && !capture->patient &&
+		      !capture->flushing;
+	int rationed = !psample_is_last_chance(capture);
+	uint64_t took;
 
-	if (!job->all && job->starts_cost > elapsed / PSAMPLE_STARTS_SHARE)
+	if (rationed && job->starts_cost > elapsed / PSAMPLE_STARTS_SHARE)
 		return 0;
-	before = job->looked_at ? job->looked_at :
-				  psample_now(PSAMPLE_THREAD_TIME);
+	if (!job->looked_at)
+		job->looked_at = psample_now(PSAMPLE_THREAD_TIME);
 	*start = capture->profile->start_of(
 		capture->profile->context, module, address,
-		hurried ? before + PSAMPLE_POLL_TIME : 0);
-	if (job->last) {
-		job->looked_at = before;
+		hurried ? job->looked_at + PSAMPLE_POLL_TIME : 0);
+	if (capture->flushing)
 		return 1;
-	}
-	job->looked_at = psample_now(PSAMPLE_THREAD_TIME);
-	job->starts_cost += job->all ? 0 : job->looked_at - before;
+	took = psample_now(PSAMPLE_THREAD_TIME) - job->looked_at;
+	job->looked_at += took;
+	job->starts_cost += rationed ? took : 0;
 	/* On a slow core, an item takes about a microsecond. */
-	job->items_left -= (uint32_t)PSAMPLE_MIN(
-		(job->looked_at - before) >> 10, job->items_left);
-	return *start || job->all || !hurried ||
-	       job->looked_at - before < PSAMPLE_POLL_TIME;
+	job->items_left -= (uint32_t)PSAMPLE_MIN(took >> 10, job->items_left);
+	return *start || !rationed || !hurried || took < PSAMPLE_POLL_TIME;
 }
 
 /* Notes the function around @frame. Returns whether that settles the frame. */
@@ -19377,14 +19365,14 @@ static int psample_names_advance(struct psample_capture *capture,
 				 struct psample_epoch_module *entry)
 {
 	struct psample_names_job *job = &capture->names;
+	struct psample_naming *naming = &capture->profile->naming;
 	uint64_t began;
 
 	if (job->asking) {
 		psample_names_ask(capture, entry->module->namer);
-	} else if (capture->profile->naming.wanted ||
-		   capture->profile->naming.module) {
+	} else if (naming->wanted || naming->module) {
 		began = psample_now(PSAMPLE_THREAD_TIME);
-		psample_naming_step(&capture->profile->naming);
+		psample_naming_step(naming);
 		job->cost += psample_now(PSAMPLE_THREAD_TIME) - began;
 		job->items_left = 0;
 	} else {
@@ -19834,7 +19822,6 @@ static int psample_slice_step(struct psample_capture *capture)
 	while ((items = psample_write_next(capture)))
 		if ((done += items) >= PSAMPLE_ITEMS_PER_STEP)
 			return 1;
-	psample_write_chunk(&capture->writer, 0);
 	capture->writer.open.time = job->slice.stats[PSAMPLE_STAT_END];
 	psample_write_stats(&capture->writer, PSAMPLE_CHUNK_SLICE,
 			    job->slice.stats);
@@ -20087,12 +20074,6 @@ enum {
 	PSAMPLE_WRITE_RETRY = 50000000 /* behind a slow line */
 };
 
-/* It stands before the profile, to take the tree that a reset would free. */
-struct psample_tree_keeper {
-	struct psample_stage stage;
-	struct psample_capture *capture;
-};
-
 /* Names are kept for the next epoch, unless they may change or crowd it. */
 static void psample_clear_epoch(struct psample_capture *capture)
 {
@@ -20153,7 +20134,6 @@ static int psample_capture_step(struct psample_capture *capture)
 		psample_trim_window(capture);
 		psample_stream(capture);
 		names->module = 1;
-		names->all = capture->job.name_all;
 	} else if (!psample_names_step(capture)) {
 		if (capture->epoch_is_ending)
 			psample_clear_epoch(capture);
@@ -20183,7 +20163,7 @@ static void psample_end_epoch(struct psample_capture *capture, uint64_t time)
 	psample_tree_init(&capture->profile->tree,
 			  &capture->stage.setup->memory);
 	psample_slice_freeze(capture, &capture->old_tree, time);
-	capture->job.name_all = capture->epoch_is_ending = 1;
+	capture->epoch_is_ending = 1;
 	capture->epoch_start = time;
 }
 
@@ -20192,9 +20172,9 @@ static void psample_capture_flush(struct psample_capture *capture, uint64_t time
 	psample_capture_complete(capture);
 	psample_slice_freeze(capture, &capture->profile->tree, time);
 	psample_names_recall_jit(capture);
-	capture->job.name_all = capture->names.last = 1;
+	capture->flushing = 1;
 	psample_capture_complete(capture);
-	capture->names.last = 0;
+	capture->flushing = 0;
 	psample_write_header(capture);
 }
 
@@ -20211,12 +20191,10 @@ static void psample_end_slice(struct psample_capture *capture, uint64_t time)
 		return;
 	while (capture->job.tree)
 		psample_capture_step(capture);
-	if (time >= capture->epoch_start + seconds * PSAMPLE_SECOND) {
+	if (time >= capture->epoch_start + seconds * PSAMPLE_SECOND)
 		psample_end_epoch(capture, time);
-	} else {
+	else
 		psample_slice_freeze(capture, &capture->profile->tree, time);
-		capture->job.name_all = 0;
-	}
 }
 
 /* An epoch ends early enough to leave room for the next beside it. */
@@ -20443,6 +20421,11 @@ static int psample_capture_take(struct psample_stage *stage,
 	case PSAMPLE_RECORD_FLUSH:
 		psample_capture_complete(capture);
 		break;
+	case PSAMPLE_RECORD_RESET:
+		/* Event 0 may be about to change, so the epoch goes at once. */
+		psample_end_epoch(capture, record->time);
+		psample_capture_complete(capture);
+		break;
 	case PSAMPLE_RECORD_MARK:
 		psample_tree_mark(&capture->old_tree);
 		psample_names_mark(capture);
@@ -20462,20 +20445,6 @@ static int psample_capture_take(struct psample_stage *stage,
 		break;
 	default:
 		stats[psample_stat_of(record)] += psample_stat_of(record) != 0;
-	}
-	return 1;
-}
-
-/* Event 0 may be about to change, so its epoch is written out at once. */
-static int psample_tree_keeper_take(struct psample_stage *stage,
-				    struct psample_record *record)
-{
-	struct psample_capture *capture =
-		((struct psample_tree_keeper *)stage)->capture;
-
-	if (record->type == PSAMPLE_RECORD_RESET) {
-		psample_end_epoch(capture, record->time);
-		psample_capture_complete(capture);
 	}
 	return 1;
 }
@@ -20505,10 +20474,6 @@ static struct psample_capture *psample_add_capture(struct psample_setup *setup,
 	size_t armor = PSAMPLE_WITH_CONSOLE && config->console ?
 			       sizeof(struct psample_armor) :
 			       0;
-	struct psample_tree_keeper *keeper =
-		(struct psample_tree_keeper *)psample_add_stage(
-			setup, PSAMPLE_AT_PROFILE - 1, psample_tree_keeper_take,
-			sizeof(*keeper));
 	struct psample_capture *capture =
 		(struct psample_capture *)psample_add_stage(
 			setup, PSAMPLE_AT_PROFILE + 1, psample_capture_take,
@@ -20520,8 +20485,6 @@ static struct psample_capture *psample_add_capture(struct psample_setup *setup,
 
 	if (!capture)
 		return NULL;
-	if (keeper)
-		keeper->capture = capture;
 	capture->writer.memory = memory;
 	capture->output.write = config->write;
 	capture->output.context = config->context;
@@ -20537,9 +20500,14 @@ static struct psample_capture *psample_add_capture(struct psample_setup *setup,
 	psample_table_init(&capture->epoch.frames, memory,
 			   sizeof(struct psample_epoch_frame),
 			   offsetof(struct psample_epoch_frame, unnamed));
+	psample_table_init(&capture->epoch.functions, memory,
+			   sizeof(struct psample_epoch_function),
+			   offsetof(struct psample_epoch_function, size));
 	psample_table_init(&capture->span_names, memory, sizeof(char *),
 			   sizeof(char *));
-	psample_names_init(capture);
+	psample_table_init(&capture->names.jit_frames, memory,
+			   sizeof(struct psample_jit_frame),
+			   sizeof(uint64_t) + sizeof(struct psample_module *));
 	psample_format(capture->title, sizeof(capture->title), "%s",
 		       config->title ? config->title : "");
 	capture->flags = (config->timeline ? PSAMPLE_FLAG_TIMELINE : 0) |
@@ -20673,9 +20641,11 @@ static void psample_add_optional(struct psample_parts *parts)
 		parts->profile->start_of = psample_start_of;
 	if (PSAMPLE_WITH_OFF_CPU && parts->pipeline.setup.off_cpu)
 		psample_add_off_cpu(parts);
-	if (parts->capture)
-		parts->capture->profile = parts->profile;
-	if (PSAMPLE_WITH_CONSOLE && parts->capture && parts->capture->paced &&
+	if (!PSAMPLE_WITH_CAPTURE || !parts->capture)
+		return;
+	parts->capture->profile = parts->profile;
+	parts->profile->captured = 1;
+	if (PSAMPLE_WITH_CONSOLE && parts->capture->paced &&
 	    parts->pipeline.setup.stacks)
 		psample_pace_console(parts->capture);
 }

@@ -114,9 +114,11 @@ void psample_add_optional(struct psample_parts *parts)
 		parts->profile->start_of = psample_start_of;
 	if (PSAMPLE_WITH_OFF_CPU && parts->pipeline.setup.off_cpu)
 		psample_add_off_cpu(parts);
-	if (parts->capture)
-		parts->capture->profile = parts->profile;
-	if (PSAMPLE_WITH_CONSOLE && parts->capture && parts->capture->paced &&
+	if (!PSAMPLE_WITH_CAPTURE || !parts->capture)
+		return;
+	parts->capture->profile = parts->profile;
+	parts->profile->captured = 1;
+	if (PSAMPLE_WITH_CONSOLE && parts->capture->paced &&
 	    parts->pipeline.setup.stacks)
 		psample_pace_console(parts->capture);
 }

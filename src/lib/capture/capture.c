@@ -12,12 +12,6 @@ enum {
 	PSAMPLE_WRITE_RETRY = 50000000 /* behind a slow line */
 };
 
-/* It stands before the profile, to take the tree that a reset would free. */
-struct psample_tree_keeper {
-	struct psample_stage stage;
-	struct psample_capture *capture;
-};
-
 /* Names are kept for the next epoch, unless they may change or crowd it. */
 static void psample_clear_epoch(struct psample_capture *capture)
 {
@@ -78,7 +72,6 @@ static int psample_capture_step(struct psample_capture *capture)
 		psample_trim_window(capture);
 		psample_stream(capture);
 		names->module = 1;
-		names->all = capture->job.name_all;
 	} else if (!psample_names_step(capture)) {
 		if (capture->epoch_is_ending)
 			psample_clear_epoch(capture);
@@ -108,7 +101,7 @@ static void psample_end_epoch(struct psample_capture *capture, uint64_t time)
 	psample_tree_init(&capture->profile->tree,
 			  &capture->stage.setup->memory);
 	psample_slice_freeze(capture, &capture->old_tree, time);
-	capture->job.name_all = capture->epoch_is_ending = 1;
+	capture->epoch_is_ending = 1;
 	capture->epoch_start = time;
 }
 
@@ -117,9 +110,9 @@ void psample_capture_flush(struct psample_capture *capture, uint64_t time)
 	psample_capture_complete(capture);
 	psample_slice_freeze(capture, &capture->profile->tree, time);
 	psample_names_recall_jit(capture);
-	capture->job.name_all = capture->names.last = 1;
+	capture->flushing = 1;
 	psample_capture_complete(capture);
-	capture->names.last = 0;
+	capture->flushing = 0;
 	psample_write_header(capture);
 }
 
@@ -136,12 +129,10 @@ static void psample_end_slice(struct psample_capture *capture, uint64_t time)
 		return;
 	while (capture->job.tree)
 		psample_capture_step(capture);
-	if (time >= capture->epoch_start + seconds * PSAMPLE_SECOND) {
+	if (time >= capture->epoch_start + seconds * PSAMPLE_SECOND)
 		psample_end_epoch(capture, time);
-	} else {
+	else
 		psample_slice_freeze(capture, &capture->profile->tree, time);
-		capture->job.name_all = 0;
-	}
 }
 
 /* An epoch ends early enough to leave room for the next beside it. */
@@ -368,6 +359,11 @@ static int psample_capture_take(struct psample_stage *stage,
 	case PSAMPLE_RECORD_FLUSH:
 		psample_capture_complete(capture);
 		break;
+	case PSAMPLE_RECORD_RESET:
+		/* Event 0 may be about to change, so the epoch goes at once. */
+		psample_end_epoch(capture, record->time);
+		psample_capture_complete(capture);
+		break;
 	case PSAMPLE_RECORD_MARK:
 		psample_tree_mark(&capture->old_tree);
 		psample_names_mark(capture);
@@ -387,20 +383,6 @@ static int psample_capture_take(struct psample_stage *stage,
 		break;
 	default:
 		stats[psample_stat_of(record)] += psample_stat_of(record) != 0;
-	}
-	return 1;
-}
-
-/* Event 0 may be about to change, so its epoch is written out at once. */
-static int psample_tree_keeper_take(struct psample_stage *stage,
-				    struct psample_record *record)
-{
-	struct psample_capture *capture =
-		((struct psample_tree_keeper *)stage)->capture;
-
-	if (record->type == PSAMPLE_RECORD_RESET) {
-		psample_end_epoch(capture, record->time);
-		psample_capture_complete(capture);
 	}
 	return 1;
 }
@@ -427,10 +409,6 @@ struct psample_capture *psample_add_capture(struct psample_setup *setup,
 	size_t armor = PSAMPLE_WITH_CONSOLE && config->console ?
 			       sizeof(struct psample_armor) :
 			       0;
-	struct psample_tree_keeper *keeper =
-		(struct psample_tree_keeper *)psample_add_stage(
-			setup, PSAMPLE_AT_PROFILE - 1, psample_tree_keeper_take,
-			sizeof(*keeper));
 	struct psample_capture *capture =
 		(struct psample_capture *)psample_add_stage(
 			setup, PSAMPLE_AT_PROFILE + 1, psample_capture_take,
@@ -442,8 +420,6 @@ struct psample_capture *psample_add_capture(struct psample_setup *setup,
 
 	if (!capture)
 		return NULL;
-	if (keeper)
-		keeper->capture = capture;
 	capture->writer.memory = memory;
 	capture->output.write = config->write;
 	capture->output.context = config->context;
@@ -459,9 +435,14 @@ struct psample_capture *psample_add_capture(struct psample_setup *setup,
 	psample_table_init(&capture->epoch.frames, memory,
 			   sizeof(struct psample_epoch_frame),
 			   offsetof(struct psample_epoch_frame, unnamed));
+	psample_table_init(&capture->epoch.functions, memory,
+			   sizeof(struct psample_epoch_function),
+			   offsetof(struct psample_epoch_function, size));
 	psample_table_init(&capture->span_names, memory, sizeof(char *),
 			   sizeof(char *));
-	psample_names_init(capture);
+	psample_table_init(&capture->names.jit_frames, memory,
+			   sizeof(struct psample_jit_frame),
+			   sizeof(uint64_t) + sizeof(struct psample_module *));
 	psample_format(capture->title, sizeof(capture->title), "%s",
 		       config->title ? config->title : "");
 	capture->flags = (config->timeline ? PSAMPLE_FLAG_TIMELINE : 0) |

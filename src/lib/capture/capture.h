@@ -28,6 +28,17 @@ struct psample_epoch_frame {
 	uint32_t unnamed; /* the one before it in its module's list */
 };
 
+struct psample_epoch_function {
+	uint64_t start;
+	uint32_t module, has_name;
+	uint32_t size, told_size;
+};
+
+struct psample_jit_frame {
+	uint64_t address;
+	struct psample_module *module;
+};
+
 /* What the capture has been told since its last header. */
 struct psample_epoch {
 	uint32_t number, last_module;
@@ -50,7 +61,6 @@ struct psample_slice_job {
 	uint32_t threads, stacks;	 /* how many of those it needs */
 	uint32_t looked_at;		 /* stacks whose frames are known */
 	uint32_t highest_frame;		 /* in the open chunk of stacks */
-	int name_all;			 /* afterwards */
 	uint32_t sorted, written;	 /* counts */
 	uint32_t intervals, last_end;	 /* visits to them; in the open chunk */
 	uint64_t order[PSAMPLE_RUN]; /* their ranks, and places in the run */
@@ -61,8 +71,6 @@ struct psample_slice_job {
 /* The job of naming frames, a module at a time. */
 struct psample_names_job {
 	uint32_t module; /* 0 when there is none */
-	int all;	 /* whatever that costs */
-	int last;	 /* and outside any poll */
 	int begun, asking, looked_up, has_news;
 	uint32_t asked_module, asked_frame; /* how far that has come */
 	uint32_t written, items_left;	    /* functions; of this step */
@@ -81,9 +89,10 @@ struct psample_capture {
 	int stopped, write_error;
 	int blocked; /* the write callback has not taken everything */
 	int streaming, epoch_is_ending;
-	int patient;			  /* its polls hold up nobody */
-	int put_off;			  /* the last poll left it no time */
-	int paced;			  /* for a console at 115200 baud */
+	int flushing; /* the jobs are being completed, outside any poll */
+	int patient;  /* its polls hold up nobody */
+	int put_off;  /* the last poll left it no time */
+	int paced;    /* for a console at 115200 baud */
 	struct psample_chunk *saving_to;  /* the last before a save's end */
 	struct psample_array diagnostics; /* each a code's byte, and a string */
 	struct psample_table span_names;  /* their IDs hold for every epoch */
@@ -144,8 +153,6 @@ int psample_write_intervals(struct psample_capture *capture);
 /* Writes the frame and its module, if they are new. Returns its ID. */
 uint32_t psample_define_frame(struct psample_capture *capture,
 			      struct psample_module *module, uint64_t address);
-
-void psample_names_init(struct psample_capture *capture);
 
 /* Learns or writes some names. Returns whether there is more to do. */
 int psample_names_step(struct psample_capture *capture);

@@ -11,64 +11,42 @@ enum {
 	PSAMPLE_FRAMES_PER_STEP = 128
 };
 
-struct psample_epoch_function {
-	uint64_t start;
-	uint32_t module, has_name;
-	uint32_t size, told_size;
-};
-
-struct psample_jit_frame {
-	uint64_t address;
-	struct psample_module *module;
-};
-
-void psample_names_init(struct psample_capture *capture)
-{
-	struct psample_memory *memory = &capture->stage.setup->memory;
-
-	psample_table_init(&capture->epoch.functions, memory,
-			   sizeof(struct psample_epoch_function),
-			   offsetof(struct psample_epoch_function, size));
-	psample_table_init(&capture->names.jit_frames, memory,
-			   sizeof(struct psample_jit_frame),
-			   offsetof(struct psample_jit_frame, module) +
-				   sizeof(void *));
-}
-
 void psample_names_recall_jit(struct psample_capture *capture)
 {
-	const struct psample_jit_frame *jit;
+	const struct psample_array *list = &capture->names.jit_frames.array;
+	const struct psample_jit_frame *jit =
+		(const struct psample_jit_frame *)list->items;
+	struct psample_naming *naming = &capture->profile->naming;
 	struct psample_function function;
 	uint32_t i;
 
-	for (i = 0; (jit = (const struct psample_jit_frame *)psample_table_item(
-			     &capture->names.jit_frames, i));
-	     i++)
-		psample_naming_want(&capture->profile->naming, jit->module,
-				    jit->address);
-	while (psample_naming_step(&capture->profile->naming))
+	for (i = 0; i < list->count; i++)
+		psample_naming_want(naming, jit[i].module, jit[i].address);
+	while (psample_naming_step(naming))
 		;
 	/* A reader gives the name to the same frame in earlier epochs too. */
-	for (i = 0; (jit = (const struct psample_jit_frame *)psample_table_item(
-			     &capture->names.jit_frames, i));
-	     i++)
-		if (psample_name_at(jit->module, jit->address, &function))
-			psample_define_frame(capture, jit->module,
-					     jit->address);
+	for (i = 0; i < list->count; i++)
+		if (psample_name_at(jit[i].module, jit[i].address, &function))
+			psample_define_frame(capture, jit[i].module,
+					     jit[i].address);
 }
 
 void psample_names_mark(const struct psample_capture *capture)
 {
+	const struct psample_array *list = &capture->names.jit_frames.array;
 	const struct psample_epoch_module *entry;
-	const struct psample_jit_frame *jit;
 	uint32_t i;
 
-	for (i = 0; (jit = (const struct psample_jit_frame *)psample_table_item(
-			     &capture->names.jit_frames, i));
-	     i++)
-		jit->module->marked = 1;
+	for (i = 0; i < list->count; i++)
+		((struct psample_jit_frame *)list->items)[i].module->marked = 1;
 	for (i = 1; (entry = psample_epoch_module_at(capture, i)); i++)
 		entry->module->marked = 1;
+}
+
+/* Whether names are wanted now, whatever they cost. */
+static int psample_is_last_chance(const struct psample_capture *capture)
+{
+	return capture->epoch_is_ending || capture->flushing;
 }
 
 /* The kernel's names are dear to read, and so wait for the epoch's end. */
@@ -78,7 +56,7 @@ static int psample_names_are_due(const struct psample_capture *capture,
 	const struct psample_module *namer = entry->module->namer;
 
 	return entry->unnamed &&
-	       (capture->names.all ||
+	       (psample_is_last_chance(capture) ||
 		(capture->slice_start >= entry->rests_until &&
 		 !(namer && namer->kind == PSAMPLE_KIND_KERNEL)));
 }
@@ -116,27 +94,26 @@ static int psample_afford_start(struct psample_capture *capture,
 {
 	struct psample_names_job *job = &capture->names;
 	uint64_t elapsed = capture->slice_start - capture->stage.setup->origin;
-	int hurried = PSAMPLE_EMBEDDED && !capture->patient && !job->last;
-	uint64_t before;
+	int hurried = PSAMPLE_EMBEDDED && !capture->patient &&
+		      !capture->flushing;
+	int rationed = !psample_is_last_chance(capture);
+	uint64_t took;
 
-	if (!job->all && job->starts_cost > elapsed / PSAMPLE_STARTS_SHARE)
+	if (rationed && job->starts_cost > elapsed / PSAMPLE_STARTS_SHARE)
 		return 0;
-	before = job->looked_at ? job->looked_at :
-				  psample_now(PSAMPLE_THREAD_TIME);
+	if (!job->looked_at)
+		job->looked_at = psample_now(PSAMPLE_THREAD_TIME);
 	*start = capture->profile->start_of(
 		capture->profile->context, module, address,
-		hurried ? before + PSAMPLE_POLL_TIME : 0);
-	if (job->last) {
-		job->looked_at = before;
+		hurried ? job->looked_at + PSAMPLE_POLL_TIME : 0);
+	if (capture->flushing)
 		return 1;
-	}
-	job->looked_at = psample_now(PSAMPLE_THREAD_TIME);
-	job->starts_cost += job->all ? 0 : job->looked_at - before;
+	took = psample_now(PSAMPLE_THREAD_TIME) - job->looked_at;
+	job->looked_at += took;
+	job->starts_cost += rationed ? took : 0;
 	/* On a slow core, an item takes about a microsecond. */
-	job->items_left -= (uint32_t)PSAMPLE_MIN(
-		(job->looked_at - before) >> 10, job->items_left);
-	return *start || job->all || !hurried ||
-	       job->looked_at - before < PSAMPLE_POLL_TIME;
+	job->items_left -= (uint32_t)PSAMPLE_MIN(took >> 10, job->items_left);
+	return *start || !rationed || !hurried || took < PSAMPLE_POLL_TIME;
 }
 
 /* Notes the function around @frame. Returns whether that settles the frame. */
@@ -230,14 +207,14 @@ static int psample_names_advance(struct psample_capture *capture,
 				 struct psample_epoch_module *entry)
 {
 	struct psample_names_job *job = &capture->names;
+	struct psample_naming *naming = &capture->profile->naming;
 	uint64_t began;
 
 	if (job->asking) {
 		psample_names_ask(capture, entry->module->namer);
-	} else if (capture->profile->naming.wanted ||
-		   capture->profile->naming.module) {
+	} else if (naming->wanted || naming->module) {
 		began = psample_now(PSAMPLE_THREAD_TIME);
-		psample_naming_step(&capture->profile->naming);
+		psample_naming_step(naming);
 		job->cost += psample_now(PSAMPLE_THREAD_TIME) - began;
 		job->items_left = 0;
 	} else {

@@ -258,7 +258,6 @@ int psample_slice_step(struct psample_capture *capture)
 	while ((items = psample_write_next(capture)))
 		if ((done += items) >= PSAMPLE_ITEMS_PER_STEP)
 			return 1;
-	psample_write_chunk(&capture->writer, 0);
 	capture->writer.open.time = job->slice.stats[PSAMPLE_STAT_END];
 	psample_write_stats(&capture->writer, PSAMPLE_CHUNK_SLICE,
 			    job->slice.stats);

@@ -18,7 +18,8 @@ static int psample_profile_take(struct psample_stage *stage,
 	} else if (record->type == PSAMPLE_RECORD_MARK) {
 		psample_tree_mark(tree);
 #endif
-	} else if (record->type == PSAMPLE_RECORD_RESET ||
+	} else if ((record->type == PSAMPLE_RECORD_RESET &&
+		    !profile->captured) ||
 		   record->type == PSAMPLE_RECORD_CLOSE) {
 		psample_tree_free(tree);
 		psample_tree_init(tree, &stage->setup->memory);

@@ -9,6 +9,7 @@
 struct psample_profile {
 	struct psample_stage stage;
 	int only_stacks; /* counts are left to the capture */
+	int captured;	 /* a reset leaves the tree for the capture to take */
 	/*
 	 * Unless NULL: where the function around code with no name starts, or
 	 * 0. It gives up at the CPU time @deadline, unless that is 0.
