@@ -12,7 +12,7 @@
  *	7. Stacks
  *	8. Off-CPU time
  *	9. Spans
- *	10. Guards against missing samples, odd kernels and odd boards
+ *	10. Guards against long runs, missing samples, odd kernels and odd boards
  *	11. Captures
  *	12. Joining the optional parts
  *	13. The public calls
@@ -17548,7 +17548,7 @@ static struct psample_spans *psample_add_spans(struct psample_pipeline *pipeline
 }
 #endif /* PSAMPLE_CORE */
 
-/* ==== 10. Guards against missing samples, odd kernels and odd boards ==== */
+/* ==== 10. Guards against long runs, missing samples, odd kernels and odd boards ==== */
 #ifndef PSAMPLE_CORE
 
 /* ---- src/lib/pipeline/sweep.c ---- */
@@ -17633,10 +17633,15 @@ struct psample_times {
 /* Of one event on one CPU, in weight. */
 struct psample_account {
 	uint64_t sampled, unsampled;
-	uint64_t busy;		    /* as .sampled, but for the idle task */
-	struct psample_times times; /* the CPU's, kept in event 0's account */
+	uint64_t busy; /* as .sampled, but for the idle task */
 };
 
+struct psample_cpu_books {
+	struct psample_times times;
+	struct psample_account accounts[PSAMPLE_MAX_EVENTS];
+};
+
+/* Of one event over all CPUs. */
 struct psample_ledger {
 	uint64_t samples, sampled, unsampled;
 	uint64_t longest_period;
@@ -17646,16 +17651,59 @@ struct psample_ledger {
 struct psample_books {
 	struct psample_stage stage;
 	struct psample_source *source;
-	struct psample_ledger ledgers[PSAMPLE_MAX_EVENTS]; /* over all CPUs */
-	struct psample_times times;			   /* the target's */
-	uint64_t lost;
-	uint64_t next_balance; /* in time since the start */
-	int running;
-	/* Unless NULL: the code that says why so many samples are missing. */
-	unsigned (*explain)(void *explainer, uint64_t missing);
-	void *explainer;
-	struct psample_account *accounts;
+	struct psample_cpu_books *cpus;
+	/* The code that says why so many samples are missing. */
+	unsigned (*explain)(const struct psample_books *books,
+			    uint64_t missing);
+	int running, saw_setuid;
+	unsigned looks; /* for that, in this slice */
+	uint64_t lost, exits;
+	uint64_t next_balance;	    /* in time since the start */
+	struct psample_times times; /* the target's */
+	struct psample_ledger ledgers[PSAMPLE_MAX_EVENTS];
 };
+
+/* ---- src/lib/guards/causes.c ---- */
+/* A cause of missing samples is only named on evidence. */
+
+enum {
+	PSAMPLE_PF_EXITING = 4,
+	PSAMPLE_MAX_LOOKS = 64 /* at processes that have exited, in a slice */
+};
+
+/* Gathers evidence of why samples are missing from a task's exit. */
+static void psample_note_exit(struct psample_books *books,
+			      const struct psample_record *record)
+{
+	uint32_t pid = record->pid;
+	struct psample_task_stat stat;
+
+	books->exits++;
+	/* A setuid program sheds its events, which tell of it as of an exit. */
+	if (books->stage.setup->scope != PSAMPLE_SELF && pid == record->tid &&
+	    books->looks++ < PSAMPLE_MAX_LOOKS && psample_task_exists(pid) &&
+	    psample_read_stat(pid, pid, &stat))
+		books->saw_setuid |= !(stat.flags & PSAMPLE_PF_EXITING);
+}
+
+/* The cause that the evidence points to. */
+static unsigned psample_name_cause(const struct psample_books *books, uint64_t missing)
+{
+	const struct psample_setup *setup = books->stage.setup;
+
+	if (setup->cpu_wide)
+		return PSAMPLE_DIAG_UNSAMPLED;
+	/* Each task leaves up to a period unsampled, on each CPU. */
+	if (books->exits * setup->nr_cpus >= missing &&
+	    books->lost < missing / 2)
+		return PSAMPLE_DIAG_SHORT_TASKS;
+	/* A clock that has just replaced a silent PMU has not run either. */
+	if (books->saw_setuid ||
+	    (setup->on_exec && !books->ledgers->counter.enabled_ns &&
+	     !setup->log.said[PSAMPLE_DIAG_PMU_SILENT]))
+		return PSAMPLE_DIAG_SETUID;
+	return PSAMPLE_DIAG_UNSAMPLED;
+}
 
 /* ---- src/lib/guards/books.c ---- */
 enum {
@@ -17708,7 +17756,7 @@ static void psample_read_cpu_times(struct psample_books *books)
 		if (setup->cpu_wide)
 			ms[PSAMPLE_OTHER_TIME] += ticks[5] + ticks[6];
 		if (cpu < setup->nr_cpus)
-			psample_note_times(&books->accounts[cpu].times, ms,
+			psample_note_times(&books->cpus[cpu].times, ms,
 					   books->running);
 	}
 	psample_lines_close(&lines);
@@ -17806,10 +17854,9 @@ static uint64_t psample_balance_cpu(struct psample_books *books,
 	const struct psample_setup *setup = books->stage.setup;
 	const struct psample_event *event = &setup->events[record->event];
 	const struct psample_ledger *ledger = &books->ledgers[record->event];
-	struct psample_account *account =
-		&books->accounts[record->event * setup->nr_cpus +
-				 (unsigned)record->cpu];
-	const uint64_t *times = books->accounts[record->cpu].times.sum;
+	struct psample_cpu_books *cpu = &books->cpus[record->cpu];
+	struct psample_account *account = &cpu->accounts[record->event];
+	const uint64_t *times = cpu->times.sum;
 	uint64_t due = psample_due(event, books->source->read(books->source,
 							      record->event,
 							      record->cpu));
@@ -17912,10 +17959,7 @@ static void psample_explain_event(const struct psample_books *books,
 			    ledger->sampled * 100 / counted, 0);
 	if (ledger->unsampled > due / 7)
 		psample_say(&setup->log, PSAMPLE_WARNING,
-			    books->explain ? books->explain(books->explainer,
-							    periods_left) :
-					     (unsigned)PSAMPLE_DIAG_UNSAMPLED,
-			    event->name,
+			    books->explain(books, periods_left), event->name,
 			    (ledger->unsampled * 100 + due / 2) / due,
 			    due / period);
 	else if (ledger->samples || books->lost || setup->off_cpu ||
@@ -17937,15 +17981,14 @@ static void psample_explain_event(const struct psample_books *books,
 static void psample_books_enter(struct psample_books *books,
 				const struct psample_record *record)
 {
-	unsigned nr_cpus = books->stage.setup->nr_cpus;
+	unsigned cpu = (unsigned)record->cpu % books->stage.setup->nr_cpus;
 	struct psample_account *account =
-		&books->accounts[record->event * nr_cpus +
-				 (unsigned)record->cpu % nr_cpus];
+		&books->cpus[cpu].accounts[record->event];
 	struct psample_ledger *ledger = &books->ledgers[record->event];
 
 	account->sampled += record->weight;
-	account->busy += record->state == PSAMPLE_STATE_IDLE ? 0 :
-							       record->weight;
+	if (record->state != PSAMPLE_STATE_IDLE)
+		account->busy += record->weight;
 	ledger->sampled += record->weight;
 	ledger->samples += record->count;
 	if (record->count == 1)
@@ -17957,26 +18000,30 @@ static int psample_books_take(struct psample_stage *stage,
 			      struct psample_record *record)
 {
 	struct psample_books *books = (struct psample_books *)stage;
+	const struct psample_setup *setup = stage->setup;
 	enum psample_record_type type = record->type;
 	unsigned i;
 
 	if (type <= PSAMPLE_RECORD_DUPLICATE &&
-	    record->event < stage->setup->nr_events)
+	    record->event < setup->nr_events) {
 		psample_books_enter(books, record);
-	if (type == PSAMPLE_RECORD_LOST)
+	} else if (type == PSAMPLE_RECORD_LOST) {
 		books->lost += record->count;
-	if (type == PSAMPLE_RECORD_START || type == PSAMPLE_RECORD_STOP) {
+	} else if (type == PSAMPLE_RECORD_EXIT && !setup->cpu_wide) {
+		psample_note_exit(books, record);
+	} else if (type == PSAMPLE_RECORD_SLICE) {
+		books->looks = 0;
+	} else if (type == PSAMPLE_RECORD_START ||
+		   type == PSAMPLE_RECORD_STOP) {
 		psample_read_times(books);
 		books->running = type == PSAMPLE_RECORD_START;
-	}
-	if (type == PSAMPLE_RECORD_TICK &&
-	    record->time >= stage->setup->origin + books->next_balance) {
+	} else if (type == PSAMPLE_RECORD_TICK &&
+		   record->time >= setup->origin + books->next_balance) {
 		psample_read_times(books);
 		psample_balance_all(books, record->time);
-	}
-	if (type == PSAMPLE_RECORD_FINISH) {
+	} else if (type == PSAMPLE_RECORD_FINISH) {
 		psample_balance_all(books, record->time);
-		for (i = 0; i < stage->setup->nr_events; i++)
+		for (i = 0; i < setup->nr_events; i++)
 			psample_explain_event(books, i);
 	}
 	return 1;
@@ -17986,16 +18033,15 @@ static int psample_books_take(struct psample_stage *stage,
 static struct psample_books *psample_add_books(struct psample_setup *setup,
 					       struct psample_source *source)
 {
-	size_t size = setup->nr_cpus * setup->nr_events *
-		      sizeof(struct psample_account);
 	struct psample_books *books = (struct psample_books *)psample_add_stage(
 		setup, PSAMPLE_AT_BOOKS, psample_books_take,
-		sizeof(*books) + size);
+		sizeof(*books) + setup->nr_cpus * sizeof(*books->cpus));
 
 	if (books) {
 		books->source = source;
+		books->explain = psample_name_cause;
 		books->next_balance = PSAMPLE_SECOND / 2;
-		books->accounts = (struct psample_account *)(books + 1);
+		books->cpus = (struct psample_cpu_books *)(books + 1);
 	}
 	return books;
 }
@@ -18200,7 +18246,7 @@ static int psample_pmu_is_silent(const struct psample_standby *standby, int cpu)
 					  (uint64_t)PSAMPLE_ENOUGH_EVENTS;
 	struct psample_counter counter;
 
-	if (standby->books->accounts[cpu].sampled || standby->books->lost)
+	if (standby->books->cpus[cpu].accounts->sampled || standby->books->lost)
 		return 0;
 	counter = source->read(source, 0, cpu);
 	if (counter.running_ns < PSAMPLE_SILENCE_MS * PSAMPLE_MILLISECOND)
@@ -18220,6 +18266,7 @@ static int psample_pmu_is_silent(const struct psample_standby *standby, int cpu)
 static void psample_take_over(struct psample_standby *standby)
 {
 	struct psample_setup *setup = standby->stage.setup;
+	struct psample_books *books = standby->books;
 	struct psample_event silent = setup->events[0];
 	struct psample_descriptor *one;
 	uint32_t i;
@@ -18237,10 +18284,10 @@ static void psample_take_over(struct psample_standby *standby)
 			ioctl(one->fd, PSAMPLE_PERF_EVENT_IOC_DISABLE, 0);
 		}
 	}
-	memset(standby->books->ledgers, 0, sizeof(*standby->books->ledgers));
+	memset(books->ledgers, 0, sizeof(struct psample_ledger));
 	for (i = 0; i < setup->nr_cpus; i++)
-		memset(&standby->books->accounts[i], 0,
-		       offsetof(struct psample_account, times));
+		memset(books->cpus[i].accounts, 0,
+		       sizeof(struct psample_account));
 	standby->index = 0;
 }
 
@@ -18292,80 +18339,6 @@ static void psample_guard_pmu(struct psample_perf *perf, struct psample_books *b
 	memset(&unheard, 0, sizeof(unheard));
 	unheard.words = setup->log.words;
 	psample_use_clock(&setup->events[standby->index], &unheard);
-}
-
-/* ---- src/lib/guards/causes.c ---- */
-/* A cause of missing samples is only named on evidence. */
-
-enum {
-	PSAMPLE_PF_EXITING = 4,
-	PSAMPLE_MAX_LOOKS = 64 /* at processes that have exited, in a slice */
-};
-
-struct psample_causes {
-	struct psample_stage stage;
-	const struct psample_books *books;
-	uint64_t exits;
-	unsigned looks;
-	int saw_setuid;
-};
-
-/* A setuid program sheds its events, which tell of that as of an exit. */
-static int psample_outlives_its_events(uint32_t pid)
-{
-	struct psample_task_stat stat;
-
-	return psample_task_exists(pid) && psample_read_stat(pid, pid, &stat) &&
-	       !(stat.flags & PSAMPLE_PF_EXITING);
-}
-
-static int psample_causes_take(struct psample_stage *stage,
-			       struct psample_record *record)
-{
-	struct psample_causes *causes = (struct psample_causes *)stage;
-
-	if (record->type == PSAMPLE_RECORD_SLICE)
-		causes->looks = 0;
-	if (record->type != PSAMPLE_RECORD_EXIT)
-		return 1;
-	causes->exits++;
-	if (record->pid == record->tid && causes->looks++ < PSAMPLE_MAX_LOOKS)
-		causes->saw_setuid |= psample_outlives_its_events(record->pid);
-	return 1;
-}
-
-/* Each task leaves up to a period unsampled, on each CPU. */
-static unsigned psample_name_cause(void *explainer, uint64_t missing)
-{
-	const struct psample_causes *causes =
-		(const struct psample_causes *)explainer;
-	const struct psample_setup *setup = causes->stage.setup;
-
-	if (causes->exits * setup->nr_cpus >= missing &&
-	    causes->books->lost < missing / 2)
-		return PSAMPLE_DIAG_SHORT_TASKS;
-	/* A clock that has just replaced a silent PMU has not run either. */
-	if (causes->saw_setuid ||
-	    (setup->on_exec && !causes->books->ledgers->counter.enabled_ns &&
-	     !setup->log.said[PSAMPLE_DIAG_PMU_SILENT]))
-		return PSAMPLE_DIAG_SETUID;
-	return PSAMPLE_DIAG_UNSAMPLED;
-}
-
-/* Gathers evidence of why samples are missing, for the books to name. */
-static void psample_guard_causes(struct psample_books *books)
-{
-	struct psample_causes *causes =
-		(struct psample_causes *)psample_add_stage(books->stage.setup,
-							   PSAMPLE_AT_BOOKS + 1,
-							   psample_causes_take,
-							   sizeof(*causes));
-
-	if (causes) {
-		causes->books = books;
-		books->explain = psample_name_cause;
-		books->explainer = causes;
-	}
 }
 #endif /* PSAMPLE_CORE */
 
@@ -20576,19 +20549,6 @@ static void psample_ask_optional(struct psample_perf *perf,
 		psample_ask_for_switches(perf);
 }
 
-static void psample_add_guards(struct psample_perf *perf,
-			       struct psample_books *books)
-{
-	const struct psample_setup *setup = perf->setup;
-
-	if (setup->cpu_wide)
-		psample_guard_hotplug(perf);
-	else
-		psample_guard_causes(books);
-	if (psample_needs_pmu(setup->events))
-		psample_guard_pmu(perf, books);
-}
-
 static void psample_add_off_cpu(struct psample_parts *parts)
 {
 	struct psample_capture *capture = parts->capture;
@@ -20622,31 +20582,32 @@ static int psample_allow_spans(struct psample_parts *parts,
 /* After the core's stages have been added. */
 static void psample_add_optional(struct psample_parts *parts)
 {
+	struct psample_setup *setup = &parts->pipeline.setup;
 	struct psample_perf *perf = &parts->perf;
 	struct psample_walker *walker;
 
-	if (perf->setup && !perf->setup->cpu_wide)
+	if (perf->setup && !setup->cpu_wide)
 		psample_guard_duplicates(perf);
 	if (!PSAMPLE_WITH_PROFILE)
 		return;
-	parts->books = psample_add_books(&parts->pipeline.setup,
-					 parts->pipeline.source);
-	if (perf->setup && parts->books)
-		psample_add_guards(perf, parts->books);
+	parts->books = psample_add_books(setup, parts->pipeline.source);
+	if (perf->setup && setup->cpu_wide)
+		psample_guard_hotplug(perf);
+	if (perf->setup && psample_needs_pmu(setup->events))
+		psample_guard_pmu(perf, parts->books);
 	parts->profile->context = walker = psample_add_walker(parts->tracker);
-	if (PSAMPLE_WITH_UNWIND && walker && perf->setup && perf->setup->stacks)
+	if (PSAMPLE_WITH_UNWIND && walker && perf->setup && setup->stacks)
 		psample_add_backlog(&parts->pipeline, walker,
 				    perf->rings.spare_size);
 	if (PSAMPLE_WITH_UNWIND)
 		parts->profile->start_of = psample_start_of;
-	if (PSAMPLE_WITH_OFF_CPU && parts->pipeline.setup.off_cpu)
+	if (PSAMPLE_WITH_OFF_CPU && setup->off_cpu)
 		psample_add_off_cpu(parts);
 	if (!PSAMPLE_WITH_CAPTURE || !parts->capture)
 		return;
 	parts->capture->profile = parts->profile;
 	parts->profile->captured = 1;
-	if (PSAMPLE_WITH_CONSOLE && parts->capture->paced &&
-	    parts->pipeline.setup.stacks)
+	if (PSAMPLE_WITH_CONSOLE && parts->capture->paced && setup->stacks)
 		psample_pace_console(parts->capture);
 }
 #endif /* PSAMPLE_CORE */

@@ -51,19 +51,6 @@ void psample_ask_optional(struct psample_perf *perf,
 		psample_ask_for_switches(perf);
 }
 
-static void psample_add_guards(struct psample_perf *perf,
-			       struct psample_books *books)
-{
-	const struct psample_setup *setup = perf->setup;
-
-	if (setup->cpu_wide)
-		psample_guard_hotplug(perf);
-	else
-		psample_guard_causes(books);
-	if (psample_needs_pmu(setup->events))
-		psample_guard_pmu(perf, books);
-}
-
 static void psample_add_off_cpu(struct psample_parts *parts)
 {
 	struct psample_capture *capture = parts->capture;
@@ -95,30 +82,31 @@ int psample_allow_spans(struct psample_parts *parts,
 
 void psample_add_optional(struct psample_parts *parts)
 {
+	struct psample_setup *setup = &parts->pipeline.setup;
 	struct psample_perf *perf = &parts->perf;
 	struct psample_walker *walker;
 
-	if (perf->setup && !perf->setup->cpu_wide)
+	if (perf->setup && !setup->cpu_wide)
 		psample_guard_duplicates(perf);
 	if (!PSAMPLE_WITH_PROFILE)
 		return;
-	parts->books = psample_add_books(&parts->pipeline.setup,
-					 parts->pipeline.source);
-	if (perf->setup && parts->books)
-		psample_add_guards(perf, parts->books);
+	parts->books = psample_add_books(setup, parts->pipeline.source);
+	if (perf->setup && setup->cpu_wide)
+		psample_guard_hotplug(perf);
+	if (perf->setup && psample_needs_pmu(setup->events))
+		psample_guard_pmu(perf, parts->books);
 	parts->profile->context = walker = psample_add_walker(parts->tracker);
-	if (PSAMPLE_WITH_UNWIND && walker && perf->setup && perf->setup->stacks)
+	if (PSAMPLE_WITH_UNWIND && walker && perf->setup && setup->stacks)
 		psample_add_backlog(&parts->pipeline, walker,
 				    perf->rings.spare_size);
 	if (PSAMPLE_WITH_UNWIND)
 		parts->profile->start_of = psample_start_of;
-	if (PSAMPLE_WITH_OFF_CPU && parts->pipeline.setup.off_cpu)
+	if (PSAMPLE_WITH_OFF_CPU && setup->off_cpu)
 		psample_add_off_cpu(parts);
 	if (!PSAMPLE_WITH_CAPTURE || !parts->capture)
 		return;
 	parts->capture->profile = parts->profile;
 	parts->profile->captured = 1;
-	if (PSAMPLE_WITH_CONSOLE && parts->capture->paced &&
-	    parts->pipeline.setup.stacks)
+	if (PSAMPLE_WITH_CONSOLE && parts->capture->paced && setup->stacks)
 		psample_pace_console(parts->capture);
 }

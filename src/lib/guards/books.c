@@ -52,7 +52,7 @@ static void psample_read_cpu_times(struct psample_books *books)
 		if (setup->cpu_wide)
 			ms[PSAMPLE_OTHER_TIME] += ticks[5] + ticks[6];
 		if (cpu < setup->nr_cpus)
-			psample_note_times(&books->accounts[cpu].times, ms,
+			psample_note_times(&books->cpus[cpu].times, ms,
 					   books->running);
 	}
 	psample_lines_close(&lines);
@@ -150,10 +150,9 @@ static uint64_t psample_balance_cpu(struct psample_books *books,
 	const struct psample_setup *setup = books->stage.setup;
 	const struct psample_event *event = &setup->events[record->event];
 	const struct psample_ledger *ledger = &books->ledgers[record->event];
-	struct psample_account *account =
-		&books->accounts[record->event * setup->nr_cpus +
-				 (unsigned)record->cpu];
-	const uint64_t *times = books->accounts[record->cpu].times.sum;
+	struct psample_cpu_books *cpu = &books->cpus[record->cpu];
+	struct psample_account *account = &cpu->accounts[record->event];
+	const uint64_t *times = cpu->times.sum;
 	uint64_t due = psample_due(event, books->source->read(books->source,
 							      record->event,
 							      record->cpu));
@@ -256,10 +255,7 @@ static void psample_explain_event(const struct psample_books *books,
 			    ledger->sampled * 100 / counted, 0);
 	if (ledger->unsampled > due / 7)
 		psample_say(&setup->log, PSAMPLE_WARNING,
-			    books->explain ? books->explain(books->explainer,
-							    periods_left) :
-					     (unsigned)PSAMPLE_DIAG_UNSAMPLED,
-			    event->name,
+			    books->explain(books, periods_left), event->name,
 			    (ledger->unsampled * 100 + due / 2) / due,
 			    due / period);
 	else if (ledger->samples || books->lost || setup->off_cpu ||
@@ -281,15 +277,14 @@ static void psample_explain_event(const struct psample_books *books,
 static void psample_books_enter(struct psample_books *books,
 				const struct psample_record *record)
 {
-	unsigned nr_cpus = books->stage.setup->nr_cpus;
+	unsigned cpu = (unsigned)record->cpu % books->stage.setup->nr_cpus;
 	struct psample_account *account =
-		&books->accounts[record->event * nr_cpus +
-				 (unsigned)record->cpu % nr_cpus];
+		&books->cpus[cpu].accounts[record->event];
 	struct psample_ledger *ledger = &books->ledgers[record->event];
 
 	account->sampled += record->weight;
-	account->busy += record->state == PSAMPLE_STATE_IDLE ? 0 :
-							       record->weight;
+	if (record->state != PSAMPLE_STATE_IDLE)
+		account->busy += record->weight;
 	ledger->sampled += record->weight;
 	ledger->samples += record->count;
 	if (record->count == 1)
@@ -301,26 +296,30 @@ static int psample_books_take(struct psample_stage *stage,
 			      struct psample_record *record)
 {
 	struct psample_books *books = (struct psample_books *)stage;
+	const struct psample_setup *setup = stage->setup;
 	enum psample_record_type type = record->type;
 	unsigned i;
 
 	if (type <= PSAMPLE_RECORD_DUPLICATE &&
-	    record->event < stage->setup->nr_events)
+	    record->event < setup->nr_events) {
 		psample_books_enter(books, record);
-	if (type == PSAMPLE_RECORD_LOST)
+	} else if (type == PSAMPLE_RECORD_LOST) {
 		books->lost += record->count;
-	if (type == PSAMPLE_RECORD_START || type == PSAMPLE_RECORD_STOP) {
+	} else if (type == PSAMPLE_RECORD_EXIT && !setup->cpu_wide) {
+		psample_note_exit(books, record);
+	} else if (type == PSAMPLE_RECORD_SLICE) {
+		books->looks = 0;
+	} else if (type == PSAMPLE_RECORD_START ||
+		   type == PSAMPLE_RECORD_STOP) {
 		psample_read_times(books);
 		books->running = type == PSAMPLE_RECORD_START;
-	}
-	if (type == PSAMPLE_RECORD_TICK &&
-	    record->time >= stage->setup->origin + books->next_balance) {
+	} else if (type == PSAMPLE_RECORD_TICK &&
+		   record->time >= setup->origin + books->next_balance) {
 		psample_read_times(books);
 		psample_balance_all(books, record->time);
-	}
-	if (type == PSAMPLE_RECORD_FINISH) {
+	} else if (type == PSAMPLE_RECORD_FINISH) {
 		psample_balance_all(books, record->time);
-		for (i = 0; i < stage->setup->nr_events; i++)
+		for (i = 0; i < setup->nr_events; i++)
 			psample_explain_event(books, i);
 	}
 	return 1;
@@ -329,16 +328,15 @@ static int psample_books_take(struct psample_stage *stage,
 struct psample_books *psample_add_books(struct psample_setup *setup,
 					struct psample_source *source)
 {
-	size_t size = setup->nr_cpus * setup->nr_events *
-		      sizeof(struct psample_account);
 	struct psample_books *books = (struct psample_books *)psample_add_stage(
 		setup, PSAMPLE_AT_BOOKS, psample_books_take,
-		sizeof(*books) + size);
+		sizeof(*books) + setup->nr_cpus * sizeof(*books->cpus));
 
 	if (books) {
 		books->source = source;
+		books->explain = psample_name_cause;
 		books->next_balance = PSAMPLE_SECOND / 2;
-		books->accounts = (struct psample_account *)(books + 1);
+		books->cpus = (struct psample_cpu_books *)(books + 1);
 	}
 	return books;
 }

@@ -23,10 +23,15 @@ struct psample_times {
 /* Of one event on one CPU, in weight. */
 struct psample_account {
 	uint64_t sampled, unsampled;
-	uint64_t busy;		    /* as .sampled, but for the idle task */
-	struct psample_times times; /* the CPU's, kept in event 0's account */
+	uint64_t busy; /* as .sampled, but for the idle task */
 };
 
+struct psample_cpu_books {
+	struct psample_times times;
+	struct psample_account accounts[PSAMPLE_MAX_EVENTS];
+};
+
+/* Of one event over all CPUs. */
 struct psample_ledger {
 	uint64_t samples, sampled, unsampled;
 	uint64_t longest_period;
@@ -36,19 +41,28 @@ struct psample_ledger {
 struct psample_books {
 	struct psample_stage stage;
 	struct psample_source *source;
-	struct psample_ledger ledgers[PSAMPLE_MAX_EVENTS]; /* over all CPUs */
-	struct psample_times times;			   /* the target's */
-	uint64_t lost;
-	uint64_t next_balance; /* in time since the start */
-	int running;
-	/* Unless NULL: the code that says why so many samples are missing. */
-	unsigned (*explain)(void *explainer, uint64_t missing);
-	void *explainer;
-	struct psample_account *accounts;
+	struct psample_cpu_books *cpus;
+	/* The code that says why so many samples are missing. */
+	unsigned (*explain)(const struct psample_books *books,
+			    uint64_t missing);
+	int running, saw_setuid;
+	unsigned looks; /* for that, in this slice */
+	uint64_t lost, exits;
+	uint64_t next_balance;	    /* in time since the start */
+	struct psample_times times; /* the target's */
+	struct psample_ledger ledgers[PSAMPLE_MAX_EVENTS];
 };
 
 /* NULL if it fails. */
 struct psample_books *psample_add_books(struct psample_setup *setup,
 					struct psample_source *source);
+
+/* Gathers evidence of why samples are missing from a task's exit. */
+void psample_note_exit(struct psample_books *books,
+		       const struct psample_record *record);
+
+/* The cause that the evidence points to. */
+unsigned psample_name_cause(const struct psample_books *books,
+			    uint64_t missing);
 
 #endif

@@ -14,7 +14,4 @@ void psample_guard_hotplug(struct psample_perf *perf);
 /* Keeps cpu-clock ready, to take over if event 0's PMU is silent on any CPU. */
 void psample_guard_pmu(struct psample_perf *perf, struct psample_books *books);
 
-/* Gathers evidence of why samples are missing, for the books to name. */
-void psample_guard_causes(struct psample_books *books);
-
 #endif

@@ -23,7 +23,7 @@ static int psample_pmu_is_silent(const struct psample_standby *standby, int cpu)
 					  (uint64_t)PSAMPLE_ENOUGH_EVENTS;
 	struct psample_counter counter;
 
-	if (standby->books->accounts[cpu].sampled || standby->books->lost)
+	if (standby->books->cpus[cpu].accounts->sampled || standby->books->lost)
 		return 0;
 	counter = source->read(source, 0, cpu);
 	if (counter.running_ns < PSAMPLE_SILENCE_MS * PSAMPLE_MILLISECOND)
@@ -43,6 +43,7 @@ static int psample_pmu_is_silent(const struct psample_standby *standby, int cpu)
 static void psample_take_over(struct psample_standby *standby)
 {
 	struct psample_setup *setup = standby->stage.setup;
+	struct psample_books *books = standby->books;
 	struct psample_event silent = setup->events[0];
 	struct psample_descriptor *one;
 	uint32_t i;
@@ -60,10 +61,10 @@ static void psample_take_over(struct psample_standby *standby)
 			ioctl(one->fd, PSAMPLE_PERF_EVENT_IOC_DISABLE, 0);
 		}
 	}
-	memset(standby->books->ledgers, 0, sizeof(*standby->books->ledgers));
+	memset(books->ledgers, 0, sizeof(struct psample_ledger));
 	for (i = 0; i < setup->nr_cpus; i++)
-		memset(&standby->books->accounts[i], 0,
-		       offsetof(struct psample_account, times));
+		memset(books->cpus[i].accounts, 0,
+		       sizeof(struct psample_account));
 	standby->index = 0;
 }
 
