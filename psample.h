@@ -7583,7 +7583,8 @@ static const struct psample_span *psample_elf_code(const struct psample_elf *elf
 }
 
 /*
- * Works out some more of that. Returns whether there was any left.
+ * Works out some more of .checksum, which tells builds apart where there is no
+ * build ID. Returns whether there was any left.
  * Leaves out what packaging rewrites: strip the file's header, sstrip those of
  * the segments, and patchelf the library path among the dynamic strings.
  */
@@ -7619,14 +7620,6 @@ static int psample_elf_sum(struct psample_elf *elf)
 	elf->checksum = psample_crc32(elf->checksum, bytes, run);
 	elf->summed += (uint32_t)run;
 	return 1;
-}
-
-/* Tells builds apart where there is no build ID, and survives stripping. */
-static uint32_t psample_elf_checksum(struct psample_elf *elf)
-{
-	while (psample_elf_sum(elf))
-		;
-	return elf->checksum;
 }
 
 /* ---- src/lib/arch/rule.h ---- */
@@ -15024,17 +15017,16 @@ struct psample_kallsym {
 struct psample_kallsyms_gap {
 	struct psample_kallsym last;
 	uint64_t first;
+	size_t room; /* for the last one's name */
 };
 
 struct psample_kallsyms {
 	const struct psample_lookup *lookup;
 	struct psample_kallsyms_gap *gaps; /* one more than the addresses */
-	struct psample_kallsyms_gap *open; /* its last name is still in .name */
+	uint32_t latest, reported, below, above; /* indexes of gaps */
 	int error;
 	int in_text; /* every address may yet lie in the kernel's own text */
 	int ended_early, listed;
-	uint32_t reported, below, above; /* indexes of gaps */
-	char name[512];
 	struct psample_lines lines;
 } __attribute__((aligned(8))); /* the gaps follow it */
 
@@ -15067,64 +15059,48 @@ static uint32_t psample_kallsym_rank(const char *name)
 	return psample_name_rank(name, mark ? PSAMPLE_LOCAL : PSAMPLE_GLOBAL);
 }
 
-/* Most names are soon outdone, so one is copied only when its gap is left. */
-static void psample_kallsyms_settle(struct psample_kallsyms *search)
+/* Of two symbols, whether the first is higher, or a better name. */
+static int psample_kallsym_outdoes(const struct psample_kallsym *symbol,
+				   const struct psample_kallsym *last)
 {
-	struct psample_kallsym *last;
-	size_t size;
-
-	if (!search->open)
-		return;
-	last = &search->open->last;
-	size = strlen(search->name) + 1;
-	search->open = NULL;
-	psample_free(search->lookup->memory, last->name);
-	last->name = (char *)psample_alloc(search->lookup->memory, size);
-	if (last->name)
-		memcpy(last->name, search->name, size);
-	else
-		search->error = -ENOMEM;
-}
-
-/* Whether @symbol is a better name than the last in @gap, at its address. */
-static int psample_kallsym_outranks(const struct psample_kallsyms *search,
-				    const struct psample_kallsym *symbol,
-				    const struct psample_kallsyms_gap *gap)
-{
-	const char *name = gap == search->open ? search->name : gap->last.name;
-
-	return symbol->is_code && (!gap->last.is_code || !name ||
-				   psample_kallsym_rank(symbol->name) >
-					   psample_kallsym_rank(name));
+	if (symbol->start != last->start)
+		return symbol->start > last->start;
+	return symbol->is_code &&
+	       (!last->is_code || psample_kallsym_rank(symbol->name) >
+					  psample_kallsym_rank(last->name));
 }
 
 static void psample_kallsyms_offer(struct psample_kallsyms *search,
 				   const struct psample_kallsym *symbol)
 {
 	const struct psample_lookup *lookup = search->lookup;
-	struct psample_kallsyms_gap *gap = search->open;
-	size_t length = strlen(symbol->name);
+	struct psample_kallsyms_gap *gap = &search->gaps[search->latest];
+	size_t size = strlen(symbol->name) + 1;
+	char *name;
 
-	if (!gap || symbol->start < gap->last.start ||
-	    (gap < search->gaps + lookup->count &&
-	     symbol->start > lookup->addresses[gap - search->gaps]))
-		gap = &search->gaps[psample_lookup_index(lookup,
-							 symbol->start)];
+	/* Most symbols lie in the same gap as the one before. */
+	if (symbol->start < gap->last.start ||
+	    (search->latest < lookup->count &&
+	     symbol->start > lookup->addresses[search->latest])) {
+		search->latest = psample_lookup_index(lookup, symbol->start);
+		gap = &search->gaps[search->latest];
+	}
 	if (!gap->first || symbol->start < gap->first)
 		gap->first = symbol->start;
-	if (symbol->start < gap->last.start ||
-	    (symbol->start == gap->last.start &&
-	     !psample_kallsym_outranks(search, symbol, gap)))
+	if (!psample_kallsym_outdoes(symbol, &gap->last))
 		return;
-	if (gap != search->open)
-		psample_kallsyms_settle(search);
-	search->open = gap;
-	gap->last.start = symbol->start;
-	gap->last.is_code = symbol->is_code;
-	gap->last.in_module = symbol->in_module;
-	length = PSAMPLE_MIN(length, sizeof(search->name) - 1);
-	memcpy(search->name, symbol->name, length);
-	search->name[length] = '\0';
+	name = gap->last.name;
+	if (size > gap->room) {
+		psample_free(lookup->memory, name);
+		name = (char *)psample_alloc(lookup->memory, size);
+		gap->room = size;
+	}
+	gap->last = *symbol;
+	gap->last.name = name;
+	if (name)
+		memcpy(name, symbol->name, size);
+	else
+		search->error = -ENOMEM;
 }
 
 static inline int psample_kallsym_is(const struct psample_kallsym *symbol,
@@ -15173,8 +15149,7 @@ static void psample_modules_list(
 	struct psample_lines lines;
 	char *line;
 
-	if (psample_lines_open(&lines, psample_open_file(path, NULL)))
-		return;
+	psample_lines_open(&lines, psample_open_file(path, NULL));
 	while ((line = psample_next_line(&lines))) {
 		const char *base = strstr(line, " 0x"), *size;
 		char *blank = strchr(line, ' ');
@@ -15229,16 +15204,6 @@ static void psample_kallsyms_report(struct psample_kallsyms *search, uint32_t i)
 			      below->name);
 }
 
-static void psample_kallsyms_close(struct psample_kallsyms *search,
-				   const char *modules)
-{
-	psample_lines_close(&search->lines);
-	if (!search->ended_early)
-		psample_modules_list(modules, psample_kallsyms_fence, search);
-	psample_kallsyms_settle(search);
-	search->listed = 1;
-}
-
 static int psample_kallsyms_search(const char *kallsyms, const char *modules,
 				   const struct psample_lookup *lookup,
 				   void **state)
@@ -15261,15 +15226,20 @@ static int psample_kallsyms_search(const char *kallsyms, const char *modules,
 		search->error = psample_lines_open(
 			&search->lines, psample_open_file(kallsyms, NULL));
 	}
-	for (i = 0; i < PSAMPLE_SYMBOLS_PER_STEP; i++) {
-		if (search->listed && search->reported <= lookup->count)
+	for (i = 0; search->reported <= lookup->count; i++) {
+		if (i == PSAMPLE_SYMBOLS_PER_STEP)
+			return 1;
+		if (search->listed) {
 			psample_kallsyms_report(search, search->reported++);
-		else if (!search->listed &&
-			 (!lookup->count || !psample_kallsyms_line(search)))
-			psample_kallsyms_close(search, modules);
+		} else if (!psample_kallsyms_line(search)) {
+			search->listed = 1;
+			psample_lines_close(&search->lines);
+			if (!search->ended_early)
+				psample_modules_list(modules,
+						     psample_kallsyms_fence,
+						     search);
+		}
 	}
-	if (search->reported <= lookup->count)
-		return 1;
 	error = search->error;
 	psample_free(lookup->memory, search->gaps[search->below].last.name);
 	psample_free(lookup->memory, search);
@@ -15289,8 +15259,7 @@ static int psample_kernel_base(const char *path, uint64_t *base)
 	int error = -ENOENT;
 	char *line;
 
-	if (psample_lines_open(&lines, psample_open_file(path, NULL)))
-		return error;
+	psample_lines_open(&lines, psample_open_file(path, NULL));
 	while (error == -ENOENT && (line = psample_next_line(&lines))) {
 		if (psample_kallsym_parse(line, &symbol) &&
 		    !strcmp(symbol.name, "_stext")) {
@@ -15320,22 +15289,22 @@ static int psample_kernel_parts(void (*found)(void *context,
 	return error;
 }
 
-/* The build ID of the module @name, or else the kernel's; returns its size. */
-static uint8_t psample_kernel_build_id(const char *name,
-				       uint8_t id[PSAMPLE_MAX_BUILD_ID])
+/* Gives the kernel, or one of its modules, its build ID. */
+static void psample_read_kernel_build_id(struct psample_module *module)
 {
+	char path[128] = "/sys/kernel/notes", notes[1024];
 	struct psample_cursor cur;
-	char path[128], notes[1024];
 	int size;
 
-	if (name)
+	/* A module's name is in brackets. */
+	if (module->kind == PSAMPLE_KIND_KERNEL_MODULE)
 		psample_format(path, sizeof(path),
-			       "/sys/module/%s/notes/.note.gnu.build-id", name);
-	size = psample_read_file(name ? path : "/sys/kernel/notes", notes,
-				 sizeof(notes));
+			       "/sys/module/%.*s/notes/.note.gnu.build-id",
+			       (int)strlen(module->path) - 2, module->path + 1);
+	size = psample_read_file(path, notes, sizeof(notes));
 	cur = psample_cursor_over(notes, size < 0 ? 0 : (size_t)size);
 	cur.big_endian = PSAMPLE_BIG_ENDIAN;
-	return psample_find_build_id(&cur, id);
+	module->build_id_size = psample_find_build_id(&cur, module->build_id);
 }
 
 /* ---- src/lib/code/jit.c ---- */
@@ -15362,8 +15331,7 @@ static uint32_t psample_inner_pid(uint32_t pid, struct psample_lines *lines)
 	char path[32];
 
 	psample_format(path, sizeof(path), "/proc/%u/status", pid);
-	if (psample_lines_open(lines, psample_open_file(path, NULL)))
-		return pid;
+	psample_lines_open(lines, psample_open_file(path, NULL));
 	while ((line = psample_next_line(lines))) {
 		if (strncmp(line, "NSpid:\t", 7))
 			continue;
@@ -19080,8 +19048,9 @@ static void psample_write_header(struct psample_capture *capture)
 	psample_write_chunk(writer, 0);
 }
 
+/* Its checksum has been worked out, in steps. */
 static void psample_write_elf(struct psample_writer *writer,
-			      struct psample_module *module)
+			      const struct psample_module *module)
 {
 	const struct psample_span *text = psample_elf_text(module->elf);
 
@@ -19091,7 +19060,7 @@ static void psample_write_elf(struct psample_writer *writer,
 		return;
 	if (!module->build_id_size) {
 		psample_write_field(writer, PSAMPLE_MODULE_CHECKSUM,
-				    psample_elf_checksum(module->elf));
+				    module->elf->checksum);
 		psample_write_field(writer, PSAMPLE_MODULE_STAMP,
 				    (uint32_t)module->elf->file.modified);
 	}
@@ -19103,16 +19072,10 @@ static void psample_write_elf(struct psample_writer *writer,
 static void psample_write_module(struct psample_writer *writer, uint32_t id,
 				 struct psample_module *module)
 {
-	int is_kernel = module->kind == PSAMPLE_KIND_KERNEL;
-	char name[64];
-
 	if (!module->build_id_size &&
-	    (is_kernel || module->kind == PSAMPLE_KIND_KERNEL_MODULE)) {
-		psample_format(name, sizeof(name), "%.*s",
-			       (int)strlen(module->path) - 2, module->path + 1);
-		module->build_id_size = psample_kernel_build_id(
-			is_kernel ? NULL : name, module->build_id);
-	}
+	    (module->kind == PSAMPLE_KIND_KERNEL ||
+	     module->kind == PSAMPLE_KIND_KERNEL_MODULE))
+		psample_read_kernel_build_id(module);
 	psample_write_chunk(writer, PSAMPLE_CHUNK_MODULE);
 	psample_write_field(writer, PSAMPLE_MODULE_ID, id + 1);
 	psample_write_field(writer, PSAMPLE_MODULE_KIND, module->kind);

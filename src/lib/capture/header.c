@@ -112,8 +112,9 @@ void psample_write_header(struct psample_capture *capture)
 	psample_write_chunk(writer, 0);
 }
 
+/* Its checksum has been worked out, in steps. */
 static void psample_write_elf(struct psample_writer *writer,
-			      struct psample_module *module)
+			      const struct psample_module *module)
 {
 	const struct psample_span *text = psample_elf_text(module->elf);
 
@@ -123,7 +124,7 @@ static void psample_write_elf(struct psample_writer *writer,
 		return;
 	if (!module->build_id_size) {
 		psample_write_field(writer, PSAMPLE_MODULE_CHECKSUM,
-				    psample_elf_checksum(module->elf));
+				    module->elf->checksum);
 		psample_write_field(writer, PSAMPLE_MODULE_STAMP,
 				    (uint32_t)module->elf->file.modified);
 	}
@@ -135,16 +136,10 @@ static void psample_write_elf(struct psample_writer *writer,
 void psample_write_module(struct psample_writer *writer, uint32_t id,
 			  struct psample_module *module)
 {
-	int is_kernel = module->kind == PSAMPLE_KIND_KERNEL;
-	char name[64];
-
 	if (!module->build_id_size &&
-	    (is_kernel || module->kind == PSAMPLE_KIND_KERNEL_MODULE)) {
-		psample_format(name, sizeof(name), "%.*s",
-			       (int)strlen(module->path) - 2, module->path + 1);
-		module->build_id_size = psample_kernel_build_id(
-			is_kernel ? NULL : name, module->build_id);
-	}
+	    (module->kind == PSAMPLE_KIND_KERNEL ||
+	     module->kind == PSAMPLE_KIND_KERNEL_MODULE))
+		psample_read_kernel_build_id(module);
 	psample_write_chunk(writer, PSAMPLE_CHUNK_MODULE);
 	psample_write_field(writer, PSAMPLE_MODULE_ID, id + 1);
 	psample_write_field(writer, PSAMPLE_MODULE_KIND, module->kind);

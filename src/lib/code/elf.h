@@ -97,11 +97,14 @@ uint64_t psample_elf_dynamic(struct psample_elf *elf, uint64_t tag);
 struct psample_cursor psample_elf_dynamic_at(struct psample_elf *elf,
 					     uint64_t tag);
 
-/* Tells builds apart where there is no build ID, and survives stripping. */
-uint32_t psample_elf_checksum(struct psample_elf *elf);
-
-/* Works out some more of that. Returns whether there was any left. */
+/*
+ * Works out some more of .checksum, which tells builds apart where there is no
+ * build ID. Returns whether there was any left.
+ */
 int psample_elf_sum(struct psample_elf *elf);
+
+/* Works out all of it. */
+uint32_t psample_elf_checksum(struct psample_elf *elf);
 
 /* Looks through notes for a build ID. Returns its size, or 0. */
 uint8_t psample_find_build_id(struct psample_cursor *notes,

@@ -23,6 +23,13 @@ uint64_t psample_section_alignment(struct psample_elf *elf, uint32_t index)
 	return psample_get(&cur, word);
 }
 
+uint32_t psample_elf_checksum(struct psample_elf *elf)
+{
+	while (psample_elf_sum(elf))
+		;
+	return elf->checksum;
+}
+
 int psample_symbols_find(struct psample_elf *elf,
 			 const struct psample_lookup *lookup)
 {

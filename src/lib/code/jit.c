@@ -26,8 +26,7 @@ static uint32_t psample_inner_pid(uint32_t pid, struct psample_lines *lines)
 	char path[32];
 
 	psample_format(path, sizeof(path), "/proc/%u/status", pid);
-	if (psample_lines_open(lines, psample_open_file(path, NULL)))
-		return pid;
+	psample_lines_open(lines, psample_open_file(path, NULL));
 	while ((line = psample_next_line(lines))) {
 		if (strncmp(line, "NSpid:\t", 7))
 			continue;

@@ -2,6 +2,7 @@
 #ifndef PSAMPLE_CODE_LISTS_H
 #define PSAMPLE_CODE_LISTS_H
 
+#include "module.h"
 #include "symbols.h"
 
 /*
@@ -41,8 +42,7 @@ int psample_kernel_parts(void (*found)(void *context,
 				       const struct psample_kernel_part *part),
 			 void *context);
 
-/* The build ID of the module @name, or else the kernel's; returns its size. */
-uint8_t psample_kernel_build_id(const char *name,
-				uint8_t id[PSAMPLE_MAX_BUILD_ID]);
+/* Gives the kernel, or one of its modules, its build ID. */
+void psample_read_kernel_build_id(struct psample_module *module);
 
 #endif

@@ -55,10 +55,3 @@ int psample_elf_sum(struct psample_elf *elf)
 	elf->summed += (uint32_t)run;
 	return 1;
 }
-
-uint32_t psample_elf_checksum(struct psample_elf *elf)
-{
-	while (psample_elf_sum(elf))
-		;
-	return elf->checksum;
-}
