@@ -17326,6 +17326,12 @@ static int psample_mark_span(struct psample_spans *spans, const char *name)
 	return 0;
 }
 
+/* How many of its spans are kept. */
+static uint32_t psample_kept_depth(const struct psample_nest *nest)
+{
+	return PSAMPLE_MIN(nest->depth, (uint32_t)PSAMPLE_MAX_SPAN_DEPTH);
+}
+
 static void psample_drop_spans(struct psample_spans *spans, uint32_t count)
 {
 	struct psample_record record;
@@ -17389,7 +17395,7 @@ static void psample_take_mark(struct psample_spans *spans,
 
 static void psample_take_marks(struct psample_spans *spans, uint64_t until)
 {
-	const struct psample_nest *nest;
+	const struct psample_nest *nests;
 	struct psample_mark *mark;
 	uint32_t count, i;
 
@@ -17404,11 +17410,9 @@ static void psample_take_marks(struct psample_spans *spans, uint64_t until)
 		return;
 	psample_share(&spans->overflowed, 0);
 	count = __atomic_exchange_n(&spans->refused, 0, __ATOMIC_RELAXED);
-	for (i = 0; (nest = (const struct psample_nest *)psample_table_item(
-			     &spans->nests, i));
-	     i++)
-		count += PSAMPLE_MIN(nest->depth,
-				     (uint32_t)PSAMPLE_MAX_SPAN_DEPTH);
+	nests = (const struct psample_nest *)spans->nests.array.items;
+	for (i = 0; i < spans->nests.array.count; i++)
+		count += psample_kept_depth(&nests[i]);
 	psample_table_free(&spans->nests);
 	psample_drop_spans(spans, count);
 }
@@ -17431,7 +17435,7 @@ static void psample_cut_spans(struct psample_spans *spans, uint64_t time)
 			psample_table_remove(&spans->nests, id);
 			continue;
 		}
-		for (i = 0; i < nest->depth && i < PSAMPLE_MAX_SPAN_DEPTH; i++)
+		for (i = 0; i < psample_kept_depth(nest); i++)
 			psample_tell_span(spans, nest, i, time);
 		nest->told = time;
 	}
@@ -17453,13 +17457,7 @@ static int psample_spans_take(struct psample_stage *stage,
 			&spans->nests, &record->tid);
 		if (nest && nest->depth)
 			record->span =
-				nest->begins
-					[PSAMPLE_MIN(
-						 nest->depth,
-						 (uint32_t)
-							 PSAMPLE_MAX_SPAN_DEPTH) -
-					 1]
-						.name;
+				nest->begins[psample_kept_depth(nest) - 1].name;
 		break;
 	case PSAMPLE_RECORD_WORK:
 		if (spans->running && spans->last_mark + PSAMPLE_SECOND > now &&
@@ -18553,12 +18551,9 @@ static void psample_armor_init(struct psample_armor *armor, uint32_t capture_id)
 static size_t psample_armor_put(struct psample_armor *armor, const uint8_t *data,
 				size_t size)
 {
-	size_t room = PSAMPLE_ARMOR_PAYLOAD - armor->filled;
-
 	if (armor->closing)
 		return 0;
-	if (size > room)
-		size = room;
+	size = PSAMPLE_MIN(size, PSAMPLE_ARMOR_PAYLOAD - armor->filled);
 	memcpy(armor->payload + armor->filled, data, size);
 	armor->filled += (uint32_t)size;
 	armor->group_bytes += (uint32_t)size;
@@ -18591,22 +18586,13 @@ static size_t psample_armor_format(const struct psample_armor *armor,
 				   const uint8_t *payload)
 {
 	char *text = line;
-	uint32_t scale = 1;
 
-	*text++ = PSAMPLE_ARMOR_MARK;
-	while (scale * 10 <= armor->number)
-		scale *= 10;
-	for (; scale; scale /= 10)
-		*text++ = (char)('0' + armor->number / scale % 10);
-	*text++ = (char)kind;
+	text += psample_format(line, PSAMPLE_ARMOR_LINE, "%c%u%c",
+			       PSAMPLE_ARMOR_MARK, armor->number, (int)kind);
 	text = psample_armor_word(text, armor->id | armor->group_bytes << 16);
-	for (int i = 0; i < PSAMPLE_ARMOR_PAYLOAD; i += 4) {
-		uint32_t word = 0;
-
-		for (int byte = 3; byte >= 0; byte--)
-			word = word << 8 | payload[i + byte];
-		text = psample_armor_word(text, word);
-	}
+	for (int i = 0; i < PSAMPLE_ARMOR_PAYLOAD; i += 4)
+		text = psample_armor_word(
+			text, (uint32_t)psample_decode(payload + i, 4, 0));
 	text = psample_armor_word(text, psample_crc32(0, line,
 						      (size_t)(text - line)));
 	*text++ = '\n';
@@ -19371,10 +19357,11 @@ static uint32_t psample_span_id(struct psample_capture *capture, const char *nam
 {
 	struct psample_table *names = &capture->span_names;
 
-	return !PSAMPLE_WITH_SPANS || !name ? 0 :
-	       names->array.count < PSAMPLE_MAX_SPAN_NAMES ?
-					      psample_table_add(names, &name) :
-					      psample_table_find(names, &name);
+	if (!PSAMPLE_WITH_SPANS || !name)
+		return 0;
+	if (names->array.count == PSAMPLE_MAX_SPAN_NAMES)
+		return psample_table_find(names, &name);
+	return psample_table_add(names, &name);
 }
 
 static uint32_t psample_culprit_id(struct psample_tree *tree,
@@ -19453,10 +19440,11 @@ static void psample_write_interval(struct psample_capture *capture,
 	if (like && memcmp(like->of, kept->of, sizeof(kept->of)))
 		like = NULL;
 	psample_write_number(writer, 2 * slot + !like);
-	for (i = 1; !like && i < PSAMPLE_NR_INTERVAL_KEYS; i++)
-		psample_write_pair(writer, i, kept->of[i]);
-	if (!like)
+	if (!like) {
+		for (i = 1; i < PSAMPLE_NR_INTERVAL_KEYS; i++)
+			psample_write_pair(writer, i, kept->of[i]);
 		psample_write_number(writer, 0);
+	}
 	for (i = 0; i < (kept->of[PSAMPLE_INTERVAL_CAUSE] ? 3u : 2u); i++) {
 		uint32_t change =
 			kept->values[i] - (like ? like->values[i] : 0);

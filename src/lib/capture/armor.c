@@ -1,4 +1,6 @@
 #include "armor.h"
+#include "../base/cursor.h"
+#include "../base/format.h"
 
 /* One more than the longest burst that is promised to do no harm. */
 enum {
@@ -44,12 +46,9 @@ void psample_armor_init(struct psample_armor *armor, uint32_t capture_id)
 size_t psample_armor_put(struct psample_armor *armor, const uint8_t *data,
 			 size_t size)
 {
-	size_t room = PSAMPLE_ARMOR_PAYLOAD - armor->filled;
-
 	if (armor->closing)
 		return 0;
-	if (size > room)
-		size = room;
+	size = PSAMPLE_MIN(size, PSAMPLE_ARMOR_PAYLOAD - armor->filled);
 	memcpy(armor->payload + armor->filled, data, size);
 	armor->filled += (uint32_t)size;
 	armor->group_bytes += (uint32_t)size;
@@ -78,22 +77,13 @@ static size_t psample_armor_format(const struct psample_armor *armor,
 				   const uint8_t *payload)
 {
 	char *text = line;
-	uint32_t scale = 1;
 
-	*text++ = PSAMPLE_ARMOR_MARK;
-	while (scale * 10 <= armor->number)
-		scale *= 10;
-	for (; scale; scale /= 10)
-		*text++ = (char)('0' + armor->number / scale % 10);
-	*text++ = (char)kind;
+	text += psample_format(line, PSAMPLE_ARMOR_LINE, "%c%u%c",
+			       PSAMPLE_ARMOR_MARK, armor->number, (int)kind);
 	text = psample_armor_word(text, armor->id | armor->group_bytes << 16);
-	for (int i = 0; i < PSAMPLE_ARMOR_PAYLOAD; i += 4) {
-		uint32_t word = 0;
-
-		for (int byte = 3; byte >= 0; byte--)
-			word = word << 8 | payload[i + byte];
-		text = psample_armor_word(text, word);
-	}
+	for (int i = 0; i < PSAMPLE_ARMOR_PAYLOAD; i += 4)
+		text = psample_armor_word(
+			text, (uint32_t)psample_decode(payload + i, 4, 0));
 	text = psample_armor_word(text, psample_crc32(0, line,
 						      (size_t)(text - line)));
 	*text++ = '\n';

@@ -16,10 +16,11 @@ uint32_t psample_span_id(struct psample_capture *capture, const char *name)
 {
 	struct psample_table *names = &capture->span_names;
 
-	return !PSAMPLE_WITH_SPANS || !name ? 0 :
-	       names->array.count < PSAMPLE_MAX_SPAN_NAMES ?
-					      psample_table_add(names, &name) :
-					      psample_table_find(names, &name);
+	if (!PSAMPLE_WITH_SPANS || !name)
+		return 0;
+	if (names->array.count == PSAMPLE_MAX_SPAN_NAMES)
+		return psample_table_find(names, &name);
+	return psample_table_add(names, &name);
 }
 
 static uint32_t psample_culprit_id(struct psample_tree *tree,
@@ -98,10 +99,11 @@ static void psample_write_interval(struct psample_capture *capture,
 	if (like && memcmp(like->of, kept->of, sizeof(kept->of)))
 		like = NULL;
 	psample_write_number(writer, 2 * slot + !like);
-	for (i = 1; !like && i < PSAMPLE_NR_INTERVAL_KEYS; i++)
-		psample_write_pair(writer, i, kept->of[i]);
-	if (!like)
+	if (!like) {
+		for (i = 1; i < PSAMPLE_NR_INTERVAL_KEYS; i++)
+			psample_write_pair(writer, i, kept->of[i]);
 		psample_write_number(writer, 0);
+	}
 	for (i = 0; i < (kept->of[PSAMPLE_INTERVAL_CAUSE] ? 3u : 2u); i++) {
 		uint32_t change =
 			kept->values[i] - (like ? like->values[i] : 0);

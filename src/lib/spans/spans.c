@@ -70,6 +70,12 @@ int psample_mark_span(struct psample_spans *spans, const char *name)
 	return 0;
 }
 
+/* How many of its spans are kept. */
+static uint32_t psample_kept_depth(const struct psample_nest *nest)
+{
+	return PSAMPLE_MIN(nest->depth, (uint32_t)PSAMPLE_MAX_SPAN_DEPTH);
+}
+
 static void psample_drop_spans(struct psample_spans *spans, uint32_t count)
 {
 	struct psample_record record;
@@ -133,7 +139,7 @@ static void psample_take_mark(struct psample_spans *spans,
 
 static void psample_take_marks(struct psample_spans *spans, uint64_t until)
 {
-	const struct psample_nest *nest;
+	const struct psample_nest *nests;
 	struct psample_mark *mark;
 	uint32_t count, i;
 
@@ -148,11 +154,9 @@ static void psample_take_marks(struct psample_spans *spans, uint64_t until)
 		return;
 	psample_share(&spans->overflowed, 0);
 	count = __atomic_exchange_n(&spans->refused, 0, __ATOMIC_RELAXED);
-	for (i = 0; (nest = (const struct psample_nest *)psample_table_item(
-			     &spans->nests, i));
-	     i++)
-		count += PSAMPLE_MIN(nest->depth,
-				     (uint32_t)PSAMPLE_MAX_SPAN_DEPTH);
+	nests = (const struct psample_nest *)spans->nests.array.items;
+	for (i = 0; i < spans->nests.array.count; i++)
+		count += psample_kept_depth(&nests[i]);
 	psample_table_free(&spans->nests);
 	psample_drop_spans(spans, count);
 }
@@ -175,7 +179,7 @@ static void psample_cut_spans(struct psample_spans *spans, uint64_t time)
 			psample_table_remove(&spans->nests, id);
 			continue;
 		}
-		for (i = 0; i < nest->depth && i < PSAMPLE_MAX_SPAN_DEPTH; i++)
+		for (i = 0; i < psample_kept_depth(nest); i++)
 			psample_tell_span(spans, nest, i, time);
 		nest->told = time;
 	}
@@ -197,13 +201,7 @@ static int psample_spans_take(struct psample_stage *stage,
 			&spans->nests, &record->tid);
 		if (nest && nest->depth)
 			record->span =
-				nest->begins
-					[PSAMPLE_MIN(
-						 nest->depth,
-						 (uint32_t)
-							 PSAMPLE_MAX_SPAN_DEPTH) -
-					 1]
-						.name;
+				nest->begins[psample_kept_depth(nest) - 1].name;
 		break;
 	case PSAMPLE_RECORD_WORK:
 		if (spans->running && spans->last_mark + PSAMPLE_SECOND > now &&
