@@ -7067,7 +7067,6 @@ enum psample_chunk_kind {
 	PSAMPLE_CHUNK_HEADER = 'H',
 	PSAMPLE_CHUNK_EVENT = 'V',
 	PSAMPLE_CHUNK_DIAGNOSTIC = 'D',
-	PSAMPLE_CHUNK_WARNING = 'W', /* only in version 1 */
 	PSAMPLE_CHUNK_THREADS = 'T',
 	PSAMPLE_CHUNK_MODULE = 'M',
 	PSAMPLE_CHUNK_FRAMES = 'F',
@@ -7077,8 +7076,6 @@ enum psample_chunk_kind {
 	PSAMPLE_CHUNK_SPAN_NAMES = 'L',
 	PSAMPLE_CHUNK_WAITS = 'I',
 	PSAMPLE_CHUNK_SPANS = 'B',
-	PSAMPLE_CHUNK_PROCESSES = 'P',
-	PSAMPLE_CHUNK_READINGS = 'R',
 	PSAMPLE_CHUNK_UNSAMPLED = 'U',
 	PSAMPLE_CHUNK_SLICE = 'E',
 	PSAMPLE_CHUNK_END = 'Z'
@@ -7108,12 +7105,10 @@ enum psample_header_flag {
 	PSAMPLE_FLAG_OFF_CPU = 4,
 	PSAMPLE_FLAG_WHOLE_CPUS = 8,
 	PSAMPLE_FLAG_CLOCK = 16,
-	PSAMPLE_FLAG_PTRACE = 32,
 	PSAMPLE_FLAG_FLIGHT = 64,
 	PSAMPLE_FLAG_NO_KERNEL = 128,
 	PSAMPLE_FLAG_INTERVALS = 256,
-	PSAMPLE_FLAG_WAKERS = 512,
-	PSAMPLE_FLAG_MINI = 1024
+	PSAMPLE_FLAG_WAKERS = 512
 };
 
 /* An event's other keys are the header's. */
@@ -17618,9 +17613,6 @@ struct psample_books {
 	struct psample_stage stage;
 	struct psample_source *source;
 	struct psample_cpu_books *cpus;
-	/* The code that says why so many samples are missing. */
-	unsigned (*explain)(const struct psample_books *books,
-			    uint64_t missing);
 	int running, saw_setuid;
 	unsigned looks; /* for that, in this slice */
 	uint64_t lost, exits;
@@ -17637,7 +17629,7 @@ enum {
 	PSAMPLE_MAX_LOOKS = 64 /* at processes that have exited, in a slice */
 };
 
-/* Gathers evidence of why samples are missing from a task's exit. */
+/* Gathers evidence, from a task's exit, of why samples may be missing. */
 static void psample_note_exit(struct psample_books *books,
 			      const struct psample_record *record)
 {
@@ -17652,7 +17644,7 @@ static void psample_note_exit(struct psample_books *books,
 		books->saw_setuid |= !(stat.flags & PSAMPLE_PF_EXITING);
 }
 
-/* The cause that the evidence points to. */
+/* The code that says why so many samples are @missing. */
 static unsigned psample_name_cause(const struct psample_books *books, uint64_t missing)
 {
 	const struct psample_setup *setup = books->stage.setup;
@@ -17925,7 +17917,8 @@ static void psample_explain_event(const struct psample_books *books,
 			    ledger->sampled * 100 / counted, 0);
 	if (ledger->unsampled > due / 7)
 		psample_say(&setup->log, PSAMPLE_WARNING,
-			    books->explain(books, periods_left), event->name,
+			    psample_name_cause(books, periods_left),
+			    event->name,
 			    (ledger->unsampled * 100 + due / 2) / due,
 			    due / period);
 	else if (ledger->samples || books->lost || setup->off_cpu ||
@@ -18005,7 +17998,6 @@ static struct psample_books *psample_add_books(struct psample_setup *setup,
 
 	if (books) {
 		books->source = source;
-		books->explain = psample_name_cause;
 		books->next_balance = PSAMPLE_SECOND / 2;
 		books->cpus = (struct psample_cpu_books *)(books + 1);
 	}
@@ -19874,8 +19866,6 @@ static void psample_pace_console(const struct psample_capture *capture)
 static int psample_is_counted(const struct psample_chunk *chunk)
 {
 	return chunk->kind == PSAMPLE_CHUNK_COUNTS ||
-	       chunk->kind == PSAMPLE_CHUNK_PROCESSES ||
-	       chunk->kind == PSAMPLE_CHUNK_READINGS ||
 	       chunk->kind == PSAMPLE_CHUNK_UNSAMPLED ||
 	       chunk->kind == PSAMPLE_CHUNK_WAITS ||
 	       chunk->kind == PSAMPLE_CHUNK_SPANS ||

@@ -283,9 +283,8 @@ int open_tracer(struct recording *recording, struct psample_parts *parts,
 	return setup->log.error;
 }
 
-static unsigned name_cause(const struct psample_books *unused, uint64_t missing)
+static unsigned name_cause(uint64_t missing)
 {
-	(void)unused;
 	return tracer.nr_refused > missing / 2 ? DIAG_TRACE_REFUSED :
 						 DIAG_BETWEEN_LOOKS;
 }

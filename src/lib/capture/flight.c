@@ -4,8 +4,10 @@
 static int psample_is_counted(const struct psample_chunk *chunk)
 {
 	return chunk->kind == PSAMPLE_CHUNK_COUNTS ||
+#ifndef PSAMPLE_IN_HEADER
 	       chunk->kind == PSAMPLE_CHUNK_PROCESSES ||
 	       chunk->kind == PSAMPLE_CHUNK_READINGS ||
+#endif
 	       chunk->kind == PSAMPLE_CHUNK_UNSAMPLED ||
 	       chunk->kind == PSAMPLE_CHUNK_WAITS ||
 	       chunk->kind == PSAMPLE_CHUNK_SPANS ||

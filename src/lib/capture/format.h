@@ -20,7 +20,6 @@ enum psample_chunk_kind {
 	PSAMPLE_CHUNK_HEADER = 'H',
 	PSAMPLE_CHUNK_EVENT = 'V',
 	PSAMPLE_CHUNK_DIAGNOSTIC = 'D',
-	PSAMPLE_CHUNK_WARNING = 'W', /* only in version 1 */
 	PSAMPLE_CHUNK_THREADS = 'T',
 	PSAMPLE_CHUNK_MODULE = 'M',
 	PSAMPLE_CHUNK_FRAMES = 'F',
@@ -30,8 +29,11 @@ enum psample_chunk_kind {
 	PSAMPLE_CHUNK_SPAN_NAMES = 'L',
 	PSAMPLE_CHUNK_WAITS = 'I',
 	PSAMPLE_CHUNK_SPANS = 'B',
+#ifndef PSAMPLE_IN_HEADER
 	PSAMPLE_CHUNK_PROCESSES = 'P',
 	PSAMPLE_CHUNK_READINGS = 'R',
+	PSAMPLE_CHUNK_WARNING = 'W', /* only in version 1 */
+#endif
 	PSAMPLE_CHUNK_UNSAMPLED = 'U',
 	PSAMPLE_CHUNK_SLICE = 'E',
 	PSAMPLE_CHUNK_END = 'Z'
@@ -61,13 +63,19 @@ enum psample_header_flag {
 	PSAMPLE_FLAG_OFF_CPU = 4,
 	PSAMPLE_FLAG_WHOLE_CPUS = 8,
 	PSAMPLE_FLAG_CLOCK = 16,
-	PSAMPLE_FLAG_PTRACE = 32,
 	PSAMPLE_FLAG_FLIGHT = 64,
 	PSAMPLE_FLAG_NO_KERNEL = 128,
 	PSAMPLE_FLAG_INTERVALS = 256,
-	PSAMPLE_FLAG_WAKERS = 512,
+	PSAMPLE_FLAG_WAKERS = 512
+};
+
+#ifndef PSAMPLE_IN_HEADER
+/* The flags that only the command sets. */
+enum {
+	PSAMPLE_FLAG_PTRACE = 32,
 	PSAMPLE_FLAG_MINI = 1024
 };
+#endif
 
 /* An event's other keys are the header's. */
 enum {

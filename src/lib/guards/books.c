@@ -255,7 +255,8 @@ static void psample_explain_event(const struct psample_books *books,
 			    ledger->sampled * 100 / counted, 0);
 	if (ledger->unsampled > due / 7)
 		psample_say(&setup->log, PSAMPLE_WARNING,
-			    books->explain(books, periods_left), event->name,
+			    psample_name_cause(books, periods_left),
+			    event->name,
 			    (ledger->unsampled * 100 + due / 2) / due,
 			    due / period);
 	else if (ledger->samples || books->lost || setup->off_cpu ||
@@ -334,7 +335,6 @@ struct psample_books *psample_add_books(struct psample_setup *setup,
 
 	if (books) {
 		books->source = source;
-		books->explain = psample_name_cause;
 		books->next_balance = PSAMPLE_SECOND / 2;
 		books->cpus = (struct psample_cpu_books *)(books + 1);
 	}

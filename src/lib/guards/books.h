@@ -42,26 +42,27 @@ struct psample_books {
 	struct psample_stage stage;
 	struct psample_source *source;
 	struct psample_cpu_books *cpus;
-	/* The code that says why so many samples are missing. */
-	unsigned (*explain)(const struct psample_books *books,
-			    uint64_t missing);
 	int running, saw_setuid;
 	unsigned looks; /* for that, in this slice */
 	uint64_t lost, exits;
 	uint64_t next_balance;	    /* in time since the start */
 	struct psample_times times; /* the target's */
 	struct psample_ledger ledgers[PSAMPLE_MAX_EVENTS];
+#ifndef PSAMPLE_IN_HEADER
+	/* Unless NULL, it stands in for psample_name_cause(). */
+	unsigned (*explain)(uint64_t missing);
+#endif
 };
 
 /* NULL if it fails. */
 struct psample_books *psample_add_books(struct psample_setup *setup,
 					struct psample_source *source);
 
-/* Gathers evidence of why samples are missing from a task's exit. */
+/* Gathers evidence, from a task's exit, of why samples may be missing. */
 void psample_note_exit(struct psample_books *books,
 		       const struct psample_record *record);
 
-/* The cause that the evidence points to. */
+/* The code that says why so many samples are @missing. */
 unsigned psample_name_cause(const struct psample_books *books,
 			    uint64_t missing);
 

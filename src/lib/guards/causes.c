@@ -25,6 +25,10 @@ unsigned psample_name_cause(const struct psample_books *books, uint64_t missing)
 {
 	const struct psample_setup *setup = books->stage.setup;
 
+#ifndef PSAMPLE_IN_HEADER
+	if (books->explain)
+		return books->explain(missing);
+#endif
 	if (setup->cpu_wide)
 		return PSAMPLE_DIAG_UNSAMPLED;
 	/* Each task leaves up to a period unsampled, on each CPU. */
