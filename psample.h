@@ -18366,21 +18366,26 @@ static void psample_writer_drop(struct psample_writer *writer,
 	psample_free(writer->memory, chunk);
 }
 
-/* Opens a chunk, unless one of @kind is open with that room; says which. */
-static int psample_write_needs(struct psample_writer *writer, int kind, size_t size)
-{
-	if (writer->open.kind == kind &&
-	    writer->open.size + size <= PSAMPLE_MAX_PAYLOAD)
-		return 0;
-	psample_write_chunk(writer, kind);
-	return 1;
-}
-
 static void psample_write_number(struct psample_writer *writer, uint64_t value)
 {
 	for (; value > 127; value >>= 7)
 		writer->payload[writer->open.size++] = (uint8_t)(value | 128);
 	writer->payload[writer->open.size++] = (uint8_t)value;
+}
+
+/*
+ * Makes room for @size bytes in a chunk of @kind. If that takes a new chunk, it
+ * starts with the number @first. Returns whether it did.
+ */
+static int psample_write_needs(struct psample_writer *writer, int kind, size_t size,
+			       uint64_t first)
+{
+	if (writer->open.kind == kind &&
+	    writer->open.size + size <= PSAMPLE_MAX_PAYLOAD)
+		return 0;
+	psample_write_chunk(writer, kind);
+	psample_write_number(writer, first);
+	return 1;
 }
 
 static void psample_write_string(struct psample_writer *writer,
@@ -18847,8 +18852,8 @@ struct psample_slice_job {
 	uint32_t highest_frame;		 /* in the open chunk of stacks */
 	uint32_t sorted, written;	 /* counts */
 	uint32_t intervals, last_end;	 /* visits to them; in the open chunk */
-	uint64_t order[PSAMPLE_RUN]; /* their ranks, and places in the run */
 	struct psample_slice slice;
+	uint64_t order[PSAMPLE_RUN]; /* their ranks, and places in the run */
 	const struct psample_kept_interval *slots[PSAMPLE_INTERVAL_SLOTS];
 };
 
@@ -18885,9 +18890,9 @@ struct psample_capture {
 	uint64_t totals[PSAMPLE_NR_STATS];
 	struct psample_slice slice;
 	struct psample_slice_job job;
+	struct psample_writer writer;
 	struct psample_tree old_tree; /* of an epoch that is ending */
 	char title[512];
-	struct psample_writer writer;
 	struct psample_output output;
 };
 
@@ -19247,10 +19252,9 @@ static int psample_names_write(struct psample_capture *capture,
 		return function != NULL;
 	if (function->has_name)
 		name = psample_name_at(module, function->start, &found);
-	if (psample_write_needs(writer, PSAMPLE_CHUNK_NAMES,
-				3 * PSAMPLE_MAX_NUMBER +
-					(name ? strlen(name) : 0)))
-		psample_write_number(writer, function->module + 1);
+	psample_write_needs(writer, PSAMPLE_CHUNK_NAMES,
+			    3 * PSAMPLE_MAX_NUMBER + (name ? strlen(name) : 0),
+			    function->module + 1);
 	psample_write_number(writer, function->start);
 	psample_write_number(writer, function->told_size = function->size);
 	psample_write_text(writer, name ? name : "");
@@ -19460,9 +19464,9 @@ static int psample_write_intervals(struct psample_capture *capture)
 
 	if (PSAMPLE_WITH_SPANS && name) {
 		capture->epoch.span_names++;
-		if (psample_write_needs(writer, PSAMPLE_CHUNK_SPAN_NAMES,
-					PSAMPLE_MAX_NUMBER + strlen(*name)))
-			psample_write_number(writer, capture->epoch.span_names);
+		psample_write_needs(writer, PSAMPLE_CHUNK_SPAN_NAMES,
+				    PSAMPLE_MAX_NUMBER + strlen(*name),
+				    capture->epoch.span_names);
 		psample_write_text(writer, *name);
 		return 1;
 	}
@@ -19542,9 +19546,8 @@ static uint32_t psample_define_frame(struct psample_capture *capture,
 	psample_epoch_frame_at(capture, id)->unnamed =
 		psample_epoch_module_at(capture, key.module)->unnamed;
 	psample_epoch_module_at(capture, key.module)->unnamed = id;
-	if (psample_write_needs(writer, PSAMPLE_CHUNK_FRAMES,
-				3 * PSAMPLE_MAX_NUMBER))
-		psample_write_number(writer, id + 1);
+	psample_write_needs(writer, PSAMPLE_CHUNK_FRAMES,
+			    3 * PSAMPLE_MAX_NUMBER, id + 1);
 	psample_write_number(writer, key.module + 1);
 	psample_write_number(writer, address);
 	/* A start that is not known yet may follow, as a name without words. */
@@ -19563,9 +19566,8 @@ static void psample_write_thread(struct psample_writer *writer,
 		(const struct psample_tree_thread *)psample_table_at(
 			&tree->threads, id);
 
-	if (psample_write_needs(writer, PSAMPLE_CHUNK_THREADS,
-				4 * PSAMPLE_MAX_NUMBER))
-		psample_write_number(writer, id + 1);
+	psample_write_needs(writer, PSAMPLE_CHUNK_THREADS,
+			    4 * PSAMPLE_MAX_NUMBER, id + 1);
 	psample_write_number(writer, thread->pid);
 	psample_write_number(writer, thread->tid);
 	psample_write_text(writer, thread->comm);
@@ -19583,10 +19585,8 @@ static void psample_write_stack(struct psample_capture *capture, uint32_t id)
 	uint32_t *highest = &capture->job.highest_frame;
 
 	if (psample_write_needs(writer, PSAMPLE_CHUNK_STACKS,
-				2 * PSAMPLE_MAX_NUMBER)) {
-		psample_write_number(writer, id + 1);
+				2 * PSAMPLE_MAX_NUMBER, id + 1))
 		*highest = 0;
-	}
 	psample_write_number(writer, (frame == *highest + 1 ? 0 : 2 * frame) +
 					     (back == 1));
 	if (back != 1)
@@ -19636,14 +19636,13 @@ psample_next_count(struct psample_slice_job *job)
 static int psample_write_timed(struct psample_capture *capture, int kind)
 {
 	struct psample_writer *writer = &capture->writer;
-	const uint64_t *stats = capture->job.slice.stats;
+	uint64_t start = capture->job.slice.stats[PSAMPLE_STAT_START];
+	uint64_t end = capture->job.slice.stats[PSAMPLE_STAT_END];
 
-	if (!psample_write_needs(writer, kind, 12 * PSAMPLE_MAX_NUMBER))
+	if (!psample_write_needs(writer, kind, 12 * PSAMPLE_MAX_NUMBER, start))
 		return 0;
-	writer->open.time = stats[PSAMPLE_STAT_END];
-	psample_write_number(writer, stats[PSAMPLE_STAT_START]);
-	psample_write_number(writer, stats[PSAMPLE_STAT_END] -
-					     stats[PSAMPLE_STAT_START]);
+	psample_write_number(writer, end - start);
+	writer->open.time = end;
 	return 1;
 }
 

@@ -142,8 +142,7 @@ static void write_entry(struct process_stage *self, int kind,
 {
 	struct psample_writer *writer = &self->capture->writer;
 
-	if (psample_write_needs(writer, kind, ENTRY_ROOM))
-		psample_write_number(writer, self->now);
+	psample_write_needs(writer, kind, ENTRY_ROOM, self->now);
 	psample_write_field(writer, PROCESS_PID, process->pid);
 	psample_write_field(writer, PROCESS_CPU_TIME, process->cpu_time);
 	if (kind == PSAMPLE_CHUNK_READINGS) {

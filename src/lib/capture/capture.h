@@ -63,8 +63,8 @@ struct psample_slice_job {
 	uint32_t highest_frame;		 /* in the open chunk of stacks */
 	uint32_t sorted, written;	 /* counts */
 	uint32_t intervals, last_end;	 /* visits to them; in the open chunk */
-	uint64_t order[PSAMPLE_RUN]; /* their ranks, and places in the run */
 	struct psample_slice slice;
+	uint64_t order[PSAMPLE_RUN]; /* their ranks, and places in the run */
 	const struct psample_kept_interval *slots[PSAMPLE_INTERVAL_SLOTS];
 };
 
@@ -101,9 +101,9 @@ struct psample_capture {
 	uint64_t totals[PSAMPLE_NR_STATS];
 	struct psample_slice slice;
 	struct psample_slice_job job;
+	struct psample_writer writer;
 	struct psample_tree old_tree; /* of an epoch that is ending */
 	char title[512];
-	struct psample_writer writer;
 	struct psample_output output;
 };
 

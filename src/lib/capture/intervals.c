@@ -124,9 +124,9 @@ int psample_write_intervals(struct psample_capture *capture)
 
 	if (PSAMPLE_WITH_SPANS && name) {
 		capture->epoch.span_names++;
-		if (psample_write_needs(writer, PSAMPLE_CHUNK_SPAN_NAMES,
-					PSAMPLE_MAX_NUMBER + strlen(*name)))
-			psample_write_number(writer, capture->epoch.span_names);
+		psample_write_needs(writer, PSAMPLE_CHUNK_SPAN_NAMES,
+				    PSAMPLE_MAX_NUMBER + strlen(*name),
+				    capture->epoch.span_names);
 		psample_write_text(writer, *name);
 		return 1;
 	}

@@ -175,10 +175,9 @@ static int psample_names_write(struct psample_capture *capture,
 		return function != NULL;
 	if (function->has_name)
 		name = psample_name_at(module, function->start, &found);
-	if (psample_write_needs(writer, PSAMPLE_CHUNK_NAMES,
-				3 * PSAMPLE_MAX_NUMBER +
-					(name ? strlen(name) : 0)))
-		psample_write_number(writer, function->module + 1);
+	psample_write_needs(writer, PSAMPLE_CHUNK_NAMES,
+			    3 * PSAMPLE_MAX_NUMBER + (name ? strlen(name) : 0),
+			    function->module + 1);
 	psample_write_number(writer, function->start);
 	psample_write_number(writer, function->told_size = function->size);
 	psample_write_text(writer, name ? name : "");

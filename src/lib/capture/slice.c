@@ -63,9 +63,8 @@ uint32_t psample_define_frame(struct psample_capture *capture,
 	psample_epoch_frame_at(capture, id)->unnamed =
 		psample_epoch_module_at(capture, key.module)->unnamed;
 	psample_epoch_module_at(capture, key.module)->unnamed = id;
-	if (psample_write_needs(writer, PSAMPLE_CHUNK_FRAMES,
-				3 * PSAMPLE_MAX_NUMBER))
-		psample_write_number(writer, id + 1);
+	psample_write_needs(writer, PSAMPLE_CHUNK_FRAMES,
+			    3 * PSAMPLE_MAX_NUMBER, id + 1);
 	psample_write_number(writer, key.module + 1);
 	psample_write_number(writer, address);
 	/* A start that is not known yet may follow, as a name without words. */
@@ -84,9 +83,8 @@ static void psample_write_thread(struct psample_writer *writer,
 		(const struct psample_tree_thread *)psample_table_at(
 			&tree->threads, id);
 
-	if (psample_write_needs(writer, PSAMPLE_CHUNK_THREADS,
-				4 * PSAMPLE_MAX_NUMBER))
-		psample_write_number(writer, id + 1);
+	psample_write_needs(writer, PSAMPLE_CHUNK_THREADS,
+			    4 * PSAMPLE_MAX_NUMBER, id + 1);
 	psample_write_number(writer, thread->pid);
 	psample_write_number(writer, thread->tid);
 	psample_write_text(writer, thread->comm);
@@ -104,10 +102,8 @@ static void psample_write_stack(struct psample_capture *capture, uint32_t id)
 	uint32_t *highest = &capture->job.highest_frame;
 
 	if (psample_write_needs(writer, PSAMPLE_CHUNK_STACKS,
-				2 * PSAMPLE_MAX_NUMBER)) {
-		psample_write_number(writer, id + 1);
+				2 * PSAMPLE_MAX_NUMBER, id + 1))
 		*highest = 0;
-	}
 	psample_write_number(writer, (frame == *highest + 1 ? 0 : 2 * frame) +
 					     (back == 1));
 	if (back != 1)
@@ -157,14 +153,13 @@ psample_next_count(struct psample_slice_job *job)
 int psample_write_timed(struct psample_capture *capture, int kind)
 {
 	struct psample_writer *writer = &capture->writer;
-	const uint64_t *stats = capture->job.slice.stats;
+	uint64_t start = capture->job.slice.stats[PSAMPLE_STAT_START];
+	uint64_t end = capture->job.slice.stats[PSAMPLE_STAT_END];
 
-	if (!psample_write_needs(writer, kind, 12 * PSAMPLE_MAX_NUMBER))
+	if (!psample_write_needs(writer, kind, 12 * PSAMPLE_MAX_NUMBER, start))
 		return 0;
-	writer->open.time = stats[PSAMPLE_STAT_END];
-	psample_write_number(writer, stats[PSAMPLE_STAT_START]);
-	psample_write_number(writer, stats[PSAMPLE_STAT_END] -
-					     stats[PSAMPLE_STAT_START]);
+	psample_write_number(writer, end - start);
+	writer->open.time = end;
 	return 1;
 }
 

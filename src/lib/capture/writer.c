@@ -35,20 +35,22 @@ void psample_writer_drop(struct psample_writer *writer,
 	psample_free(writer->memory, chunk);
 }
 
-int psample_write_needs(struct psample_writer *writer, int kind, size_t size)
-{
-	if (writer->open.kind == kind &&
-	    writer->open.size + size <= PSAMPLE_MAX_PAYLOAD)
-		return 0;
-	psample_write_chunk(writer, kind);
-	return 1;
-}
-
 void psample_write_number(struct psample_writer *writer, uint64_t value)
 {
 	for (; value > 127; value >>= 7)
 		writer->payload[writer->open.size++] = (uint8_t)(value | 128);
 	writer->payload[writer->open.size++] = (uint8_t)value;
+}
+
+int psample_write_needs(struct psample_writer *writer, int kind, size_t size,
+			uint64_t first)
+{
+	if (writer->open.kind == kind &&
+	    writer->open.size + size <= PSAMPLE_MAX_PAYLOAD)
+		return 0;
+	psample_write_chunk(writer, kind);
+	psample_write_number(writer, first);
+	return 1;
 }
 
 static void psample_write_string(struct psample_writer *writer,

@@ -30,8 +30,12 @@ struct psample_writer {
 /* Ends the open chunk, and opens one of @kind unless that is 0. */
 void psample_write_chunk(struct psample_writer *writer, int kind);
 
-/* Opens a chunk, unless one of @kind is open with that room; says which. */
-int psample_write_needs(struct psample_writer *writer, int kind, size_t size);
+/*
+ * Makes room for @size bytes in a chunk of @kind. If that takes a new chunk, it
+ * starts with the number @first. Returns whether it did.
+ */
+int psample_write_needs(struct psample_writer *writer, int kind, size_t size,
+			uint64_t first);
 
 void psample_write_number(struct psample_writer *writer, uint64_t value);
 /* A key and a value, unless that is zero. */
