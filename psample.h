@@ -17671,7 +17671,8 @@ enum {
 		30000000 /* nanoseconds, for the rounding in /proc */
 };
 
-static uint64_t psample_excess(uint64_t a, uint64_t b)
+/* Inlined, its dozen uses would be larger on 32 bits. */
+static __attribute__((noinline)) uint64_t psample_excess(uint64_t a, uint64_t b)
 {
 	return a > b ? a - b : 0;
 }
@@ -17757,12 +17758,6 @@ static uint64_t psample_excused(const struct psample_event *event,
 	return rest + PSAMPLE_MIN(rest, owed) / 4 + PSAMPLE_TIME_SLACK;
 }
 
-static uint64_t psample_due(const struct psample_event *event,
-			    struct psample_counter counter)
-{
-	return psample_is_clock(event) ? counter.running_ns : counter.value;
-}
-
 /* Passes on what is newly @missing of @due, once that is beyond doubt. */
 static uint64_t psample_write_off(struct psample_books *books,
 				  struct psample_record *record,
@@ -17815,9 +17810,10 @@ static uint64_t psample_balance_cpu(struct psample_books *books,
 	struct psample_cpu_books *cpu = &books->cpus[record->cpu];
 	struct psample_account *account = &cpu->accounts[record->event];
 	const uint64_t *times = cpu->times.sum;
-	uint64_t due = psample_due(event, books->source->read(books->source,
-							      record->event,
-							      record->cpu));
+	struct psample_counter counter =
+		books->source->read(books->source, record->event, record->cpu);
+	uint64_t due = psample_is_clock(event) ? counter.running_ns :
+						 counter.value;
 	uint64_t missing = psample_excess(due, account->sampled);
 
 	if (psample_is_clock(event) && setup->cpu_wide) {
@@ -18882,7 +18878,7 @@ struct psample_capture {
 	int patient;  /* its polls hold up nobody */
 	int put_off;  /* the last poll left it no time */
 	int paced;    /* for a console at 115200 baud */
-	struct psample_chunk *saving_to;  /* the last before a save's end */
+	struct psample_chunk *saving_to;  /* during a save, the last before Z */
 	struct psample_array diagnostics; /* each a code's byte, and a string */
 	struct psample_table span_names;  /* their IDs hold for every epoch */
 	struct psample_epoch epoch;
