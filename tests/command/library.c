@@ -417,6 +417,12 @@ static long dribble(void *file, const void *data, size_t size)
 			     0;
 }
 
+static long refuse(void *context, const void *data, size_t size)
+{
+	(void)context, (void)data, (void)size;
+	return -ENOSPC;
+}
+
 /* test_library.py reads the two files. */
 static void a_slow_writer_gets_it_all(void)
 {
@@ -430,6 +436,8 @@ static void a_slow_writer_gets_it_all(void)
 	psample_stop(flying);
 	while (psample_finish(streaming) == -EAGAIN)
 		;
+	/* One that fails takes nothing from the next. */
+	CHECK_EQUAL(psample_save(flying, refuse, NULL), -ENOSPC);
 	while (psample_save(flying, dribble, files[1]) == -EAGAIN)
 		;
 	printf("counted %lu %lu\n", (unsigned long)samples_of(streaming),
