@@ -5,7 +5,9 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdint.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -81,6 +83,37 @@ int pipe2(int ends[2], int flags)
 {
 	return (int)syscall(SYS_pipe2, ends, flags);
 }
+
+ssize_t readlink(const char *restrict path, char *restrict text, size_t size)
+{
+	return syscall(SYS_readlinkat, AT_FDCWD, path, text, size);
+}
+
+/* musl keeps these two in one object, so both must be replaced. */
+int epoll_ctl(int fd, int operation, int target, struct epoll_event *event)
+{
+	return (int)syscall(SYS_epoll_ctl, fd, operation, target, event);
+}
+
+int epoll_wait(int fd, struct epoll_event *events, int count, int timeout_ms)
+{
+	return (int)syscall(SYS_epoll_pwait, fd, events, count, timeout_ms,
+			    NULL, _NSIG / 8);
+}
+
+int sigprocmask(int how, const sigset_t *restrict set, sigset_t *restrict old)
+{
+	return (int)syscall(SYS_rt_sigprocmask, how, set, old, _NSIG / 8);
+}
+
+#ifdef SYS_mmap2
+void *mmap(void *start, size_t size, int access, int flags, int fd,
+	   off_t offset)
+{
+	return (void *)syscall(SYS_mmap2, start, size, access, flags, fd,
+			       (long)((uint64_t)offset / 4096));
+}
+#endif
 
 pid_t tcgetpgrp(int fd)
 {

@@ -1,11 +1,11 @@
 /*
- * musl's memcpy() for ARM spends 1.5 KiB on bytes that are not aligned alike.
- * psample's long copies are aligned, and ARMv5's build is the shortest of room.
+ * musl's memcpy() and memmove() for ARM spend most of their code on bytes that
+ * are not aligned alike. psample's long copies are aligned.
  */
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__arm__) && __ARM_ARCH < 6
+#ifdef __arm__
 /* The compiler copies one with a few ldm and stm. */
 struct __attribute__((may_alias)) burst {
 	uint32_t words[8];
@@ -28,6 +28,26 @@ void *memcpy(void *restrict start, const void *restrict source, size_t size)
 	}
 	while (size--)
 		*to++ = *from++;
+	return start;
+}
+
+/* The long moves are those that make room in an array. */
+void *memmove(void *start, const void *source, size_t size)
+{
+	const char *from = source;
+	char *to = start;
+
+	if (to < from) {
+		while (size--)
+			*to++ = *from++;
+		return start;
+	}
+	if (!(((uintptr_t)to | (uintptr_t)from | size) % 4))
+		for (; size; size -= 4)
+			*(struct word *)(to + size - 4) =
+				*(const struct word *)(from + size - 4);
+	while (size--)
+		to[size] = from[size];
 	return start;
 }
 #endif

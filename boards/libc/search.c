@@ -15,6 +15,14 @@ char *strstr(const char *text, const char *word)
 	}
 }
 
+int strncmp(const char *a, const char *b, size_t size)
+{
+	for (; size; size--, a++, b++)
+		if (*a != *b || !*a)
+			return (unsigned char)*a - (unsigned char)*b;
+	return 0;
+}
+
 size_t strspn(const char *text, const char *set)
 {
 	size_t length = 0;

@@ -43,11 +43,12 @@ def test_the_boards_stat_gives_what_the_hosts_does():
         assert run(*emulator.user_mode(board), "./a.out").stdout == wanted, board
 
 
-def test_armv5s_memcpy_at_every_alignment():
-    rig.need_boards("armv5")
-    run(ROOT / "boards/cc", "armv5", "-Os", "-fno-builtin", ROOT / "tests/workloads/copies.c",
-        ROOT / "boards/libc/memcpy.c")
-    run(*emulator.user_mode("armv5"), "./a.out")
+def test_arms_memcpy_and_memmove_at_every_alignment():
+    rig.need_boards("armv5", "armv7")
+    for board in "armv5", "armv7":
+        run(ROOT / "boards/cc", board, "-Os", "-fno-builtin", ROOT / "tests/workloads/copies.c",
+            ROOT / "boards/libc/memcpy.c")
+        run(*emulator.user_mode(board), "./a.out")
 
 
 def test_check_refuses_what_would_not_run():

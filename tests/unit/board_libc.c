@@ -8,6 +8,7 @@
 #define realloc board_realloc
 #define free board_free
 #define strstr board_strstr
+#define strncmp board_strncmp
 #define strspn board_strspn
 #define strcspn board_strcspn
 /* NOLINTBEGIN(bugprone-suspicious-include) */
@@ -71,6 +72,8 @@ static void words_are_found(void)
 	CHECK_TEXT(strstr("_stetext", "text"), "text");
 	CHECK_TEXT(strstr("abc", ""), "abc");
 	CHECK(!strstr("_stex", "text") && !strstr("", "a"));
+	CHECK(!strncmp("cpu0", "cpu1", 3) && !strncmp("cpu", "cpu", 9));
+	CHECK(strncmp("cp", "cpu", 3) < 0 && strncmp("\xe9", "e", 1) > 0);
 	CHECK_EQUAL(strspn("kup/u", "ukp"), 3);
 	CHECK_EQUAL(strspn("uu", "ukp"), 2);
 	CHECK_EQUAL(strcspn("cycles:u,cs", ",/:"), 6);
