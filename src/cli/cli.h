@@ -26,6 +26,13 @@ enum {
 	FLAG_NOT_IN_MINI = 512
 };
 
+/* For a plain "if"; the compiler drops what board builds do not call. */
+#ifdef BUILD_HOST
+#define ON_HOST true
+#else
+#define ON_HOST false
+#endif
+
 /* As a macro, it removes what only @flag calls even with no optimization. */
 #ifdef BUILD_MINI
 #define OUTSIDE_MINI(flag) false

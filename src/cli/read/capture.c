@@ -362,7 +362,8 @@ static void read_group(struct capture_reader *reader,
 	time = start + get_time(cur);
 	labels = get_labels(cur, state / 8);
 	count.state = state % 8;
-	count.span = (uint32_t)labels.of[PSAMPLE_LABEL_SPAN];
+	if (ON_HOST)
+		count.span = (uint32_t)labels.of[PSAMPLE_LABEL_SPAN];
 	cur->failed |= count.state >= NR_STATES;
 	if (cur->failed || !check_cpu(reader, count.cpu))
 		return;
@@ -381,7 +382,7 @@ static void read_group(struct capture_reader *reader,
 		}
 		if (labels.of[PSAMPLE_LABEL_TIMES])
 			time += get_time(cur) * labels.of[PSAMPLE_LABEL_TIMES];
-		if (profile->keep_times)
+		if (ON_HOST && profile->keep_times)
 			count.time = time;
 		cur->failed |= !count.count || time > MAX_TIME;
 		if (cur->failed)

@@ -33,7 +33,8 @@ void epoch_init(struct epoch *epoch, struct profile *profile)
 	*epoch = (struct epoch){ .profile = profile };
 	TABLE_INIT(&epoch->threads, profile, struct alias, id);
 	TABLE_INIT(&epoch->modules, profile, struct alias, id);
-	TABLE_INIT(&epoch->spans, profile, struct alias, id);
+	if (ON_HOST)
+		TABLE_INIT(&epoch->spans, profile, struct alias, id);
 	TABLE_INIT(&epoch->counts, profile, struct count, event);
 }
 
@@ -383,7 +384,8 @@ static void merge_count(struct epoch *epoch, struct count count)
 		epoch->orphans += count.count;
 	count.thread = epoch_thread(epoch, count.thread);
 	count.stack = epoch_stack(epoch, count.stack);
-	count.span = ON_HOST ? epoch_span(epoch, count.span) : 0;
+	if (ON_HOST)
+		count.span = epoch_span(epoch, count.span);
 	add_count(&profile->counts, &count);
 	frame_at(profile, stack_at(profile, count.stack)->frame)->self +=
 		count.count;
@@ -413,7 +415,8 @@ void epoch_end(struct epoch *epoch)
 
 	psample_table_free(&epoch->threads);
 	psample_table_free(&epoch->modules);
-	psample_table_free(&epoch->spans);
+	if (ON_HOST)
+		psample_table_free(&epoch->spans);
 	psample_array_free(&epoch->profile->memory, &epoch->frames);
 	psample_array_free(&epoch->profile->memory, &epoch->stacks);
 	psample_table_free(&epoch->counts);

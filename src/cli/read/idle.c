@@ -29,7 +29,7 @@ static struct findings examine(const struct profile *profile,
 						   0 :
 					   function->name != function->path;
 		judge_frame(&found.verdict, function->name, function->role);
-		if (function->role >= ROLE_IRQ)
+		if (ON_HOST && function->role >= ROLE_IRQ)
 			found.entry = id;
 	}
 	return found;
@@ -113,8 +113,10 @@ void drop_callers(struct profile *profile)
 
 void detach_interrupts(struct profile *profile, const struct event *event)
 {
-	uint32_t *cut =
-		profile_alloc(profile, profile->stacks.count + 1, sizeof(*cut));
+	uint32_t *cut = ON_HOST ? profile_alloc(profile,
+						profile->stacks.count + 1,
+						sizeof(*cut)) :
+				  NULL;
 
 	FOR_EACH_IN(struct count, count, &event->counts) {
 		struct findings found = examine(profile, count);

@@ -180,7 +180,7 @@ void read_input(struct profile *profile, const struct input *input)
 	free(whole);
 	if (refusal)
 		refuse(input, refusal);
-	if (!is_log && (input->save || input->capture > 1))
+	if (ON_HOST && !is_log && (input->save || input->capture > 1))
 		refuse(input,
 		       "--capture and --save are for a console's log, and this is a plain capture; leave them out");
 	psample_free(&profile->memory, buffer);

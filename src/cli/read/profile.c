@@ -22,15 +22,20 @@ void profile_init(struct profile *profile)
 	TABLE_INIT(&profile->branches, profile, struct branch, key);
 	TABLE_INIT(&profile->threads, profile, struct thread, comm);
 	TABLE_INIT(&profile->counts, profile, struct count, event);
-	TABLE_INIT(&profile->handlers, profile, struct handler, context);
 	TABLE_INIT(&profile->functions, profile, struct function, inlined);
+	if (!ON_HOST)
+		return;
+	TABLE_INIT(&profile->handlers, profile, struct handler, context);
 	psample_table_init(&profile->spans, &profile->memory, sizeof(char *),
 			   sizeof(char *));
 }
 
 void profile_free(struct profile *profile)
 {
-	while (ON_HOST && profile->extensions) {
+	/* On a board, whatever is done with a profile exits next. */
+	if (!ON_HOST)
+		return;
+	while (profile->extensions) {
 		struct extension *extension = profile->extensions;
 
 		profile->extensions = extension->next;

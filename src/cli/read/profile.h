@@ -14,18 +14,12 @@
 
 #include <stdbool.h>
 
+#include "cli/cli.h"
 #include "interrupts.h"
 #include "lib/api.h"
 #include "lib/base/table.h"
 #include "lib/capture/format.h"
 #include "numbers.h"
-
-/* For a plain "if"; the compiler drops what board builds do not call. */
-#ifdef BUILD_HOST
-#define ON_HOST true
-#else
-#define ON_HOST false
-#endif
 
 /* docs/reports.md states these. */
 #define MAX_COUNT (UINT64_C(1) << 40)

@@ -235,7 +235,8 @@ void profile_select(struct profile *profile, const struct filter *filter)
 	}
 	if (!(profile->recording.flags & PSAMPLE_FLAG_STACKS))
 		drop_callers(profile);
-	total_frames(profile);
+	if (ON_HOST)
+		total_frames(profile);
 	if (!profile->event->counts.count)
 		explain_emptiness(profile);
 }

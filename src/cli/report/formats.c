@@ -5,29 +5,22 @@
 #include "cli/read/match.h"
 #include "report.h"
 
-#ifdef BUILD_HOST
-static void keep_times(struct report *report)
-{
-	report->profile.keep_times = true;
-}
-#endif
-
 static const struct format formats[] = {
 	{ "text", ".txt,.text",
-	  HAS_PROCESSES | FOR_PEOPLE | HAS_INLINES | SHOWS_WARNINGS, show_text,
-	  NULL },
-	{ "tree", ".tree", FOR_PEOPLE | HAS_INLINES | SHOWS_WARNINGS, show_tree,
-	  NULL },
-	{ "json", ".json", HAS_PROCESSES | SHOWS_WARNINGS, show_json, NULL },
-	{ "folded", ".folded,.collapsed", 0, show_folded, NULL },
-	{ "svg", ".svg", FOR_PEOPLE | HAS_INLINES, HOST(show_svg), NULL },
+	  HAS_PROCESSES | FOR_PEOPLE | HAS_INLINES | SHOWS_WARNINGS,
+	  show_text },
+	{ "tree", ".tree", FOR_PEOPLE | HAS_INLINES | SHOWS_WARNINGS,
+	  show_tree },
+	{ "json", ".json", HAS_PROCESSES | SHOWS_WARNINGS, show_json },
+	{ "folded", ".folded,.collapsed", 0, show_folded },
+	{ "svg", ".svg", FOR_PEOPLE | HAS_INLINES, HOST(show_svg) },
 	{ "pprof", ".pprof,.pb.gz,.pb,.pprof.gz,.prof", HAS_INLINES | IS_BINARY,
-	  HOST(show_pprof), NULL },
-	{ "perf", ".perf,.data", IS_BINARY, HOST(show_perf), HOST(keep_times) },
+	  HOST(show_pprof) },
+	{ "perf", ".perf,.data", IS_BINARY | HAS_TIMES, HOST(show_perf) },
 	{ "trace", ".trace", HAS_PROCESSES | FOR_PEOPLE | IS_CHART,
-	  HOST(show_trace), NULL },
+	  HOST(show_trace) },
 	{ "timeline", ".timeline.svg", HAS_PROCESSES | FOR_PEOPLE | IS_CHART,
-	  HOST(show_timeline), NULL },
+	  HOST(show_timeline) },
 };
 
 const struct format *format_named(const char *name)
@@ -54,7 +47,7 @@ void settle_format(struct report *report)
 
 	if (report->focus || report->view.bottom_up) {
 		if ((format->show != show_text && format->show != show_tree) ||
-		    report->lines)
+		    (ON_HOST && report->lines))
 			die(STATUS_USAGE,
 			    "--bottom-up, --callers and --callees print a tree; leave out the other format");
 		format = format_named("tree");
@@ -82,5 +75,8 @@ void settle_format(struct report *report)
 		    format->name);
 	report->format = format;
 	report->filter.for_people = format->traits & FOR_PEOPLE;
-	report->names.inlines |= (format->traits & HAS_INLINES) != 0;
+	if (ON_HOST && format->traits & HAS_INLINES)
+		report->names.inlines = true;
+	if (ON_HOST && format->traits & HAS_TIMES)
+		report->profile.keep_times = true;
 }

@@ -16,13 +16,11 @@ static void read_inputs(struct report *report)
 
 	if (ON_HOST && report->input.save && report->paths.count > 1)
 		die(STATUS_USAGE, "--save keeps one capture; name one log");
-	if (ON_HOST && report->format->prepare)
-		report->format->prepare(report);
 	if (ON_HOST && (report->stalls || report->format->traits & IS_CHART))
 		read_stalls(profile, &report->filter, report->stalls,
 			    report->deadline);
-	profile->keep_threads |= profile->keep_times || report->filter.pids ||
-				 report->filter.tids ||
+	profile->keep_threads |= (ON_HOST && profile->keep_times) ||
+				 report->filter.pids || report->filter.tids ||
 				 report->view.keys &
 					 (1 << BY_PID | 1 << BY_TID);
 	report->input.is_named = report->paths.count > 1;

@@ -27,17 +27,15 @@ enum format_trait {
 	SHOWS_WARNINGS = 4, /* so that they need not be said as well */
 	IS_BINARY = 8,
 	HAS_PROCESSES = 16,
-	IS_CHART = 32
+	IS_CHART = 32,
+	HAS_TIMES = 64 /* of each sample */
 };
-
-struct report;
 
 struct format {
 	const char *name;
 	const char *endings; /* of -o, with commas */
 	unsigned traits;
-	void (*show)(const struct view *view);	/* NULL if not in this build */
-	void (*prepare)(struct report *report); /* before reading; or NULL */
+	void (*show)(const struct view *view); /* NULL if not in this build */
 };
 
 struct report {

@@ -52,7 +52,7 @@ unsigned print_name(struct output *out, const char *name, unsigned width,
 	const char *rest = name;
 	unsigned dots = 0;
 
-	while (ON_HOST && width > 6 && dots + text_width(name) > width &&
+	while (width > 6 && dots + text_width(name) > width &&
 	       (rest = after_scope(rest))) {
 		name = rest;
 		dots = 2;
@@ -80,7 +80,10 @@ void print_function(struct output *out, const struct function *function,
 	}
 	if (function->kernel)
 		print_colour(out, CYAN);
-	print_name(out, function->label, room - marks, AS_TEXT);
+	if (ON_HOST)
+		print_name(out, function->label, room - marks, AS_TEXT);
+	else
+		print_cut(out, function->label, room - marks, AS_TEXT);
 	print(out, "%s%s", inlined, mark);
 	print_last(out, "", used);
 }

@@ -11,7 +11,7 @@ static void print_path(struct output *out, struct tree *tree,
 		print(out, ";");
 	}
 	print_escaped(out, node_name(tree, node), AS_FOLDED);
-	if (function && function->inlined)
+	if (ON_HOST && function && function->inlined)
 		print(out, "_[i]");
 	else if (function && function->kernel)
 		print(out, "_[k]");

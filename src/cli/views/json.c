@@ -215,7 +215,7 @@ static void print_module(const struct view *view, const struct row *row)
 	json_text(view->out, "", "path", row->path);
 	json_text(view->out, ", ", "build_id",
 		  build_id_text(view->profile, module));
-	if (module->symbol_file)
+	if (ON_HOST && module->symbol_file)
 		json_text(view->out, ", ", "symbol_file", module->symbol_file);
 	print_samples(view->out, row);
 	next_number(view->out, "unnamed", row->unnamed);

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "cli/cli.h"
 #include "lib/base/format.h"
 #include "lib/capture/format.h"
 
@@ -56,7 +57,7 @@ struct glyph next_glyph(const char **text, enum syntax syntax)
 		size = 1;
 	} else if (syntax == AS_JSON && (code == '"' || code == '\\')) {
 		format = "\\%c";
-	} else if (syntax == AS_XML && size == 1 &&
+	} else if (ON_HOST && syntax == AS_XML && size == 1 &&
 		   strchr("<>&\"'", (int)code)) {
 		format = "&#%u;";
 	} else if (syntax == AS_FOLDED && code == ';') {

@@ -37,7 +37,7 @@ static const char *cell(const struct row *row, enum key key,
 	case BY_STATE:
 		return state_names[row->group.state];
 	case BY_SPAN:
-		return row->group.span ? row->group.span : "[none]";
+		return ON_HOST && row->group.span ? row->group.span : "[none]";
 	case BY_MODULE:
 		return base_name(row->path);
 	default:
@@ -218,7 +218,7 @@ void show_text(const struct view *view)
 	if (show_extensions(view) ||
 	    (!profile->event->counts.count && !view->every_event))
 		return;
-	if (!view->keys && !view->merge_threads &&
+	if (!view->keys && !(ON_HOST && view->merge_threads) &&
 	    profile->recording.flags & PSAMPLE_FLAG_WHOLE_CPUS)
 		keys |= 1 << BY_COMM;
 	if (keys & 1 << BY_FUNCTION)

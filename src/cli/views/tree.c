@@ -77,7 +77,7 @@ static void print_children(struct printer *printer, struct node *parent,
 			printer->nr_hidden++;
 			continue;
 		}
-		guide.has_more = is_shown(printer, node->sibling);
+		guide.has_more = ON_HOST && is_shown(printer, node->sibling);
 		if (printer->nr_rows++ < view->rows || !view->rows)
 			print_node(printer, node, &guide);
 		print_children(printer, node, &guide);
