@@ -11,10 +11,10 @@ enum verdict {
 };
 
 struct doctor {
-	struct output out;
 	bool json, broken;
 	const char *comma; /* what precedes the next item of a JSON list */
 	unsigned lines;	   /* printed so far */
+	struct output out;
 };
 
 /* A finding has up to 61 columns, and its @remedy, or NULL, up to 75. */

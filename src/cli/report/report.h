@@ -38,12 +38,12 @@ struct format {
 	void (*show)(const struct view *view); /* NULL if not in this build */
 };
 
+/* The large members come last, which makes the board's code smaller. */
 struct report {
 	struct psample_array paths;
 	struct input input;
 	struct filter filter;
 	struct view view;
-	struct output out;
 	const struct format *format;
 	const char *output;
 	const char *focus; /* the functions of --callers or --callees */
@@ -52,6 +52,7 @@ struct report {
 	bool lines, processes, stalls;
 	struct names_options names;
 	struct profile profile;
+	struct output out;
 };
 
 extern const struct flag report_flags[];

@@ -33,26 +33,27 @@ struct series {
 };
 
 struct event {
-	char name[96];
 	struct psample *ps;
 	bool supported;
 	struct psample_counter before;
 	uint64_t enabled_ns, running_ns; /* summed over the runs */
+	char name[96];
 	struct series counts;
 };
 
+/* The large members come last, which makes the board's code smaller. */
 struct stat_run {
-	struct run run;
-	struct event events[MAX_EVENTS];
+	bool has_times;
+	uint8_t opening; /* 1 + the event that is being opened */
 	unsigned nr_events, repeats, nr_runs;
 	const char *separator, *path;
 	uint64_t interval_ms;
-	struct series elapsed_us, user_us, system_us;
-	bool has_times;
-	struct new_file file;
 	struct output *out;
+	struct run run;
 	uint8_t said_by[PSAMPLE_NR_CODES]; /* 1 + the first event to raise it */
-	uint8_t opening; /* likewise, the one that is being opened */
+	struct new_file file;
+	struct series elapsed_us, user_us, system_us;
+	struct event events[MAX_EVENTS];
 };
 
 /* What prepare_run() changes, and a later run's COMMAND must not inherit. */

@@ -40,20 +40,20 @@ static const struct {
 	[BY_FUNCTION] = { "symbol", "function", 'f' },
 };
 
+/* The large members come last, which makes the board's code smaller. */
 struct top {
-	struct run run;
-	struct psample *ps;
-	struct psample_counts before, counts;
-	struct cpu_times cpu_times, spent;
-	struct naming naming;
-	uint64_t delay_ms, shown_ms;
-	unsigned entries;
-	enum grouping grouping;
 	bool full_screen, reads_keys, shown;
+	enum grouping grouping;
+	unsigned entries, nr_warnings;
+	struct psample *ps;
+	uint64_t delay_ms, shown_ms;
+	struct naming naming;
+	struct run run;
+	struct psample_counts before, counts;
 	struct termios terminal;
-	unsigned nr_warnings;
 	char warnings[MAX_WARNINGS][160];
 	struct output out;
+	struct cpu_times cpu_times, spent;
 };
 
 static struct psample_parts *parts;
