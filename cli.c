@@ -70,7 +70,8 @@ void print_help(const struct command *command)
 				   "psample %s: %s\n\nusage: psample %s %s\n\n",
 				   entry->name, entry->summary, entry->name,
 				   command->usage);
-	print_flags(command->shared);
+	print_flags(command->shared[0]);
+	print_flags(command->shared[1]);
 	print_flags(command->flags);
 }
 

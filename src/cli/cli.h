@@ -46,7 +46,7 @@ enum {
 struct command {
 	const char *usage;	      /* what follows its name */
 	const struct flag *flags;     /* ends with an ID of 0 */
-	const struct flag *shared;    /* more of them, or NULL */
+	const struct flag *shared[2]; /* more of them, or NULL */
 	int (*run)(char **arguments); /* those after its name; ends with NULL */
 };
 
@@ -77,12 +77,18 @@ struct parser {
  */
 int next_flag(struct parser *parser);
 
+/* Exits, saying that the flag's value should have been @wanted. */
+_Noreturn void bad_value(const struct parser *parser, const char *wanted);
+
+/* Exits, saying that of @flags, such as "-F and -c", only one may be given. */
+_Noreturn void refuse_together(const char *flags);
+
 /* The flag's value, or an exit with a message that says what it takes. */
-uint64_t flag_number(const struct parser *parser, uint64_t min, uint64_t max);
-uint64_t flag_size(const struct parser *parser);	 /* 512K, 4M, 1G */
-uint64_t flag_milliseconds(const struct parser *parser); /* 2, 0.5, 10s, 50ms */
-uint64_t
-flag_microseconds(const struct parser *parser); /* from 30, 0.5, 30ms */
+uint32_t flag_number(const struct parser *parser, uint32_t min, uint32_t max);
+uint64_t flag_period(const struct parser *parser);
+size_t flag_size(const struct parser *parser);		 /* 512K, 4M, 1G */
+uint32_t flag_milliseconds(const struct parser *parser); /* 2, 0.5, 10s, 50ms */
+uint32_t flag_microseconds(const struct parser *parser); /* 30, 0.5, 30ms */
 
 /* Reads a decimal such as 2.5 as thousandths, and moves *text past it. */
 bool parse_thousandths(const char **text, uint64_t *value);

@@ -84,6 +84,6 @@ static int list(char **arguments)
 }
 
 const struct command list_command = {
-	"[software | hardware | cache | tracepoint | PART OF A NAME]", NULL,
-	NULL, list
+	.usage = "[software | hardware | cache | tracepoint | PART OF A NAME]",
+	.run = list,
 };

@@ -55,8 +55,9 @@ int next_flag(struct parser *parser)
 		exit(0);
 	}
 	flag = find_flag(parser->command->flags, parser->flag);
-	if (!flag)
-		flag = find_flag(parser->command->shared, parser->flag);
+	for (size_t i = 0; !flag && i < PSAMPLE_COUNT(parser->command->shared);
+	     i++)
+		flag = find_flag(parser->command->shared[i], parser->flag);
 	if (!flag)
 		die(STATUS_USAGE,
 		    "this command has no flag %s; --help lists the ones that it has",
@@ -75,6 +76,17 @@ int next_flag(struct parser *parser)
 		    parser->flag, flag->value);
 	parser->letters = NULL;
 	return flag->id;
+}
+
+void bad_value(const struct parser *parser, const char *wanted)
+{
+	die(STATUS_USAGE, "%s cannot be '%s'; give %s", parser->flag,
+	    parser->value, wanted);
+}
+
+void refuse_together(const char *flags)
+{
+	die(STATUS_USAGE, "%s do not go together; give one", flags);
 }
 
 /* At most 15 digits, so that scaling the value cannot overflow. */
@@ -101,33 +113,41 @@ bool parse_thousandths(const char **text, uint64_t *value)
 	return valid;
 }
 
-uint64_t flag_microseconds(const struct parser *parser)
+uint32_t flag_microseconds(const struct parser *parser)
 {
 	const char *at = parser->value;
 	uint64_t value;
 
 	if (!parse_thousandths(&at, &value) || (*at && strcmp(at, "ms")) ||
 	    !value || value > 3600000000)
-		die(STATUS_USAGE,
-		    "%s cannot be '%s'; give milliseconds, such as 30 or 0.5, up to an hour",
-		    parser->flag, parser->value);
-	return value;
+		bad_value(parser,
+			  "milliseconds, such as 30 or 0.5, up to an hour");
+	return (uint32_t)value;
 }
 
-uint64_t flag_number(const struct parser *parser, uint64_t min, uint64_t max)
+uint32_t flag_number(const struct parser *parser, uint32_t min, uint32_t max)
 {
 	const char *at = parser->value;
 	uint64_t value;
 
 	if (!parse_digits(&at, &value) || *at || value < min || value > max)
 		die(STATUS_USAGE,
-		    "%s cannot be '%s'; give a whole number from %llu to %llu",
-		    parser->flag, parser->value, (unsigned long long)min,
-		    (unsigned long long)max);
+		    "%s cannot be '%s'; give a whole number from %u to %u",
+		    parser->flag, parser->value, min, max);
+	return (uint32_t)value;
+}
+
+uint64_t flag_period(const struct parser *parser)
+{
+	const char *at = parser->value;
+	uint64_t value;
+
+	if (!parse_digits(&at, &value) || *at || !value)
+		bad_value(parser, "a whole number from 1 to 999999999999999");
 	return value;
 }
 
-uint64_t flag_size(const struct parser *parser)
+size_t flag_size(const struct parser *parser)
 {
 	static const char units[] = "kmg";
 	const char *at = parser->value, *unit;
@@ -144,13 +164,11 @@ uint64_t flag_size(const struct parser *parser)
 	value /= 1000;
 	if (!valid || !value || value > SIZE_MAX / 2 ||
 	    (*at && strcmp(at, "B")))
-		die(STATUS_USAGE,
-		    "%s cannot be '%s'; give a size such as 512K or 4M",
-		    parser->flag, parser->value);
-	return value;
+		bad_value(parser, "a size such as 512K or 4M");
+	return (size_t)value;
 }
 
-uint64_t flag_milliseconds(const struct parser *parser)
+uint32_t flag_milliseconds(const struct parser *parser)
 {
 	const char *at = parser->value;
 	uint64_t value;
@@ -161,8 +179,6 @@ uint64_t flag_milliseconds(const struct parser *parser)
 	else if (*at && strcmp(at, "s"))
 		valid = false;
 	if (!valid || !value || value > UINT32_MAX)
-		die(STATUS_USAGE,
-		    "%s cannot be '%s'; give seconds above 0, such as 10 or 0.5",
-		    parser->flag, parser->value);
-	return value;
+		bad_value(parser, "seconds above 0, such as 10 or 0.5");
+	return (uint32_t)value;
 }

@@ -41,8 +41,7 @@ void diagnose(struct doctor *doctor, const char *name, enum verdict verdict,
 static bool is_json(const struct parser *parser)
 {
 	if (strcmp(parser->value, "json") && strcmp(parser->value, "text"))
-		die(STATUS_USAGE, "%s cannot be '%s'; give %s", parser->flag,
-		    parser->value, "text or json");
+		bad_value(parser, "text or json");
 	return *parser->value == 'j';
 }
 
@@ -73,8 +72,8 @@ static int run(char **arguments)
 		if (!flag)
 			list_program(&profile, *parser.rest++);
 		else if (flag == 'p')
-			list_process(&profile, (unsigned)flag_number(
-						       &parser, 1, INT32_MAX));
+			list_process(&profile,
+				     flag_number(&parser, 1, INT32_MAX));
 		else
 			doctor.json = is_json(&parser);
 	}

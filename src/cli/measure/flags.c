@@ -17,6 +17,20 @@ const struct flag target_flags[] = {
 	{ 0 }
 };
 
+const struct flag sampling_flags[] = {
+	{ 'e', "event", "EVENT,...", "what to sample; default cpu-clock" },
+	{ 'F', "freq", "HZ", "samples a second, or max; default 997" },
+	{ 'c', "count", "PERIOD", "instead, one sample in that many events" },
+	{ 'g', NULL, NULL, "with call stacks" },
+	{ FLAG_CALL_GRAPH, "call-graph", "HOW",
+	  "dwarf[,BYTES] as -g, or fp: the kernel's walk" },
+	{ 'm', "mmap-pages", "PAGES", "the size of each CPU's ring" },
+	{ FLAG_MEMORY, "memory", "SIZE", "the most to use; default 16M" },
+	{ FLAG_STRICT, "strict", NULL, "fail rather than degrade" },
+	{ 'f', "force", NULL, NULL },
+	{ 0 }
+};
+
 static _Noreturn void refuse_in_mini(const char *flag, const char *value)
 {
 	die(STATUS_USAGE,
@@ -78,9 +92,7 @@ static void take_tasks(const struct parser *parser, const int **ids,
 			   at - start <= 12) {
 			add_id(ids, (int)id);
 		} else {
-			die(STATUS_USAGE,
-			    "%s cannot be '%s'; give IDs from ps, such as 81,82",
-			    parser->flag, parser->value);
+			bad_value(parser, "IDs from ps, such as 81,82");
 		}
 	} while (*at++);
 }
@@ -97,21 +109,19 @@ static void take_call_graph(struct psample_config *config,
 	}
 	if (strncmp(parser->value, "dwarf", 5) ||
 	    !strchr(",", parser->value[5]))
-		die(STATUS_USAGE,
-		    "--call-graph cannot be '%s'; give fp, dwarf or dwarf,BYTES",
-		    parser->value);
+		bad_value(parser, "fp, dwarf or dwarf,BYTES");
 	config->stacks = PSAMPLE_STACKS_UNWIND;
 	size.value += 6;
 	if (parser->value[5])
-		config->stack_bytes = (unsigned)flag_number(&size, 8, 65528);
+		config->stack_bytes = flag_number(&size, 8, 65528);
 }
 
 static unsigned take_pages(const struct parser *parser)
 {
-	uint64_t page = (uint64_t)psample_page_size();
+	size_t page = (size_t)psample_page_size();
 
 	if (!parser->value[strspn(parser->value, "0123456789")])
-		return (unsigned)flag_number(parser, 1, 1 << 18);
+		return flag_number(parser, 1, 1 << 18);
 	return (unsigned)PSAMPLE_MIN((flag_size(parser) + page - 1) / page,
 				     1u << 18);
 }
@@ -119,7 +129,7 @@ static unsigned take_pages(const struct parser *parser)
 static unsigned take_frequency(const struct parser *parser)
 {
 	if (strcmp(parser->value, "max"))
-		return (unsigned)flag_number(parser, 1, INT_MAX);
+		return flag_number(parser, 1, INT_MAX);
 	return (unsigned)psample_read_number(
 		"/proc/sys/kernel/perf_event_max_sample_rate", 100000);
 }
@@ -165,7 +175,7 @@ void take_shared_flag(struct run *run, const struct parser *parser, int id)
 		config->frequency = take_frequency(parser);
 		break;
 	case 'c':
-		config->period = flag_number(parser, 1, 999999999999999);
+		config->period = flag_period(parser);
 		break;
 	case 'g':
 		if (!config->stacks)
@@ -178,7 +188,7 @@ void take_shared_flag(struct run *run, const struct parser *parser, int id)
 		config->ring_pages = take_pages(parser);
 		break;
 	case FLAG_MEMORY:
-		config->memory = (size_t)flag_size(parser);
+		config->memory = flag_size(parser);
 		break;
 	case FLAG_STRICT:
 		config->strict = 1;
@@ -192,10 +202,9 @@ bool take_command(struct run *run, const struct parser *parser)
 	bool processes = config->pids || run->names;
 
 	if (processes + !!config->tids + config->all_cpus > 1)
-		die(STATUS_USAGE,
-		    "-p, -t and -a or -G do not go together; give one");
+		refuse_together("-p, -t and -a or -G");
 	if (config->frequency && config->period)
-		die(STATUS_USAGE, "-F and -c do not go together; give one");
+		refuse_together("-F and -c");
 	run->command = *parser->rest ? parser->rest : NULL;
 	return processes || config->tids || config->all_cpus || config->cpus;
 }

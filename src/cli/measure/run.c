@@ -203,14 +203,14 @@ void wait_out_delay(struct run *run)
 {
 	struct pollfd nothing[2] = { { -1, 0, 0 }, { -1, 0, 0 } };
 	uint64_t end = run->began_ms + run->delay_ms;
-	uint64_t duration_ms = run->duration_ms;
+	uint32_t duration_ms = run->duration_ms;
 
 	run->duration_ms = 0;
 	while (!run->over && now_ms() < end)
 		run->over = !wait_in_run(run, nothing, end);
 	if (run->over)
-		say("the run ended within the %llu ms of -D, so nothing was measured",
-		    (unsigned long long)run->delay_ms);
+		say("the run ended within the %u ms of -D, so nothing was measured",
+		    run->delay_ms);
 	run->duration_ms = duration_ms;
 	run->began_ms = now_ms();
 }

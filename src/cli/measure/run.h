@@ -27,7 +27,7 @@ struct run {
 	struct psample_hooks hooks; /* for a source or stages of our own */
 	unsigned facts; /* for advice: those that .config does not tell */
 	char **command; /* NULL if there is none */
-	uint64_t duration_ms, delay_ms;
+	uint32_t duration_ms, delay_ms;
 	const char *cgroup;
 	char *names; /* from -p, with commas between; until they are found */
 
@@ -41,7 +41,7 @@ struct run {
 };
 
 /* flags.c: those for the target, and those that choose what is sampled. */
-extern const struct flag target_flags[];
+extern const struct flag target_flags[], sampling_flags[];
 void take_shared_flag(struct run *run, const struct parser *parser, int id);
 
 /* Adds to *@ids, which is NULL or ends with 0. */
@@ -66,23 +66,6 @@ bool take_command(struct run *run, const struct parser *parser);
 	{                                                                      \
 		'D', "delay", "MS",                                            \
 			OUTSIDE_MINI("skip that much of the start")            \
-	}
-
-#define SAMPLING_FLAGS                                                         \
-	{ 'e', "event", "EVENT,...", "what to sample; default cpu-clock" },    \
-		{ 'F', "freq", "HZ",                                           \
-		  "samples a second, or max; default 997" },                   \
-		{ 'c', "count", "PERIOD",                                      \
-		  "instead, one sample in that many events" },                 \
-		{ 'g', NULL, NULL, "with call stacks" },                       \
-		{ FLAG_CALL_GRAPH, "call-graph", "HOW",                        \
-		  "dwarf[,BYTES] as -g, or fp: the kernel's walk" },           \
-		{ 'm', "mmap-pages", "PAGES", "the size of each CPU's ring" }, \
-		{ FLAG_MEMORY, "memory", "SIZE",                               \
-		  "the most to use; default 16M" },                            \
-		{ FLAG_STRICT, "strict", NULL, "fail rather than degrade" },   \
-	{                                                                      \
-		'f', "force", NULL, NULL                                       \
 	}
 
 /* child.c. COMMAND is forked and held, and calls @prepare unless it is NULL. */

@@ -30,7 +30,6 @@ enum {
  * The mini build knows the flags that it lacks, but its help leaves them out.
  */
 static const struct flag flags[] = {
-	SAMPLING_FLAGS,
 	{ 'o', "output", "FILE", "default psample.data; - is standard output" },
 	{ FLAG_CONSOLE, "console", NULL, "print the capture as lines of text" },
 	{ FLAG_FOR_SERIAL, "for-serial", NULL, NULL },
@@ -85,14 +84,14 @@ static void take_flags(char **arguments)
 		if (id == 'o')
 			recording.path = parser.value;
 		else if (id == FLAG_LAST)
-			config->last_ms = (unsigned)flag_milliseconds(&parser);
+			config->last_ms = flag_milliseconds(&parser);
 		else if (id == 'r')
 			recording.priority = (int)flag_number(&parser, 1, 99);
 		else if (OUTSIDE_MINI(id == FLAG_TRIGGER))
 			recording.trigger = flag_microseconds(&parser);
 		else if (OUTSIDE_MINI(id == FLAG_TRIGGER_LIMIT))
 			recording.nr_triggers =
-				(unsigned)flag_number(&parser, 1, 1000000);
+				flag_number(&parser, 1, 1000000);
 		config->console |= id == FLAG_CONSOLE;
 		config->timeline |= id == FLAG_TIMELINE;
 		config->off_cpu |= id == FLAG_OFF_CPU;
@@ -115,8 +114,7 @@ static void take_flags(char **arguments)
 	if (OUTSIDE_MINI(recording.trigger || recording.nr_triggers))
 		settle_trigger(config);
 	if (config->console && recording.path)
-		die(STATUS_USAGE,
-		    "-o and --console do not go together; give one");
+		refuse_together("-o and --console");
 	if (!recording.path)
 		recording.path = config->console ? "-" : "psample.data";
 	if (recording.background && !config->console &&
@@ -210,7 +208,7 @@ static int add_stages(struct psample_parts *parts,
 	if (OUTSIDE_MINI(recording.short_tasks) && config->pids)
 		add_family_filter(parts);
 	if (OUTSIDE_MINI(recording.trigger)) {
-		parts->trigger.limit = recording.trigger * 1000;
+		parts->trigger.limit = recording.trigger * UINT64_C(1000);
 		add_cycle_guesser(parts);
 	}
 	if (OUTSIDE_MINI(recording.ptrace))
@@ -368,5 +366,9 @@ static int record(char **arguments)
 	return failed ? STATUS_FAILURE : status;
 }
 
-const struct command record_command = { "[FLAGS] [--] [COMMAND...]", flags,
-					target_flags, record };
+const struct command record_command = {
+	.usage = "[FLAGS] [--] [COMMAND...]",
+	.flags = flags,
+	.shared = { target_flags, sampling_flags },
+	.run = record,
+};

@@ -11,7 +11,7 @@ struct recording {
 	const char *path;	     /* "-" for standard output */
 	int priority;
 	bool background, ptrace, short_tasks, processes, quiet, for_serial;
-	uint64_t trigger;     /* microseconds, or 0 */
+	uint32_t trigger;     /* microseconds, or 0 */
 	unsigned nr_triggers; /* the saves that it may still cause */
 	bool shows_progress;
 

@@ -122,12 +122,6 @@ static const struct word states[] = {
 	{ 0 },
 };
 
-static _Noreturn void bad_value(const struct parser *parser, const char *wanted)
-{
-	die(STATUS_USAGE, "%s cannot be '%s'; give %s", parser->flag,
-	    parser->value, wanted);
-}
-
 static unsigned parse_words(const struct parser *parser,
 			    const struct word *words, const char *wanted)
 {
@@ -154,6 +148,18 @@ static const char *parse_numbers(const struct parser *parser)
 	if (in_numbers(parser->value, 0) < 0)
 		bad_value(parser, "numbers and ranges, such as 0,2-3");
 	return parser->value;
+}
+
+/* In thousandths of a percent. */
+static unsigned parse_percentage(const struct parser *parser)
+{
+	const char *at = parser->value;
+	uint64_t value;
+
+	if (!parse_thousandths(&at, &value) || (*at && strcmp(at, "%")) ||
+	    value > 100000)
+		bad_value(parser, "a percentage, such as 0.5");
+	return (unsigned)value;
 }
 
 static void parse_time(const struct parser *parser, struct profile *profile)
@@ -212,8 +218,7 @@ static void take_host_flag(struct report *report, const struct parser *parser,
 	else if (flag == FLAG_DEADLINE)
 		report->deadline = flag_microseconds(parser);
 	else if (flag == FLAG_CAPTURE)
-		report->input.capture =
-			(unsigned)flag_number(parser, 1, INT32_MAX);
+		report->input.capture = flag_number(parser, 1, INT32_MAX);
 	else
 		report->input.save = parser->value;
 }
@@ -245,7 +250,6 @@ static void take_flag(struct report *report, const struct parser *parser,
 		      int flag)
 {
 	struct view *view = &report->view;
-	const char *at = parser->value;
 
 	switch (flag) {
 	case 'i':
@@ -279,12 +283,12 @@ static void take_flag(struct report *report, const struct parser *parser,
 		view->bottom_up |= !report->focus;
 		break;
 	case FLAG_ROWS:
-		report->rows = flag_number(parser, 0, UINT32_MAX);
+		view->rows = flag_number(parser, 0, UINT32_MAX);
+		view->has_rows = true;
 		break;
 	case FLAG_PERCENT_LIMIT:
-		if (!parse_thousandths(&at, &view->limit) ||
-		    (*at && strcmp(at, "%")) || view->limit > 100000)
-			bad_value(parser, "a percentage, such as 0.5");
+		view->limit = parse_percentage(parser);
+		report->has_limit = true;
 		break;
 	case FLAG_TIME:
 		parse_time(parser, &report->profile);

@@ -70,16 +70,11 @@ static void settle_view(struct report *report)
 	bool is_table = report->format->show == show_text;
 	struct view *view = &report->view;
 
-	view->has_rows = report->rows != UNSET;
-	if (view->has_rows)
-		view->rows = (unsigned)report->rows;
-	else if (is_table && view->limit == UNSET)
+	if (is_table && !view->has_rows && !report->has_limit)
 		view->rows = screenful(view->out);
-	if (view->limit == UNSET)
-		view->limit = report->format->show == show_tree &&
-					      !view->focus ?
-				      500 :
-				      0;
+	if (report->format->show == show_tree && !view->focus &&
+	    !report->has_limit)
+		view->limit = 500;
 	view->least = all / 100000 * view->limit +
 		      (all % 100000 * view->limit + 99999) / 100000;
 	view->every_event = is_table && report->profile.nr_events > 1 &&
@@ -107,7 +102,7 @@ static void show(struct report *report)
 static void read_report(struct report *report, char **arguments,
 			bool is_monotonic)
 {
-	*report = (struct report){ .rows = UNSET, .view.limit = UNSET };
+	*report = (struct report){ 0 };
 	profile_init(&report->profile);
 	report->view.profile = &report->profile;
 	parse_report(report, arguments);

@@ -19,8 +19,6 @@
 #define FORMAT_LIST FORMAT_NAMES
 #endif
 
-#define UNSET UINT64_MAX
-
 enum format_trait {
 	FOR_PEOPLE = 1,	    /* its names may be made easier to read */
 	HAS_INLINES = 2,    /* even without --inline */
@@ -47,8 +45,8 @@ struct report {
 	const struct format *format;
 	const char *output;
 	const char *focus; /* the functions of --callers or --callees */
-	uint64_t rows;
 	uint64_t deadline; /* microseconds, or 0 */
+	bool has_limit;	   /* --percent-limit was given */
 	bool lines, processes, stalls;
 	struct names_options names;
 	struct profile profile;

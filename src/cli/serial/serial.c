@@ -51,8 +51,7 @@ static const char *next_operand(struct parser *parser, struct options *options)
 {
 	for (int id; (id = next_flag(parser));) {
 		if (id == FLAG_BAUD)
-			options->baud =
-				(unsigned)flag_number(parser, 1, UINT32_MAX);
+			options->baud = flag_number(parser, 1, UINT32_MAX);
 		else if (id == FLAG_VIA)
 			options->via = parser->value;
 		else if (id == FLAG_LOGIN)

@@ -47,7 +47,7 @@ struct stat_run {
 	uint8_t opening; /* 1 + the event that is being opened */
 	unsigned nr_events, repeats, nr_runs;
 	const char *separator, *path;
-	uint64_t interval_ms;
+	uint32_t interval_ms;
 	struct output *out;
 	struct run run;
 	uint8_t said_by[PSAMPLE_NR_CODES]; /* 1 + the first event to raise it */
@@ -284,8 +284,7 @@ static void take_flags(struct stat_run *stat, char **arguments)
 		else if (id == 'I')
 			stat->interval_ms = flag_number(&parser, 1, UINT32_MAX);
 		else if (id == 'r')
-			stat->repeats =
-				(unsigned)flag_number(&parser, 1, MAX_RUNS);
+			stat->repeats = flag_number(&parser, 1, MAX_RUNS);
 		else if (id == 'x')
 			stat->separator = strcmp(parser.value, "\\t") ?
 						  parser.value :
@@ -299,7 +298,7 @@ static void take_flags(struct stat_run *stat, char **arguments)
 		die(STATUS_USAGE,
 		    "stat needs something to count: give a COMMAND, -p PID or -a");
 	if (stat->repeats > 1 && stat->interval_ms)
-		die(STATUS_USAGE, "-r and -I do not go together; give one");
+		refuse_together("-r and -I");
 	if (stat->repeats > 1 && !stat->run.command && !stat->run.duration_ms)
 		die(STATUS_USAGE,
 		    "-r needs something to repeat: give a COMMAND or --duration");
@@ -436,5 +435,9 @@ static int run_stat(char **arguments)
 	return status;
 }
 
-const struct command stat_command = { "[FLAGS] [--] [COMMAND...]", flags,
-				      target_flags, run_stat };
+const struct command stat_command = {
+	.usage = "[FLAGS] [--] [COMMAND...]",
+	.flags = flags,
+	.shared = { target_flags },
+	.run = run_stat,
+};

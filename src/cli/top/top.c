@@ -19,7 +19,6 @@ enum {
 };
 
 static const struct flag flags[] = {
-	SAMPLING_FLAGS,
 	{ 'd', "delay", "SECONDS", "between refreshes; default 2" },
 	{ 's', "sort", "KEY", "group by pid, tid, comm, cpu, dso or symbol" },
 	{ 'E', "entries", "COUNT", "rows to show; default: a screenful" },
@@ -46,7 +45,8 @@ struct top {
 	enum grouping grouping;
 	unsigned entries, nr_warnings;
 	struct psample *ps;
-	uint64_t delay_ms, shown_ms;
+	uint32_t delay_ms;
+	uint64_t shown_ms;
 	struct naming naming;
 	struct run run;
 	struct psample_counts before, counts;
@@ -265,9 +265,7 @@ static enum grouping take_grouping(const struct parser *parser)
 		    !strcmp(parser->value, groupings[i].synonym))
 			return i;
 	if (strcmp(parser->value, "sym"))
-		die(STATUS_USAGE,
-		    "%s cannot be '%s'; give one of pid, tid, comm, cpu, dso and symbol",
-		    parser->flag, parser->value);
+		bad_value(parser, "one of pid, tid, comm, cpu, dso and symbol");
 	return BY_FUNCTION;
 }
 
@@ -284,8 +282,7 @@ static void take_flags(struct top *top, char **arguments)
 		if (id == 'd')
 			top->delay_ms = flag_milliseconds(&parser);
 		else if (id == 'E')
-			top->entries =
-				(unsigned)flag_number(&parser, 1, MAX_ROWS);
+			top->entries = flag_number(&parser, 1, MAX_ROWS);
 		else if (id == 's')
 			top->grouping = take_grouping(&parser);
 		top->full_screen &= id != FLAG_STDIO;
@@ -338,4 +335,9 @@ static int run_top(char **arguments)
 	return status;
 }
 
-const struct command top_command = { "[FLAGS]", flags, target_flags, run_top };
+const struct command top_command = {
+	.usage = "[FLAGS]",
+	.flags = flags,
+	.shared = { target_flags, sampling_flags },
+	.run = run_top,
+};

@@ -10,7 +10,7 @@ struct view {
 	struct output *out;
 	unsigned keys;	/* as given to --sort, or 0 */
 	unsigned rows;	/* at most this many; 0 means all */
-	uint64_t limit; /* --percent-limit, in thousandths of a percent */
+	unsigned limit; /* --percent-limit, in thousandths of a percent */
 	uint64_t least; /* the same as a weight: smaller totals are left out */
 	const bool *focus; /* by function ID: those of --callers or --callees */
 	bool bottom_up, by_total, merge_threads;
