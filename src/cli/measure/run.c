@@ -9,7 +9,8 @@ enum {
 	WATCH_MS = 250,	  /* between looks at a target, where no pidfd tells */
 	NO_EPOLL_MS = 10, /* between polls, on a kernel that cannot wake us */
 	PATIENCE_MS = 10000, /* for COMMAND to act on a signal */
-	LAST_PATIENCE_MS = 3000
+	LAST_PATIENCE_MS = 3000,
+	FOREVER = INT32_MAX
 };
 
 static volatile sig_atomic_t nr_interrupts, nr_ctrl_cs, child_changed,
@@ -90,7 +91,8 @@ void prepare_run(struct run *run, void (*prepare_child)(void))
 
 	if (OUTSIDE_MINI(run->names))
 		find_named_processes(run);
-	run->watch_fd = -1;
+	for (int i = 0; i < NR_AWAITED; i++)
+		run->awaited[i] = (struct pollfd){ -1, POLLIN, 0 };
 	if (run->command)
 		hold_child(&run->child, run->command, prepare_child);
 	else
@@ -142,15 +144,17 @@ bool is_alive(uint32_t id, bool process)
 /* Returns whether any target is left, and watches the first of those. */
 static bool watch_targets(struct run *run)
 {
-	if (run->watch_fd >= 0)
-		close(run->watch_fd);
-	run->watch_fd = -1;
+	int *fd = &run->awaited[AWAIT_TARGET].fd;
+
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
 	while (*run->watched &&
 	       !is_alive((uint32_t)*run->watched, run->config.pids))
 		run->watched++;
 #ifdef SYS_pidfd_open
 	if (*run->watched && run->config.pids)
-		run->watch_fd = (int)syscall(SYS_pidfd_open, *run->watched, 0);
+		*fd = (int)syscall(SYS_pidfd_open, *run->watched, 0);
 #endif
 	return *run->watched;
 }
@@ -160,39 +164,45 @@ static uint64_t sooner(uint64_t time, uint64_t other)
 	return time && time < other ? time : other;
 }
 
-bool wait_in_run(struct run *run, struct pollfd fds[2], uint64_t until_ms)
+/* In milliseconds, for what no descriptor tells of. */
+static uint32_t longest_wait(const struct run *run)
 {
+	if (run->awaited[AWAIT_SAMPLES].fd == -ENOSYS)
+		return NO_EPOLL_MS;
+	return run->watched && run->awaited[AWAIT_TARGET].fd < 0 ? WATCH_MS :
+								   FOREVER;
+}
+
+bool wait_in_run(struct run *run, uint64_t until_ms)
+{
+	static const struct timespec no_time;
 	uint64_t now = now_ms(), end = run->began_ms + run->duration_ms;
-	struct pollfd all[] = { fds[0], fds[1], { run->watch_fd, POLLIN, 0 } };
-	struct timespec timeout = { 0, 0 };
+	const struct pollfd *target = &run->awaited[AWAIT_TARGET];
+	uint32_t ms = longest_wait(run);
+	struct timespec timeout;
 
 	if (run->over)
 		return false;
 	if (run->duration_ms)
 		until_ms = sooner(until_ms, end);
-	if (fds[0].fd == -ENOSYS)
-		until_ms = sooner(until_ms, now + NO_EPOLL_MS);
-	if (run->watched && run->watch_fd < 0)
-		until_ms = sooner(until_ms, now + WATCH_MS);
-	if (until_ms > now) {
-		timeout.tv_sec = (time_t)((until_ms - now) / 1000);
-		timeout.tv_nsec = (long)((until_ms - now) % 1000 * 1000000);
-	}
+	if (until_ms && until_ms < now + ms)
+		ms = until_ms > now ? (uint32_t)(until_ms - now) : 0;
+	timeout.tv_sec = ms / 1000;
+	timeout.tv_nsec = (long)(ms % 1000 * 1000000);
 	/* When descriptors are always ready, ppoll() lets no signal in. */
-	if (ppoll(all, 3, until_ms ? &timeout : NULL, &while_waiting) > 0 &&
+	if (ppoll(run->awaited, NR_AWAITED,
+		  until_ms || ms < FOREVER ? &timeout : NULL,
+		  &while_waiting) > 0 &&
 	    now >= run->heeded_ms + 100) {
-		timeout = (struct timespec){ 0, 0 };
-		ppoll(NULL, 0, &timeout, &while_waiting);
+		ppoll(NULL, 0, &no_time, &while_waiting);
 		run->heeded_ms = now;
 	}
-	fds[0] = all[0];
-	fds[1] = all[1];
 	if (child_changed && run->command) {
 		child_changed = 0;
 		if (child_has_ended(&run->child))
 			return false;
 	}
-	if (run->watched && (run->watch_fd < 0 || all[2].revents) &&
+	if (run->watched && (target->fd < 0 || target->revents) &&
 	    !watch_targets(run))
 		return false;
 	run->cut_short = run->duration_ms && now_ms() >= end;
@@ -201,13 +211,12 @@ bool wait_in_run(struct run *run, struct pollfd fds[2], uint64_t until_ms)
 
 void wait_out_delay(struct run *run)
 {
-	struct pollfd nothing[2] = { { -1, 0, 0 }, { -1, 0, 0 } };
 	uint64_t end = run->began_ms + run->delay_ms;
 	uint32_t duration_ms = run->duration_ms;
 
 	run->duration_ms = 0;
 	while (!run->over && now_ms() < end)
-		run->over = !wait_in_run(run, nothing, end);
+		run->over = !wait_in_run(run, end);
 	if (run->over)
 		say("the run ended within the %u ms of -D, so nothing was measured",
 		    run->delay_ms);
@@ -244,13 +253,15 @@ static bool child_ends_in_time(const struct child *child)
 	uint64_t until = now_ms() + PATIENCE_MS;
 
 	while (!child_has_ended(child)) {
+		uint64_t now = now_ms();
+
 		for (int signal = 1; to_pass_on >> signal; signal++)
 			if (to_pass_on >> signal & 1)
 				kill(child->pid, signal);
 		to_pass_on = 0;
 		if (nr_interrupts > 1)
-			until = sooner(until, now_ms() + LAST_PATIENCE_MS);
-		if (now_ms() >= until)
+			until = sooner(until, now + LAST_PATIENCE_MS);
+		if (now >= until)
 			return false;
 		ppoll(NULL, 0, &step, &while_waiting);
 	}

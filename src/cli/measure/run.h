@@ -22,6 +22,14 @@ struct child {
 	int answer; /* the error, if it cannot */
 };
 
+/* What wait_in_run() wakes for. A descriptor of -1 is none. */
+enum {
+	AWAIT_SAMPLES, /* psample_fd(); if that is -ENOSYS, waits are brief */
+	AWAIT_OTHER,   /* whatever else the command needs */
+	AWAIT_TARGET,  /* the end of *.watched */
+	NR_AWAITED
+};
+
 struct run {
 	struct psample_config config;
 	struct psample_hooks hooks; /* for a source or stages of our own */
@@ -34,7 +42,7 @@ struct run {
 	struct child child;
 	int own_target[2];
 	const int *watched; /* the first target that may be alive */
-	int watch_fd;
+	struct pollfd awaited[NR_AWAITED];
 	uint64_t began_ms, heeded_ms; /* the latter for signals */
 	bool cut_short; /* by us, so that COMMAND's status means nothing */
 	bool over;	/* before its delay was */
@@ -101,11 +109,10 @@ _Noreturn void fail_to_open(int error);
 int begin_run(struct run *run);
 
 /*
- * Waits for one of two descriptors, which may be -1, or until @until_ms unless
- * that is 0. If the first is -ENOSYS, as from psample_fd(), it waits briefly.
- * Returns false once the run is over.
+ * Waits for one of .awaited, or until @until_ms unless that is 0; it may return
+ * sooner. Returns false once the run is over.
  */
-bool wait_in_run(struct run *run, struct pollfd fds[2], uint64_t until_ms);
+bool wait_in_run(struct run *run, uint64_t until_ms);
 
 /* Waits for -D to pass; the run then begins anew, unless it is over. */
 void wait_out_delay(struct run *run);

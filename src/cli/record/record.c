@@ -265,8 +265,7 @@ static int sample(void)
 {
 	struct sink *sink = &recording.sink;
 	uint64_t next_second = recording.run.began_ms + 900;
-	struct pollfd fds[2] = { { psample_fd(recording.ps), POLLIN, 0 },
-				 { -1, POLLOUT, 0 } };
+	struct pollfd *awaited = recording.run.awaited;
 	bool save_wanted = false;
 	int error = 0;
 
@@ -277,12 +276,14 @@ static int sample(void)
 	/* The first tick would come too late for COMMAND's first children. */
 	if (OUTSIDE_MINI(recording.processes) && !error)
 		error = psample_poll(recording.ps, 0);
+	awaited[AWAIT_SAMPLES].fd = psample_fd(recording.ps);
+	awaited[AWAIT_OTHER].events = POLLOUT;
 	while (error >= 0) {
 		hold_descriptor(&recording);
-		fds[1].fd = recording.has_sink && sink->blocked ?
-				    sink->file.fd :
-				    -1;
-		if (!wait_in_run(&recording.run, fds, 0))
+		awaited[AWAIT_OTHER].fd = recording.has_sink && sink->blocked ?
+						  sink->file.fd :
+						  -1;
+		if (!wait_in_run(&recording.run, 0))
 			break;
 		error = psample_poll(recording.ps, 0);
 		if (OUTSIDE_MINI(error > 0) && !save_wanted)
@@ -303,6 +304,7 @@ static int sample(void)
 		if (recording.shows_progress)
 			show_progress(&recording);
 	}
+	awaited[AWAIT_SAMPLES].fd = awaited[AWAIT_OTHER].fd = -1;
 	return PSAMPLE_MIN(error, 0);
 }
 
@@ -337,7 +339,6 @@ static int finish(void)
 static int record(char **arguments)
 {
 	struct psample_config *config = &recording.run.config;
-	struct pollfd nothing[2] = { { -1, 0, 0 }, { -1, 0, 0 } };
 	bool stopped_early, failed;
 	int status;
 
@@ -355,7 +356,7 @@ static int record(char **arguments)
 	failed = finish();
 	/* Our trouble is no reason to end COMMAND. */
 	while (stopped_early && recording.run.command &&
-	       wait_in_run(&recording.run, nothing, 0))
+	       wait_in_run(&recording.run, 0))
 		;
 	recording.run.cut_short |= stopped_early;
 	status = end_run(&recording.run);

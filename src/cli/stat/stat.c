@@ -357,11 +357,10 @@ static void begin_counting(struct stat_run *stat)
 
 static void wait_for_the_end(struct stat_run *stat)
 {
-	struct pollfd nothing[2] = { { -1, 0, 0 }, { -1, 0, 0 } };
 	uint64_t next =
 		stat->interval_ms ? stat->run.began_ms + stat->interval_ms : 0;
 
-	while (wait_in_run(&stat->run, nothing, next)) {
+	while (wait_in_run(&stat->run, next)) {
 		if (!next || now_ms() < next)
 			continue;
 		read_events(stat);

@@ -224,17 +224,18 @@ static int read_key(void)
 
 static int watch(struct top *top)
 {
-	struct pollfd fds[2] = { { psample_fd(top->ps), POLLIN, 0 },
-				 { top->reads_keys ? STDIN_FILENO : -1, POLLIN,
-				   0 } };
+	struct pollfd *keyboard = &top->run.awaited[AWAIT_OTHER];
 	/* An empty screen looks broken, so the first comes early. */
 	uint64_t next = top->shown_ms +
 			(top->full_screen ? PSAMPLE_MIN(top->delay_ms, 500) :
 					    top->delay_ms);
 
-	while (wait_in_run(&top->run, fds, next)) {
+	top->run.awaited[AWAIT_SAMPLES].fd = psample_fd(top->ps);
+	if (top->reads_keys)
+		keyboard->fd = STDIN_FILENO;
+	while (wait_in_run(&top->run, next)) {
 		/* SIGUSR2 is how "psample serial" passes on the key s. */
-		int key = fds[1].revents      ? read_key() :
+		int key = keyboard->revents   ? read_key() :
 			  was_asked_to_save() ? 's' :
 						0;
 
