@@ -2,32 +2,55 @@
 
 #include "lib/base/format.h"
 
+uint64_t quotient(uint64_t dividend, uint64_t divisor)
+{
+	return divisor ? (dividend + divisor / 2) / divisor : 0;
+}
+
 uint64_t hundredths(uint64_t part, uint64_t whole)
 {
 	/* Weights can be large enough to overflow the product. */
 	for (; (part | whole) >> 49; whole /= 2)
 		part /= 2;
-	return whole ? (part * 10000 + whole / 2) / whole : 0;
+	return quotient(part * 10000, whole);
+}
+
+static struct figure with_point(uint64_t number, int places, const char *unit)
+{
+	struct figure figure;
+	unsigned one = 1;
+
+	for (int i = 0; i < places; i++)
+		one *= 10;
+	psample_format(figure.text, sizeof(figure.text), "%llu.%0*u%s",
+		       ULL(number / one), places, (unsigned)(number % one),
+		       unit);
+	return figure;
+}
+
+struct figure fixed_point(uint64_t number, int places)
+{
+	return with_point(number, places, "");
+}
+
+struct figure percent(uint64_t number)
+{
+	return with_point(number, 2, "%");
 }
 
 struct figure share(uint64_t part, uint64_t whole)
 {
-	uint64_t value = hundredths(part, whole);
-	struct figure figure;
-
-	psample_format(figure.text, sizeof(figure.text), "%llu.%02u%%",
-		       ULL(value / 100), (unsigned)(value % 100));
-	return figure;
+	return percent(hundredths(part, whole));
 }
 
 struct figure seconds(uint64_t microseconds)
 {
-	uint64_t rounded = (microseconds + 500) / 1000;
-	struct figure figure;
+	return fixed_point(quotient(microseconds, 1000), 3);
+}
 
-	psample_format(figure.text, sizeof(figure.text), "%llu.%03u",
-		       ULL(rounded / 1000), (unsigned)(rounded % 1000));
-	return figure;
+struct figure in_ms(uint64_t nanoseconds)
+{
+	return fixed_point(quotient(nanoseconds, 100000), 1);
 }
 
 struct figure decimal(uint64_t number)
@@ -35,16 +58,6 @@ struct figure decimal(uint64_t number)
 	struct figure figure;
 
 	psample_format(figure.text, sizeof(figure.text), "%llu", ULL(number));
-	return figure;
-}
-
-struct figure in_ms(uint64_t nanoseconds)
-{
-	uint64_t tenths = (nanoseconds + 50000) / 100000;
-	struct figure figure;
-
-	psample_format(figure.text, sizeof(figure.text), "%llu.%u",
-		       ULL(tenths / 10), (unsigned)(tenths % 10));
 	return figure;
 }
 

@@ -14,10 +14,17 @@ struct figure {
 	char text[28];
 };
 
+/* The nearest quotient; 0 if @divisor is. */
+uint64_t quotient(uint64_t dividend, uint64_t divisor);
+
 /* In hundredths of a percent. */
 uint64_t hundredths(uint64_t part, uint64_t whole);
 
-/* Such as "12.34%". */
+/* Such as "1.250", for 1250 with 3 @places. */
+struct figure fixed_point(uint64_t number, int places);
+
+/* Such as "12.34%": from hundredths of a percent, or from its parts. */
+struct figure percent(uint64_t number);
 struct figure share(uint64_t part, uint64_t whole);
 
 /* Such as "1.250". */

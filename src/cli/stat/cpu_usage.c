@@ -18,6 +18,13 @@ static void add_ended_children(struct cpu_usage *usage)
 	usage->system_us += microseconds(children.ru_stime);
 }
 
+static void add_task(struct cpu_usage *usage,
+		     const struct psample_task_stat *stat)
+{
+	usage->user_us += stat->user_ms * 1000;
+	usage->system_us += stat->system_ms * 1000;
+}
+
 static void add_tasks(struct cpu_usage *usage, const int *ids, bool threads)
 {
 	struct psample_task_stat stat;
@@ -27,8 +34,7 @@ static void add_tasks(struct cpu_usage *usage, const int *ids, bool threads)
 
 		if (!psample_read_stat(id, threads ? id : 0, &stat))
 			usage->known = false;
-		usage->user_us += stat.user_ms * 1000;
-		usage->system_us += stat.system_ms * 1000;
+		add_task(usage, &stat);
 	}
 }
 
@@ -41,8 +47,7 @@ static void add_family(struct cpu_usage *usage, uint32_t parent)
 	psample_folder_open(&folder, 0);
 	for (uint32_t pid; (pid = psample_folder_next(&folder));)
 		if (psample_read_stat(pid, 0, &stat) && stat.ppid == parent) {
-			usage->user_us += stat.user_ms * 1000;
-			usage->system_us += stat.system_ms * 1000;
+			add_task(usage, &stat);
 			add_family(usage, pid);
 		}
 }

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "cli/read/numbers.h"
 #include "cli/views/stream.h"
 #include "lib/base/format.h"
 #include "lib/base/system.h"
@@ -150,23 +151,26 @@ static uint64_t share_of(uint64_t part, uint64_t whole)
 	return scale((struct psample_counter){ 10000, part, whole });
 }
 
-static uint64_t mean_of(const struct series *series, unsigned count)
+static uint64_t sum_of(const struct series *series, unsigned count)
 {
 	uint64_t sum = 0;
 
 	for (unsigned i = 0; i < count; i++)
 		sum += series->values[i];
-	return count ? (sum + count / 2) / count : 0;
+	return sum;
+}
+
+static uint64_t mean_of(const struct series *series, unsigned count)
+{
+	return quotient(sum_of(series, count), count);
 }
 
 /* The standard error of the mean, as a share of it. */
 static unsigned error_of(const struct series *series, unsigned count)
 {
-	uint64_t sum = 0, squares = 0;
-	unsigned root = 0;
+	uint64_t sum = sum_of(series, count), squares = 0;
+	unsigned pairs = count * (count - 1), root = 0;
 
-	for (unsigned i = 0; i < count; i++)
-		sum += series->values[i];
 	for (unsigned i = 0; sum && i < count; i++) {
 		uint64_t value = series->values[i] * count;
 		uint64_t off =
@@ -174,7 +178,7 @@ static unsigned error_of(const struct series *series, unsigned count)
 
 		squares += off * off;
 	}
-	while ((root + 1ull) * root * count * (count - 1) < squares)
+	while ((root + 1ull) * root * pairs < squares)
 		root++;
 	return root;
 }
@@ -183,13 +187,12 @@ static unsigned error_of(const struct series *series, unsigned count)
 static void print_error(const struct stat_run *stat,
 			const struct series *series, unsigned runs)
 {
-	unsigned error = error_of(series, runs);
+	struct figure error = percent(error_of(series, runs));
 
 	if (stat->separator && stat->repeats > 1)
-		print(stat->out, "%s%u.%02u%%", stat->separator, error / 100,
-		      error % 100);
+		print(stat->out, "%s%s", stat->separator, error.text);
 	else if (runs > 1 && mean_of(series, runs))
-		print(stat->out, "  (+- %u.%02u%%)", error / 100, error % 100);
+		print(stat->out, "  (+- %s)", error.text);
 	print(stat->out, "\n");
 }
 
@@ -199,56 +202,45 @@ static void print_event(const struct stat_run *stat, const struct event *event,
 	bool clock = !strncmp(event->name, "cpu-clock", 9) ||
 		     !strncmp(event->name, "task-clock", 10);
 	const char *gap = stat->separator, *unit = clock ? "msec" : "";
-	unsigned long long count = mean_of(&event->counts, runs);
-	char value[32] = "<not supported>";
-	unsigned share = 10000;
+	uint64_t count = mean_of(&event->counts, runs);
+	struct figure number = clock ? fixed_point(count / 10000, 2) :
+				       decimal(count);
+	const char *value = event->supported ? number.text : "<not supported>";
+	unsigned running = 10000;
 
 	if (event->running_ns < event->enabled_ns)
-		share = (unsigned)share_of(event->running_ns,
-					   event->enabled_ns);
+		running = (unsigned)share_of(event->running_ns,
+					     event->enabled_ns);
 	if (event->enabled_ns && !event->running_ns)
-		psample_format(value, sizeof(value), "<not counted>");
-	else if (event->supported && clock)
-		psample_format(value, sizeof(value), "%llu.%02u",
-			       count / 1000000,
-			       (unsigned)(count / 10000 % 100));
-	else if (event->supported)
-		psample_format(value, sizeof(value), "%llu", count);
-
+		value = "<not counted>";
 	if (gap)
-		print(stat->out, "%s%s%s%s%s%s%s%s%llu%s%u.%02u", time,
+		print(stat->out, "%s%s%s%s%s%s%s%s%llu%s%s", time,
 		      *time ? gap : "", value, gap, unit, gap, event->name, gap,
-		      (unsigned long long)event->running_ns /
-			      PSAMPLE_MAX(runs, 1u),
-		      gap, share / 100, share % 100);
+		      ULL(event->running_ns / PSAMPLE_MAX(runs, 1u)), gap,
+		      fixed_point(running, 2).text);
 	else
 		print(stat->out, "%10s%18s %-4s %s", time, value, unit,
 		      event->name);
-	if (!gap && share < 9999 && event->running_ns)
-		print(stat->out, "  (scaled from %u.%02u%% of the time)",
-		      share / 100, share % 100);
+	if (!gap && running < 9999 && event->running_ns)
+		print(stat->out, "  (scaled from %s of the time)",
+		      percent(running).text);
 	print_error(stat, &event->counts, runs);
 }
 
 static void print_interval(struct stat_run *stat)
 {
-	unsigned long long ms = now_ms() - stat->run.began_ms;
-	char time[32];
+	struct figure time = fixed_point(now_ms() - stat->run.began_ms, 3);
 
-	psample_format(time, sizeof(time), "%llu.%03u", ms / 1000,
-		       (unsigned)(ms % 1000));
 	for (unsigned i = 0; i < stat->nr_events; i++)
-		print_event(stat, &stat->events[i], time, 1);
+		print_event(stat, &stat->events[i], time.text, 1);
 	flush_output(stat->out);
 }
 
 static void print_seconds(const struct stat_run *stat, const struct series *us,
 			  const char *name)
 {
-	unsigned long long ms = (mean_of(us, stat->nr_runs) + 500) / 1000;
-
-	print(stat->out, "%24llu.%03u s    %s", ms / 1000,
-	      (unsigned)(ms % 1000), name);
+	print(stat->out, "%28s s    %s",
+	      seconds(mean_of(us, stat->nr_runs)).text, name);
 	print_error(stat, us, stat->nr_runs);
 }
 

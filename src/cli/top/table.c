@@ -1,6 +1,7 @@
 #include "table.h"
 
 #include "cli/read/interrupts.h"
+#include "cli/read/numbers.h"
 #include "lib/base/format.h"
 #include "lib/base/table.h"
 #include "lib/kernel/proc.h"
@@ -60,7 +61,7 @@ void print_on_page(struct page *page, const char *format, ...)
 
 char *format_share(char text[8], uint64_t part, uint64_t whole)
 {
-	unsigned tenths = (unsigned)((part * 1000 + whole / 2) / whole);
+	unsigned tenths = (unsigned)quotient(part * 1000, whole);
 
 	psample_format(text, 8, "%3u.%u%%", tenths / 10, tenths % 10);
 	return text;

@@ -30,10 +30,9 @@ static void print_recording(struct output *out, const struct profile *profile)
 	json_text(out, "{", "event", event->name);
 	next_number(out, "frequency", event->frequency);
 	next_number(out, "period", event->period);
-	print(out, ", \"seconds\": %s", seconds(profile->elapsed).text);
-	print(out, ", \"monotonic_start\": %llu.%06u",
-	      ULL(recording->monotonic_start / 1000000),
-	      (unsigned)(recording->monotonic_start % 1000000));
+	print(out, ", \"seconds\": %s, \"monotonic_start\": %s",
+	      seconds(profile->elapsed).text,
+	      fixed_point(recording->monotonic_start, 6).text);
 	json_text(out, ",\n ", "command", recording->command);
 	json_text(out, ",\n ", "host", recording->host);
 	json_text(out, ", ", "kernel", recording->release);

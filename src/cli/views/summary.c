@@ -13,9 +13,7 @@ uint64_t stacks_walked(const struct profile *profile)
 
 uint64_t samples_worth(const struct event *event, uint64_t weight)
 {
-	uint64_t each = sample_weight(event);
-
-	return (weight + each / 2) / each;
+	return quotient(weight, sample_weight(event));
 }
 
 const char *weight_text(struct profile *profile, const struct event *event,

@@ -100,7 +100,7 @@ static unsigned print_figures(const struct view *view, const struct row *row)
 		for (uint32_t i = 0; i < profile->nr_events; i++)
 			used += print_column(
 				out, profile->events[i].name,
-				row ? share(row->shares[i], 10000).text : NULL);
+				row ? percent(row->shares[i]).text : NULL);
 		return used;
 	}
 	used = print_shares(view, self, row ? &row->total : NULL);
