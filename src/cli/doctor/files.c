@@ -118,6 +118,19 @@ static void add_libraries(struct reader *reader, struct psample_elf *elf,
 	}
 }
 
+/* The first word of @line that is not env or a flag; empty if there is none. */
+static const char *interpreter_in(struct profile *profile, const char *line)
+{
+	const char *word;
+
+	do {
+		line += strspn(line, " \t\n");
+		word = profile_string(profile, line, strcspn(line, " \t\n"));
+		line += strlen(word);
+	} while (*word == '-' || !strcmp(base_name(word), "env"));
+	return word;
+}
+
 /* The file that runs for @program: a script's interpreter, or itself. */
 static const char *find_program(struct reader *reader, const char *program)
 {
@@ -131,13 +144,9 @@ static const char *find_program(struct reader *reader, const char *program)
 		psample_read_file(path, head, sizeof(head));
 		if (strncmp(head, "#!", 2) || depth == MAX_SCRIPT_DEPTH)
 			return path;
-		program = strtok(head + 2, " \t\n");
-		while (program &&
-		       (*program == '-' || !strcmp(base_name(program), "env")))
-			program = strtok(NULL, " \t\n");
-		if (!program)
+		program = interpreter_in(reader->profile, head + 2);
+		if (!*program)
 			return path;
-		program = profile_format(reader->profile, "%s", program);
 	}
 }
 

@@ -12,8 +12,8 @@
 #include "trial.h"
 
 #define SETTING(name) psample_read_number("/proc/sys/kernel/" name, UNKNOWN)
-#define OPEN(...) try_config((struct psample_config){ __VA_ARGS__ }, false)
-#define RUN(...) try_config((struct psample_config){ __VA_ARGS__ }, true)
+#define OPEN(...) try_config(&(struct psample_config){ __VA_ARGS__ }, false)
+#define RUN(...) try_config(&(struct psample_config){ __VA_ARGS__ }, true)
 #define SAID(trial, what) ((trial)->said[PSAMPLE_DIAG_##what].code != 0)
 
 enum {

@@ -49,16 +49,16 @@ static bool gives_a_sample(struct psample *ps)
 	return counts.samples && !trial.said[PSAMPLE_DIAG_PMU_SILENT].code;
 }
 
-const struct trial *try_config(struct psample_config config, bool run)
+const struct trial *try_config(struct psample_config *config, bool run)
 {
-	const struct psample_hooks hooks = { .words = note,
-					     .after = keep_parts,
-					     .polls_often = 1 };
+	static const struct psample_hooks hooks = { .words = note,
+						    .after = keep_parts,
+						    .polls_often = 1 };
 	struct psample *ps;
 
 	memset(&trial, 0, sizeof(trial));
-	config.log = stay_silent;
-	trial.error = psample_create(&ps, &config, &hooks);
+	config->log = stay_silent;
+	trial.error = psample_create(&ps, config, &hooks);
 	if (trial.error)
 		return &trial;
 	trial.can_wait = psample_fd(ps) >= 0;

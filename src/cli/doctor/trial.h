@@ -21,6 +21,6 @@ struct trial {
 };
 
 /* Opens a handle, and if @run, works for a sample. Lasts until the next. */
-const struct trial *try_config(struct psample_config config, bool run);
+const struct trial *try_config(struct psample_config *config, bool run);
 
 #endif
