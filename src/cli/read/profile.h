@@ -211,7 +211,7 @@ struct profile {
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): they are a type and a new name. */
 #define FOR_EACH_IN(type, item, list)                                          \
-	for (type *item = (list)->count ? (list)->items : NULL,                \
+	for (type *item = (list)->items,                                       \
 		  *item##_end = item ? item + (list)->count : NULL;            \
 	     item != item##_end; item++)
 #define FOR_EACH(type, item, table) FOR_EACH_IN(type, item, &(table)->array)
