@@ -1,5 +1,21 @@
 /* Searches for short words and sets; musl's are built for long ones. */
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+char *strchrnul(const char *text, int wanted)
+{
+	while (*text && *text != (char)wanted)
+		text++;
+	return (char *)text;
+}
+
+char *strchr(const char *text, int wanted)
+{
+	char *found = strchrnul(text, wanted);
+
+	return *found == (char)wanted ? found : NULL;
+}
 
 char *strstr(const char *text, const char *word)
 {
@@ -40,4 +56,14 @@ size_t strcspn(const char *text, const char *set)
 	while (!strchr(set, text[length]))
 		length++;
 	return length;
+}
+
+char *getenv(const char *name)
+{
+	size_t length = strlen(name);
+
+	for (char **entry = environ; *entry; entry++)
+		if (!strncmp(*entry, name, length) && (*entry)[length] == '=')
+			return *entry + length + 1;
+	return NULL;
 }

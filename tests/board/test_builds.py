@@ -51,6 +51,13 @@ def test_arms_memcpy_and_memmove_at_every_alignment():
         run(*emulator.user_mode(board), "./a.out")
 
 
+def test_armv7s_division_at_every_length():
+    rig.need_boards("armv7")
+    run(ROOT / "boards/cc", "armv7", "-Os", ROOT / "tests/workloads/divisions.c",
+        ROOT / "boards/libc/divide.c")
+    run(*emulator.user_mode("armv7"), "./a.out")
+
+
 def test_check_refuses_what_would_not_run():
     rig.need_boards("mips")
     Path("main.c").write_text("char room[ROOM] = {1}; volatile double x = 2;\n"

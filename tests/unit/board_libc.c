@@ -1,5 +1,6 @@
 /* The pieces that take the place of musl's in the boards' binaries. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -7,6 +8,9 @@
 #define calloc board_calloc
 #define realloc board_realloc
 #define free board_free
+#define getenv board_getenv
+#define strchrnul board_strchrnul
+#define strchr board_strchr
 #define strstr board_strstr
 #define strncmp board_strncmp
 #define strspn board_strspn
@@ -80,11 +84,29 @@ static void words_are_found(void)
 	CHECK_EQUAL(strcspn("cycles", ",/:"), 6);
 }
 
+static void letters_are_found(void)
+{
+	CHECK_TEXT(strchr("a,b,c", ','), ",b,c");
+	CHECK_TEXT(strchr("a\xe9", 0xe9), "\xe9");
+	CHECK_TEXT(strchr("abc", '\0'), "");
+	CHECK_TEXT(strchrnul("abc", ','), "");
+	CHECK(!strchr("abc", ','));
+}
+
+static void a_variable_is_found_by_its_whole_name(void)
+{
+	setenv("BOARD_LIBC_X", "a=b", 1);
+	CHECK_TEXT(getenv("BOARD_LIBC_X"), "a=b");
+	CHECK(!getenv("BOARD_LIBC") && !getenv("BOARD_LIBC_XY"));
+}
+
 int main(void)
 {
 	RUN(blocks_keep_their_contents);
 	RUN(freed_blocks_are_used_again);
 	RUN(impossible_sizes_fail);
 	RUN(words_are_found);
+	RUN(letters_are_found);
+	RUN(a_variable_is_found_by_its_whole_name);
 	return check_failures != 0;
 }
