@@ -33,6 +33,12 @@ enum {
 #define ON_HOST false
 #endif
 
+/*
+ * GCC takes a 64-bit operation for one instruction, even on 32 bits, and so
+ * would copy a short function that has some into each of its callers.
+ */
+#define OUT_OF_LINE __attribute__((noinline))
+
 /* As a macro, it removes what only @flag calls even with no optimization. */
 #ifdef BUILD_MINI
 #define OUTSIDE_MINI(flag) false

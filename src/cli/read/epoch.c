@@ -218,7 +218,7 @@ static int compare_frames(const void *left, const void *right)
 	const struct epoch_frame *b = *(struct epoch_frame *const *)right;
 
 	return a->module != b->module ? COMPARE(a->module, b->module) :
-					COMPARE(a->address, b->address);
+					compare_numbers(a->address, b->address);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -228,8 +228,8 @@ static int compare_names(const void *left, const void *right)
 	if (a->module != b->module)
 		return COMPARE(a->module, b->module);
 	if (a->start != b->start)
-		return COMPARE(a->start, b->start);
-	return a->size != b->size ? COMPARE(b->size, a->size) :
+		return compare_numbers(a->start, b->start);
+	return a->size != b->size ? compare_numbers(b->size, a->size) :
 				    strcmp(b->text, a->text);
 }
 

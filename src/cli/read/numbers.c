@@ -1,8 +1,14 @@
 #include "numbers.h"
 
+#include "cli/cli.h"
 #include "lib/base/format.h"
 
-uint64_t quotient(uint64_t dividend, uint64_t divisor)
+OUT_OF_LINE int compare_numbers(uint64_t a, uint64_t b)
+{
+	return COMPARE(a, b);
+}
+
+OUT_OF_LINE uint64_t quotient(uint64_t dividend, uint64_t divisor)
 {
 	return divisor ? (dividend + divisor / 2) / divisor : 0;
 }
@@ -28,7 +34,7 @@ static struct figure with_point(uint64_t number, int places, const char *unit)
 	return figure;
 }
 
-struct figure fixed_point(uint64_t number, int places)
+OUT_OF_LINE struct figure fixed_point(uint64_t number, int places)
 {
 	return with_point(number, places, "");
 }
@@ -48,7 +54,7 @@ struct figure seconds(uint64_t microseconds)
 	return fixed_point(quotient(microseconds, 1000), 3);
 }
 
-struct figure in_ms(uint64_t nanoseconds)
+OUT_OF_LINE struct figure in_ms(uint64_t nanoseconds)
 {
 	return fixed_point(quotient(nanoseconds, 100000), 1);
 }

@@ -14,6 +14,9 @@ struct figure {
 	char text[28];
 };
 
+/* COMPARE(), in less code where 64 bits take two registers. */
+int compare_numbers(uint64_t a, uint64_t b);
+
 /* The nearest quotient; 0 if @divisor is. */
 uint64_t quotient(uint64_t dividend, uint64_t divisor);
 

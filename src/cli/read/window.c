@@ -1,6 +1,6 @@
 #include "window.h"
 
-static uint64_t since(uint64_t start, uint64_t time)
+static OUT_OF_LINE uint64_t since(uint64_t start, uint64_t time)
 {
 	return time == UINT64_MAX ? time : time - PSAMPLE_MIN(time, start);
 }

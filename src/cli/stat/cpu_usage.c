@@ -18,8 +18,8 @@ static void add_ended_children(struct cpu_usage *usage)
 	usage->system_us += microseconds(children.ru_stime);
 }
 
-static void add_task(struct cpu_usage *usage,
-		     const struct psample_task_stat *stat)
+static OUT_OF_LINE void add_task(struct cpu_usage *usage,
+				 const struct psample_task_stat *stat)
 {
 	usage->user_us += stat->user_ms * 1000;
 	usage->system_us += stat->system_ms * 1000;

@@ -111,17 +111,14 @@ static void open_events(struct stat_run *stat)
 	}
 }
 
-/* What it would have counted had it never had to share the hardware. */
-static uint64_t scale(struct psample_counter counter)
+/* @value * @times / @over, without overflowing on the way. */
+static OUT_OF_LINE uint64_t scale(uint64_t value, uint64_t times, uint64_t over)
 {
-	uint64_t enabled = counter.enabled_ns, running = counter.running_ns;
-
-	if (!running || running == enabled)
-		return counter.value;
-	for (; enabled >> 32; enabled /= 2)
-		running -= running / 2;
-	return counter.value / running * enabled +
-	       counter.value % running * enabled / running;
+	if (!over || over == times)
+		return value;
+	for (; times >> 32; times /= 2)
+		over -= over / 2;
+	return value / over * times + value % over * times / over;
 }
 
 /* Takes what each event has counted since the last call as this run's. */
@@ -141,14 +138,16 @@ static void read_events(struct stat_run *stat)
 			event->enabled_ns = event->running_ns = 0;
 		event->enabled_ns += own.enabled_ns;
 		event->running_ns += own.running_ns;
-		event->counts.values[stat->nr_runs] = scale(own);
+		/* As if it had never had to share the hardware. */
+		event->counts.values[stat->nr_runs] =
+			scale(own.value, own.enabled_ns, own.running_ns);
 	}
 }
 
 /* In hundredths of a percent. */
 static uint64_t share_of(uint64_t part, uint64_t whole)
 {
-	return scale((struct psample_counter){ 10000, part, whole });
+	return scale(10000, part, whole);
 }
 
 static uint64_t sum_of(const struct series *series, unsigned count)

@@ -177,23 +177,18 @@ static void add_stack(void *context, const struct psample_sample *sample)
 	add_to_rows(tally, number, sample);
 }
 
-static int heavier_first(uint64_t a, uint64_t b)
-{
-	return (a < b) - (a > b);
-}
-
 static int compare_groups(const void *a, const void *b)
 {
-	return heavier_first(((const struct group *)a)->weight,
-			     ((const struct group *)b)->weight);
+	return compare_numbers(((const struct group *)b)->weight,
+			       ((const struct group *)a)->weight);
 }
 
 static int compare_rows(const void *first, const void *second)
 {
 	const struct row *a = first, *b = second;
+	int order = compare_numbers(b->self, a->self);
 
-	return a->self != b->self ? heavier_first(a->self, b->self) :
-				    heavier_first(a->total, b->total);
+	return order ? order : compare_numbers(b->total, a->total);
 }
 
 static uint64_t whole_of(const struct tally *tally)

@@ -134,12 +134,14 @@ static int compare_text(const char *a, const char *b)
 static int compare_rows(const void *left, const void *right)
 {
 	const struct row *a = left, *b = right;
-	int order = COMPARE(b->rank, a->rank);
+	int order = compare_numbers(b->rank, a->rank);
 
 	if (!order)
-		order = COMPARE(sum(b->total.weights), sum(a->total.weights));
+		order = compare_numbers(sum(b->total.weights),
+					sum(a->total.weights));
 	if (!order)
-		order = COMPARE(sum(b->self.weights), sum(a->self.weights));
+		order = compare_numbers(sum(b->self.weights),
+					sum(a->self.weights));
 	if (!order && a->function_id)
 		order = compare_text(a->function->name, b->function->name);
 	if (!order)
