@@ -284,9 +284,8 @@ void compare(struct comparison *comparison)
 		if (!change->of[OLD].samples && !change->of[NEW].samples)
 			continue;
 		judge(comparison, change);
-		memcpy(profile_append(comparison->profiles, sorted,
-				      sizeof(*change)),
-		       change, sizeof(*change));
+		profile_push(comparison->profiles, sorted, change,
+			     sizeof(*change));
 	}
 	psample_sort(sorted->items, sorted->count, sizeof(struct change),
 		     compare_changes);

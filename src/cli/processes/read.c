@@ -113,9 +113,8 @@ static void take_reading(struct processes *processes, struct epoch *epoch,
 	earlier = process->readings.items;
 	if (reading.kib && time >= profile->from && time <= profile->to &&
 	    (!earlier || earlier[process->readings.count - 1].time < time))
-		memcpy(profile_append(profile, &process->readings,
-				      sizeof(reading)),
-		       &reading, sizeof(reading));
+		profile_push(profile, &process->readings, &reading,
+			     sizeof(reading));
 }
 
 static void read_chunk(struct extension *self, struct epoch *epoch,

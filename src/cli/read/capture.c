@@ -37,22 +37,23 @@ static const char *text_of(struct profile *profile, const struct field *field)
 	return profile_string(profile, field->text, field->size);
 }
 
-static struct recording recording_from(struct profile *profile,
-				       const struct field *at)
+static void take_recording(struct capture_reader *reader,
+			   const struct field *at)
 {
-	return (struct recording){
-		.command = text_of(profile, &at[PSAMPLE_HEADER_COMMAND]),
-		.release = text_of(profile, &at[PSAMPLE_HEADER_KERNEL]),
-		.machine = text_of(profile, &at[PSAMPLE_HEADER_MACHINE]),
-		.host = text_of(profile, &at[PSAMPLE_HEADER_HOST]),
-		.cpu_list = text_of(profile, &at[PSAMPLE_HEADER_CPU_LIST]),
-		.version = at[PSAMPLE_HEADER_VERSION].number,
-		.id = at[PSAMPLE_HEADER_RUN].number,
-		.flags = at[PSAMPLE_HEADER_FLAGS].number,
-		.nr_cpus = at[PSAMPLE_HEADER_CPUS].number,
-		.date = at[PSAMPLE_HEADER_DATE].number,
-		.monotonic_start = at[PSAMPLE_HEADER_UPTIME].number * 1000,
-	};
+	struct recording *recording = &reader->capture.recording;
+	struct profile *profile = reader->profile;
+
+	recording->command = text_of(profile, &at[PSAMPLE_HEADER_COMMAND]);
+	recording->release = text_of(profile, &at[PSAMPLE_HEADER_KERNEL]);
+	recording->machine = text_of(profile, &at[PSAMPLE_HEADER_MACHINE]);
+	recording->host = text_of(profile, &at[PSAMPLE_HEADER_HOST]);
+	recording->cpu_list = text_of(profile, &at[PSAMPLE_HEADER_CPU_LIST]);
+	recording->version = at[PSAMPLE_HEADER_VERSION].number;
+	recording->id = at[PSAMPLE_HEADER_RUN].number;
+	recording->flags = (uint32_t)at[PSAMPLE_HEADER_FLAGS].number;
+	recording->nr_cpus = at[PSAMPLE_HEADER_CPUS].number;
+	recording->date = at[PSAMPLE_HEADER_DATE].number;
+	recording->monotonic_start = at[PSAMPLE_HEADER_UPTIME].number * 1000;
 }
 
 static void begin_capture(struct capture_reader *reader)
@@ -63,7 +64,7 @@ static void begin_capture(struct capture_reader *reader)
 	get_fields(&nothing, &fields);
 	reader->capture = (struct capture){ .begun = true,
 					    .events.profile = reader->profile };
-	reader->capture.recording = recording_from(reader->profile, fields.at);
+	take_recording(reader, fields.at);
 	reader->epoch.orphans = 0;
 	reader->profile->nr_captures++;
 }
@@ -249,9 +250,12 @@ static struct labels get_labels(struct psample_cursor *cur, uint32_t count)
 }
 
 static void take_count(struct capture_reader *reader, unsigned event,
-		       struct count count, bool wanted)
+		       const struct count *read, bool wanted)
 {
 	struct profile *profile = reader->profile;
+	struct count count = { .state = STATE_OUTSIDE,
+			       .count = read->count,
+			       .weight = read->weight };
 
 	if (count.count > MAX_COUNT - profile->recorded) {
 		reader->refusal =
@@ -260,10 +264,8 @@ static void take_count(struct capture_reader *reader, unsigned event,
 	}
 	profile->recorded += count.count;
 	reader->capture.counted += count.count;
-	if (!wanted)
-		count = (struct count){ .state = STATE_OUTSIDE,
-					.count = count.count,
-					.weight = count.weight };
+	if (wanted)
+		count = *read;
 	events_weigh(&reader->capture.events, event, &count);
 	add_count(count.state < NR_STATES ? &reader->epoch.counts :
 					    &profile->counts,
@@ -297,7 +299,7 @@ static void take_wait(struct capture_reader *reader, struct count count,
 		count.time = PSAMPLE_MIN(end, reader->profile->to);
 	if (!count.count)
 		return;
-	take_count(reader, event, count, true);
+	take_count(reader, event, &count, true);
 	reader->capture.counted -= count.count;
 	reader->capture.events.by_number[event].event->recorded -=
 		count.count * period;
@@ -338,7 +340,7 @@ static void take_timed_count(struct capture_reader *reader, unsigned event,
 		      has_window(reader->profile);
 
 	show_count(reader, event, count, time);
-	take_count(reader, event, count,
+	take_count(reader, event, &count,
 		   !is_cut && in_window(reader->profile, time));
 	if (is_cut &&
 	    !(reader->capture.recording.flags & PSAMPLE_FLAG_INTERVALS))
@@ -390,7 +392,7 @@ static void read_group(struct capture_reader *reader,
 		if (reader->capture.recording.flags & PSAMPLE_FLAG_TIMELINE)
 			take_timed_count(reader, event, count, time);
 		else
-			take_count(reader, event, count, wanted);
+			take_count(reader, event, &count, wanted);
 	}
 }
 
@@ -407,7 +409,7 @@ static void read_shortfall(struct capture_reader *reader,
 		return;
 	if (count.cpu != NO_CPU && check_cpu(reader, count.cpu))
 		note_cpu(reader->profile, count.cpu);
-	take_count(reader, event, count, true);
+	take_count(reader, event, &count, true);
 }
 
 /* C and U chunks both start with their slice's time. */
@@ -444,7 +446,7 @@ static const char *with_remedies(struct capture_reader *reader, unsigned code,
 				 const char *cause)
 {
 	const struct event *event = reader->capture.events.by_number[0].event;
-	uint64_t flags = reader->capture.recording.flags;
+	uint32_t flags = reader->capture.recording.flags;
 	char text[ADVICE_SIZE];
 
 	psample_format(text, sizeof(text), "%s", cause);
@@ -625,7 +627,7 @@ static void read_chunk(struct capture_reader *reader, struct chunk *chunk,
 		epoch_end(&reader->epoch);
 	capture->epoch = chunk->epoch;
 	if (is_header) {
-		capture->recording = recording_from(reader->profile, header.at);
+		take_recording(reader, header.at);
 		place_window(reader->profile, &capture->recording);
 		events_declare(&capture->events, 0, header.at);
 		capture->has_header = true;

@@ -78,7 +78,7 @@ static void append(struct epoch *epoch, struct psample_array *array,
 		cur->failed |= *(const uint32_t *)item <=
 			       id_at(array, size, array->count - 1);
 	if (!cur->failed)
-		memcpy(profile_append(epoch->profile, array, size), item, size);
+		profile_push(epoch->profile, array, item, size);
 }
 
 static void *search(const struct psample_array *array, size_t size, uint32_t id)
@@ -190,9 +190,8 @@ void epoch_read_names(struct epoch *epoch, struct psample_cursor *cur)
 		name.size = psample_get_uleb(cur);
 		name.text = get_text(epoch, cur);
 		if (!cur->failed)
-			memcpy(profile_append(epoch->profile, &epoch->names,
-					      sizeof(name)),
-			       &name, sizeof(name));
+			profile_push(epoch->profile, &epoch->names, &name,
+				     sizeof(name));
 	}
 }
 
@@ -310,8 +309,7 @@ static uint32_t add_stack(struct epoch *epoch, uint32_t caller, uint32_t frame)
 	if (*id)
 		return *id;
 	*id = profile->stacks.count + 1;
-	memcpy(profile_append(profile, &profile->stacks, sizeof(stack)), &stack,
-	       sizeof(stack));
+	profile_push(profile, &profile->stacks, &stack, sizeof(stack));
 	epoch->too_deep |= stack.depth > MAX_STACK_DEPTH;
 	return profile->stacks.count;
 }

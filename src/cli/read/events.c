@@ -54,7 +54,7 @@ void events_declare(struct capture_events *events, unsigned number,
 				       at[PSAMPLE_HEADER_EVENT].size),
 		.frequency = at[PSAMPLE_HEADER_FREQUENCY].number,
 		.period = at[PSAMPLE_HEADER_PERIOD].number,
-		.flags = at[PSAMPLE_HEADER_FLAGS].number,
+		.flags = (uint32_t)at[PSAMPLE_HEADER_FLAGS].number,
 	};
 
 	if (is_clock(&event) && !event.period && event.frequency)

@@ -68,9 +68,8 @@ static void splice_inlinees(struct profile *profile)
 
 		for (uint32_t inner;
 		     (inner = frame_at(profile, stack.frame)->inlinee);) {
-			memcpy(profile_append(profile, &profile->stacks,
-					      sizeof(stack)),
-			       &stack, sizeof(stack));
+			profile_push(profile, &profile->stacks, &stack,
+				     sizeof(stack));
 			stack.caller = profile->stacks.count;
 			stack.frame = inner;
 		}

@@ -97,8 +97,7 @@ static uint32_t cut_stack(struct profile *profile, uint32_t stack,
 		last = stack == entry;
 		stack = copy.caller;
 		copy.caller = last ? 0 : profile->stacks.count + 2;
-		memcpy(profile_append(profile, &profile->stacks, sizeof(copy)),
-		       &copy, sizeof(copy));
+		profile_push(profile, &profile->stacks, &copy, sizeof(copy));
 	}
 	return first;
 }

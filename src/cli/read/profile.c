@@ -100,6 +100,12 @@ void *profile_append(struct profile *profile, struct psample_array *array,
 	return item;
 }
 
+void profile_push(struct profile *profile, struct psample_array *array,
+		  const void *item, size_t size)
+{
+	memcpy(profile_append(profile, array, size), item, size);
+}
+
 uint32_t table_add(struct psample_table *table, const void *key)
 {
 	uint32_t id = psample_table_add(table, key);

@@ -153,7 +153,8 @@ struct handler {
 struct event {
 	const char *name;
 	/* As in the first header with it; a period of 0 varies. */
-	uint64_t frequency, period, flags;
+	uint64_t frequency, period;
+	uint32_t flags;
 	uint64_t unit; /* divides the weight of each of its samples */
 	uint32_t rank; /* the lowest comes first in a report */
 	uint32_t last_capture;
@@ -170,7 +171,8 @@ struct event {
 /* How a capture was made, and where. */
 struct recording {
 	const char *command, *release, *machine, *host, *cpu_list;
-	uint64_t version, id, flags, nr_cpus, date;
+	uint32_t flags;
+	uint64_t version, id, nr_cpus, date;
 	uint64_t monotonic_start; /* microseconds */
 };
 
@@ -323,6 +325,8 @@ _Noreturn void out_of_memory(void);
 void *profile_alloc(struct profile *profile, size_t count, size_t size);
 void *profile_append(struct profile *profile, struct psample_array *array,
 		     size_t size);
+void profile_push(struct profile *profile, struct psample_array *array,
+		  const void *item, size_t size); /* appends a copy */
 uint32_t table_add(struct psample_table *table, const void *key);
 void *table_item(struct psample_table *table, const void *key);
 

@@ -51,9 +51,8 @@ static void deal_counts(struct profile *profile, const struct filter *filter)
 			 wants_number(filter->cpus, count->cpu))
 			event->unsampled += count->weight;
 		if (count->state != STATE_OUTSIDE)
-			memcpy(profile_append(profile, &event->counts,
-					      sizeof(*count)),
-			       count, sizeof(*count));
+			profile_push(profile, &event->counts, count,
+				     sizeof(*count));
 	}
 	psample_table_free(&profile->counts);
 }
@@ -180,7 +179,7 @@ static void total_frames(struct profile *profile)
 static void explain_emptiness(struct profile *profile)
 {
 	const struct event *event = profile->event;
-	uint64_t flags = profile->recording.flags;
+	uint32_t flags = profile->recording.flags;
 	bool is_inside = profile->from < profile->end &&
 			 profile->to > profile->begin;
 

@@ -184,8 +184,7 @@ static void parse_time(const struct parser *parser, struct profile *profile)
 
 static void add_path(struct report *report, const char *path)
 {
-	*(const char **)profile_append(&report->profile, &report->paths,
-				       sizeof(path)) = path;
+	profile_push(&report->profile, &report->paths, &path, sizeof(path));
 }
 
 static void take_host_flag(struct report *report, const struct parser *parser,

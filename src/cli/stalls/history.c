@@ -8,8 +8,7 @@ enum {
 };
 
 #define APPEND(history, list, item)                                            \
-	memcpy(profile_append((history)->profile, list, sizeof(item)),         \
-	       &(item), sizeof(item))
+	profile_push((history)->profile, list, &(item), sizeof(item))
 
 void history_init(struct history *history, struct profile *profile)
 {

@@ -92,8 +92,7 @@ static uint32_t add_node(struct tree *tree, uint32_t parent, uint32_t function,
 	}
 	node.sibling = *link;
 	*link = tree->nodes.count + 1;
-	memcpy(profile_append(tree->profile, &tree->nodes, sizeof(node)), &node,
-	       sizeof(node));
+	profile_push(tree->profile, &tree->nodes, &node, sizeof(node));
 	return tree->nodes.count;
 }
 

@@ -165,9 +165,7 @@ void make_rows(struct rows *rows, const struct view *view, unsigned keys)
 			row->rank = ranked_weight(view, row);
 		if (view->every_event ? row->rank * 10 >= view->limit :
 					sum(row->total.weights) >= view->least)
-			memcpy(profile_append(profile, &rows->shown,
-					      sizeof(*row)),
-			       row, sizeof(*row));
+			profile_push(profile, &rows->shown, row, sizeof(*row));
 	}
 	psample_sort(rows->shown.items, rows->shown.count, sizeof(struct row),
 		     compare_rows);
