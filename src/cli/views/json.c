@@ -12,15 +12,24 @@ static void next_number(struct output *out, const char *key, uint64_t number)
 	json_number(out, ", ", key, number);
 }
 
-/* Members for a run of figures; @keys ends with NULL. */
-static void print_numbers(struct output *out, const char *before,
-			  const char *const *keys, const uint64_t *numbers)
+static void next_text(struct output *out, const char *key, const char *text)
 {
-	for (; *keys; keys++, before = ", ")
-		json_number(out, before, *keys, *numbers++);
+	json_text(out, ", ", key, text);
 }
 
-#define KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+/* Members for a run of figures, whose @keys have blanks between them. */
+static void print_numbers(struct output *out, const char *before,
+			  const char *keys, const uint64_t *numbers)
+{
+	do {
+		int length = (int)strcspn(keys, " ");
+
+		print(out, "%s\"%.*s\": %llu", before, length, keys,
+		      ULL(*numbers++));
+		keys += length;
+		before = ", ";
+	} while (*keys++);
+}
 
 static void print_recording(struct output *out, const struct profile *profile)
 {
@@ -35,8 +44,8 @@ static void print_recording(struct output *out, const struct profile *profile)
 	      fixed_point(recording->monotonic_start, 6).text);
 	json_text(out, ",\n ", "command", recording->command);
 	json_text(out, ",\n ", "host", recording->host);
-	json_text(out, ", ", "kernel", recording->release);
-	json_text(out, ", ", "machine", recording->machine);
+	next_text(out, "kernel", recording->release);
+	next_text(out, "machine", recording->machine);
 	json_number(out, ",\n ", "captures", profile->nr_captures);
 	print(out, ", \"damaged\": %s,\n ",
 	      profile->damaged ? "true" : "false");
@@ -67,35 +76,31 @@ static void print_diagnostics(struct output *out, const struct profile *profile)
 		/* A newer recorder's code has no name here. */
 		json_text(out, before, "code",
 			  name ? name : decimal(profile->codes[i]).text);
-		json_text(out, ", ", "text", profile->warnings[i]);
+		next_text(out, "text", profile->warnings[i]);
 		print(out, "}");
 		before = ",\n  {";
 	}
 	print(out, "]");
 }
 
-static void print_event(struct output *out, const char *before,
-			const struct event *event, uint64_t samples,
-			uint64_t weight)
+/* What the events' samples stand for, or else what none does. */
+static void print_events(struct output *out, struct profile *profile,
+			 bool sampled)
 {
-	json_text(out, before, "event", event->name);
-	next_number(out, "samples", samples);
-	next_number(out, "weight", weight);
-	print(out, "}");
-}
+	const char *before = "\n  {";
 
-static void print_events(struct output *out, struct profile *profile)
-{
-	print(out, ",\n \"sampled\": [");
-	FOR_EACH_EVENT(event, profile)
-		print_event(out, event == profile->events ? "\n  {" : ",\n  {",
-			    event, running_in(event->selected.counts),
-			    running_in(event->selected.weights));
-	print(out, "],\n \"unsampled\": [");
-	FOR_EACH_EVENT(event, profile)
-		print_event(out, event == profile->events ? "\n  {" : ",\n  {",
-			    event, samples_worth(event, event->unsampled),
-			    event->unsampled);
+	print(out, ",\n \"%s\": [", sampled ? "sampled" : "unsampled");
+	FOR_EACH_EVENT(event, profile) {
+		json_text(out, before, "event", event->name);
+		next_number(out, "samples",
+			    sampled ? running_in(event->selected.counts) :
+				      samples_worth(event, event->unsampled));
+		next_number(out, "weight",
+			    sampled ? running_in(event->selected.weights) :
+				      event->unsampled);
+		print(out, "}");
+		before = ",\n  {";
+	}
 	print(out, "]");
 }
 
@@ -109,19 +114,19 @@ static void print_figures(struct output *out, struct profile *profile)
 		all += running_in(event->unfiltered.counts);
 
 	json_number(out, ",\n ", "samples", running_in(counts));
-	print_numbers(out, ", ", KEYS("lost", "throttled", "wakeups"),
+	print_numbers(out, ", ", "lost throttled wakeups",
 		      stats + PSAMPLE_STAT_LOST);
 	json_number(out, ",\n ", "waiting", waiting_in(counts));
-	print_numbers(out, ", ", KEYS("blocked", "preempted"),
+	print_numbers(out, ", ", "blocked preempted",
 		      counts + PSAMPLE_STATE_BLOCKED);
-	print_numbers(out, ",\n ", KEYS("duplicates", "other", "events"),
+	print_numbers(out, ",\n ", "duplicates other events",
 		      stats + PSAMPLE_STAT_DUPLICATES);
 	json_number(out, ",\n \"records\": {", "sample", all);
-	print_numbers(out, ", ", KEYS("mmap", "comm", "fork", "exit"),
+	print_numbers(out, ", ", "mmap comm fork exit",
 		      stats + PSAMPLE_STAT_MMAPS);
 	next_number(out, "switch", stats[PSAMPLE_STAT_SWITCHES]);
 	print_numbers(out, "},\n \"synthesized\": {",
-		      KEYS("threads", "mappings", "kernel_threads"),
+		      "threads mappings kernel_threads",
 		      stats + PSAMPLE_STAT_PROC_THREADS);
 	json_number(out, "},\n \"stacks\": {", "whole",
 		    stats[PSAMPLE_STAT_OUTCOMES]);
@@ -144,9 +149,9 @@ static void print_cpus(struct output *out, struct profile *profile)
 		if (!cpu->is_shown)
 			continue;
 		json_number(out, before, "cpu", number);
-		print_numbers(out, ", ", KEYS("user", "kernel", "idle"),
+		print_numbers(out, ", ", "user kernel idle",
 			      cpu->sampled.counts);
-		print_numbers(out, ", ", KEYS("irq", "softirq"),
+		print_numbers(out, ", ", "irq softirq",
 			      cpu->interrupt_counts + IN_IRQ);
 		next_number(out, "unsampled",
 			    samples_worth(profile->event,
@@ -166,7 +171,7 @@ static void print_handlers(struct output *out, const struct profile *profile)
 	print(out, ",\n \"interrupts\": [");
 	FOR_EACH(const struct handler, handler, &profile->handlers) {
 		json_text(out, before, "kind", context_name(handler->context));
-		json_text(out, ", ", "handler", handler->name);
+		next_text(out, "handler", handler->name);
 		next_number(out, "samples", handler->count);
 		next_number(out, "weight", handler->weight);
 		print(out, "}");
@@ -200,33 +205,37 @@ static void print_name(struct output *out, const char *before,
 
 static void print_thread(const struct view *view, const struct row *row)
 {
-	json_number(view->out, "", "pid", row->group.pid);
-	next_number(view->out, "tid", row->group.tid);
-	json_text(view->out, ", ", "comm", row->group.comm);
-	print_samples(view->out, row);
+	struct output *out = view->out;
+
+	json_number(out, "", "pid", row->group.pid);
+	next_number(out, "tid", row->group.tid);
+	next_text(out, "comm", row->group.comm);
+	print_samples(out, row);
 }
 
 static void print_module(const struct view *view, const struct row *row)
 {
+	struct output *out = view->out;
 	const struct module *module =
 		module_at(view->profile, row->function->module);
 
-	json_text(view->out, "", "path", row->path);
-	json_text(view->out, ", ", "build_id",
-		  build_id_text(view->profile, module));
+	json_text(out, "", "path", row->path);
+	next_text(out, "build_id", build_id_text(view->profile, module));
 	if (ON_HOST && module->symbol_file)
-		json_text(view->out, ", ", "symbol_file", module->symbol_file);
-	print_samples(view->out, row);
-	next_number(view->out, "unnamed", row->unnamed);
-	next_number(view->out, "total", sum(row->total.counts));
-	next_number(view->out, "total_weight", sum(row->total.weights));
+		next_text(out, "symbol_file", module->symbol_file);
+	print_samples(out, row);
+	next_number(out, "unnamed", row->unnamed);
+	next_number(out, "total", sum(row->total.counts));
+	next_number(out, "total_weight", sum(row->total.weights));
 }
 
 static void print_function(const struct view *view, const struct row *row)
 {
-	print_name(view->out, "", row->function);
-	json_text(view->out, ", ", "module", row->path);
-	print_amounts(view->out, ", ", row);
+	struct output *out = view->out;
+
+	print_name(out, "", row->function);
+	next_text(out, "module", row->path);
+	print_amounts(out, ", ", row);
 }
 
 static void print_group(const struct view *view, const struct row *row)
@@ -235,7 +244,7 @@ static void print_group(const struct view *view, const struct row *row)
 
 	print_amounts(out, "", row);
 	if (row->group.comm)
-		json_text(out, ", ", "comm", row->group.comm);
+		next_text(out, "comm", row->group.comm);
 	if (view->keys & 1 << BY_PID)
 		next_number(out, "pid", row->group.pid);
 	if (view->keys & 1 << BY_TID)
@@ -243,13 +252,13 @@ static void print_group(const struct view *view, const struct row *row)
 	if (view->keys & 1 << BY_CPU)
 		next_number(out, "cpu", row->group.cpu);
 	if (view->keys & 1 << BY_STATE)
-		json_text(out, ", ", "state", state_names[row->group.state]);
+		next_text(out, "state", state_names[row->group.state]);
 	if (ON_HOST && row->group.span)
-		json_text(out, ", ", "span", row->group.span);
+		next_text(out, "span", row->group.span);
 	else if (ON_HOST && view->keys & 1 << BY_SPAN)
 		print(out, ", \"span\": null");
 	if (row->path)
-		json_text(out, ", ", "module", row->path);
+		next_text(out, "module", row->path);
 	if (row->function_id)
 		print_name(out, ", ", row->function);
 }
@@ -267,8 +276,7 @@ static void print_rows(const struct view *view, const char *name, unsigned keys,
 		print(out, "%s\n  {", count++ ? "," : "");
 		print_row(view, row);
 		if (view->profile->recording.flags & PSAMPLE_FLAG_OFF_CPU)
-			print_numbers(out, ", ",
-				      KEYS("running", "blocked", "preempted"),
+			print_numbers(out, ", ", "running blocked preempted",
 				      row->total.counts);
 		print(out, "}");
 	}
@@ -281,7 +289,8 @@ void show_json(const struct view *view)
 	print_recording(view->out, view->profile);
 	print_diagnostics(view->out, view->profile);
 	print_figures(view->out, view->profile);
-	print_events(view->out, view->profile);
+	print_events(view->out, view->profile, true);
+	print_events(view->out, view->profile, false);
 	print_cpus(view->out, view->profile);
 	if (ON_HOST)
 		print_handlers(view->out, view->profile);

@@ -11,7 +11,7 @@ uint64_t stacks_walked(const struct profile *profile)
 	return count;
 }
 
-uint64_t samples_worth(const struct event *event, uint64_t weight)
+OUT_OF_LINE uint64_t samples_worth(const struct event *event, uint64_t weight)
 {
 	return quotient(weight, sample_weight(event));
 }
@@ -159,8 +159,8 @@ static void print_cpus(struct output *out, struct profile *profile)
 {
 	uint64_t tickless = 0;
 
-	print(out, "\n%5s %8s %8s %8s %8s %9s %8s\n", "CPU", "User", "Kernel",
-	      "IRQ", "Softirq", "Unsampled", "Idle");
+	print(out,
+	      "\n  CPU     User   Kernel      IRQ  Softirq Unsampled     Idle\n");
 	for (uint32_t number = 0; number < profile->cpus.count; number++) {
 		const struct cpu *cpu = profile_cpu(profile, number);
 		const uint64_t *weights = cpu->sampled.weights;
