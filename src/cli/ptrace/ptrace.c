@@ -58,7 +58,7 @@ static void note_time(struct task *task, const struct task_stat *stat)
 	/* Scattered, so that parts of a period add up over many threads. */
 	if (!task->born || is_old)
 		task->paid = task->paid_in_calls =
-			task->tid * SCATTER % (uint32_t)tracer.period;
+			task->tid * SCATTER % tracer.period;
 	if (is_old) {
 		task->paid += task->used = used;
 		task->paid_in_calls += time_in_calls(stat);
@@ -70,7 +70,7 @@ static void note_time(struct task *task, const struct task_stat *stat)
 	}
 }
 
-static uint32_t periods_owed(uint64_t earned, uint64_t paid)
+static OUT_OF_LINE uint32_t periods_owed(uint64_t earned, uint64_t paid)
 {
 	if (earned <= paid)
 		return 0;
@@ -132,7 +132,7 @@ static bool look_at(struct task *task, uint32_t advance)
 
 static void look_at_all(uint32_t runnable)
 {
-	uint32_t advance = PSAMPLE_MAX((uint32_t)tracer.period, PROC_TICK);
+	uint32_t advance = PSAMPLE_MAX(tracer.period, PROC_TICK);
 	uint32_t stride = 1 + tracer.tasks.array.count / IDLE_LOOKS;
 
 	/* Less where threads queue; psample is one of the runnable. */
@@ -173,8 +173,8 @@ static bool tick(void)
 		look_at_all(add_newborns(now / hz != before / hz));
 		tracer.rest = ticks_to_rest();
 	}
-	tracer.source.due = origin + (tracer.tick + tracer.rest + UINT64_C(1)) *
-					     tracer.period;
+	tracer.source.due =
+		origin + time_of_ticks(tracer.tick + tracer.rest + 1);
 	return due;
 }
 
@@ -249,12 +249,13 @@ int open_tracer(struct recording *recording, struct psample_parts *parts,
 		const struct psample_config *config)
 {
 	struct psample_setup *setup = &parts->pipeline.setup;
+	const char *refused = refused_flag(config);
 	unsigned wanted = config->frequency ? config->frequency : DEFAULT_HZ;
 
-	if (refused_flag(config))
+	if (refused)
 		die(STATUS_USAGE,
 		    "%s needs perf events; --ptrace samples the CPU time of a COMMAND, -p or -t",
-		    refused_flag(config));
+		    refused);
 	tracer.source = (struct psample_source){ start,	       stop,
 						 next_record,  read_time,
 						 close_tracer, .fd = no_fd,
@@ -264,7 +265,7 @@ int open_tracer(struct recording *recording, struct psample_parts *parts,
 	setup->events->frequency = tracer.frequency =
 		PSAMPLE_MIN(wanted, MAX_HZ);
 	setup->events->period = tracer.period =
-		PSAMPLE_SECOND / tracer.frequency;
+		(uint32_t)PSAMPLE_SECOND / tracer.frequency;
 	setup->nr_cpus = count_cpus();
 	parts->pipeline.source = &tracer.source;
 	psample_table_init(&tracer.tasks, &setup->memory, sizeof(struct task),

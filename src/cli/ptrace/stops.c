@@ -117,7 +117,7 @@ static void cut_to_earned(struct task *task)
 		return;
 	earned += tracer.period / 256 * (earned * 256 / (earned + waited));
 	while (task->count &&
-	       task->paid + (task->count - 1) * tracer.period >= earned)
+	       task->paid + time_of_ticks(task->count - 1) >= earned)
 		task->count--;
 }
 
@@ -137,7 +137,7 @@ static bool is_fair(struct task *task, const struct position *at)
 	}
 	if (tracer.letting_go || !task->count)
 		return false;
-	time = task->count * tracer.period;
+	time = time_of_ticks(task->count);
 	task->paid += time;
 	if (at->in_call)
 		task->paid_in_calls += time;
@@ -196,7 +196,7 @@ static bool begin_sample(struct task *task, const siginfo_t *stop,
 	scan->type = PSAMPLE_RECORD_SCAN;
 	scan->count = may_have_remapped(task);
 	sample->count = task->count;
-	sample->weight = task->count * tracer.period;
+	sample->weight = time_of_ticks(task->count);
 	if (tracer.stack) {
 		copy_stack(task, at.sp, &at.snapshot);
 		taken.stack.snapshot = at.snapshot;

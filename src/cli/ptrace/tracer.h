@@ -34,8 +34,7 @@ struct tracer {
 	struct psample_source source;
 	struct psample_setup *setup;
 	struct recording *recording;
-	uint64_t period;
-	uint32_t frequency, stack_bytes;
+	uint32_t period, frequency, stack_bytes;
 	uint32_t unvisited; /* tasks, in this round of looking for stops */
 	bool in_round;
 	struct psample_table tasks;
@@ -50,6 +49,11 @@ struct tracer {
 };
 
 extern struct tracer tracer;
+
+static inline uint64_t time_of_ticks(uint32_t count)
+{
+	return (uint64_t)count * tracer.period;
+}
 
 static inline struct task *task_at(uint32_t id)
 {

@@ -347,8 +347,8 @@ static void visit(struct process_stage *self, struct process *process)
 
 static void work(struct process_stage *self, struct psample_record *record)
 {
-	uint64_t pause =
-		PSAMPLE_MIN((self->now - self->last_start) / 8, LONGEST_PAUSE);
+	uint32_t pause = (uint32_t)PSAMPLE_MIN(
+		(self->now - self->last_start) / 8, LONGEST_PAUSE);
 	struct process *process;
 
 	/* ptrace, which has no rings, does not see processes start. */

@@ -19,10 +19,11 @@ enum {
 
 /* Ctrl-C makes a terminal discard its queue, so that is printed again. */
 static struct {
-	char text[HISTORY]; /* a ring, of the latest bytes written */
-	uint64_t again;	    /* how many of those are still to be repeated */
-	int queued;	    /* after the last write; a pseudo-terminal says 0 */
+	size_t end, size; /* of the latest bytes written, in the ring below */
+	size_t again;	  /* how many of those are still to be repeated */
+	int queued;	  /* after the last write; a pseudo-terminal says 0 */
 	int nr_ctrl_cs;
+	char text[HISTORY];
 } history;
 
 /* O_NONBLOCK on standard output itself would change it for the shell too. */
@@ -89,19 +90,27 @@ static long repeat_discarded(struct sink *sink)
 		history.again += history.queued ?
 					 (unsigned)history.queued + UART_FIFO :
 					 HISTORY;
-		history.again = PSAMPLE_MIN(history.again,
-					    PSAMPLE_MIN(sink->bytes, HISTORY));
+		history.again = PSAMPLE_MIN(history.again, history.size);
 	}
 	history.nr_ctrl_cs = nr_ctrl_cs;
 	while (history.again && taken > 0) {
-		size_t at = (size_t)((sink->bytes - history.again) % HISTORY);
+		size_t at = (history.end + HISTORY - history.again) % HISTORY;
 
 		taken = write_some(sink, history.text + at,
-				   PSAMPLE_MIN((size_t)history.again,
-					       HISTORY - at));
-		history.again -= (uint64_t)PSAMPLE_MAX(taken, 0);
+				   PSAMPLE_MIN(history.again, HISTORY - at));
+		history.again -= (size_t)PSAMPLE_MAX(taken, 0);
 	}
 	return taken;
+}
+
+static void remember(const char *text, size_t size)
+{
+	history.size = PSAMPLE_MIN(history.size + size, HISTORY);
+	while (size--) {
+		history.text[history.end] = *text++;
+		if (++history.end == HISTORY)
+			history.end = 0;
+	}
 }
 
 long write_sink(void *context, const void *data, size_t size)
@@ -114,9 +123,7 @@ long write_sink(void *context, const void *data, size_t size)
 	if (taken <= 0)
 		return taken;
 	if (sink->terminal) {
-		for (size_t i = 0; i < (size_t)taken; i++)
-			history.text[(sink->bytes + i) % HISTORY] =
-				((const char *)data)[i];
+		remember(data, (size_t)taken);
 		ioctl(sink->file.fd, TIOCOUTQ, &history.queued);
 	}
 	sink->bytes += (uint64_t)taken;
