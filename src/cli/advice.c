@@ -1,7 +1,11 @@
 #include "advice.h"
 
+#include "cli.h"
 #include "lib/base/format.h"
 #include "outcomes.h"
+
+/* The command's own codes start far above the library's. */
+#define OWN(code) ((code)-PSAMPLE_DIAG_COMMAND)
 
 static const char *const names[] = {
 	[PSAMPLE_DIAG_NO_MEMORY] = "no-memory",
@@ -61,16 +65,19 @@ static const char *const names[] = {
 	[PSAMPLE_DIAG_PMU_SILENT] = "pmu-silent",
 	[PSAMPLE_DIAG_NO_WAKERS] = "no-wakers",
 	[PSAMPLE_DIAG_SPANS_DROPPED] = "spans-dropped",
-	[DIAG_PTRACE_BLIND] = "ptrace-blind",
-	[DIAG_PTRACE_FORBIDDEN] = "ptrace-forbidden",
-	[DIAG_PTRACE_NEEDS_PROC] = "ptrace-needs-proc",
-	[DIAG_ALREADY_TRACED] = "already-traced",
-	[DIAG_TRACE_FORBIDDEN] = "trace-forbidden",
-	[DIAG_TRACE_REFUSED] = "trace-refused",
-	[DIAG_BETWEEN_LOOKS] = "between-looks",
-	[DIAG_STOPS_LATE] = "stops-late",
-	[DIAG_CGROUP_REFUSED] = "cgroup-refused",
-	[DIAG_CALLS_INTERRUPTED] = "calls-interrupted",
+};
+
+static const char *const own_names[] = {
+	[OWN(DIAG_PTRACE_BLIND)] = "ptrace-blind",
+	[OWN(DIAG_PTRACE_FORBIDDEN)] = "ptrace-forbidden",
+	[OWN(DIAG_PTRACE_NEEDS_PROC)] = "ptrace-needs-proc",
+	[OWN(DIAG_ALREADY_TRACED)] = "already-traced",
+	[OWN(DIAG_TRACE_FORBIDDEN)] = "trace-forbidden",
+	[OWN(DIAG_TRACE_REFUSED)] = "trace-refused",
+	[OWN(DIAG_BETWEEN_LOOKS)] = "between-looks",
+	[OWN(DIAG_STOPS_LATE)] = "stops-late",
+	[OWN(DIAG_CGROUP_REFUSED)] = "cgroup-refused",
+	[OWN(DIAG_CALLS_INTERRUPTED)] = "calls-interrupted",
 };
 
 /* In the text, $s, $a and $b stand for the diagnostic's arguments. */
@@ -173,29 +180,32 @@ static const char *const causes[] = {
 	[PSAMPLE_DIAG_NO_WAKERS] =
 		"wake-ups are not traced; that takes root, CONFIG_EVENT_TRACING, and no container",
 	[PSAMPLE_DIAG_SPANS_DROPPED] = "spans were dropped",
-	[DIAG_PTRACE_BLIND] =
-		"ptrace cannot see the kernel, whose time goes to its caller; each sample stops a thread briefly, and can cut a system call short",
-	[DIAG_PTRACE_FORBIDDEN] = "ptrace cannot be used here",
-	[DIAG_PTRACE_NEEDS_PROC] = "--ptrace needs /proc",
-	[DIAG_ALREADY_TRACED] = "task $a is traced by process $b already",
-	[DIAG_TRACE_FORBIDDEN] = "no permission to trace task $a",
-	[DIAG_TRACE_REFUSED] =
-		"$a% of the $b samples due for $s are missing: tracing was refused",
-	[DIAG_BETWEEN_LOOKS] =
-		"$a% of the $b samples due for $s are missing: threads ran between samples, or were short-lived",
-	[DIAG_STOPS_LATE] =
-		"$a samples came from only $b stops, as those were late",
-	[DIAG_CGROUP_REFUSED] =
-		"the kernel will not watch that cgroup, so only its own $a processes and their children are followed",
-	[DIAG_CALLS_INTERRUPTED] =
-		"stops made up to $a system calls fail with EINTR",
 #endif
+};
+
+static const char *const own_causes[] = {
+	[OWN(DIAG_PTRACE_BLIND)] =
+		"ptrace cannot see the kernel, whose time goes to its caller; each sample stops a thread briefly, and can cut a system call short",
+	[OWN(DIAG_PTRACE_FORBIDDEN)] = "ptrace cannot be used here",
+	[OWN(DIAG_PTRACE_NEEDS_PROC)] = "--ptrace needs /proc",
+	[OWN(DIAG_ALREADY_TRACED)] = "task $a is traced by process $b already",
+	[OWN(DIAG_TRACE_FORBIDDEN)] = "no permission to trace task $a",
+	[OWN(DIAG_TRACE_REFUSED)] =
+		"$a% of the $b samples due for $s are missing: tracing was refused",
+	[OWN(DIAG_BETWEEN_LOOKS)] =
+		"$a% of the $b samples due for $s are missing: threads ran between samples, or were short-lived",
+	[OWN(DIAG_STOPS_LATE)] =
+		"$a samples came from only $b stops, as those were late",
+	[OWN(DIAG_CGROUP_REFUSED)] =
+		"the kernel will not watch that cgroup, so only its own $a processes and their children are followed",
+	[OWN(DIAG_CALLS_INTERRUPTED)] =
+		"stops made up to $a system calls fail with EINTR",
 };
 
 /* One is given if all the facts that it needs hold, and none of the others. */
 static const struct remedy {
-	uint8_t code;
-	uint16_t needs, unless;
+	uint8_t code, needs;
+	uint16_t unless;
 	const char *text;
 } remedies[] = {
 	{ PSAMPLE_DIAG_NO_MEMORY, .text = "raise --memory",
@@ -378,14 +388,21 @@ void add_rarer_remedies(char text[ADVICE_SIZE], unsigned code, unsigned facts)
 
 const char *diagnostic_name(unsigned code)
 {
+	if (OWN(code) < PSAMPLE_COUNT(own_names))
+		return own_names[OWN(code)];
 	return code < PSAMPLE_COUNT(names) ? names[code] : NULL;
+}
+
+static const char *cause_of(unsigned code)
+{
+	if (OUTSIDE_MINI(OWN(code) < PSAMPLE_COUNT(own_causes)))
+		return own_causes[OWN(code)];
+	return code < PSAMPLE_COUNT(causes) ? causes[code] : NULL;
 }
 
 const char *advise(const struct psample_diagnostic *diagnostic, unsigned facts)
 {
-	const char *cause = diagnostic->code < PSAMPLE_COUNT(causes) ?
-				    causes[diagnostic->code] :
-				    NULL;
+	const char *cause = cause_of(diagnostic->code);
 	const char *outcome = "";
 	static char text[ADVICE_SIZE];
 

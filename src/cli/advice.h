@@ -20,23 +20,24 @@ enum {
 
 /* What decides whether a remedy can be followed. */
 enum fact {
+	/* A remedy can need only these eight. */
 	IS_ROOT = 1 << 0,
-	IS_RECORD = 1 << 1,	 /* the command */
-	IS_SAMPLING = 1 << 2,	 /* it is record or top */
-	HAS_CPU_TARGET = 1 << 3, /* -a, -C alone, or --short-tasks */
-	HAS_THREAD_TARGET = 1 << 4,
-	HAS_SHORT_TASKS = 1 << 5,
-	HAS_PTRACE = 1 << 6,
-	HAS_OFF_CPU = 1 << 7,
-	HAS_PRIORITY = 1 << 8,
-	HAS_PAGES = 1 << 9,
-	HAS_PERIOD = 1 << 10, /* -c, or a period in a term */
-	HAS_LARGEST_COPY = 1 << 11,
-	HAS_PMU = 1 << 12,
-	/* These come from the diagnostic's own arguments. */
-	A_IS_ZERO = 1 << 13,
-	COPY_WAS_SMALL = 1 << 14,
-	FP_CHAIN_BROKE = 1 << 15,
+	IS_RECORD = 1 << 1,   /* the command */
+	IS_SAMPLING = 1 << 2, /* it is record or top */
+	HAS_PAGES = 1 << 3,
+	HAS_PERIOD = 1 << 4, /* -c, or a period in a term */
+	HAS_PMU = 1 << 5,
+	COPY_WAS_SMALL = 1 << 6, /* by the diagnostic's own arguments */
+	FP_CHAIN_BROKE = 1 << 7, /* likewise */
+	/* These can only rule one out. */
+	HAS_CPU_TARGET = 1 << 8, /* -a, -C alone, or --short-tasks */
+	HAS_THREAD_TARGET = 1 << 9,
+	HAS_SHORT_TASKS = 1 << 10,
+	HAS_PTRACE = 1 << 11,
+	HAS_OFF_CPU = 1 << 12,
+	HAS_PRIORITY = 1 << 13,
+	HAS_LARGEST_COPY = 1 << 14,
+	A_IS_ZERO = 1 << 15, /* the diagnostic's argument */
 	/* No remedy asks for this one itself. */
 	HAS_FP = 1 << 16 /* --call-graph fp */
 };
