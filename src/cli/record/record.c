@@ -74,6 +74,40 @@ static void settle_trigger(struct psample_config *config)
 		recording.nr_triggers = 10;
 }
 
+static void take_flag(const struct parser *parser, int id)
+{
+	struct psample_config *config = &recording.run.config;
+
+	if (id == 'o')
+		recording.path = parser->value;
+	else if (id == 'q')
+		recording.quiet = true;
+	else if (id == 'r')
+		recording.priority = (int)flag_number(parser, 1, 99);
+	else if (id == FLAG_TIMELINE)
+		config->timeline = 1;
+	else if (id == FLAG_OFF_CPU)
+		config->off_cpu = 1;
+	else if (id == FLAG_LAST)
+		config->last_ms = flag_milliseconds(parser);
+	else if (id == FLAG_BACKGROUND)
+		recording.background = true;
+	else if (id == FLAG_CONSOLE)
+		config->console = 1;
+	else if (id == FLAG_FOR_SERIAL)
+		recording.for_serial = true;
+	else if (OUTSIDE_MINI(id == FLAG_PTRACE))
+		recording.ptrace = true;
+	else if (OUTSIDE_MINI(id == FLAG_PROCESSES))
+		recording.processes = true;
+	else if (OUTSIDE_MINI(id == FLAG_TRIGGER))
+		recording.trigger = flag_microseconds(parser);
+	else if (OUTSIDE_MINI(id == FLAG_TRIGGER_LIMIT))
+		recording.nr_triggers = flag_number(parser, 1, 1000000);
+	else if (OUTSIDE_MINI(id == FLAG_SHORT_TASKS))
+		recording.short_tasks = true;
+}
+
 static void take_flags(char **arguments)
 {
 	struct parser parser = { .command = &record_command,
@@ -81,27 +115,8 @@ static void take_flags(char **arguments)
 	struct psample_config *config = &recording.run.config;
 
 	for (int id; (id = next_flag(&parser));) {
-		if (id == 'o')
-			recording.path = parser.value;
-		else if (id == FLAG_LAST)
-			config->last_ms = flag_milliseconds(&parser);
-		else if (id == 'r')
-			recording.priority = (int)flag_number(&parser, 1, 99);
-		else if (OUTSIDE_MINI(id == FLAG_TRIGGER))
-			recording.trigger = flag_microseconds(&parser);
-		else if (OUTSIDE_MINI(id == FLAG_TRIGGER_LIMIT))
-			recording.nr_triggers =
-				flag_number(&parser, 1, 1000000);
-		config->console |= id == FLAG_CONSOLE;
-		config->timeline |= id == FLAG_TIMELINE;
-		config->off_cpu |= id == FLAG_OFF_CPU;
-		recording.background |= id == FLAG_BACKGROUND;
-		recording.ptrace |= id == FLAG_PTRACE;
-		recording.short_tasks |= id == FLAG_SHORT_TASKS;
-		recording.processes |= id == FLAG_PROCESSES;
-		recording.for_serial |= id == FLAG_FOR_SERIAL;
-		recording.quiet |= id == 'q';
 		take_shared_flag(&recording.run, &parser, id);
+		take_flag(&parser, id);
 	}
 	if (!take_command(&recording.run, &parser) && !recording.run.command)
 		die(STATUS_USAGE,
