@@ -64,8 +64,9 @@ static int run(char **arguments)
 {
 	struct parser parser = { .command = &doctor_command,
 				 .rest = arguments };
-	struct doctor doctor = { .comma = "" };
-	struct profile profile;
+	/* A large frame would make long code. */
+	static struct doctor doctor;
+	static struct profile profile;
 
 	profile_init(&profile);
 	for (int flag; (flag = next_flag(&parser)) || *parser.rest;) {
@@ -78,6 +79,7 @@ static int run(char **arguments)
 			doctor.json = is_json(&parser);
 	}
 	open_output(&doctor.out, NULL);
+	doctor.comma = "";
 	if (doctor.json)
 		print(&doctor.out, "{\"checks\": [");
 	examine_system(&doctor);

@@ -124,7 +124,7 @@ static void free_report(struct report *report)
 
 static int run(char **arguments)
 {
-	struct report report;
+	static struct report report; /* a large frame makes long code */
 	bool *focus = NULL;
 
 	read_report(&report, arguments, false);
