@@ -133,6 +133,9 @@ void commit_output(struct new_file *file, bool keep_old);
 /* Prepares and commits at once, and returns the descriptor. */
 int create_output(const char *path, bool keep_old);
 
+/* What follows the last slash. */
+const char *base_name(const char *path);
+
 /* The size of the terminal at @fd; 80x24 if it has none or is not one. */
 void terminal_size(int fd, unsigned *columns, unsigned *rows);
 

@@ -94,3 +94,10 @@ int create_output(const char *path, bool keep_old)
 	commit_output(&file, keep_old);
 	return file.fd;
 }
+
+const char *base_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash && slash[1] ? slash + 1 : path;
+}

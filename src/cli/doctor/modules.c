@@ -9,8 +9,8 @@
 #include "lib/code/lists.h"
 
 struct description {
-	const char *names, *remedy;
-	char build_id[2 * PSAMPLE_MAX_BUILD_ID + 1], stacks[48];
+	const char *names, *remedy, *build_id;
+	char stacks[48];
 };
 
 static void add_method(struct description *about, const char *name)
@@ -51,9 +51,6 @@ static void describe_file(struct description *about, struct psample_elf *elf)
 		about->remedy =
 			"For all names, give report --symbol-dir DIR with the unstripped files.";
 	}
-	for (size_t i = 0; i < elf->build_id_size; i++)
-		psample_format(about->build_id + 2 * i, 3, "%02x",
-			       elf->build_id[i]);
 	list_methods(about, elf);
 	if (!about->stacks[0])
 		about->remedy =
@@ -67,7 +64,9 @@ static void describe(struct description *about, struct reader *reader,
 	struct psample_elf elf;
 	struct stat process;
 
-	*about = (struct description){ .names = "none" };
+	*about = (struct description){ .names = "none",
+				       .remedy = "",
+				       .build_id = "" };
 	if (module->pid) {
 		if (stat(profile_format(reader->profile, "/proc/%u",
 					module->pid),
@@ -84,12 +83,14 @@ static void describe(struct description *about, struct reader *reader,
 				"For unread files, run as root with -p PID while the program runs.";
 		} else {
 			describe_file(about, &elf);
+			about->build_id = hex_text(reader->profile,
+						   elf.build_id,
+						   elf.build_id_size);
 		}
 		psample_file_close(&elf.file);
 	}
 	if (!about->stacks[0])
-		psample_format(about->stacks, sizeof(about->stacks),
-			       "frame pointers");
+		add_method(about, "frame pointers");
 }
 
 static void print_module(struct doctor *doctor, const char *path,
@@ -103,8 +104,7 @@ static void print_module(struct doctor *doctor, const char *path,
 		json_text(out, ", ", "names", about->names);
 		json_text(out, ", ", "build_id", about->build_id);
 		json_text(out, ", ", "stacks", about->stacks);
-		json_text(out, ", ", "remedy",
-			  about->remedy ? about->remedy : "");
+		json_text(out, ", ", "remedy", about->remedy);
 		print(out, "}");
 		doctor->comma = ",";
 		return;
@@ -135,7 +135,7 @@ void examine_modules(struct doctor *doctor, struct profile *profile)
 			print_module(doctor, module->path, &about);
 			shown++;
 		}
-		if (about.remedy && !doctor->json)
+		if (*about.remedy && !doctor->json)
 			profile_warn(profile, "%s", about.remedy);
 	}
 	if (shown < count)

@@ -11,12 +11,9 @@ enum {
 /* The last part of the process's first argument, kept in @text. */
 static const char *program_name(uint32_t pid, char text[CMDLINE_ROOM])
 {
-	const char *slash;
-
 	psample_read_text(psample_open_task_file(pid, 0, "cmdline"), text,
 			  CMDLINE_ROOM);
-	slash = strrchr(text, '/');
-	return slash ? slash + 1 : text;
+	return base_name(text);
 }
 
 static bool has_name(uint32_t pid, const char *comm, const char *name)

@@ -264,15 +264,19 @@ bool same_unit(const struct event *a, const struct event *b)
 		!memcmp(a->name, b->name, length));
 }
 
-const char *build_id_text(struct profile *profile, const struct module *module)
+const char *hex_text(struct profile *profile, const uint8_t *build_id,
+		     size_t size)
 {
 	char text[2 * PSAMPLE_MAX_BUILD_ID + 1];
-	size_t size = 0;
 
-	for (uint32_t i = 0; i < module->build_id_size; i++)
-		size += psample_format(text + size, 3, "%02x",
-				       module->build_id[i]);
-	return profile_string(profile, text, size);
+	for (size_t i = 0; i < size; i++)
+		psample_format(text + 2 * i, 3, "%02x", build_id[i]);
+	return profile_string(profile, text, 2 * size);
+}
+
+const char *build_id_text(struct profile *profile, const struct module *module)
+{
+	return hex_text(profile, module->build_id, module->build_id_size);
 }
 
 bool is_library(const char *path)
@@ -281,11 +285,4 @@ bool is_library(const char *path)
 
 	return *path == '[' || strstr(name, ".so.") ||
 	       (strrchr(name, '.') && !strcmp(strrchr(name, '.'), ".so"));
-}
-
-const char *base_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash && slash[1] ? slash + 1 : path;
 }

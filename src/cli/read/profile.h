@@ -371,13 +371,12 @@ const char *event_modifiers(const char *event);
 /* Whether both are clocks, or count one event, whatever its modifiers. */
 bool same_unit(const struct event *a, const struct event *b);
 
-/* In hexadecimal; empty if it has none. */
+/* A build ID in hexadecimal; empty if there is none. */
+const char *hex_text(struct profile *profile, const uint8_t *build_id,
+		     size_t size);
 const char *build_id_text(struct profile *profile, const struct module *module);
 
 /* Whether the file at @path is a shared library, by its name. */
 bool is_library(const char *path);
-
-/* What follows the last slash. */
-const char *base_name(const char *path);
 
 #endif

@@ -187,13 +187,18 @@ static void add_path(struct report *report, const char *path)
 	profile_push(&report->profile, &report->paths, &path, sizeof(path));
 }
 
+void refer_to_host(const char *lack, const char *what)
+{
+	die(STATUS_USAGE,
+	    "this build %s %s; copy the capture to the host build (plain make, or HOST=1)",
+	    lack, what);
+}
+
 static void take_host_flag(struct report *report, const struct parser *parser,
 			   int flag)
 {
 	if (!ON_HOST)
-		die(STATUS_USAGE,
-		    "this build has no %s; copy the capture to the host build (plain make, or HOST=1)",
-		    parser->flag);
+		refer_to_host("has no", parser->flag);
 	else if (flag == FLAG_SYMBOL_DIR)
 		names_add_dir(&report->names, parser->value);
 	else if (flag == FLAG_NO_DEMANGLE)

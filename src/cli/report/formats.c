@@ -53,9 +53,7 @@ void settle_format(struct report *report)
 		format = format_named("tree");
 	}
 	if (!format->show)
-		die(STATUS_USAGE,
-		    "this build cannot write %s; copy the capture to the host build (plain make, or HOST=1)",
-		    format->name);
+		refer_to_host("cannot write", format->name);
 	if (ON_HOST && report->lines && format->show != show_text)
 		die(STATUS_USAGE,
 		    "--lines prints text; leave out the other format");

@@ -58,6 +58,9 @@ extern const struct flag report_flags[];
 /* Exits with a message on wrong usage. */
 void parse_report(struct report *report, char **arguments);
 
+/* Exits, saying that this build "has no" or "cannot write" @what. */
+_Noreturn void refer_to_host(const char *lack, const char *what);
+
 /* NULL if there is none. */
 const struct format *format_named(const char *name);
 

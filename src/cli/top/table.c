@@ -67,13 +67,6 @@ char *format_share(char text[8], uint64_t part, uint64_t whole)
 	return text;
 }
 
-static const char *module_name(const struct psample_frame *frame)
-{
-	const char *slash = strrchr(frame->module, '/');
-
-	return slash ? slash + 1 : frame->module;
-}
-
 static struct stack_verdict judge(const struct psample_sample *sample)
 {
 	struct stack_verdict verdict = { 0 };
@@ -101,7 +94,7 @@ static void choose_key(struct group *key, enum grouping grouping,
 	if (grouping == BY_CPU) {
 		key->id = sample->cpu;
 	} else if (grouping == BY_MODULE) {
-		name = module_name(sample->frames);
+		name = base_name(sample->frames->module);
 	} else if (verdict->context) {
 		key->id = verdict->context == IN_IRQ ? IRQ_ID : SOFTIRQ_ID;
 		name = verdict->handler;
@@ -128,7 +121,7 @@ static struct row *find_row(struct tally *tally, uint32_t group,
 					  psample_module_of(frame->module),
 					  frame->address, 0);
 	psample_format(key.module, sizeof(key.module), "%s",
-		       module_name(frame));
+		       base_name(frame->module));
 	psample_format(key.function, sizeof(key.function),
 		       start ? "%s+0x%llx" : "%s",
 		       frame->function ? frame->function : key.module,
@@ -232,12 +225,10 @@ static void print_group(struct page *page, const struct tally *tally,
 	for (uint32_t i = 0; lines && i < tally->rows.array.count; i++, row++) {
 		if (row->group != group->number)
 			continue;
-		print_on_page(page,
-			      page->width ? "%32s %s %-26.26s %s" :
-					    "%32s %s %-26s %s",
-			      lead,
+		print_on_page(page, "%32s %s %-26.*s %s", lead,
 			      format_share(share, row->self, whole_of(tally)),
-			      row->function, row->module);
+			      page->width ? 26 : -1, row->function,
+			      row->module);
 		lead[0] = '\0';
 		lines--;
 	}
@@ -276,12 +267,11 @@ static void print_functions(struct page *page, const struct tally *tally)
 
 	print_on_page(page, "  self  total  %-44s module", "function");
 	for (uint32_t i = 0; i < tally->rows.array.count; i++, row++)
-		print_on_page(page,
-			      page->width ? "%s %s  %-44.44s %s" :
-					    "%s %s  %-44s %s",
+		print_on_page(page, "%s %s  %-44.*s %s",
 			      format_share(self, row->self, whole_of(tally)),
 			      format_share(total, row->total, whole_of(tally)),
-			      row->function, row->module);
+			      page->width ? 44 : -1, row->function,
+			      row->module);
 }
 
 void print_busiest(struct page *page, const struct table_request *request)
