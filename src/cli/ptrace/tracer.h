@@ -31,7 +31,6 @@ struct task {
 };
 
 struct tracer {
-	struct psample_source source;
 	struct psample_setup *setup;
 	struct recording *recording;
 	uint32_t period, frequency, stack_bytes;
@@ -46,6 +45,7 @@ struct tracer {
 	uint32_t nr_samples, nr_repeats, nr_refused, nr_interrupted;
 	bool early_kernel; /* before Linux 3.4 */
 	bool letting_go;   /* stops are no longer sampled */
+	struct psample_source source;
 };
 
 extern struct tracer tracer;

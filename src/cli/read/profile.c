@@ -185,7 +185,8 @@ void profile_warn(struct profile *profile, const char *format, ...)
 	va_end(args);
 }
 
-uint32_t profile_thread(struct profile *profile, struct thread thread)
+OUT_OF_LINE uint32_t profile_thread(struct profile *profile,
+				    struct thread thread)
 {
 	if (profile->nr_captures > MAX_CAPTURES_BY_THREAD &&
 	    !profile->keep_threads)

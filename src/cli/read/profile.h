@@ -181,14 +181,14 @@ struct extension;
 /* The large members come last, which makes the board's code smaller. */
 struct profile {
 	struct psample_memory memory;
-	struct psample_table strings, modules, frames, branches, threads, spans,
-		functions;
-	struct psample_table counts;   /* until they are selected */
-	struct psample_table handlers; /* the heaviest first */
+	struct event *event; /* the one that profile_select() chose */
+	uint32_t nr_events, nr_warnings, nr_captures;
 	struct psample_array stacks;
 	struct psample_array cpus; /* by number */
-	struct event *event;	   /* the one that profile_select() chose */
-	uint32_t nr_events, nr_warnings;
+	struct psample_table functions, modules, frames, threads, strings,
+		branches, spans;
+	struct psample_table counts;   /* until they are selected */
+	struct psample_table handlers; /* the heaviest first */
 
 	/* What to read; set these after profile_init(). */
 	uint64_t from, to; /* microseconds since each run started */
@@ -198,7 +198,6 @@ struct profile {
 	struct extension *extensions;
 
 	struct recording recording; /* the first, with the flags of all */
-	uint32_t nr_captures;
 	bool damaged;
 	uint64_t first, last, elapsed; /* microseconds that were read */
 	uint64_t begin, end;	       /* the same, outside the window too */

@@ -2,7 +2,7 @@
 
 #include "cli/outcomes.h"
 
-uint64_t stacks_walked(const struct profile *profile)
+OUT_OF_LINE uint64_t stacks_walked(const struct profile *profile)
 {
 	uint64_t count = 0;
 
