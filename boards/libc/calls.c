@@ -89,7 +89,7 @@ ssize_t readlink(const char *restrict path, char *restrict text, size_t size)
 	return syscall(SYS_readlinkat, AT_FDCWD, path, text, size);
 }
 
-/* musl keeps these two in one object, so both must be replaced. */
+/* If only one of these two were replaced, musl's other could bring both. */
 int epoll_ctl(int fd, int operation, int target, struct epoll_event *event)
 {
 	return (int)syscall(SYS_epoll_ctl, fd, operation, target, event);

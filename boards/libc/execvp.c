@@ -4,7 +4,8 @@
 
 #include "lib/base/format.h"
 
-int execvp(const char *name, char *const arguments[])
+/* Weak, since the host build's posix_spawnp() brings musl's along. */
+__attribute__((weak)) int execvp(const char *name, char *const arguments[])
 {
 	const char *folders = getenv("PATH");
 	char path[PATH_MAX + 1]; /* so one that is cut is too long to run */

@@ -20,6 +20,14 @@ def test_every_binary_is_within_its_budget_and_runs():
             assert "record" in run(*emulator.user_mode(board), binary, "help").stdout
 
 
+def test_the_host_build_links_with_the_boards_libc():
+    rig.need_boards("armv7")
+    with emulator.build_folder("armv7") as folder:
+        subprocess.run(["make", "-s", "-C", ROOT, "BOARD=armv7", "HOST=1"],
+                       env=emulator.clean_environment(), stdout=subprocess.DEVNULL, check=True)
+    assert "annotate" in run(*emulator.user_mode("armv7"), folder / "psample-host", "help").stdout
+
+
 def test_oldest_processors_and_largest_pages():
     rig.need_boards("armv5", "aarch64", "mips")
     for board, options in ("armv5", "-cpu arm926"), ("mips", "-cpu 4Kc"), ("aarch64", "-p 65536"):

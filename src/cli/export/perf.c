@@ -386,7 +386,8 @@ static uint64_t gather_counts(struct writer *writer)
 				(uint16_t)(1 +
 					   (is_waiting(count) ?
 						    profile->nr_events :
-						    event - profile->events));
+						    (uint32_t)(event -
+							       profile->events)));
 			writer->nr_events =
 				PSAMPLE_MAX(writer->nr_events, copy->event);
 			nr_samples += count->count;
