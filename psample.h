@@ -1759,9 +1759,9 @@ static void psample_put_words(char *text, size_t size, const char *pattern,
 	}
 }
 
-/* Says each warning once, and only the first error. Returns that error. */
-static int psample_say(struct psample_log *log, int level, unsigned code,
-		       const char *name, uint64_t a, uint64_t b)
+/* The same for counts that may pass 32 bits, which make a call longer. */
+static int psample_say_counts(struct psample_log *log, int level, unsigned code,
+			      const char *name, uint64_t a, uint64_t b)
 {
 	struct psample_diagnostic diagnostic = { code, level, name, a, b };
 	uint32_t hash = psample_digest(0, name, strlen(name)) >> 16;
@@ -1789,13 +1789,20 @@ static int psample_say(struct psample_log *log, int level, unsigned code,
 	return log->error;
 }
 
+/* Says each warning once, and only the first error. Returns that error. */
+static int psample_say(struct psample_log *log, int level, unsigned code,
+		       const char *name, uint32_t a, uint32_t b)
+{
+	return psample_say_counts(log, level, code, name, a, b);
+}
+
 /* Fails with @error, which the system call @name gave. */
 static int psample_call_failed(struct psample_log *log, int error, const char *name)
 {
 	return psample_say(log, error,
 			   error == -EMFILE ? PSAMPLE_DIAG_NO_FILES :
 					      PSAMPLE_DIAG_CALL_FAILED,
-			   name, (uint64_t)-error, 0);
+			   name, (uint32_t)-error, 0);
 }
 
 static int psample_tell(struct psample_log *log, int level, unsigned code)
@@ -3016,12 +3023,12 @@ enum {
 #endif
 };
 
-static uint64_t psample_perf_event_paranoid(void)
+static uint32_t psample_perf_event_paranoid(void)
 {
 	long level =
 		psample_read_number("/proc/sys/kernel/perf_event_paranoid", 2);
 
-	return level < 0 ? 0 : (uint64_t)level;
+	return level < 0 ? 0 : (uint32_t)level;
 }
 
 /* The system call. Returns a descriptor or a negative errno. */
@@ -3226,7 +3233,7 @@ static void psample_probe_event(struct psample_perf *perf, unsigned index)
 #ifndef PSAMPLE_CORE
 	if (error && psample_may_use_clock(setup, event)) {
 		psample_say(&setup->log, PSAMPLE_DEGRADED, PSAMPLE_DIAG_NO_PMU,
-			    event->name, (uint64_t)-error, 0);
+			    event->name, (uint32_t)-error, 0);
 		psample_use_clock(event, &setup->log);
 		return;
 	}
@@ -3234,7 +3241,7 @@ static void psample_probe_event(struct psample_perf *perf, unsigned index)
 	if (error)
 		psample_say(&setup->log, error == -EACCES ? error : -EOPNOTSUPP,
 			    PSAMPLE_DIAG_EVENT_REFUSED, event->name,
-			    (uint64_t)-error, 0);
+			    (uint32_t)-error, 0);
 }
 
 /* Settles the features, the events and their rates with this kernel. */
@@ -3253,7 +3260,7 @@ static int psample_perf_probe(struct psample_perf *perf)
 				   error == -EMFILE ?
 					   PSAMPLE_DIAG_NO_FILES :
 					   PSAMPLE_DIAG_NO_PERF_EVENTS,
-				   "", (uint64_t)-error, 0);
+				   "", (uint32_t)-error, 0);
 	attr.exclude_kernel = attr.exclude_hv = 0;
 	kernel_error = psample_try(perf, &attr);
 	psample_probe_features(perf);
@@ -3409,8 +3416,9 @@ static int psample_perf_map(struct psample_perf *perf, unsigned pages)
 #endif
 	total = (uint64_t)(wanted + rings->page_size) * perf->setup->nr_cpus;
 	if (!memory->block && total >= psample_room(memory))
-		return psample_say(log, -ENOMEM, PSAMPLE_DIAG_RINGS_TOO_LARGE,
-				   "", total >> 10, 0);
+		return psample_say_counts(log, -ENOMEM,
+					  PSAMPLE_DIAG_RINGS_TOO_LARGE, "",
+					  total >> 10, 0);
 	if (!memory->block)
 		memory->limit -= (size_t)total;
 	rings->spare = (uint8_t *)psample_alloc(memory, rings->spare_size);
@@ -3508,7 +3516,7 @@ static int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
 			error = psample_say(&setup->log, PSAMPLE_DEGRADED,
 					    PSAMPLE_DIAG_CPU_LACKS_EVENT,
 					    setup->events[i].name,
-					    (uint64_t)cpu, 0);
+					    (uint32_t)cpu, 0);
 			tracked &= i > 0;
 		}
 	}
@@ -3516,7 +3524,7 @@ static int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
 		error = psample_attach_event(perf, PSAMPLE_TRACKING, tid, cpu);
 	if (error == -ENODEV && sampled)
 		psample_say(&setup->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_CPU_OFFLINE, "", (uint64_t)cpu, 0);
+			    PSAMPLE_DIAG_CPU_OFFLINE, "", (uint32_t)cpu, 0);
 	return error == -ENODEV ? 0 : error;
 }
 
@@ -6159,13 +6167,13 @@ static void psample_tell_losses(const struct psample_tally *tally)
 	struct psample_log *log = &tally->stage.setup->log;
 
 	if (tally->counts.lost)
-		psample_say(log, PSAMPLE_WARNING, PSAMPLE_DIAG_LOST, "",
-			    tally->counts.lost,
-			    tally->ring_size / (unsigned)psample_page_size() *
-				    4);
+		psample_say_counts(log, PSAMPLE_WARNING, PSAMPLE_DIAG_LOST, "",
+				   tally->counts.lost,
+				   tally->ring_size /
+					   (unsigned)psample_page_size() * 4);
 	if (tally->throttled_at_work)
-		psample_say(log, PSAMPLE_WARNING, PSAMPLE_DIAG_THROTTLED, "",
-			    tally->throttled_at_work, 0);
+		psample_say_counts(log, PSAMPLE_WARNING, PSAMPLE_DIAG_THROTTLED,
+				   "", tally->throttled_at_work, 0);
 }
 
 static int psample_tally_take(struct psample_stage *stage,
@@ -16061,9 +16069,10 @@ static void psample_explain_stacks(const struct psample_walker *walker)
 		all += outcomes[i];
 	for (i = PSAMPLE_STACK_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
 		if (outcomes[i] > 2 && outcomes[i] >= all / 50)
-			psample_say(&walker->stage.setup->log, PSAMPLE_NOTE,
-				    PSAMPLE_DIAG_STACKS_SHORT, "", i,
-				    (outcomes[i] * 100 + all / 2) / all);
+			psample_say_counts(&walker->stage.setup->log,
+					   PSAMPLE_NOTE,
+					   PSAMPLE_DIAG_STACKS_SHORT, "", i,
+					   (outcomes[i] * 100 + all / 2) / all);
 }
 
 static int psample_walker_take(struct psample_stage *stage,
@@ -16501,8 +16510,9 @@ static int psample_backlog_take(struct psample_stage *stage,
 	if (type == PSAMPLE_RECORD_CLOSE)
 		psample_free(&setup->memory, backlog->buffer);
 	else if (backlog->thinned && type >= PSAMPLE_RECORD_FLUSH)
-		psample_say(&setup->log, PSAMPLE_WARNING, PSAMPLE_DIAG_THINNED,
-			    "", backlog->thinned, 0);
+		psample_say_counts(&setup->log, PSAMPLE_WARNING,
+				   PSAMPLE_DIAG_THINNED, "", backlog->thinned,
+				   0);
 	return 1;
 }
 
@@ -17908,29 +17918,29 @@ static void psample_explain_event(const struct psample_books *books,
 	if (!event->period && counted &&
 	    ledger->sampled >
 		    counted + counted / 7 + PSAMPLE_LEAST_SHORTFALL * period)
-		psample_say(&setup->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_OVERWEIGHT, event->name,
-			    ledger->sampled * 100 / counted, 0);
+		psample_say_counts(&setup->log, PSAMPLE_WARNING,
+				   PSAMPLE_DIAG_OVERWEIGHT, event->name,
+				   ledger->sampled * 100 / counted, 0);
 	if (ledger->unsampled > due / 7)
-		psample_say(&setup->log, PSAMPLE_WARNING,
-			    psample_name_cause(books, periods_left),
-			    event->name,
-			    (ledger->unsampled * 100 + due / 2) / due,
-			    due / period);
+		psample_say_counts(&setup->log, PSAMPLE_WARNING,
+				   psample_name_cause(books, periods_left),
+				   event->name,
+				   (ledger->unsampled * 100 + due / 2) / due,
+				   due / period);
 	else if (ledger->samples || books->lost || setup->off_cpu ||
 		 setup->log.said[PSAMPLE_DIAG_PMU_SILENT])
 		return;
 	else if (psample_is_clock(event))
-		psample_say(&setup->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_TOO_BRIEF,
-			    event->exclude_user || event->exclude_kernel ?
-				    ", perhaps in the mode that is left out" :
-				    "",
-			    ledger->counter.running_ns / 1000, 0);
+		psample_say_counts(
+			&setup->log, PSAMPLE_WARNING, PSAMPLE_DIAG_TOO_BRIEF,
+			event->exclude_user || event->exclude_kernel ?
+				", perhaps in the mode that is left out" :
+				"",
+			ledger->counter.running_ns / 1000, 0);
 	else
-		psample_say(&setup->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_TOO_FEW_EVENTS, event->name,
-			    ledger->counter.value, 0);
+		psample_say_counts(&setup->log, PSAMPLE_WARNING,
+				   PSAMPLE_DIAG_TOO_FEW_EVENTS, event->name,
+				   ledger->counter.value, 0);
 }
 
 static void psample_books_enter(struct psample_books *books,
@@ -18115,7 +18125,7 @@ static void psample_replug(struct psample_perf *perf, int cpu)
 		if (!descriptor->event)
 			psample_say(&perf->setup->log, PSAMPLE_WARNING,
 				    PSAMPLE_DIAG_CPU_UNPLUGGED, "",
-				    (uint64_t)cpu, 0);
+				    (uint32_t)cpu, 0);
 	}
 	psample_attach_cpu(perf, -1, cpu);
 	for (; (descriptor = psample_descriptor_at(perf, i)); i++)
@@ -18260,7 +18270,7 @@ static int psample_standby_take(struct psample_stage *stage,
 			continue;
 		psample_say(&setup->log, PSAMPLE_DEGRADED,
 			    PSAMPLE_DIAG_PMU_SILENT, setup->events->name,
-			    (uint64_t)cpu, 0);
+			    (uint32_t)cpu, 0);
 		psample_announce(stage->next, PSAMPLE_RECORD_RESET,
 				 record->time);
 		psample_take_over(standby);
@@ -19839,8 +19849,9 @@ static int psample_pacer_take(struct psample_stage *stage,
 	    record->state <= PSAMPLE_STATE_KERNEL)
 		psample_pace_sample(pacer, record);
 	if (type == PSAMPLE_RECORD_FINISH && pacer->thinned)
-		psample_say(&stage->setup->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_LINE_SLOW, "", pacer->thinned, 0);
+		psample_say_counts(&stage->setup->log, PSAMPLE_WARNING,
+				   PSAMPLE_DIAG_LINE_SLOW, "", pacer->thinned,
+				   0);
 	return 1;
 }
 
@@ -20021,7 +20032,7 @@ static int psample_stream(struct psample_capture *capture)
 	if (error < 0 && !capture->blocked) {
 		capture->write_error = error;
 		psample_say(log, error, PSAMPLE_DIAG_WRITE_FAILED, "",
-			    (uint64_t)-error, 0);
+			    (uint32_t)-error, 0);
 		capture->writer.failed = 1;
 	}
 	if (capture->writer.failed)

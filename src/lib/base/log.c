@@ -22,8 +22,8 @@ static void psample_put_words(char *text, size_t size, const char *pattern,
 	}
 }
 
-int psample_say(struct psample_log *log, int level, unsigned code,
-		const char *name, uint64_t a, uint64_t b)
+int psample_say_counts(struct psample_log *log, int level, unsigned code,
+		       const char *name, uint64_t a, uint64_t b)
 {
 	struct psample_diagnostic diagnostic = { code, level, name, a, b };
 	uint32_t hash = psample_digest(0, name, strlen(name)) >> 16;
@@ -51,12 +51,18 @@ int psample_say(struct psample_log *log, int level, unsigned code,
 	return log->error;
 }
 
+int psample_say(struct psample_log *log, int level, unsigned code,
+		const char *name, uint32_t a, uint32_t b)
+{
+	return psample_say_counts(log, level, code, name, a, b);
+}
+
 int psample_call_failed(struct psample_log *log, int error, const char *name)
 {
 	return psample_say(log, error,
 			   error == -EMFILE ? PSAMPLE_DIAG_NO_FILES :
 					      PSAMPLE_DIAG_CALL_FAILED,
-			   name, (uint64_t)-error, 0);
+			   name, (uint32_t)-error, 0);
 }
 
 int psample_tell(struct psample_log *log, int level, unsigned code)

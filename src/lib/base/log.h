@@ -100,7 +100,11 @@ struct psample_log {
 
 /* Says each warning once, and only the first error. Returns that error. */
 int psample_say(struct psample_log *log, int level, unsigned code,
-		const char *name, uint64_t a, uint64_t b);
+		const char *name, uint32_t a, uint32_t b);
+
+/* The same for counts that may pass 32 bits, which make a call longer. */
+int psample_say_counts(struct psample_log *log, int level, unsigned code,
+		       const char *name, uint64_t a, uint64_t b);
 
 /* psample_say() for a code without arguments. */
 int psample_tell(struct psample_log *log, int level, unsigned code);

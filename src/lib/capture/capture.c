@@ -50,7 +50,7 @@ static int psample_stream(struct psample_capture *capture)
 	if (error < 0 && !capture->blocked) {
 		capture->write_error = error;
 		psample_say(log, error, PSAMPLE_DIAG_WRITE_FAILED, "",
-			    (uint64_t)-error, 0);
+			    (uint32_t)-error, 0);
 		capture->writer.failed = 1;
 	}
 	if (capture->writer.failed)

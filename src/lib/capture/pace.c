@@ -95,8 +95,9 @@ static int psample_pacer_take(struct psample_stage *stage,
 	    record->state <= PSAMPLE_STATE_KERNEL)
 		psample_pace_sample(pacer, record);
 	if (type == PSAMPLE_RECORD_FINISH && pacer->thinned)
-		psample_say(&stage->setup->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_LINE_SLOW, "", pacer->thinned, 0);
+		psample_say_counts(&stage->setup->log, PSAMPLE_WARNING,
+				   PSAMPLE_DIAG_LINE_SLOW, "", pacer->thinned,
+				   0);
 	return 1;
 }
 

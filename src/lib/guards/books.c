@@ -246,29 +246,29 @@ static void psample_explain_event(const struct psample_books *books,
 	if (!event->period && counted &&
 	    ledger->sampled >
 		    counted + counted / 7 + PSAMPLE_LEAST_SHORTFALL * period)
-		psample_say(&setup->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_OVERWEIGHT, event->name,
-			    ledger->sampled * 100 / counted, 0);
+		psample_say_counts(&setup->log, PSAMPLE_WARNING,
+				   PSAMPLE_DIAG_OVERWEIGHT, event->name,
+				   ledger->sampled * 100 / counted, 0);
 	if (ledger->unsampled > due / 7)
-		psample_say(&setup->log, PSAMPLE_WARNING,
-			    psample_name_cause(books, periods_left),
-			    event->name,
-			    (ledger->unsampled * 100 + due / 2) / due,
-			    due / period);
+		psample_say_counts(&setup->log, PSAMPLE_WARNING,
+				   psample_name_cause(books, periods_left),
+				   event->name,
+				   (ledger->unsampled * 100 + due / 2) / due,
+				   due / period);
 	else if (ledger->samples || books->lost || setup->off_cpu ||
 		 setup->log.said[PSAMPLE_DIAG_PMU_SILENT])
 		return;
 	else if (psample_is_clock(event))
-		psample_say(&setup->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_TOO_BRIEF,
-			    event->exclude_user || event->exclude_kernel ?
-				    ", perhaps in the mode that is left out" :
-				    "",
-			    ledger->counter.running_ns / 1000, 0);
+		psample_say_counts(
+			&setup->log, PSAMPLE_WARNING, PSAMPLE_DIAG_TOO_BRIEF,
+			event->exclude_user || event->exclude_kernel ?
+				", perhaps in the mode that is left out" :
+				"",
+			ledger->counter.running_ns / 1000, 0);
 	else
-		psample_say(&setup->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_TOO_FEW_EVENTS, event->name,
-			    ledger->counter.value, 0);
+		psample_say_counts(&setup->log, PSAMPLE_WARNING,
+				   PSAMPLE_DIAG_TOO_FEW_EVENTS, event->name,
+				   ledger->counter.value, 0);
 }
 
 static void psample_books_enter(struct psample_books *books,

@@ -23,7 +23,7 @@ static void psample_replug(struct psample_perf *perf, int cpu)
 		if (!descriptor->event)
 			psample_say(&perf->setup->log, PSAMPLE_WARNING,
 				    PSAMPLE_DIAG_CPU_UNPLUGGED, "",
-				    (uint64_t)cpu, 0);
+				    (uint32_t)cpu, 0);
 	}
 	psample_attach_cpu(perf, -1, cpu);
 	for (; (descriptor = psample_descriptor_at(perf, i)); i++)

@@ -83,7 +83,7 @@ static int psample_standby_take(struct psample_stage *stage,
 			continue;
 		psample_say(&setup->log, PSAMPLE_DEGRADED,
 			    PSAMPLE_DIAG_PMU_SILENT, setup->events->name,
-			    (uint64_t)cpu, 0);
+			    (uint32_t)cpu, 0);
 		psample_announce(stage->next, PSAMPLE_RECORD_RESET,
 				 record->time);
 		psample_take_over(standby);

@@ -69,7 +69,7 @@ int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
 			error = psample_say(&setup->log, PSAMPLE_DEGRADED,
 					    PSAMPLE_DIAG_CPU_LACKS_EVENT,
 					    setup->events[i].name,
-					    (uint64_t)cpu, 0);
+					    (uint32_t)cpu, 0);
 			tracked &= i > 0;
 		}
 	}
@@ -77,7 +77,7 @@ int psample_attach_cpu(struct psample_perf *perf, int tid, int cpu)
 		error = psample_attach_event(perf, PSAMPLE_TRACKING, tid, cpu);
 	if (error == -ENODEV && sampled)
 		psample_say(&setup->log, PSAMPLE_WARNING,
-			    PSAMPLE_DIAG_CPU_OFFLINE, "", (uint64_t)cpu, 0);
+			    PSAMPLE_DIAG_CPU_OFFLINE, "", (uint32_t)cpu, 0);
 	return error == -ENODEV ? 0 : error;
 }
 

@@ -133,8 +133,9 @@ int psample_perf_map(struct psample_perf *perf, unsigned pages)
 #endif
 	total = (uint64_t)(wanted + rings->page_size) * perf->setup->nr_cpus;
 	if (!memory->block && total >= psample_room(memory))
-		return psample_say(log, -ENOMEM, PSAMPLE_DIAG_RINGS_TOO_LARGE,
-				   "", total >> 10, 0);
+		return psample_say_counts(log, -ENOMEM,
+					  PSAMPLE_DIAG_RINGS_TOO_LARGE, "",
+					  total >> 10, 0);
 	if (!memory->block)
 		memory->limit -= (size_t)total;
 	rings->spare = (uint8_t *)psample_alloc(memory, rings->spare_size);

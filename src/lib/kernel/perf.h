@@ -52,7 +52,7 @@ int psample_perf_event_open(const struct psample_perf *perf,
 			    const struct psample_perf_event_attr *attr, int tid,
 			    int cpu);
 
-uint64_t psample_perf_event_paranoid(void);
+uint32_t psample_perf_event_paranoid(void);
 
 /* An idle clock that anyone may open, and that can share the events' rings. */
 void psample_idle_attr(const struct psample_perf *perf,

@@ -11,12 +11,12 @@ enum {
 #endif
 };
 
-uint64_t psample_perf_event_paranoid(void)
+uint32_t psample_perf_event_paranoid(void)
 {
 	long level =
 		psample_read_number("/proc/sys/kernel/perf_event_paranoid", 2);
 
-	return level < 0 ? 0 : (uint64_t)level;
+	return level < 0 ? 0 : (uint32_t)level;
 }
 
 int psample_perf_event_open(const struct psample_perf *perf,
@@ -223,7 +223,7 @@ static void psample_probe_event(struct psample_perf *perf, unsigned index)
 #ifndef PSAMPLE_CORE
 	if (error && psample_may_use_clock(setup, event)) {
 		psample_say(&setup->log, PSAMPLE_DEGRADED, PSAMPLE_DIAG_NO_PMU,
-			    event->name, (uint64_t)-error, 0);
+			    event->name, (uint32_t)-error, 0);
 		psample_use_clock(event, &setup->log);
 		return;
 	}
@@ -231,7 +231,7 @@ static void psample_probe_event(struct psample_perf *perf, unsigned index)
 	if (error)
 		psample_say(&setup->log, error == -EACCES ? error : -EOPNOTSUPP,
 			    PSAMPLE_DIAG_EVENT_REFUSED, event->name,
-			    (uint64_t)-error, 0);
+			    (uint32_t)-error, 0);
 }
 
 int psample_perf_probe(struct psample_perf *perf)
@@ -249,7 +249,7 @@ int psample_perf_probe(struct psample_perf *perf)
 				   error == -EMFILE ?
 					   PSAMPLE_DIAG_NO_FILES :
 					   PSAMPLE_DIAG_NO_PERF_EVENTS,
-				   "", (uint64_t)-error, 0);
+				   "", (uint32_t)-error, 0);
 	attr.exclude_kernel = attr.exclude_hv = 0;
 	kernel_error = psample_try(perf, &attr);
 	psample_probe_features(perf);

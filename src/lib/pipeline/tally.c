@@ -30,13 +30,13 @@ static void psample_tell_losses(const struct psample_tally *tally)
 	struct psample_log *log = &tally->stage.setup->log;
 
 	if (tally->counts.lost)
-		psample_say(log, PSAMPLE_WARNING, PSAMPLE_DIAG_LOST, "",
-			    tally->counts.lost,
-			    tally->ring_size / (unsigned)psample_page_size() *
-				    4);
+		psample_say_counts(log, PSAMPLE_WARNING, PSAMPLE_DIAG_LOST, "",
+				   tally->counts.lost,
+				   tally->ring_size /
+					   (unsigned)psample_page_size() * 4);
 	if (tally->throttled_at_work)
-		psample_say(log, PSAMPLE_WARNING, PSAMPLE_DIAG_THROTTLED, "",
-			    tally->throttled_at_work, 0);
+		psample_say_counts(log, PSAMPLE_WARNING, PSAMPLE_DIAG_THROTTLED,
+				   "", tally->throttled_at_work, 0);
 }
 
 int psample_tally_take(struct psample_stage *stage,

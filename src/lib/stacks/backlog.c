@@ -334,8 +334,9 @@ static int psample_backlog_take(struct psample_stage *stage,
 	if (type == PSAMPLE_RECORD_CLOSE)
 		psample_free(&setup->memory, backlog->buffer);
 	else if (backlog->thinned && type >= PSAMPLE_RECORD_FLUSH)
-		psample_say(&setup->log, PSAMPLE_WARNING, PSAMPLE_DIAG_THINNED,
-			    "", backlog->thinned, 0);
+		psample_say_counts(&setup->log, PSAMPLE_WARNING,
+				   PSAMPLE_DIAG_THINNED, "", backlog->thinned,
+				   0);
 	return 1;
 }
 

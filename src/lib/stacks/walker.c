@@ -293,9 +293,10 @@ static void psample_explain_stacks(const struct psample_walker *walker)
 		all += outcomes[i];
 	for (i = PSAMPLE_STACK_WHOLE + 1; i < PSAMPLE_NR_OUTCOMES; i++)
 		if (outcomes[i] > 2 && outcomes[i] >= all / 50)
-			psample_say(&walker->stage.setup->log, PSAMPLE_NOTE,
-				    PSAMPLE_DIAG_STACKS_SHORT, "", i,
-				    (outcomes[i] * 100 + all / 2) / all);
+			psample_say_counts(&walker->stage.setup->log,
+					   PSAMPLE_NOTE,
+					   PSAMPLE_DIAG_STACKS_SHORT, "", i,
+					   (outcomes[i] * 100 + all / 2) / all);
 }
 
 static int psample_walker_take(struct psample_stage *stage,
