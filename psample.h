@@ -7749,12 +7749,9 @@ struct psample_methods {
 	/* From a kind of table other than DWARF's. */
 	int (*table_rule)(struct psample_elf *elf, uint32_t address,
 			  struct psample_rule *rule);
-	/* These three serve an architecture that has no .step. */
-	int (*code_rule)(struct psample_elf *elf, uint64_t address,
-			 int returned, struct psample_rule *rule);
+	/* As psample_flow_before(), where .step is missing or too slow. */
 	unsigned (*flow_before)(struct psample_elf *elf, uint64_t address,
 				uint32_t *callee);
-	int (*may_jump)(struct psample_elf *elf, uint64_t from, uint64_t to);
 };
 
 /* C++ takes designated initializers only as an __extension__, and in order. */
@@ -7797,6 +7794,8 @@ psample_fold(const struct psample_arch *arch)
 
 static inline int psample_has(const struct psample_arch *arch, unsigned traits)
 {
+	if (!PSAMPLE_CARRIES(PSAMPLE_X86))
+		traits &= ~(unsigned)PSAMPLE_CALL_PUSHES;
 	return (psample_fold(arch)->traits & traits) != 0;
 }
 
@@ -7808,8 +7807,7 @@ static inline psample_word psample_mode_bit(const struct psample_arch *arch)
 /* Whether this build reads the instructions of @arch. */
 static inline int psample_decodes(const struct psample_arch *arch)
 {
-	return PSAMPLE_WITH_DECODE &&
-	       (arch->decoding.step || arch->methods.code_rule);
+	return PSAMPLE_WITH_DECODE && arch->decoding.step;
 }
 
 /* The number that perf events give to @reg, which is at most .pc or 31. */
@@ -7892,7 +7890,7 @@ enum psample_delay {
 	PSAMPLE_DELAYED_IF_TAKEN
 };
 
-/* The move happens first, then the sum, the clobbers and the flow. */
+/* In order: the sum, the move (at the old .base), the clobbers, the flow. */
 struct psample_step {
 	uint8_t size, condition;
 	uint8_t it; /* Thumb's IT: the conditions of what follows */
@@ -8095,7 +8093,7 @@ static void psample_step_at(struct psample_segment *code, uint32_t pc,
 	step->to = PSAMPLE_UNTRACKED;
 	step->other = PSAMPLE_ZERO;
 	if (pc - code->start >= code->size ||
-	    pc & (psample_stride(code, pc) - 2))
+	    (pc & 2 && psample_stride(code, pc) == 4))
 		step->flow = PSAMPLE_TRAP;
 	else
 		code->arch->decoding.step(code, pc, step);
@@ -9046,8 +9044,7 @@ static const struct psample_arch *psample_arch_arm(void)
 			      PSAMPLE_IF(DECODE, psample_splits_thumb),
 			      psample_arm_sieves, psample_arm_sieves + 2 },
 		.methods = { psample_arm_plt_slot,
-			     PSAMPLE_IF(EXIDX, psample_exidx_rule), NULL, NULL,
-			     NULL }
+			     PSAMPLE_IF(EXIDX, psample_exidx_rule), NULL }
 	};
 
 	return &arch;
@@ -9239,7 +9236,7 @@ static const struct psample_arch *psample_arch_aarch64(void)
 		.signals = { trampolines, NULL, NULL },
 		.decoding = { 4, PSAMPLE_IF(UNWIND, psample_aarch64_step), NULL,
 			      NULL, &from_sp, NULL },
-		.methods = { psample_aarch64_plt_slot, NULL, NULL, NULL, NULL }
+		.methods = { psample_aarch64_plt_slot, NULL, NULL }
 	};
 
 	return &arch;
@@ -9689,7 +9686,7 @@ static const struct psample_arch *psample_arch_mips(void)
 			      PSAMPLE_IF(DECODE, psample_looks_like_mips16),
 			      NULL, psample_mips_sieves,
 			      psample_mips_sieves + 2 },
-		.methods = { psample_mips_plt_slot, NULL, NULL, NULL, NULL }
+		.methods = { psample_mips_plt_slot, NULL, NULL }
 	};
 
 	return &arch;
@@ -9940,7 +9937,7 @@ static const struct psample_arch *psample_arch_riscv(void)
 		.signals = { trampolines, NULL, NULL },
 		.decoding = { 2, PSAMPLE_IF(UNWIND, psample_riscv_step), NULL,
 			      NULL, &to_sp, NULL },
-		.methods = { psample_riscv_plt_slot, NULL, NULL, NULL, NULL }
+		.methods = { psample_riscv_plt_slot, NULL, NULL }
 	};
 
 	return &arch;
@@ -9949,33 +9946,17 @@ static const struct psample_arch *psample_arch_riscv(void)
 /* ---- src/lib/arch/x86/x86.h ---- */
 /* Reading x86-64 instructions, for the code without tables: musl, above all. */
 
-enum psample_x86_kind {
-	PSAMPLE_X86_OTHER,
-	PSAMPLE_X86_PUSH,
-	PSAMPLE_X86_PUSH_BP,
-	PSAMPLE_X86_POP,
-	PSAMPLE_X86_POP_BP,
-	PSAMPLE_X86_LEAVE,
-	PSAMPLE_X86_ADD_SP,	/* of .operand */
-	PSAMPLE_X86_SP_FROM_BP, /* plus .operand */
-	PSAMPLE_X86_BP_FROM_SP,
-	PSAMPLE_X86_LOSE_SP,
-	PSAMPLE_X86_CALL,
-	PSAMPLE_X86_BRANCH, /* by .operand, as is a jump */
-	PSAMPLE_X86_JUMP,
-	PSAMPLE_X86_COMPUTED_JUMP,
-	PSAMPLE_X86_RETURN, /* or a tail call through the GOT */
-	PSAMPLE_X86_TRAP
-};
-
-/* One instruction, as far as it bears on the stack. */
-struct psample_x86_step {
-	enum psample_x86_kind kind;
-	uint32_t operand;
+enum {
+	PSAMPLE_X86_DWARF_BP = 6,
+	PSAMPLE_X86_DWARF_SP
 };
 
 /* ---- src/lib/arch/x86/decode.c ---- */
-/* The length of any x86-64 instruction, and the meaning of a few. */
+/*
+ * The length of any x86-64 instruction, and the meaning of a few. Only sp and
+ * bp are followed. Other writes to bp can go unnoticed: they lie between a push
+ * and a pop.
+ */
 
 enum {
 	PSAMPLE_X86_REX_B = 1,
@@ -10097,390 +10078,82 @@ static void psample_x86_get_operands(struct psample_cursor *cur,
 
 /* Arithmetic, mov and lea: what they do to sp, and to bp as a frame pointer. */
 static void psample_x86_arithmetic(const struct psample_x86_fields *fields,
-				   struct psample_x86_step *step)
+				   struct psample_step *step)
 {
 	unsigned opcode = fields->opcode, to = fields->reg, from = fields->rm;
 	int copies = opcode == 0x8d ||
 		     ((opcode | 2) == 0x8b && !fields->in_memory);
 	int immediate = (opcode | 2) == 0x83;
+	unsigned sp = PSAMPLE_X86_DWARF_SP;
 
 	if (immediate || (!(opcode & 2) && opcode != 0x8d)) {
 		to = fields->in_memory ? (unsigned)PSAMPLE_X86_INDEXED : from;
 		from = fields->reg;
 	}
-	step->operand = fields->displacement;
 	if (copies && to == PSAMPLE_X86_BP && from == PSAMPLE_X86_SP)
-		step->kind = PSAMPLE_X86_BP_FROM_SP;
+		psample_step_add(step, PSAMPLE_X86_DWARF_BP, sp,
+				 fields->displacement);
 	if (to != PSAMPLE_X86_SP || (immediate && from == 7)) /* cmp */
 		return;
-	step->kind = PSAMPLE_X86_LOSE_SP;
-	if (immediate && (from == 0 || from == 5)) { /* add, sub */
-		step->kind = PSAMPLE_X86_ADD_SP;
-		step->operand = from ? -fields->immediate : fields->immediate;
-	} else if (copies && from == PSAMPLE_X86_SP) {
-		step->kind = PSAMPLE_X86_ADD_SP;
-	} else if (copies && from == PSAMPLE_X86_BP) {
-		step->kind = PSAMPLE_X86_SP_FROM_BP;
-	}
+	if (immediate && (from == 0 || from == 5)) /* add, sub */
+		psample_step_add(step, sp, sp,
+				 from ? -fields->immediate : fields->immediate);
+	else if (copies && from == PSAMPLE_X86_SP)
+		psample_step_add(step, sp, sp, fields->displacement);
+	else if (copies && from == PSAMPLE_X86_BP)
+		psample_step_add(step, sp, PSAMPLE_X86_DWARF_BP,
+				 fields->displacement);
+	else
+		step->clobbers = 1u << sp;
 }
 
-/* Passes the instruction at @cur. */
-static struct psample_x86_step psample_x86_get_step(struct psample_cursor *cur)
+static void psample_x86_step(struct psample_segment *code, uint32_t pc,
+			     struct psample_step *step)
 {
-	struct psample_x86_step step = { PSAMPLE_X86_OTHER, 0 };
+	size_t at = code->offset + (pc - code->start);
+	struct psample_cursor cur = psample_elf_cursor(code->elf, at, 15);
+	unsigned sp = PSAMPLE_X86_DWARF_SP, bp = PSAMPLE_X86_DWARF_BP;
+	unsigned op, group, reg = PSAMPLE_UNTRACKED;
 	struct psample_x86_fields fields;
-	unsigned op, group;
 
 	memset(&fields, 0, sizeof(fields));
-	psample_x86_get_opcode(cur, &fields);
-	psample_x86_get_operands(cur, &fields);
+	psample_x86_get_opcode(&cur, &fields);
+	psample_x86_get_operands(&cur, &fields);
+	step->size = (uint8_t)(cur.failed ? 1 : cur.at - at);
+	pc += step->size;
 	op = fields.opcode;
 	group = op == 0xff ? fields.reg : 0;
-	step.operand = fields.immediate;
-	if (cur->failed)
-		step.kind = PSAMPLE_X86_TRAP;
-	else if ((op | 8) == 0x5d && !(fields.rex & PSAMPLE_X86_REX_B))
-		step.kind = op & 8 ? PSAMPLE_X86_POP_BP : PSAMPLE_X86_PUSH_BP;
-	else if (op >> 3 == 0x50 >> 3 || (op | 2) == 0x6a || op == 0x9c ||
-		 group == 6)
-		step.kind = PSAMPLE_X86_PUSH;
-	else if (op >> 3 == 0x58 >> 3 || op == 0x8f || op == 0x9d)
-		step.kind = PSAMPLE_X86_POP;
-	else if (op == 0xc9)
-		step.kind = PSAMPLE_X86_LEAVE;
-	else if (op == 0xe8 || group == 2)
-		step.kind = PSAMPLE_X86_CALL;
-	else if (op >> 4 == 0x7 || op >> 4 == 0x18 || op >> 2 == 0xe0 >> 2)
-		step.kind = PSAMPLE_X86_BRANCH;
-	else if ((op | 2) == 0xeb)
-		step.kind = PSAMPLE_X86_JUMP;
-	else if ((op | 1) == 0xc3 ||
-		 (group == 4 && fields.rm == PSAMPLE_X86_RIP))
-		step.kind = PSAMPLE_X86_RETURN;
-	else if (group == 4)
-		step.kind = PSAMPLE_X86_COMPUTED_JUMP;
-	else if (fields.rex & PSAMPLE_X86_REX_W &&
-		 ((op < 0x38 && (op & 5) == 1) || (op | 2) == 0x83 ||
-		  (op | 2) == 0x8b || op == 0x8d))
-		psample_x86_arithmetic(&fields, &step);
-	return step;
-}
-
-/* ---- src/lib/arch/x86/search.c ---- */
-/*
- * The return address is always on the stack here, so it is enough to follow sp:
- * forward to a return, or else from a prologue to the instruction in question.
- */
-
-enum {
-	PSAMPLE_X86_DWARF_BP = 6,
-	PSAMPLE_X86_DWARF_SP,
-	PSAMPLE_X86_MAX_VISITS = 4096,
-	PSAMPLE_X86_MAX_FORKS = 32,
-	PSAMPLE_X86_MAX_PROLOGUES = 64,
-	PSAMPLE_X86_MAX_FUNCTION_SIZE = 4096,
-	PSAMPLE_X86_PROLOGUE_SIZE = 64
-};
-
-/* Values are told in terms of the registers where the search began. */
-struct psample_x86_path {
-	uint64_t at; /* a file offset */
-	struct psample_saved sp, bp;
-	struct psample_saved pushed_bp, bp_slot;
-	struct psample_saved call; /* the highest sp at any call so far */
-};
-
-struct psample_x86_search {
-	struct psample_cursor cur;
-	struct psample_x86_path path, forks[PSAMPLE_X86_MAX_FORKS];
-	unsigned nr_forks, visits, calls;
-	uint8_t seen[1024]; /* a bit for each byte, modulo 8 KiB */
-};
-
-static void psample_x86_add(struct psample_saved *value, uint32_t addend)
-{
-	value->offset = (int32_t)((uint32_t)value->offset + addend);
-}
-
-static int psample_x86_comparable(const struct psample_saved *a,
-				  const struct psample_saved *b)
-{
-	return a->where == PSAMPLE_IN_REGISTER &&
-	       b->where == PSAMPLE_IN_REGISTER && a->reg == b->reg;
-}
-
-static void psample_x86_pop_bp(struct psample_x86_path *path)
-{
-	path->bp = path->sp;
-	if (psample_x86_comparable(&path->sp, &path->bp_slot) &&
-	    path->sp.offset == path->bp_slot.offset)
-		path->bp = path->pushed_bp;
-	else if (path->sp.where == PSAMPLE_IN_REGISTER)
-		path->bp.where = PSAMPLE_AT_REGISTER;
-	psample_x86_add(&path->sp, 8);
-}
-
-/* Other writes to bp can go unnoticed: they lie between a push and a pop. */
-static void psample_x86_apply(struct psample_x86_path *path,
-			      struct psample_x86_step step)
-{
-	switch (step.kind) {
-	case PSAMPLE_X86_PUSH:
-	case PSAMPLE_X86_PUSH_BP:
-		psample_x86_add(&path->sp, (uint32_t)-8);
-		if (step.kind == PSAMPLE_X86_PUSH_BP && !path->bp_slot.where) {
-			path->bp_slot = path->sp;
-			path->pushed_bp = path->bp;
-		}
-		break;
-	case PSAMPLE_X86_POP:
-		psample_x86_add(&path->sp, 8);
-		break;
-	case PSAMPLE_X86_LEAVE:
-		path->sp = path->bp;
-		/* fall through */
-	case PSAMPLE_X86_POP_BP:
-		psample_x86_pop_bp(path);
-		break;
-	case PSAMPLE_X86_SP_FROM_BP:
-		path->sp = path->bp;
-		/* fall through */
-	case PSAMPLE_X86_ADD_SP:
-		psample_x86_add(&path->sp, step.operand);
-		break;
-	case PSAMPLE_X86_BP_FROM_SP:
-		path->bp = path->sp;
-		psample_x86_add(&path->bp, step.operand);
-		break;
-	case PSAMPLE_X86_LOSE_SP:
-		path->sp.where = PSAMPLE_LOST;
-		break;
-	case PSAMPLE_X86_CALL:
-		if (!psample_x86_comparable(&path->sp, &path->call) ||
-		    path->sp.offset > path->call.offset)
-			path->call = path->sp;
-		break;
-	default:
-		break;
+	if ((op | 8) == 0x5d && !(fields.rex & PSAMPLE_X86_REX_B))
+		reg = bp;
+	if (cur.failed) {
+		step->flow = PSAMPLE_TRAP;
+	} else if (op >> 3 == 0x50 >> 3 || (op | 2) == 0x6a || op == 0x9c ||
+		   group == 6) { /* push */
+		psample_step_move(step, 1, reg, sp, (uint32_t)-8);
+		psample_step_write_back(step, 1);
+	} else if (op >> 3 == 0x58 >> 3 || op == 0x8f || op == 0x9d) { /* pop */
+		psample_step_move(step, 0, reg, sp, 8);
+		psample_step_write_back(step, 0);
+	} else if (op == 0xc9) { /* leave */
+		psample_step_move(step, 0, bp, bp, 0);
+		psample_step_add(step, sp, bp, 8);
+	} else if (op == 0xe8 || group == 2) {
+		step->flow = PSAMPLE_CALL;
+	} else if (op >> 4 == 0x7 || op >> 4 == 0x18 || op >> 2 == 0xe0 >> 2) {
+		psample_step_jump(step, PSAMPLE_SOMETIMES,
+				  pc + fields.immediate);
+	} else if ((op | 2) == 0xeb) {
+		psample_step_jump(step, PSAMPLE_ALWAYS, pc + fields.immediate);
+	} else if ((op | 1) == 0xc3 ||
+		   (group == 4 && fields.rm == PSAMPLE_X86_RIP)) {
+		step->flow = PSAMPLE_LEAVE; /* ret, or through the GOT */
+	} else if (group == 4) {
+		step->flow = PSAMPLE_INDIRECT;
+	} else if (fields.rex & PSAMPLE_X86_REX_W &&
+		   ((op < 0x38 && (op & 5) == 1) || (op | 2) == 0x83 ||
+		    (op | 2) == 0x8b || op == 0x8d)) {
+		psample_x86_arithmetic(&fields, step);
 	}
-}
-
-static void psample_x86_begin(struct psample_x86_search *search, uint64_t at)
-{
-	struct psample_x86_path *path = search->forks;
-
-	memset(search->seen, 0, sizeof(search->seen));
-	memset(path, 0, sizeof(*path));
-	path->at = at;
-	path->sp.where = path->bp.where = PSAMPLE_IN_REGISTER;
-	path->sp.reg = PSAMPLE_X86_DWARF_SP;
-	path->bp.reg = PSAMPLE_X86_DWARF_BP;
-	search->nr_forks = 1;
-	search->visits = 0;
-}
-
-/* Follows the next path to its end: the kind of its last step, or @goal. */
-static unsigned psample_x86_follow(struct psample_x86_search *search,
-				   uint64_t goal)
-{
-	struct psample_x86_path *path = &search->path;
-
-	*path = search->forks[--search->nr_forks];
-	while (path->at != goal && search->visits++ < PSAMPLE_X86_MAX_VISITS) {
-		uint8_t *seen =
-			&search->seen[path->at / 8 % sizeof(search->seen)];
-		struct psample_x86_step step;
-		uint64_t target;
-
-		if (*seen >> path->at % 8 & 1)
-			break;
-		*seen |= (uint8_t)(1 << path->at % 8);
-		search->cur.at = (size_t)path->at;
-		search->cur.failed = 0;
-		step = psample_x86_get_step(&search->cur);
-		path->at = search->cur.at;
-		target = path->at + (uint64_t)(int32_t)step.operand;
-		psample_x86_apply(path, step);
-		search->calls += step.kind == PSAMPLE_X86_CALL;
-		if (step.kind > PSAMPLE_X86_JUMP)
-			return step.kind;
-		/* Past its frame record, V8's code pops any number of words. */
-		if (!goal && path->bp.where == PSAMPLE_AT_REGISTER &&
-		    path->bp.reg == PSAMPLE_X86_DWARF_BP && !path->bp.offset)
-			return PSAMPLE_X86_RETURN;
-		if (step.kind == PSAMPLE_X86_JUMP)
-			path->at = target;
-		if (step.kind == PSAMPLE_X86_BRANCH &&
-		    search->nr_forks < PSAMPLE_X86_MAX_FORKS) {
-			search->forks[search->nr_forks] = *path;
-			search->forks[search->nr_forks++].at = target;
-		}
-	}
-	return path->at == goal ? PSAMPLE_X86_OTHER : PSAMPLE_X86_TRAP;
-}
-
-/* Whether the path, which has ended in @kind, leaves a function. */
-static int psample_x86_returns(const struct psample_x86_path *path,
-			       unsigned kind)
-{
-	const struct psample_saved *sp = &path->sp;
-
-	if (sp->where != PSAMPLE_IN_REGISTER ||
-	    (sp->reg == PSAMPLE_X86_DWARF_SP && sp->offset < 0))
-		return 0;
-	/* After an epilogue, a computed jump is no switch but a tail call. */
-	return kind == PSAMPLE_X86_RETURN ||
-	       (kind == PSAMPLE_X86_COMPUTED_JUMP && sp->offset > 0);
-}
-
-/* Returns whether @rule is certain. If it has an .offset, it may be true. */
-static int psample_x86_look_ahead(struct psample_x86_search *search,
-				  uint64_t at, int returned,
-				  struct psample_rule *rule)
-{
-	struct psample_x86_path *path = &search->path;
-
-	psample_x86_begin(search, at);
-	if (returned)
-		search->forks->call = search->forks->sp;
-	search->calls = (unsigned)returned;
-	while (search->nr_forks) {
-		if (!psample_x86_returns(path, psample_x86_follow(search, 0)))
-			continue;
-		rule->base = path->sp.reg;
-		rule->offset = (int32_t)((uint32_t)path->sp.offset + 8);
-		rule->saved[PSAMPLE_FRAME] = path->bp;
-		if (path->bp.where == PSAMPLE_IN_REGISTER &&
-		    path->bp.reg != PSAMPLE_X86_DWARF_BP)
-			rule->saved[PSAMPLE_FRAME].where = PSAMPLE_LOST;
-		/*
-		 * A call with no frame around it is rare. More often it never
-		 * returns, and the path has run on into the next function.
-		 */
-		if (!psample_x86_comparable(&path->sp, &path->call) ||
-		    path->sp.offset > path->call.offset)
-			return 1;
-	}
-	return 0;
-}
-
-/* Takes the frame that is built from @prologue to @at, if it is larger. */
-static int psample_x86_try_prologue(struct psample_x86_search *search,
-				    uint64_t prologue, uint64_t at,
-				    struct psample_rule *rule)
-{
-	const struct psample_x86_path *path = &search->path;
-	const struct psample_saved *base = &path->sp;
-	struct psample_saved *bp = &rule->saved[PSAMPLE_FRAME];
-	uint32_t size;
-
-	psample_x86_begin(search, prologue);
-	while (psample_x86_follow(search, at) != PSAMPLE_X86_OTHER)
-		if (!search->nr_forks)
-			return 0;
-	/* Calls are made with sp a multiple of 16: half a prologue may show. */
-	if (path->call.where && (8 - (uint32_t)path->call.offset) % 16)
-		return 0;
-	if (!base->where)
-		base = &path->bp;
-	size = 8 - (uint32_t)base->offset;
-	if (base->where != PSAMPLE_IN_REGISTER ||
-	    base->reg != PSAMPLE_X86_DWARF_SP || (int32_t)size <= rule->offset)
-		return 0;
-	rule->base = base == &path->sp ? PSAMPLE_X86_DWARF_SP :
-					 PSAMPLE_X86_DWARF_BP;
-	rule->offset = (int32_t)size;
-	*bp = path->bp;
-	if (path->bp_slot.where) {
-		bp->where = PSAMPLE_AT_CFA;
-		bp->offset = (int32_t)((uint32_t)path->bp_slot.offset - 8);
-	} else if (bp->reg != PSAMPLE_X86_DWARF_BP) {
-		bp->where = PSAMPLE_LOST;
-	}
-	return 1;
-}
-
-/*
- * Decoding from anywhere soon falls into step with the instructions. Of the
- * pushes before @at, the first in the prologue makes the largest frame.
- */
-static int psample_x86_look_back(struct psample_x86_search *search, uint64_t at,
-				 struct psample_rule *rule)
-{
-	uint32_t starts[PSAMPLE_X86_MAX_PROLOGUES], count = 0, tries;
-	uint64_t limit =
-		PSAMPLE_MIN(at, (unsigned)PSAMPLE_X86_MAX_FUNCTION_SIZE);
-	struct psample_cursor *cur = &search->cur;
-
-	for (cur->at = (size_t)(at - limit); cur->at < at;) {
-		uint32_t back = (uint32_t)(at - cur->at);
-		struct psample_x86_step step;
-
-		cur->failed = 0;
-		step = psample_x86_get_step(cur);
-		if (step.kind == PSAMPLE_X86_PUSH ||
-		    step.kind == PSAMPLE_X86_PUSH_BP ||
-		    (step.kind == PSAMPLE_X86_ADD_SP && step.operand >> 31))
-			starts[count++ % PSAMPLE_X86_MAX_PROLOGUES] = back;
-		if (cur->failed)
-			cur->at = (size_t)at - back + 1;
-	}
-	rule->offset = 0;
-	for (tries = PSAMPLE_MIN(count, (unsigned)PSAMPLE_X86_MAX_PROLOGUES);
-	     tries--;) {
-		uint32_t back = starts[--count % PSAMPLE_X86_MAX_PROLOGUES];
-
-		if (back <= limit &&
-		    psample_x86_try_prologue(search, at - back, at, rule))
-			limit = back + PSAMPLE_X86_PROLOGUE_SIZE;
-	}
-	return rule->offset != 0;
-}
-
-/* The rule at @address, which is a return address if @returned. */
-static int psample_x86_rule(struct psample_elf *elf, uint64_t address, int returned,
-			    struct psample_rule *rule)
-{
-	struct psample_x86_search search;
-	struct psample_rule built;
-	uint64_t at;
-
-	search.cur = psample_elf_at(elf, address - (unsigned)returned);
-	if (search.cur.failed)
-		return 0;
-	at = search.cur.at + (unsigned)returned;
-	psample_leaf_rule(psample_arch_x86_64(), rule);
-	rule->offset = 0;
-	rule->saved[PSAMPLE_FRAME2].where = PSAMPLE_LOST;
-	built = *rule;
-	if (psample_x86_look_ahead(&search, at, returned, rule))
-		return 1;
-	/* With neither frame nor calls, it loops for ever or jumps onwards. */
-	if (!search.calls)
-		rule->offset = 8;
-	if (psample_x86_look_back(&search, at, &built))
-		*rule = built;
-	return rule->offset != 0;
-}
-
-/* Whether the function at @from may end with a jump to the one at @to. */
-static int psample_x86_may_jump(struct psample_elf *elf, uint64_t from, uint64_t to)
-{
-	struct psample_x86_search search;
-	uint64_t goal;
-
-	search.cur = psample_elf_at(elf, from);
-	search.calls = 0;
-	goal = search.cur.at + (to - from);
-	psample_x86_begin(&search, search.cur.at);
-	while (search.nr_forks) {
-		unsigned kind = psample_x86_follow(&search, goal);
-
-		if (kind == PSAMPLE_X86_OTHER ||
-		    kind == PSAMPLE_X86_COMPUTED_JUMP)
-			return 1;
-	}
-	return 0;
 }
 
 /* ---- src/lib/arch/x86/x86.c ---- */
@@ -10589,8 +10262,8 @@ static const struct psample_arch *psample_arch_i386(void)
 		.perf_numbers = perf_numbers,
 		.signals = { trampolines, psample_x86_offset_of, NULL },
 		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
-		.methods = { psample_x86_plt_slot, NULL, NULL,
-			     PSAMPLE_IF(UNWIND, psample_x86_flow_before), NULL }
+		.methods = { psample_x86_plt_slot, NULL,
+			     PSAMPLE_IF(UNWIND, psample_x86_flow_before) }
 	};
 
 	return &arch;
@@ -10612,19 +10285,18 @@ static const struct psample_arch *psample_arch_x86_64(void)
 		.machine = PSAMPLE_X86_64,
 		.traits = PSAMPLE_CALL_PUSHES | PSAMPLE_RECORD_AT_FP,
 		.word = 8,
-		.sp = 7,
+		.sp = PSAMPLE_X86_DWARF_SP,
 		.pc = 16,
-		.roles = { 16, 6, 3 },
+		.roles = { 16, PSAMPLE_X86_DWARF_BP, 3 },
 		.call = { 0, -ENOSYS, -ENOSYS }, /* as in every call */
 		.scratch = 0,
 		.sampled = 0xff01ff,
 		.perf_numbers = perf_numbers,
 		.signals = { trampolines, psample_x86_offset_of, NULL },
-		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
+		.decoding = { 1, PSAMPLE_IF(DECODE, psample_x86_step), NULL,
+			      NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL,
-			     PSAMPLE_IF(DECODE, psample_x86_rule),
-			     PSAMPLE_IF(UNWIND, psample_x86_flow_before),
-			     PSAMPLE_IF(DECODE, psample_x86_may_jump) }
+			     PSAMPLE_IF(UNWIND, psample_x86_flow_before) }
 	};
 
 	return &arch;
@@ -10834,6 +10506,7 @@ struct psample_path {
 	uint8_t after_call; /* which may never return, so literals may follow */
 	uint8_t stored; /* a bit for each role whose first value was saved */
 	struct psample_saved loaded_sp; /* the word that PSAMPLE_LOADED_SP is */
+	struct psample_saved highest_call; /* sp there, if calls push */
 	struct psample_slot slots[PSAMPLE_MAX_SLOTS];
 	struct psample_saved regs[PSAMPLE_NR_TRACKED];
 };
@@ -11869,11 +11542,12 @@ static void psample_path_release(struct psample_path *path,
 			path->slots[i] = path->slots[--path->nr_slots];
 }
 
-static void psample_paths_move(struct psample_paths *search)
+static void psample_paths_move(struct psample_paths *search,
+			       struct psample_saved place)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_saved *regs = search->path.regs;
-	struct psample_saved place = regs[step->base], loaded;
+	struct psample_saved loaded;
 	unsigned i;
 
 	if (step->base == PSAMPLE_ZERO)
@@ -11918,11 +11592,12 @@ static void psample_paths_apply(struct psample_paths *search)
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
 	struct psample_saved *sp = &path->regs[search->arch->sp];
+	struct psample_saved base = path->regs[step->base];
 
-	if (step->count)
-		psample_paths_move(search);
 	if (step->to < PSAMPLE_ZERO)
 		psample_path_sum(path, step);
+	if (step->count)
+		psample_paths_move(search, base);
 	if (step->clobbers)
 		psample_path_forget(path, step->clobbers);
 	/* Assembly that aligns its stack keeps the old sp on it. */
@@ -12108,13 +11783,15 @@ static enum psample_path_event psample_paths_step(struct psample_paths *search)
 {
 	struct psample_step *step = &search->step, jump;
 	struct psample_path *path = &search->path;
+	/* Marks are a halfword apart, and x86's instructions only a byte. */
+	int shift = psample_has(search->arch, PSAMPLE_CALL_PUSHES);
 
 	if (path->after_call)
 		psample_paths_avoid_literals(search, path->pc);
 	path->after_call = 0;
 	psample_step_at(&search->code, path->pc, step);
 	/* A conditional epilogue is passed twice: done, and skipped. */
-	if (psample_paths_mark(search, path->pc) &&
+	if (psample_paths_mark(search, path->pc << shift) &&
 	    !psample_path_decides(path, step)) {
 		search->alive = 0;
 		return PSAMPLE_EXHAUSTED;
@@ -12502,8 +12179,8 @@ enum {
 };
 
 /* The rule for a path that began at a prologue, counting from @base. */
-static void psample_frame_rule(const struct psample_paths *search,
-			       unsigned base, struct psample_rule *rule)
+static void psample_frame_rule(const struct psample_paths *search, unsigned base,
+			       struct psample_rule *rule)
 {
 	const struct psample_path *path = &search->path;
 	const struct psample_saved *value = &path->regs[base], *slot;
@@ -12727,6 +12404,169 @@ static void psample_look_back(struct psample_query *query)
 			query->range = PSAMPLE_MIN(
 				query->range, (uint32_t)PSAMPLE_PROLOGUE_LEAD);
 	}
+}
+
+/* ---- src/lib/unwind/pushes.c ---- */
+/*
+ * Where calls push the return address, it is enough to follow sp: forward to a
+ * return, or else from a prologue to the instruction in question.
+ */
+
+enum {
+	PSAMPLE_MAX_PUSHES = 64,
+	PSAMPLE_PUSHES_REACH = 4096, /* bytes, back from the instruction */
+	PSAMPLE_PROLOGUE_SIZE = 64
+};
+
+/* Whether no call on the path so far was made with sp as high as it is now. */
+static int psample_is_above_calls(const struct psample_paths *search)
+{
+	const struct psample_saved *sp = &search->path.regs[search->arch->sp];
+	const struct psample_saved *call = &search->path.highest_call;
+
+	return sp->where != PSAMPLE_IN_REGISTER ||
+	       call->where != PSAMPLE_IN_REGISTER || sp->reg != call->reg ||
+	       sp->offset > call->offset;
+}
+
+static enum psample_path_event
+psample_next_noting_calls(struct psample_paths *search)
+{
+	struct psample_path *path = &search->path;
+
+	if (psample_paths_next(search) == PSAMPLE_AT_CALL &&
+	    psample_is_above_calls(search))
+		path->highest_call = path->regs[search->arch->sp];
+	return search->event;
+}
+
+static int psample_has_returned(const struct psample_paths *search)
+{
+	const struct psample_saved *sp = &search->path.regs[search->arch->sp];
+
+	if (search->event != PSAMPLE_AT_JUMP ||
+	    sp->where != PSAMPLE_IN_REGISTER ||
+	    (sp->reg == search->arch->sp && sp->offset < 0))
+		return 0;
+	/* After an epilogue, a computed jump is no switch but a tail call. */
+	return search->step.flow == PSAMPLE_LEAVE || sp->offset > 0;
+}
+
+/* Returns whether @rule is certain. If it has an .offset, it may be true. */
+static int psample_pops_ahead(struct psample_paths *search, uint32_t pc,
+			      int returned, struct psample_rule *rule)
+{
+	const struct psample_arch *arch = search->arch;
+	unsigned reg = arch->roles[PSAMPLE_FRAME];
+	struct psample_saved *sp = &search->path.regs[arch->sp];
+	const struct psample_saved *frame = &search->path.regs[reg];
+	int calls = returned;
+
+	psample_paths_begin(search, pc, 0);
+	if (returned)
+		search->path.highest_call = *sp;
+	while (psample_next_noting_calls(search)) {
+		calls |= search->event == PSAMPLE_AT_CALL;
+		/* Past its frame record, V8's code pops any number of words. */
+		if (frame->where == PSAMPLE_AT_REGISTER && frame->reg == reg &&
+		    !frame->offset) {
+			sp->where = PSAMPLE_IN_REGISTER;
+			sp->reg = frame->reg;
+			sp->offset = arch->word;
+			search->alive = 0;
+		} else if (!psample_has_returned(search)) {
+			continue;
+		}
+		rule->base = sp->reg;
+		rule->offset = (int32_t)((uint32_t)sp->offset + arch->word);
+		rule->saved[PSAMPLE_FRAME] = *frame;
+		if (frame->where == PSAMPLE_IN_REGISTER && frame->reg != reg)
+			rule->saved[PSAMPLE_FRAME].where = PSAMPLE_LOST;
+		/*
+		 * A call with no frame around it is rare. More often it never
+		 * returns, and the path has run on into the next function.
+		 */
+		if (psample_is_above_calls(search))
+			return 1;
+	}
+	/* With neither frame nor calls, it loops for ever or jumps onwards. */
+	if (!calls)
+		rule->offset = arch->word;
+	return 0;
+}
+
+/* Takes the frame that is built from @prologue to @pc, if it is larger. */
+static int psample_try_pushes(struct psample_paths *search, uint32_t prologue,
+			      uint32_t pc, struct psample_rule *rule)
+{
+	const struct psample_arch *arch = search->arch;
+	struct psample_path *path = &search->path;
+	struct psample_rule built;
+
+	psample_paths_begin(search, prologue, pc);
+	/* Count from before the call that led here. */
+	path->regs[arch->sp].offset = -arch->word;
+	while (psample_next_noting_calls(search) != PSAMPLE_AT_GOAL)
+		if (!search->event)
+			return 0;
+	/* Calls are made with sp a multiple of 16: half a prologue may show. */
+	if (path->highest_call.where && path->highest_call.offset % 16)
+		return 0;
+	psample_frame_rule(search,
+			   path->regs[arch->sp].where ?
+				   arch->sp :
+				   arch->roles[PSAMPLE_FRAME],
+			   &built);
+	if (built.base == PSAMPLE_UNTRACKED || built.offset <= rule->offset)
+		return 0;
+	rule->base = built.base;
+	rule->offset = built.offset;
+	rule->saved[PSAMPLE_FRAME] = built.saved[PSAMPLE_FRAME];
+	return 1;
+}
+
+/*
+ * Decoding from anywhere soon falls into step with the instructions. Of the
+ * pushes before @pc, the first in the prologue makes the largest frame.
+ */
+static int psample_pushes_behind(struct psample_paths *search, uint32_t pc,
+				 struct psample_rule *rule)
+{
+	uint32_t pushes[PSAMPLE_MAX_PUSHES], count = 0, tries, at;
+	uint32_t range = PSAMPLE_MIN(pc - search->code.start,
+				     (uint32_t)PSAMPLE_PUSHES_REACH);
+
+	for (at = pc - range; pc - at - 1 < range; at += search->step.size) {
+		psample_step_at(&search->code, at, &search->step);
+		if (psample_allocates(search->arch, &search->step))
+			pushes[count++ % PSAMPLE_MAX_PUSHES] = at;
+	}
+	for (tries = PSAMPLE_MIN(count, (uint32_t)PSAMPLE_MAX_PUSHES);
+	     tries--;) {
+		at = pushes[--count % PSAMPLE_MAX_PUSHES];
+		if (pc - at <= range &&
+		    psample_try_pushes(search, at, pc, rule))
+			range = pc - at + PSAMPLE_PROLOGUE_SIZE;
+	}
+	return rule->offset != 0;
+}
+
+/* In place of both looks, on x86. Returns whether there is a rule at @pc. */
+static int psample_rule_by_pushes(struct psample_paths *search, uint32_t pc,
+				  int returned, struct psample_rule *rule)
+{
+	struct psample_rule built;
+
+	search->visits = 0;
+	search->fuel = 8 * PSAMPLE_MAX_VISITS;
+	psample_leaf_rule(search->arch, rule);
+	rule->offset = 0;
+	rule->saved[PSAMPLE_FRAME2].where = PSAMPLE_LOST;
+	built = *rule;
+	if (!psample_pops_ahead(search, pc, returned, rule) &&
+	    psample_pushes_behind(search, pc, &built))
+		*rule = built;
+	return rule->offset && !(rule->offset & 3);
 }
 
 /* ---- src/lib/unwind/entry.c ---- */
@@ -12962,6 +12802,9 @@ static int psample_decode_rule(struct psample_decoder *decoder,
 	if (!psample_decoder_open(decoder, elf, address - (returned ? 2 : 0)))
 		return 0;
 	arch = decoder->search.arch;
+	if (psample_has(arch, PSAMPLE_CALL_PUSHES))
+		return psample_rule_by_pushes(&decoder->search, pc, returned,
+					      rule);
 	if (!returned && psample_mode_bit(arch) &&
 	    !psample_has(arch, PSAMPLE_PC_HAS_MODE) &&
 	    (pc & 3 || psample_known_rule(&decoder->search, pc | 1) ||
@@ -13044,7 +12887,8 @@ static int psample_decode_is_start(struct psample_decoder *decoder,
 {
 	uint32_t pc;
 
-	if (!psample_decoder_open(decoder, elf, address))
+	if (!psample_decoder_open(decoder, elf, address) ||
+	    psample_has(decoder->search.arch, PSAMPLE_CALL_PUSHES))
 		return 0;
 	pc = psample_instruction_around(&decoder->search.code,
 					(uint32_t)address);
@@ -13055,14 +12899,16 @@ static int psample_decode_is_start(struct psample_decoder *decoder,
 
 /*
  * The start of the function around @address, without a mode bit; or 0.
- * @address has no mode bit either, and may lie inside an instruction.
+ * @address has no mode bit either, and may lie inside an instruction. x86's
+ * starts are not sought.
  */
 static psample_word psample_decode_start(struct psample_decoder *decoder,
 					 struct psample_elf *elf, psample_word address)
 {
 	uint32_t pc, start;
 
-	if (!psample_decoder_open(decoder, elf, address))
+	if (!psample_decoder_open(decoder, elf, address) ||
+	    psample_has(decoder->search.arch, PSAMPLE_CALL_PUSHES))
 		return 0;
 	pc = psample_instruction_around(&decoder->search.code,
 					(uint32_t)address);
@@ -13070,16 +12916,22 @@ static psample_word psample_decode_start(struct psample_decoder *decoder,
 	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
 }
 
+/* Whether a path from a function's start has jumped back to its caller. */
+static int psample_is_return(const struct psample_paths *search)
+{
+	if (psample_has(search->arch, PSAMPLE_CALL_PUSHES))
+		return search->step.flow == PSAMPLE_LEAVE;
+	return psample_is_initial(&search->destination,
+				  search->arch->roles[PSAMPLE_RETURN]);
+}
+
 /* Whether the function at @from may end with a jump to the one at @to. */
 static int psample_may_jump(struct psample_decoder *decoder, struct psample_elf *elf,
 			    psample_word from, psample_word to)
 {
-	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	struct psample_paths *search = &decoder->search;
 	uint32_t goal;
 
-	if (arch->methods.may_jump)
-		return arch->methods.may_jump(elf, from, to);
 	if (!psample_decoder_open(decoder, elf, from))
 		return 0;
 	goal = psample_instruction_around(&search->code, (uint32_t)to);
@@ -13091,8 +12943,7 @@ static int psample_may_jump(struct psample_decoder *decoder, struct psample_elf 
 	while (psample_paths_next(search))
 		if (search->event == PSAMPLE_AT_GOAL ||
 		    (search->event == PSAMPLE_AT_JUMP &&
-		     !psample_is_initial(&search->destination,
-					 arch->roles[PSAMPLE_RETURN])))
+		     !psample_is_return(search)))
 			return 1;
 	return 0;
 }
@@ -13251,11 +13102,8 @@ static int psample_find_rule(struct psample_unwinder *unwinder,
 	    psample_table_rule(unwinder, elf, site, wary))
 		return 1;
 	if (PSAMPLE_WITH_DECODE &&
-	    (arch->methods.code_rule ?
-		     arch->methods.code_rule(elf, site->address, site->returned,
-					     &site->rule) :
-		     psample_decode_rule(unwinder->decoder, elf, site->address,
-					 site->returned, &site->rule)))
+	    psample_decode_rule(unwinder->decoder, elf, site->address,
+				site->returned, &site->rule))
 		return 1;
 	return wary && psample_table_rule(unwinder, elf, site, 0);
 }

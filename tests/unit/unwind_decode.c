@@ -207,6 +207,27 @@ static void a_switch_with_and_without_a_frame(void)
 	CHECK_TEXT(rule_at(16, 0), "r29+0 r31");
 }
 
+static void x86_frames(void)
+{
+	/* push bp; mov bp, sp; sub sp, 16; call; leave; ret */
+	load(SET_X86_64, "55 48 89 e5 48 83 ec 10 e8 00000000 c9 c3");
+	CHECK_TEXT(rule_at(1, 0), "r7+16 c-8");
+	CHECK_TEXT(rule_at(13, 1), "r6+16 c-8");
+	CHECK(!psample_may_jump(&decoder, &elf, CODE, CODE + 99));
+
+	/* push bx; push ax; push ax; a call that never returns; ret */
+	load(SET_X86_64, "53 50 50 e8 00000000 c3");
+	CHECK_TEXT(rule_at(8, 1), "r7+32 c-8");
+
+	/* V8: mov sp, bp; pop bp; pop cx; lea sp, [sp+ax*8]; push cx; ret */
+	load(SET_X86_64, "48 89 ec 5d 59 48 8d 24 c4 51 c3");
+	CHECK_TEXT(rule_at(0, 0), "r6+16 c-8");
+
+	/* jmp *ax */
+	load(SET_X86_64, "ff e0");
+	CHECK(psample_may_jump(&decoder, &elf, CODE, CODE + 99));
+}
+
 static void code_that_leads_nowhere(void)
 {
 	load(SET_AARCH64, "94000000 17ffffff");
@@ -227,6 +248,7 @@ int main(void)
 	RUN(a_conditional_epilogue);
 	RUN(a_frame_made_in_a_delay_slot);
 	RUN(a_switch_with_and_without_a_frame);
+	RUN(x86_frames);
 	RUN(code_that_leads_nowhere);
 	return check_failures != 0;
 }

@@ -3,9 +3,10 @@
  * the file given as an argument.
  */
 #include "check.h"
+#include "lib/unwind/decode.h"
 #include "lib/unwind/fde.h"
-#include "lib/arch/x86/x86.h"
 
+static struct psample_decoder decoder;
 static struct psample_elf elf;
 static unsigned functions, misread, right, declined, wrong, stride = 16;
 
@@ -25,7 +26,7 @@ static void compare_at(const struct psample_fde *fde, uint64_t address,
 			      address - (unsigned)returned, 0, &table) ||
 	    table.flags)
 		return;
-	if (!psample_x86_rule(&elf, address, returned, &read))
+	if (!psample_decode_rule(&decoder, &elf, address, returned, &read))
 		declined++;
 	else if (agree(&table, &read))
 		right++;
@@ -35,29 +36,31 @@ static void compare_at(const struct psample_fde *fde, uint64_t address,
 
 static void compare_function(const struct psample_fde *fde)
 {
-	struct psample_cursor cur = psample_elf_at(&elf, fde->start);
-	uint64_t start = cur.at, end = start + fde->size;
+	uint64_t address = fde->start, end = address + fde->size;
+	struct psample_segment code;
+	struct psample_step step;
 	int padding = 0;
 
-	while (cur.at < end) {
-		struct psample_cursor ahead = cur;
-		uint64_t address = fde->start + cur.at - start;
-		struct psample_x86_step step = psample_x86_get_step(&cur);
+	for (; address < end; address += step.size) {
+		struct psample_cursor ahead = psample_elf_at(&elf, address);
 		uint64_t bytes = psample_get(&ahead, 2);
 
-		if (cur.failed) /* a trap, or something that only the kernel
-				   runs */
+		CHECK(psample_segment_open(&code, &elf, address));
+		psample_step_at(&code, (uint32_t)address, &step);
+		/* Or something that only the kernel runs. */
+		if (step.flow == PSAMPLE_TRAP)
 			return;
 		/* The no-ops after a jump never run. */
 		padding &= bytes == 0x1f0f || (bytes & 0xff) == 0x66 ||
 			   (bytes & 0xff) == 0x90;
 		if (!padding)
 			compare_at(fde, address, 0);
-		if (step.kind == PSAMPLE_X86_CALL)
-			compare_at(fde, fde->start + cur.at - start, 1);
-		padding |= step.kind >= PSAMPLE_X86_JUMP;
+		if (step.flow == PSAMPLE_CALL)
+			compare_at(fde, address + step.size, 1);
+		padding |= step.flow >= PSAMPLE_JUMP &&
+			   step.condition == PSAMPLE_ALWAYS;
 	}
-	misread += cur.at != end;
+	misread += address != end;
 }
 
 static void rules_agree_with_the_compilers(void)

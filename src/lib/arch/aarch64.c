@@ -184,7 +184,7 @@ const struct psample_arch *psample_arch_aarch64(void)
 		.signals = { trampolines, NULL, NULL },
 		.decoding = { 4, PSAMPLE_IF(UNWIND, psample_aarch64_step), NULL,
 			      NULL, &from_sp, NULL },
-		.methods = { psample_aarch64_plt_slot, NULL, NULL, NULL, NULL }
+		.methods = { psample_aarch64_plt_slot, NULL, NULL }
 	};
 
 	return &arch;

@@ -86,12 +86,9 @@ struct psample_methods {
 	/* From a kind of table other than DWARF's. */
 	int (*table_rule)(struct psample_elf *elf, uint32_t address,
 			  struct psample_rule *rule);
-	/* These three serve an architecture that has no .step. */
-	int (*code_rule)(struct psample_elf *elf, uint64_t address,
-			 int returned, struct psample_rule *rule);
+	/* As psample_flow_before(), where .step is missing or too slow. */
 	unsigned (*flow_before)(struct psample_elf *elf, uint64_t address,
 				uint32_t *callee);
-	int (*may_jump)(struct psample_elf *elf, uint64_t from, uint64_t to);
 };
 
 /* C++ takes designated initializers only as an __extension__, and in order. */
@@ -138,6 +135,8 @@ psample_fold(const struct psample_arch *arch)
 
 static inline int psample_has(const struct psample_arch *arch, unsigned traits)
 {
+	if (!PSAMPLE_CARRIES(PSAMPLE_X86))
+		traits &= ~(unsigned)PSAMPLE_CALL_PUSHES;
 	return (psample_fold(arch)->traits & traits) != 0;
 }
 
@@ -149,8 +148,7 @@ static inline psample_word psample_mode_bit(const struct psample_arch *arch)
 /* Whether this build reads the instructions of @arch. */
 static inline int psample_decodes(const struct psample_arch *arch)
 {
-	return PSAMPLE_WITH_DECODE &&
-	       (arch->decoding.step || arch->methods.code_rule);
+	return PSAMPLE_WITH_DECODE && arch->decoding.step;
 }
 
 /* The number that perf events give to @reg, which is at most .pc or 31. */

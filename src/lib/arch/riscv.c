@@ -243,7 +243,7 @@ const struct psample_arch *psample_arch_riscv(void)
 		.signals = { trampolines, NULL, NULL },
 		.decoding = { 2, PSAMPLE_IF(UNWIND, psample_riscv_step), NULL,
 			      NULL, &to_sp, NULL },
-		.methods = { psample_riscv_plt_slot, NULL, NULL, NULL, NULL }
+		.methods = { psample_riscv_plt_slot, NULL, NULL }
 	};
 
 	return &arch;

@@ -121,7 +121,7 @@ void psample_step_at(struct psample_segment *code, uint32_t pc,
 	step->to = PSAMPLE_UNTRACKED;
 	step->other = PSAMPLE_ZERO;
 	if (pc - code->start >= code->size ||
-	    pc & (psample_stride(code, pc) - 2))
+	    (pc & 2 && psample_stride(code, pc) == 4))
 		step->flow = PSAMPLE_TRAP;
 	else
 		code->arch->decoding.step(code, pc, step);

@@ -142,6 +142,9 @@ int psample_decode_rule(struct psample_decoder *decoder,
 	if (!psample_decoder_open(decoder, elf, address - (returned ? 2 : 0)))
 		return 0;
 	arch = decoder->search.arch;
+	if (psample_has(arch, PSAMPLE_CALL_PUSHES))
+		return psample_rule_by_pushes(&decoder->search, pc, returned,
+					      rule);
 	if (!returned && psample_mode_bit(arch) &&
 	    !psample_has(arch, PSAMPLE_PC_HAS_MODE) &&
 	    (pc & 3 || psample_known_rule(&decoder->search, pc | 1) ||
@@ -223,7 +226,8 @@ int psample_decode_is_start(struct psample_decoder *decoder,
 {
 	uint32_t pc;
 
-	if (!psample_decoder_open(decoder, elf, address))
+	if (!psample_decoder_open(decoder, elf, address) ||
+	    psample_has(decoder->search.arch, PSAMPLE_CALL_PUSHES))
 		return 0;
 	pc = psample_instruction_around(&decoder->search.code,
 					(uint32_t)address);
@@ -237,7 +241,8 @@ psample_word psample_decode_start(struct psample_decoder *decoder,
 {
 	uint32_t pc, start;
 
-	if (!psample_decoder_open(decoder, elf, address))
+	if (!psample_decoder_open(decoder, elf, address) ||
+	    psample_has(decoder->search.arch, PSAMPLE_CALL_PUSHES))
 		return 0;
 	pc = psample_instruction_around(&decoder->search.code,
 					(uint32_t)address);
@@ -245,15 +250,21 @@ psample_word psample_decode_start(struct psample_decoder *decoder,
 	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
 }
 
+/* Whether a path from a function's start has jumped back to its caller. */
+static int psample_is_return(const struct psample_paths *search)
+{
+	if (psample_has(search->arch, PSAMPLE_CALL_PUSHES))
+		return search->step.flow == PSAMPLE_LEAVE;
+	return psample_is_initial(&search->destination,
+				  search->arch->roles[PSAMPLE_RETURN]);
+}
+
 int psample_may_jump(struct psample_decoder *decoder, struct psample_elf *elf,
 		     psample_word from, psample_word to)
 {
-	const struct psample_arch *arch = psample_arch_of(elf->machine);
 	struct psample_paths *search = &decoder->search;
 	uint32_t goal;
 
-	if (arch->methods.may_jump)
-		return arch->methods.may_jump(elf, from, to);
 	if (!psample_decoder_open(decoder, elf, from))
 		return 0;
 	goal = psample_instruction_around(&search->code, (uint32_t)to);
@@ -265,8 +276,7 @@ int psample_may_jump(struct psample_decoder *decoder, struct psample_elf *elf,
 	while (psample_paths_next(search))
 		if (search->event == PSAMPLE_AT_GOAL ||
 		    (search->event == PSAMPLE_AT_JUMP &&
-		     !psample_is_initial(&search->destination,
-					 arch->roles[PSAMPLE_RETURN])))
+		     !psample_is_return(search)))
 			return 1;
 	return 0;
 }

@@ -46,7 +46,8 @@ int psample_decode_is_start(struct psample_decoder *decoder,
 
 /*
  * The start of the function around @address, without a mode bit; or 0.
- * @address has no mode bit either, and may lie inside an instruction.
+ * @address has no mode bit either, and may lie inside an instruction. x86's
+ * starts are not sought.
  */
 psample_word psample_decode_start(struct psample_decoder *decoder,
 				  struct psample_elf *elf,

@@ -153,13 +153,15 @@ static enum psample_path_event psample_paths_step(struct psample_paths *search)
 {
 	struct psample_step *step = &search->step, jump;
 	struct psample_path *path = &search->path;
+	/* Marks are a halfword apart, and x86's instructions only a byte. */
+	int shift = psample_has(search->arch, PSAMPLE_CALL_PUSHES);
 
 	if (path->after_call)
 		psample_paths_avoid_literals(search, path->pc);
 	path->after_call = 0;
 	psample_step_at(&search->code, path->pc, step);
 	/* A conditional epilogue is passed twice: done, and skipped. */
-	if (psample_paths_mark(search, path->pc) &&
+	if (psample_paths_mark(search, path->pc << shift) &&
 	    !psample_path_decides(path, step)) {
 		search->alive = 0;
 		return PSAMPLE_EXHAUSTED;

@@ -34,6 +34,7 @@ struct psample_path {
 	uint8_t after_call; /* which may never return, so literals may follow */
 	uint8_t stored; /* a bit for each role whose first value was saved */
 	struct psample_saved loaded_sp; /* the word that PSAMPLE_LOADED_SP is */
+	struct psample_saved highest_call; /* sp there, if calls push */
 	struct psample_slot slots[PSAMPLE_MAX_SLOTS];
 	struct psample_saved regs[PSAMPLE_NR_TRACKED];
 };

@@ -7,9 +7,8 @@ enum {
 	PSAMPLE_MAX_PROLOGUES = 16
 };
 
-/* The rule for a path that began at a prologue, counting from @base. */
-static void psample_frame_rule(const struct psample_paths *search,
-			       unsigned base, struct psample_rule *rule)
+void psample_frame_rule(const struct psample_paths *search, unsigned base,
+			struct psample_rule *rule)
 {
 	const struct psample_path *path = &search->path;
 	const struct psample_saved *value = &path->regs[base], *slot;

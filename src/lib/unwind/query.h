@@ -56,6 +56,14 @@ void psample_look_ahead(struct psample_query *query);
 /* Seeks the rule from the function's prologue. It goes on after a pause. */
 void psample_look_back(struct psample_query *query);
 
+/* The rule for a path that began at a prologue, counting from @base. */
+void psample_frame_rule(const struct psample_paths *search, unsigned base,
+			struct psample_rule *rule);
+
+/* In place of both looks, on x86. Returns whether there is a rule at @pc. */
+int psample_rule_by_pushes(struct psample_paths *search, uint32_t pc,
+			   int returned, struct psample_rule *rule);
+
 /* The nearest instruction before @pc that takes stack, within @range; or 0. */
 uint32_t psample_last_allocation(struct psample_paths *search, uint32_t pc,
 				 uint32_t range);

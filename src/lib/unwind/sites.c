@@ -94,11 +94,8 @@ static int psample_find_rule(struct psample_unwinder *unwinder,
 	    psample_table_rule(unwinder, elf, site, wary))
 		return 1;
 	if (PSAMPLE_WITH_DECODE &&
-	    (arch->methods.code_rule ?
-		     arch->methods.code_rule(elf, site->address, site->returned,
-					     &site->rule) :
-		     psample_decode_rule(unwinder->decoder, elf, site->address,
-					 site->returned, &site->rule)))
+	    psample_decode_rule(unwinder->decoder, elf, site->address,
+				site->returned, &site->rule))
 		return 1;
 	return wary && psample_table_rule(unwinder, elf, site, 0);
 }

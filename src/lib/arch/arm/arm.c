@@ -100,8 +100,7 @@ const struct psample_arch *psample_arch_arm(void)
 			      PSAMPLE_IF(DECODE, psample_splits_thumb),
 			      psample_arm_sieves, psample_arm_sieves + 2 },
 		.methods = { psample_arm_plt_slot,
-			     PSAMPLE_IF(EXIDX, psample_exidx_rule), NULL, NULL,
-			     NULL }
+			     PSAMPLE_IF(EXIDX, psample_exidx_rule), NULL }
 	};
 
 	return &arch;

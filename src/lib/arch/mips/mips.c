@@ -97,7 +97,7 @@ const struct psample_arch *psample_arch_mips(void)
 			      PSAMPLE_IF(DECODE, psample_looks_like_mips16),
 			      NULL, psample_mips_sieves,
 			      psample_mips_sieves + 2 },
-		.methods = { psample_mips_plt_slot, NULL, NULL, NULL, NULL }
+		.methods = { psample_mips_plt_slot, NULL, NULL }
 	};
 
 	return &arch;

@@ -1,4 +1,8 @@
-/* The length of any x86-64 instruction, and the meaning of a few. */
+/*
+ * The length of any x86-64 instruction, and the meaning of a few. Only sp and
+ * bp are followed. Other writes to bp can go unnoticed: they lie between a push
+ * and a pop.
+ */
 #include "x86.h"
 
 enum {
@@ -121,70 +125,80 @@ static void psample_x86_get_operands(struct psample_cursor *cur,
 
 /* Arithmetic, mov and lea: what they do to sp, and to bp as a frame pointer. */
 static void psample_x86_arithmetic(const struct psample_x86_fields *fields,
-				   struct psample_x86_step *step)
+				   struct psample_step *step)
 {
 	unsigned opcode = fields->opcode, to = fields->reg, from = fields->rm;
 	int copies = opcode == 0x8d ||
 		     ((opcode | 2) == 0x8b && !fields->in_memory);
 	int immediate = (opcode | 2) == 0x83;
+	unsigned sp = PSAMPLE_X86_DWARF_SP;
 
 	if (immediate || (!(opcode & 2) && opcode != 0x8d)) {
 		to = fields->in_memory ? (unsigned)PSAMPLE_X86_INDEXED : from;
 		from = fields->reg;
 	}
-	step->operand = fields->displacement;
 	if (copies && to == PSAMPLE_X86_BP && from == PSAMPLE_X86_SP)
-		step->kind = PSAMPLE_X86_BP_FROM_SP;
+		psample_step_add(step, PSAMPLE_X86_DWARF_BP, sp,
+				 fields->displacement);
 	if (to != PSAMPLE_X86_SP || (immediate && from == 7)) /* cmp */
 		return;
-	step->kind = PSAMPLE_X86_LOSE_SP;
-	if (immediate && (from == 0 || from == 5)) { /* add, sub */
-		step->kind = PSAMPLE_X86_ADD_SP;
-		step->operand = from ? -fields->immediate : fields->immediate;
-	} else if (copies && from == PSAMPLE_X86_SP) {
-		step->kind = PSAMPLE_X86_ADD_SP;
-	} else if (copies && from == PSAMPLE_X86_BP) {
-		step->kind = PSAMPLE_X86_SP_FROM_BP;
-	}
+	if (immediate && (from == 0 || from == 5)) /* add, sub */
+		psample_step_add(step, sp, sp,
+				 from ? -fields->immediate : fields->immediate);
+	else if (copies && from == PSAMPLE_X86_SP)
+		psample_step_add(step, sp, sp, fields->displacement);
+	else if (copies && from == PSAMPLE_X86_BP)
+		psample_step_add(step, sp, PSAMPLE_X86_DWARF_BP,
+				 fields->displacement);
+	else
+		step->clobbers = 1u << sp;
 }
 
-struct psample_x86_step psample_x86_get_step(struct psample_cursor *cur)
+void psample_x86_step(struct psample_segment *code, uint32_t pc,
+		      struct psample_step *step)
 {
-	struct psample_x86_step step = { PSAMPLE_X86_OTHER, 0 };
+	size_t at = code->offset + (pc - code->start);
+	struct psample_cursor cur = psample_elf_cursor(code->elf, at, 15);
+	unsigned sp = PSAMPLE_X86_DWARF_SP, bp = PSAMPLE_X86_DWARF_BP;
+	unsigned op, group, reg = PSAMPLE_UNTRACKED;
 	struct psample_x86_fields fields;
-	unsigned op, group;
 
 	memset(&fields, 0, sizeof(fields));
-	psample_x86_get_opcode(cur, &fields);
-	psample_x86_get_operands(cur, &fields);
+	psample_x86_get_opcode(&cur, &fields);
+	psample_x86_get_operands(&cur, &fields);
+	step->size = (uint8_t)(cur.failed ? 1 : cur.at - at);
+	pc += step->size;
 	op = fields.opcode;
 	group = op == 0xff ? fields.reg : 0;
-	step.operand = fields.immediate;
-	if (cur->failed)
-		step.kind = PSAMPLE_X86_TRAP;
-	else if ((op | 8) == 0x5d && !(fields.rex & PSAMPLE_X86_REX_B))
-		step.kind = op & 8 ? PSAMPLE_X86_POP_BP : PSAMPLE_X86_PUSH_BP;
-	else if (op >> 3 == 0x50 >> 3 || (op | 2) == 0x6a || op == 0x9c ||
-		 group == 6)
-		step.kind = PSAMPLE_X86_PUSH;
-	else if (op >> 3 == 0x58 >> 3 || op == 0x8f || op == 0x9d)
-		step.kind = PSAMPLE_X86_POP;
-	else if (op == 0xc9)
-		step.kind = PSAMPLE_X86_LEAVE;
-	else if (op == 0xe8 || group == 2)
-		step.kind = PSAMPLE_X86_CALL;
-	else if (op >> 4 == 0x7 || op >> 4 == 0x18 || op >> 2 == 0xe0 >> 2)
-		step.kind = PSAMPLE_X86_BRANCH;
-	else if ((op | 2) == 0xeb)
-		step.kind = PSAMPLE_X86_JUMP;
-	else if ((op | 1) == 0xc3 ||
-		 (group == 4 && fields.rm == PSAMPLE_X86_RIP))
-		step.kind = PSAMPLE_X86_RETURN;
-	else if (group == 4)
-		step.kind = PSAMPLE_X86_COMPUTED_JUMP;
-	else if (fields.rex & PSAMPLE_X86_REX_W &&
-		 ((op < 0x38 && (op & 5) == 1) || (op | 2) == 0x83 ||
-		  (op | 2) == 0x8b || op == 0x8d))
-		psample_x86_arithmetic(&fields, &step);
-	return step;
+	if ((op | 8) == 0x5d && !(fields.rex & PSAMPLE_X86_REX_B))
+		reg = bp;
+	if (cur.failed) {
+		step->flow = PSAMPLE_TRAP;
+	} else if (op >> 3 == 0x50 >> 3 || (op | 2) == 0x6a || op == 0x9c ||
+		   group == 6) { /* push */
+		psample_step_move(step, 1, reg, sp, (uint32_t)-8);
+		psample_step_write_back(step, 1);
+	} else if (op >> 3 == 0x58 >> 3 || op == 0x8f || op == 0x9d) { /* pop */
+		psample_step_move(step, 0, reg, sp, 8);
+		psample_step_write_back(step, 0);
+	} else if (op == 0xc9) { /* leave */
+		psample_step_move(step, 0, bp, bp, 0);
+		psample_step_add(step, sp, bp, 8);
+	} else if (op == 0xe8 || group == 2) {
+		step->flow = PSAMPLE_CALL;
+	} else if (op >> 4 == 0x7 || op >> 4 == 0x18 || op >> 2 == 0xe0 >> 2) {
+		psample_step_jump(step, PSAMPLE_SOMETIMES,
+				  pc + fields.immediate);
+	} else if ((op | 2) == 0xeb) {
+		psample_step_jump(step, PSAMPLE_ALWAYS, pc + fields.immediate);
+	} else if ((op | 1) == 0xc3 ||
+		   (group == 4 && fields.rm == PSAMPLE_X86_RIP)) {
+		step->flow = PSAMPLE_LEAVE; /* ret, or through the GOT */
+	} else if (group == 4) {
+		step->flow = PSAMPLE_INDIRECT;
+	} else if (fields.rex & PSAMPLE_X86_REX_W &&
+		   ((op < 0x38 && (op & 5) == 1) || (op | 2) == 0x83 ||
+		    (op | 2) == 0x8b || op == 0x8d)) {
+		psample_x86_arithmetic(&fields, step);
+	}
 }

@@ -105,8 +105,8 @@ const struct psample_arch *psample_arch_i386(void)
 		.perf_numbers = perf_numbers,
 		.signals = { trampolines, psample_x86_offset_of, NULL },
 		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
-		.methods = { psample_x86_plt_slot, NULL, NULL,
-			     PSAMPLE_IF(UNWIND, psample_x86_flow_before), NULL }
+		.methods = { psample_x86_plt_slot, NULL,
+			     PSAMPLE_IF(UNWIND, psample_x86_flow_before) }
 	};
 
 	return &arch;
@@ -128,19 +128,18 @@ const struct psample_arch *psample_arch_x86_64(void)
 		.machine = PSAMPLE_X86_64,
 		.traits = PSAMPLE_CALL_PUSHES | PSAMPLE_RECORD_AT_FP,
 		.word = 8,
-		.sp = 7,
+		.sp = PSAMPLE_X86_DWARF_SP,
 		.pc = 16,
-		.roles = { 16, 6, 3 },
+		.roles = { 16, PSAMPLE_X86_DWARF_BP, 3 },
 		.call = { 0, -ENOSYS, -ENOSYS }, /* as in every call */
 		.scratch = 0,
 		.sampled = 0xff01ff,
 		.perf_numbers = perf_numbers,
 		.signals = { trampolines, psample_x86_offset_of, NULL },
-		.decoding = { 1, NULL, NULL, NULL, NULL, NULL },
+		.decoding = { 1, PSAMPLE_IF(DECODE, psample_x86_step), NULL,
+			      NULL, NULL, NULL },
 		.methods = { psample_x86_plt_slot, NULL,
-			     PSAMPLE_IF(DECODE, psample_x86_rule),
-			     PSAMPLE_IF(UNWIND, psample_x86_flow_before),
-			     PSAMPLE_IF(DECODE, psample_x86_may_jump) }
+			     PSAMPLE_IF(UNWIND, psample_x86_flow_before) }
 	};
 
 	return &arch;
