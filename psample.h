@@ -10363,16 +10363,6 @@ enum {
 	PSAMPLE_SAMPLE_REGS_ABI_32 = 1
 };
 
-/* The machine of this family that has words of that size, if it is carried. */
-static const struct psample_arch *psample_family_member(unsigned word)
-{
-	if (word == sizeof(long))
-		return psample_arch_of(PSAMPLE_NATIVE);
-	return PSAMPLE_COMPAT != PSAMPLE_NATIVE ?
-		       psample_arch_of(PSAMPLE_COMPAT) :
-		       NULL;
-}
-
 /* The sample_regs_user for a kernel that uname() calls @machine. */
 static uint64_t psample_sample_regs_user(const char *machine)
 {
@@ -10389,11 +10379,14 @@ static uint64_t psample_sample_regs_user(const char *machine)
 static void psample_snapshot_from_perf(struct psample_snapshot *snapshot, uint64_t abi,
 				       uint64_t mask, const uint64_t *regs)
 {
-	const struct psample_arch *arch;
+	const struct psample_arch *arch = NULL;
 	unsigned reg;
 
 	snapshot->word = abi == PSAMPLE_SAMPLE_REGS_ABI_32 ? 4 : 8;
-	arch = psample_family_member(snapshot->word);
+	if (snapshot->word == sizeof(long))
+		arch = psample_arch_of(PSAMPLE_NATIVE);
+	else if (PSAMPLE_COMPAT != PSAMPLE_NATIVE)
+		arch = psample_arch_of(PSAMPLE_COMPAT);
 	snapshot->machine = arch ? arch->machine : 0;
 	snapshot->big_endian = PSAMPLE_BIG_ENDIAN;
 	snapshot->known = mask;
@@ -10730,7 +10723,7 @@ struct psample_caller {
 };
 
 enum {
-	PSAMPLE_EXAMINED_PER_LOOK = 6 * PSAMPLE_PACE, /* at the clock */
+	PSAMPLE_EXAMINED_PER_LOOK = 3 * PSAMPLE_PACE, /* at the clock */
 	PSAMPLE_PAIRS_PER_CALLER = 4,
 	PSAMPLE_CALLERS_PER_PLACE = 4,
 	PSAMPLE_KEPT_PER_MISS = 128
@@ -10841,7 +10834,6 @@ static int psample_trampoline_rule(struct psample_elf *elf, psample_word address
 /* ---- src/lib/unwind/fde.c ---- */
 /* How pointers are encoded: a format in the low half, a base in the high. */
 enum {
-	PSAMPLE_PE_LEB = 0x01,
 	PSAMPLE_PE_SIGNED = 0x08,
 	PSAMPLE_PE_FORMAT = 0x0f,
 	PSAMPLE_PE_PC_RELATIVE = 0x10,
@@ -10868,12 +10860,11 @@ static psample_word psample_get_encoded(const struct psample_frame_table *table,
 
 	if ((encoding & PSAMPLE_PE_BASE) == PSAMPLE_PE_PC_RELATIVE)
 		base = (psample_word)cur->at + table->bias;
-	if (size > 4)
+	/* No compiler or linker writes the formats of varying length. */
+	if (size == 1 || size > 4) {
 		cur->failed = 1;
-	if (size == PSAMPLE_PE_LEB || size > 4)
-		return base + (encoding & PSAMPLE_PE_SIGNED ?
-				       (psample_word)psample_get_sleb(cur) :
-				       (psample_word)psample_get_uleb(cur));
+		return 0;
+	}
 	size = size ? 1u << (size - 1) : table->elf->word;
 	return base + (encoding & PSAMPLE_PE_SIGNED ?
 			       (psample_word)psample_get_signed(cur, size) :
@@ -11145,19 +11136,14 @@ enum {
 
 enum {
 	PSAMPLE_DW_DEREF = 0x06,
-	PSAMPLE_DW_AND = 0x1a,
-	PSAMPLE_DW_PLUS = 0x22,
-	PSAMPLE_DW_PLUS_CONSTANT,
-	PSAMPLE_DW_SHIFT_LEFT,
-	PSAMPLE_DW_AT_LEAST = 0x2a,
+	PSAMPLE_DW_PLUS_CONSTANT = 0x23,
 	PSAMPLE_DW_LITERAL = 0x30,
 	PSAMPLE_DW_REGISTER = 0x70
 };
 
 enum {
 	PSAMPLE_BAD_REGISTER = 255,
-	PSAMPLE_MAX_REMEMBERED = 4,
-	PSAMPLE_MAX_OPERANDS = 4
+	PSAMPLE_MAX_REMEMBERED = 4
 };
 
 struct psample_cfi {
@@ -11190,65 +11176,59 @@ static int32_t psample_get_factored(const struct psample_cfi *cfi,
 }
 
 /*
+ * What x86's PLT stubs have pushed. Passes the rest of the linker's expression,
+ * "((pc & 15) >= N) << M", in which N is where the push ends, and its "plus".
+ */
+static uint32_t psample_get_plt_push(const struct psample_cfi *cfi,
+				     struct psample_cursor *cur)
+{
+	uint8_t ops[8];
+
+	psample_get_bytes(cur, ops, sizeof(ops));
+	cur->failed |= memcmp(ops, "\0\x3f\x1a", 3) || ops[4] != 0x2a ||
+		       memcmp(ops + 6, "\x24\x22", 2);
+	return (uint32_t)(cfi->target % 16 + PSAMPLE_DW_LITERAL >= ops[3])
+	       << (ops[5] & 3);
+}
+
+/*
  * Reduces an expression to the .base, .offset, .flags and .addend of @result,
- * so that it can be cached like any rule. Those in real code start with a
- * register, add a constant or some function of the pc (PLT stubs), and load at
- * most once (realigned stacks). Any other gives PSAMPLE_BAD_REGISTER.
+ * so that it can be cached like any rule. Those in real code are a register
+ * plus a constant, a load from there and another constant (realigned stacks),
+ * or a PLT's. Any other gives PSAMPLE_BAD_REGISTER.
  */
 static void psample_reduce_expression(const struct psample_cfi *cfi,
 				      struct psample_cursor *outer,
 				      struct psample_rule *result)
 {
-	uint32_t size = psample_get_operand(outer);
-	uint32_t stack[PSAMPLE_MAX_OPERANDS], *top = stack;
+	uint32_t size = psample_get_operand(outer), offset, addend = 0;
 	struct psample_cursor cur = *outer;
 	unsigned base;
 
 	psample_skip(outer, size);
 	cur.end = outer->at;
 	base = (unsigned)psample_get(&cur, 1) - PSAMPLE_DW_REGISTER;
-	*top = (uint32_t)psample_get_sleb(&cur);
+	offset = (uint32_t)psample_get_sleb(&cur);
 	result->flags = 0;
 	while (psample_more(&cur)) {
 		unsigned op = (unsigned)psample_get(&cur, 1);
-		int room = top < stack + PSAMPLE_MAX_OPERANDS - 1;
 
-		if (op == PSAMPLE_DW_PLUS_CONSTANT) {
-			*top += psample_get_operand(&cur);
-		} else if (op == PSAMPLE_DW_DEREF && top == stack &&
-			   !result->flags) {
+		if (op == PSAMPLE_DW_DEREF && !result->flags)
 			result->flags = PSAMPLE_RULE_INDIRECT;
-			result->offset = (int32_t)*top;
-			*top = 0;
-		} else if (op - PSAMPLE_DW_LITERAL < 32 && room) {
-			*++top = op - PSAMPLE_DW_LITERAL;
-		} else if (op - PSAMPLE_DW_REGISTER == cfi->arch->pc && room) {
-			*++top = (uint32_t)cfi->target +
-				 (uint32_t)psample_get_sleb(&cur);
-		} else if (op == PSAMPLE_DW_PLUS && top > stack) {
-			top--;
-			*top += top[1];
-		} else if (op == PSAMPLE_DW_AND && top > stack + 1) {
-			top--;
-			*top &= top[1];
-		} else if (op == PSAMPLE_DW_AT_LEAST && top > stack + 1) {
-			top--;
-			*top = *top >= top[1];
-		} else if (op == PSAMPLE_DW_SHIFT_LEFT && top > stack + 1) {
-			top--;
-			*top <<= top[1] & 31;
-		} else {
+		else if (op == PSAMPLE_DW_PLUS_CONSTANT && result->flags)
+			addend += psample_get_operand(&cur);
+		else if (psample_has(cfi->arch, PSAMPLE_CALL_PUSHES) &&
+			 op - PSAMPLE_DW_REGISTER == cfi->arch->pc &&
+			 !result->flags)
+			offset += psample_get_plt_push(cfi, &cur);
+		else
 			cur.failed = 1;
-		}
 	}
-	if (result->flags)
-		result->addend = (int16_t)*top;
-	else
-		result->offset = (int32_t)*top;
-	if (cur.failed || base > 31 || top != stack ||
-	    (result->flags && result->addend != (int32_t)*top))
+	if (cur.failed || base > 31 || addend > INT16_MAX)
 		base = PSAMPLE_BAD_REGISTER;
 	result->base = (uint8_t)base;
+	result->offset = (int32_t)offset;
+	result->addend = (int16_t)addend;
 }
 
 /* Runs an instruction about one register; fails @cur if @op is not one. */
@@ -12581,14 +12561,6 @@ enum {
 	PSAMPLE_MARK_AFTER_END = 32768
 };
 
-static int psample_may_end_function(const struct psample_step *step)
-{
-	/* A jump that links is how MIPS reads its pc. */
-	if (step->flow == PSAMPLE_JUMP)
-		return !step->clobbers;
-	return step->flow >= PSAMPLE_CALL && step->flow != PSAMPLE_SWITCH;
-}
-
 /* Reads @reach bytes before @pc, and the loads of pools in @pool_reach. */
 static uint32_t psample_sweep(struct psample_paths *search, uint32_t pc,
 			      uint32_t reach, uint32_t pool_reach)
@@ -12622,7 +12594,8 @@ static uint32_t psample_sweep(struct psample_paths *search, uint32_t pc,
 		    step->target - from < size)
 			psample_paths_mark(search,
 					   step->target + PSAMPLE_MARK_BRANCH);
-		ended = !conditional && psample_may_end_function(step);
+		ended = !conditional && step->flow >= PSAMPLE_CALL &&
+			step->flow != PSAMPLE_SWITCH;
 		slot = step->delay;
 		conditional = step->it;
 	}
@@ -13115,7 +13088,8 @@ static int psample_is_start(struct psample_unwinder *unwinder,
 
 	if (PSAMPLE_WITH_DWARF &&
 	    psample_find_fde(unwinder->indexes, elf, address, &fde))
-		return psample_function_start(unwinder, elf, address) ==
+		return (fde.start &
+			~psample_mode_bit(psample_arch_of(elf->machine))) ==
 		       address;
 	return PSAMPLE_WITH_DECODE &&
 	       psample_decode_is_start(unwinder->decoder, elf, address);
@@ -13130,7 +13104,6 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	psample_word plain = address & ~psample_mode_bit(arch);
 	unsigned flow = PSAMPLE_CALL;
 
-	unwinder->nr_examined++;
 	/* Most new sites are of this kind, and their code is not read. */
 	if (!site->returned && psample_has(arch, PSAMPLE_CALL_PUSHES) &&
 	    psample_table_rule(unwinder, elf, site, 0))

@@ -33,19 +33,14 @@ enum {
 
 enum {
 	PSAMPLE_DW_DEREF = 0x06,
-	PSAMPLE_DW_AND = 0x1a,
-	PSAMPLE_DW_PLUS = 0x22,
-	PSAMPLE_DW_PLUS_CONSTANT,
-	PSAMPLE_DW_SHIFT_LEFT,
-	PSAMPLE_DW_AT_LEAST = 0x2a,
+	PSAMPLE_DW_PLUS_CONSTANT = 0x23,
 	PSAMPLE_DW_LITERAL = 0x30,
 	PSAMPLE_DW_REGISTER = 0x70
 };
 
 enum {
 	PSAMPLE_BAD_REGISTER = 255,
-	PSAMPLE_MAX_REMEMBERED = 4,
-	PSAMPLE_MAX_OPERANDS = 4
+	PSAMPLE_MAX_REMEMBERED = 4
 };
 
 struct psample_cfi {
@@ -78,65 +73,59 @@ static int32_t psample_get_factored(const struct psample_cfi *cfi,
 }
 
 /*
+ * What x86's PLT stubs have pushed. Passes the rest of the linker's expression,
+ * "((pc & 15) >= N) << M", in which N is where the push ends, and its "plus".
+ */
+static uint32_t psample_get_plt_push(const struct psample_cfi *cfi,
+				     struct psample_cursor *cur)
+{
+	uint8_t ops[8];
+
+	psample_get_bytes(cur, ops, sizeof(ops));
+	cur->failed |= memcmp(ops, "\0\x3f\x1a", 3) || ops[4] != 0x2a ||
+		       memcmp(ops + 6, "\x24\x22", 2);
+	return (uint32_t)(cfi->target % 16 + PSAMPLE_DW_LITERAL >= ops[3])
+	       << (ops[5] & 3);
+}
+
+/*
  * Reduces an expression to the .base, .offset, .flags and .addend of @result,
- * so that it can be cached like any rule. Those in real code start with a
- * register, add a constant or some function of the pc (PLT stubs), and load at
- * most once (realigned stacks). Any other gives PSAMPLE_BAD_REGISTER.
+ * so that it can be cached like any rule. Those in real code are a register
+ * plus a constant, a load from there and another constant (realigned stacks),
+ * or a PLT's. Any other gives PSAMPLE_BAD_REGISTER.
  */
 static void psample_reduce_expression(const struct psample_cfi *cfi,
 				      struct psample_cursor *outer,
 				      struct psample_rule *result)
 {
-	uint32_t size = psample_get_operand(outer);
-	uint32_t stack[PSAMPLE_MAX_OPERANDS], *top = stack;
+	uint32_t size = psample_get_operand(outer), offset, addend = 0;
 	struct psample_cursor cur = *outer;
 	unsigned base;
 
 	psample_skip(outer, size);
 	cur.end = outer->at;
 	base = (unsigned)psample_get(&cur, 1) - PSAMPLE_DW_REGISTER;
-	*top = (uint32_t)psample_get_sleb(&cur);
+	offset = (uint32_t)psample_get_sleb(&cur);
 	result->flags = 0;
 	while (psample_more(&cur)) {
 		unsigned op = (unsigned)psample_get(&cur, 1);
-		int room = top < stack + PSAMPLE_MAX_OPERANDS - 1;
 
-		if (op == PSAMPLE_DW_PLUS_CONSTANT) {
-			*top += psample_get_operand(&cur);
-		} else if (op == PSAMPLE_DW_DEREF && top == stack &&
-			   !result->flags) {
+		if (op == PSAMPLE_DW_DEREF && !result->flags)
 			result->flags = PSAMPLE_RULE_INDIRECT;
-			result->offset = (int32_t)*top;
-			*top = 0;
-		} else if (op - PSAMPLE_DW_LITERAL < 32 && room) {
-			*++top = op - PSAMPLE_DW_LITERAL;
-		} else if (op - PSAMPLE_DW_REGISTER == cfi->arch->pc && room) {
-			*++top = (uint32_t)cfi->target +
-				 (uint32_t)psample_get_sleb(&cur);
-		} else if (op == PSAMPLE_DW_PLUS && top > stack) {
-			top--;
-			*top += top[1];
-		} else if (op == PSAMPLE_DW_AND && top > stack + 1) {
-			top--;
-			*top &= top[1];
-		} else if (op == PSAMPLE_DW_AT_LEAST && top > stack + 1) {
-			top--;
-			*top = *top >= top[1];
-		} else if (op == PSAMPLE_DW_SHIFT_LEFT && top > stack + 1) {
-			top--;
-			*top <<= top[1] & 31;
-		} else {
+		else if (op == PSAMPLE_DW_PLUS_CONSTANT && result->flags)
+			addend += psample_get_operand(&cur);
+		else if (psample_has(cfi->arch, PSAMPLE_CALL_PUSHES) &&
+			 op - PSAMPLE_DW_REGISTER == cfi->arch->pc &&
+			 !result->flags)
+			offset += psample_get_plt_push(cfi, &cur);
+		else
 			cur.failed = 1;
-		}
 	}
-	if (result->flags)
-		result->addend = (int16_t)*top;
-	else
-		result->offset = (int32_t)*top;
-	if (cur.failed || base > 31 || top != stack ||
-	    (result->flags && result->addend != (int32_t)*top))
+	if (cur.failed || base > 31 || addend > INT16_MAX)
 		base = PSAMPLE_BAD_REGISTER;
 	result->base = (uint8_t)base;
+	result->offset = (int32_t)offset;
+	result->addend = (int16_t)addend;
 }
 
 /* Runs an instruction about one register; fails @cur if @op is not one. */

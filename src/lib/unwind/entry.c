@@ -10,14 +10,6 @@ enum {
 	PSAMPLE_MARK_AFTER_END = 32768
 };
 
-static int psample_may_end_function(const struct psample_step *step)
-{
-	/* A jump that links is how MIPS reads its pc. */
-	if (step->flow == PSAMPLE_JUMP)
-		return !step->clobbers;
-	return step->flow >= PSAMPLE_CALL && step->flow != PSAMPLE_SWITCH;
-}
-
 /* Reads @reach bytes before @pc, and the loads of pools in @pool_reach. */
 static uint32_t psample_sweep(struct psample_paths *search, uint32_t pc,
 			      uint32_t reach, uint32_t pool_reach)
@@ -51,7 +43,8 @@ static uint32_t psample_sweep(struct psample_paths *search, uint32_t pc,
 		    step->target - from < size)
 			psample_paths_mark(search,
 					   step->target + PSAMPLE_MARK_BRANCH);
-		ended = !conditional && psample_may_end_function(step);
+		ended = !conditional && step->flow >= PSAMPLE_CALL &&
+			step->flow != PSAMPLE_SWITCH;
 		slot = step->delay;
 		conditional = step->it;
 	}

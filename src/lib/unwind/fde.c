@@ -3,7 +3,6 @@
 
 /* How pointers are encoded: a format in the low half, a base in the high. */
 enum {
-	PSAMPLE_PE_LEB = 0x01,
 	PSAMPLE_PE_SIGNED = 0x08,
 	PSAMPLE_PE_FORMAT = 0x0f,
 	PSAMPLE_PE_PC_RELATIVE = 0x10,
@@ -30,12 +29,11 @@ static psample_word psample_get_encoded(const struct psample_frame_table *table,
 
 	if ((encoding & PSAMPLE_PE_BASE) == PSAMPLE_PE_PC_RELATIVE)
 		base = (psample_word)cur->at + table->bias;
-	if (size > 4)
+	/* No compiler or linker writes the formats of varying length. */
+	if (size == 1 || size > 4) {
 		cur->failed = 1;
-	if (size == PSAMPLE_PE_LEB || size > 4)
-		return base + (encoding & PSAMPLE_PE_SIGNED ?
-				       (psample_word)psample_get_sleb(cur) :
-				       (psample_word)psample_get_uleb(cur));
+		return 0;
+	}
 	size = size ? 1u << (size - 1) : table->elf->word;
 	return base + (encoding & PSAMPLE_PE_SIGNED ?
 			       (psample_word)psample_get_signed(cur, size) :

@@ -107,7 +107,8 @@ static int psample_is_start(struct psample_unwinder *unwinder,
 
 	if (PSAMPLE_WITH_DWARF &&
 	    psample_find_fde(unwinder->indexes, elf, address, &fde))
-		return psample_function_start(unwinder, elf, address) ==
+		return (fde.start &
+			~psample_mode_bit(psample_arch_of(elf->machine))) ==
 		       address;
 	return PSAMPLE_WITH_DECODE &&
 	       psample_decode_is_start(unwinder->decoder, elf, address);
@@ -122,7 +123,6 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 	psample_word plain = address & ~psample_mode_bit(arch);
 	unsigned flow = PSAMPLE_CALL;
 
-	unwinder->nr_examined++;
 	/* Most new sites are of this kind, and their code is not read. */
 	if (!site->returned && psample_has(arch, PSAMPLE_CALL_PUSHES) &&
 	    psample_table_rule(unwinder, elf, site, 0))

@@ -33,7 +33,7 @@ struct psample_caller {
 };
 
 enum {
-	PSAMPLE_EXAMINED_PER_LOOK = 6 * PSAMPLE_PACE, /* at the clock */
+	PSAMPLE_EXAMINED_PER_LOOK = 3 * PSAMPLE_PACE, /* at the clock */
 	PSAMPLE_PAIRS_PER_CALLER = 4,
 	PSAMPLE_CALLERS_PER_PLACE = 4,
 	PSAMPLE_KEPT_PER_MISS = 128

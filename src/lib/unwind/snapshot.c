@@ -5,16 +5,6 @@ enum {
 	PSAMPLE_SAMPLE_REGS_ABI_32 = 1
 };
 
-/* The machine of this family that has words of that size, if it is carried. */
-static const struct psample_arch *psample_family_member(unsigned word)
-{
-	if (word == sizeof(long))
-		return psample_arch_of(PSAMPLE_NATIVE);
-	return PSAMPLE_COMPAT != PSAMPLE_NATIVE ?
-		       psample_arch_of(PSAMPLE_COMPAT) :
-		       NULL;
-}
-
 uint64_t psample_sample_regs_user(const char *machine)
 {
 	const struct psample_arch *arch = psample_arch_of(PSAMPLE_NATIVE);
@@ -29,11 +19,14 @@ uint64_t psample_sample_regs_user(const char *machine)
 void psample_snapshot_from_perf(struct psample_snapshot *snapshot, uint64_t abi,
 				uint64_t mask, const uint64_t *regs)
 {
-	const struct psample_arch *arch;
+	const struct psample_arch *arch = NULL;
 	unsigned reg;
 
 	snapshot->word = abi == PSAMPLE_SAMPLE_REGS_ABI_32 ? 4 : 8;
-	arch = psample_family_member(snapshot->word);
+	if (snapshot->word == sizeof(long))
+		arch = psample_arch_of(PSAMPLE_NATIVE);
+	else if (PSAMPLE_COMPAT != PSAMPLE_NATIVE)
+		arch = psample_arch_of(PSAMPLE_COMPAT);
 	snapshot->machine = arch ? arch->machine : 0;
 	snapshot->big_endian = PSAMPLE_BIG_ENDIAN;
 	snapshot->known = mask;
