@@ -7792,6 +7792,13 @@ psample_fold(const struct psample_arch *arch)
 	return PSAMPLE_CARRIES_ONE ? psample_arch_of(PSAMPLE_NATIVE) : arch;
 }
 
+/* That of a file whose machine is known to be carried. */
+static inline const struct psample_arch *
+psample_arch_in(const struct psample_elf *elf)
+{
+	return psample_fold(psample_arch_of(elf->machine));
+}
+
 static inline int psample_has(const struct psample_arch *arch, unsigned traits)
 {
 	if (!PSAMPLE_CARRIES(PSAMPLE_X86))
@@ -7922,15 +7929,23 @@ struct psample_segment {
 
 static inline int psample_splits(struct psample_segment *code, uint32_t pc)
 {
-	return pc & 1 && code->arch->decoding.splits &&
-	       code->arch->decoding.splits(code, pc);
+	const struct psample_arch *arch = psample_fold(code->arch);
+
+	return pc & 1 && arch->decoding.splits &&
+	       arch->decoding.splits(code, pc);
 }
 
 /* How closely the instructions around @pc may follow each other. */
 static inline uint32_t psample_stride(const struct psample_segment *code,
 				      uint32_t pc)
 {
-	return pc & 1 ? 2 : code->arch->decoding.alignment;
+	return pc & 1 ? 2 : psample_fold(code->arch)->decoding.alignment;
+}
+
+/* Whether the next instruction runs first, as only on MIPS. */
+static inline int psample_is_delayed(const struct psample_step *step)
+{
+	return PSAMPLE_CARRIES(PSAMPLE_MIPS) && step->delay;
 }
 
 /* Most literals are offsets or addresses, whose top byte is 0 or 255. */
@@ -10333,11 +10348,11 @@ enum {
 struct psample_snapshot {
 	uint16_t machine; /* an enum psample_machine: the task's own */
 	uint8_t word, big_endian;
-	uint64_t known;			 /* a bit for each of .regs */
-	uint64_t regs[PSAMPLE_MAX_REGS]; /* numbered as perf events do */
-	const uint8_t *stack;		 /* from the stack pointer up */
+	uint64_t known;	      /* a bit for each of .regs */
+	const uint8_t *stack; /* from the stack pointer up */
 	uint32_t stack_size;
 	int cut; /* the copy took all its room, so the stack may go on */
+	uint64_t regs[PSAMPLE_MAX_REGS]; /* numbered as perf events do */
 };
 
 /*
@@ -10555,11 +10570,22 @@ static void psample_paths_literals(struct psample_paths *search,
 /* Marks any literals at @pc, as may follow a call that never returns. */
 static void psample_paths_avoid_literals(struct psample_paths *search, uint32_t pc);
 
+static inline unsigned psample_sp(const struct psample_paths *search)
+{
+	return psample_fold(search->arch)->sp;
+}
+
+static inline unsigned psample_link(const struct psample_paths *search)
+{
+	return psample_fold(search->arch)->roles[PSAMPLE_RETURN];
+}
+
 /* The frame register of the instruction set at @pc. */
 static inline unsigned psample_frame_register(const struct psample_arch *arch,
 					      uint32_t pc)
 {
-	return arch->roles[pc & 1 ? PSAMPLE_FRAME2 : PSAMPLE_FRAME];
+	return psample_fold(arch)
+		->roles[pc & 1 ? PSAMPLE_FRAME2 : PSAMPLE_FRAME];
 }
 
 /* Whether @value is what @reg held at the start. */
@@ -10576,11 +10602,12 @@ static inline int psample_is_constant(const struct psample_saved *value)
 	       value->reg == PSAMPLE_ZERO;
 }
 
-/* Whether @step takes a constant amount of stack. */
-static inline int psample_allocates(const struct psample_arch *arch,
-				    const struct psample_step *step)
+/* Whether .step takes a constant amount of stack. */
+static inline int psample_allocates(const struct psample_paths *search)
 {
-	return step->to == arch->sp && step->from == arch->sp &&
+	const struct psample_step *step = &search->step;
+
+	return step->to == psample_sp(search) && step->from == step->to &&
 	       (int32_t)step->addend < 0;
 }
 
@@ -10641,7 +10668,6 @@ static void psample_propose(struct psample_query *query,
 
 /* Scratch space; all zero at first. */
 struct psample_decoder {
-	struct psample_paths search;
 	struct psample_query query;
 	uint32_t file; /* that it is about */
 	/*
@@ -10650,6 +10676,7 @@ struct psample_decoder {
 	 */
 	uint64_t deadline;
 	int unfinished;
+	struct psample_paths search;
 	/* The entries last found, which every frame of a function asks for. */
 	struct {
 		uint32_t file, pc, entry;
@@ -10686,10 +10713,10 @@ struct psample_fde_index {
 
 /* All zero: empty. */
 struct psample_fde_indexes {
-	struct psample_fde_index of[PSAMPLE_NR_FDE_INDEXES];
 	uint32_t clock;
 	int unfinished;	   /* a search failed, as it met .deadline */
 	uint64_t deadline; /* in CPU time, or 0 */
+	struct psample_fde_index of[PSAMPLE_NR_FDE_INDEXES];
 };
 
 /* ---- src/lib/unwind/sites.h ---- */
@@ -10733,6 +10760,7 @@ struct psample_unwinder {
 	struct psample_site *sites; /* in pairs, the newer first */
 	uint32_t nr_pairs;
 	uint32_t nr_examined; /* sites so far, which is what takes time */
+	struct psample_fde_indexes *indexes;
 	struct psample_caller *callers;
 	/*
 	 * Keeping callers is dear, so only a walk that missed them asks for
@@ -10741,7 +10769,6 @@ struct psample_unwinder {
 	 */
 	int wants_callers;
 	uint8_t wanted[256];
-	struct psample_fde_indexes *indexes;
 	struct psample_decoder decoder[1];
 };
 
@@ -10789,7 +10816,7 @@ static int psample_trampoline_rule(struct psample_elf *elf, psample_word address
 				   int returned, struct psample_site *site)
 {
 	struct psample_rule *rule = &site->rule;
-	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	const struct psample_arch *arch = psample_arch_in(elf);
 	const struct psample_trampoline *known = arch->signals.trampolines;
 	uint32_t from = ((uint32_t)address & ~3u) - PSAMPLE_TRAMPOLINE_REACH;
 	char code[2 * PSAMPLE_TRAMPOLINE_REACH + 4];
@@ -11492,7 +11519,8 @@ static void psample_paths_store(struct psample_paths *search, unsigned reg,
 	/* The next function's prologue: the last call did not return. */
 	if (value->reg == PSAMPLE_STALE_LINK)
 		search->alive = 0;
-	if (place.where != PSAMPLE_IN_REGISTER || place.reg != search->arch->sp)
+	if (place.where != PSAMPLE_IN_REGISTER ||
+	    place.reg != psample_sp(search))
 		return;
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		if (psample_is_initial(value, roles[role])) {
@@ -11571,7 +11599,7 @@ static void psample_paths_apply(struct psample_paths *search)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
-	struct psample_saved *sp = &path->regs[search->arch->sp];
+	struct psample_saved *sp = &path->regs[psample_sp(search)];
 	struct psample_saved base = path->regs[step->base];
 
 	if (step->to < PSAMPLE_ZERO)
@@ -11581,7 +11609,7 @@ static void psample_paths_apply(struct psample_paths *search)
 	if (step->clobbers)
 		psample_path_forget(path, step->clobbers);
 	/* Assembly that aligns its stack keeps the old sp on it. */
-	if (sp->where == PSAMPLE_AT_REGISTER && sp->reg == search->arch->sp &&
+	if (sp->where == PSAMPLE_AT_REGISTER && sp->reg == psample_sp(search) &&
 	    !path->loaded_sp.where && search->wary) {
 		path->loaded_sp = *sp;
 		sp->where = PSAMPLE_IN_REGISTER;
@@ -11590,7 +11618,7 @@ static void psample_paths_apply(struct psample_paths *search)
 	}
 	if (sp->where != PSAMPLE_IN_REGISTER)
 		search->dynamic = 1;
-	else if (step->to == search->arch->sp)
+	else if (step->to == psample_sp(search))
 		psample_path_release(path, sp);
 }
 
@@ -11744,7 +11772,7 @@ static int psample_paths_performs(struct psample_paths *search, uint32_t next)
 		return condition == path->holds;
 	path->holds = PSAMPLE_ALWAYS;
 	if (condition == PSAMPLE_ALWAYS ||
-	    (step->flow < PSAMPLE_CALL && step->to != search->arch->sp))
+	    (step->flow < PSAMPLE_CALL && step->to != psample_sp(search)))
 		return 1;
 	if (step->flow >= PSAMPLE_CALL) {
 		/* A delay slot runs on this way too, unless it is annulled. */
@@ -11781,18 +11809,17 @@ static enum psample_path_event psample_paths_step(struct psample_paths *search)
 	     path->holds != PSAMPLE_ALWAYS) &&
 	    !psample_paths_performs(search, path->pc))
 		return PSAMPLE_EXHAUSTED;
-	if (psample_allocates(search->arch, step))
+	if (psample_allocates(search))
 		return PSAMPLE_AT_ALLOCATION;
 	psample_paths_apply(search);
 	if (step->flow < PSAMPLE_CALL)
 		return PSAMPLE_EXHAUSTED;
 	search->destination = path->regs[step->via];
-	if (step->delay) {
+	if (psample_is_delayed(step)) {
 		jump = *step;
 		psample_step_at(&search->code, path->pc, step);
 		path->pc += step->size;
-		if (jump.flow == PSAMPLE_JUMP &&
-		    psample_allocates(search->arch, step)) {
+		if (jump.flow == PSAMPLE_JUMP && psample_allocates(search)) {
 			path->pc = jump.target;
 			return PSAMPLE_AT_ALLOCATION;
 		}
@@ -11832,7 +11859,7 @@ static int psample_paths_watch(struct psample_paths *search)
 {
 	const struct psample_path *path = &search->path;
 	struct psample_stretch *last = search->trail + search->trail_length;
-	unsigned sp = search->arch->sp;
+	unsigned sp = psample_sp(search);
 	const struct psample_saved *frame =
 		&path->regs[psample_frame_register(search->arch, path->pc)];
 
@@ -12043,8 +12070,8 @@ static void psample_propose_return(struct psample_query *query,
 static void psample_consider_jump(struct psample_query *query)
 {
 	const struct psample_paths *search = query->search;
-	unsigned reg = search->arch->roles[PSAMPLE_RETURN];
-	const struct psample_saved *sp = &search->path.regs[search->arch->sp];
+	unsigned reg = psample_link(search);
+	const struct psample_saved *sp = &search->path.regs[psample_sp(search)];
 	const struct psample_saved *link = &search->path.regs[reg];
 	const struct psample_saved *to = &search->destination;
 
@@ -12065,7 +12092,7 @@ static void psample_consider_jump(struct psample_query *query)
 	/* MIPS16e's floating-point stubs keep the link in another register. */
 	else if (query->returned && !search->path.calls &&
 		 psample_is_initial(to, search->step.via) &&
-		 psample_is_initial(sp, search->arch->sp))
+		 psample_is_initial(sp, psample_sp(search)))
 		psample_propose_return(query, to, PSAMPLE_NEARBY_CALL);
 }
 
@@ -12073,13 +12100,13 @@ static void psample_consider_jump(struct psample_query *query)
 static void psample_consider_allocation(struct psample_query *query)
 {
 	struct psample_paths *search = query->search;
-	unsigned reg = search->arch->roles[PSAMPLE_RETURN];
-	const struct psample_saved *sp = &search->path.regs[search->arch->sp];
+	unsigned reg = psample_link(search);
+	const struct psample_saved *sp = &search->path.regs[psample_sp(search)];
 	const struct psample_saved *link = &search->path.regs[reg];
 
 	/* One frame was given up before another is made: a tail call. */
 	if (psample_was_popped(link, sp) ||
-	    (psample_is_initial(link, reg) && sp->reg == search->arch->sp &&
+	    (psample_is_initial(link, reg) && sp->reg == psample_sp(search) &&
 	     sp->offset > 0))
 		psample_propose_return(query, link, PSAMPLE_RETURNS);
 	else if (query->returned || search->path.calls)
@@ -12170,7 +12197,7 @@ static void psample_frame_rule(const struct psample_paths *search, unsigned base
 	rule->base = (uint8_t)base;
 	rule->offset = (int32_t)(0 - (uint32_t)value->offset);
 	if (value->where != PSAMPLE_IN_REGISTER ||
-	    value->reg != search->arch->sp)
+	    value->reg != psample_sp(search))
 		rule->base = PSAMPLE_UNTRACKED;
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		reg = search->arch->roles[role];
@@ -12205,7 +12232,7 @@ static int psample_may_call_alloca(const struct psample_paths *search,
 	const struct psample_saved *slot =
 		psample_saved_at(&search->path, frame);
 
-	return value->reg == search->arch->sp && slot &&
+	return value->reg == psample_sp(search) && slot &&
 	       (search->dynamic || slot->offset != value->offset);
 }
 
@@ -12252,8 +12279,8 @@ static void psample_begin_prologue(struct psample_paths *search, uint32_t pc,
 	/* Take in a branch whose delay slot this is, or "mov ip, sp". */
 	psample_step_at(&search->code, pc - 4, &search->step);
 	if (before->flow == PSAMPLE_JUMP ?
-		    before->delay :
-		    !(pc & 1) && before->other == search->arch->sp)
+		    psample_is_delayed(before) :
+		    !(pc & 1) && before->other == psample_sp(search))
 		pc -= 4;
 	psample_paths_begin(search, pc, goal);
 	psample_paths_avoid_literals(search, pc & ~2u);
@@ -12278,7 +12305,7 @@ static void psample_try_prologue(struct psample_query *query)
 		if (evidence <= trial->best)
 			continue;
 		trial->best = evidence;
-		psample_frame_rule(search, search->arch->sp, &trial->by_sp);
+		psample_frame_rule(search, psample_sp(search), &trial->by_sp);
 		psample_frame_rule(search, frame, &trial->by_frame);
 		/* Or else go on, to see whether any path calls alloca(). */
 		if (evidence == PSAMPLE_PATH && trial->saves &&
@@ -12335,13 +12362,13 @@ static uint32_t psample_last_allocation(struct psample_paths *search, uint32_t p
 			break;
 		psample_step_at(&search->code, pc - back, step);
 		/* A large amount is first put in a register. */
-		if (step->to == search->arch->sp && step->subtracts) {
+		if (step->to == psample_sp(search) && step->subtracts) {
 			amount = step->other;
 			taken = back;
 		}
 		if (!back)
 			continue;
-		if (!psample_allocates(search->arch, step) &&
+		if (!psample_allocates(search) &&
 		    !(amount < PSAMPLE_ZERO && step->to == amount &&
 		      step->from == PSAMPLE_ZERO && back - taken <= 8))
 			continue;
@@ -12401,7 +12428,7 @@ enum {
 /* Whether no call on the path so far was made with sp as high as it is now. */
 static int psample_is_above_calls(const struct psample_paths *search)
 {
-	const struct psample_saved *sp = &search->path.regs[search->arch->sp];
+	const struct psample_saved *sp = &search->path.regs[psample_sp(search)];
 	const struct psample_saved *call = &search->path.highest_call;
 
 	return sp->where != PSAMPLE_IN_REGISTER ||
@@ -12416,17 +12443,17 @@ psample_next_noting_calls(struct psample_paths *search)
 
 	if (psample_paths_next(search) == PSAMPLE_AT_CALL &&
 	    psample_is_above_calls(search))
-		path->highest_call = path->regs[search->arch->sp];
+		path->highest_call = path->regs[psample_sp(search)];
 	return search->event;
 }
 
 static int psample_has_returned(const struct psample_paths *search)
 {
-	const struct psample_saved *sp = &search->path.regs[search->arch->sp];
+	const struct psample_saved *sp = &search->path.regs[psample_sp(search)];
 
 	if (search->event != PSAMPLE_AT_JUMP ||
 	    sp->where != PSAMPLE_IN_REGISTER ||
-	    (sp->reg == search->arch->sp && sp->offset < 0))
+	    (sp->reg == psample_sp(search) && sp->offset < 0))
 		return 0;
 	/* After an epilogue, a computed jump is no switch but a tail call. */
 	return search->step.flow == PSAMPLE_LEAVE || sp->offset > 0;
@@ -12518,7 +12545,7 @@ static int psample_pushes_behind(struct psample_paths *search, uint32_t pc,
 
 	for (at = pc - range; pc - at - 1 < range; at += search->step.size) {
 		psample_step_at(&search->code, at, &search->step);
-		if (psample_allocates(search->arch, &search->step))
+		if (psample_allocates(search))
 			pushes[count++ % PSAMPLE_MAX_PUSHES] = at;
 	}
 	for (tries = PSAMPLE_MIN(count, (uint32_t)PSAMPLE_MAX_PUSHES);
@@ -12596,7 +12623,7 @@ static uint32_t psample_sweep(struct psample_paths *search, uint32_t pc,
 					   step->target + PSAMPLE_MARK_BRANCH);
 		ended = !conditional && step->flow >= PSAMPLE_CALL &&
 			step->flow != PSAMPLE_SWITCH;
-		slot = step->delay;
+		slot = psample_is_delayed(step);
 		conditional = step->it;
 	}
 	for (back = 0; back <= before; back += stride)
@@ -12681,10 +12708,10 @@ static int psample_decoder_open(struct psample_decoder *decoder,
 }
 
 /* Whether things stand as they do on entry to a function. */
-static int psample_is_leaf_rule(const struct psample_arch *arch,
+static int psample_is_leaf_rule(const struct psample_paths *search,
 				const struct psample_rule *rule)
 {
-	return rule->base == arch->sp && !rule->offset &&
+	return rule->base == psample_sp(search) && !rule->offset &&
 	       rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER;
 }
 
@@ -12714,7 +12741,7 @@ static int psample_jumps_without_frame(const struct psample_query *query)
 	psample_look_ahead(&next);
 	search->deadline = deadline;
 	return next.evidence == PSAMPLE_RETURNS &&
-	       psample_is_leaf_rule(search->arch, &next.rule);
+	       psample_is_leaf_rule(search, &next.rule);
 }
 
 /* Returns the rule, or NULL. A query that was paused goes on if it recurs. */
@@ -12753,7 +12780,7 @@ static const struct psample_rule *psample_ask(struct psample_decoder *decoder,
 	if (query->evidence >= (asked == PSAMPLE_INTERRUPTED ?
 					PSAMPLE_NEARBY_CALL :
 					PSAMPLE_RETURNS) &&
-	    asked != PSAMPLE_IS_FRAMED && rule->base == search->arch->sp &&
+	    asked != PSAMPLE_IS_FRAMED && rule->base == psample_sp(search) &&
 	    rule->saved[PSAMPLE_RETURN].where == PSAMPLE_AT_CFA)
 		psample_paths_learn(search, rule);
 	return rule;
@@ -12802,7 +12829,7 @@ static int psample_is_frameless(struct psample_decoder *decoder, uint32_t pc)
 	const struct psample_rule *rule =
 		psample_ask(decoder, pc, PSAMPLE_IS_FRAMED);
 
-	return rule && psample_is_leaf_rule(decoder->search.arch, rule);
+	return rule && psample_is_leaf_rule(&decoder->search, rule);
 }
 
 /* The instruction that holds the byte at @at, with its mode bit. */
@@ -12894,8 +12921,7 @@ static int psample_is_return(const struct psample_paths *search)
 {
 	if (psample_has(search->arch, PSAMPLE_CALL_PUSHES))
 		return search->step.flow == PSAMPLE_LEAVE;
-	return psample_is_initial(&search->destination,
-				  search->arch->roles[PSAMPLE_RETURN]);
+	return psample_is_initial(&search->destination, psample_link(search));
 }
 
 /* Whether the function at @from may end with a jump to the one at @to. */
@@ -12967,7 +12993,9 @@ static unsigned psample_flow_before(struct psample_elf *elf, psample_word addres
 	for (back = 2; back <= 8; back += 2) {
 		step.target = 0;
 		psample_step_at(&code, pc - back, &step);
-		if (step.size + (step.delay ? psample_stride(&code, pc) : 0) !=
+		if (step.size + (psample_is_delayed(&step) ?
+					 psample_stride(&code, pc) :
+					 0) !=
 		    back)
 			continue;
 		if (step.flow == PSAMPLE_CALL) {
@@ -13034,7 +13062,7 @@ static int psample_table_rule(struct psample_unwinder *unwinder,
 			      struct psample_elf *elf,
 			      struct psample_site *site, int wary)
 {
-	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	const struct psample_arch *arch = psample_arch_in(elf);
 	psample_word address =
 		(site->address & ~psample_mode_bit(arch)) - site->returned;
 	struct psample_fde_indexes *indexes = unwinder->indexes;
@@ -13064,7 +13092,7 @@ static int psample_table_rule(struct psample_unwinder *unwinder,
 static int psample_find_rule(struct psample_unwinder *unwinder,
 			     struct psample_elf *elf, struct psample_site *site)
 {
-	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	const struct psample_arch *arch = psample_arch_in(elf);
 	/*
 	 * Outside x86, many tables are right only at calls: .ARM.exidx always,
 	 * and DWARF from compilers that leave epilogues undescribed.
@@ -13088,8 +13116,7 @@ static int psample_is_start(struct psample_unwinder *unwinder,
 
 	if (PSAMPLE_WITH_DWARF &&
 	    psample_find_fde(unwinder->indexes, elf, address, &fde))
-		return (fde.start &
-			~psample_mode_bit(psample_arch_of(elf->machine))) ==
+		return (fde.start & ~psample_mode_bit(psample_arch_in(elf))) ==
 		       address;
 	return PSAMPLE_WITH_DECODE &&
 	       psample_decode_is_start(unwinder->decoder, elf, address);
@@ -13099,7 +13126,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 					    struct psample_elf *elf,
 					    struct psample_site *site)
 {
-	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	const struct psample_arch *arch = psample_arch_in(elf);
 	psample_word address = site->address;
 	psample_word plain = address & ~psample_mode_bit(arch);
 	unsigned flow = PSAMPLE_CALL;
@@ -13125,7 +13152,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 static int psample_is_plain(const struct psample_elf *elf,
 			    const struct psample_rule *rule)
 {
-	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	const struct psample_arch *arch = psample_arch_in(elf);
 	unsigned role;
 
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
@@ -13186,8 +13213,7 @@ static uint32_t psample_site_start(struct psample_unwinder *unwinder,
 {
 	struct psample_site *site =
 		psample_site_at(unwinder, elf, address, returned);
-	psample_word plain = address &
-			     ~psample_mode_bit(psample_arch_of(elf->machine));
+	psample_word plain = address & ~psample_mode_bit(psample_arch_in(elf));
 
 	unwinder->nr_examined += site->start ? 0 : PSAMPLE_EXAMINED_PER_LOOK;
 	if (!site->start)
@@ -13257,8 +13283,8 @@ struct psample_unwinding {
 	/* The way out of the frame. */
 	psample_word address;		 /* of its site, if it is .readable */
 	const struct psample_rule *rule; /* NULL if there is none */
-	struct psample_rule made;	 /* for code that is not in a file */
 	int readable, near_entry;
+	struct psample_rule made; /* for code that is not in a file */
 
 	enum psample_outcome outcome;
 };
@@ -13963,12 +13989,12 @@ enum {
 struct psample_gap {
 	const struct psample_unwinding *stuck, *beyond;
 	struct psample_place *above; /* the place before it is kept free */
-	struct psample_unwinding trial;
-	psample_word sites[PSAMPLE_DOUBTED_FRAMES];
-	psample_word top; /* the sp of the last of them */
+	psample_word top;	     /* the sp of the last of .sites */
 	unsigned nr_sites, nr_tried;
 	int strict; /* wants an indirect call below, and a sure end above */
 	int blind; /* JIT code lost the frame pointer, and links lie anywhere */
+	struct psample_unwinding trial;
+	psample_word sites[PSAMPLE_DOUBTED_FRAMES];
 };
 
 /* The site that @link would return to, if it follows a call; or NULL. */
@@ -15289,11 +15315,11 @@ enum {
 struct psample_raw_stack {
 	const uint64_t *chain; /* the kernel's own walk */
 	unsigned chain_length;
-	struct psample_snapshot snapshot; /* unless its .word is 0 */
 	int goes_on; /* past the copy, and is due to be read there */
 	/* The thread's stack as it was when the backlog took the sample. */
 	const uint8_t *reading;
 	uintptr_t reading_start, reading_size;
+	struct psample_snapshot snapshot; /* unless its .word is 0 */
 };
 
 /* In the backlog, it is followed by the bytes that its record points to. */

@@ -133,6 +133,13 @@ psample_fold(const struct psample_arch *arch)
 	return PSAMPLE_CARRIES_ONE ? psample_arch_of(PSAMPLE_NATIVE) : arch;
 }
 
+/* That of a file whose machine is known to be carried. */
+static inline const struct psample_arch *
+psample_arch_in(const struct psample_elf *elf)
+{
+	return psample_fold(psample_arch_of(elf->machine));
+}
+
 static inline int psample_has(const struct psample_arch *arch, unsigned traits)
 {
 	if (!PSAMPLE_CARRIES(PSAMPLE_X86))

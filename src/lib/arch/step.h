@@ -88,15 +88,23 @@ uint32_t psample_sift(struct psample_segment *code,
 
 static inline int psample_splits(struct psample_segment *code, uint32_t pc)
 {
-	return pc & 1 && code->arch->decoding.splits &&
-	       code->arch->decoding.splits(code, pc);
+	const struct psample_arch *arch = psample_fold(code->arch);
+
+	return pc & 1 && arch->decoding.splits &&
+	       arch->decoding.splits(code, pc);
 }
 
 /* How closely the instructions around @pc may follow each other. */
 static inline uint32_t psample_stride(const struct psample_segment *code,
 				      uint32_t pc)
 {
-	return pc & 1 ? 2 : code->arch->decoding.alignment;
+	return pc & 1 ? 2 : psample_fold(code->arch)->decoding.alignment;
+}
+
+/* Whether the next instruction runs first, as only on MIPS. */
+static inline int psample_is_delayed(const struct psample_step *step)
+{
+	return PSAMPLE_CARRIES(PSAMPLE_MIPS) && step->delay;
 }
 
 /* Most literals are offsets or addresses, whose top byte is 0 or 255. */

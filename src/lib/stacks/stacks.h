@@ -17,11 +17,11 @@ enum {
 struct psample_raw_stack {
 	const uint64_t *chain; /* the kernel's own walk */
 	unsigned chain_length;
-	struct psample_snapshot snapshot; /* unless its .word is 0 */
 	int goes_on; /* past the copy, and is due to be read there */
 	/* The thread's stack as it was when the backlog took the sample. */
 	const uint8_t *reading;
 	uintptr_t reading_start, reading_size;
+	struct psample_snapshot snapshot; /* unless its .word is 0 */
 };
 
 /* In the backlog, it is followed by the bytes that its record points to. */

@@ -54,8 +54,8 @@ static void psample_propose_return(struct psample_query *query,
 static void psample_consider_jump(struct psample_query *query)
 {
 	const struct psample_paths *search = query->search;
-	unsigned reg = search->arch->roles[PSAMPLE_RETURN];
-	const struct psample_saved *sp = &search->path.regs[search->arch->sp];
+	unsigned reg = psample_link(search);
+	const struct psample_saved *sp = &search->path.regs[psample_sp(search)];
 	const struct psample_saved *link = &search->path.regs[reg];
 	const struct psample_saved *to = &search->destination;
 
@@ -76,7 +76,7 @@ static void psample_consider_jump(struct psample_query *query)
 	/* MIPS16e's floating-point stubs keep the link in another register. */
 	else if (query->returned && !search->path.calls &&
 		 psample_is_initial(to, search->step.via) &&
-		 psample_is_initial(sp, search->arch->sp))
+		 psample_is_initial(sp, psample_sp(search)))
 		psample_propose_return(query, to, PSAMPLE_NEARBY_CALL);
 }
 
@@ -84,13 +84,13 @@ static void psample_consider_jump(struct psample_query *query)
 static void psample_consider_allocation(struct psample_query *query)
 {
 	struct psample_paths *search = query->search;
-	unsigned reg = search->arch->roles[PSAMPLE_RETURN];
-	const struct psample_saved *sp = &search->path.regs[search->arch->sp];
+	unsigned reg = psample_link(search);
+	const struct psample_saved *sp = &search->path.regs[psample_sp(search)];
 	const struct psample_saved *link = &search->path.regs[reg];
 
 	/* One frame was given up before another is made: a tail call. */
 	if (psample_was_popped(link, sp) ||
-	    (psample_is_initial(link, reg) && sp->reg == search->arch->sp &&
+	    (psample_is_initial(link, reg) && sp->reg == psample_sp(search) &&
 	     sp->offset > 0))
 		psample_propose_return(query, link, PSAMPLE_RETURNS);
 	else if (query->returned || search->path.calls)

@@ -53,10 +53,10 @@ static int psample_decoder_open(struct psample_decoder *decoder,
 }
 
 /* Whether things stand as they do on entry to a function. */
-static int psample_is_leaf_rule(const struct psample_arch *arch,
+static int psample_is_leaf_rule(const struct psample_paths *search,
 				const struct psample_rule *rule)
 {
-	return rule->base == arch->sp && !rule->offset &&
+	return rule->base == psample_sp(search) && !rule->offset &&
 	       rule->saved[PSAMPLE_RETURN].where == PSAMPLE_IN_REGISTER;
 }
 
@@ -86,7 +86,7 @@ static int psample_jumps_without_frame(const struct psample_query *query)
 	psample_look_ahead(&next);
 	search->deadline = deadline;
 	return next.evidence == PSAMPLE_RETURNS &&
-	       psample_is_leaf_rule(search->arch, &next.rule);
+	       psample_is_leaf_rule(search, &next.rule);
 }
 
 /* Returns the rule, or NULL. A query that was paused goes on if it recurs. */
@@ -125,7 +125,7 @@ static const struct psample_rule *psample_ask(struct psample_decoder *decoder,
 	if (query->evidence >= (asked == PSAMPLE_INTERRUPTED ?
 					PSAMPLE_NEARBY_CALL :
 					PSAMPLE_RETURNS) &&
-	    asked != PSAMPLE_IS_FRAMED && rule->base == search->arch->sp &&
+	    asked != PSAMPLE_IS_FRAMED && rule->base == psample_sp(search) &&
 	    rule->saved[PSAMPLE_RETURN].where == PSAMPLE_AT_CFA)
 		psample_paths_learn(search, rule);
 	return rule;
@@ -169,7 +169,7 @@ static int psample_is_frameless(struct psample_decoder *decoder, uint32_t pc)
 	const struct psample_rule *rule =
 		psample_ask(decoder, pc, PSAMPLE_IS_FRAMED);
 
-	return rule && psample_is_leaf_rule(decoder->search.arch, rule);
+	return rule && psample_is_leaf_rule(&decoder->search, rule);
 }
 
 /* The instruction that holds the byte at @at, with its mode bit. */
@@ -255,8 +255,7 @@ static int psample_is_return(const struct psample_paths *search)
 {
 	if (psample_has(search->arch, PSAMPLE_CALL_PUSHES))
 		return search->step.flow == PSAMPLE_LEAVE;
-	return psample_is_initial(&search->destination,
-				  search->arch->roles[PSAMPLE_RETURN]);
+	return psample_is_initial(&search->destination, psample_link(search));
 }
 
 int psample_may_jump(struct psample_decoder *decoder, struct psample_elf *elf,
@@ -322,7 +321,9 @@ unsigned psample_flow_before(struct psample_elf *elf, psample_word address,
 	for (back = 2; back <= 8; back += 2) {
 		step.target = 0;
 		psample_step_at(&code, pc - back, &step);
-		if (step.size + (step.delay ? psample_stride(&code, pc) : 0) !=
+		if (step.size + (psample_is_delayed(&step) ?
+					 psample_stride(&code, pc) :
+					 0) !=
 		    back)
 			continue;
 		if (step.flow == PSAMPLE_CALL) {

@@ -9,7 +9,6 @@
 
 /* Scratch space; all zero at first. */
 struct psample_decoder {
-	struct psample_paths search;
 	struct psample_query query;
 	uint32_t file; /* that it is about */
 	/*
@@ -18,6 +17,7 @@ struct psample_decoder {
 	 */
 	uint64_t deadline;
 	int unfinished;
+	struct psample_paths search;
 	/* The entries last found, which every frame of a function asks for. */
 	struct {
 		uint32_t file, pc, entry;

@@ -45,7 +45,7 @@ static uint32_t psample_sweep(struct psample_paths *search, uint32_t pc,
 					   step->target + PSAMPLE_MARK_BRANCH);
 		ended = !conditional && step->flow >= PSAMPLE_CALL &&
 			step->flow != PSAMPLE_SWITCH;
-		slot = step->delay;
+		slot = psample_is_delayed(step);
 		conditional = step->it;
 	}
 	for (back = 0; back <= before; back += stride)

@@ -31,10 +31,10 @@ struct psample_fde_index {
 
 /* All zero: empty. */
 struct psample_fde_indexes {
-	struct psample_fde_index of[PSAMPLE_NR_FDE_INDEXES];
 	uint32_t clock;
 	int unfinished;	   /* a search failed, as it met .deadline */
 	uint64_t deadline; /* in CPU time, or 0 */
+	struct psample_fde_index of[PSAMPLE_NR_FDE_INDEXES];
 };
 
 /* Finds the entry that describes @address; returns whether there is one. */

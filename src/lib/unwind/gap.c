@@ -14,12 +14,12 @@ enum {
 struct psample_gap {
 	const struct psample_unwinding *stuck, *beyond;
 	struct psample_place *above; /* the place before it is kept free */
-	struct psample_unwinding trial;
-	psample_word sites[PSAMPLE_DOUBTED_FRAMES];
-	psample_word top; /* the sp of the last of them */
+	psample_word top;	     /* the sp of the last of .sites */
 	unsigned nr_sites, nr_tried;
 	int strict; /* wants an indirect call below, and a sure end above */
 	int blind; /* JIT code lost the frame pointer, and links lie anywhere */
+	struct psample_unwinding trial;
+	psample_word sites[PSAMPLE_DOUBTED_FRAMES];
 };
 
 struct psample_site *psample_call_before(const struct psample_unwinding *walk,

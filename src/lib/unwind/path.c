@@ -134,7 +134,7 @@ static int psample_paths_performs(struct psample_paths *search, uint32_t next)
 		return condition == path->holds;
 	path->holds = PSAMPLE_ALWAYS;
 	if (condition == PSAMPLE_ALWAYS ||
-	    (step->flow < PSAMPLE_CALL && step->to != search->arch->sp))
+	    (step->flow < PSAMPLE_CALL && step->to != psample_sp(search)))
 		return 1;
 	if (step->flow >= PSAMPLE_CALL) {
 		/* A delay slot runs on this way too, unless it is annulled. */
@@ -171,18 +171,17 @@ static enum psample_path_event psample_paths_step(struct psample_paths *search)
 	     path->holds != PSAMPLE_ALWAYS) &&
 	    !psample_paths_performs(search, path->pc))
 		return PSAMPLE_EXHAUSTED;
-	if (psample_allocates(search->arch, step))
+	if (psample_allocates(search))
 		return PSAMPLE_AT_ALLOCATION;
 	psample_paths_apply(search);
 	if (step->flow < PSAMPLE_CALL)
 		return PSAMPLE_EXHAUSTED;
 	search->destination = path->regs[step->via];
-	if (step->delay) {
+	if (psample_is_delayed(step)) {
 		jump = *step;
 		psample_step_at(&search->code, path->pc, step);
 		path->pc += step->size;
-		if (jump.flow == PSAMPLE_JUMP &&
-		    psample_allocates(search->arch, step)) {
+		if (jump.flow == PSAMPLE_JUMP && psample_allocates(search)) {
 			path->pc = jump.target;
 			return PSAMPLE_AT_ALLOCATION;
 		}
@@ -222,7 +221,7 @@ static int psample_paths_watch(struct psample_paths *search)
 {
 	const struct psample_path *path = &search->path;
 	struct psample_stretch *last = search->trail + search->trail_length;
-	unsigned sp = search->arch->sp;
+	unsigned sp = psample_sp(search);
 	const struct psample_saved *frame =
 		&path->regs[psample_frame_register(search->arch, path->pc)];
 

@@ -130,11 +130,22 @@ void psample_paths_avoid_literals(struct psample_paths *search, uint32_t pc);
 const struct psample_saved *psample_saved_at(const struct psample_path *path,
 					     unsigned reg);
 
+static inline unsigned psample_sp(const struct psample_paths *search)
+{
+	return psample_fold(search->arch)->sp;
+}
+
+static inline unsigned psample_link(const struct psample_paths *search)
+{
+	return psample_fold(search->arch)->roles[PSAMPLE_RETURN];
+}
+
 /* The frame register of the instruction set at @pc. */
 static inline unsigned psample_frame_register(const struct psample_arch *arch,
 					      uint32_t pc)
 {
-	return arch->roles[pc & 1 ? PSAMPLE_FRAME2 : PSAMPLE_FRAME];
+	return psample_fold(arch)
+		->roles[pc & 1 ? PSAMPLE_FRAME2 : PSAMPLE_FRAME];
 }
 
 /* Whether @value is what @reg held at the start. */
@@ -151,11 +162,12 @@ static inline int psample_is_constant(const struct psample_saved *value)
 	       value->reg == PSAMPLE_ZERO;
 }
 
-/* Whether @step takes a constant amount of stack. */
-static inline int psample_allocates(const struct psample_arch *arch,
-				    const struct psample_step *step)
+/* Whether .step takes a constant amount of stack. */
+static inline int psample_allocates(const struct psample_paths *search)
 {
-	return step->to == arch->sp && step->from == arch->sp &&
+	const struct psample_step *step = &search->step;
+
+	return step->to == psample_sp(search) && step->from == step->to &&
 	       (int32_t)step->addend < 0;
 }
 

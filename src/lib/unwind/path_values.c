@@ -92,7 +92,8 @@ static void psample_paths_store(struct psample_paths *search, unsigned reg,
 	/* The next function's prologue: the last call did not return. */
 	if (value->reg == PSAMPLE_STALE_LINK)
 		search->alive = 0;
-	if (place.where != PSAMPLE_IN_REGISTER || place.reg != search->arch->sp)
+	if (place.where != PSAMPLE_IN_REGISTER ||
+	    place.reg != psample_sp(search))
 		return;
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		if (psample_is_initial(value, roles[role])) {
@@ -170,7 +171,7 @@ void psample_paths_apply(struct psample_paths *search)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
-	struct psample_saved *sp = &path->regs[search->arch->sp];
+	struct psample_saved *sp = &path->regs[psample_sp(search)];
 	struct psample_saved base = path->regs[step->base];
 
 	if (step->to < PSAMPLE_ZERO)
@@ -180,7 +181,7 @@ void psample_paths_apply(struct psample_paths *search)
 	if (step->clobbers)
 		psample_path_forget(path, step->clobbers);
 	/* Assembly that aligns its stack keeps the old sp on it. */
-	if (sp->where == PSAMPLE_AT_REGISTER && sp->reg == search->arch->sp &&
+	if (sp->where == PSAMPLE_AT_REGISTER && sp->reg == psample_sp(search) &&
 	    !path->loaded_sp.where && search->wary) {
 		path->loaded_sp = *sp;
 		sp->where = PSAMPLE_IN_REGISTER;
@@ -189,7 +190,7 @@ void psample_paths_apply(struct psample_paths *search)
 	}
 	if (sp->where != PSAMPLE_IN_REGISTER)
 		search->dynamic = 1;
-	else if (step->to == search->arch->sp)
+	else if (step->to == psample_sp(search))
 		psample_path_release(path, sp);
 }
 

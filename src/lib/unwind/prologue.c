@@ -18,7 +18,7 @@ void psample_frame_rule(const struct psample_paths *search, unsigned base,
 	rule->base = (uint8_t)base;
 	rule->offset = (int32_t)(0 - (uint32_t)value->offset);
 	if (value->where != PSAMPLE_IN_REGISTER ||
-	    value->reg != search->arch->sp)
+	    value->reg != psample_sp(search))
 		rule->base = PSAMPLE_UNTRACKED;
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
 		reg = search->arch->roles[role];
@@ -53,7 +53,7 @@ static int psample_may_call_alloca(const struct psample_paths *search,
 	const struct psample_saved *slot =
 		psample_saved_at(&search->path, frame);
 
-	return value->reg == search->arch->sp && slot &&
+	return value->reg == psample_sp(search) && slot &&
 	       (search->dynamic || slot->offset != value->offset);
 }
 
@@ -100,8 +100,8 @@ static void psample_begin_prologue(struct psample_paths *search, uint32_t pc,
 	/* Take in a branch whose delay slot this is, or "mov ip, sp". */
 	psample_step_at(&search->code, pc - 4, &search->step);
 	if (before->flow == PSAMPLE_JUMP ?
-		    before->delay :
-		    !(pc & 1) && before->other == search->arch->sp)
+		    psample_is_delayed(before) :
+		    !(pc & 1) && before->other == psample_sp(search))
 		pc -= 4;
 	psample_paths_begin(search, pc, goal);
 	psample_paths_avoid_literals(search, pc & ~2u);
@@ -126,7 +126,7 @@ static void psample_try_prologue(struct psample_query *query)
 		if (evidence <= trial->best)
 			continue;
 		trial->best = evidence;
-		psample_frame_rule(search, search->arch->sp, &trial->by_sp);
+		psample_frame_rule(search, psample_sp(search), &trial->by_sp);
 		psample_frame_rule(search, frame, &trial->by_frame);
 		/* Or else go on, to see whether any path calls alloca(). */
 		if (evidence == PSAMPLE_PATH && trial->saves &&
@@ -182,13 +182,13 @@ uint32_t psample_last_allocation(struct psample_paths *search, uint32_t pc,
 			break;
 		psample_step_at(&search->code, pc - back, step);
 		/* A large amount is first put in a register. */
-		if (step->to == search->arch->sp && step->subtracts) {
+		if (step->to == psample_sp(search) && step->subtracts) {
 			amount = step->other;
 			taken = back;
 		}
 		if (!back)
 			continue;
-		if (!psample_allocates(search->arch, step) &&
+		if (!psample_allocates(search) &&
 		    !(amount < PSAMPLE_ZERO && step->to == amount &&
 		      step->from == PSAMPLE_ZERO && back - taken <= 8))
 			continue;

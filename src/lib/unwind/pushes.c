@@ -13,7 +13,7 @@ enum {
 /* Whether no call on the path so far was made with sp as high as it is now. */
 static int psample_is_above_calls(const struct psample_paths *search)
 {
-	const struct psample_saved *sp = &search->path.regs[search->arch->sp];
+	const struct psample_saved *sp = &search->path.regs[psample_sp(search)];
 	const struct psample_saved *call = &search->path.highest_call;
 
 	return sp->where != PSAMPLE_IN_REGISTER ||
@@ -28,17 +28,17 @@ psample_next_noting_calls(struct psample_paths *search)
 
 	if (psample_paths_next(search) == PSAMPLE_AT_CALL &&
 	    psample_is_above_calls(search))
-		path->highest_call = path->regs[search->arch->sp];
+		path->highest_call = path->regs[psample_sp(search)];
 	return search->event;
 }
 
 static int psample_has_returned(const struct psample_paths *search)
 {
-	const struct psample_saved *sp = &search->path.regs[search->arch->sp];
+	const struct psample_saved *sp = &search->path.regs[psample_sp(search)];
 
 	if (search->event != PSAMPLE_AT_JUMP ||
 	    sp->where != PSAMPLE_IN_REGISTER ||
-	    (sp->reg == search->arch->sp && sp->offset < 0))
+	    (sp->reg == psample_sp(search) && sp->offset < 0))
 		return 0;
 	/* After an epilogue, a computed jump is no switch but a tail call. */
 	return search->step.flow == PSAMPLE_LEAVE || sp->offset > 0;
@@ -130,7 +130,7 @@ static int psample_pushes_behind(struct psample_paths *search, uint32_t pc,
 
 	for (at = pc - range; pc - at - 1 < range; at += search->step.size) {
 		psample_step_at(&search->code, at, &search->step);
-		if (psample_allocates(search->arch, &search->step))
+		if (psample_allocates(search))
 			pushes[count++ % PSAMPLE_MAX_PUSHES] = at;
 	}
 	for (tries = PSAMPLE_MIN(count, (uint32_t)PSAMPLE_MAX_PUSHES);

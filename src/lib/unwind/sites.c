@@ -53,7 +53,7 @@ static int psample_table_rule(struct psample_unwinder *unwinder,
 			      struct psample_elf *elf,
 			      struct psample_site *site, int wary)
 {
-	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	const struct psample_arch *arch = psample_arch_in(elf);
 	psample_word address =
 		(site->address & ~psample_mode_bit(arch)) - site->returned;
 	struct psample_fde_indexes *indexes = unwinder->indexes;
@@ -83,7 +83,7 @@ static int psample_table_rule(struct psample_unwinder *unwinder,
 static int psample_find_rule(struct psample_unwinder *unwinder,
 			     struct psample_elf *elf, struct psample_site *site)
 {
-	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	const struct psample_arch *arch = psample_arch_in(elf);
 	/*
 	 * Outside x86, many tables are right only at calls: .ARM.exidx always,
 	 * and DWARF from compilers that leave epilogues undescribed.
@@ -107,8 +107,7 @@ static int psample_is_start(struct psample_unwinder *unwinder,
 
 	if (PSAMPLE_WITH_DWARF &&
 	    psample_find_fde(unwinder->indexes, elf, address, &fde))
-		return (fde.start &
-			~psample_mode_bit(psample_arch_of(elf->machine))) ==
+		return (fde.start & ~psample_mode_bit(psample_arch_in(elf))) ==
 		       address;
 	return PSAMPLE_WITH_DECODE &&
 	       psample_decode_is_start(unwinder->decoder, elf, address);
@@ -118,7 +117,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 					    struct psample_elf *elf,
 					    struct psample_site *site)
 {
-	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	const struct psample_arch *arch = psample_arch_in(elf);
 	psample_word address = site->address;
 	psample_word plain = address & ~psample_mode_bit(arch);
 	unsigned flow = PSAMPLE_CALL;
@@ -144,7 +143,7 @@ static enum psample_finding psample_examine(struct psample_unwinder *unwinder,
 static int psample_is_plain(const struct psample_elf *elf,
 			    const struct psample_rule *rule)
 {
-	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	const struct psample_arch *arch = psample_arch_in(elf);
 	unsigned role;
 
 	for (role = 0; role < PSAMPLE_NR_ROLES; role++) {
@@ -200,8 +199,7 @@ uint32_t psample_site_start(struct psample_unwinder *unwinder,
 {
 	struct psample_site *site =
 		psample_site_at(unwinder, elf, address, returned);
-	psample_word plain = address &
-			     ~psample_mode_bit(psample_arch_of(elf->machine));
+	psample_word plain = address & ~psample_mode_bit(psample_arch_in(elf));
 
 	unwinder->nr_examined += site->start ? 0 : PSAMPLE_EXAMINED_PER_LOOK;
 	if (!site->start)

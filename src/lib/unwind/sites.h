@@ -43,6 +43,7 @@ struct psample_unwinder {
 	struct psample_site *sites; /* in pairs, the newer first */
 	uint32_t nr_pairs;
 	uint32_t nr_examined; /* sites so far, which is what takes time */
+	struct psample_fde_indexes *indexes;
 	struct psample_caller *callers;
 	/*
 	 * Keeping callers is dear, so only a walk that missed them asks for
@@ -51,7 +52,6 @@ struct psample_unwinder {
 	 */
 	int wants_callers;
 	uint8_t wanted[256];
-	struct psample_fde_indexes *indexes;
 	struct psample_decoder decoder[1];
 };
 

@@ -13,7 +13,7 @@ int psample_trampoline_rule(struct psample_elf *elf, psample_word address,
 			    int returned, struct psample_site *site)
 {
 	struct psample_rule *rule = &site->rule;
-	const struct psample_arch *arch = psample_arch_of(elf->machine);
+	const struct psample_arch *arch = psample_arch_in(elf);
 	const struct psample_trampoline *known = arch->signals.trampolines;
 	uint32_t from = ((uint32_t)address & ~3u) - PSAMPLE_TRAMPOLINE_REACH;
 	char code[2 * PSAMPLE_TRAMPOLINE_REACH + 4];

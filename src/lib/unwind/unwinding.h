@@ -44,8 +44,8 @@ struct psample_unwinding {
 	/* The way out of the frame. */
 	psample_word address;		 /* of its site, if it is .readable */
 	const struct psample_rule *rule; /* NULL if there is none */
-	struct psample_rule made;	 /* for code that is not in a file */
 	int readable, near_entry;
+	struct psample_rule made; /* for code that is not in a file */
 
 	enum psample_outcome outcome;
 };

@@ -33,11 +33,11 @@ enum {
 struct psample_snapshot {
 	uint16_t machine; /* an enum psample_machine: the task's own */
 	uint8_t word, big_endian;
-	uint64_t known;			 /* a bit for each of .regs */
-	uint64_t regs[PSAMPLE_MAX_REGS]; /* numbered as perf events do */
-	const uint8_t *stack;		 /* from the stack pointer up */
+	uint64_t known;	      /* a bit for each of .regs */
+	const uint8_t *stack; /* from the stack pointer up */
 	uint32_t stack_size;
 	int cut; /* the copy took all its room, so the stack may go on */
+	uint64_t regs[PSAMPLE_MAX_REGS]; /* numbered as perf events do */
 };
 
 /* The sample_regs_user for a kernel that uname() calls @machine. */
