@@ -7801,6 +7801,8 @@ psample_arch_in(const struct psample_elf *elf)
 
 static inline int psample_has(const struct psample_arch *arch, unsigned traits)
 {
+	/* A build for the two ARMs cannot fold, but needs none of x86's code.
+	 */
 	if (!PSAMPLE_CARRIES(PSAMPLE_X86))
 		traits &= ~(unsigned)PSAMPLE_CALL_PUSHES;
 	return (psample_fold(arch)->traits & traits) != 0;
@@ -7966,6 +7968,14 @@ static inline uint32_t psample_signed_bits(uint32_t word, unsigned low,
 {
 	return (uint32_t)((int32_t)(word << (32 - low - count)) >>
 			  (32 - count));
+}
+
+/* The five bits at @low, where register 0 is always zero. */
+static inline unsigned psample_register_at(uint32_t word, unsigned low)
+{
+	unsigned reg = psample_bits(word, low, 5);
+
+	return reg ? reg : (unsigned)PSAMPLE_ZERO;
 }
 
 static inline void psample_step_jump(struct psample_step *step,
@@ -8822,7 +8832,7 @@ static unsigned psample_next_opcode(struct psample_opcodes *ops)
 /* The address that the 31-bit offset in @word, found at @address, leads to. */
 static uint32_t psample_prel31(uint32_t address, uint32_t word)
 {
-	return address + ((word & 0x7fffffff) ^ 0x40000000) - 0x40000000;
+	return address + psample_signed_bits(word, 0, 31);
 }
 
 static int psample_find_opcodes(struct psample_elf *elf, uint32_t address,
@@ -9269,17 +9279,10 @@ enum {
 /* ---- src/lib/arch/mips/mips32.c ---- */
 /* MIPS32, releases 1 to 5. */
 
-static unsigned psample_mips_register(uint32_t word, unsigned low)
-{
-	unsigned reg = psample_bits(word, low, 5);
-
-	return reg ? reg : (unsigned)PSAMPLE_ZERO;
-}
-
 static void psample_mips_special(uint32_t word, struct psample_step *step)
 {
-	unsigned rs = psample_mips_register(word, 21);
-	unsigned rt = psample_mips_register(word, 16);
+	unsigned rs = psample_register_at(word, 21);
+	unsigned rt = psample_register_at(word, 16);
 	unsigned rd = psample_bits(word, 11, 5);
 
 	switch (word & 63) {
@@ -9332,7 +9335,7 @@ static void psample_mips32_step(struct psample_segment *code, uint32_t pc,
 {
 	uint32_t word = psample_segment_word(code, pc);
 	uint32_t value = psample_signed_bits(word, 0, 16);
-	unsigned opcode = word >> 26, rs = psample_mips_register(word, 21);
+	unsigned opcode = word >> 26, rs = psample_register_at(word, 21);
 	unsigned rt = psample_bits(word, 16, 5), rd = psample_bits(word, 11, 5);
 
 	switch (opcode) {
@@ -9716,15 +9719,7 @@ enum {
 	PSAMPLE_RISCV_T1 = 6
 };
 
-static unsigned psample_riscv_register(uint32_t word, unsigned low)
-{
-	unsigned reg = psample_bits(word, low, 5);
-
-	return reg ? reg : (unsigned)PSAMPLE_ZERO;
-}
-
-/* Immediates are scattered: moves the @count bits from bit @low up to bit @to.
- */
+/* Immediates are scattered: moves @count bits from bit @low to bit @to. */
 static uint32_t psample_part(uint32_t word, unsigned low, unsigned count,
 			     unsigned to)
 {
@@ -9790,8 +9785,8 @@ static void psample_riscv_jump_via(struct psample_step *step, unsigned link,
 static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 				     struct psample_step *step)
 {
-	unsigned rd = psample_riscv_register(half, 7), links = half >> 12 & 1;
-	unsigned rs2 = psample_riscv_register(half, 2);
+	unsigned rd = psample_register_at(half, 7), links = half >> 12 & 1;
+	unsigned rs2 = psample_register_at(half, 2);
 	unsigned short_rd = 8 + psample_bits(half, 2, 3);
 	uint32_t small = psample_sign(half, 12, 5) | psample_bits(half, 2, 5);
 
@@ -9875,9 +9870,9 @@ static void psample_riscv_step(struct psample_segment *code, uint32_t pc,
 {
 	uint32_t word = psample_segment_word(code, pc);
 	uint32_t immediate = psample_signed_bits(word, 20, 12);
-	unsigned rd = psample_riscv_register(word, 7), major = word & 0x7f;
-	unsigned rs1 = psample_riscv_register(word, 15);
-	unsigned rs2 = psample_riscv_register(word, 20);
+	unsigned rd = psample_register_at(word, 7), major = word & 0x7f;
+	unsigned rs1 = psample_register_at(word, 15);
+	unsigned rs2 = psample_register_at(word, 20);
 
 	if ((word & 0xe003) == 0x2001 && code->elf->word == 4) { /* c.jal */
 		step->size = 2;
@@ -11203,8 +11198,8 @@ static int32_t psample_get_factored(const struct psample_cfi *cfi,
 }
 
 /*
- * What x86's PLT stubs have pushed. Passes the rest of the linker's expression,
- * "((pc & 15) >= N) << M", in which N is where the push ends, and its "plus".
+ * What an x86 PLT stub has pushed: "((pc & 15) >= N) << M". After the pc, the
+ * linker spells that as the bytes "0, lit15, and, litN, ge, litM, shl, plus".
  */
 static uint32_t psample_get_plt_push(const struct psample_cfi *cfi,
 				     struct psample_cursor *cur)
@@ -12843,8 +12838,9 @@ static uint32_t psample_instruction_around(struct psample_segment *code,
 }
 
 static uint32_t psample_cached_entry(struct psample_decoder *decoder,
-				     uint32_t file, uint32_t pc)
+				     uint32_t pc)
 {
+	uint32_t file = decoder->search.code.elf->file.id;
 	uint32_t i = pc * 0x9e3779b1u >> 24;
 
 	if (decoder->entries[i].file != file || decoder->entries[i].pc != pc) {
@@ -12857,8 +12853,7 @@ static uint32_t psample_cached_entry(struct psample_decoder *decoder,
 }
 
 /* Goes back in turns to where a frame began, and to the entry before that. */
-static uint32_t psample_find_start(struct psample_decoder *decoder,
-				   uint32_t file, uint32_t pc)
+static uint32_t psample_find_start(struct psample_decoder *decoder, uint32_t pc)
 {
 	struct psample_paths *search = &decoder->search;
 	unsigned tries;
@@ -12867,8 +12862,7 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 		if (tries && psample_paths_are_late(search))
 			break;
 		if (psample_is_frameless(decoder, pc)) {
-			uint32_t entry =
-				psample_cached_entry(decoder, file, pc);
+			uint32_t entry = psample_cached_entry(decoder, pc);
 
 			if (!entry || entry == pc ||
 			    psample_is_frameless(decoder, entry))
@@ -12881,19 +12875,26 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 	return 0;
 }
 
+/* The instruction around @address, if starts can be sought there; or 0. */
+static uint32_t psample_open_for_starts(struct psample_decoder *decoder,
+					struct psample_elf *elf,
+					psample_word address)
+{
+	if (!psample_decoder_open(decoder, elf, address) ||
+	    psample_has(decoder->search.arch, PSAMPLE_CALL_PUSHES))
+		return 0;
+	return psample_instruction_around(&decoder->search.code,
+					  (uint32_t)address);
+}
+
 /* Whether a function starts at @address. That is far quicker than a search. */
 static int psample_decode_is_start(struct psample_decoder *decoder,
 				   struct psample_elf *elf, psample_word address)
 {
-	uint32_t pc;
+	uint32_t pc = psample_open_for_starts(decoder, elf, address);
 
-	if (!psample_decoder_open(decoder, elf, address) ||
-	    psample_has(decoder->search.arch, PSAMPLE_CALL_PUSHES))
-		return 0;
-	pc = psample_instruction_around(&decoder->search.code,
-					(uint32_t)address);
-	return (pc & ~1u) == (uint32_t)address &&
-	       psample_cached_entry(decoder, elf->file.id, pc) == pc &&
+	return pc && (pc & ~1u) == (uint32_t)address &&
+	       psample_cached_entry(decoder, pc) == pc &&
 	       psample_is_frameless(decoder, pc);
 }
 
@@ -12905,14 +12906,9 @@ static int psample_decode_is_start(struct psample_decoder *decoder,
 static psample_word psample_decode_start(struct psample_decoder *decoder,
 					 struct psample_elf *elf, psample_word address)
 {
-	uint32_t pc, start;
+	uint32_t pc = psample_open_for_starts(decoder, elf, address);
+	uint32_t start = psample_find_start(decoder, pc);
 
-	if (!psample_decoder_open(decoder, elf, address) ||
-	    psample_has(decoder->search.arch, PSAMPLE_CALL_PUSHES))
-		return 0;
-	pc = psample_instruction_around(&decoder->search.code,
-					(uint32_t)address);
-	start = psample_find_start(decoder, elf->file.id, pc);
 	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
 }
 
@@ -12993,10 +12989,9 @@ static unsigned psample_flow_before(struct psample_elf *elf, psample_word addres
 	for (back = 2; back <= 8; back += 2) {
 		step.target = 0;
 		psample_step_at(&code, pc - back, &step);
-		if (step.size + (psample_is_delayed(&step) ?
-					 psample_stride(&code, pc) :
-					 0) !=
-		    back)
+		if (psample_is_delayed(&step))
+			step.size += (uint8_t)psample_stride(&code, pc);
+		if (step.size != back)
 			continue;
 		if (step.flow == PSAMPLE_CALL) {
 			*callee = step.target & ~1u;

@@ -7,15 +7,7 @@ enum {
 	PSAMPLE_RISCV_T1 = 6
 };
 
-static unsigned psample_riscv_register(uint32_t word, unsigned low)
-{
-	unsigned reg = psample_bits(word, low, 5);
-
-	return reg ? reg : (unsigned)PSAMPLE_ZERO;
-}
-
-/* Immediates are scattered: moves the @count bits from bit @low up to bit @to.
- */
+/* Immediates are scattered: moves @count bits from bit @low to bit @to. */
 static uint32_t psample_part(uint32_t word, unsigned low, unsigned count,
 			     unsigned to)
 {
@@ -81,8 +73,8 @@ static void psample_riscv_jump_via(struct psample_step *step, unsigned link,
 static void psample_riscv_compressed(uint32_t half, uint32_t pc,
 				     struct psample_step *step)
 {
-	unsigned rd = psample_riscv_register(half, 7), links = half >> 12 & 1;
-	unsigned rs2 = psample_riscv_register(half, 2);
+	unsigned rd = psample_register_at(half, 7), links = half >> 12 & 1;
+	unsigned rs2 = psample_register_at(half, 2);
 	unsigned short_rd = 8 + psample_bits(half, 2, 3);
 	uint32_t small = psample_sign(half, 12, 5) | psample_bits(half, 2, 5);
 
@@ -166,9 +158,9 @@ static void psample_riscv_step(struct psample_segment *code, uint32_t pc,
 {
 	uint32_t word = psample_segment_word(code, pc);
 	uint32_t immediate = psample_signed_bits(word, 20, 12);
-	unsigned rd = psample_riscv_register(word, 7), major = word & 0x7f;
-	unsigned rs1 = psample_riscv_register(word, 15);
-	unsigned rs2 = psample_riscv_register(word, 20);
+	unsigned rd = psample_register_at(word, 7), major = word & 0x7f;
+	unsigned rs1 = psample_register_at(word, 15);
+	unsigned rs2 = psample_register_at(word, 20);
 
 	if ((word & 0xe003) == 0x2001 && code->elf->word == 4) { /* c.jal */
 		step->size = 2;

@@ -127,6 +127,14 @@ static inline uint32_t psample_signed_bits(uint32_t word, unsigned low,
 			  (32 - count));
 }
 
+/* The five bits at @low, where register 0 is always zero. */
+static inline unsigned psample_register_at(uint32_t word, unsigned low)
+{
+	unsigned reg = psample_bits(word, low, 5);
+
+	return reg ? reg : (unsigned)PSAMPLE_ZERO;
+}
+
 void psample_step_add(struct psample_step *step, unsigned to, unsigned from,
 		      uint32_t addend);
 void psample_step_combine(struct psample_step *step, unsigned to, unsigned from,

@@ -73,8 +73,8 @@ static int32_t psample_get_factored(const struct psample_cfi *cfi,
 }
 
 /*
- * What x86's PLT stubs have pushed. Passes the rest of the linker's expression,
- * "((pc & 15) >= N) << M", in which N is where the push ends, and its "plus".
+ * What an x86 PLT stub has pushed: "((pc & 15) >= N) << M". After the pc, the
+ * linker spells that as the bytes "0, lit15, and, litN, ge, litM, shl, plus".
  */
 static uint32_t psample_get_plt_push(const struct psample_cfi *cfi,
 				     struct psample_cursor *cur)

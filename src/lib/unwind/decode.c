@@ -183,8 +183,9 @@ static uint32_t psample_instruction_around(struct psample_segment *code,
 }
 
 static uint32_t psample_cached_entry(struct psample_decoder *decoder,
-				     uint32_t file, uint32_t pc)
+				     uint32_t pc)
 {
+	uint32_t file = decoder->search.code.elf->file.id;
 	uint32_t i = pc * 0x9e3779b1u >> 24;
 
 	if (decoder->entries[i].file != file || decoder->entries[i].pc != pc) {
@@ -197,8 +198,7 @@ static uint32_t psample_cached_entry(struct psample_decoder *decoder,
 }
 
 /* Goes back in turns to where a frame began, and to the entry before that. */
-static uint32_t psample_find_start(struct psample_decoder *decoder,
-				   uint32_t file, uint32_t pc)
+static uint32_t psample_find_start(struct psample_decoder *decoder, uint32_t pc)
 {
 	struct psample_paths *search = &decoder->search;
 	unsigned tries;
@@ -207,8 +207,7 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 		if (tries && psample_paths_are_late(search))
 			break;
 		if (psample_is_frameless(decoder, pc)) {
-			uint32_t entry =
-				psample_cached_entry(decoder, file, pc);
+			uint32_t entry = psample_cached_entry(decoder, pc);
 
 			if (!entry || entry == pc ||
 			    psample_is_frameless(decoder, entry))
@@ -221,32 +220,34 @@ static uint32_t psample_find_start(struct psample_decoder *decoder,
 	return 0;
 }
 
-int psample_decode_is_start(struct psample_decoder *decoder,
-			    struct psample_elf *elf, psample_word address)
+/* The instruction around @address, if starts can be sought there; or 0. */
+static uint32_t psample_open_for_starts(struct psample_decoder *decoder,
+					struct psample_elf *elf,
+					psample_word address)
 {
-	uint32_t pc;
-
 	if (!psample_decoder_open(decoder, elf, address) ||
 	    psample_has(decoder->search.arch, PSAMPLE_CALL_PUSHES))
 		return 0;
-	pc = psample_instruction_around(&decoder->search.code,
-					(uint32_t)address);
-	return (pc & ~1u) == (uint32_t)address &&
-	       psample_cached_entry(decoder, elf->file.id, pc) == pc &&
+	return psample_instruction_around(&decoder->search.code,
+					  (uint32_t)address);
+}
+
+int psample_decode_is_start(struct psample_decoder *decoder,
+			    struct psample_elf *elf, psample_word address)
+{
+	uint32_t pc = psample_open_for_starts(decoder, elf, address);
+
+	return pc && (pc & ~1u) == (uint32_t)address &&
+	       psample_cached_entry(decoder, pc) == pc &&
 	       psample_is_frameless(decoder, pc);
 }
 
 psample_word psample_decode_start(struct psample_decoder *decoder,
 				  struct psample_elf *elf, psample_word address)
 {
-	uint32_t pc, start;
+	uint32_t pc = psample_open_for_starts(decoder, elf, address);
+	uint32_t start = psample_find_start(decoder, pc);
 
-	if (!psample_decoder_open(decoder, elf, address) ||
-	    psample_has(decoder->search.arch, PSAMPLE_CALL_PUSHES))
-		return 0;
-	pc = psample_instruction_around(&decoder->search.code,
-					(uint32_t)address);
-	start = psample_find_start(decoder, elf->file.id, pc);
 	return start ? address - ((uint32_t)address - (start & ~1u)) : 0;
 }
 
@@ -321,10 +322,9 @@ unsigned psample_flow_before(struct psample_elf *elf, psample_word address,
 	for (back = 2; back <= 8; back += 2) {
 		step.target = 0;
 		psample_step_at(&code, pc - back, &step);
-		if (step.size + (psample_is_delayed(&step) ?
-					 psample_stride(&code, pc) :
-					 0) !=
-		    back)
+		if (psample_is_delayed(&step))
+			step.size += (uint8_t)psample_stride(&code, pc);
+		if (step.size != back)
 			continue;
 		if (step.flow == PSAMPLE_CALL) {
 			*callee = step.target & ~1u;

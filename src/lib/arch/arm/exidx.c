@@ -25,7 +25,7 @@ static unsigned psample_next_opcode(struct psample_opcodes *ops)
 /* The address that the 31-bit offset in @word, found at @address, leads to. */
 static uint32_t psample_prel31(uint32_t address, uint32_t word)
 {
-	return address + ((word & 0x7fffffff) ^ 0x40000000) - 0x40000000;
+	return address + psample_signed_bits(word, 0, 31);
 }
 
 static int psample_find_opcodes(struct psample_elf *elf, uint32_t address,

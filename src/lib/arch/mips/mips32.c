@@ -1,17 +1,10 @@
 /* MIPS32, releases 1 to 5. */
 #include "mips.h"
 
-static unsigned psample_mips_register(uint32_t word, unsigned low)
-{
-	unsigned reg = psample_bits(word, low, 5);
-
-	return reg ? reg : (unsigned)PSAMPLE_ZERO;
-}
-
 static void psample_mips_special(uint32_t word, struct psample_step *step)
 {
-	unsigned rs = psample_mips_register(word, 21);
-	unsigned rt = psample_mips_register(word, 16);
+	unsigned rs = psample_register_at(word, 21);
+	unsigned rt = psample_register_at(word, 16);
 	unsigned rd = psample_bits(word, 11, 5);
 
 	switch (word & 63) {
@@ -64,7 +57,7 @@ void psample_mips32_step(struct psample_segment *code, uint32_t pc,
 {
 	uint32_t word = psample_segment_word(code, pc);
 	uint32_t value = psample_signed_bits(word, 0, 16);
-	unsigned opcode = word >> 26, rs = psample_mips_register(word, 21);
+	unsigned opcode = word >> 26, rs = psample_register_at(word, 21);
 	unsigned rt = psample_bits(word, 16, 5), rd = psample_bits(word, 11, 5);
 
 	switch (opcode) {
