@@ -7899,7 +7899,7 @@ enum psample_delay {
 	PSAMPLE_DELAYED_IF_TAKEN
 };
 
-/* In order: the sum, the move (at the old .base), the clobbers, the flow. */
+/* The sum happens first, then the move, the clobbers and the flow. */
 struct psample_step {
 	uint8_t size, condition;
 	uint8_t it; /* Thumb's IT: the conditions of what follows */
@@ -8154,8 +8154,7 @@ static void psample_step_move(struct psample_step *step, unsigned stores, unsign
 static void psample_step_write_back(struct psample_step *step, unsigned before)
 {
 	psample_step_add(step, step->base, step->base, step->offset);
-	if (!before)
-		step->offset = 0;
+	step->offset = before ? 0 : -step->offset;
 }
 
 /* ---- src/lib/arch/arm/arm.h ---- */
@@ -8209,10 +8208,10 @@ static void psample_arm_multiple(uint32_t word, struct psample_step *step)
 			psample_step_move(step, ~word & PSAMPLE_ARM_LOADS, reg,
 					  base, 0);
 	size = 4u * step->count;
-	step->offset = (up ? 0 : -size) +
-		       (!up == !(word & PSAMPLE_ARM_BEFORE) ? 4 : 0);
 	if (word & PSAMPLE_ARM_WRITES_BACK)
 		psample_step_add(step, base, base, up ? size : -size);
+	step->offset = (up ? 0 : -size) - step->addend +
+		       (!up == !(word & PSAMPLE_ARM_BEFORE) ? 4 : 0);
 }
 
 static void psample_arm_arithmetic(uint32_t word, struct psample_step *step)
@@ -9454,7 +9453,7 @@ static void psample_mips16_frame(uint32_t word, struct psample_step *step)
 	for (reg = 16; reg < 32; reg++)
 		if (regs >> reg & 1)
 			psample_step_move(step, saves, reg, PSAMPLE_MIPS_SP, 0);
-	step->offset = (saves ? 0 : size) - 4u * step->count;
+	step->offset = (saves ? size : 0) - 4u * step->count;
 	psample_step_add(step, PSAMPLE_MIPS_SP, PSAMPLE_MIPS_SP,
 			 saves ? -size : size);
 }
@@ -10145,8 +10144,8 @@ static void psample_x86_step(struct psample_segment *code, uint32_t pc,
 		psample_step_move(step, 0, reg, sp, 8);
 		psample_step_write_back(step, 0);
 	} else if (op == 0xc9) { /* leave */
-		psample_step_move(step, 0, bp, bp, 0);
 		psample_step_add(step, sp, bp, 8);
+		psample_step_move(step, 0, bp, sp, (uint32_t)-8);
 	} else if (op == 0xe8 || group == 2) {
 		step->flow = PSAMPLE_CALL;
 	} else if (op >> 4 == 0x7 || op >> 4 == 0x18 || op >> 2 == 0xe0 >> 2) {
@@ -11545,12 +11544,11 @@ static void psample_path_release(struct psample_path *path,
 			path->slots[i] = path->slots[--path->nr_slots];
 }
 
-static void psample_paths_move(struct psample_paths *search,
-			       struct psample_saved place)
+static void psample_paths_move(struct psample_paths *search)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_saved *regs = search->path.regs;
-	struct psample_saved loaded;
+	struct psample_saved place = regs[step->base], loaded;
 	unsigned i;
 
 	if (step->base == PSAMPLE_ZERO)
@@ -11595,12 +11593,11 @@ static void psample_paths_apply(struct psample_paths *search)
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
 	struct psample_saved *sp = &path->regs[psample_sp(search)];
-	struct psample_saved base = path->regs[step->base];
 
 	if (step->to < PSAMPLE_ZERO)
 		psample_path_sum(path, step);
 	if (step->count)
-		psample_paths_move(search, base);
+		psample_paths_move(search);
 	if (step->clobbers)
 		psample_path_forget(path, step->clobbers);
 	/* Assembly that aligns its stack keeps the old sp on it. */

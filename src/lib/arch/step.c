@@ -155,6 +155,5 @@ void psample_step_move(struct psample_step *step, unsigned stores, unsigned reg,
 void psample_step_write_back(struct psample_step *step, unsigned before)
 {
 	psample_step_add(step, step->base, step->base, step->offset);
-	if (!before)
-		step->offset = 0;
+	step->offset = before ? 0 : -step->offset;
 }

@@ -37,7 +37,7 @@ enum psample_delay {
 	PSAMPLE_DELAYED_IF_TAKEN
 };
 
-/* In order: the sum, the move (at the old .base), the clobbers, the flow. */
+/* The sum happens first, then the move, the clobbers and the flow. */
 struct psample_step {
 	uint8_t size, condition;
 	uint8_t it; /* Thumb's IT: the conditions of what follows */

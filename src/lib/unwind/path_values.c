@@ -123,12 +123,11 @@ static void psample_path_release(struct psample_path *path,
 			path->slots[i] = path->slots[--path->nr_slots];
 }
 
-static void psample_paths_move(struct psample_paths *search,
-			       struct psample_saved place)
+static void psample_paths_move(struct psample_paths *search)
 {
 	const struct psample_step *step = &search->step;
 	struct psample_saved *regs = search->path.regs;
-	struct psample_saved loaded;
+	struct psample_saved place = regs[step->base], loaded;
 	unsigned i;
 
 	if (step->base == PSAMPLE_ZERO)
@@ -172,12 +171,11 @@ void psample_paths_apply(struct psample_paths *search)
 	const struct psample_step *step = &search->step;
 	struct psample_path *path = &search->path;
 	struct psample_saved *sp = &path->regs[psample_sp(search)];
-	struct psample_saved base = path->regs[step->base];
 
 	if (step->to < PSAMPLE_ZERO)
 		psample_path_sum(path, step);
 	if (step->count)
-		psample_paths_move(search, base);
+		psample_paths_move(search);
 	if (step->clobbers)
 		psample_path_forget(path, step->clobbers);
 	/* Assembly that aligns its stack keeps the old sp on it. */

@@ -38,10 +38,10 @@ static void psample_arm_multiple(uint32_t word, struct psample_step *step)
 			psample_step_move(step, ~word & PSAMPLE_ARM_LOADS, reg,
 					  base, 0);
 	size = 4u * step->count;
-	step->offset = (up ? 0 : -size) +
-		       (!up == !(word & PSAMPLE_ARM_BEFORE) ? 4 : 0);
 	if (word & PSAMPLE_ARM_WRITES_BACK)
 		psample_step_add(step, base, base, up ? size : -size);
+	step->offset = (up ? 0 : -size) - step->addend +
+		       (!up == !(word & PSAMPLE_ARM_BEFORE) ? 4 : 0);
 }
 
 static void psample_arm_arithmetic(uint32_t word, struct psample_step *step)

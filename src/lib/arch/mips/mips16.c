@@ -46,7 +46,7 @@ static void psample_mips16_frame(uint32_t word, struct psample_step *step)
 	for (reg = 16; reg < 32; reg++)
 		if (regs >> reg & 1)
 			psample_step_move(step, saves, reg, PSAMPLE_MIPS_SP, 0);
-	step->offset = (saves ? 0 : size) - 4u * step->count;
+	step->offset = (saves ? size : 0) - 4u * step->count;
 	psample_step_add(step, PSAMPLE_MIPS_SP, PSAMPLE_MIPS_SP,
 			 saves ? -size : size);
 }

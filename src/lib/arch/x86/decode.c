@@ -182,8 +182,8 @@ void psample_x86_step(struct psample_segment *code, uint32_t pc,
 		psample_step_move(step, 0, reg, sp, 8);
 		psample_step_write_back(step, 0);
 	} else if (op == 0xc9) { /* leave */
-		psample_step_move(step, 0, bp, bp, 0);
 		psample_step_add(step, sp, bp, 8);
+		psample_step_move(step, 0, bp, sp, (uint32_t)-8);
 	} else if (op == 0xe8 || group == 2) {
 		step->flow = PSAMPLE_CALL;
 	} else if (op >> 4 == 0x7 || op >> 4 == 0x18 || op >> 2 == 0xe0 >> 2) {
