@@ -102,6 +102,15 @@ def test_all_switches_leave_at_most_16_kib_of_library():
     assert size <= 16 * 1024, size
 
 
+def test_the_core_has_at_most_24_kib_of_code():
+    rig.need_boards("armv7")
+    run(ROOT / "boards/cc", "armv7", "-Os", "-DPSAMPLE_CORE", "-DPSAMPLE_IMPLEMENTATION",
+        "-xc", "-c", ROOT / "psample.h")
+    sections = run("arm-linux-gnueabihf-size", "-A", "psample.o").stdout
+    code = sum(map(int, re.findall(r"^\.text\S* +(\d+)", sections, re.M)))
+    assert 0 < code <= 24 * 1024, sections
+
+
 def test_header_builds_with_uclibc_and_linux_3_2_headers():
     rig.need_boards("armv5")
     gcc = "arm-linux-gnueabi-gcc"
