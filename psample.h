@@ -4840,17 +4840,15 @@ static struct psample_module *psample_module_get(struct psample_modules *modules
 	module->build_id_size = (uint8_t)mmap->build_id_size;
 	if (mmap->build_id_size)
 		memcpy(module->build_id, mmap->build_id, mmap->build_id_size);
-	/* That is either a program run from memory, or a JIT's code. */
-	if (!strncmp(mmap->path, "/memfd:", 7)) {
-		psample_module_read(modules, module, pid, mmap->start,
-				    mmap->end);
-		if (!module->elf && module->tried) {
-			module->tried = module->missed = 0;
-			return psample_module_anonymous(modules, pid);
-		}
-	}
 #endif
-	return module;
+	if (strncmp(mmap->path, "/memfd:", 7))
+		return module;
+	/* That is either a program run from memory, or a JIT's code. */
+	psample_module_read(modules, module, pid, mmap->start, mmap->end);
+	if (module->elf || !module->tried)
+		return module;
+	module->tried = module->missed = 0;
+	return psample_module_anonymous(modules, pid);
 }
 
 /* The module of a label or a part of the kernel; NULL without memory. */
@@ -6344,7 +6342,8 @@ static uint32_t psample_tree_descend(struct psample_tree *tree,
 	uint32_t id = 0;
 	unsigned i;
 
-	for (i = record->depth; i--; key.caller = id) {
+	for (i = PSAMPLE_WITH_STACKS ? record->depth : 1; i--;
+	     key.caller = id) {
 		key.address = record->frames[i].address;
 		key.module = psample_module_of(record->frames[i].module);
 		id = PSAMPLE_WITH_STACKS && id ? stacks[id - 1].callee : 0;
@@ -7801,8 +7800,7 @@ psample_arch_in(const struct psample_elf *elf)
 
 static inline int psample_has(const struct psample_arch *arch, unsigned traits)
 {
-	/* A build for the two ARMs cannot fold, but needs none of x86's code.
-	 */
+	/* Even a build that cannot fold, as for both ARMs, knows this much. */
 	if (!PSAMPLE_CARRIES(PSAMPLE_X86))
 		traits &= ~(unsigned)PSAMPLE_CALL_PUSHES;
 	return (psample_fold(arch)->traits & traits) != 0;
@@ -11157,7 +11155,11 @@ enum {
 
 enum {
 	PSAMPLE_DW_DEREF = 0x06,
-	PSAMPLE_DW_PLUS_CONSTANT = 0x23,
+	PSAMPLE_DW_AND = 0x1a,
+	PSAMPLE_DW_PLUS = 0x22,
+	PSAMPLE_DW_PLUS_CONSTANT,
+	PSAMPLE_DW_SHIFT_LEFT,
+	PSAMPLE_DW_AT_LEAST = 0x2a,
 	PSAMPLE_DW_LITERAL = 0x30,
 	PSAMPLE_DW_REGISTER = 0x70
 };
@@ -11196,20 +11198,23 @@ static int32_t psample_get_factored(const struct psample_cfi *cfi,
 	return (int32_t)(factor * (uint32_t)cfi->fde->data_align);
 }
 
-/*
- * What an x86 PLT stub has pushed: "((pc & 15) >= N) << M". After the pc, the
- * linker spells that as the bytes "0, lit15, and, litN, ge, litM, shl, plus".
- */
+/* What an x86 PLT stub has pushed: the linker's "((pc & 15) >= N) << M". */
 static uint32_t psample_get_plt_push(const struct psample_cfi *cfi,
 				     struct psample_cursor *cur)
 {
-	uint8_t ops[8];
+	/* What follows the opcode for the pc. */
+	struct {
+		uint8_t zero, fifteen, and_op, n, at_least, m, shift, plus;
+	} ops;
 
-	psample_get_bytes(cur, ops, sizeof(ops));
-	cur->failed |= memcmp(ops, "\0\x3f\x1a", 3) || ops[4] != 0x2a ||
-		       memcmp(ops + 6, "\x24\x22", 2);
-	return (uint32_t)(cfi->target % 16 + PSAMPLE_DW_LITERAL >= ops[3])
-	       << (ops[5] & 3);
+	psample_get_bytes(cur, &ops, sizeof(ops));
+	cur->failed |= ops.zero || ops.fifteen != PSAMPLE_DW_LITERAL + 15 ||
+		       ops.and_op != PSAMPLE_DW_AND ||
+		       ops.at_least != PSAMPLE_DW_AT_LEAST ||
+		       ops.shift != PSAMPLE_DW_SHIFT_LEFT ||
+		       ops.plus != PSAMPLE_DW_PLUS;
+	return (uint32_t)(cfi->target % 16 + PSAMPLE_DW_LITERAL >= ops.n)
+	       << (ops.m & 3);
 }
 
 /*
@@ -12535,6 +12540,7 @@ static int psample_pushes_behind(struct psample_paths *search, uint32_t pc,
 	uint32_t range = PSAMPLE_MIN(pc - search->code.start,
 				     (uint32_t)PSAMPLE_PUSHES_REACH);
 
+	/* That is "at < pc", in a form that holds where addresses wrap. */
 	for (at = pc - range; pc - at - 1 < range; at += search->step.size) {
 		psample_step_at(&search->code, at, &search->step);
 		if (psample_allocates(search))
@@ -15191,7 +15197,7 @@ static int psample_opened_directly(int fd, const char *path)
 	long length = (long)strlen(name), size;
 	char link[32], real[1024];
 
-	psample_format(link, sizeof(link), "/proc/self/fd/%d", fd);
+	psample_format(link, sizeof(link), "/proc/self/fd/%u", (unsigned)fd);
 	size = psample_syscall(SYS_readlinkat, (long)PSAMPLE_AT_FDCWD, link,
 			       real, sizeof(real));
 	return size >= length &&
@@ -17463,7 +17469,7 @@ struct psample_books {
 	struct psample_source *source;
 	struct psample_cpu_books *cpus;
 	int running, saw_setuid;
-	unsigned looks; /* for that, in this slice */
+	unsigned looks; /* for a setuid program, in this slice */
 	uint64_t lost, exits;
 	uint64_t next_balance;	    /* in time since the start */
 	struct psample_times times; /* the target's */
@@ -18727,7 +18733,7 @@ struct psample_capture {
 	int patient;  /* its polls hold up nobody */
 	int put_off;  /* the last poll left it no time */
 	int paced;    /* for a console at 115200 baud */
-	struct psample_chunk *saving_to;  /* during a save, the last before Z */
+	struct psample_chunk *saving_to;  /* a save's last, but for its end */
 	struct psample_array diagnostics; /* each a code's byte, and a string */
 	struct psample_table span_names;  /* their IDs hold for every epoch */
 	struct psample_epoch epoch;
@@ -20379,7 +20385,7 @@ static void psample_add_optional(struct psample_parts *parts)
 	parts->books = psample_add_books(setup, parts->pipeline.source);
 	if (perf->setup && setup->cpu_wide)
 		psample_guard_hotplug(perf);
-	if (perf->setup && psample_needs_pmu(setup->events))
+	if (perf->setup && parts->books && psample_needs_pmu(setup->events))
 		psample_guard_pmu(perf, parts->books);
 	parts->profile->context = walker = psample_add_walker(parts->tracker);
 	if (PSAMPLE_WITH_UNWIND && walker && perf->setup && setup->stacks)

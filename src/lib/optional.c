@@ -93,7 +93,7 @@ void psample_add_optional(struct psample_parts *parts)
 	parts->books = psample_add_books(setup, parts->pipeline.source);
 	if (perf->setup && setup->cpu_wide)
 		psample_guard_hotplug(perf);
-	if (perf->setup && psample_needs_pmu(setup->events))
+	if (perf->setup && parts->books && psample_needs_pmu(setup->events))
 		psample_guard_pmu(perf, parts->books);
 	parts->profile->context = walker = psample_add_walker(parts->tracker);
 	if (PSAMPLE_WITH_UNWIND && walker && perf->setup && setup->stacks)

@@ -111,7 +111,7 @@ static void open_events(struct stat_run *stat)
 	}
 }
 
-/* @value * @times / @over, without overflowing on the way. */
+/* @value * @times / @over, without overflowing; with an @over of 0, @value. */
 static OUT_OF_LINE uint64_t scale(uint64_t value, uint64_t times, uint64_t over)
 {
 	if (!over || over == times)

@@ -142,8 +142,7 @@ psample_arch_in(const struct psample_elf *elf)
 
 static inline int psample_has(const struct psample_arch *arch, unsigned traits)
 {
-	/* A build for the two ARMs cannot fold, but needs none of x86's code.
-	 */
+	/* Even a build that cannot fold, as for both ARMs, knows this much. */
 	if (!PSAMPLE_CARRIES(PSAMPLE_X86))
 		traits &= ~(unsigned)PSAMPLE_CALL_PUSHES;
 	return (psample_fold(arch)->traits & traits) != 0;

@@ -93,7 +93,7 @@ struct psample_capture {
 	int patient;  /* its polls hold up nobody */
 	int put_off;  /* the last poll left it no time */
 	int paced;    /* for a console at 115200 baud */
-	struct psample_chunk *saving_to;  /* during a save, the last before Z */
+	struct psample_chunk *saving_to;  /* a save's last, but for its end */
 	struct psample_array diagnostics; /* each a code's byte, and a string */
 	struct psample_table span_names;  /* their IDs hold for every epoch */
 	struct psample_epoch epoch;

@@ -44,7 +44,7 @@ static int psample_opened_directly(int fd, const char *path)
 	long length = (long)strlen(name), size;
 	char link[32], real[1024];
 
-	psample_format(link, sizeof(link), "/proc/self/fd/%d", fd);
+	psample_format(link, sizeof(link), "/proc/self/fd/%u", (unsigned)fd);
 	size = psample_syscall(SYS_readlinkat, (long)PSAMPLE_AT_FDCWD, link,
 			       real, sizeof(real));
 	return size >= length &&

@@ -113,17 +113,15 @@ struct psample_module *psample_module_get(struct psample_modules *modules,
 	module->build_id_size = (uint8_t)mmap->build_id_size;
 	if (mmap->build_id_size)
 		memcpy(module->build_id, mmap->build_id, mmap->build_id_size);
-	/* That is either a program run from memory, or a JIT's code. */
-	if (!strncmp(mmap->path, "/memfd:", 7)) {
-		psample_module_read(modules, module, pid, mmap->start,
-				    mmap->end);
-		if (!module->elf && module->tried) {
-			module->tried = module->missed = 0;
-			return psample_module_anonymous(modules, pid);
-		}
-	}
 #endif
-	return module;
+	if (strncmp(mmap->path, "/memfd:", 7))
+		return module;
+	/* That is either a program run from memory, or a JIT's code. */
+	psample_module_read(modules, module, pid, mmap->start, mmap->end);
+	if (module->elf || !module->tried)
+		return module;
+	module->tried = module->missed = 0;
+	return psample_module_anonymous(modules, pid);
 }
 
 struct psample_module *psample_module_named(struct psample_modules *modules,

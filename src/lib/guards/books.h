@@ -43,7 +43,7 @@ struct psample_books {
 	struct psample_source *source;
 	struct psample_cpu_books *cpus;
 	int running, saw_setuid;
-	unsigned looks; /* for that, in this slice */
+	unsigned looks; /* for a setuid program, in this slice */
 	uint64_t lost, exits;
 	uint64_t next_balance;	    /* in time since the start */
 	struct psample_times times; /* the target's */

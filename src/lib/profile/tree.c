@@ -71,7 +71,8 @@ uint32_t psample_tree_descend(struct psample_tree *tree,
 	uint32_t id = 0;
 	unsigned i;
 
-	for (i = record->depth; i--; key.caller = id) {
+	for (i = PSAMPLE_WITH_STACKS ? record->depth : 1; i--;
+	     key.caller = id) {
 		key.address = record->frames[i].address;
 		key.module = psample_module_of(record->frames[i].module);
 		id = PSAMPLE_WITH_STACKS && id ? stacks[id - 1].callee : 0;

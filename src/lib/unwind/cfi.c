@@ -33,7 +33,11 @@ enum {
 
 enum {
 	PSAMPLE_DW_DEREF = 0x06,
-	PSAMPLE_DW_PLUS_CONSTANT = 0x23,
+	PSAMPLE_DW_AND = 0x1a,
+	PSAMPLE_DW_PLUS = 0x22,
+	PSAMPLE_DW_PLUS_CONSTANT,
+	PSAMPLE_DW_SHIFT_LEFT,
+	PSAMPLE_DW_AT_LEAST = 0x2a,
 	PSAMPLE_DW_LITERAL = 0x30,
 	PSAMPLE_DW_REGISTER = 0x70
 };
@@ -72,20 +76,23 @@ static int32_t psample_get_factored(const struct psample_cfi *cfi,
 	return (int32_t)(factor * (uint32_t)cfi->fde->data_align);
 }
 
-/*
- * What an x86 PLT stub has pushed: "((pc & 15) >= N) << M". After the pc, the
- * linker spells that as the bytes "0, lit15, and, litN, ge, litM, shl, plus".
- */
+/* What an x86 PLT stub has pushed: the linker's "((pc & 15) >= N) << M". */
 static uint32_t psample_get_plt_push(const struct psample_cfi *cfi,
 				     struct psample_cursor *cur)
 {
-	uint8_t ops[8];
+	/* What follows the opcode for the pc. */
+	struct {
+		uint8_t zero, fifteen, and_op, n, at_least, m, shift, plus;
+	} ops;
 
-	psample_get_bytes(cur, ops, sizeof(ops));
-	cur->failed |= memcmp(ops, "\0\x3f\x1a", 3) || ops[4] != 0x2a ||
-		       memcmp(ops + 6, "\x24\x22", 2);
-	return (uint32_t)(cfi->target % 16 + PSAMPLE_DW_LITERAL >= ops[3])
-	       << (ops[5] & 3);
+	psample_get_bytes(cur, &ops, sizeof(ops));
+	cur->failed |= ops.zero || ops.fifteen != PSAMPLE_DW_LITERAL + 15 ||
+		       ops.and_op != PSAMPLE_DW_AND ||
+		       ops.at_least != PSAMPLE_DW_AT_LEAST ||
+		       ops.shift != PSAMPLE_DW_SHIFT_LEFT ||
+		       ops.plus != PSAMPLE_DW_PLUS;
+	return (uint32_t)(cfi->target % 16 + PSAMPLE_DW_LITERAL >= ops.n)
+	       << (ops.m & 3);
 }
 
 /*

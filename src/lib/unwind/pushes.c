@@ -128,6 +128,7 @@ static int psample_pushes_behind(struct psample_paths *search, uint32_t pc,
 	uint32_t range = PSAMPLE_MIN(pc - search->code.start,
 				     (uint32_t)PSAMPLE_PUSHES_REACH);
 
+	/* That is "at < pc", in a form that holds where addresses wrap. */
 	for (at = pc - range; pc - at - 1 < range; at += search->step.size) {
 		psample_step_at(&search->code, at, &search->step);
 		if (psample_allocates(search))
